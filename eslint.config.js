@@ -1,0 +1,58 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import ts from "typescript-eslint";
+
+/** Each folder may import only from those before it. Nothing in `src` imports `testing`. */
+const LAYERS = ["domain", "services", "pipeline", "http", "cli"];
+
+const forbidImports = (files, folders) => ({
+  files,
+  rules: {
+    "no-restricted-imports": ["error", {
+      patterns: [{
+        regex: `^\\.{1,2}/(\\.\\./)*(${folders.join("|")})/`,
+        message: `Imports go one way: ${LAYERS.toReversed().join(" → ")}.`,
+      }],
+    }],
+  },
+});
+
+export default defineConfig(
+  { ignores: ["dist", ".cache"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["{src,examples,test}/**/*.ts"],
+    extends: [ts.configs.strictTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+      "@typescript-eslint/no-unused-vars": ["error", { ignoreRestSiblings: true }],
+    },
+  },
+  {
+    files: ["src/**/*.ts"],
+    rules: {
+      "@typescript-eslint/explicit-module-boundary-types": "error",
+      "@typescript-eslint/switch-exhaustiveness-check": ["error", {
+        considerDefaultExhaustiveForUnions: true,
+      }],
+    },
+  },
+  ...LAYERS.map((layer, i) =>
+    forbidImports([`src/${layer}/**`], [...LAYERS.slice(i + 1), "testing"])
+  ),
+  forbidImports(["src/mod.ts"], ["cli", "testing"]),
+  {
+    // Tests read untyped JSON and need no annotations. A lost promise is still an error.
+    files: ["test/**/*.ts"],
+    extends: [ts.configs.disableTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/no-floating-promises": "error",
+      "@typescript-eslint/await-thenable": "error",
+    },
+  },
+);

@@ -1,0 +1,36 @@
+/** Stands for spooled bytes, so that the bytes themselves need not travel through the pipeline. */
+export interface MediaRef {
+  /** Unguessable: it is all that a media link holds. */
+  readonly id: string;
+  readonly mimeType: string;
+  readonly size: number;
+}
+
+/** What an upstream accepts of one image. */
+export interface ImageLimits {
+  /** The longest edge, in pixels. */
+  readonly maxEdge: number;
+  /** The length of the image's base64, which is what providers measure. */
+  readonly maxSize: number;
+  /** Whether WebP may be sent as well as PNG and JPEG. */
+  readonly webp: boolean;
+}
+
+/** An image that is safe to send to the model. */
+export interface FittedImage {
+  readonly mimeType: string;
+  readonly base64: string;
+  readonly width: number;
+  readonly height: number;
+}
+
+/** What became of one source image. */
+export type ImageFit =
+  | {
+    readonly _tag: "Fitted";
+    /** One image, or the strips of a tall page from top to bottom. */
+    readonly images: ReadonlyArray<FittedImage>;
+    /** Tells the model what changed. Absent when the source passed byte for byte. */
+    readonly change?: string;
+  }
+  | { readonly _tag: "Omitted"; readonly reason: string };
