@@ -1,0 +1,22 @@
+import { Effect } from "effect";
+import { setImmediate } from "node:timers/promises";
+
+/** How many bytes to work through between turns of the event loop. */
+export const SLICE = 256 * 1024;
+
+/** Synchronous work that yields after every slice or so. */
+export type Sliced<A> = Generator<void, A, void>;
+
+// `Effect.yieldNow` would not do: it resumes in a microtask, ahead of all waiting I/O.
+const nextTurn = Effect.promise(() => setImmediate());
+
+/** Runs sliced work, letting the event loop turn between slices. */
+export const paced = <A>(start: () => Sliced<A>): Effect.Effect<A> =>
+  Effect.gen(function* () {
+    const work = start();
+    for (;;) {
+      const step = work.next();
+      if (step.done) return step.value;
+      yield* nextTurn;
+    }
+  });

@@ -1,0 +1,86 @@
+import { Duration, MutableList } from "effect";
+import type { MediaRef } from "../../domain/media.ts";
+import type { Stored } from "./storage.ts";
+
+/** When entries that nothing holds are let go. */
+export interface SpoolLimits {
+  /** The bytes kept in memory and on disk together. Past it, the oldest entries go. */
+  readonly maxSize: number;
+  /** How long an entry lasts from when it was put. */
+  readonly maxAge: Duration.Duration;
+}
+
+export interface Entry {
+  readonly tenant: string;
+  readonly ref: MediaRef;
+  readonly stored: Stored;
+  readonly createdAt: number;
+  holders: number;
+  queued: boolean;
+}
+
+/** Stands for the memory that an entry itself takes, so that empty ones are bounded too. */
+const ENTRY_OVERHEAD = 1024;
+
+/** The spool's bookkeeping. It does no I/O and is synchronous, so each step is atomic. */
+export class Ledger {
+  readonly #entries = new Map<string, Entry>();
+  /** Oldest first. A held entry leaves when its turn comes, so that none is stepped over twice. */
+  readonly #queue = MutableList.empty<Entry>();
+  readonly #maxSize: number;
+  readonly #maxAge: number;
+  #size = 0;
+
+  constructor({ maxSize, maxAge }: SpoolLimits) {
+    this.#maxSize = maxSize;
+    this.#maxAge = Duration.toMillis(maxAge);
+  }
+
+  get isEmpty(): boolean {
+    return this.#entries.size === 0;
+  }
+
+  /** Adds an entry, which the caller then holds. */
+  add(tenant: string, ref: MediaRef, stored: Stored, now: number): Entry {
+    const entry = { tenant, ref, stored, createdAt: now, holders: 1, queued: true };
+    this.#entries.set(ref.id, entry);
+    MutableList.append(this.#queue, entry);
+    this.#size += ref.size + ENTRY_OVERHEAD;
+    return entry;
+  }
+
+  hold(tenant: string, id: string, now: number): Entry | undefined {
+    const entry = this.#entries.get(id);
+    if (entry?.tenant !== tenant) return undefined;
+    if (entry.holders === 0 && this.#isTooOld(entry, now)) return undefined;
+    entry.holders++;
+    return entry;
+  }
+
+  release(entry: Entry): void {
+    entry.holders--;
+    if (entry.holders > 0 || entry.queued) return;
+    entry.queued = true;
+    MutableList.prepend(this.#queue, entry);
+  }
+
+  /** Forgets the entries that are due to go, and returns them for their bytes to be discarded. */
+  expire(now: number): ReadonlyArray<Entry> {
+    const expired: Array<Entry> = [];
+    for (;;) {
+      const oldest = MutableList.head(this.#queue);
+      if (oldest === undefined) return expired;
+      if (this.#size <= this.#maxSize && !this.#isTooOld(oldest, now)) return expired;
+      MutableList.shift(this.#queue);
+      oldest.queued = false;
+      if (oldest.holders > 0) continue;
+      this.#entries.delete(oldest.ref.id);
+      this.#size -= oldest.ref.size + ENTRY_OVERHEAD;
+      expired.push(oldest);
+    }
+  }
+
+  #isTooOld(entry: Entry, now: number): boolean {
+    return now - entry.createdAt >= this.#maxAge;
+  }
+}
