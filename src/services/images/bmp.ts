@@ -4,6 +4,7 @@ import type { Sharp, SharpConstructor } from "sharp";
 import { importCodec } from "./codec.ts";
 import { ImageRefused, type ImageSkipped } from "./errors.ts";
 import type { Size } from "./layout.ts";
+import { nextTurn, SLICE } from "./pacing.ts";
 
 /** Where the header keeps each field. */
 const FIELD = {
@@ -16,21 +17,26 @@ const FIELD = {
   pixelsSize: 34,
   colours: 46,
 };
-const FILE_HEADER_SIZE = 14;
 const BASIC_HEADER_SIZE = 40;
 const UNCOMPRESSED = 0;
+const RUN_LENGTH = [1, 2];
+
+/** What comes before the pixels: the file's header, the image's header and a palette. */
+const SHORTEST_PREAMBLE = 14 + BASIC_HEADER_SIZE;
+const LONGEST_PREAMBLE = 14 + 124 + 256 * 4;
 
 const refuse = (reason: string) => Effect.fail(new ImageRefused({ reason }));
 
 /** Reads the size by hand, since bmp-ts decodes the whole image as soon as it sees the header. */
 export function readBmpSize(bytes: Buffer): Effect.Effect<Size, ImageRefused> {
-  if (bytes.length < FILE_HEADER_SIZE + BASIC_HEADER_SIZE) return refuse("the BMP is truncated");
+  if (bytes.length < SHORTEST_PREAMBLE) return refuse("the BMP is truncated");
   const field = (name: keyof typeof FIELD) => bytes.readUInt32LE(FIELD[name]);
   const width = bytes.readInt32LE(FIELD.width);
   // A negative height means that the rows run from the top.
   const height = Math.abs(bytes.readInt32LE(FIELD.height));
   if (
-    field("headerSize") < BASIC_HEADER_SIZE || field("colours") > 256 || width < 1 || height < 1
+    field("headerSize") < BASIC_HEADER_SIZE || field("pixelsAt") < SHORTEST_PREAMBLE ||
+    field("colours") > 256 || width < 1 || height < 1
   ) {
     return refuse("the BMP's header cannot be read");
   }
@@ -48,26 +54,52 @@ export const openBmp = (
   sharp: SharpConstructor,
   bytes: Buffer,
 ): Effect.Effect<Sharp, ImageRefused | ImageSkipped> =>
-  Effect.tryMap(importCodec("bmp-ts", () => import("bmp-ts")), {
-    try: ({ decode }) => {
-      const { data, width, height } = decode(withoutIdleMasks(bytes), { toRGBA: true });
-      restoreOpacity(data);
-      return sharp(data, { raw: { width, height, channels: 4 } });
-    },
-    catch: () => new ImageRefused({ reason: "the BMP cannot be decoded" }),
+  Effect.gen(function* () {
+    const bmp = yield* importCodec("bmp-ts", () => import("bmp-ts"));
+    const size = yield* readBmpSize(bytes);
+    const rgba = Buffer.alloc(size.width * size.height * 4);
+    for (const { file, top } of bands(bytes, size)) {
+      const { data } = yield* Effect.try({
+        try: () => bmp.decode(file, { toRGBA: true }),
+        catch: () => new ImageRefused({ reason: "the BMP cannot be decoded" }),
+      });
+      data.copy(rgba, top * size.width * 4);
+      yield* nextTurn;
+    }
+    restoreOpacity(rgba);
+    return sharp(rgba, { raw: { ...size, channels: 4 } });
   });
 
-/** bmp-ts obeys a long header's colour masks even where they are unused, and so may all be zero. */
-function withoutIdleMasks(bytes: Buffer): Buffer {
-  const idle = bytes.readUInt32LE(FIELD.headerSize) > BASIC_HEADER_SIZE &&
-    bytes.readUInt32LE(FIELD.compression) === UNCOMPRESSED &&
-    [16, 32].includes(bytes.readUInt16LE(FIELD.depth)) &&
-    bytes.readUInt32LE(FILE_HEADER_SIZE + BASIC_HEADER_SIZE) === 0;
-  if (!idle) return bytes;
-  const copy = Buffer.from(bytes);
-  copy.writeUInt32LE(BASIC_HEADER_SIZE, FIELD.headerSize);
-  return copy;
+/**
+ * bmp-ts blocks the event loop while it works, so it is given a few rows at a time, each band as a
+ * file of its own. Run-length rows cannot be found without decoding them, and stay in one piece.
+ */
+function* bands(bytes: Buffer, { width, height }: Size): Generator<{ file: Buffer; top: number }> {
+  if (RUN_LENGTH.includes(bytes.readUInt32LE(FIELD.compression))) {
+    yield { file: bytes, top: 0 };
+    return;
+  }
+  const pixelsAt = bytes.readUInt32LE(FIELD.pixelsAt);
+  const header = Buffer.from(bytes.subarray(0, Math.min(pixelsAt, LONGEST_PREAMBLE)));
+  header.writeUInt32LE(header.length, FIELD.pixelsAt);
+  if (hasBlankMasks(header)) header.writeUInt32LE(BASIC_HEADER_SIZE, FIELD.headerSize);
+
+  const topDown = bytes.readInt32LE(FIELD.height) < 0;
+  const stride = Math.ceil(width * bytes.readUInt16LE(FIELD.depth) / 32) * 4;
+  const step = Math.ceil(SLICE / (width * 4));
+  for (let row = 0; row < height; row += step) {
+    const rows = Math.min(step, height - row);
+    header.writeInt32LE(topDown ? -rows : rows, FIELD.height);
+    const pixels = bytes.subarray(pixelsAt + row * stride, pixelsAt + (row + rows) * stride);
+    yield { file: Buffer.concat([header, pixels]), top: topDown ? row : height - row - rows };
+  }
 }
+
+/** bmp-ts obeys a long header's colour masks even where they are unused, and so left at zero. */
+const hasBlankMasks = (header: Buffer): boolean =>
+  header.readUInt32LE(FIELD.compression) === UNCOMPRESSED &&
+  header.readUInt16LE(FIELD.depth) >= 16 &&
+  header.subarray(SHORTEST_PREAMBLE, SHORTEST_PREAMBLE + 12).every((byte) => byte === 0);
 
 /** bmp-ts gives every pixel an alpha of 0 when the file has no alpha at all. */
 function restoreOpacity(rgba: Buffer): void {

@@ -7,8 +7,8 @@ export const SLICE = 256 * 1024;
 /** Synchronous work that yields after every slice or so. */
 export type Sliced<A> = Generator<void, A, void>;
 
-// `Effect.yieldNow` would not do: it resumes in a microtask, ahead of all waiting I/O.
-const nextTurn = Effect.promise(() => setImmediate());
+/** Lets waiting I/O run. `Effect.yieldNow` would not: it resumes in a microtask. */
+export const nextTurn: Effect.Effect<void> = Effect.promise(() => setImmediate());
 
 /** Runs sliced work, letting the event loop turn between slices. */
 export const paced = <A>(start: () => Sliced<A>): Effect.Effect<A> =>

@@ -68,15 +68,15 @@ export const removeAbandoned = (
     }
   });
 
-/**
- * A private directory that lasts as long as the scope. The inner effect gives its path, making it
- * on first use, and again if a cleaner of temporary files has removed it since.
- */
-export const lazyDirectory = (parent: string): Effect.Effect<
-  Effect.Effect<string, Platform.PlatformError>,
-  never,
-  FileSystem.FileSystem | Scope.Scope
-> =>
+interface LazyDirectory {
+  /** Makes the directory on first use, and again if a cleaner of temporary files has removed it. */
+  readonly path: Effect.Effect<string, Platform.PlatformError>;
+}
+
+/** A private directory that lasts no longer than the scope. */
+export const lazyDirectory = (
+  parent: string,
+): Effect.Effect<LazyDirectory, never, FileSystem.FileSystem | Scope.Scope> =>
   Effect.gen(function* () {
     const fs = yield* FileSystem.FileSystem;
     const scope = yield* Effect.scope;
@@ -89,10 +89,11 @@ export const lazyDirectory = (parent: string): Effect.Effect<
       (path) => removeQuietly(fs, path),
     ).pipe(Scope.extend(scope));
 
-    return SynchronizedRef.modifyEffect(current, (known) =>
+    const path = SynchronizedRef.modifyEffect(current, (known) =>
       known.pipe(
         Effect.tap((path) => fs.access(path)),
         Effect.orElse(() => create),
         Effect.map((path) => [path, Option.some(path)] as const),
       ));
+    return { path };
   });

@@ -19,7 +19,7 @@ export const diskStorage = (
 
     const write = ({ id, mimeType }: MediaRef, bytes: Uint8Array) =>
       Effect.gen(function* () {
-        const path = join(yield* directory, `${id}.${extensionOf(mimeType)}`);
+        const path = join(yield* directory.path, `${id}.${extensionOf(mimeType)}`);
         const discard = removeQuietly(fs, path);
         yield* Effect.onError(
           fs.writeFile(path, bytes, { flag: "wx", mode: 0o600 }),
