@@ -1,0 +1,43 @@
+import { Either, Redacted } from "effect";
+import { closest } from "fastest-levenshtein";
+import { decode, type Fault, formatPath, kindOf } from "../decode.ts";
+import { ConfigError } from "../errors.ts";
+import { GatewayConfig, type Settings } from "./schema.ts";
+
+/** Checks a configuration and fills in its defaults. */
+export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigError> =>
+  decode(GatewayConfig, config, { onExcessProperty: "error" }).pipe(
+    Either.mapLeft(describe),
+    Either.flatMap(checkKeysDiffer),
+    Either.mapLeft((message) => new ConfigError({ message })),
+  );
+
+const describe = (fault: Fault): string => {
+  const key = formatPath(fault.path) || "the configuration";
+  switch (fault._tag) {
+    case "Missing":
+      return `${key} is missing.`;
+    case "Unknown":
+      return `${key} is not a known key. Did you mean '${
+        closest(String(fault.path.at(-1)), fault.known)
+      }'?`;
+    case "WrongType":
+      return typeof fault.actual === "string"
+        ? `${key} must be ${fault.expected}.`
+        : `${key} must be ${fault.expected}, not ${kindOf(fault.actual)}.`;
+    case "WrongValue":
+      return `${key}: expected ${fault.expected}.`;
+  }
+};
+
+const checkKeysDiffer = (settings: Settings): Either.Either<Settings, string> => {
+  const tenants = new Map<string, string>();
+  for (const [tenant, key] of Object.entries(settings.apiKeys)) {
+    const other = tenants.get(Redacted.value(key));
+    if (other !== undefined) {
+      return Either.left(`apiKeys.${tenant} repeats the key of '${other}'. One key is one tenant.`);
+    }
+    tenants.set(Redacted.value(key), tenant);
+  }
+  return Either.right(settings);
+};

@@ -1,0 +1,63 @@
+import { Duration, ParseResult, Schema } from "effect";
+
+/** A positive number in the base unit, or text such as `"64 MiB"` in one of `units`. */
+const quantity = (
+  description: string,
+  units: Readonly<Record<string, number>>,
+  bareUnit: number,
+  max: number,
+) =>
+  Schema.transformOrFail(Schema.Union(Schema.Number, Schema.String), Schema.Number, {
+    decode: (input, _, ast) => {
+      const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([a-z]*)$/i.exec(String(input).trim()) ?? [];
+      const value = Math.round(
+        Number(amount) * (unit === "" ? bareUnit : units[unit.toLowerCase()] ?? NaN),
+      );
+      return value > 0 && value <= max
+        ? ParseResult.succeed(value)
+        : ParseResult.fail(new ParseResult.Type(ast, input));
+    },
+    encode: (value) => ParseResult.succeed(value / bareUnit),
+  }).annotations({ description });
+
+const spelt = (factor: number, ...names: ReadonlyArray<string>) =>
+  Object.fromEntries(names.map((name) => [name, factor]));
+
+export const Size = quantity(
+  "a size, such as 65536 or '64 MiB'",
+  { b: 1, kb: 1e3, mb: 1e6, gb: 1e9, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30 },
+  1,
+  Number.MAX_SAFE_INTEGER,
+);
+
+/** Timers overflow, and fire at once, past this many milliseconds. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+export const Span = Schema.compose(
+  quantity(
+    "a duration of up to 24 days: seconds, or text such as '500ms', '30s' or '2 minutes'",
+    {
+      ...spelt(1, "ms", "millis"),
+      ...spelt(1000, "s", "sec", "second", "seconds"),
+      ...spelt(60_000, "m", "min", "minute", "minutes"),
+      ...spelt(3_600_000, "h", "hour", "hours"),
+      ...spelt(86_400_000, "d", "day", "days"),
+    },
+    1000,
+    LONGEST_TIMER,
+  ),
+  Schema.transform(Schema.Number, Schema.DurationFromSelf, {
+    decode: (millis) => Duration.millis(millis),
+    encode: (duration) => Duration.toMillis(duration),
+  }),
+);
+
+/** A whole number. It may be text, which is all that a variable can hold. */
+export const wholeNumber = (min: number, max: number): Schema.Schema<number, number | string> => {
+  const description = `a whole number from ${min} to ${max}`;
+  return Schema.Union(Schema.Number, Schema.NumberFromString.annotations({ description })).pipe(
+    Schema.filter((n) => Number.isInteger(n) && n >= min && n <= max, { description }),
+  );
+};
+
+export const Count = wholeNumber(1, 1_000_000_000);

@@ -1,0 +1,118 @@
+import { Duration, Schema } from "effect";
+import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
+import { Name } from "../wire/fields.ts";
+import { AllowedTools, RequireApproval } from "../wire/tools.ts";
+import { parseHostRule } from "./host_rule.ts";
+import { Count, Size, Span, wholeNumber } from "./quantities.ts";
+
+const MiB = 2 ** 20;
+
+const withDefault = <A, I>(schema: Schema.Schema<A, I>, value: NoInfer<A>) =>
+  Schema.optionalWith(schema, { default: () => value, nullable: true });
+
+const optional = <A, I>(schema: Schema.Schema<A, I>) =>
+  Schema.optionalWith(schema, { nullable: true });
+
+/** A block whose keys all have defaults, so that the block can be left out too. */
+const section = <A, I>(schema: Schema.Schema<A, I>) =>
+  withDefault(schema, Schema.decodeUnknownSync(schema)({}));
+
+const named = <A, I>(value: Schema.Schema<A, I>) =>
+  withDefault(Schema.Record({ key: Schema.String, value }), {});
+
+const Secret = Schema.Redacted(HeaderValue);
+
+/** YAML reads `8080` and `true` as a number and a boolean, where a process wants text. */
+const Word = Schema.transform(
+  Schema.Union(Schema.String, Schema.Number, Schema.Boolean),
+  Schema.String,
+  { decode: (word) => String(word), encode: (word) => word },
+);
+
+export const UpstreamConfig = Schema.Struct({
+  url: HttpUrl,
+  api: withDefault(Schema.Literal("chat", "responses"), "chat"),
+  apiKey: optional(Secret),
+  headers: optional(Schema.Redacted(HeaderRecord)),
+  models: withDefault(Schema.Array(Name), ["*"]),
+  aliases: named(Name),
+  profile: optional(Schema.Literal("generic", "llama.cpp", "mistral", "kimi")),
+  contextWindow: optional(Count),
+  vision: withDefault(Schema.Boolean, true),
+  images: section(Schema.Struct({
+    maxEdge: withDefault(wholeNumber(256, 16_384), 2000),
+    maxSize: withDefault(Size, 5 * MiB),
+    webp: withDefault(Schema.Boolean, false),
+  })),
+});
+export type UpstreamConfig = typeof UpstreamConfig.Type;
+
+export const McpServerConfig = Schema.Struct({
+  /** Editors write it. The transport is found without it. */
+  type: optional(Schema.String),
+  command: optional(Name),
+  args: withDefault(Schema.Array(Word), []),
+  env: optional(Schema.Redacted(Schema.Record({ key: Schema.String, value: Word }))),
+  cwd: optional(Name),
+  url: optional(HttpUrl),
+  headers: optional(Schema.Redacted(HeaderRecord)),
+  forwardHeaders: withDefault(Schema.Array(HeaderName), []),
+  attach: withDefault(Schema.Boolean, false),
+  allowedTools: optional(AllowedTools),
+  requireApproval: withDefault(RequireApproval, "never"),
+  isolation: withDefault(Schema.Literal("tenant", "shared", "conversation"), "tenant"),
+  parallel: withDefault(Schema.Boolean, false),
+  timeout: optional(Span),
+}).pipe(
+  Schema.filter(({ command, url }) => (command === undefined) !== (url === undefined), {
+    description: "either a 'command' or a 'url'",
+  }),
+);
+export type McpServerConfig = typeof McpServerConfig.Type;
+
+const Limits = Schema.Struct({
+  requestSize: withDefault(Size, 64 * MiB),
+  messageSize: withDefault(Size, 64 * MiB),
+  jsonDepth: withDefault(wholeNumber(8, 1000), 128),
+  tools: withDefault(Count, 2000),
+  rounds: withDefault(Count, 64),
+  openResponses: withDefault(Count, 2000),
+  stdioProcesses: withDefault(Count, 32),
+  mcpConnections: withDefault(Count, 256),
+  mcpIdle: withDefault(Span, Duration.minutes(10)),
+  upstreamSilence: withDefault(Span, Duration.minutes(10)),
+  toolSilence: withDefault(Span, Duration.minutes(2)),
+  toolTotal: withDefault(Span, Duration.minutes(10)),
+  spoolSize: withDefault(Size, 2048 * MiB),
+  spoolAge: withDefault(Span, Duration.hours(1)),
+});
+export type Limits = typeof Limits.Type;
+
+const HostRule = Schema.String.pipe(
+  Schema.filter((text) => parseHostRule(text) !== undefined, {
+    description: "HOST or HOST:PORT, such as 127.0.0.1:3001",
+  }),
+);
+
+const ApiKey = Schema.Redacted(Schema.String.pipe(
+  Schema.pattern(/^[\x21-\x7e]+$/, { description: "a key of printable ASCII with no spaces" }),
+));
+
+export const GatewayConfig = Schema.Struct({
+  upstreams: named(UpstreamConfig),
+  mcpServers: named(McpServerConfig),
+  apiKeys: named(ApiKey),
+  allowNet: withDefault(Schema.Array(HostRule), []),
+  limits: section(Limits),
+  store: withDefault(Schema.Literal("memory"), "memory"),
+  publicUrl: optional(HttpUrl),
+  host: withDefault(Name, "127.0.0.1"),
+  port: withDefault(wholeNumber(0, 65_535), 4100),
+  noAuth: withDefault(Schema.Boolean, false),
+});
+
+/** The configuration as it is written: the config file's keys, as an object. */
+export type GatewayConfig = typeof GatewayConfig.Encoded;
+
+/** The configuration once it is checked and its defaults are filled in. */
+export type Settings = typeof GatewayConfig.Type;

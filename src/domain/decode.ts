@@ -1,0 +1,104 @@
+import { Either, Option, ParseResult, type Schema, SchemaAST } from "effect";
+
+export type Path = ReadonlyArray<PropertyKey>;
+
+/** The one thing to tell a user about a value that a schema refused. */
+export type Fault =
+  | { readonly _tag: "Missing"; readonly path: Path }
+  | { readonly _tag: "Unknown"; readonly path: Path; readonly known: ReadonlyArray<string> }
+  | {
+    readonly _tag: "WrongType" | "WrongValue";
+    readonly path: Path;
+    readonly expected: string;
+    readonly actual: unknown;
+    /** From the schema's `identifier`, on a refinement that has an error code of its own. */
+    readonly code?: string;
+  };
+
+/** Decodes a value, or gives the most specific fault in it. */
+export const decode = <A, I>(
+  schema: Schema.Schema<A, I>,
+  value: unknown,
+  options?: SchemaAST.ParseOptions,
+): Either.Either<A, Fault> =>
+  Either.mapLeft(
+    ParseResult.decodeUnknownEither(schema)(value, options),
+    (issue) => faultOf(issue, [], schema.ast),
+  );
+
+export const formatPath = (path: Path): string =>
+  path.map((key, i) => typeof key === "number" ? `[${key}]` : `${i > 0 ? "." : ""}${String(key)}`)
+    .join("");
+
+/** Names the kind of a value and not the value, which may be a secret. */
+export const kindOf = (value: unknown): string => {
+  if (value === null || value === undefined) return "null";
+  if (Array.isArray(value)) return "an array";
+  return typeof value === "object" ? "an object" : `a ${typeof value}`;
+};
+
+const faultOf = (issue: ParseResult.ParseIssue, path: Path, parent: SchemaAST.AST): Fault => {
+  switch (issue._tag) {
+    case "Pointer":
+      return faultOf(issue.issue, path.concat(issue.path), parent);
+    case "Missing":
+      return { _tag: "Missing", path };
+    case "Unexpected": {
+      const known = SchemaAST.getPropertySignatures(parent).map(({ name }) => String(name));
+      return { _tag: "Unknown", path, known };
+    }
+    case "Refinement":
+    case "Transformation":
+      return issue.kind === "Predicate" || issue.kind === "Transformation"
+        ? wrong("WrongValue", issue, path)
+        : faultOf(issue.issue, path, issue.ast);
+    case "Composite": {
+      const faults = [issue.issues].flat().map((inner) => faultOf(inner, path, issue.ast));
+      // Of a union's members, the one that got furthest is the one that was meant.
+      const best = faults.reduce((a, b) => progress(b) > progress(a) ? b : a);
+      return best._tag === "WrongType" && best.path.length === path.length
+        ? wrong("WrongType", issue, path)
+        : best;
+    }
+    case "Type":
+    case "Forbidden":
+      return wrong("WrongType", issue, path);
+  }
+};
+
+const progress = (fault: Fault): number =>
+  fault.path.length * 2 + (fault._tag === "WrongValue" ? 1 : 0);
+
+const wrong = (
+  _tag: "WrongType" | "WrongValue",
+  { ast, actual }: { readonly ast: SchemaAST.AST; readonly actual: unknown },
+  path: Path,
+): Fault => ({
+  _tag,
+  path,
+  actual,
+  expected: [...new Set(expectations(ast))].join(" or "),
+  code: _tag === "WrongValue"
+    ? Option.getOrUndefined(SchemaAST.getIdentifierAnnotation(ast))
+    : undefined,
+});
+
+const expectations = (ast: SchemaAST.AST): ReadonlyArray<string> => {
+  switch (ast._tag) {
+    case "Union":
+      return ast.types.flatMap(expectations);
+    case "UndefinedKeyword":
+      return [];
+    case "Literal":
+      return ast.literal === null ? [] : [`'${String(ast.literal)}'`];
+    case "TupleType":
+      return ["an array"];
+    case "TypeLiteral":
+      return ["an object"];
+    default:
+      return Option.match(SchemaAST.getDescriptionAnnotation(ast), {
+        onSome: (description) => [description],
+        onNone: () => ast._tag === "Transformation" ? expectations(ast.from) : [String(ast)],
+      });
+  }
+};

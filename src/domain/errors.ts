@@ -1,0 +1,100 @@
+import { Data } from "effect";
+import { quote } from "./text.ts";
+import type { WireError } from "./wire/response.ts";
+
+/** The request cannot be served as it stands. `param` is the path of the field at fault. */
+export class RequestError extends Data.TaggedError("RequestError")<{
+  readonly code: string;
+  readonly message: string;
+  readonly param?: string;
+  /** 400 by default. */
+  readonly status?: number;
+}> {}
+
+/** The model server refused the call, broke off, or sent something unusable. */
+export class UpstreamError extends Data.TaggedError("UpstreamError")<{
+  readonly status: number;
+  readonly code: string;
+  readonly message: string;
+  readonly retryAfter?: string;
+}> {}
+
+/** An MCP server's tools could not be listed, which fails the request. */
+export class ListingError extends Data.TaggedError("ListingError")<{
+  readonly label: string;
+  readonly reason: string;
+}> {
+  override get message(): string {
+    // The first two sentences are OpenAI's, which clients may match.
+    return `Error retrieving tool list from MCP server: ${quote(this.label)}. ` +
+      `Http status code: 424 (Failed Dependency). Cause: ${this.reason}`;
+  }
+}
+
+/** The gateway is at a limit, or is stopping. */
+export class UnavailableError extends Data.TaggedError("UnavailableError")<{
+  readonly code: string;
+  readonly message: string;
+}> {}
+
+/** A defect. It is logged, and its details stay off the wire. */
+export class InternalError extends Data.TaggedError("InternalError") {
+  override readonly message = "Sluice failed unexpectedly. Its log has the cause.";
+}
+
+/** The response failed after a tool ran, so sending the request again could repeat the tool. */
+export class AfterToolError extends Data.TaggedError("AfterToolError")<{
+  readonly responseId: string;
+  readonly cause: GatewayError;
+}> {
+  override get message(): string {
+    return `Response ${this.responseId} failed after a tool had run, and a retry could run ` +
+      `the tool again. Cause: ${this.cause.message}`;
+  }
+}
+
+export type GatewayError =
+  | RequestError
+  | UpstreamError
+  | ListingError
+  | UnavailableError
+  | InternalError
+  | AfterToolError;
+
+/** The configuration cannot be used. The message names the key. */
+export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly message: string }> {}
+
+export const CONTEXT_OVERFLOW = "context_length_exceeded";
+
+/** An error as HTTP carries it. */
+export interface Refusal {
+  readonly status: number;
+  readonly error: WireError;
+  readonly retryAfter?: string;
+}
+
+export const toRefusal = (error: GatewayError): Refusal => {
+  const refusal = (status: number, code: string, param?: string, type = typeOf(status)) => ({
+    status,
+    error: { message: error.message, type, param: param ?? null, code },
+  });
+  switch (error._tag) {
+    case "RequestError":
+      return refusal(error.status ?? 400, error.code, error.param);
+    case "UpstreamError":
+      return { ...refusal(error.status, error.code), retryAfter: error.retryAfter };
+    case "ListingError":
+      return refusal(424, "http_error", "tools", "external_connector_error");
+    case "UnavailableError":
+      return { ...refusal(503, error.code), retryAfter: "1" };
+    case "InternalError":
+      return refusal(500, "server_error");
+    case "AfterToolError": {
+      const { code, type } = toRefusal(error.cause).error;
+      return refusal(424, code, undefined, type);
+    }
+  }
+};
+
+const typeOf = (status: number): string =>
+  status >= 500 ? "server_error" : status === 429 ? "rate_limit_error" : "invalid_request_error";

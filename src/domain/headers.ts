@@ -1,0 +1,45 @@
+import { Schema } from "effect";
+
+/** HTTP headers, with names in lower case. */
+export type HeaderMap = Readonly<Record<string, string>>;
+
+/** The transport sets these. A value from elsewhere could reroute a request or take a session. */
+const RESERVED = new Set([
+  "connection",
+  "content-length",
+  "expect",
+  "host",
+  "keep-alive",
+  "mcp-session-id",
+  "transfer-encoding",
+  "upgrade",
+]);
+
+const isSettable = (name: string): boolean =>
+  /^[\w!#$%&'*+.^`|~-]+$/.test(name) && !RESERVED.has(name.toLowerCase());
+
+export const HeaderName = Schema.String.pipe(
+  Schema.filter(isSettable, { description: "the name of a header that may be set" }),
+);
+
+export const HeaderValue = Schema.String.pipe(
+  Schema.pattern(/^[\t\x20-\x7e\x80-\xff]*$/, {
+    description: "a header value: Latin-1 text on one line",
+  }),
+);
+
+export const HeaderRecord = Schema.Record({ key: Schema.String, value: HeaderValue }).pipe(
+  Schema.filter((headers) => Object.keys(headers).every(isSettable), {
+    description: `an object of valid header names, and none of ${[...RESERVED].join(", ")}`,
+  }),
+);
+
+export const lowerCaseNames = (headers: HeaderMap): HeaderMap =>
+  Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+
+export const HttpUrl = Schema.String.pipe(
+  Schema.filter((text) => {
+    const url = URL.parse(text);
+    return url !== null && /^https?:$/.test(url.protocol) && url.username + url.password === "";
+  }, { description: "an http:// or https:// URL with no user name or password" }),
+);

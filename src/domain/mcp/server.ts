@@ -1,0 +1,54 @@
+import type { Duration, Redacted } from "effect";
+import type { HeaderMap } from "../headers.ts";
+import type { JsonObject } from "../json.ts";
+import type { AllowedTools, RequireApproval } from "../wire/tools.ts";
+
+export interface StdioEndpoint {
+  readonly _tag: "Stdio";
+  readonly command: string;
+  readonly args: ReadonlyArray<string>;
+  readonly env: Redacted.Redacted<Readonly<Record<string, string>>>;
+  readonly cwd?: string;
+}
+
+export interface HttpEndpoint {
+  readonly _tag: "Http";
+  readonly url: URL;
+  readonly headers: Redacted.Redacted<HeaderMap>;
+  /** Whether the operator named this host. Any other must be at a public address. */
+  readonly trusted: boolean;
+}
+
+/** One MCP server as one response may use it: the config and the request, combined. */
+export interface Binding {
+  readonly label: string;
+  readonly description?: string;
+  readonly endpoint: StdioEndpoint | HttpEndpoint;
+  /** Bindings with the same key share a connection and its listing. */
+  readonly poolKey: string;
+  /** Whether the connection holds state that belongs to this conversation. */
+  readonly perConversation: boolean;
+  /** The request's field that names the server. Absent when the config attached it. */
+  readonly param?: string;
+  /** A tool must pass every filter. */
+  readonly allowed: ReadonlyArray<AllowedTools>;
+  /** A tool needs approval if either says so. */
+  readonly approval: { readonly config: RequireApproval; readonly request: RequireApproval };
+  readonly parallel: boolean;
+  /** How long a call may go without a result or progress. */
+  readonly silence: Duration.Duration;
+}
+
+/** A tool as its server lists it. */
+export interface ListedTool {
+  readonly name: string;
+  readonly description: string;
+  readonly inputSchema: JsonObject;
+  readonly readOnly: boolean;
+  readonly idempotent: boolean;
+}
+
+export interface Listing {
+  readonly binding: Binding;
+  readonly tools: ReadonlyArray<ListedTool>;
+}

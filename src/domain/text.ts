@@ -1,0 +1,33 @@
+/** Cuts text for a message, which must stay short whatever it quotes. */
+export const abbreviate = (text: string, length = 200): string =>
+  text.length <= length ? text : `${text.slice(0, length).replace(/[\uD800-\uDBFF]$/, "")}…`;
+
+/** Quotes someone else's text on one line. */
+export const quote = (text: string): string =>
+  `'${JSON.stringify(abbreviate(text, 100)).slice(1, -1)}'`;
+
+export const formatSize = (bytes: number): string => {
+  const units = ["bytes", "KiB", "MiB", "GiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power] ?? ""}`;
+};
+
+/** The innermost message of a thrown value: `fetch failed` hides what went wrong in its cause. */
+export const describeCause = (cause: unknown): string => {
+  if (!(cause instanceof Error)) return String(cause);
+  const inner: unknown = cause instanceof AggregateError ? cause.errors[0] : cause.cause;
+  return inner instanceof Error ? describeCause(inner) : cause.message;
+};
+
+/** Removes secrets from text that a server may have echoed them in. */
+export const redact = (text: string, secrets: ReadonlyArray<string>): string =>
+  secrets
+    // A value as short as "1" is no secret, and replacing it would garble the text.
+    .filter((secret) => secret.length >= 6)
+    .reduce((safe, secret) => safe.replaceAll(secret, "<redacted>"), text);
+
+/** The longest start of `text` that takes at most `limit` bytes of UTF-8. */
+export const headBytes = (text: string, limit: number): string =>
+  text.length * 3 <= limit
+    ? text
+    : text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(limit)).read);

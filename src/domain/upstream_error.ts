@@ -1,0 +1,66 @@
+import { CONTEXT_OVERFLOW, UpstreamError } from "./errors.ts";
+import { asNumber, asObject, asString, isObject, parseJson } from "./json.ts";
+import { abbreviate } from "./text.ts";
+
+/** How model servers word a prompt that does not fit. */
+const OVERFLOW = new RegExp(
+  [
+    "maximum context length",
+    "exceeds the (available )?context (size|window)",
+    "context size has been exceeded",
+    "longer than the model's context length",
+    "when context the overflows",
+    "exceeded max context length",
+    "ContextWindowExceededError",
+  ].join("|"),
+  "i",
+);
+
+const MESSAGE_LENGTH = 2000;
+
+/**
+ * Reads the error in a model server's body or event, whichever way it is wrapped. Without an HTTP
+ * `status` (inside a stream) it takes the one that the error names.
+ */
+export const readUpstreamError = (
+  payload: unknown,
+  http?: { readonly status: number; readonly retryAfter?: string },
+): UpstreamError => {
+  const outer = asObject(Array.isArray(payload) ? payload[0] : payload);
+  const error = isObject(outer.error) ? outer.error : outer;
+  const message = abbreviate(messageOf(payload), MESSAGE_LENGTH) || "It gave no reason.";
+  const code = asString(error.code);
+  if (code === CONTEXT_OVERFLOW || OVERFLOW.test(message)) {
+    return new UpstreamError({ status: 400, code: CONTEXT_OVERFLOW, message });
+  }
+  const named = http?.status ?? asNumber(error.status_code) ?? asNumber(error.code) ??
+    (code === "rate_limit_exceeded" ? 429 : 502);
+  const status = Number.isInteger(named) && named >= 400 && named < 600 ? named : 502;
+  return new UpstreamError({
+    status,
+    // Clients cannot read a numeric code.
+    code: abbreviate(code) || (status === 429 ? "rate_limit_exceeded" : "upstream_error"),
+    message,
+    retryAfter: http?.retryAfter,
+  });
+};
+
+const messageOf = (payload: unknown, depth = 0): string => {
+  if (typeof payload === "string") return payload.trim();
+  if (depth > 4) return "";
+  if (Array.isArray(payload)) return messageOf(payload[0], depth + 1);
+  if (!isObject(payload)) return "";
+  const own = messageOf(payload.error ?? payload.message ?? payload.detail, depth + 1) ||
+    validationMessage(payload.msg, payload.loc);
+  // OpenRouter buries the provider's own error here.
+  const raw = asString(asObject(payload.metadata).raw);
+  return raw === "" ? own : `${own}: ${messageOf(parseJson(raw), depth + 1) || raw}`;
+};
+
+/** Servers built on FastAPI give the field's path beside the message. */
+const validationMessage = (message: unknown, path: unknown): string =>
+  Array.isArray(path) ? `${asString(message)}: ${path.map(asString).join(".")}` : asString(message);
+
+/** The model server's answer cannot be used, for a reason that Sluice found. */
+export const brokenUpstream = (message: string, code = "upstream_error"): UpstreamError =>
+  new UpstreamError({ status: 502, code, message });

@@ -1,0 +1,43 @@
+import { Either, type Schema } from "effect";
+import { decode, type Fault, formatPath, kindOf, type Path } from "../decode.ts";
+import { RequestError } from "../errors.ts";
+import { abbreviate, quote } from "../text.ts";
+
+/** Decodes the part of a request at `path`, failing in OpenAI's words and with its codes. */
+export const decodeField = <A, I>(
+  schema: Schema.Schema<A, I>,
+  value: unknown,
+  path: Path,
+): Either.Either<A, RequestError> =>
+  Either.mapLeft(
+    decode(schema, value),
+    (fault) => toRequestError(fault, abbreviate(formatPath([...path, ...fault.path]))),
+  );
+
+const toRequestError = (fault: Fault, param: string): RequestError => {
+  if (fault._tag === "Missing" || fault._tag === "Unknown") {
+    const message = `Missing required parameter: '${param}'.`;
+    return new RequestError({ code: "missing_required_parameter", param, message });
+  }
+  const { expected, actual } = fault;
+  if (param === "") {
+    const message = `The request body must be a JSON object, but it is ${kindOf(actual)}.`;
+    return new RequestError({ code: "invalid_type", message });
+  }
+  const wrongChoice = typeof actual === "string" && expected.includes("'");
+  if (fault._tag === "WrongType" && !wrongChoice) {
+    const message = `Invalid type for '${param}': expected ${expected}, but got ${
+      kindOf(actual)
+    } instead.`;
+    return new RequestError({ code: "invalid_type", param, message });
+  }
+  // Any other string may be a secret, so it is not echoed.
+  const got = wrongChoice ? quote(actual) : typeof actual === "number" ? actual : undefined;
+  return new RequestError({
+    code: fault.code ?? "invalid_value",
+    param,
+    message: `Invalid '${param}': expected ${expected}${
+      got === undefined ? "" : `, but got ${got} instead`
+    }.`,
+  });
+};

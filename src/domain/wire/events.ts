@@ -1,0 +1,71 @@
+import { Schema } from "effect";
+import { ContentPart, OutputItem } from "./items.ts";
+import { ResponseObject, WireError } from "./response.ts";
+
+const event = <const Types extends readonly [string, ...string[]], F extends Schema.Struct.Fields>(
+  types: Types,
+  fields: F,
+) => Schema.Struct({ type: Schema.Literal(...types), sequence_number: Schema.Number, ...fields });
+
+const inItem = { item_id: Schema.String, output_index: Schema.Number };
+const inContent = { ...inItem, content_index: Schema.Number };
+const inSummary = { ...inItem, summary_index: Schema.Number };
+const delta = Schema.String;
+const text = Schema.String;
+const logprobs = Schema.Array(Schema.Unknown);
+
+/** One event of a streamed response. */
+export const ResponseEvent = Schema.Union(
+  event([
+    "response.created",
+    "response.in_progress",
+    "response.completed",
+    "response.incomplete",
+    "response.failed",
+  ], { response: ResponseObject }),
+  // OpenAI's types have the error flat and its wire has it nested. Clients need one or the other.
+  event(["error"], {
+    code: Schema.String,
+    message: Schema.String,
+    param: Schema.NullOr(Schema.String),
+    error: WireError,
+  }),
+  event(["response.output_item.added", "response.output_item.done"], {
+    output_index: Schema.Number,
+    item: OutputItem,
+  }),
+  event(["response.content_part.added", "response.content_part.done"], {
+    ...inContent,
+    part: ContentPart,
+  }),
+  event(["response.output_text.delta"], { ...inContent, delta, logprobs }),
+  event(["response.output_text.done"], { ...inContent, text, logprobs }),
+  event(["response.refusal.delta", "response.reasoning_text.delta"], { ...inContent, delta }),
+  event(["response.refusal.done"], { ...inContent, refusal: text }),
+  event(["response.reasoning_text.done"], { ...inContent, text }),
+  event(["response.reasoning_summary_part.added", "response.reasoning_summary_part.done"], {
+    ...inSummary,
+    part: ContentPart,
+  }),
+  event(["response.reasoning_summary_text.delta"], { ...inSummary, delta }),
+  event(["response.reasoning_summary_text.done"], { ...inSummary, text }),
+  event(["response.function_call_arguments.delta", "response.mcp_call_arguments.delta"], {
+    ...inItem,
+    delta,
+  }),
+  event(["response.function_call_arguments.done"], {
+    ...inItem,
+    name: Schema.String,
+    arguments: text,
+  }),
+  event(["response.mcp_call_arguments.done"], { ...inItem, arguments: text }),
+  event([
+    "response.mcp_list_tools.in_progress",
+    "response.mcp_list_tools.completed",
+    "response.mcp_list_tools.failed",
+    "response.mcp_call.in_progress",
+    "response.mcp_call.completed",
+    "response.mcp_call.failed",
+  ], inItem),
+);
+export type ResponseEvent = typeof ResponseEvent.Type;

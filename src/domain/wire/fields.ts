@@ -1,0 +1,35 @@
+import { Schema } from "effect";
+
+/** Clients send `null` and omit a field interchangeably. */
+export const maybe = <A, I>(
+  schema: Schema.Schema<A, I>,
+): Schema.optional<Schema.NullOr<Schema.Schema<A, I>>> => Schema.optional(Schema.NullOr(schema));
+
+export const AnyObject = Schema.Record({ key: Schema.String, value: Schema.Unknown });
+
+/** An object that is told apart by its `type`, and whose other fields are not examined. */
+export const Typed = Schema.Struct({ type: Schema.String }, AnyObject);
+export type Typed = typeof Typed.Type;
+
+// The identifiers below are OpenAI's error codes.
+
+export const integerFrom = (min: number): Schema.Schema<number> =>
+  Schema.Number.pipe(
+    Schema.int({ identifier: "invalid_type", description: "an integer" }),
+    Schema.greaterThanOrEqualTo(min, {
+      identifier: "integer_below_min_value",
+      description: `an integer >= ${min}`,
+    }),
+  );
+
+export const decimalIn = (min: number, max: number): Schema.Schema<number> => {
+  const description = `a number from ${min} to ${max}`;
+  return Schema.Number.pipe(
+    Schema.greaterThanOrEqualTo(min, { identifier: "decimal_below_min_value", description }),
+    Schema.lessThanOrEqualTo(max, { identifier: "decimal_above_max_value", description }),
+  );
+};
+
+export const Name = Schema.String.pipe(
+  Schema.minLength(1, { identifier: "empty_string", description: "a non-empty string" }),
+);

@@ -1,0 +1,49 @@
+// The input items that Sluice reads. Fields that are not named here are accepted and ignored.
+import { Schema } from "effect";
+import { AnyObject, maybe, Name } from "./fields.ts";
+
+const InputPart = Schema.Union(
+  Schema.Struct({ type: Schema.Literal("input_text", "output_text", "text"), text: Schema.String }),
+  Schema.Struct({ type: Schema.Literal("refusal"), refusal: Schema.String }),
+  Schema.Struct({
+    type: Schema.Literal("input_image"),
+    image_url: Name,
+    detail: maybe(Schema.String),
+  }),
+  Schema.Struct({ type: Schema.Literal("input_file") }, AnyObject),
+);
+
+const Content = Schema.Union(Schema.String, Schema.Array(InputPart));
+export type Content = typeof Content.Type;
+
+export const InputMessage = Schema.Struct({
+  role: Schema.Literal("user", "assistant", "system", "developer"),
+  content: Content,
+  phase: maybe(Schema.String),
+});
+
+const Texts = maybe(Schema.Array(Schema.Struct({ text: Schema.String })));
+
+export const InputReasoning = Schema.Struct({
+  summary: Texts,
+  content: Texts,
+  encrypted_content: maybe(Schema.String),
+});
+
+export const InputFunctionCall = Schema.Struct({
+  call_id: Name,
+  name: Name,
+  namespace: maybe(Schema.String),
+  arguments: Schema.String,
+});
+
+export const InputFunctionOutput = Schema.Struct({ call_id: Name, output: Content });
+
+export const InputMcpCall = Schema.Struct({
+  id: maybe(Schema.String),
+  server_label: Name,
+  name: Name,
+  arguments: Schema.String,
+  output: maybe(Schema.String),
+  error: maybe(Schema.Union(Schema.String, AnyObject)),
+});

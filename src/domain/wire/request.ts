@@ -1,0 +1,70 @@
+import { Schema } from "effect";
+import { AnyObject, decimalIn, integerFrom, maybe, Name, Typed } from "./fields.ts";
+import { ToolChoice } from "./tools.ts";
+
+const TextFormat = Schema.Union(
+  Schema.Struct({ type: Schema.Literal("text", "json_object") }),
+  Schema.Struct({
+    type: Schema.Literal("json_schema"),
+    name: Name,
+    schema: AnyObject,
+    description: maybe(Schema.String),
+    strict: maybe(Schema.Boolean),
+  }),
+);
+
+const fields = {
+  model: Name,
+  input: Schema.Union(Schema.String, Schema.Array(AnyObject)),
+  instructions: maybe(Schema.String),
+  stream: maybe(Schema.Boolean),
+  stream_options: maybe(AnyObject),
+
+  tools: maybe(Schema.Array(Typed)),
+  tool_choice: maybe(ToolChoice),
+  parallel_tool_calls: maybe(Schema.Boolean),
+  max_tool_calls: maybe(integerFrom(1)),
+
+  temperature: maybe(decimalIn(0, 2)),
+  top_p: maybe(decimalIn(0, 1)),
+  presence_penalty: maybe(decimalIn(-2, 2)),
+  frequency_penalty: maybe(decimalIn(-2, 2)),
+  top_logprobs: maybe(integerFrom(0)),
+  max_output_tokens: maybe(integerFrom(1)),
+  text: maybe(Schema.Struct({ format: maybe(TextFormat), verbosity: maybe(Schema.String) })),
+  reasoning: maybe(
+    Schema.Struct({ effort: maybe(Schema.String), summary: maybe(Schema.String) }, AnyObject),
+  ),
+  include: maybe(Schema.Array(Schema.String)),
+
+  store: maybe(Schema.Boolean),
+  background: maybe(Schema.Boolean),
+  previous_response_id: maybe(Schema.String),
+  conversation: maybe(Schema.Union(Schema.String, AnyObject)),
+  prompt: maybe(AnyObject),
+  context_management: maybe(Schema.Array(AnyObject)),
+  truncation: maybe(Schema.Literal("auto", "disabled")),
+
+  metadata: maybe(Schema.Record({ key: Schema.String, value: Schema.String })),
+  client_metadata: Schema.optional(Schema.Unknown),
+  user: maybe(Schema.String),
+  safety_identifier: maybe(Schema.String),
+  service_tier: maybe(Schema.String),
+  prompt_cache_key: maybe(Schema.String),
+  prompt_cache_retention: maybe(Schema.String),
+};
+
+/**
+ * The body of `POST /v1/responses`. Input items and tools are checked by their `type` when the
+ * request is prepared. Any other top-level field is forwarded to the model server.
+ */
+export const ResponseRequest = Schema.Struct(fields, AnyObject);
+export type ResponseRequest = typeof ResponseRequest.Type;
+
+/** The fields that Sluice does not know, such as `top_k`. */
+export const forwardedFields = (request: ResponseRequest): typeof AnyObject.Type =>
+  Object.fromEntries(Object.entries(request).filter(([name]) => !Object.hasOwn(fields, name)));
+
+export const wantsLogprobs = (request: ResponseRequest): boolean =>
+  (request.top_logprobs ?? 0) > 0 || request.logprobs === true ||
+  (request.include ?? []).includes("message.output_text.logprobs");
