@@ -1,0 +1,12 @@
+import { Context, Effect, Layer } from "effect";
+import { decodeConfig } from "../domain/config/decode_config.ts";
+import type { GatewayConfig, Settings } from "../domain/config/schema.ts";
+import type { ConfigError } from "../domain/errors.ts";
+
+/** The checked configuration, with its defaults filled in. */
+export class Config extends Context.Tag("sluice/Config")<Config, Settings>() {
+  /** Reads no file and no variable. */
+  static layer(config: GatewayConfig = {}): Layer.Layer<Config, ConfigError> {
+    return Layer.effect(Config, Effect.suspend(() => decodeConfig(config)));
+  }
+}

@@ -1,0 +1,117 @@
+import { type Context, Duration, Effect, type Scope } from "effect";
+import type { Limits } from "../../domain/config/schema.ts";
+import { failedResult, readToolResult, RpcCode, type ToolResult } from "../../domain/mcp/result.ts";
+import type { Binding } from "../../domain/mcp/server.ts";
+import { quote } from "../../domain/text.ts";
+import { Config } from "../config.ts";
+import { watchSilence } from "../silence.ts";
+import type { Connection, Dial } from "./connection.ts";
+import { cachedListing } from "./listing.ts";
+import type { McpClients, ToolCall } from "./mcp_clients.ts";
+import { McpError } from "./mcp_error.ts";
+import { makePool } from "./pool.ts";
+
+const STATE_LOST = "The connection to this server was closed after your earlier calls, so any " +
+  "state that they left there (open pages, variables) is gone.";
+
+/** The `McpClients` service over connections that `dial` makes. */
+export const makeMcpClients = (
+  dial: Dial,
+): Effect.Effect<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> =>
+  Effect.gen(function* () {
+    const { limits } = yield* Config;
+    const pool = yield* makePool(limits, (binding) =>
+      Effect.gen(function* () {
+        const connection = yield* dial(binding).pipe(within(binding, "finish connecting"));
+        const tools = yield* cachedListing(connection, limits);
+        return { connection, tools, called: false };
+      }));
+
+    return {
+      listTools: (binding) =>
+        pool.use(binding, ({ tools }) => tools.pipe(within(binding, "list its tools"))).pipe(
+          Effect.retry({ times: 1, while: (error) => maySendAgain(error, true) }),
+        ),
+
+      callTool: (binding, call) =>
+        pool.use(binding, (session) => {
+          const stateLost = binding.perConversation && call.continues && !session.called;
+          session.called = true;
+          return Effect.map(
+            requestCall(session.connection, binding, call, limits),
+            (result): ToolResult => stateLost ? { ...result, notice: STATE_LOST } : result,
+          );
+        }).pipe(
+          Effect.retry({
+            times: 1,
+            while: (error) => maySendAgain(error, call.tool.readOnly || call.tool.idempotent),
+          }),
+          Effect.tapError(({ reason, message }) =>
+            reason === "Rpc" ? Effect.void : Effect.logWarning(
+              `Tool ${quote(call.tool.name)} of MCP server ${quote(binding.label)}: ${message}`,
+            )
+          ),
+          Effect.catchAll((error) => Effect.succeed(toResult(error))),
+        ),
+    };
+  });
+
+/** No retry may run a side effect twice. */
+const maySendAgain = ({ reason }: McpError, repeatable: boolean): boolean =>
+  reason === "Undelivered" || (reason === "Lost" && repeatable);
+
+const timeout = (message: string) => new McpError({ reason: "Timeout", message });
+
+const within = ({ silence }: Binding, what: string) =>
+  Effect.timeoutFail({
+    duration: silence,
+    onTimeout: () => timeout(`The server did not ${what} in ${Duration.format(silence)}.`),
+  });
+
+const requestCall = Effect.fnUntraced(
+  function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
+    const silence = yield* watchSilence(binding.silence);
+    const total = Duration.max(limits.toolTotal, binding.silence);
+    const cancelledAfter = (span: Duration.Duration, limit: string) =>
+      Effect.fail(timeout(
+        `The call timed out and was cancelled after ${Duration.format(span)} ${limit}.`,
+      ));
+    const params = { name: call.tool.name, arguments: call.arguments };
+
+    const raw = yield* connection.request("tools/call", params, silence.touch).pipe(
+      Effect.raceFirst(Effect.zipRight(
+        silence.elapsed,
+        Effect.suspend(() => cancelledAfter(binding.silence, "with no result or progress")),
+      )),
+      Effect.timeoutOption(total),
+    );
+    return raw._tag === "Some"
+      ? readToolResult(raw.value, limits.jsonDepth)
+      : yield* cancelledAfter(total, "in all (limits.toolTotal)");
+  },
+);
+
+const toResult = ({ reason, message, code }: McpError): ToolResult => {
+  switch (reason) {
+    case "Http":
+      return failedResult({ _tag: "Http", code: code ?? 500, message });
+    case "Lost":
+      return failedResult({
+        _tag: "Protocol",
+        code: RpcCode.connectionLost,
+        message: `${message} The outcome of the call is unknown: it may have run.`,
+      });
+    case "Undelivered":
+    case "Forbidden":
+      return failedResult({
+        _tag: "Protocol",
+        code: RpcCode.connectionLost,
+        message: `${message} The call did not run.`,
+      });
+    case "Timeout":
+      return failedResult({ _tag: "Protocol", code: RpcCode.timeout, message });
+    case "Rpc":
+    case "Limit":
+      return failedResult({ _tag: "Protocol", code: code ?? RpcCode.internal, message });
+  }
+};

@@ -1,0 +1,68 @@
+import { Clock, Duration, Effect } from "effect";
+import type { Limits } from "../../domain/config/schema.ts";
+import { asArray, asObject, asString, isObject, nestsDeeperThan } from "../../domain/json.ts";
+import type { ListedTool } from "../../domain/mcp/server.ts";
+import { quote } from "../../domain/text.ts";
+import type { Connection } from "./connection.ts";
+import { McpError } from "./mcp_error.ts";
+
+/** A stateless HTTP server has no way to say that its tools changed. */
+const MAX_AGE = Duration.toMillis("5 minutes");
+
+const METHOD_NOT_FOUND = -32601;
+
+type Tools = ReadonlyArray<ListedTool>;
+
+/** Gives an effect that lists a connection's tools, asking again only when they may have changed. */
+export const cachedListing = (
+  connection: Connection,
+  limits: Limits,
+): Effect.Effect<Effect.Effect<Tools, McpError>> =>
+  Effect.map(Effect.makeSemaphore(1), (lock) => {
+    let cached: { tools: Tools; changes: number; at: number } | undefined;
+    return lock.withPermits(1)(Effect.gen(function* () {
+      const at = yield* Clock.currentTimeMillis;
+      // Read before asking, so that a change during the listing is not missed.
+      const changes = connection.toolChanges();
+      if (cached?.changes !== changes || at - cached.at > MAX_AGE) {
+        cached = { tools: yield* listAllPages(connection, limits), changes, at };
+      }
+      return cached.tools;
+    }));
+  });
+
+const listAllPages = Effect.fnUntraced(
+  function* (connection: Connection, limits: Limits) {
+    const tools = new Map<string, ListedTool>();
+    const cursors = new Set<string>();
+    let cursor = "";
+    do {
+      cursors.add(cursor);
+      const page = yield* connection.request("tools/list", cursor === "" ? {} : { cursor });
+      for (const tool of asArray(page.tools).map(readTool)) {
+        if (nestsDeeperThan(tool.inputSchema, limits.jsonDepth)) {
+          yield* Effect.logWarning(`Left out tool ${quote(tool.name)} (limits.jsonDepth).`);
+        } else if (tool.name !== "") tools.set(tool.name, tool);
+      }
+      if (Math.max(tools.size, cursors.size) > limits.tools) {
+        const message = `The server lists more than ${limits.tools} tools (limits.tools).`;
+        return yield* new McpError({ reason: "Limit", message });
+      }
+      cursor = asString(page.nextCursor);
+    } while (!cursors.has(cursor));
+    return [...tools.values()];
+  },
+  // A server with only prompts or resources has no such method.
+  Effect.catchIf(({ code }) => code === METHOD_NOT_FOUND, () => Effect.succeed<Tools>([])),
+);
+
+const readTool = (raw: unknown): ListedTool => {
+  const { name, description, inputSchema, annotations } = asObject(raw);
+  return {
+    name: asString(name),
+    description: asString(description),
+    inputSchema: isObject(inputSchema) ? inputSchema : { type: "object" },
+    readOnly: asObject(annotations).readOnlyHint === true,
+    idempotent: asObject(annotations).idempotentHint === true,
+  };
+};

@@ -1,0 +1,104 @@
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { McpError as SdkError, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import { Deferred, Effect, type Scope } from "effect";
+import { LONGEST_TIMER } from "../../domain/config/quantities.ts";
+import { abbreviate, describeCause, redact } from "../../domain/text.ts";
+import { VERSION } from "../version.ts";
+import type { Connection } from "./connection.ts";
+import { McpError } from "./mcp_error.ts";
+
+/** A transport, with what only its maker knows. */
+export interface Link {
+  readonly transport: Transport;
+  /** Recognises the transport's own failures. */
+  readonly classify?: (cause: unknown) => McpError | undefined;
+  /** Says why the transport closed. */
+  readonly whyClosed?: () => string;
+  /** Kept out of error messages. */
+  readonly secrets?: ReadonlyArray<string>;
+}
+
+/** Opens an MCP session over a transport, and closes the transport with the scope. */
+export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const client = new Client({ name: "sluice", version: VERSION });
+    const broken = yield* Deferred.make<void>();
+    const state = { closed: false, broken: false, toolChanges: 0 };
+
+    const markBroken = () => {
+      state.broken = true;
+      Deferred.unsafeDone(broken, Effect.void);
+    };
+    client.onclose = () => {
+      state.closed = true;
+      markBroken();
+    };
+    // Servers send this notice whether or not they declared that they would.
+    client.fallbackNotificationHandler = ({ method }) => {
+      if (method === "notifications/tools/list_changed") state.toolChanges++;
+      return Promise.resolve();
+    };
+
+    const whyClosed = () => link.whyClosed?.() ?? "The server closed the connection.";
+    const toError = (cause: unknown): McpError => {
+      const { reason, code, message } = cause instanceof McpError
+        ? cause
+        : link.classify?.(cause) ?? fromSdk(cause, state.closed ? whyClosed() : undefined);
+      if (reason === "Undelivered") markBroken();
+      return new McpError({ reason, code, message: redact(message, link.secrets ?? []) });
+    };
+
+    yield* Effect.addFinalizer(() =>
+      Effect.ignore(Effect.tryPromise(() => link.transport.close()))
+    );
+    yield* Effect.tryPromise({
+      try: () => client.connect(link.transport, { timeout: LONGEST_TIMER }),
+      catch: (cause) => {
+        const error = toError(cause);
+        // Whatever broke the handshake, no call was sent.
+        return error.reason === "Lost"
+          ? new McpError({ reason: "Undelivered", message: error.message })
+          : error;
+      },
+    });
+
+    return {
+      request: (method, params, onprogress) =>
+        Effect.async((resume) => {
+          if (state.broken) {
+            resume(Effect.fail(new McpError({ reason: "Undelivered", message: whyClosed() })));
+            return;
+          }
+          const cancel = new AbortController();
+          const options = { signal: cancel.signal, timeout: LONGEST_TIMER, onprogress };
+          // The SDK's own result schemas would refuse a whole result for one bad block.
+          client.request({ method, params }, ResultSchema, options).then(
+            (result) => resume(Effect.succeed(result)),
+            (cause: unknown) => {
+              if (cancel.signal.aborted) return;
+              // After a transport failure the SDK still waits for an answer.
+              if (!(cause instanceof SdkError)) cancel.abort("The request failed.");
+              resume(Effect.fail(toError(cause)));
+            },
+          );
+          return Effect.sync(() => cancel.abort("The caller gave up."));
+        }),
+      toolChanges: () => state.toolChanges,
+      isBroken: () => state.broken,
+      broken: Deferred.await(broken),
+    };
+  });
+
+const fromSdk = (cause: unknown, whyClosed: string | undefined): McpError => {
+  if (whyClosed !== undefined && cause instanceof SdkError) {
+    return new McpError({ reason: "Lost", message: whyClosed });
+  }
+  if (cause instanceof SdkError) {
+    // The SDK puts "MCP error CODE: " before the server's own words.
+    const message = cause.message.replace(/^MCP error -?\d+: /, "");
+    return new McpError({ reason: "Rpc", code: cause.code, message });
+  }
+  const message = `The exchange with the server failed: ${abbreviate(describeCause(cause))}.`;
+  return new McpError({ reason: "Lost", message });
+};

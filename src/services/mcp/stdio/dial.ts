@@ -1,0 +1,31 @@
+import { Effect, Redacted, type Scope } from "effect";
+import type { Limits } from "../../../domain/config/schema.ts";
+import type { StdioEndpoint } from "../../../domain/mcp/server.ts";
+import { quote, redact } from "../../../domain/text.ts";
+import type { Connection } from "../connection.ts";
+import type { McpError } from "../mcp_error.ts";
+import { connectOver } from "../sdk_connection.ts";
+import { StdioTransport } from "./transport.ts";
+
+export const dialStdio = (
+  label: string,
+  endpoint: StdioEndpoint,
+  limits: Limits,
+): Effect.Effect<Connection, McpError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const transport = new StdioTransport(endpoint, limits.messageSize);
+    const secrets = Object.values(Redacted.value(endpoint.env));
+
+    // What a server wrote before it died is for the operator, not for clients or the model.
+    yield* Effect.addFinalizer(() =>
+      transport.crash === undefined ? Effect.void : Effect.logWarning(
+        `MCP server ${quote(label)}: ${transport.crash}\n${redact(transport.stderr, secrets)}`
+          .trim(),
+      )
+    );
+    return yield* connectOver({
+      transport,
+      secrets,
+      whyClosed: () => transport.crash ?? "The server process was stopped.",
+    });
+  });

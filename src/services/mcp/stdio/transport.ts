@@ -1,0 +1,124 @@
+import type { ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js";
+import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { type JSONRPCMessage, JSONRPCMessageSchema } from "@modelcontextprotocol/sdk/types.js";
+import spawn from "cross-spawn";
+import { Redacted } from "effect";
+import { parseJson } from "../../../domain/json.ts";
+import { RpcCode } from "../../../domain/mcp/result.ts";
+import type { StdioEndpoint } from "../../../domain/mcp/server.ts";
+import { describeCause, quote } from "../../../domain/text.ts";
+import { McpError } from "../mcp_error.ts";
+import { tooLarge } from "../too_large.ts";
+import { lineSplitter } from "./lines.ts";
+import { stopProcessTree } from "./process_tree.ts";
+
+const STDERR_KEPT = 2000;
+
+/** How long output may still arrive after the process has ended. */
+const LAST_WORDS_MILLIS = 250;
+
+// An id at the very start or end of a message is the message's own, not one inside its result.
+const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)/;
+const TRAILING_ID = /"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
+
+/**
+ * MCP over a child process. The SDK's own transport takes quadratic time over a large message,
+ * drops the connection past 10 MiB, and leaves the child's children running.
+ */
+export class StdioTransport implements Transport {
+  onmessage?: (message: JSONRPCMessage) => void;
+  onclose?: () => void;
+
+  /** Why the process ended, if it was not asked to. */
+  crash: string | undefined;
+  /** The last of what the process wrote to standard error. */
+  stderr = "";
+
+  readonly #endpoint: StdioEndpoint;
+  readonly #maxMessageSize: number;
+  #child: ChildProcess | undefined;
+  #stopping: Promise<void> | undefined;
+  #closed = false;
+
+  constructor(endpoint: StdioEndpoint, maxMessageSize: number) {
+    this.#endpoint = endpoint;
+    this.#maxMessageSize = maxMessageSize;
+  }
+
+  async start(): Promise<void> {
+    const { command, args, env, cwd } = this.#endpoint;
+    try {
+      const child = this.#child = spawn(command, [...args], {
+        cwd,
+        env: { ...getDefaultEnvironment(), ...Redacted.value(env) },
+        // A process group of its own, which can be signalled as a whole.
+        detached: process.platform !== "win32",
+        windowsHide: true,
+      });
+      this.#listen(child);
+      await once(child, "spawn");
+    } catch (cause) {
+      const where = cwd === undefined ? "" : ` in ${quote(cwd)}`;
+      const message = `Could not start ${quote(command)}${where}: ${describeCause(cause)}.`;
+      throw new McpError({ reason: "Undelivered", message });
+    }
+  }
+
+  send(message: JSONRPCMessage): Promise<void> {
+    // If the write fails, the process has ended, and its exit fails the request with the reason.
+    this.#child?.stdin?.write(`${JSON.stringify(message)}\n`);
+    return Promise.resolve();
+  }
+
+  close(): Promise<void> {
+    return this.#stopping ??= (async () => {
+      if (this.#child) await stopProcessTree(this.#child);
+      this.#child?.stdout?.destroy();
+      this.#child?.stderr?.destroy();
+      this.#reportClosed();
+    })();
+  }
+
+  #listen(child: ChildProcess): void {
+    const ignore = () => undefined;
+    child.on("error", ignore).stdin?.on("error", ignore);
+    child.stdout?.on(
+      "data",
+      lineSplitter(this.#maxMessageSize, {
+        onLine: (line) => this.#receive(line),
+        onTooLong: (head, tail) => this.#refuse(LEADING_ID.exec(head) ?? TRAILING_ID.exec(tail)),
+      }),
+    );
+    child.stderr?.setEncoding("utf8").on("data", (text: string) => {
+      this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
+    });
+    child.on("exit", (code, signal) => {
+      if (this.#stopping) return;
+      this.crash = `The server process ended with ${signal ?? `exit code ${code ?? 0}`}.`;
+      // "close" never comes while a child of the process still holds the pipes.
+      setTimeout(() => this.#reportClosed(), LAST_WORDS_MILLIS).unref();
+    });
+    child.on("close", () => this.#reportClosed());
+  }
+
+  #receive(line: string): void {
+    // Servers print banners and logs to standard output too.
+    const parsed = JSONRPCMessageSchema.safeParse(parseJson(line));
+    if (parsed.success) this.onmessage?.(parsed.data);
+  }
+
+  /** Fails the one call whose answer was too large. The connection and its state live on. */
+  #refuse(id: RegExpExecArray | null): void {
+    if (id === null) return;
+    const error = { code: RpcCode.internal, message: tooLarge(this.#maxMessageSize).message };
+    this.onmessage?.({ jsonrpc: "2.0", id: Number(id[1]), error });
+  }
+
+  #reportClosed(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.onclose?.();
+  }
+}

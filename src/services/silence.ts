@@ -1,0 +1,25 @@
+import { Duration, Effect } from "effect";
+
+/** Notices when activity stops. Activity only writes a timestamp, so it can be frequent. */
+export interface Silence {
+  /** Records activity. */
+  readonly touch: () => void;
+  /** Completes once there has been no activity for the whole span. */
+  readonly elapsed: Effect.Effect<void>;
+}
+
+export const watchSilence = (span: Duration.DurationInput): Effect.Effect<Silence> =>
+  Effect.clockWith((clock) =>
+    Effect.sync(() => {
+      const millis = Duration.toMillis(span);
+      let last = clock.unsafeCurrentTimeMillis();
+      const elapsed: Effect.Effect<void> = Effect.suspend(() => {
+        const left = last + millis - clock.unsafeCurrentTimeMillis();
+        return left > 0 ? Effect.zipRight(Effect.sleep(left), elapsed) : Effect.void;
+      });
+      const touch = () => {
+        last = clock.unsafeCurrentTimeMillis();
+      };
+      return { touch, elapsed };
+    })
+  );

@@ -1,0 +1,97 @@
+import {
+  argumentsOf,
+  type Call,
+  type Context,
+  type Entry,
+  type ModelItem,
+  note,
+  type Part,
+  textOf,
+} from "../../../domain/context.ts";
+
+/** A call with its result. Its arguments are valid JSON, as servers demand of history. */
+export interface Exchange {
+  readonly call: Call;
+  parts: ReadonlyArray<Part>;
+}
+
+export interface UserTurn {
+  readonly _tag: "User";
+  readonly parts: Array<Part>;
+}
+
+export interface AssistantTurn {
+  readonly _tag: "Assistant";
+  /** Everything but calls. */
+  readonly items: Array<Exclude<ModelItem, Call>>;
+  readonly exchanges: Array<Exchange>;
+}
+
+export type Turn = UserTurn | AssistantTurn;
+
+/** A conversation in the one shape that every chat template takes. */
+export interface Transcript {
+  readonly system: string;
+  readonly turns: ReadonlyArray<Turn>;
+}
+
+const NO_RESULT = note("This call has no result.");
+const BAD_ARGUMENTS = note("The arguments sent with this call were not a valid JSON object.");
+
+/**
+ * Merges the leading system messages and turns later ones into user text in place, which keeps the
+ * cached prefix. Neighbours with one role are merged, and each call is paired with its result.
+ */
+export const toTranscript = (context: Context): Transcript => {
+  const system: Array<string> = [];
+  const turns: Array<Turn> = [];
+  const unanswered = new Map<string, Array<Exchange>>();
+  // A result ends the turn that made the call: what follows is the model's next one.
+  let speaking: AssistantTurn | undefined;
+
+  const assistant = (): AssistantTurn => {
+    if (speaking === undefined) {
+      turns.push(speaking = { _tag: "Assistant", items: [], exchanges: [] });
+    }
+    return speaking;
+  };
+  const user = (parts: ReadonlyArray<Part>) => {
+    // Reasoning that led to nothing cannot stand as a turn.
+    if (speaking?.exchanges.length === 0 && speaking.items.every(isReasoning)) turns.pop();
+    speaking = undefined;
+    const last = turns.at(-1);
+    if (last?._tag !== "User") turns.push({ _tag: "User", parts: [...parts] });
+    else for (const part of parts) last.parts.push(part);
+  };
+
+  for (const entry of context) {
+    if (entry._tag === "Result") {
+      const exchange = unanswered.get(entry.callId)?.pop();
+      if (exchange) exchange.parts = [...exchange.parts.slice(0, -1), ...entry.parts];
+      if (exchange) speaking = undefined;
+    } else if (entry._tag === "Call") {
+      const exchange = toExchange(entry);
+      assistant().exchanges.push(exchange);
+      const sameId = unanswered.get(entry.callId);
+      if (sameId) sameId.push(exchange);
+      else unanswered.set(entry.callId, [exchange]);
+    } else if (entry._tag !== "Message" || entry.role === "assistant") {
+      assistant().items.push(entry);
+    } else if (entry.role === "system" && turns.length === 0 && entry.parts.every(isText)) {
+      system.push(textOf(entry.parts));
+    } else {
+      user(entry.parts);
+    }
+  }
+  return { system: system.filter((text) => text !== "").join("\n\n"), turns };
+};
+
+const isReasoning = (entry: Entry) => entry._tag === "Reasoning";
+
+export const isText = (part: Part): boolean => part._tag === "Text";
+
+const toExchange = (call: Call): Exchange =>
+  argumentsOf(call) ? { call, parts: [NO_RESULT] } : {
+    call: { ...call, arguments: "{}" },
+    parts: call.arguments.trim() === "" ? [NO_RESULT] : [BAD_ARGUMENTS, NO_RESULT],
+  };

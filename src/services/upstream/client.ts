@@ -1,0 +1,60 @@
+import { type Context, Effect } from "effect";
+import { RequestError } from "../../domain/errors.ts";
+import { quote } from "../../domain/text.ts";
+import { Config } from "../config.ts";
+import { callModel } from "./call_model.ts";
+import { listModels } from "./models.ts";
+import { makeProfiles } from "./profiles.ts";
+import { makeServer, type Server } from "./server.ts";
+import type { Transport } from "./transport.ts";
+import type { Route, Upstream } from "./upstream.ts";
+
+/** The `Upstream` service for the configured servers, reached through `transport`. */
+export const makeUpstream = (
+  transport: Transport,
+): Effect.Effect<Context.Tag.Service<Upstream>, never, Config> =>
+  Effect.gen(function* () {
+    const { upstreams } = yield* Config;
+    const servers = Object.entries(upstreams).map(([name, config]) =>
+      makeServer(name, config, transport)
+    );
+    const known = yield* Effect.forEach(
+      servers,
+      (server) => Effect.map(makeProfiles(server), (profiles) => ({ server, profiles })),
+    );
+
+    return {
+      route: (model) => {
+        const route = servers.map((server) => routeTo(server, model)).find(Boolean);
+        return route ? Effect.succeed(route) : Effect.fail(modelNotFound(model, servers));
+      },
+      call: (route, request, options) => {
+        const found = known.find(({ server }) => server.name === route.upstream);
+        return found
+          ? callModel(found.server, found.profiles, route, request, options)
+          : Effect.fail(modelNotFound(route.model, servers));
+      },
+      models: listModels(servers),
+    };
+  });
+
+const routeTo = ({ name, config, serves }: Server, requested: string): Route | undefined => {
+  const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
+  if (alias === undefined && !serves(requested)) return undefined;
+  const { api, contextWindow, vision, images } = config;
+  return { upstream: name, model: alias ?? requested, api, contextWindow, vision, images };
+};
+
+const modelNotFound = (model: string, servers: ReadonlyArray<Server>) => {
+  const served = servers.flatMap((
+    { config },
+  ) => [...config.models, ...Object.keys(config.aliases)]);
+  return new RequestError({
+    code: "model_not_found",
+    param: "model",
+    message: `The requested model ${quote(model)} does not exist. ` +
+      (served.length > 0
+        ? `The upstreams serve: ${served.join(", ")}.`
+        : "No upstream is configured."),
+  });
+};

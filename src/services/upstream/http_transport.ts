@@ -1,0 +1,116 @@
+import { Chunk, Deferred, Duration, Effect, Exit, Mailbox, type Scope, Stream } from "effect";
+import { Agent, type Dispatcher, errors } from "undici";
+import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
+import { describeCause, quote } from "../../domain/text.ts";
+import { Config } from "../config.ts";
+import { CONNECTION_FAILED, type Incoming, type Outgoing, type Transport } from "./transport.ts";
+
+/** Reading pauses at this many unread bytes, so a slow client slows the server. */
+const HIGH_WATER = 64 * 1024;
+
+/** A server ends its body just after its last event. Waiting for that keeps the socket. */
+const LINGER_MILLIS = 100;
+
+export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope> = Effect.gen(
+  function* () {
+    const { limits } = yield* Config;
+    // The defaults, which `fetch` also has, would end a long prefill at 300 s.
+    const silence = Duration.toMillis(limits.upstreamSilence);
+    const agent = yield* Effect.acquireRelease(
+      Effect.sync(() => new Agent({ headersTimeout: silence, bodyTimeout: silence })),
+      (agent) => Effect.promise(() => agent.destroy()),
+    );
+    return (request) =>
+      exchange(agent, request, (cause) => toUpstreamError(request, cause, limits.upstreamSilence));
+  },
+);
+
+/**
+ * Drives undici's callbacks directly. A Readable in between would cost a hop for each chunk, and
+ * would drop the data that it holds when the connection is cut.
+ */
+const exchange = Effect.fnUntraced(function* (
+  agent: Dispatcher,
+  { url, headers, body, halt }: Outgoing,
+  toError: (cause: Error) => UpstreamError,
+) {
+  const head = yield* Deferred.make<Incoming, GatewayError>();
+  const pieces = yield* Mailbox.make<Uint8Array, GatewayError>();
+  let controller: Dispatcher.DispatchController | undefined;
+  let unread = 0;
+  let state: "open" | "ended" | "aborted" = "open";
+
+  const fail = (error: GatewayError) => {
+    Deferred.unsafeDone(head, Effect.fail(error));
+    pieces.unsafeDone(Exit.fail(error));
+  };
+  const abort = () => {
+    if (state === "ended") return;
+    state = "aborted";
+    controller?.abort(new errors.RequestAbortedError());
+  };
+  const taken = (chunk: Chunk.Chunk<Uint8Array>) => {
+    unread -= Chunk.reduce(chunk, 0, (size, piece) => size + piece.length);
+    if (controller?.paused === true && unread < HIGH_WATER) controller.resume();
+    return chunk;
+  };
+
+  yield* Effect.addFinalizer((exit) =>
+    Effect.sync(() => {
+      if (state === "open" && Exit.isSuccess(exit)) setTimeout(abort, LINGER_MILLIS).unref();
+      else abort();
+    })
+  );
+  yield* halt.pipe(
+    Effect.catchAll((error) => Effect.sync(() => fail(error))),
+    Effect.interruptible,
+    Effect.forkScoped,
+  );
+
+  const method = body === undefined ? "GET" : "POST";
+  agent.dispatch({ origin: url.origin, path: url.pathname + url.search, method, headers, body }, {
+    onRequestStart: (started) => {
+      controller = started;
+      if (state === "aborted") abort();
+    },
+    onResponseStart: (_, status, { "retry-after": retryAfter }) => {
+      if (status < 200) return;
+      Deferred.unsafeDone(
+        head,
+        Effect.succeed({
+          status,
+          retryAfter: [retryAfter].flat()[0],
+          body: Stream.mapChunks(Mailbox.toStream(pieces), taken),
+        }),
+      );
+    },
+    onResponseData: (reading, piece) => {
+      pieces.unsafeOffer(piece);
+      unread += piece.length;
+      if (unread >= HIGH_WATER) reading.pause();
+    },
+    onResponseEnd: () => {
+      state = "ended";
+      pieces.unsafeDone(Exit.void);
+    },
+    onResponseError: (_, cause) => {
+      state = "ended";
+      fail(toError(cause));
+    },
+  });
+  return yield* Deferred.await(head);
+});
+
+const toUpstreamError = ({ upstream }: Outgoing, cause: Error, silence: Duration.Duration) =>
+  cause instanceof errors.HeadersTimeoutError || cause instanceof errors.BodyTimeoutError
+    ? new UpstreamError({
+      status: 504,
+      code: "upstream_timeout",
+      message: `Upstream ${quote(upstream)} sent nothing for ${Duration.format(silence)} ` +
+        "(limits.upstreamSilence).",
+    })
+    : new UpstreamError({
+      status: 502,
+      code: CONNECTION_FAILED,
+      message: `The connection to upstream ${quote(upstream)} failed: ${describeCause(cause)}.`,
+    });

@@ -1,0 +1,90 @@
+import { Effect, Redacted, type Scope } from "effect";
+import type { UpstreamConfig } from "../../domain/config/schema.ts";
+import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
+import { lowerCaseNames } from "../../domain/headers.ts";
+import { type JsonObject, parseJson } from "../../domain/json.ts";
+import { quote, redact } from "../../domain/text.ts";
+import { readUpstreamError } from "../../domain/upstream_error.ts";
+import { type Incoming, readText, type Transport } from "./transport.ts";
+
+const ERROR_BODY_LIMIT = 64 * 1024;
+
+/** One configured model server. */
+export interface Server {
+  readonly name: string;
+  readonly config: UpstreamConfig;
+  /** Whether the server's `model` is one that the config routes here. */
+  readonly serves: (model: string) => boolean;
+  /** Sends a request below the API's base URL. A status other than 2xx is an `UpstreamError`. */
+  readonly send: (
+    path: string,
+    body?: JsonObject,
+    halt?: Effect.Effect<never, GatewayError>,
+  ) => Effect.Effect<Incoming["body"], GatewayError, Scope.Scope>;
+}
+
+export const makeServer = (name: string, config: UpstreamConfig, transport: Transport): Server => {
+  const key = config.apiKey === undefined ? "" : Redacted.value(config.apiKey);
+  const own = config.headers === undefined ? {} : lowerCaseNames(Redacted.value(config.headers));
+  const headers = {
+    "content-type": "application/json",
+    ...(key !== "" && { authorization: `Bearer ${key}` }),
+    ...own,
+  };
+
+  const refusal = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {
+    const text = yield* readText(incoming.body, ERROR_BODY_LIMIT).pipe(
+      Effect.orElseSucceed(() => ""),
+    );
+    const safe = redact(text, [key, ...Object.values(own)]);
+    const { status, code, message, retryAfter } = readUpstreamError(
+      parseJson(safe) ?? safe,
+      incoming,
+    );
+    const where = incoming.status === 404 || incoming.status < 400 ? ` at ${url.pathname}` : "";
+    return yield* new UpstreamError({
+      status,
+      code,
+      retryAfter,
+      message: `Upstream ${quote(name)} answered HTTP ${incoming.status}${where}: ${message}`,
+    });
+  });
+
+  return {
+    name,
+    config,
+    serves: (model) => config.models.some((pattern) => matchesGlob(pattern, model)),
+    send: (path, json, halt = Effect.never) => {
+      const url = endpoint(config.url, path);
+      const body = json && JSON.stringify(json);
+      return Effect.flatMap(
+        transport({ upstream: name, url, headers, body, halt }),
+        (incoming) =>
+          incoming.status < 300 ? Effect.succeed(incoming.body) : refusal(url, incoming),
+      );
+    },
+  };
+};
+
+/** People give the host alone, the base URL, or a whole endpoint. */
+const endpoint = (base: string, path: string): URL => {
+  const url = new URL(base);
+  const root = url.pathname.replace(/\/+$/, "").replace(/\/(chat\/completions|responses)$/, "");
+  url.pathname = `${root || "/v1"}/${path}`;
+  return url;
+};
+
+/** `*` stands for any text. A regular expression could backtrack on a client's long name. */
+const matchesGlob = (pattern: string, text: string): boolean => {
+  const [first = "", ...middle] = pattern.split("*");
+  const last = middle.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let at = first.length;
+  for (const piece of middle) {
+    const found = text.indexOf(piece, at);
+    if (found === -1) return false;
+    at = found + piece.length;
+  }
+  return text.length - last.length >= at && text.endsWith(last);
+};
