@@ -1,0 +1,27 @@
+export { Gateway, type GatewayOptions, type GatewayServices } from "./pipeline/gateway.ts";
+export type { AfterExecute } from "./pipeline/respond.ts";
+
+export { Config } from "./services/config.ts";
+export { ImageBudget } from "./services/images/image_budget.ts";
+export { McpClients } from "./services/mcp/mcp_clients.ts";
+export { McpError } from "./services/mcp/mcp_error.ts";
+export { Sealer } from "./services/sealer.ts";
+export { MediaReadError, MediaSpool } from "./services/spool/media_spool.ts";
+export { Upstream } from "./services/upstream/upstream.ts";
+
+export type { Caller } from "./domain/caller.ts";
+export type { GatewayConfig } from "./domain/config/schema.ts";
+export {
+  AfterToolError,
+  ConfigError,
+  type GatewayError,
+  InternalError,
+  ListingError,
+  RequestError,
+  UnavailableError,
+  UpstreamError,
+} from "./domain/errors.ts";
+export { ResponseEvent } from "./domain/wire/events.ts";
+export { OutputItem } from "./domain/wire/items.ts";
+export { ResponseRequest } from "./domain/wire/request.ts";
+export { ResponseObject } from "./domain/wire/response.ts";

@@ -1,0 +1,68 @@
+import { decodeBase64 } from "../../domain/base64.ts";
+import { base64Of, findBase64Runs } from "../../domain/base64_runs.ts";
+import { type BlobBlock, type Block, omitted, type ToolResult } from "../../domain/mcp/result.ts";
+import { sniffImageType } from "../../domain/media_type.ts";
+
+/** A blob once it is decoded. Its type comes from its bytes wherever they tell. */
+export interface Bytes {
+  readonly _tag: "Bytes";
+  readonly bytes: Uint8Array;
+  readonly mimeType: string;
+  readonly image: boolean;
+}
+
+export type DecodedBlock = Exclude<Block, BlobBlock> | Bytes;
+
+const SVG = "image/svg+xml";
+const UNKNOWN_TYPE = "application/octet-stream";
+
+/** A result's blocks with each payload decoded, and each present once. */
+export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<DecodedBlock> => {
+  const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
+  const hasText = blocks.some((block) => block._tag === "Text" && block.text !== "");
+  // Servers mirror their blocks in structuredContent, so it counts only where there is no text.
+  const all: ReadonlyArray<Block> = hasText || structured === undefined
+    ? blocks
+    : [...blocks, { _tag: "Text", text: withoutMirrors(structured, blobs) }];
+
+  return all.flatMap((block) => {
+    if (block._tag === "Blob") return decodeBlob(block);
+    return block._tag === "Text" ? [block, ...imagesIn(block.text, blobs)] : [block];
+  });
+};
+
+const withoutMirrors = (structured: unknown, blobs: ReadonlySet<unknown>): string =>
+  JSON.stringify(structured, (_, value: unknown) => blobs.has(value) ? "[attached]" : value);
+
+/** Images that a tool wrote into its text, as a data URL or a JSON field. */
+const imagesIn = (text: string, seen: Set<string>): ReadonlyArray<DecodedBlock> =>
+  findBase64Runs(text).flatMap((run) => {
+    const base64 = run.imageType === undefined ? "" : base64Of(text, run);
+    if (base64 === "" || seen.has(base64)) return [];
+    seen.add(base64);
+    return decodeBlob({ _tag: "Blob", base64, mimeType: "", image: true });
+  });
+
+const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<DecodedBlock> => {
+  const bytes = decodeBase64(base64);
+  if (bytes === undefined || bytes.length === 0) {
+    return [omitted(`${image ? "an image" : "a media block"} is not valid base64`)];
+  }
+  const sniffed = sniffImageType(bytes);
+  if (sniffed !== undefined) return [{ _tag: "Bytes", bytes, mimeType: sniffed, image: true }];
+
+  const claimed = /^[\w.+-]{1,64}\/[\w.+-]{1,128}/.exec(mimeType)?.[0].toLowerCase() ??
+    UNKNOWN_TYPE;
+  const claimsImage = image || claimed.startsWith("image/");
+  // Rasterising SVG can take any amount of time, and a model reads it well as it is.
+  if (claimed.startsWith("text/") || (claimsImage && looksLikeSvg(bytes))) {
+    const text = new TextDecoder().decode(bytes);
+    const type = claimed.startsWith("text/") ? claimed : SVG;
+    return [{ _tag: "Text", text }, { _tag: "Bytes", bytes, mimeType: type, image: false }];
+  }
+  const type = claimsImage ? UNKNOWN_TYPE : claimed;
+  return [{ _tag: "Bytes", bytes, mimeType: type, image: claimsImage }];
+};
+
+const looksLikeSvg = (bytes: Uint8Array): boolean =>
+  /^\s*<(?:[^]*<)?svg[\s>]/.test(new TextDecoder().decode(bytes.subarray(0, 2048)));

@@ -1,0 +1,55 @@
+import { Channel, Chunk, Effect, Stream } from "effect";
+import type { ImageBudget } from "../../services/images/image_budget.ts";
+import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import type { BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
+import type { Round } from "../round.ts";
+import { storeResult } from "./store_result.ts";
+
+type Events = Chunk.Chunk<ExecutedEvent>;
+
+/** Fits the images of each result for the model, and moves its media to the spool. */
+export const budget = ({ job }: Round) =>
+<E, R>(
+  events: Stream.Stream<ExecutedEvent, E, R>,
+): Stream.Stream<BudgetedEvent, E, R | ImageBudget | MediaSpool> => {
+  const budgetOne = (event: ExecutedEvent) =>
+    passes(event) ? Effect.succeed(event) : Effect.map(
+      storeResult(job, event.tool.label, event.result),
+      (result): BudgetedEvent => ({ ...event, _tag: "Budgeted", result }),
+    );
+
+  // Concurrency costs hundreds of microseconds an event, so it starts at the first result. No
+  // delta comes after that, and a small result need not wait for a large one.
+  const fromFirstResult = (chunk: Events) => {
+    const [before, rest] = Chunk.splitWhere(chunk, (event) => !passes(event));
+    const remaining = Channel.zipRight(Channel.write(rest), Channel.identity<Events, E, unknown>());
+    return Channel.zipRight(
+      Channel.write(Chunk.filter(before, passes)),
+      Stream.fromChannel(remaining as Channel.Channel<Events, unknown, E>).pipe(
+        Stream.mapEffect(budgetOne, { concurrency: "unbounded", unordered: true }),
+        Stream.toChannel,
+      ),
+    );
+  };
+
+  const read: Channel.Channel<
+    Chunk.Chunk<BudgetedEvent>,
+    Events,
+    E,
+    E,
+    unknown,
+    unknown,
+    ImageBudget | MediaSpool
+  > = Channel.readWithCause({
+    onInput: (chunk: Events) =>
+      Chunk.every(chunk, passes)
+        ? Channel.zipRight(Channel.write(chunk), read)
+        : fromFirstResult(chunk),
+    onFailure: Channel.failCause,
+    onDone: () => Channel.void,
+  });
+  return Stream.pipeThroughChannel(events, read);
+};
+
+const passes = (event: ExecutedEvent): event is Exclude<ExecutedEvent, Returned> =>
+  event._tag !== "Returned";

@@ -1,0 +1,58 @@
+import { Stream } from "effect";
+import { note } from "../../domain/context.ts";
+import { modelView } from "../../domain/views/model_view.ts";
+import type { BudgetedEvent, CompactedEvent } from "../events.ts";
+import type { Round } from "../round.ts";
+import { emptyRecord, type RoundRecord } from "./record.ts";
+import { verdictOn } from "./verdict.ts";
+
+/**
+ * Turns each result into what the model will see, and ends the round with a verdict: the next
+ * round's context, or the response's outcome.
+ */
+export const compact =
+  (round: Round) =>
+  <E, R>(events: Stream.Stream<BudgetedEvent, E, R>): Stream.Stream<CompactedEvent, E, R> =>
+    Stream.suspend(() => {
+      const record = emptyRecord();
+      return events.pipe(
+        Stream.map((event) => take(record, event)),
+        Stream.concat(Stream.sync(() => verdictOn(round, record))),
+      );
+    });
+
+const take = (record: RoundRecord, event: BudgetedEvent): CompactedEvent => {
+  switch (event._tag) {
+    case "Close":
+      record.items.push(event.item);
+      record.awaitsClient ||= event.item._tag === "Call";
+      return event;
+    case "ApprovalNeeded":
+      record.awaitsClient = true;
+      return event;
+    case "CallReady":
+      record.items.push(event.call);
+      return event;
+    case "CallRefused":
+      record.items.push(event.call);
+      record.results.set(event.call.callId, [note(event.reason)]);
+      return event;
+    case "CallStarted":
+      record.ranTool = true;
+      return event;
+    case "ModelDone":
+      record.outcome = event.outcome;
+      record.usage = event.usage;
+      return event;
+    case "Budgeted": {
+      const view = modelView(event.result);
+      record.results.set(event.call.callId, view);
+      record.toolCalls++;
+      return { ...event, _tag: "Settled", modelView: view };
+    }
+    case "Open":
+    case "Delta":
+    case "CallOpened":
+      return event;
+  }
+};

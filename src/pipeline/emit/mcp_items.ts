@@ -1,0 +1,90 @@
+// The lifecycles of the items that stand for MCP servers' work.
+import type { ToolName } from "../../domain/context.ts";
+import type { ListedTool } from "../../domain/mcp/server.ts";
+import { clientView } from "../../domain/views/client_view.ts";
+import type { StoredResult } from "../../domain/views/stored_result.ts";
+import type { OutputItem } from "../../domain/wire/items.ts";
+import type { Wire } from "./wire.ts";
+
+export interface OpenListing {
+  /** Without tools, closes the listing as failed. */
+  readonly close: (tools?: ReadonlyArray<ListedTool>) => void;
+}
+
+export const openListing = (wire: Wire, server_label: string): OpenListing => {
+  const item = (id: string, tools: ReadonlyArray<ListedTool> = []): OutputItem => ({
+    id,
+    type: "mcp_list_tools",
+    server_label,
+    tools: tools.map(({ name, description, inputSchema, readOnly }) => ({
+      name,
+      description,
+      input_schema: inputSchema,
+      annotations: { read_only: readOnly },
+    })),
+  });
+  const place = wire.add("mcpl", item);
+  wire.send({ type: "response.mcp_list_tools.in_progress", ...place });
+  return {
+    close: (tools) => {
+      wire.send({ type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`, ...place });
+      wire.finish(place, item(place.item_id, tools));
+    },
+  };
+};
+
+export interface OpenCall {
+  readonly ready: (args: string) => void;
+  /** Without a result, closes the call as cut off. */
+  readonly close: (result?: StoredResult) => void;
+}
+
+export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: string): OpenCall => {
+  let args: string | undefined;
+  const item = (id: string) =>
+    ({
+      id,
+      type: "mcp_call",
+      status: "in_progress",
+      server_label: label,
+      name,
+      arguments: args ?? "",
+      approval_request_id: null,
+      output: null,
+      error: null,
+    }) as const;
+  const place = wire.add("mcp", item);
+  wire.send({ type: "response.mcp_call.in_progress", ...place });
+
+  const ready = (delta: string) => {
+    args = delta;
+    if (delta !== "") wire.send({ type: "response.mcp_call_arguments.delta", ...place, delta });
+    wire.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
+  };
+  return {
+    ready,
+    close: (result) => {
+      if (args === undefined) ready("");
+      if (result === undefined) {
+        wire.finish(place, { ...item(place.item_id), status: "incomplete" });
+        return;
+      }
+      const view = clientView(result, baseUrl);
+      const status = view.error === null ? "completed" : "failed";
+      wire.send({ type: `response.mcp_call.${status}`, ...place });
+      wire.finish(place, { ...item(place.item_id), status, ...view });
+    },
+  };
+};
+
+export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: string): void => {
+  const item = (id: string): OutputItem => ({
+    id,
+    type: "mcp_approval_request",
+    server_label: label,
+    name,
+    arguments: args,
+  });
+  const place = wire.add("mcpr", item);
+  wire.finish(place, item(place.item_id));
+};

@@ -1,0 +1,49 @@
+import type { NewId } from "../../domain/ids.ts";
+import type { ResponseEvent } from "../../domain/wire/events.ts";
+import type { OutputItem } from "../../domain/wire/items.ts";
+
+type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> : never;
+
+/** Where an item stands in the response, in the words of its events. */
+export interface Place {
+  readonly item_id: string;
+  readonly output_index: number;
+}
+
+/** Numbers a response's events and items, and keeps the items' `done` events in order. */
+export class Wire {
+  /** The events that have not yet been taken. */
+  readonly events: Array<ResponseEvent> = [];
+  /** The items that are done, which are always the first ones. */
+  readonly output: Array<OutputItem> = [];
+
+  readonly #newId: NewId;
+  readonly #finished = new Map<number, OutputItem>();
+  #sequence = 0;
+  #added = 0;
+
+  constructor(newId: NewId) {
+    this.#newId = newId;
+  }
+
+  send(event: Unnumbered<ResponseEvent>): void {
+    this.events.push(Object.assign(event, { sequence_number: this.#sequence++ }));
+  }
+
+  add(idPrefix: string, item: (id: string) => OutputItem): Place {
+    const place = { item_id: this.#newId(idPrefix), output_index: this.#added++ };
+    const { item_id, output_index } = place;
+    this.send({ type: "response.output_item.added", output_index, item: item(item_id) });
+    return place;
+  }
+
+  /** Codex replays items in the order that they were done, so each waits for those before it. */
+  finish({ output_index }: Place, finished: OutputItem): void {
+    this.#finished.set(output_index, finished);
+    for (let item; (item = this.#finished.get(this.output.length));) {
+      this.#finished.delete(this.output.length);
+      this.send({ type: "response.output_item.done", output_index: this.output.length, item });
+      this.output.push(item);
+    }
+  }
+}

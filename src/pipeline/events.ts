@@ -1,0 +1,115 @@
+// What flows between the stages. Each stage's output holds an event that only the next stage
+// accepts, so the compiler refuses a pipeline with a stage missing or out of place.
+import type { Brand } from "effect";
+import type { Call, ModelItem, Part } from "../domain/context.ts";
+import type { GatewayError } from "../domain/errors.ts";
+import type { ToolResult } from "../domain/mcp/result.ts";
+import type { ListedTool } from "../domain/mcp/server.ts";
+import type { Usage } from "../domain/usage.ts";
+import type { StoredResult } from "../domain/views/stored_result.ts";
+import type { RoundState } from "./round.ts";
+import type { GatewayTool } from "./toolset.ts";
+
+/** `index` is an item's place in its round, and its identity there. */
+interface Indexed<Tag extends string> {
+  readonly _tag: Tag;
+  readonly index: number;
+}
+
+/** An item begins. `item` has no content yet. */
+export interface Open extends Indexed<"Open"> {
+  readonly item: ModelItem;
+}
+
+export type Channel = "text" | "refusal" | "reasoning" | "summary" | "arguments";
+
+export interface Delta extends Indexed<"Delta"> {
+  readonly channel: Channel;
+  /** A change in this number starts a new part of the item. */
+  readonly part: number;
+  readonly text: string;
+  readonly logprobs?: ReadonlyArray<unknown>;
+}
+
+/** An item ends. `item` holds exactly what its deltas held. */
+export interface Close extends Indexed<"Close"> {
+  readonly item: ModelItem;
+  /** False for an item that was cut off, and for a call whose arguments are not a JSON object. */
+  readonly complete: boolean;
+  readonly annotations?: ReadonlyArray<unknown>;
+}
+
+export type ItemEvent = Open | Delta | Close;
+
+export type Outcome =
+  | { readonly _tag: "Completed" }
+  | { readonly _tag: "Incomplete"; readonly reason: string }
+  | { readonly _tag: "Failed"; readonly error: GatewayError };
+
+interface Ending<Tag extends string> {
+  readonly _tag: Tag;
+  readonly outcome: Outcome;
+  /** Absent when the upstream reported none. */
+  readonly usage?: Usage;
+}
+
+/** From `parse`: every item opened and closed, then one `End`. */
+export type ModelEvent = ItemEvent | Ending<"End">;
+
+/** From `reorder`. */
+export type OrderedEvent = ModelEvent & Brand.Brand<"Ordered">;
+
+/** The model's call to a tool that the gateway runs. */
+export interface GatewayCall {
+  readonly index: number;
+  readonly tool: GatewayTool;
+  readonly call: Call;
+}
+
+export type CallEvent =
+  | Indexed<"CallOpened"> & { readonly tool: GatewayTool }
+  | Indexed<"CallReady"> & GatewayCall
+  | Indexed<"ApprovalNeeded"> & GatewayCall
+  /** The call leaves no item, and the model is told the reason. */
+  | Indexed<"CallRefused"> & { readonly call: Call; readonly reason: string };
+
+/** From `intercept`. `Sorted` ends the round, and holds the calls to run. */
+export type InterceptedEvent =
+  | ItemEvent
+  | CallEvent
+  | Ending<"Sorted"> & { readonly calls: ReadonlyArray<GatewayCall> };
+
+/** `ModelDone` comes before any call starts, and no delta follows it. */
+type Passing = ItemEvent | CallEvent | Ending<"ModelDone"> | Indexed<"CallStarted">;
+
+export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: ToolResult };
+
+/** From `execute`. */
+export type ExecutedEvent = Passing | Returned;
+
+export type Budgeted = Indexed<"Budgeted"> & GatewayCall & { readonly result: StoredResult };
+
+/** From `budget`. */
+export type BudgetedEvent = Passing | Budgeted;
+
+export type Settled = Indexed<"Settled"> & GatewayCall & {
+  readonly result: StoredResult;
+  /** What the model will see of the result. */
+  readonly modelView: ReadonlyArray<Part>;
+};
+
+/** The last event of a round: the response goes on, or is over. */
+export type Verdict =
+  | { readonly _tag: "Next"; readonly state: RoundState }
+  | { readonly _tag: "Finish"; readonly outcome: Outcome };
+
+/** From `compact`. */
+export type CompactedEvent = Passing | Settled | Verdict;
+
+/** What `emit` reads: the listings, then the events of every round. */
+export type LoopEvent =
+  | CompactedEvent
+  | { readonly _tag: "ListingStarted"; readonly label: string }
+  | { readonly _tag: "Listed"; readonly label: string; readonly tools: ReadonlyArray<ListedTool> }
+  /** The upstream has accepted, or is slow. Either way, a refusal is no longer worth waiting for. */
+  | { readonly _tag: "Underway" };

@@ -1,0 +1,50 @@
+import type { Deferred, Scope } from "effect";
+import type { ClientProfile } from "../domain/caller.ts";
+import type { Limits } from "../domain/config/schema.ts";
+import type { Context } from "../domain/context.ts";
+import type { GatewayError } from "../domain/errors.ts";
+import type { NewId } from "../domain/ids.ts";
+import type { Binding } from "../domain/mcp/server.ts";
+import type { Typed } from "../domain/wire/fields.ts";
+import type { ResponseRequest } from "../domain/wire/request.ts";
+import type { FunctionTool } from "../domain/wire/tools.ts";
+import type { Route } from "../services/upstream/upstream.ts";
+
+/** The request's tools, by who runs them. */
+export interface DeclaredTools {
+  readonly functions: ReadonlyArray<FunctionTool>;
+  readonly bindings: ReadonlyArray<Binding>;
+  readonly hosted: ReadonlyArray<Typed>;
+  /** The types of the tools that neither Sluice nor the upstream can run. */
+  readonly ignored: ReadonlyArray<string>;
+  /** The tools as the response shows them, without secrets. */
+  readonly echo: ReadonlyArray<Typed>;
+}
+
+/** A checked request: all that stays the same through the rounds of one response. */
+export interface Job {
+  readonly id: string;
+  /** In milliseconds. */
+  readonly createdAt: number;
+  readonly request: ResponseRequest;
+  readonly tenant: string;
+  readonly baseUrl: string;
+  readonly client: ClientProfile;
+  readonly limits: Limits;
+  readonly route: Route;
+  readonly tools: DeclaredTools;
+  /** The first round's context. */
+  readonly context: Context;
+  /** The labels of the servers whose listings are already in the conversation. */
+  readonly listed: ReadonlySet<string>;
+  readonly newId: NewId;
+  /**
+   * Failing this stops the upstream call and the tools. Interruption would do that too, but would
+   * bypass `emit` and leave the client with no ending.
+   */
+  readonly halt: Deferred.Deferred<never, GatewayError>;
+  /** Holds the typed error of a response that ended in `response.failed`. */
+  readonly failure: Deferred.Deferred<never, GatewayError>;
+  /** Open for as long as the response is. */
+  readonly scope: Scope.Scope;
+}

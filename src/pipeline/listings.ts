@@ -1,0 +1,64 @@
+import { Effect, Stream } from "effect";
+import { type GatewayError, ListingError, RequestError } from "../domain/errors.ts";
+import { offeredTools } from "../domain/mcp/policy.ts";
+import type { Binding, Listing } from "../domain/mcp/server.ts";
+import { McpClients } from "../services/mcp/mcp_clients.ts";
+import type { McpError } from "../services/mcp/mcp_error.ts";
+import type { LoopEvent } from "./events.ts";
+import type { Job } from "./job.ts";
+import { whileWaiting } from "./waiting.ts";
+
+/** Lists the job's servers concurrently, shows the listings, and goes on with `next`. */
+export const withListings = <R>(
+  job: Job,
+  next: (listings: ReadonlyArray<Listing>) => Stream.Stream<LoopEvent, GatewayError, R>,
+): Stream.Stream<LoopEvent, GatewayError, R | McpClients> => {
+  const { bindings } = job.tools;
+  if (bindings.length === 0) return next([]);
+  return Stream.suspend(() => {
+    // A listing that the client already holds is not shown again.
+    const isNew = ({ label }: Binding) => !job.listed.has(label);
+    const started = bindings.filter(isNew).map(({ label }): LoopEvent => ({
+      _tag: "ListingStarted",
+      label,
+    }));
+    // Kept as they come, so that one server's failure does not show the others as failed.
+    const finished: Array<LoopEvent> = [];
+    const listAll = Effect.forEach(bindings, (binding) =>
+      list(binding).pipe(
+        Effect.mapError((error) => toGatewayError(binding, error)),
+        Effect.tap(({ tools }) => {
+          const offered = offeredTools(binding, tools);
+          if (isNew(binding)) {
+            finished.push({ _tag: "Listed", label: binding.label, tools: offered });
+          }
+        }),
+      ), { concurrency: "unbounded" });
+
+    return Stream.concat(
+      Stream.fromIterable(started),
+      whileWaiting(
+        job,
+        Effect.either(listAll),
+        (result) =>
+          Stream.concat(Stream.fromIterable(finished), Stream.unwrap(Effect.map(result, next))),
+      ),
+    );
+  });
+};
+
+/** The listings as they are now, from the cache. A server that is down keeps its last one. */
+export const refreshListings = (
+  listings: ReadonlyArray<Listing>,
+): Effect.Effect<ReadonlyArray<Listing>, never, McpClients> =>
+  Effect.forEach(listings, (last) => Effect.orElseSucceed(list(last.binding), () => last));
+
+const list = (binding: Binding) =>
+  Effect.flatMap(McpClients, (clients) => clients.listTools(binding)).pipe(
+    Effect.map((tools): Listing => ({ binding, tools })),
+  );
+
+const toGatewayError = ({ label, param = "tools" }: Binding, { reason, message }: McpError) =>
+  reason === "Forbidden"
+    ? new RequestError({ code: "address_not_allowed", param: `${param}.server_url`, message })
+    : new ListingError({ label, reason: message });

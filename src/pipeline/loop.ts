@@ -1,0 +1,78 @@
+import { Channel, Chunk, Deferred, Effect, ExecutionStrategy, Option, Scope, Stream } from "effect";
+import type { GatewayError } from "../domain/errors.ts";
+import type { Listing } from "../domain/mcp/server.ts";
+import type { McpClients } from "../services/mcp/mcp_clients.ts";
+import { Upstream } from "../services/upstream/upstream.ts";
+import type { CompactedEvent, LoopEvent } from "./events.ts";
+import type { Job } from "./job.ts";
+import { refreshListings, withListings } from "./listings.ts";
+import { firstState, modelRequestOf, planRound, type Round, type RoundState } from "./round.ts";
+import { UNDERWAY, untilHalted, whileWaiting } from "./waiting.ts";
+
+type Body = Stream.Stream<Uint8Array, GatewayError>;
+
+type Events<R> = Stream.Stream<LoopEvent, GatewayError, R | Upstream | McpClients>;
+
+type Rounds<R> = Channel.Channel<
+  Chunk.Chunk<LoopEvent>,
+  unknown,
+  GatewayError,
+  unknown,
+  unknown,
+  unknown,
+  R | Upstream | McpClients
+>;
+
+/** Lists the tools, then runs `stages` on one model call after another until they say `Finish`. */
+export const loop = <R>(
+  job: Job,
+  stages: (round: Round, body: Body) => Stream.Stream<CompactedEvent, GatewayError, R>,
+): Events<R> => {
+  const runRound = (round: Round): Events<R> =>
+    round.state.roundsDone === 0
+      ? whileWaiting(job, callModel(round), (body) => Stream.concat(UNDERWAY, stages(round, body)))
+      : Stream.unwrap(
+        Effect.map(untilHalted(job, callModel(round)), (body) => stages(round, body)),
+      );
+
+  // Each round follows the last on the channel's done value. Recursing inside `Stream.flatMap`
+  // would put every later delta through one more layer for each round.
+  const from = (state: RoundState, listings: ReadonlyArray<Listing>): Rounds<R> =>
+    Channel.unwrap(
+      Effect.map(planRound(job, state, listings), (round) =>
+        Channel.flatMap(withNextState(runRound(round)), (next) =>
+          next === undefined ? Channel.void : Channel.unwrap(Effect.map(
+            untilHalted(job, refreshListings(listings)),
+            (fresh) =>
+              from(next, fresh),
+          )))),
+    );
+
+  return withListings(job, (listings) => Stream.fromChannel(from(firstState(job), listings)));
+};
+
+/** A round as a channel that is done with the next round's state, if there is to be one. */
+const withNextState = <R>(round: Events<R>) =>
+  Channel.suspend(() => {
+    let next: RoundState | undefined;
+    return Stream.toChannel(round).pipe(
+      Channel.mapOut((events) => {
+        const last = Option.getOrUndefined(Chunk.last(events));
+        if (last?._tag === "Next") next = last.state;
+        return events;
+      }),
+      Channel.map(() => next),
+    );
+  });
+
+/** Starts a model call that lasts until its body has been read, not until the tools have run. */
+const callModel = Effect.fnUntraced(function* (round: Round) {
+  const { job, state } = round;
+  const upstream = yield* Upstream;
+  const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
+  const body = yield* upstream.call(job.route, modelRequestOf(round), {
+    halt: Deferred.await(job.halt),
+    patient: state.roundsDone > 0,
+  }).pipe(Scope.extend(scope));
+  return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
+});

@@ -1,0 +1,51 @@
+import { Deferred, Effect, type Scope } from "effect";
+import { type GatewayError, UnavailableError } from "../domain/errors.ts";
+
+/** How long a shutdown waits for the last events to reach their clients. */
+const FAREWELL = "2 seconds";
+
+type Halt = Deferred.Deferred<never, GatewayError>;
+
+/** The responses that are running. */
+export interface OpenResponses {
+  /** Counts a response until the scope closes, or refuses it. */
+  readonly admit: (halt: Halt) => Effect.Effect<void, UnavailableError, Scope.Scope>;
+  readonly shutdown: Effect.Effect<void>;
+}
+
+export const makeOpenResponses = (limit: number): Effect.Effect<OpenResponses> =>
+  Effect.map(Effect.makeLatch(true), (noneOpen) => {
+    const open = new Set<Halt>();
+    let stopping: UnavailableError | undefined;
+
+    const enter = (halt: Halt) =>
+      Effect.suspend(() => {
+        if (stopping) return Effect.fail(stopping);
+        if (open.size >= limit) {
+          const message = `Sluice has ${limit} responses open, its limit (limits.openResponses).`;
+          return Effect.fail(new UnavailableError({ code: "overloaded", message }));
+        }
+        open.add(halt);
+        noneOpen.unsafeClose();
+        return Effect.void;
+      });
+    const leave = (halt: Halt) =>
+      Effect.sync(() => {
+        open.delete(halt);
+        if (open.size === 0) noneOpen.unsafeOpen();
+      });
+
+    return {
+      admit: (halt) => Effect.acquireRelease(enter(halt), () => leave(halt)),
+      shutdown: Effect.gen(function* () {
+        if (stopping) return;
+        const error = new UnavailableError({
+          code: "shutting_down",
+          message: "Sluice is stopping.",
+        });
+        stopping = error;
+        yield* Effect.forEach([...open], (halt) => Deferred.fail(halt, error), { discard: true });
+        yield* Effect.timeoutOption(Effect.interruptible(noneOpen.await), FAREWELL);
+      }),
+    };
+  });

@@ -1,0 +1,106 @@
+import { asArray, asNumber, asObject, asString, type JsonObject } from "../../domain/json.ts";
+import { readUpstreamError } from "../../domain/upstream_error.ts";
+import type { Usage } from "../../domain/usage.ts";
+import type { Channel, Outcome } from "../events.ts";
+import { COMPLETED, type Dialect } from "./dialect.ts";
+import { readArguments, readLogprobs, readUsage } from "./fields.ts";
+import type { ItemWriter } from "./item_writer.ts";
+import { ResponsesItems } from "./responses_items.ts";
+
+interface Stream {
+  readonly channel: Channel;
+  /** The type of the item that it belongs to. */
+  readonly item: string;
+  /** The field of its `.done` event that holds the whole text. */
+  readonly whole: string;
+}
+
+const STREAMS: Readonly<Record<string, Stream>> = {
+  output_text: { channel: "text", item: "message", whole: "text" },
+  refusal: { channel: "refusal", item: "message", whole: "refusal" },
+  reasoning_text: { channel: "reasoning", item: "reasoning", whole: "text" },
+  // Open Responses' name for the same.
+  reasoning: { channel: "reasoning", item: "reasoning", whole: "text" },
+  reasoning_summary_text: { channel: "summary", item: "reasoning", whole: "text" },
+  function_call_arguments: { channel: "arguments", item: "function_call", whole: "arguments" },
+};
+
+const eventsEndingIn = (suffix: string): ReadonlyMap<unknown, Stream> =>
+  new Map(Object.entries(STREAMS).map(([name, stream]) => [`response.${name}.${suffix}`, stream]));
+
+const DELTAS = eventsEndingIn("delta");
+const DONES = eventsEndingIn("done");
+
+/** The Responses dialect. Events that say nothing new, or that are unknown, are dropped. */
+export const responsesDialect = (writer: ItemWriter, issuer: string): Dialect => {
+  const items = new ResponsesItems(writer, issuer);
+  let usage: Usage | undefined;
+
+  const readEnding = (response: JsonObject, status: unknown): Outcome => {
+    const outcome = outcomeOf(response, status);
+    usage = readUsage(response.usage);
+    items.reconcile(asArray(response.output).map(asObject), outcome._tag === "Completed");
+    return outcome;
+  };
+
+  const readText = (event: JsonObject, { channel, item, whole }: Stream, isDelta: boolean) => {
+    const draft = items.streaming(event, item);
+    if (draft === undefined) return;
+    const part = asNumber(channel === "summary" ? event.summary_index : event.content_index) ?? 0;
+    const alreadyStreamed = () =>
+      draft.pieces.some((piece) => piece.channel === channel && piece.part >= part);
+    if (!isDelta && alreadyStreamed()) return;
+    const text = readArguments(isDelta ? event.delta : event[whole]);
+    writer.append(draft, channel, text, part, readLogprobs(event.logprobs));
+  };
+
+  const read: Dialect["read"] = (event, eventName) => {
+    const type = event.type ?? eventName;
+    const stream = DELTAS.get(type) ?? DONES.get(type);
+    if (stream) {
+      readText(event, stream, DELTAS.has(type));
+      return undefined;
+    }
+    const response = asObject(event.response);
+    switch (type) {
+      case "response.output_item.added":
+        items.added(event);
+        return undefined;
+      case "response.output_item.done":
+        items.done(event);
+        return undefined;
+      case "response.completed":
+      case "response.done":
+        return readEnding(response, response.status);
+      case "response.incomplete":
+        return readEnding(response, "incomplete");
+      case "response.failed":
+        return readEnding(response, "failed");
+      default:
+        return type === "error" || event.error ? failed(event) : undefined;
+    }
+  };
+
+  return {
+    read,
+    readWhole: (body) => {
+      if (Array.isArray(body.output)) return readEnding(body, body.status);
+      return body.error || body.object === "error" ? failed(body) : undefined;
+    },
+    outcomeSoFar: () => undefined,
+    flush: () => undefined,
+    usage: () => usage,
+  };
+};
+
+const failed = (payload: unknown): Outcome => ({
+  _tag: "Failed",
+  error: readUpstreamError(payload),
+});
+
+const outcomeOf = (response: JsonObject, status: unknown): Outcome => {
+  if (status === "failed" || status === "cancelled") return failed(response);
+  if (status !== "incomplete") return COMPLETED;
+  const reason = asString(asObject(response.incomplete_details).reason) || "max_output_tokens";
+  return { _tag: "Incomplete", reason };
+};

@@ -1,0 +1,130 @@
+import { Either, Option, type Schema } from "effect";
+import {
+  type Api,
+  type Entry,
+  note,
+  type Part,
+  type ReasoningOrigin,
+  textPart,
+} from "../../domain/context.ts";
+import { RequestError } from "../../domain/errors.ts";
+import { digest } from "../../domain/ids.ts";
+import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../../domain/json.ts";
+import { aliasOf } from "../../domain/mcp/alias.ts";
+import { quote } from "../../domain/text.ts";
+import { withoutBase64 } from "../../domain/views/model_view.ts";
+import { decodeField } from "../../domain/wire/decode_field.ts";
+import { Typed } from "../../domain/wire/fields.ts";
+import {
+  type Content,
+  InputFunctionCall,
+  InputFunctionOutput,
+  InputMcpCall,
+  InputMessage,
+  InputReasoning,
+} from "../../domain/wire/input.ts";
+
+export interface ItemReading {
+  readonly api: Api;
+  /** The names of the client's own functions, which no alias may take. */
+  readonly clientNames: ReadonlySet<string>;
+  readonly unseal: (blob: string) => Option.Option<ReasoningOrigin>;
+}
+
+type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
+
+/** What one input item adds to the context. */
+export const readItem = (item: JsonObject, position: number, reading: ItemReading): Entries => {
+  const as = <A, I>(schema: Schema.Schema<A, I>, f: (value: A) => ReadonlyArray<Entry>) =>
+    Either.map(decodeField(schema, item, ["input", position]), f);
+  const refuse = (code: string, message: string) =>
+    Either.left(new RequestError({ code, param: `input[${position}]`, message }));
+
+  const isReference = item.role === undefined && item.content === undefined && item.id;
+  switch (item.type ?? (isReference ? "item_reference" : "message")) {
+    case "message":
+      return as(InputMessage, ({ role, content, phase }) => [{
+        _tag: "Message",
+        role: role === "developer" ? "system" : role,
+        parts: toParts(content),
+        phase: phase ?? undefined,
+      }]);
+    case "reasoning":
+      return as(InputReasoning, ({ content, summary, encrypted_content }) => [{
+        _tag: "Reasoning",
+        text: (content ?? []).map(({ text }) => text).join(""),
+        summary: (summary ?? []).map(({ text }) => text),
+        origin: Option.getOrUndefined(reading.unseal(encrypted_content ?? "")),
+      }]);
+    case "function_call":
+      return as(InputFunctionCall, ({ call_id: callId, name, namespace, arguments: args }) => [
+        { _tag: "Call", callId, name, namespace: namespace ?? undefined, arguments: args },
+      ]);
+    case "function_call_output":
+      return as(InputFunctionOutput, ({ call_id: callId, output }) => [
+        { _tag: "Result", callId, parts: toParts(output) },
+      ]);
+    case "mcp_call":
+      return as(InputMcpCall, (call) => replayMcpCall(call, position, reading.clientNames));
+    // The tools come from the server, and a request that went unanswered was not approved.
+    case "mcp_list_tools":
+    case "mcp_approval_request":
+      return Either.right([]);
+    case "mcp_approval_response":
+      return refuse(
+        "unsupported_value",
+        "Sluice does not take answers to approval requests. Set 'require_approval' to 'never'.",
+      );
+    case "item_reference":
+      return refuse(
+        "item_not_found",
+        `Item with id ${quote(asString(item.id))} not found. Sluice does not store items: ` +
+          "set 'store' to false, and send each item whole.",
+      );
+    default:
+      if (reading.api === "responses") {
+        return as(Typed, (typed) => [{ _tag: "Opaque", item: typed }]);
+      }
+      // The record of a search that some other server ran. Its findings are in the answer after it.
+      if (asString(item.type).endsWith("_call") && item.call_id == null) return Either.right([]);
+      return refuse(
+        "unsupported_value",
+        `Input items of type ${quote(asString(item.type))} cannot go to a Chat upstream.`,
+      );
+  }
+};
+
+const toParts = (content: Content): ReadonlyArray<Part> =>
+  typeof content === "string" ? [textPart(content)] : content.map((part) => {
+    switch (part.type) {
+      case "input_image":
+        return { _tag: "Image", url: part.image_url, detail: part.detail ?? undefined };
+      case "input_file":
+        return { _tag: "File", file: withoutEmpty({ ...part, type: null }) };
+      case "refusal":
+        return textPart(part.refusal);
+      default:
+        return textPart(part.text);
+    }
+  });
+
+const replayMcpCall = (
+  { id, server_label: label, name, arguments: args, output, error }: typeof InputMcpCall.Type,
+  position: number,
+  clientNames: ReadonlySet<string>,
+): ReadonlyArray<Entry> => {
+  const target = { label, name };
+  // The item's own id is longer than some servers allow.
+  const callId = `call_${digest(id ?? String(position)).slice(0, 24)}`;
+  const parts = error != null
+    ? [note("The tool call failed."), textPart(withoutBase64(errorText(error)))]
+    : [output ? textPart(withoutBase64(output)) : note("This result is not available.")];
+  return [
+    { _tag: "Call", callId, name: aliasOf(target, clientNames), arguments: args, target },
+    { _tag: "Result", callId, parts },
+  ];
+};
+
+const errorText = (error: string | JsonObject): string =>
+  typeof error === "string" ? error : asString(error.message) ||
+    asArray(error.content).map((block) => asString(asObject(block).text)).join("\n");

@@ -1,0 +1,72 @@
+import { Either } from "effect";
+import type { Context } from "../domain/context.ts";
+import type { RequestError } from "../domain/errors.ts";
+import type { Listing } from "../domain/mcp/server.ts";
+import type { ModelRequest } from "../domain/model_request.ts";
+import type { Job } from "./job.ts";
+import { applyChoice } from "./tool_choice.ts";
+import { makeToolset, type Toolset } from "./toolset.ts";
+
+/** After this many rounds in a row of calls that could not run, the model must answer. */
+const FRUITLESS_ROUNDS = 3;
+
+/** What one round hands to the next. */
+export interface RoundState {
+  readonly context: Context;
+  readonly roundsDone: number;
+  /** Gateway calls so far, against `max_tool_calls`. */
+  readonly toolCalls: number;
+  /** Against `max_output_tokens`. */
+  readonly outputTokens: number;
+  /** Rounds in a row whose calls could not run. */
+  readonly fruitless: number;
+  /** Whether the last round held neither an answer nor a call. */
+  readonly wasEmpty: boolean;
+}
+
+/** One model call within a response. */
+export interface Round {
+  readonly job: Job;
+  readonly state: RoundState;
+  readonly tools: Toolset;
+}
+
+export const firstState = ({ context }: Job): RoundState => ({
+  context,
+  roundsDone: 0,
+  toolCalls: 0,
+  outputTokens: 0,
+  fruitless: 0,
+  wasEmpty: false,
+});
+
+/** Whether the model has had its rounds, and is now asked for an answer alone. */
+export const isLastChance = (job: Job, state: RoundState): boolean =>
+  state.roundsDone >= job.limits.rounds || state.fruitless >= FRUITLESS_ROUNDS;
+
+export const planRound = (
+  job: Job,
+  state: RoundState,
+  listings: ReadonlyArray<Listing>,
+): Either.Either<Round, RequestError> =>
+  makeToolset(job, listings).pipe(
+    Either.flatMap((all) =>
+      applyChoice(all, job.request.tool_choice, state.toolCalls + state.fruitless > 0)
+    ),
+    Either.map((tools) => ({
+      job,
+      state,
+      tools: isLastChance(job, state) ? { ...tools, choice: "none" } : tools,
+    })),
+  );
+
+export const modelRequestOf = ({ job: { request }, state, tools }: Round): ModelRequest => ({
+  request,
+  context: state.context,
+  functions: tools.offered.map(({ definition }) => definition),
+  hostedTools: tools.hosted,
+  choice: tools.choice,
+  maxOutputTokens: request.max_output_tokens == null
+    ? undefined
+    : request.max_output_tokens - state.outputTokens,
+});

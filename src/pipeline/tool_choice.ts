@@ -1,0 +1,64 @@
+import { Either } from "effect";
+import { RequestError } from "../domain/errors.ts";
+import { quote } from "../domain/text.ts";
+import type { ToolChoice, ToolReference } from "../domain/wire/tools.ts";
+import type { OfferedTool, Toolset } from "./toolset.ts";
+
+/**
+ * Narrows a toolset to the request's `tool_choice`. Once the model has `called` a gateway tool, a
+ * choice that forces a call lapses, or the model could never answer.
+ */
+export const applyChoice = (
+  all: Toolset,
+  choice: ToolChoice | null | undefined,
+  called: boolean,
+): Either.Either<Toolset, RequestError> => {
+  if (choice == null) return Either.right(all);
+  if (choice === "auto" || choice === "none") return Either.right({ ...all, choice });
+  const forcing = called ? "auto" : "required";
+  if (choice === "required") return Either.right({ ...all, choice: forcing });
+  if (choice.type === "allowed_tools") {
+    const allowed = select(all, choice.tools ?? []);
+    return Either.right({ ...allowed, choice: choice.mode === "required" ? forcing : "auto" });
+  }
+  if (called) return Either.right({ ...all, choice: "auto" });
+
+  const chosen = select(all, [choice]);
+  const [first] = chosen.offered;
+  if (chosen.hosted.length > 0) return Either.right({ ...all, choice: { _tag: "Hosted", choice } });
+  if (first === undefined) return Either.left(notOffered(choice));
+  return Either.right(
+    choice.type === "mcp" && choice.name == null
+      ? { ...chosen, choice: "required" }
+      : { ...all, choice: { _tag: "Function", name: first.definition.name } },
+  );
+};
+
+const key = (...parts: ReadonlyArray<string | null | undefined>) =>
+  JSON.stringify(parts.map((part) => part ?? null));
+
+const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset => {
+  const keys = new Set(
+    references.map(({ type, server_label, name }) => key(type, server_label, name)),
+  );
+  const types = new Set(references.map(({ type }) => type));
+  return {
+    offered: all.offered.filter((tool) => keysOf(tool).some((name) => keys.has(name))),
+    hosted: all.hosted.filter(({ type }) => types.has(type)),
+  };
+};
+
+/** The references that pick out a tool. */
+const keysOf = ({ definition, gateway }: OfferedTool): ReadonlyArray<string> =>
+  gateway === undefined
+    ? [key("function", null, definition.name)]
+    : [key("mcp", gateway.label, gateway.name), key("mcp", gateway.label, null)];
+
+const notOffered = ({ type, server_label, name }: ToolReference) =>
+  new RequestError({
+    code: "invalid_value",
+    param: "tool_choice",
+    message: `Invalid 'tool_choice': ${
+      quote([type, server_label, name].filter(Boolean).join(" "))
+    } is not among the tools that the model is offered.`,
+  });

@@ -1,0 +1,24 @@
+import { Effect, type Scope } from "effect";
+import type { Caller } from "../domain/caller.ts";
+import type { RequestError } from "../domain/errors.ts";
+import type { ResponseRequest } from "../domain/wire/request.ts";
+import type { GatewayServices } from "../pipeline/gateway.ts";
+import { prepare } from "../pipeline/prepare/mod.ts";
+import { firstState, planRound, type Round } from "../pipeline/round.ts";
+import { McpClients } from "../services/mcp/mcp_clients.ts";
+import type { McpError } from "../services/mcp/mcp_error.ts";
+
+/** The first round of a request, with its tools listed: what a stage needs in order to run alone. */
+export const firstRound = (
+  request: ResponseRequest,
+  caller?: Caller,
+): Effect.Effect<Round, RequestError | McpError, GatewayServices | Scope.Scope> =>
+  Effect.gen(function* () {
+    const clients = yield* McpClients;
+    const job = yield* prepare(request, caller);
+    const listings = yield* Effect.forEach(
+      job.tools.bindings,
+      (binding) => Effect.map(clients.listTools(binding), (tools) => ({ binding, tools })),
+    );
+    return yield* planRound(job, firstState(job), listings);
+  });

@@ -1,0 +1,71 @@
+import { Context, Effect, Layer, Record, Schema } from "effect";
+import { McpServerConfig } from "../domain/config/schema.ts";
+import { asObject, asString, type JsonObject } from "../domain/json.ts";
+import { Config } from "../services/config.ts";
+import { makeMcpClients } from "../services/mcp/clients.ts";
+import type { Connection } from "../services/mcp/connection.ts";
+import { McpClients } from "../services/mcp/mcp_clients.ts";
+import { McpError } from "../services/mcp/mcp_error.ts";
+
+export interface MemoryTool {
+  readonly description?: string;
+  /** JSON Schema. By default any object. */
+  readonly inputSchema?: JsonObject;
+  readonly readOnly?: boolean;
+  /** Gives text, or a whole MCP result. Running `progress` sends a progress notification. */
+  readonly run: (
+    args: JsonObject,
+    progress: (notification?: JsonObject) => Effect.Effect<void>,
+  ) => Effect.Effect<string | JsonObject, McpError>;
+}
+
+type Tools = Readonly<Record<string, MemoryTool>>;
+
+/**
+ * MCP servers in memory, by label and then by tool name. A request can name each by its label
+ * alone. Pooling, caching and timeouts are the real ones.
+ */
+export const memoryMcpLayer = (
+  servers: Readonly<Record<string, Tools>>,
+): Layer.Layer<McpClients | Config, never, Config> =>
+  Layer.scopedContext(Effect.gen(function* () {
+    const settings = yield* Config;
+    const clients = yield* makeMcpClients(({ label }) => {
+      const tools = servers[label];
+      const message = "No server in memory has this label.";
+      return tools
+        ? Effect.succeed(connect(tools))
+        : new McpError({ reason: "Undelivered", message });
+    });
+    const declared = Record.map(servers, (_, command) =>
+      Schema.decodeSync(McpServerConfig)({ command }));
+    return Context.make(McpClients, clients).pipe(
+      Context.add(Config, { ...settings, mcpServers: { ...declared, ...settings.mcpServers } }),
+    );
+  }));
+
+const connect = (tools: Tools): Connection => ({
+  request: (method, params, onProgress) => {
+    if (method === "tools/list") {
+      return Effect.succeed({ tools: Object.entries(tools).map(listed) });
+    }
+    const tool = tools[asString(params.name)];
+    if (tool === undefined) return Effect.dieMessage("A tool that was never listed was called.");
+    const progress = (notification: JsonObject = {}) =>
+      Effect.sync(() => onProgress?.(notification));
+    return Effect.map(
+      tool.run(asObject(params.arguments), progress),
+      (text) => typeof text === "string" ? { content: [{ type: "text", text }] } : text,
+    );
+  },
+  toolChanges: () => 0,
+  isBroken: () => false,
+  broken: Effect.never,
+});
+
+const listed = ([name, { description, inputSchema, readOnly }]: [string, MemoryTool]) => ({
+  name,
+  description,
+  inputSchema,
+  annotations: { readOnlyHint: readOnly },
+});

@@ -1,0 +1,96 @@
+import type { Api } from "../domain/context.ts";
+import type { JsonObject } from "../domain/json.ts";
+
+export interface ScriptedCall {
+  /** The name that the model sees: `LABEL__TOOL` for an MCP tool. */
+  readonly name: string;
+  /** A string is sent as it is, valid or not. `{}` by default. */
+  readonly arguments?: JsonObject | string;
+  readonly id?: string;
+}
+
+/** What a scripted model says in one round. Text given as an array is streamed in those pieces. */
+export interface ScriptedAnswer {
+  readonly reasoning?: string | ReadonlyArray<string>;
+  readonly text?: string | ReadonlyArray<string>;
+  readonly calls?: ReadonlyArray<ScriptedCall>;
+  /** Ends the round as if at its token limit. */
+  readonly cutOff?: boolean;
+  readonly usage?: { readonly input: number; readonly output: number };
+}
+
+/** An answer, or an HTTP reply with exactly this status and body. */
+export type ScriptedTurn = ScriptedAnswer | { readonly status: number; readonly body: string };
+
+/** One turn for each model call in order, or a function of the call's body and its number from 0. */
+export type Script =
+  | ReadonlyArray<ScriptedTurn>
+  | ((body: JsonObject, position: number) => ScriptedTurn);
+
+const pieces = (text: ScriptedAnswer["text"]): ReadonlyArray<string> => [text ?? []].flat();
+
+const argumentsText = ({ arguments: args = {} }: ScriptedCall): string =>
+  typeof args === "string" ? args : JSON.stringify(args);
+
+/** An answer as the body of a streamed reply. */
+export const encodeAnswer = (api: Api, answer: ScriptedAnswer): string =>
+  [
+    ...(api === "chat" ? chatChunks : responsesEvents)(answer).map((e) => JSON.stringify(e)),
+    "[DONE]",
+  ]
+    .map((data) => `data: ${data}\n\n`).join("");
+
+const chatChunks = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
+  const { calls = [], usage } = answer;
+  const deltas = [
+    ...pieces(answer.reasoning).map((reasoning_content) => ({ reasoning_content })),
+    ...pieces(answer.text).map((content) => ({ content })),
+    ...calls.map((call, index) => ({
+      tool_calls: [
+        { index, id: call.id, function: { name: call.name, arguments: argumentsText(call) } },
+      ],
+    })),
+  ];
+  const finish_reason = answer.cutOff ? "length" : calls.length > 0 ? "tool_calls" : "stop";
+  const counts = usage && { prompt_tokens: usage.input, completion_tokens: usage.output };
+  return [
+    ...deltas.map((delta) => ({ choices: [{ index: 0, delta }] })),
+    { choices: [{ index: 0, delta: {}, finish_reason }], usage: counts },
+  ];
+};
+
+const responsesEvents = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
+  const prose = (type: string, partType: string, deltas: ReadonlyArray<string>) =>
+    deltas.length === 0 ? [] : [{
+      head: { type },
+      whole: { content: [{ type: partType, text: deltas.join("") }] },
+      deltaType: partType,
+      deltas,
+    }];
+  const items = [
+    ...prose("reasoning", "reasoning_text", pieces(answer.reasoning)),
+    ...prose("message", "output_text", pieces(answer.text)),
+    ...(answer.calls ?? []).map((call) => ({
+      head: { type: "function_call", name: call.name, call_id: call.id },
+      whole: { arguments: argumentsText(call) },
+      deltaType: "function_call_arguments",
+      deltas: [argumentsText(call)],
+    })),
+  ];
+  const status = answer.cutOff ? "incomplete" : "completed";
+  const output = items.map(({ head, whole }, i) => ({
+    ...head,
+    ...whole,
+    status: i === items.length - 1 ? status : "completed",
+  }));
+  const { usage } = answer;
+  const counts = usage && { input_tokens: usage.input, output_tokens: usage.output };
+  return [
+    ...items.flatMap(({ head, deltaType, deltas }, output_index) => [
+      { type: "response.output_item.added", output_index, item: head },
+      ...deltas.map((delta) => ({ type: `response.${deltaType}.delta`, output_index, delta })),
+      { type: "response.output_item.done", output_index, item: output[output_index] },
+    ]),
+    { type: `response.${status}`, response: { status, output, usage: counts } },
+  ];
+};

@@ -1,0 +1,52 @@
+import { Context, Effect, Layer, Record, Schema, Stream } from "effect";
+import { UpstreamConfig } from "../domain/config/schema.ts";
+import { asObject, type JsonObject, parseJson } from "../domain/json.ts";
+import { Config } from "../services/config.ts";
+import { makeUpstream } from "../services/upstream/client.ts";
+import type { Transport } from "../services/upstream/transport.ts";
+import { Upstream } from "../services/upstream/upstream.ts";
+import { encodeAnswer, type Script, type ScriptedTurn } from "./script.ts";
+
+const SCRIPT_OVER: ScriptedTurn = { status: 400, body: "The script has no more turns." };
+const MODELS: ScriptedTurn = { status: 200, body: '{"data":[{"id":"scripted"}]}' };
+
+/** A model that follows a script. Routing, request building and parsing are the real ones. */
+export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<ScriptedUpstream, {
+  /** The body of each model call so far. */
+  readonly requests: Effect.Effect<ReadonlyArray<JsonObject>>;
+}>() {
+  /** Stands in for every configured upstream, or for one Chat upstream if there is none. */
+  static layer(script: Script): Layer.Layer<Upstream | ScriptedUpstream, never, Config> {
+    return Layer.effectContext(Effect.gen(function* () {
+      const requests: Array<JsonObject> = [];
+      const nextTurn = (body: JsonObject) => {
+        const position = requests.push(body) - 1;
+        return typeof script === "function" ? script(body, position) : script[position];
+      };
+      const transport: Transport = ({ url, body }) =>
+        Effect.sync(() => {
+          const turn = body === undefined
+            ? MODELS
+            : nextTurn(asObject(parseJson(body))) ?? SCRIPT_OVER;
+          const api = url.pathname.endsWith("/responses") ? "responses" : "chat";
+          const reply = "status" in turn ? turn : { status: 200, body: encodeAnswer(api, turn) };
+          return { status: reply.status, body: Stream.succeed(Buffer.from(reply.body)) };
+        });
+
+      const upstream = yield* Effect.updateService(makeUpstream(transport), Config, withAnUpstream);
+      return Context.make(Upstream, upstream).pipe(
+        Context.add(ScriptedUpstream, { requests: Effect.sync(() => [...requests]) }),
+      );
+    }));
+  }
+}
+
+const withAnUpstream = (settings: Context.Tag.Service<Config>) =>
+  Record.isEmptyReadonlyRecord(settings.upstreams)
+    ? {
+      ...settings,
+      upstreams: {
+        scripted: Schema.decodeSync(UpstreamConfig)({ url: "http://scripted.example" }),
+      },
+    }
+    : settings;
