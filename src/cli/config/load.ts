@@ -1,0 +1,39 @@
+import type { FileSystem } from "@effect/platform";
+import { Effect, Either } from "effect";
+import { decodeConfig } from "../../domain/config/decode_config.ts";
+import type { GatewayConfig, Settings } from "../../domain/config/schema.ts";
+import { ConfigError } from "../../domain/errors.ts";
+import { asObject } from "../../domain/json.ts";
+import type { ConfigFlags } from "../flags.ts";
+import { readConfigFile } from "./file.ts";
+import { overridesFrom } from "./overrides.ts";
+import { type Environment, expandVariables } from "./variables.ts";
+
+export interface LoadedConfig {
+  readonly config: GatewayConfig;
+  readonly settings: Settings;
+  /** The config file, if there is one. */
+  readonly path: string | undefined;
+}
+
+/** Merges the file, the variables and the flags, each beating the one before, and checks the lot. */
+export const loadConfig = (
+  flags: ConfigFlags,
+  env: Environment,
+): Effect.Effect<LoadedConfig, ConfigError, FileSystem.FileSystem> =>
+  Effect.gen(function* () {
+    const file = yield* readConfigFile(flags.config ?? (env.SLUICE_CONFIG || undefined));
+    const overrides = overridesFrom(flags, env);
+    const blame = (message: string, among = overrides) => {
+      const source = among.findLast(({ keys }) => keys.test(message))?.source ?? file?.path;
+      return new ConfigError({ message: source === undefined ? message : `${source}: ${message}` });
+    };
+
+    const fromFile = yield* Either.mapLeft(
+      expandVariables(file?.keys, env),
+      (why) => blame(why, []),
+    );
+    const config = overrides.reduce((merged, { apply }) => apply(merged), asObject(fromFile));
+    const settings = yield* Either.mapLeft(decodeConfig(config), ({ message }) => blame(message));
+    return { config, settings, path: file?.path };
+  });

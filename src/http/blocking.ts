@@ -1,0 +1,34 @@
+import { HttpServerResponse } from "@effect/platform";
+import { Effect, Fiber, Option, type Scope, Stream } from "effect";
+import { type GatewayError, toRefusal } from "../domain/errors.ts";
+import { finalResponse, type OpenResponse } from "../pipeline/gateway.ts";
+
+/** Node clients give up at 300 s and send the request again, which would repeat its tools. */
+const HEADERS_BY = "240 seconds";
+const PAD_EVERY = "15 seconds";
+
+/** Answers with the finished response as JSON. A very slow one is preceded by blank lines. */
+export const blockingResponse = (
+  opened: OpenResponse,
+): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const running = yield* Effect.forkScoped(finalResponse(opened));
+    const early = yield* Effect.timeoutOption(Fiber.join(running), HEADERS_BY);
+    if (Option.isSome(early)) {
+      const response = early.value;
+      return response.status === "failed"
+        ? yield* opened.failure
+        : HttpServerResponse.unsafeJson(response);
+    }
+
+    const json = Fiber.join(running).pipe(
+      Effect.catchAll((error) => Effect.succeed({ error: toRefusal(error).error })),
+      Effect.map((body) => JSON.stringify(body)),
+    );
+    const next = Effect.map(Effect.timeoutOption(json, PAD_EVERY), Option.getOrElse(() => "\n"));
+    const body = Stream.concat(
+      Stream.succeed("\n"),
+      Stream.takeUntil(Stream.repeatEffect(next), (text) => text !== "\n"),
+    );
+    return HttpServerResponse.stream(Stream.encodeText(body), { contentType: "application/json" });
+  });

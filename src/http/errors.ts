@@ -1,0 +1,29 @@
+import { HttpServerResponse } from "@effect/platform";
+import { Cause, Effect } from "effect";
+import { type GatewayError, InternalError, RequestError, toRefusal } from "../domain/errors.ts";
+
+/** An error in OpenAI's shape, with its real status. */
+export const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {
+  const { status, error, retryAfter } = toRefusal(cause);
+  return HttpServerResponse.unsafeJson({ error }, {
+    status,
+    headers: {
+      ...(retryAfter !== undefined && { "retry-after": retryAfter }),
+      ...(status === 401 && { "www-authenticate": "Bearer" }),
+    },
+  });
+};
+
+/** Answers a route's failures and defects. */
+export const answerErrors = <R>(
+  route: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
+): Effect.Effect<HttpServerResponse.HttpServerResponse, never, R> =>
+  route.pipe(
+    Effect.catchAllDefect((defect) =>
+      Effect.zipRight(Effect.logError("A route crashed.", Cause.die(defect)), new InternalError())
+    ),
+    Effect.catchAll((error) => Effect.succeed(errorResponse(error))),
+  );
+
+export const notFound = (message: string): RequestError =>
+  new RequestError({ status: 404, code: "not_found", message });

@@ -1,0 +1,2 @@
+export { router } from "./router.ts";
+export { toWebHandler, type WebHandler } from "./web_handler.ts";

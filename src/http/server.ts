@@ -1,0 +1,82 @@
+import { createServer, type RequestListener, type Server } from "node:http";
+import { isIPv6 } from "node:net";
+import { HttpMiddleware, HttpServerRequest } from "@effect/platform";
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
+import { Effect, Record, type Scope } from "effect";
+import ipaddr from "ipaddr.js";
+import { ConfigError, RequestError } from "../domain/errors.ts";
+import { quote } from "../domain/text.ts";
+import { Gateway, type GatewayServices } from "../pipeline/gateway.ts";
+import { Config } from "../services/config.ts";
+import { errorResponse } from "./errors.ts";
+import { app } from "./router.ts";
+
+/** Longer than clients and proxies keep a socket, so that they are the ones to close it. */
+const KEEP_ALIVE_MILLIS = 75_000;
+
+/** Serves the gateway on its configured address until the scope closes. Gives its URL. */
+export const serveHttp: Effect.Effect<string, ConfigError, GatewayServices | Scope.Scope> = Effect
+  .gen(function* () {
+    const { host, port, apiKeys, noAuth, publicUrl } = yield* Config;
+    const open = Record.isEmptyReadonlyRecord(apiKeys);
+    if (open && !noAuth && !isLoopback(host)) {
+      return yield* new ConfigError({
+        message: `Anyone who can reach ${host} could use the models and run the tools. ` +
+          "Set apiKeys in the config, or pass --no-auth.",
+      });
+    }
+    const guarded = open && isLoopback(host) ? refusingOtherHosts(publicUrl) : app;
+    // Not NodeHttpServer's own server: it takes over every request that offers an upgrade, and
+    // so loses the body of a POST that merely offers HTTP/2.
+    const handler = yield* NodeHttpServer.makeHandler(guarded).pipe(
+      Effect.locally(HttpMiddleware.currentTracerDisabledWhen, () => true),
+    );
+    const url = yield* listen(handler, host, port);
+    // This runs before the sockets close, so that each open stream gets its ending.
+    const gateway = yield* Gateway;
+    yield* Effect.addFinalizer(() => gateway.shutdown);
+    return url;
+  });
+
+export const listen = (
+  handler: RequestListener,
+  host: string,
+  port: number,
+): Effect.Effect<string, ConfigError, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.async<Server, ConfigError>((resume) => {
+      const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MILLIS }, handler);
+      server.on("error", (cause: NodeJS.ErrnoException) => {
+        const why = cause.code === "EADDRINUSE" ? "the port is in use" : cause.message;
+        const message = `Cannot listen on ${host}:${port}: ${why}. Check --host and --port.`;
+        resume(new ConfigError({ message }));
+      });
+      server.listen({ host, port }, () => resume(Effect.succeed(server)));
+    }),
+    (server) =>
+      Effect.async((resume) => {
+        server.close(() => resume(Effect.void));
+        server.closeAllConnections();
+      }),
+  ).pipe(Effect.map((server) => {
+    const address = server.address();
+    const bound = typeof address === "object" && address !== null ? address.port : port;
+    return `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`;
+  }));
+
+const isLoopback = (host: string): boolean => {
+  const bare = host.replace(/^\[|\]$/g, "");
+  return /(^|\.)localhost$/.test(bare) ||
+    (ipaddr.isValid(bare) && ipaddr.process(bare).range() === "loopback");
+};
+
+/** A web page can point its own name at 127.0.0.1, and its `Origin` would then match. */
+const refusingOtherHosts = (publicUrl: string | undefined) =>
+  Effect.flatMap(HttpServerRequest.HttpServerRequest, ({ headers: { host = "localhost" } }) => {
+    const name = URL.parse(`http://${host}`)?.hostname ?? "";
+    if (isLoopback(name) || name === URL.parse(publicUrl ?? "")?.hostname) return app;
+    const message = `Requests for the Host ${quote(host)} are refused. Set apiKeys, or ` +
+      "set publicUrl if Sluice is behind a proxy.";
+    const error = new RequestError({ status: 403, code: "host_not_allowed", message });
+    return Effect.succeed(errorResponse(error));
+  });

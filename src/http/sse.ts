@@ -1,0 +1,62 @@
+import { HttpServerResponse } from "@effect/platform";
+import { Chunk, Deferred, Effect, Mailbox, type Scope, Stream } from "effect";
+import type { GatewayError } from "../domain/errors.ts";
+import type { ResponseEvent } from "../domain/wire/events.ts";
+import { watchSilence } from "../services/silence.ts";
+
+const KEEPALIVE_AFTER = "15 seconds";
+
+/** An event, not a comment: comments do not reset Codex's idle timer. */
+const KEEPALIVE = 'event: keepalive\ndata: {"type":"keepalive"}\n\n';
+const DONE = "data: [DONE]\n\n";
+
+/** Writes that may wait for a slow client before the pipeline has to. */
+const BACKLOG = 2;
+
+const HEADERS = { "cache-control": "no-cache, no-transform", "x-accel-buffering": "no" };
+
+const frames = (events: Chunk.Chunk<ResponseEvent>): string =>
+  Chunk.reduce(
+    events,
+    "",
+    (text, event) => `${text}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`,
+  );
+
+/**
+ * Answers with server-sent events, one write for each read of the upstream. It waits for the first
+ * event, so that a failure before then is still an HTTP status.
+ */
+export const sseResponse = (
+  events: Stream.Stream<ResponseEvent, GatewayError>,
+): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const writes = yield* Mailbox.make<Uint8Array>(BACKLOG);
+    const started = yield* Deferred.make<void, GatewayError>();
+    const silence = yield* watchSilence(KEEPALIVE_AFTER);
+    const write = (text: string) => {
+      silence.touch();
+      return writes.offer(Buffer.from(text));
+    };
+
+    yield* events.pipe(
+      Stream.runForEachChunk((chunk) => {
+        if (Chunk.isEmpty(chunk)) return Effect.void;
+        Deferred.unsafeDone(started, Effect.void);
+        return write(frames(chunk));
+      }),
+      Effect.zipRight(Effect.suspend(() => Effect.zipRight(write(DONE), writes.end))),
+      Effect.onError((cause) => Effect.zipRight(Deferred.failCause(started, cause), writes.end)),
+      Effect.ignore,
+      Effect.forkScoped,
+    );
+    yield* Deferred.await(started);
+    yield* silence.elapsed.pipe(
+      Effect.flatMap(() => write(KEEPALIVE)),
+      Effect.forever,
+      Effect.forkScoped,
+    );
+    return HttpServerResponse.stream(Mailbox.toStream(writes), {
+      contentType: "text/event-stream; charset=utf-8",
+      headers: HEADERS,
+    });
+  });

@@ -1,0 +1,37 @@
+import { HttpApp } from "@effect/platform";
+import { ManagedRuntime } from "effect";
+import type { GatewayConfig } from "../domain/config/schema.ts";
+import type { Config } from "../services/config.ts";
+import { Gateway, type GatewayOptions } from "../pipeline/gateway.ts";
+import { app } from "./router.ts";
+
+export interface WebHandler {
+  /** Rejects with a `ConfigError` if the configuration is wrong. */
+  readonly handler: (request: Request) => Promise<Response>;
+  /** Fails the open responses, stops the MCP servers and removes the spool. */
+  readonly dispose: () => Promise<void>;
+}
+
+/** Sluice as a function from `Request` to `Response`. */
+export const toWebHandler = <Provided = never, E = never>(
+  config: GatewayConfig = {},
+  options: GatewayOptions<Provided, E, Config, never> = {},
+): WebHandler => {
+  const runtime = ManagedRuntime.make(Gateway.layer(config, options));
+  let handle: Promise<(request: Request) => Promise<Response>> | undefined;
+  return {
+    handler: async (request) => {
+      handle ??= runtime.runtime().then((built) => HttpApp.toWebHandlerRuntime(built)(app));
+      const respond = await handle;
+      request.signal.throwIfAborted();
+      return endingOnAbort(await respond(request), request.signal);
+    },
+    dispose: () => runtime.dispose(),
+  };
+};
+
+/** @effect/platform stops watching the signal once it has handed over a streamed body. */
+const endingOnAbort = (response: Response, signal: AbortSignal): Response =>
+  response.body === null
+    ? response
+    : new Response(response.body.pipeThrough(new TransformStream(), { signal }), response);

@@ -1,0 +1,103 @@
+import { Effect, Exit, Layer, Logger, Scope } from "effect";
+import { expect, onTestFinished } from "vitest";
+import { serveHttp } from "../../src/http/server.ts";
+import { Gateway } from "../../src/mod.ts";
+import { checkStream } from "../../src/testing/mod.ts";
+import { startModel } from "./model.ts";
+
+/** The events of an SSE body, which must end with `[DONE]`. */
+export function eventsOf(body) {
+  const frames = body.split("\n\n").filter(Boolean);
+  expect(frames.pop()).toBe("data: [DONE]");
+  return frames.map((frame) => {
+    const [, name, data] = /^event: (.*)\ndata: (.*)$/s.exec(frame);
+    const event = JSON.parse(data);
+    expect(event.type).toBe(name);
+    return event;
+  });
+}
+
+/** A client for the gateway at `url`. Every stream that it reads goes through the checker. */
+export function clientOf(url) {
+  const post = (body, init = {}) =>
+    fetch(`${url}/v1/responses`, {
+      method: "POST",
+      body: typeof body === "string" ? body : JSON.stringify({ model: "m", input: "hi", ...body }),
+      ...init,
+    });
+  const read = async (http) => {
+    const body = await http.text();
+    expect(http.status, body).toBe(200);
+    const events = eventsOf(body);
+    return { events, response: checkStream(events), headers: http.headers, body };
+  };
+  return {
+    url,
+    post,
+    read,
+    stream: async (body = {}, headers = {}) =>
+      read(await post({ ...body, stream: true }, { headers })),
+    create: async (body = {}, headers = {}) => {
+      const http = await post(body, { headers });
+      const response = await http.json();
+      expect(http.status, JSON.stringify(response)).toBe(200);
+      return response;
+    },
+    /** Sends a request that must get an HTTP error, and gives that. */
+    refused: async (body = {}, headers = {}) => {
+      const http = await post(body, { headers });
+      const text = await http.text();
+      expect(http.status, text).toBeGreaterThanOrEqual(400);
+      const { error } = JSON.parse(text);
+      expect(Object.keys(error).sort()).toEqual(["code", "message", "param", "type"]);
+      return { status: http.status, headers: http.headers, ...error };
+    },
+  };
+}
+
+/** Serves a gateway on loopback until the test ends. `around` is a Layer to put beneath it. */
+export async function startGateway(config, { around = Layer.empty, ...options } = {}) {
+  const logs = [];
+  const logger = Logger.replace(
+    Logger.defaultLogger,
+    Logger.map(Logger.stringLogger, (line) => logs.push(line)),
+  );
+  const scope = Effect.runSync(Scope.make());
+  const stop = () => Effect.runPromise(Scope.close(scope, Exit.void));
+  onTestFinished(stop);
+  const url = await Layer.build(Gateway.layer({ ...config, port: 0 }, options)).pipe(
+    Effect.flatMap((services) => Effect.provide(serveHttp, services)),
+    Scope.extend(scope),
+    Effect.provide(Layer.merge(logger, around)),
+    Effect.runPromise,
+  );
+  return { ...clientOf(url), logs, stop };
+}
+
+/** A gateway in front of one scripted model. `upstream` adds to that upstream's config. */
+export async function startWithModel(script, { api, upstream, models, options, ...config } = {}) {
+  const model = await startModel(script, { models });
+  const upstreams = { local: { url: model.url, api, ...upstream } };
+  return { model, gateway: await startGateway({ upstreams, ...config }, options) };
+}
+
+export const typesOf = (list) => list.map(({ type }) => type);
+
+export const itemsOf = (response, type) => response.output.filter((item) => item.type === type);
+
+export const answerOf = (response) =>
+  itemsOf(response, "message").flatMap(({ content }) => content).map(({ text }) => text).join("");
+
+/** The request's tool for a configured server, with approval off. */
+export const mcpTool = (label, fields = {}) => ({
+  type: "mcp",
+  server_label: label,
+  require_approval: "never",
+  ...fields,
+});
+
+export const functionTool = (name, parameters = { type: "object", properties: {} }) => ({
+  type: "function",
+  name,
+  parameters,
+});

@@ -1,0 +1,77 @@
+import { randomUUID } from "node:crypto";
+import { fileURLToPath } from "node:url";
+import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { serveOnLoopback } from "./loopback.ts";
+import { mcpServerOf } from "./mcp_tools.js";
+
+/**
+ * A real MCP server on loopback, for tools as `mcpServerOf` takes them. `transport` is "http",
+ * "json" (streamable HTTP with plain replies) or "sse". `intercept(request, response, body)` may
+ * answer a request itself by returning true.
+ */
+export async function startMcp(tools, { transport = "http", staleStatus = 404, intercept } = {}) {
+  const sessions = new Map();
+  const seen = { calls: [], listings: 0, handshakes: 0, goodbyes: 0 };
+  const connect = (link) => {
+    seen.handshakes++;
+    return mcpServerOf(tools, {
+      onList: () => seen.listings++,
+      onCall: (call) => seen.calls.push(call),
+    }).connect(link);
+  };
+  const stale = (response) => response.writeHead(staleStatus).end("No valid session ID provided");
+
+  const streamable = async (request, response, body) => {
+    const id = request.headers["mcp-session-id"];
+    if (id !== undefined && !sessions.has(id)) return stale(response);
+    if (request.method === "DELETE") seen.goodbyes++;
+    const link = sessions.get(id) ?? new StreamableHTTPServerTransport({
+      sessionIdGenerator: randomUUID,
+      enableJsonResponse: transport === "json",
+      onsessioninitialized: (minted) => sessions.set(minted, link),
+    });
+    if (id === undefined) await connect(link);
+    await link.handleRequest(request, response, body);
+  };
+
+  const legacy = async (request, response, body) => {
+    if (request.method === "GET") {
+      const link = new SSEServerTransport("/messages", response);
+      sessions.set(link.sessionId, link);
+      return connect(link);
+    }
+    const id = new URL(request.url, "http://127.0.0.1").searchParams.get("sessionId");
+    if (id === null) return response.writeHead(405).end();
+    return sessions.has(id)
+      ? sessions.get(id).handlePostMessage(request, response, body)
+      : stale(response);
+  };
+
+  const { server, url, port, stop } = await serveOnLoopback((...exchange) =>
+    intercept?.(...exchange) || (transport === "sse" ? legacy : streamable)(...exchange)
+  );
+  return Object.assign(seen, {
+    url: `${url}/mcp`,
+    host: `127.0.0.1:${port}`,
+    stop,
+    /** What a restart looks like to a client whose sockets survive behind a proxy. */
+    forgetSessions: () => sessions.clear(),
+    cutConnections: () => server.closeAllConnections(),
+  });
+}
+
+/** The config of a stdio server with the tools in stdio_server.js. */
+export const stdioServer = (fields = {}) => ({
+  command: process.execPath,
+  args: [fileURLToPath(new URL("./stdio_server.js", import.meta.url))],
+  ...fields,
+});
+
+export const READ_ONLY = { annotations: { readOnlyHint: true } };
+
+export const imageBlock = (bytes, mimeType = "image/png") => ({
+  type: "image",
+  mimeType,
+  data: Buffer.from(bytes).toString("base64"),
+});

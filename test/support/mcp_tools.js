@@ -1,0 +1,36 @@
+import { Server } from "@modelcontextprotocol/sdk/server/index.js";
+import { ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+
+/**
+ * A real MCP server for `tools`: by name, a `run(args, extra)` function or an object with `run` and
+ * the rest of a definition. `run` gives text or a whole result, which is sent unchecked.
+ */
+export function mcpServerOf(tools, { onList = () => {}, onCall = () => {} } = {}) {
+  const server = new Server({ name: "test", version: "1" }, { capabilities: { tools: {} } });
+  const definition = (name) =>
+    typeof tools[name] === "function" ? { run: tools[name] } : tools[name];
+
+  server.setRequestHandler(ListToolsRequestSchema, () => {
+    onList();
+    return {
+      tools: Object.keys(tools).map((name) => ({
+        name,
+        inputSchema: { type: "object" },
+        ...definition(name),
+        run: undefined,
+      })),
+    };
+  });
+  // The SDK would refuse the malformed results that some tests need.
+  server.fallbackRequestHandler = async ({ params }, extra) => {
+    onCall({ name: params.name, args: params.arguments, headers: extra.requestInfo?.headers });
+    const progress = (fields) =>
+      extra.sendNotification({
+        method: "notifications/progress",
+        params: { progressToken: params._meta.progressToken, progress: 1, ...fields },
+      });
+    const result = await definition(params.name).run(params.arguments, { ...extra, progress });
+    return typeof result === "string" ? { content: [{ type: "text", text: result }] } : result;
+  };
+  return server;
+}
