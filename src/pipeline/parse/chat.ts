@@ -4,11 +4,9 @@ import type { Usage } from "../../domain/usage.ts";
 import type { Outcome } from "../events.ts";
 import { ChatCalls } from "./chat_calls.ts";
 import { ChatProse } from "./chat_prose.ts";
-import { COMPLETED, type Dialect } from "./dialect.ts";
+import { COMPLETED, type Dialect, OUT_OF_TOKENS } from "./dialect.ts";
 import { readLogprobs, readUsage } from "./fields.ts";
 import type { ItemWriter } from "./item_writer.ts";
-
-const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };
 
 /** Any other finish reason means that the model was done. */
 const FINISH_REASONS: ReadonlyMap<string, Outcome> = new Map<string, Outcome>([

@@ -16,3 +16,5 @@ export interface Dialect {
 }
 
 export const COMPLETED: Outcome = { _tag: "Completed" };
+
+export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };

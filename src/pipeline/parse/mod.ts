@@ -1,7 +1,7 @@
 import { Cause, Channel, Chunk, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelEvent } from "../events.ts";
-import type { Round } from "../round.ts";
+import { modelRequestOf, type Round } from "../round.ts";
 import { RoundParser } from "./round_parser.ts";
 
 type Bytes = Chunk.Chunk<Uint8Array>;
@@ -11,10 +11,11 @@ type Bytes = Chunk.Chunk<Uint8Array>;
  * item is closed and the last event is one `End` with the outcome.
  */
 export const parse =
-  ({ job }: Round) =>
+  (round: Round) =>
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     Stream.suspend(() => {
-      const parser = new RoundParser(job.route, job.limits);
+      const { route, limits } = round.job;
+      const parser = new RoundParser(route, limits, modelRequestOf(round).maxOutputTokens);
       const flush = () => Channel.write(Chunk.unsafeFromArray(parser.take()));
       const end = (error?: GatewayError) => {
         parser.end(error);

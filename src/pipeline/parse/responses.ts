@@ -1,8 +1,16 @@
-import { asArray, asNumber, asObject, asString, type JsonObject } from "../../domain/json.ts";
+import {
+  asArray,
+  asNumber,
+  asObject,
+  asString,
+  isObject,
+  type JsonObject,
+  parseJson,
+} from "../../domain/json.ts";
 import { readUpstreamError } from "../../domain/upstream_error.ts";
 import type { Usage } from "../../domain/usage.ts";
 import type { Channel, Outcome } from "../events.ts";
-import { COMPLETED, type Dialect } from "./dialect.ts";
+import { COMPLETED, type Dialect, OUT_OF_TOKENS } from "./dialect.ts";
 import { readArguments, readLogprobs, readUsage } from "./fields.ts";
 import type { ItemWriter } from "./item_writer.ts";
 import { ResponsesItems } from "./responses_items.ts";
@@ -32,14 +40,23 @@ const DELTAS = eventsEndingIn("delta");
 const DONES = eventsEndingIn("done");
 
 /** The Responses dialect. Events that say nothing new, or that are unknown, are dropped. */
-export const responsesDialect = (writer: ItemWriter, issuer: string): Dialect => {
+export const responsesDialect = (
+  writer: ItemWriter,
+  issuer: string,
+  tokenLimit: number,
+): Dialect => {
   const items = new ResponsesItems(writer, issuer);
   let usage: Usage | undefined;
 
   const readEnding = (response: JsonObject, status: unknown): Outcome => {
-    const outcome = outcomeOf(response, status);
     usage = readUsage(response.usage);
-    items.reconcile(asArray(response.output).map(asObject), outcome._tag === "Completed");
+    const output = outputOf(response);
+    const stated = outcomeOf(response, status);
+    // llama.cpp has no `incomplete_details`, and says "completed" even at the token limit.
+    const ranOut = stated._tag === "Completed" && response.incomplete_details === undefined &&
+      (usage?.output ?? 0) >= tokenLimit && !endsInWholeCall(output);
+    const outcome = ranOut ? OUT_OF_TOKENS : stated;
+    items.reconcile(output, outcome._tag === "Completed");
     return outcome;
   };
 
@@ -97,6 +114,18 @@ const failed = (payload: unknown): Outcome => ({
   _tag: "Failed",
   error: readUpstreamError(payload),
 });
+
+/** mistral.rs gives its reasoning as text in `reasoning`, where others echo the settings. */
+const outputOf = (response: JsonObject): ReadonlyArray<JsonObject> => {
+  const output = asArray(response.output).map(asObject);
+  const text = asString(response.reasoning);
+  return text === "" || output.some(({ type }) => type === "reasoning")
+    ? output
+    : [{ type: "reasoning", content: [{ type: "reasoning_text", text }] }, ...output];
+};
+
+const endsInWholeCall = (output: ReadonlyArray<JsonObject>): boolean =>
+  isObject(parseJson(readArguments(output.at(-1)?.arguments)));
 
 const outcomeOf = (response: JsonObject, status: unknown): Outcome => {
   if (status === "failed" || status === "cancelled") return failed(response);

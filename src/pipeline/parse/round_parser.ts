@@ -27,10 +27,10 @@ export class RoundParser {
   readonly #upstream: string;
   #bodyEnded = false;
 
-  constructor(route: Route, limits: Limits) {
+  constructor(route: Route, limits: Limits, tokenLimit = Infinity) {
     this.#limits = limits;
     this.#upstream = `Upstream ${quote(route.upstream)}`;
-    this.#dialect = DIALECTS[route.api](this.#writer, route.upstream);
+    this.#dialect = DIALECTS[route.api](this.#writer, route.upstream, tokenLimit);
     this.#framer = makeFramer(limits.messageSize, {
       onEvent: (data, name) => this.#readEvent(data, name),
       onWhole: (text) => this.#read(text, this.#dialect.readWhole),
