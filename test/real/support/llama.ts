@@ -1,0 +1,27 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { assert, expect } from "vitest";
+import { freePort } from "../../support/loopback.ts";
+import { launch, scratchFolder } from "../../support/process.ts";
+import { dataPath } from "./data.ts";
+
+export const CONTEXT_WINDOW = 4096;
+
+/** Serves a generated model named "tiny", whose tokens are about a byte each. Gives its base URL. */
+export async function startLlama() {
+  assert(
+    spawnSync("llama-server", ["--version"]).status === 0,
+    "Put llama-server on PATH. .ci/run shows how to install it.",
+  );
+  const model = join(scratchFolder(), "tiny.gguf");
+  execFileSync("python3", [dataPath("tools/make_tiny_gguf.py"), model]);
+
+  const port = await freePort();
+  const flags = `--host 127.0.0.1 --port ${port} --offline --no-webui --jinja --alias tiny ` +
+    `--ctx-size ${CONTEXT_WINDOW} --parallel 1 --threads 1 --seed 1`;
+  const run = launch("llama-server", ["--model", model, ...flags.split(" ")]);
+  const url = `http://127.0.0.1:${port}`;
+  const health = () => fetch(`${url}/health`).then(({ status }) => status, () => run.stderr);
+  await expect.poll(health).toBe(200);
+  return `${url}/v1`;
+}
