@@ -24,14 +24,28 @@ export const toWebHandler = <Provided = never, E = never>(
       handle ??= runtime.runtime().then((built) => HttpApp.toWebHandlerRuntime(built)(app));
       const respond = await handle;
       request.signal.throwIfAborted();
-      return endingOnAbort(await respond(request), request.signal);
+      return endingOnAbort(await respond(request), request);
     },
     dispose: () => runtime.dispose(),
   };
 };
 
 /** @effect/platform stops watching the signal once it has handed over a streamed body. */
-const endingOnAbort = (response: Response, signal: AbortSignal): Response =>
-  response.body === null
-    ? response
-    : new Response(response.body.pipeThrough(new TransformStream(), { signal }), response);
+const endingOnAbort = (response: Response, request: Request): Response => {
+  if (response.body === null) return response;
+  const reader: ReadableStreamDefaultReader<Uint8Array> = response.body.getReader();
+  // Not `pipeThrough` with the signal: that waits for a read, which may never come.
+  const cancel = () => reader.cancel().catch(() => undefined);
+  request.signal.addEventListener("abort", () => void cancel(), { once: true });
+  const body = new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const { value } = await reader.read();
+      // Holding the request keeps its signal linked to the caller's.
+      request.signal.throwIfAborted();
+      if (value === undefined) controller.close();
+      else controller.enqueue(value);
+    },
+    cancel,
+  });
+  return new Response(body, response);
+};

@@ -2,8 +2,14 @@
 import { Schema } from "effect";
 import { AnyObject, maybe, Name } from "./fields.ts";
 
+const textPart = <Type extends string>(type: Type) =>
+  Schema.Struct({ type: Schema.Literal(type), text: Schema.String });
+
+// One literal for each member, or Schema cannot tell which member a faulty part was meant to be.
 const InputPart = Schema.Union(
-  Schema.Struct({ type: Schema.Literal("input_text", "output_text", "text"), text: Schema.String }),
+  textPart("input_text"),
+  textPart("output_text"),
+  textPart("text"),
   Schema.Struct({ type: Schema.Literal("refusal"), refusal: Schema.String }),
   Schema.Struct({
     type: Schema.Literal("input_image"),

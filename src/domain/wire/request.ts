@@ -3,7 +3,8 @@ import { AnyObject, decimalIn, integerFrom, maybe, Name, Typed } from "./fields.
 import { ToolChoice } from "./tools.ts";
 
 const TextFormat = Schema.Union(
-  Schema.Struct({ type: Schema.Literal("text", "json_object") }),
+  Schema.Struct({ type: Schema.Literal("text") }),
+  Schema.Struct({ type: Schema.Literal("json_object") }),
   Schema.Struct({
     type: Schema.Literal("json_schema"),
     name: Name,

@@ -1,5 +1,5 @@
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem";
-import { Clock, Context, Effect, Layer, Option, type Scope, type Stream } from "effect";
+import { Clock, Context, Duration, Effect, Layer, Option, type Scope, type Stream } from "effect";
 import { randomBytes } from "node:crypto";
 import { tmpdir } from "node:os";
 import type { MediaRef } from "../../domain/media.ts";
@@ -44,9 +44,10 @@ export class MediaSpool extends Context.Tag("sluice/MediaSpool")<MediaSpool, {
   }
 }
 
-/** A spool that never touches the disk. */
-export const memorySpoolLayer = (options: SpoolLimits): Layer.Layer<MediaSpool> =>
-  Layer.scoped(MediaSpool, makeSpool(memoryStorage, options));
+/** A spool that never touches the disk. By default it keeps 256 MiB for an hour. */
+export const memorySpoolLayer = (
+  options: SpoolLimits = { maxSize: 2 ** 28, maxAge: Duration.hours(1) },
+): Layer.Layer<MediaSpool> => Layer.scoped(MediaSpool, makeSpool(memoryStorage, options));
 
 const makeSpool = (storage: Storage, limits: SpoolLimits) =>
   Effect.gen(function* () {

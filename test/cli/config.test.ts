@@ -1,0 +1,97 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem";
+import { Duration, Effect, Redacted } from "effect";
+import { expect, test } from "vitest";
+import { loadConfig } from "../../src/cli/config/load.ts";
+import { scratchFolder } from "../support/process.ts";
+
+function load(text, { name = "sluice.yaml", flags = {}, env = {} } = {}) {
+  const config = join(scratchFolder(), name);
+  if (text !== undefined) writeFileSync(config, text);
+  return loadConfig({ config, ...flags }, env).pipe(
+    Effect.match({ onSuccess: ({ settings }) => settings, onFailure: ({ message }) => message }),
+    Effect.provide(NodeFileSystem.layer),
+    Effect.runPromise,
+  );
+}
+
+test("flags beat variables, which beat the file", async () => {
+  const settings = await load(
+    "{ host: file.example, port: 1, allowNet: [file.example], upstreams: { a: { url: 'http://file.example' } } }",
+    {
+      env: {
+        SLUICE_PORT: "2",
+        SLUICE_ALLOW_NET: "a.example, b.example:8",
+        SLUICE_UPSTREAM: "http://env.example",
+        SLUICE_UPSTREAM_API_KEY: "k",
+        SLUICE_API_KEYS: "ann=a==,bob=b",
+      },
+      flags: { port: "0", api: "responses" },
+    },
+  );
+  expect(settings).toMatchObject({
+    host: "file.example",
+    port: 0,
+    allowNet: ["a.example", "b.example:8"],
+  });
+  expect(Object.values(settings.upstreams)).toMatchObject([{
+    url: "http://env.example",
+    api: "responses",
+  }]);
+  expect([settings.upstreams.default.apiKey, settings.apiKeys.ann].map(Redacted.value)).toEqual([
+    "k",
+    "a==",
+  ]);
+});
+
+test("expands variables, whose values stay text and secret", async () => {
+  const text =
+    "port: ${PORT:-8}\nmcpServers:\n  s:\n    command: x\n    args: ['$${A}', '${env:A}']\n    env:\n      K: ${A}";
+  const settings = await load(text, { env: { A: "a: [b" } });
+  expect(settings).toMatchObject({ port: 8, mcpServers: { s: { args: ["${A}", "a: [b"] } } });
+  expect(Redacted.value(settings.mcpServers.s.env)).toEqual({ K: "a: [b" });
+  expect(JSON.stringify(settings.mcpServers.s.env)).toBe('"<redacted>"');
+});
+
+test("reads JSON as editors save it, and an empty file", async () => {
+  const text =
+    '\uFEFF{\r\n// mine\r\n"mcpServers": {"s": {"type": "stdio", "command": "x", "timeout": 90,},},}';
+  const { mcpServers } = await load(text, { name: "sluice.json" });
+  expect(Duration.toSeconds(mcpServers.s.timeout)).toBe(90);
+  expect((await load("# nothing yet\n")).port).toBe(4100);
+  expect((await load("mcpServers:\nlimits:\n")).limits.rounds).toBe(64);
+});
+
+test.each([
+  [undefined, {}, /sluice.yaml: it cannot be read.*ENOENT/],
+  ["a: [1\nb: secret", {}, /sluice.yaml: line 2, column 1: (?!.*secret)/],
+  ['{\n"port" 1}', { name: "x.json" }, /x.json: line 2, column 8: ColonExpected/],
+  ["- a", {}, /must hold keys/],
+  ["mcpServer: {}", {}, /sluice.yaml: mcpServer is not a known key. Did you mean 'mcpServers'\?/],
+  [
+    "upstreams: { a: { url: 'http://a.example', apikey: x } }",
+    {},
+    /upstreams.a.apikey is not a known key. Did you mean 'apiKey'\?/,
+  ],
+  ["mcpServers: { s: { comand: x } }", {}, /mcpServers.s.comand .* 'command'/],
+  ["limits: { round: 1 }", {}, /limits.round .* 'rounds'/],
+  ["upstreams: { a: {} }", {}, /upstreams.a.url is missing/],
+  ["upstreams: { a: { url: 'localhost:8000' } }", {}, /upstreams.a.url: expected an http/],
+  [
+    "upstreams: { a: { url: 'http://a.example', models: x } }",
+    {},
+    /upstreams.a.models must be an array/,
+  ],
+  ["mcpServers: { s: {} }", {}, /mcpServers.s: expected either a 'command' or a 'url'/],
+  ["limits: { toolSilence: soon }", {}, /limits.toolSilence: expected a duration/],
+  ["limits: { requestSize: -1 }", {}, /limits.requestSize: expected a size/],
+  ["apiKeys: { a: '${NOPE}' }", {}, /apiKeys.a uses the variable NOPE, which is not set/],
+  ["apiKeys: { a: '' }", {}, /apiKeys.a: expected a key/],
+  ["apiKeys: { a: k, b: k }", {}, /apiKeys.b repeats the key of 'a'/],
+  ["", { flags: { port: "http" } }, /^--port: port: expected a whole number from 0 to 65535/],
+  ["", { flags: { upstream: "http://a.example", api: "grpc" } }, /^--api: .*'chat' or 'responses'/],
+  ["", { env: { SLUICE_ALLOW_NET: "http://a.example" } }, /^SLUICE_ALLOW_NET: .*HOST or HOST:PORT/],
+])("names the place and the cause of bad config %#", async (text, options, message) => {
+  expect(await load(text, options)).toMatch(message);
+});

@@ -1,0 +1,109 @@
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import sharp from "sharp";
+import { expect, test } from "vitest";
+import { answerOf, itemsOf, typesOf } from "../support/gateway.ts";
+import { serveOnLoopback } from "../support/loopback.ts";
+import { stdioServer } from "../support/mcp.ts";
+import { chunk, sse, startModel } from "../support/model.ts";
+import { isRunning, listening, ROOT, scratchFolder, sluice } from "../support/process.ts";
+import { calling, DONE } from "../support/tools.ts";
+
+function folderWith(config) {
+  const cwd = scratchFolder();
+  writeFileSync(join(cwd, "sluice.json"), JSON.stringify(config));
+  return cwd;
+}
+
+test.each([
+  [[], /--upstream/],
+  [["--upstream", "http://u.example", "--host", "gateway.example"], /apiKeys.*--no-auth/],
+  [["--upstream", "nowhere"], /--upstream: .*http:\/\//],
+  [["--upstrem", "x"], /--upstrem/],
+])("refuses to start with %j, and says what to do", async (args, message) => {
+  const run = sluice(["serve", ...args]);
+  expect(await run.exited).toBe(1);
+  expect(run.stderr).toMatch(message);
+  expect(run.stderr).not.toMatch(/\n\s+at /);
+});
+
+test("says when the port is taken", async () => {
+  const { port } = await serveOnLoopback(() => undefined);
+  const run = sluice(["serve", "--demo", "--port", String(port)]);
+  expect([await run.exited, run.stderr]).toEqual([
+    1,
+    expect.stringContaining("the port is in use"),
+  ]);
+});
+
+test("serves the upstream in the flag, even with --demo", async () => {
+  const model = await startModel([DONE]);
+  const gateway = await listening(
+    sluice(["serve", "--demo", "--upstream", model.url, "--port", "0"]),
+  );
+  expect(answerOf(await gateway.create())).toBe("Done.");
+  expect(gateway.stdout).toMatch(/^listening on http:\/\/127\.0\.0\.1:\d+\n$/);
+});
+
+test("warns of a stdio server that is given the config file's folder", async () => {
+  const mcpServers = {
+    wide: { command: "x", args: ["."] },
+    narrow: { command: "x", args: ["./work"] },
+  };
+  const gateway = await listening(
+    sluice(["serve", "--demo", "--port", "0"], { cwd: folderWith({ mcpServers }) }),
+  );
+  await expect.poll(() => gateway.stderr).toMatch(/'wide'.*config file/);
+  expect(gateway.stderr).not.toContain("narrow");
+});
+
+test.each(["SIGINT", "SIGTERM"])(
+  "on %s it ends each stream properly, and leaves no process or file",
+  async (signal) => {
+    const model = await startModel([
+      calling("spawn", ["repeat", { text: "word ", times: 300_000 }]),
+      DONE,
+      (response) => response.write(sse(chunk({ content: "Half" }))),
+      calling("hang"),
+    ]);
+    const cwd = folderWith({
+      upstreams: { local: { url: model.url } },
+      mcpServers: { s: stdioServer({ attach: true }) },
+    });
+    const temp = scratchFolder();
+    const gateway = await listening(
+      sluice(["serve"], { cwd, env: { SLUICE_PORT: "0", TMPDIR: temp } }),
+    );
+    const pids = JSON.parse(itemsOf(await gateway.create(), "mcp_call")[0].output);
+    const open = [await gateway.post({ stream: true }), await gateway.post({ stream: true })];
+    expect(readdirSync(temp)).toHaveLength(1);
+
+    gateway.child.kill(signal);
+    for (const http of open) {
+      expect((await gateway.read(http)).response.error.code).toBe(
+        "shutting_down",
+      );
+    }
+    expect(await gateway.exited).toBe(0);
+    expect(readdirSync(temp)).toEqual([]);
+    await expect.poll(() => pids.filter(isRunning)).toEqual([]);
+  },
+);
+
+test("the README's request shows the demo's tool loop and the downsized image", async () => {
+  const [, body] = /curl .*\/v1\/responses[^']*'(.*)'/.exec(
+    readFileSync(join(ROOT, "README.md"), "utf8"),
+  );
+  const gateway = await listening(sluice(["serve", "--demo", "--port", "0"]));
+  const { response } = await gateway.read(await gateway.post(body));
+
+  expect(gateway.stdout).toMatch(/demo.*scripted/);
+  expect(gateway.stdout).toContain(body);
+  expect(typesOf(response.output)).toEqual(["mcp_list_tools", "message", "mcp_call", "message"]);
+  expect(answerOf(response)).toMatch(/^\[Scripted demo model\].*6000×4000.*2000×1333 PNG/);
+  const original = await fetch(/\((http.*)\)/.exec(response.output[2].output)[1]);
+  expect(await sharp(await original.arrayBuffer()).metadata()).toMatchObject({
+    width: 6000,
+    height: 4000,
+  });
+});

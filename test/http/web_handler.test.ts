@@ -1,0 +1,41 @@
+import { expect, onTestFinished, test } from "vitest";
+import { toWebHandler } from "../../src/http/mod.ts";
+import { checkStream } from "../../src/testing/mod.ts";
+import { eventsOf } from "../support/gateway.ts";
+import { chunk, sse, startModel } from "../support/model.ts";
+
+async function startStream() {
+  const model = await startModel([(response) => response.write(sse(chunk({ content: "Half" })))]);
+  const { handler, dispose } = toWebHandler({ upstreams: { local: { url: model.url } } });
+  onTestFinished(dispose);
+  const leave = new AbortController();
+  const body = JSON.stringify({ model: "m", input: "hi", stream: true });
+  const request = new Request("https://app.example/v1/responses", {
+    method: "POST",
+    body,
+    signal: leave.signal,
+  });
+  return { model, dispose, leave, request, response: await handler(request) };
+}
+
+test.each([
+  ["aborting the request", ({ leave }) => leave.abort()],
+  ["cancelling the body", ({ response }) => response.body.cancel()],
+])("%s mid-stream aborts the upstream", async (_, stop) => {
+  const started = await startStream();
+  await stop(started);
+  await expect.poll(() => started.model.calls[0].closed).toBe(true);
+});
+
+test("dispose gives an open stream a proper ending", async () => {
+  const { response, dispose } = await startStream();
+  const [body] = await Promise.all([response.text(), dispose()]);
+  expect(checkStream(eventsOf(body)).error.code).toBe("shutting_down");
+});
+
+test("a wrong configuration is reported by its key", async () => {
+  const { handler } = toWebHandler({ upstream: {} });
+  await expect(handler(new Request("http://localhost/healthz"))).rejects.toThrow(
+    /upstream is not a known key/,
+  );
+});

@@ -1,0 +1,210 @@
+import { once } from "node:events";
+import { describe, expect, test } from "vitest";
+import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
+import { freePort } from "../support/loopback.ts";
+import { READ_ONLY, startMcp } from "../support/mcp.ts";
+import { resultsIn, toolNamesIn } from "../support/model.ts";
+import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
+
+const callIn = async (gateway, request) =>
+  itemsOf((await gateway.stream(request)).response, "mcp_call")[0];
+
+describe.each(["http", "json", "sse"])("over %s", (transport) => {
+  const start = (script, tools, { mcp, ...config } = {}) =>
+    startWithTools(script, tools, { mcp: { transport, ...mcp }, ...config });
+
+  test("concurrent responses share one handshake and one listing", async () => {
+    const { gateway, mcp } = await start(thenAnswer(calling("ping")), { ping: () => "pong" });
+    const calls = await Promise.all([1, 2, 3, 4].map(() => callIn(gateway)));
+    expect(calls.map(({ output }) => output)).toEqual(["pong", "pong", "pong", "pong"]);
+    expect([mcp.handshakes, mcp.listings]).toEqual([1, 1]);
+  });
+
+  test("reports the three forms of error, and the model goes on", async () => {
+    const tools = {
+      reports: () => ({ isError: true, content: [{ type: "text", text: "No such row" }] }),
+      throws: () => Promise.reject(Object.assign(new Error("Bad shape"), { code: -32602 })),
+      crashes: () => "unreached",
+    };
+    const intercept = (_, response, body) =>
+      body?.params?.name === "crashes" && response.writeHead(500).end("Oops");
+    const { gateway, model } = await start([calling("reports", "throws", "crashes"), DONE], tools, {
+      mcp: { intercept },
+    });
+    const { response } = await gateway.stream();
+
+    expect(response.status).toBe("completed");
+    expect(
+      itemsOf(response, "mcp_call").map(({ status, output, error }) => [status, output, error]),
+    ).toEqual([
+      ["failed", null, {
+        type: "mcp_tool_execution_error",
+        content: [{ type: "text", text: "No such row", annotations: null, meta: null }],
+      }],
+      ["failed", null, { type: "mcp_protocol_error", code: -32602, message: "Bad shape" }],
+      ["failed", null, {
+        type: "http_error",
+        code: 500,
+        message: "The server answered HTTP 500: Oops",
+      }],
+    ]);
+    expect(resultsIn(model.requests[1])).toEqual(
+      ["No such row", "Bad shape", "Oops"].map((text) =>
+        expect.stringMatching(new RegExp(`failed[^]*${text}`))
+      ),
+    );
+  });
+
+  test.each([404, 400])(
+    "starts a new session when the old one gets %i, and runs the call once",
+    async (staleStatus) => {
+      const { gateway, mcp } = await start(thenAnswer(calling("write")), { write: () => "ok" }, {
+        mcp: { staleStatus },
+      });
+      await callIn(gateway);
+      mcp.forgetSessions();
+      expect((await callIn(gateway)).output).toBe("ok");
+      expect([mcp.handshakes, mcp.calls.length]).toEqual([2, 2]);
+    },
+  );
+
+  test.each([
+    ["a write is not sent again", {}, 1, {
+      error: { message: expect.stringContaining("outcome of the call is unknown") },
+    }],
+    ["a read is", READ_ONLY, 2, { output: "ok" }],
+    ["an idempotent call is", { annotations: { idempotentHint: true } }, 2, { output: "ok" }],
+  ])("when the connection drops mid-call, %s", async (_, hints, runs, item) => {
+    const run = () => mcp.calls.length > 1 ? "ok" : new Promise(() => mcp.cutConnections());
+    const { gateway, mcp } = await start(thenAnswer(calling("count")), {
+      count: { run, ...hints },
+    });
+    expect(await callIn(gateway)).toMatchObject(item);
+    expect(mcp.calls).toHaveLength(runs);
+    expect((await callIn(gateway)).output).toBe("ok");
+  });
+
+  test("a silent call is cancelled on the server, and the model is told", async () => {
+    let cancelled = false;
+    const hang = (_, { signal }) => once(signal, "abort").then(() => cancelled = true);
+    const { gateway, model } = await start([calling("hang"), DONE], { hang }, {
+      server: { timeout: "1500ms" },
+    });
+    expect((await callIn(gateway)).error).toMatchObject({ code: -32001 });
+    expect(resultsIn(model.requests[1])[0]).toContain("timed out");
+    await expect.poll(() => cancelled).toBe(true);
+  });
+
+  test("an answer past the size limit fails that call by name, and the next one works", async () => {
+    const tools = { big: () => "word ".repeat(100_000), small: () => "ok" };
+    const { gateway } = await start([calling("big"), calling("small"), DONE], tools, {
+      limits: { messageSize: "200 KiB" },
+    });
+    expect(itemsOf((await gateway.stream()).response, "mcp_call")).toMatchObject([
+      { error: { message: expect.stringContaining("limits.messageSize") } },
+      { output: "ok" },
+    ]);
+  });
+});
+
+test("a tool that adds another is noticed between rounds, though the server declared no such notice", async () => {
+  const tools = {
+    unlock: async (_, { sendNotification }) => {
+      tools.secret = () => "found";
+      await sendNotification({ method: "notifications/tools/list_changed" });
+      return "ok";
+    },
+  };
+  const { gateway, model, mcp } = await startWithTools(
+    [calling("unlock"), calling("secret"), DONE],
+    tools,
+  );
+  expect(itemsOf((await gateway.stream()).response, "mcp_call")[1].output).toBe("found");
+  expect(model.requests.map((body) => toolNamesIn(body).length)).toEqual([1, 2, 2]);
+  expect(mcp.listings).toBe(2);
+});
+
+test("follows a listing's pages, even in a circle", async () => {
+  const page = (cursor = "a") => ({
+    tools: [{ name: cursor }, { nameless: true }],
+    nextCursor: { a: "b", b: "c", c: "b" }[cursor],
+  });
+  const intercept = (_, response, body) =>
+    body?.method === "tools/list" &&
+    response.writeHead(200, { "content-type": "application/json" }).end(
+      JSON.stringify({ jsonrpc: "2.0", id: body.id, result: page(body.params.cursor) }),
+    );
+  const { gateway, model } = await startWithTools([DONE], {}, { mcp: { intercept } });
+  await gateway.stream();
+  expect(toolNamesIn(model.requests[0])).toEqual(["s__a", "s__b", "s__c"]);
+});
+
+test("one bad block does not lose the rest of a result", async () => {
+  const content = [{ type: "text", text: "a" }, { type: "hologram" }, null, {
+    type: "resource_link",
+    uri: "file:///x (1)",
+    name: "x]",
+  }, { type: "resource", resource: { uri: "u:1", text: "b" } }];
+  const tools = {
+    mixed: () => ({ content, structuredContent: { a: 1 } }),
+    data: () => ({ content: [], structuredContent: { a: 1 } }),
+  };
+  const { gateway, model } = await startWithTools([calling("mixed", "data"), DONE], tools);
+  const outputs = itemsOf((await gateway.stream()).response, "mcp_call").map(({ output }) =>
+    output
+  );
+  expect(outputs).toEqual(["a\n[x\\]](file:///x%20%281%29)\nb", '{"a":1}']);
+  expect(resultsIn(model.requests[1])[0]).toContain("unknown type 'hologram'");
+});
+
+test("a failed listing fails the request, names the cause, and is not remembered", async () => {
+  let healthy = false;
+  const intercept = (_, response) =>
+    !healthy && response.writeHead(401).end("Bad token hunter2-secret");
+  const { gateway, model } = await startWithTools([DONE], {}, {
+    mcp: { intercept },
+    server: { headers: { authorization: "Bearer hunter2-secret" } },
+  });
+  const error = {
+    type: "external_connector_error",
+    code: "http_error",
+    param: "tools",
+    message: expect.stringMatching(/MCP server: 's'.*HTTP 401: Bad token <redacted>/),
+  };
+
+  expect(await gateway.refused()).toMatchObject({ status: 424, ...error });
+  const { events, response } = await gateway.stream();
+  expect(typesOf(events)).toContain("response.mcp_list_tools.failed");
+  expect(response).toMatchObject({ error, output: [{ type: "mcp_list_tools", tools: [] }] });
+  expect(model.requests).toEqual([]);
+  healthy = true;
+  expect((await gateway.create()).status).toBe("completed");
+});
+
+test("a server that has gone away fails the call, which did not run", async () => {
+  const { gateway, mcp } = await startWithTools([DONE, calling("write"), DONE], {
+    write: () => "ok",
+  });
+  await gateway.stream();
+  await mcp.stop();
+  expect((await callIn(gateway)).error.message).toMatch(/ECONNREFUSED.*did not run/);
+});
+
+test("a server that was never there is named", async () => {
+  const { gateway } = await startWithModel([], {
+    mcpServers: { gone: { url: `http://127.0.0.1:${await freePort()}/mcp` } },
+  });
+  expect((await gateway.refused({ tools: [mcpTool("gone")] })).message).toMatch(
+    /'gone'.*ECONNREFUSED/,
+  );
+});
+
+test("ends its sessions when it stops", async () => {
+  const mcp = await startMcp({});
+  const { gateway } = await startWithModel([DONE], {
+    mcpServers: { s: { url: mcp.url, attach: true } },
+  });
+  await gateway.stream();
+  await gateway.stop();
+  expect(mcp.goodbyes).toBe(1);
+});

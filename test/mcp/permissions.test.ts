@@ -1,0 +1,232 @@
+import { Layer } from "effect";
+import { describe, expect, test } from "vitest";
+import { isPublicAddress, Resolver } from "../../src/services/mcp/network.ts";
+import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
+import { serveOnLoopback } from "../support/loopback.ts";
+import { READ_ONLY, startMcp } from "../support/mcp.ts";
+import { toolNamesIn } from "../support/model.ts";
+import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
+
+const TOOLS = {
+  read: { run: () => "read", ...READ_ONLY },
+  write: () => "wrote",
+  erase: () => "erased",
+};
+
+test.each([
+  [undefined, ["read", "write"], ["read", "write"]],
+  [undefined, { read_only: true }, ["read"]],
+  [undefined, { tool_names: ["read", "write"], read_only: false }, ["write"]],
+  [undefined, ["absent"], []],
+  [["read", "write"], ["write", "erase"], ["write"]],
+])(
+  "with allowedTools %j and allowed_tools %j, the tools are %j",
+  async (allowedTools, allowed_tools, names) => {
+    const { gateway, model, mcp } = await startWithTools([calling("erase"), DONE], TOOLS, {
+      server: { allowedTools },
+    });
+    const { response } = await gateway.stream({ tools: [mcpTool("s", { allowed_tools })] });
+    expect(response.output[0].tools.map(({ name }) => name)).toEqual(names);
+    expect(toolNamesIn(model.requests[0]).filter((name) => name.startsWith("s__"))).toEqual(
+      names.map((name) => `s__${name}`),
+    );
+    expect(mcp.calls).toEqual([]);
+  },
+);
+
+describe("approval", () => {
+  test("is the default: the call is shown, does not run, and ends the response", async () => {
+    const { gateway, mcp, model } = await startWithTools([calling(["write", { a: 1 }])], TOOLS);
+    const { response, events } = await gateway.stream({
+      tools: [{ type: "mcp", server_label: "s" }],
+    });
+    const item = {
+      id: expect.stringMatching(/^mcpr_/),
+      type: "mcp_approval_request",
+      server_label: "s",
+      name: "write",
+      arguments: '{"a":1}',
+    };
+    expect(events.slice(-3, -1).map((event) => event.item)).toEqual([item, item]);
+    expect([response.status, mcp.calls.length, model.requests.length]).toEqual(["completed", 0, 1]);
+  });
+
+  test.each([
+    [undefined, { never: { read_only: true } }, ["write", "erase"]],
+    [undefined, { always: { tool_names: ["write"] }, never: { tool_names: ["read", "write"] } }, [
+      "write",
+      "erase",
+    ]],
+    [undefined, { always: { tool_names: ["erase"] } }, ["read", "write", "erase"]],
+    ["always", "never", ["read", "write", "erase"]],
+    [{ always: { tool_names: ["erase"] } }, "never", ["erase"]],
+  ])(
+    "with requireApproval %j and require_approval %j, is asked for %j",
+    async (requireApproval, require_approval, asked) => {
+      const { gateway, mcp } = await startWithTools([calling("read", "write", "erase")], TOOLS, {
+        server: { requireApproval },
+      });
+      const { response } = await gateway.stream({ tools: [mcpTool("s", { require_approval })] });
+      expect(itemsOf(response, "mcp_approval_request").map(({ name }) => name)).toEqual(asked);
+      expect(mcp.calls.map(({ name }) => name)).toEqual(
+        Object.keys(TOOLS).filter((name) => !asked.includes(name)),
+      );
+    },
+  );
+
+  test("keeps a tool from requests that did not name its attached server", async () => {
+    const { gateway } = await startWithTools([calling("erase"), DONE], TOOLS, {
+      server: { requireApproval: { never: { read_only: true } } },
+    });
+    const { response } = await gateway.stream();
+    expect(response.output[0].tools.map(({ name }) => name)).toEqual(["read"]);
+    expect(typesOf(response.output)).toEqual(["mcp_list_tools", "message"]);
+  });
+});
+
+describe("headers", () => {
+  test("a request's headers and authorization reach its server, and are never echoed or logged", async () => {
+    const mcp = await startMcp(TOOLS);
+    const { gateway } = await startWithModel([calling("read"), DONE], { allowNet: [mcp.host] });
+    const tool = mcpTool("s", {
+      server_url: `${mcp.url}?key=secret-1`,
+      authorization: "secret-2",
+      headers: { "X-Team": "secret-3" },
+    });
+    const { response, body } = await gateway.stream({ tools: [tool] }, { cookie: "callers-own" });
+
+    expect(mcp.calls[0].headers).toMatchObject({
+      authorization: "Bearer secret-2",
+      "x-team": "secret-3",
+    });
+    expect(mcp.calls[0].headers).not.toHaveProperty("cookie");
+    expect(response.tools[0]).toMatchObject({
+      authorization: "<redacted>",
+      headers: { "X-Team": "<redacted>" },
+    });
+    expect(body + gateway.logs.join()).not.toContain("secret-");
+  });
+
+  test.each(["label", "URL"])(
+    "a configured server named by %s keeps its headers, and has one binding",
+    async (way) => {
+      const server = {
+        headers: { "x-key": "operators" },
+        forwardHeaders: ["X-Compartment"],
+        allowedTools: ["read"],
+      };
+      const { gateway, mcp } = await startWithTools(
+        thenAnswer({ calls: [{ name: "read" }] }),
+        TOOLS,
+        { server },
+      );
+      const naming = way === "label" ? {} : { server_label: "mine", server_url: `${mcp.url}/` };
+      const tools = [
+        mcpTool("s", { ...naming, headers: { "x-key": "mine", "x-compartment": "forged" } }),
+      ];
+      for (const compartment of ["a", "b", "a"]) {
+        const { response } = await gateway.stream({ tools }, {
+          "x-compartment": compartment,
+          "x-other": "no",
+        });
+        expect(itemsOf(response, "mcp_list_tools")).toMatchObject([{ tools: [{ name: "read" }] }]);
+      }
+      expect(
+        mcp.calls.map((
+          { headers },
+        ) => [headers["x-key"], headers["x-compartment"], headers["x-other"]]),
+      ).toEqual(
+        ["a", "b", "a"].map((compartment) => ["operators", compartment, undefined]),
+      );
+      expect(mcp.handshakes).toBe(2);
+    },
+  );
+
+  test("a configured server's label does not send its secrets to another URL", async () => {
+    const other = await startMcp(TOOLS);
+    const { gateway } = await startWithTools([calling("read"), DONE], TOOLS, {
+      server: { headers: { "x-key": "operators" } },
+      allowNet: [other.host],
+    });
+    await gateway.stream({ tools: [mcpTool("s", { server_url: other.url })] });
+    expect(other.calls[0].headers).not.toHaveProperty("x-key");
+  });
+});
+
+describe("a request's server_url", () => {
+  /** Counts connections, and resolves every name to loopback. */
+  const guarded = async (allowNet = []) => {
+    const { server, port } = await serveOnLoopback((_, response) => response.end());
+    const seen = { connections: 0 };
+    server.on("connection", () => seen.connections++);
+    const around = Layer.succeed(
+      Resolver,
+      () => Promise.resolve([{ address: "127.0.0.1", family: 4 }]),
+    );
+    return { seen, port, ...await startWithModel([DONE], { allowNet, options: { around } }) };
+  };
+
+  test.each([
+    "127.0.0.1",
+    "localhost",
+    "0x7f.1",
+    "2130706433",
+    "[::ffff:127.0.0.1]",
+    "[::1]",
+    "tools.example",
+  ])("may not be at %s", async (host) => {
+    const { gateway, port, seen } = await guarded(["127.0.0.1:1"]);
+    expect(
+      await gateway.refused({
+        tools: [mcpTool("s", { server_url: `http://${host}:${port}/mcp` })],
+      }),
+    ).toMatchObject({
+      status: 400,
+      param: "tools[0].server_url",
+      message: expect.stringContaining("--allow-net"),
+    });
+    expect(seen.connections).toBe(0);
+  });
+
+  test("is not followed to another origin", async () => {
+    const { port, seen } = await guarded();
+    const redirect = await serveOnLoopback((_, response) =>
+      response.writeHead(307, { location: `http://127.0.0.1:${port}/mcp` }).end()
+    );
+    const { gateway } = await startWithModel([], { allowNet: [`127.0.0.1:${redirect.port}`] });
+    expect((await gateway.refused({ tools: [mcpTool("s", { server_url: redirect.url })] })).message)
+      .toMatch(/Redirect.*not followed/);
+    expect(seen.connections).toBe(0);
+  });
+
+  test("is followed within its origin", async () => {
+    const intercept = (request, response) =>
+      request.url === "/mcp" && response.writeHead(307, { location: "/mcp/" }).end();
+    const mcp = await startMcp(TOOLS, { intercept });
+    const { gateway } = await startWithModel([calling("read"), DONE], { allowNet: ["127.0.0.1"] });
+    const { response } = await gateway.stream({ tools: [mcpTool("s", { server_url: mcp.url })] });
+    expect(response.output[1].output).toBe("read");
+  });
+
+  // Only the judgement: nothing here connects to these.
+  test("is public only outside every special range", () => {
+    const special = [
+      "0.0.0.0",
+      "10.1.2.3",
+      "100.64.0.1",
+      "169.254.0.1",
+      "172.16.0.1",
+      "192.168.1.1",
+      "224.0.0.1",
+      "::",
+      "fe80::1",
+      "fc00::1",
+      "::ffff:10.0.0.1",
+      "::a00:1",
+      "64:ff9b::a00:1",
+      "2002:a00:1::",
+    ];
+    expect(special.filter(isPublicAddress)).toEqual([]);
+    expect(["11.0.0.1", "172.32.0.1", "2600::1"].every(isPublicAddress)).toBe(true);
+  });
+});

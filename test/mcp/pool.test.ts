@@ -1,0 +1,81 @@
+import { expect, test } from "vitest";
+import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
+import { gate } from "../support/loopback.ts";
+import { stdioServer } from "../support/mcp.ts";
+import { resultsIn } from "../support/model.ts";
+import { isRunning } from "../support/process.ts";
+import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
+
+const USER = { role: "user", content: "hi" };
+const apiKeys = { ann: "key-1", bob: "key-2" };
+const [ANN, BOB] = Object.values(apiKeys).map((key) => ({ authorization: `Bearer ${key}` }));
+const SESSION = { session: (_, { sessionId }) => sessionId };
+
+const outputOf = ({ response }) => itemsOf(response, "mcp_call")[0].output;
+
+test.each([[undefined, 2], ["shared", 1], ["conversation", 3]])(
+  "with isolation %s, three conversations of two tenants have %i sessions",
+  async (isolation, count) => {
+    const { gateway } = await startWithTools(thenAnswer(calling("session")), SESSION, {
+      server: { isolation },
+      apiKeys,
+    });
+    const sessions = new Set();
+    for (const [tenant, prompt_cache_key] of [[ANN, "a"], [ANN, "b"], [BOB, "a"], [ANN, "a"]]) {
+      sessions.add(outputOf(await gateway.stream({ prompt_cache_key }, tenant)));
+    }
+    expect(sessions.size).toBe(count);
+  },
+);
+
+test("a conversation is known by the items that it sends back, and is told when its state is gone", async () => {
+  const { gateway, model, mcp } = await startWithTools(thenAnswer(calling("session")), SESSION, {
+    server: { isolation: "conversation" },
+  });
+  const first = await gateway.stream();
+  const input = [USER, ...first.response.output, USER];
+  expect(outputOf(await gateway.stream({ input }))).toBe(outputOf(first));
+  expect(outputOf(await gateway.stream())).not.toBe(outputOf(first));
+  expect(JSON.stringify(model.requests)).not.toContain("is gone");
+
+  mcp.forgetSessions();
+  await gateway.stream({ input });
+  expect(resultsIn(model.requests.at(-1)).at(-1)).toContain("is gone");
+});
+
+test("an idle process is stopped, and started again when it is needed", async () => {
+  const mcpServers = { s: stdioServer({ attach: true }) };
+  const { gateway } = await startWithModel(thenAnswer(calling("pid")), {
+    mcpServers,
+    limits: { mcpIdle: "300ms" },
+  });
+  const pid = outputOf(await gateway.stream());
+  await expect.poll(() => isRunning(pid)).toBe(false);
+  expect(outputOf(await gateway.stream())).not.toBe(pid);
+});
+
+test("at the limit on processes, an unused one makes room", async () => {
+  const mcpServers = { s: stdioServer({ attach: true }) };
+  const { gateway } = await startWithModel(thenAnswer(calling("pid")), {
+    mcpServers,
+    apiKeys,
+    limits: { stdioProcesses: 1 },
+  });
+  const anns = outputOf(await gateway.stream({}, ANN));
+  const bobs = outputOf(await gateway.stream({}, BOB));
+  await expect.poll(() => [anns, bobs].map(isRunning)).toEqual([false, true]);
+});
+
+test("at the limit on connections, a busy one is kept and the newcomer is refused by name", async () => {
+  const finish = gate();
+  const { gateway, mcp } = await startWithTools([calling("slow"), DONE], {
+    slow: () => finish.opened,
+  }, { apiKeys, limits: { mcpConnections: 1 } });
+  const anns = gateway.stream({}, ANN);
+  await expect.poll(() => mcp.calls.length).toBe(1);
+  expect((await gateway.refused({ tools: [mcpTool("s")] }, BOB)).message).toContain(
+    "limits.mcpConnections",
+  );
+  finish.open("finished");
+  expect(outputOf(await anns)).toBe("finished");
+});
