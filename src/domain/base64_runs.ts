@@ -31,11 +31,13 @@ export const findBase64Runs = (text: string): ReadonlyArray<Base64Run> => {
   return runs;
 };
 
-/** Replaces each run with what `f` says of it. */
-export const replaceBase64 = (text: string, f: (run: Base64Run) => string): string => {
+/** Base64 means nothing to a model, and costs about a token for every two characters. */
+export const withoutBase64 = (text: string): string => {
   let at = 0;
   const pieces = findBase64Runs(text).map((run) => {
-    const piece = text.slice(at, run.start) + f(run);
+    const piece = `${text.slice(at, run.start)}[${
+      run.end - run.start
+    } characters of base64 left out]`;
     at = run.end;
     return piece;
   });

@@ -16,6 +16,14 @@ export interface ImageLimits {
   readonly webp: boolean;
 }
 
+/** What an upstream accepts of all the images in one request. */
+export interface RequestImageLimits extends ImageLimits {
+  /** 0 for a model that cannot see. */
+  readonly maxCount: number;
+  /** The length of their base64 together. */
+  readonly maxTotalSize: number;
+}
+
 /** An image that is safe to send to the model. */
 export interface FittedImage {
   readonly mimeType: string;

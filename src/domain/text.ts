@@ -31,3 +31,13 @@ export const headBytes = (text: string, limit: number): string =>
   text.length * 3 <= limit
     ? text
     : text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(limit)).read);
+
+/** The longest end of `text` that takes at most `limit` bytes of UTF-8. */
+export const tailBytes = (text: string, limit: number): string => {
+  if (limit <= 0) return "";
+  const bytes = Buffer.from(text.slice(-limit - 1));
+  let start = Math.max(0, bytes.length - limit);
+  // Continuation bytes are 10xxxxxx.
+  while (((bytes[start] ?? 0) & 0xc0) === 0x80) start++;
+  return bytes.toString("utf8", start);
+};

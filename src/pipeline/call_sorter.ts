@@ -1,7 +1,7 @@
 import type { Call } from "../domain/context.ts";
 import { abbreviate, quote } from "../domain/text.ts";
 import type { Round } from "./round.ts";
-import { type GatewayTool, toolFinder } from "./toolset.ts";
+import type { GatewayTool, OfferedTool, Toolset } from "./toolset.ts";
 
 /** What is to become of a call, which now has its lasting id and its tool's proper name. */
 export type Sorting =
@@ -56,4 +56,18 @@ export const callSorter = ({ job, state, tools }: Round): (call: Call) => Sortin
     spent++;
     return { _tag: tool.needsApproval ? "Ask" : "Run", call, tool };
   };
+};
+
+/** Finds the tool that a model means by a name. */
+const toolFinder = ({ offered }: Toolset): (name: string) => OfferedTool | undefined => {
+  const byName = new Map<string, OfferedTool | undefined>();
+  // Small models drop the server's prefix, which is harmless unless two servers share the name.
+  for (const tool of offered) {
+    const bare = tool.gateway?.name;
+    if (bare !== undefined) byName.set(bare, byName.has(bare) ? undefined : tool);
+  }
+  for (const tool of offered) byName.set(tool.definition.name, tool);
+  // gpt-oss can leave a control token or its namespace attached: "functions.lookup<|channel|>…".
+  return (name) =>
+    byName.get(name) ?? byName.get((name.split("<|")[0] ?? "").trim().replace(/^functions\./, ""));
 };

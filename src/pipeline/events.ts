@@ -1,12 +1,13 @@
 // What flows between the stages. Each stage's output holds an event that only the next stage
 // accepts, so the compiler refuses a pipeline with a stage missing or out of place.
 import type { Brand } from "effect";
+import type { FinishedCall, Preview } from "../domain/builtins/builtin.ts";
 import type { Call, ModelItem, Part } from "../domain/context.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { ToolResult } from "../domain/mcp/result.ts";
 import type { ListedTool } from "../domain/mcp/server.ts";
 import type { Usage } from "../domain/usage.ts";
-import type { StoredResult } from "../domain/views/stored_result.ts";
+
 import type { RoundState } from "./round.ts";
 import type { GatewayTool } from "./toolset.ts";
 
@@ -80,20 +81,24 @@ export type InterceptedEvent =
   | Ending<"Sorted"> & { readonly calls: ReadonlyArray<GatewayCall> };
 
 /** `ModelDone` comes before any call starts, and no delta follows it. */
-type Passing = ItemEvent | CallEvent | Ending<"ModelDone"> | Indexed<"CallStarted">;
+type Passing =
+  | ItemEvent
+  | CallEvent
+  | Ending<"ModelDone">
+  | Indexed<"CallStarted">
+  | Indexed<"Preview"> & { readonly preview: Preview };
 
 export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: ToolResult };
 
 /** From `execute`. */
 export type ExecutedEvent = Passing | Returned;
 
-export type Budgeted = Indexed<"Budgeted"> & GatewayCall & { readonly result: StoredResult };
+export type Budgeted = Indexed<"Budgeted"> & GatewayCall & FinishedCall;
 
 /** From `budget`. */
 export type BudgetedEvent = Passing | Budgeted;
 
-export type Settled = Indexed<"Settled"> & GatewayCall & {
-  readonly result: StoredResult;
+export type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
   /** What the model will see of the result. */
   readonly modelView: ReadonlyArray<Part>;
 };

@@ -1,4 +1,5 @@
 import type { Deferred, Scope } from "effect";
+import type { BuiltinUse } from "../domain/builtins/use.ts";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
 import type { Context } from "../domain/context.ts";
@@ -14,6 +15,7 @@ import type { Route } from "../services/upstream/upstream.ts";
 export interface DeclaredTools {
   readonly functions: ReadonlyArray<FunctionTool>;
   readonly bindings: ReadonlyArray<Binding>;
+  readonly builtins: ReadonlyArray<BuiltinUse>;
   readonly hosted: ReadonlyArray<Typed>;
   /** The types of the tools that neither Sluice nor the upstream can run. */
   readonly ignored: ReadonlyArray<string>;
@@ -37,6 +39,10 @@ export interface Job {
   readonly context: Context;
   /** The labels of the servers whose listings are already in the conversation. */
   readonly listed: ReadonlySet<string>;
+  /** The bytes of text that one tool result may put before the model. */
+  readonly textBudget: number;
+  /** The results in the request that were cut to that, whole, by the id in their note. */
+  readonly replayedTexts: ReadonlyMap<string, string>;
   readonly newId: NewId;
   /**
    * Failing this stops the upstream call and the tools. Interruption would do that too, but would

@@ -1,12 +1,16 @@
 import { Effect, Stream } from "effect";
 import { type GatewayError, ListingError, RequestError } from "../domain/errors.ts";
-import { offeredTools } from "../domain/mcp/policy.ts";
+
 import type { Binding, Listing } from "../domain/mcp/server.ts";
+import { quote } from "../domain/text.ts";
 import { McpClients } from "../services/mcp/mcp_clients.ts";
 import type { McpError } from "../services/mcp/mcp_error.ts";
 import type { LoopEvent } from "./events.ts";
 import type { Job } from "./job.ts";
+import { mcpToolsOf } from "./toolset.ts";
 import { whileWaiting } from "./waiting.ts";
+
+const BUILTIN_LISTING_WAIT = "10 seconds";
 
 /** Lists the job's servers concurrently, shows the listings, and goes on with `next`. */
 export const withListings = <R>(
@@ -17,7 +21,7 @@ export const withListings = <R>(
   if (bindings.length === 0) return next([]);
   return Stream.suspend(() => {
     // A listing that the client already holds is not shown again.
-    const isNew = ({ label }: Binding) => !job.listed.has(label);
+    const isNew = ({ label, builtinsOnly }: Binding) => !builtinsOnly && !job.listed.has(label);
     const started = bindings.filter(isNew).map(({ label }): LoopEvent => ({
       _tag: "ListingStarted",
       label,
@@ -27,8 +31,8 @@ export const withListings = <R>(
     const listAll = Effect.forEach(bindings, (binding) =>
       list(binding).pipe(
         Effect.mapError((error) => toGatewayError(binding, error)),
-        Effect.tap(({ tools }) => {
-          const offered = offeredTools(binding, tools);
+        Effect.tap((listing) => {
+          const offered = mcpToolsOf(job.tools, listing);
           if (isNew(binding)) {
             finished.push({ _tag: "Listed", label: binding.label, tools: offered });
           }
@@ -53,9 +57,19 @@ export const refreshListings = (
 ): Effect.Effect<ReadonlyArray<Listing>, never, McpClients> =>
   Effect.forEach(listings, (last) => Effect.orElseSucceed(list(last.binding), () => last));
 
-const list = (binding: Binding) =>
-  Effect.flatMap(McpClients, (clients) => clients.listTools(binding)).pipe(
-    Effect.map((tools): Listing => ({ binding, tools })),
+const list = Effect.fnUntraced(function* (binding: Binding) {
+  const listing = (yield* McpClients).listTools(binding);
+  const tools = yield* binding.builtinsOnly ? orNone(binding, listing) : listing;
+  return { binding, tools };
+});
+
+/** Codex asks for web search on every request, and must not depend on that server being up. */
+const orNone = ({ label }: Binding, listing: Effect.Effect<Listing["tools"], McpError>) =>
+  listing.pipe(
+    Effect.timeout(BUILTIN_LISTING_WAIT),
+    Effect.catchAll(({ message }) =>
+      Effect.as(Effect.logWarning(`MCP server ${quote(label)} was not listed: ${message}`), [])
+    ),
   );
 
 const toGatewayError = ({ label, param = "tools" }: Binding, { reason, message }: McpError) =>

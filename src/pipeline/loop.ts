@@ -1,8 +1,10 @@
 import { Channel, Chunk, Deferred, Effect, ExecutionStrategy, Option, Scope, Stream } from "effect";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Listing } from "../domain/mcp/server.ts";
+import { ImageBudget } from "../services/images/image_budget.ts";
 import type { McpClients } from "../services/mcp/mcp_clients.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
+import { fitImages } from "./compact/fit_images.ts";
 import type { CompactedEvent, LoopEvent } from "./events.ts";
 import type { Job } from "./job.ts";
 import { refreshListings, withListings } from "./listings.ts";
@@ -11,7 +13,9 @@ import { UNDERWAY, untilHalted, whileWaiting } from "./waiting.ts";
 
 type Body = Stream.Stream<Uint8Array, GatewayError>;
 
-type Events<R> = Stream.Stream<LoopEvent, GatewayError, R | Upstream | McpClients>;
+type Services = Upstream | McpClients | ImageBudget;
+
+type Events<R> = Stream.Stream<LoopEvent, GatewayError, R | Services>;
 
 type Rounds<R> = Channel.Channel<
   Chunk.Chunk<LoopEvent>,
@@ -20,7 +24,7 @@ type Rounds<R> = Channel.Channel<
   unknown,
   unknown,
   unknown,
-  R | Upstream | McpClients
+  R | Services
 >;
 
 /** Lists the tools, then runs `stages` on one model call after another until they say `Finish`. */
@@ -69,10 +73,13 @@ const withNextState = <R>(round: Events<R>) =>
 const callModel = Effect.fnUntraced(function* (round: Round) {
   const { job, state } = round;
   const upstream = yield* Upstream;
+  const images = yield* ImageBudget;
   const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
   const body = yield* upstream.call(job.route, modelRequestOf(round), {
     halt: Deferred.await(job.halt),
     patient: state.roundsDone > 0,
+    fitImages: (context, limits) =>
+      Effect.provideService(fitImages(context, limits), ImageBudget, images),
   }).pipe(Scope.extend(scope));
   return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
 });

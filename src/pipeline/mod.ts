@@ -1,7 +1,7 @@
 export { parse } from "./parse/mod.ts";
 export { reorder } from "./reorder.ts";
 export { intercept } from "./intercept.ts";
-export { execute } from "./execute.ts";
+export { execute } from "./execute/mod.ts";
 export { budget } from "./budget/mod.ts";
 export { compact } from "./compact/mod.ts";
 export { emit } from "./emit/mod.ts";

@@ -10,7 +10,7 @@ import { budget } from "./budget/mod.ts";
 import { compact } from "./compact/mod.ts";
 import { emit } from "./emit/mod.ts";
 import type { ExecutedEvent } from "./events.ts";
-import { execute } from "./execute.ts";
+import { execute } from "./execute/mod.ts";
 import { intercept } from "./intercept.ts";
 import type { Job } from "./job.ts";
 import { loop } from "./loop.ts";

@@ -1,8 +1,11 @@
 import { Either } from "effect";
 import { RequestError } from "../domain/errors.ts";
+import { READER } from "../domain/mcp/alias.ts";
 import { quote } from "../domain/text.ts";
 import type { ToolChoice, ToolReference } from "../domain/wire/tools.ts";
 import type { OfferedTool, Toolset } from "./toolset.ts";
+
+const THE_READER = { type: "mcp", server_label: READER.label };
 
 /**
  * Narrows a toolset to the request's `tool_choice`. Once the model has `called` a gateway tool, a
@@ -18,8 +21,15 @@ export const applyChoice = (
   const forcing = called ? "auto" : "required";
   if (choice === "required") return Either.right({ ...all, choice: forcing });
   if (choice.type === "allowed_tools") {
-    const allowed = select(all, choice.tools ?? []);
-    return Either.right({ ...allowed, choice: choice.mode === "required" ? forcing : "auto" });
+    const mode = choice.mode === "required" ? forcing : "auto";
+    const references = choice.tools ?? [];
+    // Whoever may call a gateway tool may read the rest of its result.
+    const readable = mode === "auto" &&
+      select(all, references).offered.some(({ gateway }) => gateway);
+    return Either.right({
+      ...select(all, readable ? [...references, THE_READER] : references),
+      choice: mode,
+    });
   }
   if (called) return Either.right({ ...all, choice: "auto" });
 
@@ -49,10 +59,13 @@ const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset
 };
 
 /** The references that pick out a tool. */
-const keysOf = ({ definition, gateway }: OfferedTool): ReadonlyArray<string> =>
-  gateway === undefined
-    ? [key("function", null, definition.name)]
-    : [key("mcp", gateway.label, gateway.name), key("mcp", gateway.label, null)];
+const keysOf = ({ definition, gateway }: OfferedTool): ReadonlyArray<string> => {
+  if (gateway === undefined) return [key("function", null, definition.name)];
+  const { use, label, name } = gateway;
+  return use
+    ? [key(use.type, null, null), key(use.builtin.name, null, null)]
+    : [key("mcp", label, name), key("mcp", label, null)];
+};
 
 const notOffered = ({ type, server_label, name }: ToolReference) =>
   new RequestError({

@@ -1,18 +1,22 @@
 import { Either } from "effect";
+import { assumedTool, type BuiltinUse, modelSchema } from "../domain/builtins/use.ts";
 import type { ToolName } from "../domain/context.ts";
 import { RequestError } from "../domain/errors.ts";
-import { aliasOf } from "../domain/mcp/alias.ts";
+import { aliasOf, builtinAlias, READER } from "../domain/mcp/alias.ts";
 import { approvalTest, offeredTools } from "../domain/mcp/policy.ts";
+import { READER_DEFINITION } from "../domain/mcp/reader.ts";
 import type { Binding, ListedTool, Listing } from "../domain/mcp/server.ts";
 import type { ModelChoice } from "../domain/model_request.ts";
 import type { Typed } from "../domain/wire/fields.ts";
 import type { FunctionTool } from "../domain/wire/tools.ts";
-import type { Job } from "./job.ts";
+import type { DeclaredTools, Job } from "./job.ts";
 
 /** A tool that the gateway runs. */
 export interface GatewayTool extends ToolName {
-  readonly binding: Binding;
-  readonly listed: ListedTool;
+  /** Absent for `read_tool_output`, which is the gateway's own. */
+  readonly server?: { readonly binding: Binding; readonly listed: ListedTool };
+  /** Set when the tool serves one of OpenAI's built-in tools. */
+  readonly use?: BuiltinUse;
   readonly needsApproval: boolean;
 }
 
@@ -29,6 +33,8 @@ export interface Toolset {
   readonly choice?: ModelChoice;
 }
 
+type Names = ReadonlySet<string>;
+
 export const tooManyTools = (count: number, limit: number): RequestError =>
   new RequestError({
     code: "array_above_max_length",
@@ -41,21 +47,47 @@ export const makeToolset = (
   listings: ReadonlyArray<Listing>,
 ): Either.Either<Toolset, RequestError> => {
   const clientNames = new Set(tools.functions.map(({ name }) => name));
-  const offered = [
-    ...tools.functions.map((definition) => ({ definition })),
-    ...listings.flatMap((listing) => offerListing(listing, clientNames)),
+  const served = [
+    ...tools.builtins.map((use) => offerBuiltin(use, listings, clientNames)),
+    ...listings.flatMap((listing) => offerListing(tools, listing, clientNames)),
   ];
-  return offered.length > limits.tools
-    ? Either.left(tooManyTools(offered.length, limits.tools))
-    : Either.right({ offered, hosted: tools.hosted });
+  const count = tools.functions.length + served.length;
+  if (count > limits.tools) return Either.left(tooManyTools(count, limits.tools));
+  const reader = {
+    definition: { name: aliasOf(READER, clientNames), ...READER_DEFINITION },
+    gateway: { ...READER, needsApproval: false },
+  };
+  return Either.right({
+    offered: [
+      ...tools.functions.map((definition) => ({ definition })),
+      ...(served.length > 0 ? [...served, reader] : []),
+    ],
+    hosted: tools.hosted,
+  });
 };
 
-const offerListing = (
+/** The tools that a server offers as MCP tools. One that serves a built-in is not offered twice. */
+export const mcpToolsOf = (
+  { builtins }: DeclaredTools,
   { binding, tools }: Listing,
-  clientNames: ReadonlySet<string>,
+): ReadonlyArray<ListedTool> =>
+  binding.builtinsOnly
+    ? []
+    : offeredTools(binding, tools).filter(({ name }) =>
+      !builtins.some((use) => use.binding === binding && use.route.tool === name)
+    );
+
+// A Responses upstream would default to strict, which few MCP schemas satisfy.
+const LENIENT = { strict: false };
+
+const offerListing = (
+  declared: DeclaredTools,
+  listing: Listing,
+  clientNames: Names,
 ): ReadonlyArray<OfferedTool> => {
+  const { binding } = listing;
   const needsApproval = approvalTest(binding);
-  return offeredTools(binding, tools).map((listed, position) => {
+  return mcpToolsOf(declared, listing).map((listed, position) => {
     const name = { label: binding.label, name: listed.name };
     // Functions have no group to describe, so the server's first tool says what it is for.
     const about = position === 0 && binding.description
@@ -66,24 +98,34 @@ const offerListing = (
         name: aliasOf(name, clientNames),
         description: listed.description + about,
         parameters: listed.inputSchema,
-        // A Responses upstream would default to strict, which few MCP schemas satisfy.
-        strict: false,
+        ...LENIENT,
       },
-      gateway: { ...name, binding, listed, needsApproval: needsApproval(listed) },
+      gateway: { ...name, server: { binding, listed }, needsApproval: needsApproval(listed) },
     };
   });
 };
 
-/** Finds the tool that a model means by a name. */
-export const toolFinder = ({ offered }: Toolset): (name: string) => OfferedTool | undefined => {
-  const byName = new Map<string, OfferedTool | undefined>();
-  // Small models drop the server's prefix, which is harmless unless two servers share the name.
-  for (const tool of offered) {
-    const bare = tool.gateway?.name;
-    if (bare !== undefined) byName.set(bare, byName.has(bare) ? undefined : tool);
-  }
-  for (const tool of offered) byName.set(tool.definition.name, tool);
-  // gpt-oss can leave a control token or its namespace attached: "functions.lookup<|channel|>…".
-  return (name) =>
-    byName.get(name) ?? byName.get((name.split("<|")[0] ?? "").trim().replace(/^functions\./, ""));
+const offerBuiltin = (
+  use: BuiltinUse,
+  listings: ReadonlyArray<Listing>,
+  clientNames: Names,
+): OfferedTool => {
+  const { builtin, binding, route } = use;
+  const listed = listings.find((listing) => listing.binding === binding)?.tools
+    .find(({ name }) => name === route.tool) ?? assumedTool(use);
+  return {
+    definition: {
+      name: builtinAlias(builtin.name, clientNames),
+      description: listed.description || builtin.description,
+      parameters: modelSchema(use, listed.inputSchema),
+      ...LENIENT,
+    },
+    gateway: {
+      label: binding.label,
+      name: route.tool,
+      server: { binding, listed },
+      use,
+      needsApproval: false,
+    },
+  };
 };

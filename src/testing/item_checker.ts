@@ -15,7 +15,7 @@ const OWNERS: ReadonlyArray<readonly [RegExp, ReadonlyArray<string>]> = [
   [/\.content_part\./, ["message", "reasoning"]],
 ];
 
-/** One streamed text: a part, or a call's arguments. */
+/** One streamed text: a part, or a call's arguments or code. */
 interface Text {
   joined: string;
   state: "streaming" | "textDone" | "partDone";
@@ -43,6 +43,10 @@ export class ItemChecker {
     ok(owners?.includes(itemType) ?? type.includes(`.${itemType}`), `${type} is for a ${itemType}`);
 
     const place = placeOf(event);
+    // An upstream's own code_interpreter_call comes whole, so code is expected only once it starts.
+    if (type.includes("_code.") && !this.#texts.has(place)) {
+      this.#texts.set(place, { joined: "", state: "streaming" });
+    }
     if ("part" in event && type.endsWith(".added")) {
       ok(!this.#texts.has(place), `${place} is added twice`);
       this.#texts.set(place, { joined: textIn(event.part) ?? "", state: "streaming" });
@@ -75,7 +79,7 @@ export class ItemChecker {
     const parts = (list: string) =>
       asArray(item[list]).map((part, i) => [`${list}.${i}`, textIn(part)] as const);
     const final = new Map([...parts("content"), ...parts("summary")]);
-    const actual = "arguments" in item ? new Map([["arguments", item.arguments]]) : final;
+    const actual = this.#texts.has("arguments") ? new Map([["arguments", textIn(item)]]) : final;
     const streamed = new Map([...this.#texts].map(([place, { joined }]) => [place, joined]));
     deepStrictEqual(actual, streamed, `the done ${done.type} differs from its deltas`);
   }
@@ -93,6 +97,6 @@ const placeOf = (event: ItemEvent): string => {
 };
 
 const textIn = (holder: unknown): string | undefined => {
-  const { text, refusal, arguments: args } = asObject(holder);
-  return [text, refusal, args].find((value) => typeof value === "string");
+  const { text, refusal, arguments: args, code } = asObject(holder);
+  return [text, refusal, args, code].find((value) => typeof value === "string");
 };

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { expect, test } from "vitest";
@@ -6,14 +6,15 @@ import { answerOf, itemsOf, typesOf } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { stdioServer } from "../support/mcp.ts";
 import { chunk, sse, startModel } from "../support/model.ts";
-import { isRunning, listening, ROOT, scratchFolder, sluice } from "../support/process.ts";
+import {
+  folderWith,
+  isRunning,
+  listening,
+  ROOT,
+  scratchFolder,
+  sluice,
+} from "../support/process.ts";
 import { calling, DONE } from "../support/tools.ts";
-
-function folderWith(config) {
-  const cwd = scratchFolder();
-  writeFileSync(join(cwd, "sluice.json"), JSON.stringify(config));
-  return cwd;
-}
 
 test.each([
   [[], /--upstream/],

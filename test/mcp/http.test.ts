@@ -120,7 +120,11 @@ test("a tool that adds another is noticed between rounds, though the server decl
     tools,
   );
   expect(itemsOf((await gateway.stream()).response, "mcp_call")[1].output).toBe("found");
-  expect(model.requests.map((body) => toolNamesIn(body).length)).toEqual([1, 2, 2]);
+  expect(model.requests.map((body) => toolNamesIn(body).includes("s__secret"))).toEqual([
+    false,
+    true,
+    true,
+  ]);
   expect(mcp.listings).toBe(2);
 });
 
@@ -136,7 +140,7 @@ test("follows a listing's pages, even in a circle", async () => {
     );
   const { gateway, model } = await startWithTools([DONE], {}, { mcp: { intercept } });
   await gateway.stream();
-  expect(toolNamesIn(model.requests[0])).toEqual(["s__a", "s__b", "s__c"]);
+  expect(toolNamesIn(model.requests[0])).toEqual(["s__a", "s__b", "s__c", "read_tool_output"]);
 });
 
 test("one bad block does not lose the rest of a result", async () => {

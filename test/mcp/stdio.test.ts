@@ -72,7 +72,8 @@ test.each([["never answers", ""], ["exits", "process.exit(1)"]])(
     require("fs").writeFileSync(process.argv[1], String(child.pid));
     ${ending}`;
     const { gateway } = await startWithModel([], {
-      mcpServers: { s: { command: process.execPath, args: ["-e", wrapper, file], timeout: 2 } },
+      mcpServers: { s: { command: process.execPath, args: ["-e", wrapper, file] } },
+      limits: { toolSilence: 2 },
     });
     expect((await gateway.refused({ tools: [mcpTool("s")] })).status).toBe(424);
     expect(existsSync(file)).toBe(true);

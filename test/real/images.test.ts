@@ -3,6 +3,9 @@ import { join } from "node:path";
 import { assert, describe, expect, it } from "vitest";
 import { fitted } from "../media/fitting.ts";
 import { opened } from "../support/images.ts";
+import { imageBlock } from "../support/mcp.ts";
+import { imagesIn } from "../support/model.ts";
+import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const root = process.env.SLUICE_TEST_DATA;
 assert(root, "Set SLUICE_TEST_DATA to the folder that holds images/");
@@ -23,6 +26,15 @@ const thumbnail = (image: { base64: string }) =>
 describe("the sample images", () => {
   it("are all here, and all tested", () => {
     expect([pngs.length, jpegs.length, names.length]).toEqual([161, 18, 179]);
+  });
+
+  it("all reach the model when a tool returns them", async () => {
+    const get = ({ name }) => ({ content: [imageBlock(readFileSync(join(folder, name)))] });
+    const script = [calling(...names.map((name) => ["get", { name }])), DONE];
+    const upstream = { images: { maxCount: names.length, maxTotalSize: "64 MiB" } };
+    const { gateway, model } = await startWithTools(script, { get }, { upstream });
+    await gateway.stream();
+    expect(imagesIn(model.requests[1])).toHaveLength(names.length);
   });
 
   it.each(pngs)("%s reaches the model", async (name) => {

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { encodeAnswer } from "../../src/testing/script.ts";
 import { answerOf, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
+import { DIALECTS, imagesIn, resultsIn, toolNamesIn } from "../support/model.ts";
 import { scratchFolder } from "../support/process.ts";
 import { referenceServer, startEverything } from "./support/everything.ts";
 
@@ -54,7 +54,10 @@ describe.each(["stdio", "streamableHttp", "sse"])("server-everything on %s", (mo
       input_schema: { required: ["a", "b"] },
       annotations: { read_only: true },
     });
-    expect(sent.tools).toHaveLength(tools.length);
+    expect(toolNamesIn(sent)).toEqual([
+      ...tools.map(({ name }) => `real__${name}`),
+      "read_tool_output",
+    ]);
     expect(outputsOf(calls)).toEqual(["Echo: héllo", "The sum of 40 and 2 is 42."]);
     expect(resultsIn(sent)).toEqual(outputsOf(calls));
   });
@@ -106,9 +109,9 @@ describe.each(["stdio", "streamableHttp", "sse"])("server-everything on %s", (mo
   test("progress keeps a call alive past the timeout that ends a silent one", async () => {
     const { config } = await startEverything(mode);
     const operation = (args) => call("trigger-long-running-operation", args);
-    // The timeout also bounds the server's start, so it leaves room for a busy machine.
-    const { calls } = await run({ ...config, timeout: "8s" }, [{
-      calls: [operation({ duration: 10, steps: 50 }), operation({ duration: 40, steps: 1 })],
+
+    const { calls } = await run({ ...config, timeout: "2s" }, [{
+      calls: [operation({ duration: 4, steps: 20 }), operation({ duration: 40, steps: 1 })],
     }]);
     expect(calls).toMatchObject([
       { status: "completed", output: expect.stringContaining("operation completed") },
@@ -155,12 +158,12 @@ describe("server-filesystem", () => {
     expect(readFileSync(path, "utf8")).toBe("three");
   });
 
-  // The server sends the file twice, which takes this one past the MCP SDK's 10 MiB buffer.
-  test.each(DIALECTS)("a large PNG reaches a %s model fitted, and never as text", async (api) => {
+  // The server sends the file twice in base64, which makes a message of over 53 MB.
+  test.each(DIALECTS)("a 20 MB PNG reaches a %s model fitted, and never as text", async (api) => {
     const { folder, config } = serve();
     const path = join(folder, "noise.png");
-    const png = await noise(2400, 900).png().toBuffer();
-    expect(png.length).toBeGreaterThan(6e6);
+    const png = await noise(3200, 2100).png().toBuffer();
+    expect(png.length).toBeGreaterThan(20e6);
     writeFileSync(path, png);
     const turn = { calls: [call("read_media_file", { path })] };
     const { calls, sent } = await run(config, [turn], { api });
@@ -168,6 +171,7 @@ describe("server-filesystem", () => {
     const images = imagesIn(sent).map(bytesOf);
     expect(images).toHaveLength(1);
     expect((await sharp(images[0]).metadata()).width).toBeLessThanOrEqual(2000);
+    expect(images[0].toString("base64").length).toBeLessThanOrEqual(5 * 2 ** 20);
     expectNoBase64Text(sent);
     expect(calls[0].output.length).toBeLessThan(300);
     expect((await linkedBytes(calls[0].output)).equals(png)).toBe(true);

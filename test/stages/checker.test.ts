@@ -6,20 +6,21 @@ import { checkStream } from "../../src/testing/mod.ts";
 import { functionTool, mcpTool } from "../support/gateway.ts";
 import { collect, testLayer } from "../support/stages.ts";
 
-const good = await Gateway.stream({
-  model: "m",
-  input: "hi",
-  tools: [mcpTool("s"), functionTool("f")],
-}).pipe(
-  collect,
-  Effect.provide(testLayer({
-    servers: { s: { look: { run: () => Effect.succeed("seen") } } },
-    script: [{ reasoning: "Hm", calls: [{ name: "s__look" }] }, {
-      text: "Hi",
-      calls: [{ name: "f" }],
-    }],
-  })),
-  Effect.runPromise,
+const good = await Effect.runPromise(
+  Gateway.stream({
+    model: "m",
+    input: "hi",
+    tools: [mcpTool("s"), functionTool("f")],
+  }).pipe(
+    collect,
+    Effect.provide(testLayer({
+      servers: { s: { look: { run: () => Effect.succeed("seen") } } },
+      script: [{ reasoning: "Hm", calls: [{ name: "s__look" }] }, {
+        text: "Hi",
+        calls: [{ name: "f" }],
+      }],
+    })),
+  ),
 );
 
 const copy = () => JSON.parse(JSON.stringify(good));

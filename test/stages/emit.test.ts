@@ -25,7 +25,7 @@ const twoRounds = (round) => {
   return [
     { _tag: "Underway" },
     { _tag: "ListingStarted", label: "s" },
-    { _tag: "Listed", label: "s", tools: [look.tool.listed] },
+    { _tag: "Listed", label: "s", tools: [look.tool.server.listed] },
     { _tag: "CallOpened", ...look },
     { _tag: "CallReady", ...look },
     ...itemEvents(1, message("Looking")),

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -14,6 +14,13 @@ export function scratchFolder() {
   const path = mkdtempSync(join(tmpdir(), "sluice-test-"));
   onTestFinished(() => rmSync(path, { recursive: true, force: true }));
   return path;
+}
+
+/** A scratch folder with this config file in it. */
+export function folderWith(config) {
+  const cwd = scratchFolder();
+  writeFileSync(join(cwd, "sluice.json"), JSON.stringify(config));
+  return cwd;
 }
 
 /** Starts a program, which is stopped when the test ends. `exited` gives its exit code. */

@@ -2,6 +2,8 @@ import { Either, Redacted } from "effect";
 import { closest } from "fastest-levenshtein";
 import { decode, type Fault, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
+import { READER } from "../mcp/alias.ts";
+import { configAsksApproval } from "../mcp/policy.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
 
 /** Checks a configuration and fills in its defaults. */
@@ -9,6 +11,7 @@ export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigErr
   decode(GatewayConfig, config, { onExcessProperty: "error" }).pipe(
     Either.mapLeft(describe),
     Either.flatMap(checkKeysDiffer),
+    Either.flatMap(checkServers),
     Either.mapLeft((message) => new ConfigError({ message })),
   );
 
@@ -38,6 +41,27 @@ const checkKeysDiffer = (settings: Settings): Either.Either<Settings, string> =>
       return Either.left(`apiKeys.${tenant} repeats the key of '${other}'. One key is one tenant.`);
     }
     tenants.set(Redacted.value(key), tenant);
+  }
+  return Either.right(settings);
+};
+
+const checkServers = (settings: Settings): Either.Either<Settings, string> => {
+  const servers = new Map(Object.entries(settings.mcpServers));
+  if (servers.has(READER.label)) {
+    return Either.left(`mcpServers.${READER.label}: that label is Sluice's own. Choose another.`);
+  }
+  for (const [name, route] of Object.entries(settings.builtinTools)) {
+    if (route === undefined) continue;
+    const server = servers.get(route.server);
+    if (server === undefined) {
+      return Either.left(`builtinTools.${name}.server: '${route.server}' is not in mcpServers.`);
+    }
+    if (configAsksApproval(server.requireApproval, route.tool)) {
+      return Either.left(
+        `builtinTools.${name}: a built-in tool cannot ask for approval. Name '${route.tool}' ` +
+          `under mcpServers.${route.server}.requireApproval.never.tool_names.`,
+      );
+    }
   }
   return Either.right(settings);
 };

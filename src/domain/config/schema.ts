@@ -1,4 +1,5 @@
 import { Duration, Schema } from "effect";
+import { BUILTINS } from "../builtins/table.ts";
 import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { Name } from "../wire/fields.ts";
 import { AllowedTools, RequireApproval } from "../wire/tools.ts";
@@ -42,6 +43,8 @@ export const UpstreamConfig = Schema.Struct({
   images: section(Schema.Struct({
     maxEdge: withDefault(wholeNumber(256, 16_384), 2000),
     maxSize: withDefault(Size, 5 * MiB),
+    maxCount: withDefault(wholeNumber(1, 1000), 20),
+    maxTotalSize: withDefault(Size, 16 * MiB),
     webp: withDefault(Schema.Boolean, false),
   })),
 });
@@ -70,6 +73,19 @@ export const McpServerConfig = Schema.Struct({
 );
 export type McpServerConfig = typeof McpServerConfig.Type;
 
+const BuiltinRoute = Schema.Struct({
+  server: Name,
+  tool: Name,
+  /** The server's name for each of OpenAI's arguments, or null to leave that one out. */
+  arguments: named(Schema.NullOr(Name)),
+  defaults: named(Schema.Unknown),
+});
+export type BuiltinRoute = typeof BuiltinRoute.Type;
+
+const BuiltinRoutes = Schema.Struct(
+  Object.fromEntries(BUILTINS.map(({ name }) => [name, optional(BuiltinRoute)])),
+);
+
 const Limits = Schema.Struct({
   requestSize: withDefault(Size, 64 * MiB),
   messageSize: withDefault(Size, 64 * MiB),
@@ -83,6 +99,7 @@ const Limits = Schema.Struct({
   upstreamSilence: withDefault(Span, Duration.minutes(10)),
   toolSilence: withDefault(Span, Duration.minutes(2)),
   toolTotal: withDefault(Span, Duration.minutes(10)),
+  resultText: withDefault(Size, 32 * 1024),
   spoolSize: withDefault(Size, 2048 * MiB),
   spoolAge: withDefault(Span, Duration.hours(1)),
 });
@@ -101,6 +118,7 @@ const ApiKey = Schema.Redacted(Schema.String.pipe(
 export const GatewayConfig = Schema.Struct({
   upstreams: named(UpstreamConfig),
   mcpServers: named(McpServerConfig),
+  builtinTools: section(BuiltinRoutes),
   apiKeys: named(ApiKey),
   allowNet: withDefault(Schema.Array(HostRule), []),
   limits: section(Limits),

@@ -20,7 +20,11 @@ export const approvalTest = ({ approval }: Binding): Test => {
   return (tool) => byConfig(tool) || byRequest(tool);
 };
 
-type Test = (tool: ListedTool) => boolean;
+/** Whether the config could ask for approval of a tool that has not been listed yet. */
+export const configAsksApproval = (policy: RequireApproval, name: string): boolean =>
+  [true, false].some((readOnly) => requires(policy, false)({ name, readOnly }));
+
+type Test = (tool: Pick<ListedTool, "name" | "readOnly">) => boolean;
 
 export const isNameList = (allowed: AllowedTools): allowed is ReadonlyArray<string> =>
   Array.isArray(allowed);

@@ -54,6 +54,13 @@ export const RpcCode = {
 
 export const failedResult = (failure: ToolFailure): ToolResult => ({ blocks: [], failure });
 
+export const textResult = (text: string): ToolResult => ({ blocks: [{ _tag: "Text", text }] });
+
+export const reportedFailure = (text: string): ToolResult => ({
+  ...textResult(text),
+  failure: { _tag: "Reported" },
+});
+
 /** Reads a `tools/call` result block by block. */
 export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult => {
   const blocks = [raw.content ?? []].flat().map(readBlock);

@@ -30,6 +30,8 @@ export interface Binding {
   readonly perConversation: boolean;
   /** The request's field that names the server. Absent when the config attached it. */
   readonly param?: string;
+  /** Whether the server is bound only to serve built-in tools, and so offers none of its own. */
+  readonly builtinsOnly: boolean;
   /** A tool must pass every filter. */
   readonly allowed: ReadonlyArray<AllowedTools>;
   /** A tool needs approval if either says so. */

@@ -12,14 +12,7 @@ export type ClientView =
 
 /** A result as the `output` or `error` of an `mcp_call` item. */
 export const clientView = (result: StoredResult, baseUrl: string): ClientView => {
-  const link = (label: string, { id, size }: MediaRef) =>
-    markdownLink(`${label}, ${formatSize(size)}`, `${baseUrl}/v1/media/${id}`);
-  const limited = (text: string) => {
-    const head = headBytes(text, CLIENT_TEXT_LIMIT);
-    if (head.length === text.length) return text;
-    return `${head}\n${result.wholeText ? link("The whole text", result.wholeText) : "…"}`;
-  };
-
+  const limited = (text: string) => limitedText(text, result, baseUrl);
   const { failure } = result;
   if (failure !== undefined && failure._tag !== "Reported") {
     const type = failure._tag === "Http" ? "http_error" : "mcp_protocol_error";
@@ -33,7 +26,7 @@ export const clientView = (result: StoredResult, baseUrl: string): ClientView =>
         case "Link":
           return [markdownLink(block.name, block.uri)];
         case "Media":
-          return [link(block.ref.mimeType, block.ref)];
+          return [mediaLink(block.ref.mimeType, baseUrl, block.ref)];
         case "Omitted":
           return [];
       }
@@ -42,4 +35,16 @@ export const clientView = (result: StoredResult, baseUrl: string): ClientView =>
   if (failure === undefined) return { output: text, error: null };
   const content = [{ type: "text", text, annotations: null, meta: null } as const];
   return { output: null, error: { type: "mcp_tool_execution_error", content } };
+};
+
+export const mediaUrl = (baseUrl: string, { id }: MediaRef): string => `${baseUrl}/v1/media/${id}`;
+
+const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
+  markdownLink(`${label}, ${formatSize(ref.size)}`, mediaUrl(baseUrl, ref));
+
+/** Text from `result` within the client's limit. */
+export const limitedText = (text: string, { wholeText }: StoredResult, baseUrl: string): string => {
+  const head = headBytes(text, CLIENT_TEXT_LIMIT);
+  if (head.length === text.length) return text;
+  return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;
 };

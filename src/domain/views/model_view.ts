@@ -1,47 +1,88 @@
-import { replaceBase64 } from "../base64_runs.ts";
+import { withoutBase64 } from "../base64_runs.ts";
 import { note, type Part, textPart } from "../context.ts";
 import type { FittedImage } from "../media.ts";
-import { formatSize } from "../text.ts";
+import { formatSize, headBytes } from "../text.ts";
 import { type MediaBlock, resultText, type StoredResult } from "./stored_result.ts";
+import { withinBudget } from "./text_budget.ts";
 
 /** Thousands of bad blocks must not become thousands of notes. */
 const OMISSION_NOTES = 4;
 
+/** Room for the line that marks an image in a Chat tool message, or that later replaces it. */
+const IMAGE_MARK_SIZE = 96;
+
+const LEAST_TEXT = 256;
+
+/** Whether `modelView` might cut this much text, which must then be kept for reading on. */
+export const mayCutText = (result: StoredResult, size: number, budget: number): boolean => {
+  const hasNotes = result.notice !== undefined || result.failure !== undefined ||
+    result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
+  return size > (hasNotes ? LEAST_TEXT : budget);
+};
+
+/** What one result may put before the model. */
+export interface ViewLimits {
+  /** In bytes. The notes count too, but always leave room for the start of the text. */
+  readonly text: number;
+  readonly images: number;
+}
+
 /** A result as the model sees it: text, then images, with a note for all that was changed. */
-export const modelView = (result: StoredResult): ReadonlyArray<Part> => {
-  const text = withoutBase64(resultText(result));
-  const omissions: Array<string> = [];
-  const media = result.blocks.flatMap((block) => {
-    if (block._tag === "Omitted") omissions.push(`Left out: ${block.reason}.`);
-    if (block._tag !== "Media") return [];
-    if (block.fit?._tag === "Fitted") return shown(block.ref.id, block.fit);
-    omissions.push(whyNotShown(block));
-    return [];
-  });
-  const unnoted = omissions.length - OMISSION_NOTES;
-  const parts = [
+export const modelView = (result: StoredResult, limits: ViewLimits): ReadonlyArray<Part> => {
+  const before = [
     ...(result.notice === undefined ? [] : [note(result.notice)]),
     ...(result.failure === undefined ? [] : [note("The tool call failed.")]),
-    ...(text === "" ? [] : [textPart(text)]),
-    ...media,
-    ...omissions.slice(0, OMISSION_NOTES).map(note),
-    ...(unnoted > 0 ? [note(`${unnoted} more blocks were left out.`)] : []),
   ];
+  const after = mediaParts(result, limits.images);
+  const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
+  const room = Math.max(limits.text - notesSize, LEAST_TEXT);
+  const text = withinBudget(withoutBase64(resultText(result)), room, result.wholeText?.id);
+  const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
   return parts.length > 0 ? parts : [note("The tool returned nothing.")];
 };
 
-/** Base64 means nothing to a model, and costs about a token for every two characters. */
-export const withoutBase64 = (text: string): string =>
-  replaceBase64(text, ({ start, end }) => `[${end - start} characters of base64 left out]`);
+const sizeOf = (part: Part): number =>
+  part._tag === "Text" ? Buffer.byteLength(part.text) : IMAGE_MARK_SIZE;
 
-const shown = (
-  id: string,
-  { images, change }: { readonly images: ReadonlyArray<FittedImage>; readonly change?: string },
+const mediaParts = ({ blocks }: StoredResult, maxImages: number): ReadonlyArray<Part> => {
+  const parts: Array<Part> = [];
+  const omissions: Array<string> = [];
+  let room = maxImages;
+  for (const block of blocks) {
+    if (block._tag === "Omitted") omissions.push(`Left out: ${block.reason}.`);
+    if (block._tag !== "Media") continue;
+    const { ref, fit } = block;
+    if (fit?._tag !== "Fitted") {
+      omissions.push(whyNotShown(block));
+      continue;
+    }
+    const images = fit.images.slice(0, room);
+    room -= images.length;
+    if (images.length > 0) parts.push(...shownImages(`Image ${ref.id}`, images, fit.change));
+    if (images.length < fit.images.length) {
+      const what = images.length === 0 ? "is not shown" : `is shown only to strip ${images.length}`;
+      omissions.push(`Image ${ref.id} ${what}: this model takes ${maxImages} images at once.`);
+    }
+  }
+  const unnoted = omissions.length - OMISSION_NOTES;
+  return parts.concat(
+    omissions.slice(0, OMISSION_NOTES).map((omission) => note(headBytes(omission, 200))),
+    unnoted > 0 ? [note(`${unnoted} more blocks were left out.`)] : [],
+  );
+};
+
+/** Fitted images, after a note of their change so that the model can scale coordinates. */
+export const shownImages = (
+  name: string,
+  images: ReadonlyArray<FittedImage>,
+  change: string | undefined,
+  detail?: string,
 ): ReadonlyArray<Part> => [
-  ...(change === undefined ? [] : [note(`Image ${id}: ${change}.`)]),
+  ...(change === undefined ? [] : [note(`${name}: ${change}.`)]),
   ...images.map(({ mimeType, base64 }): Part => ({
     _tag: "Image",
     url: `data:${mimeType};base64,${base64}`,
+    detail,
   })),
 ];
 

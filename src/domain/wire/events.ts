@@ -67,5 +67,28 @@ export const ResponseEvent = Schema.Union(
     "response.mcp_call.completed",
     "response.mcp_call.failed",
   ], inItem),
+  event([
+    "response.image_generation_call.in_progress",
+    "response.image_generation_call.generating",
+    "response.image_generation_call.completed",
+    "response.web_search_call.in_progress",
+    "response.web_search_call.searching",
+    "response.web_search_call.completed",
+    "response.file_search_call.in_progress",
+    "response.file_search_call.searching",
+    "response.file_search_call.completed",
+    "response.code_interpreter_call.in_progress",
+    "response.code_interpreter_call.interpreting",
+    "response.code_interpreter_call.completed",
+  ], inItem),
+  event(["response.image_generation_call.partial_image"], {
+    ...inItem,
+    partial_image_index: Schema.Number,
+    partial_image_b64: Schema.String,
+    output_format: Schema.String,
+    size: Schema.optional(Schema.String),
+  }),
+  event(["response.code_interpreter_call_code.delta"], { ...inItem, delta }),
+  event(["response.code_interpreter_call_code.done"], { ...inItem, code: text }),
 );
 export type ResponseEvent = typeof ResponseEvent.Type;

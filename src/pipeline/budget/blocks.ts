@@ -16,6 +16,10 @@ export type DecodedBlock = Exclude<Block, BlobBlock> | Bytes;
 const SVG = "image/svg+xml";
 const UNKNOWN_TYPE = "application/octet-stream";
 
+/** Each file costs a spool entry and, for an image, some milliseconds, however small it is. */
+const MOST_FILES = 1000;
+const TOO_MANY_FILES = omitted(`the result holds more than ${MOST_FILES} files`);
+
 /** A result's blocks with each payload decoded, and each present once. */
 export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<DecodedBlock> => {
   const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
@@ -25,9 +29,18 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
     ? blocks
     : [...blocks, { _tag: "Text", text: withoutMirrors(structured, blobs) }];
 
+  let files = 0;
+  const decode = (blob: BlobBlock) => {
+    const decoded = files < MOST_FILES ? decodeBlob(blob) : [TOO_MANY_FILES];
+    // Junk is not counted, so it cannot crowd out what follows it.
+    if (decoded.some((block) => block._tag === "Bytes")) files++;
+    return decoded;
+  };
   return all.flatMap((block) => {
-    if (block._tag === "Blob") return decodeBlob(block);
-    return block._tag === "Text" ? [block, ...imagesIn(block.text, blobs)] : [block];
+    if (block._tag === "Blob") return decode(block);
+    return block._tag === "Text"
+      ? [block, ...imagesIn(block.text, blobs).flatMap(decode)]
+      : [block];
   });
 };
 
@@ -35,12 +48,12 @@ const withoutMirrors = (structured: unknown, blobs: ReadonlySet<unknown>): strin
   JSON.stringify(structured, (_, value: unknown) => blobs.has(value) ? "[attached]" : value);
 
 /** Images that a tool wrote into its text, as a data URL or a JSON field. */
-const imagesIn = (text: string, seen: Set<string>): ReadonlyArray<DecodedBlock> =>
+const imagesIn = (text: string, seen: Set<string>): ReadonlyArray<BlobBlock> =>
   findBase64Runs(text).flatMap((run) => {
     const base64 = run.imageType === undefined ? "" : base64Of(text, run);
     if (base64 === "" || seen.has(base64)) return [];
     seen.add(base64);
-    return decodeBlob({ _tag: "Blob", base64, mimeType: "", image: true });
+    return [{ _tag: "Blob", base64, mimeType: "", image: true }];
   });
 
 const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<DecodedBlock> => {
@@ -60,8 +73,9 @@ const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<Decod
     const type = claimed.startsWith("text/") ? claimed : SVG;
     return [{ _tag: "Text", text }, { _tag: "Bytes", bytes, mimeType: type, image: false }];
   }
-  const type = claimsImage ? UNKNOWN_TYPE : claimed;
-  return [{ _tag: "Bytes", bytes, mimeType: type, image: claimsImage }];
+  return claimsImage
+    ? [omitted("an image is in no format that Sluice knows")]
+    : [{ _tag: "Bytes", bytes, mimeType: claimed, image: false }];
 };
 
 const looksLikeSvg = (bytes: Uint8Array): boolean =>

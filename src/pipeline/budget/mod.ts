@@ -1,4 +1,5 @@
 import { Channel, Chunk, Effect, Stream } from "effect";
+import { interpret } from "../../domain/builtins/use.ts";
 import type { ImageBudget } from "../../services/images/image_budget.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
 import type { BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
@@ -12,11 +13,15 @@ export const budget = ({ job }: Round) =>
 <E, R>(
   events: Stream.Stream<ExecutedEvent, E, R>,
 ): Stream.Stream<BudgetedEvent, E, R | ImageBudget | MediaSpool> => {
-  const budgetOne = (event: ExecutedEvent) =>
-    passes(event) ? Effect.succeed(event) : Effect.map(
-      storeResult(job, event.tool.label, event.result),
-      (result): BudgetedEvent => ({ ...event, _tag: "Budgeted", result }),
+  const budgetOne = (event: ExecutedEvent) => {
+    if (passes(event)) return Effect.succeed(event);
+    const { use, label } = event.tool;
+    const { result, found } = use ? interpret(use, event.result) : { result: event.result };
+    return Effect.map(
+      storeResult(job, label, result),
+      (stored): BudgetedEvent => ({ ...event, _tag: "Budgeted", result: stored, found }),
     );
+  };
 
   // Concurrency costs hundreds of microseconds an event, so it starts at the first result. No
   // delta comes after that, and a small result need not wait for a large one.

@@ -3,6 +3,7 @@ import type { ToolResult } from "../../domain/mcp/result.ts";
 import type { ImageFit } from "../../domain/media.ts";
 import { quote } from "../../domain/text.ts";
 import { CLIENT_TEXT_LIMIT } from "../../domain/views/client_view.ts";
+import { mayCutText } from "../../domain/views/model_view.ts";
 import {
   resultText,
   type StoredBlock,
@@ -11,7 +12,7 @@ import {
 import { ImageBudget } from "../../services/images/image_budget.ts";
 import { MediaSpool } from "../../services/spool/media_spool.ts";
 import type { Job } from "../job.ts";
-import { type Bytes, decodeBlocks } from "./blocks.ts";
+import { type Bytes, decodeBlocks, type DecodedBlock } from "./blocks.ts";
 
 const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
 
@@ -28,7 +29,8 @@ export const storeResult = (
 
     const decoded = decodeBlocks(result);
     const images = decoded.filter((block): block is Bytes => block._tag === "Bytes" && block.image);
-    const fits = yield* fitImages(job, label, images);
+    const fits = yield* fitImages(job, images);
+    yield* warnOfLosses(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
     const blocks = yield* Effect.forEach(decoded, (block): Effect.Effect<StoredBlock> =>
       block._tag !== "Bytes" ? Effect.succeed(block) : Effect.map(
         put(block.bytes, block.mimeType),
@@ -37,26 +39,27 @@ export const storeResult = (
 
     const stored = { blocks, failure: result.failure, notice: result.notice };
     const text = resultText(stored);
-    if (Buffer.byteLength(text) <= CLIENT_TEXT_LIMIT) {
+    const size = Buffer.byteLength(text);
+    if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
       return stored;
     }
     return { ...stored, wholeText: yield* put(Buffer.from(text), "text/plain") };
   });
 
-const fitImages = Effect.fnUntraced(function* (
-  { route }: Job,
-  label: string,
-  images: ReadonlyArray<Bytes>,
-) {
-  if (!route.vision) return new Map(images.map((image) => [image, NO_VISION]));
+const fitImages = Effect.fnUntraced(function* ({ route }: Job, images: ReadonlyArray<Bytes>) {
+  if (route.images.maxCount === 0) return new Map(images.map((image) => [image, NO_VISION]));
   const budget = yield* ImageBudget;
   const fits = yield* budget.fit(images.map(({ bytes }) => bytes), route.images);
-  const refused = fits.filter((fit) => fit._tag === "Omitted");
-  if (refused[0]) {
-    yield* Effect.logWarning(
-      `MCP server ${quote(label)} returned ${refused.length} image(s) that the model cannot be ` +
-        `shown. The first: ${refused[0].reason}.`,
-    );
-  }
   return new Map(images.map((image, i) => [image, fits[i]]));
 });
+
+const warnOfLosses = (
+  label: string,
+  outcomes: ReadonlyArray<DecodedBlock | ImageFit | undefined>,
+) => {
+  const lost = outcomes.filter((outcome) => outcome?._tag === "Omitted");
+  return lost[0] === undefined ? Effect.void : Effect.logWarning(
+    `MCP server ${quote(label)} returned ${lost.length} block(s) that the model cannot be shown. ` +
+      `The first: ${lost[0].reason}.`,
+  );
+};

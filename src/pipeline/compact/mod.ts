@@ -1,6 +1,6 @@
 import { Stream } from "effect";
 import { note } from "../../domain/context.ts";
-import { modelView } from "../../domain/views/model_view.ts";
+import { modelView, type ViewLimits } from "../../domain/views/model_view.ts";
 import type { BudgetedEvent, CompactedEvent } from "../events.ts";
 import type { Round } from "../round.ts";
 import { emptyRecord, type RoundRecord } from "./record.ts";
@@ -15,13 +15,14 @@ export const compact =
   <E, R>(events: Stream.Stream<BudgetedEvent, E, R>): Stream.Stream<CompactedEvent, E, R> =>
     Stream.suspend(() => {
       const record = emptyRecord();
+      const limits = { text: round.job.textBudget, images: round.job.route.images.maxCount };
       return events.pipe(
-        Stream.map((event) => take(record, event)),
+        Stream.map((event) => take(record, event, limits)),
         Stream.concat(Stream.sync(() => verdictOn(round, record))),
       );
     });
 
-const take = (record: RoundRecord, event: BudgetedEvent): CompactedEvent => {
+const take = (record: RoundRecord, event: BudgetedEvent, limits: ViewLimits): CompactedEvent => {
   switch (event._tag) {
     case "Close":
       record.items.push(event.item);
@@ -45,7 +46,7 @@ const take = (record: RoundRecord, event: BudgetedEvent): CompactedEvent => {
       record.usage = event.usage;
       return event;
     case "Budgeted": {
-      const view = modelView(event.result);
+      const view = modelView(event.result, limits);
       record.results.set(event.call.callId, view);
       record.toolCalls++;
       return { ...event, _tag: "Settled", modelView: view };
@@ -53,6 +54,7 @@ const take = (record: RoundRecord, event: BudgetedEvent): CompactedEvent => {
     case "Open":
     case "Delta":
     case "CallOpened":
+    case "Preview":
       return event;
   }
 };

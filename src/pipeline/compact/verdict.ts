@@ -1,4 +1,5 @@
 import { awaitsClient, type Entry, type ModelItem, note, textOf } from "../../domain/context.ts";
+import { limitImages } from "../../domain/image_count.ts";
 import { brokenUpstream } from "../../domain/upstream_error.ts";
 import type { Outcome, Verdict } from "../events.ts";
 import { isLastChance, type Round } from "../round.ts";
@@ -46,7 +47,10 @@ export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict =
   return {
     _tag: "Next",
     state: {
-      context: state.context.concat(isEmpty ? [NUDGE] : [...items, ...answers]),
+      context: limitImages(
+        state.context.concat(isEmpty ? [NUDGE] : [...items, ...answers]),
+        job.route.images,
+      ),
       roundsDone: state.roundsDone + 1,
       toolCalls: state.toolCalls + record.toolCalls,
       outputTokens,

@@ -9,6 +9,7 @@ import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { ResponseObject, WireError } from "../../domain/wire/response.ts";
 import type { LoopEvent, Outcome } from "../events.ts";
 import type { Job } from "../job.ts";
+import { openBuiltinCall } from "./builtin_items.ts";
 import { startingResponse, toSeconds } from "./envelope.ts";
 import {
   addApprovalRequest,
@@ -70,16 +71,25 @@ export class Emitter {
         remove(this.#listings, event.label)?.close(event.tools);
         break;
       case "CallOpened":
-        this.#calls.set(event.index, openMcpCall(this.#wire, event.tool, this.#job.baseUrl));
+        this.#calls.set(
+          event.index,
+          event.tool.use
+            ? openBuiltinCall(this.#wire, event.tool.use, this.#job)
+            : openMcpCall(this.#wire, event.tool, this.#job.baseUrl),
+        );
         break;
       case "CallReady":
-        this.#calls.get(event.index)?.ready(event.call.arguments);
+        this.#calls.get(event.index)?.ready(event.call);
         break;
       case "CallStarted":
         this.#ranTool = true;
+        this.#calls.get(event.index)?.started?.();
+        break;
+      case "Preview":
+        this.#calls.get(event.index)?.preview?.(event.preview);
         break;
       case "Settled":
-        remove(this.#calls, event.index)?.close(event.result);
+        remove(this.#calls, event.index)?.close(event);
         break;
       case "ApprovalNeeded":
         addApprovalRequest(this.#wire, event.tool, event.call.arguments);

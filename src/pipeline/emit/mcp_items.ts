@@ -1,8 +1,9 @@
 // The lifecycles of the items that stand for MCP servers' work.
-import type { ToolName } from "../../domain/context.ts";
+import type { FinishedCall, Preview } from "../../domain/builtins/builtin.ts";
+import type { Call, ToolName } from "../../domain/context.ts";
 import type { ListedTool } from "../../domain/mcp/server.ts";
 import { clientView } from "../../domain/views/client_view.ts";
-import type { StoredResult } from "../../domain/views/stored_result.ts";
+
 import type { OutputItem } from "../../domain/wire/items.ts";
 import type { Wire } from "./wire.ts";
 
@@ -34,9 +35,11 @@ export const openListing = (wire: Wire, server_label: string): OpenListing => {
 };
 
 export interface OpenCall {
-  readonly ready: (args: string) => void;
+  readonly ready: (call: Call) => void;
+  readonly started?: () => void;
+  readonly preview?: (preview: Preview) => void;
   /** Without a result, closes the call as cut off. */
-  readonly close: (result?: StoredResult) => void;
+  readonly close: (finished?: FinishedCall) => void;
 }
 
 export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: string): OpenCall => {
@@ -62,14 +65,14 @@ export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: stri
     wire.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
   };
   return {
-    ready,
-    close: (result) => {
+    ready: (call) => ready(call.arguments),
+    close: (finished) => {
       if (args === undefined) ready("");
-      if (result === undefined) {
+      if (finished === undefined) {
         wire.finish(place, { ...item(place.item_id), status: "incomplete" });
         return;
       }
-      const view = clientView(result, baseUrl);
+      const view = clientView(finished.result, baseUrl);
       const status = view.error === null ? "completed" : "failed";
       wire.send({ type: `response.mcp_call.${status}`, ...place });
       wire.finish(place, { ...item(place.item_id), status, ...view });

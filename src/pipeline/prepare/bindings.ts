@@ -4,6 +4,7 @@ import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../domain/headers.ts";
 import { digest } from "../../domain/ids.ts";
+import { READER } from "../../domain/mcp/alias.ts";
 import type { Binding } from "../../domain/mcp/server.ts";
 import { quote } from "../../domain/text.ts";
 import type { McpTool } from "../../domain/wire/tools.ts";
@@ -28,33 +29,61 @@ export interface NamedServer {
 /** A server of the config, and its key there. */
 type Configured = readonly [name: string, config: McpServerConfig];
 
-/** One binding for each server that the request names or the config attaches. */
+export interface Bindings {
+  readonly all: ReadonlyArray<Binding>;
+  /** The binding of a configured server, which is added to `all` if it has none yet. */
+  readonly forBuiltin: (name: string) => Binding;
+}
+
+/**
+ * One binding for each server that the request names or the config attaches. With only one, no
+ * route to a server can skip its headers.
+ */
 export const bindServers = (
   named: ReadonlyArray<NamedServer>,
   binder: Binder,
-): Either.Either<ReadonlyArray<Binding>, RequestError> =>
+): Either.Either<Bindings, RequestError> =>
   Either.gen(function* () {
     const configs = Object.entries(binder.settings.mcpServers);
-    const bindings = new Map<string, Binding>();
-    const used = new Set<string>();
+    const all: Array<Binding> = [];
+    const labels = new Set<string>();
+    const byConfig = new Map<string, Binding>();
+    const add = (binding: Binding, name: string | undefined) => {
+      all.push(binding);
+      labels.add(binding.label);
+      if (name !== undefined) byConfig.set(name, binding);
+      return binding;
+    };
 
     for (const server of named) {
       const label = server.tool.server_label;
+      if (label === READER.label) {
+        yield* invalid(server, "server_label", "that label is Sluice's own.");
+      }
       const configured = yield* findConfigured(server, configs);
-      if (bindings.has(label) || (configured && used.has(configured[0]))) {
+      if (labels.has(label) || (configured && byConfig.has(configured[0]))) {
         yield* invalid(server, "server_label", `the server ${quote(label)} is named twice.`);
       }
-      if (configured) used.add(configured[0]);
-      bindings.set(label, bind(binder, label, configured, server));
+      add(bind(binder, label, configured, server), configured?.[0]);
     }
     for (const configured of configs) {
       const [name, { attach }] = configured;
       // A label that the request has taken for a server of its own stays the request's.
-      if (attach && binder.attach && !used.has(name) && !bindings.has(name)) {
-        bindings.set(name, bind(binder, name, configured, undefined));
+      if (attach && binder.attach && !byConfig.has(name) && !labels.has(name)) {
+        add(bind(binder, name, configured, undefined), name);
       }
     }
-    return [...bindings.values()];
+    const forBuiltin = (name: string) =>
+      byConfig.get(name) ?? add({
+        ...bind(
+          binder,
+          name,
+          configs.find(([key]) => key === name),
+          undefined,
+        ),
+        builtinsOnly: true,
+      }, name);
+    return { all, forBuiltin };
   });
 
 const invalid = ({ param }: NamedServer, field: string, why: string) =>
@@ -115,6 +144,7 @@ const bind = (
     ])),
     perConversation: isolation === "conversation",
     param: named?.param,
+    builtinsOnly: false,
     allowed: [config?.allowedTools, named?.tool.allowed_tools].filter((filter) => filter != null),
     approval: {
       config: config?.requireApproval ?? "never",

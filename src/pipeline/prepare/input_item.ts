@@ -1,18 +1,18 @@
 import { Either, Option, type Schema } from "effect";
+import type { Builtin } from "../../domain/builtins/builtin.ts";
 import {
   type Api,
   type Entry,
-  note,
   type Part,
   type ReasoningOrigin,
   textPart,
 } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
-import { digest } from "../../domain/ids.ts";
-import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../../domain/json.ts";
-import { aliasOf } from "../../domain/mcp/alias.ts";
+
+import { asString, type JsonObject, withoutEmpty } from "../../domain/json.ts";
+
 import { quote } from "../../domain/text.ts";
-import { withoutBase64 } from "../../domain/views/model_view.ts";
+
 import { decodeField } from "../../domain/wire/decode_field.ts";
 import { Typed } from "../../domain/wire/fields.ts";
 import {
@@ -23,11 +23,12 @@ import {
   InputMessage,
   InputReasoning,
 } from "../../domain/wire/input.ts";
+import { replayBuiltinCall, type Replaying, replayMcpCall } from "./replay.ts";
 
-export interface ItemReading {
+export interface ItemReading extends Replaying {
   readonly api: Api;
-  /** The names of the client's own functions, which no alias may take. */
-  readonly clientNames: ReadonlySet<string>;
+  /** The built-in tools that the gateway serves, whose items are therefore its own. */
+  readonly builtins: ReadonlyArray<Builtin>;
   readonly unseal: (blob: string) => Option.Option<ReasoningOrigin>;
 }
 
@@ -39,6 +40,9 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
     Either.map(decodeField(schema, item, ["input", position]), f);
   const refuse = (code: string, message: string) =>
     Either.left(new RequestError({ code, param: `input[${position}]`, message }));
+
+  const builtin = reading.builtins.find(({ itemType }) => itemType === item.type);
+  if (builtin) return Either.right(replayBuiltinCall(builtin, item, position, reading));
 
   const isReference = item.role === undefined && item.content === undefined && item.id;
   switch (item.type ?? (isReference ? "item_reference" : "message")) {
@@ -65,7 +69,7 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
         { _tag: "Result", callId, parts: toParts(output) },
       ]);
     case "mcp_call":
-      return as(InputMcpCall, (call) => replayMcpCall(call, position, reading.clientNames));
+      return as(InputMcpCall, (call) => replayMcpCall(call, position, reading));
     // The tools come from the server, and a request that went unanswered was not approved.
     case "mcp_list_tools":
     case "mcp_approval_request":
@@ -107,24 +111,3 @@ const toParts = (content: Content): ReadonlyArray<Part> =>
         return textPart(part.text);
     }
   });
-
-const replayMcpCall = (
-  { id, server_label: label, name, arguments: args, output, error }: typeof InputMcpCall.Type,
-  position: number,
-  clientNames: ReadonlySet<string>,
-): ReadonlyArray<Entry> => {
-  const target = { label, name };
-  // The item's own id is longer than some servers allow.
-  const callId = `call_${digest(id ?? String(position)).slice(0, 24)}`;
-  const parts = error != null
-    ? [note("The tool call failed."), textPart(withoutBase64(errorText(error)))]
-    : [output ? textPart(withoutBase64(output)) : note("This result is not available.")];
-  return [
-    { _tag: "Call", callId, name: aliasOf(target, clientNames), arguments: args, target },
-    { _tag: "Result", callId, parts },
-  ];
-};
-
-const errorText = (error: string | JsonObject): string =>
-  typeof error === "string" ? error : asString(error.message) ||
-    asArray(error.content).map((block) => asString(asObject(block).text)).join("\n");

@@ -3,10 +3,14 @@ import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/calle
 import type { GatewayError, RequestError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { idsOfThread, newThread } from "../../domain/ids.ts";
+import { textBudget } from "../../domain/views/text_budget.ts";
 import { Config } from "../../services/config.ts";
+import type { ImageBudget } from "../../services/images/image_budget.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
+import { fitImages } from "../compact/fit_images.ts";
 import type { Job } from "../job.ts";
+import { routedBuiltins } from "./builtins.ts";
 import { checkRequest } from "./check_request.ts";
 import { listedServers, readInput, threadOf } from "./input.ts";
 import { declareTools } from "./tools.ts";
@@ -15,7 +19,7 @@ import { declareTools } from "./tools.ts";
 export const prepare = (
   body: unknown,
   caller: Caller = {},
-): Effect.Effect<Job, RequestError, Config | Upstream | Sealer | Scope.Scope> =>
+): Effect.Effect<Job, RequestError, Config | Upstream | ImageBudget | Sealer | Scope.Scope> =>
   Effect.gen(function* () {
     const settings = yield* Config;
     const sealer = yield* Sealer;
@@ -36,9 +40,14 @@ export const prepare = (
     if (tools.ignored.length > 0) {
       yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
     }
-    const context = yield* readInput(request, {
+    const budget = textBudget(settings.limits.resultText, route.contextWindow);
+    const replayedTexts = new Map<string, string>();
+    const input = yield* readInput(request, {
       api: route.api,
+      builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
       clientNames: new Set(tools.functions.map(({ name }) => name)),
+      textBudget: budget,
+      replayedTexts,
       unseal: (blob) => sealer.open(tenant, blob),
     });
 
@@ -53,7 +62,9 @@ export const prepare = (
       limits: settings.limits,
       route,
       tools,
-      context,
+      context: yield* fitImages(input, route.images),
+      textBudget: budget,
+      replayedTexts,
       listed: listedServers(request),
       newId,
       halt: yield* Deferred.make<never, GatewayError>(),

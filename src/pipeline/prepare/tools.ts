@@ -9,6 +9,7 @@ import type { ResponseRequest } from "../../domain/wire/request.ts";
 import { FunctionTool, McpTool, type ToolFilter } from "../../domain/wire/tools.ts";
 import type { DeclaredTools } from "../job.ts";
 import { type Binder, bindServers, type NamedServer } from "./bindings.ts";
+import { type Routed, routedBuiltins, useBuiltin } from "./builtins.ts";
 
 const REDACTED = "<redacted>";
 
@@ -24,6 +25,8 @@ export const declareTools = (
   Either.gen(function* () {
     const functions = new Map<string, FunctionTool>();
     const servers: Array<NamedServer> = [];
+    const routes = routedBuiltins(binder.settings);
+    const builtins = new Map<Routed, Typed>();
     const others: Array<Typed> = [];
     const echo: Array<Typed> = [];
 
@@ -39,15 +42,22 @@ export const declareTools = (
         servers.push({ tool: server, param });
         echo.push(echoOf(server));
       } else {
-        others.push(tool);
+        const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
+        if (routed) builtins.set(routed, tool);
+        else others.push(tool);
         echo.push(tool);
       }
     }
 
+    const bindings = yield* bindServers(servers, binder);
+    const uses = [...builtins].map(([routed, tool]) =>
+      useBuiltin(routed, tool, request, bindings.forBuiltin(routed.route.server))
+    );
     const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
     return {
       functions: [...functions.values()],
-      bindings: yield* bindServers(servers, binder),
+      bindings: bindings.all,
+      builtins: uses,
       hosted: api === "responses" ? others : [],
       ignored: api === "responses" ? [] : Array.take(types, IGNORED_NAMED),
       echo,

@@ -1,5 +1,6 @@
 import { type Context, Duration, Effect, type Scope } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import { failedResult, readToolResult, RpcCode, type ToolResult } from "../../domain/mcp/result.ts";
 import type { Binding } from "../../domain/mcp/server.ts";
 import { quote } from "../../domain/text.ts";
@@ -22,16 +23,17 @@ export const makeMcpClients = (
     const { limits } = yield* Config;
     const pool = yield* makePool(limits, (binding) =>
       Effect.gen(function* () {
-        const connection = yield* dial(binding).pipe(within(binding, "finish connecting"));
+        const connection = yield* dial(binding).pipe(within(binding, limits, "finish connecting"));
         const tools = yield* cachedListing(connection, limits);
         return { connection, tools, called: false };
       }));
 
     return {
       listTools: (binding) =>
-        pool.use(binding, ({ tools }) => tools.pipe(within(binding, "list its tools"))).pipe(
-          Effect.retry({ times: 1, while: (error) => maySendAgain(error, true) }),
-        ),
+        pool.use(binding, ({ tools }) => tools.pipe(within(binding, limits, "list its tools")))
+          .pipe(
+            Effect.retry({ times: 1, while: (error) => maySendAgain(error, true) }),
+          ),
 
       callTool: (binding, call) =>
         pool.use(binding, (session) => {
@@ -62,11 +64,14 @@ const maySendAgain = ({ reason }: McpError, repeatable: boolean): boolean =>
 
 const timeout = (message: string) => new McpError({ reason: "Timeout", message });
 
-const within = ({ silence }: Binding, what: string) =>
-  Effect.timeoutFail({
-    duration: silence,
-    onTimeout: () => timeout(`The server did not ${what} in ${Duration.format(silence)}.`),
+/** A short `timeout` is meant for calls, and must not stop a server that is slow to start. */
+const within = ({ silence }: Binding, { toolSilence }: Limits, what: string) => {
+  const duration = Duration.max(silence, toolSilence);
+  return Effect.timeoutFail({
+    duration,
+    onTimeout: () => timeout(`The server did not ${what} in ${Duration.format(duration)}.`),
   });
+};
 
 const requestCall = Effect.fnUntraced(
   function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
@@ -78,7 +83,12 @@ const requestCall = Effect.fnUntraced(
       ));
     const params = { name: call.tool.name, arguments: call.arguments };
 
-    const raw = yield* connection.request("tools/call", params, silence.touch).pipe(
+    const onProgress = (progress: JsonObject) => {
+      silence.touch();
+      call.onProgress?.(progress);
+    };
+
+    const raw = yield* connection.request("tools/call", params, onProgress).pipe(
       Effect.raceFirst(Effect.zipRight(
         silence.elapsed,
         Effect.suspend(() => cancelledAfter(binding.silence, "with no result or progress")),

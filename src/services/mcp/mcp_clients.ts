@@ -12,6 +12,8 @@ export interface ToolCall {
   readonly arguments: JsonObject;
   /** Whether the conversation has called this server before, and so may count on its state. */
   readonly continues: boolean;
+  /** Gets the `params` of each progress notification. */
+  readonly onProgress?: (progress: JsonObject) => void;
 }
 
 /** The MCP servers, behind pooled connections. */

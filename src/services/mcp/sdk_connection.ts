@@ -3,6 +3,7 @@ import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { McpError as SdkError, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
 import { Deferred, Effect, type Scope } from "effect";
 import { LONGEST_TIMER } from "../../domain/config/quantities.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../domain/text.ts";
 import { VERSION } from "../version.ts";
 import type { Connection } from "./connection.ts";
@@ -24,7 +25,7 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
   Effect.gen(function* () {
     const client = new Client({ name: "sluice", version: VERSION });
     const broken = yield* Deferred.make<void>();
-    const state = { closed: false, broken: false, toolChanges: 0 };
+    const state = { closed: false, broken: false, toolChanges: 0, requests: 0 };
 
     const markBroken = () => {
       state.broken = true;
@@ -34,10 +35,14 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
       state.closed = true;
       markBroken();
     };
-    // Servers send this notice whether or not they declared that they would.
-    client.fallbackNotificationHandler = ({ method }) => {
+    // The SDK's own handlers run a turn late, and miss a notification that came with the answer.
+    const listeners = new Map<unknown, (progress: JsonObject) => void>();
+    link.transport.onmessage = (message) => {
+      if (!("method" in message)) return;
+      const { method, params = {} } = message;
+      // Servers send this notice whether or not they declared that they would.
       if (method === "notifications/tools/list_changed") state.toolChanges++;
-      return Promise.resolve();
+      if (method === "notifications/progress") listeners.get(params.progressToken)?.(params);
     };
 
     const whyClosed = () => link.whyClosed?.() ?? "The server closed the connection.";
@@ -63,26 +68,33 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
       },
     });
 
+    const send = (method: string, params: JsonObject) =>
+      Effect.async<JsonObject, McpError>((resume) => {
+        const cancel = new AbortController();
+        const options = { signal: cancel.signal, timeout: LONGEST_TIMER };
+        // The SDK's own result schemas would refuse a whole result for one bad block.
+        client.request({ method, params }, ResultSchema, options).then(
+          (result) => resume(Effect.succeed(result)),
+          (cause: unknown) => {
+            if (cancel.signal.aborted) return;
+            // After a transport failure the SDK still waits for an answer.
+            if (!(cause instanceof SdkError)) cancel.abort("The request failed.");
+            resume(Effect.fail(toError(cause)));
+          },
+        );
+        return Effect.sync(() => cancel.abort("The caller gave up."));
+      });
+
     return {
-      request: (method, params, onprogress) =>
-        Effect.async((resume) => {
-          if (state.broken) {
-            resume(Effect.fail(new McpError({ reason: "Undelivered", message: whyClosed() })));
-            return;
-          }
-          const cancel = new AbortController();
-          const options = { signal: cancel.signal, timeout: LONGEST_TIMER, onprogress };
-          // The SDK's own result schemas would refuse a whole result for one bad block.
-          client.request({ method, params }, ResultSchema, options).then(
-            (result) => resume(Effect.succeed(result)),
-            (cause: unknown) => {
-              if (cancel.signal.aborted) return;
-              // After a transport failure the SDK still waits for an answer.
-              if (!(cause instanceof SdkError)) cancel.abort("The request failed.");
-              resume(Effect.fail(toError(cause)));
-            },
+      request: (method, params, onProgress) =>
+        Effect.suspend(() => {
+          if (state.broken) return new McpError({ reason: "Undelivered", message: whyClosed() });
+          if (onProgress === undefined) return send(method, params);
+          const progressToken = ++state.requests;
+          listeners.set(progressToken, onProgress);
+          return send(method, { ...params, _meta: { progressToken } }).pipe(
+            Effect.ensuring(Effect.sync(() => listeners.delete(progressToken))),
           );
-          return Effect.sync(() => cancel.abort("The caller gave up."));
         }),
       toolChanges: () => state.toolChanges,
       isBroken: () => state.broken,

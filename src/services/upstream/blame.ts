@@ -1,34 +1,43 @@
+// A server that refuses one tool or image rarely says which. One-token requests find out.
 import { Effect } from "effect";
-import { textPart } from "../../domain/context.ts";
+import { type ImagePart, textPart } from "../../domain/context.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
+import { imagesOf } from "../../domain/image_count.ts";
 import type { ModelRequest } from "../../domain/model_request.ts";
 import { quote } from "../../domain/text.ts";
 import type { FunctionTool } from "../../domain/wire/tools.ts";
+import { isImageRefusal } from "./image_lessons.ts";
 import { isSchemaRefusal } from "./lessons.ts";
 
 type Tools = ReadonlyArray<FunctionTool>;
 
-/**
- * A server that cannot compile a tool's schema rarely says which tool. This finds out by halving
- * the tools in one-token requests, and adds the name to the refusal.
- */
+/** Sends a request and reads its answer. */
+export type Probe = (request: ModelRequest) => Effect.Effect<unknown, GatewayError>;
+
+const isRefused = (
+  probe: Probe,
+  { request: { model } }: ModelRequest,
+  suspect: { readonly functions?: Tools; readonly images?: ReadonlyArray<ImagePart> },
+  counts: (error: UpstreamError) => boolean,
+) =>
+  probe({
+    request: { model, input: "" },
+    context: [{ _tag: "Message", role: "user", parts: [textPart("hi"), ...suspect.images ?? []] }],
+    functions: suspect.functions ?? [],
+    hostedTools: [],
+    maxOutputTokens: 1,
+  }).pipe(Effect.match({
+    onSuccess: () => false,
+    onFailure: (cause) => cause._tag === "UpstreamError" && counts(cause),
+  }));
+
+/** Adds to a refusal of a schema the name of its tool, found by halving the tools. */
 export const blameTool = (
   error: UpstreamError,
-  { request, functions }: ModelRequest,
-  send: (probe: ModelRequest) => Effect.Effect<unknown, GatewayError>,
+  request: ModelRequest,
+  probe: Probe,
 ): Effect.Effect<UpstreamError> => {
-  const refuses = (tools: Tools) =>
-    send({
-      request: { model: request.model, input: "" },
-      context: [{ _tag: "Message", role: "user", parts: [textPart("hi")] }],
-      functions: tools,
-      hostedTools: [],
-      maxOutputTokens: 1,
-    }).pipe(Effect.match({
-      onSuccess: () => false,
-      onFailure: (cause) => cause._tag === "UpstreamError" && isSchemaRefusal(cause),
-    }));
-
+  const refuses = (functions: Tools) => isRefused(probe, request, { functions }, isSchemaRefusal);
   const search = (tools: Tools): Effect.Effect<FunctionTool | undefined> =>
     Effect.gen(function* () {
       if (tools.length === 1) return (yield* refuses(tools)) ? tools[0] : undefined;
@@ -36,6 +45,7 @@ export const blameTool = (
       return yield* search((yield* refuses(half)) ? half : tools.slice(half.length));
     });
 
+  const { functions } = request;
   const alreadyNamed = functions.some(({ name }) => error.message.includes(`'${name}'`));
   if (functions.length === 0 || alreadyNamed || !isSchemaRefusal(error)) {
     return Effect.succeed(error);
@@ -47,3 +57,13 @@ export const blameTool = (
       message: `The schema of tool ${quote(tool.name)} was refused. ${error.message}`,
     }));
 };
+
+/** The images of a request that the server refuses even one at a time. */
+export const blameImages = (
+  request: ModelRequest,
+  probe: Probe,
+): Effect.Effect<ReadonlyArray<ImagePart>> =>
+  Effect.filter(
+    request.context.flatMap(imagesOf),
+    (image) => isRefused(probe, request, { images: [image] }, isImageRefusal),
+  );

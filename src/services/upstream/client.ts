@@ -24,14 +24,19 @@ export const makeUpstream = (
     );
 
     return {
-      route: (model) => {
-        const route = servers.map((server) => routeTo(server, model)).find(Boolean);
-        return route ? Effect.succeed(route) : Effect.fail(modelNotFound(model, servers));
-      },
+      route: Effect.fnUntraced(function* (model) {
+        for (const { server, profiles } of known) {
+          const route = routeTo(server, model);
+          if (route === undefined) continue;
+          const { images } = yield* profiles.get(route.model, false);
+          return { ...route, images: { ...route.images, ...images } };
+        }
+        return yield* modelNotFound(model, servers);
+      }),
       call: (route, request, options) => {
         const found = known.find(({ server }) => server.name === route.upstream);
         return found
-          ? callModel(found.server, found.profiles, route, request, options)
+          ? callModel(found, route, request, options)
           : Effect.fail(modelNotFound(route.model, servers));
       },
       models: listModels(servers),
@@ -41,8 +46,13 @@ export const makeUpstream = (
 const routeTo = ({ name, config, serves }: Server, requested: string): Route | undefined => {
   const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
   if (alias === undefined && !serves(requested)) return undefined;
-  const { api, contextWindow, vision, images } = config;
-  return { upstream: name, model: alias ?? requested, api, contextWindow, vision, images };
+  const { api, contextWindow, vision, images: { maxSize, maxTotalSize, maxCount } } = config;
+  const images = {
+    ...config.images,
+    maxCount: vision ? maxCount : 0,
+    maxSize: Math.min(maxSize, maxTotalSize),
+  };
+  return { upstream: name, model: alias ?? requested, api, contextWindow, images };
 };
 
 const modelNotFound = (model: string, servers: ReadonlyArray<Server>) => {

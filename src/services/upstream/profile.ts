@@ -1,4 +1,5 @@
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
+import type { RequestImageLimits } from "../../domain/media.ts";
 
 /** What one model on one server needs done differently. */
 export interface Profile {
@@ -13,6 +14,10 @@ export interface Profile {
   readonly maxTokensField: "max_tokens" | "max_completion_tokens";
   /** Fields that Sluice sends by default and this server refuses. */
   readonly refuses: ReadonlyArray<string>;
+  /** Limits that turned out tighter than the configured ones. */
+  readonly images: Partial<RequestImageLimits>;
+  /** Digests of single images that it refuses for reasons of its own. */
+  readonly refusedImages: ReadonlyArray<string>;
 }
 
 type ProfileName = NonNullable<UpstreamConfig["profile"]>;
@@ -24,6 +29,8 @@ const GENERIC: Profile = {
   namedChoice: true,
   maxTokensField: "max_tokens",
   refuses: [],
+  images: {},
+  refusedImages: [],
 };
 
 const PROFILES: Readonly<Record<ProfileName, Partial<Profile>>> = {

@@ -1,7 +1,7 @@
 import { Context, Effect, Layer, type Scope, type Stream } from "effect";
-import type { Api } from "../../domain/context.ts";
+import type { Api, Context as ModelContext } from "../../domain/context.ts";
 import type { GatewayError, RequestError } from "../../domain/errors.ts";
-import type { ImageLimits } from "../../domain/media.ts";
+import type { RequestImageLimits } from "../../domain/media.ts";
 import type { ModelRequest } from "../../domain/model_request.ts";
 import type { Config } from "../config.ts";
 import { makeUpstream } from "./client.ts";
@@ -15,8 +15,7 @@ export interface Route {
   /** The server's own name for the model. */
   readonly model: string;
   readonly contextWindow?: number;
-  readonly vision: boolean;
-  readonly images: ImageLimits;
+  readonly images: RequestImageLimits;
 }
 
 export interface CallOptions {
@@ -24,6 +23,11 @@ export interface CallOptions {
   readonly halt: Effect.Effect<never, GatewayError>;
   /** Whether to wait out a busy server. The client does that itself until a tool has run. */
   readonly patient: boolean;
+  /** Fits the images again, for a server that turns out to take less than `Route` said. */
+  readonly fitImages: (
+    context: ModelContext,
+    limits: RequestImageLimits,
+  ) => Effect.Effect<ModelContext>;
 }
 
 export interface Model {

@@ -1,29 +1,15 @@
 import { existsSync, readFileSync } from "node:fs";
-import { networkInterfaces } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { freePort } from "../../support/loopback.ts";
 import { launch, ROOT, scratchFolder } from "../../support/process.ts";
+import { requireLoopbackOnly } from "./network.ts";
 
 /** The script of one of the MCP project's reference servers. */
 export const referenceServer = (name) =>
   join(ROOT, "node_modules/@modelcontextprotocol", name, "dist/index.js");
 
 const SCRIPT = referenceServer("server-everything");
-
-function requireLoopbackOnly() {
-  const exposed = Object.entries(networkInterfaces())
-    .filter(([, addresses]) => addresses.some(({ internal }) => !internal))
-    .map(([name]) => name);
-  if (exposed.length === 0) return;
-  throw new Error(
-    `server-everything listens on every interface, and would be exposed on ${
-      exposed.join(", ")
-    }. ` +
-      "Run this suite in a network namespace with only loopback, as .ci/run does: " +
-      "unshare --net sh -c 'ip link set lo up && npm run test:real'",
-  );
-}
 
 /** The gateway starts the process, so a shell notes its pid and then becomes it. */
 function onStdio() {

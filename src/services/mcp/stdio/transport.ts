@@ -67,6 +67,9 @@ export class StdioTransport implements Transport {
   }
 
   send(message: JSONRPCMessage): Promise<void> {
+    if (this.crash !== undefined) {
+      return Promise.reject(new McpError({ reason: "Undelivered", message: this.crash }));
+    }
     // If the write fails, the process has ended, and its exit fails the request with the reason.
     this.#child?.stdin?.write(`${JSON.stringify(message)}\n`);
     return Promise.resolve();

@@ -1,0 +1,71 @@
+import { imageMeta } from "image-meta";
+import { decodeBase64 } from "../base64.ts";
+import { base64Of, findBase64Runs } from "../base64_runs.ts";
+import { asString, isObject } from "../json.ts";
+import { unwrap } from "../mcp/payloads.ts";
+import { sniffImageType } from "../media_type.ts";
+
+export interface FoundImage {
+  /** Canonical, and with nothing around it. */
+  readonly base64: string;
+  /** Such as "png", by the bytes. */
+  readonly format: string;
+  /** Such as "1024x1024", by the bytes. */
+  readonly size?: string;
+}
+
+const SEARCH_DEPTH = 16;
+
+/** The first whole image anywhere in these values. */
+export const findImage = (
+  values: ReadonlyArray<unknown>,
+  depth = SEARCH_DEPTH,
+): FoundImage | undefined => {
+  if (depth === 0) return undefined;
+  for (const value of values) {
+    const found = typeof value === "string"
+      ? imageInString(value, depth)
+      : findImage(children(value), depth - 1);
+    if (found) return found;
+  }
+  return undefined;
+};
+
+const children = (value: unknown): ReadonlyArray<unknown> => {
+  if (Array.isArray(value)) return value;
+  // A relayed stream holds its previews too.
+  const isPreview = isObject(value) &&
+    /partial|progress/.test(asString(value.type ?? value.method));
+  return isObject(value) && !isPreview ? Object.values(value) : [];
+};
+
+const imageInString = (text: string, depth: number): FoundImage | undefined => {
+  const inner = unwrap(text, 1);
+  if (inner[0] !== text) return findImage(inner, depth - 1);
+  const run = () => findBase64Runs(text).find(({ imageType }) => imageType !== undefined);
+  // Prose after a payload could pass for more base64, so a string with spaces is searched instead.
+  const whole = /\S \S/.test(text) ? undefined : toImage(text);
+  if (whole) return whole;
+  const inProse = run();
+  return inProse && toImage(base64Of(text, inProse));
+};
+
+const toImage = (base64: string): FoundImage | undefined => {
+  const bytes = decodeBase64(base64);
+  const type = bytes && sniffImageType(bytes);
+  if (bytes === undefined || type === undefined) return undefined;
+  const format = type.slice("image/".length);
+  const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  return { base64: buffer.toString("base64"), format, size: sizeOf(bytes, format) };
+};
+
+const sizeOf = (bytes: Uint8Array, format: string): string | undefined => {
+  // The formats that image models make. The others' headers are not worth trusting a parser with.
+  if (!["png", "jpeg", "webp", "gif"].includes(format)) return undefined;
+  try {
+    const { width, height } = imageMeta(bytes.subarray(0, 256 * 1024));
+    return `${width}x${height}`;
+  } catch {
+    return undefined;
+  }
+};

@@ -1,0 +1,35 @@
+import { Effect, Fiber } from "effect";
+import type { GatewayCall } from "../events.ts";
+
+type Running = Array<Fiber.Fiber<void>>;
+
+/** The calls on one server that a new call may have to wait for. */
+interface Lane {
+  readonly write: Running;
+  readonly readsSince: Running;
+}
+
+/**
+ * Calls run concurrently, except on one server: there a call that may write waits for those before
+ * it and holds back those after it, since the model means "click, then look".
+ */
+export const inLanes = <R>(
+  calls: ReadonlyArray<GatewayCall>,
+  run: (call: GatewayCall) => Effect.Effect<void, never, R>,
+): Effect.Effect<void, never, R> =>
+  Effect.gen(function* () {
+    const lanes = new Map<string | undefined, Lane>();
+    const all: Running = [];
+    for (const call of calls) {
+      const { server } = call.tool;
+      const key = server?.binding.poolKey;
+      const lane = lanes.get(key) ?? { write: [], readsSince: [] };
+      const writes = server !== undefined && !server.listed.readOnly && !server.binding.parallel;
+      const before = writes ? [...lane.write, ...lane.readsSince] : lane.write;
+      const fiber = yield* Effect.fork(Effect.zipRight(Fiber.joinAll(before), run(call)));
+      if (!writes) lane.readsSince.push(fiber);
+      lanes.set(key, writes ? { write: [fiber], readsSince: [] } : lane);
+      all.push(fiber);
+    }
+    yield* Fiber.joinAll(all);
+  });

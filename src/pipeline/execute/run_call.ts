@@ -1,0 +1,64 @@
+import { Effect } from "effect";
+import { type BuiltinUse, serverArguments } from "../../domain/builtins/use.ts";
+import { argumentsOf } from "../../domain/context.ts";
+import { asNumber, type JsonObject } from "../../domain/json.ts";
+import { failedResult, RpcCode } from "../../domain/mcp/result.ts";
+import { McpClients } from "../../services/mcp/mcp_clients.ts";
+import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import type { ExecutedEvent, GatewayCall } from "../events.ts";
+import type { Round } from "../round.ts";
+import { readToolOutput } from "./read_tool_output.ts";
+
+const BAD_ARGUMENTS = failedResult({
+  _tag: "Protocol",
+  code: RpcCode.invalidArguments,
+  message: "The arguments were cut off or are not a valid JSON object, so the tool did not run.",
+});
+
+/** OpenAI's own limit. It also bounds what waits for a slow client. */
+const MOST_PREVIEWS = 3;
+
+type Report = (event: ExecutedEvent) => void;
+
+/** Runs one call, reporting its start, its previews and its result. */
+export const runCall = (
+  round: Round,
+  pending: GatewayCall,
+  report: Report,
+): Effect.Effect<void, never, McpClients | MediaSpool> =>
+  Effect.gen(function* () {
+    const args = argumentsOf(pending.call);
+    if (args !== undefined) report({ _tag: "CallStarted", index: pending.index });
+    const result = args === undefined
+      ? BAD_ARGUMENTS
+      : yield* dispatch(round, pending, args, report);
+    report({ _tag: "Returned", ...pending, result });
+  });
+
+const dispatch = Effect.fnUntraced(function* (
+  { job, state }: Round,
+  { index, tool: { server, use, label } }: GatewayCall,
+  args: JsonObject,
+  report: Report,
+) {
+  if (server === undefined) return yield* readToolOutput(job, args);
+  const clients = yield* McpClients;
+  return yield* clients.callTool(server.binding, {
+    tool: server.listed,
+    arguments: use ? serverArguments(use, server.listed, args) : args,
+    continues: state.context.some((entry) =>
+      entry._tag === "Call" && entry.target?.label === label
+    ),
+    onProgress: use && previewer(use, index, report),
+  });
+});
+
+const previewer = ({ builtin, overrides }: BuiltinUse, index: number, report: Report) => {
+  let wanted = Math.min(asNumber(overrides.partial_images) ?? 0, MOST_PREVIEWS);
+  return (progress: JsonObject) => {
+    const preview = wanted >= 1 ? builtin.preview?.(progress) : undefined;
+    if (preview === undefined) return;
+    wanted--;
+    report({ _tag: "Preview", index, preview });
+  };
+};

@@ -1,0 +1,70 @@
+// Gateway calls that a client sends back, as the call and the result that the model had.
+import { withoutBase64 } from "../../domain/base64_runs.ts";
+import type { Builtin } from "../../domain/builtins/builtin.ts";
+import { type Call, type Entry, note, textPart } from "../../domain/context.ts";
+import { digest } from "../../domain/ids.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
+import { aliasOf, builtinAlias } from "../../domain/mcp/alias.ts";
+import { withinBudget } from "../../domain/views/text_budget.ts";
+import type { InputMcpCall } from "../../domain/wire/input.ts";
+
+export interface Replaying {
+  /** The names of the client's own functions, which no alias may take. */
+  readonly clientNames: ReadonlySet<string>;
+  readonly textBudget: number;
+  /** Collects each text that had to be cut, by the id that the model can read it by. */
+  readonly replayedTexts: Map<string, string>;
+}
+
+const FAILED = note("The tool call failed.");
+
+export const replayMcpCall = (
+  item: typeof InputMcpCall.Type,
+  position: number,
+  replaying: Replaying,
+): ReadonlyArray<Entry> => {
+  const { output, error } = item;
+  const target = { label: item.server_label, name: item.name };
+  const call = { name: aliasOf(target, replaying.clientNames), arguments: item.arguments, target };
+  const text = error != null ? errorText(error) : output ?? "[This result is not available.]";
+  return exchange(item.id ?? String(position), call, text, error != null, replaying);
+};
+
+export const replayBuiltinCall = (
+  builtin: Builtin,
+  item: JsonObject,
+  position: number,
+  replaying: Replaying,
+): ReadonlyArray<Entry> => {
+  const { subject, result } = builtin.replay(item);
+  const call = {
+    name: builtinAlias(builtin.name, replaying.clientNames),
+    arguments: JSON.stringify({ [builtin.subject]: subject }),
+  };
+  const itemId = asString(item.id) || String(position);
+  return exchange(itemId, call, result, item.status === "failed", replaying);
+};
+
+const exchange = (
+  itemId: string,
+  call: Omit<Call, "_tag" | "callId">,
+  text: string,
+  failed: boolean,
+  { textBudget, replayedTexts }: Replaying,
+): ReadonlyArray<Entry> => {
+  // The item's own id is longer than some servers allow.
+  const callId = `call_${digest(itemId).slice(0, 24)}`;
+  // The text is in the request, so it needs no spool, and its id is the same on every turn.
+  const textId = callId.replace("call", "text");
+  const whole = withoutBase64(text) || "[The tool returned nothing.]";
+  const shown = withinBudget(whole, textBudget - (failed ? FAILED.text.length + 1 : 0), textId);
+  if (shown !== whole) replayedTexts.set(textId, whole);
+  return [
+    { _tag: "Call", callId, ...call },
+    { _tag: "Result", callId, parts: [...(failed ? [FAILED] : []), textPart(shown)] },
+  ];
+};
+
+const errorText = (error: string | JsonObject): string =>
+  typeof error === "string" ? error : asString(error.message) ||
+    asArray(error.content).map((block) => asString(asObject(block).text)).join("\n");

@@ -1,0 +1,61 @@
+// What a refusal says of the images that a server takes.
+import type { Context } from "../../domain/context.ts";
+import { CONTEXT_OVERFLOW, type UpstreamError } from "../../domain/errors.ts";
+import { imagesOf } from "../../domain/image_count.ts";
+import type { RequestImageLimits } from "../../domain/media.ts";
+
+type Change = Partial<RequestImageLimits>;
+
+const SMALLEST_EDGE = 256;
+
+const NO_VISION = new RegExp(
+  [
+    "image(s| input|_url)? (is |are )?(not|only) supported",
+    "(not|n't) support (image|vision|multi.?modal)",
+    "not (a )?(multi.?modal|vision)",
+    "no endpoints found that support image",
+    "unknown variant .image_url",
+  ].join("|"),
+  "i",
+);
+
+const COUNT = [
+  /(?:at most|up to|maximum of|more than|only) (\d+) image/i,
+  /too many images.*?(?:max\w*|limit|>)\D{0,20}(\d+)/i,
+  /number of images.*?(?:exceed\w*|max\w*|limit)\D{0,30}(\d+)/i,
+];
+
+/** Whether a refusal may be about the request's images. */
+export const isImageRefusal = ({ status, code, message }: UpstreamError): boolean =>
+  status === 413 ||
+  (code !== CONTEXT_OVERFLOW && [400, 404, 415, 422, 500].includes(status) &&
+    /image|multi.?modal|vision/i.test(message.slice(message.indexOf(": "))));
+
+/** The tighter limits that a refusal of `context` asks for. Each is below what was sent. */
+export const imageLessonFrom = (
+  { status, message }: UpstreamError,
+  limits: RequestImageLimits,
+  context: Context,
+): Change | undefined => {
+  const urls = context.flatMap(imagesOf).map(({ url }) => url);
+  const largest = Math.max(...urls.map(({ length }) => length));
+  const number = (...patterns: ReadonlyArray<RegExp>) =>
+    Number(patterns.map((pattern) => pattern.exec(message)?.[1]).find(Boolean));
+
+  if (NO_VISION.test(message)) return { maxCount: 0 };
+  const maxCount = number(...COUNT);
+  if (maxCount < urls.length) return { maxCount };
+  if (/too many images/i.test(message)) return { maxCount: urls.length >> 1 };
+  if (limits.webp && urls.some((url) => url.startsWith("data:image/webp"))) return { webp: false };
+
+  const maxEdge = number(/(\d+) ?(?:pixels|px)\b/i);
+  if (maxEdge >= SMALLEST_EDGE && maxEdge < limits.maxEdge) return { maxEdge };
+  const maxSize = number(/> (\d+) bytes/i);
+  if (maxSize < Math.min(largest, limits.maxSize)) return { maxSize };
+  if (status === 413 && urls.length > 1) return { maxCount: urls.length >> 1 };
+
+  const tooBig = status === 413 || /too (large|big)|exceed|dimension|resolution/i.test(message);
+  return tooBig && limits.maxEdge >= 2 * SMALLEST_EDGE
+    ? { maxEdge: limits.maxEdge >> 1 }
+    : undefined;
+};
