@@ -8,27 +8,32 @@ import { warnOfExposure } from "./config/exposure.ts";
 import { loadConfig } from "./config/load.ts";
 import { demoBanner, withDemo } from "./demo/mod.ts";
 import { type ConfigFlags, configFlags, demoFlag } from "./flags.ts";
+import { npmStartEnded } from "./npm_start.ts";
 
 const NO_UPSTREAM = new ConfigError({
   message: "No upstream is configured. Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
     "list upstreams in sluice.yaml, or try --demo.",
 });
 
-const run = Effect.fnUntraced(function* (flags: ConfigFlags, demo: boolean) {
-  const loaded = yield* loadConfig(flags, process.env);
-  const isDemo = Record.isEmptyReadonlyRecord(loaded.settings.upstreams);
-  if (isDemo && !demo) return yield* NO_UPSTREAM;
-  yield* warnOfExposure(loaded);
+const run = Effect.fnUntraced(
+  function* (flags: ConfigFlags, demo: boolean) {
+    const loaded = yield* loadConfig(flags, process.env);
+    const isDemo = Record.isEmptyReadonlyRecord(loaded.settings.upstreams);
+    if (isDemo && !demo) return yield* NO_UPSTREAM;
+    yield* warnOfExposure(loaded);
 
-  const config = isDemo ? yield* withDemo(loaded.config) : loaded.config;
-  const services = yield* Layer.build(
-    Gateway.layer(config, { services: ImageBudget.layerExclusive }),
-  );
-  const url = yield* Effect.provide(serveHttp, services);
-  yield* Console.log(`listening on ${url}`);
-  if (isDemo) yield* Console.log(demoBanner(url));
-  return yield* Effect.never;
-}, Effect.scoped);
+    const config = isDemo ? yield* withDemo(loaded.config) : loaded.config;
+    const services = yield* Layer.build(
+      Gateway.layer(config, { services: ImageBudget.layerExclusive }),
+    );
+    const url = yield* Effect.provide(serveHttp, services);
+    yield* Console.log(`listening on ${url}`);
+    if (isDemo) yield* Console.log(demoBanner(url));
+    return yield* Effect.never;
+  },
+  Effect.scoped,
+  Effect.raceFirst(npmStartEnded),
+);
 
 export const serve = Command.make(
   "serve",

@@ -9,6 +9,7 @@ import { chunk, sse, startModel } from "../support/model.ts";
 import {
   folderWith,
   isRunning,
+  launch,
   listening,
   ROOT,
   scratchFolder,
@@ -107,4 +108,14 @@ test("the README's request shows the demo's tool loop and the downsized image", 
     width: 6000,
     height: 4000,
   });
+});
+
+test("stopping `npm start` stops the gateway", async () => {
+  // Without the set-up script, which must not rebuild under the other tests.
+  const args = ["start", "--ignore-scripts", "--", "--port", "0"];
+  const gateway = await listening(launch("npm", args, { cwd: ROOT }));
+  expect((await fetch(`${gateway.url}/healthz`)).status).toBe(200);
+  gateway.child.kill("SIGTERM");
+  await gateway.exited;
+  await expect(fetch(`${gateway.url}/healthz`)).rejects.toThrow();
 });
