@@ -17,6 +17,10 @@ const logToStderr = Logger.replace(
   Logger.prettyLogger({ stderr: true, colors: process.stderr.isTTY, mode: "tty" }),
 );
 
+// runMain stops listening at the first signal, and a second would then skip the clean-up.
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => undefined);
+process.on("SIGHUP", () => process.emit("SIGTERM"));
+
 Command.run(sluice, { name: "Sluice", version: VERSION })(process.argv).pipe(
   Effect.tapError((error) =>
     // The argument parser prints its own errors.

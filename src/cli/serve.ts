@@ -8,7 +8,7 @@ import { warnOfExposure } from "./config/exposure.ts";
 import { loadConfig } from "./config/load.ts";
 import { demoBanner, withDemo } from "./demo/mod.ts";
 import { type ConfigFlags, configFlags, demoFlag } from "./flags.ts";
-import { npmStartEnded } from "./npm_start.ts";
+import { watchNpmStart } from "./npm_start.ts";
 
 const NO_UPSTREAM = new ConfigError({
   message: "No upstream is configured. Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
@@ -17,6 +17,7 @@ const NO_UPSTREAM = new ConfigError({
 
 const run = Effect.fnUntraced(
   function* (flags: ConfigFlags, demo: boolean) {
+    const npmStartEnded = yield* watchNpmStart;
     const loaded = yield* loadConfig(flags, process.env);
     const isDemo = Record.isEmptyReadonlyRecord(loaded.settings.upstreams);
     if (isDemo && !demo) return yield* NO_UPSTREAM;
@@ -29,10 +30,9 @@ const run = Effect.fnUntraced(
     const url = yield* Effect.provide(serveHttp, services);
     yield* Console.log(`listening on ${url}`);
     if (isDemo) yield* Console.log(demoBanner(url));
-    return yield* Effect.never;
+    yield* npmStartEnded;
   },
   Effect.scoped,
-  Effect.raceFirst(npmStartEnded),
 );
 
 export const serve = Command.make(

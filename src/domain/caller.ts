@@ -19,21 +19,25 @@ export interface ClientProfile {
   readonly usage: "sum" | "last";
   /** The error code that stops this client from retrying a failed stream. */
   readonly noRetryCode?: string;
+  /** Types of item that this client cannot send back with the status `failed`. */
+  readonly neverFailed?: ReadonlyArray<string>;
   /** Whether the request only asks for a summary of its history, and so must get no tools. */
   readonly isCompaction: (headers: HeaderMap) => boolean;
 }
 
 const STANDARD: ClientProfile = { usage: "sum", isCompaction: () => false };
 
-const PROFILES: ReadonlyArray<{ readonly originator: RegExp; readonly profile: ClientProfile }> = [{
-  originator: /codex/i,
-  profile: {
-    usage: "last",
-    noRetryCode: "invalid_prompt",
-    isCompaction: (headers) =>
-      asObject(parseJson(headers["x-codex-turn-metadata"] ?? "{}")).request_kind === "compaction",
-  },
-}];
+const PROFILES: ReadonlyArray<readonly [header: string, pattern: RegExp, profile: ClientProfile]> =
+  [
+    ["originator", /codex/i, {
+      usage: "last",
+      noRetryCode: "invalid_prompt",
+      isCompaction: (headers) =>
+        asObject(parseJson(headers["x-codex-turn-metadata"] ?? "{}")).request_kind === "compaction",
+    }],
+    // The Agents SDK throws on every turn after such an item.
+    ["user-agent", /^Agents\/JavaScript/, { ...STANDARD, neverFailed: ["code_interpreter_call"] }],
+  ];
 
 export const clientProfileOf = (headers: HeaderMap): ClientProfile =>
-  PROFILES.find(({ originator }) => originator.test(headers.originator ?? ""))?.profile ?? STANDARD;
+  PROFILES.find(([header, pattern]) => pattern.test(headers[header] ?? ""))?.[2] ?? STANDARD;

@@ -43,3 +43,10 @@ export const HttpUrl = Schema.String.pipe(
     return url !== null && /^https?:$/.test(url.protocol) && url.username + url.password === "";
   }, { description: "an http:// or https:// URL with no user name or password" }),
 );
+
+/** What a server could echo that must not be passed on: header values, tokens and query values. */
+export const secretsOf = (headers: HeaderMap, url: URL): ReadonlyArray<string> => [
+  ...Object.values(headers).flatMap((value) => [value, value.replace(/^\w+ /, "")]),
+  ...url.search.slice(1).split("&").map((pair) => pair.slice(pair.indexOf("=") + 1)),
+  ...url.searchParams.values(),
+];

@@ -4,7 +4,7 @@ import type { RequestImageLimits } from "./media.ts";
 const REMOVED = note("An image was removed here, to stay within what this model takes at once.");
 const UNSEEN = note("An image is not shown: this model cannot see images.");
 
-export const partsOf = (entry: Entry): ReadonlyArray<Part> =>
+const partsOf = (entry: Entry): ReadonlyArray<Part> =>
   entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
 
 export const imagesOf = (entry: Entry): ReadonlyArray<ImagePart> =>

@@ -24,6 +24,15 @@ export const parseJson = (text: string): unknown => {
   }
 };
 
+/** JSON in which half of a surrogate pair becomes U+FFFD. llama.cpp refuses a request with one. */
+export const toWellFormedJson = (value: unknown): string => {
+  const json = JSON.stringify(value);
+  // Only a lone half is written as an escape.
+  return json.includes("\\ud")
+    ? json.replace(/\\(?:ud[89a-f]..|[^u])/g, (escape) => escape.length > 2 ? "\uFFFD" : escape)
+    : json;
+};
+
 /** Leaves out the fields that are `null` or `undefined`: strict servers refuse them. */
 export const withoutEmpty = (fields: JsonObject): JsonObject =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));

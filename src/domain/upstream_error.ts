@@ -1,6 +1,6 @@
 import { CONTEXT_OVERFLOW, UpstreamError } from "./errors.ts";
 import { asNumber, asObject, asString, isObject, parseJson } from "./json.ts";
-import { abbreviate } from "./text.ts";
+import { abbreviate, redact } from "./text.ts";
 
 /** How model servers word a prompt that does not fit. */
 const OVERFLOW = new RegExp(
@@ -64,3 +64,9 @@ const validationMessage = (message: unknown, path: unknown): string =>
 /** The model server's answer cannot be used, for a reason that Sluice found. */
 export const brokenUpstream = (message: string, code = "upstream_error"): UpstreamError =>
   new UpstreamError({ status: 502, code, message });
+
+export const withoutSecrets = (
+  { status, code, message, retryAfter }: UpstreamError,
+  secrets: ReadonlyArray<string>,
+): UpstreamError =>
+  new UpstreamError({ status, code, retryAfter, message: redact(message, secrets) });

@@ -129,8 +129,8 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
 
     return Gateway.of({
       open: (request, caller) =>
-        prepare(request, caller).pipe(
-          Effect.tap((job) => responses.admit(job.halt)),
+        responses.admit.pipe(
+          Effect.flatMap((halt) => prepare(request, halt, caller)),
           Effect.map((job) => ({
             request: job.request,
             ignoredTools: job.tools.ignored,

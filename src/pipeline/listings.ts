@@ -31,6 +31,7 @@ export const withListings = <R>(
     const listAll = Effect.forEach(bindings, (binding) =>
       list(binding).pipe(
         Effect.mapError((error) => toGatewayError(binding, error)),
+        Effect.tap((listing) => warnOfMissingTools(job, listing)),
         Effect.tap((listing) => {
           const offered = mcpToolsOf(job.tools, listing);
           if (isNew(binding)) {
@@ -55,7 +56,13 @@ export const withListings = <R>(
 export const refreshListings = (
   listings: ReadonlyArray<Listing>,
 ): Effect.Effect<ReadonlyArray<Listing>, never, McpClients> =>
-  Effect.forEach(listings, (last) => Effect.orElseSucceed(list(last.binding), () => last));
+  Effect.forEach(
+    listings,
+    (last) =>
+      last.tools.length === 0 && last.binding.builtinsOnly
+        ? Effect.succeed(last)
+        : Effect.orElseSucceed(list(last.binding), () => last),
+  );
 
 const list = Effect.fnUntraced(function* (binding: Binding) {
   const listing = (yield* McpClients).listTools(binding);
@@ -70,6 +77,20 @@ const orNone = ({ label }: Binding, listing: Effect.Effect<Listing["tools"], Mcp
     Effect.catchAll(({ message }) =>
       Effect.as(Effect.logWarning(`MCP server ${quote(label)} was not listed: ${message}`), [])
     ),
+  );
+
+const warnOfMissingTools = ({ tools: { builtins } }: Job, { binding, tools }: Listing) =>
+  Effect.forEach(
+    builtins,
+    ({ builtin, route, binding: serving }) =>
+      serving === binding && tools.length > 0 && !tools.some(({ name }) => name === route.tool)
+        ? Effect.logWarning(
+          `builtinTools.${builtin.name}.tool: MCP server ${quote(route.server)} lists no tool ${
+            quote(route.tool)
+          }.`,
+        )
+        : Effect.void,
+    { discard: true },
   );
 
 const toGatewayError = ({ label, param = "tools" }: Binding, { reason, message }: McpError) =>

@@ -8,8 +8,8 @@ type Halt = Deferred.Deferred<never, GatewayError>;
 
 /** The responses that are running. */
 export interface OpenResponses {
-  /** Counts a response until the scope closes, or refuses it. */
-  readonly admit: (halt: Halt) => Effect.Effect<void, UnavailableError, Scope.Scope>;
+  /** Counts a response until the scope closes and gives its halt, or refuses it. */
+  readonly admit: Effect.Effect<Halt, UnavailableError, Scope.Scope>;
   readonly shutdown: Effect.Effect<void>;
 }
 
@@ -36,7 +36,7 @@ export const makeOpenResponses = (limit: number): Effect.Effect<OpenResponses> =
       });
 
     return {
-      admit: (halt) => Effect.acquireRelease(enter(halt), () => leave(halt)),
+      admit: Effect.acquireRelease(Effect.tap(Deferred.make<never, GatewayError>(), enter), leave),
       shutdown: Effect.gen(function* () {
         if (stopping) return;
         const error = new UnavailableError({

@@ -49,6 +49,7 @@ const connect = (tools: Tools): Connection => ({
     if (method === "tools/list") {
       return Effect.succeed({ tools: Object.entries(tools).map(listed) });
     }
+    if (method === "ping") return Effect.succeed({});
     const tool = tools[asString(params.name)];
     if (tool === undefined) return Effect.dieMessage("A tool that was never listed was called.");
     const progress = (notification: JsonObject = {}) =>
@@ -61,6 +62,7 @@ const connect = (tools: Tools): Connection => ({
   toolChanges: () => 0,
   isBroken: () => false,
   broken: Effect.never,
+  abandon: Effect.void,
 });
 
 const listed = ([name, { description, inputSchema, readOnly }]: [string, MemoryTool]) => ({

@@ -91,6 +91,12 @@ test.each([
     "bare SSE data over several lines",
     asText(`${IMAGE.match(/.{1,100}/g).map((line) => `data: ${line}\r\n`).join("")}\r\n`),
   ],
+  ["a block that follows a cut-off preview", {
+    content: [
+      ...asText(`data:image/png;base64,${IMAGE.slice(0, 100)}...`).content,
+      imageBlock(BYTES),
+    ],
+  }],
   ["an SSE-framed data URL", asText(`data: data:image/png;base64,${IMAGE}\n\n`)],
   ["an image block that holds SSE", {
     content: [{ type: "image", mimeType: "image/png", data: sse({ result: IMAGE }) }],
@@ -146,6 +152,7 @@ describe("is a failure, in the item and for the model,", () => {
     ["an error in SSE framing", asText(sse(rpc(asText('{"error":{"message":"Quota"}}')))), /Quota/],
     ["an SSE error event", asText("event: error\ndata: Overloaded\n\n"), /Overloaded/],
     ["no image", asText("Saved to cat.png"), /no image.*Saved to cat.png/],
+    ["a truncated image", { content: [imageBlock(BYTES.subarray(0, 60))] }, /broken/],
     [
       "bytes that are no image",
       { content: [imageBlock(Buffer.from("just some words"))] },

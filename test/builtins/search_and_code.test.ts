@@ -11,14 +11,18 @@ import { DONE, startWithTools } from "../support/tools.ts";
 const USER = { role: "user", content: "hi" };
 
 /** Runs one built-in call through the SDK's own stream reader, which refuses unknown events. */
-async function run(name, args, serve, request) {
+async function run(name, args, serve, request, defaultHeaders) {
   const builtinTools = { [name]: { server: "s", tool: "serve" } };
   const script = [{ calls: [{ name, arguments: args }] }, DONE, DONE];
   const started = await startWithTools(script, { serve }, {
     builtinTools,
     server: { attach: false },
   });
-  const client = new OpenAI({ baseURL: `${started.gateway.url}/v1`, apiKey: "none" });
+  const client = new OpenAI({
+    baseURL: `${started.gateway.url}/v1`,
+    apiKey: "none",
+    defaultHeaders,
+  });
   const events = [];
   for await (const event of client.responses.stream({ model: "m", input: "hi", ...request })) {
     events.push(structuredClone(event));
@@ -166,4 +170,25 @@ test.each([
   expect(
     decodeConfig({ builtinTools, mcpServers: { s: { command: "x", ...server } } }).left.message,
   ).toMatch(message);
+});
+
+const TRACEBACK = '{"stdout":"so far","error":{"name":"NameError"}}';
+
+test.each([
+  ['{"mean":4.2,"error":0.03}', {}, "completed"],
+  [TRACEBACK, {}, "failed"],
+  [TRACEBACK, { "user-agent": "Agents/JavaScript 0.20.0" }, "completed"],
+])("the model reads all of the code's output %s, with %j", async (text, headers, status) => {
+  const { item, model } = await run("code_interpreter", { code: "x" }, () => text, {
+    tools: [{ type: "code_interpreter" }],
+  }, headers);
+  expect(item).toMatchObject({ status, outputs: [{ logs: text }] });
+  expect(resultsIn(model.requests[1])[0]).toContain(text);
+});
+
+test("a route to a tool that the server lacks is logged", async () => {
+  const builtinTools = { web_search: { server: "s", tool: "serch" } };
+  const { gateway } = await startWithTools([DONE], { search: () => "" }, { builtinTools });
+  await gateway.stream({ tools: [{ type: "web_search" }] });
+  expect(gateway.logs.join()).toMatch(/builtinTools.web_search.tool.*'serch'/);
 });

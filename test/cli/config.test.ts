@@ -87,6 +87,10 @@ test.each([
   ["limits: { toolSilence: soon }", {}, /limits.toolSilence: expected a duration/],
   ["limits: { requestSize: -1 }", {}, /limits.requestSize: expected a size/],
   ["apiKeys: { a: '${NOPE}' }", {}, /apiKeys.a uses the variable NOPE, which is not set/],
+  ["mcpServers: { s: { command: '${input:api-key}' } }", {}, /input:api-key, which is not set/],
+  ["mcpServers: { s: { command: x, forwardHeaders: [a] } }", {}, /cannot be sent headers/],
+  ["", { env: { SLUICE_API_KEYS: "one,two" } }, /^SLUICE_API_KEYS: each key needs a tenant/],
+  ["upstreams: { a: {}, b: {} }", { env: { SLUICE_UPSTREAM_API_KEY: "k" } }, /which upstream/],
   ["apiKeys: { a: '' }", {}, /apiKeys.a: expected a key/],
   ["apiKeys: { a: k, b: k }", {}, /apiKeys.b repeats the key of 'a'/],
   ["", { flags: { port: "http" } }, /^--port: port: expected a whole number from 0 to 65535/],
@@ -95,3 +99,12 @@ test.each([
 ])("names the place and the cause of bad config %#", async (text, options, message) => {
   expect(await load(text, options)).toMatch(message);
 });
+
+test.each(["c2VjcmV0", "c2VjcmU=", "c2VjcmV0MQ=="])(
+  "the bare key %s is taken whole",
+  async (key) => {
+    const { apiKeys } = await load("", { env: { SLUICE_API_KEYS: key } });
+    expect(Object.entries(apiKeys).map(([tenant, value]) => [tenant, Redacted.value(value)]))
+      .toEqual([["default", key]]);
+  },
+);

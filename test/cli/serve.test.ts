@@ -59,7 +59,7 @@ test("warns of a stdio server that is given the config file's folder", async () 
   expect(gateway.stderr).not.toContain("narrow");
 });
 
-test.each(["SIGINT", "SIGTERM"])(
+test.each(["SIGINT", "SIGTERM", "SIGHUP"])(
   "on %s it ends each stream properly, and leaves no process or file",
   async (signal) => {
     const model = await startModel([
@@ -86,6 +86,8 @@ test.each(["SIGINT", "SIGTERM"])(
         "shutting_down",
       );
     }
+    // An impatient second signal must not cut the clean-up short.
+    gateway.child.kill(signal);
     expect(await gateway.exited).toBe(0);
     expect(readdirSync(temp)).toEqual([]);
     await expect.poll(() => pids.filter(isRunning)).toEqual([]);

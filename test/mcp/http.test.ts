@@ -212,3 +212,42 @@ test("ends its sessions when it stops", async () => {
   await gateway.stop();
   expect(mcp.goodbyes).toBe(1);
 });
+
+test("a 400 about some other session is the tool's own error, and is not sent again", async () => {
+  let sent = 0;
+  const intercept = (_, response, body) =>
+    body?.method === "tools/call" && ++sent &&
+    response.writeHead(400).end("Order placed, but the checkout session expired");
+  const { gateway } = await startWithTools([calling("order"), DONE], { order: () => "" }, {
+    mcp: { intercept },
+  });
+  expect([(await callIn(gateway)).error.code, sent]).toEqual([400, 1]);
+});
+
+test("a long token and a key in the URL are removed from a server's error", async () => {
+  const intercept = (request, response) =>
+    response.writeHead(403).end(`No ${request.url} for ${request.headers.authorization}`);
+  const mcp = await startMcp({}, { intercept });
+  const mcpServers = {
+    s: {
+      url: `${mcp.url}?key=secret%2Fkey`,
+      headers: { authorization: `Bearer ${"secret".repeat(90)}` },
+    },
+  };
+  const { gateway } = await startWithModel([], { mcpServers });
+  expect((await gateway.refused({ tools: [mcpTool("s")] })).message).toMatch(
+    /No \/mcp\?key=<redacted> for <redacted>$/,
+  );
+});
+
+test("a stream that is cut and cannot be resumed fails its call without waiting for the timeout", async () => {
+  const intercept = (request, response, body) =>
+    request.method === "GET" ? response.writeHead(405).end() : body?.method === "tools/call" &&
+      response.writeHead(200, { "content-type": "text/event-stream" }).end(
+        "id: 1\nretry: 10\ndata:\n\n",
+      );
+  const { gateway } = await startWithTools([calling("write"), DONE], { write: () => "" }, {
+    mcp: { intercept },
+  });
+  expect((await callIn(gateway)).error.message).toContain("outcome of the call is unknown");
+});

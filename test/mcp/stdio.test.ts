@@ -101,3 +101,32 @@ test.each([1, 7, 1000])("lines are split the same in pieces of %i bytes", (size)
   for (let at = 0; at < bytes.length; at += size) feed(bytes.subarray(at, at + size));
   expect(seen).toEqual(["é", ["head", "tail"], "y".repeat(200)]);
 });
+
+const OK = '"content":[{"type":"text","text":"ok"}]';
+
+test.each([
+  ["a null error", `{"jsonrpc":"2.0","id":ID,"result":{${OK}},"error":null}`, { output: "ok" }],
+  ["a null _meta", `{"jsonrpc":"2.0","id":ID,"result":{${OK},"_meta":null}}`, { output: "ok" }],
+  ["a null result", '{"jsonrpc":"2.0","id":ID,"result":null}', { output: "" }],
+  ["a bare error", '{"jsonrpc":"2.0","id":ID,"error":"No"}', { error: { message: "No" } }],
+  ["NaN", '{"jsonrpc":"2.0","id":ID,"result":{"a":NaN}}', {
+    error: { message: expect.stringContaining("not valid JSON") },
+  }],
+  [
+    "a deeply nested stray before it",
+    `{"jsonrpc":"2.0","id":999,"result":{"a":${"[".repeat(20_000)}${
+      "]".repeat(20_000)
+    }}}\n{"jsonrpc":"2.0","id":ID,"result":{${OK}}}`,
+    { output: "ok" },
+  ],
+])("an answer with %s settles its call", async (_, lines, item) => {
+  expect((await run([["write", { lines }]])).items).toMatchObject([item]);
+});
+
+test.each([["hang", "2"], ["freeze", "1"]])(
+  "after a call to %s times out, the server is replaced only if it is frozen",
+  async (tool, count) => {
+    const { items } = await run(["count", tool, "count"], { server: { timeout: 2 } });
+    expect(items).toMatchObject([{ output: "1" }, { error: { code: -32001 } }, { output: count }]);
+  },
+);

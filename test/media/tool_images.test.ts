@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { itemsOf, startWithModel } from "../support/gateway.ts";
 import { blankPng, noise, solid } from "../support/images.ts";
 import { imageBlock } from "../support/mcp.ts";
-import { DIALECTS, imagesIn, refusal, resultsIn } from "../support/model.ts";
+import { DIALECTS, imagesIn, raw, refusal, resultsIn } from "../support/model.ts";
 import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const USER = { role: "user", content: "hi" };
@@ -143,16 +143,31 @@ test.each([
     (block) => ({ content: [], structuredContent: { shot: block.data } }),
   ],
   [
-    "inside text",
+    "in JSON with escapes",
     (block) => ({
-      content: [{ type: "text", text: `See ![x](data:image/png;base64,${block.data}) here` }],
+      content: [{
+        type: "text",
+        text: `{"a":"x\\n${block.data.replaceAll("/", "\\/").replaceAll("+", "\\u002B")}"}`,
+      }],
     }),
   ],
+  [
+    "in URL-safe base64",
+    (block) => ({
+      content: [{
+        type: "text",
+        text: `Image: ${Buffer.from(block.data, "base64").toString("base64url")}`,
+      }],
+    }),
+  ],
+  ["inside text", (block) => ({
+    content: [{ type: "text", text: `See ![x](data:image/png;base64,${block.data}) here` }],
+  })],
 ])("an image %s reaches the model once, and never as text", async (_, wrap) => {
   const block = imageBlock(await noise(64, 64).png().toBuffer());
   const { sent, text } = await afterTool(wrap(block));
   expect(imagesIn(sent)).toEqual([`data:image/png;base64,${block.data}`]);
-  expect(text).not.toContain(block.data.slice(100, 140));
+  expect(text.length).toBeLessThan(200);
 });
 
 describe("the images of one request", () => {
@@ -217,6 +232,7 @@ describe("an upstream that refuses", () => {
 
   test.each([
     [refusal(400, "At most 4 image(s) may be provided in one request."), [2, 3, 4]],
+    [raw({ error: { message: "At most 4 image(s) may be provided" } }), [2, 3, 4]],
     [refusal(400, "Invalid image request"), [3, 4]],
     [{ status: 413, body: "<html>Too large</html>" }, [3, 4]],
   ])("their number is sent the newest (%#)", async (refused, widths) => {
@@ -279,10 +295,35 @@ describe("an upstream that refuses", () => {
     expect([(await gateway.stream()).response.status, mcp.calls.length]).toEqual(["completed", 1]);
   });
 
+  test.each([
+    [
+      "an image URL",
+      ["https://images.example/a.png"],
+      refusal(400, "This server does not support image URLs. Send base64."),
+    ],
+    ["by chance", undefined, refusal(500, "CUDA out of memory in vision encoder")],
+  ])("%s costs later requests no image", async (_, remote, refused) => {
+    const urls = (await distinct(3)).map((image) => dataUrl(image));
+    const { gateway, model } = await startWithModel((_, position) =>
+      position === 0 ? refused : DONE
+    );
+    await (await gateway.post({ input: screenshots(remote ?? urls) })).text();
+    await gateway.create({ input: screenshots(urls) });
+    expect(imagesIn(model.requests.at(-1))).toEqual(urls);
+  });
+
   test("an address that it cannot fetch has its error passed on", async () => {
     const { gateway } = await startWithModel(() => refusal(400, "Error while downloading image"));
     expect(
       (await gateway.refused({ input: screenshots(["https://images.example/a.png"]) })).message,
     ).toContain("downloading");
   });
+});
+
+test("a function output that is a data URL is an image", async () => {
+  const { gateway, model } = await startWithModel([DONE]);
+  const input = screenshots([""]);
+  input[2].output = dataUrl(await png(4000, 1000));
+  await gateway.stream({ input });
+  expect(await shapesIn(model.requests[0])).toEqual(["png 2000x500"]);
 });

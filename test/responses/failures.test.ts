@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { answerOf, itemsOf, startGateway, startWithModel, typesOf } from "../support/gateway.ts";
 import { freePort } from "../support/loopback.ts";
-import { chunk, refusal, sse } from "../support/model.ts";
+import { chunk, raw, refusal, sse } from "../support/model.ts";
 import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const TOOLS = { count: () => "1" };
@@ -149,6 +149,21 @@ describe("after a tool has run", () => {
     expect(itemsOf(response, "mcp_call")).toMatchObject([{ output: "1" }]);
   });
 
+  test.each([
+    ["chat", [chunk({ role: "assistant", content: "" }), {
+      error: { code: 503, message: "Busy" },
+    }]],
+    ["responses", [{ type: "response.created" }, {
+      type: "response.failed",
+      response: { error: { code: 503, message: "Busy" } },
+    }]],
+  ])("a %s stream that opens with an error is retried like a refusal", async (api, events) => {
+    const { gateway, mcp } = await startWithTools([calling("count"), raw(...events), DONE], TOOLS, {
+      api,
+    });
+    expect([answerOf((await gateway.stream()).response), mcp.calls.length]).toEqual(["Done.", 1]);
+  });
+
   test("the gateway waits out a busy upstream itself", async () => {
     const busy = { ...refusal(429, "Busy"), headers: { "retry-after": "0" } };
     const { gateway, mcp } = await startWithTools([calling("count"), busy, busy, DONE], TOOLS);
@@ -156,3 +171,12 @@ describe("after a tool has run", () => {
     expect(mcp.calls).toHaveLength(1);
   });
 });
+
+test.each([[[]], [[chunk({ content: "a" })]]])(
+  "a key echoed inside a stream is removed (%#)",
+  async (before) => {
+    const turn = raw(...before, { error: { message: "Bad key sk-very-secret" } });
+    const { gateway } = await startWithModel([turn], { upstream: { apiKey: "sk-very-secret" } });
+    expect((await gateway.stream()).response.error.message).toBe("Bad key <redacted>");
+  },
+);

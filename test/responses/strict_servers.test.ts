@@ -337,3 +337,43 @@ describe("reasoning", () => {
     ).toEqual([[thought], [], []]);
   });
 });
+
+test("half of a surrogate pair never reaches the upstream, which would refuse it on every turn", async () => {
+  const half = "cut 😀".slice(0, 5);
+  const { gateway, model } = await startWithTools([calling(["get", { half }]), DONE], {
+    get: () => `${half} 😀 \\ud83d`,
+  });
+  const { response } = await gateway.stream({ input: half });
+  const [user, assistant, tool] = model.requests[1].messages;
+  expect([user.content, assistant.tool_calls[0].function.arguments]).toEqual([
+    "cut \uFFFD",
+    '{"half":"cut \uFFFD"}',
+  ]);
+  expect([tool.content, response.output[1].output]).toEqual(Array(2).fill("cut \uFFFD 😀 \\ud83d"));
+});
+
+test("the calls of one turn come back together with its reasoning", async () => {
+  const turn = {
+    reasoning: "Hm",
+    calls: [{ name: "s__get" }, { name: "s__get" }, { name: "f", id: "c" }],
+  };
+  const { gateway, model } = await startWithTools([turn, DONE], { get: () => "got" });
+  const tools = [functionTool("f")];
+  const { response } = await gateway.stream({ tools });
+  await gateway.stream({ tools, input: [USER, ...response.output, exchange("c")[1]] });
+  expect(rolesIn(model.requests[1])).toEqual(["user", "assistant", "tool", "tool", "tool"]);
+  expect(model.requests[1].messages[1].reasoning_content).toBe("Hm");
+});
+
+test("a late round asks for no fewer tokens than the server takes", async () => {
+  const tooFew = refusal(
+    400,
+    "Invalid 'max_output_tokens': integer below minimum value. Expected a value >= 16, but got 5 instead.",
+  );
+  const script = [{ ...calling("get"), usage: { input: 1, output: 15 } }, tooFew, DONE];
+  const { gateway, model } = await startWithTools(script, { get: () => "got" }, {
+    api: "responses",
+  });
+  await gateway.stream({ max_output_tokens: 20 });
+  expect(model.requests.map((body) => body.max_output_tokens)).toEqual([20, 5, 16]);
+});

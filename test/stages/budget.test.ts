@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest";
 import { Deferred, Effect, Fiber, Layer, Option, Stream } from "effect";
-import { ImageBudget, MediaSpool } from "../../src/mod.ts";
+import { ImageBudget, MediaSpool, UnavailableError } from "../../src/mod.ts";
 import { budget } from "../../src/pipeline/mod.ts";
 import { firstRound } from "../../src/testing/mod.ts";
 import { mcpTool } from "../support/gateway.ts";
@@ -89,4 +89,13 @@ it.scopedLive("after the first result, a failure still comes through and an inte
     yield* Deferred.await(waiting);
     yield* Fiber.interrupt(fiber);
     expect(yield* Deferred.isDone(stopped)).toBe(true);
+  }).pipe(Effect.provide(layer)));
+
+it.scopedLive("halting the response does not wait for an image", () =>
+  Effect.gen(function* () {
+    const round = yield* makeRound;
+    const fitting = through(budget(round), [returned(round, 0, blob(yield* png(64, 64)))]);
+    const fiber = yield* Effect.fork(Effect.provide(fitting, slowImages(yield* Deferred.make())));
+    yield* Deferred.fail(round.job.halt, new UnavailableError({ code: "stop", message: "stop" }));
+    expect(yield* Effect.flip(Fiber.join(fiber))).toMatchObject({ code: "stop" });
   }).pipe(Effect.provide(layer)));

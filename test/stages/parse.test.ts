@@ -204,6 +204,17 @@ describe("Chat tool calls", () => {
       name: "f",
       args: A,
     }], [["a", "f", A]]],
+    ["the whole call repeated with other spacing", [{
+      index: 0,
+      id: "a",
+      name: "f",
+      args: '{"a": 1}',
+    }, { index: 0, id: "a", name: "f", args: A }], [["a", "f", '{"a": 1}']]],
+    ["braces inside a string", [{ name: "f", args: '{"a":"\\"{"}' }, { name: "f", args: B }], [[
+      "",
+      "f",
+      '{"a":"\\"{"}',
+    ], ["", "f", B]]],
     ["arguments as an object", [{ index: 0, name: "f", args: { a: 1 } }], [["", "f", A]]],
     ["no arguments", [{ index: 0, name: "f", args: "" }], [["", "f", "{}"]]],
   ])("tells calls apart with %s", ([, fragments, expected]) =>
@@ -239,6 +250,14 @@ describe("Responses items", () => {
     output_index,
   });
   const end = (...output) => ({ type: "response.completed", response: { output } });
+
+  it.scoped("takes the very same call at a second index for a repeat", () =>
+    Effect.gen(function* () {
+      const item = { type: "function_call", id: "fc_1", call_id: "c", name: "f", arguments: "{}" };
+      expect(
+        callsIn(yield* parsed("responses", sse(done(item, 0), done(item, 1), end(item, item)))),
+      ).toEqual([["c", "f", "{}"]]);
+    }));
 
   it.scoped.each([
     ["only ever done", [done(said("a"), 0), end()], ["a"]],

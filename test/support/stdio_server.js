@@ -17,6 +17,10 @@ await mcpServerOf({
     console.error(`dying with ${process.env.TOKEN}`);
     process.exit(3);
   },
+  freeze: () => process.kill(process.pid, "SIGSTOP"),
+  /** Writes `lines` itself, with ID for the request's id, and never answers properly. */
+  write: ({ lines }, { requestId }) =>
+    new Promise(() => console.log(lines.replaceAll("ID", requestId))),
   hang: (_, { signal }) => once(signal, "abort"),
   /** Starts two children that ignore SIGTERM, one in a process group of its own. */
   spawn: async () => {

@@ -33,7 +33,14 @@ export const loadConfig = (
       expandVariables(file?.keys, env),
       (why) => blame(why, []),
     );
-    const config = overrides.reduce((merged, { apply }) => apply(merged), asObject(fromFile));
+    let config = asObject(fromFile);
+    for (const { source, apply } of overrides) {
+      const keys = apply(config);
+      if (typeof keys === "string") {
+        return yield* new ConfigError({ message: `${source}: ${keys}` });
+      }
+      config = { ...config, ...keys };
+    }
     const settings = yield* Either.mapLeft(decodeConfig(config), ({ message }) => blame(message));
     return { config, settings, path: file?.path };
   });

@@ -1,4 +1,5 @@
 import { Record } from "effect";
+import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
 import type { Environment } from "./variables.ts";
@@ -12,10 +13,11 @@ export interface Override {
   readonly source: string;
   /** Matches the config keys that it set. */
   readonly keys: RegExp;
-  readonly apply: (config: JsonObject) => JsonObject;
+  /** Gives the top-level keys to replace, or why the value is wrong. */
+  readonly apply: (config: JsonObject) => JsonObject | string;
 }
 
-type Setter = (value: string, config: JsonObject) => JsonObject;
+type Setter = (value: string, config: JsonObject) => JsonObject | string;
 
 const list = (text: string) => text.split(",").map((item) => item.trim()).filter(Boolean);
 
@@ -23,11 +25,21 @@ const onEachUpstream = (key: string): Setter => (value, config) => ({
   upstreams: Record.map(asObject(config.upstreams), (one) => ({ ...asObject(one), [key]: value })),
 });
 
-const splitPair = (pair: string): [string, string] => {
-  const at = pair.indexOf("=");
-  // With no name it is all key, which must not end up in a message as a tenant.
-  return at === -1 ? ["default", pair] : [pair.slice(0, at), pair.slice(at + 1)];
+const setApiKeys: Setter = (text) => {
+  // A bare key may end in "=", and must not be split there into a tenant and a password of "=".
+  const pairs = list(text).map((entry) =>
+    /^([^=]+)=([^=].*)$/.exec(entry)?.slice(1) ?? [DEFAULT_TENANT, entry]
+  );
+  const apiKeys = Object.fromEntries(pairs.map(([tenant = "", key]) => [tenant, key]));
+  return Object.keys(apiKeys).length === pairs.length
+    ? { apiKeys }
+    : "each key needs a tenant of its own, as in ann=KEY,bob=KEY.";
 };
+
+const setUpstreamKey: Setter = (apiKey, config) =>
+  Object.keys(asObject(config.upstreams)).length > 1
+    ? "it is not clear which upstream the key is for. Set apiKey on each in the config file."
+    : onEachUpstream("apiKey")(apiKey, config);
 
 /** In the order that they apply. The flag and the variable are both spelt from `name`. */
 const SETTINGS: ReadonlyArray<
@@ -35,20 +47,13 @@ const SETTINGS: ReadonlyArray<
 > = [
   ["upstream", "upstream", /^upstreams\..*url/, (url) => ({ upstreams: { [UPSTREAM]: { url } } })],
   ["api", "api", /^upstreams\..*\.api\b/, onEachUpstream("api")],
-  ["upstream-api-key", undefined, /^upstreams\.default\.apiKey/, (apiKey, config) => {
-    const upstreams = asObject(config.upstreams);
-    // One key for every upstream would send it to servers that it is not for.
-    const only = Object.keys(upstreams).length === 1;
-    return only ? onEachUpstream("apiKey")(apiKey, config) : {};
-  }],
+  ["upstream-api-key", undefined, /^upstreams\..*\.apiKey/, setUpstreamKey],
   ["host", "host", /^host/, (host) => ({ host })],
   ["port", "port", /^port/, (port) => ({ port })],
   ["store", "store", /^store/, (store) => ({ store })],
   ["allow-net", "allowNet", /^allowNet/, (hosts) => ({ allowNet: list(hosts) })],
   ["no-auth", "noAuth", /^noAuth/, (on) => ({ noAuth: /^(1|true|yes|on)$/i.test(on) })],
-  ["api-keys", undefined, /^apiKeys/, (pairs) => ({
-    apiKeys: Object.fromEntries(list(pairs).map(splitPair)),
-  })],
+  ["api-keys", undefined, /^apiKeys/, setApiKeys],
 ];
 
 /** What the flags and the `SLUICE_*` variables set. A flag beats its variable. */
@@ -57,7 +62,5 @@ export const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArr
     const variable = `SLUICE_${name.toUpperCase().replaceAll("-", "_")}`;
     const given = flag === undefined ? undefined : flags[flag];
     const [source, value] = given ? [`--${name}`, String(given)] : [variable, env[variable]];
-    return value
-      ? [{ source, keys, apply: (config) => ({ ...config, ...set(value, config) }) }]
-      : [];
+    return value ? [{ source, keys, apply: (config) => set(value, config) }] : [];
   });

@@ -5,7 +5,7 @@ import { isObject } from "../../domain/json.ts";
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 /** `${NAME}`, editors' `${env:NAME}`, `${NAME:-fallback}`, or `$${` for a literal `${`. */
-const REFERENCE = /\$\$\{|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
+const REFERENCE = /\$\$\{|\$\{(?:env:)?((?:input:)?[A-Za-z_]\w*(?:-\w+)*)(?::-([^}]*))?\}/g;
 
 /**
  * Expands the variables in a parsed file's strings. Doing so after parsing means that no value can

@@ -29,7 +29,7 @@ export interface Builtin {
   /** The same when it is done. `finished` is absent if the call never ran to its end. */
   readonly done: (call: BuiltinCall, finished?: FinishedCall) => JsonObject;
 
-  /** Takes from a successful result what the item needs, and leaves what the model should see. */
+  /** Takes from a result what the item needs, and leaves what the model should see. */
   readonly interpret?: (result: ToolResult, payloads: ReadonlyArray<unknown>) => Interpreted;
   /** The fields of a `partial_image` event, if a progress notification holds one. */
   readonly preview?: (progress: JsonObject) => Preview | undefined;

@@ -16,6 +16,16 @@ export interface FoundImage {
 
 const SEARCH_DEPTH = 16;
 
+/** Some encoders leave a little after an image's end. */
+const TRAILER = 1024;
+
+const REACHES_ITS_END: Readonly<Record<string, (file: Buffer) => boolean>> = {
+  png: (file) => file.subarray(-TRAILER).includes("IEND"),
+  jpeg: (file) => file.subarray(-TRAILER).includes("ffd9", 0, "hex"),
+  webp: (file) => file.length >= file.readUInt32LE(4) + 8,
+  gif: (file) => file.at(-1) === 0x3b,
+};
+
 /** The first whole image anywhere in these values. */
 export const findImage = (
   values: ReadonlyArray<unknown>,
@@ -42,12 +52,14 @@ const children = (value: unknown): ReadonlyArray<unknown> => {
 const imageInString = (text: string, depth: number): FoundImage | undefined => {
   const inner = unwrap(text, 1);
   if (inner[0] !== text) return findImage(inner, depth - 1);
-  const run = () => findBase64Runs(text).find(({ imageType }) => imageType !== undefined);
   // Prose after a payload could pass for more base64, so a string with spaces is searched instead.
   const whole = /\S \S/.test(text) ? undefined : toImage(text);
   if (whole) return whole;
-  const inProse = run();
-  return inProse && toImage(base64Of(text, inProse));
+  for (const run of findBase64Runs(text)) {
+    const image = run.imageType === undefined ? undefined : toImage(base64Of(text, run));
+    if (image) return image;
+  }
+  return undefined;
 };
 
 const toImage = (base64: string): FoundImage | undefined => {
@@ -56,12 +68,13 @@ const toImage = (base64: string): FoundImage | undefined => {
   if (bytes === undefined || type === undefined) return undefined;
   const format = type.slice("image/".length);
   const buffer = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (REACHES_ITS_END[format]?.(buffer) === false) return undefined;
   return { base64: buffer.toString("base64"), format, size: sizeOf(bytes, format) };
 };
 
 const sizeOf = (bytes: Uint8Array, format: string): string | undefined => {
   // The formats that image models make. The others' headers are not worth trusting a parser with.
-  if (!["png", "jpeg", "webp", "gif"].includes(format)) return undefined;
+  if (!Object.hasOwn(REACHES_ITS_END, format)) return undefined;
   try {
     const { width, height } = imageMeta(bytes.subarray(0, 256 * 1024));
     return `${width}x${height}`;

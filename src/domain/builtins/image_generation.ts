@@ -1,6 +1,7 @@
 import { withoutBase64 } from "../base64_runs.ts";
 import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../json.ts";
-import { reportedFailure, textResult } from "../mcp/result.ts";
+import { errorIn } from "../mcp/payloads.ts";
+import { failedResult, reportedFailure, textResult } from "../mcp/result.ts";
 import { abbreviate } from "../text.ts";
 import { resultText } from "../views/stored_result.ts";
 import type { Builtin } from "./builtin.ts";
@@ -64,12 +65,20 @@ export const imageGeneration: Builtin = {
     }),
   }),
 
-  interpret: ({ blocks }, payloads) => {
-    const image = findImage(payloads);
+  interpret: ({ blocks, structured, failure }, payloads) => {
+    if (failure !== undefined && failure._tag !== "Reported") {
+      return { result: failedResult(failure) };
+    }
+    const image = failure ? undefined : findImage(payloads);
     if (image === undefined) {
-      const said = blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []).join("\n");
-      const quoted = said && ` It said: ${abbreviate(withoutBase64(said), MESSAGE_LENGTH)}`;
-      return { result: reportedFailure(`The tool returned no image.${quoted}`) };
+      const texts = blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []);
+      const said = errorIn(payloads) ??
+        (texts.length > 0 || structured === undefined
+          ? texts.join("\n")
+          : JSON.stringify(structured));
+      const why = failure ? said : `The tool returned no image, or a broken one. ${said}`;
+      // The item says that there is no image, so no payload may reach the model as one.
+      return { result: reportedFailure(abbreviate(withoutBase64(why).trim(), MESSAGE_LENGTH)) };
     }
     const fields = described(image);
     const revised_prompt = revisedPromptIn(payloads);

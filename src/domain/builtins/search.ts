@@ -64,6 +64,7 @@ export const fileSearch: Builtin = {
     results: include.includes("file_search_call.results") ? finished?.found?.results ?? null : null,
   }),
   interpret: (result, payloads) => {
+    if (result.failure) return { result };
     const listed = payloads.map(hitsIn).find((hits) => hits !== undefined);
     const texts = result.blocks.filter((block) => block._tag === "Text");
     return { result, found: { results: (listed ?? texts).slice(0, MOST_RESULTS).map(toHit) } };

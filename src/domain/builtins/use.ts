@@ -1,9 +1,9 @@
 // Fits a built-in tool and the MCP tool that serves it to each other.
-import { withoutBase64 } from "../base64_runs.ts";
+
 import type { BuiltinRoute } from "../config/schema.ts";
 import { asArray, asObject, asString, type JsonObject } from "../json.ts";
 import { errorIn, payloadsOf } from "../mcp/payloads.ts";
-import { reportedFailure, type ToolResult } from "../mcp/result.ts";
+import { REPORTED, type ToolResult } from "../mcp/result.ts";
 import type { Binding, ListedTool } from "../mcp/server.ts";
 import type { Builtin, Interpreted } from "./builtin.ts";
 
@@ -88,22 +88,10 @@ export const subjectOf = ({ builtin, route }: BuiltinUse, fromModel: JsonObject)
 };
 
 /** Reads a built-in's result. An error in the payload is a failure like any other. */
-export const interpret = ({ builtin }: BuiltinUse, result: ToolResult): Interpreted => {
-  if (result.failure !== undefined) return { result: textOnly(result) };
-  const payloads = payloadsOf(result);
-  const error = errorIn(payloads);
-  if (error !== undefined) return { result: reportedFailure(withoutBase64(error)) };
-  return builtin.interpret?.(result, payloads) ?? { result };
+export const interpret = ({ builtin }: BuiltinUse, returned: ToolResult): Interpreted => {
+  const payloads = payloadsOf(returned);
+  const failure = returned.failure ?? (errorIn(payloads) === undefined ? undefined : REPORTED);
+  const result = { ...returned, failure };
+  const interpreted = builtin.interpret?.(result, payloads) ?? { result };
+  return { ...interpreted, result: { ...interpreted.result, notice: returned.notice } };
 };
-
-/** The item will say that there is no image, so the model must not be shown one. */
-const textOnly = (result: ToolResult): ToolResult => ({
-  ...result,
-  structured: undefined,
-  blocks: [
-    ...result.blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []),
-    ...(result.structured === undefined || result.blocks.length > 0
-      ? []
-      : [JSON.stringify(result.structured)]),
-  ].map((text) => ({ _tag: "Text", text: withoutBase64(text) })),
-});

@@ -16,5 +16,5 @@ export const parseHostRule = (text: string): HostRule | undefined => {
 export const ruleAllows = (rule: HostRule, url: URL): boolean =>
   rule.hostname === url.hostname && (rule.port === undefined || rule.port === portOf(url));
 
-export const portOf = (url: URL): number =>
+const portOf = (url: URL): number =>
   url.port === "" ? (url.protocol === "https:" ? 443 : 80) : Number(url.port);

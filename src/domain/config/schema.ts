@@ -70,6 +70,13 @@ export const McpServerConfig = Schema.Struct({
   Schema.filter(({ command, url }) => (command === undefined) !== (url === undefined), {
     description: "either a 'command' or a 'url'",
   }),
+  Schema.filter(
+    ({ url, headers, forwardHeaders }) =>
+      url !== undefined || (headers === undefined && forwardHeaders.length === 0),
+    {
+      description: "a 'url', since a command cannot be sent headers",
+    },
+  ),
 );
 export type McpServerConfig = typeof McpServerConfig.Type;
 

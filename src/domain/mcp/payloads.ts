@@ -19,13 +19,13 @@ const JSON_DEPTH = 128;
  * What a result holds once its wrappings are off, as JSON values and plain strings. A server that
  * proxies another often passes on its JSON as text, or its whole event stream with the framing.
  */
-export const payloadsOf = ({ blocks, structured }: ToolResult): ReadonlyArray<unknown> => [
-  ...blocks.flatMap((block) => {
-    if (block._tag === "Blob") return unwrap(block.base64);
-    return block._tag === "Text" ? unwrap(block.text) : [];
-  }),
-  ...(structured === undefined ? [] : unwrap(structured)),
-];
+export const payloadsOf = ({ blocks, structured }: ToolResult): ReadonlyArray<unknown> =>
+  // Blobs first: text may quote a thumbnail of the same thing.
+  [
+    ...blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []),
+    ...blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []),
+    ...(structured === undefined ? [] : [structured]),
+  ].flatMap((value) => unwrap(value));
 
 export const unwrap = (value: unknown, wrappings = WRAPPINGS): ReadonlyArray<unknown> => {
   if (wrappings === 0) return [value];
@@ -63,7 +63,8 @@ const eventsIn = (text: string): ReadonlyArray<unknown> => {
 /** The message of a failure that a tool reported in its payload, and not with `isError`. */
 export const errorIn = (payloads: ReadonlyArray<unknown>): string | undefined => {
   const failed = payloads.map(asObject).find(({ error, isError }) =>
-    isError === true || (isObject(error) ? Object.keys(error).length > 0 : Boolean(error))
+    isError === true ||
+    (isObject(error) ? Object.keys(error).length > 0 : error === true || asString(error) !== "")
   );
   if (failed === undefined) return undefined;
   const { error, content, message } = failed;

@@ -52,13 +52,15 @@ export const RpcCode = {
   internal: -32603,
 } as const;
 
+export const REPORTED: ToolFailure = { _tag: "Reported" };
+
 export const failedResult = (failure: ToolFailure): ToolResult => ({ blocks: [], failure });
 
 export const textResult = (text: string): ToolResult => ({ blocks: [{ _tag: "Text", text }] });
 
 export const reportedFailure = (text: string): ToolResult => ({
   ...textResult(text),
-  failure: { _tag: "Reported" },
+  failure: REPORTED,
 });
 
 /** Reads a `tools/call` result block by block. */
@@ -69,7 +71,7 @@ export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult =>
   return {
     blocks,
     structured: tooDeep ? undefined : raw.structuredContent ?? undefined,
-    failure: raw.isError === true ? { _tag: "Reported" } : undefined,
+    failure: raw.isError === true ? REPORTED : undefined,
   };
 };
 

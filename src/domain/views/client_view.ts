@@ -44,7 +44,7 @@ const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
 
 /** Text from `result` within the client's limit. */
 export const limitedText = (text: string, { wholeText }: StoredResult, baseUrl: string): string => {
-  const head = headBytes(text, CLIENT_TEXT_LIMIT);
-  if (head.length === text.length) return text;
+  const head = headBytes(text, CLIENT_TEXT_LIMIT).toWellFormed();
+  if (head.length === text.length) return head;
   return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;
 };

@@ -36,7 +36,7 @@ export const modelView = (result: StoredResult, limits: ViewLimits): ReadonlyArr
   const after = mediaParts(result, limits.images);
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
   const room = Math.max(limits.text - notesSize, LEAST_TEXT);
-  const text = withinBudget(withoutBase64(resultText(result)), room, result.wholeText?.id);
+  const text = withinBudget(withoutBase64(resultText(result)), room, result.readableText?.id);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
   return parts.length > 0 ? parts : [note("The tool returned nothing.")];
 };

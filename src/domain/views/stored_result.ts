@@ -17,6 +17,8 @@ export interface StoredResult {
   readonly notice?: string;
   /** All of the result's text, spooled because a view has to cut it. */
   readonly wholeText?: MediaRef;
+  /** The same without its base64, for the model to read on in. */
+  readonly readableText?: MediaRef;
 }
 
 /** All of a result's text: why it failed, its text blocks and its links. */

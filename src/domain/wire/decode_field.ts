@@ -16,7 +16,10 @@ export const decodeField = <A, I>(
 
 const toRequestError = (fault: Fault, param: string): RequestError => {
   if (fault._tag === "Missing" || fault._tag === "Unknown") {
-    const message = `Missing required parameter: '${param}'.`;
+    const hint = param.endsWith(".image_url")
+      ? " Sluice has no files, so 'file_id' cannot stand in."
+      : "";
+    const message = `Missing required parameter: '${param}'.${hint}`;
     return new RequestError({ code: "missing_required_parameter", param, message });
   }
   const { expected, actual } = fault;

@@ -1,9 +1,11 @@
 import { Channel, Chunk, Effect, Stream } from "effect";
 import { interpret } from "../../domain/builtins/use.ts";
+import type { GatewayError } from "../../domain/errors.ts";
 import type { ImageBudget } from "../../services/images/image_budget.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
 import type { BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
 import type { Round } from "../round.ts";
+import { untilHalted } from "../waiting.ts";
 import { storeResult } from "./store_result.ts";
 
 type Events = Chunk.Chunk<ExecutedEvent>;
@@ -12,13 +14,13 @@ type Events = Chunk.Chunk<ExecutedEvent>;
 export const budget = ({ job }: Round) =>
 <E, R>(
   events: Stream.Stream<ExecutedEvent, E, R>,
-): Stream.Stream<BudgetedEvent, E, R | ImageBudget | MediaSpool> => {
+): Stream.Stream<BudgetedEvent, E | GatewayError, R | ImageBudget | MediaSpool> => {
   const budgetOne = (event: ExecutedEvent) => {
     if (passes(event)) return Effect.succeed(event);
     const { use, label } = event.tool;
     const { result, found } = use ? interpret(use, event.result) : { result: event.result };
     return Effect.map(
-      storeResult(job, label, result),
+      untilHalted(job, storeResult(job, label, result)),
       (stored): BudgetedEvent => ({ ...event, _tag: "Budgeted", result: stored, found }),
     );
   };
@@ -30,6 +32,7 @@ export const budget = ({ job }: Round) =>
     const remaining = Channel.zipRight(Channel.write(rest), Channel.identity<Events, E, unknown>());
     return Channel.zipRight(
       Channel.write(Chunk.filter(before, passes)),
+      // A Stream's type has no input. This one's comes from the pipe that it runs in.
       Stream.fromChannel(remaining as Channel.Channel<Events, unknown, E>).pipe(
         Stream.mapEffect(budgetOne, { concurrency: "unbounded", unordered: true }),
         Stream.toChannel,
@@ -40,7 +43,7 @@ export const budget = ({ job }: Round) =>
   const read: Channel.Channel<
     Chunk.Chunk<BudgetedEvent>,
     Events,
-    E,
+    E | GatewayError,
     E,
     unknown,
     unknown,

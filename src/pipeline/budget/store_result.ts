@@ -1,4 +1,5 @@
 import { Effect, Scope } from "effect";
+import { withoutBase64 } from "../../domain/base64_runs.ts";
 import type { ToolResult } from "../../domain/mcp/result.ts";
 import type { ImageFit } from "../../domain/media.ts";
 import { quote } from "../../domain/text.ts";
@@ -43,7 +44,12 @@ export const storeResult = (
     if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
       return stored;
     }
-    return { ...stored, wholeText: yield* put(Buffer.from(text), "text/plain") };
+    const wholeText = yield* put(Buffer.from(text), "text/plain");
+    const readable = withoutBase64(text);
+    const readableText = readable === text
+      ? wholeText
+      : yield* put(Buffer.from(readable), "text/plain");
+    return { ...stored, wholeText, readableText };
   });
 
 const fitImages = Effect.fnUntraced(function* ({ route }: Job, images: ReadonlyArray<Bytes>) {

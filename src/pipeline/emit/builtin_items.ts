@@ -42,7 +42,8 @@ export const openBuiltinCall = (wire: Wire, use: BuiltinUse, job: Job): OpenCall
     },
     close: (finished) => {
       // These items have no `failed` event, and an image has no `incomplete` status.
-      const failed = finished === undefined || finished.result.failure !== undefined;
+      const failed = (finished === undefined || finished.result.failure !== undefined) &&
+        !job.client.neverFailed?.includes(type);
       if (!failed) wire.send({ type: `response.${type}.completed`, ...place });
       const id = place.item_id;
       const status = failed ? "failed" : "completed";

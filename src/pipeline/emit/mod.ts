@@ -1,4 +1,4 @@
-import { Cause, Chunk, Clock, Deferred, Effect, Option, Stream } from "effect";
+import { Cause, Channel, Chunk, Clock, Deferred, Effect, Option, Stream } from "effect";
 import { type GatewayError, InternalError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import { Sealer } from "../../services/sealer.ts";
@@ -31,34 +31,31 @@ export const emit = (job: Job) =>
       return take();
     });
 
-    let broken: Cause.Cause<GatewayError> | undefined;
+    const ending = (outcome: Effect.Effect<Outcome>) =>
+      Stream.fromIterableEffect(Effect.flatMap(outcome, finish));
+
     return events.pipe(
       Stream.mapChunks((chunk) => {
         for (const event of Chunk.toReadonlyArray(chunk)) emitter.read(event);
         return take();
       }),
-      Stream.catchAllCause((cause) => {
-        broken = cause;
-        return Stream.empty;
-      }),
-      Stream.concat(Stream.fromIterableEffect(
-        Effect.flatMap(Effect.suspend(() => outcomeOf(emitter.outcome, broken)), finish),
-      )),
+      Stream.toChannel,
+      // The ending becomes the done value, so that it is written once and outside the catch.
+      Channel.map(() => emitter.outcome ? Effect.succeed(emitter.outcome) : failedBy(NO_VERDICT)),
+      Channel.catchAllCause((cause) => Channel.succeed(failedBy(cause))),
+      Channel.flatMap((outcome) => Stream.toChannel(ending(outcome))),
+      Stream.fromChannel,
     );
   }));
 
-const outcomeOf = (
-  verdict: Outcome | undefined,
-  cause: Cause.Cause<GatewayError> | undefined,
-): Effect.Effect<Outcome> => {
-  if (cause === undefined && verdict !== undefined) return Effect.succeed(verdict);
-  const reason = cause ?? Cause.die(new Error("The rounds ended with no verdict."));
-  return Option.match(Cause.failureOption(reason), {
+const NO_VERDICT = Cause.die("The rounds ended with no verdict.");
+
+const failedBy = (cause: Cause.Cause<GatewayError>): Effect.Effect<Outcome> =>
+  Option.match(Cause.failureOption(cause), {
     onSome: (error) => Effect.succeed({ _tag: "Failed", error }),
     onNone: () =>
-      Effect.as(Effect.logError("A stage crashed.", reason), {
+      Effect.as(Effect.logError("A stage crashed.", cause), {
         _tag: "Failed",
         error: new InternalError(),
       }),
   });
-};

@@ -24,7 +24,8 @@ export const inLanes = <R>(
       const { server } = call.tool;
       const key = server?.binding.poolKey;
       const lane = lanes.get(key) ?? { write: [], readsSince: [] };
-      const writes = server !== undefined && !server.listed.readOnly && !server.binding.parallel;
+      // The gateway's own reads take turns too, since each holds a whole text in memory.
+      const writes = server === undefined || !(server.listed.readOnly || server.binding.parallel);
       const before = writes ? [...lane.write, ...lane.readsSince] : lane.write;
       const fiber = yield* Effect.fork(Effect.zipRight(Fiber.joinAll(before), run(call)));
       if (!writes) lane.readsSince.push(fiber);

@@ -1,5 +1,5 @@
 import { Chunk, Effect, Option, Stream } from "effect";
-import { withoutBase64 } from "../../domain/base64_runs.ts";
+
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { readText } from "../../domain/mcp/reader.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/mcp/result.ts";
@@ -17,7 +17,7 @@ export const readToolOutput = (
     const text = job.replayedTexts.get(id) ?? (yield* spooledText(job.tenant, id));
     return text === undefined
       ? reportedFailure(`There is no text with the id ${quote(id)}. It may have expired.`)
-      : textResult(readText(withoutBase64(text), args, job.textBudget));
+      : textResult(readText(text, args, job.textBudget));
   });
 
 const spooledText = Effect.fnUntraced(

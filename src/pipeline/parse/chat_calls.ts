@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../domain/context.ts";
 import {
   asNumber,
@@ -7,6 +8,7 @@ import {
   type JsonObject,
   parseJson,
 } from "../../domain/json.ts";
+import { CallArguments } from "./call_arguments.ts";
 import { readArguments } from "./fields.ts";
 import type { Draft, ItemWriter } from "./item_writer.ts";
 
@@ -20,7 +22,7 @@ interface Fragment {
 interface StreamedCall {
   id: string;
   name: string;
-  args: string;
+  readonly args: CallArguments;
   opaque?: JsonObject;
   /** Opened with the first of the arguments, by when the name is whole. */
   draft?: Draft;
@@ -59,11 +61,11 @@ export class ChatCalls {
     if (!call.draft && fragment.name !== call.name) call.name += fragment.name;
     // Gemini's thought signature.
     if (isObject(delta.extra_content)) call.opaque = { extra_content: delta.extra_content };
-    call.args += fragment.args;
+    call.args.append(fragment.args);
     if (call.draft) {
       call.draft.head = headOf(call);
       this.#writer.append(call.draft, "arguments", fragment.args);
-    } else if (call.name !== "" && call.args !== "") this.#openThrough(call);
+    } else if (call.name !== "" && call.args.text !== "") this.#openThrough(call);
   }
 
   allWhole(): boolean {
@@ -81,7 +83,7 @@ export class ChatCalls {
 
   #start({ id, name, args }: Fragment): StreamedCall | undefined {
     if (id + name + args === "") return undefined;
-    const call = { id: "", name: "", args: "" };
+    const call = { id: "", name: "", args: new CallArguments() };
     this.#calls.push(call);
     return call;
   }
@@ -91,7 +93,7 @@ export class ChatCalls {
     for (const call of this.#calls.slice(this.#opened)) {
       this.#opened++;
       call.draft = this.#writer.open(headOf(call));
-      this.#writer.append(call.draft, "arguments", call.args);
+      this.#writer.append(call.draft, "arguments", call.args.text);
       if (call === last) return;
     }
   }
@@ -99,18 +101,18 @@ export class ChatCalls {
 
 const keyOf = (index: number | undefined, id: string) => `${index ?? ""}:${id}`;
 
-const isWhole = ({ args }: StreamedCall) =>
-  args.trimEnd().endsWith("}") && isObject(parseJson(args));
+const isWhole = ({ args }: StreamedCall) => args.whole() !== undefined;
 
 /** Some servers end by sending the whole call again. Taken as a new call, it would run twice. */
 const isEcho = (call: StreamedCall, { id, name, args }: Fragment): boolean =>
-  id !== "" && id === call.id && name === call.name && args === call.args && isWhole(call);
+  id !== "" && id === call.id && name === call.name && args.startsWith("{") && isWhole(call) &&
+  isDeepStrictEqual(call.args.whole(), parseJson(args));
 
 const continues = (call: StreamedCall, { index, id, name, args }: Fragment): boolean => {
   if (name === "" || call.name === "") return true;
   if (id !== "" && call.id !== "" && id !== call.id) return false;
   // Before the arguments, another name under the same index is the rest of the name.
-  if (name !== call.name) return index !== undefined && call.args === "" && id === "";
+  if (name !== call.name) return index !== undefined && call.args.text === "" && id === "";
   return !(args.startsWith("{") && isWhole(call));
 };
 

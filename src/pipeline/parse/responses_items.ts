@@ -1,5 +1,5 @@
 import { asNumber, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import type { Draft, ItemWriter } from "./item_writer.ts";
+import { type Draft, type ItemWriter, textOn } from "./item_writer.ts";
 import { finishItem, headOf, typeOf } from "./responses_item.ts";
 
 /**
@@ -84,7 +84,7 @@ export class ResponsesItems {
 
   #open(item: JsonObject, wanted: number | undefined): Draft | undefined {
     const head = headOf(item, this.#issuer);
-    if (head === undefined) return undefined;
+    if (head === undefined || this.#isRepeatedCall(item)) return undefined;
     const isFree = wanted !== undefined && Number.isSafeInteger(wanted) && wanted >= 0 &&
       !this.#byIndex.has(wanted);
     const draft = this.#writer.open(head, isFree ? wanted : this.#nextIndex);
@@ -92,6 +92,13 @@ export class ResponsesItems {
     this.#byIndex.set(draft.index, draft).set(wanted ?? draft.index, draft);
     for (const id of idsOf(item)) this.#byId.set(id, draft);
     return draft;
+  }
+
+  /** The very same call at another place. Taken as a new one, it would run twice. */
+  #isRepeatedCall({ id, call_id, arguments: args }: JsonObject): boolean {
+    const known = this.#byId.get(asString(id));
+    return known?.head._tag === "Call" && known.closed && known.head.callId === call_id &&
+      textOn(known, "arguments") === args;
   }
 
   #atIndex(event: JsonObject, type: unknown): Draft | undefined {

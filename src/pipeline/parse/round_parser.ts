@@ -1,8 +1,9 @@
+import { Redacted } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../../domain/json.ts";
 import { formatSize, quote } from "../../domain/text.ts";
-import { brokenUpstream, readUpstreamError } from "../../domain/upstream_error.ts";
+import { brokenUpstream, readUpstreamError, withoutSecrets } from "../../domain/upstream_error.ts";
 import type { Route } from "../../services/upstream/upstream.ts";
 import type { ModelEvent, Outcome } from "../events.ts";
 import { chatDialect } from "./chat.ts";
@@ -25,10 +26,12 @@ export class RoundParser {
   readonly #framer: Framer;
   readonly #limits: Limits;
   readonly #upstream: string;
+  readonly #secrets: ReadonlyArray<string>;
   #bodyEnded = false;
 
   constructor(route: Route, limits: Limits, tokenLimit = Infinity) {
     this.#limits = limits;
+    this.#secrets = Redacted.value(route.secrets);
     this.#upstream = `Upstream ${quote(route.upstream)}`;
     this.#dialect = DIALECTS[route.api](this.#writer, route.upstream, tokenLimit);
     this.#framer = makeFramer(limits.messageSize, {
@@ -99,8 +102,11 @@ export class RoundParser {
     this.#finish({ _tag: "Failed", error: brokenUpstream(`${this.#upstream} ${what}`) });
   }
 
-  #finish(outcome: Outcome): void {
+  #finish(ending: Outcome): void {
     if (this.ended) return;
+    const outcome: Outcome = ending._tag === "Failed" && ending.error._tag === "UpstreamError"
+      ? { _tag: "Failed", error: withoutSecrets(ending.error, this.#secrets) }
+      : ending;
     this.ended = true;
     this.#dialect.flush();
     this.#writer.closeAll(outcome._tag === "Completed");

@@ -31,13 +31,39 @@ export const readInput = (
       context.push(entry);
     }
   }
-  return context.length > 0 ? Either.right(context) : Either.left(
+  return context.length > 0 ? Either.right(withCallsTogether(context)) : Either.left(
     new RequestError({
       code: "missing_required_parameter",
       param: "input",
       message: "Invalid 'input': it holds nothing for the model to read.",
     }),
   );
+};
+
+/**
+ * A gateway call comes back with its result, which would end the turn and part the calls after it
+ * from their reasoning. A model that reasons starts each turn so, so those calls were of this turn.
+ */
+const withCallsTogether = (context: Context): Context => {
+  const ordered: Array<Entry> = [];
+  const held: Array<Entry> = [];
+  let reasoned = false;
+  context.forEach((entry, i) => {
+    const previous = context[i - 1];
+    const isReplayed = entry._tag === "Result" && previous?._tag === "Call" && previous.target;
+    if (reasoned && isReplayed) {
+      held.push(entry);
+      return;
+    }
+    if (entry._tag !== "Call") {
+      const continuesTurn = entry._tag === "Message" && entry.role === "assistant" &&
+        held.length === 0;
+      reasoned = entry._tag === "Reasoning" || (reasoned && continuesTurn);
+      for (const result of held.splice(0)) ordered.push(result);
+    }
+    ordered.push(entry);
+  });
+  return ordered.concat(held);
 };
 
 const noSuchCall = (callId: string, position: number) =>

@@ -66,7 +66,7 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
       ]);
     case "function_call_output":
       return as(InputFunctionOutput, ({ call_id: callId, output }) => [
-        { _tag: "Result", callId, parts: toParts(output) },
+        { _tag: "Result", callId, parts: outputParts(output) },
       ]);
     case "mcp_call":
       return as(InputMcpCall, (call) => replayMcpCall(call, position, reading));
@@ -97,6 +97,13 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
       );
   }
 };
+
+/** A tool written for string outputs gives its screenshot as a data URL. */
+const outputParts = (output: Content): ReadonlyArray<Part> =>
+  typeof output === "string" && /^data:image\/[\w.+-]+;base64,/.test(output) &&
+    !output.includes(" ")
+    ? [{ _tag: "Image", url: output }]
+    : toParts(output);
 
 const toParts = (content: Content): ReadonlyArray<Part> =>
   typeof content === "string" ? [textPart(content)] : content.map((part) => {

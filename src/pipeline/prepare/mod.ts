@@ -18,6 +18,7 @@ import { declareTools } from "./tools.ts";
 /** Checks a request, and works out all that its response will need. */
 export const prepare = (
   body: unknown,
+  halt: Job["halt"],
   caller: Caller = {},
 ): Effect.Effect<Job, RequestError, Config | Upstream | ImageBudget | Sealer | Scope.Scope> =>
   Effect.gen(function* () {
@@ -67,7 +68,7 @@ export const prepare = (
       replayedTexts,
       listed: listedServers(request),
       newId,
-      halt: yield* Deferred.make<never, GatewayError>(),
+      halt,
       failure: yield* Deferred.make<never, GatewayError>(),
       scope: yield* Effect.scope,
     };

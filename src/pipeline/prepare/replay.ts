@@ -4,7 +4,7 @@ import type { Builtin } from "../../domain/builtins/builtin.ts";
 import { type Call, type Entry, note, textPart } from "../../domain/context.ts";
 import { digest } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import { aliasOf, builtinAlias } from "../../domain/mcp/alias.ts";
+import { aliasOf, builtinAlias, READER } from "../../domain/mcp/alias.ts";
 import { withinBudget } from "../../domain/views/text_budget.ts";
 import type { InputMcpCall } from "../../domain/wire/input.ts";
 
@@ -40,6 +40,7 @@ export const replayBuiltinCall = (
   const call = {
     name: builtinAlias(builtin.name, replaying.clientNames),
     arguments: JSON.stringify({ [builtin.subject]: subject }),
+    target: { label: READER.label, name: builtin.name },
   };
   const itemId = asString(item.id) || String(position);
   return exchange(itemId, call, result, item.status === "failed", replaying);

@@ -1,4 +1,4 @@
-import { type Context, Duration, Effect, type Scope } from "effect";
+import { type Context, Duration, Effect, Option, type Scope } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import { failedResult, readToolResult, RpcCode, type ToolResult } from "../../domain/mcp/result.ts";
@@ -11,6 +11,8 @@ import { cachedListing } from "./listing.ts";
 import type { McpClients, ToolCall } from "./mcp_clients.ts";
 import { McpError } from "./mcp_error.ts";
 import { makePool } from "./pool.ts";
+
+const PING_WAIT = "5 seconds";
 
 const STATE_LOST = "The connection to this server was closed after your earlier calls, so any " +
   "state that they left there (open pages, variables) is gone.";
@@ -25,7 +27,7 @@ export const makeMcpClients = (
       Effect.gen(function* () {
         const connection = yield* dial(binding).pipe(within(binding, limits, "finish connecting"));
         const tools = yield* cachedListing(connection, limits);
-        return { connection, tools, called: false };
+        return { connection, tools, called: false, timedOut: false };
       }));
 
     return {
@@ -36,14 +38,21 @@ export const makeMcpClients = (
           ),
 
       callTool: (binding, call) =>
-        pool.use(binding, (session) => {
-          const stateLost = binding.perConversation && call.continues && !session.called;
-          session.called = true;
-          return Effect.map(
-            requestCall(session.connection, binding, call, limits),
-            (result): ToolResult => stateLost ? { ...result, notice: STATE_LOST } : result,
-          );
-        }).pipe(
+        pool.use(
+          binding,
+          Effect.fnUntraced(function* (session) {
+            if (session.timedOut) yield* checkAlive(session.connection);
+            const stateLost = binding.perConversation && call.continues && !session.called;
+            session.called = true;
+            session.timedOut = false;
+            const result = yield* requestCall(session.connection, binding, call, limits).pipe(
+              Effect.tapError(({ reason }) =>
+                Effect.sync(() => session.timedOut ||= reason === "Timeout")
+              ),
+            );
+            return stateLost ? { ...result, notice: STATE_LOST } : result;
+          }),
+        ).pipe(
           Effect.retry({
             times: 1,
             while: (error) => maySendAgain(error, call.tool.readOnly || call.tool.idempotent),
@@ -73,6 +82,18 @@ const within = ({ silence }: Binding, { toolSilence }: Limits, what: string) => 
   });
 };
 
+/** After a timeout the server may be frozen, and would then time out every later call. */
+const checkAlive = (connection: Connection) =>
+  connection.request("ping", {}).pipe(
+    // Even a refusal shows that it is alive.
+    Effect.ignore,
+    Effect.timeout(PING_WAIT),
+    Effect.tapError(() => connection.abandon),
+    Effect.mapError(() =>
+      new McpError({ reason: "Undelivered", message: "The server is frozen." })
+    ),
+  );
+
 const requestCall = Effect.fnUntraced(
   function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
     const silence = yield* watchSilence(binding.silence);
@@ -95,7 +116,7 @@ const requestCall = Effect.fnUntraced(
       )),
       Effect.timeoutOption(total),
     );
-    return raw._tag === "Some"
+    return Option.isSome(raw)
       ? readToolResult(raw.value, limits.jsonDepth)
       : yield* cancelledAfter(total, "in all (limits.toolTotal)");
   },

@@ -16,6 +16,8 @@ export interface Connection {
   /** Whether the session is over: the process ended, or the server no longer knows it. */
   readonly isBroken: () => boolean;
   readonly broken: Effect.Effect<void>;
+  /** Declares the session over. */
+  readonly abandon: Effect.Effect<void>;
 }
 
 /** Opens a connection, which lasts until the scope closes. */

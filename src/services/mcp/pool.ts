@@ -55,12 +55,14 @@ export const makePool = <S extends Session>(
         Effect.map(slot.idle.touch),
         Effect.repeat({ until: () => slot.users === 0 }),
       );
-      const leave = Effect.sync(() => retire(slot));
+      const withdraw = Effect.sync(() => retire(slot));
       return open(binding).pipe(
-        Effect.onError((cause) => Effect.zipRight(leave, Deferred.failCause(slot.session, cause))),
+        Effect.onError((cause) =>
+          Effect.zipRight(withdraw, Deferred.failCause(slot.session, cause))
+        ),
         Effect.tap((session) => Deferred.succeed(slot.session, session)),
         Effect.flatMap(({ connection }) => Effect.raceFirst(connection.broken, idleAndUnused)),
-        Effect.zipRight(leave),
+        Effect.zipRight(withdraw),
         Effect.zipRight(Effect.never),
         Effect.raceFirst(Deferred.await(slot.retired)),
         Effect.scoped,

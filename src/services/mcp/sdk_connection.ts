@@ -51,14 +51,24 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
         ? cause
         : link.classify?.(cause) ?? fromSdk(cause, state.closed ? whyClosed() : undefined);
       if (reason === "Undelivered") markBroken();
-      return new McpError({ reason, code, message: redact(message, link.secrets ?? []) });
+      // Cut last, or half of a secret would survive. A JSON-RPC error is the model's to read whole.
+      const safe = redact(message, link.secrets ?? []);
+      return new McpError({
+        reason,
+        code,
+        message: reason === "Rpc" ? safe : abbreviate(safe, 300),
+      });
     };
 
     yield* Effect.addFinalizer(() =>
       Effect.ignore(Effect.tryPromise(() => link.transport.close()))
     );
     yield* Effect.tryPromise({
-      try: () => client.connect(link.transport, { timeout: LONGEST_TIMER }),
+      try: () => {
+        const connecting = client.connect(link.transport, { timeout: LONGEST_TIMER });
+        containFailures(link.transport);
+        return connecting;
+      },
       catch: (cause) => {
         const error = toError(cause);
         // Whatever broke the handshake, no call was sent.
@@ -99,8 +109,21 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
       toolChanges: () => state.toolChanges,
       isBroken: () => state.broken,
       broken: Deferred.await(broken),
+      abandon: Effect.sync(markBroken),
     };
   });
+
+/** The SDK throws on some stray messages, which from a socket's handler would end the process. */
+const containFailures = (transport: Transport): void => {
+  const deliver = transport.onmessage;
+  transport.onmessage = (message) => {
+    try {
+      deliver?.(message);
+    } catch {
+      // No request was waiting for it.
+    }
+  };
+};
 
 const fromSdk = (cause: unknown, whyClosed: string | undefined): McpError => {
   if (whyClosed !== undefined && cause instanceof SdkError) {
@@ -111,6 +134,6 @@ const fromSdk = (cause: unknown, whyClosed: string | undefined): McpError => {
     const message = cause.message.replace(/^MCP error -?\d+: /, "");
     return new McpError({ reason: "Rpc", code: cause.code, message });
   }
-  const message = `The exchange with the server failed: ${abbreviate(describeCause(cause))}.`;
+  const message = `The exchange with the server failed: ${describeCause(cause)}.`;
   return new McpError({ reason: "Lost", message });
 };

@@ -1,28 +1,24 @@
-import { Duration, Schedule } from "effect";
-import type { GatewayError } from "../../domain/errors.ts";
+import { Duration } from "effect";
+import type { UpstreamError } from "../../domain/errors.ts";
 import { CONNECTION_FAILED } from "./transport.ts";
 
 const RETRIES = 2;
-const LONGEST_WAIT = Duration.seconds(20);
+const LONGEST_WAIT_SECONDS = 20;
 
-/** When to send a model call again. Only a `patient` caller waits for a server that is busy. */
-export const backoff = (patient: boolean): Schedule.Schedule<unknown, GatewayError> =>
-  Schedule.identity<GatewayError>().pipe(
-    Schedule.intersect(Schedule.recurs(patient ? RETRIES : 1)),
-    Schedule.whileOutput(([error]) => isTransient(error, patient)),
-    Schedule.addDelay(([error, retries]) =>
-      patient ? askedWait(error) ?? Duration.millis(250 * 4 ** retries) : Duration.zero
-    ),
-  );
-
-const isTransient = (error: GatewayError, patient: boolean): boolean =>
-  error._tag === "UpstreamError" &&
+/**
+ * How long to wait before sending a model call again unchanged, if that is worth doing. Only a
+ * `patient` caller waits for a server that is busy.
+ */
+export const retryDelay = (
+  { code, status, retryAfter }: UpstreamError,
+  patient: boolean,
+  retries: number,
+): Duration.Duration | undefined => {
   // A kept-alive socket can close just as it is reused, so that is always worth one more try.
-  (error.code === CONNECTION_FAILED ||
-    (patient && [429, 502, 503].includes(error.status) &&
-      Duration.lessThanOrEqualTo(askedWait(error) ?? 0, LONGEST_WAIT)));
-
-const askedWait = (error: GatewayError): Duration.Duration | undefined => {
-  const seconds = error._tag === "UpstreamError" ? Number(error.retryAfter) : NaN;
-  return Number.isFinite(seconds) ? Duration.seconds(seconds) : undefined;
+  if (!patient) return code === CONNECTION_FAILED && retries === 0 ? Duration.zero : undefined;
+  const asked = Number(retryAfter);
+  if (retries >= RETRIES || ![429, 502, 503].includes(status) || asked > LONGEST_WAIT_SECONDS) {
+    return undefined;
+  }
+  return Number.isNaN(asked) ? Duration.millis(250 * 4 ** retries) : Duration.seconds(asked);
 };

@@ -1,4 +1,4 @@
-// A server that refuses one tool or image rarely says which. One-token requests find out.
+// A server that refuses one tool or image rarely says which. Tiny requests find out.
 import { Effect } from "effect";
 import { type ImagePart, textPart } from "../../domain/context.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
@@ -25,7 +25,8 @@ const isRefused = (
     context: [{ _tag: "Message", role: "user", parts: [textPart("hi"), ...suspect.images ?? []] }],
     functions: suspect.functions ?? [],
     hostedTools: [],
-    maxOutputTokens: 1,
+    // The least that OpenAI accepts.
+    maxOutputTokens: 16,
   }).pipe(Effect.match({
     onSuccess: () => false,
     onFailure: (cause) => cause._tag === "UpstreamError" && counts(cause),
@@ -65,5 +66,6 @@ export const blameImages = (
 ): Effect.Effect<ReadonlyArray<ImagePart>> =>
   Effect.filter(
     request.context.flatMap(imagesOf),
-    (image) => isRefused(probe, request, { images: [image] }, isImageRefusal),
+    (image) =>
+      isRefused(probe, request, { images: [image] }, (error) => isImageRefusal(error, [image.url])),
   );

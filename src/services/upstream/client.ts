@@ -43,7 +43,10 @@ export const makeUpstream = (
     };
   });
 
-const routeTo = ({ name, config, serves }: Server, requested: string): Route | undefined => {
+const routeTo = (
+  { name, config, serves, secrets }: Server,
+  requested: string,
+): Route | undefined => {
   const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
   if (alias === undefined && !serves(requested)) return undefined;
   const { api, contextWindow, vision, images: { maxSize, maxTotalSize, maxCount } } = config;
@@ -52,7 +55,7 @@ const routeTo = ({ name, config, serves }: Server, requested: string): Route | u
     maxCount: vision ? maxCount : 0,
     maxSize: Math.min(maxSize, maxTotalSize),
   };
-  return { upstream: name, model: alias ?? requested, api, contextWindow, images };
+  return { upstream: name, model: alias ?? requested, api, contextWindow, images, secrets };
 };
 
 const modelNotFound = (model: string, servers: ReadonlyArray<Server>) => {

@@ -1,7 +1,7 @@
 // What a refusal says of the images that a server takes.
-import type { Context } from "../../domain/context.ts";
+
 import { CONTEXT_OVERFLOW, type UpstreamError } from "../../domain/errors.ts";
-import { imagesOf } from "../../domain/image_count.ts";
+
 import type { RequestImageLimits } from "../../domain/media.ts";
 
 type Change = Partial<RequestImageLimits>;
@@ -25,19 +25,27 @@ const COUNT = [
   /number of images.*?(?:exceed\w*|max\w*|limit)\D{0,30}(\d+)/i,
 ];
 
-/** Whether a refusal may be about the request's images. */
-export const isImageRefusal = ({ status, code, message }: UpstreamError): boolean =>
-  status === 413 ||
-  (code !== CONTEXT_OVERFLOW && [400, 404, 415, 422, 500].includes(status) &&
-    /image|multi.?modal|vision/i.test(message.slice(message.indexOf(": "))));
+/** Whether a refusal may be about the images at `urls`, in a way that Sluice can mend. */
+export const isImageRefusal = (
+  { status, code, message }: UpstreamError,
+  urls: ReadonlyArray<string>,
+): boolean => {
+  // Without the upstream's own name, which may be "vision".
+  const said = message.replace(/^Upstream '.*?' /, "");
+  // An address that the server will not or cannot fetch is the client's to mend.
+  const isAboutAddress = /\burls?\b|download|fetch/i.test(said) &&
+    urls.some((url) => !url.startsWith("data:"));
+  if (urls.length === 0 || code === CONTEXT_OVERFLOW || isAboutAddress) return false;
+  return status === 413 ||
+    ([400, 404, 415, 422, 500, 502].includes(status) && /image|multi.?modal|vision/i.test(said));
+};
 
-/** The tighter limits that a refusal of `context` asks for. Each is below what was sent. */
+/** The tighter limits that a refusal of these images asks for. Each is below what was sent. */
 export const imageLessonFrom = (
   { status, message }: UpstreamError,
   limits: RequestImageLimits,
-  context: Context,
+  urls: ReadonlyArray<string>,
 ): Change | undefined => {
-  const urls = context.flatMap(imagesOf).map(({ url }) => url);
   const largest = Math.max(...urls.map(({ length }) => length));
   const number = (...patterns: ReadonlyArray<RegExp>) =>
     Number(patterns.map((pattern) => pattern.exec(message)?.[1]).find(Boolean));

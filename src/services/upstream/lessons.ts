@@ -32,6 +32,11 @@ const LESSONS: ReadonlyArray<Lesson> = [
     maxTokensField === "max_tokens" && /use '?max_completion_tokens/i.test(message) &&
     { maxTokensField: "max_completion_tokens" },
 
+  (message, { leastOutputTokens }) => {
+    const least = Number(/max_output_tokens.*>= (\d+)/.exec(message)?.[1]);
+    return least > leastOutputTokens && { leastOutputTokens: least };
+  },
+
   (message, { refuses }) => {
     const found = FIELD_REFUSAL.test(message) &&
       DISPENSABLE.find(([field, mention]) => !refuses.includes(field) && mention.test(message));
@@ -42,8 +47,8 @@ const LESSONS: ReadonlyArray<Lesson> = [
     !relaxSchemas && SCHEMA_REFUSAL.test(message) && { relaxSchemas: true },
 ];
 
-/** llama.cpp reports a template's complaint as a 500. */
-const isAboutRequest = ({ status }: UpstreamError) => [400, 422, 500].includes(status);
+/** llama.cpp reports a template's complaint as a 500, and an error inside a stream counts as a 502. */
+const isAboutRequest = ({ status }: UpstreamError) => [400, 422, 500, 502].includes(status);
 
 /** The change to a profile that a refusal asks for, if it asks for one not yet made. */
 export const lessonFrom = (error: UpstreamError, profile: Profile): Partial<Profile> | undefined =>

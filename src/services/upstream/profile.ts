@@ -12,6 +12,8 @@ export interface Profile {
   /** Whether a `tool_choice` that names a function is obeyed. */
   readonly namedChoice: boolean;
   readonly maxTokensField: "max_tokens" | "max_completion_tokens";
+  /** The lowest output limit that it takes, which a late round may have less than left. */
+  readonly leastOutputTokens: number;
   /** Fields that Sluice sends by default and this server refuses. */
   readonly refuses: ReadonlyArray<string>;
   /** Limits that turned out tighter than the configured ones. */
@@ -28,6 +30,7 @@ const GENERIC: Profile = {
   relaxSchemas: false,
   namedChoice: true,
   maxTokensField: "max_tokens",
+  leastOutputTokens: 1,
   refuses: [],
   images: {},
   refusedImages: [],

@@ -1,10 +1,10 @@
 import { Effect, Redacted, type Scope } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
-import { lowerCaseNames } from "../../domain/headers.ts";
-import { type JsonObject, parseJson } from "../../domain/json.ts";
+import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
+import { type JsonObject, parseJson, toWellFormedJson } from "../../domain/json.ts";
 import { quote, redact } from "../../domain/text.ts";
-import { readUpstreamError } from "../../domain/upstream_error.ts";
+import { readUpstreamError, withoutSecrets } from "../../domain/upstream_error.ts";
 import { type Incoming, readText, type Transport } from "./transport.ts";
 
 const ERROR_BODY_LIMIT = 64 * 1024;
@@ -15,6 +15,10 @@ export interface Server {
   readonly config: UpstreamConfig;
   /** Whether the server's `model` is one that the config routes here. */
   readonly serves: (model: string) => boolean;
+  /** What must be kept out of the server's messages. */
+  readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
+  /** The error that an event of the server's holds. */
+  readonly errorIn: (payload: JsonObject) => UpstreamError;
   /** Sends a request below the API's base URL. A status other than 2xx is an `UpstreamError`. */
   readonly send: (
     path: string,
@@ -32,11 +36,13 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
     ...own,
   };
 
+  const secrets = secretsOf({ ...own, key }, new URL(config.url));
+
   const refusal = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {
     const text = yield* readText(incoming.body, ERROR_BODY_LIMIT).pipe(
       Effect.orElseSucceed(() => ""),
     );
-    const safe = redact(text, [key, ...Object.values(own)]);
+    const safe = redact(text, secrets);
     const { status, code, message, retryAfter } = readUpstreamError(
       parseJson(safe) ?? safe,
       incoming,
@@ -53,10 +59,12 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
   return {
     name,
     config,
+    secrets: Redacted.make(secrets),
+    errorIn: (payload) => withoutSecrets(readUpstreamError(payload), secrets),
     serves: (model) => config.models.some((pattern) => matchesGlob(pattern, model)),
     send: (path, json, halt = Effect.never) => {
       const url = endpoint(config.url, path);
-      const body = json && JSON.stringify(json);
+      const body = json && toWellFormedJson(json);
       return Effect.flatMap(
         transport({ upstream: name, url, headers, body, halt }),
         (incoming) =>

@@ -1,4 +1,4 @@
-import { Context, Effect, Layer, type Scope, type Stream } from "effect";
+import { Context, Effect, Layer, type Redacted, type Scope, type Stream } from "effect";
 import type { Api, Context as ModelContext } from "../../domain/context.ts";
 import type { GatewayError, RequestError } from "../../domain/errors.ts";
 import type { RequestImageLimits } from "../../domain/media.ts";
@@ -16,6 +16,8 @@ export interface Route {
   readonly model: string;
   readonly contextWindow?: number;
   readonly images: RequestImageLimits;
+  /** To keep out of the errors that its stream holds. */
+  readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
 }
 
 export interface CallOptions {

@@ -1,5 +1,6 @@
 import { Effect, Redacted, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
+import { secretsOf } from "../../../domain/headers.ts";
 import type { HttpEndpoint } from "../../../domain/mcp/server.ts";
 import type { Connection } from "../connection.ts";
 import type { McpError } from "../mcp_error.ts";
@@ -20,7 +21,7 @@ export const dialHttp = (
   { messageSize }: Limits,
 ): Effect.Effect<Connection, McpError, Scope.Scope> => {
   const headers = Redacted.value(endpoint.headers);
-  const secrets = Object.values(headers).flatMap((value) => [value, value.replace(/^\w+ /, "")]);
+  const secrets = secretsOf(headers, endpoint.url);
   const target = {
     url: endpoint.url,
     headers,

@@ -1,10 +1,14 @@
 import { SseError } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { abbreviate, describeCause } from "../../../domain/text.ts";
+import { describeCause } from "../../../domain/text.ts";
 import { McpError } from "../mcp_error.ts";
 
 /** Failures that come before any byte of the request is sent. */
 const BEFORE_SENDING = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_)/;
+
+/** Narrow, because a tool's own complaint about some other session must not bring a second run. */
+const UNKNOWN_SESSION =
+  /session[-_ ]?id|(invalid|unknown|expired|no \w+) session|(?<!\w )session (not found|expired)|server not initialized/i;
 
 /** Sorts what the SDK's HTTP transports throw by whether the request can have run. */
 export const classifyHttpFailure = (cause: unknown): McpError | undefined => {
@@ -17,7 +21,7 @@ export const classifyHttpFailure = (cause: unknown): McpError | undefined => {
   const code = statusOf(cause);
   if (code === undefined) return classifyHttpFailure(cause.cause);
   const said = cause.message.replace(/^.*?POSTing to endpoint[^:]*: ?/, "").replace(/\s+/g, " ");
-  const message = `The server answered HTTP ${code}${said === "" ? "." : `: ${abbreviate(said)}`}`;
+  const message = `The server answered HTTP ${code}${said === "" ? "." : `: ${said}`}`;
   return new McpError({ reason: "Http", code, message });
 };
 
@@ -28,7 +32,7 @@ export const classifyHttpFailure = (cause: unknown): McpError | undefined => {
 export const classifyInSession = (cause: unknown): McpError | undefined => {
   const error = classifyHttpFailure(cause);
   const expired = error?.code === 404 ||
-    (error?.code === 400 && /session|not initialized/i.test(error.message));
+    (error?.code === 400 && UNKNOWN_SESSION.test(error.message));
   return expired
     ? new McpError({ reason: "Undelivered", message: "The server no longer knows the session." })
     : error;

@@ -56,8 +56,7 @@ class WatchedTransport implements Transport {
       this.onmessage?.(message);
     };
     this.#inner.onerror = ({ message }) => {
-      if (!message.startsWith("Maximum reconnection attempts")) return;
-      for (const request of this.#pending.values()) if (request.cut) request.settle(lost());
+      if (message.startsWith("Maximum reconnection attempts")) this.#giveUpCutRequests();
     };
   }
 
@@ -109,11 +108,17 @@ class WatchedTransport implements Transport {
     })();
   }
 
+  #giveUpCutRequests(): void {
+    for (const request of this.#pending.values()) if (request.cut) request.settle(lost());
+  }
+
   #watching({ fetch, messageSize }: HttpTarget): FetchLike {
     return async (url, init) => {
       const sent = asObject(typeof init?.body === "string" ? parseJson(init.body) : undefined);
       const request = "method" in sent ? this.#pending.get(sent.id) : undefined;
       const response = await fetch(url, { ...init, signal: request?.abort.signal ?? init?.signal });
+      // The SDK takes this status for a server with nothing to say, even when it was resuming.
+      if (init?.method === "GET" && response.status === 405) this.#giveUpCutRequests();
       return watchBody(response, messageSize, {
         onTooLarge: () => request?.settle(tooLarge(messageSize)),
         // By the next turn of the event loop, the SDK has read all that arrived.

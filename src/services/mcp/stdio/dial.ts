@@ -7,6 +7,9 @@ import type { McpError } from "../mcp_error.ts";
 import { connectOver } from "../sdk_connection.ts";
 import { StdioTransport } from "./transport.ts";
 
+/** Less than the transport keeps, so that a secret cut in half there is not logged. */
+const STDERR_LOGGED = 2000;
+
 export const dialStdio = (
   label: string,
   endpoint: StdioEndpoint,
@@ -19,7 +22,9 @@ export const dialStdio = (
     // What a server wrote before it died is for the operator, not for clients or the model.
     yield* Effect.addFinalizer(() =>
       transport.crash === undefined ? Effect.void : Effect.logWarning(
-        `MCP server ${quote(label)}: ${transport.crash}\n${redact(transport.stderr, secrets)}`
+        `MCP server ${quote(label)}: ${transport.crash}\n${
+          redact(transport.stderr, secrets).slice(-STDERR_LOGGED)
+        }`
           .trim(),
       )
     );

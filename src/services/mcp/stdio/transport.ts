@@ -2,26 +2,22 @@ import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import { type JSONRPCMessage, JSONRPCMessageSchema } from "@modelcontextprotocol/sdk/types.js";
+import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import spawn from "cross-spawn";
 import { Redacted } from "effect";
-import { parseJson } from "../../../domain/json.ts";
-import { RpcCode } from "../../../domain/mcp/result.ts";
+
 import type { StdioEndpoint } from "../../../domain/mcp/server.ts";
 import { describeCause, quote } from "../../../domain/text.ts";
 import { McpError } from "../mcp_error.ts";
 import { tooLarge } from "../too_large.ts";
 import { lineSplitter } from "./lines.ts";
+import { failureOf, readMessage } from "./messages.ts";
 import { stopProcessTree } from "./process_tree.ts";
 
-const STDERR_KEPT = 2000;
+const STDERR_KEPT = 16_000;
 
 /** How long output may still arrive after the process has ended. */
 const LAST_WORDS_MILLIS = 250;
-
-// An id at the very start or end of a message is the message's own, not one inside its result.
-const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)/;
-const TRAILING_ID = /"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
 
 /**
  * MCP over a child process. The SDK's own transport takes quadratic time over a large message,
@@ -90,8 +86,10 @@ export class StdioTransport implements Transport {
     child.stdout?.on(
       "data",
       lineSplitter(this.#maxMessageSize, {
-        onLine: (line) => this.#receive(line),
-        onTooLong: (head, tail) => this.#refuse(LEADING_ID.exec(head) ?? TRAILING_ID.exec(tail)),
+        onLine: (line) => this.#deliver(readMessage(line)),
+        // Only that call fails. The connection and its state live on.
+        onTooLong: (head, tail) =>
+          this.#deliver(failureOf(head, tail, tooLarge(this.#maxMessageSize).message)),
       }),
     );
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
@@ -106,17 +104,8 @@ export class StdioTransport implements Transport {
     child.on("close", () => this.#reportClosed());
   }
 
-  #receive(line: string): void {
-    // Servers print banners and logs to standard output too.
-    const parsed = JSONRPCMessageSchema.safeParse(parseJson(line));
-    if (parsed.success) this.onmessage?.(parsed.data);
-  }
-
-  /** Fails the one call whose answer was too large. The connection and its state live on. */
-  #refuse(id: RegExpExecArray | null): void {
-    if (id === null) return;
-    const error = { code: RpcCode.internal, message: tooLarge(this.#maxMessageSize).message };
-    this.onmessage?.({ jsonrpc: "2.0", id: Number(id[1]), error });
+  #deliver(message: JSONRPCMessage | undefined): void {
+    if (message) this.onmessage?.(message);
   }
 
   #reportClosed(): void {

@@ -31,7 +31,8 @@ export const responsesBody = (call: ModelRequest, route: Route, profile: Profile
       tool_choice: toolChoice(choice),
       parallel_tool_calls: request.parallel_tool_calls,
     }),
-    max_output_tokens: call.maxOutputTokens,
+    max_output_tokens: call.maxOutputTokens &&
+      Math.max(call.maxOutputTokens, profile.leastOutputTokens),
     max_tool_calls: call.hostedTools.length > 0 ? request.max_tool_calls : undefined,
     text: request.text,
     reasoning: request.reasoning,

@@ -8,6 +8,7 @@ import {
   type Part,
   textOf,
 } from "../../../domain/context.ts";
+import { toWellFormedJson } from "../../../domain/json.ts";
 
 /** A call with its result. Its arguments are valid JSON, as servers demand of history. */
 export interface Exchange {
@@ -90,8 +91,16 @@ const isReasoning = (entry: Entry) => entry._tag === "Reasoning";
 
 export const isText = (part: Part): boolean => part._tag === "Text";
 
-const toExchange = (call: Call): Exchange =>
-  argumentsOf(call) ? { call, parts: [NO_RESULT] } : {
-    call: { ...call, arguments: "{}" },
-    parts: call.arguments.trim() === "" ? [NO_RESULT] : [BAD_ARGUMENTS, NO_RESULT],
+const toExchange = (call: Call): Exchange => {
+  const args = argumentsOf(call);
+  if (args === undefined) {
+    const parts = call.arguments.trim() === "" ? [NO_RESULT] : [BAD_ARGUMENTS, NO_RESULT];
+    return { call: { ...call, arguments: "{}" }, parts };
+  }
+  // Servers parse the arguments in turn, so half a surrogate pair is as fatal inside them.
+  const suspect = /\\ud[89a-f]/i.test(call.arguments);
+  return {
+    call: suspect ? { ...call, arguments: toWellFormedJson(args) } : call,
+    parts: [NO_RESULT],
   };
+};
