@@ -1,4 +1,4 @@
-import { Deferred, Effect, type Scope } from "effect";
+import { Deferred, Effect, Fiber, type Scope } from "effect";
 import { type GatewayError, UnavailableError } from "../domain/errors.ts";
 
 /** How long a shutdown waits for the last events to reach their clients. */
@@ -45,7 +45,9 @@ export const makeOpenResponses = (limit: number): Effect.Effect<OpenResponses> =
         });
         stopping = error;
         yield* Effect.forEach([...open], (halt) => Deferred.fail(halt, error), { discard: true });
-        yield* Effect.timeoutOption(Effect.interruptible(noneOpen.await), FAREWELL);
+        // As a daemon, because an interruption reaches a fiber's children even during a finalizer.
+        const farewell = Effect.timeoutOption(Effect.interruptible(noneOpen.await), FAREWELL);
+        yield* Fiber.await(yield* Effect.forkDaemon(farewell));
       }),
     };
   });
