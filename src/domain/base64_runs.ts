@@ -20,22 +20,31 @@ const ESCAPED_DIGIT = /\\(?:\/|u002[bf])/iy;
 const PADDING = /(?:=|\\u003d){1,2}/iy;
 const LINE_BREAK = /\r?\n|(?:\\r)?\\n/y;
 
-/** By character code: both the standard and the URL-safe alphabet. */
-const IS_DIGIT = Array.from(
-  { length: 128 },
-  (_, code) => /[\w+/-]/.test(String.fromCharCode(code)),
-);
+/** The URL-safe alphabet counts only for an image. Elsewhere it is a link or a token. */
+const IMAGE_START = /iVBORw0KGgo|_9j_|R0lGOD|UklGR/y;
+
+/** Which character codes are digits. */
+type Alphabet = ReadonlyArray<boolean>;
+
+const alphabet = (digit: RegExp): Alphabet =>
+  Array.from({ length: 128 }, (_, code) => digit.test(String.fromCharCode(code)));
+
+const STANDARD = alphabet(/[A-Za-z0-9+/]/);
+const URL_SAFE = alphabet(/[\w-]/);
 
 /** Finds binary payloads in text, in one pass. A regular expression overflows on a large one. */
 export const findBase64Runs = (text: string): ReadonlyArray<Base64Run> => {
   const runs: Array<Base64Run> = [];
   for (let start = 0; start < text.length; start++) {
-    if (digitAt(text, start) === 0) {
+    const standardEnd = endOfRun(text, start, STANDARD);
+    const goesOn = (text[standardEnd] === "-" || text[standardEnd] === "_") &&
+      lengthOf(IMAGE_START, text, start) > 0;
+    const end = goesOn ? Math.max(standardEnd, endOfRun(text, start, URL_SAFE)) : standardEnd;
+    if (end === start) {
       // The "n" of an escaped line break is not the start of what follows.
       if (text.charCodeAt(start) === BACKSLASH) start++;
       continue;
     }
-    const end = endOfRun(text, start);
     const run = end - start >= SHORTEST ? judge(text, start, end) : undefined;
     if (run) runs.push(run);
     start = end - 1;
@@ -66,19 +75,19 @@ const lengthOf = (sticky: RegExp, text: string, at: number): number => {
 };
 
 /** How many characters the digit here takes, or 0 if there is none. */
-const digitAt = (text: string, at: number): number => {
+const digitAt = (text: string, at: number, digits: Alphabet): number => {
   const code = text.charCodeAt(at);
   if (code === BACKSLASH) return lengthOf(ESCAPED_DIGIT, text, at);
-  return code < IS_DIGIT.length && IS_DIGIT[code] ? 1 : 0;
+  return code < digits.length && digits[code] ? 1 : 0;
 };
 
-const endOfRun = (text: string, start: number): number => {
+const endOfRun = (text: string, start: number, letters: Alphabet): number => {
   let end = start;
   for (;;) {
     let digits = 0;
-    for (let width; (width = digitAt(text, end)) > 0; end += width) digits++;
+    for (let width; (width = digitAt(text, end, letters)) > 0; end += width) digits++;
     const next = WRAP_WIDTHS.includes(digits) ? end + lengthOf(LINE_BREAK, text, end) : end;
-    if (next === end || digitAt(text, next) === 0) break;
+    if (next === end || digitAt(text, next, letters) === 0) break;
     end = next;
   }
   return end - start < SHORTEST ? end : end + lengthOf(PADDING, text, end);

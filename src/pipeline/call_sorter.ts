@@ -1,4 +1,5 @@
 import type { Call } from "../domain/context.ts";
+import { newCallId } from "../domain/ids.ts";
 import { abbreviate, quote } from "../domain/text.ts";
 import type { Round } from "./round.ts";
 import type { GatewayTool, OfferedTool, Toolset } from "./toolset.ts";
@@ -21,7 +22,7 @@ export const callSorter = ({ job, state, tools }: Round): (call: Call) => Sortin
     usedIds ??= new Set(
       state.context.flatMap((entry) => entry._tag === "Call" ? entry.callId : []),
     );
-    const id = callId === "" || usedIds.has(callId) ? `call_${job.newId("").slice(-24)}` : callId;
+    const id = callId === "" || usedIds.has(callId) ? newCallId() : callId;
     usedIds.add(id);
     return id;
   };

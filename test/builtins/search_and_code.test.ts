@@ -176,6 +176,7 @@ const TRACEBACK = '{"stdout":"so far","error":{"name":"NameError"}}';
 
 test.each([
   ['{"mean":4.2,"error":0.03}', {}, "completed"],
+  ['{"error":"0.03","n":5}', {}, "completed"],
   [TRACEBACK, {}, "failed"],
   [TRACEBACK, { "user-agent": "Agents/JavaScript 0.20.0" }, "completed"],
 ])("the model reads all of the code's output %s, with %j", async (text, headers, status) => {

@@ -217,7 +217,7 @@ test("a 400 about some other session is the tool's own error, and is not sent ag
   let sent = 0;
   const intercept = (_, response, body) =>
     body?.method === "tools/call" && ++sent &&
-    response.writeHead(400).end("Order placed, but the checkout session expired");
+    response.writeHead(400).end("Charged, but the checkout session_id has expired");
   const { gateway } = await startWithTools([calling("order"), DONE], { order: () => "" }, {
     mcp: { intercept },
   });

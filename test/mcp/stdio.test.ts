@@ -106,6 +106,11 @@ const OK = '"content":[{"type":"text","text":"ok"}]';
 
 test.each([
   ["a null error", `{"jsonrpc":"2.0","id":ID,"result":{${OK}},"error":null}`, { output: "ok" }],
+  [
+    "a log of the request before it",
+    `got {"method":"x","jsonrpc":"2.0","id":ID}\n{"jsonrpc":"2.0","id":ID,"result":{${OK}}}`,
+    { output: "ok" },
+  ],
   ["a null _meta", `{"jsonrpc":"2.0","id":ID,"result":{${OK},"_meta":null}}`, { output: "ok" }],
   ["a null result", '{"jsonrpc":"2.0","id":ID,"result":null}', { output: "" }],
   ["a bare error", '{"jsonrpc":"2.0","id":ID,"error":"No"}', { error: { message: "No" } }],

@@ -160,6 +160,10 @@ test.each([
       }],
     }),
   ],
+  [
+    "between markers",
+    (block) => ({ content: [{ type: "text", text: `---IMAGE---${block.data}---END---` }] }),
+  ],
   ["inside text", (block) => ({
     content: [{ type: "text", text: `See ![x](data:image/png;base64,${block.data}) here` }],
   })],
@@ -302,13 +306,17 @@ describe("an upstream that refuses", () => {
       refusal(400, "This server does not support image URLs. Send base64."),
     ],
     ["by chance", undefined, refusal(500, "CUDA out of memory in vision encoder")],
-  ])("%s costs later requests no image", async (_, remote, refused) => {
-    const urls = (await distinct(3)).map((image) => dataUrl(image));
+    ["while it is down", undefined, refusal(502, "The container image is not ready"), 2],
+    ["for a timeout", undefined, refusal(500, "llama-vision: context deadline exceeded")],
+    ["one image's format", undefined, refusal(400, "The format of this image is not supported")],
+  ])("%s costs later requests no image", async (_, remote, refused, times = 1) => {
+    const urls = [...await distinct(2), await png(1600, 800)].map((image) => dataUrl(image));
     const { gateway, model } = await startWithModel((_, position) =>
-      position === 0 ? refused : DONE
+      position < times ? refused : DONE
     );
-    await (await gateway.post({ input: screenshots(remote ?? urls) })).text();
-    await gateway.create({ input: screenshots(urls) });
+    await (await gateway.post({ model: "llama-vision", input: screenshots(remote ?? urls) }))
+      .text();
+    await gateway.create({ model: "llama-vision", input: screenshots(urls) });
     expect(imagesIn(model.requests.at(-1))).toEqual(urls);
   });
 

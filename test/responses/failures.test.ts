@@ -180,3 +180,9 @@ test.each([[[]], [[chunk({ content: "a" })]]])(
     expect((await gateway.stream()).response.error.message).toBe("Bad key <redacted>");
   },
 );
+
+test("a key that the upstream's JSON escapes is removed", async () => {
+  const turn = { status: 401, body: '{"error":"Bad key very\\/secret"}' };
+  const { gateway } = await startWithModel([turn], { upstream: { apiKey: "very/secret" } });
+  expect((await gateway.refused()).message).toMatch(/Bad key <redacted>$/);
+});

@@ -304,3 +304,17 @@ test("Codex gets the last round's usage, and no attached tools when it compacts"
   await gateway.stream({}, { ...codex, "x-codex-turn-metadata": '{"request_kind":"compaction"}' });
   expect(toolNamesIn(model.requests[2])).toEqual([]);
 });
+
+test.each(DIALECTS)(
+  "a replayed response gives a %s upstream the rounds that it had",
+  async (api) => {
+    const script = [{ reasoning: "Hm", ...calling("add", "add") }, calling("other"), DONE, DONE];
+    const { gateway, model } = await startWithTools(script, TOOLS, { api });
+    const { output } = (await gateway.stream()).response;
+    await gateway.stream({ input: [{ role: "user", content: "hi" }, ...output.slice(0, -1)] });
+    const [live, replayed] = model.requests.slice(2).map((body) =>
+      JSON.stringify(body).replace(/call_[0-9a-f]{24}/g, "id")
+    );
+    expect(replayed).toBe(live);
+  },
+);

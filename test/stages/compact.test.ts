@@ -65,6 +65,7 @@ it.scoped("finishes on an answer, and on a call for the client", () =>
 
 const payload = noiseBytes(3000).toString("base64");
 const wrapped = payload.replace(/.{76}/g, "$&\n");
+const link = `https://a.example/svg/${noiseBytes(3000).toString("base64url")}`;
 const hashes = Array.from({ length: 50 }, (_, seed) => noiseBytes(32, seed).toString("hex")).join(
   "\n",
 );
@@ -83,6 +84,7 @@ it.scoped.each([
     `"[${wrapped.length + 52} characters of base64 left out]"`,
   ],
   ["a token, which it keeps", payload.slice(0, 900), payload.slice(0, 900)],
+  ["a signed link, which it keeps", link, link],
   ["hashes, which it keeps", hashes, hashes],
   ["one long word, which it keeps", "x".repeat(5000), "x".repeat(5000)],
 ])("keeps base64 out of the model's text: %s", ([, text, expected]) =>

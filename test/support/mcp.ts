@@ -20,7 +20,7 @@ export async function startMcp(tools, { transport = "http", staleStatus = 404, i
       onCall: (call) => seen.calls.push(call),
     }).connect(link);
   };
-  const stale = (response) => response.writeHead(staleStatus).end("No valid session ID provided");
+  const stale = (response) => response.writeHead(staleStatus).end("The session is no longer valid");
 
   const streamable = async (request, response, body) => {
     const id = request.headers["mcp-session-id"];

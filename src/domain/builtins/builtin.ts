@@ -29,6 +29,8 @@ export interface Builtin {
   /** The same when it is done. `finished` is absent if the call never ran to its end. */
   readonly done: (call: BuiltinCall, finished?: FinishedCall) => JsonObject;
 
+  /** Whether a payload can be the tool's own report of an error. By default any can. */
+  readonly mayReportError?: (payload: unknown) => boolean;
   /** Takes from a result what the item needs, and leaves what the model should see. */
   readonly interpret?: (result: ToolResult, payloads: ReadonlyArray<unknown>) => Interpreted;
   /** The fields of a `partial_image` event, if a progress notification holds one. */

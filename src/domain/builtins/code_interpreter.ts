@@ -1,4 +1,4 @@
-import { asArray, asObject, asString, type JsonObject } from "../json.ts";
+import { asArray, asObject, asString, isObject, type JsonObject } from "../json.ts";
 import { limitedText, mediaUrl } from "../views/client_view.ts";
 import { resultText } from "../views/stored_result.ts";
 import type { Builtin, BuiltinCall, FinishedCall } from "./builtin.ts";
@@ -36,6 +36,9 @@ export const codeInterpreter: Builtin = {
     container_id: containerOf(call),
     outputs: finished ? outputsOf(finished, call.baseUrl) : [],
   }),
+  // A program may print a field named "error" among its results.
+  mayReportError: (payload) =>
+    isObject(asObject(payload).error) || Object.keys(asObject(payload)).length === 1,
   replay: ({ code, outputs }) => ({
     subject: asString(code),
     result: asArray(outputs).map((output) => asString(asObject(output).logs)).join("\n").trim() ||

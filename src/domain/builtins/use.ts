@@ -90,7 +90,8 @@ export const subjectOf = ({ builtin, route }: BuiltinUse, fromModel: JsonObject)
 /** Reads a built-in's result. An error in the payload is a failure like any other. */
 export const interpret = ({ builtin }: BuiltinUse, returned: ToolResult): Interpreted => {
   const payloads = payloadsOf(returned);
-  const failure = returned.failure ?? (errorIn(payloads) === undefined ? undefined : REPORTED);
+  const reports = payloads.filter((payload) => builtin.mayReportError?.(payload) ?? true);
+  const failure = returned.failure ?? (errorIn(reports) === undefined ? undefined : REPORTED);
   const result = { ...returned, failure };
   const interpreted = builtin.interpret?.(result, payloads) ?? { result };
   return { ...interpreted, result: { ...interpreted.result, notice: returned.notice } };

@@ -103,6 +103,7 @@ export class Emitter {
         break;
       case "Next":
         this.#closeOpenItems();
+        this.#wire.nextRound();
         break;
       case "Finish":
         this.outcome = event.outcome;

@@ -1,4 +1,4 @@
-import type { NewId } from "../../domain/ids.ts";
+import { type NewId, newRoundTag } from "../../domain/ids.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { OutputItem } from "../../domain/wire/items.ts";
 
@@ -21,6 +21,7 @@ export class Wire {
   readonly #finished = new Map<number, OutputItem>();
   #sequence = 0;
   #added = 0;
+  #round = newRoundTag();
 
   constructor(newId: NewId) {
     this.#newId = newId;
@@ -30,8 +31,12 @@ export class Wire {
     this.events.push(Object.assign(event, { sequence_number: this.#sequence++ }));
   }
 
+  nextRound(): void {
+    this.#round = newRoundTag();
+  }
+
   add(idPrefix: string, item: (id: string) => OutputItem): Place {
-    const place = { item_id: this.#newId(idPrefix), output_index: this.#added++ };
+    const place = { item_id: this.#newId(idPrefix, this.#round), output_index: this.#added++ };
     const { item_id, output_index } = place;
     this.send({ type: "response.output_item.added", output_index, item: item(item_id) });
     return place;

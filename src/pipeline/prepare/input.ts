@@ -1,7 +1,7 @@
 import { Either } from "effect";
 import { type Context, type Entry, textPart } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
-import { threadOfId } from "../../domain/ids.ts";
+import { roundOfId, threadOfId } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
 import type { ResponseRequest } from "../../domain/wire/request.ts";
@@ -19,51 +19,38 @@ export const readInput = (
     ? [{ _tag: "Message", role: "system", parts: [textPart(request.instructions)] }]
     : [];
   const called = new Set<string>();
+  // A gateway call comes back with its result, which must wait for the rest of the model's turn.
+  const held: Array<Entry> = [];
+  let heldRound: string | undefined;
+  const endTurn = () => {
+    for (const result of held.splice(0)) context.push(result);
+  };
 
   for (const [position, item] of itemsOf(request).entries()) {
     const entries = readItem(item, position, reading);
     if (Either.isLeft(entries)) return entries;
+    // Some clients drop a function call's id, and with it the round. An output is never of one.
+    const round = item.type === "function_call_output"
+      ? undefined
+      : roundOfId(asString(item.id)) ?? (item.type === "function_call" ? heldRound : undefined);
+    if (round === undefined || round !== heldRound) endTurn();
+    heldRound = round;
     for (const entry of entries.right) {
       if (entry._tag === "Call") called.add(entry.callId);
       if (entry._tag === "Result" && !called.has(entry.callId)) {
         return Either.left(noSuchCall(entry.callId, position));
       }
-      context.push(entry);
+      (entry._tag === "Result" ? held : context).push(entry);
     }
   }
-  return context.length > 0 ? Either.right(withCallsTogether(context)) : Either.left(
+  endTurn();
+  return context.length > 0 ? Either.right(context) : Either.left(
     new RequestError({
       code: "missing_required_parameter",
       param: "input",
       message: "Invalid 'input': it holds nothing for the model to read.",
     }),
   );
-};
-
-/**
- * A gateway call comes back with its result, which would end the turn and part the calls after it
- * from their reasoning. A model that reasons starts each turn so, so those calls were of this turn.
- */
-const withCallsTogether = (context: Context): Context => {
-  const ordered: Array<Entry> = [];
-  const held: Array<Entry> = [];
-  let reasoned = false;
-  context.forEach((entry, i) => {
-    const previous = context[i - 1];
-    const isReplayed = entry._tag === "Result" && previous?._tag === "Call" && previous.target;
-    if (reasoned && isReplayed) {
-      held.push(entry);
-      return;
-    }
-    if (entry._tag !== "Call") {
-      const continuesTurn = entry._tag === "Message" && entry.role === "assistant" &&
-        held.length === 0;
-      reasoned = entry._tag === "Reasoning" || (reasoned && continuesTurn);
-      for (const result of held.splice(0)) ordered.push(result);
-    }
-    ordered.push(entry);
-  });
-  return ordered.concat(held);
 };
 
 const noSuchCall = (callId: string, position: number) =>

@@ -112,7 +112,12 @@ const requestCall = Effect.fnUntraced(
     const raw = yield* connection.request("tools/call", params, onProgress).pipe(
       Effect.raceFirst(Effect.zipRight(
         silence.elapsed,
-        Effect.suspend(() => cancelledAfter(binding.silence, "with no result or progress")),
+        Effect.suspend(() =>
+          cancelledAfter(
+            binding.silence,
+            "with no result or progress (timeout, limits.toolSilence)",
+          )
+        ),
       )),
       Effect.timeoutOption(total),
     );

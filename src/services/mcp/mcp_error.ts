@@ -13,3 +13,6 @@ export class McpError extends Data.TaggedError("McpError")<{
   readonly message: string;
   readonly code?: number;
 }> {}
+
+export const sessionExpired = (): McpError =>
+  new McpError({ reason: "Undelivered", message: "The server no longer knows the session." });

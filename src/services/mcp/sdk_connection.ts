@@ -7,7 +7,7 @@ import type { JsonObject } from "../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../domain/text.ts";
 import { VERSION } from "../version.ts";
 import type { Connection } from "./connection.ts";
-import { McpError } from "./mcp_error.ts";
+import { McpError, sessionExpired } from "./mcp_error.ts";
 
 /** A transport, with what only its maker knows. */
 export interface Link {
@@ -78,7 +78,7 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
       },
     });
 
-    const send = (method: string, params: JsonObject) =>
+    const sendOnce = (method: string, params: JsonObject) =>
       Effect.async<JsonObject, McpError>((resume) => {
         const cancel = new AbortController();
         const options = { signal: cancel.signal, timeout: LONGEST_TIMER };
@@ -94,6 +94,19 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
         );
         return Effect.sync(() => cancel.abort("The caller gave up."));
       });
+
+    // Many servers, the reference one among them, say 400 for an expired session. So may a tool
+    // that has run and has a session of its own to complain of, and only a ping tells them apart.
+    const send = (method: string, params: JsonObject) =>
+      Effect.catchIf(
+        sendOnce(method, params),
+        mentionsSession,
+        (error) =>
+          Effect.matchEffect(sendOnce("ping", {}), {
+            onSuccess: () => error,
+            onFailure: (again) => mentionsSession(again) ? toError(sessionExpired()) : error,
+          }),
+      );
 
     return {
       request: (method, params, onProgress) =>
@@ -112,6 +125,9 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
       abandon: Effect.sync(markBroken),
     };
   });
+
+const mentionsSession = ({ reason, code, message }: McpError): boolean =>
+  reason === "Http" && code === 400 && /session|not initiali[sz]ed/i.test(message);
 
 /** The SDK throws on some stray messages, which from a socket's handler would end the process. */
 const containFailures = (transport: Transport): void => {

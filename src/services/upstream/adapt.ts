@@ -35,12 +35,14 @@ export const nextLesson = (
     if (error.code === CONNECTION_FAILED) return undefined;
     const lesson = lessonFrom(error, profile);
     const urls = sent.context.flatMap(imagesOf).map(({ url }) => url);
-    if (lesson !== undefined || !isImageRefusal(error, urls)) return lesson;
+    if (lesson !== undefined || !isImageRefusal(error, urls, route.model)) return lesson;
     const change = imageLessonFrom(error, { ...route.images, ...profile.images }, urls);
     if (change) return { images: { ...profile.images, ...change } };
 
     const refused = yield* blameImages(sent, probe);
-    if (refused.some(({ url }) => !url.startsWith("data:"))) return undefined;
+    if (
+      refused === undefined || refused.some(({ url }) => !url.startsWith("data:"))
+    ) return undefined;
     if (refused.length > 0) {
       const digests = [...profile.refusedImages, ...refused.map(({ url }) => digest(url))];
       return { refusedImages: digests.slice(-REFUSED_IMAGES_KEPT) };

@@ -59,13 +59,14 @@ export const blameTool = (
     }));
 };
 
-/** The images of a request that the server refuses even one at a time. */
+/** The images that a server refuses even one at a time, unless it is refusing everything. */
 export const blameImages = (
   request: ModelRequest,
   probe: Probe,
-): Effect.Effect<ReadonlyArray<ImagePart>> =>
-  Effect.filter(
-    request.context.flatMap(imagesOf),
-    (image) =>
-      isRefused(probe, request, { images: [image] }, (error) => isImageRefusal(error, [image.url])),
-  );
+): Effect.Effect<ReadonlyArray<ImagePart> | undefined> =>
+  Effect.gen(function* () {
+    if (yield* isRefused(probe, request, {}, () => true)) return undefined;
+    return yield* Effect.filter(request.context.flatMap(imagesOf), (image) =>
+      isRefused(probe, request, { images: [image] }, (error) =>
+        isImageRefusal(error, [image.url], request.request.model)));
+  });

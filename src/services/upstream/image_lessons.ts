@@ -10,8 +10,8 @@ const SMALLEST_EDGE = 256;
 
 const NO_VISION = new RegExp(
   [
-    "image(s| input|_url)? (is |are )?(not|only) supported",
-    "(not|n't) support (image|vision|multi.?modal)",
+    "image(s| inputs?|_url) (is |are )?(not|only) supported",
+    "(not|n't) support (images|image( input|_url|\\W*$)|vision|multi.?modal)",
     "not (a )?(multi.?modal|vision)",
     "no endpoints found that support image",
     "unknown variant .image_url",
@@ -29,15 +29,19 @@ const COUNT = [
 export const isImageRefusal = (
   { status, code, message }: UpstreamError,
   urls: ReadonlyArray<string>,
+  model: string,
 ): boolean => {
-  // Without the upstream's own name, which may be "vision".
-  const said = message.replace(/^Upstream '.*?' /, "");
+  // Without the upstream's name and the model's, which may well hold "vision".
+  const said = message.replace(/^Upstream '.*?' /, "").split(/\s+/).filter((word) =>
+    !(model.length > 3 && word.includes(model))
+  ).join(" ");
   // An address that the server will not or cannot fetch is the client's to mend.
   const isAboutAddress = /\burls?\b|download|fetch/i.test(said) &&
     urls.some((url) => !url.startsWith("data:"));
   if (urls.length === 0 || code === CONTEXT_OVERFLOW || isAboutAddress) return false;
   return status === 413 ||
-    ([400, 404, 415, 422, 500, 502].includes(status) && /image|multi.?modal|vision/i.test(said));
+    ([400, 404, 415, 422, 500, 502].includes(status) &&
+      /image|multi.?modal|\bvision\b/i.test(said));
 };
 
 /** The tighter limits that a refusal of these images asks for. Each is below what was sent. */

@@ -42,10 +42,11 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
     const text = yield* readText(incoming.body, ERROR_BODY_LIMIT).pipe(
       Effect.orElseSucceed(() => ""),
     );
+    // Once before the message is cut, and once after JSON's escapes are undone.
     const safe = redact(text, secrets);
-    const { status, code, message, retryAfter } = readUpstreamError(
-      parseJson(safe) ?? safe,
-      incoming,
+    const { status, code, message, retryAfter } = withoutSecrets(
+      readUpstreamError(parseJson(safe) ?? safe, incoming),
+      secrets,
     );
     const where = incoming.status === 404 || incoming.status < 400 ? ` at ${url.pathname}` : "";
     return yield* new UpstreamError({

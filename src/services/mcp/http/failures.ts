@@ -1,14 +1,10 @@
 import { SseError } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { describeCause } from "../../../domain/text.ts";
-import { McpError } from "../mcp_error.ts";
+import { McpError, sessionExpired } from "../mcp_error.ts";
 
 /** Failures that come before any byte of the request is sent. */
 const BEFORE_SENDING = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_)/;
-
-/** Narrow, because a tool's own complaint about some other session must not bring a second run. */
-const UNKNOWN_SESSION =
-  /session[-_ ]?id|(invalid|unknown|expired|no \w+) session|(?<!\w )session (not found|expired)|server not initialized/i;
 
 /** Sorts what the SDK's HTTP transports throw by whether the request can have run. */
 export const classifyHttpFailure = (cause: unknown): McpError | undefined => {
@@ -25,17 +21,10 @@ export const classifyHttpFailure = (cause: unknown): McpError | undefined => {
   return new McpError({ reason: "Http", code, message });
 };
 
-/**
- * Within a session, the specification says 404 for one that has expired. The reference server says
- * 400 and mentions the session.
- */
+/** Within a session, 404 means that it has expired. */
 export const classifyInSession = (cause: unknown): McpError | undefined => {
   const error = classifyHttpFailure(cause);
-  const expired = error?.code === 404 ||
-    (error?.code === 400 && UNKNOWN_SESSION.test(error.message));
-  return expired
-    ? new McpError({ reason: "Undelivered", message: "The server no longer knows the session." })
-    : error;
+  return error?.code === 404 ? sessionExpired() : error;
 };
 
 const statusOf = (cause: Error): number | undefined => {

@@ -16,7 +16,9 @@ export const readMessage = (line: string): JSONRPCMessage | undefined => {
   const json = parseJson(line);
   const [head, tail] = [line.slice(0, EDGE), line.slice(-EDGE)];
   if (json === undefined) {
-    const isRpc = (head + tail).includes('"jsonrpc"');
+    // A log line may quote a request, id and all.
+    const isRpc = head.startsWith("{") && (head + tail).includes('"jsonrpc"') &&
+      !line.includes('"method"');
     return isRpc ? failureOf(head, tail, "The server's answer is not valid JSON.") : undefined;
   }
   const { jsonrpc, id, method, result, error } = asObject(json);

@@ -1,0 +1,43 @@
+import { expect, it } from "@effect/vitest";
+import { Effect, FastCheck as fc, Stream } from "effect";
+import { catchEarlyError } from "../../src/services/upstream/early_error.ts";
+import { chunk, sse } from "../support/model.ts";
+import { collect } from "../support/stages.ts";
+
+const PREAMBLE = `: ping\n${sse(chunk({ role: "assistant", content: "", tool_calls: [] }))}`;
+const ERROR = JSON.stringify({ error: { message: "Nö" } }, null, 1);
+const LINE = ERROR.replaceAll("\n", "");
+
+const REFUSALS = [
+  PREAMBLE + sse(LINE),
+  `event: error\n${sse(LINE)}`,
+  `error: ${LINE}\n\n`,
+  `\n${ERROR}`,
+];
+const ANSWERS = [
+  PREAMBLE + sse(chunk({ content: "é" }), LINE),
+  '{"choices":[{"message":{"content":"é"}}]}',
+];
+
+it.effect.prop(
+  "an error before any output is caught, and an answer passes whole, however the bytes are split",
+  [fc.constantFrom(...REFUSALS, ...ANSWERS), fc.integer({ min: 1, max: 200 })],
+  ([body, size]) =>
+    Effect.gen(function* () {
+      let answered = false;
+      const pieces = Stream.fromIterable(Buffer.from(body)).pipe(
+        Stream.grouped(size),
+        Stream.map((bytes) => Uint8Array.from(bytes)),
+        Stream.rechunk(1),
+      );
+      const out = yield* collect(catchEarlyError(pieces, {
+        onError: (payload) =>
+          Stream.succeed(Buffer.from(`caught ${JSON.stringify(payload).includes("Nö")}`)),
+        onAnswer: Effect.sync(() => answered = true),
+      }));
+      expect([Buffer.concat(out).toString(), answered]).toEqual(
+        ANSWERS.includes(body) ? [body, true] : ["caught true", false],
+      );
+    }),
+  { fastCheck: { seed: 5, numRuns: 120 } },
+);
