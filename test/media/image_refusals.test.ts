@@ -20,7 +20,7 @@ describe("a source that is not a sound image", () => {
     ["junk", noiseBytes(1000), UNSUPPORTED],
     [
       "SVG",
-      Buffer.from('<svg xmlns="http://www.w3.org/2000/svg" width="64" height="64"/>'),
+      Buffer.from('<svg width="64" height="64"/>'),
       UNSUPPORTED,
     ],
     ["HEIC", heicHeader(), "HEIC cannot be decoded; use PNG or JPEG"],

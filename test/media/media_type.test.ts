@@ -28,7 +28,7 @@ describe("sniffImageType", () => {
     ["text that starts like a BMP", "BMW makes cars and motorcycles"],
     ["a WAV file", "RIFF\x24\0\0\0WAVEfmt "],
     ["an MP4 file", "\0\0\0\x18ftypisom\0\0\0\0isommp41"],
-    ["SVG", '<svg xmlns="http://www.w3.org/2000/svg"/>'],
+    ["SVG", "<svg/>"],
     ["SVG with a comment that looks like a box", "<!--ftypavif--><svg/>"],
   ])("does not take %s for an image", (_, text) => {
     expect(sniffImageType(latin1(text))).toBeUndefined();

@@ -123,7 +123,7 @@ test("of one result's many images, the model gets the first 20 and the client al
 });
 
 test("SVG goes as text, and audio as a note", async () => {
-  const svg = '<?xml version="1.0"?><svg xmlns="http://www.w3.org/2000/svg"/>';
+  const svg = '<?xml version="1.0"?><svg/>';
   const audio = { type: "audio", mimeType: "audio/wav", data: "UklGRg==" };
   const { sent, text } = await afterTool({
     content: [imageBlock(Buffer.from(svg), "image/svg+xml"), audio],

@@ -79,4 +79,4 @@ const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<Decod
 };
 
 const looksLikeSvg = (bytes: Uint8Array): boolean =>
-  /^\s*<(?:[^]*<)?svg[\s>]/.test(new TextDecoder().decode(bytes.subarray(0, 2048)));
+  /^\s*<(?:[^]*<)?svg[\s/>]/.test(new TextDecoder().decode(bytes.subarray(0, 2048)));
