@@ -123,7 +123,7 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
     const services = yield* Effect.context<Config | PipelineServices | Needs>();
     const responses = yield* makeOpenResponses((yield* Config).limits.openResponses);
     yield* Effect.addFinalizer(() => responses.shutdown);
-    // The caller's own context stays underneath, for its scope, clock and tracer.
+    // The caller's context goes on top, so that a job gets its scope and not the Layer's.
     const withServices = (context: Context.Context<Scope.Scope>) =>
       Context.merge(services, context);
 

@@ -60,13 +60,15 @@ export const planRound = (
     })),
   );
 
-export const modelRequestOf = ({ job: { request }, state, tools }: Round): ModelRequest => ({
-  request,
-  context: state.context,
-  functions: tools.offered.map(({ definition }) => definition),
-  hostedTools: tools.hosted,
-  choice: tools.choice,
-  maxOutputTokens: request.max_output_tokens == null
-    ? undefined
-    : request.max_output_tokens - state.outputTokens,
+/** What is left of the response's `max_output_tokens`, if it has one. */
+export const tokensLeft = ({ job: { request }, state }: Round): number | undefined =>
+  request.max_output_tokens == null ? undefined : request.max_output_tokens - state.outputTokens;
+
+export const modelRequestOf = (round: Round): ModelRequest => ({
+  request: round.job.request,
+  context: round.state.context,
+  functions: round.tools.offered.map(({ definition }) => definition),
+  hostedTools: round.tools.hosted,
+  choice: round.tools.choice,
+  maxOutputTokens: tokensLeft(round),
 });

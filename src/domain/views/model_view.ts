@@ -13,6 +13,10 @@ const IMAGE_MARK_SIZE = 96;
 
 const LEAST_TEXT = 256;
 
+// A replayed result uses these too, so that it reads as it did when it was new.
+export const CALL_FAILED = note("The tool call failed.");
+export const EMPTY_RESULT = note("The tool returned nothing.");
+
 /** Whether `modelView` might cut this much text, which must then be kept for reading on. */
 export const mayCutText = (result: StoredResult, size: number, budget: number): boolean => {
   const hasNotes = result.notice !== undefined || result.failure !== undefined ||
@@ -31,14 +35,14 @@ export interface ViewLimits {
 export const modelView = (result: StoredResult, limits: ViewLimits): ReadonlyArray<Part> => {
   const before = [
     ...(result.notice === undefined ? [] : [note(result.notice)]),
-    ...(result.failure === undefined ? [] : [note("The tool call failed.")]),
+    ...(result.failure === undefined ? [] : [CALL_FAILED]),
   ];
   const after = mediaParts(result, limits.images);
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
   const room = Math.max(limits.text - notesSize, LEAST_TEXT);
   const text = withinBudget(withoutBase64(resultText(result)), room, result.readableText?.id);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
-  return parts.length > 0 ? parts : [note("The tool returned nothing.")];
+  return parts.length > 0 ? parts : [EMPTY_RESULT];
 };
 
 const sizeOf = (part: Part): number =>

@@ -1,5 +1,5 @@
 import { Stream } from "effect";
-import { note } from "../../domain/context.ts";
+import { awaitsClient, note } from "../../domain/context.ts";
 import { modelView, type ViewLimits } from "../../domain/views/model_view.ts";
 import type { BudgetedEvent, CompactedEvent } from "../events.ts";
 import type { Round } from "../round.ts";
@@ -26,7 +26,8 @@ const take = (record: RoundRecord, event: BudgetedEvent, limits: ViewLimits): Co
   switch (event._tag) {
     case "Close":
       record.items.push(event.item);
-      record.awaitsClient ||= event.item._tag === "Call";
+      record.awaitsClient ||= event.item._tag === "Call" ||
+        (event.item._tag === "Opaque" && awaitsClient(event.item));
       return event;
     case "ApprovalNeeded":
       record.awaitsClient = true;

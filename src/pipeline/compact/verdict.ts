@@ -1,4 +1,4 @@
-import { awaitsClient, type Entry, type ModelItem, note, textOf } from "../../domain/context.ts";
+import { type Entry, type ModelItem, note, textOf } from "../../domain/context.ts";
 import { limitImages } from "../../domain/image_count.ts";
 import { brokenUpstream } from "../../domain/upstream_error.ts";
 import type { Outcome, Verdict } from "../events.ts";
@@ -19,9 +19,7 @@ const finish = (outcome: Outcome): Verdict => ({ _tag: "Finish", outcome });
 /** Decides whether the response goes on after a round, and with what. */
 export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict => {
   const { items, results, outcome } = record;
-  const clientsTurn = record.awaitsClient ||
-    items.some((item) => item._tag === "Opaque" && awaitsClient(item));
-  if (outcome._tag !== "Completed" || clientsTurn) return finish(outcome);
+  if (outcome._tag !== "Completed" || record.awaitsClient) return finish(outcome);
 
   const calls = items.filter((item) => item._tag === "Call");
   const isEmpty = calls.length === 0;

@@ -1,10 +1,11 @@
 // Gateway calls that a client sends back, as the call and the result that the model had.
 import { withoutBase64 } from "../../domain/base64_runs.ts";
 import type { Builtin } from "../../domain/builtins/builtin.ts";
-import { type Call, type Entry, note, textPart } from "../../domain/context.ts";
+import { type Call, type Entry, textPart } from "../../domain/context.ts";
 import { digest } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import { aliasOf, builtinAlias, READER } from "../../domain/mcp/alias.ts";
+import { aliasOf, builtinAlias } from "../../domain/mcp/alias.ts";
+import { CALL_FAILED, EMPTY_RESULT } from "../../domain/views/model_view.ts";
 import { withinBudget } from "../../domain/views/text_budget.ts";
 import type { InputMcpCall } from "../../domain/wire/input.ts";
 
@@ -15,8 +16,6 @@ export interface Replaying {
   /** Collects each text that had to be cut, by the id that the model can read it by. */
   readonly replayedTexts: Map<string, string>;
 }
-
-const FAILED = note("The tool call failed.");
 
 export const replayMcpCall = (
   item: typeof InputMcpCall.Type,
@@ -40,7 +39,6 @@ export const replayBuiltinCall = (
   const call = {
     name: builtinAlias(builtin.name, replaying.clientNames),
     arguments: JSON.stringify({ [builtin.subject]: subject }),
-    target: { label: READER.label, name: builtin.name },
   };
   const itemId = asString(item.id) || String(position);
   return exchange(itemId, call, result, item.status === "failed", replaying);
@@ -57,12 +55,16 @@ const exchange = (
   const callId = `call_${digest(itemId).slice(0, 24)}`;
   // The text is in the request, so it needs no spool, and its id is the same on every turn.
   const textId = callId.replace("call", "text");
-  const whole = withoutBase64(text) || "[The tool returned nothing.]";
-  const shown = withinBudget(whole, textBudget - (failed ? FAILED.text.length + 1 : 0), textId);
+  const whole = withoutBase64(text) || EMPTY_RESULT.text;
+  const shown = withinBudget(
+    whole,
+    textBudget - (failed ? CALL_FAILED.text.length + 1 : 0),
+    textId,
+  );
   if (shown !== whole) replayedTexts.set(textId, whole);
   return [
     { _tag: "Call", callId, ...call },
-    { _tag: "Result", callId, parts: [...(failed ? [FAILED] : []), textPart(shown)] },
+    { _tag: "Result", callId, parts: [...(failed ? [CALL_FAILED] : []), textPart(shown)] },
   ];
 };
 

@@ -1,8 +1,8 @@
 import { type Error as Platform, FileSystem } from "@effect/platform";
 import { Effect, Option, Predicate, Scope, SynchronizedRef } from "effect";
-import { createHash } from "node:crypto";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { digest } from "../../domain/ids.ts";
 import process from "node:process";
 
 /** The process that made a directory, as the directory's name records it. */
@@ -27,7 +27,7 @@ const thisProcess: Effect.Effect<Owner> = Effect.try(hostname).pipe(
   // Deno may withhold the host's name.
   Effect.orElseSucceed(() => ""),
   Effect.map((name) => ({
-    host: createHash("sha256").update(name).digest("hex").slice(0, 8),
+    host: digest(name).slice(0, 8),
     pid: process.pid,
     startedAt: Math.floor(performance.timeOrigin),
   })),

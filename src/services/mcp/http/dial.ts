@@ -6,7 +6,6 @@ import type { Connection } from "../connection.ts";
 import type { McpError } from "../mcp_error.ts";
 import type { Network } from "../network.ts";
 import { connectOver } from "../sdk_connection.ts";
-import { classifyHttpFailure } from "./failures.ts";
 import { fetchThrough } from "./fetch.ts";
 import { sseLink } from "./sse.ts";
 import { streamableLink } from "./streamable.ts";
@@ -29,7 +28,7 @@ export const dialHttp = (
     fetch: fetchThrough(endpoint.trusted ? network.trusted : network.publicOnly),
   };
   const over = (link: typeof sseLink) =>
-    Effect.suspend(() => connectOver({ classify: classifyHttpFailure, secrets, ...link(target) }));
+    Effect.suspend(() => connectOver({ secrets, ...link(target) }));
 
   return over(streamableLink).pipe(
     Effect.catchIf(
