@@ -1,27 +1,12 @@
 import type { Deferred, Scope } from "effect";
-import type { BuiltinUse } from "../domain/builtins/use.ts";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
 import type { Context } from "../domain/context.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { NewId } from "../domain/ids.ts";
-import type { Binding } from "../domain/mcp/server.ts";
-import type { Typed } from "../domain/wire/fields.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
-import type { FunctionTool } from "../domain/wire/tools.ts";
 import type { Route } from "../services/upstream/upstream.ts";
-
-/** The request's tools, by who runs them. */
-export interface DeclaredTools {
-  readonly functions: ReadonlyArray<FunctionTool>;
-  readonly bindings: ReadonlyArray<Binding>;
-  readonly builtins: ReadonlyArray<BuiltinUse>;
-  readonly hosted: ReadonlyArray<Typed>;
-  /** The types of the tools that neither Sluice nor the upstream can run. */
-  readonly ignored: ReadonlyArray<string>;
-  /** The tools as the response shows them, without secrets. */
-  readonly echo: ReadonlyArray<Typed>;
-}
+import type { DeclaredTools } from "./declared_tools.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */
 export interface Job {

@@ -9,7 +9,8 @@ import type { Binding, ListedTool, Listing } from "../domain/mcp/server.ts";
 import type { ModelChoice } from "../domain/model_request.ts";
 import type { Typed } from "../domain/wire/fields.ts";
 import type { FunctionTool } from "../domain/wire/tools.ts";
-import type { DeclaredTools, Job } from "./job.ts";
+import type { DeclaredTools } from "./declared_tools.ts";
+import type { Job } from "./job.ts";
 
 /** A tool that the gateway runs. */
 export interface GatewayTool extends ToolName {

@@ -122,6 +122,13 @@ const ApiKey = Schema.Redacted(Schema.String.pipe(
   Schema.pattern(/^[\x21-\x7e]+$/, { description: "a key of printable ASCII with no spaces" }),
 ));
 
+/** Redacted, since it may hold a password. */
+const ProxyUrl = Schema.Redacted(Schema.String.pipe(
+  Schema.filter((text) => /^https?:$/.test(URL.parse(text)?.protocol ?? ""), {
+    description: "the http:// or https:// URL of a proxy",
+  }),
+));
+
 export const GatewayConfig = Schema.Struct({
   upstreams: named(UpstreamConfig),
   mcpServers: named(McpServerConfig),
@@ -130,6 +137,12 @@ export const GatewayConfig = Schema.Struct({
   allowNet: withDefault(Schema.Array(HostRule), []),
   limits: section(Limits),
   store: withDefault(Schema.Literal("memory"), "memory"),
+  proxy: section(Schema.Struct({
+    http: optional(ProxyUrl),
+    https: optional(ProxyUrl),
+    /** Hosts to reach directly, written as in `NO_PROXY`. */
+    bypass: withDefault(Schema.String, ""),
+  })),
   publicUrl: optional(HttpUrl),
   host: withDefault(Name, "127.0.0.1"),
   port: withDefault(wholeNumber(0, 65_535), 4100),

@@ -59,7 +59,7 @@ export class Emitter {
         this.#items.get(event.index)?.append(event);
         break;
       case "Open":
-        this.#items.set(event.index, openModelItem(this.#wire, event.item, this.#seal));
+        this.#items.set(event.index, openModelItem(this.#wire, event.item, this.#job, this.#seal));
         break;
       case "Close":
         remove(this.#items, event.index)?.close(event);

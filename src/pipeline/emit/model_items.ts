@@ -3,6 +3,7 @@ import type { Call, Message, ModelItem, Opaque, ReasoningOrigin } from "../../do
 import { asString } from "../../domain/json.ts";
 import type { HostedType, OutputItem } from "../../domain/wire/items.ts";
 import type { Close, Delta } from "../events.ts";
+import type { Job } from "../job.ts";
 import { Parts } from "./parts.ts";
 import type { Wire } from "./wire.ts";
 
@@ -14,7 +15,7 @@ export interface OpenItem {
 
 export type Seal = (origin: ReasoningOrigin) => string;
 
-export const openModelItem = (wire: Wire, item: ModelItem, seal: Seal): OpenItem => {
+export const openModelItem = (wire: Wire, item: ModelItem, _job: Job, seal: Seal): OpenItem => {
   switch (item._tag) {
     case "Message":
       return openMessage(wire, item);

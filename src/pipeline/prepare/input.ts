@@ -7,7 +7,7 @@ import { quote } from "../../domain/text.ts";
 import type { ResponseRequest } from "../../domain/wire/request.ts";
 import { type ItemReading, readItem } from "./input_item.ts";
 
-const itemsOf = ({ input }: ResponseRequest): ReadonlyArray<JsonObject> =>
+export const itemsOf = ({ input }: ResponseRequest): ReadonlyArray<JsonObject> =>
   typeof input === "string" ? [{ role: "user", content: input }] : input;
 
 /** The request's instructions and input, as a context. */

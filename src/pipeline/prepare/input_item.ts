@@ -23,10 +23,12 @@ import {
   InputMessage,
   InputReasoning,
 } from "../../domain/wire/input.ts";
+import type { DeclaredTools } from "../declared_tools.ts";
 import { replayBuiltinCall, type Replaying, replayMcpCall } from "./replay.ts";
 
 export interface ItemReading extends Replaying {
   readonly api: Api;
+  readonly tools: DeclaredTools;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
   readonly builtins: ReadonlyArray<Builtin>;
   readonly unseal: (blob: string) => Option.Option<ReasoningOrigin>;

@@ -12,7 +12,7 @@ import { fitImages } from "../compact/fit_images.ts";
 import type { Job } from "../job.ts";
 import { routedBuiltins } from "./builtins.ts";
 import { checkRequest } from "./check_request.ts";
-import { listedServers, readInput, threadOf } from "./input.ts";
+import { itemsOf, listedServers, readInput, threadOf } from "./input.ts";
 import { declareTools } from "./tools.ts";
 
 /** Checks a request, and works out all that its response will need. */
@@ -31,7 +31,7 @@ export const prepare = (
     const headers = lowerCaseNames(caller.headers ?? {});
     const client = clientProfileOf(headers);
     const thread = threadOf(request) ?? newThread();
-    const tools = yield* declareTools(request, route.api, {
+    const tools = yield* declareTools(request, itemsOf(request), route.api, {
       settings,
       tenant,
       headers,
@@ -45,6 +45,7 @@ export const prepare = (
     const replayedTexts = new Map<string, string>();
     const input = yield* readInput(request, {
       api: route.api,
+      tools,
       builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
       clientNames: new Set(tools.functions.map(({ name }) => name)),
       textBudget: budget,

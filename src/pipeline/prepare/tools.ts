@@ -1,13 +1,14 @@
 import { Array, Either } from "effect";
 import type { Api } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import { isNameList } from "../../domain/mcp/policy.ts";
 import { quote } from "../../domain/text.ts";
 import { decodeField } from "../../domain/wire/decode_field.ts";
 import type { Typed } from "../../domain/wire/fields.ts";
 import type { ResponseRequest } from "../../domain/wire/request.ts";
 import { FunctionTool, McpTool, type ToolFilter } from "../../domain/wire/tools.ts";
-import type { DeclaredTools } from "../job.ts";
+import type { DeclaredTools } from "../declared_tools.ts";
 import { type Binder, bindServers, type NamedServer } from "./bindings.ts";
 import { type Routed, routedBuiltins, useBuiltin } from "./builtins.ts";
 
@@ -19,6 +20,7 @@ const IGNORED_NAMED = 16;
 /** Sorts the request's tools by who runs them. */
 export const declareTools = (
   request: ResponseRequest,
+  _items: ReadonlyArray<JsonObject>,
   api: Api,
   binder: Binder,
 ): Either.Either<DeclaredTools, RequestError> =>
