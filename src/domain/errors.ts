@@ -1,4 +1,5 @@
 import { Data } from "effect";
+import type { Overflow } from "./overflow.ts";
 import { quote } from "./text.ts";
 import type { WireError } from "./wire/response.ts";
 
@@ -17,6 +18,8 @@ export class UpstreamError extends Data.TaggedError("UpstreamError")<{
   readonly code: string;
   readonly message: string;
   readonly retryAfter?: string;
+  /** The sizes that a `context_length_exceeded` states. */
+  readonly overflow?: Overflow;
 }> {}
 
 /** An MCP server's tools could not be listed, which fails the request. */

@@ -1,20 +1,7 @@
 import { CONTEXT_OVERFLOW, UpstreamError } from "./errors.ts";
 import { asNumber, asObject, asString, isObject, parseJson } from "./json.ts";
+import { isOverflowMessage, readOverflow } from "./overflow.ts";
 import { abbreviate, redact } from "./text.ts";
-
-/** How model servers word a prompt that does not fit. */
-const OVERFLOW = new RegExp(
-  [
-    "maximum context length",
-    "exceeds the (available )?context (size|window)",
-    "context size has been exceeded",
-    "longer than the model's context length",
-    "when context the overflows",
-    "exceeded max context length",
-    "ContextWindowExceededError",
-  ].join("|"),
-  "i",
-);
 
 const MESSAGE_LENGTH = 2000;
 
@@ -30,8 +17,9 @@ export const readUpstreamError = (
   const error = isObject(outer.error) ? outer.error : outer;
   const message = abbreviate(messageOf(payload), MESSAGE_LENGTH) || "It gave no reason.";
   const code = asString(error.code);
-  if (code === CONTEXT_OVERFLOW || OVERFLOW.test(message)) {
-    return new UpstreamError({ status: 400, code: CONTEXT_OVERFLOW, message });
+  if (code === CONTEXT_OVERFLOW || isOverflowMessage(message)) {
+    const overflow = readOverflow(message, error);
+    return new UpstreamError({ status: 400, code: CONTEXT_OVERFLOW, message, overflow });
   }
   const named = http?.status ?? asNumber(error.status_code) ?? asNumber(error.code) ??
     (code === "rate_limit_exceeded" ? 429 : 502);
@@ -66,7 +54,7 @@ export const brokenUpstream = (message: string, code = "upstream_error"): Upstre
   new UpstreamError({ status: 502, code, message });
 
 export const withoutSecrets = (
-  { status, code, message, retryAfter }: UpstreamError,
+  { status, code, message, retryAfter, overflow }: UpstreamError,
   secrets: ReadonlyArray<string>,
 ): UpstreamError =>
-  new UpstreamError({ status, code, retryAfter, message: redact(message, secrets) });
+  new UpstreamError({ status, code, retryAfter, overflow, message: redact(message, secrets) });

@@ -17,7 +17,7 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
 }>() {
   /** Stands in for every configured upstream, or for one Chat upstream if there is none. */
   static layer(script: Script): Layer.Layer<Upstream | ScriptedUpstream, never, Config> {
-    return Layer.effectContext(Effect.gen(function* () {
+    return Layer.scopedContext(Effect.gen(function* () {
       const requests: Array<JsonObject> = [];
       const nextTurn = (body: JsonObject) => {
         const position = requests.push(body) - 1;

@@ -1,8 +1,11 @@
-import { type Context, Effect } from "effect";
+import { type Context, Effect, type Scope } from "effect";
 import { RequestError } from "../../domain/errors.ts";
+import { readOverflow } from "../../domain/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { callModel } from "./call_model.ts";
+import { makeCatalog } from "./catalog.ts";
+import { makeGauges } from "./gauge/gauges.ts";
 import { listModels } from "./models.ts";
 import { makeProfiles } from "./profiles.ts";
 import { makeServer, type Server } from "./server.ts";
@@ -12,7 +15,7 @@ import type { Route, Upstream } from "./upstream.ts";
 /** The `Upstream` service for the configured servers, reached through `transport`. */
 export const makeUpstream = (
   transport: Transport,
-): Effect.Effect<Context.Tag.Service<Upstream>, never, Config> =>
+): Effect.Effect<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> =>
   Effect.gen(function* () {
     const { upstreams } = yield* Config;
     const servers = Object.entries(upstreams).map(([name, config]) =>
@@ -20,25 +23,42 @@ export const makeUpstream = (
     );
     const known = yield* Effect.forEach(
       servers,
-      (server) => Effect.map(makeProfiles(server), (profiles) => ({ server, profiles })),
+      (server) =>
+        Effect.map(makeCatalog(server), (catalog) => ({
+          server,
+          profiles: makeProfiles(server, catalog),
+          gauges: makeGauges(server, catalog),
+        })),
     );
+    const serving = (route: Route) => known.find(({ server }) => server.name === route.upstream);
+    const gaugesOf = (route: Route) => Effect.orDie(Effect.fromNullable(serving(route)?.gauges));
 
     return {
       route: Effect.fnUntraced(function* (model) {
-        for (const { server, profiles } of known) {
+        for (const { server, profiles, gauges } of known) {
           const route = routeTo(server, model);
           if (route === undefined) continue;
           const { images } = yield* profiles.get(route.model, false);
-          return { ...route, images: { ...route.images, ...images } };
+          const contextWindow = yield* gauges.window(route.model);
+          return { ...route, contextWindow, images: { ...route.images, ...images } };
         }
         return yield* modelNotFound(model, servers);
       }),
       call: (route, request, options) => {
-        const found = known.find(({ server }) => server.name === route.upstream);
+        const found = serving(route);
         return found
           ? callModel(found, route, request, options)
           : Effect.fail(modelNotFound(route.model, servers));
       },
+      gauge: (route) => Effect.flatMap(gaugesOf(route), (gauges) => gauges.gauge(route.model)),
+      measured: (route, prompt, tokens) =>
+        Effect.flatMap(gaugesOf(route), (gauges) => gauges.measured(route.model, prompt, tokens)),
+      overflowed: (route, prompt, outputLimit = 0, { overflow, message }) =>
+        Effect.flatMap(
+          gaugesOf(route),
+          (gauges) =>
+            gauges.overflowed(route.model, prompt, outputLimit, overflow ?? readOverflow(message)),
+        ),
       models: listModels(servers),
     };
   });
@@ -49,13 +69,13 @@ const routeTo = (
 ): Route | undefined => {
   const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
   if (alias === undefined && !serves(requested)) return undefined;
-  const { api, contextWindow, vision, images: { maxSize, maxTotalSize, maxCount } } = config;
+  const { api, vision, images: { maxSize, maxTotalSize, maxCount } } = config;
   const images = {
     ...config.images,
     maxCount: vision ? maxCount : 0,
     maxSize: Math.min(maxSize, maxTotalSize),
   };
-  return { upstream: name, model: alias ?? requested, api, contextWindow, images, secrets };
+  return { upstream: name, model: alias ?? requested, api, images, secrets };
 };
 
 const modelNotFound = (model: string, servers: ReadonlyArray<Server>) => {

@@ -91,7 +91,10 @@ const exchange = Effect.fnUntraced(function* (
     },
     onResponseEnd: () => {
       state = "ended";
-      pieces.unsafeDone(Exit.void);
+      const end = () => pieces.unsafeDone(Exit.void);
+      // A model call follows a question at once, and undici frees the socket only a turn from now.
+      if (method === "GET") setImmediate(() => setImmediate(end));
+      else end();
     },
     onResponseError: (_, cause) => {
       state = "ended";

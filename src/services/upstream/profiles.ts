@@ -1,14 +1,11 @@
-import { Cache, Clock, Duration, Effect, Exit } from "effect";
-import { digest } from "../../domain/ids.ts";
-import { fetchModels } from "./models.ts";
+import { Clock, Effect } from "effect";
+import { type Expiring, lasting, makeByModel, unexpired } from "./by_model.ts";
+import type { Catalog } from "./catalog.ts";
 import { type Profile, startingProfile } from "./profile.ts";
 import type { Server } from "./server.ts";
 
-/** Clients choose model names, so what is remembered by name must be bounded. */
-const REMEMBERED_MODELS = 1000;
-
-/** A server can be restarted with other limits. Learning again costs one refused request. */
-const REMEMBERED_FOR = Duration.toMillis("1 hour");
+/** Learning again costs one refused request. */
+const REMEMBERED_FOR = "1 hour";
 
 /** What is known of one server's models. */
 export interface Profiles {
@@ -17,38 +14,18 @@ export interface Profiles {
   readonly remember: (model: string, change: Partial<Profile>) => Effect.Effect<void>;
 }
 
-export const makeProfiles = (server: Server): Effect.Effect<Profiles> =>
-  Effect.gen(function* () {
-    const memories = new Map<
-      string,
-      { readonly learnt: Partial<Profile>; readonly until: number }
-    >();
-    const owners = yield* Cache.makeWith({
-      capacity: 1,
-      lookup: () => Effect.map(fetchModels(server), (models) => models[0]?.owned_by ?? ""),
-      timeToLive: (exit) => Duration.minutes(Exit.isSuccess(exit) ? 10 : 1),
-    });
-    const configured = server.config.profile;
-
-    const recall = (model: string, now: number) => {
-      const memory = memories.size > 0 ? memories.get(digest(model)) : undefined;
-      return memory && now < memory.until ? memory.learnt : {};
-    };
-
-    return {
-      get: Effect.fnUntraced(function* (model, identify) {
-        const owner = identify && configured === undefined
-          ? yield* Effect.orElseSucceed(owners.get(undefined), () => "")
-          : "";
-        const learnt = recall(model, yield* Clock.currentTimeMillis);
-        return { ...startingProfile(configured, model, owner), ...learnt };
+export const makeProfiles = ({ config }: Server, catalog: Catalog): Profiles => {
+  const memories = makeByModel<Expiring<Partial<Profile>>>();
+  return {
+    get: Effect.fnUntraced(function* (model, identify) {
+      const owner = identify && config.profile === undefined ? yield* catalog.owner : "";
+      const learnt = unexpired(memories.get(model), yield* Clock.currentTimeMillis);
+      return { ...startingProfile(config.profile, model, owner), ...learnt };
+    }),
+    remember: (model, change) =>
+      Effect.map(Clock.currentTimeMillis, (now) => {
+        const learnt = { ...unexpired(memories.get(model), now), ...change };
+        memories.set(model, lasting(learnt, REMEMBERED_FOR, now));
       }),
-      remember: (model, change) =>
-        Effect.map(Clock.currentTimeMillis, (now) => {
-          const learnt = { ...recall(model, now), ...change };
-          memories.set(digest(model), { learnt, until: now + REMEMBERED_FOR });
-          const [oldest = ""] = memories.keys();
-          if (memories.size > REMEMBERED_MODELS) memories.delete(oldest);
-        }),
-    };
-  });
+  };
+};

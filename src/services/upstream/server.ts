@@ -44,7 +44,7 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
     );
     // Once before the message is cut, and once after JSON's escapes are undone.
     const safe = redact(text, secrets);
-    const { status, code, message, retryAfter } = withoutSecrets(
+    const { status, code, message, retryAfter, overflow } = withoutSecrets(
       readUpstreamError(parseJson(safe) ?? safe, incoming),
       secrets,
     );
@@ -53,6 +53,7 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
       status,
       code,
       retryAfter,
+      overflow,
       message: `Upstream ${quote(name)} answered HTTP ${incoming.status}${where}: ${message}`,
     });
   });

@@ -1,6 +1,6 @@
 import { Context, Effect, Layer, type Redacted, type Scope, type Stream } from "effect";
 import type { Api, Context as ModelContext } from "../../domain/context.ts";
-import type { GatewayError, RequestError } from "../../domain/errors.ts";
+import type { GatewayError, RequestError, UpstreamError } from "../../domain/errors.ts";
 import type { RequestImageLimits } from "../../domain/media.ts";
 import type { ModelRequest } from "../../domain/model_request.ts";
 import type { Config } from "../config.ts";
@@ -14,6 +14,7 @@ export interface Route {
   readonly api: Api;
   /** The server's own name for the model. */
   readonly model: string;
+  /** The best known when the request was routed. `gauge` has the latest. */
   readonly contextWindow?: number;
   readonly images: RequestImageLimits;
   /** To keep out of the errors that its stream holds. */
@@ -32,6 +33,21 @@ export interface CallOptions {
   ) => Effect.Effect<ModelContext>;
 }
 
+/** How much a model takes, and how to turn an estimate into its tokens. */
+export interface Gauge {
+  /** The tokens that a prompt and its output must fit in, if that is known. */
+  readonly window?: number;
+  /** Real tokens for each estimated one. */
+  readonly scale: number;
+}
+
+/** A prompt's size in estimated tokens, before any scale. */
+export interface Prompt {
+  readonly estimate: number;
+  /** Without its images and files. */
+  readonly text: number;
+}
+
 export interface Model {
   readonly id: string;
   readonly object: "model";
@@ -48,6 +64,19 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     request: ModelRequest,
     options: CallOptions,
   ) => Effect.Effect<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope>;
+  readonly gauge: (route: Route) => Effect.Effect<Gauge>;
+  /** Learns from the input tokens that the server reported for a prompt. */
+  readonly measured: (route: Route, prompt: Prompt, inputTokens: number) => Effect.Effect<void>;
+  /**
+   * Learns from a `context_length_exceeded`. Under the gauge that it gives, the same prompt and
+   * output do not fit. Retry with that one: `gauge` keeps only what holds for other requests too.
+   */
+  readonly overflowed: (
+    route: Route,
+    prompt: Prompt,
+    outputLimit: number | undefined,
+    error: UpstreamError,
+  ) => Effect.Effect<Gauge>;
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
 }>() {
   /** The configured upstreams, over HTTP. */

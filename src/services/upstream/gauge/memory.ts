@@ -1,0 +1,33 @@
+import { type Expiring, unexpired } from "../by_model.ts";
+import type { Gauge } from "../upstream.ts";
+import type { Count } from "./shortfall.ts";
+
+/** What is known of one model. */
+export interface Memory {
+  /** The window that the server last published, which outlasts the model's being unloaded. */
+  readonly published?: number;
+  /** The window that an error stated, or a cut prompt showed. */
+  readonly learnt?: Expiring<number>;
+  readonly guessed?: Expiring<number>;
+  readonly scale?: Expiring<number>;
+  /** The most tokens that the server has counted in a prompt that it answered. */
+  readonly longest?: number;
+  readonly shortfall?: Count;
+  readonly warned?: Expiring<true>;
+}
+
+const least = (...sizes: ReadonlyArray<number | undefined>) => {
+  const known = sizes.filter((size) => size !== undefined);
+  return known.length > 0 ? Math.min(...known) : undefined;
+};
+
+/** The gauge as it stands, and the `firm` window, which leaves out guesses. */
+export const reading = (
+  { published, learnt, guessed, scale }: Memory,
+  configured: number | undefined,
+  now: number,
+): { readonly firm: number | undefined; readonly gauge: Gauge } => {
+  const firm = least(configured ?? published, unexpired(learnt, now));
+  const window = least(firm, unexpired(guessed, now));
+  return { firm, gauge: { window, scale: unexpired(scale, now) ?? 1 } };
+};

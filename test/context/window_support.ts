@@ -1,0 +1,62 @@
+import { Effect, Exit, Layer, Logger, Scope, TestClock, TestContext } from "effect";
+import { onTestFinished } from "vitest";
+import { readUpstreamError } from "../../src/domain/upstream_error.ts";
+import { Gateway, Upstream } from "../../src/mod.ts";
+import { serveOnLoopback } from "../support/loopback.ts";
+
+export const textOf = (estimate) => ({ estimate, text: estimate });
+
+export const listing = (...data) => ({ "/v1/models": { data } });
+
+export const OLLAMA = listing({ id: "m:latest", owned_by: "library" });
+
+export const loadedInOllama = (context_length) => ({
+  models: [{ name: "m:latest", model: "m:latest", context_length }],
+});
+
+/**
+ * The real `Upstream` on a test clock, before a server that answers each path of `pages` with its
+ * JSON, or by its function. A test may change `pages` as it goes.
+ */
+export async function startUpstream(pages, { base = "/v1", ...config } = {}) {
+  const asked = [];
+  const logs = [];
+  const { url } = await serveOnLoopback((request, response) => {
+    asked.push(request.url);
+    const page = pages[request.url];
+    if (typeof page === "function") return page(response);
+    response.writeHead(page ? 200 : 404).end(JSON.stringify(page));
+  });
+  const logger = Logger.map(Logger.stringLogger, (line) => logs.push(line));
+  const scope = Effect.runSync(Scope.make());
+  onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)));
+  const runtime = await Gateway.layer({ upstreams: { local: { url: url + base, ...config } } })
+    .pipe(
+      Layer.provideMerge(Logger.replace(Logger.defaultLogger, logger)),
+      Layer.provideMerge(TestContext.TestContext),
+      Layer.toRuntime,
+      Scope.extend(scope),
+      Effect.runPromise,
+    );
+  const run = (effect, options) => Effect.runPromise(Effect.provide(effect, runtime), options);
+  const upstream = await run(Upstream);
+  const routed = (use, model = "m") => run(Effect.flatMap(upstream.route(model), use));
+  return {
+    asked,
+    logs,
+    route: (model = "m", options = {}) => run(upstream.route(model), options),
+    gauge: (model) => routed(upstream.gauge, model),
+    measured: (prompt, tokens) => routed((route) => upstream.measured(route, prompt, tokens)),
+    overflowed: (prompt, output, body) =>
+      routed((route) => upstream.overflowed(route, prompt, output, readUpstreamError(body))),
+    refusal: () =>
+      routed((route) =>
+        Effect.flip(Effect.scoped(upstream.call(
+          route,
+          { request: { model: "m" }, context: [], functions: [], hostedTools: [] },
+          { halt: Effect.never },
+        )))
+      ),
+    pass: (span) => run(TestClock.adjust(span)),
+  };
+}
