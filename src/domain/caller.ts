@@ -21,6 +21,8 @@ export interface ClientProfile {
   readonly noRetryCode?: string;
   /** Types of item that this client cannot send back with the status `failed`. */
   readonly neverFailed?: ReadonlyArray<string>;
+  /** Whether it shows only summaries of reasoning, so that raw reasoning must be one as well. */
+  readonly readsSummaries?: boolean;
   /** Whether the request only asks for a summary of its history, and so must get no tools. */
   readonly isCompaction: (headers: HeaderMap) => boolean;
 }
@@ -32,11 +34,13 @@ const PROFILES: ReadonlyArray<readonly [header: string, pattern: RegExp, profile
     ["originator", /codex/i, {
       usage: "last",
       noRetryCode: "invalid_prompt",
+      readsSummaries: true,
       isCompaction: (headers) =>
         asObject(parseJson(headers["x-codex-turn-metadata"] ?? "{}")).request_kind === "compaction",
     }],
     // The Agents SDK throws on every turn after such an item.
     ["user-agent", /^Agents\/JavaScript/, { ...STANDARD, neverFailed: ["code_interpreter_call"] }],
+    ["user-agent", /\bai-sdk[/-]/, { ...STANDARD, readsSummaries: true }],
   ];
 
 export const clientProfileOf = (headers: HeaderMap): ClientProfile =>

@@ -1,3 +1,4 @@
+import type { ClientTool } from "../domain/client_tools/tool.ts";
 import type { Call } from "../domain/context.ts";
 import { newCallId } from "../domain/ids.ts";
 import { abbreviate, quote } from "../domain/text.ts";
@@ -6,7 +7,7 @@ import type { GatewayTool, OfferedTool, Toolset } from "./toolset.ts";
 
 /** What is to become of a call, which now has its lasting id and its tool's proper name. */
 export type Sorting =
-  | { readonly _tag: "Client"; readonly call: Call }
+  | { readonly _tag: "Client"; readonly call: Call; readonly tool?: ClientTool }
   | { readonly _tag: "Run" | "Ask"; readonly call: Call; readonly tool: GatewayTool }
   | { readonly _tag: "Refused"; readonly call: Call; readonly reason: string };
 
@@ -27,13 +28,9 @@ export const callSorter = ({ job, state, tools }: Round): (call: Call) => Sortin
     return id;
   };
 
-  return (asked) => {
+  return ({ namespace, ...asked }) => {
     const callId = identify(asked);
-    // A namespace is a hosted tool that holds functions of the client's.
-    if (asked.namespace !== undefined && tools.hosted.length > 0) {
-      return { _tag: "Client", call: { ...asked, callId } };
-    }
-    const found = find(asked.name);
+    const found = (namespace ? find(`${namespace}.${asked.name}`) : undefined) ?? find(asked.name);
     if (found === undefined) {
       const names = tools.offered.map(({ definition }) => definition.name).join(", ");
       const reason = `Unknown tool ${quote(asked.name)}. ` +
@@ -42,8 +39,10 @@ export const callSorter = ({ job, state, tools }: Round): (call: Call) => Sortin
       const name = asked.name.slice(0, 64).replace(/[^\w-]/g, "_") || "unnamed";
       return { _tag: "Refused", call: { ...asked, callId, name }, reason };
     }
-    const { definition: { name }, gateway: tool } = found;
-    if (tool === undefined) return { _tag: "Client", call: { ...asked, callId, name } };
+    const { definition: { name }, gateway: tool, client } = found;
+    if (tool === undefined) {
+      return { _tag: "Client", call: { ...asked, callId, name }, tool: client };
+    }
 
     const call = { ...asked, callId, name, target: { label: tool.label, name: tool.name } };
     if (tools.choice === "none") {
@@ -62,10 +61,13 @@ export const callSorter = ({ job, state, tools }: Round): (call: Call) => Sortin
 /** Finds the tool that a model means by a name. */
 const toolFinder = ({ offered }: Toolset): (name: string) => OfferedTool | undefined => {
   const byName = new Map<string, OfferedTool | undefined>();
-  // Small models drop the server's prefix, which is harmless unless two servers share the name.
+  // Small models drop a prefix or write it with a dot, which is harmless unless two tools match.
   for (const tool of offered) {
-    const bare = tool.gateway?.name;
-    if (bare !== undefined) byName.set(bare, byName.has(bare) ? undefined : tool);
+    const { name } = tool.gateway ?? tool.client ?? tool.definition;
+    const group = tool.gateway?.label ?? tool.client?.namespace;
+    for (const loose of group === undefined ? [name] : [name, `${group}.${name}`]) {
+      byName.set(loose, byName.has(loose) ? undefined : tool);
+    }
   }
   for (const tool of offered) byName.set(tool.definition.name, tool);
   // gpt-oss can leave a control token or its namespace attached: "functions.lookup<|channel|>…".

@@ -1,11 +1,17 @@
 import type { BuiltinUse } from "../domain/builtins/use.ts";
+import type { ClientTool, ClientToolName } from "../domain/client_tools/tool.ts";
 import type { Binding } from "../domain/mcp/server.ts";
 import type { Typed } from "../domain/wire/fields.ts";
 import type { FunctionTool } from "../domain/wire/tools.ts";
 
 /** The request's tools, by who runs them. */
 export interface DeclaredTools {
+  /** Every function that the model is offered for the client, whatever kind of tool it stands for. */
   readonly functions: ReadonlyArray<FunctionTool>;
+  /** What each of `functions` stands for, by its name. */
+  readonly clientTools: ReadonlyMap<string, ClientTool>;
+  /** The model's name for a tool of the client's, whether or not it is on offer. */
+  readonly nameFor: (tool: ClientToolName) => string;
   readonly bindings: ReadonlyArray<Binding>;
   readonly builtins: ReadonlyArray<BuiltinUse>;
   readonly hosted: ReadonlyArray<Typed>;

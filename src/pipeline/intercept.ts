@@ -1,5 +1,7 @@
 import type { Stream } from "effect";
+import { meantInput, unfenced, wrapInput } from "../domain/client_tools/custom_input.ts";
 import type { Call } from "../domain/context.ts";
+import type { CustomTool } from "../domain/wire/tools.ts";
 import { callSorter, type Sorting } from "./call_sorter.ts";
 import type { Close, GatewayCall, InterceptedEvent, OrderedEvent } from "./events.ts";
 import type { Round } from "./round.ts";
@@ -16,22 +18,38 @@ export const intercept = (
 ): <E, R>(events: Stream.Stream<OrderedEvent, E, R>) => Stream.Stream<InterceptedEvent, E, R> =>
   lift(() => interceptStep(round));
 
+/** An event that depends on how the round ends. */
+type AtEnd = (endedWell: boolean) => InterceptedEvent | undefined;
+
+/** Gives the call its regular form. What was cut off is not mended, lest half of it should run. */
+const closeCustom = (event: Close, call: Call, tool: CustomTool, complete: boolean): Close => {
+  const meant = complete ? meantInput(call, tool.name) : call.arguments;
+  const fenceless = tool.format?.type === "grammar" && !tool.format.definition.includes("```");
+  const input = fenceless ? unfenced(meant) : meant;
+  return { ...event, complete, item: { ...call, arguments: wrapInput(input) } };
+};
+
 const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
   const sort = callSorter(round);
   const sorted = new Map<number, Sorting>();
   const toRun: Array<GatewayCall> = [];
   /**
-   * An approval request is whole when it appears, and is made only if the round ends well. What
-   * follows it waits here, where the request's own place is marked by its index.
+   * An approval request is whole when it appears, and is made only if the round ends well. Only the
+   * ending tells whether a custom tool's input was cut off, too. What follows either waits here.
    */
-  const held: Array<InterceptedEvent | number> = [];
+  const held: Array<InterceptedEvent | AtEnd> = [];
   const approvals = new Map<number, InterceptedEvent>();
 
   const close = (event: Close, sorting: Sorting, call: Call): InterceptedEvent | undefined => {
     const { index } = event;
     switch (sorting._tag) {
-      case "Client":
-        return { ...event, item: call };
+      case "Client": {
+        const spec = sorting.tool?.spec;
+        if (spec?.type !== "custom") return { ...event, item: call };
+        if (event.complete) return closeCustom(event, call, spec, true);
+        held.push((endedWell) => closeCustom(event, call, spec, endedWell));
+        return undefined;
+      }
       case "Refused":
         return { _tag: "CallRefused", index, call, reason: sorting.reason };
       case "Run":
@@ -49,7 +67,9 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
     sorted.set(index, sorting);
     if (sorting._tag === "Client") return { _tag: "Open", index, item: sorting.call };
     if (sorting._tag === "Run") return { _tag: "CallOpened", index, tool: sorting.tool };
-    if (sorting._tag === "Ask") held.push(index);
+    if (sorting._tag === "Ask") {
+      held.push((endedWell) => endedWell ? approvals.get(index) : undefined);
+    }
     return undefined;
   };
 
@@ -58,7 +78,7 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
       const { outcome, usage } = event;
       const endedWell = outcome._tag === "Completed";
       for (const entry of held) {
-        const released = typeof entry === "number" ? endedWell && approvals.get(entry) : entry;
+        const released = typeof entry === "function" ? entry(endedWell) : entry;
         if (released) out.push(released);
       }
       out.push({ _tag: "Sorted", outcome, usage, calls: endedWell ? toRun : [] });

@@ -38,7 +38,7 @@ export const applyChoice = (
   if (chosen.hosted.length > 0) return Either.right({ ...all, choice: { _tag: "Hosted", choice } });
   if (first === undefined) return Either.left(notOffered(choice));
   return Either.right(
-    choice.type === "mcp" && choice.name == null
+    choice.type === "namespace" || (choice.type === "mcp" && choice.name == null)
       ? { ...chosen, choice: "required" }
       : { ...all, choice: { _tag: "Function", name: first.definition.name } },
   );
@@ -49,29 +49,48 @@ const key = (...parts: ReadonlyArray<string | null | undefined>) =>
 
 const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset => {
   const keys = new Set(
-    references.map(({ type, server_label, name }) => key(type, server_label, name)),
+    references.map(({ type, server_label, namespace, name }) =>
+      key(type, server_label ?? namespace, name)
+    ),
   );
   const types = new Set(references.map(({ type }) => type));
+  const exact = new Set(all.offered.flatMap(keysOf));
+  const isChosen = (tool: OfferedTool) =>
+    keysOf(tool).some((name) => keys.has(name)) ||
+    looseKeysOf(tool).some((name) => keys.has(name) && !exact.has(name));
   return {
-    offered: all.offered.filter((tool) => keysOf(tool).some((name) => keys.has(name))),
+    offered: all.offered.filter(isChosen),
     hosted: all.hosted.filter(({ type }) => types.has(type)),
   };
 };
 
 /** The references that pick out a tool. */
-const keysOf = ({ definition, gateway }: OfferedTool): ReadonlyArray<string> => {
-  if (gateway === undefined) return [key("function", null, definition.name)];
+const keysOf = ({ client, gateway }: OfferedTool): ReadonlyArray<string> => {
+  if (client) {
+    const { type, namespace, name } = client;
+    if (type === "tool_search") return [key(type, null, null)];
+    return [key(type, namespace, name), ...(namespace ? [key("namespace", null, namespace)] : [])];
+  }
+  if (gateway === undefined) return [];
   const { use, label, name } = gateway;
   return use
     ? [key(use.type, null, null), key(use.builtin.name, null, null)]
     : [key("mcp", label, name), key("mcp", label, null)];
 };
 
-const notOffered = ({ type, server_label, name }: ToolReference) =>
+/** OpenAI's `tool_choice` has no field for a namespace, so clients leave it out or join it on. */
+const looseKeysOf = ({ client }: OfferedTool): ReadonlyArray<string> =>
+  client?.namespace === undefined
+    ? []
+    : [client.name, `${client.namespace}.${client.name}`].map((name) =>
+      key(client.type, null, name)
+    );
+
+const notOffered = ({ type, server_label, namespace, name }: ToolReference) =>
   new RequestError({
     code: "invalid_value",
     param: "tool_choice",
     message: `Invalid 'tool_choice': ${
-      quote([type, server_label, name].filter(Boolean).join(" "))
+      quote([type, server_label, namespace, name].filter(Boolean).join(" "))
     } is not among the tools that the model is offered.`,
   });

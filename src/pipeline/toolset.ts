@@ -1,5 +1,6 @@
 import { Either } from "effect";
 import { assumedTool, type BuiltinUse, modelSchema } from "../domain/builtins/use.ts";
+import { aboutGroup, type ClientTool, LENIENT } from "../domain/client_tools/tool.ts";
 import type { ToolName } from "../domain/context.ts";
 import { RequestError } from "../domain/errors.ts";
 import { aliasOf, builtinAlias, READER } from "../domain/mcp/alias.ts";
@@ -21,10 +22,11 @@ export interface GatewayTool extends ToolName {
   readonly needsApproval: boolean;
 }
 
-/** A function that the model is offered. Without `gateway` it is the client's own. */
+/** A function that the model is offered. It stands for a tool of the gateway's or the client's. */
 export interface OfferedTool {
   readonly definition: FunctionTool;
   readonly gateway?: GatewayTool;
+  readonly client?: ClientTool;
 }
 
 /** The tools of one round. */
@@ -60,7 +62,10 @@ export const makeToolset = (
   };
   return Either.right({
     offered: [
-      ...tools.functions.map((definition) => ({ definition })),
+      ...tools.functions.map((definition) => ({
+        definition,
+        client: tools.clientTools.get(definition.name),
+      })),
       ...(served.length > 0 ? [...served, reader] : []),
     ],
     hosted: tools.hosted,
@@ -78,9 +83,6 @@ export const mcpToolsOf = (
       !builtins.some((use) => use.binding === binding && use.route.tool === name)
     );
 
-// A Responses upstream would default to strict, which few MCP schemas satisfy.
-const LENIENT = { strict: false };
-
 const offerListing = (
   declared: DeclaredTools,
   listing: Listing,
@@ -90,9 +92,8 @@ const offerListing = (
   const needsApproval = approvalTest(binding);
   return mcpToolsOf(declared, listing).map((listed, position) => {
     const name = { label: binding.label, name: listed.name };
-    // Functions have no group to describe, so the server's first tool says what it is for.
     const about = position === 0 && binding.description
-      ? `\n\nAbout the ${binding.label} tools: ${binding.description}`
+      ? `\n\n${aboutGroup(binding.label, binding.description)}`
       : "";
     return {
       definition: {

@@ -6,7 +6,9 @@ import type { OutputItem } from "../domain/wire/items.ts";
 type ItemEvent = Extract<ResponseEvent, { readonly item_id: string }>;
 
 /** Fields that an item must keep from `added` to `done`. */
-const IDENTITY = ["id", "type", "call_id", "name", "server_label"];
+const IDENTITY = ["id", "type", "call_id", "name", "namespace", "server_label"];
+
+const STREAMED_CALLS = ["function_call", "custom_tool_call", "mcp_call"];
 
 /** The type of item that each family of events belongs to. */
 const OWNERS: ReadonlyArray<readonly [RegExp, ReadonlyArray<string>]> = [
@@ -15,7 +17,7 @@ const OWNERS: ReadonlyArray<readonly [RegExp, ReadonlyArray<string>]> = [
   [/\.content_part\./, ["message", "reasoning"]],
 ];
 
-/** One streamed text: a part, or a call's arguments or code. */
+/** One streamed text: a part, or a call's arguments, input or code. */
 interface Text {
   joined: string;
   state: "streaming" | "textDone" | "partDone";
@@ -30,8 +32,8 @@ export class ItemChecker {
 
   constructor(added: OutputItem) {
     this.#added = added;
-    if (added.type === "function_call" || added.type === "mcp_call") {
-      this.#texts.set("arguments", { joined: added.arguments, state: "streaming" });
+    if (STREAMED_CALLS.includes(added.type)) {
+      this.#texts.set("arguments", { joined: textIn(added) ?? "", state: "streaming" });
     }
   }
 
@@ -97,6 +99,6 @@ const placeOf = (event: ItemEvent): string => {
 };
 
 const textIn = (holder: unknown): string | undefined => {
-  const { text, refusal, arguments: args, code } = asObject(holder);
-  return [text, refusal, args, code].find((value) => typeof value === "string");
+  const { text, refusal, arguments: args, input, code } = asObject(holder);
+  return [text, refusal, args, input, code].find((value) => typeof value === "string");
 };

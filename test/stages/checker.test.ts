@@ -10,14 +10,14 @@ const good = await Effect.runPromise(
   Gateway.stream({
     model: "m",
     input: "hi",
-    tools: [mcpTool("s"), functionTool("f")],
+    tools: [mcpTool("s"), functionTool("f"), { type: "custom", name: "c" }],
   }).pipe(
     collect,
     Effect.provide(testLayer({
       servers: { s: { look: { run: () => Effect.succeed("seen") } } },
       script: [{ reasoning: "Hm", calls: [{ name: "s__look" }] }, {
         text: "Hi",
-        calls: [{ name: "f" }],
+        calls: [{ name: "f" }, { name: "c", arguments: { input: "raw" } }],
       }],
     })),
   ),
@@ -48,6 +48,7 @@ test.each(each.filter(([type]) => !/mcp_(call|list_tools)\./.test(type)))(
 
 test.each([
   ["a changed delta", (find) => find("output_text.delta").delta = "Ho", /differs from the deltas/],
+  ["a changed input", (find) => find("tool_call_input.done").input = "", /differs from the deltas/],
   ["another item's id", (find) => find("output_text.delta").item_id = "x", /another item's id/],
   ["a gap in output_index", (find) => find("output_item.added").output_index = 1, /not dense/],
   ["a changed response id", (find) => find("response.created").response.id = "x", /id changes/],

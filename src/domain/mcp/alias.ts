@@ -1,3 +1,4 @@
+import type { ClientToolName } from "../client_tools/tool.ts";
 import type { ToolName } from "../context.ts";
 import { digest } from "../ids.ts";
 
@@ -18,12 +19,40 @@ export const aliasOf = ({ label, name }: ToolName, clientNames: ReadonlySet<stri
   const plain = `${label}__${name}`;
   // "a__b" + "c" and "a" + "b__c" would read the same, as would "a_" + "b" and "a" + "_b".
   const ambiguous = label.includes("__") || label.endsWith("_");
-  if (plain.length <= MAX_LENGTH && LEGAL.test(plain) && !ambiguous && !clientNames.has(plain)) {
-    return plain;
-  }
-  const stem = `${label.slice(0, 20)}__${name}`.slice(0, MAX_LENGTH - HASH_LENGTH - 2)
+  return !ambiguous && isFree(plain, clientNames)
+    ? plain
+    : hashed(`${label.slice(0, 20)}__${name}`, [label, name], clientNames);
+};
+
+/** The namespace that OpenAI's models know every plain function to be in. */
+const DEFAULT_NAMESPACE = "functions";
+
+/** The function name for a client's tool. Codex's prompts call them `NAMESPACE__NAME` too. */
+export const clientAlias = (
+  { name, namespace = DEFAULT_NAMESPACE }: ClientToolName,
+  taken: ReadonlySet<string>,
+): string => {
+  const under = (prefix: string) => namespace === DEFAULT_NAMESPACE ? name : `${prefix}__${name}`;
+  return isFree(under(namespace), taken)
+    ? under(namespace)
+    : hashed(under(namespace.slice(0, 20)), [namespace, name], taken);
+};
+
+const isFree = (name: string, taken: ReadonlySet<string>): boolean =>
+  name.length <= MAX_LENGTH && LEGAL.test(name) && !taken.has(name);
+
+/** A legal name that starts like `readable`, and is told apart by a hash of `identity`. */
+const hashed = (
+  readable: string,
+  identity: ReadonlyArray<string>,
+  taken: ReadonlySet<string>,
+): string => {
+  const stem = readable.slice(0, MAX_LENGTH - HASH_LENGTH - 2)
     .replace(/[^\w-]/g, "_").replace(/^(?=[\d-])/, "_");
-  return `${stem}_${digest(JSON.stringify([label, name])).slice(0, HASH_LENGTH)}`;
+  for (let hash = digest(JSON.stringify(identity));; hash = digest(hash)) {
+    const name = `${stem}_${hash.slice(0, HASH_LENGTH)}`;
+    if (!taken.has(name)) return name;
+  }
 };
 
 /** A built-in tool goes by its own name, unless a function of the client's has taken that. */

@@ -49,10 +49,12 @@ export const ResponseEvent = Schema.Union(
   }),
   event(["response.reasoning_summary_text.delta"], { ...inSummary, delta }),
   event(["response.reasoning_summary_text.done"], { ...inSummary, text }),
-  event(["response.function_call_arguments.delta", "response.mcp_call_arguments.delta"], {
-    ...inItem,
-    delta,
-  }),
+  event([
+    "response.function_call_arguments.delta",
+    "response.custom_tool_call_input.delta",
+    "response.mcp_call_arguments.delta",
+  ], { ...inItem, delta }),
+  event(["response.custom_tool_call_input.done"], { ...inItem, input: text }),
   event(["response.function_call_arguments.done"], {
     ...inItem,
     name: Schema.String,

@@ -1,6 +1,6 @@
 // The input items that Sluice reads. Fields that are not named here are accepted and ignored.
 import { Schema } from "effect";
-import { AnyObject, maybe, Name } from "./fields.ts";
+import { AnyObject, maybe, Name, Typed } from "./fields.ts";
 
 const textPart = <Type extends string>(type: Type) =>
   Schema.Struct({ type: Schema.Literal(type), text: Schema.String });
@@ -36,14 +36,21 @@ export const InputReasoning = Schema.Struct({
   encrypted_content: maybe(Schema.String),
 });
 
-export const InputFunctionCall = Schema.Struct({
-  call_id: Name,
-  name: Name,
-  namespace: maybe(Schema.String),
-  arguments: Schema.String,
-});
+const callFields = { call_id: Name, name: Name, namespace: maybe(Schema.String) };
 
+export const InputFunctionCall = Schema.Struct({ ...callFields, arguments: Schema.String });
+
+export const InputCustomCall = Schema.Struct({ ...callFields, input: Schema.String });
+
+/** The output of a function or of a custom tool. */
 export const InputFunctionOutput = Schema.Struct({ call_id: Name, output: Content });
+
+/** An item that declares tools. */
+export const InputTools = Schema.Struct({ tools: Schema.Array(Typed) });
+
+export const InputSearchCall = Schema.Struct({ call_id: Name, arguments: Schema.Unknown });
+
+export const InputSearchOutput = Schema.Struct({ call_id: Name, ...InputTools.fields });
 
 export const InputMcpCall = Schema.Struct({
   id: maybe(Schema.String),

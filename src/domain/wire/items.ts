@@ -36,14 +36,33 @@ const Reasoning = Schema.Struct({
   encrypted_content: Schema.optional(Schema.String),
 });
 
-const FunctionCall = Schema.Struct({
+const callFields = {
   id: Schema.String,
-  type: Schema.Literal("function_call"),
   status: Status,
   call_id: Schema.String,
   name: Schema.String,
   namespace: Schema.optional(Schema.String),
+};
+
+const FunctionCall = Schema.Struct({
+  type: Schema.Literal("function_call"),
+  ...callFields,
   arguments: Schema.String,
+});
+
+const CustomToolCall = Schema.Struct({
+  type: Schema.Literal("custom_tool_call"),
+  ...callFields,
+  input: Schema.String,
+});
+
+const ToolSearchCall = Schema.Struct({
+  id: Schema.String,
+  type: Schema.Literal("tool_search_call"),
+  status: Status,
+  call_id: Schema.NullOr(Schema.String),
+  execution: Schema.Literal("client", "server"),
+  arguments: AnyObject,
 });
 
 const McpListTools = Schema.Struct({
@@ -100,6 +119,8 @@ const ownItems = [
   Message,
   Reasoning,
   FunctionCall,
+  CustomToolCall,
+  ToolSearchCall,
   McpListTools,
   McpCall,
   McpApprovalRequest,
@@ -113,8 +134,7 @@ export type HostedType =
   | "web_search_call"
   | "file_search_call"
   | "code_interpreter_call"
-  | "image_generation_call"
-  | "custom_tool_call";
+  | "image_generation_call";
 
 const HostedItem = Schema.Struct({
   id: Schema.String,

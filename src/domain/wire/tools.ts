@@ -10,6 +10,48 @@ export const FunctionTool = Schema.Struct({
 });
 export type FunctionTool = typeof FunctionTool.Type;
 
+const defer_loading = maybe(Schema.Boolean);
+
+const DeclaredFunction = Schema.Struct({
+  type: Schema.Literal("function"),
+  ...FunctionTool.fields,
+  defer_loading,
+});
+
+const CustomTool = Schema.Struct({
+  type: Schema.Literal("custom"),
+  name: Name,
+  description: maybe(Schema.String),
+  format: maybe(Schema.Union(
+    Schema.Struct({ type: Schema.Literal("text") }),
+    Schema.Struct({ type: Schema.Literal("grammar"), syntax: Name, definition: Schema.String }),
+  )),
+  defer_loading,
+});
+export type CustomTool = typeof CustomTool.Type;
+
+const ToolSearch = Schema.Struct({
+  type: Schema.Literal("tool_search"),
+  description: maybe(Schema.String),
+  parameters: maybe(AnyObject),
+});
+
+/** A tool that the client runs. */
+export const ClientToolSpec = Schema.Union(DeclaredFunction, CustomTool, ToolSearch);
+export type ClientToolSpec = typeof ClientToolSpec.Type;
+
+/** Each of a namespace's tools repeats its name. */
+const LONGEST_NAMESPACE = 256;
+
+export const NamespaceTool = Schema.Struct({
+  name: Name.pipe(Schema.maxLength(LONGEST_NAMESPACE, {
+    identifier: "string_above_max_length",
+    description: `a string of at most ${LONGEST_NAMESPACE} characters`,
+  })),
+  description: maybe(Schema.String),
+  tools: Schema.Array(Schema.Union(DeclaredFunction, CustomTool)),
+});
+
 const ToolFilter = Schema.Struct({
   tool_names: maybe(Schema.Array(Schema.String)),
   read_only: maybe(Schema.Boolean),
@@ -40,10 +82,11 @@ export type McpTool = typeof McpTool.Type;
 const choiceFields = {
   type: Schema.String,
   name: maybe(Schema.String),
+  namespace: maybe(Schema.String),
   server_label: maybe(Schema.String),
 };
 
-/** Picks out tools: a function by name, an MCP server or one of its tools, or a hosted tool. */
+/** Picks out tools: the client's by name, an MCP server or one of its tools, or a hosted tool. */
 const ToolReference = Schema.Struct(choiceFields, AnyObject);
 export type ToolReference = typeof ToolReference.Type;
 

@@ -1,34 +1,30 @@
 // The lifecycles of the items that the model writes.
-import type { Call, Message, ModelItem, Opaque, ReasoningOrigin } from "../../domain/context.ts";
+import type { Message, ModelItem, Opaque, ReasoningOrigin } from "../../domain/context.ts";
 import { asString } from "../../domain/json.ts";
-import type { HostedType, OutputItem } from "../../domain/wire/items.ts";
-import type { Close, Delta } from "../events.ts";
+import type { HostedType } from "../../domain/wire/items.ts";
+import type { Channel } from "../events.ts";
 import type { Job } from "../job.ts";
+import { openClientCall } from "./client_calls.ts";
+import { type OpenItem, statusAt } from "./open_item.ts";
 import { Parts } from "./parts.ts";
 import type { Wire } from "./wire.ts";
 
-export interface OpenItem {
-  readonly append: (delta: Delta) => void;
-  /** Without an event, closes the item as cut off. */
-  readonly close: (event?: Close) => void;
-}
+export type { OpenItem };
 
 export type Seal = (origin: ReasoningOrigin) => string;
 
-export const openModelItem = (wire: Wire, item: ModelItem, _job: Job, seal: Seal): OpenItem => {
+export const openModelItem = (wire: Wire, item: ModelItem, job: Job, seal: Seal): OpenItem => {
   switch (item._tag) {
     case "Message":
       return openMessage(wire, item);
     case "Reasoning":
-      return openReasoning(wire, seal);
+      return openReasoning(wire, seal, showsRawAsSummary(job));
     case "Call":
-      return openFunctionCall(wire, item);
+      return openClientCall(wire, item, job.tools.clientTools.get(item.name));
     case "Opaque":
       return openHosted(wire, item);
   }
 };
-
-const statusAt = (event: Close | undefined) => event?.complete ? "completed" : "incomplete";
 
 const openMessage = (wire: Wire, head: Message): OpenItem => {
   const fields = (id: string, { phase }: Message) =>
@@ -53,48 +49,35 @@ const openMessage = (wire: Wire, head: Message): OpenItem => {
   };
 };
 
-const openReasoning = (wire: Wire, seal: Seal): OpenItem => {
+/** A Chat upstream never writes a summary, so its raw reasoning is the only one there can be. */
+const showsRawAsSummary = ({ client, request, route }: Job): boolean =>
+  client.readsSummaries === true || (route.api === "chat" && request.reasoning?.summary != null);
+
+const openReasoning = (wire: Wire, seal: Seal, rawAsSummary: boolean): OpenItem => {
   const place = wire.add("rs", (id) => ({ id, type: "reasoning", summary: [], content: [] }));
   const content = new Parts(wire, place);
   const summary = new Parts(wire, place);
+  // Whichever the upstream starts with is the summary.
+  let summarised: Channel | undefined = rawAsSummary ? undefined : "summary";
   return {
-    append: (delta) => (delta.channel === "summary" ? summary : content).append(delta),
+    append: (delta) => {
+      summarised ??= delta.channel;
+      if (delta.channel !== "summary") content.append(delta);
+      if (delta.channel === summarised) summary.append({ ...delta, channel: "summary" });
+    },
     close: (event) => {
       content.close();
       summary.close();
       const origin = event?.item._tag === "Reasoning" ? event.item.origin : undefined;
+      // An origin with a field marks a summary as the raw text, for a client that returns only that.
+      const field = origin?.field ?? (summarised === "reasoning" ? "reasoning_text" : undefined);
       wire.finish(place, {
         id: place.item_id,
         type: "reasoning",
         summary: summary.done.filter((part) => part.type === "summary_text"),
         content: content.done.filter((part) => part.type === "reasoning_text"),
-        ...(origin && { encrypted_content: seal(origin) }),
+        ...(origin && { encrypted_content: seal({ ...origin, field }) }),
       });
-    },
-  };
-};
-
-const openFunctionCall = (wire: Wire, { callId, name, namespace }: Call): OpenItem => {
-  let args = "";
-  const item = (id: string, status: "in_progress" | "completed" | "incomplete"): OutputItem => ({
-    id,
-    type: "function_call",
-    status,
-    call_id: callId,
-    name,
-    ...(namespace !== undefined && { namespace }),
-    arguments: args,
-  });
-  const place = wire.add("fc", (id) => item(id, "in_progress"));
-  const { item_id, output_index } = place;
-  return {
-    append: ({ text: delta }) => {
-      args += delta;
-      wire.send({ type: "response.function_call_arguments.delta", item_id, output_index, delta });
-    },
-    close: (event) => {
-      wire.send({ type: "response.function_call_arguments.done", ...place, name, arguments: args });
-      wire.finish(place, item(item_id, statusAt(event)));
     },
   };
 };

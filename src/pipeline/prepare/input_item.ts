@@ -4,6 +4,7 @@ import {
   type Api,
   type Entry,
   type Part,
+  type Reasoning,
   type ReasoningOrigin,
   textPart,
 } from "../../domain/context.ts";
@@ -17,14 +18,24 @@ import { decodeField } from "../../domain/wire/decode_field.ts";
 import { Typed } from "../../domain/wire/fields.ts";
 import {
   type Content,
+  InputCustomCall,
   InputFunctionCall,
   InputFunctionOutput,
   InputMcpCall,
   InputMessage,
   InputReasoning,
+  InputSearchCall,
+  InputSearchOutput,
 } from "../../domain/wire/input.ts";
 import type { DeclaredTools } from "../declared_tools.ts";
+import {
+  replayCustomCall,
+  replayFunctionCall,
+  replaySearchCall,
+  replaySearchOutput,
+} from "./client_items.ts";
 import { replayBuiltinCall, type Replaying, replayMcpCall } from "./replay.ts";
+import { runsOnClient } from "./tool_mentions.ts";
 
 export interface ItemReading extends Replaying {
   readonly api: Api;
@@ -56,20 +67,28 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
         phase: phase ?? undefined,
       }]);
     case "reasoning":
-      return as(InputReasoning, ({ content, summary, encrypted_content }) => [{
-        _tag: "Reasoning",
-        text: (content ?? []).map(({ text }) => text).join(""),
-        summary: (summary ?? []).map(({ text }) => text),
-        origin: Option.getOrUndefined(reading.unseal(encrypted_content ?? "")),
-      }]);
+      return as(InputReasoning, (reasoning) => [toReasoning(reasoning, reading)]);
     case "function_call":
-      return as(InputFunctionCall, ({ call_id: callId, name, namespace, arguments: args }) => [
-        { _tag: "Call", callId, name, namespace: namespace ?? undefined, arguments: args },
-      ]);
+      return as(InputFunctionCall, (call) => [replayFunctionCall(call, reading.tools)]);
+    case "custom_tool_call":
+      return as(InputCustomCall, (call) => [replayCustomCall(call, reading.tools)]);
     case "function_call_output":
+    case "custom_tool_call_output":
       return as(InputFunctionOutput, ({ call_id: callId, output }) => [
         { _tag: "Result", callId, parts: outputParts(output) },
       ]);
+    // After a server's search there is nothing to tell: every deferred tool is on offer.
+    case "tool_search_call":
+      if (!runsOnClient(item)) return Either.right([]);
+      return as(InputSearchCall, (call) => [replaySearchCall(call, reading.tools)]);
+    case "tool_search_output":
+      if (!runsOnClient(item)) return Either.right([]);
+      return decodeField(InputSearchOutput, item, ["input", position]).pipe(
+        Either.flatMap((output) => replaySearchOutput(output, position, reading.tools)),
+        Either.map((result) => [result]),
+      );
+    case "additional_tools":
+      return Either.right([]);
     case "mcp_call":
       return as(InputMcpCall, (call) => replayMcpCall(call, position, reading));
     // The tools come from the server, and a request that went unanswered was not approved.
@@ -98,6 +117,18 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
         `Input items of type ${quote(asString(item.type))} cannot go to a Chat upstream.`,
       );
   }
+};
+
+/** Raw reasoning that was also shown as a summary may come back as either, or as both. */
+const toReasoning = (
+  item: typeof InputReasoning.Type,
+  { unseal }: ItemReading,
+): Reasoning => {
+  const origin = Option.getOrUndefined(unseal(item.encrypted_content ?? ""));
+  const summary = (item.summary ?? []).map(({ text }) => text);
+  const content = (item.content ?? []).map(({ text }) => text).join("");
+  const text = content === "" && origin?.field !== undefined ? summary.join("") : content;
+  return { _tag: "Reasoning", text, summary: text === summary.join("") ? [] : summary, origin };
 };
 
 /** A tool written for string outputs gives its screenshot as a data URL. */

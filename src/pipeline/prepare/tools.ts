@@ -1,54 +1,70 @@
 import { Array, Either } from "effect";
 import type { Api } from "../../domain/context.ts";
+import { formatPath } from "../../domain/decode.ts";
 import { RequestError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import { isNameList } from "../../domain/mcp/policy.ts";
-import { quote } from "../../domain/text.ts";
 import { decodeField } from "../../domain/wire/decode_field.ts";
 import type { Typed } from "../../domain/wire/fields.ts";
 import type { ResponseRequest } from "../../domain/wire/request.ts";
-import { FunctionTool, McpTool, type ToolFilter } from "../../domain/wire/tools.ts";
+import { McpTool, type ToolFilter } from "../../domain/wire/tools.ts";
 import type { DeclaredTools } from "../declared_tools.ts";
 import { type Binder, bindServers, type NamedServer } from "./bindings.ts";
 import { type Routed, routedBuiltins, useBuiltin } from "./builtins.ts";
+import { offerClientTools } from "./client_tools.ts";
+import { isClientTool, type Mention, mentionsInItems, readClientTools } from "./tool_mentions.ts";
 
 const REDACTED = "<redacted>";
+
+const FUNCTION_DEFAULTS = { description: null, parameters: null, strict: null };
 
 /** The types of ignored tools go in a header, which must stay short and on one line. */
 const IGNORED_NAMED = 16;
 
-/** Sorts the request's tools by who runs them. */
+/** Sorts the tools of a request, and those that its conversation adds, by who runs them. */
 export const declareTools = (
   request: ResponseRequest,
-  _items: ReadonlyArray<JsonObject>,
+  items: ReadonlyArray<JsonObject>,
   api: Api,
   binder: Binder,
 ): Either.Either<DeclaredTools, RequestError> =>
   Either.gen(function* () {
-    const functions = new Map<string, FunctionTool>();
+    const limit = binder.settings.limits.tools;
+    const mentions: ReadonlyArray<Mention> = [
+      ...(request.tools ?? []).map((tool, at): Mention => ({
+        tool,
+        source: "request",
+        path: ["tools", at],
+      })),
+      // A request for a summary gets no tools beyond those that it names.
+      ...(binder.attach ? yield* mentionsInItems(items, limit) : []),
+    ];
+    const client = yield* readClientTools(mentions, limit);
     const servers: Array<NamedServer> = [];
     const routes = routedBuiltins(binder.settings);
     const builtins = new Map<Routed, Typed>();
     const others: Array<Typed> = [];
+    const hostedTypes = new Set<string>();
     const echo: Array<Typed> = [];
 
-    for (const [position, tool] of (request.tools ?? []).entries()) {
-      const param = `tools[${position}]`;
-      if (tool.type === "function") {
-        const definition = yield* decodeField(FunctionTool, tool, ["tools", position]);
-        if (functions.has(definition.name)) yield* Either.left(repeated(definition.name, param));
-        functions.set(definition.name, definition);
-        echo.push({ description: null, parameters: null, strict: null, ...tool });
-      } else if (tool.type === "mcp") {
-        const server = yield* decodeField(McpTool, tool, ["tools", position]);
-        servers.push({ tool: server, param });
-        echo.push(echoOf(server));
-      } else {
-        const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
-        if (routed) builtins.set(routed, tool);
-        else others.push(tool);
-        echo.push(tool);
+    for (const { tool, source, path } of mentions) {
+      const inRequest = source === "request";
+      if (tool.type === "mcp") {
+        const server = yield* decodeField(McpTool, tool, path);
+        if (inRequest) {
+          servers.push({ tool: server, param: formatPath(path) });
+          echo.push(echoOf(server));
+        } else if (!servers.some((named) => named.tool.server_label === server.server_label)) {
+          yield* Either.left(serverInItem(formatPath(path)));
+        }
+        continue;
       }
+      if (inRequest) echo.push(tool.type === "function" ? { ...FUNCTION_DEFAULTS, ...tool } : tool);
+      if (isClientTool(tool)) continue;
+      const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
+      if (routed) builtins.set(routed, tool);
+      else if (inRequest || !hostedTypes.has(tool.type)) others.push(tool);
+      hostedTypes.add(tool.type);
     }
 
     const bindings = yield* bindServers(servers, binder);
@@ -57,7 +73,7 @@ export const declareTools = (
     );
     const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
     return {
-      functions: [...functions.values()],
+      ...offerClientTools(client),
       bindings: bindings.all,
       builtins: uses,
       hosted: api === "responses" ? others : [],
@@ -66,11 +82,12 @@ export const declareTools = (
     };
   });
 
-const repeated = (name: string, param: string) =>
+/** Input items are kept and shown as they came, which a server's credentials must not be. */
+const serverInItem = (param: string) =>
   new RequestError({
-    code: "invalid_value",
-    param: `${param}.name`,
-    message: `Invalid '${param}.name': another function is also named ${quote(name)}.`,
+    code: "unsupported_value",
+    param,
+    message: `Invalid '${param}': an input item cannot add an MCP server. Put it in 'tools'.`,
   });
 
 /** As OpenAI shows an MCP tool: absent values null, filters filled out, secrets hidden. */

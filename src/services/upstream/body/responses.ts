@@ -66,9 +66,12 @@ const assistantItems = (
   const calls = exchanges.map((exchange) => ({ ...exchange, call_id: idOf(exchange.call) }));
   return [
     ...said,
-    ...calls.map(({ call: { name, namespace, arguments: args }, call_id }) =>
-      withoutEmpty({ type: "function_call", call_id, name, namespace, arguments: args })
-    ),
+    ...calls.map(({ call: { name, arguments: args }, call_id }) => ({
+      type: "function_call",
+      call_id,
+      name,
+      arguments: args,
+    })),
     ...calls.map(({ parts, call_id }) => ({
       type: "function_call_output",
       call_id,
@@ -88,7 +91,8 @@ const reasoningItem = (
   return [{
     type: "reasoning",
     id: `rs_${digest(text).slice(0, 32)}`,
-    summary: summary.map((part) => ({ type: "summary_text", text: part })),
+    // Some clients are shown the raw text in its place, and so could not send it back.
+    summary: (text === "" ? summary : []).map((part) => ({ type: "summary_text", text: part })),
     ...(text !== "" && { content: [{ type: "reasoning_text", text }] }),
     ...own,
   }];

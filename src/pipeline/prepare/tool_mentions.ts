@@ -1,0 +1,104 @@
+// Where a conversation declares tools, and which of the client's own each declaration holds.
+import { Either } from "effect";
+import { type ClientTool, identityOf, TOOL_SEARCH } from "../../domain/client_tools/tool.ts";
+import { formatPath, type Path } from "../../domain/decode.ts";
+import { RequestError } from "../../domain/errors.ts";
+import { asArray, type JsonObject } from "../../domain/json.ts";
+import { quote } from "../../domain/text.ts";
+import { decodeField } from "../../domain/wire/decode_field.ts";
+import type { Typed } from "../../domain/wire/fields.ts";
+import { InputTools } from "../../domain/wire/input.ts";
+import { ClientToolSpec, NamespaceTool } from "../../domain/wire/tools.ts";
+import { tooManyTools } from "../toolset.ts";
+
+/** One declaration of a tool. */
+export interface Mention<Tool = Typed> {
+  readonly tool: Tool;
+  /** The request's `tools`, an `additional_tools` item, or the output of a tool search. */
+  readonly source: "request" | "item" | "search";
+  readonly path: Path;
+}
+
+type Checked<A> = Either.Either<ReadonlyArray<A>, RequestError>;
+
+export const isClientTool = ({ type }: Typed): boolean =>
+  ["function", "custom", "namespace", "tool_search"].includes(type);
+
+/** Whether a tool search, or an item of one, is the client's to run. */
+export const runsOnClient = ({ execution, call_id }: JsonObject): boolean =>
+  execution == null ? call_id != null : execution === "client";
+
+/** The tools that input items declare. A server's search only finds what is declared elsewhere. */
+export const mentionsInItems = (
+  items: ReadonlyArray<JsonObject>,
+  limit: number,
+): Checked<Mention> =>
+  Either.gen(function* () {
+    const mentions: Array<Mention> = [];
+    for (const [position, item] of items.entries()) {
+      const found = item.type === "tool_search_output" && runsOnClient(item);
+      if (!found && item.type !== "additional_tools") continue;
+      yield* withinLimit(asArray(item.tools).length, limit);
+      const { tools } = yield* decodeField(InputTools, item, ["input", position]);
+      for (const [at, tool] of tools.entries()) {
+        const path = ["input", position, "tools", at];
+        mentions.push({ tool, source: found ? "search" : "item", path });
+      }
+    }
+    return mentions;
+  });
+
+/** Opens up namespaces, and checks each tool. Only the conversation may declare a tool again. */
+export const readClientTools = (
+  mentions: ReadonlyArray<Mention>,
+  limit: number,
+): Checked<Mention<ClientTool>> =>
+  Either.gen(function* () {
+    const read: Array<Mention<ClientTool>> = [];
+    const seen = new Set<string>();
+    for (const { tool: declared, source, path } of mentions) {
+      if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);
+      for (const [at, tool] of (yield* clientToolsIn(declared, path)).entries()) {
+        const place = tool.namespace === undefined ? path : [...path, "tools", at];
+        const identity = identityOf(tool);
+        if (source === "request" && seen.has(identity)) yield* Either.left(repeated(tool, place));
+        yield* withinLimit(seen.add(identity).size, limit);
+        read.push({ tool, source, path: place });
+      }
+    }
+    return read;
+  });
+
+/** The client's tools in one declaration: none, itself, or those of a namespace. */
+export const clientToolsIn = (tool: Typed, path: Path): Checked<ClientTool> => {
+  if (!isClientTool(tool) || (tool.type === "tool_search" && !runsOnClient(tool))) {
+    return Either.right([]);
+  }
+  if (tool.type !== "namespace") {
+    return Either.map(decodeField(ClientToolSpec, tool, path), (spec) => [named(spec)]);
+  }
+  return Either.map(
+    decodeField(NamespaceTool, tool, path),
+    ({ name: namespace, description, tools }) =>
+      tools.map((spec) => ({ ...named(spec), namespace, about: description ?? undefined })),
+  );
+};
+
+const named = (spec: ClientToolSpec): ClientTool =>
+  spec.type === "tool_search"
+    ? { ...TOOL_SEARCH, spec }
+    : { type: spec.type, name: spec.name, spec };
+
+const withinLimit = (count: number, limit: number) =>
+  count > limit ? Either.left(tooManyTools(count, limit)) : Either.void;
+
+const repeated = ({ type, name }: ClientTool, path: Path) => {
+  const param = formatPath([...path, type === "tool_search" ? "type" : "name"]);
+  return new RequestError({
+    code: "invalid_value",
+    param,
+    message: `Invalid '${param}': another ${type === "function" ? type : "tool"} is also named ${
+      quote(name)
+    }.`,
+  });
+};
