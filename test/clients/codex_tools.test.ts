@@ -1,4 +1,6 @@
 import { FastCheck as fc } from "effect";
+import OpenAI6 from "openai";
+import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
 import {
   APPLY_PATCH,
@@ -298,6 +300,31 @@ test("a request for a summary gets none of the tools that its history loaded", a
   expect(model.requests[0]).not.toHaveProperty("tools");
   expect(resultsIn(model.requests[0])[0]).toContain("crm__find");
 });
+
+test.each([[6, OpenAI6], [7, OpenAI7]])(
+  "openai %i streams each kind of call",
+  async (_, OpenAI) => {
+    const calls = [
+      { name: "apply_patch", arguments: { input: PATCH } },
+      { name: "tool_search", arguments: { query: "crm" } },
+      { name: "crm__find" },
+    ];
+    const { gateway } = await startWithModel([{ reasoning: "Hm", calls }]);
+    const { output } = await new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey: "none" }).responses
+      .stream({
+        model: "m",
+        input: "hi",
+        tools: [APPLY_PATCH, SEARCH, namespace("crm", "find")],
+        reasoning: { summary: "auto" },
+      }).finalResponse();
+    expect(output).toMatchObject([
+      { summary: [{ text: "Hm" }] },
+      { input: PATCH },
+      { arguments: { query: "crm" } },
+      { namespace: "crm", name: "find" },
+    ]);
+  },
+);
 
 const adding = (...tools) => ({ input: [{ type: "additional_tools", tools }, user("hi")] });
 
