@@ -15,22 +15,27 @@ export const loadedInOllama = (context_length) => ({
 });
 
 /**
- * The real `Upstream` on a test clock, before a server that answers each path of `pages` with its
- * JSON, or by its function. A test may change `pages` as it goes.
+ * `upstreamAt` a server that answers each path of `pages` with its JSON, or by its function. A test
+ * may change `pages` as it goes.
  */
 export async function startUpstream(pages, { base = "/v1", ...config } = {}) {
   const asked = [];
-  const logs = [];
   const { url } = await serveOnLoopback((request, response) => {
     asked.push(request.url);
     const page = pages[request.url];
     if (typeof page === "function") return page(response);
     response.writeHead(page ? 200 : 404).end(JSON.stringify(page));
   });
+  return { asked, ...await upstreamAt(url + base, config) };
+}
+
+/** The real `Upstream` service, on a test clock. */
+export async function upstreamAt(url, config = {}) {
+  const logs = [];
   const logger = Logger.map(Logger.stringLogger, (line) => logs.push(line));
   const scope = Effect.runSync(Scope.make());
   onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)));
-  const runtime = await Gateway.layer({ upstreams: { local: { url: url + base, ...config } } })
+  const runtime = await Gateway.layer({ upstreams: { local: { url, ...config } } })
     .pipe(
       Layer.provideMerge(Logger.replace(Logger.defaultLogger, logger)),
       Layer.provideMerge(TestContext.TestContext),
@@ -42,7 +47,6 @@ export async function startUpstream(pages, { base = "/v1", ...config } = {}) {
   const upstream = await run(Upstream);
   const routed = (use, model = "m") => run(Effect.flatMap(upstream.route(model), use));
   return {
-    asked,
     logs,
     route: (model = "m", options = {}) => run(upstream.route(model), options),
     gauge: (model) => routed(upstream.gauge, model),
