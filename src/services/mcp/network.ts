@@ -2,8 +2,10 @@ import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import { Context, Effect, type Scope } from "effect";
 import ipaddr from "ipaddr.js";
-import { Agent, buildConnector, type Dispatcher } from "undici";
+import { Agent, buildConnector } from "undici";
 import { quote } from "../../domain/text.ts";
+import type { Config } from "../config.ts";
+import { makeOutbound, type Outbound, scopedDispatcher } from "../outbound.ts";
 import { McpError } from "./mcp_error.ts";
 
 type Resolve = (hostname: string) => Promise<ReadonlyArray<{ address: string; family: number }>>;
@@ -15,26 +17,24 @@ export class Resolver extends Context.Reference<Resolver>()("sluice/Resolver", {
 
 export interface Network {
   /** For hosts that the operator named. */
-  readonly trusted: Dispatcher;
-  /** For all others. It judges the very address that it connects to, so DNS cannot switch it. */
-  readonly publicOnly: Dispatcher;
+  readonly trusted: Outbound;
+  /**
+   * For all others. It judges the very address that it connects to, so DNS cannot switch it. It
+   * uses no proxy, which would look the name up again for itself.
+   */
+  readonly publicOnly: Outbound;
 }
 
 /** Tool calls have timeouts of their own, and a notification stream may be silent for ever. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 
-export const makeNetwork: Effect.Effect<Network, never, Scope.Scope> = Effect.gen(function* () {
-  const resolve = yield* Resolver;
-  const agent = (options: Agent.Options) =>
-    Effect.acquireRelease(
-      Effect.sync(() => new Agent({ ...NO_TIMEOUTS, ...options })),
-      (made) => Effect.promise(() => made.destroy()),
-    );
-  return {
-    trusted: yield* agent({}),
-    publicOnly: yield* agent({ connect: publicConnector(resolve) }),
-  };
-});
+export const makeNetwork: Effect.Effect<Network, never, Config | Scope.Scope> = Effect.gen(
+  function* () {
+    const connect = guardedConnector(yield* Resolver, isPublicAddress);
+    const guarded = yield* scopedDispatcher(() => new Agent({ ...NO_TIMEOUTS, connect }));
+    return { trusted: yield* makeOutbound(NO_TIMEOUTS), publicOnly: () => guarded };
+  },
+);
 
 export const isPublicAddress = (address: string): boolean => {
   const parsed = ipaddr.process(address);
@@ -50,21 +50,25 @@ const forbidden = (host: string): Error =>
       "with --allow-net HOST[:PORT], or add it to allowNet in the config.",
   });
 
-const publicConnector = (resolve: Resolve): buildConnector.connector => {
-  const checkedLookup: LookupFunction = (hostname, options, done) => {
+type Judge = (address: string) => boolean;
+
+/** Looks a name up, and refuses it if any of its addresses is not allowed. */
+export const guardedLookup =
+  (resolve: Resolve, allows: Judge): LookupFunction => (hostname, options, done) => {
     resolve(hostname).then((found) => {
       const [first] = found;
-      if (!first || !found.every(({ address }) => isPublicAddress(address))) {
-        done(forbidden(hostname), []);
-      } else if (options.all) done(null, [...found]);
+      if (!first || !found.every(({ address }) => allows(address))) done(forbidden(hostname), []);
+      else if (options.all) done(null, [...found]);
       else done(null, first.address, first.family);
     }, (cause: unknown) => done(cause instanceof Error ? cause : new Error(String(cause)), []));
   };
-  const connect = buildConnector({ lookup: checkedLookup });
+
+export const guardedConnector = (resolve: Resolve, allows: Judge): buildConnector.connector => {
+  const connect = buildConnector({ lookup: guardedLookup(resolve, allows) });
   return (options, done) => {
     // A literal address is never looked up.
     const host = options.hostname.replace(/^\[|\]$/g, "");
-    if (isIP(host) !== 0 && !isPublicAddress(host)) done(forbidden(host), null);
+    if (isIP(host) !== 0 && !allows(host)) done(forbidden(host), null);
     else connect(options, done);
   };
 };

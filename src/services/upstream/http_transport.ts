@@ -1,8 +1,9 @@
 import { Chunk, Deferred, Duration, Effect, Exit, Mailbox, type Scope, Stream } from "effect";
-import { Agent, type Dispatcher, errors } from "undici";
+import { type Dispatcher, errors } from "undici";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { describeCause, quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
+import { makeOutbound } from "../outbound.ts";
 import { CONNECTION_FAILED, type Incoming, type Outgoing, type Transport } from "./transport.ts";
 
 /** Reading pauses at this many unread bytes, so a slow client slows the server. */
@@ -16,12 +17,13 @@ export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope
     const { limits } = yield* Config;
     // The defaults, which `fetch` also has, would end a long prefill at 300 s.
     const silence = Duration.toMillis(limits.upstreamSilence);
-    const agent = yield* Effect.acquireRelease(
-      Effect.sync(() => new Agent({ headersTimeout: silence, bodyTimeout: silence })),
-      (agent) => Effect.promise(() => agent.destroy()),
-    );
+    const outbound = yield* makeOutbound({ headersTimeout: silence, bodyTimeout: silence });
     return (request) =>
-      exchange(agent, request, (cause) => toUpstreamError(request, cause, limits.upstreamSilence));
+      exchange(
+        outbound(request.url),
+        request,
+        (cause) => toUpstreamError(request, cause, limits.upstreamSilence),
+      );
   },
 );
 
@@ -32,7 +34,7 @@ export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope
 const exchange = Effect.fnUntraced(function* (
   agent: Dispatcher,
   { url, headers, body, halt }: Outgoing,
-  toError: (cause: Error) => UpstreamError,
+  toError: (cause: unknown) => UpstreamError,
 ) {
   const head = yield* Deferred.make<Incoming, GatewayError>();
   const pieces = yield* Mailbox.make<Uint8Array, GatewayError>();
@@ -68,7 +70,10 @@ const exchange = Effect.fnUntraced(function* (
   );
 
   const method = body === undefined ? "GET" : "POST";
-  agent.dispatch({ origin: url.origin, path: url.pathname + url.search, method, headers, body }, {
+  const path = url.pathname + url.search;
+  // A proxy agent writes into the headers that it is given.
+  const request = { origin: url.origin, path, method, headers: { ...headers }, body };
+  const handler: Dispatcher.DispatchHandler = {
     onRequestStart: (started) => {
       controller = started;
       if (state === "aborted") abort();
@@ -100,11 +105,16 @@ const exchange = Effect.fnUntraced(function* (
       state = "ended";
       fail(toError(cause));
     },
+  };
+  // It also throws for a header that it will not send, where others call the handler.
+  yield* Effect.try({
+    try: () => agent.dispatch(request, handler),
+    catch: toError,
   });
   return yield* Deferred.await(head);
 });
 
-const toUpstreamError = ({ upstream }: Outgoing, cause: Error, silence: Duration.Duration) =>
+const toUpstreamError = ({ upstream }: Outgoing, cause: unknown, silence: Duration.Duration) =>
   cause instanceof errors.HeadersTimeoutError || cause instanceof errors.BodyTimeoutError
     ? new UpstreamError({
       status: 504,

@@ -1,5 +1,6 @@
-import { type Dispatcher, fetch, type Response as Fetched } from "undici";
+import { fetch, type Response as Fetched } from "undici";
 import type { HeaderMap } from "../../../domain/headers.ts";
+import type { Outbound } from "../../outbound.ts";
 
 type Fetch = (url: string | URL, init?: RequestInit) => Promise<Fetched>;
 
@@ -15,14 +16,14 @@ export interface HttpTarget {
  * A `fetch` on our own dispatcher. It follows no redirect: the SDK follows those within the origin
  * through this same function, so each hop is judged and no header goes to another host.
  */
-export const fetchThrough = (dispatcher: Dispatcher): Fetch => (url, init) =>
+export const fetchThrough = (outbound: Outbound): Fetch => (url, init) =>
   fetch(url, {
     method: init?.method,
     headers: [...new Headers(init?.headers)],
     body: typeof init?.body === "string" ? init.body : undefined,
     signal: init?.signal,
     redirect: "manual",
-    dispatcher,
+    dispatcher: outbound(new URL(url)),
   });
 
 export interface BodyWatcher {
