@@ -44,9 +44,20 @@ export const HttpUrl = Schema.String.pipe(
   }, { description: "an http:// or https:// URL with no user name or password" }),
 );
 
+/** Splits NAME=VALUE. Text with no "=" is a value with no name. */
+export const splitPair = (pair: string): readonly [name: string, value: string] => {
+  const at = pair.indexOf("=");
+  return [pair.slice(0, Math.max(at, 0)), pair.slice(at + 1)];
+};
+
+/** The values in a URL's query by name, both as they are written and decoded. */
+export const queryValuesOf = (url: URL): ReadonlyArray<readonly [name: string, value: string]> => [
+  ...url.search.slice(1).split("&").map(splitPair),
+  ...url.searchParams,
+];
+
 /** What a server could echo that must not be passed on: header values, tokens and query values. */
 export const secretsOf = (headers: HeaderMap, url: URL): ReadonlyArray<string> => [
   ...Object.values(headers).flatMap((value) => [value, value.replace(/^\w+ /, "")]),
-  ...url.search.slice(1).split("&").map((pair) => pair.slice(pair.indexOf("=") + 1)),
-  ...url.searchParams.values(),
+  ...queryValuesOf(url).map(([, value]) => value),
 ];

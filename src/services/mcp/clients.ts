@@ -1,7 +1,7 @@
 import { type Context, Duration, Effect, Option, type Scope } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import { failedResult, readToolResult, RpcCode, type ToolResult } from "../../domain/mcp/result.ts";
+import { readToolResult } from "../../domain/mcp/result.ts";
 import type { Binding } from "../../domain/mcp/server.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
@@ -9,8 +9,9 @@ import { watchSilence } from "../silence.ts";
 import type { Connection, Dial } from "./connection.ts";
 import { cachedListing } from "./listing.ts";
 import type { McpClients, ToolCall } from "./mcp_clients.ts";
-import { McpError } from "./mcp_error.ts";
+import { McpError, toResult } from "./mcp_error.ts";
 import { makePool } from "./pool.ts";
+import { boundedSecrets, redactResult } from "./redaction.ts";
 
 const PING_WAIT = "5 seconds";
 
@@ -25,9 +26,10 @@ export const makeMcpClients = (
     const { limits } = yield* Config;
     const pool = yield* makePool(limits, (binding) =>
       Effect.gen(function* () {
+        const secrets = yield* boundedSecrets(binding);
         const connection = yield* dial(binding).pipe(within(binding, limits, "finish connecting"));
-        const tools = yield* cachedListing(connection, limits);
-        return { connection, tools, called: false, timedOut: false };
+        const tools = yield* cachedListing(connection, limits, secrets);
+        return { connection, tools, secrets, called: false, timedOut: false };
       }));
 
     return {
@@ -46,6 +48,7 @@ export const makeMcpClients = (
             session.called = true;
             session.timedOut = false;
             const result = yield* requestCall(session.connection, binding, call, limits).pipe(
+              Effect.map((result) => redactResult(result, session.secrets)),
               Effect.tapError(({ reason }) =>
                 Effect.sync(() => session.timedOut ||= reason === "Timeout")
               ),
@@ -126,28 +129,3 @@ const requestCall = Effect.fnUntraced(
       : yield* cancelledAfter(total, "in all (limits.toolTotal)");
   },
 );
-
-const toResult = ({ reason, message, code }: McpError): ToolResult => {
-  switch (reason) {
-    case "Http":
-      return failedResult({ _tag: "Http", code: code ?? 500, message });
-    case "Lost":
-      return failedResult({
-        _tag: "Protocol",
-        code: RpcCode.connectionLost,
-        message: `${message} The outcome of the call is unknown: it may have run.`,
-      });
-    case "Undelivered":
-    case "Forbidden":
-      return failedResult({
-        _tag: "Protocol",
-        code: RpcCode.connectionLost,
-        message: `${message} The call did not run.`,
-      });
-    case "Timeout":
-      return failedResult({ _tag: "Protocol", code: RpcCode.timeout, message });
-    case "Rpc":
-    case "Limit":
-      return failedResult({ _tag: "Protocol", code: code ?? RpcCode.internal, message });
-  }
-};

@@ -2,9 +2,11 @@ import { Clock, Duration, Effect } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import { asArray, asObject, asString, isObject, nestsDeeperThan } from "../../domain/json.ts";
 import type { ListedTool } from "../../domain/mcp/server.ts";
-import { quote } from "../../domain/text.ts";
+import { quote, redact } from "../../domain/text.ts";
 import type { Connection } from "./connection.ts";
 import { McpError } from "./mcp_error.ts";
+import { redactTool } from "./redaction.ts";
+import type { Secrets } from "./secrets.ts";
 
 /** A stateless HTTP server has no way to say that its tools changed. */
 const MAX_AGE = Duration.toMillis("5 minutes");
@@ -17,6 +19,7 @@ type Tools = ReadonlyArray<ListedTool>;
 export const cachedListing = (
   connection: Connection,
   limits: Limits,
+  secrets: Secrets,
 ): Effect.Effect<Effect.Effect<Tools, McpError>> =>
   Effect.map(Effect.makeSemaphore(1), (lock) => {
     let cached: { tools: Tools; changes: number; at: number } | undefined;
@@ -25,14 +28,14 @@ export const cachedListing = (
       // Read before asking, so that a change during the listing is not missed.
       const changes = connection.toolChanges();
       if (cached?.changes !== changes || at - cached.at > MAX_AGE) {
-        cached = { tools: yield* listAllPages(connection, limits), changes, at };
+        cached = { tools: yield* listAllPages(connection, limits, secrets), changes, at };
       }
       return cached.tools;
     }));
   });
 
 const listAllPages = Effect.fnUntraced(
-  function* (connection: Connection, limits: Limits) {
+  function* (connection: Connection, limits: Limits, secrets: Secrets) {
     const tools = new Map<string, ListedTool>();
     const cursors = new Set<string>();
     let cursor = "";
@@ -40,9 +43,11 @@ const listAllPages = Effect.fnUntraced(
       cursors.add(cursor);
       const page = yield* connection.request("tools/list", cursor === "" ? {} : { cursor });
       for (const tool of asArray(page.tools).map(readTool)) {
-        if (nestsDeeperThan(tool.inputSchema, limits.jsonDepth)) {
+        if (redact(tool.name, secrets.credentials) !== tool.name) {
+          yield* Effect.logWarning("Left out a tool whose name holds its server's credentials.");
+        } else if (nestsDeeperThan(tool.inputSchema, limits.jsonDepth)) {
           yield* Effect.logWarning(`Left out tool ${quote(tool.name)} (limits.jsonDepth).`);
-        } else if (tool.name !== "") tools.set(tool.name, tool);
+        } else if (tool.name !== "") tools.set(tool.name, redactTool(tool, secrets));
       }
       if (Math.max(tools.size, cursors.size) > limits.tools) {
         const message = `The server lists more than ${limits.tools} tools (limits.tools).`;

@@ -20,8 +20,10 @@ export interface Link {
   readonly secrets?: ReadonlyArray<string>;
 }
 
+export type LinkedConnection = Connection & { readonly whyClosed: () => string };
+
 /** Opens an MCP session over a transport, and closes the transport with the scope. */
-export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Scope.Scope> =>
+export const connectOver = (link: Link): Effect.Effect<LinkedConnection, McpError, Scope.Scope> =>
   Effect.gen(function* () {
     const client = new Client({ name: "sluice", version: VERSION });
     const broken = yield* Deferred.make<void>();
@@ -119,6 +121,7 @@ export const connectOver = (link: Link): Effect.Effect<Connection, McpError, Sco
             Effect.ensuring(Effect.sync(() => listeners.delete(progressToken))),
           );
         }),
+      whyClosed,
       toolChanges: () => state.toolChanges,
       isBroken: () => state.broken,
       broken: Deferred.await(broken),

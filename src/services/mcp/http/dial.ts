@@ -1,11 +1,11 @@
 import { Effect, Redacted, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
-import { secretsOf } from "../../../domain/headers.ts";
 import type { HttpEndpoint } from "../../../domain/mcp/server.ts";
 import type { Connection } from "../connection.ts";
 import type { McpError } from "../mcp_error.ts";
 import type { Network } from "../network.ts";
 import { connectOver } from "../sdk_connection.ts";
+import { secretsGivenTo } from "../secrets.ts";
 import { fetchThrough } from "./fetch.ts";
 import { sseLink } from "./sse.ts";
 import { streamableLink } from "./streamable.ts";
@@ -20,7 +20,7 @@ export const dialHttp = (
   { messageSize }: Limits,
 ): Effect.Effect<Connection, McpError, Scope.Scope> => {
   const headers = Redacted.value(endpoint.headers);
-  const secrets = secretsOf(headers, endpoint.url);
+  const secrets = secretsGivenTo(endpoint).all;
   const target = {
     url: endpoint.url,
     headers,

@@ -1,10 +1,10 @@
-import { Effect, Redacted, type Scope } from "effect";
+import { Effect, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { StdioEndpoint } from "../../../domain/mcp/server.ts";
 import { quote, redact } from "../../../domain/text.ts";
-import type { Connection } from "../connection.ts";
 import type { McpError } from "../mcp_error.ts";
-import { connectOver } from "../sdk_connection.ts";
+import { connectOver, type LinkedConnection } from "../sdk_connection.ts";
+import { secretsGivenTo } from "../secrets.ts";
 import { StdioTransport } from "./transport.ts";
 
 /** Less than the transport keeps, so that a secret cut in half there is not logged. */
@@ -14,10 +14,10 @@ export const dialStdio = (
   label: string,
   endpoint: StdioEndpoint,
   limits: Limits,
-): Effect.Effect<Connection, McpError, Scope.Scope> =>
+): Effect.Effect<LinkedConnection, McpError, Scope.Scope> =>
   Effect.gen(function* () {
     const transport = new StdioTransport(endpoint, limits.messageSize);
-    const secrets = Object.values(Redacted.value(endpoint.env));
+    const secrets = secretsGivenTo(endpoint).all;
 
     // What a server wrote before it died is for the operator, not for clients or the model.
     yield* Effect.addFinalizer(() =>
