@@ -7,6 +7,7 @@ export { McpClients } from "./services/mcp/mcp_clients.ts";
 export { McpError } from "./services/mcp/mcp_error.ts";
 export { Sealer } from "./services/sealer.ts";
 export { MediaReadError, MediaSpool } from "./services/spool/media_spool.ts";
+export { Store } from "./services/store/store.ts";
 export { Upstream } from "./services/upstream/upstream.ts";
 
 export type { Caller } from "./domain/caller.ts";
@@ -18,6 +19,7 @@ export {
   InternalError,
   ListingError,
   RequestError,
+  StoreError,
   UnavailableError,
   UpstreamError,
 } from "./domain/errors.ts";

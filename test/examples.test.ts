@@ -53,13 +53,13 @@ test.each(readdirSync(join(ROOT, "examples")))("examples/%s runs", (name) => EXA
 test.each([
   [
     "sluice-gateway",
-    "AfterToolError Config ConfigError Gateway ImageBudget InternalError ListingError McpClients McpError MediaReadError MediaSpool OutputItem RequestError ResponseEvent ResponseObject ResponseRequest Sealer UnavailableError Upstream UpstreamError",
+    "AfterToolError Config ConfigError Gateway ImageBudget InternalError ListingError McpClients McpError MediaReadError MediaSpool OutputItem RequestError ResponseEvent ResponseObject ResponseRequest Sealer Store StoreError UnavailableError Upstream UpstreamError",
   ],
   ["sluice-gateway/pipeline", "budget compact emit execute intercept parse reorder"],
   ["sluice-gateway/http", "router toWebHandler"],
   [
     "sluice-gateway/testing",
-    "ScriptedUpstream checkStream firstRound memoryMcpLayer memorySpoolLayer",
+    "ScriptedUpstream checkStream firstRound memoryMcpLayer memorySpoolLayer memoryStoreLayer",
   ],
 ])("%s exports what it promises and no more", async (entry, names) => {
   const script = `console.log(Object.keys(await import("${entry}")).join(" "))`;

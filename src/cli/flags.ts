@@ -19,7 +19,11 @@ export const configFlags = Options.all({
   api: text("api", "chat|responses", "The API that the model server speaks. By default chat."),
   host: text("host", "HOST", "The address to listen on. By default 127.0.0.1."),
   port: text("port", "N", "The port to listen on. By default 4100, and 0 picks a free one."),
-  store: text("store", "URL", "Where to keep state. Only 'memory' is supported."),
+  store: text(
+    "store",
+    "URL",
+    "sqlite:PATH, a postgres:// URL, or memory. By default a SQLite file.",
+  ),
   allowNet: text("allow-net", "HOST[:PORT],...", "Private hosts that a server_url may name."),
   noAuth: toggle("no-auth", "Listen beyond loopback even though no apiKeys are set."),
 });

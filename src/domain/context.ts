@@ -14,6 +14,10 @@ export interface ImagePart {
   /** A data URL, or an address for the upstream to fetch. */
   readonly url: string;
   readonly detail?: string;
+  /** Known once the image has been fitted. */
+  readonly pixels?: number;
+  /** Where these very bytes are kept, if they came from a tool. */
+  readonly mediaId?: string;
 }
 
 export interface FilePart {
@@ -29,6 +33,8 @@ export interface Message {
   readonly role: "system" | "user" | "assistant";
   readonly parts: ReadonlyArray<Part>;
   readonly phase?: string;
+  /** Whether the gateway wrote it, whatever its role. */
+  readonly aside?: boolean;
 }
 
 /** What an upstream needs in order to take its own reasoning back. */

@@ -40,6 +40,13 @@ export class UnavailableError extends Data.TaggedError("UnavailableError")<{
   readonly message: string;
 }> {}
 
+/** The store could not be read or written. */
+export class StoreError extends Data.TaggedError("StoreError")<{ readonly reason: string }> {
+  override get message(): string {
+    return `The store failed: ${this.reason}.`;
+  }
+}
+
 /** A defect. It is logged, and its details stay off the wire. */
 export class InternalError extends Data.TaggedError("InternalError") {
   override readonly message = "Sluice failed unexpectedly. Its log has the cause.";
@@ -61,6 +68,7 @@ export type GatewayError =
   | UpstreamError
   | ListingError
   | UnavailableError
+  | StoreError
   | InternalError
   | AfterToolError;
 
@@ -90,6 +98,8 @@ export const toRefusal = (error: GatewayError): Refusal => {
       return refusal(424, "http_error", "tools", "external_connector_error");
     case "UnavailableError":
       return { ...refusal(503, error.code), retryAfter: "1" };
+    case "StoreError":
+      return { ...refusal(503, "store_unavailable"), retryAfter: "1" };
     case "InternalError":
       return refusal(500, "server_error");
     case "AfterToolError": {

@@ -1,10 +1,11 @@
-// An id is a prefix and 48 hex digits: 16 for its thread, 8 for its round and 24 of its own. A
-// client that keeps no state with us hands the first two back simply by replaying items.
+// An id is a prefix and 48 hex digits: 16 for its thread, 12 for its response, 4 for its round and
+// 16 of its own. A client that keeps no state with us hands all that back simply by replaying items.
 import { createHash, randomUUID } from "node:crypto";
 
-const ITEM_ID = /^([a-z]+)_([0-9a-f]{16})([0-9a-f]{8})[0-9a-f]{24}$/;
+const ID = /^([a-z]+)_([0-9a-f]{16})([0-9a-f]{12})([0-9a-f]{4})[0-9a-f]{16}$/;
 
-export const digest = (text: string): string => createHash("sha256").update(text).digest("hex");
+export const digest = (data: string | Uint8Array): string =>
+  createHash("sha256").update(data).digest("hex");
 
 /** The digits of a UUID that hold no version or variant. */
 const randomHex = (length: number): string => {
@@ -12,25 +13,40 @@ const randomHex = (length: number): string => {
   return (uuid.slice(0, 8) + uuid.slice(9, 13) + uuid.slice(24)).slice(0, length);
 };
 
-/** What all ids of one conversation share. */
-export const newThread = (): string => randomHex(16);
-
-/** What the ids of one round's items share. */
-export const newRoundTag = (): string => randomHex(8);
+/** What all ids of one conversation share. The same `name` gives the same thread. */
+export const newThread = (name?: string): string =>
+  name === undefined ? randomHex(16) : digest(name).slice(0, 16);
 
 /** Mints an id such as `msg_…` for the given prefix. */
-export type NewId = (prefix: string, round?: string) => string;
+export type NewId = (prefix: string, round?: number) => string;
 
-export const idsOfThread = (thread: string): NewId => (prefix, round = newRoundTag()) =>
-  `${prefix}_${thread}${round}${randomHex(24)}`;
+/** The ids of one response. */
+export const idsOfThread = (thread: string): NewId => {
+  const stem = thread + randomHex(12);
+  return (prefix, round = 0) =>
+    `${prefix}_${stem}${(round % 0x10000).toString(16).padStart(4, "0")}${randomHex(16)}`;
+};
 
 /** For a call that its upstream gave no usable id. Some servers allow only 40 characters. */
 export const newCallId = (): string => `call_${randomHex(24)}`;
 
-/** The thread of an item that the gateway ran. Other items may have come from elsewhere. */
+/** The thread of what the gateway made or ran. A model's items may have come from elsewhere. */
 export const threadOfId = (id: string): string | undefined => {
-  const [, prefix = "", thread] = ITEM_ID.exec(id) ?? [];
+  const [, prefix = "", thread] = ID.exec(id) ?? [];
   return ["msg", "rs", "fc"].includes(prefix) ? undefined : thread;
 };
 
-export const roundOfId = (id: string): string | undefined => ITEM_ID.exec(id)?.[3];
+export interface RoundId {
+  readonly response: string;
+  /** Counts from 0 within the response. */
+  readonly round: number;
+}
+
+export const roundOfId = (id: string): RoundId | undefined => {
+  const [, , , response, round = ""] = ID.exec(id) ?? [];
+  return response === undefined ? undefined : { response, round: parseInt(round, 16) };
+};
+
+/** Whether a client's text could be the id of anything stored. */
+export const isPlainId = (id: unknown): id is string =>
+  typeof id === "string" && /^[\w.:-]{1,128}$/.test(id);

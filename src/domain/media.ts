@@ -30,6 +30,8 @@ export interface FittedImage {
   readonly base64: string;
   readonly width: number;
   readonly height: number;
+  /** Set once it is in the spool. */
+  readonly id?: string;
 }
 
 /** What became of one source image. */

@@ -1,9 +1,10 @@
 import { HttpServerResponse } from "@effect/platform";
-import { Effect, Option, type Scope } from "effect";
-import type { RequestError } from "../domain/errors.ts";
+import { Effect, Option, type Scope, Stream } from "effect";
+import type { RequestError, StoreError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { extensionOf } from "../services/spool/extension.ts";
 import { MediaSpool } from "../services/spool/media_spool.ts";
+import { Store } from "../services/store/store.ts";
 import { notFound } from "./errors.ts";
 
 /** Types that a browser only displays. Anything else, such as HTML or SVG, is a download. */
@@ -13,13 +14,17 @@ const INERT = /^(image\/(png|jpeg|gif|webp|avif|bmp)|text\/plain)$/;
 export const mediaResponse = (
   tenant: string,
   id: string,
-): Effect.Effect<HttpServerResponse.HttpServerResponse, RequestError, MediaSpool | Scope.Scope> =>
+): Effect.Effect<
+  HttpServerResponse.HttpServerResponse,
+  RequestError | StoreError,
+  MediaSpool | Store | Scope.Scope
+> =>
   Effect.gen(function* () {
-    const found = yield* Effect.flatMap(MediaSpool, (spool) => spool.get(tenant, id));
-    if (Option.isNone(found)) {
+    const found = yield* findMedia(tenant, id);
+    if (found === undefined) {
       return yield* notFound(`Media with id ${quote(id)} not found. It may have expired.`);
     }
-    const { ref: { mimeType, size }, bytes } = found.value;
+    const { ref: { mimeType, size }, bytes } = found;
     const disposition = INERT.test(mimeType) ? "inline" : "attachment";
     return HttpServerResponse.stream(bytes, {
       contentType: mimeType === "text/plain" ? "text/plain; charset=utf-8" : mimeType,
@@ -33,3 +38,13 @@ export const mediaResponse = (
       },
     });
   });
+
+const findMedia = Effect.fnUntraced(function* (tenant: string, id: string) {
+  const spooled = yield* (yield* MediaSpool).get(tenant, id);
+  if (Option.isSome(spooled)) return spooled.value;
+  const stored = (yield* (yield* Store).of(tenant).findMedia([id])).get(id);
+  return stored && {
+    ref: { id, mimeType: stored.mimeType, size: stored.bytes.length },
+    bytes: Stream.succeed(stored.bytes),
+  };
+});

@@ -4,6 +4,7 @@ import type { Brand } from "effect";
 import type { FinishedCall, Preview } from "../domain/builtins/builtin.ts";
 import type { Call, ModelItem, Part } from "../domain/context.ts";
 import type { GatewayError } from "../domain/errors.ts";
+import type { RoundReport } from "../domain/history/records.ts";
 import type { ToolResult } from "../domain/mcp/result.ts";
 import type { ListedTool } from "../domain/mcp/server.ts";
 import type { Usage } from "../domain/usage.ts";
@@ -60,19 +61,24 @@ export type ModelEvent = ItemEvent | Ending<"End">;
 /** From `reorder`. */
 export type OrderedEvent = ModelEvent & Brand.Brand<"Ordered">;
 
+interface MaybeApproved {
+  /** The approval request that the call answers, if it does. */
+  readonly approvalId?: string;
+}
+
 /** The model's call to a tool that the gateway runs. */
-export interface GatewayCall {
+export interface GatewayCall extends MaybeApproved {
   readonly index: number;
   readonly tool: GatewayTool;
   readonly call: Call;
 }
 
 export type CallEvent =
-  | Indexed<"CallOpened"> & { readonly tool: GatewayTool }
+  | Indexed<"CallOpened"> & MaybeApproved & { readonly tool: GatewayTool }
   | Indexed<"CallReady"> & GatewayCall
   | Indexed<"ApprovalNeeded"> & GatewayCall
   /** The call leaves no item, and the model is told the reason. */
-  | Indexed<"CallRefused"> & { readonly call: Call; readonly reason: string };
+  | Indexed<"CallRefused"> & MaybeApproved & { readonly call: Call; readonly reason: string };
 
 /** From `intercept`. `Sorted` ends the round, and holds the calls to run. */
 export type InterceptedEvent =
@@ -114,6 +120,8 @@ export type CompactedEvent = Passing | Settled | Verdict;
 /** What `emit` reads: the listings, then the events of every round. */
 export type LoopEvent =
   | CompactedEvent
+  /** A model call is about to be made, with a prompt of this size. */
+  | { readonly _tag: "Calling"; readonly context: RoundReport["context"] }
   | { readonly _tag: "ListingStarted"; readonly label: string }
   | { readonly _tag: "Listed"; readonly label: string; readonly tools: ReadonlyArray<ListedTool> }
   /** The upstream has accepted, or is slow. Either way, a refusal is no longer worth waiting for. */

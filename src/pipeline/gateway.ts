@@ -9,7 +9,7 @@ import {
   type Scope,
   Stream,
 } from "effect";
-import type { Caller } from "../domain/caller.ts";
+import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { GatewayConfig } from "../domain/config/schema.ts";
 import type { ConfigError, GatewayError } from "../domain/errors.ts";
 import type { ResponseEvent } from "../domain/wire/events.ts";
@@ -20,6 +20,7 @@ import { ImageBudget } from "../services/images/image_budget.ts";
 import { McpClients } from "../services/mcp/mcp_clients.ts";
 import { Sealer } from "../services/sealer.ts";
 import { MediaSpool } from "../services/spool/media_spool.ts";
+import { Store } from "../services/store/store.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
 import { makeOpenResponses } from "./open_responses.ts";
 import { prepare } from "./prepare/mod.ts";
@@ -62,10 +63,14 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, {
   ): Layer.Layer<
     GatewayServices | Provided,
     ConfigError | E,
-    Exclude<R | Exclude<Needs, Provided>, Config | PipelineServices>
+    Exclude<
+      R | Exclude<Exclude<Needs, Sealer>, Provided>,
+      Config | Exclude<PipelineServices, Sealer>
+    >
   > {
     const replacements = options.services ?? Layer.empty as Layer.Layer<Provided>;
     return Layer.scoped(Gateway, make<Needs>(options.afterExecute ?? identity)).pipe(
+      Layer.provideMerge(sealerUnlessReplaced),
       Layer.provideMerge(replacements),
       Layer.provideMerge(defaultServices.pipe(Layer.provideMerge(Config.layer(config)))),
     );
@@ -111,17 +116,23 @@ const defaultServices = Layer.mergeAll(
   Upstream.layer,
   McpClients.layer,
   ImageBudget.layer,
-  Sealer.layer,
+  Store.layer,
   Layer.unwrapEffect(Effect.map(
     Config,
     ({ limits }) => MediaSpool.layer({ maxSize: limits.spoolSize, maxAge: limits.spoolAge }),
   )),
 );
 
+/** It comes after the replacements, since it takes its key from whichever store is in use. */
+const sealerUnlessReplaced = Layer.unwrapEffect(Effect.map(
+  Effect.serviceOption(Sealer),
+  Option.match({ onNone: () => Sealer.layer, onSome: (sealer) => Layer.succeed(Sealer, sealer) }),
+));
+
 const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
   Effect.gen(function* () {
     const services = yield* Effect.context<Config | PipelineServices | Needs>();
-    const responses = yield* makeOpenResponses((yield* Config).limits.openResponses);
+    const responses = yield* makeOpenResponses((yield* Config).limits);
     yield* Effect.addFinalizer(() => responses.shutdown);
     // The caller's context goes on top, so that a job gets its scope and not the Layer's.
     const withServices = (context: Context.Context<Scope.Scope>) =>
@@ -129,7 +140,7 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
 
     return Gateway.of({
       open: (request, caller) =>
-        responses.admit.pipe(
+        responses.admit(caller?.tenant ?? DEFAULT_TENANT).pipe(
           Effect.flatMap((halt) => prepare(request, halt, caller)),
           Effect.map((job) => ({
             request: job.request,

@@ -3,10 +3,12 @@ import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
 import type { Context } from "../domain/context.ts";
 import type { GatewayError } from "../domain/errors.ts";
+import type { ApprovalRequest } from "../domain/history/records.ts";
 import type { NewId } from "../domain/ids.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { Route } from "../services/upstream/upstream.ts";
 import type { DeclaredTools } from "./declared_tools.ts";
+import type { Prologue } from "./history/gather.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */
 export interface Job {
@@ -20,6 +22,11 @@ export interface Job {
   readonly limits: Limits;
   readonly route: Route;
   readonly tools: DeclaredTools;
+  /** Whether the response is kept in the store. */
+  readonly stored: boolean;
+  readonly prologue: Prologue;
+  /** The calls that the request approves, which run before the model is asked. */
+  readonly approved: ReadonlyArray<ApprovalRequest>;
   /** The first round's context. */
   readonly context: Context;
   /** The labels of the servers whose listings are already in the conversation. */

@@ -1,4 +1,5 @@
 import { Deferred, Effect, Fiber, type Scope } from "effect";
+import type { Limits } from "../domain/config/schema.ts";
 import { type GatewayError, UnavailableError } from "../domain/errors.ts";
 
 /** How long a shutdown waits for the last events to reach their clients. */
@@ -9,11 +10,11 @@ type Halt = Deferred.Deferred<never, GatewayError>;
 /** The responses that are running. */
 export interface OpenResponses {
   /** Counts a response until the scope closes and gives its halt, or refuses it. */
-  readonly admit: Effect.Effect<Halt, UnavailableError, Scope.Scope>;
+  readonly admit: (tenant: string) => Effect.Effect<Halt, GatewayError, Scope.Scope>;
   readonly shutdown: Effect.Effect<void>;
 }
 
-export const makeOpenResponses = (limit: number): Effect.Effect<OpenResponses> =>
+export const makeOpenResponses = ({ openResponses: limit }: Limits): Effect.Effect<OpenResponses> =>
   Effect.map(Effect.makeLatch(true), (noneOpen) => {
     const open = new Set<Halt>();
     let stopping: UnavailableError | undefined;
@@ -36,7 +37,8 @@ export const makeOpenResponses = (limit: number): Effect.Effect<OpenResponses> =
       });
 
     return {
-      admit: Effect.acquireRelease(Effect.tap(Deferred.make<never, GatewayError>(), enter), leave),
+      admit: () =>
+        Effect.acquireRelease(Effect.tap(Deferred.make<never, GatewayError>(), enter), leave),
       shutdown: Effect.gen(function* () {
         if (stopping) return;
         const error = new UnavailableError({

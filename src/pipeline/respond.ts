@@ -5,6 +5,7 @@ import type { ImageBudget } from "../services/images/image_budget.ts";
 import type { McpClients } from "../services/mcp/mcp_clients.ts";
 import type { Sealer } from "../services/sealer.ts";
 import type { MediaSpool } from "../services/spool/media_spool.ts";
+import type { Store } from "../services/store/store.ts";
 import type { Upstream } from "../services/upstream/upstream.ts";
 import { budget } from "./budget/mod.ts";
 import { compact } from "./compact/mod.ts";
@@ -24,20 +25,21 @@ export type AfterExecute<Needs = never> = <R>(
   round: Round,
 ) => Stream.Stream<ExecutedEvent, GatewayError, R | Needs>;
 
-export type PipelineServices = Upstream | McpClients | ImageBudget | MediaSpool | Sealer;
+export type PipelineServices = Upstream | McpClients | ImageBudget | MediaSpool | Store | Sealer;
 
 /** The one path that every response takes. */
 export const respond = <Needs>(
   job: Job,
   afterExecute: AfterExecute<Needs>,
 ): Stream.Stream<ResponseEvent, GatewayError, PipelineServices | Needs> =>
-  loop(job, (round, upstreamBytes) =>
-    upstreamBytes.pipe(
-      parse(round),
-      reorder,
-      intercept(round),
-      execute(round),
-      (events) => afterExecute(events, round),
-      budget(round),
-      compact(round),
-    )).pipe(emit(job));
+  loop(job, {
+    fromModel: (round, upstreamBytes) =>
+      upstreamBytes.pipe(parse(round), reorder, intercept(round)),
+    fromCalls: (round, sorted) =>
+      sorted.pipe(
+        execute(round),
+        (events) => afterExecute(events, round),
+        budget(round),
+        compact(round),
+      ),
+  }).pipe(emit(job));

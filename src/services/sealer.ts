@@ -1,51 +1,62 @@
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
-import { Context, Layer, Option, Schema } from "effect";
-import type { ReasoningOrigin } from "../domain/context.ts";
-import { AnyObject } from "../domain/wire/fields.ts";
+import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
+import { deflateRawSync, inflateRawSync } from "node:zlib";
+import { Array, Context, Effect, Layer, Option, Redacted, Schema } from "effect";
+import { SEAL_PREFIX, Sealed } from "../domain/history/sealed.ts";
+import { Config } from "./config.ts";
+import { Store } from "./store/store.ts";
 
-const PREFIX = "sluice1.";
 const CIPHER = "aes-256-gcm";
 const IV_LENGTH = 12;
 const TAG_LENGTH = 16;
 
-const Contents = Schema.parseJson(Schema.Struct({
-  issuer: Schema.String,
-  field: Schema.optional(Schema.String),
-  opaque: Schema.optional(AnyObject),
-}));
+const Contents = Schema.parseJson(Sealed);
+const encode = Schema.encodeSync(Contents);
+const decode = Schema.decodeOption(Contents);
 
-/** Makes and opens the `encrypted_content` in which a client carries an upstream's reasoning. */
+/** Makes and opens the `encrypted_content` in which a client carries what only the model sees. */
 export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
-  readonly seal: (tenant: string, origin: ReasoningOrigin) => string;
+  readonly seal: (tenant: string, contents: Sealed) => string;
   /** Gives nothing for a blob that was altered, or made by anyone else or for another tenant. */
-  readonly open: (tenant: string, blob: string) => Option.Option<ReasoningOrigin>;
+  readonly open: (tenant: string, blob: string) => Option.Option<Sealed>;
 }>() {
-  /** Seals under a key that lasts as long as the Layer. */
-  static readonly layer: Layer.Layer<Sealer> = Layer.sync(Sealer, () => withKey(randomBytes(32)));
+  /** Seals with the first of the config's keys or else the store's, and opens with any of them. */
+  static readonly layer: Layer.Layer<Sealer, never, Config | Store> = Layer.effect(
+    Sealer,
+    Effect.zipWith(
+      Config,
+      Store,
+      ({ sealKeys }, { sealKey }) =>
+        withKeys(Array.map(Array.append(sealKeys, sealKey), deriveKey)),
+    ),
+  );
 }
 
-const withKey = (key: Uint8Array): Context.Tag.Service<Sealer> => {
-  const decrypt = Option.liftThrowable((tenant: string, sealed: Buffer) => {
-    const iv = sealed.subarray(0, IV_LENGTH);
-    const decipher = createDecipheriv(CIPHER, key, iv, { authTagLength: TAG_LENGTH })
-      .setAAD(Buffer.from(PREFIX + tenant))
-      .setAuthTag(sealed.subarray(-TAG_LENGTH));
-    const body = sealed.subarray(IV_LENGTH, -TAG_LENGTH);
-    return Buffer.concat([decipher.update(body), decipher.final()]).toString();
-  });
+const deriveKey = (secret: Redacted.Redacted): Buffer =>
+  Buffer.from(hkdfSync("sha256", Redacted.value(secret), "", SEAL_PREFIX, 32));
 
-  return {
-    seal: (tenant, origin) => {
-      const iv = randomBytes(IV_LENGTH);
-      const cipher = createCipheriv(CIPHER, key, iv).setAAD(Buffer.from(PREFIX + tenant));
-      const body = [cipher.update(JSON.stringify(origin)), cipher.final()];
-      return PREFIX + Buffer.concat([iv, ...body, cipher.getAuthTag()]).toString("base64url");
-    },
-    open: (tenant, blob) =>
-      blob.startsWith(PREFIX)
-        ? decrypt(tenant, Buffer.from(blob.slice(PREFIX.length), "base64url")).pipe(
-          Option.flatMap(Schema.decodeOption(Contents)),
-        )
-        : Option.none(),
-  };
-};
+const boundTo = (tenant: string) => Buffer.from(SEAL_PREFIX + tenant);
+
+const decrypt = Option.liftThrowable((key: Buffer, tenant: string, sealed: Buffer) => {
+  const iv = sealed.subarray(0, IV_LENGTH);
+  const decipher = createDecipheriv(CIPHER, key, iv, { authTagLength: TAG_LENGTH })
+    .setAAD(boundTo(tenant))
+    .setAuthTag(sealed.subarray(-TAG_LENGTH));
+  const body = sealed.subarray(IV_LENGTH, -TAG_LENGTH);
+  return inflateRawSync(Buffer.concat([decipher.update(body), decipher.final()])).toString();
+});
+
+const withKeys = (keys: Array.NonEmptyArray<Buffer>): Context.Tag.Service<Sealer> => ({
+  seal: (tenant, contents) => {
+    const iv = randomBytes(IV_LENGTH);
+    const cipher = createCipheriv(CIPHER, keys[0], iv).setAAD(boundTo(tenant));
+    const body = [cipher.update(deflateRawSync(encode(contents))), cipher.final()];
+    return SEAL_PREFIX + Buffer.concat([iv, ...body, cipher.getAuthTag()]).toString("base64url");
+  },
+  open: (tenant, blob) => {
+    if (!blob.startsWith(SEAL_PREFIX)) return Option.none();
+    const sealed = Buffer.from(blob.slice(SEAL_PREFIX.length), "base64url");
+    // Decoding skips stray characters and spare bits, and a change in those is a change too.
+    if (SEAL_PREFIX + sealed.toString("base64url") !== blob) return Option.none();
+    return Option.flatMap(Array.findFirst(keys, (key) => decrypt(key, tenant, sealed)), decode);
+  },
+});

@@ -1,6 +1,6 @@
 import { Deferred, Effect, type Scope } from "effect";
 import type { Caller } from "../domain/caller.ts";
-import type { GatewayError, RequestError } from "../domain/errors.ts";
+import type { GatewayError, RequestError, StoreError } from "../domain/errors.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { GatewayServices } from "../pipeline/gateway.ts";
 import { prepare } from "../pipeline/prepare/mod.ts";
@@ -12,7 +12,7 @@ import type { McpError } from "../services/mcp/mcp_error.ts";
 export const firstRound = (
   request: ResponseRequest,
   caller?: Caller,
-): Effect.Effect<Round, RequestError | McpError, GatewayServices | Scope.Scope> =>
+): Effect.Effect<Round, RequestError | StoreError | McpError, GatewayServices | Scope.Scope> =>
   Effect.gen(function* () {
     const clients = yield* McpClients;
     const job = yield* prepare(request, yield* Deferred.make<never, GatewayError>(), caller);

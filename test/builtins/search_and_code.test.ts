@@ -140,7 +140,8 @@ test("code_interpreter gives its logs and plots to the client and the model", as
   });
   expect(Buffer.from(await (await fetch(item.outputs[1].url)).arrayBuffer())).toEqual(plot);
   expect(imagesIn(model.requests[1])).toHaveLength(1);
-  expect(resultsIn(model.requests[2])).toEqual(["4"]);
+  expect(resultsIn(model.requests[2])).toEqual(resultsIn(model.requests[1]));
+  expect(imagesIn(model.requests[2])).toEqual(imagesIn(model.requests[1]));
 });
 
 test.each(["web_search", "file_search", "code_interpreter"])(

@@ -6,11 +6,11 @@ import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const ANN = { authorization: "Bearer a" };
 
-async function linkTo(block, config) {
+async function linkTo(block, config, request = {}) {
   const { gateway } = await startWithTools([calling("get"), DONE], {
     get: () => ({ content: [block] }),
   }, config);
-  const { output } = itemsOf((await gateway.stream({}, ANN)).response, "mcp_call")[0];
+  const { output } = itemsOf((await gateway.stream(request, ANN)).response, "mcp_call")[0];
   return { gateway, link: /\((\S+)\)$/.exec(output)[1] };
 }
 
@@ -59,11 +59,11 @@ test("another tenant gets the 404 of an id that does not exist", async () => {
   expect(await Promise.all(statuses)).toEqual([200, 404, 404]);
 });
 
-test("links start with publicUrl, and expire with the spool", async () => {
+test("links start with publicUrl, and those of an unstored response expire with the spool", async () => {
   const { link, gateway } = await linkTo(blob("a", "audio/wav"), {
     publicUrl: "https://ai.example/sluice/",
     limits: { spoolAge: "1ms" },
-  });
+  }, { store: false });
   expect(link).toMatch(/^https:\/\/ai\.example\/sluice\/v1\/media\//);
   await expect.poll(async () => (await fetch(link.replace(/.*sluice/, gateway.url))).status).toBe(
     404,

@@ -28,7 +28,7 @@ export function launch(command, args, { env, ...options } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("SLUICE_"));
   const child = spawn(command, args, {
     ...options,
-    env: { ...Object.fromEntries(inherited), ...env },
+    env: { ...Object.fromEntries(inherited), XDG_STATE_HOME: scratchFolder(), ...env },
   });
   const run = {
     child,

@@ -3,10 +3,11 @@ import { Effect, Either } from "effect";
 import { decodeConfig } from "../../domain/config/decode_config.ts";
 import type { GatewayConfig, Settings } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
-import { asObject } from "../../domain/json.ts";
+import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
 import { readConfigFile } from "./file.ts";
 import { overridesFrom } from "./overrides.ts";
+import { defaultStore } from "./state_folder.ts";
 import { type Environment, expandVariables } from "./variables.ts";
 
 export interface LoadedConfig {
@@ -33,7 +34,8 @@ export const loadConfig = (
       expandVariables(file?.keys, env),
       (why) => blame(why, []),
     );
-    let config = asObject(fromFile);
+    const written = asObject(fromFile);
+    let config: JsonObject = { ...written, store: written.store ?? defaultStore(env) };
     for (const { source, apply } of overrides) {
       const keys = apply(config);
       if (typeof keys === "string") {

@@ -53,6 +53,7 @@ const SETTINGS: ReadonlyArray<
   ["store", "store", /^store/, (store) => ({ store })],
   ["allow-net", "allowNet", /^allowNet/, (hosts) => ({ allowNet: list(hosts) })],
   ["no-auth", "noAuth", /^noAuth/, (on) => ({ noAuth: /^(1|true|yes|on)$/i.test(on) })],
+  ["seal-keys", undefined, /^sealKeys/, (keys) => ({ sealKeys: list(keys) })],
   ["api-keys", undefined, /^apiKeys/, setApiKeys],
 ];
 

@@ -33,23 +33,40 @@ export const Size = quantity(
 /** Timers overflow, and fire at once, past this many milliseconds. */
 export const LONGEST_TIMER = 2 ** 31 - 1;
 
-export const Span = Schema.compose(
-  quantity(
-    "a duration of up to 24 days: seconds, or text such as '500ms', '30s' or '2 minutes'",
-    {
-      ...spelt(1, "ms", "millis"),
-      ...spelt(1000, "s", "sec", "second", "seconds"),
-      ...spelt(60_000, "m", "min", "minute", "minutes"),
-      ...spelt(3_600_000, "h", "hour", "hours"),
-      ...spelt(86_400_000, "d", "day", "days"),
-    },
-    1000,
-    LONGEST_TIMER,
+const duration = (description: string, longest: number) =>
+  Schema.compose(
+    quantity(
+      description,
+      {
+        ...spelt(1, "ms", "millis"),
+        ...spelt(1000, "s", "sec", "second", "seconds"),
+        ...spelt(60_000, "m", "min", "minute", "minutes"),
+        ...spelt(3_600_000, "h", "hour", "hours"),
+        ...spelt(86_400_000, "d", "day", "days"),
+        ...spelt(604_800_000, "w", "week", "weeks"),
+      },
+      1000,
+      longest,
+    ),
+    Schema.transform(Schema.Number, Schema.DurationFromSelf, {
+      decode: (millis) => Duration.millis(millis),
+      encode: (duration) => Duration.toMillis(duration),
+    }),
+  );
+
+/** A duration to wait for. */
+export const Span = duration(
+  "a duration of up to 24 days: seconds, or text such as '500ms', '30s' or '2 minutes'",
+  LONGEST_TIMER,
+);
+
+/** A duration to compare with. It needs a unit, since nobody means "30" as seconds here. */
+export const Age = Schema.compose(
+  Schema.String.pipe(
+    Schema.pattern(/[a-z]\s*$/i, { description: "a duration with its unit, such as '30 days'" }),
   ),
-  Schema.transform(Schema.Number, Schema.DurationFromSelf, {
-    decode: (millis) => Duration.millis(millis),
-    encode: (duration) => Duration.toMillis(duration),
-  }),
+  duration("a duration, such as '12 hours' or '30 days'", Number.MAX_SAFE_INTEGER),
+  { strict: false },
 );
 
 /** A whole number. It may be text, which is all that a variable can hold. */

@@ -4,7 +4,8 @@ import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { Name } from "../wire/fields.ts";
 import { AllowedTools, RequireApproval } from "../wire/tools.ts";
 import { parseHostRule } from "./host_rule.ts";
-import { Count, Size, Span, wholeNumber } from "./quantities.ts";
+import { Age, Count, Size, Span, wholeNumber } from "./quantities.ts";
+import { StoreUrl } from "./store_url.ts";
 
 const MiB = 2 ** 20;
 
@@ -109,6 +110,7 @@ const Limits = Schema.Struct({
   resultText: withDefault(Size, 32 * 1024),
   spoolSize: withDefault(Size, 2048 * MiB),
   spoolAge: withDefault(Span, Duration.hours(1)),
+  memoryStore: withDefault(Size, 256 * MiB),
 });
 export type Limits = typeof Limits.Type;
 
@@ -120,6 +122,10 @@ const HostRule = Schema.String.pipe(
 
 const ApiKey = Schema.Redacted(Schema.String.pipe(
   Schema.pattern(/^[\x21-\x7e]+$/, { description: "a key of printable ASCII with no spaces" }),
+));
+
+const SealKey = Schema.Redacted(Schema.String.pipe(
+  Schema.minLength(32, { description: "a random text of at least 32 characters" }),
 ));
 
 /** Redacted, since it may hold a password. */
@@ -136,7 +142,10 @@ export const GatewayConfig = Schema.Struct({
   apiKeys: named(ApiKey),
   allowNet: withDefault(Schema.Array(HostRule), []),
   limits: section(Limits),
-  store: withDefault(Schema.Literal("memory"), "memory"),
+  context: section(Schema.Struct({ summarize: withDefault(Schema.Boolean, true) })),
+  store: withDefault(StoreUrl, { _tag: "Memory" }),
+  retention: optional(Age),
+  sealKeys: withDefault(Schema.Array(SealKey), []),
   proxy: section(Schema.Struct({
     http: optional(ProxyUrl),
     https: optional(ProxyUrl),

@@ -1,5 +1,6 @@
 import type { Duration, Redacted } from "effect";
 import type { HeaderMap } from "../headers.ts";
+import { digest } from "../ids.ts";
 import type { JsonObject } from "../json.ts";
 import type { AllowedTools, RequireApproval } from "../wire/tools.ts";
 
@@ -40,6 +41,12 @@ export interface Binding {
   /** How long a call may go without a result or progress. */
   readonly silence: Duration.Duration;
 }
+
+/** Tells where a server is, without its credentials and without giving a URL away. */
+export const placeOf = ({ endpoint }: Binding): string =>
+  digest(JSON.stringify(
+    endpoint._tag === "Http" ? endpoint.url : [endpoint.command, endpoint.args, endpoint.cwd],
+  ));
 
 /** A tool as its server lists it. */
 export interface ListedTool {

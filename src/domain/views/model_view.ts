@@ -83,10 +83,12 @@ export const shownImages = (
   detail?: string,
 ): ReadonlyArray<Part> => [
   ...(change === undefined ? [] : [note(`${name}: ${change}.`)]),
-  ...images.map(({ mimeType, base64 }): Part => ({
+  ...images.map(({ mimeType, base64, width, height, id }): Part => ({
     _tag: "Image",
     url: `data:${mimeType};base64,${base64}`,
     detail,
+    pixels: width * height,
+    mediaId: id,
   })),
 ];
 

@@ -40,3 +40,15 @@ export const markdownLink = (label: string, url: string): string => {
   );
   return `[${escapedLabel}](${escapedUrl})`;
 };
+
+/** All that a result has in the spool. */
+export const mediaIdsOf = (result: StoredResult): ReadonlyArray<string> => {
+  const refs = result.blocks.flatMap((block) =>
+    block._tag === "Media"
+      ? [block.ref, ...block.fit?._tag === "Fitted" ? block.fit.images : []]
+      : []
+  );
+  return [
+    ...new Set([...refs, result.wholeText, result.readableText].flatMap((ref) => ref?.id ?? [])),
+  ];
+};

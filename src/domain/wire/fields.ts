@@ -33,3 +33,12 @@ export const decimalIn = (min: number, max: number): Schema.Schema<number> => {
 export const Name = Schema.String.pipe(
   Schema.minLength(1, { identifier: "empty_string", description: "a non-empty string" }),
 );
+
+const fitsMetadata = (pairs: ReadonlyArray<readonly [string, string]>) =>
+  pairs.length <= 16 && pairs.every(([key, value]) => key.length <= 64 && value.length <= 512);
+
+export const Metadata = Schema.Record({ key: Schema.String, value: Schema.String }).pipe(
+  Schema.filter((metadata) => fitsMetadata(Object.entries(metadata)), {
+    description: "at most 16 keys of up to 64 characters, with values of up to 512",
+  }),
+);

@@ -1,5 +1,5 @@
 import { Schema } from "effect";
-import { AnyObject, decimalIn, integerFrom, maybe, Name, Typed } from "./fields.ts";
+import { AnyObject, decimalIn, integerFrom, maybe, Metadata, Name, Typed } from "./fields.ts";
 import { ToolChoice } from "./tools.ts";
 
 const TextFormat = Schema.Union(
@@ -16,7 +16,7 @@ const TextFormat = Schema.Union(
 
 const fields = {
   model: Name,
-  input: Schema.Union(Schema.String, Schema.Array(AnyObject)),
+  input: maybe(Schema.Union(Schema.String, Schema.Array(AnyObject))),
   instructions: maybe(Schema.String),
   stream: maybe(Schema.Boolean),
   stream_options: maybe(AnyObject),
@@ -41,12 +41,12 @@ const fields = {
   store: maybe(Schema.Boolean),
   background: maybe(Schema.Boolean),
   previous_response_id: maybe(Schema.String),
-  conversation: maybe(Schema.Union(Schema.String, AnyObject)),
+  conversation: maybe(Schema.Union(Name, Schema.Struct({ id: Name }))),
   prompt: maybe(AnyObject),
   context_management: maybe(Schema.Array(AnyObject)),
   truncation: maybe(Schema.Literal("auto", "disabled")),
 
-  metadata: maybe(Schema.Record({ key: Schema.String, value: Schema.String })),
+  metadata: maybe(Metadata),
   client_metadata: Schema.optional(Schema.Unknown),
   user: maybe(Schema.String),
   safety_identifier: maybe(Schema.String),
@@ -69,3 +69,6 @@ export const forwardedFields = (request: ResponseRequest): typeof AnyObject.Type
 export const wantsLogprobs = (request: ResponseRequest): boolean =>
   (request.top_logprobs ?? 0) > 0 || request.logprobs === true ||
   (request.include ?? []).includes("message.output_text.logprobs");
+
+export const conversationOf = ({ conversation }: ResponseRequest): string | undefined =>
+  typeof conversation === "string" ? conversation : conversation?.id;

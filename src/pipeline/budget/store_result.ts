@@ -32,11 +32,22 @@ export const storeResult = (
     const images = decoded.filter((block): block is Bytes => block._tag === "Bytes" && block.image);
     const fits = yield* fitImages(job, images);
     yield* warnOfLosses(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
+    // A later turn must show the model the same bytes, so the fitted copies are kept as well.
+    let showable = job.route.images.maxCount;
+    const storeMedia = Effect.fnUntraced(function* (block: Bytes) {
+      const ref = yield* put(block.bytes, block.mimeType);
+      const fit = fits.get(block);
+      if (fit?._tag !== "Fitted") return { _tag: "Media", ref, fit } as const;
+      const images = yield* Effect.forEach(fit.images, (image) => {
+        if (showable-- <= 0) return Effect.succeed(image);
+        const bytes = Buffer.from(image.base64, "base64");
+        const kept = bytes.equals(block.bytes) ? Effect.succeed(ref) : put(bytes, image.mimeType);
+        return Effect.map(kept, ({ id }) => ({ ...image, id }));
+      });
+      return { _tag: "Media", ref, fit: { ...fit, images } } as const;
+    });
     const blocks = yield* Effect.forEach(decoded, (block): Effect.Effect<StoredBlock> =>
-      block._tag !== "Bytes" ? Effect.succeed(block) : Effect.map(
-        put(block.bytes, block.mimeType),
-        (ref) => ({ _tag: "Media", ref, fit: fits.get(block) }),
-      ));
+      block._tag === "Bytes" ? storeMedia(block) : Effect.succeed(block));
 
     const stored = { blocks, failure: result.failure, notice: result.notice };
     const text = resultText(stored);

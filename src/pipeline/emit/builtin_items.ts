@@ -28,6 +28,7 @@ export const openBuiltinCall = (wire: Wire, use: BuiltinUse, job: Job): OpenCall
   wire.send({ type: `response.${type}.in_progress`, ...place });
 
   return {
+    id: place.item_id,
     ready: (call) => {
       fromModel = argumentsOf(call) ?? {};
       if (!builtin.streamsCode) return;

@@ -4,6 +4,7 @@ import {
   type GatewayError,
   toRefusal,
 } from "../../domain/errors.ts";
+import type { Sealed } from "../../domain/history/sealed.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../domain/usage.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { ResponseObject, WireError } from "../../domain/wire/response.ts";
@@ -11,15 +12,27 @@ import type { LoopEvent, Outcome } from "../events.ts";
 import type { Job } from "../job.ts";
 import { openBuiltinCall } from "./builtin_items.ts";
 import { startingResponse, toSeconds } from "./envelope.ts";
+import { Journal } from "./journal.ts";
 import {
   addApprovalRequest,
+  addSeal,
   type OpenCall,
   type OpenListing,
   openListing,
   openMcpCall,
 } from "./mcp_items.ts";
-import { type OpenItem, openModelItem, type Seal } from "./model_items.ts";
+import { type OpenItem, openModelItem } from "./model_items.ts";
 import { Wire } from "./wire.ts";
+
+const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = ["ListingStarted", "Listed", "Calling"];
+
+export interface EmitterNeeds {
+  readonly seal: (contents: Sealed) => string;
+  readonly now: () => number;
+}
+
+/** A response can also end by being called off, which is not how a round ends. */
+export type Conclusion = Outcome | { readonly _tag: "Cancelled" };
 
 /** The state of one response's public events, across all of its rounds. */
 export class Emitter {
@@ -27,39 +40,48 @@ export class Emitter {
   underway = false;
   /** From `Finish`. */
   outcome: Outcome | undefined;
+  readonly starting: ResponseObject;
+  readonly journal: Journal;
 
   readonly #job: Job;
-  readonly #seal: Seal;
+  readonly #needs: EmitterNeeds;
   readonly #wire: Wire;
-  readonly #response: ResponseObject;
   readonly #listings = new Map<string, OpenListing>();
   readonly #items = new Map<number, OpenItem>();
   readonly #calls = new Map<number, OpenCall>();
   #usage: Usage = NO_USAGE;
   #ranTool = false;
 
-  constructor(job: Job, seal: Seal) {
+  constructor(job: Job, needs: EmitterNeeds) {
     this.#job = job;
-    this.#seal = seal;
+    this.#needs = needs;
+    this.journal = new Journal(job.route.upstream, needs.now);
     this.#wire = new Wire(job.newId);
-    this.#response = startingResponse(job);
-    this.#wire.send({ type: "response.created", response: this.#response });
-    this.#wire.send({ type: "response.in_progress", response: this.#response });
+    this.starting = startingResponse(job);
+    this.#wire.send({ type: "response.created", response: this.starting });
+    this.#wire.send({ type: "response.in_progress", response: this.starting });
   }
 
   /** The events that are ready to send. */
   take(): Array<ResponseEvent> {
-    return this.underway ? this.#wire.events.splice(0) : [];
+    return this.#wire.events.splice(0);
   }
 
   read(event: LoopEvent): void {
-    this.underway ||= event._tag !== "ListingStarted" && event._tag !== "Listed";
+    if (event._tag === "Delta") return this.#items.get(event.index)?.append(event);
+    this.underway ||= !BEFORE_ACCEPTANCE.includes(event._tag);
+    this.journal.read(event, (index) => this.#calls.get(index)?.id ?? this.#wire.newId("mcp"));
     switch (event._tag) {
-      case "Delta":
-        this.#items.get(event.index)?.append(event);
-        break;
       case "Open":
-        this.#items.set(event.index, openModelItem(this.#wire, event.item, this.#job, this.#seal));
+        this.#items.set(
+          event.index,
+          openModelItem(
+            this.#wire,
+            event.item,
+            this.#job,
+            (origin) => this.#needs.seal({ ...origin, _tag: "Origin" }),
+          ),
+        );
         break;
       case "Close":
         remove(this.#items, event.index)?.close(event);
@@ -75,7 +97,7 @@ export class Emitter {
           event.index,
           event.tool.use
             ? openBuiltinCall(this.#wire, event.tool.use, this.#job)
-            : openMcpCall(this.#wire, event.tool, this.#job.baseUrl),
+            : openMcpCall(this.#wire, event.tool, this.#job.baseUrl, event.approvalId),
         );
         break;
       case "CallReady":
@@ -92,7 +114,7 @@ export class Emitter {
         remove(this.#calls, event.index)?.close(event);
         break;
       case "ApprovalNeeded":
-        addApprovalRequest(this.#wire, event.tool, event.call.arguments);
+        this.journal.asked(addApprovalRequest(this.#wire, event.tool, event.call.arguments), event);
         break;
       case "ModelDone":
         if (event.usage === undefined) break;
@@ -102,36 +124,47 @@ export class Emitter {
         );
         break;
       case "Next":
-        this.#closeOpenItems();
-        this.#wire.nextRound();
+        this.#endRound();
         break;
       case "Finish":
         this.outcome = event.outcome;
         break;
+      case "Calling":
       case "CallRefused":
       case "Underway":
         break;
     }
   }
 
-  /** Closes whatever is open and sends the terminal event. */
-  finish(outcome: Outcome, now: number): void {
-    this.underway = true;
-    this.#closeOpenItems();
-    const output = this.#wire.output;
-    const response = { ...this.#response, output, usage: toWireUsage(this.#usage) };
-    const end = (status: "completed" | "incomplete" | "failed", fields: Partial<ResponseObject>) =>
-      this.#wire.send({ type: `response.${status}`, response: { ...response, status, ...fields } });
+  /** Closes whatever is open, and gives the response as it would end. */
+  conclude(ending: Conclusion): ResponseObject {
+    this.#endRound();
+    const response = {
+      ...this.starting,
+      output: this.#wire.output,
+      usage: toWireUsage(this.#usage),
+    };
+    switch (ending._tag) {
+      case "Completed":
+        return { ...response, status: "completed", completed_at: toSeconds(this.#needs.now()) };
+      case "Incomplete":
+        return { ...response, status: "incomplete", incomplete_details: { reason: ending.reason } };
+      case "Failed":
+        return { ...response, status: "failed", error: this.#wireError(ending.error) };
+      case "Cancelled":
+        return { ...response, status: "cancelled" };
+    }
+  }
 
-    if (outcome._tag === "Completed") end("completed", { completed_at: toSeconds(now) });
-    else if (outcome._tag === "Incomplete") {
-      end("incomplete", { incomplete_details: { reason: outcome.reason } });
-    } else {
-      const error = this.#wireError(outcome.error);
+  /** Sends the terminal event. */
+  announce(response: ResponseObject): void {
+    const { status, error } = response;
+    if (error) {
       const { code, message, param } = error;
       this.#wire.send({ type: "error", code, message, param, error });
-      end("failed", { error });
     }
+    const phase = status === "completed" || status === "failed" ? status : "incomplete";
+    this.#wire.send({ type: `response.${phase}`, response });
   }
 
   /** The error in a form that a client will not retry, if a retry could repeat a tool. */
@@ -147,11 +180,17 @@ export class Emitter {
     return keepsCode || noRetryCode === undefined ? error : { ...error, code: noRetryCode };
   }
 
-  #closeOpenItems(): void {
+  #endRound(): void {
     for (const open of [this.#listings, this.#items, this.#calls]) {
       for (const item of open.values()) item.close();
       open.clear();
     }
+    const memo = this.journal.endRound();
+    // A stored call is found again by its id. A client's own call may come back without one.
+    const needsSeal = (!this.#job.stored && memo.exchanges.length > 0) ||
+      memo.clientCalls.some(({ opaque }) => opaque);
+    if (needsSeal) addSeal(this.#wire, this.#needs.seal(memo));
+    this.#wire.nextRound();
   }
 }
 

@@ -1,10 +1,13 @@
+import { conversationOf } from "../../domain/wire/request.ts";
 import type { ResponseObject } from "../../domain/wire/response.ts";
 import type { Job } from "../job.ts";
 
 export const toSeconds = (millis: number): number => Math.floor(millis / 1000);
 
 /** A response as it starts: no output, and the request's settings with OpenAI's defaults. */
-export const startingResponse = ({ id, createdAt, request, tools }: Job): ResponseObject => ({
+export const startingResponse = (
+  { id, createdAt, request, tools, stored }: Job,
+): ResponseObject => ({
   id,
   object: "response",
   created_at: toSeconds(createdAt),
@@ -29,9 +32,10 @@ export const startingResponse = ({ id, createdAt, request, tools }: Job): Respon
   text: { ...request.text, format: request.text?.format ?? { type: "text" } },
   reasoning: { effort: null, summary: null, ...request.reasoning },
   truncation: request.truncation ?? "disabled",
-  store: false,
+  store: stored,
   background: false,
-  previous_response_id: null,
+  previous_response_id: request.previous_response_id || null,
+  ...(request.conversation && { conversation: { id: conversationOf(request) ?? "" } }),
   metadata: request.metadata ?? {},
   user: request.user ?? null,
   safety_identifier: request.safety_identifier ?? null,

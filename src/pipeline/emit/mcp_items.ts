@@ -35,6 +35,7 @@ export const openListing = (wire: Wire, server_label: string): OpenListing => {
 };
 
 export interface OpenCall {
+  readonly id: string;
   readonly ready: (call: Call) => void;
   readonly started?: () => void;
   readonly preview?: (preview: Preview) => void;
@@ -42,7 +43,12 @@ export interface OpenCall {
   readonly close: (finished?: FinishedCall) => void;
 }
 
-export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: string): OpenCall => {
+export const openMcpCall = (
+  wire: Wire,
+  { label, name }: ToolName,
+  baseUrl: string,
+  approvalId?: string,
+): OpenCall => {
   let args: string | undefined;
   const item = (id: string) =>
     ({
@@ -52,7 +58,7 @@ export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: stri
       server_label: label,
       name,
       arguments: args ?? "",
-      approval_request_id: null,
+      approval_request_id: approvalId ?? null,
       output: null,
       error: null,
     }) as const;
@@ -65,6 +71,7 @@ export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: stri
     wire.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
   };
   return {
+    id: place.item_id,
     ready: (call) => ready(call.arguments),
     close: (finished) => {
       if (args === undefined) ready("");
@@ -80,7 +87,8 @@ export const openMcpCall = (wire: Wire, { label, name }: ToolName, baseUrl: stri
   };
 };
 
-export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: string): void => {
+/** Gives the id by which it is to be answered. */
+export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: string): string => {
   const item = (id: string): OutputItem => ({
     id,
     type: "mcp_approval_request",
@@ -90,4 +98,12 @@ export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: 
   });
   const place = wire.add("mcpr", item);
   wire.finish(place, item(place.item_id));
+  return place.item_id;
+};
+
+/** A reasoning item with nothing to show, which is the one kind that every client sends back. */
+export const addSeal = (wire: Wire, encrypted_content: string): void => {
+  const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
+  const place = wire.add("rs", item);
+  wire.finish(place, { ...item(place.item_id), encrypted_content });
 };

@@ -1,61 +1,95 @@
-import { Cause, Channel, Chunk, Clock, Deferred, Effect, Option, Stream } from "effect";
+import { Cause, Channel, Chunk, Deferred, Effect, Option, Stream } from "effect";
 import { type GatewayError, InternalError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import { Sealer } from "../../services/sealer.ts";
+import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import type { Store } from "../../services/store/store.ts";
 import type { LoopEvent, Outcome } from "../events.ts";
 import type { Job } from "../job.ts";
 import { Emitter } from "./emitter.ts";
+import { makeRecorder } from "./recorder.ts";
 
 /**
  * Writes the public events of a whole response, and is the only stage that does. The stream fails
  * only if it has sent nothing: after that, any failure or defect becomes `error` and
- * `response.failed`.
+ * `response.failed`. A response that is to be stored is committed before its last event.
  */
 export const emit = (job: Job) =>
 <R>(
   events: Stream.Stream<LoopEvent, GatewayError, R>,
-): Stream.Stream<ResponseEvent, GatewayError, R | Sealer> =>
-  Stream.unwrap(Effect.map(Sealer, (sealer) => {
-    const emitter = new Emitter(job, (origin) => sealer.seal(job.tenant, origin));
-    const take = () => Chunk.unsafeFromArray(emitter.take());
+): Stream.Stream<ResponseEvent, GatewayError, R | Sealer | Store | MediaSpool> =>
+  Stream.unwrap(Effect.gen(function* () {
+    const sealer = yield* Sealer;
+    const clock = yield* Effect.clock;
+    const emitter = new Emitter(job, {
+      seal: (contents) => sealer.seal(job.tenant, contents),
+      now: () => clock.unsafeCurrentTimeMillis(),
+    });
+    const recorder = yield* makeRecorder(job, emitter.starting, emitter.journal);
+    let state: "held" | "sending" | "ended" = "held";
 
+    const release = Effect.sync(() => {
+      if (state === "held") state = "sending";
+      return Chunk.unsafeFromArray(emitter.take());
+    });
+    const read = (chunk: Chunk.Chunk<LoopEvent>) => {
+      for (const event of Chunk.toReadonlyArray(chunk)) emitter.read(event);
+      if (!emitter.underway) return Effect.succeed(Chunk.empty());
+      return recorder.isBehind() ? Effect.zipRight(recorder.catchUp, release) : release;
+    };
+
+    const report = (error: GatewayError) =>
+      Effect.zipRight(
+        Effect.logWarning(`Response ${job.id} failed: ${error.message}`),
+        Deferred.fail(job.failure, emitter.reportable(error)),
+      );
     const finish = Effect.fnUntraced(function* (outcome: Outcome) {
+      const wasHeld = state === "held";
+      state = "ended";
       if (outcome._tag === "Failed") {
         const { error } = outcome;
-        yield* Effect.logWarning(`Response ${job.id} failed: ${error.message}`);
+        yield* report(error);
         // OpenAI reports a failed listing inside the stream.
-        if (!emitter.underway && error._tag !== "ListingError") return yield* Effect.fail(error);
-        yield* Deferred.fail(job.failure, emitter.reportable(error));
+        if (wasHeld && error._tag !== "ListingError") return yield* Effect.fail(error);
       }
-      emitter.finish(outcome, yield* Clock.currentTimeMillis);
-      return take();
-    });
+      const response = emitter.conclude(outcome);
+      const kept = yield* recorder.commit(response).pipe(
+        Effect.as(response),
+        Effect.catchAllCause(Effect.fnUntraced(function* (cause) {
+          const failed = yield* failedBy(cause);
+          yield* report(failed.error);
+          return outcome._tag === "Failed" ? response : emitter.conclude(failed);
+        })),
+      );
+      emitter.announce(kept);
+      return yield* release;
+    }, Effect.uninterruptible);
 
-    const ending = (outcome: Effect.Effect<Outcome>) =>
-      Stream.fromIterableEffect(Effect.flatMap(outcome, finish));
+    // A client that leaves interrupts the stream. What it was sent is kept all the same.
+    const keepPartial = Effect.suspend(() =>
+      state === "sending" && job.stored
+        ? Effect.ignore(recorder.commit(emitter.conclude({ _tag: "Cancelled" })))
+        : Effect.void
+    );
 
     return events.pipe(
-      Stream.mapChunks((chunk) => {
-        for (const event of Chunk.toReadonlyArray(chunk)) emitter.read(event);
-        return take();
-      }),
+      Stream.mapChunksEffect(read),
       Stream.toChannel,
       // The ending becomes the done value, so that it is written once and outside the catch.
       Channel.map(() => emitter.outcome ? Effect.succeed(emitter.outcome) : failedBy(NO_VERDICT)),
       Channel.catchAllCause((cause) => Channel.succeed(failedBy(cause))),
-      Channel.flatMap((outcome) => Stream.toChannel(ending(outcome))),
+      Channel.flatMap((outcome: Effect.Effect<Outcome>) =>
+        Stream.toChannel(Stream.fromIterableEffect(Effect.flatMap(outcome, finish)))
+      ),
       Stream.fromChannel,
+      Stream.ensuring(keepPartial),
     );
   }));
 
 const NO_VERDICT = Cause.die("The rounds ended with no verdict.");
 
-const failedBy = (cause: Cause.Cause<GatewayError>): Effect.Effect<Outcome> =>
+const failedBy = (cause: Cause.Cause<GatewayError>) =>
   Option.match(Cause.failureOption(cause), {
-    onSome: (error) => Effect.succeed({ _tag: "Failed", error }),
-    onNone: () =>
-      Effect.as(Effect.logError("A stage crashed.", cause), {
-        _tag: "Failed",
-        error: new InternalError(),
-      }),
-  });
+    onSome: Effect.succeed,
+    onNone: () => Effect.as(Effect.logError("A stage crashed.", cause), new InternalError()),
+  }).pipe(Effect.map((error: GatewayError) => ({ _tag: "Failed", error }) as const));

@@ -1,4 +1,4 @@
-import { type NewId, newRoundTag } from "../../domain/ids.ts";
+import type { NewId } from "../../domain/ids.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { OutputItem } from "../../domain/wire/items.ts";
 
@@ -21,7 +21,7 @@ export class Wire {
   readonly #finished = new Map<number, OutputItem>();
   #sequence = 0;
   #added = 0;
-  #round = newRoundTag();
+  #round = 0;
 
   constructor(newId: NewId) {
     this.#newId = newId;
@@ -32,11 +32,15 @@ export class Wire {
   }
 
   nextRound(): void {
-    this.#round = newRoundTag();
+    this.#round++;
+  }
+
+  newId(prefix: string): string {
+    return this.#newId(prefix, this.#round);
   }
 
   add(idPrefix: string, item: (id: string) => OutputItem): Place {
-    const place = { item_id: this.#newId(idPrefix, this.#round), output_index: this.#added++ };
+    const place = { item_id: this.newId(idPrefix), output_index: this.#added++ };
     const { item_id, output_index } = place;
     this.send({ type: "response.output_item.added", output_index, item: item(item_id) });
     return place;

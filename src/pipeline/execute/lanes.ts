@@ -1,25 +1,25 @@
 import { Effect, Fiber } from "effect";
 import type { GatewayCall } from "../events.ts";
 
-type Running = Array<Fiber.Fiber<void>>;
+type Running<E> = Array<Fiber.Fiber<void, E>>;
 
 /** The calls on one server that a new call may have to wait for. */
-interface Lane {
-  readonly write: Running;
-  readonly readsSince: Running;
+interface Lane<E> {
+  readonly write: Running<E>;
+  readonly readsSince: Running<E>;
 }
 
 /**
  * Calls run concurrently, except on one server: there a call that may write waits for those before
  * it and holds back those after it, since the model means "click, then look".
  */
-export const inLanes = <R>(
+export const inLanes = <E, R>(
   calls: ReadonlyArray<GatewayCall>,
-  run: (call: GatewayCall) => Effect.Effect<void, never, R>,
-): Effect.Effect<void, never, R> =>
+  run: (call: GatewayCall) => Effect.Effect<void, E, R>,
+): Effect.Effect<void, E, R> =>
   Effect.gen(function* () {
-    const lanes = new Map<string | undefined, Lane>();
-    const all: Running = [];
+    const lanes = new Map<string | undefined, Lane<E>>();
+    const all: Running<E> = [];
     for (const call of calls) {
       const { server } = call.tool;
       const key = server?.binding.poolKey;

@@ -2,6 +2,7 @@ import { Effect, Mailbox, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { McpClients } from "../../services/mcp/mcp_clients.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import type { Store } from "../../services/store/store.ts";
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
 import type { Round } from "../round.ts";
 import { untilHalted } from "../waiting.ts";
@@ -12,7 +13,7 @@ import { runCall } from "./run_call.ts";
 export const execute = (round: Round) =>
 <E, R>(
   events: Stream.Stream<InterceptedEvent, E, R>,
-): Stream.Stream<ExecutedEvent, E | GatewayError, R | McpClients | MediaSpool> =>
+): Stream.Stream<ExecutedEvent, E | GatewayError, R | McpClients | MediaSpool | Store> =>
   Stream.suspend(() => {
     let calls: ReadonlyArray<GatewayCall> = [];
     return events.pipe(

@@ -1,13 +1,16 @@
 import { Effect } from "effect";
 import { type BuiltinUse, serverArguments } from "../../domain/builtins/use.ts";
 import { argumentsOf } from "../../domain/context.ts";
+import type { StoreError } from "../../domain/errors.ts";
 import { asNumber, type JsonObject } from "../../domain/json.ts";
 import { failedResult, RpcCode } from "../../domain/mcp/result.ts";
 import { McpClients } from "../../services/mcp/mcp_clients.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import type { Store } from "../../services/store/store.ts";
 import type { ExecutedEvent, GatewayCall } from "../events.ts";
 import type { Round } from "../round.ts";
 import { readToolOutput } from "./read_tool_output.ts";
+import { runOnce } from "./run_once.ts";
 
 const BAD_ARGUMENTS = failedResult({
   _tag: "Protocol",
@@ -25,7 +28,7 @@ export const runCall = (
   round: Round,
   pending: GatewayCall,
   report: Report,
-): Effect.Effect<void, never, McpClients | MediaSpool> =>
+): Effect.Effect<void, StoreError, McpClients | MediaSpool | Store> =>
   Effect.gen(function* () {
     const args = argumentsOf(pending.call);
     if (args !== undefined) report({ _tag: "CallStarted", index: pending.index });
@@ -37,13 +40,13 @@ export const runCall = (
 
 const dispatch = Effect.fnUntraced(function* (
   { job, state }: Round,
-  { index, tool: { server, use, label } }: GatewayCall,
+  { index, approvalId, tool: { server, use, label } }: GatewayCall,
   args: JsonObject,
   report: Report,
 ) {
   if (server === undefined) return yield* readToolOutput(job, args);
   const clients = yield* McpClients;
-  return yield* clients.callTool(server.binding, {
+  const call = clients.callTool(server.binding, {
     tool: server.listed,
     arguments: use ? serverArguments(use, server.listed, args) : args,
     continues: state.context.some((entry) =>
@@ -51,6 +54,7 @@ const dispatch = Effect.fnUntraced(function* (
     ),
     onProgress: use && previewer(use, index, report),
   });
+  return yield* approvalId === undefined ? call : runOnce(job.tenant, approvalId, call);
 });
 
 const previewer = ({ builtin, overrides }: BuiltinUse, index: number, report: Report) => {

@@ -15,7 +15,7 @@ export interface Binder {
   readonly tenant: string;
   /** The caller's HTTP headers. */
   readonly headers: HeaderMap;
-  readonly conversation: string;
+  readonly thread: string;
   /** Whether to add the servers that the config attaches. */
   readonly attach: boolean;
 }
@@ -140,7 +140,7 @@ const bind = (
       endpoint._tag === "Http" &&
       [endpoint.url, Object.entries(Redacted.value(endpoint.headers)).sort()],
       isolation !== "shared" && binder.tenant,
-      isolation === "conversation" && binder.conversation,
+      isolation === "conversation" && binder.thread,
     ])),
     perConversation: isolation === "conversation",
     param: named?.param,

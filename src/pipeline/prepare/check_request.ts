@@ -2,13 +2,12 @@ import { Either } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
-import { quote } from "../../domain/text.ts";
 import { decodeField } from "../../domain/wire/decode_field.ts";
 import { ResponseRequest } from "../../domain/wire/request.ts";
 import { tooManyTools } from "../toolset.ts";
 
 /** Fields whose meaning would be lost if they were ignored. */
-const UNSUPPORTED = ["background", "conversation", "prompt"] as const;
+const UNSUPPORTED = ["background", "prompt"] as const;
 
 export const nestedTooDeep = (limit: number): RequestError =>
   new RequestError({
@@ -27,13 +26,12 @@ export const checkRequest = (
 };
 
 const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest, RequestError> => {
-  if (request.previous_response_id) {
+  if (request.previous_response_id && request.conversation) {
     return Either.left(
       new RequestError({
-        code: "previous_response_not_found",
-        param: "previous_response_id",
-        message: `Previous response with id ${quote(request.previous_response_id)} not found. ` +
-          "Sluice does not store responses: send the whole conversation in 'input'.",
+        code: "mutually_exclusive_parameters",
+        param: "conversation",
+        message: "Give only one of 'previous_response_id' and 'conversation'.",
       }),
     );
   }

@@ -1,57 +1,96 @@
 import { Either } from "effect";
 import { type Context, type Entry, textPart } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
-import { roundOfId, threadOfId } from "../../domain/ids.ts";
-import { asString, type JsonObject } from "../../domain/json.ts";
+import { roundOfId } from "../../domain/ids.ts";
+import { asString } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
-import type { ResponseRequest } from "../../domain/wire/request.ts";
+import { idOfStep, type Step } from "../history/steps.ts";
 import { type ItemReading, readItem } from "./input_item.ts";
 
-export const itemsOf = ({ input }: ResponseRequest): ReadonlyArray<JsonObject> =>
-  typeof input === "string" ? [{ role: "user", content: input }] : input;
-
-/** The request's instructions and input, as a context. */
+/** Instructions and the steps of a conversation, as a context. */
 export const readInput = (
-  request: ResponseRequest,
+  instructions: string | null | undefined,
+  steps: ReadonlyArray<Step>,
   reading: ItemReading,
 ): Either.Either<Context, RequestError> => {
-  const context: Array<Entry> = request.instructions
-    ? [{ _tag: "Message", role: "system", parts: [textPart(request.instructions)] }]
+  const context: Array<Entry> = instructions
+    ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
     : [];
   const called = new Set<string>();
   // A gateway call comes back with its result, which must wait for the rest of the model's turn.
   const held: Array<Entry> = [];
-  let heldRound: string | undefined;
+  let turn: Turn | undefined;
   const endTurn = () => {
     for (const result of held.splice(0)) context.push(result);
   };
 
-  for (const [position, item] of itemsOf(request).entries()) {
-    const entries = readItem(item, position, reading);
+  for (const [index, step] of steps.entries()) {
+    const entries = entriesOf(step, index, reading);
     if (Either.isLeft(entries)) return entries;
-    // Some clients drop a function call's id, and with it the round. An output is never of one.
-    const round = item.type === "function_call_output"
-      ? undefined
-      : roundOfId(asString(item.id)) ?? (item.type === "function_call" ? heldRound : undefined);
-    if (round === undefined || round !== heldRound) endTurn();
-    heldRound = round;
+    const next = turnOf(step, turn);
+    if (next === undefined || next.round !== turn?.round) endTurn();
+    turn = next;
+
     for (const entry of entries.right) {
       if (entry._tag === "Call") called.add(entry.callId);
-      if (entry._tag === "Result" && !called.has(entry.callId)) {
-        return Either.left(noSuchCall(entry.callId, position));
+      if (entry._tag !== "Result") context.push(entry);
+      else if (called.has(entry.callId)) held.push(entry);
+      // An inherited output may have had its call deleted, which the client can no longer mend.
+      else if (step._tag === "Item" && step.position !== undefined) {
+        return Either.left(noSuchCall(entry.callId, step.position));
       }
-      (entry._tag === "Result" ? held : context).push(entry);
     }
   }
   endTurn();
-  return context.length > 0 ? Either.right(context) : Either.left(
-    new RequestError({
-      code: "missing_required_parameter",
-      param: "input",
-      message: "Invalid 'input': it holds nothing for the model to read.",
-    }),
-  );
+  return Either.right(context);
 };
+
+/** The round that steps belong to, and the client's calls in it if those are known. */
+interface Turn {
+  readonly round: string;
+  readonly beside?: ReadonlyArray<string>;
+}
+
+const turnOf = (step: Step, current: Turn | undefined): Turn | undefined => {
+  const type = step._tag === "Item" ? asString(step.item.type) : "";
+  if (type.endsWith("_output")) return undefined;
+  const id = roundOfId(asString(idOfStep(step)));
+  if (id) {
+    const round = `${id.response}.${id.round}`;
+    if (step._tag === "Exchange") return { round, beside: step.beside };
+    return round === current?.round ? current : { round };
+  }
+  // Some clients drop a call's id, and with it the round.
+  const isBeside = step._tag === "Item" && type.endsWith("_call") && step.item.call_id != null &&
+    (current?.beside?.includes(asString(step.item.call_id)) ?? true);
+  return isBeside ? current : undefined;
+};
+
+const entriesOf = (
+  step: Step,
+  index: number,
+  reading: ItemReading,
+): Either.Either<ReadonlyArray<Entry>, RequestError> => {
+  switch (step._tag) {
+    case "Entries":
+      return Either.right(step.entries);
+    case "Exchange": {
+      const { call, result: parts } = step.exchange;
+      return Either.right([call, { _tag: "Result", callId: call.callId, parts }]);
+    }
+    case "Item": {
+      const { item, position, opaque } = step;
+      return Either.mapBoth(readItem(item, position ?? index, reading), {
+        onLeft: (error) => position === undefined ? inStoredItem(asString(item.id), error) : error,
+        onRight: (entries) =>
+          entries.map((entry) => entry._tag === "Call" && opaque ? { ...entry, opaque } : entry),
+      });
+    }
+  }
+};
+
+const inStoredItem = (id: string, { code, message }: RequestError) =>
+  new RequestError({ code, message: `The earlier item ${quote(id)} cannot be used. ${message}` });
 
 const noSuchCall = (callId: string, position: number) =>
   new RequestError({
@@ -59,13 +98,3 @@ const noSuchCall = (callId: string, position: number) =>
     param: `input[${position}].call_id`,
     message: `No tool call found for function call output with call_id ${quote(callId)}.`,
   });
-
-export const listedServers = (request: ResponseRequest): ReadonlySet<string> =>
-  new Set(
-    itemsOf(request).filter(({ type }) => type === "mcp_list_tools")
-      .map(({ server_label }) => asString(server_label)),
-  );
-
-/** The thread of the first gateway item that the client sent back. */
-export const threadOf = (request: ResponseRequest): string | undefined =>
-  itemsOf(request).map(({ id }) => threadOfId(asString(id))).find(Boolean);

@@ -1,57 +1,82 @@
-import { Clock, Deferred, Effect, type Scope } from "effect";
+import { Clock, Deferred, Effect, ExecutionStrategy, Option, Scope } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
-import type { GatewayError, RequestError } from "../../domain/errors.ts";
+import { type GatewayError, RequestError, type StoreError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
-import { idsOfThread, newThread } from "../../domain/ids.ts";
+import type { Sealed } from "../../domain/history/sealed.ts";
+import { idsOfThread, newThread, threadOfId } from "../../domain/ids.ts";
+import { asString } from "../../domain/json.ts";
 import { textBudget } from "../../domain/views/text_budget.ts";
+import { conversationOf, type ResponseRequest } from "../../domain/wire/request.ts";
 import { Config } from "../../services/config.ts";
 import type { ImageBudget } from "../../services/images/image_budget.ts";
 import { Sealer } from "../../services/sealer.ts";
+import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages } from "../compact/fit_images.ts";
+import { readAnswers } from "../history/answers.ts";
+import { gather } from "../history/gather.ts";
+import { recallImages } from "../history/recall_images.ts";
+import { restoreRounds } from "../history/restore.ts";
+import { idOfStep, type Step } from "../history/steps.ts";
 import type { Job } from "../job.ts";
 import { routedBuiltins } from "./builtins.ts";
 import { checkRequest } from "./check_request.ts";
-import { itemsOf, listedServers, readInput, threadOf } from "./input.ts";
+import { readInput } from "./input.ts";
 import { declareTools } from "./tools.ts";
+
+type Services = Config | Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
 
 /** Checks a request, and works out all that its response will need. */
 export const prepare = (
   body: unknown,
   halt: Job["halt"],
   caller: Caller = {},
-): Effect.Effect<Job, RequestError, Config | Upstream | ImageBudget | Sealer | Scope.Scope> =>
+): Effect.Effect<Job, RequestError | StoreError, Services> =>
   Effect.gen(function* () {
     const settings = yield* Config;
-    const sealer = yield* Sealer;
     const request = yield* checkRequest(body, settings.limits);
     const route = yield* Effect.flatMap(Upstream, (upstream) => upstream.route(request.model));
-
     const tenant = caller.tenant ?? DEFAULT_TENANT;
     const headers = lowerCaseNames(caller.headers ?? {});
     const client = clientProfileOf(headers);
-    const thread = threadOf(request) ?? newThread();
-    const tools = yield* declareTools(request, itemsOf(request), route.api, {
-      settings,
-      tenant,
-      headers,
-      conversation: request.prompt_cache_key ?? thread,
-      attach: !client.isCompaction(headers),
-    });
+    const store = (yield* Store).of(tenant);
+
+    const prologue = yield* gather(request, store);
+    const history = [...prologue.inherited.items, ...prologue.input];
+    const items = history.map(({ item }) => item);
+    const open = yield* opener(tenant);
+    const restored = restoreRounds(history, { open, upstream: route.upstream });
+    const thread = threadOf(request, restored);
+
+    const binder = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
+    const tools = yield* declareTools(request, items, route.api, binder);
     if (tools.ignored.length > 0) {
       yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
     }
+
+    const clientNames = new Set(tools.functions.map(({ name }) => name));
+    const { bindings } = tools;
+    const { steps, approved } = yield* readAnswers(restored, {
+      store,
+      bindings,
+      clientNames,
+      upstream: route.upstream,
+    });
     const budget = textBudget(settings.limits.resultText, route.contextWindow);
     const replayedTexts = new Map<string, string>();
-    const input = yield* readInput(request, {
+    const input = yield* readInput(request.instructions, steps, {
       api: route.api,
       tools,
       builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
-      clientNames: new Set(tools.functions.map(({ name }) => name)),
+      clientNames,
       textBudget: budget,
       replayedTexts,
-      unseal: (blob) => sealer.open(tenant, blob),
+      unseal: (blob) =>
+        Option.filter(Option.fromNullable(open(blob)), (sealed) => sealed._tag === "Origin"),
     });
+    if (input.length + approved.length === 0) return yield* NOTHING_TO_READ;
+    const context = yield* recallImages(tenant, input, route.images.maxCount);
 
     const newId = idsOfThread(thread);
     return {
@@ -64,13 +89,45 @@ export const prepare = (
       limits: settings.limits,
       route,
       tools,
-      context: yield* fitImages(input, route.images),
+      stored: request.store !== false,
+      prologue,
+      approved,
+      context: yield* fitImages(context, route.images),
       textBudget: budget,
       replayedTexts,
-      listed: listedServers(request),
+      listed: new Set(
+        items.flatMap((item) => item.type === "mcp_list_tools" ? asString(item.server_label) : []),
+      ),
       newId,
       halt,
       failure: yield* Deferred.make<never, GatewayError>(),
-      scope: yield* Effect.scope,
+      // Its own, so that what the response holds outlasts whatever reads its events.
+      scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),
     };
   });
+
+const NOTHING_TO_READ = new RequestError({
+  code: "missing_required_parameter",
+  param: "input",
+  message: "Missing required parameter: 'input'. There is nothing for the model to read.",
+});
+
+/** Opens each of a tenant's blobs once, however often it is sent or asked for. */
+const opener = (tenant: string) =>
+  Effect.map(Sealer, (sealer) => {
+    const opened = new Map<string, Sealed | undefined>();
+    return (blob: string) => {
+      if (!opened.has(blob)) opened.set(blob, Option.getOrUndefined(sealer.open(tenant, blob)));
+      return opened.get(blob);
+    };
+  });
+
+/** What tells this conversation from the tenant's others. */
+const threadOf = (request: ResponseRequest, steps: ReadonlyArray<Step>): string => {
+  const continued = threadOfId(conversationOf(request) ?? request.previous_response_id ?? "");
+  if (continued !== undefined) return continued;
+  if (request.prompt_cache_key) return newThread(request.prompt_cache_key);
+  const carried = (step: Step) =>
+    (step._tag === "Item" && step.item.approval_request_id) || idOfStep(step);
+  return steps.map((step) => threadOfId(asString(carried(step)))).find(Boolean) ?? newThread();
+};

@@ -1,0 +1,15 @@
+import { homedir } from "node:os";
+import { isAbsolute, join } from "node:path";
+import type { Environment } from "./variables.ts";
+
+/** The store to use when none is named: a file where this system keeps a user's state. */
+export const defaultStore = (env: Environment): string =>
+  `sqlite:${join(stateFolder(env), "sluice", "sluice.db")}`;
+
+const stateFolder = ({ XDG_STATE_HOME = "", LOCALAPPDATA }: Environment): string => {
+  if (isAbsolute(XDG_STATE_HOME)) return XDG_STATE_HOME;
+  if (process.platform === "win32") return LOCALAPPDATA ?? join(homedir(), "AppData", "Local");
+  return process.platform === "darwin"
+    ? join(homedir(), "Library", "Application Support")
+    : join(homedir(), ".local", "state");
+};

@@ -1,0 +1,85 @@
+// What the store keeps.
+import { Schema } from "effect";
+import type { JsonObject } from "../json.ts";
+import type { ToolResult } from "../mcp/result.ts";
+import { KeptCall, type Memo } from "./memo.ts";
+
+/** An item as clients see it, and what the model saw of it if that differs. */
+export interface HistoryItem {
+  readonly item: JsonObject;
+  readonly memo?: Memo;
+  /** The ids of media that must last as long as the item does. */
+  readonly media?: ReadonlyArray<string>;
+}
+
+/** The items of a response with all those before it, or of a conversation. Oldest first. */
+export interface History {
+  /** The store's own name for this list, which lets it share the items and not copy them. */
+  readonly key: string | undefined;
+  readonly items: ReadonlyArray<HistoryItem>;
+}
+
+export const NO_HISTORY: History = { key: undefined, items: [] };
+
+export interface Media {
+  readonly mimeType: string;
+  readonly bytes: Uint8Array;
+}
+
+const Millis = Schema.Number;
+
+/** How one round went. Times are since the epoch. */
+export const RoundReport = Schema.Struct({
+  startedAt: Millis,
+  firstOutputAt: Schema.optional(Millis),
+  modelDoneAt: Schema.optional(Millis),
+  endedAt: Millis,
+  usage: Schema.optional(Schema.Struct({
+    input: Schema.Number,
+    cached: Schema.Number,
+    output: Schema.Number,
+    reasoning: Schema.Number,
+  })),
+  /** In tokens: Sluice's estimate of the prompt, and the model's window if that is known. */
+  context: Schema.optional(
+    Schema.Struct({ size: Schema.Number, window: Schema.optional(Schema.Number) }),
+  ),
+  calls: Schema.Array(Schema.Struct({ id: Schema.String, startedAt: Millis, endedAt: Millis })),
+});
+export type RoundReport = typeof RoundReport.Type;
+
+/** A call that waits for the client's yes or no. */
+export const ApprovalRequest = Schema.Struct({
+  id: Schema.String,
+  label: Schema.String,
+  name: Schema.String,
+  /** A digest of where the server is, since a URL can hold a secret. */
+  place: Schema.String,
+  /** The upstream's name. */
+  issuer: Schema.String,
+  call: KeptCall,
+});
+export type ApprovalRequest = typeof ApprovalRequest.Type;
+
+/** Who has an approved call. `Abandoned` means that its runner died, and left no result. */
+export type ApprovalClaim =
+  | { readonly _tag: "Yours" | "Running" | "Abandoned" }
+  | { readonly _tag: "Done"; readonly result: ToolResult };
+
+export interface Conversation {
+  readonly id: string;
+  readonly object: "conversation";
+  readonly created_at: number;
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+export interface PageQuery {
+  readonly limit: number;
+  readonly order: "asc" | "desc";
+  readonly after?: string;
+}
+
+export interface Page {
+  readonly items: ReadonlyArray<JsonObject>;
+  readonly hasMore: boolean;
+}

@@ -1,0 +1,49 @@
+import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { Effect, Schema } from "effect";
+import { RequestError } from "../domain/errors.ts";
+import { listedItem } from "../domain/history/listed_item.ts";
+import type { Page, PageQuery } from "../domain/history/records.ts";
+import { decodeField } from "../domain/wire/decode_field.ts";
+import { integerFrom } from "../domain/wire/fields.ts";
+
+const Query = Schema.Struct({
+  limit: Schema.optionalWith(
+    Schema.compose(
+      Schema.NumberFromString.annotations({ description: "an integer" }),
+      integerFrom(1),
+    )
+      .pipe(Schema.lessThanOrEqualTo(100, {
+        identifier: "integer_above_max_value",
+        description: "an integer <= 100",
+      })),
+    { default: () => 20 },
+  ),
+  order: Schema.optionalWith(Schema.Literal("asc", "desc"), { default: () => "desc" }),
+  after: Schema.optional(Schema.String),
+});
+
+export const pageQuery: Effect.Effect<
+  PageQuery,
+  RequestError,
+  HttpServerRequest.ParsedSearchParams
+> = Effect.flatMap(
+  HttpServerRequest.ParsedSearchParams,
+  (params) => decodeField(Query, params, []),
+);
+
+export const pageResponse = (
+  page: Page | "UnknownAfter",
+): Effect.Effect<HttpServerResponse.HttpServerResponse, RequestError> =>
+  page === "UnknownAfter"
+    ? new RequestError({
+      code: "invalid_value",
+      param: "after",
+      message: "Invalid 'after': no item in this list has that id.",
+    })
+    : Effect.succeed(HttpServerResponse.unsafeJson({
+      object: "list",
+      data: page.items.map(listedItem),
+      first_id: page.items[0]?.id ?? null,
+      last_id: page.items.at(-1)?.id ?? null,
+      has_more: page.hasMore,
+    }));

@@ -1,0 +1,155 @@
+import { type Call, note, type Part } from "../../domain/context.ts";
+import { mediaMarker } from "../../domain/history/media_marker.ts";
+import type { Exchange, Memo } from "../../domain/history/memo.ts";
+import type { ApprovalRequest, HistoryItem, RoundReport } from "../../domain/history/records.ts";
+import { roundOfId } from "../../domain/ids.ts";
+import { placeOf } from "../../domain/mcp/server.ts";
+import { mediaIdsOf } from "../../domain/views/stored_result.ts";
+import type { OutputItem } from "../../domain/wire/items.ts";
+import type { GatewayCall, LoopEvent } from "../events.ts";
+
+const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
+
+interface CallEntry {
+  readonly id: string;
+  readonly approvalId?: string;
+  readonly call: Call;
+  result?: ReadonlyArray<Part>;
+  startedAt?: number;
+  endedAt?: number;
+}
+
+type Draft = { -readonly [Key in keyof RoundReport]?: RoundReport[Key] };
+
+/** What must be in the store before the client hears of it. */
+export interface Due {
+  readonly media: Array<string>;
+  readonly approvals: Array<ApprovalRequest>;
+}
+
+/** Notes what a response's events leave out: what the model saw, and how each round went. */
+export class Journal {
+  readonly due: Due = { media: [], approvals: [] };
+  readonly rounds: Array<RoundReport> = [];
+
+  readonly #issuer: string;
+  readonly #now: () => number;
+  readonly #memos: Array<Memo> = [];
+  readonly #media = new Map<string, ReadonlyArray<string>>();
+  readonly #calls = new Map<number, CallEntry>();
+  #clientCalls: Array<Memo["clientCalls"][number]> = [];
+  #round: Draft = {};
+
+  constructor(issuer: string, now: () => number) {
+    this.#issuer = issuer;
+    this.#now = now;
+  }
+
+  /** `idAt` gives the id of the item at an index of the round, or a new one if it has no item. */
+  read(event: LoopEvent, idAt: (index: number) => string): void {
+    switch (event._tag) {
+      case "Calling":
+        this.#round = { startedAt: this.#now(), context: event.context };
+        break;
+      case "Open":
+      case "CallOpened":
+        this.#round.firstOutputAt ??= this.#now();
+        break;
+      case "Close":
+        if (event.item._tag !== "Call") break;
+        this.#clientCalls.push({ callId: event.item.callId, opaque: event.item.opaque });
+        break;
+      case "ModelDone":
+        this.#round = { ...this.#round, modelDoneAt: this.#now(), usage: event.usage };
+        break;
+      case "CallReady":
+      case "CallRefused": {
+        const { index, call, approvalId } = event;
+        const result = event._tag === "CallRefused" ? [note(event.reason)] : undefined;
+        this.#calls.set(index, { id: idAt(index), approvalId, call, result });
+        break;
+      }
+      case "CallStarted":
+        this.#update(event.index, { result: CUT_OFF, startedAt: this.#now() });
+        break;
+      case "Settled": {
+        const media = mediaIdsOf(event.result);
+        this.#update(event.index, { result: event.modelView, endedAt: this.#now() });
+        this.#media.set(idAt(event.index), media);
+        this.due.media.push(...media);
+        break;
+      }
+      default:
+        break;
+    }
+  }
+
+  asked(id: string, { tool: { label, name, server }, call }: GatewayCall): void {
+    const place = server ? placeOf(server.binding) : "";
+    this.due.approvals.push({ id, label, name, place, issuer: this.#issuer, call });
+  }
+
+  /** Gives what the round's items cannot say for themselves. */
+  endRound(): Memo {
+    const endedAt = this.#now();
+    const calls = [...this.#calls].sort(([a], [b]) => a - b).map(([, entry]) => entry);
+    const { startedAt = this.#round.firstOutputAt } = this.#round;
+    if (startedAt !== undefined) {
+      const timed = calls.flatMap((call) =>
+        call.startedAt === undefined
+          ? []
+          : [{ id: call.id, startedAt: call.startedAt, endedAt: call.endedAt ?? endedAt }]
+      );
+      this.rounds.push({ ...this.#round, startedAt, endedAt, calls: timed });
+    }
+    const memo: Memo = {
+      _tag: "Memo",
+      issuer: this.#issuer,
+      exchanges: calls.flatMap(toExchange),
+      clientCalls: this.#clientCalls,
+    };
+    this.#memos.push(memo);
+    this.#calls.clear();
+    this.#clientCalls = [];
+    this.#round = {};
+    return memo;
+  }
+
+  /** The response's items as the store keeps them. A refused call rides on a neighbour. */
+  annotate(output: ReadonlyArray<OutputItem>): ReadonlyArray<HistoryItem> {
+    const ids = new Set(output.map(({ id }) => id));
+    const carried = new Map<string | undefined, Memo>();
+    for (const memo of this.#memos) {
+      const round = roundOfId(memo.exchanges[0]?.id ?? "")?.round ?? Infinity;
+      let carrier = memo.exchanges.find(({ id }) => ids.has(id))?.id ??
+        output.find(({ id, type }) =>
+          type !== "mcp_list_tools" && (roundOfId(id)?.round ?? 0) >= round
+        )?.id;
+      for (const exchange of memo.exchanges) {
+        if (ids.has(exchange.id)) carrier = exchange.id;
+        const exchanges = [...carried.get(carrier)?.exchanges ?? [], exchange];
+        carried.set(carrier, { ...memo, exchanges });
+      }
+    }
+    return output.map((item) => ({
+      item,
+      memo: carried.get(item.id),
+      media: this.#media.get(item.id),
+    }));
+  }
+
+  #update(index: number, change: Partial<CallEntry>): void {
+    const entry = this.#calls.get(index);
+    if (entry) Object.assign(entry, change);
+  }
+}
+
+const toExchange = ({ id, approvalId, call, result }: CallEntry): ReadonlyArray<Exchange> =>
+  result === undefined ? [] : [{
+    id,
+    approvalId,
+    call,
+    result: result.map((part) =>
+      part._tag === "Image" ? { _tag: "Image", url: mediaMarker(part.mediaId ?? "") } : part
+    ),
+  }];

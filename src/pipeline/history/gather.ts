@@ -1,0 +1,101 @@
+// Fetches the items that a request stands for.
+import { Effect } from "effect";
+import { RequestError, type StoreError } from "../../domain/errors.ts";
+import { typeOfItem } from "../../domain/history/listed_item.ts";
+import { type History, type HistoryItem, NO_HISTORY } from "../../domain/history/records.ts";
+import { threadOfId } from "../../domain/ids.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
+import { quote } from "../../domain/text.ts";
+import { conversationOf, type ResponseRequest } from "../../domain/wire/request.ts";
+import type { TenantStore } from "../../services/store/tenant_store.ts";
+
+export interface InputItem extends HistoryItem {
+  /** Its place in the request's `input`. An inherited item has none. */
+  readonly position?: number;
+}
+
+/** All the items that a response follows. */
+export interface Prologue {
+  /** From `previous_response_id` or `conversation`. */
+  readonly inherited: History;
+  readonly input: ReadonlyArray<InputItem>;
+}
+
+type Gathered<A> = Effect.Effect<A, RequestError | StoreError>;
+
+export const gather = (request: ResponseRequest, store: TenantStore): Gathered<Prologue> =>
+  Effect.gen(function* () {
+    const { input } = request;
+    const inherited = yield* inheritedBy(request, store);
+    const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
+    const known = new Set(inherited.items.map(({ item }) => item.id));
+    const resolved = yield* resolveItems(given, store, "input");
+    return { inherited, input: resolved.filter(({ item }) => !known.has(item.id)) };
+  });
+
+const inheritedBy = Effect.fnUntraced(function* (request: ResponseRequest, store: TenantStore) {
+  const conversation = conversationOf(request);
+  if (conversation !== undefined) {
+    return (yield* store.conversations.history(conversation)) ??
+      (yield* noSuchConversation(conversation, "conversation"));
+  }
+  const previous = request.previous_response_id;
+  if (!previous) return NO_HISTORY;
+  const history = yield* store.responses.history(previous);
+  if (typeof history === "object") return history;
+  const [code, why] = history === "Running"
+    ? ["previous_response_in_progress", "has not finished yet"]
+    : ["previous_response_not_found", "not found"];
+  const message = `Previous response with id ${quote(previous)} ${why}.`;
+  return yield* new RequestError({ code, param: "previous_response_id", message });
+});
+
+export const noSuchConversation = (id: string, param: string): RequestError =>
+  id.startsWith("conv_")
+    ? new RequestError({
+      status: 404,
+      code: "not_found",
+      message: `Conversation with id ${quote(id)} not found.`,
+    })
+    : new RequestError({
+      code: "invalid_value",
+      param,
+      message: `Invalid '${param}': ${quote(id)}. Expected an ID that begins with 'conv'.`,
+    });
+
+/** Puts the stored item in the place of each reference, and of each copy that has lost content. */
+export const resolveItems = (
+  items: ReadonlyArray<JsonObject>,
+  store: TenantStore,
+  param: string,
+): Gathered<ReadonlyArray<InputItem>> =>
+  Effect.gen(function* () {
+    const wanted = items.filter(mayStandForStored).map(({ id }) => asString(id));
+    const found = wanted.length === 0 ? undefined : yield* store.findItems(wanted);
+    return yield* Effect.forEach(items, (item, position) => {
+      const stored = mayStandForStored(item) ? found?.get(asString(item.id)) : undefined;
+      if (stored && !isEdited(item, stored.item)) return Effect.succeed({ ...stored, position });
+      if (typeOfItem(item) !== "item_reference") return Effect.succeed({ item, position });
+      const message = `Item with id ${quote(asString(item.id))} not found. Items are kept only ` +
+        "when 'store' is true. Set it, or send this item whole.";
+      return new RequestError({ code: "item_not_found", param: `${param}[${position}]`, message });
+    });
+  });
+
+const mayStandForStored = (item: JsonObject): boolean => {
+  if (typeOfItem(item) === "item_reference") return true;
+  if (typeof item.id !== "string") return false;
+  // Of what the gateway ran, the store has more than a client was ever shown.
+  return threadOfId(item.id) !== undefined || isEmptied(item);
+};
+
+const isEmptied = (item: JsonObject): boolean =>
+  [item.content, item.summary, item.arguments, item.output, item.encrypted_content].every((field) =>
+    !field || (Array.isArray(field) && asArray(field).every((part) => asObject(part).text === ""))
+  );
+
+/** A client that shortens or censors a result means the model to see its version. */
+const isEdited = (given: JsonObject, stored: JsonObject): boolean =>
+  typeOfItem(given) !== "item_reference" &&
+  (typeOfItem(given) !== typeOfItem(stored) ||
+    (asString(given.output) !== "" && given.output !== stored.output));

@@ -1,0 +1,36 @@
+import { Chunk, Effect, Option, Stream } from "effect";
+import type { StoreError } from "../domain/errors.ts";
+import type { Media } from "../domain/history/records.ts";
+import { MediaSpool } from "../services/spool/media_spool.ts";
+import { Store } from "../services/store/store.ts";
+
+/** The whole of an entry in the spool, if it is there and can be read. */
+export const readSpooled = (
+  tenant: string,
+  id: string,
+): Effect.Effect<Media | undefined, never, MediaSpool> =>
+  Effect.gen(function* () {
+    const found = yield* Effect.flatMap(MediaSpool, (spool) => spool.get(tenant, id));
+    if (Option.isNone(found)) return undefined;
+    const bytes = Buffer.concat(Chunk.toReadonlyArray(yield* Stream.runCollect(found.value.bytes)));
+    return { mimeType: found.value.ref.mimeType, bytes };
+  }).pipe(
+    Effect.scoped,
+    Effect.catchTag("MediaReadError", (error) =>
+      Effect.as(Effect.logWarning("Spooled media could not be read.", error.cause), undefined)),
+  );
+
+/** Media from the spool, and what is not there from the store. */
+export const readMedia = (
+  tenant: string,
+  ids: ReadonlyArray<string>,
+): Effect.Effect<ReadonlyMap<string, Media>, StoreError, MediaSpool | Store> =>
+  Effect.gen(function* () {
+    const spooled = new Map<string, Media>();
+    for (const id of new Set(ids)) {
+      const media = yield* readSpooled(tenant, id);
+      if (media) spooled.set(id, media);
+    }
+    const stored = yield* (yield* Store).of(tenant).findMedia(ids.filter((id) => !spooled.has(id)));
+    return new Map([...spooled, ...stored]);
+  });

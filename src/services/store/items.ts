@@ -1,0 +1,112 @@
+// An item is kept once, under the hash of what it holds. Its id belongs to the links that list it.
+import { Effect, Schema } from "effect";
+import { Memo } from "../../domain/history/memo.ts";
+import type { HistoryItem } from "../../domain/history/records.ts";
+import { digest, isPlainId } from "../../domain/ids.ts";
+import { asObject } from "../../domain/json.ts";
+import { insertMissing, type Partition, type Query } from "./database.ts";
+import { releaseMedia, shareMedia } from "./media.ts";
+import { pack, type Packed, putFiles, unpacker } from "./packing.ts";
+
+const MemoJson = Schema.parseJson(Memo);
+const encodeMemo = Schema.encodeSync(MemoJson);
+const decodeMemo = Schema.decodeSync(MemoJson);
+
+export const keyOf = (...parts: ReadonlyArray<string>): string =>
+  digest(parts.join("\n")).slice(0, 32);
+
+export interface PackedItem {
+  readonly key: string;
+  readonly body: Packed;
+  readonly memo: string | null;
+  readonly media: ReadonlyArray<string>;
+}
+
+export const packItem = (
+  { item: { id, ...fields }, memo, media = [] }: HistoryItem,
+): PackedItem => {
+  const body = pack(fields);
+  const memoJson = memo ? encodeMemo(memo) : null;
+  return { key: keyOf(body.json, memoJson ?? ""), body, memo: memoJson, media };
+};
+
+/** `issued` marks Sluice's own output, which a client's copy under the same id never hides. */
+export const putItems = (
+  db: Partition,
+  items: ReadonlyArray<PackedItem>,
+  issued: boolean,
+): Query<void> =>
+  Effect.gen(function* () {
+    const rows = items.map(({ key, body, memo }) => ({
+      key,
+      issued: Number(issued),
+      body: body.json,
+      memo,
+    }));
+    yield* insertMissing(db, "sluice_items", rows);
+    for (const { key, body, media } of items) {
+      if (body.files.size > 0) yield* putFiles(db, key, body);
+      if (media.length > 0) yield* shareMedia(db, key, media);
+    }
+  });
+
+export interface ItemRow {
+  readonly item_id: string;
+  readonly body: string;
+  readonly memo: string | null;
+}
+
+/** For the model, images stay as markers, since most of a long history's are never sent. */
+export type Reader = "model" | "client";
+
+export const readItems = (
+  db: Partition,
+  rows: ReadonlyArray<ItemRow>,
+  reader: Reader,
+): Query<ReadonlyArray<HistoryItem>> => {
+  const bodies = rows.map((row) => ({
+    row,
+    json: row.body,
+    except: reader === "model" ? deferredField(row) : undefined,
+  }));
+  return Effect.map(unpacker(db, bodies), (read) =>
+    bodies.map((body) => ({
+      item: { id: body.row.item_id, ...asObject(read(body)) },
+      memo: body.row.memo === null ? undefined : decodeMemo(body.row.memo),
+    })));
+};
+
+const deferredField = ({ body, memo }: ItemRow): string | undefined => {
+  if (memo !== null) return "result";
+  if (!body.includes('"image_url"')) return undefined;
+  // Other items may go upstream unread.
+  const { type = "message" } = asObject(JSON.parse(body));
+  return type === "message" || type === "function_call_output" ? "image_url" : undefined;
+};
+
+export const findItems = (
+  db: Partition,
+  ids: ReadonlyArray<string>,
+): Query<ReadonlyMap<string, HistoryItem>> =>
+  Effect.gen(function* () {
+    const { sql, tenant, among } = db;
+    const rows = yield* sql<ItemRow>`
+      SELECT l.item_id, i.body, i.memo FROM (
+        SELECT DISTINCT item_id, item_key FROM sluice_links
+        WHERE tenant = ${tenant} AND item_id ${among(ids.filter(isPlainId))}
+      ) l CROSS JOIN sluice_items i WHERE i.tenant = ${tenant} AND i.key = l.item_key
+      ORDER BY i.issued`;
+    const items = yield* readItems(db, rows, "model");
+    return new Map(items.map((found) => [String(found.item.id), found]));
+  });
+
+/** Removes those of the items that nothing lists any more. */
+export const releaseItems = (db: Partition, keys: ReadonlyArray<string>): Query<void> =>
+  Effect.gen(function* () {
+    const { sql, tenant, among } = db;
+    const gone = yield* sql<{ key: string }>`
+      DELETE FROM sluice_items WHERE tenant = ${tenant} AND key ${among(keys)} AND NOT EXISTS (
+        SELECT 1 FROM sluice_links l WHERE l.tenant = ${tenant} AND l.item_key = sluice_items.key)
+      RETURNING key`;
+    yield* releaseMedia(db, gone.map(({ key }) => key));
+  });

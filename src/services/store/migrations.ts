@@ -1,0 +1,87 @@
+import type { SqlError } from "@effect/sql/SqlError";
+import { Data, Effect } from "effect";
+import type { Database } from "./database.ts";
+
+/** Milliseconds since the epoch. The driver would give PostgreSQL's BIGINT as text. */
+const TIME = "DOUBLE PRECISION";
+
+/**
+ * The statements that make each version of the format from the one before. A version that has been
+ * released never changes: add another.
+ */
+const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
+  ({ bytesType }) => [
+    `CREATE TABLE sluice_items (
+      tenant TEXT NOT NULL, key TEXT NOT NULL,
+      issued INTEGER NOT NULL, body TEXT NOT NULL, memo TEXT,
+      PRIMARY KEY (tenant, key))`,
+    `CREATE TABLE sluice_links (
+      tenant TEXT NOT NULL, key TEXT NOT NULL,
+      parent TEXT, place INTEGER NOT NULL, item_id TEXT NOT NULL, item_key TEXT NOT NULL,
+      PRIMARY KEY (tenant, key))`,
+    "CREATE INDEX sluice_links_by_parent ON sluice_links (tenant, parent)",
+    "CREATE INDEX sluice_links_by_item_id ON sluice_links (tenant, item_id)",
+    "CREATE INDEX sluice_links_by_item_key ON sluice_links (tenant, item_key)",
+    `CREATE TABLE sluice_blobs (
+      tenant TEXT NOT NULL, hash TEXT NOT NULL, bytes ${bytesType} NOT NULL,
+      PRIMARY KEY (tenant, hash))`,
+    `CREATE TABLE sluice_media (
+      tenant TEXT NOT NULL, id TEXT NOT NULL, owner TEXT NOT NULL,
+      mime_type TEXT NOT NULL, hash TEXT NOT NULL,
+      PRIMARY KEY (tenant, id, owner))`,
+    "CREATE INDEX sluice_media_by_owner ON sluice_media (tenant, owner)",
+    "CREATE INDEX sluice_media_by_hash ON sluice_media (tenant, hash)",
+    `CREATE TABLE sluice_responses (
+      tenant TEXT NOT NULL, id TEXT NOT NULL,
+      created_at ${TIME} NOT NULL, alive_until ${TIME}, cancelling INTEGER NOT NULL,
+      tail TEXT, inputs INTEGER NOT NULL, rounds TEXT NOT NULL, body TEXT NOT NULL,
+      PRIMARY KEY (tenant, id))`,
+    "CREATE INDEX sluice_responses_by_tail ON sluice_responses (tenant, tail)",
+    "CREATE INDEX sluice_responses_by_age ON sluice_responses (created_at)",
+    `CREATE INDEX sluice_responses_running ON sluice_responses (alive_until)
+      WHERE alive_until IS NOT NULL`,
+    `CREATE TABLE sluice_events (
+      tenant TEXT NOT NULL, response_id TEXT NOT NULL, last_number INTEGER NOT NULL,
+      batch TEXT NOT NULL,
+      PRIMARY KEY (tenant, response_id, last_number))`,
+    `CREATE TABLE sluice_conversations (
+      tenant TEXT NOT NULL, id TEXT NOT NULL,
+      created_at ${TIME} NOT NULL, updated_at ${TIME} NOT NULL, tail TEXT, metadata TEXT NOT NULL,
+      PRIMARY KEY (tenant, id))`,
+    "CREATE INDEX sluice_conversations_by_tail ON sluice_conversations (tenant, tail)",
+    "CREATE INDEX sluice_conversations_by_age ON sluice_conversations (updated_at)",
+    `CREATE TABLE sluice_approvals (
+      tenant TEXT NOT NULL, id TEXT NOT NULL,
+      response_id TEXT, expires_at ${TIME}, alive_until ${TIME},
+      request TEXT NOT NULL, result TEXT,
+      PRIMARY KEY (tenant, id))`,
+    "CREATE INDEX sluice_approvals_by_response ON sluice_approvals (tenant, response_id)",
+    "CREATE INDEX sluice_approvals_by_expiry ON sluice_approvals (expires_at)",
+  ],
+];
+
+export class NewerFormat extends Data.TaggedError("NewerFormat")<{ readonly found: string }> {
+  override get message(): string {
+    return `its format is version ${this.found}, and this Sluice knows only up to version ` +
+      `${MIGRATIONS.length}. Upgrade Sluice, or name another store`;
+  }
+}
+
+/** Brings the format up to date, all or nothing. Replicas that start together take turns. */
+export const migrate = (db: Database): Effect.Effect<void, SqlError | NewerFormat> =>
+  db.sql.withTransaction(Effect.gen(function* () {
+    const { sql } = db;
+    yield* db.lock("migrations", "exclusive");
+    yield* sql`CREATE TABLE IF NOT EXISTS sluice_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)`;
+    const [row] = yield* sql<
+      { value: string }
+    >`SELECT value FROM sluice_meta WHERE name = 'format'`;
+    const found = row?.value ?? "0";
+    if (!(Number(found) <= MIGRATIONS.length)) return yield* new NewerFormat({ found });
+    const due = MIGRATIONS.slice(Number(found)).flatMap((migration) => migration(db));
+    if (due.length === 0) return;
+    for (const statement of due) yield* sql.unsafe(statement);
+    yield* sql`
+      INSERT INTO sluice_meta VALUES ('format', ${String(MIGRATIONS.length)})
+      ON CONFLICT (name) DO UPDATE SET value = excluded.value`;
+  }));

@@ -1,0 +1,106 @@
+// Not @effect/sql-libsql: its client opens a new connection after every transaction, which drops
+// the pragmas, leaks file handles, and empties a database that is in memory.
+import { closeSync, mkdirSync, openSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import * as Reactivity from "@effect/experimental/Reactivity";
+import * as SqlClient from "@effect/sql/SqlClient";
+import type { Connection, Row } from "@effect/sql/SqlConnection";
+import { SqlError } from "@effect/sql/SqlError";
+import { makeCompilerSqlite } from "@effect/sql/Statement";
+import { Effect, type Scope, Stream } from "effect";
+import Libsql from "libsql";
+import type { Database } from "./database.ts";
+
+const PRAGMAS = [
+  "busy_timeout = 5000",
+  // What is deleted gives its space back, and is not left readable in the file.
+  "auto_vacuum = FULL",
+  "secure_delete = FAST",
+  // A commit survives a killed process. Waiting for the disk as well would stall every stream.
+  "journal_mode = WAL",
+  "synchronous = NORMAL",
+  "journal_size_limit = 16777216",
+];
+
+const STATEMENTS_KEPT = 128;
+
+const attempt = <A>(work: () => A) =>
+  Effect.try({ try: work, catch: (cause) => new SqlError({ cause }) });
+
+/** Opens a file, making it if need be, or without one a database in memory. */
+export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const db = yield* Effect.acquireRelease(
+      attempt(() => new Libsql(path === undefined ? ":memory:" : privateFile(path))),
+      // After the checkpoint the one file holds everything.
+      (db) =>
+        attempt(() => db.exec("PRAGMA wal_checkpoint(TRUNCATE)")).pipe(
+          Effect.ignore,
+          Effect.map(() => db.close()),
+        ),
+    );
+    yield* attempt(() => PRAGMAS.forEach((pragma) => db.exec(`PRAGMA ${pragma}`)));
+    const turns = yield* Effect.makeSemaphore(1);
+    const connection = connectionTo(db);
+    // A COMMIT that fails can leave its transaction open.
+    const release = Effect.zipRight(Effect.ignore(rollBack(db)), turns.release(1));
+    const sql = yield* SqlClient.make({
+      acquirer: Effect.as(Effect.acquireRelease(turns.take(1), () => release), connection),
+      compiler: makeCompilerSqlite(),
+      beginTransaction: "BEGIN IMMEDIATE",
+      spanAttributes: [],
+    }).pipe(Effect.provide(Reactivity.layer));
+    return {
+      sql,
+      bytesType: "BLOB",
+      among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
+      // A transaction has the whole database.
+      lock: () => Effect.void,
+      isTransient: () => false,
+    };
+  });
+
+/** The file holds conversations and the key to the seals, so only its owner may read it. */
+const privateFile = (path: string): string => {
+  const file = resolve(path);
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  try {
+    closeSync(openSync(file, "wx", 0o600));
+  } catch {
+    // It is there already, or SQLite is about to say what is wrong.
+  }
+  return file;
+};
+
+/** SQLite rolls back by itself after some failures, and would then refuse to do so again. */
+const rollBack = (db: Libsql.Database) =>
+  attempt(() => {
+    if (db.inTransaction) db.exec("ROLLBACK");
+    return [];
+  });
+
+const connectionTo = (db: Libsql.Database): Connection => {
+  const statements = new Map<string, Libsql.Statement>();
+  const execute = (text: string, params: ReadonlyArray<unknown>) =>
+    text === "ROLLBACK" ? rollBack(db) : attempt((): ReadonlyArray<Row> => {
+      const statement = statements.get(text) ?? db.prepare(text);
+      // One that throws is not kept, since it may not have been reset.
+      statements.delete(text);
+      const rows = statement.all(params) as Array<Row>;
+      if (statements.size >= STATEMENTS_KEPT) statements.clear();
+      // A statement holds on to its last parameters.
+      if (!params.some(isLarge)) statements.set(text, statement);
+      return rows;
+    });
+  return {
+    execute,
+    executeRaw: execute,
+    executeUnprepared: execute,
+    executeValues: (text, params) =>
+      Effect.map(execute(text, params), (rows) => rows.map(Object.values)),
+    executeStream: (text, params) => Stream.fromIterableEffect(execute(text, params)),
+  };
+};
+
+const isLarge = (param: unknown): boolean =>
+  (typeof param === "string" || param instanceof Uint8Array) && param.length > 65_536;
