@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { callTo, PATCH } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
-import { callChunk, chunk, raw, resultsIn } from "../support/model.ts";
+import { chunk, raw, resultsIn, toolNamesIn } from "../support/model.ts";
 import { printedSetUp } from "../support/set_ups.ts";
-import { DONE } from "../support/tools.ts";
+import { calling, DONE, startWithTools } from "../support/tools.ts";
 import { codexAt } from "./support/codex.ts";
 
 const SHELL = { cmd: "echo sum=$((6 * 7))" };
@@ -66,12 +66,29 @@ describe.each(Object.entries(WORK))("Codex, told that its model is %s,", (name, 
     expect(last.messages[2].reasoning_content).toBe("First the sum.");
     expectGrowing(model.requests);
   });
+
+  test("uses an attached server, whose result the model still has on resume", async () => {
+    const { gateway, model, mcp } = await startWithTools(
+      [{ reasoning: "Ask.", ...calling("secret") }, DONE, { text: "As I said." }],
+      { secret: () => "The word is heron." },
+    );
+    const codex = codexAt(gateway, name);
+    const shown = await codex.exec("Ask for the word.");
+    expect(textsOf(shown, "agent_message")).toEqual(["Done."]);
+    expect(textsOf(shown, "reasoning")).toEqual(["Ask."]);
+    expect(toolNamesIn(model.requests[0])).toContain("s__secret");
+    expect(resultsIn(model.requests[1])).toEqual(["The word is heron."]);
+
+    await codex.exec("resume", "--last", "What was it?");
+    expect(resultsIn(model.requests[2])).toEqual(["The word is heron."]);
+    expect(mcp.calls).toHaveLength(1);
+    expectGrowing(model.requests);
+  });
 });
 
 test("Codex's retries of a broken stream never end with the model's own words", async () => {
   const broken = raw(
     chunk({ content: "Looking." }),
-    callChunk({ index: 0, id: "c", name: "nothing", args: "" }),
     { error: { message: "The server fell over." } },
   );
   const { gateway, model } = await startWithModel([broken, broken, DONE]);
