@@ -10,6 +10,8 @@ export class RequestError extends Data.TaggedError("RequestError")<{
   readonly param?: string;
   /** 400 by default. */
   readonly status?: number;
+  /** In seconds, for a request that is refused only for now. */
+  readonly retryAfter?: string;
 }> {}
 
 /** The model server refused the call, broke off, or sent something unusable. */
@@ -91,7 +93,10 @@ export const toRefusal = (error: GatewayError): Refusal => {
   });
   switch (error._tag) {
     case "RequestError":
-      return refusal(error.status ?? 400, error.code, error.param);
+      return {
+        ...refusal(error.status ?? 400, error.code, error.param),
+        retryAfter: error.retryAfter,
+      };
     case "UpstreamError":
       return { ...refusal(error.status, error.code), retryAfter: error.retryAfter };
     case "ListingError":

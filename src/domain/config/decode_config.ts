@@ -1,10 +1,11 @@
-import { Either, Redacted } from "effect";
+import { Either, Record, Redacted } from "effect";
 import { closest } from "fastest-levenshtein";
 import { decode, type Fault, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
 import { READER } from "../mcp/alias.ts";
 import { configAsksApproval } from "../mcp/policy.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
+import { EVERY_TENANT } from "./tenants.ts";
 
 /** Checks a configuration and fills in its defaults. */
 export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigError> =>
@@ -12,6 +13,9 @@ export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigErr
     Either.mapLeft(describe),
     Either.flatMap(checkKeysDiffer),
     Either.flatMap(checkServers),
+    Either.flatMap(checkTenantNames),
+    Either.flatMap(checkOrigins),
+    Either.flatMap(checkInFlight),
     Either.mapLeft((message) => new ConfigError({ message })),
   );
 
@@ -64,4 +68,36 @@ const checkServers = (settings: Settings): Either.Either<Settings, string> => {
     }
   }
   return Either.right(settings);
+};
+
+/** Without keys any name may be right, since a program that embeds Sluice names its own tenants. */
+const checkTenantNames = (settings: Settings): Either.Either<Settings, string> => {
+  const known = Object.keys(settings.apiKeys);
+  const mentions = [
+    ...Object.keys(settings.tenantLimits).filter((tenant) => tenant !== EVERY_TENANT)
+      .map((tenant) => ({ key: "tenantLimits", tenant })),
+    ...Object.entries(settings.mcpServers).flatMap(([label, { tenants = [] }]) =>
+      tenants.map((tenant) => ({ key: `mcpServers.${label}.tenants`, tenant }))
+    ),
+  ];
+  const stray = mentions.find(({ tenant }) => !known.includes(tenant));
+  return stray === undefined || known.length === 0 ? Either.right(settings) : Either.left(
+    `${stray.key}: '${stray.tenant}' is not in apiKeys. ` +
+      `Did you mean '${closest(stray.tenant, known)}'?`,
+  );
+};
+
+const checkOrigins = (settings: Settings): Either.Either<Settings, string> =>
+  settings.allowOrigins.includes("*") && Record.isEmptyReadonlyRecord(settings.apiKeys)
+    ? Either.left("allowOrigins: '*' needs apiKeys, or any web page could run your tools.")
+    : Either.right(settings);
+
+/** What could never fit would be told to try again for ever. */
+const checkInFlight = (settings: Settings): Either.Either<Settings, string> => {
+  const { limits } = settings;
+  const larger = (["requestSize", "messageSize"] as const)
+    .find((name) => limits[name] > limits.inFlight);
+  return larger === undefined
+    ? Either.right(settings)
+    : Either.left(`limits.inFlight must be at least limits.${larger}.`);
 };

@@ -62,6 +62,8 @@ export const McpServerConfig = Schema.Struct({
   headers: optional(Schema.Redacted(HeaderRecord)),
   forwardHeaders: withDefault(Schema.Array(HeaderName), []),
   attach: withDefault(Schema.Boolean, false),
+  /** Not nullable: a key left empty by mistake must not open the server to everyone. */
+  tenants: Schema.optional(Schema.Array(Name)),
   allowedTools: optional(AllowedTools),
   requireApproval: withDefault(RequireApproval, "never"),
   isolation: withDefault(Schema.Literal("tenant", "shared", "conversation"), "tenant"),
@@ -97,6 +99,7 @@ const BuiltinRoutes = Schema.Struct(
 const Limits = Schema.Struct({
   requestSize: withDefault(Size, 64 * MiB),
   messageSize: withDefault(Size, 64 * MiB),
+  inFlight: withDefault(Size, 256 * MiB),
   jsonDepth: withDefault(wholeNumber(8, 1000), 128),
   tools: withDefault(Count, 2000),
   rounds: withDefault(Count, 64),
@@ -111,8 +114,26 @@ const Limits = Schema.Struct({
   spoolSize: withDefault(Size, 2048 * MiB),
   spoolAge: withDefault(Span, Duration.hours(1)),
   memoryStore: withDefault(Size, 256 * MiB),
+  drain: withDefault(Span, Duration.seconds(25)),
 });
 export type Limits = typeof Limits.Type;
+
+const TenantLimits = Schema.Struct({
+  openResponses: optional(Count),
+  responsesPerMinute: optional(Count),
+});
+export type TenantLimits = typeof TenantLimits.Type;
+
+/** Spelt exactly as a browser sends it, since it is compared as text. */
+const Origin = Schema.String.pipe(
+  Schema.filter(
+    (text) =>
+      text === "*" ||
+      /^[a-z-]+:\/\/[^\s/*]+$/.test(text) &&
+        [text, "null"].includes(URL.parse(text)?.origin ?? ""),
+    { description: "an origin in lower case with no path, such as https://app.example, or *" },
+  ),
+);
 
 const HostRule = Schema.String.pipe(
   Schema.filter((text) => parseHostRule(text) !== undefined, {
@@ -141,7 +162,9 @@ export const GatewayConfig = Schema.Struct({
   builtinTools: section(BuiltinRoutes),
   apiKeys: named(ApiKey),
   allowNet: withDefault(Schema.Array(HostRule), []),
+  allowOrigins: withDefault(Schema.Array(Origin), []),
   limits: section(Limits),
+  tenantLimits: named(TenantLimits),
   context: section(Schema.Struct({ summarize: withDefault(Schema.Boolean, true) })),
   store: withDefault(StoreUrl, { _tag: "Memory" }),
   retention: optional(Age),
@@ -156,6 +179,7 @@ export const GatewayConfig = Schema.Struct({
   host: withDefault(Name, "127.0.0.1"),
   port: withDefault(wholeNumber(0, 65_535), 4100),
   noAuth: withDefault(Schema.Boolean, false),
+  logLevel: optional(Schema.Literal("debug", "info", "warn", "error")),
 });
 
 /** The configuration as it is written: the config file's keys, as an object. */
