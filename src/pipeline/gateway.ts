@@ -8,15 +8,18 @@ import {
   Option,
   type Scope,
   Stream,
+  Tracer,
 } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { GatewayConfig } from "../domain/config/schema.ts";
+import { asSeenBy } from "../domain/config/tenants.ts";
 import type { ConfigError, GatewayError } from "../domain/errors.ts";
 import type { ResponseEvent } from "../domain/wire/events.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { ResponseObject } from "../domain/wire/response.ts";
 import { Config } from "../services/config.ts";
 import { ImageBudget } from "../services/images/image_budget.ts";
+import { InFlight } from "../services/in_flight.ts";
 import { McpClients } from "../services/mcp/mcp_clients.ts";
 import { Sealer } from "../services/sealer.ts";
 import { MediaSpool } from "../services/spool/media_spool.ts";
@@ -53,6 +56,10 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, {
     request: unknown,
     caller?: Caller,
   ) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
+  /** Fails once `drain` or `shutdown` has begun. */
+  readonly accepting: Effect.Effect<void, GatewayError>;
+  /** Refuses new responses, and waits up to `limits.drain` for the open ones to end. */
+  readonly drain: Effect.Effect<void>;
   /** Refuses new responses and fails the open ones. The Layer's finalizer does this too. */
   readonly shutdown: Effect.Effect<void>;
 }>() {
@@ -121,7 +128,7 @@ const defaultServices = Layer.mergeAll(
     Config,
     ({ limits }) => MediaSpool.layer({ maxSize: limits.spoolSize, maxAge: limits.spoolAge }),
   )),
-);
+).pipe(Layer.provideMerge(InFlight.layer));
 
 /** It comes after the replacements, since it takes its key from whichever store is in use. */
 const sealerUnlessReplaced = Layer.unwrapEffect(Effect.map(
@@ -131,8 +138,11 @@ const sealerUnlessReplaced = Layer.unwrapEffect(Effect.map(
 
 const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
   Effect.gen(function* () {
-    const services = yield* Effect.context<Config | PipelineServices | Needs>();
-    const responses = yield* makeOpenResponses((yield* Config).limits);
+    // A response belongs to its caller's trace, not to the one that built the Layer.
+    const services = Context.omit(Tracer.ParentSpan)(
+      yield* Effect.context<Config | PipelineServices | Needs>(),
+    ) as Context.Context<Config | PipelineServices | Needs>;
+    const responses = yield* makeOpenResponses(yield* Config);
     yield* Effect.addFinalizer(() => responses.shutdown);
     // The caller's context goes on top, so that a job gets its scope and not the Layer's.
     const withServices = (context: Context.Context<Scope.Scope>) =>
@@ -142,6 +152,7 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
       open: (request, caller) =>
         responses.admit(caller?.tenant ?? DEFAULT_TENANT).pipe(
           Effect.flatMap((halt) => prepare(request, halt, caller)),
+          Effect.updateService(Config, asSeenBy(caller?.tenant ?? DEFAULT_TENANT)),
           Effect.map((job) => ({
             request: job.request,
             ignoredTools: job.tools.ignored,
@@ -150,6 +161,8 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
           })),
           Effect.mapInputContext(withServices),
         ),
+      accepting: responses.accepting,
+      drain: responses.drain,
       shutdown: responses.shutdown,
     });
   });
