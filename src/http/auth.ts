@@ -4,8 +4,9 @@ import { Effect, Record, Redacted } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { Settings } from "../domain/config/schema.ts";
 import { RequestError } from "../domain/errors.ts";
-import { quote } from "../domain/text.ts";
 import { Config } from "../services/config.ts";
+import { noteOnRequest } from "../services/telemetry/request_notes.ts";
+import { originRefused } from "./cors.ts";
 
 /** Finds out who is calling, or refuses them. */
 export const authenticate: Effect.Effect<
@@ -14,12 +15,13 @@ export const authenticate: Effect.Effect<
   HttpServerRequest.HttpServerRequest | Config
 > = Effect.gen(function* () {
   const request = yield* HttpServerRequest.HttpServerRequest;
-  const { apiKeys } = yield* Config;
+  const { apiKeys, allowOrigins } = yield* Config;
   const base = baseUrlOf(request);
   const headers = Record.filter(request.headers, (value) => typeof value === "string");
   const tenant = Record.isEmptyReadonlyRecord(apiKeys)
-    ? yield* checkOrigin(headers.origin, base)
+    ? yield* checkOrigin(headers.origin, base, allowOrigins)
     : yield* tenantOf(headers.authorization, apiKeys);
+  yield* noteOnRequest({ tenant });
   return { tenant, headers, baseUrl: base?.origin ?? "" };
 });
 
@@ -31,16 +33,15 @@ const baseUrlOf = ({ originalUrl, headers }: HttpServerRequest.HttpServerRequest
 };
 
 /** With no keys, any web page that the user visits could otherwise run the configured tools. */
-const checkOrigin = (origin: string | undefined, base: URL | null) =>
-  origin === undefined || (base !== null && URL.parse(origin)?.host === base.host)
+const checkOrigin = (
+  origin: string | undefined,
+  base: URL | null,
+  allowed: ReadonlyArray<string>,
+) =>
+  origin === undefined || allowed.includes(origin) ||
+    (base !== null && URL.parse(origin)?.host === base.host)
     ? Effect.succeed(DEFAULT_TENANT)
-    : Effect.fail(
-      new RequestError({
-        status: 403,
-        code: "origin_not_allowed",
-        message: `Requests with the Origin ${quote(origin)} are refused unless apiKeys is set.`,
-      }),
-    );
+    : Effect.fail(originRefused(origin));
 
 const hash = (key: string) => createHash("sha256").update(key).digest();
 

@@ -1,40 +1,62 @@
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
-import { RequestError } from "../domain/errors.ts";
+import { RequestError, type UnavailableError } from "../domain/errors.ts";
 import { textNestsDeeperThan } from "../domain/json.ts";
+import { countValues } from "../domain/json_count.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
 import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
 import { Config } from "../services/config.ts";
+import { type Claim, InFlight, noRoom, scopedClaim } from "../services/in_flight.ts";
 
 /** Closing a socket on unread data resets it, and the client would never see the refusal. */
 const DISCARD_FOR = "2 seconds";
 
-/** Reads the request's body as JSON, within the limits. */
+/** What one parsed JSON value is counted as, since `{}` takes far more memory than its text. */
+const VALUE_SIZE = 64;
+
+type Refusal = RequestError | UnavailableError;
+
+/** Reads the request's body as JSON, within the limits. It is in flight until the scope closes. */
 export const readJsonBody: Effect.Effect<
   unknown,
-  RequestError,
+  Refusal,
   HttpServerRequest.HttpServerRequest | Config | Scope.Scope
 > = Effect.gen(function* () {
   const request = yield* HttpServerRequest.HttpServerRequest;
-  const { requestSize, jsonDepth } = (yield* Config).limits;
+  const { requestSize } = (yield* Config).limits;
+  const inFlight = yield* InFlight;
   const { "content-length": length, "content-encoding": encoding = "identity" } = request.headers;
   if (Number(length) > requestSize) return yield* tooLarge(requestSize);
   if (encoding !== "identity") {
     const message = `Content-Encoding ${quote(encoding)} is not supported. Send plain JSON.`;
     return yield* new RequestError({ status: 415, code: "unsupported_encoding", message });
   }
+  // Only bytes that have come are counted, or a few idle sockets could claim all the room.
+  if (Number(length) > inFlight.room()) return yield* noRoom(inFlight);
 
-  const text = new TextDecoder().decode(yield* readBytes(request.stream, requestSize));
-  if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
-  return yield* Effect.try({
-    try: (): unknown => JSON.parse(text),
-    // The parser quotes the body after its first comma, and the body may hold a secret.
-    catch: (cause) => invalidJson(describeCause(cause).replace(/, (\.\.\.)?".*/s, "")),
-  });
+  const claim = yield* scopedClaim;
+  const bytes = yield* readBytes(request.stream, requestSize, claim);
+  return yield* parseBody(new TextDecoder().decode(bytes), claim);
 });
 
+/** Parses a request that has arrived whole, and raises `claim` to what it then takes. */
+export const parseBody = (text: string, claim: Claim): Effect.Effect<unknown, Refusal, Config> =>
+  Effect.gen(function* () {
+    const { jsonDepth } = (yield* Config).limits;
+    const inFlight = yield* InFlight;
+    if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
+    const parsedSize = countValues(text) * VALUE_SIZE;
+    if (parsedSize > inFlight.limit) return yield* tooManyValues(inFlight.limit);
+    if (!claim.growTo(Math.max(text.length, parsedSize))) return yield* noRoom(inFlight);
+    return yield* Effect.try({
+      try: (): unknown => JSON.parse(text),
+      // The parser quotes the body after its first comma, and the body may hold a secret.
+      catch: (cause) => invalidJson(describeCause(cause).replace(/, (\.\.\.)?".*/s, "")),
+    });
+  });
+
 const readBytes = Effect.fnUntraced(
-  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number) {
+  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, claim: Claim) {
     const pull = yield* Stream.toPull(body);
     const next = pull.pipe(
       Effect.map(Option.some),
@@ -48,15 +70,26 @@ const readBytes = Effect.fnUntraced(
         pieces.push(piece);
         size += piece.length;
       }
-      if (size > limit) {
+      if (size > limit || !claim.growTo(size)) {
+        // At once, so that the bodies that are arriving beside this one can finish.
+        claim.release();
+        pieces.length = 0;
         const discard = Effect.interruptible(Effect.forever(pull));
         yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
-        return yield* tooLarge(limit);
+        return yield* size > limit ? tooLarge(limit) : noRoom(yield* InFlight);
       }
     }
-    return Buffer.concat(pieces);
+    return Buffer.concat(pieces.splice(0));
   },
 );
+
+const tooManyValues = (limit: number) =>
+  new RequestError({
+    status: 413,
+    code: "request_too_large",
+    message: `The request holds more than ${Math.floor(limit / VALUE_SIZE)} JSON values, which ` +
+      `would take over ${formatSize(limit)} to read (limits.inFlight).`,
+  });
 
 const tooLarge = (limit: number) =>
   new RequestError({

@@ -1,6 +1,8 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
 import { type GatewayError, InternalError, RequestError, toRefusal } from "../domain/errors.ts";
+import { codeOf } from "../domain/loggable.ts";
+import { noteOnRequest } from "../services/telemetry/request_notes.ts";
 
 /** An error in OpenAI's shape, with its real status. */
 export const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {
@@ -10,6 +12,8 @@ export const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServe
     headers: {
       ...(retryAfter !== undefined && { "retry-after": retryAfter }),
       ...(status === 401 && { "www-authenticate": "Bearer" }),
+      // The retry then takes a new connection, which a balancer can give to another replica.
+      ...(error.code === "shutting_down" && { connection: "close" }),
     },
   });
 };
@@ -22,7 +26,9 @@ export const answerErrors = <R>(
     Effect.catchAllDefect((defect) =>
       Effect.zipRight(Effect.logError("A route crashed.", Cause.die(defect)), new InternalError())
     ),
-    Effect.catchAll((error) => Effect.succeed(errorResponse(error))),
+    Effect.catchAll((error) =>
+      Effect.as(noteOnRequest({ error: codeOf(error) }), errorResponse(error))
+    ),
   );
 
 export const notFound = (message: string): RequestError =>

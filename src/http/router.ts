@@ -6,9 +6,12 @@ import type { GatewayServices } from "../pipeline/gateway.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
 import { authenticate } from "./auth.ts";
 import { conversationRoutes } from "./conversations.ts";
-import { answerErrors, notFound } from "./errors.ts";
+import { preflight } from "./cors.ts";
+import { notFound } from "./errors.ts";
 import { mediaResponse } from "./media.ts";
+import { probeRoutes } from "./probes.ts";
 import { responseRoutes } from "./responses.ts";
+import { asRoute } from "./route.ts";
 
 const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
 
@@ -42,8 +45,9 @@ export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.
   HttpRouter.get("/v1/models", listModels),
   HttpRouter.get("/v1/models/*", getModel),
   HttpRouter.get("/v1/media/:id", getMedia),
-  HttpRouter.get("/healthz", HttpServerResponse.unsafeJson({ status: "ok" })),
-  HttpRouter.use(answerErrors),
+  HttpRouter.options("/v1/*", preflight),
+  HttpRouter.concat(probeRoutes),
+  HttpRouter.use(asRoute),
 );
 
 /** The router on its own, where a path that it does not know gets an error in OpenAI's shape. */
@@ -55,7 +59,7 @@ export const app: Effect.Effect<
   router,
   "RouteNotFound",
   ({ request: { method, url } }) =>
-    answerErrors(notFound(
+    asRoute(notFound(
       `There is no route ${method} ${quote(url.replace(/\?.*/s, ""))}. ` +
         "Sluice serves the Responses API at POST /v1/responses.",
     )),

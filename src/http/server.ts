@@ -8,7 +8,7 @@ import { ConfigError, RequestError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway.ts";
 import { Config } from "../services/config.ts";
-import { errorResponse } from "./errors.ts";
+import { asRoute } from "./route.ts";
 import { app } from "./router.ts";
 
 /** Longer than clients and proxies keep a socket, so that they are the ones to close it. */
@@ -77,6 +77,5 @@ const refusingOtherHosts = (publicUrl: string | undefined) =>
     if (isLoopback(name) || name === URL.parse(publicUrl ?? "")?.hostname) return app;
     const message = `Requests for the Host ${quote(host)} are refused. Set apiKeys, or ` +
       "set publicUrl if Sluice is behind a proxy.";
-    const error = new RequestError({ status: 403, code: "host_not_allowed", message });
-    return Effect.succeed(errorResponse(error));
+    return asRoute(new RequestError({ status: 403, code: "host_not_allowed", message }));
   });

@@ -1,0 +1,76 @@
+import { randomUUID } from "node:crypto";
+import {
+  HttpRouter,
+  HttpServerRequest,
+  HttpServerResponse,
+  HttpTraceContext,
+} from "@effect/platform";
+import { Effect, LogLevel, Metric, Option, type Scope, Tracer } from "effect";
+import { abbreviate } from "../domain/text.ts";
+import { labelled, metrics } from "../services/telemetry/metrics.ts";
+import { type Notes, RequestNotes } from "../services/telemetry/request_notes.ts";
+import { startSpan } from "../services/telemetry/spans.ts";
+
+export type Handler<R> = Effect.Effect<
+  HttpServerResponse.HttpServerResponse,
+  never,
+  R | HttpServerRequest.HttpServerRequest | Scope.Scope
+>;
+
+/** What nginx logs for a client that left before it was answered. */
+const CLIENT_LEFT = 499;
+
+/** Machines ask these every few seconds. */
+const PROBE = /\/(healthz|readyz|metrics)$/;
+
+/**
+ * Gives a request an id and a span, and counts and logs it when its scope closes, which for a
+ * stream is after the last event.
+ */
+export const observeRequest = <R>(handler: Handler<R>): Handler<R> =>
+  Effect.gen(function* () {
+    const { method, url, headers } = yield* HttpServerRequest.HttpServerRequest;
+    const matched = Option.getOrUndefined(yield* Effect.serviceOption(HttpRouter.RouteContext));
+    const route = matched?.route.path;
+    const isProbe = PROBE.test(route ?? "");
+    const id = requestId(headers["x-request-id"]);
+    // A server that Sluice is mounted in may have continued the caller's trace already.
+    const current = yield* Effect.serviceOption(Tracer.ParentSpan);
+    const parent = Option.orElse(current, () => HttpTraceContext.w3c(headers));
+    const { span, end } = yield* startSpan(
+      route === undefined ? method : `${method} ${route}`,
+      { "http.request.method": method, "http.route": route, "sluice.request.id": id },
+      {
+        kind: Option.isSome(current) ? "internal" : "server",
+        parent: Option.getOrUndefined(parent),
+      },
+    ).pipe(isProbe ? Effect.withTracerEnabled(false) : (effect) => effect);
+
+    let status = CLIENT_LEFT;
+    let notes: Notes = {};
+    yield* Effect.addFinalizer(Effect.fnUntraced(function* () {
+      const error = status >= 500 ? String(status) : undefined;
+      const seconds = yield* end({ "http.response.status_code": status }, error);
+      yield* Metric.increment(
+        labelled(metrics.httpRequests, { route: route ?? "other", status: String(status) }),
+      );
+      // A query string may hold a key.
+      const path = abbreviate(url.replace(/\?.*/s, ""));
+      yield* Effect.annotateLogs(
+        Effect.logWithLevel(isProbe ? LogLevel.Debug : LogLevel.Info, `${method} ${path}`),
+        { status, duration_ms: Math.round(seconds * 1000), ...notes, request_id: id },
+      );
+    }));
+
+    const response = yield* handler.pipe(
+      Effect.provideService(RequestNotes, (more) => notes = { ...notes, ...more }),
+      Effect.withParentSpan(span),
+      Effect.annotateLogs("request_id", id),
+    );
+    status = response.status;
+    return HttpServerResponse.setHeader(response, "x-request-id", id);
+  });
+
+/** A proxy's id is kept, so that its log and this one can be joined. */
+const requestId = (given = "") =>
+  /^[\w.:-]{1,128}$/.test(given) ? given : `req_${randomUUID().replaceAll("-", "")}`;

@@ -1,0 +1,17 @@
+import { HttpServerResponse } from "@effect/platform";
+import { Effect } from "effect";
+import type { GatewayError } from "../domain/errors.ts";
+import type { Config } from "../services/config.ts";
+import { corsHeaders } from "./cors.ts";
+import { answerErrors } from "./errors.ts";
+import { type Handler, observeRequest } from "./observe_request.ts";
+
+/** Gives a handler what every route has: errors in OpenAI's shape, CORS, an id and a log line. */
+export const asRoute = <R>(
+  handler: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
+): Handler<R | Config> =>
+  observeRequest(Effect.zipWith(
+    answerErrors(handler),
+    corsHeaders,
+    (response, headers) => HttpServerResponse.setHeaders(response, headers),
+  ));
