@@ -33,8 +33,8 @@ export interface Message {
   readonly role: "system" | "user" | "assistant";
   readonly parts: ReadonlyArray<Part>;
   readonly phase?: string;
-  /** Whether the gateway wrote it, whatever its role. */
-  readonly aside?: boolean;
+  /** Set when the gateway wrote it, whatever its role. */
+  readonly aside?: "note" | "summary";
 }
 
 /** What an upstream needs in order to take its own reasoning back. */

@@ -79,6 +79,12 @@ export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly mess
 
 export const CONTEXT_OVERFLOW = "context_length_exceeded";
 
+/** Whether the model's server found a prompt too long. */
+export const isOverflow = (
+  error: GatewayError,
+): error is UpstreamError & { readonly code: typeof CONTEXT_OVERFLOW } =>
+  error._tag === "UpstreamError" && error.code === CONTEXT_OVERFLOW;
+
 /** An error as HTTP carries it. */
 export interface Refusal {
   readonly status: number;

@@ -1,7 +1,9 @@
 import { type Context, type Entry, type ImagePart, note, type Part } from "./context.ts";
 import type { RequestImageLimits } from "./media.ts";
 
-const REMOVED = note("An image was removed here, to stay within what this model takes at once.");
+export const IMAGE_REMOVED = note(
+  "An image was removed here, to stay within what this model takes at once.",
+);
 const UNSEEN = note("An image is not shown: this model cannot see images.");
 
 const partsOf = (entry: Entry): ReadonlyArray<Part> =>
@@ -49,7 +51,7 @@ export const limitImages = (
     kept = [...kept, ...newest];
   }
   const survivors = new Set(kept);
-  const stub = [maxCount === 0 ? UNSEEN : REMOVED];
+  const stub = [maxCount === 0 ? UNSEEN : IMAGE_REMOVED];
   return replaceImages(context, (image) => survivors.has(image) ? undefined : stub);
 };
 

@@ -22,6 +22,18 @@ export const textTokens = (text: string): number =>
       (Buffer.byteLength(text) - text.length) * TOKENS_PER_EXTRA_BYTE,
   );
 
+/** Any text of this many tokens. */
+export const textOfTokens = (tokens: number): string => "x".repeat(tokens * CHARACTERS_PER_TOKEN);
+
+/** The start of a text, within a number of tokens. */
+export const headTokens = (text: string, tokens: number): string => {
+  let head = text.slice(0, Math.max(tokens, 0) * CHARACTERS_PER_TOKEN);
+  while (head !== "" && textTokens(head) > tokens) {
+    head = head.slice(0, Math.floor(head.length * tokens / textTokens(head)));
+  }
+  return head.replace(/[\uD800-\uDBFF]$/, "");
+};
+
 const partTokens = (part: Part): number => {
   if (part._tag === "Text") return textTokens(part.text);
   const pixels = part._tag === "Image" ? part.pixels : undefined;

@@ -22,6 +22,19 @@ const createResponse = Effect.gen(function* () {
   );
 });
 
+const compact = Effect.gen(function* () {
+  const caller = yield* authenticate;
+  return HttpServerResponse.unsafeJson(
+    yield* (yield* Gateway).compact(yield* readJsonBody, caller),
+  );
+});
+
+const countTokens = Effect.gen(function* () {
+  const caller = yield* authenticate;
+  const input_tokens = yield* (yield* Gateway).countTokens(yield* readJsonBody, caller);
+  return HttpServerResponse.unsafeJson({ object: "response.input_tokens", input_tokens });
+});
+
 /** 426 makes Codex fall back to HTTP at once, where 404 costs it seven attempts. */
 const refuseUpgrade = Effect.flatMap(
   HttpServerRequest.HttpServerRequest,
@@ -42,6 +55,8 @@ const refuseUpgrade = Effect.flatMap(
 export const responseRoutes = HttpRouter.empty.pipe(
   HttpRouter.post("/v1/responses", createResponse),
   HttpRouter.get("/v1/responses", refuseUpgrade),
+  HttpRouter.post("/v1/responses/compact", compact),
+  HttpRouter.post("/v1/responses/input_tokens", countTokens),
   HttpRouter.get("/v1/responses/:id", getResponse),
   HttpRouter.del("/v1/responses/:id", deleteResponse),
   HttpRouter.get("/v1/responses/:id/input_items", listInputItems),

@@ -4,6 +4,8 @@ import type { Brand } from "effect";
 import type { FinishedCall, Preview } from "../domain/builtins/builtin.ts";
 import type { Call, ModelItem, Part } from "../domain/context.ts";
 import type { GatewayError } from "../domain/errors.ts";
+import type { Cut } from "../domain/fitting/cut.ts";
+import type { Compaction } from "../domain/history/compaction.ts";
 import type { RoundReport } from "../domain/history/records.ts";
 import type { ToolResult } from "../domain/mcp/result.ts";
 import type { ListedTool } from "../domain/mcp/server.ts";
@@ -117,9 +119,20 @@ export type Verdict =
 /** From `compact`. */
 export type CompactedEvent = Passing | Settled | Verdict;
 
+/** The context was cut to fit, or compacted. Later turns learn of that from an item. */
+export interface Shrunk {
+  readonly _tag: "Shrunk";
+  readonly contents: Cut | Compaction;
+  /** The ids of the media that it names. */
+  readonly media: ReadonlyArray<string>;
+  /** What the summary cost. */
+  readonly usage: Usage;
+}
+
 /** What `emit` reads: the listings, then the events of every round. */
 export type LoopEvent =
   | CompactedEvent
+  | Shrunk
   /** A model call is about to be made, with a prompt of this size. */
   | { readonly _tag: "Calling"; readonly context: RoundReport["context"] }
   | { readonly _tag: "ListingStarted"; readonly label: string }

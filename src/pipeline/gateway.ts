@@ -1,5 +1,4 @@
 import {
-  Chunk,
   Context,
   Deferred,
   Effect,
@@ -14,6 +13,7 @@ import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { GatewayConfig } from "../domain/config/schema.ts";
 import { asSeenBy } from "../domain/config/tenants.ts";
 import type { ConfigError, GatewayError } from "../domain/errors.ts";
+import type { JsonObject } from "../domain/json.ts";
 import type { ResponseEvent } from "../domain/wire/events.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { ResponseObject } from "../domain/wire/response.ts";
@@ -25,20 +25,12 @@ import { Sealer } from "../services/sealer.ts";
 import { MediaSpool } from "../services/spool/media_spool.ts";
 import { Store } from "../services/store/store.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
+import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
+import type { Job } from "./job.ts";
 import { makeOpenResponses } from "./open_responses.ts";
+import { type OpenResponse, outcomeOf } from "./opened.ts";
 import { prepare } from "./prepare/mod.ts";
 import { type AfterExecute, type PipelineServices, respond } from "./respond.ts";
-
-/** A request that has been checked. Nothing runs until its events are read, which is done once. */
-export interface OpenResponse {
-  readonly request: ResponseRequest;
-  /** The types of the request's tools that nothing here can run. */
-  readonly ignoredTools: ReadonlyArray<string>;
-  /** Fails only before its first event. A later failure ends it with `response.failed`. */
-  readonly events: Stream.Stream<ResponseEvent, GatewayError>;
-  /** Gives the typed error once `events` has ended with `response.failed`. */
-  readonly failure: Effect.Effect<never, GatewayError>;
-}
 
 export interface GatewayOptions<Provided, E, R, Needs> {
   /** Replaces any of the default services. It may depend on `Config`. */
@@ -56,6 +48,10 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, {
     request: unknown,
     caller?: Caller,
   ) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
+  /** Answers as `POST /v1/responses/compact` does. */
+  readonly compact: (request: unknown, caller?: Caller) => Effect.Effect<JsonObject, GatewayError>;
+  /** Estimates the tokens of a request's prompt. */
+  readonly countTokens: (request: unknown, caller?: Caller) => Effect.Effect<number, GatewayError>;
   /** Fails once `drain` or `shutdown` has begun. */
   readonly accepting: Effect.Effect<void, GatewayError>;
   /** Refuses new responses, and waits up to `limits.drain` for the open ones to end. */
@@ -96,25 +92,9 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, {
     request: ResponseRequest,
     caller?: Caller,
   ): Effect.Effect<ResponseObject, GatewayError, Gateway> {
-    return Effect.scoped(Effect.gen(function* () {
-      const opened = yield* open(request, caller);
-      const response = yield* finalResponse(opened);
-      return response.status === "failed" ? yield* opened.failure : response;
-    }));
+    return Effect.scoped(Effect.flatMap(open(request, caller), outcomeOf));
   }
 }
-
-/** Reads a response's events to their end, and gives what the terminal event held. */
-export const finalResponse = (
-  { events }: OpenResponse,
-): Effect.Effect<ResponseObject, GatewayError> =>
-  Stream.runLast(Stream.mapChunks(events, Chunk.takeRight(1))).pipe(
-    Effect.flatMap((last) =>
-      Option.isSome(last) && "response" in last.value
-        ? Effect.succeed(last.value.response)
-        : Effect.dieMessage("A response ended with no terminal event.")
-    ),
-  );
 
 const open = (request: ResponseRequest, caller: Caller | undefined) =>
   Effect.flatMap(Gateway, (gateway) => gateway.open(request, caller));
@@ -148,18 +128,29 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
     const withServices = (context: Context.Context<Scope.Scope>) =>
       Context.merge(services, context);
 
+    const start = (request: unknown, caller: Caller | undefined) =>
+      responses.admit(caller?.tenant ?? DEFAULT_TENANT).pipe(
+        Effect.flatMap((halt) => prepare(request, halt, caller)),
+        Effect.updateService(Config, asSeenBy(caller?.tenant ?? DEFAULT_TENANT)),
+        Effect.mapInputContext(withServices),
+      );
+    const run = (job: Job): OpenResponse => ({
+      request: job.request,
+      ignoredTools: job.tools.ignored,
+      events: Stream.provideSomeContext(respond(job, afterExecute), services),
+      failure: Deferred.await(job.failure),
+    });
+
     return Gateway.of({
-      open: (request, caller) =>
-        responses.admit(caller?.tenant ?? DEFAULT_TENANT).pipe(
-          Effect.flatMap((halt) => prepare(request, halt, caller)),
-          Effect.updateService(Config, asSeenBy(caller?.tenant ?? DEFAULT_TENANT)),
-          Effect.map((job) => ({
-            request: job.request,
-            ignoredTools: job.tools.ignored,
-            events: Stream.provideSomeContext(respond(job, afterExecute), services),
-            failure: Deferred.await(job.failure),
-          })),
-          Effect.mapInputContext(withServices),
+      open: (request, caller) => Effect.map(start(request, caller), run),
+      compact: Effect.fnUntraced(function* (request, caller) {
+        const job = yield* start(askingToCompact(request), caller);
+        return compactedResponse(job, yield* outcomeOf(run(job)));
+      }, Effect.scoped),
+      countTokens: (request, caller) =>
+        Effect.flatMap(start(request, caller), countTokens).pipe(
+          Effect.scoped,
+          Effect.provide(services),
         ),
       accepting: responses.accepting,
       drain: responses.drain,

@@ -9,6 +9,7 @@ import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { Route } from "../services/upstream/upstream.ts";
 import type { DeclaredTools } from "./declared_tools.ts";
 import type { Prologue } from "./history/gather.ts";
+import type { Shelf } from "./shelf.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */
 export interface Job {
@@ -33,8 +34,11 @@ export interface Job {
   readonly listed: ReadonlySet<string>;
   /** The bytes of text that one tool result may put before the model. */
   readonly textBudget: number;
-  /** The results in the request that were cut to that, whole, by the id in their note. */
-  readonly replayedTexts: ReadonlyMap<string, string>;
+  readonly shelf: Shelf;
+  /** What becomes of the oldest turns when nothing less will make room. */
+  readonly whenFull: "summarize" | "drop" | "refuse";
+  /** Whether the request asks for a `compaction` item, and no answer. */
+  readonly onlyCompacts: boolean;
   readonly newId: NewId;
   /**
    * Failing this stops the upstream call and the tools. Interruption would do that too, but would

@@ -28,7 +28,7 @@ export const withListings = <R>(
     }));
     // Kept as they come, so that one server's failure does not show the others as failed.
     const finished: Array<LoopEvent> = [];
-    const listAll = Effect.forEach(bindings, (binding) =>
+    const listEach = Effect.forEach(bindings, (binding) =>
       list(binding).pipe(
         Effect.mapError((error) => toGatewayError(binding, error)),
         Effect.tap((listing) => warnOfMissingTools(job, listing)),
@@ -44,13 +44,23 @@ export const withListings = <R>(
       Stream.fromIterable(started),
       whileWaiting(
         job,
-        Effect.either(listAll),
+        Effect.either(listEach),
         (result) =>
           Stream.concat(Stream.fromIterable(finished), Stream.unwrap(Effect.map(result, next))),
       ),
     );
   });
 };
+
+/** Lists the job's servers and shows nothing. */
+export const listAll = (
+  job: Job,
+): Effect.Effect<ReadonlyArray<Listing>, GatewayError, McpClients> =>
+  Effect.forEach(
+    job.tools.bindings,
+    (binding) => Effect.mapError(list(binding), (error) => toGatewayError(binding, error)),
+    { concurrency: "unbounded" },
+  );
 
 /** The listings as they are now, from the cache. A server that is down keeps its last one. */
 export const refreshListings = (

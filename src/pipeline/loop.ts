@@ -1,24 +1,23 @@
-import { Channel, Chunk, Deferred, Effect, ExecutionStrategy, Option, Scope, Stream } from "effect";
-import type { GatewayError } from "../domain/errors.ts";
+import { Channel, Chunk, Effect, Stream } from "effect";
+import { type GatewayError, isOverflow } from "../domain/errors.ts";
 import type { Listing } from "../domain/mcp/server.ts";
-import { contextTokens, toolTokens } from "../domain/tokens.ts";
-import { ImageBudget } from "../services/images/image_budget.ts";
+import type { ImageBudget } from "../services/images/image_budget.ts";
 import type { McpClients } from "../services/mcp/mcp_clients.ts";
-import { Upstream } from "../services/upstream/upstream.ts";
+import type { MediaSpool } from "../services/spool/media_spool.ts";
+import { type Gauge, Upstream } from "../services/upstream/upstream.ts";
 import { approvedCalls } from "./approved.ts";
-import { fitImages } from "./compact/fit_images.ts";
+import { type Body, callModel } from "./call_model.ts";
+import { carryOut, planFor } from "./context/fit.ts";
+import { outputWithin, promptOf, scaled } from "./context/room.ts";
 import type { CompactedEvent, InterceptedEvent, LoopEvent } from "./events.ts";
 import type { Job } from "./job.ts";
 import { refreshListings, withListings } from "./listings.ts";
 import { firstState, modelRequestOf, planRound, type Round, type RoundState } from "./round.ts";
 import { UNDERWAY, untilHalted, whileWaiting } from "./waiting.ts";
+import { watched } from "./watch_round.ts";
 
-type Body = Stream.Stream<Uint8Array, GatewayError>;
-
-type Services = Upstream | McpClients | ImageBudget;
-
+type Services = Upstream | McpClients | ImageBudget | MediaSpool;
 type Events<R> = Stream.Stream<LoopEvent, GatewayError, R | Services>;
-
 type Rounds<R> = Channel.Channel<
   Chunk.Chunk<LoopEvent>,
   unknown,
@@ -28,8 +27,8 @@ type Rounds<R> = Channel.Channel<
   unknown,
   R | Services
 >;
-
 type Sorted = Stream.Stream<InterceptedEvent, GatewayError>;
+type Listings = ReadonlyArray<Listing>;
 
 /** The stages of a round, in two halves, since approved calls enter at the second. */
 export interface Stages<R> {
@@ -40,65 +39,96 @@ export interface Stages<R> {
   ) => Stream.Stream<CompactedEvent, GatewayError, R>;
 }
 
-/** Lists the tools, then runs `stages` on one model call after another until they say `Finish`. */
+/** What the server's refusals of prompts that were too long have shown. */
+interface Refusals {
+  readonly gauge?: Gauge;
+  /** Of the present round's. */
+  readonly count: number;
+}
+
+const MOST_REFUSALS = 6;
+const COMPLETED = Chunk.of<LoopEvent>({ _tag: "Finish", outcome: { _tag: "Completed" } });
+
+/**
+ * Lists the tools, then runs `stages` on one model call after another until they say `Finish`. Each
+ * step follows the last on the channel's done value. Recursing inside `Stream.flatMap` would put
+ * every later delta through one more layer for each round.
+ */
 export const loop = <R>(job: Job, { fromModel, fromCalls }: Stages<R>): Events<R> => {
-  const runRound = (round: Round, listings: ReadonlyArray<Listing>): Events<R> => {
-    const isFirst = round.state.roundsDone === 0;
-    if (isFirst && job.approved.length > 0) return fromCalls(round, approvedCalls(job, listings));
-    const stages = (body: Body) => fromCalls(round, fromModel(round, body));
-    const request = modelRequestOf(round);
-    const size = contextTokens(request.context) + toolTokens(request);
-    return Stream.concat(
-      Stream.succeed(
-        { _tag: "Calling", context: { size, window: job.route.contextWindow } } as const,
+  const begin = (state: RoundState, listings: Listings, refusals: Refusals): Rounds<R> =>
+    Channel.unwrap(Effect.gen(function* () {
+      const round = yield* planRound(job, state, listings);
+      if (state.roundsDone === 0 && job.approved.length > 0) {
+        const events = fromCalls(round, approvedCalls(job, listings));
+        return Channel.flatMap(
+          watched(events, false),
+          ({ next }) => goOn(next, listings, refusals),
+        );
+      }
+      const gauge = refusals.gauge ?? (yield* (yield* Upstream).gauge(job.route));
+      const plan = yield* planFor(round, { gauge, sure: refusals.count > 0 });
+      if (plan === undefined) return ask(round, gauge, listings, refusals);
+
+      let { context } = state;
+      const shrinking = whileWaiting(job, carryOut(round, plan, gauge), (fitted) => {
+        context = fitted.context;
+        return Stream.succeed(fitted.event);
+      });
+      return Channel.flatMap(
+        Stream.toChannel(shrinking),
+        (): Rounds<R> =>
+          job.onlyCompacts
+            ? Channel.write(COMPLETED)
+            : ask({ ...round, state: { ...state, context } }, gauge, listings, refusals),
+      );
+    }));
+
+  const ask = (fitted: Round, gauge: Gauge, listings: Listings, refusals: Refusals): Rounds<R> => {
+    const { state } = fitted;
+    const prompt = promptOf(modelRequestOf(fitted));
+    const outputLimit = fitted.outputLimit && outputWithin(fitted.outputLimit, prompt, gauge);
+    const round = { ...fitted, outputLimit };
+    const call = callModel(job, modelRequestOf(round), state.roundsDone > 0).pipe(
+      Effect.map((body): Events<R> =>
+        Stream.concat(UNDERWAY, fromCalls(round, fromModel(round, body)))
       ),
-      isFirst
-        ? whileWaiting(job, callModel(round), (body) => Stream.concat(UNDERWAY, stages(body)))
-        : Stream.unwrap(Effect.map(untilHalted(job, callModel(round)), stages)),
+      Effect.catchIf(
+        isOverflow,
+        (error) =>
+          Effect.succeed<Events<R>>(
+            Stream.succeed({ _tag: "Finish", outcome: { _tag: "Failed", error } }),
+          ),
+      ),
+    );
+    const context = { size: scaled(prompt, gauge), window: gauge.window };
+    const events = Stream.concat(
+      Stream.succeed<LoopEvent>({ _tag: "Calling", context }),
+      state.roundsDone === 0
+        ? whileWaiting(job, call, (events) => events)
+        : Stream.unwrap(untilHalted(job, call)),
+    );
+    return Channel.flatMap(
+      watched(events, refusals.count < MOST_REFUSALS),
+      (seen) =>
+        Channel.unwrap(Effect.gen(function* () {
+          const upstream = yield* Upstream;
+          if (seen.overflow) {
+            const gauge = yield* upstream.overflowed(job.route, prompt, outputLimit, seen.overflow);
+            return begin(state, listings, { gauge, count: refusals.count + 1 });
+          }
+          if (seen.usage) yield* upstream.measured(job.route, prompt, seen.usage.input);
+          return goOn(seen.next, listings, refusals);
+        })),
     );
   };
 
-  // Each round follows the last on the channel's done value. Recursing inside `Stream.flatMap`
-  // would put every later delta through one more layer for each round.
-  const from = (state: RoundState, listings: ReadonlyArray<Listing>): Rounds<R> =>
-    Channel.unwrap(
-      Effect.map(planRound(job, state, listings), (round) =>
-        Channel.flatMap(withNextState(runRound(round, listings)), (next) =>
-          next === undefined ? Channel.void : Channel.unwrap(Effect.map(
-            untilHalted(job, refreshListings(listings)),
-            (fresh) =>
-              from(next, fresh),
-          )))),
-    );
+  const goOn = (next: RoundState | undefined, listings: Listings, { gauge }: Refusals): Rounds<R> =>
+    next === undefined ? Channel.void : Channel.unwrap(Effect.map(
+      untilHalted(job, refreshListings(listings)),
+      (fresh) => begin(next, fresh, { gauge, count: 0 }),
+    ));
 
-  return withListings(job, (listings) => Stream.fromChannel(from(firstState(job), listings)));
+  const run = (listings: Listings) =>
+    Stream.fromChannel(begin(firstState(job), listings, { count: 0 }));
+  return job.onlyCompacts && job.approved.length === 0 ? run([]) : withListings(job, run);
 };
-
-/** A round as a channel that is done with the next round's state, if there is to be one. */
-const withNextState = <R>(round: Events<R>) =>
-  Channel.suspend(() => {
-    let next: RoundState | undefined;
-    return Stream.toChannel(round).pipe(
-      Channel.mapOut((events) => {
-        const last = Option.getOrUndefined(Chunk.last(events));
-        if (last?._tag === "Next") next = last.state;
-        return events;
-      }),
-      Channel.map(() => next),
-    );
-  });
-
-/** Starts a model call that lasts until its body has been read, not until the tools have run. */
-const callModel = Effect.fnUntraced(function* (round: Round) {
-  const { job, state } = round;
-  const upstream = yield* Upstream;
-  const images = yield* ImageBudget;
-  const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
-  const body = yield* upstream.call(job.route, modelRequestOf(round), {
-    halt: Deferred.await(job.halt),
-    patient: state.roundsDone > 0,
-    fitImages: (context, limits) =>
-      Effect.provideService(fitImages(context, limits), ImageBudget, images),
-  }).pipe(Scope.extend(scope));
-  return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
-});

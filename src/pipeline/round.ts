@@ -29,6 +29,8 @@ export interface Round {
   readonly job: Job;
   readonly state: RoundState;
   readonly tools: Toolset;
+  /** What is left of the response's `max_output_tokens`, if it has one. */
+  readonly outputLimit?: number;
 }
 
 export const firstState = ({ context }: Job): RoundState => ({
@@ -57,12 +59,11 @@ export const planRound = (
       job,
       state,
       tools: isLastChance(job, state) ? { ...tools, choice: "none" } : tools,
+      outputLimit: job.request.max_output_tokens == null
+        ? undefined
+        : job.request.max_output_tokens - state.outputTokens,
     })),
   );
-
-/** What is left of the response's `max_output_tokens`, if it has one. */
-export const tokensLeft = ({ job: { request }, state }: Round): number | undefined =>
-  request.max_output_tokens == null ? undefined : request.max_output_tokens - state.outputTokens;
 
 export const modelRequestOf = (round: Round): ModelRequest => ({
   request: round.job.request,
@@ -70,5 +71,5 @@ export const modelRequestOf = (round: Round): ModelRequest => ({
   functions: round.tools.offered.map(({ definition }) => definition),
   hostedTools: round.tools.hosted,
   choice: round.tools.choice,
-  maxOutputTokens: tokensLeft(round),
+  maxOutputTokens: round.outputLimit,
 });

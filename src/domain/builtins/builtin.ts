@@ -18,7 +18,7 @@ export interface Builtin {
   /** Arguments to take from the top of the request when the model gives none. */
   readonly fromRequest?: ReadonlyArray<string>;
 
-  readonly itemType: Exclude<HostedType, "custom_tool_call">;
+  readonly itemType: HostedType;
   readonly idPrefix: string;
   /** The event that says the tool has started. */
   readonly running: Extract<ResponseEvent["type"], `${string}ing`>;

@@ -115,6 +115,12 @@ const McpApprovalRequest = Schema.Struct({
   arguments: Schema.String,
 });
 
+const Compaction = Schema.Struct({
+  id: Schema.String,
+  type: Schema.Literal("compaction"),
+  encrypted_content: Schema.String,
+});
+
 const ownItems = [
   Message,
   Reasoning,
@@ -124,6 +130,7 @@ const ownItems = [
   McpListTools,
   McpCall,
   McpApprovalRequest,
+  Compaction,
 ] as const;
 
 /**

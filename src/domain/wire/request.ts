@@ -43,7 +43,12 @@ const fields = {
   previous_response_id: maybe(Schema.String),
   conversation: maybe(Schema.Union(Name, Schema.Struct({ id: Name }))),
   prompt: maybe(AnyObject),
-  context_management: maybe(Schema.Array(AnyObject)),
+  context_management: maybe(Schema.Array(
+    Schema.Struct({
+      type: Schema.Literal("compaction"),
+      compact_threshold: maybe(integerFrom(1000)),
+    }),
+  )),
   truncation: maybe(Schema.Literal("auto", "disabled")),
 
   metadata: maybe(Metadata),
@@ -72,3 +77,7 @@ export const wantsLogprobs = (request: ResponseRequest): boolean =>
 
 export const conversationOf = ({ conversation }: ResponseRequest): string | undefined =>
   typeof conversation === "string" ? conversation : conversation?.id;
+
+/** The size at which a request wants a `compaction` item: with no number, when the window is full. */
+export const compactThreshold = ({ context_management }: ResponseRequest): number | undefined =>
+  context_management?.map((entry) => entry.compact_threshold ?? Infinity)[0];

@@ -1,16 +1,15 @@
 import { type Entry, type ModelItem, note, textOf } from "../../domain/context.ts";
 import { limitImages } from "../../domain/image_count.ts";
+import { contextTokens } from "../../domain/tokens.ts";
 import { brokenUpstream } from "../../domain/upstream_error.ts";
 import type { Outcome, Verdict } from "../events.ts";
 import { isLastChance, type Round } from "../round.ts";
 import type { RoundRecord } from "./record.ts";
 
-/** For a server that reports no usage. */
-const CHARACTERS_PER_TOKEN = 4;
-
 const NUDGE: Entry = {
   _tag: "Message",
   role: "user",
+  aside: "note",
   parts: [note("Your last turn held no answer and no tool call. Give one or the other now.")],
 };
 
@@ -32,7 +31,7 @@ export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict =
   if (!isEmpty && isLastChance(job, state)) {
     return finish({ _tag: "Incomplete", reason: "max_messages" });
   }
-  const outputTokens = state.outputTokens + (record.usage?.output ?? estimateTokens(items));
+  const outputTokens = state.outputTokens + (record.usage?.output ?? contextTokens(items));
   if (outputTokens >= (job.request.max_output_tokens ?? Infinity)) {
     return finish({ _tag: "Incomplete", reason: "max_output_tokens" });
   }
@@ -60,19 +59,3 @@ export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict =
 
 const isAnswer = (item: ModelItem): boolean =>
   item._tag === "Opaque" || (item._tag === "Message" && /\S/.test(textOf(item.parts)));
-
-const estimateTokens = (items: ReadonlyArray<ModelItem>): number =>
-  Math.ceil(items.reduce((sum, item) => sum + lengthOf(item), 0) / CHARACTERS_PER_TOKEN);
-
-const lengthOf = (item: ModelItem): number => {
-  switch (item._tag) {
-    case "Message":
-      return textOf(item.parts).length;
-    case "Reasoning":
-      return item.text.length;
-    case "Call":
-      return item.name.length + item.arguments.length;
-    case "Opaque":
-      return 0;
-  }
-};

@@ -15,16 +15,22 @@ import { startingResponse, toSeconds } from "./envelope.ts";
 import { Journal } from "./journal.ts";
 import {
   addApprovalRequest,
-  addSeal,
   type OpenCall,
   type OpenListing,
   openListing,
   openMcpCall,
 } from "./mcp_items.ts";
 import { type OpenItem, openModelItem } from "./model_items.ts";
+import { addCompaction, addSeal } from "./sealed_items.ts";
 import { Wire } from "./wire.ts";
 
-const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = ["ListingStarted", "Listed", "Calling"];
+const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = [
+  "ListingStarted",
+  "Listed",
+  "Calling",
+  "Shrunk",
+  "Finish",
+];
 
 export interface EmitterNeeds {
   readonly seal: (contents: Sealed) => string;
@@ -123,6 +129,12 @@ export class Emitter {
           event.usage,
         );
         break;
+      case "Shrunk": {
+        const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
+        this.journal.holds(add(this.#wire, this.#needs.seal(event.contents)), event.media);
+        this.#usage = addUsage(this.#usage, event.usage);
+        break;
+      }
       case "Next":
         this.#endRound();
         break;

@@ -72,16 +72,19 @@ export class Journal {
       case "CallStarted":
         this.#update(event.index, { result: CUT_OFF, startedAt: this.#now() });
         break;
-      case "Settled": {
-        const media = mediaIdsOf(event.result);
+      case "Settled":
         this.#update(event.index, { result: event.modelView, endedAt: this.#now() });
-        this.#media.set(idAt(event.index), media);
-        this.due.media.push(...media);
+        this.holds(idAt(event.index), mediaIdsOf(event.result));
         break;
-      }
       default:
         break;
     }
+  }
+
+  /** Notes the media that an item needs. */
+  holds(id: string, media: ReadonlyArray<string>): void {
+    this.#media.set(id, media);
+    this.due.media.push(...media);
   }
 
   asked(id: string, { tool: { label, name, server }, call }: GatewayCall): void {

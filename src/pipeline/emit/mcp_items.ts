@@ -100,10 +100,3 @@ export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: 
   wire.finish(place, item(place.item_id));
   return place.item_id;
 };
-
-/** A reasoning item with nothing to show, which is the one kind that every client sends back. */
-export const addSeal = (wire: Wire, encrypted_content: string): void => {
-  const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
-  const place = wire.add("rs", item);
-  wire.finish(place, { ...item(place.item_id), encrypted_content });
-};

@@ -16,7 +16,7 @@ export const readToolOutput = (
 ): Effect.Effect<ToolResult, StoreError, MediaSpool | Store> =>
   Effect.gen(function* () {
     const id = asString(args.id).trim();
-    const text = job.replayedTexts.get(id) ?? (yield* keptText(job.tenant, id));
+    const text = job.shelf.get(id) ?? (yield* keptText(job.tenant, id));
     return text === undefined
       ? reportedFailure(`There is no text with the id ${quote(id)}. It may have expired.`)
       : textResult(readText(text, args, job.textBudget));

@@ -7,6 +7,7 @@ import { roundOfId, threadOfId } from "../../domain/ids.ts";
 import { asArray, asString, type JsonObject } from "../../domain/json.ts";
 import type { InputItem } from "./gather.ts";
 import { placeSeals } from "./place_seals.ts";
+import { sinceCompaction } from "./since_compaction.ts";
 import type { Step } from "./steps.ts";
 
 const UNREADABLE: Step = {
@@ -14,7 +15,7 @@ const UNREADABLE: Step = {
   entries: [{
     _tag: "Message",
     role: "system",
-    aside: true,
+    aside: "note",
     parts: [
       note("A part of the conversation, such as a tool's result, could not be restored here."),
     ],
@@ -27,7 +28,20 @@ export interface Restoring {
   readonly upstream: string;
 }
 
-export const restoreRounds = (
+/** The steps of a conversation from its last compaction on. */
+export const restore = (
+  all: ReadonlyArray<InputItem>,
+  restoring: Restoring,
+): ReadonlyArray<Step> => {
+  const { preamble, entries, items } = sinceCompaction(all, restoring.open, restoring.upstream);
+  return [
+    ...restoreRounds(preamble, restoring),
+    { _tag: "Entries", entries },
+    ...restoreRounds(items, restoring),
+  ];
+};
+
+const restoreRounds = (
   items: ReadonlyArray<InputItem>,
   { open, upstream }: Restoring,
 ): ReadonlyArray<Step> => {
@@ -53,8 +67,13 @@ export const restoreRounds = (
   const ownSteps = ({ item, memo, position }: InputItem, index: number): ReadonlyArray<Step> => {
     const id = asString(item.id);
     if (seals[index] || sealedIds.has(id)) return [];
-    if (contents[index] === undefined && isLostSeal(item)) return [UNREADABLE];
+    if (item.type === "compaction_trigger") return [];
     const before = memo ? stepsOf(memo) : [];
+    const sealed = contents[index];
+    if (sealed?._tag === "Cut") return isFirst(blobOf(item)) ? [...before, sealed] : before;
+    if (item.type === "compaction" || (sealed === undefined && isLostSeal(item))) {
+      return [...before, UNREADABLE];
+    }
     const isRepeat = threadOfId(id) !== undefined && !isFirst(id);
     const opaque = signatures.get(asString(item.call_id));
     return isRepeat ? before : [...before, { _tag: "Item", item, position, opaque }];

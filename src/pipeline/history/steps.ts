@@ -1,4 +1,5 @@
 import type { Entry } from "../../domain/context.ts";
+import type { Cut } from "../../domain/fitting/cut.ts";
 import type { Exchange } from "../../domain/history/memo.ts";
 import type { JsonObject } from "../../domain/json.ts";
 
@@ -17,6 +18,7 @@ export type Step =
     /** The ids of the client's calls in the same round. */
     readonly beside: ReadonlyArray<string>;
   }
+  | Cut
   /** What the gateway has to tell the model. */
   | { readonly _tag: "Entries"; readonly entries: ReadonlyArray<Entry> };
 

@@ -1,7 +1,7 @@
 import { Cause, Channel, Chunk, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelEvent } from "../events.ts";
-import { type Round, tokensLeft } from "../round.ts";
+import type { Round } from "../round.ts";
 import { RoundParser } from "./round_parser.ts";
 
 type Bytes = Chunk.Chunk<Uint8Array>;
@@ -15,7 +15,7 @@ export const parse =
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     Stream.suspend(() => {
       const { route, limits } = round.job;
-      const parser = new RoundParser(route, limits, tokensLeft(round));
+      const parser = new RoundParser(route, limits, round.outputLimit);
       const flush = () => Channel.write(Chunk.unsafeFromArray(parser.take()));
       const end = (error?: GatewayError) => {
         parser.end(error);

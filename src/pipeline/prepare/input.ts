@@ -1,6 +1,7 @@
 import { Either } from "effect";
 import { type Context, type Entry, textPart } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
+import { applyCut, type Cut } from "../../domain/fitting/cut.ts";
 import { roundOfId } from "../../domain/ids.ts";
 import { asString } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
@@ -13,7 +14,7 @@ export const readInput = (
   steps: ReadonlyArray<Step>,
   reading: ItemReading,
 ): Either.Either<Context, RequestError> => {
-  const context: Array<Entry> = instructions
+  let context: Array<Entry> = instructions
     ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
     : [];
   const called = new Set<string>();
@@ -25,8 +26,22 @@ export const readInput = (
   };
 
   for (const [index, step] of steps.entries()) {
+    if (step._tag === "Cut") {
+      endTurn();
+      context = [...applyCut(context, step, reading.shelve)];
+      continue;
+    }
     const entries = entriesOf(step, index, reading);
     if (Either.isLeft(entries)) return entries;
+    if (step._tag === "Entries") {
+      // These are already in their order.
+      endTurn();
+      for (const entry of entries.right) {
+        if (entry._tag === "Call") called.add(entry.callId);
+        context.push(entry);
+      }
+      continue;
+    }
     const next = turnOf(step, turn);
     if (next === undefined || next.round !== turn?.round) endTurn();
     turn = next;
@@ -67,7 +82,7 @@ const turnOf = (step: Step, current: Turn | undefined): Turn | undefined => {
 };
 
 const entriesOf = (
-  step: Step,
+  step: Exclude<Step, Cut>,
   index: number,
   reading: ItemReading,
 ): Either.Either<ReadonlyArray<Entry>, RequestError> => {

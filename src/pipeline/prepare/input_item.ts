@@ -10,6 +10,7 @@ import {
 } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
 
+import { typeOfItem } from "../../domain/history/listed_item.ts";
 import { asString, type JsonObject, withoutEmpty } from "../../domain/json.ts";
 
 import { quote } from "../../domain/text.ts";
@@ -57,8 +58,7 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
   const builtin = reading.builtins.find(({ itemType }) => itemType === item.type);
   if (builtin) return Either.right(replayBuiltinCall(builtin, item, position, reading));
 
-  const isReference = item.role === undefined && item.content === undefined && item.id;
-  switch (item.type ?? (isReference ? "item_reference" : "message")) {
+  switch (typeOfItem(item)) {
     case "message":
       return as(InputMessage, ({ role, content, phase }) => [{
         _tag: "Message",
@@ -91,23 +91,11 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
       return Either.right([]);
     case "mcp_call":
       return as(InputMcpCall, (call) => replayMcpCall(call, position, reading));
-    // The tools come from the server, and a request that went unanswered was not approved.
+    // The tools come from the server.
     case "mcp_list_tools":
-    case "mcp_approval_request":
       return Either.right([]);
-    case "mcp_approval_response":
-      return refuse(
-        "unsupported_value",
-        "Sluice does not take answers to approval requests. Set 'require_approval' to 'never'.",
-      );
-    case "item_reference":
-      return refuse(
-        "item_not_found",
-        `Item with id ${quote(asString(item.id))} not found. Sluice does not store items: ` +
-          "set 'store' to false, and send each item whole.",
-      );
     default:
-      if (reading.api === "responses") {
+      if (reading.api === "responses" || typeof item.type !== "string") {
         return as(Typed, (typed) => [{ _tag: "Opaque", item: typed }]);
       }
       // The record of a search that some other server ran. Its findings are in the answer after it.

@@ -1,10 +1,11 @@
 import { Clock, Deferred, Effect, ExecutionStrategy, Option, Scope } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
+import type { Settings } from "../../domain/config/schema.ts";
 import { type GatewayError, RequestError, type StoreError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import type { Sealed } from "../../domain/history/sealed.ts";
 import { idsOfThread, newThread, threadOfId } from "../../domain/ids.ts";
-import { asString } from "../../domain/json.ts";
+import { asString, type JsonObject } from "../../domain/json.ts";
 import { textBudget } from "../../domain/views/text_budget.ts";
 import { conversationOf, type ResponseRequest } from "../../domain/wire/request.ts";
 import { Config } from "../../services/config.ts";
@@ -17,9 +18,10 @@ import { fitImages } from "../compact/fit_images.ts";
 import { readAnswers } from "../history/answers.ts";
 import { gather } from "../history/gather.ts";
 import { recallImages } from "../history/recall_images.ts";
-import { restoreRounds } from "../history/restore.ts";
+import { restore } from "../history/restore.ts";
 import { idOfStep, type Step } from "../history/steps.ts";
 import type { Job } from "../job.ts";
+import { type Shelf, shelveIn } from "../shelf.ts";
 import { routedBuiltins } from "./builtins.ts";
 import { checkRequest } from "./check_request.ts";
 import { readInput } from "./input.ts";
@@ -46,8 +48,8 @@ export const prepare = (
     const history = [...prologue.inherited.items, ...prologue.input];
     const items = history.map(({ item }) => item);
     const open = yield* opener(tenant);
-    const restored = restoreRounds(history, { open, upstream: route.upstream });
-    const thread = threadOf(request, restored);
+    const restored = restore(history, { open, upstream: route.upstream });
+    const thread = threadOf(request, items, restored);
 
     const binder = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
     const tools = yield* declareTools(request, items, route.api, binder);
@@ -64,14 +66,14 @@ export const prepare = (
       upstream: route.upstream,
     });
     const budget = textBudget(settings.limits.resultText, route.contextWindow);
-    const replayedTexts = new Map<string, string>();
+    const shelf: Shelf = new Map();
     const input = yield* readInput(request.instructions, steps, {
       api: route.api,
       tools,
       builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
       clientNames,
       textBudget: budget,
-      replayedTexts,
+      shelve: shelveIn(shelf),
       unseal: (blob) =>
         Option.filter(Option.fromNullable(open(blob)), (sealed) => sealed._tag === "Origin"),
     });
@@ -94,10 +96,10 @@ export const prepare = (
       approved,
       context: yield* fitImages(context, route.images),
       textBudget: budget,
-      replayedTexts,
-      listed: new Set(
-        items.flatMap((item) => item.type === "mcp_list_tools" ? asString(item.server_label) : []),
-      ),
+      shelf,
+      whenFull: whenFull(request, settings),
+      onlyCompacts: prologue.input.at(-1)?.item.type === "compaction_trigger",
+      listed: new Set(restored.flatMap(listedLabel)),
       newId,
       halt,
       failure: yield* Deferred.make<never, GatewayError>(),
@@ -112,6 +114,16 @@ const NOTHING_TO_READ = new RequestError({
   message: "Missing required parameter: 'input'. There is nothing for the model to read.",
 });
 
+const whenFull = ({ truncation }: ResponseRequest, { context }: Settings): Job["whenFull"] => {
+  if (truncation !== "disabled" && context.summarize) return "summarize";
+  return truncation === "auto" ? "drop" : "refuse";
+};
+
+const listedLabel = (step: Step): ReadonlyArray<string> =>
+  step._tag === "Item" && step.item.type === "mcp_list_tools"
+    ? [asString(step.item.server_label)]
+    : [];
+
 /** Opens each of a tenant's blobs once, however often it is sent or asked for. */
 const opener = (tenant: string) =>
   Effect.map(Sealer, (sealer) => {
@@ -123,11 +135,14 @@ const opener = (tenant: string) =>
   });
 
 /** What tells this conversation from the tenant's others. */
-const threadOf = (request: ResponseRequest, steps: ReadonlyArray<Step>): string => {
+const threadOf = (
+  request: ResponseRequest,
+  items: ReadonlyArray<JsonObject>,
+  steps: ReadonlyArray<Step>,
+): string => {
   const continued = threadOfId(conversationOf(request) ?? request.previous_response_id ?? "");
   if (continued !== undefined) return continued;
   if (request.prompt_cache_key) return newThread(request.prompt_cache_key);
-  const carried = (step: Step) =>
-    (step._tag === "Item" && step.item.approval_request_id) || idOfStep(step);
-  return steps.map((step) => threadOfId(asString(carried(step)))).find(Boolean) ?? newThread();
+  const ids = [...items.map((item) => item.approval_request_id ?? item.id), ...steps.map(idOfStep)];
+  return ids.map((id) => threadOfId(asString(id))).find(Boolean) ?? newThread();
 };

@@ -2,6 +2,7 @@
 import { withoutBase64 } from "../../domain/base64_runs.ts";
 import type { Builtin } from "../../domain/builtins/builtin.ts";
 import { type Call, type Entry, textPart } from "../../domain/context.ts";
+import type { Shelve } from "../../domain/fitting/cut.ts";
 import { digest } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
 import { aliasOf, builtinAlias } from "../../domain/mcp/alias.ts";
@@ -13,8 +14,7 @@ export interface Replaying {
   /** The names of the client's own functions, which no alias may take. */
   readonly clientNames: ReadonlySet<string>;
   readonly textBudget: number;
-  /** Collects each text that had to be cut, by the id that the model can read it by. */
-  readonly replayedTexts: Map<string, string>;
+  readonly shelve: Shelve;
 }
 
 export const replayMcpCall = (
@@ -49,19 +49,13 @@ const exchange = (
   call: Omit<Call, "_tag" | "callId">,
   text: string,
   failed: boolean,
-  { textBudget, replayedTexts }: Replaying,
+  { textBudget, shelve }: Replaying,
 ): ReadonlyArray<Entry> => {
   // The item's own id is longer than some servers allow.
   const callId = `call_${digest(itemId).slice(0, 24)}`;
-  // The text is in the request, so it needs no spool, and its id is the same on every turn.
-  const textId = callId.replace("call", "text");
   const whole = withoutBase64(text) || EMPTY_RESULT.text;
-  const shown = withinBudget(
-    whole,
-    textBudget - (failed ? CALL_FAILED.text.length + 1 : 0),
-    textId,
-  );
-  if (shown !== whole) replayedTexts.set(textId, whole);
+  const room = textBudget - (failed ? CALL_FAILED.text.length + 1 : 0);
+  const shown = Buffer.byteLength(whole) > room ? withinBudget(whole, room, shelve(whole)) : whole;
   return [
     { _tag: "Call", callId, ...call },
     { _tag: "Result", callId, parts: [...(failed ? [CALL_FAILED] : []), textPart(shown)] },

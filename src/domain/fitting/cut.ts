@@ -1,0 +1,119 @@
+// A cut counts from the end of a context, so it does the same to the history that a client sends
+// back later, even if that has lost some early items.
+import { Schema } from "effect";
+import {
+  type Context,
+  type Entry,
+  type Message,
+  note,
+  type Result,
+  textOf,
+  textPart,
+} from "../context.ts";
+import { IMAGE_REMOVED, imagesOf, replaceImages } from "../image_count.ts";
+import { READER } from "../mcp/alias.ts";
+import { contextTokens } from "../tokens.ts";
+import { withinBudget } from "../views/text_budget.ts";
+import { essentials, layoutOf } from "./layout.ts";
+
+export const Summary = Schema.Struct({
+  text: Schema.String,
+  /** Whether some of the turns were dropped without being summarised. */
+  lossy: Schema.Boolean,
+});
+export type Summary = typeof Summary.Type;
+
+/** One step of making room. It is sealed for clients to keep, so it must stay readable. */
+export const Cut = Schema.TaggedStruct("Cut", {
+  /** Stands for all but the newest `keep` blocks. */
+  summary: Schema.optional(Schema.Struct({ ...Summary.fields, keep: Schema.Number })),
+  /** How many of the newest results of gateway tools are not cleared. */
+  results: Schema.optional(Schema.Number),
+  /** The bytes to which every result is shortened. */
+  resultSize: Schema.optional(Schema.Number),
+  /** How many of the newest images stay, beside those in the user's latest message. */
+  images: Schema.Number,
+});
+export type Cut = typeof Cut.Type;
+
+/** Keeps a text for the model to read back, and gives its id. */
+export type Shelve = (text: string) => string;
+
+export const applyCut = (context: Context, cut: Cut, shelve: Shelve): Context => {
+  const { summary, results, resultSize, images } = cut;
+  const summarised = summary ? withSummary(context, summary, summary.keep) : context;
+  const cleared = results === undefined ? summarised : clearResults(summarised, results, shelve);
+  return keepImages(resultSize ? shortenResults(cleared, resultSize, shelve) : cleared, images);
+};
+
+const HEADING = note("This summary stands for the earlier part of the conversation:");
+const DROPPED = note("Some earlier turns were dropped here to make room.");
+
+export const summaryMessage = ({ text, lossy }: Summary): Message => ({
+  _tag: "Message",
+  role: "user",
+  aside: "summary",
+  parts: [...text === "" ? [] : [HEADING, textPart(text)], ...lossy ? [DROPPED] : []],
+});
+
+/** The text of the summary that a context already holds. */
+export const summaryIn = (context: Context): string => {
+  const found = context.find((entry) => entry._tag === "Message" && entry.aside === "summary");
+  return found?._tag === "Message" ? textOf(found.parts.slice(1, 2)) : "";
+};
+
+const withSummary = (context: Context, summary: Summary, keep: number): Context => {
+  const { head, blocks, latest } = layoutOf(context);
+  const kept = blocks.slice(Math.max(blocks.length - keep, 0));
+  const pinned = latest && !kept.includes(latest) ? latest : [];
+  return [...head, ...pinned, summaryMessage(summary), ...kept.flat()];
+};
+
+export const gatewayResults = (context: Context): ReadonlyArray<Result> => {
+  const calls = new Set(
+    context.flatMap((call) => call._tag === "Call" && call.target ? call.callId : []),
+  );
+  return context.filter((entry): entry is Result =>
+    entry._tag === "Result" && calls.has(entry.callId)
+  );
+};
+
+/** A result of up to this many tokens is hardly larger than its stub. */
+const NOT_WORTH_CLEARING = 64;
+
+const clearResults = (context: Context, keep: number, shelve: Shelve): Context => {
+  const all = gatewayResults(context);
+  const old = new Set<Entry>(all.slice(0, Math.max(all.length - keep, 0)));
+  return context.map((entry) => {
+    if (entry._tag !== "Result" || !old.has(entry)) return entry;
+    if (contextTokens([entry]) <= NOT_WORTH_CLEARING && imagesOf(entry).length === 0) return entry;
+    const id = shelve(textOf(entry.parts));
+    return {
+      ...entry,
+      parts: [note(`Cleared to make room. ${READER.name} has it under the id ${id}.`)],
+    };
+  });
+};
+
+const shortenResults = (context: Context, size: number, shelve: Shelve): Context =>
+  context.map((entry) => {
+    if (entry._tag !== "Result") return entry;
+    const text = textOf(entry.parts);
+    if (Buffer.byteLength(text) <= size) return entry;
+    const media = entry.parts.filter(({ _tag }) => _tag !== "Text");
+    return { ...entry, parts: [textPart(withinBudget(text, size, shelve(text))), ...media] };
+  });
+
+/** The images that a cut may remove, oldest first. */
+export const removableImages = (context: Context): ReturnType<typeof imagesOf> => {
+  const kept = new Set(essentials(layoutOf(context)));
+  return context.flatMap((entry) => kept.has(entry) ? [] : imagesOf(entry));
+};
+
+const keepImages = (context: Context, keep: number): Context => {
+  const all = removableImages(context);
+  const old = new Set(all.slice(0, Math.max(all.length - keep, 0)));
+  return old.size === 0
+    ? context
+    : replaceImages(context, (image) => old.has(image) ? [IMAGE_REMOVED] : undefined);
+};

@@ -1,0 +1,28 @@
+import { Deferred, Effect, ExecutionStrategy, Scope, Stream } from "effect";
+import type { GatewayError } from "../domain/errors.ts";
+import type { ModelRequest } from "../domain/model_request.ts";
+import { ImageBudget } from "../services/images/image_budget.ts";
+import { Upstream } from "../services/upstream/upstream.ts";
+import { fitImages } from "./compact/fit_images.ts";
+import type { Job } from "./job.ts";
+
+export type Body = Stream.Stream<Uint8Array, GatewayError>;
+
+/** Starts a model call that lasts until its body has been read, not until the tools have run. */
+export const callModel = (
+  job: Job,
+  request: ModelRequest,
+  patient: boolean,
+): Effect.Effect<Body, GatewayError, Upstream | ImageBudget> =>
+  Effect.gen(function* () {
+    const upstream = yield* Upstream;
+    const images = yield* ImageBudget;
+    const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
+    const body = yield* upstream.call(job.route, request, {
+      halt: Deferred.await(job.halt),
+      patient,
+      fitImages: (context, limits) =>
+        Effect.provideService(fitImages(context, limits), ImageBudget, images),
+    }).pipe(Scope.extend(scope));
+    return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
+  });

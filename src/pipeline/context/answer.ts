@@ -1,0 +1,45 @@
+import { Chunk, Effect, Either, Stream } from "effect";
+import { textOf } from "../../domain/context.ts";
+import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
+import type { ModelRequest } from "../../domain/model_request.ts";
+import { brokenUpstream } from "../../domain/upstream_error.ts";
+import { NO_USAGE, type Usage } from "../../domain/usage.ts";
+import type { ImageBudget } from "../../services/images/image_budget.ts";
+import type { Upstream } from "../../services/upstream/upstream.ts";
+import { callModel } from "../call_model.ts";
+import { parse } from "../parse/mod.ts";
+import type { Round } from "../round.ts";
+
+const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "empty_response");
+
+export interface Answer {
+  readonly text: Either.Either<string, UpstreamError>;
+  readonly usage: Usage;
+}
+
+/** Asks the model something on the gateway's own account. Its failure is only an outcome. */
+export const answerTo = (
+  round: Round,
+  request: ModelRequest,
+): Effect.Effect<Answer, GatewayError, Upstream | ImageBudget> =>
+  Effect.gen(function* () {
+    const events = yield* Stream.unwrap(callModel(round.job, request, true)).pipe(
+      parse({ ...round, outputLimit: request.maxOutputTokens }),
+      Stream.filter((event) => event._tag !== "Delta"),
+      Stream.runCollect,
+      Effect.map(Chunk.toReadonlyArray),
+    );
+    const end = events.find((event) => event._tag === "End");
+    const usage = end?.usage ?? NO_USAGE;
+    if (end?.outcome._tag === "Failed") {
+      const { error } = end.outcome;
+      if (error._tag !== "UpstreamError") return yield* Effect.fail(error);
+      return { text: Either.left(error), usage };
+    }
+    const items = events.flatMap((event) => event._tag === "Close" ? [event.item] : []);
+    const text = items.flatMap((item) => item._tag === "Message" ? textOf(item.parts, "") : [])
+      .join("\n").trim();
+    // What a model says before a call is about the call.
+    const isAnswer = text !== "" && items.every(({ _tag }) => _tag !== "Call");
+    return { text: isAnswer ? Either.right(text) : Either.left(NO_TEXT), usage };
+  });

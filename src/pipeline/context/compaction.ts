@@ -1,0 +1,44 @@
+import { Effect, Scope } from "effect";
+import { decodeBase64 } from "../../domain/base64.ts";
+import type { Context, ImagePart, Part } from "../../domain/context.ts";
+import { layoutOf } from "../../domain/fitting/layout.ts";
+import type { Compaction } from "../../domain/history/compaction.ts";
+import { mediaMarker } from "../../domain/history/media_marker.ts";
+import { imagesOf, replaceImages } from "../../domain/image_count.ts";
+import { sniffImageType } from "../../domain/media_type.ts";
+import { MediaSpool } from "../../services/spool/media_spool.ts";
+import type { Job } from "../job.ts";
+
+export interface Compacted {
+  readonly contents: Compaction;
+  /** The ids of its images, which are spooled so that the item stays small. */
+  readonly media: ReadonlyArray<string>;
+}
+
+/** A context as a `compaction` item holds it. */
+export const toCompaction = (
+  job: Job,
+  context: Context,
+): Effect.Effect<Compacted, never, MediaSpool> =>
+  Effect.gen(function* () {
+    const spool = yield* MediaSpool;
+    const markers = new Map<ImagePart, ReadonlyArray<Part>>();
+    const media: Array<string> = [];
+    for (const image of context.flatMap(imagesOf)) {
+      const bytes = image.url.startsWith("data:") ? decodeBase64(image.url) : undefined;
+      if (bytes === undefined) continue;
+      const put = spool.put(job.tenant, bytes, sniffImageType(bytes) ?? "image/png");
+      const { id } = yield* Scope.extend(put, job.scope);
+      media.push(id);
+      markers.set(image, [{ _tag: "Image", url: mediaMarker(id), detail: image.detail }]);
+    }
+    const { head, blocks } = layoutOf(replaceImages(context, (image) => markers.get(image)));
+    const contents: Compaction = {
+      _tag: "Compaction",
+      issuer: job.route.upstream,
+      // Instructions belong to their own request alone.
+      head: head.slice(job.request.instructions ? 1 : 0),
+      entries: blocks.flat(),
+    };
+    return { contents, media };
+  });

@@ -1,0 +1,45 @@
+import type { Entry } from "../../domain/context.ts";
+import type { Sealed } from "../../domain/history/sealed.ts";
+import { asString } from "../../domain/json.ts";
+import type { InputItem } from "./gather.ts";
+
+export interface Remainder {
+  /** System messages that the client has put before the compaction. */
+  readonly preamble: ReadonlyArray<InputItem>;
+  /** What the compaction holds. */
+  readonly entries: ReadonlyArray<Entry>;
+  readonly items: ReadonlyArray<InputItem>;
+}
+
+/**
+ * The last `compaction` item stands for all that came before it, so it reads the same whether or
+ * not the client sends that again. Only the client's system messages beat the item's own.
+ */
+export const sinceCompaction = (
+  items: ReadonlyArray<InputItem>,
+  open: (blob: string) => Sealed | undefined,
+  upstream: string,
+): Remainder => {
+  const contents = ({ item }: InputItem) =>
+    item.type === "compaction" ? open(asString(item.encrypted_content)) : undefined;
+  const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
+  const compaction = items[at] && contents(items[at]);
+  if (compaction?._tag !== "Compaction") return { preamble: [], entries: [], items };
+
+  const firstOutput = items.findIndex(({ item }) =>
+    item.type !== "additional_tools" && (item.role === undefined || item.role === "assistant")
+  );
+  const preamble = items.slice(0, firstOutput).filter(({ item }) =>
+    item.type !== "additional_tools" && item.role !== "user"
+  );
+  const entries = [...preamble.length > 0 ? [] : compaction.head, ...compaction.entries];
+  return {
+    preamble,
+    entries: entries.map((entry) =>
+      entry._tag === "Call" && compaction.issuer !== upstream
+        ? { ...entry, opaque: undefined }
+        : entry
+    ),
+    items: items.slice(at + 1),
+  };
+};

@@ -1,0 +1,56 @@
+// The answers of the routes that take a request for a response, and do not give one.
+import { Effect } from "effect";
+import type { GatewayError } from "../domain/errors.ts";
+import { listedItem } from "../domain/history/listed_item.ts";
+import { markedMedia } from "../domain/history/media_marker.ts";
+import { asArray, asObject, asString, type JsonObject } from "../domain/json.ts";
+import type { ResponseObject } from "../domain/wire/response.ts";
+import type { McpClients } from "../services/mcp/mcp_clients.ts";
+import { Upstream } from "../services/upstream/upstream.ts";
+import { promptOf, scaled } from "./context/room.ts";
+import type { Job } from "./job.ts";
+import { listAll } from "./listings.ts";
+import { firstState, modelRequestOf, planRound } from "./round.ts";
+
+/** The size of a job's first prompt before any new cut. It is an estimate. */
+export const countTokens = (job: Job): Effect.Effect<number, GatewayError, Upstream | McpClients> =>
+  Effect.gen(function* () {
+    const round = yield* planRound(job, firstState(job), yield* listAll(job));
+    const gauge = yield* (yield* Upstream).gauge(job.route);
+    return scaled(promptOf(modelRequestOf(round)), gauge);
+  });
+
+/** The same request, made to ask for a compaction and nothing else. */
+export const askingToCompact = (body: unknown): unknown => {
+  const { input = [], ...fields } = asObject(body);
+  const items = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
+  if (Object.keys(fields).length === 0 || !Array.isArray(items)) return body;
+  const trigger = { type: "compaction_trigger" };
+  return { ...fields, input: [...asArray(items), trigger], store: false, background: false };
+};
+
+/** As OpenAI answers `POST /v1/responses/compact`: the user's messages, and then the item. */
+export const compactedResponse = (
+  { prologue, newId }: Job,
+  { id, created_at, output, usage }: ResponseObject,
+): JsonObject => {
+  const messages = [...prologue.inherited.items, ...prologue.input]
+    .filter(({ item }) => item.role === "user")
+    .map(({ item }) => withoutMarkers(listedItem({ ...item, id: item.id ?? newId("msg") })));
+  const compactions = output.filter(({ type }) => type === "compaction");
+  return {
+    id,
+    object: "response.compaction",
+    created_at,
+    output: [...messages, ...compactions],
+    usage,
+  };
+};
+
+/** A stored message's images were not fetched, and the model reads only the item anyway. */
+const withoutMarkers = (message: JsonObject): JsonObject => ({
+  ...message,
+  content: asArray(message.content).filter((part) =>
+    markedMedia(asString(asObject(part).image_url)) === undefined
+  ),
+});

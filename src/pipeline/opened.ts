@@ -1,0 +1,35 @@
+import { Chunk, Effect, Option, Stream } from "effect";
+import type { GatewayError } from "../domain/errors.ts";
+import type { ResponseEvent } from "../domain/wire/events.ts";
+import type { ResponseRequest } from "../domain/wire/request.ts";
+import type { ResponseObject } from "../domain/wire/response.ts";
+
+/** A request that has been checked. Nothing runs until its events are read, which is done once. */
+export interface OpenResponse {
+  readonly request: ResponseRequest;
+  /** The types of the request's tools that nothing here can run. */
+  readonly ignoredTools: ReadonlyArray<string>;
+  /** Fails only before its first event. A later failure ends it with `response.failed`. */
+  readonly events: Stream.Stream<ResponseEvent, GatewayError>;
+  /** Gives the typed error once `events` has ended with `response.failed`. */
+  readonly failure: Effect.Effect<never, GatewayError>;
+}
+
+/** Reads a response's events to their end, and gives what the terminal event held. */
+export const finalResponse = (
+  { events }: OpenResponse,
+): Effect.Effect<ResponseObject, GatewayError> =>
+  Stream.runLast(Stream.mapChunks(events, Chunk.takeRight(1))).pipe(
+    Effect.flatMap((last) =>
+      Option.isSome(last) && "response" in last.value
+        ? Effect.succeed(last.value.response)
+        : Effect.dieMessage("A response ended with no terminal event.")
+    ),
+  );
+
+/** The same, with a response that failed as its error. */
+export const outcomeOf = (opened: OpenResponse): Effect.Effect<ResponseObject, GatewayError> =>
+  Effect.flatMap(
+    finalResponse(opened),
+    (response) => response.status === "failed" ? opened.failure : Effect.succeed(response),
+  );
