@@ -1,8 +1,9 @@
+import { randomBytes } from "node:crypto";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Schema } from "effect";
 import { RequestError } from "../domain/errors.ts";
-import { listedItem } from "../domain/history/listed_item.ts";
-import { idsOfThread, newThread } from "../domain/ids.ts";
+import { assignedId, listedItem } from "../domain/history/listed_item.ts";
+import { idsOfThread, isPlainId, newThread } from "../domain/ids.ts";
 import { asString, type JsonObject } from "../domain/json.ts";
 import { quote } from "../domain/text.ts";
 import {
@@ -46,13 +47,18 @@ const alreadyThere = (id: string) =>
     message: `Item with id ${quote(id)} is already in the conversation.`,
   });
 
+const withId = (item: JsonObject): JsonObject =>
+  isPlainId(item.id) ? item : { ...item, id: assignedId(item, randomBytes(16).toString("hex")) };
+
 const newItems = Effect.fnUntraced(
   function* (given: ReadonlyArray<JsonObject>, store: TenantStore) {
     const items = yield* resolveItems(given, store, "items");
     yield* Effect.forEach(items, ({ item }, position) => checkItem(item, position));
     const ids = items.map(({ item }) => asString(item.id)).filter(Boolean);
     const repeated = ids.find((id, position) => ids.indexOf(id) < position);
-    return repeated === undefined ? items : yield* alreadyThere(repeated);
+    if (repeated !== undefined) return yield* alreadyThere(repeated);
+    // With an id, an item is not added twice by a commit that has to be tried again.
+    return items.map(({ item, ...rest }) => ({ ...rest, item: withId(item) }));
   },
 );
 

@@ -16,9 +16,20 @@ export const typeOfItem = ({ type, id, role, content }: JsonObject): string =>
     ? "item_reference"
     : "message";
 
-export const idPrefixOf = (item: JsonObject): string => {
+/** The id for an item that came with none. `digits` are 32 of hex. */
+export const assignedId = (item: JsonObject, digits: string): string => {
   const type = typeOfItem(item);
-  return Object.hasOwn(PREFIXES, type) ? PREFIXES[type] ?? "" : "item";
+  return `${Object.hasOwn(PREFIXES, type) ? PREFIXES[type] ?? "" : "item"}_${digits}`;
+};
+
+export const isAssignedId = (id: unknown): boolean =>
+  typeof id === "string" && /^[a-z]+_[0-9a-f]{32}$/.test(id);
+
+/** Some input items list tools, and an MCP tool may come with its credentials. */
+export const withoutSecrets = (item: JsonObject): JsonObject => {
+  const tools = asArray(item.tools).map(asObject);
+  if (!tools.some(({ type }) => type === "mcp")) return item;
+  return { ...item, tools: tools.map(({ headers, authorization, server_url, ...tool }) => tool) };
 };
 
 /** An item in the full form that OpenAI lists it in, however briefly it was sent. */

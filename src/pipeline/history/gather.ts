@@ -1,9 +1,10 @@
 // Fetches the items that a request stands for.
+import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
 import { RequestError, type StoreError } from "../../domain/errors.ts";
-import { typeOfItem } from "../../domain/history/listed_item.ts";
+import { listedItem, typeOfItem } from "../../domain/history/listed_item.ts";
 import { type History, type HistoryItem, NO_HISTORY } from "../../domain/history/records.ts";
-import { threadOfId } from "../../domain/ids.ts";
+import { roundOfId, threadOfId } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
 import { conversationOf, type ResponseRequest } from "../../domain/wire/request.ts";
@@ -28,10 +29,15 @@ export const gather = (request: ResponseRequest, store: TenantStore): Gathered<P
     const { input } = request;
     const inherited = yield* inheritedBy(request, store);
     const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
-    const known = new Set(inherited.items.map(({ item }) => item.id));
+    const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
     const resolved = yield* resolveItems(given, store, "input");
-    return { inherited, input: resolved.filter(({ item }) => !known.has(item.id)) };
+    return { inherited, input: resolved.filter(({ item }) => !repeats(item, known.get(item.id))) };
   });
+
+/** Our own ids are unique. A client may use one of its own again for something new. */
+const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =>
+  inherited !== undefined && (roundOfId(asString(item.id)) !== undefined ||
+    isDeepStrictEqual(listedItem(item), listedItem(inherited)));
 
 const inheritedBy = Effect.fnUntraced(function* (request: ResponseRequest, store: TenantStore) {
   const conversation = conversationOf(request);
@@ -71,9 +77,9 @@ export const resolveItems = (
 ): Gathered<ReadonlyArray<InputItem>> =>
   Effect.gen(function* () {
     const wanted = items.filter(mayStandForStored).map(({ id }) => asString(id));
-    const found = wanted.length === 0 ? undefined : yield* store.findItems(wanted);
+    const found = yield* store.findItems(wanted);
     return yield* Effect.forEach(items, (item, position) => {
-      const stored = mayStandForStored(item) ? found?.get(asString(item.id)) : undefined;
+      const stored = mayStandForStored(item) ? found.get(asString(item.id)) : undefined;
       if (stored && !isEdited(item, stored.item)) return Effect.succeed({ ...stored, position });
       if (typeOfItem(item) !== "item_reference") return Effect.succeed({ item, position });
       const message = `Item with id ${quote(asString(item.id))} not found. Items are kept only ` +
@@ -98,4 +104,5 @@ const isEmptied = (item: JsonObject): boolean =>
 const isEdited = (given: JsonObject, stored: JsonObject): boolean =>
   typeOfItem(given) !== "item_reference" &&
   (typeOfItem(given) !== typeOfItem(stored) ||
+    ["role", "call_id"].some((field) => given[field] != null && given[field] !== stored[field]) ||
     (asString(given.output) !== "" && given.output !== stored.output));

@@ -58,7 +58,8 @@ export const claimApproval = (db: Partition, id: string): Query<ApprovalClaim> =
       return { _tag: isAlive ? "Running" : "Abandoned" };
     }
     const packed = { json: row.result };
-    return { _tag: "Done", result: (yield* unpacker(db, [packed]))(packed) as ToolResult };
+    const read = yield* adding(db, unpacker(db, [packed]));
+    return { _tag: "Done", result: read(packed) as ToolResult };
   });
 
 export const renewApproval = ({ sql, tenant }: Partition, id: string): Query<void> =>

@@ -2,8 +2,8 @@
 // link's key is the hash of the whole list up to it, so lists that begin alike share that part:
 // later turns, forks, and the history that a client sends again.
 import { Effect } from "effect";
-import type { History, HistoryItem, Page, PageQuery } from "../../domain/history/records.ts";
-import { idPrefixOf } from "../../domain/history/listed_item.ts";
+import type { History, HistoryItem } from "../../domain/history/records.ts";
+import { assignedId } from "../../domain/history/listed_item.ts";
 import { isPlainId } from "../../domain/ids.ts";
 import { insertMissing, type Partition, type Query } from "./database.ts";
 import {
@@ -49,9 +49,7 @@ export const extend = (
       const packed = packItem(given);
       const parent = tail;
       const { id } = given.item;
-      const item_id = isPlainId(id)
-        ? id
-        : `${idPrefixOf(given.item)}_${keyOf(parent ?? "", packed.key)}`;
+      const item_id = isPlainId(id) ? id : assignedId(given.item, keyOf(parent ?? "", packed.key));
       const key = tail = keyOf(parent ?? "", item_id, packed.key);
       return {
         packed,
@@ -93,8 +91,8 @@ export interface Link {
   readonly item_key: string;
 }
 
-export const readLinks = (db: Partition, tail: Tail): Query<ReadonlyArray<Link>> =>
-  db.sql<Link>`${walk(db, tail, 0)} SELECT key, item_id, item_key FROM chain ORDER BY place`;
+export const readLinks = (db: Partition, tail: Tail, from = 0): Query<ReadonlyArray<Link>> =>
+  db.sql<Link>`${walk(db, tail, from)} SELECT key, item_id, item_key FROM chain ORDER BY place`;
 
 /** Adds items that are already stored to a chain. */
 export const relink = (db: Partition, end: End, links: ReadonlyArray<Link>): Query<Tail> => {
@@ -106,32 +104,6 @@ export const relink = (db: Partition, end: End, links: ReadonlyArray<Link>): Que
   });
   return Effect.as(insertMissing(db, "sluice_links", rows), tail);
 };
-
-/** One page of the items that `links` list. Nothing if `after` is not among them. */
-export const readPage = (
-  db: Partition,
-  links: ReadonlyArray<Link>,
-  { limit, order, after }: PageQuery,
-): Query<Page | undefined> =>
-  Effect.gen(function* () {
-    const ordered = order === "asc" ? links : links.toReversed();
-    // The last, so that paging ends even if a client gave two items one id.
-    const start = ordered.findLastIndex(({ item_id }) => item_id === after) + 1;
-    if (after !== undefined && start === 0) return undefined;
-    const page = ordered.slice(start, start + limit);
-    const bodies = yield* db.sql<{ key: string; body: string }>`
-      SELECT key, body FROM sluice_items
-      WHERE tenant = ${db.tenant} AND key ${db.among(page.map(({ item_key }) => item_key))}`;
-    const rows = page.flatMap(({ item_id, item_key }) =>
-      bodies.filter(({ key }) => key === item_key).map(({ body }) => ({
-        item_id,
-        body,
-        memo: null,
-      }))
-    );
-    const items = yield* readItems(db, rows, "client");
-    return { items: items.map(({ item }) => item), hasMore: start + limit < ordered.length };
-  });
 
 /** Frees a chain from its tail back, as far as no response, conversation or other chain needs it. */
 export const releaseChain = (db: Partition, tail: Tail): Query<void> =>

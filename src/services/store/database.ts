@@ -13,7 +13,7 @@ export interface Database {
   readonly among: (values: ReadonlyArray<string>) => Fragment;
   /** Holds a named lock until the transaction ends. */
   readonly lock: (name: string, mode: "shared" | "exclusive") => Query<unknown>;
-  /** Whether a transaction that failed so was surely not committed, and may go through next time. */
+  /** Whether what failed so may go through next time. */
   readonly isTransient: (error: SqlError) => boolean;
 }
 
@@ -48,7 +48,7 @@ type Transaction = <A, E>(
   work: Effect.Effect<A, E>,
 ) => Effect.Effect<A, E | SqlError>;
 
-/** A transaction that may build on shared rows. Any number run at once. */
+/** A transaction that reads or builds on shared rows. Any number run at once. */
 export const adding: Transaction = transaction("shared");
 
 /** A transaction that may free shared rows, and so runs while none is building on them. */

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { Clock, Duration, Effect } from "effect";
 import { removeApproval, UNSTORED_FOR } from "./approvals.ts";
 import { removeConversation } from "./conversations.ts";
@@ -40,10 +41,10 @@ const removeOldest = (db: Database, find: Query<ReadonlyArray<Old>>, enough: Que
       for (const { kind, tenant, id } of batch) {
         yield* REMOVERS[kind]({ ...db, tenant }, id);
         if (yield* enough) return;
+        // SQLite's queries are synchronous, and sockets are waiting. `yieldNow` would not let them in.
+        yield* Effect.promise(() => setImmediate());
       }
       if (batch.length < BATCH) return;
-      // SQLite's queries are synchronous, and streams are waiting.
-      yield* Effect.yieldNow();
     }
   });
 

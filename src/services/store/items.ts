@@ -1,5 +1,6 @@
 // An item is kept once, under the hash of what it holds. Its id belongs to the links that list it.
 import { Effect, Schema } from "effect";
+import { withoutSecrets } from "../../domain/history/listed_item.ts";
 import { Memo } from "../../domain/history/memo.ts";
 import type { HistoryItem } from "../../domain/history/records.ts";
 import { digest, isPlainId } from "../../domain/ids.ts";
@@ -22,9 +23,8 @@ export interface PackedItem {
   readonly media: ReadonlyArray<string>;
 }
 
-export const packItem = (
-  { item: { id, ...fields }, memo, media = [] }: HistoryItem,
-): PackedItem => {
+export const packItem = ({ item, memo, media = [] }: HistoryItem): PackedItem => {
+  const { id, ...fields } = withoutSecrets(item);
   const body = pack(fields);
   const memoJson = memo ? encodeMemo(memo) : null;
   return { key: keyOf(body.json, memoJson ?? ""), body, memo: memoJson, media };
@@ -37,14 +37,16 @@ export const putItems = (
   issued: boolean,
 ): Query<void> =>
   Effect.gen(function* () {
-    const rows = items.map(({ key, body, memo }) => ({
+    // Writers that take rows in one order cannot deadlock over them.
+    const sorted = items.toSorted((a, b) => a.key < b.key ? -1 : 1);
+    const rows = sorted.map(({ key, body, memo }) => ({
       key,
       issued: Number(issued),
       body: body.json,
       memo,
     }));
     yield* insertMissing(db, "sluice_items", rows);
-    for (const { key, body, media } of items) {
+    for (const { key, body, media } of sorted) {
       if (body.files.size > 0) yield* putFiles(db, key, body);
       if (media.length > 0) yield* shareMedia(db, key, media);
     }
@@ -91,10 +93,10 @@ export const findItems = (
   Effect.gen(function* () {
     const { sql, tenant, among } = db;
     const rows = yield* sql<ItemRow>`
-      SELECT l.item_id, i.body, i.memo FROM (
+      SELECT found.item_id, i.body, i.memo FROM (
         SELECT DISTINCT item_id, item_key FROM sluice_links
         WHERE tenant = ${tenant} AND item_id ${among(ids.filter(isPlainId))}
-      ) l CROSS JOIN sluice_items i WHERE i.tenant = ${tenant} AND i.key = l.item_key
+      ) found CROSS JOIN sluice_items i WHERE i.tenant = ${tenant} AND i.key = found.item_key
       ORDER BY i.issued`;
     const items = yield* readItems(db, rows, "model");
     return new Map(items.map((found) => [String(found.item.id), found]));

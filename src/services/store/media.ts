@@ -41,10 +41,10 @@ export const findMedia = (
 ): Query<ReadonlyMap<string, Media>> =>
   ids.length === 0 ? Effect.succeed(new Map()) : Effect.map(
     sql<{ id: string; mime_type: string; bytes: ArrayBuffer }>`
-      SELECT m.id, m.mime_type, b.bytes FROM (
+      SELECT found.id, found.mime_type, b.bytes FROM (
         SELECT DISTINCT id, mime_type, hash FROM sluice_media
         WHERE tenant = ${tenant} AND id ${among(ids.filter(isPlainId))}
-      ) m CROSS JOIN sluice_blobs b WHERE b.tenant = ${tenant} AND b.hash = m.hash`,
+      ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${tenant} AND b.hash = found.hash`,
     (rows) =>
       new Map(rows.map((row) => [row.id, { mimeType: row.mime_type, bytes: view(row.bytes) }])),
   );

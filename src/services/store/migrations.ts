@@ -8,35 +8,38 @@ const TIME = "DOUBLE PRECISION";
 /**
  * The statements that make each version of the format from the one before. A version that has been
  * released never changes: add another.
+ *
+ * Where a table has several indexes, none begins with the tenant. PostgreSQL takes a tenant that is
+ * not in its statistics for a small one, and would search through it by any index that did.
  */
 const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
   ({ bytesType }) => [
     `CREATE TABLE sluice_items (
       tenant TEXT NOT NULL, key TEXT NOT NULL,
       issued INTEGER NOT NULL, body TEXT NOT NULL, memo TEXT,
-      PRIMARY KEY (tenant, key))`,
+      PRIMARY KEY (key, tenant))`,
     `CREATE TABLE sluice_links (
       tenant TEXT NOT NULL, key TEXT NOT NULL,
       parent TEXT, place INTEGER NOT NULL, item_id TEXT NOT NULL, item_key TEXT NOT NULL,
-      PRIMARY KEY (tenant, key))`,
-    "CREATE INDEX sluice_links_by_parent ON sluice_links (tenant, parent)",
-    "CREATE INDEX sluice_links_by_item_id ON sluice_links (tenant, item_id)",
-    "CREATE INDEX sluice_links_by_item_key ON sluice_links (tenant, item_key)",
+      PRIMARY KEY (key, tenant))`,
+    "CREATE INDEX sluice_links_by_parent ON sluice_links (parent, tenant)",
+    "CREATE INDEX sluice_links_by_item_id ON sluice_links (item_id, tenant)",
+    "CREATE INDEX sluice_links_by_item_key ON sluice_links (item_key, tenant)",
     `CREATE TABLE sluice_blobs (
       tenant TEXT NOT NULL, hash TEXT NOT NULL, bytes ${bytesType} NOT NULL,
-      PRIMARY KEY (tenant, hash))`,
+      PRIMARY KEY (hash, tenant))`,
     `CREATE TABLE sluice_media (
       tenant TEXT NOT NULL, id TEXT NOT NULL, owner TEXT NOT NULL,
       mime_type TEXT NOT NULL, hash TEXT NOT NULL,
-      PRIMARY KEY (tenant, id, owner))`,
-    "CREATE INDEX sluice_media_by_owner ON sluice_media (tenant, owner)",
-    "CREATE INDEX sluice_media_by_hash ON sluice_media (tenant, hash)",
+      PRIMARY KEY (id, tenant, owner))`,
+    "CREATE INDEX sluice_media_by_owner ON sluice_media (owner, tenant)",
+    "CREATE INDEX sluice_media_by_hash ON sluice_media (hash, tenant)",
     `CREATE TABLE sluice_responses (
       tenant TEXT NOT NULL, id TEXT NOT NULL,
       created_at ${TIME} NOT NULL, alive_until ${TIME}, cancelling INTEGER NOT NULL,
       tail TEXT, inputs INTEGER NOT NULL, rounds TEXT NOT NULL, body TEXT NOT NULL,
-      PRIMARY KEY (tenant, id))`,
-    "CREATE INDEX sluice_responses_by_tail ON sluice_responses (tenant, tail)",
+      PRIMARY KEY (id, tenant))`,
+    "CREATE INDEX sluice_responses_by_tail ON sluice_responses (tail, tenant)",
     "CREATE INDEX sluice_responses_by_age ON sluice_responses (created_at)",
     `CREATE INDEX sluice_responses_running ON sluice_responses (alive_until)
       WHERE alive_until IS NOT NULL`,
@@ -47,15 +50,15 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     `CREATE TABLE sluice_conversations (
       tenant TEXT NOT NULL, id TEXT NOT NULL,
       created_at ${TIME} NOT NULL, updated_at ${TIME} NOT NULL, tail TEXT, metadata TEXT NOT NULL,
-      PRIMARY KEY (tenant, id))`,
-    "CREATE INDEX sluice_conversations_by_tail ON sluice_conversations (tenant, tail)",
+      PRIMARY KEY (id, tenant))`,
+    "CREATE INDEX sluice_conversations_by_tail ON sluice_conversations (tail, tenant)",
     "CREATE INDEX sluice_conversations_by_age ON sluice_conversations (updated_at)",
     `CREATE TABLE sluice_approvals (
       tenant TEXT NOT NULL, id TEXT NOT NULL,
       response_id TEXT, expires_at ${TIME}, alive_until ${TIME},
       request TEXT NOT NULL, result TEXT,
-      PRIMARY KEY (tenant, id))`,
-    "CREATE INDEX sluice_approvals_by_response ON sluice_approvals (tenant, response_id)",
+      PRIMARY KEY (id, tenant))`,
+    "CREATE INDEX sluice_approvals_by_response ON sluice_approvals (response_id, tenant)",
     "CREATE INDEX sluice_approvals_by_expiry ON sluice_approvals (expires_at)",
   ],
 ];

@@ -11,20 +11,12 @@ import {
 } from "../../domain/history/records.ts";
 import type { ResponseObject } from "../../domain/wire/response.ts";
 import { removeApprovalsOf } from "./approvals.ts";
-import {
-  EMPTY,
-  extend,
-  findEnd,
-  readChain,
-  readLinks,
-  readPage,
-  releaseChain,
-  type Tail,
-} from "./chains.ts";
-import { appendTurn } from "./conversations.ts";
+import { EMPTY, extend, findEnd, readChain, readLinks, releaseChain, type Tail } from "./chains.ts";
+import { appendTurn } from "./conversation_items.ts";
 import { adding, freeing, insertMissing, type Partition, type Query } from "./database.ts";
 import { leaseEnd } from "./lease.ts";
 import { putMedia, releaseMedia } from "./media.ts";
+import { readPage } from "./pages.ts";
 
 export interface ResponseStart {
   readonly response: ResponseObject;
@@ -159,11 +151,12 @@ export const responseInputs = (
   id: string,
   query: PageQuery,
 ): Query<Page | "UnknownAfter" | undefined> =>
-  withRow(db, id, ({ tail, inputs }) =>
-    readLinks(db, tail).pipe(
-      Effect.flatMap((links) => readPage(db, links.slice(0, inputs), query)),
-      Effect.map((page) => page ?? "UnknownAfter"),
-    ));
+  adding(
+    db,
+    withRow(db, id, ({ tail, inputs }) =>
+      Effect.flatMap(readLinks(db, tail), (links) =>
+        readPage(db, links.slice(0, inputs), query))),
+  );
 
 export const removeResponse = (db: Partition, id: string): Query<boolean> =>
   freeing(

@@ -1,26 +1,22 @@
 import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
-import {
-  type Context,
-  type Duration,
-  Effect,
-  Predicate,
-  Redacted,
-  Schedule,
-  type Scope,
-} from "effect";
+import { type Context, type Duration, Effect, Redacted, Schedule, type Scope } from "effect";
 import type { StoreLocation } from "../../domain/config/store_url.ts";
-import { ConfigError, StoreError } from "../../domain/errors.ts";
+import { ConfigError } from "../../domain/errors.ts";
+import { plainName } from "../../domain/history/plain_name.ts";
 import { isPlainId } from "../../domain/ids.ts";
 import { describeCause } from "../../domain/text.ts";
 import * as approvals from "./approvals.ts";
+import { connect } from "./connect.ts";
+import * as items from "./conversation_items.ts";
 import * as conversations from "./conversations.ts";
-import type { Database, Partition, Query } from "./database.ts";
+import { adding, type Database, type Partition, type Query } from "./database.ts";
 import { removeExpired, trimTo } from "./expiry.ts";
 import { findItems } from "./items.ts";
 import { findMedia } from "./media.ts";
-import { migrate } from "./migrations.ts";
+import { migrate, type NewerFormat } from "./migrations.ts";
 import * as responses from "./responses.ts";
+import { persist, run, toStoreError } from "./run_query.ts";
 import type { Store } from "./store.ts";
 import type { TenantStore } from "./tenant_store.ts";
 
@@ -33,32 +29,14 @@ export interface StoreOptions {
 
 const SWEEP_EVERY = "1 minute";
 
-/** About 6 s in all, which outlasts a database's restart. */
-const RETRIES = Schedule.intersect(Schedule.exponential("50 millis"), Schedule.recurs(7));
-
 export const openStore = (
   location: StoreLocation,
   { retention, memorySize }: StoreOptions,
 ): Effect.Effect<Context.Tag.Service<Store>, ConfigError, Scope.Scope> =>
-  Effect.gen(function* () {
-    const db = yield* connect(location);
-    yield* migrate(db);
-    const inMemory = location._tag === "Memory";
-    if (!inMemory || retention) {
-      yield* run(db, removeExpired(db, retention)).pipe(
-        Effect.catchAll((error) => Effect.logWarning(error.message)),
-        Effect.repeat(Schedule.spaced(SWEEP_EVERY)),
-        Effect.interruptible,
-        Effect.forkScoped,
-      );
-    }
-    const makeRoom = inMemory ? trimTo(db, memorySize) : Effect.void;
-    return {
-      of: (tenant: string) => tenantStore({ ...db, tenant }, makeRoom),
-      sealKey: yield* sealKeyOf(db),
-      ping: Effect.mapError(Effect.asVoid(db.sql`SELECT 1`), toStoreError),
-    };
-  }).pipe(
+  connect(location).pipe(
+    Effect.flatMap((db) =>
+      storeOn(db, { retention, maxSize: location._tag === "Memory" ? memorySize : undefined })
+    ),
     Effect.mapError((error) =>
       new ConfigError({
         message: `store: ${nameOf(location)} cannot be used: ${describeCause(error)}.`,
@@ -66,16 +44,28 @@ export const openStore = (
     ),
   );
 
-const connect = (location: StoreLocation) =>
-  location._tag === "Postgres"
-    ? Effect.flatMap(
-      Effect.tryPromise(() => import("./postgres.ts")),
-      ({ openPostgres }) => openPostgres(location.url),
-    )
-    : Effect.flatMap(
-      Effect.tryPromise(() => import("./sqlite.ts")),
-      ({ openSqlite }) => openSqlite(location._tag === "Sqlite" ? location.path : undefined),
-    );
+/** The store in an open database. Only one in memory has a `maxSize`. */
+export const storeOn = (
+  db: Database,
+  { retention, maxSize }: { readonly retention?: Duration.Duration; readonly maxSize?: number },
+): Effect.Effect<Context.Tag.Service<Store>, SqlError | NewerFormat, Scope.Scope> =>
+  Effect.gen(function* () {
+    const sealKey = yield* persist(db, Effect.zipRight(migrate(db), sealKeyOf(db)));
+    if (maxSize === undefined || retention) {
+      yield* run(db, removeExpired(db, retention)).pipe(
+        Effect.catchAll((error) => Effect.logWarning(error.message)),
+        Effect.repeat(Schedule.spaced(SWEEP_EVERY)),
+        Effect.interruptible,
+        Effect.forkScoped,
+      );
+    }
+    const makeRoom = maxSize === undefined ? Effect.void : trimTo(db, maxSize);
+    return {
+      of: (tenant: string) => tenantStore({ ...db, tenant: plainName(tenant) }, makeRoom),
+      sealKey,
+      ping: Effect.mapError(Effect.asVoid(db.sql`SELECT 1`), toStoreError),
+    };
+  });
 
 const nameOf = (location: StoreLocation): string =>
   location._tag === "Sqlite" ? location.path : location._tag === "Memory" ? "memory" : "PostgreSQL";
@@ -89,21 +79,6 @@ const sealKeyOf = Effect.fnUntraced(function* ({ sql }: Database) {
   return Redacted.make(row?.value ?? fresh);
 });
 
-const toStoreError = (error: SqlError) => new StoreError({ reason: describeCause(error) });
-
-const isSqlError = (defect: unknown): defect is SqlError => Predicate.isTagged(defect, "SqlError");
-
-const run = <A>(db: Database, query: Query<A>): Effect.Effect<A, StoreError> =>
-  query.pipe(
-    // @effect/sql dies of a COMMIT or ROLLBACK that fails.
-    Effect.catchAllDefect((defect) =>
-      isSqlError(defect) ? Effect.fail(defect) : Effect.die(defect)
-    ),
-    Effect.retry({ schedule: RETRIES, while: db.isTransient }),
-    Effect.mapError(toStoreError),
-    Effect.withTracerEnabled(false),
-  );
-
 const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
   type Operation<Args extends Array<unknown>, A> = (db: Partition, ...args: Args) => Query<A>;
   const op = <Args extends Array<unknown>, A>(f: Operation<Args, A>) => (...args: Args) =>
@@ -114,6 +89,10 @@ const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
   const byId = <Args extends Array<unknown>, A>(f: Operation<[string, ...Args], A>) =>
     op((db, id: string, ...args: Args) =>
       isPlainId(id) ? f(db, id, ...args) : Effect.succeed(undefined)
+    );
+  const lookUp = <A>(f: Operation<[ReadonlyArray<string>], ReadonlyMap<string, A>>) =>
+    op((db, ids: ReadonlyArray<string>) =>
+      ids.length === 0 ? Effect.succeed(new Map<string, A>()) : adding(db, f(db, ids))
     );
   return {
     responses: {
@@ -131,13 +110,13 @@ const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
       get: byId(conversations.getConversation),
       update: byId(conversations.updateConversation),
       remove: byId(conversations.removeConversation),
-      history: byId(conversations.conversationHistory),
-      items: byId(conversations.conversationPage),
-      item: byId(conversations.conversationItem),
-      add: byId((db, id, items) =>
-        Effect.zipRight(makeRoom, conversations.addToConversation(db, id, items))
+      history: byId(items.conversationHistory),
+      items: byId(items.conversationPage),
+      item: byId(items.conversationItem),
+      add: byId((db, id, added) =>
+        Effect.zipRight(makeRoom, items.addToConversation(db, id, added))
       ),
-      removeItem: byId(conversations.removeFromConversation),
+      removeItem: byId(items.removeFromConversation),
     },
     approvals: {
       issue: growing(approvals.issueApprovals),
@@ -146,7 +125,7 @@ const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
       renew: op(approvals.renewApproval),
       record: op(approvals.recordApproval),
     },
-    findItems: op(findItems),
-    findMedia: op(findMedia),
+    findItems: lookUp(findItems),
+    findMedia: lookUp(findMedia),
   };
 };

@@ -1,0 +1,54 @@
+import { expect, test } from "vitest";
+import { openDatabase, turn } from "../store/support.ts";
+import { everyOperation } from "../store/workload.ts";
+import { usePostgres } from "./support/postgres.ts";
+
+const postgres = usePostgres();
+
+const OTHERS = 5000;
+
+/** Rows that the workload has no reason to read. */
+const crowd = (tenant) =>
+  Object.entries({
+    "items (tenant, key, issued, body)": "k, 0, '{}'",
+    "links (tenant, key, parent, place, item_id, item_key)": "k, md5(k), 1, k, k",
+    "blobs (tenant, hash, bytes)": "k, ''",
+    "media (tenant, id, owner, mime_type, hash)": "k, k, '', k",
+    "responses (tenant, id, created_at, cancelling, tail, inputs, rounds, body)":
+      "k, 1, 0, k, 0, '', ''",
+    "conversations (tenant, id, created_at, updated_at, tail, metadata)": "k, 1, 1, k, ''",
+    "approvals (tenant, id, response_id, request)": "k, k, ''",
+  }).map(([table, values]) =>
+    `INSERT INTO sluice_${table} SELECT '${tenant}', ${values}
+      FROM (SELECT md5(n::text) AS k FROM generate_series(1, ${OTHERS}) n) keys;`
+  ).join("");
+
+// The planner goes by statistics, which are missing or stale whenever a store grows quickly.
+test.each([
+  ["no statistics", crowd("alice")],
+  ["statistics from when it was nearly empty", `VACUUM ANALYZE|${crowd("alice")}`],
+  ["statistics that do not know the tenant", `${crowd("bob")}|ANALYZE|${crowd("alice")}`],
+  ["fresh statistics", `${crowd("alice")}|ANALYZE`],
+])("with %s, no operation reads rows that are not its own", async (_, steps) => {
+  const url = await postgres.newDatabase();
+  const store = (await (await openDatabase(url)).openStore()).of("alice");
+  await turn(store, "first");
+  for (const step of steps.split("|")) await postgres.psql(url, step);
+
+  // A connection reports what it has read by the time it ends.
+  const afterRestart = async (sql) => {
+    await postgres.stop();
+    await postgres.start();
+    return postgres.psql(url, sql);
+  };
+  await afterRestart("SELECT pg_stat_reset()");
+  await everyOperation(store);
+  const read = await afterRestart(`
+    SELECT json_object_agg(relname, seq_tup_read +
+      (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid))
+    FROM pg_stat_user_tables t`);
+
+  const counts = JSON.parse(read);
+  expect(counts.sluice_links).toBeGreaterThan(0);
+  expect(Math.max(...Object.values(counts)), read).toBeLessThan(OTHERS / 5);
+});

@@ -1,0 +1,6 @@
+import { describe } from "vitest";
+import { storeContract } from "./contract.ts";
+import { sqliteUrl } from "./support.ts";
+
+describe("memory", () => storeContract(() => "memory"));
+describe("SQLite", () => storeContract(sqliteUrl));

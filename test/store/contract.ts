@@ -1,0 +1,22 @@
+import { describe } from "vitest";
+import { approvalContract } from "./contract/approvals.ts";
+import { conversationContract } from "./contract/conversations.ts";
+import { gatewayContract } from "./contract/gateway.ts";
+import { lifetimeContract } from "./contract/lifetime.ts";
+import { responseContract } from "./contract/responses.ts";
+import { openDatabase } from "./support.ts";
+
+/** What every store must do. `newUrl` gives the URL of an empty one. */
+export function storeContract(newUrl) {
+  async function open(settings) {
+    const url = await newUrl();
+    const database = await openDatabase(url);
+    const opened = await database.openStore(settings);
+    return { url, ...database, ...opened, store: opened.of("alice") };
+  }
+  describe("responses", () => responseContract(open));
+  describe("conversations", () => conversationContract(open));
+  describe("approvals", () => approvalContract(open));
+  describe("lifetime", () => lifetimeContract(open));
+  describe("under a gateway", () => gatewayContract(open));
+}

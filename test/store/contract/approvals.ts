@@ -1,0 +1,54 @@
+import { expect, test } from "vitest";
+import { noiseBytes } from "../../support/images.ts";
+import { approvalOf, NO_ROWS, range, travel, turn } from "../support.ts";
+
+const RESULT = {
+  blocks: [
+    { _tag: "Text", text: "paid\0" },
+    {
+      _tag: "Blob",
+      image: true,
+      mimeType: "image/png",
+      base64: noiseBytes(3000).toString("base64"),
+    },
+  ],
+  structured: { sum: 5 },
+};
+
+export function approvalContract(open) {
+  test("one of many claims wins, and the rest get its result", async () => {
+    const { store: { approvals } } = await open();
+    await approvals.issue([approvalOf("mcpr_1")]);
+    expect(await approvals.find(["mcpr_1", "mcpr_2"]))
+      .toEqual(new Map([["mcpr_1", approvalOf("mcpr_1")]]));
+
+    const claims = await Promise.all(range(20).map(() => approvals.claim("mcpr_1")));
+    expect(claims.map(({ _tag }) => _tag).sort()).toEqual([...Array(19).fill("Running"), "Yours"]);
+    await approvals.record("mcpr_1", RESULT);
+    await approvals.record("mcpr_1", { blocks: [] });
+    await approvals.issue([approvalOf("mcpr_1")]);
+    expect(await approvals.claim("mcpr_1")).toEqual({ _tag: "Done", result: RESULT });
+  });
+
+  test("a claim whose runner has died is never handed out again", async () => {
+    const { store: { approvals } } = await open();
+    await approvals.issue([approvalOf("dead"), approvalOf("alive")]);
+    await Promise.all([approvals.claim("dead"), approvals.claim("alive")]);
+    travel(15_000);
+    await approvals.renew("alive");
+    travel(15_000);
+    expect(await approvals.claim("dead")).toEqual({ _tag: "Abandoned" });
+    expect(await approvals.claim("alive")).toEqual({ _tag: "Running" });
+  });
+
+  test("an approval and its result go with their response", async () => {
+    const { store, rows } = await open();
+    await turn(store, "a");
+    await store.approvals.issue([approvalOf("mcpr_1")], "a");
+    await store.approvals.claim("mcpr_1");
+    await store.approvals.record("mcpr_1", RESULT);
+    expect(await rows()).toMatchObject({ approvals: 1, blobs: 1 });
+    await store.responses.remove("a");
+    expect(await rows()).toEqual(NO_ROWS);
+  });
+}

@@ -1,0 +1,77 @@
+import { expect, test } from "vitest";
+import { contentsOf, NO_ROWS, range, reply, said, showing, turn } from "../support.ts";
+
+const ALL = { limit: 100, order: "asc" };
+
+export function conversationContract(open) {
+  const turnIn = (store, id, inherited, input) =>
+    turn(store, id, {
+      inherited,
+      input,
+      appendTo: { conversation: "conv_1", inherited: inherited.items.length },
+    });
+
+  test("a conversation and its responses can each be deleted without the other", async () => {
+    const { store, rows } = await open();
+    const { conversations, responses } = store;
+    await conversations.create("conv_1", { topic: "x" }, [said("start")]);
+    await turnIn(store, "a", await conversations.history("conv_1"));
+    await turnIn(store, "b", await conversations.history("conv_1"));
+    const all = ["start", "ask a", "reply a", "ask b", "reply b"];
+    expect((await rows()).items).toBe(5);
+
+    await responses.remove("b");
+    expect(contentsOf(await conversations.history("conv_1"))).toEqual(all);
+    await conversations.remove("conv_1");
+    expect(contentsOf(await responses.history("a"))).toEqual(all.slice(0, 3));
+    expect(await rows()).toEqual({ ...NO_ROWS, responses: 1, links: 3, items: 3 });
+  });
+
+  test("deleting an item frees it, and the rest keep their ids", async () => {
+    const { store: { conversations }, rows } = await open();
+    await conversations.create("conv_1", {}, [said("a"), showing("b", 1), said("c")]);
+    const [a, b, c] = (await conversations.items("conv_1", ALL)).items;
+    await conversations.removeItem("conv_1", b.id);
+    expect((await conversations.items("conv_1", ALL)).items).toEqual([a, c]);
+    expect(await rows()).toEqual({ ...NO_ROWS, conversations: 1, links: 2, items: 2 });
+    for (const { id } of [c, a]) await conversations.removeItem("conv_1", id);
+    expect(await rows()).toEqual({ ...NO_ROWS, conversations: 1 });
+  });
+
+  test("adding is all or nothing", async () => {
+    const { store: { conversations } } = await open();
+    await conversations.create("conv_1", {}, [reply("a")]);
+    expect(await conversations.add("conv_1", [reply("b"), reply("a")]))
+      .toEqual({ repeated: "msg_a" });
+    expect(contentsOf(await conversations.history("conv_1"))).toEqual(["reply a"]);
+  });
+
+  test("concurrent writers lose no item, and no two items get one id", async () => {
+    const { store } = await open();
+    await store.conversations.create("conv_1", {}, [said("start")]);
+    const inherited = await store.conversations.history("conv_1");
+    await Promise.all(
+      range(6).flatMap((i) => [
+        turnIn(store, `r${i}`, inherited, [said("again")]),
+        store.conversations.add("conv_1", [said(`added ${i}`)]),
+      ]),
+    );
+    const page = await store.conversations.items("conv_1", ALL);
+    expect(contentsOf(page).sort()).toEqual(
+      ["start", ...range(6).flatMap((i) => ["again", `reply r${i}`, `added ${i}`])].sort(),
+    );
+    expect(new Set(page.items.map(({ id }) => id)).size).toBe(19);
+  });
+
+  test("a page is whole while other items are being deleted", async () => {
+    const { store: { conversations } } = await open();
+    await conversations.create("conv_1", {}, [...range(20).map(reply), said("last")]);
+    const read = async () => contentsOf(await conversations.items("conv_1", ALL)).at(-1);
+    for (const i of range(20)) {
+      const [before, , after] = await Promise.all(
+        [read(), conversations.removeItem("conv_1", `msg_${i}`), read()],
+      );
+      expect([before, after]).toEqual(["last", "last"]);
+    }
+  });
+}

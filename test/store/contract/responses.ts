@@ -1,0 +1,198 @@
+import { expect, test } from "vitest";
+import { noiseBytes } from "../../support/images.ts";
+import {
+  approvalOf,
+  begin,
+  contentsOf,
+  finish,
+  NO_ROWS,
+  range,
+  reply,
+  said,
+  showing,
+  travel,
+  turn,
+} from "../support.ts";
+
+const ALL = { limit: 100, order: "asc" };
+const SOUND = { mimeType: "audio/wav", bytes: noiseBytes(500) };
+
+export function responseContract(open) {
+  test("a response is running until it is finished, which happens once", async () => {
+    const { store } = await open();
+    await begin(store, "a");
+    expect(await store.responses.history("a")).toBe("Running");
+    expect(await store.responses.renew("a")).toBe("Running");
+    expect(await finish(store, "a")).toBe(true);
+
+    const failed = { response: { id: "a", status: "failed" }, output: [], rounds: [] };
+    expect(await store.responses.finish(failed)).toBe(false);
+    expect(await finish(store, "a")).toBe(true);
+    expect(await store.responses.renew("a")).toBe("Gone");
+    expect(await store.responses.get("a")).toMatchObject({
+      response: { id: "a", status: "completed", output: [reply("a").item] },
+      abandoned: false,
+    });
+  });
+
+  test("a response that is not renewed is abandoned", async () => {
+    const { store } = await open();
+    await Promise.all([begin(store, "dead"), begin(store, "alive")]);
+    travel(15_000);
+    await store.responses.renew("alive");
+    travel(15_000);
+    expect((await store.responses.get("dead")).abandoned).toBe(true);
+    expect((await store.responses.get("alive")).abandoned).toBe(false);
+  });
+
+  test("a tenant reaches nothing of another's, even under the same ids", async () => {
+    const { store, of, rows } = await open();
+    const bob = of("bob");
+    await turn(store, "a");
+    await store.responses.attach("a", "media_1", SOUND);
+    await store.approvals.issue([approvalOf("mcpr_1")], "a");
+    await store.conversations.create("conv_1", {}, [reply("c")]);
+    const before = await rows();
+
+    const found = await Promise.all([
+      ...["get", "history", "inputs"].map((read) => bob.responses[read]("a", ALL)),
+      ...["get", "history", "items"].map((read) => bob.conversations[read]("conv_1", ALL)),
+      bob.conversations.item("conv_1", "msg_c"),
+      bob.conversations.update("conv_1", { by: "bob" }),
+      bob.conversations.add("conv_1", [said("mine")]),
+      bob.conversations.removeItem("conv_1", "msg_c"),
+    ]);
+    expect(found.filter((one) => one !== undefined)).toEqual([]);
+    expect(await bob.responses.remove("a")).toBe(false);
+    expect(await bob.conversations.remove("conv_1")).toBe(false);
+    expect((await bob.findItems(["msg_a"])).size).toBe(0);
+    expect((await bob.findMedia(["media_1"])).size).toBe(0);
+    expect((await bob.approvals.find(["mcpr_1"])).size).toBe(0);
+    expect(await bob.approvals.claim("mcpr_1")).not.toEqual({ _tag: "Yours" });
+
+    await turn(bob, "a");
+    await bob.responses.attach("a", "media_1", SOUND);
+    await bob.responses.remove("a");
+    expect(await rows()).toEqual(before);
+    expect(contentsOf(await store.responses.history("a"))).toEqual(["ask a", "reply a"]);
+    expect(await store.approvals.claim("mcpr_1")).toEqual({ _tag: "Yours" });
+  });
+
+  test("forks share their past, and deleting frees exactly what nothing needs", async () => {
+    const { store, rows } = await open();
+    await turn(store, "root");
+    await turn(store, "left", { after: "root" });
+    await turn(store, "right", { after: "root" });
+    await turn(store, "leaf", { after: "left" });
+    const kept = (responses, items) => ({ ...NO_ROWS, responses, items, links: items });
+    expect(await rows()).toEqual(kept(4, 8));
+
+    await store.responses.remove("root");
+    await store.responses.remove("left");
+    expect(await rows()).toEqual(kept(2, 8));
+    expect(await store.responses.get("root")).toBeUndefined();
+    expect(await store.responses.history("left")).toBeUndefined();
+    expect(contentsOf(await store.responses.history("leaf")))
+      .toEqual(["root", "left", "leaf"].flatMap((id) => [`ask ${id}`, `reply ${id}`]));
+
+    await store.responses.remove("leaf");
+    expect(await rows()).toEqual(kept(1, 4));
+    expect([...(await store.findItems(["msg_left", "msg_root"])).keys()]).toEqual(["msg_root"]);
+    expect(contentsOf(await store.responses.inputs("right", ALL)))
+      .toEqual(["ask root", "reply root", "ask right"]);
+    await store.responses.remove("right");
+    expect(await rows()).toEqual(NO_ROWS);
+  });
+
+  test("media is kept once for each content, and goes with its last owner", async () => {
+    const { store, rows } = await open();
+    await turn(store, "a", { input: [showing("one", 1), showing("two", 1), showing("three", 2)] });
+    await turn(store, "b", { input: [showing("four", 1)] });
+    await begin(store, "c");
+    await store.responses.attach("c", "media_1", SOUND);
+    await store.responses.attach("c", "media_2", SOUND);
+    await finish(store, "c", { output: [{ ...reply("c"), media: ["media_1"] }] });
+    await turn(store, "d", { after: "c" });
+    expect((await rows()).blobs).toBe(3);
+
+    await store.responses.remove("a");
+    await store.responses.remove("c");
+    expect((await rows()).blobs).toBe(2);
+    expect((await store.responses.inputs("b", ALL)).items).toMatchObject([showing("four", 1).item]);
+    const found = await store.findMedia(["media_1", "media_2"]);
+    expect([...found.keys()]).toEqual(["media_1"]);
+    expect(found.get("media_1").mimeType).toBe("audio/wav");
+    expect(Buffer.from(found.get("media_1").bytes)).toEqual(SOUND.bytes);
+
+    await store.responses.remove("b");
+    await store.responses.remove("d");
+    expect(await rows()).toEqual(NO_ROWS);
+  });
+
+  test("NUL and lone surrogates survive in all text, and name nothing by accident", async () => {
+    const { of } = await open();
+    const odd = "a\0b\ud800c\udfff'\"\\u0000 $1 ?";
+    const store = of(`t\0\ud800`);
+    const output = [{ item: { id: "msg_a", [odd]: odd } }];
+    await turn(store, "a", { input: [{ item: { id: odd, content: odd } }], output });
+    await store.conversations.create("conv_1", { [odd]: odd }, [said(odd)]);
+    await store.approvals.issue([{ ...approvalOf("mcpr_1"), name: odd }]);
+
+    expect((await store.responses.get("a")).response.output).toEqual([output[0].item]);
+    expect(contentsOf(await store.responses.inputs("a", ALL))).toEqual([odd]);
+    expect((await store.conversations.get("conv_1")).metadata).toEqual({ [odd]: odd });
+    expect((await store.approvals.find(["mcpr_1", odd])).get("mcpr_1").name).toBe(odd);
+    expect(await store.responses.get(odd)).toBeUndefined();
+    expect(await store.responses.inputs("a", { ...ALL, after: odd })).toBe("UnknownAfter");
+    expect(await store.conversations.item("conv_1", odd)).toBeUndefined();
+    expect((await store.findItems([odd])).size + (await store.findMedia([odd])).size).toBe(0);
+    expect(await of(`t\0\ud801`).responses.get("a")).toBeUndefined();
+    expect(await of("t").responses.get("a")).toBeUndefined();
+  });
+
+  test("a response with thousands of items is kept in order", async () => {
+    const { store } = await open();
+    const texts = range(3000).map((i) => `text ${i % 1000}`);
+    await turn(store, "a", { input: texts.map(said) });
+    expect(contentsOf(await store.responses.history("a"))).toEqual([...texts, "reply a"]);
+  });
+
+  test("a response outlives the deletion of what it continues, whenever that comes", async () => {
+    const { store, rows } = await open();
+    await turn(store, "a");
+    const inherited = await store.responses.history("a");
+    await store.responses.remove("a");
+    await turn(store, "b", { inherited });
+    await begin(store, "c", { after: "b" });
+    await store.responses.remove("b");
+    await finish(store, "c");
+    expect(contentsOf(await store.responses.history("c")))
+      .toEqual(["a", "b", "c"].flatMap((id) => [`ask ${id}`, `reply ${id}`]));
+
+    await begin(store, "d", { after: "c" });
+    await Promise.all(["c", "d"].map((id) => store.responses.remove(id)));
+    await store.responses.attach("d", "media_1", SOUND);
+    await finish(store, "d");
+    expect(await rows()).toEqual(NO_ROWS);
+  });
+
+  test("concurrent commits and deletes of shared items lose nothing and leak nothing", async () => {
+    const { store, rows } = await open();
+    const shared = [showing("first", 1), said("second"), showing("third", 2)];
+    await Promise.all(
+      range(8).map(async (worker) => {
+        const input = worker % 2 ? shared : shared.toReversed();
+        for (const step of range(6)) {
+          const [first, second] = ["a", "b"].map((name) => `${name}${worker}.${step}`);
+          await turn(store, first, { input });
+          const inherited = await store.responses.history(first);
+          await Promise.all([turn(store, second, { inherited }), store.responses.remove(first)]);
+          expect(contentsOf(await store.responses.inputs(second, ALL)))
+            .toEqual([...contentsOf({ items: input }), `reply ${first}`, `ask ${second}`]);
+          expect(await store.responses.remove(second)).toBe(true);
+        }
+      }),
+    );
+    expect(await rows()).toEqual(NO_ROWS);
+  });
+}

@@ -1,0 +1,129 @@
+import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import * as Statement from "@effect/sql/Statement";
+import { Duration, Effect, Schedule, TestClock, TestContext } from "effect";
+import { expect, test } from "vitest";
+import { NO_HISTORY } from "../../src/domain/history/records.ts";
+import { storeOn } from "../../src/services/store/sql_store.ts";
+import { startGateway, startWithModel } from "../support/gateway.ts";
+import { noiseBytes } from "../support/images.ts";
+import { startModel } from "../support/model.ts";
+import { listening, scratchFolder, sluice } from "../support/process.ts";
+import { DONE } from "../support/tools.ts";
+import { begin, openDatabase, promising, range, said, sqliteUrl, turn } from "./support.ts";
+import { everyOperation } from "./workload.ts";
+
+const fileOf = (url) => url.slice("sqlite:".length);
+
+/** A tenant's store, and each statement that it has run. */
+async function watchedStore() {
+  const database = await openDatabase("memory");
+  const { service } = await database.openStore({ maxSize: Infinity });
+  const statements = [];
+  const note = (statement) => Effect.sync(() => (statements.push(statement.compile()), statement));
+  const store = promising(service.of("alice"), Statement.withTransformer(note));
+  return { ...database, store, statements };
+}
+
+test("every query finds its rows by key", async () => {
+  const { store, statements, query } = await watchedStore();
+  await everyOperation(store);
+  const steps = new Set();
+  for (const [text, params] of new Map(statements)) {
+    for (const { detail } of await query(`EXPLAIN QUERY PLAN ${text}`, params)) steps.add(detail);
+  }
+  const reads = [...steps].filter((step) => /^(SCAN|SEARCH) /.test(step));
+  const byKey = /^SEARCH \w+ USING (COVERING )?INDEX \w+ \(\w+=\? AND \w+=\?/;
+  const ofNoTable = /^SCAN (chain|freed|found|json_each|pragma_\w+|\d* ?CONSTANT ROWS?)\b/;
+  expect(reads.filter((step) => byKey.test(step)).length).toBeGreaterThan(10);
+  expect(reads.filter((step) => !byKey.test(step) && !ofNoTable.test(step))).toEqual([]);
+});
+
+test("a long chain is loaded in as many queries as a short one", async () => {
+  const { store, statements } = await watchedStore();
+  for (const i of range(60)) await turn(store, `r${i}`, { after: i && `r${i - 1}` });
+  const queriesFor = async (id) => {
+    statements.length = 0;
+    return [(await store.responses.history(id)).items.length, statements.length];
+  };
+  expect([await queriesFor("r1"), await queriesFor("r59")]).toEqual([[4, 2], [120, 2]]);
+});
+
+test("a store in memory lets its oldest go, and never a running response", async () => {
+  const { openStore, query } = await openDatabase("memory");
+  const maxSize = 2 ** 20;
+  const store = (await openStore({ maxSize })).of("alice");
+  await begin(store, "running");
+  for (const i of range(60)) {
+    await turn(store, `r${i}`, { input: [said(noiseBytes(30_000, i).toString("hex"))] });
+    const [{ used }] = await query(
+      "SELECT page_count * page_size AS used FROM pragma_page_count, pragma_page_size",
+    );
+    expect(used).toBeLessThan(maxSize + 100_000);
+  }
+  const found = await Promise.all(range(60).map((i) => store.responses.get(`r${i}`)));
+  expect(found[0]).toBeUndefined();
+  expect(found.slice(-10)).not.toContain(undefined);
+  expect(await store.responses.history("running")).toBe("Running");
+});
+
+test("limits.memoryStore is that bound", async () => {
+  const { gateway } = await startWithModel(() => DONE, { limits: { memoryStore: "400 KiB" } });
+  const ids = [];
+  for (const i of range(6)) ids.push((await gateway.create({ input: `${i} `.repeat(50_000) })).id);
+  expect(await gateway.refused({ previous_response_id: ids[0] }))
+    .toMatchObject({ code: "previous_response_not_found" });
+  await gateway.create({ previous_response_id: ids[5] });
+});
+
+test("a store that stays open goes on sweeping", async () => {
+  const { db } = await openDatabase("memory");
+  await Effect.gen(function* () {
+    const { responses } = (yield* storeOn(db, { retention: Duration.minutes(3) })).of("alice");
+    yield* responses.begin({ response: { id: "a" }, inherited: NO_HISTORY, input: [] });
+    yield* TestClock.adjust("2 minutes");
+    expect(yield* responses.get("a")).toBeDefined();
+    yield* Effect.zipRight(TestClock.adjust("1 minute"), responses.get("a")).pipe(
+      Effect.repeat({ while: Boolean, schedule: Schedule.recurs(5) }),
+    );
+    expect(yield* responses.get("a")).toBeUndefined();
+  }).pipe(Effect.scoped, Effect.provide(TestContext.TestContext), Effect.runPromise);
+});
+
+test("an embedder's own transaction does not capture the store's queries", async () => {
+  const [theirs, ours] = [await openDatabase("memory"), await openDatabase("memory")];
+  const { conversations } = (await ours.openStore()).service.of("alice");
+  await Effect.runPromise(theirs.db.sql.withTransaction(conversations.create("conv_1", {}, [])));
+  expect((await ours.rows()).conversations).toBe(1);
+});
+
+test("the file is private, and keeps no trace of what was deleted", async () => {
+  const store = sqliteUrl();
+  const { gateway } = await startWithModel(() => DONE, { store });
+  await gateway.create({ input: "a kept remark" });
+  const { id } = await gateway.create({ input: "a regretted remark. ".repeat(2000) });
+  await gateway.create({ input: "a later remark. ".repeat(500) });
+  await fetch(`${gateway.url}/v1/responses/${id}`, { method: "DELETE" });
+  for (const end of ["", "-wal"]) expect(statSync(fileOf(store) + end).mode & 0o77).toBe(0);
+  await gateway.stop();
+  const bytes = readFileSync(fileOf(store));
+  expect(["a kept", "a regretted"].filter((text) => bytes.includes(text))).toEqual(["a kept"]);
+});
+
+test("a file that is not a database is named, and left alone", async () => {
+  const store = sqliteUrl();
+  const text = "Not a database. ".repeat(100);
+  writeFileSync(fileOf(store), text);
+  await expect(startGateway({ store })).rejects
+    .toThrow(`store: ${fileOf(store)} cannot be used: file is not a database`);
+  expect(readFileSync(fileOf(store), "utf8")).toBe(text);
+});
+
+test("processes that start together share the default store, in the user's state folder", async () => {
+  const env = { XDG_STATE_HOME: scratchFolder() };
+  const args = ["serve", "--port", "0", "--upstream", (await startModel([])).url];
+  const [one, other] = await Promise.all(range(2).map(() => listening(sluice(args, { env }))));
+  const { id } = await (await fetch(`${one.url}/v1/conversations`, { method: "POST" })).json();
+  expect((await fetch(`${other.url}/v1/conversations/${id}`)).status).toBe(200);
+  expect(statSync(join(env.XDG_STATE_HOME, "sluice/sluice.db")).isFile()).toBe(true);
+});

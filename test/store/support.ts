@@ -1,0 +1,113 @@
+import { join } from "node:path";
+import { Effect, Either, Exit, Layer, Schema, Scope } from "effect";
+import { onTestFinished, vi } from "vitest";
+import { StoreUrl } from "../../src/domain/config/store_url.ts";
+import { NO_HISTORY } from "../../src/domain/history/records.ts";
+import { connect } from "../../src/services/store/connect.ts";
+import { storeOn } from "../../src/services/store/sql_store.ts";
+import { Store } from "../../src/services/store/store.ts";
+import { noiseBytes } from "../support/images.ts";
+import { scratchFolder } from "../support/process.ts";
+
+export const sqliteUrl = () => `sqlite:${join(scratchFolder(), "sluice.db")}`;
+
+const TABLES = ["responses", "conversations", "approvals", "links", "items", "media", "blobs"];
+
+export const NO_ROWS = Object.fromEntries(TABLES.map((table) => [table, 0]));
+
+/** Runs an effect whose resources last until the test ends. */
+export function untilTestEnds(effect) {
+  const scope = Effect.runSync(Scope.make());
+  onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)));
+  return settle(Scope.extend(effect, scope));
+}
+
+/** Rejects with the typed error itself. */
+const settle = async (effect) =>
+  Either.getOrThrowWith(await Effect.runPromise(Effect.either(effect)), (error) => error);
+
+/** A service whose methods give promises. `around` changes each effect first. */
+export const promising = (service, around = (effect) => effect) =>
+  Object.fromEntries(
+    Object.entries(service).map(([name, member]) => [
+      name,
+      typeof member === "function"
+        ? (...args) => settle(around(member(...args)))
+        : promising(member, around),
+    ]),
+  );
+
+/** The database at `url`, to look into and to open stores on. */
+export async function openDatabase(url) {
+  const db = await untilTestEnds(connect(Schema.decodeSync(StoreUrl)(url)));
+  const query = (text, params) => settle(db.sql.unsafe(text, params));
+  const count = async (table) =>
+    Number((await query(`SELECT COUNT(*) AS n FROM sluice_${table}`))[0].n);
+  return {
+    db,
+    query,
+    rows: async () =>
+      Object.fromEntries(await Promise.all(TABLES.map(async (name) => [name, await count(name)]))),
+    /** A store whose methods give promises. `options` puts it under a test's gateway. */
+    async openStore(settings = {}) {
+      const service = await untilTestEnds(storeOn(db, settings));
+      return {
+        service,
+        of: (tenant) => promising(service.of(tenant)),
+        options: { services: Layer.succeed(Store, service) },
+      };
+    },
+  };
+}
+
+/** Moves the date on, and leaves timers alone. */
+export function travel(millis) {
+  const offset = Date.now() + millis - performance.now();
+  const now = vi.spyOn(Date, "now").mockImplementation(() =>
+    Math.floor(offset + performance.now())
+  );
+  onTestFinished(() => now.mockRestore());
+}
+
+export const HOUR = 3_600_000;
+
+export const said = (content) => ({ item: { role: "user", content } });
+
+export const reply = (id) => ({
+  item: { id: `msg_${id}`, type: "message", role: "assistant", content: `reply ${id}` },
+});
+
+export const pictureUrl = (seed) =>
+  `data:image/png;base64,${noiseBytes(3000, seed).toString("base64")}`;
+
+export const showing = (text, seed) =>
+  said([{ type: "input_text", text }, { type: "input_image", image_url: pictureUrl(seed) }]);
+
+export const begin = async (store, id, { after, input = [said(`ask ${id}`)], inherited } = {}) =>
+  store.responses.begin({
+    response: { id, status: "in_progress" },
+    inherited: inherited ?? (after ? await store.responses.history(after) : NO_HISTORY),
+    input,
+  });
+
+export const finish = (store, id, { output = [reply(id)], rounds = [], appendTo } = {}) =>
+  store.responses.finish({ response: { id, status: "completed" }, output, rounds, appendTo });
+
+/** Stores a whole response, which by default has "ask ID" for input and "reply ID" for output. */
+export async function turn(store, id, parts) {
+  await begin(store, id, parts);
+  await finish(store, id, parts);
+}
+
+export const contentsOf = ({ items }) => items.map((one) => (one.item ?? one).content);
+
+export const approvalOf = (id) => ({
+  id,
+  label: "s",
+  name: "pay",
+  place: "somewhere",
+  issuer: "local",
+  call: { _tag: "Call", callId: "call_1", name: "s__pay", arguments: '{"sum":5}' },
+});
+
+export const range = (length) => Array.from({ length }, (_, i) => i);

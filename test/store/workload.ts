@@ -1,0 +1,37 @@
+import { approvalOf, begin, finish, range, reply, said, showing, turn } from "./support.ts";
+
+const PAGE = { limit: 5, order: "desc" };
+const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
+
+/** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
+export async function everyOperation({ responses, conversations, approvals, ...finders }) {
+  const store = { responses };
+  for (const i of range(4)) {
+    await turn(store, `w${i}`, { after: i && `w${i - 1}`, input: [showing(`w${i}`, 9000 + i)] });
+  }
+  await conversations.create("conv_w", {}, [said("w"), reply("w")]);
+  await begin(store, "w4", { inherited: await conversations.history("conv_w") });
+  await responses.renew("w4");
+  await responses.attach("w4", "media_w", SOUND);
+  await approvals.issue([approvalOf("mcpr_w")], "w4");
+  await finish(store, "w4", {
+    output: [{ ...reply("w4"), media: ["media_w"] }],
+    appendTo: { conversation: "conv_w", inherited: 2 },
+  });
+  await approvals.find(["mcpr_w"]);
+  await approvals.claim("mcpr_w");
+  await approvals.renew("mcpr_w");
+  await approvals.record("mcpr_w", { blocks: [] });
+  await approvals.claim("mcpr_w");
+  await responses.get("w3");
+  await responses.inputs("w3", PAGE);
+  await finders.findItems(["msg_w1", "msg_w2"]);
+  await finders.findMedia(["media_w"]);
+  await conversations.update("conv_w", {});
+  await conversations.add("conv_w", [said("more")]);
+  await conversations.items("conv_w", PAGE);
+  await conversations.item("conv_w", "msg_w");
+  await conversations.removeItem("conv_w", "msg_w");
+  await conversations.remove("conv_w");
+  for (const i of range(5)) await responses.remove(`w${i}`);
+}
