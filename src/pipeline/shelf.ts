@@ -1,5 +1,6 @@
 import type { Shelve } from "../domain/fitting/cut.ts";
 import { digest } from "../domain/ids.ts";
+import type { DeclaredTools } from "./declared_tools.ts";
 
 /**
  * The whole of each text that the model is shown only a part of, by the id in its note. These come
@@ -7,7 +8,12 @@ import { digest } from "../domain/ids.ts";
  */
 export type Shelf = Map<string, string>;
 
-export const shelveIn = (shelf: Shelf): Shelve => (text) => {
+/** With no gateway tool there is no `read_tool_output` either, so a note must not point to it. */
+export const shelveIn = (
+  { shelf, tools }: { readonly shelf: Shelf; readonly tools: DeclaredTools },
+): Shelve =>
+(text) => {
+  if (tools.bindings.length === 0) return undefined;
   const id = `text_${digest(text).slice(0, 24)}`;
   shelf.set(id, text);
   return id;

@@ -36,8 +36,8 @@ export const Cut = Schema.TaggedStruct("Cut", {
 });
 export type Cut = typeof Cut.Type;
 
-/** Keeps a text for the model to read back, and gives its id. */
-export type Shelve = (text: string) => string;
+/** Keeps a text for the model to read back, and gives its id if the model has the tool for that. */
+export type Shelve = (text: string) => string | undefined;
 
 export const applyCut = (context: Context, cut: Cut, shelve: Shelve): Context => {
   const { summary, results, resultSize, images } = cut;
@@ -88,10 +88,8 @@ const clearResults = (context: Context, keep: number, shelve: Shelve): Context =
     if (entry._tag !== "Result" || !old.has(entry)) return entry;
     if (contextTokens([entry]) <= NOT_WORTH_CLEARING && imagesOf(entry).length === 0) return entry;
     const id = shelve(textOf(entry.parts));
-    return {
-      ...entry,
-      parts: [note(`Cleared to make room. ${READER.name} has it under the id ${id}.`)],
-    };
+    const where = id === undefined ? "" : ` ${READER.name} has it under the id ${id}.`;
+    return { ...entry, parts: [note(`Cleared to make room.${where}`)] };
   });
 };
 

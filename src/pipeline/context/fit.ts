@@ -77,7 +77,7 @@ export const carryOut = (
         ? yield* summarize(round, drop, gauge)
         : { summary: { text: "", lossy: true }, usage: NO_USAGE };
     const cut = { ...planned, summary: dropsAny ? { ...summary, keep: drop.keep } : undefined };
-    const context = applyCut(state.context, cut, shelveIn(job.shelf));
+    const context = applyCut(state.context, cut, shelveIn(job));
     // A replayed history may show more images at this point, if fewer come before them.
     const contents = { ...cut, images: removableImages(context).length };
     const kept = isAsked && drop ? yield* toCompaction(job, context) : { contents, media: [] };

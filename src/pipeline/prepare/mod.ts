@@ -73,7 +73,7 @@ export const prepare = (
       builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
       clientNames,
       textBudget: budget,
-      shelve: shelveIn(shelf),
+      shelve: shelveIn({ shelf, tools }),
       unseal: (blob) =>
         Option.filter(Option.fromNullable(open(blob)), (sealed) => sealed._tag === "Origin"),
     });
