@@ -74,6 +74,15 @@ export type GatewayError =
   | InternalError
   | AfterToolError;
 
+/** What stops a background response that a client has cancelled or deleted. */
+export const CANCELLED = new RequestError({
+  code: "cancelled",
+  message: "The response was cancelled.",
+});
+
+export const isCancellation = (error: GatewayError): boolean =>
+  error._tag === "RequestError" && error.code === CANCELLED.code;
+
 /** The configuration cannot be used. The message names the key. */
 export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly message: string }> {}
 

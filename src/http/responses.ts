@@ -6,7 +6,7 @@ import { authenticate } from "./auth.ts";
 import { blockingResponse } from "./blocking.ts";
 import { readJsonBody } from "./body.ts";
 import { sseResponse } from "./sse.ts";
-import { deleteResponse, getResponse, listInputItems } from "./stored.ts";
+import { cancelResponse, deleteResponse, getResponse, listInputItems } from "./stored.ts";
 
 const createResponse = Effect.gen(function* () {
   const caller = yield* authenticate;
@@ -58,6 +58,7 @@ export const responseRoutes = HttpRouter.empty.pipe(
   HttpRouter.post("/v1/responses/compact", compact),
   HttpRouter.post("/v1/responses/input_tokens", countTokens),
   HttpRouter.get("/v1/responses/:id", getResponse),
+  HttpRouter.post("/v1/responses/:id/cancel", cancelResponse),
   HttpRouter.del("/v1/responses/:id", deleteResponse),
   HttpRouter.get("/v1/responses/:id/input_items", listInputItems),
 );

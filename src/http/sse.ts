@@ -8,6 +8,7 @@ const KEEPALIVE_AFTER = "15 seconds";
 
 /** An event, not a comment: comments do not reset Codex's idle timer. */
 const KEEPALIVE = 'event: keepalive\ndata: {"type":"keepalive"}\n\n';
+const COMMENT = ":\n\n";
 const DONE = "data: [DONE]\n\n";
 
 /** Writes that may wait for a slow client before the pipeline has to. */
@@ -23,11 +24,12 @@ const frames = (events: Chunk.Chunk<ResponseEvent>): string =>
   );
 
 /**
- * Answers with server-sent events, one write for each read of the upstream. It waits for the first
- * event, so that a failure before then is still an HTTP status.
+ * Answers with server-sent events, one write for each read of the upstream. By default it waits for
+ * the first event, so that a failure before then is still an HTTP status.
  */
 export const sseResponse = (
   events: Stream.Stream<ResponseEvent, GatewayError>,
+  start: "now" | "withFirstEvent" = "withFirstEvent",
 ): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> =>
   Effect.gen(function* () {
     const writes = yield* Mailbox.make<Uint8Array>(BACKLOG);
@@ -38,6 +40,8 @@ export const sseResponse = (
       return writes.offer(Buffer.from(text));
     };
 
+    // Node sends no headers until there is something to write.
+    if (start === "now") yield* write(COMMENT);
     yield* events.pipe(
       Stream.runForEachChunk((chunk) => {
         if (Chunk.isEmpty(chunk)) return Effect.void;
@@ -49,7 +53,7 @@ export const sseResponse = (
       Effect.ignore,
       Effect.forkScoped,
     );
-    yield* Deferred.await(started);
+    if (start !== "now") yield* Deferred.await(started);
     yield* silence.elapsed.pipe(
       Effect.flatMap(() => write(KEEPALIVE)),
       Effect.forever,

@@ -1,33 +1,50 @@
-// The routes that read and delete stored responses.
-import { HttpRouter, HttpServerResponse } from "@effect/platform";
-import { Effect } from "effect";
-import { quote } from "../domain/text.ts";
-import { retrieve } from "../pipeline/retrieve.ts";
+// The routes of a response that has been stored.
+import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { Effect, Schema } from "effect";
+import { decodeField } from "../domain/wire/decode_field.ts";
+import { noSuchResponse, retrieve } from "../pipeline/background/retrieve.ts";
+import { Gateway } from "../pipeline/gateway.ts";
 import { Store } from "../services/store/store.ts";
 import { authenticate } from "./auth.ts";
-import { notFound } from "./errors.ts";
 import { pageQuery, pageResponse } from "./paging.ts";
+import { sseResponse } from "./sse.ts";
+
+const json = HttpServerResponse.unsafeJson;
+
+const RetrieveQuery = Schema.Struct({
+  stream: Schema.optional(Schema.Literal("true", "false", "True", "False")),
+  starting_after: Schema.optional(Schema.String.pipe(
+    Schema.pattern(/^(-1|\d{1,9})$/, { description: "the sequence_number of an event" }),
+  )),
+});
 
 const target = Effect.gen(function* () {
-  const { tenant } = yield* authenticate;
+  const caller = yield* authenticate;
   const { id = "" } = yield* HttpRouter.params;
-  const missing = notFound(`Response with id ${quote(id)} not found.`);
-  return { id, missing, store: (yield* Store).of(tenant) };
+  return { id, caller, store: (yield* Store).of(caller.tenant) };
 });
 
 export const getResponse = Effect.gen(function* () {
-  const { id, missing, store } = yield* target;
-  return HttpServerResponse.unsafeJson((yield* retrieve(store, id)) ?? (yield* missing));
+  const { id, caller, store } = yield* target;
+  const query = yield* decodeField(RetrieveQuery, yield* HttpServerRequest.ParsedSearchParams, []);
+  if (query.stream?.toLowerCase() !== "true") return json(yield* retrieve(store, id));
+  const events = yield* (yield* Gateway).resume(id, Number(query.starting_after ?? -1), caller);
+  return yield* sseResponse(events, "now");
+});
+
+export const cancelResponse = Effect.gen(function* () {
+  const { id, caller } = yield* target;
+  return json(yield* (yield* Gateway).cancel(id, caller));
 });
 
 export const deleteResponse = Effect.gen(function* () {
-  const { id, missing, store } = yield* target;
-  if (!(yield* store.responses.remove(id))) return yield* missing;
-  return HttpServerResponse.unsafeJson({ id, object: "response.deleted", deleted: true });
+  const { id, store } = yield* target;
+  if (!(yield* store.responses.remove(id))) return yield* noSuchResponse(id);
+  return json({ id, object: "response.deleted", deleted: true });
 });
 
 export const listInputItems = Effect.gen(function* () {
-  const { id, missing, store } = yield* target;
+  const { id, store } = yield* target;
   const page = yield* store.responses.inputs(id, yield* pageQuery);
-  return yield* pageResponse(page ?? (yield* missing));
+  return yield* pageResponse(page ?? (yield* noSuchResponse(id)));
 });

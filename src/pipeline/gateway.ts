@@ -13,7 +13,7 @@ import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { GatewayConfig } from "../domain/config/schema.ts";
 import { asSeenBy } from "../domain/config/tenants.ts";
 import type { ConfigError, GatewayError } from "../domain/errors.ts";
-import type { JsonObject } from "../domain/json.ts";
+import { asObject, type JsonObject } from "../domain/json.ts";
 import type { ResponseEvent } from "../domain/wire/events.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { ResponseObject } from "../domain/wire/response.ts";
@@ -25,6 +25,7 @@ import { Sealer } from "../services/sealer.ts";
 import { MediaSpool } from "../services/spool/media_spool.ts";
 import { Store } from "../services/store/store.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
+import { makeBackground } from "./background/mod.ts";
 import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
 import type { Job } from "./job.ts";
 import { makeOpenResponses } from "./open_responses.ts";
@@ -48,6 +49,14 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, {
     request: unknown,
     caller?: Caller,
   ) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
+  /** The events of a background response after a `sequence_number`, and then live to its end. */
+  readonly resume: (
+    id: string,
+    after: number,
+    caller?: Caller,
+  ) => Effect.Effect<Stream.Stream<ResponseEvent, GatewayError>, GatewayError>;
+  /** Stops a background response, and gives it as it ended. */
+  readonly cancel: (id: string, caller?: Caller) => Effect.Effect<ResponseObject, GatewayError>;
   /** Answers as `POST /v1/responses/compact` does. */
   readonly compact: (request: unknown, caller?: Caller) => Effect.Effect<JsonObject, GatewayError>;
   /** Estimates the tokens of a request's prompt. */
@@ -96,6 +105,8 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, {
   }
 }
 
+const tenantOf = (caller: Caller | undefined) => caller?.tenant ?? DEFAULT_TENANT;
+
 const open = (request: ResponseRequest, caller: Caller | undefined) =>
   Effect.flatMap(Gateway, (gateway) => gateway.open(request, caller));
 
@@ -123,15 +134,17 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
       yield* Effect.context<Config | PipelineServices | Needs>(),
     ) as Context.Context<Config | PipelineServices | Needs>;
     const responses = yield* makeOpenResponses(yield* Config);
+    // Before the finalizer, so that its responses are failed and not merely interrupted.
+    const background = yield* makeBackground;
     yield* Effect.addFinalizer(() => responses.shutdown);
     // The caller's context goes on top, so that a job gets its scope and not the Layer's.
     const withServices = (context: Context.Context<Scope.Scope>) =>
       Context.merge(services, context);
 
     const start = (request: unknown, caller: Caller | undefined) =>
-      responses.admit(caller?.tenant ?? DEFAULT_TENANT).pipe(
+      responses.admit(tenantOf(caller)).pipe(
         Effect.flatMap((halt) => prepare(request, halt, caller)),
-        Effect.updateService(Config, asSeenBy(caller?.tenant ?? DEFAULT_TENANT)),
+        Effect.updateService(Config, asSeenBy(tenantOf(caller))),
         Effect.mapInputContext(withServices),
       );
     const run = (job: Job): OpenResponse => ({
@@ -142,7 +155,14 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
     });
 
     return Gateway.of({
-      open: (request, caller) => Effect.map(start(request, caller), run),
+      open: (request, caller) =>
+        asObject(request).background === true
+          ? background.start(start(request, caller), (job) => run(job).events).pipe(
+            Effect.map(({ job, events }) => ({ ...run(job), events })),
+          )
+          : Effect.map(start(request, caller), run),
+      resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
+      cancel: (id, caller) => background.cancel(tenantOf(caller), id),
       compact: Effect.fnUntraced(function* (request, caller) {
         const job = yield* start(askingToCompact(request), caller);
         return compactedResponse(job, yield* outcomeOf(run(job)));

@@ -4,7 +4,10 @@ import type { ResponseEvent } from "../domain/wire/events.ts";
 import type { ResponseRequest } from "../domain/wire/request.ts";
 import type { ResponseObject } from "../domain/wire/response.ts";
 
-/** A request that has been checked. Nothing runs until its events are read, which is done once. */
+/**
+ * A request that has been checked. Unless it is for the background, nothing runs until its
+ * events are read, which is done once.
+ */
 export interface OpenResponse {
   readonly request: ResponseRequest;
   /** The types of the request's tools that nothing here can run. */
@@ -15,17 +18,19 @@ export interface OpenResponse {
   readonly failure: Effect.Effect<never, GatewayError>;
 }
 
-/** Reads a response's events to their end, and gives what the terminal event held. */
+/** The response as its terminal event holds it, or for a background one as its first does. */
 export const finalResponse = (
-  { events }: OpenResponse,
+  { request, events }: OpenResponse,
 ): Effect.Effect<ResponseObject, GatewayError> =>
-  Stream.runLast(Stream.mapChunks(events, Chunk.takeRight(1))).pipe(
-    Effect.flatMap((last) =>
-      Option.isSome(last) && "response" in last.value
-        ? Effect.succeed(last.value.response)
-        : Effect.dieMessage("A response ended with no terminal event.")
-    ),
-  );
+  (request.background
+    ? Stream.runHead(events)
+    : Stream.runLast(Stream.mapChunks(events, Chunk.takeRight(1)))).pipe(
+      Effect.flatMap((last) =>
+        Option.isSome(last) && "response" in last.value
+          ? Effect.succeed(last.value.response)
+          : Effect.dieMessage("A response ended with no terminal event.")
+      ),
+    );
 
 /** The same, with a response that failed as its error. */
 export const outcomeOf = (opened: OpenResponse): Effect.Effect<ResponseObject, GatewayError> =>

@@ -10,6 +10,13 @@ const assertEvent: (event: unknown) => asserts event is ResponseEvent = Schema.a
   ResponseEvent,
 );
 
+const ENDINGS: Partial<Record<ResponseObject["status"], ResponseEvent["type"]>> = {
+  completed: "response.completed",
+  incomplete: "response.incomplete",
+  cancelled: "response.incomplete",
+  failed: "response.failed",
+};
+
 /** The event itself, since a decoded copy would hide fields that differ. */
 const asEvent = (event: unknown): ResponseEvent => {
   assertEvent(event);
@@ -28,14 +35,19 @@ export const checkStream = (stream: Iterable<unknown>): ResponseObject => {
     strictEqual(sequence_number, position, `${type} is out of sequence`)
   );
 
-  const [created, inProgress, ...body] = events;
+  const [created, ...body] = events;
+  const isBackground = created?.type === "response.created" && created.response.background;
+  if (isBackground) {
+    strictEqual(body.shift()?.type, "response.queued", "a background response is not queued");
+  }
+  const inProgress = body.shift();
   const terminal = body.pop();
   ok(created?.type === "response.created", "the first event is not response.created");
   ok(inProgress?.type === "response.in_progress", "the second event is not response.in_progress");
   ok(terminal && "response" in terminal, "the last event is not a terminal one");
   const { response } = terminal;
   ok(
-    response.status !== "in_progress" && terminal.type === `response.${response.status}`,
+    ENDINGS[response.status] === terminal.type,
     `the stream ends with ${terminal.type} and the status ${response.status}`,
   );
   for (const opening of [created, inProgress]) {

@@ -7,7 +7,7 @@ import { startModel } from "./model.ts";
 
 /** The events of an SSE body, which must end with `[DONE]`. */
 export function eventsOf(body) {
-  const frames = body.split("\n\n").filter(Boolean);
+  const frames = body.split("\n\n").filter((frame) => frame !== "" && frame !== ":");
   expect(frames.pop()).toBe("data: [DONE]");
   return frames.map((frame) => {
     const [, name, data] = /^event: (.*)\ndata: (.*)$/s.exec(frame);

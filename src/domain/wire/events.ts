@@ -18,6 +18,7 @@ const logprobs = Schema.Array(Schema.Unknown);
 export const ResponseEvent = Schema.Union(
   event([
     "response.created",
+    "response.queued",
     "response.in_progress",
     "response.completed",
     "response.incomplete",

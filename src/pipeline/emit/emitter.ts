@@ -2,6 +2,7 @@ import {
   AfterToolError,
   CONTEXT_OVERFLOW,
   type GatewayError,
+  isCancellation,
   toRefusal,
 } from "../../domain/errors.ts";
 import type { Sealed } from "../../domain/history/sealed.ts";
@@ -22,6 +23,7 @@ import {
 } from "./mcp_items.ts";
 import { type OpenItem, openModelItem } from "./model_items.ts";
 import { addCompaction, addSeal } from "./sealed_items.ts";
+import { terminalEvents } from "./terminal.ts";
 import { Wire } from "./wire.ts";
 
 const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = [
@@ -36,9 +38,6 @@ export interface EmitterNeeds {
   readonly seal: (contents: Sealed) => string;
   readonly now: () => number;
 }
-
-/** A response can also end by being called off, which is not how a round ends. */
-export type Conclusion = Outcome | { readonly _tag: "Cancelled" };
 
 /** The state of one response's public events, across all of its rounds. */
 export class Emitter {
@@ -64,11 +63,18 @@ export class Emitter {
     this.journal = new Journal(job.route.upstream, needs.now);
     this.#wire = new Wire(job.newId);
     this.starting = startingResponse(job);
-    this.#wire.send({ type: "response.created", response: this.starting });
+    const queued = { ...this.starting, status: "queued" } as const;
+    const { background } = this.starting;
+    this.#wire.send({ type: "response.created", response: background ? queued : this.starting });
+    if (background) this.#wire.send({ type: "response.queued", response: queued });
     this.#wire.send({ type: "response.in_progress", response: this.starting });
   }
 
-  /** The events that are ready to send. */
+  /** The events that have not been taken. */
+  get pending(): ReadonlyArray<ResponseEvent> {
+    return this.#wire.events;
+  }
+
   take(): Array<ResponseEvent> {
     return this.#wire.events.splice(0);
   }
@@ -149,7 +155,7 @@ export class Emitter {
   }
 
   /** Closes whatever is open, and gives the response as it would end. */
-  conclude(ending: Conclusion): ResponseObject {
+  conclude(ending: Outcome): ResponseObject {
     this.#endRound();
     const response = {
       ...this.starting,
@@ -162,21 +168,15 @@ export class Emitter {
       case "Incomplete":
         return { ...response, status: "incomplete", incomplete_details: { reason: ending.reason } };
       case "Failed":
-        return { ...response, status: "failed", error: this.#wireError(ending.error) };
-      case "Cancelled":
-        return { ...response, status: "cancelled" };
+        return isCancellation(ending.error)
+          ? { ...response, status: "cancelled" }
+          : { ...response, status: "failed", error: this.#wireError(ending.error) };
     }
   }
 
   /** Sends the terminal event. */
   announce(response: ResponseObject): void {
-    const { status, error } = response;
-    if (error) {
-      const { code, message, param } = error;
-      this.#wire.send({ type: "error", code, message, param, error });
-    }
-    const phase = status === "completed" || status === "failed" ? status : "incomplete";
-    this.#wire.send({ type: `response.${phase}`, response });
+    for (const event of terminalEvents(response)) this.#wire.send(event);
   }
 
   /** The error in a form that a client will not retry, if a retry could repeat a tool. */

@@ -33,7 +33,7 @@ export const startingResponse = (
   reasoning: { effort: null, summary: null, ...request.reasoning },
   truncation: request.truncation ?? "disabled",
   store: stored,
-  background: false,
+  background: request.background ?? false,
   previous_response_id: request.previous_response_id || null,
   ...(request.conversation && { conversation: { id: conversationOf(request) ?? "" } }),
   metadata: request.metadata ?? {},

@@ -1,11 +1,17 @@
 import { Cause, Channel, Chunk, Deferred, Effect, Option, Stream } from "effect";
-import { type GatewayError, InternalError } from "../../domain/errors.ts";
+import {
+  CANCELLED,
+  type GatewayError,
+  InternalError,
+  isCancellation,
+} from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import { Sealer } from "../../services/sealer.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
 import type { Store } from "../../services/store/store.ts";
 import type { LoopEvent, Outcome } from "../events.ts";
 import type { Job } from "../job.ts";
+import { UNDERWAY } from "../waiting.ts";
 import { Emitter } from "./emitter.ts";
 import { makeRecorder } from "./recorder.ts";
 
@@ -25,7 +31,7 @@ export const emit = (job: Job) =>
       seal: (contents) => sealer.seal(job.tenant, contents),
       now: () => clock.unsafeCurrentTimeMillis(),
     });
-    const recorder = yield* makeRecorder(job, emitter.starting, emitter.journal);
+    const recorder = yield* makeRecorder(job, emitter);
     let state: "held" | "sending" | "ended" = "held";
 
     const release = Effect.sync(() => {
@@ -46,7 +52,7 @@ export const emit = (job: Job) =>
     const finish = Effect.fnUntraced(function* (outcome: Outcome) {
       const wasHeld = state === "held";
       state = "ended";
-      if (outcome._tag === "Failed") {
+      if (outcome._tag === "Failed" && !isCancellation(outcome.error)) {
         const { error } = outcome;
         yield* report(error);
         // OpenAI reports a failed listing inside the stream.
@@ -68,11 +74,12 @@ export const emit = (job: Job) =>
     // A client that leaves interrupts the stream. What it was sent is kept all the same.
     const keepPartial = Effect.suspend(() =>
       state === "sending" && job.stored
-        ? Effect.ignore(recorder.commit(emitter.conclude({ _tag: "Cancelled" })))
+        ? Effect.ignore(recorder.commit(emitter.conclude({ _tag: "Failed", error: CANCELLED })))
         : Effect.void
     );
 
-    return events.pipe(
+    // Nobody waits on a background response for an HTTP status.
+    return (job.request.background ? Stream.concat(UNDERWAY, events) : events).pipe(
       Stream.mapChunksEffect(read),
       Stream.toChannel,
       // The ending becomes the done value, so that it is written once and outside the catch.

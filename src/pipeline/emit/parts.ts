@@ -15,11 +15,11 @@ const NO_LOGPROBS: ReadonlyArray<unknown> = [];
 export class Parts {
   readonly done: Array<ContentPart> = [];
 
-  readonly #wire: Wire;
+  readonly #wire: Pick<Wire, "send">;
   readonly #place: Place;
   #open: OpenPart | undefined;
 
-  constructor(wire: Wire, place: Place) {
+  constructor(wire: Pick<Wire, "send">, place: Place) {
     this.#wire = wire;
     this.#place = place;
   }

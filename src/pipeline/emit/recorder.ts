@@ -1,7 +1,5 @@
-import { Effect } from "effect";
-import { StoreError } from "../../domain/errors.ts";
-import type { HistoryItem } from "../../domain/history/records.ts";
-import { asArray, asObject } from "../../domain/json.ts";
+import { Deferred, Effect } from "effect";
+import { CANCELLED, StoreError } from "../../domain/errors.ts";
 import { conversationOf } from "../../domain/wire/request.ts";
 import type { ResponseObject } from "../../domain/wire/response.ts";
 import { MediaSpool } from "../../services/spool/media_spool.ts";
@@ -9,7 +7,7 @@ import { RENEW_EVERY } from "../../services/store/lease.ts";
 import { Store } from "../../services/store/store.ts";
 import type { Job } from "../job.ts";
 import { readSpooled } from "../media.ts";
-import type { Journal } from "./journal.ts";
+import type { Emitter } from "./emitter.ts";
 
 /** Writes a response to the store, each part before the client hears of it. */
 export interface Recorder {
@@ -19,26 +17,37 @@ export interface Recorder {
   readonly commit: (response: ResponseObject) => Effect.Effect<void, StoreError>;
 }
 
+/** Renewing is how a background response hears of a cancellation that reached another process. */
+const ASK_IF_CANCELLED = "1 second";
+
 const GIVEN_UP = new StoreError({
   reason: "it was out of reach for so long that the response was taken for dead",
 });
 
 export const makeRecorder = (
   job: Job,
-  starting: ResponseObject,
-  journal: Journal,
+  emitter: Emitter,
 ): Effect.Effect<Recorder, never, Store | MediaSpool> =>
   Effect.zipWith(Store, MediaSpool, (store, spool) => {
-    const { responses, approvals } = store.of(job.tenant);
+    const { responses, events, approvals } = store.of(job.tenant);
     const { inherited, input } = job.prologue;
+    const { starting, journal } = emitter;
     const { due } = journal;
+    const { background } = starting;
     let mustBegin = job.stored;
 
-    const keepAlive = Effect.forever(
-      Effect.delay(Effect.ignore(responses.renew(job.id)), RENEW_EVERY),
+    const hasEventsDue = () => background && emitter.pending.length > 0;
+
+    const keepAlive = responses.renew(job.id).pipe(
+      Effect.flatMap((state) =>
+        background && state !== "Running" ? Deferred.fail(job.halt, CANCELLED) : Effect.void
+      ),
+      Effect.ignore,
+      Effect.delay(background ? ASK_IF_CANCELLED : RENEW_EVERY),
+      Effect.forever,
     );
     const begin = Effect.gen(function* () {
-      yield* responses.begin({ response: starting, inherited, input: input.map(withoutSecrets) });
+      yield* responses.begin({ response: starting, inherited, input });
       mustBegin = false;
       yield* Effect.forkIn(Effect.interruptible(keepAlive), job.scope);
     });
@@ -51,6 +60,7 @@ export const makeRecorder = (
       const [media, asked] = [due.media.splice(0), due.approvals.splice(0)];
       if (job.stored) yield* Effect.forEach(media, attach, { discard: true });
       if (asked.length > 0) yield* approvals.issue(asked, job.stored ? job.id : undefined);
+      if (hasEventsDue()) yield* events.append(job.id, emitter.pending);
     }));
 
     const finish = Effect.fnUntraced(function* (response: ResponseObject) {
@@ -68,16 +78,8 @@ export const makeRecorder = (
     });
 
     return {
-      isBehind: () => mustBegin || due.media.length + due.approvals.length > 0,
+      isBehind: () => mustBegin || hasEventsDue() || due.media.length + due.approvals.length > 0,
       catchUp,
       commit: (response) => job.stored ? Effect.zipRight(catchUp, finish(response)) : catchUp,
     };
   });
-
-/** Some input items list tools, and an MCP tool may come with its credentials. */
-const withoutSecrets = (given: HistoryItem): HistoryItem => {
-  const tools = asArray(given.item.tools).map(asObject);
-  if (!tools.some(({ type }) => type === "mcp")) return given;
-  const bare = tools.map(({ headers, authorization, server_url, ...tool }) => tool);
-  return { ...given, item: { ...given.item, tools: bare } };
-};

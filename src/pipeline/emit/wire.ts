@@ -3,6 +3,7 @@ import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { OutputItem } from "../../domain/wire/items.ts";
 
 type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> : never;
+export type UnnumberedEvent = Unnumbered<ResponseEvent>;
 
 /** Where an item stands in the response, in the words of its events. */
 export interface Place {
@@ -27,7 +28,7 @@ export class Wire {
     this.#newId = newId;
   }
 
-  send(event: Unnumbered<ResponseEvent>): void {
+  send(event: UnnumberedEvent): void {
     this.events.push(Object.assign(event, { sequence_number: this.#sequence++ }));
   }
 

@@ -6,9 +6,6 @@ import { decodeField } from "../../domain/wire/decode_field.ts";
 import { ResponseRequest } from "../../domain/wire/request.ts";
 import { tooManyTools } from "../toolset.ts";
 
-/** Fields whose meaning would be lost if they were ignored. */
-const UNSUPPORTED = ["background", "prompt"] as const;
-
 export const nestedTooDeep = (limit: number): RequestError =>
   new RequestError({
     code: "json_too_deep",
@@ -26,21 +23,25 @@ export const checkRequest = (
 };
 
 const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest, RequestError> => {
+  const refuse = (code: string, param: string, message: string) =>
+    Either.left(new RequestError({ code, param, message }));
   if (request.previous_response_id && request.conversation) {
-    return Either.left(
-      new RequestError({
-        code: "mutually_exclusive_parameters",
-        param: "conversation",
-        message: "Give only one of 'previous_response_id' and 'conversation'.",
-      }),
+    const message = "Give only one of 'previous_response_id' and 'conversation'.";
+    return refuse("mutually_exclusive_parameters", "conversation", message);
+  }
+  if (request.background && request.store === false) {
+    return refuse(
+      "invalid_value",
+      "store",
+      "A background response is stored, so 'store' must be true.",
     );
   }
-  const param = UNSUPPORTED.find((field) => request[field]);
-  return param === undefined ? Either.right(request) : Either.left(
-    new RequestError({
-      code: "unsupported_parameter",
-      param,
-      message: `Unsupported parameter: Sluice does not support '${param}'.`,
-    }),
-  );
+  // Ignoring it would lose the request's meaning.
+  return request.prompt
+    ? refuse(
+      "unsupported_parameter",
+      "prompt",
+      "Unsupported parameter: Sluice does not support 'prompt'.",
+    )
+    : Either.right(request);
 };

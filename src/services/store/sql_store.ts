@@ -11,6 +11,7 @@ import { connect } from "./connect.ts";
 import * as items from "./conversation_items.ts";
 import * as conversations from "./conversations.ts";
 import { adding, type Database, type Partition, type Query } from "./database.ts";
+import * as events from "./events.ts";
 import { removeExpired, trimTo } from "./expiry.ts";
 import { findItems } from "./items.ts";
 import { findMedia } from "./media.ts";
@@ -104,6 +105,11 @@ const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
       history: byId(responses.responseHistory),
       inputs: byId(responses.responseInputs),
       remove: byId(responses.removeResponse),
+    },
+    events: {
+      append: op(events.appendEvents),
+      read: byId(events.readEvents),
+      requestCancel: op(events.requestCancel),
     },
     conversations: {
       create: growing(conversations.createConversation),

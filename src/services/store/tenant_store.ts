@@ -12,6 +12,8 @@ import type {
 } from "../../domain/history/records.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { ToolResult } from "../../domain/mcp/result.ts";
+import type { ResponseEvent } from "../../domain/wire/events.ts";
+import type { EventPage } from "./events.ts";
 import type { ResponseEnd, ResponseStart, StoredResponse } from "./responses.ts";
 
 type Done<A = void> = Effect.Effect<A, StoreError>;
@@ -38,6 +40,14 @@ export interface TenantStore {
     readonly inputs: (id: string, query: PageQuery) => Found<Page | "UnknownAfter">;
     /** Frees all that no other response or conversation needs. */
     readonly remove: (id: string) => Found<boolean>;
+  };
+  /** How processes share a background response while one of them runs it. */
+  readonly events: {
+    readonly append: (id: string, events: ReadonlyArray<ResponseEvent>) => Done;
+    /** The next events after a `sequence_number`, or some of them. */
+    readonly read: (id: string, after: number) => Found<EventPage>;
+    /** Makes `responses.renew` say `Cancelling`. */
+    readonly requestCancel: (id: string) => Done;
   };
   readonly conversations: {
     readonly create: (

@@ -1,0 +1,108 @@
+// A background response takes the same path as any other, with nobody reading it. Its events go to
+// the store, and every client follows them from there, whichever process it has reached.
+import { Deferred, Effect, FiberSet, type Scope, Stream } from "effect";
+import { CANCELLED, type GatewayError, RequestError } from "../../domain/errors.ts";
+import type { ResponseEvent } from "../../domain/wire/events.ts";
+import type { ResponseObject } from "../../domain/wire/response.ts";
+import { scopedClaim } from "../../services/in_flight.ts";
+import { Store } from "../../services/store/store.ts";
+import type { Job } from "../job.ts";
+import { follow } from "./follow.ts";
+import { isRunning, retrieve } from "./retrieve.ts";
+
+/** How often the store is asked about a response that runs in another process. */
+const POLL_EVERY = "100 millis";
+
+type Events = Stream.Stream<ResponseEvent, GatewayError>;
+
+interface Running {
+  readonly job: Job;
+  /** Completed, and replaced, each time that events have been stored. */
+  changed: Deferred.Deferred<void>;
+}
+
+export interface Background {
+  /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
+  readonly start: (
+    prepare: Effect.Effect<Job, GatewayError, Scope.Scope>,
+    respond: (job: Job) => Events,
+  ) => Effect.Effect<{ readonly job: Job; readonly events: Events }, GatewayError>;
+  readonly resume: (
+    tenant: string,
+    id: string,
+    after: number,
+  ) => Effect.Effect<Events, GatewayError>;
+  /** Gives the response once it has stopped. One that had already ended stays as it is. */
+  readonly cancel: (tenant: string, id: string) => Effect.Effect<ResponseObject, GatewayError>;
+}
+
+export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scope> = Effect.gen(
+  function* () {
+    const store = yield* Store;
+    const fibers = yield* FiberSet.make();
+    const here = new Map<string, Running>();
+
+    const nextChange = (id: string) => {
+      const running = here.get(id);
+      return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
+    };
+    const eventsOf = (tenant: string, id: string, after: number) =>
+      follow(store.of(tenant), id, after, () => nextChange(id));
+
+    const run = Effect.fnUntraced(
+      function* (job: Job, events: Events, stored: Deferred.Deferred<Job, GatewayError>) {
+        // The request's own claim ends with its answer, but its body stays in memory.
+        (yield* scopedClaim).insist(JSON.stringify(job.request).length);
+        const running: Running = { job, changed: yield* Deferred.make<void>() };
+        const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
+          const { changed } = running;
+          running.changed = next;
+          return Deferred.succeed(changed, undefined);
+        });
+        yield* Effect.acquireRelease(
+          Effect.sync(() => here.set(job.id, running)),
+          () => Effect.zipRight(Effect.sync(() => here.delete(job.id)), signal),
+        );
+        yield* Stream.runForEachChunk(
+          events,
+          () => Effect.zipRight(Deferred.succeed(stored, job), signal),
+        );
+      },
+    );
+
+    const find = (tenant: string, id: string, param: string | undefined, what: string) =>
+      Effect.filterOrFail(retrieve(store.of(tenant), id), ({ background }) => background, () => {
+        const message = `Only a response that was created with 'background' can be ${what}.`;
+        return new RequestError({ code: "invalid_value", param, message });
+      });
+
+    return {
+      start: Effect.fnUntraced(function* (prepare, respond) {
+        const stored = yield* Deferred.make<Job, GatewayError>();
+        yield* prepare.pipe(
+          Effect.flatMap((job) => run(job, respond(job), stored)),
+          Effect.scoped,
+          Effect.catchAllCause((cause) => Deferred.failCause(stored, cause)),
+          Effect.interruptible,
+          (effect) => FiberSet.run(fibers, effect),
+        );
+        const job = yield* Deferred.await(stored);
+        return { job, events: eventsOf(job.tenant, job.id, -1) };
+      }),
+      resume: (tenant, id, after) =>
+        Effect.as(find(tenant, id, "stream", "streamed again"), eventsOf(tenant, id, after)),
+      cancel: Effect.fnUntraced(function* (tenant, id) {
+        yield* find(tenant, id, undefined, "cancelled");
+        yield* store.of(tenant).events.requestCancel(id);
+        const halt = here.get(id)?.job.halt;
+        if (halt) yield* Deferred.fail(halt, CANCELLED);
+        for (;;) {
+          const changed = nextChange(id);
+          const response = yield* retrieve(store.of(tenant), id);
+          if (!isRunning(response)) return response;
+          yield* changed;
+        }
+      }),
+    };
+  },
+);

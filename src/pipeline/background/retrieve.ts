@@ -1,0 +1,58 @@
+import { Effect } from "effect";
+import { RequestError, type StoreError } from "../../domain/errors.ts";
+import { quote } from "../../domain/text.ts";
+import type { ResponseEvent } from "../../domain/wire/events.ts";
+import type { ResponseObject, WireError } from "../../domain/wire/response.ts";
+import type { TenantStore } from "../../services/store/tenant_store.ts";
+import { salvage } from "./salvage.ts";
+
+const ABANDONED: WireError = {
+  type: "server_error",
+  code: "response_abandoned",
+  param: null,
+  message: "The process that was running this response stopped. Its tools are not run again.",
+};
+
+export const noSuchResponse = (id: string): RequestError =>
+  new RequestError({
+    status: 404,
+    code: "not_found",
+    message: `Response with id ${quote(id)} not found.`,
+  });
+
+/** A stored response. One whose process has died is marked as failed by whoever first reads it. */
+export const retrieve = (
+  store: TenantStore,
+  id: string,
+): Effect.Effect<ResponseObject, RequestError | StoreError> =>
+  Effect.gen(function* () {
+    const stored = yield* store.responses.get(id);
+    if (stored === undefined) return yield* noSuchResponse(id);
+    if (!stored.abandoned) return stored.response;
+    const { output } = salvage(yield* allEvents(store, id));
+    yield* store.responses.finish({
+      response: { ...stored.response, status: "failed", error: ABANDONED },
+      output: output.map((item) => ({ item })),
+      rounds: [],
+    });
+    return yield* retrieve(store, id);
+  });
+
+export const allEvents = (
+  store: TenantStore,
+  id: string,
+  after = -1,
+): Effect.Effect<ReadonlyArray<ResponseEvent>, StoreError> =>
+  Effect.gen(function* () {
+    const pages: Array<ReadonlyArray<ResponseEvent>> = [];
+    for (;;) {
+      const page = yield* store.events.read(id, pages.at(-1)?.at(-1)?.sequence_number ?? after);
+      if (!page?.events.length) return pages.flat();
+      pages.push(page.events);
+    }
+  });
+
+export const isRunning = ({ status }: ResponseObject): boolean =>
+  status === "queued" || status === "in_progress";
+
+export const wasAbandoned = ({ error }: ResponseObject): boolean => error?.code === ABANDONED.code;

@@ -1,0 +1,57 @@
+// The events of a background response, so that any process can replay and follow them. The last
+// ones are not here: they say no more than the response's own row does.
+import { Clock, Effect } from "effect";
+import type { ResponseEvent } from "../../domain/wire/events.ts";
+import { adding, type Partition, type Query } from "./database.ts";
+
+export interface EventPage {
+  readonly events: ReadonlyArray<ResponseEvent>;
+  /** Whether the response was still running before these were read, so that more may come. */
+  readonly running: boolean;
+}
+
+const BATCHES_AT_ONCE = 256;
+
+/** Does nothing once the response has ended or been deleted. */
+export const appendEvents = (
+  db: Partition,
+  id: string,
+  events: ReadonlyArray<ResponseEvent>,
+): Query<void> =>
+  Effect.asVoid(adding(
+    db,
+    db.sql`
+      INSERT INTO sluice_events (tenant, response_id, last_number, batch)
+      SELECT tenant, id, CAST(${events.at(-1)?.sequence_number ?? -1} AS INTEGER),
+        CAST(${JSON.stringify(events)} AS TEXT)
+      FROM sluice_responses
+      WHERE tenant = ${db.tenant} AND id = ${id} AND alive_until IS NOT NULL
+      ON CONFLICT DO NOTHING`,
+  ));
+
+export const readEvents = (
+  { sql, tenant }: Partition,
+  id: string,
+  after: number,
+): Query<EventPage | undefined> =>
+  Effect.gen(function* () {
+    const [response] = yield* sql<{ alive_until: number | null }>`
+      SELECT alive_until FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id}`;
+    if (response === undefined) return undefined;
+    const running = (response.alive_until ?? 0) >= (yield* Clock.currentTimeMillis);
+    const rows = yield* sql<{ batch: string }>`
+      SELECT batch FROM sluice_events
+      WHERE tenant = ${tenant} AND response_id = ${id} AND last_number > ${after}
+      ORDER BY last_number LIMIT ${BATCHES_AT_ONCE}`;
+    // A write that was tried again may repeat the start of its batch.
+    let last = after;
+    const events = rows.flatMap(({ batch }) => JSON.parse(batch) as Array<ResponseEvent>)
+      .filter(({ sequence_number: number }) => number > last && (last = number) >= 0);
+    return { events, running };
+  });
+
+/** The process that runs the response sees this when it next renews it. */
+export const requestCancel = ({ sql, tenant }: Partition, id: string): Query<void> =>
+  Effect.asVoid(sql`
+    UPDATE sluice_responses SET cancelling = 1
+    WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL`);
