@@ -93,6 +93,9 @@ const closeCall = (
     }
     return {};
   }
+  if (added.type === "mcp_call" && !has(".in_progress")) {
+    closing.push({ type: "response.mcp_call.in_progress", ...place });
+  }
   // A call may have ended, and have been waiting for the items before it.
   const status = ["completed", "failed"].find((phase) => has(`.${phase}`)) ?? "incomplete";
   const text = events.map((event) => "delta" in event ? event.delta : "").join("");
