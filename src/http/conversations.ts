@@ -27,13 +27,20 @@ const target = Effect.gen(function* () {
   const { tenant } = yield* authenticate;
   const { id = "", item = "" } = yield* HttpRouter.params;
   const store = (yield* Store).of(tenant);
+  const missing = noSuchConversation(id, "conversation_id");
   return {
     id,
     item,
     store,
     conversations: store.conversations,
-    missing: noSuchConversation(id, "conversation_id"),
-    missingItem: notFound(`Item with id ${quote(item)} not found in conversation ${quote(id)}.`),
+    missing,
+    missingItem: Effect.flatMap(
+      store.conversations.get(id),
+      (found) =>
+        found
+          ? notFound(`Item with id ${quote(item)} not found in conversation ${quote(id)}.`)
+          : missing,
+    ),
   };
 });
 

@@ -28,6 +28,7 @@ export interface Answered {
 }
 
 const UNANSWERED = "The user did not approve this call, so it did not run.";
+const UNREACHABLE = "The user approved this call, but its server is no longer offered.";
 const FORGOTTEN = "The user approved this call. Its result is no longer available.";
 
 const denial = (reason: string | null | undefined) =>
@@ -72,7 +73,9 @@ export const readAnswers = (
       if (isPast(id, index)) return told(id, answer.approve ? FORGOTTEN : denial(answer.reason));
       if (request === undefined) return step.position === undefined ? [] : yield* unknown(id, path);
       if (!answer.approve) return told(id, denial(answer.reason));
-      yield* checkServer(request, answering.bindings);
+      const misplaced = checkServer(request, answering.bindings);
+      // A client cannot take back an inherited answer, so that one must not fail every turn.
+      if (misplaced) return step.position === undefined ? told(id, UNREACHABLE) : yield* misplaced;
       approved.push({ ...request, call: forUpstream(request, answering.upstream) });
       return [];
     });
@@ -132,10 +135,10 @@ const unknown = (id: string, [field, position]: ReadonlyArray<string | number>) 
 
 const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyArray<Binding>) => {
   const binding = bindings.find((one) => one.label === label && !one.builtinsOnly);
-  if (binding && placeOf(binding) === place) return Effect.void;
+  if (binding && placeOf(binding) === place) return undefined;
   const why = binding
     ? "which is now at another address than the one that it was issued for"
     : "which is not in 'tools'. Send the tools again with the answer";
   const message = `Approval request ${quote(id)} is for the MCP server ${quote(label)}, ${why}.`;
-  return Effect.fail(new RequestError({ code: "invalid_value", param: "tools", message }));
+  return new RequestError({ code: "invalid_value", param: "tools", message });
 };

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
 import { RequestError, type StoreError } from "../../domain/errors.ts";
-import { listedItem, typeOfItem } from "../../domain/history/listed_item.ts";
+import { isAssignedId, listedItem, typeOfItem } from "../../domain/history/listed_item.ts";
 import { type History, type HistoryItem, NO_HISTORY } from "../../domain/history/records.ts";
 import { roundOfId, threadOfId } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
@@ -92,11 +92,16 @@ const mayStandForStored = (item: JsonObject): boolean => {
   if (typeOfItem(item) === "item_reference") return true;
   if (typeof item.id !== "string") return false;
   // Of what the gateway ran, the store has more than a client was ever shown.
-  return threadOfId(item.id) !== undefined || isEmptied(item);
+  if (threadOfId(item.id) !== undefined) return true;
+  // A client's own id may name something else in another conversation.
+  const isOurs = roundOfId(item.id) !== undefined || isAssignedId(item.id);
+  return (isOurs || typeOfItem(item) === "message") && isEmptied(item);
 };
 
+const CONTENT_FIELDS = ["content", "summary", "arguments", "input", "output", "encrypted_content"];
+
 const isEmptied = (item: JsonObject): boolean =>
-  [item.content, item.summary, item.arguments, item.output, item.encrypted_content].every((field) =>
+  CONTENT_FIELDS.map((name) => item[name]).every((field) =>
     !field || (Array.isArray(field) && asArray(field).every((part) => asObject(part).text === ""))
   );
 
