@@ -1,4 +1,5 @@
 // Ends the items that a process left open when it died, from the events that it had written.
+import { BUILTINS } from "../../domain/builtins/table.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { ContentPart, OutputItem } from "../../domain/wire/items.ts";
@@ -17,6 +18,7 @@ const CHANNELS: Readonly<Record<ContentPart["type"], Channel>> = {
 const STREAMED: Readonly<Partial<Record<string, readonly [field: string, done: string]>>> = {
   function_call: ["arguments", "response.function_call_arguments.done"],
   custom_tool_call: ["input", "response.custom_tool_call_input.done"],
+  code_interpreter_call: ["code", "response.code_interpreter_call_code.done"],
   mcp_call: ["arguments", "response.mcp_call_arguments.done"],
 };
 
@@ -97,20 +99,19 @@ const closeCall = (
     closing.push({ type: "response.mcp_call.in_progress", ...place });
   }
   // A call may have ended, and have been waiting for the items before it.
-  const status = ["completed", "failed"].find((phase) => has(`.${phase}`)) ?? "incomplete";
-  const text = events.map((event) => "delta" in event ? event.delta : "").join("");
+  const ending = ["completed", "failed"].find((phase) => has(`.${phase}`));
+  // OpenAI's built-in tools have no `incomplete`.
+  const isBuiltin = BUILTINS.some(({ itemType }) => itemType === added.type);
+  const fields = {
+    ...("status" in added && { status: ending ?? (isBuiltin ? "failed" : "incomplete") }),
+    // The AI SDK needs one.
+    ...(added.type === "image_generation_call" && { result: "" }),
+  };
   const [field, type] = STREAMED[added.type] ?? [];
-  if (field === undefined) {
-    // These have no `incomplete`, and the AI SDK needs an image's `result`.
-    const lost = added.type === "image_generation_call"
-      ? { result: "" }
-      : text
-      ? { code: text }
-      : {};
-    return "status" in added ? { status: status === "completed" ? status : "failed", ...lost } : {};
-  }
+  if (field === undefined) return fields;
+  const text = events.map((event) => isDelta(event) ? event.delta : "").join("");
   if (!events.some((event) => event.type === type)) {
     closing.push({ type, ...place, name: asObject(added).name, [field]: text } as UnnumberedEvent);
   }
-  return { status, [field]: text };
+  return { ...fields, [field]: text };
 };
