@@ -10,6 +10,7 @@ import { Gateway, type GatewayServices } from "../pipeline/gateway.ts";
 import { Config } from "../services/config.ts";
 import { asRoute } from "./route.ts";
 import { app } from "./router.ts";
+import { serveUpgrades, WebSocketOnlyMessage } from "./websocket/upgrades.ts";
 
 /** Longer than clients and proxies keep a socket, so that they are the ones to close it. */
 const KEEP_ALIVE_MILLIS = 75_000;
@@ -26,16 +27,14 @@ export const serveHttp: Effect.Effect<string, ConfigError, GatewayServices | Sco
       });
     }
     const guarded = open && isLoopback(host) ? refusingOtherHosts(publicUrl) : app;
-    // Not NodeHttpServer's own server: it takes over every request that offers an upgrade, and
-    // so loses the body of a POST that merely offers HTTP/2.
-    const handler = yield* NodeHttpServer.makeHandler(guarded).pipe(
-      Effect.locally(HttpMiddleware.currentTracerDisabledWhen, () => true),
-    );
-    const url = yield* listen(handler, host, port);
+    const untraced = Effect.locally(HttpMiddleware.currentTracerDisabledWhen, () => true);
+    // Not NodeHttpServer's own server: it takes over every request that offers an upgrade.
+    const server = yield* bind(yield* untraced(NodeHttpServer.makeHandler(guarded)), host, port);
+    yield* untraced(serveUpgrades(server, guarded));
     // This runs before the sockets close, so that each open stream gets its ending.
     const gateway = yield* Gateway;
     yield* Effect.addFinalizer(() => gateway.shutdown);
-    return url;
+    return urlOf(server, host, port);
   });
 
 export const listen = (
@@ -43,9 +42,15 @@ export const listen = (
   host: string,
   port: number,
 ): Effect.Effect<string, ConfigError, Scope.Scope> =>
+  Effect.map(bind(handler, host, port), (server) => urlOf(server, host, port));
+
+const bind = (handler: RequestListener, host: string, port: number) =>
   Effect.acquireRelease(
     Effect.async<Server, ConfigError>((resume) => {
-      const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MILLIS }, handler);
+      const server = createServer({
+        keepAliveTimeout: KEEP_ALIVE_MILLIS,
+        IncomingMessage: WebSocketOnlyMessage,
+      }, handler);
       server.on("error", (cause: NodeJS.ErrnoException) => {
         const why = cause.code === "EADDRINUSE" ? "the port is in use" : cause.message;
         const message = `Cannot listen on ${host}:${port}: ${why}. Check --host and --port.`;
@@ -58,11 +63,13 @@ export const listen = (
         server.close(() => resume(Effect.void));
         server.closeAllConnections();
       }),
-  ).pipe(Effect.map((server) => {
-    const address = server.address();
-    const bound = typeof address === "object" && address !== null ? address.port : port;
-    return `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`;
-  }));
+  );
+
+const urlOf = (server: Server, host: string, port: number) => {
+  const address = server.address();
+  const bound = typeof address === "object" && address !== null ? address.port : port;
+  return `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`;
+};
 
 const isLoopback = (host: string): boolean => {
   const bare = host.replace(/^\[|\]$/g, "");

@@ -1,0 +1,106 @@
+// The unstored responses that a socket can continue: each lane's latest, and all that led to it.
+import { Effect, type Scope } from "effect";
+import type { HistoryItem } from "../../domain/history/records.ts";
+import { countValues } from "../../domain/json_count.ts";
+import type { ResponseObject } from "../../domain/wire/response.ts";
+import type { Prologue } from "../../pipeline/history/gather.ts";
+import { Config } from "../../services/config.ts";
+import { InFlight, scopedClaim } from "../../services/in_flight.ts";
+import { Store } from "../../services/store/store.ts";
+import type { Lane } from "./frames.ts";
+import { MOST_LANES } from "./lanes.ts";
+
+/** About what a parsed JSON value takes beside its text. */
+const VALUE_OVERHEAD = 32;
+
+interface Turn {
+  readonly id: string;
+  readonly parent: Turn | undefined;
+  readonly items: ReadonlyArray<HistoryItem>;
+  readonly size: number;
+  evicted: boolean;
+}
+
+export interface Chains {
+  /** The gateway's store, which also knows the history of these responses. */
+  readonly store: Store["Type"];
+  readonly keep: (lane: Lane, prologue: Prologue, response: ResponseObject) => void;
+  readonly evict: (id: unknown) => void;
+}
+
+export const makeChains: Effect.Effect<Chains, never, Config | Store | Scope.Scope> = Effect.gen(
+  function* () {
+    const store = yield* Store;
+    const { requestSize } = (yield* Config).limits;
+    const inFlight = yield* InFlight;
+    const claim = yield* scopedClaim;
+    // The lane that was used longest ago comes first.
+    const latest = new Map<Lane, Turn>();
+    let turns = new Map<unknown, Turn>();
+
+    /** Drops lanes until the rest fit. Idle sockets must leave half of the room to requests. */
+    const fit = (): void => {
+      turns = byId(latest.values());
+      const size = [...turns.values()].reduce((sum, turn) => sum + turn.size, 0);
+      claim.release();
+      const room = Math.min(requestSize, inFlight.limit / 2 - inFlight.used());
+      if (size === 0 || size <= room && latest.size <= MOST_LANES) return claim.insist(size);
+      latest.delete(latest.keys().next().value);
+      fit();
+    };
+
+    const history = (id: string) => {
+      const turn = turns.get(id);
+      // No stored chain has this key, so a stored response that continues it copies the items.
+      return turn?.evicted === false ? { key: id, items: itemsUpTo(turn) } : undefined;
+    };
+
+    return {
+      store: {
+        ...store,
+        of: (tenant) => {
+          const { responses, ...rest } = store.of(tenant);
+          const either: typeof responses.history = (id) =>
+            Effect.orElse(Effect.fromNullable(history(id)), () => responses.history(id));
+          return { ...rest, responses: { ...responses, history: either } };
+        },
+      },
+      keep: (lane, { inherited, input }, { id, output }) => {
+        const parent = turns.get(inherited.key);
+        const items = [
+          ...parent ? [] : inherited.items,
+          ...input.map(({ position, ...item }) => item),
+          ...output.map((item) => ({ item })),
+        ];
+        const text = JSON.stringify(items);
+        const size = text.length + countValues(text) * VALUE_OVERHEAD;
+        latest.delete(lane);
+        latest.set(lane, { id, parent, items, size, evicted: false });
+        fit();
+      },
+      evict: (id) => {
+        const turn = turns.get(id);
+        if (turn === undefined) return;
+        turn.evicted = true;
+        for (const [lane, last] of latest) if (last === turn) latest.delete(lane);
+        fit();
+      },
+    };
+  },
+);
+
+const byId = (latest: Iterable<Turn>) => {
+  const turns = new Map<unknown, Turn>();
+  for (const last of latest) {
+    for (let turn: Turn | undefined = last; turn && !turns.has(turn.id); turn = turn.parent) {
+      turns.set(turn.id, turn);
+    }
+  }
+  return turns;
+};
+
+const itemsUpTo = (last: Turn): ReadonlyArray<HistoryItem> => {
+  const lists = [];
+  for (let turn: Turn | undefined = last; turn; turn = turn.parent) lists.push(turn.items);
+  return lists.reverse().flat();
+};

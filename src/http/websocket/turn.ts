@@ -1,0 +1,68 @@
+import { Chunk, Effect, Stream } from "effect";
+import type { Caller } from "../../domain/caller.ts";
+import type { GatewayError } from "../../domain/errors.ts";
+import type { ResponseEvent } from "../../domain/wire/events.ts";
+import { Gateway, type GatewayServices } from "../../pipeline/gateway.ts";
+import { gather } from "../../pipeline/history/gather.ts";
+import { watchSilence } from "../../services/silence.ts";
+import { Store } from "../../services/store/store.ts";
+import type { Chains } from "./chains.ts";
+import { type Create, eventFrame, headersFor } from "./frames.ts";
+import type { Link } from "./link.ts";
+import { warmUp } from "./warm_up.ts";
+
+/** Pings do not reset Codex's idle timer. */
+const KEEPALIVE_AFTER = "15 seconds";
+
+export interface Connection {
+  readonly link: Link;
+  readonly chains: Chains;
+  readonly caller: Required<Caller>;
+}
+
+/** Runs one response and sends its events. It fails only if it has sent none. */
+export const runTurn = (
+  create: Create,
+  { link, chains, caller: shaker }: Connection,
+): Effect.Effect<void, GatewayError, GatewayServices> =>
+  Effect.gen(function* () {
+    const { lane, body } = create;
+    const caller = { ...shaker, headers: headersFor(create, shaker.headers) };
+    const gateway = yield* Gateway;
+    const { request, events } = yield* Effect.provideService(
+      create.generate ? gateway.open(body, caller) : warmUp(body, caller),
+      Store,
+      chains.store,
+    );
+    const prologue = request.store === false
+      ? yield* gather(request, chains.store.of(caller.tenant))
+      : undefined;
+
+    const silence = yield* watchSilence(KEEPALIVE_AFTER);
+    let started = false;
+    const send = (batch: ReadonlyArray<object>) => {
+      silence.touch();
+      return link.send(batch.map((event) => eventFrame(event, lane)));
+    };
+    yield* silence.elapsed.pipe(
+      Effect.flatMap(() => send(started ? [{ type: "keepalive" }] : [])),
+      Effect.forever,
+      Effect.forkScoped,
+    );
+
+    /** Before the client hears of the end, since it may go on at once in another lane. */
+    const noteEnd = (event: ResponseEvent) => {
+      if (event.type === "response.failed") chains.evict(body.previous_response_id);
+      if (event.type !== "response.completed" && event.type !== "response.incomplete") return;
+      if (prologue) chains.keep(lane, prologue, event.response);
+    };
+    yield* Stream.runForEachChunk(events, (chunk) => {
+      if (!Chunk.isNonEmpty(chunk)) return Effect.void;
+      started = true;
+      noteEnd(Chunk.lastNonEmpty(chunk));
+      return send(Chunk.toReadonlyArray(chunk));
+    });
+  }).pipe(
+    Effect.scoped,
+    Effect.onError(() => Effect.sync(() => chains.evict(create.body.previous_response_id))),
+  );
