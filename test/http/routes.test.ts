@@ -58,10 +58,14 @@ test("without keys, another site's Origin or Host is refused", async () => {
   }
 });
 
-test("a WebSocket upgrade gets 426, and an offer of HTTP/2 is ignored", async () => {
+test("half a WebSocket handshake gets 400, and an offer of HTTP/2 is ignored", async () => {
   const { gateway } = await startWithModel([DONE]);
   const url = `${gateway.url}/v1/responses`;
-  expect((await send(url, { connection: "Upgrade", upgrade: "websocket" })).status).toBe(426);
+  expect(await send(url, { connection: "Upgrade", upgrade: "websocket" })).toMatchObject({
+    status: 400,
+    body: { error: { message: expect.stringContaining("Sec-WebSocket-Key") } },
+  });
+  expect((await send(url, { connection: "Upgrade", upgrade: "h2c" })).status).toBe(405);
   expect(answerOf((await send(url, { connection: "Upgrade", upgrade: "h2c" }, BODY)).body)).toBe(
     "Done.",
   );
