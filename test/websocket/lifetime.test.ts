@@ -1,0 +1,206 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { HttpRouter, HttpServer, HttpServerRequest } from "@effect/platform";
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
+import { Effect, identity, Layer, Logger, ManagedRuntime, TestClock, TestContext } from "effect";
+import { expect, onTestFinished, test } from "vitest";
+import { router, toWebHandler } from "../../src/http/mod.ts";
+import { serveHttp } from "../../src/http/server.ts";
+import { Gateway } from "../../src/mod.ts";
+import { checkStream } from "../../src/testing/mod.ts";
+import { answerOf, startWithModel } from "../support/gateway.ts";
+import { gate } from "../support/loopback.ts";
+import { chunk, sse, startModel } from "../support/model.ts";
+import { connect } from "../support/socket.ts";
+import { calling, DONE, startWithTools } from "../support/tools.ts";
+
+const isDelta = ({ type }) => type.endsWith(".delta");
+
+/** A turn that stops halfway until it is told to go on. */
+function pausing() {
+  const { open, opened } = gate();
+  const turn = async (response) => {
+    response.write(sse(chunk({ content: "Half" })));
+    await opened;
+    response.end(sse(chunk({ content: " and half." }, "stop")));
+  };
+  return Object.assign(turn, { goOn: open });
+}
+
+/** Runs `server` over a gateway whose clock moves only by `pass`. */
+async function startOnTestClock(script, server = Layer.empty) {
+  const model = await startModel(script);
+  const config = {
+    port: 0,
+    upstreams: { m: { url: model.url } },
+    limits: { upstreamSilence: "2h" },
+  };
+  const runtime = ManagedRuntime.make(server.pipe(
+    Layer.provideMerge(Gateway.layer(config)),
+    Layer.provideMerge(Layer.merge(TestContext.TestContext, Logger.remove(Logger.defaultLogger))),
+  ));
+  onTestFinished(() => runtime.dispose());
+  return {
+    model,
+    run: runtime.runPromise,
+    pass: (span) => runtime.runPromise(TestClock.adjust(span)),
+  };
+}
+
+async function serveOnTestClock(script) {
+  let url;
+  const gateway = await startOnTestClock(
+    script,
+    Layer.scopedDiscard(Effect.map(serveHttp, (bound) => url = bound)),
+  );
+  await gateway.run(Effect.void);
+  return { ...gateway, url };
+}
+
+test.each(["close", "terminate"])("a client's %s stops its responses and tools", async (leave) => {
+  let cancelled = false;
+  const hang = (_, { signal }) => once(signal, "abort").then(() => cancelled = true);
+  const { gateway, model, mcp } = await startWithTools([calling("hang"), pausing()], { hang });
+  const socket = await connect(gateway);
+  socket.send();
+  socket.send();
+  await expect.poll(() => mcp.calls.length).toBe(1);
+  socket.send({ stream_id: "b" });
+  const [{ response: { id } }] = await socket.take("b", isDelta);
+  socket.ws[leave]();
+
+  await expect.poll(() => [cancelled, model.calls[1].closed]).toEqual([true, true]);
+  await expect.poll(async () => (await fetch(`${gateway.url}/v1/responses/${id}`)).json())
+    .toMatchObject({ status: "cancelled" });
+  await gateway.stop();
+  expect(model.requests).toHaveLength(2);
+});
+
+test("a client that stops reading stops the upstream, and loses nothing", async () => {
+  const frame = sse(chunk({ content: "x".repeat(1000) }));
+  let [sent, finishing] = [0, false];
+  const flood = async (response) => {
+    for (; !finishing && sent < 100_000; sent++) {
+      if (!response.write(frame)) await once(response, "drain");
+    }
+    response.end(sse(chunk({}, "stop")));
+  };
+  const { gateway } = await startWithModel([flood]);
+  const socket = await connect(gateway);
+  socket.ws.pause();
+  socket.send({ store: false });
+  for (let before = -1; sent === 0 || sent !== before; await sleep(500)) before = sent;
+  expect(sent * frame.length).toBeLessThan(32 * 2 ** 20);
+  finishing = true;
+  socket.ws.resume();
+  expect(answerOf(await socket.response())).toHaveLength(sent * 1000);
+});
+
+test("a quiet response gets keepalives, and a peer that answers no ping is dropped", async () => {
+  const gateway = await serveOnTestClock([pausing()]);
+  const socket = await connect(gateway, { autoPong: false });
+  socket.send({ stream_id: "a" });
+  await socket.take("a", isDelta);
+  await gateway.pass("110 seconds");
+  await socket.take("a", ({ type }) => type === "keepalive");
+  expect(gateway.model.calls[0].closed).toBe(false);
+  await gateway.pass("10 seconds");
+  await socket.closed;
+  await expect.poll(() => gateway.model.calls[0].closed).toBe(true);
+});
+
+test("after 60 minutes a socket finishes what it has, takes no more, and closes", async () => {
+  const turn = pausing();
+  const gateway = await serveOnTestClock([DONE, turn]);
+  const socket = await connect(gateway);
+  const passMinute = async () => {
+    await Promise.all([once(socket.ws, "ping"), gateway.pass("1 minute")]);
+    await socket.flushed();
+  };
+  for (let minute = 0; minute < 59; minute++) await passMinute();
+  await socket.create();
+  socket.send({ stream_id: "a", store: false });
+  const begun = await socket.take("a", isDelta);
+  await passMinute();
+
+  const LIMIT = { status: 400, code: "websocket_connection_limit_reached" };
+  expect(await socket.refused()).toMatchObject(LIMIT);
+  turn.goOn();
+  expect(answerOf(checkStream([...begun, ...await socket.take("a")]))).toBe("Half and half.");
+  expect(await socket.refusal()).toMatchObject(LIMIT);
+  expect(await socket.closed).toBe(1001);
+});
+
+test("a drain lets a response finish, and sends new work elsewhere", async () => {
+  const turn = pausing();
+  const gateway = await serveOnTestClock([turn]);
+  const socket = await connect(gateway);
+  socket.send({ stream_id: "a" });
+  const begun = await socket.take("a", isDelta);
+  const drained = gateway.run(Effect.flatMap(Gateway, ({ drain }) => drain));
+
+  const STOPPING = { status: 503, code: "shutting_down" };
+  await expect(connect(gateway)).rejects.toMatchObject(STOPPING);
+  expect(await socket.refused()).toMatchObject(STOPPING);
+  turn.goOn();
+  expect(checkStream([...begun, ...await socket.take("a")]).status).toBe("completed");
+  expect(await socket.closed).toBe(1001);
+  await drained;
+});
+
+test("a shutdown fails open responses properly and closes every socket, even a deaf one", async () => {
+  const { gateway } = await startWithModel([pausing()]);
+  const [busy, idle, deaf] = await Promise.all([1, 2, 3].map(() => connect(gateway)));
+  deaf.ws.pause();
+  busy.send();
+  const begun = await busy.take(undefined, isDelta);
+  await gateway.stop();
+  expect(checkStream([...begun, ...await busy.take()]).error.code).toBe("shutting_down");
+  expect([await busy.closed, await idle.closed]).toEqual([1001, 1001]);
+});
+
+/** Leaves only what every platform offers. */
+const withoutNodeRequest = Effect.updateService(
+  HttpServerRequest.HttpServerRequest,
+  (request) => {
+    const disguise = (real) =>
+      new Proxy(real, {
+        get: (_, name) => {
+          if (name === "modify") return (changes) => disguise(real.modify(changes));
+          return name === "source" ? {} : real[name];
+        },
+      });
+    return disguise(request);
+  },
+);
+
+test.each([["Node's", identity], ["the platform's own", withoutNodeRequest]])(
+  "the router works mounted in an app, on %s socket",
+  async (_, adapt) => {
+    const app = adapt(HttpRouter.mount(HttpRouter.empty, "/ai", router));
+    const { run, model } = await startOnTestClock(
+      [DONE, pausing()],
+      Layer.provideMerge(
+        HttpServer.serve(app),
+        NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 }),
+      ),
+    );
+    const url = await run(HttpServer.addressFormattedWith(Effect.succeed));
+    const socket = await connect({ url: `${url}/ai` });
+    const { id } = await socket.create({ store: false });
+    socket.send({ previous_response_id: id });
+    await socket.take(undefined, isDelta);
+    socket.ws.close();
+    await expect.poll(() => model.calls[1].closed).toBe(true);
+  },
+);
+
+test("toWebHandler answers 426, on which a client falls back to HTTP", async () => {
+  const { handler, dispose } = toWebHandler();
+  onTestFinished(dispose);
+  const headers = { upgrade: "websocket" };
+  expect((await handler(new Request("http://localhost/v1/responses", { headers }))).status).toBe(
+    426,
+  );
+});

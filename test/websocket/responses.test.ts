@@ -1,0 +1,189 @@
+import OpenAI6 from "openai";
+import OpenAI7 from "openai-7";
+import { ResponsesWS as Socket7 } from "openai-7/resources/responses/ws";
+import { ResponsesWS as Socket6 } from "openai/resources/responses/ws";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { checkStream } from "../../src/testing/mod.ts";
+import { callTo, CODEX } from "../support/codex.ts";
+import { answerOf, functionTool, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
+import { gate } from "../support/loopback.ts";
+import { chunk, raw, refusal, resultsIn, sse, toolNamesIn } from "../support/model.ts";
+import { connect, isLast } from "../support/socket.ts";
+import { calling, DONE, startWithTools } from "../support/tools.ts";
+
+const said = ({ messages }) => messages.map(({ content }) => content);
+const after = ({ id }, input, fields) => ({
+  store: false,
+  previous_response_id: id,
+  input,
+  ...fields,
+});
+const NOT_FOUND = { status: 400, code: "previous_response_not_found" };
+const BROKEN = raw(chunk({ content: "Half" }), { error: { message: "It fell over." } });
+
+describe.each([[6, OpenAI6, Socket6], [7, OpenAI7, Socket7]])("openai %s", (_, OpenAI, Socket) => {
+  test.each([true, false])("answers a call with store: %s, and sees an error", async (store) => {
+    const { gateway, model } = await startWithModel([callTo("add", { a: 1 }), DONE], {
+      apiKeys: { ann: "key" },
+    });
+    const socket = new Socket(new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey: "key" }));
+    onTestFinished(() => socket.close());
+    const [events, errors] = [[], []];
+    socket.on("event", (event) => events.push(event)).on("error", (error) => errors.push(error));
+    const create = async (body) => {
+      socket.send({ type: "response.create", model: "m", store, ...body });
+      await expect.poll(() => events.some(isLast)).toBe(true);
+      return checkStream(events.splice(0));
+    };
+
+    const first = await create({ input: "Add.", tools: [functionTool("add")] });
+    const output = { type: "function_call_output", call_id: first.output[0].call_id, output: "2" };
+    const second = await create({ previous_response_id: first.id, input: [output] });
+    expect(second).toMatchObject({ previous_response_id: first.id, store });
+    expect(answerOf(second)).toBe("Done.");
+    expect(model.requests[1].messages.map(({ role }) => role))
+      .toEqual(["user", "assistant", "tool"]);
+    expect(model.requests[1]).not.toHaveProperty("type");
+
+    socket.send({ type: "response.create", model: "m", previous_response_id: "resp_none" });
+    await expect.poll(() => errors[0]?.error).toMatchObject({
+      status: 400,
+      error: { code: NOT_FOUND.code },
+    });
+  });
+});
+
+describe("an unstored chain", () => {
+  test("keeps what the model saw of a tool, and only this socket knows it", async () => {
+    const { gateway, model, mcp } = await startWithTools([calling("word"), DONE, DONE, DONE], {
+      word: () => "heron",
+    });
+    const socket = await connect(gateway);
+    const first = await socket.create({ store: false });
+    await socket.create(after(await socket.create(after(first, "two")), "three"));
+    const [, before, , last] = model.requests;
+    expect(resultsIn(last)).toEqual(["heron"]);
+    expect(last.messages.slice(0, 3)).toEqual(before.messages);
+    expect(said(last).slice(3)).toEqual(["Done.", "two", "Done.", "three"]);
+    expect(mcp.calls).toHaveLength(1);
+
+    expect(await (await connect(gateway)).refused(after(first, "x"))).toMatchObject(NOT_FOUND);
+    expect(await gateway.refused(after(first, "x"))).toMatchObject(NOT_FOUND);
+  });
+
+  test("can follow a stored response, and be followed by one", async () => {
+    const { gateway, model } = await startWithModel(() => DONE);
+    const socket = await connect(gateway);
+    const second = await socket.create(after(await gateway.create({ input: "one" }), "two"));
+    const third = await socket.create(after(second, "three", { store: true }));
+    await gateway.create(after(third, "four"));
+    expect(said(model.requests[3]))
+      .toEqual(["one", "Done.", "two", "Done.", "three", "Done.", "four"]);
+  });
+
+  test("carries an approval, whose call runs once however often it is answered", async () => {
+    const { gateway, mcp } = await startWithTools([calling("pay"), DONE, DONE, DONE], {
+      pay: () => "paid",
+    }, { server: { attach: false } });
+    const socket = await connect(gateway);
+    const tools = [mcpTool("s", { require_approval: "always" })];
+    const asked = await socket.create({ store: false, tools });
+    const [{ id }] = itemsOf(asked, "mcp_approval_request");
+    const yes = [{ type: "mcp_approval_response", approval_request_id: id, approve: true }];
+    await socket.create(after(asked, yes, { tools }));
+    const again = await socket.create(after(asked, yes, { tools }));
+    expect(itemsOf(again, "mcp_call")).toMatchObject([{ output: "paid" }]);
+    await socket.create(after(again, "Thanks.", { tools }));
+    expect(mcp.calls).toHaveLength(1);
+  });
+
+  test.each([["is refused", refusal(400, "No.")], ["breaks off", BROKEN]])(
+    "is evicted by a continuation that %s",
+    async (_, failure) => {
+      const { gateway } = await startWithModel([DONE, failure]);
+      const socket = await connect(gateway);
+      const first = await socket.create({ store: false });
+      socket.send(after(first, "two"));
+      expect((await socket.take()).at(-1).type).toMatch(/^(error|response.failed)$/);
+      expect(await socket.refused(after(first, "two"))).toMatchObject(NOT_FOUND);
+    },
+  );
+
+  test("can fork into another lane, and ends when each lane has begun another", async () => {
+    const { gateway, model } = await startWithModel(() => DONE);
+    const socket = await connect(gateway);
+    const root = await socket.create({ store: false, input: "root" });
+    await socket.create(after(root, "left"));
+    await socket.create(after(root, "right", { stream_id: "b" }));
+    expect(said(model.requests[2])).toEqual(["root", "Done.", "right"]);
+    await socket.create({ store: false });
+    await socket.create({ store: false, stream_id: "b" });
+    expect(await socket.refused(after(root, "x"))).toMatchObject(NOT_FOUND);
+  });
+
+  test.each([
+    ["size", { requestSize: "100KiB" }, 2, 60_000],
+    ["room", { inFlight: "400KiB", requestSize: "400KiB", messageSize: "1KiB" }, 3, 60_000],
+    ["lanes", {}, 33, 1],
+  ])("gives way to newer ones past the limit on %s", async (_, limits, count, length) => {
+    const { gateway } = await startWithModel(() => DONE, { limits });
+    const socket = await connect(gateway);
+    const made = [];
+    for (let i = 0; i < count; i++) {
+      made.push(
+        await socket.create({ store: false, stream_id: `${i}`, input: "x".repeat(length) }),
+      );
+    }
+    expect(await socket.refused(after(made[0], "x"))).toMatchObject(NOT_FOUND);
+    expect(answerOf(await socket.create(after(made.at(-1), "x")))).toBe("Done.");
+  });
+});
+
+test.each([[[], []], [[{ role: "user", content: "early" }], ["early"]], ["early", ["early"]]])(
+  "generate: false with the input %j calls no model, and can be continued",
+  async (input, kept) => {
+    const { gateway, model } = await startWithModel([DONE]);
+    const socket = await connect(gateway);
+    expect(await socket.refused({ generate: false, top_p: 7 })).toMatchObject({ param: "top_p" });
+    const warm = await socket.create({ generate: false, input });
+    expect(warm).toMatchObject({ status: "completed", output: [], store: false });
+    await socket.create(after(warm, "late"));
+    expect(model.requests).toHaveLength(1);
+    expect(JSON.stringify(said(model.requests[0])).match(/early|late|…/g))
+      .toEqual([...kept, "late"]);
+  },
+);
+
+test("a lane runs in order, beside the others", async () => {
+  const finish = gate();
+  const slow = (response) =>
+    finish.opened.then(() => response.end(sse(chunk({ content: "1" }, "stop"))));
+  const script = (body) => said(body)[0] === "1" ? slow : { text: said(body)[0] };
+  const { gateway, model } = await startWithModel(script);
+  const socket = await connect(gateway);
+  socket.send({ stream_id: "a", input: "1" });
+  socket.send({ stream_id: "a", input: "2" });
+  expect(answerOf(await socket.create({ stream_id: "b", input: "3" }))).toBe("3");
+  expect(model.requests.flatMap(said)).not.toContain("2");
+  finish.open();
+  expect([await socket.response("a"), await socket.response("a")].map(answerOf)).toEqual([
+    "1",
+    "2",
+  ]);
+  expect(JSON.stringify(model.requests)).not.toContain("stream_id");
+});
+
+test("a late failure has no status, on which Codex would retry and repeat the tool", async () => {
+  const { gateway } = await startWithTools([calling("pay"), BROKEN], { pay: () => "paid" });
+  const socket = await connect(gateway, { headers: CODEX });
+  expect((await socket.create()).error.code).toBe("invalid_prompt");
+});
+
+test("Codex's compaction is known by its message, not by the handshake", async () => {
+  const { gateway, model } = await startWithTools(() => DONE, { pay: () => "paid" });
+  const kind = (request_kind) => ({ "x-codex-turn-metadata": JSON.stringify({ request_kind }) });
+  const socket = await connect(gateway, { headers: { ...CODEX, ...kind("compaction") } });
+  await socket.create({ client_metadata: kind("turn") });
+  await socket.create({ client_metadata: kind("compaction") });
+  expect(model.requests.map((body) => toolNamesIn(body).includes("s__pay"))).toEqual([true, false]);
+});
