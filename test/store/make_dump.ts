@@ -1,0 +1,122 @@
+import { expect } from "vitest";
+import { digest } from "../../src/domain/ids.ts";
+import { ALICE, answer, user } from "../history/support.ts";
+import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
+import { noise } from "../support/images.ts";
+import { chunk, raw } from "../support/model.ts";
+import { calling, DONE } from "../support/tools.ts";
+import { startOn, viewIn } from "./formats.ts";
+import { openDatabase } from "./support.ts";
+
+const SIGNED_CALL = raw(
+  chunk({
+    reasoning_details: [{ type: "reasoning.text", text: "Hmm.", signature: "signature-1" }],
+  }),
+  chunk({
+    tool_calls: [{
+      index: 0,
+      id: "c1",
+      function: { name: "f", arguments: "{}" },
+      extra_content: { google: { thought_signature: "signature-2" } },
+    }],
+  }, "tool_calls"),
+);
+
+/** Stores some of everything that a store or a seal can hold, and gives what must come of it. */
+export async function fillStore(url) {
+  const turns = [];
+  const { gateway, model, send } = await startOn(url, () => turns.shift() ?? DONE);
+  const given = {
+    madeAt: Date.now(),
+    reads: {},
+    media: {},
+    rounds: {},
+    laterTurns: [],
+    answers: [],
+  };
+  const tools = [mcpTool("s", { require_approval: { never: { tool_names: ["look", "read"] } } })];
+  const stored = [];
+  const create = async (request, ...script) => {
+    turns.push(...script);
+    const response = await gateway.create({ tools, ...request }, ALICE);
+    if (response.store) stored.push(response.id);
+    return response;
+  };
+  const laterTurn = async (request, results) => {
+    await create({ ...request, store: false });
+    const view = viewIn(model.requests.at(-1));
+    expect(view.results).toHaveLength(results);
+    given.laterTurns.push({ request, view });
+  };
+
+  const photo = (await noise(20, 20, 1).png().toBuffer()).toString("base64");
+  const root = await create({
+    input: [user([{ type: "input_image", image_url: `data:image/png;base64,${photo}` }])],
+    metadata: { topic: "birds \0 'é'" },
+  }, { reasoning: "Hmm.", usage: { input: 9, output: 3 }, ...calling("look", "unknown", "read") });
+  const fork = await create({ previous_response_id: root.id, input: "One way." });
+  await create({ previous_response_id: root.id, input: "Another." });
+  await laterTurn({ previous_response_id: fork.id }, 3);
+  await laterTurn({ input: root.output.map(({ id }) => ({ id })) }, 3);
+
+  const body = JSON.stringify({ metadata: { a: "1" }, items: [user("Hello.")] });
+  const { id: conversation } = await (await send("conversations", { method: "POST", body })).json();
+  await create({ conversation }, calling("read"));
+  await laterTurn({ conversation }, 1);
+
+  for (const [sum, store] of [[1, true], [2, true], [3, false]]) {
+    const asking = await create({ store }, calling(["pay", { sum }]));
+    const input = [user("hi"), answer(itemsOf(asking, "mcp_approval_request")[0])];
+    if (sum === 1) await create({ input });
+    given.answers.push({ request: { tools, input, store: false }, output: `paid ${sum}` });
+  }
+  given.unpaid = [2, 3];
+
+  const withOwn = { tools: [...tools, functionTool("f")], store: false };
+  const { output } = await create(withOwn, calling("read"), SIGNED_CALL);
+  await laterTurn({
+    ...withOwn,
+    input: [
+      user("hi"),
+      ...output.filter(({ type }) => !type.startsWith("mcp_")),
+      { type: "function_call_output", call_id: "c1", output: "ok" },
+    ],
+  }, 2);
+  expect(given.laterTurns.at(-1).view.signatures).toHaveLength(2);
+
+  const store = (await (await openDatabase(url)).openStore()).of("alice");
+  for (const id of stored) given.rounds[id] = (await store.responses.get(id)).rounds;
+  const paths = [
+    ...stored.map((id) => `responses/${id}`),
+    `responses/${fork.id}/input_items`,
+    `conversations/${conversation}`,
+    `conversations/${conversation}/items`,
+  ];
+  for (const path of paths) given.reads[path] = await (await send(path)).json();
+  const mentioned = JSON.stringify([root, given.laterTurns[0]]).match(/media_\w+/g);
+  for (const path of mentioned.map((id) => `media/${id}`)) {
+    given.media[path] = digest(Buffer.from(await (await send(path)).arrayBuffer()));
+  }
+  return given;
+}
+
+export async function schemaOf({ query }) {
+  const rows = await query(
+    "SELECT sql FROM sqlite_master WHERE sql NOT NULL ORDER BY type DESC, name",
+  );
+  return rows.map(({ sql }) => sql.replace(/\s+/g, " "));
+}
+
+/** A SQLite database as statements, one on each line. */
+export async function dumpOf(database) {
+  const { query } = database;
+  const lines = await schemaOf(database);
+  for (const { name } of await query("SELECT name FROM sqlite_master WHERE type = 'table'")) {
+    const columns = await query(`SELECT name FROM pragma_table_info('${name}')`);
+    const values = columns.map(({ name }) => `quote(${name})`).join(" || ', ' || ");
+    for (const { row } of await query(`SELECT ${values} AS row FROM ${name}`)) {
+      lines.push(`INSERT INTO ${name} VALUES (${row})`);
+    }
+  }
+  return lines.map((line) => `${line};\n`).join("");
+}
