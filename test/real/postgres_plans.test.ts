@@ -17,6 +17,7 @@ const crowd = (tenant) =>
     "responses (tenant, id, created_at, cancelling, tail, inputs, rounds, body)":
       "k, 1, 0, k, 0, '', ''",
     "conversations (tenant, id, created_at, updated_at, tail, metadata)": "k, 1, 1, k, ''",
+    "events (tenant, response_id, last_number, batch)": "k, 0, ''",
     "approvals (tenant, id, response_id, request)": "k, k, ''",
   }).map(([table, values]) =>
     `INSERT INTO sluice_${table} SELECT '${tenant}', ${values}

@@ -49,7 +49,7 @@ export async function startOn(store, script) {
 export const viewIn = (body) => ({
   results: resultsIn(body),
   images: imagesIn(body).map(digest),
-  signatures: JSON.stringify(body).match(/signature-\d/g),
+  marks: JSON.stringify(body).match(/(signature|summary)-\d/g),
 });
 
 /** A dump has one statement on each line, in SQLite's spelling. Only bytes are spelt otherwise. */
@@ -80,6 +80,11 @@ export function opensEveryFormat(newUrl) {
     }
     for (const [path, hash] of Object.entries(given.media)) {
       expect(digest(Buffer.from(await (await send(path)).arrayBuffer())), path).toBe(hash);
+    }
+    for (const [id, events] of Object.entries(given.streams)) {
+      expect((await gateway.read(await send(`responses/${id}?stream=true`))).events).toMatchObject(
+        events,
+      );
     }
     const store = (await openStore()).of("alice");
     for (const [id, rounds] of Object.entries(given.rounds)) {

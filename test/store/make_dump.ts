@@ -1,5 +1,7 @@
+import { Effect, Layer } from "effect";
 import { expect } from "vitest";
 import { digest } from "../../src/domain/ids.ts";
+import { Config, Sealer, Store } from "../../src/mod.ts";
 import { ALICE, answer, user } from "../history/support.ts";
 import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
@@ -22,6 +24,12 @@ const SIGNED_CALL = raw(
   }, "tool_calls"),
 );
 
+const sealUnder = (store, contents) =>
+  Effect.map(Sealer, (sealer) => sealer.seal("alice", contents)).pipe(
+    Effect.provide(Layer.provide(Sealer.layer, [Config.layer({}), Layer.succeed(Store, store)])),
+    Effect.runSync,
+  );
+
 /** Stores some of everything that a store or a seal can hold, and gives what must come of it. */
 export async function fillStore(url) {
   const turns = [];
@@ -31,6 +39,7 @@ export async function fillStore(url) {
     reads: {},
     media: {},
     rounds: {},
+    streams: {},
     laterTurns: [],
     answers: [],
   };
@@ -42,10 +51,10 @@ export async function fillStore(url) {
     if (response.store) stored.push(response.id);
     return response;
   };
-  const laterTurn = async (request, results) => {
+  const laterTurn = async (request, results, marks = null) => {
     await create({ ...request, store: false });
     const view = viewIn(model.requests.at(-1));
-    expect(view.results).toHaveLength(results);
+    expect([view.results.length, view.marks]).toEqual([results, marks]);
     given.laterTurns.push({ request, view });
   };
 
@@ -74,17 +83,35 @@ export async function fillStore(url) {
 
   const withOwn = { tools: [...tools, functionTool("f")], store: false };
   const { output } = await create(withOwn, calling("read"), SIGNED_CALL);
-  await laterTurn({
-    ...withOwn,
-    input: [
-      user("hi"),
-      ...output.filter(({ type }) => !type.startsWith("mcp_")),
-      { type: "function_call_output", call_id: "c1", output: "ok" },
-    ],
-  }, 2);
-  expect(given.laterTurns.at(-1).view.signatures).toHaveLength(2);
+  await laterTurn(
+    {
+      ...withOwn,
+      input: [
+        user("hi"),
+        ...output.filter(({ type }) => !type.startsWith("mcp_")),
+        { type: "function_call_output", call_id: "c1", output: "ok" },
+      ],
+    },
+    2,
+    ["signature-1", "signature-2"],
+  );
 
-  const store = (await (await openDatabase(url)).openStore()).of("alice");
+  const talk = [user("One."), { role: "assistant", content: "Two." }, user("Three.")];
+  const compacting = { store: false, input: [...talk, { type: "compaction_trigger" }] };
+  const compacted = itemsOf(await create(compacting, { text: "summary-1" }), "compaction");
+  await laterTurn({ input: [...compacted, user("more")] }, 0, ["summary-1"]);
+
+  const { service, of } = await (await openDatabase(url)).openStore();
+  const summary = { text: "summary-2", lossy: false, keep: 1 };
+  const cut = sealUnder(service, { _tag: "Cut", summary, results: 0, resultSize: 1024, images: 0 });
+  const input = [...talk, { type: "reasoning", summary: [], encrypted_content: cut }];
+  await laterTurn({ input }, 0, ["summary-2"]);
+
+  const { events, response } = await gateway.stream({ background: true }, ALICE);
+  given.streams[response.id] = events;
+  stored.push(response.id);
+
+  const store = of("alice");
   for (const id of stored) given.rounds[id] = (await store.responses.get(id)).rounds;
   const paths = [
     ...stored.map((id) => `responses/${id}`),

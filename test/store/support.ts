@@ -11,7 +11,16 @@ import { scratchFolder } from "../support/process.ts";
 
 export const sqliteUrl = () => `sqlite:${join(scratchFolder(), "sluice.db")}`;
 
-const TABLES = ["responses", "conversations", "approvals", "links", "items", "media", "blobs"];
+const TABLES = [
+  "responses",
+  "conversations",
+  "approvals",
+  "links",
+  "items",
+  "media",
+  "blobs",
+  "events",
+];
 
 export const NO_ROWS = Object.fromEntries(TABLES.map((table) => [table, 0]));
 

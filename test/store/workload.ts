@@ -4,7 +4,7 @@ const PAGE = { limit: 5, order: "desc" };
 const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
 
 /** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
-export async function everyOperation({ responses, conversations, approvals, ...finders }) {
+export async function everyOperation({ responses, conversations, approvals, events, ...finders }) {
   const store = { responses };
   for (const i of range(4)) {
     await turn(store, `w${i}`, { after: i && `w${i - 1}`, input: [showing(`w${i}`, 9000 + i)] });
@@ -12,6 +12,9 @@ export async function everyOperation({ responses, conversations, approvals, ...f
   await conversations.create("conv_w", {}, [said("w"), reply("w")]);
   await begin(store, "w4", { inherited: await conversations.history("conv_w") });
   await responses.renew("w4");
+  await events.append("w4", [{ sequence_number: 0 }]);
+  await events.read("w4", -1);
+  await events.requestCancel("w4");
   await responses.attach("w4", "media_w", SOUND);
   await approvals.issue([approvalOf("mcpr_w")], "w4");
   await finish(store, "w4", {

@@ -35,6 +35,25 @@ export function responseContract(open) {
     });
   });
 
+  test("events read back once each, to their tenant, and go with their response", async () => {
+    const { store, of, rows } = await open();
+    const numbered = (...numbers) => numbers.map((sequence_number) => ({ sequence_number }));
+    await begin(store, "a");
+    for (const batch of [[0, 1], [0, 1], [0, 1, 2], [3]]) {
+      await store.events.append("a", numbered(...batch));
+    }
+    expect(await store.events.read("a", 0)).toEqual({ events: numbered(1, 2, 3), running: true });
+    expect(await of("bob").events.read("a", 0)).toBeUndefined();
+
+    await of("bob").events.requestCancel("a");
+    expect(await store.responses.renew("a")).toBe("Running");
+    await store.events.requestCancel("a");
+    expect(await store.responses.renew("a")).toBe("Cancelling");
+    await store.responses.remove("a");
+    await store.events.append("a", numbered(4));
+    expect(await rows()).toEqual(NO_ROWS);
+  });
+
   test("a response that is not renewed is abandoned", async () => {
     const { store } = await open();
     await Promise.all([begin(store, "dead"), begin(store, "alive")]);
