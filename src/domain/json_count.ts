@@ -1,25 +1,32 @@
+const LINE_FEED = 0x0a;
 const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
 const OPEN_ARRAY = 0x5b;
+const BACKSLASH = 0x5c;
 const OPEN_OBJECT = 0x7b;
 
-/** How many values a JSON text holds, without parsing it. An empty list or object counts twice. */
-export const countValues = (text: string): number => {
-  let count = 1;
-  for (let at = 0; at < text.length; at++) {
-    const char = text.charCodeAt(at);
-    if (char === QUOTE) at = endOfString(text, at);
-    else if (char === COMMA || char === OPEN_ARRAY || char === OPEN_OBJECT) count++;
-  }
-  return count;
-};
+/** What a parsed value is counted as. A list of `{}` takes twenty times the memory of its text. */
+export const VALUE_SIZE = 64;
 
-const endOfString = (text: string, start: number): number => {
-  for (let at = text.indexOf('"', start + 1); at !== -1; at = text.indexOf('"', at + 1)) {
-    let escapes = 0;
-    while (text.charCodeAt(at - escapes - 1) === BACKSLASH) escapes++;
-    if (escapes % 2 === 0) return at;
-  }
-  return text.length;
+/**
+ * Counts the values in each piece of a JSON text, without parsing it. It counts commas and opening
+ * brackets, so it is off by one for the whole and for each empty list or object.
+ */
+export const valueCounter = (): (piece: string) => number => {
+  let state: "between" | "string" | "escape" = "between";
+  return (piece) => {
+    let count = 0;
+    let now = state;
+    for (let at = 0; at < piece.length; at++) {
+      const char = piece.charCodeAt(at);
+      // No string holds a line break, so a stray quote in a log line or a comment ends there.
+      if (char === LINE_FEED) now = "between";
+      else if (now === "escape") now = "string";
+      else if (char === QUOTE) now = now === "string" ? "between" : "string";
+      else if (now === "string") now = char === BACKSLASH ? "escape" : now;
+      else if (char === COMMA || char === OPEN_ARRAY || char === OPEN_OBJECT) count++;
+    }
+    state = now;
+    return count;
+  };
 };

@@ -2,7 +2,7 @@ import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../domain/errors.ts";
 import { textNestsDeeperThan } from "../domain/json.ts";
-import { countValues } from "../domain/json_count.ts";
+import { VALUE_SIZE, valueCounter } from "../domain/json_count.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
 import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
 import { Config } from "../services/config.ts";
@@ -10,9 +10,6 @@ import { type Claim, InFlight, noRoom, scopedClaim } from "../services/in_flight
 
 /** Closing a socket on unread data resets it, and the client would never see the refusal. */
 const DISCARD_FOR = "2 seconds";
-
-/** What one parsed JSON value is counted as, since `{}` takes far more memory than its text. */
-const VALUE_SIZE = 64;
 
 type Refusal = RequestError | UnavailableError;
 
@@ -45,7 +42,7 @@ export const parseBody = (text: string, claim: Claim): Effect.Effect<unknown, Re
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
-    const parsedSize = countValues(text) * VALUE_SIZE;
+    const parsedSize = valueCounter()(text) * VALUE_SIZE;
     if (parsedSize > inFlight.limit) return yield* tooManyValues(inFlight.limit);
     if (!claim.growTo(Math.max(text.length, parsedSize))) return yield* noRoom(inFlight);
     return yield* Effect.try({

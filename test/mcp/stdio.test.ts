@@ -94,9 +94,14 @@ test.each([1, 7, 1000])("lines are split the same in pieces of %i bytes", (size)
   const long = `head${"x".repeat(400)}tail`;
   const bytes = Buffer.from(`é\n${long}\n${"y".repeat(200)}\n`);
   const seen = [];
-  const feed = lineSplitter(200, {
+  let count = 0;
+  const gate = {
+    add: ({ length }) => (count += length) > 201 ? "too long" : undefined,
+    end: () => count = 0,
+  };
+  const feed = lineSplitter(gate, {
     onLine: (line) => seen.push(line),
-    onTooLong: (head, tail) => seen.push([head.slice(0, 4), tail.slice(-4)]),
+    onRefused: (head, tail) => seen.push([head.slice(0, 4), tail.slice(-4)]),
   });
   for (let at = 0; at < bytes.length; at += size) feed(bytes.subarray(at, at + size));
   expect(seen).toEqual(["é", ["head", "tail"], "y".repeat(200)]);

@@ -11,6 +11,8 @@ import {
   type StoredResult,
 } from "../../domain/views/stored_result.ts";
 import { ImageBudget } from "../../services/images/image_budget.ts";
+import { scopedClaim } from "../../services/in_flight.ts";
+import { SMALL_MESSAGE } from "../../services/message_meter.ts";
 import { MediaSpool } from "../../services/spool/media_spool.ts";
 import type { Job } from "../job.ts";
 import { type Bytes, decodeBlocks, type DecodedBlock } from "./blocks.ts";
@@ -28,6 +30,8 @@ export const storeResult = (
     const put = (bytes: Uint8Array, mimeType: string) =>
       Scope.extend(spool.put(job.tenant, bytes, mimeType), job.scope);
 
+    // The result is in memory whether or not there is room. Counting it keeps others from coming.
+    (yield* scopedClaim).insist(sizeOfMedia(result));
     const decoded = decodeBlocks(result);
     const images = decoded.filter((block): block is Bytes => block._tag === "Bytes" && block.image);
     const fits = yield* fitImages(job, images);
@@ -52,6 +56,10 @@ export const storeResult = (
     const stored = { blocks, failure: result.failure, notice: result.notice };
     const text = resultText(stored);
     const size = Buffer.byteLength(text);
+    // A view is a slice of the text, and keeps all of it alive.
+    if (size > SMALL_MESSAGE) {
+      (yield* Scope.extend(scopedClaim, job.scope)).insist(size);
+    }
     if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
       return stored;
     }
@@ -61,7 +69,10 @@ export const storeResult = (
       ? wholeText
       : yield* put(Buffer.from(readable), "text/plain");
     return { ...stored, wholeText, readableText };
-  });
+  }).pipe(Effect.scoped);
+
+const sizeOfMedia = ({ blocks }: ToolResult) =>
+  blocks.reduce((size, block) => size + (block._tag === "Blob" ? block.base64.length : 0), 0);
 
 const fitImages = Effect.fnUntraced(function* ({ route }: Job, images: ReadonlyArray<Bytes>) {
   if (route.images.maxCount === 0) return new Map(images.map((image) => [image, NO_VISION]));

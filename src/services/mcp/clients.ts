@@ -60,15 +60,23 @@ export const makeMcpClients = (
             times: 1,
             while: (error) => maySendAgain(error, call.tool.readOnly || call.tool.idempotent),
           }),
-          Effect.tapError(({ reason, message }) =>
-            reason === "Rpc" ? Effect.void : Effect.logWarning(
-              `Tool ${quote(call.tool.name)} of MCP server ${quote(binding.label)}: ${message}`,
+          Effect.tapError((error) =>
+            error.reason === "Rpc" ? Effect.void : Effect.logWarning(
+              `Tool ${quote(call.tool.name)} of MCP server ${quote(binding.label)}: ${
+                forLog(error)
+              }`,
             )
           ),
           Effect.catchAll((error) => Effect.succeed(toResult(error))),
         ),
     };
   });
+
+/** Leaves out what the server said of a call, which may quote its arguments or its result. */
+const forLog = ({ reason, code = 0, message }: McpError): string => {
+  if (reason === "Http") return `The server answered HTTP ${code}.`;
+  return reason === "Lost" ? "The exchange broke off after the call was sent." : message;
+};
 
 /** No retry may run a side effect twice. */
 const maySendAgain = ({ reason }: McpError, repeatable: boolean): boolean =>

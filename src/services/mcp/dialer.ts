@@ -1,6 +1,8 @@
 import { Effect, type Scope } from "effect";
 import { Config } from "../config.ts";
+import { InFlight } from "../in_flight.ts";
 import type { Dial } from "./connection.ts";
+import { messageGates } from "./message_gate.ts";
 import { makeNetwork } from "./network.ts";
 import { makeRestarts } from "./stdio/restarts.ts";
 
@@ -9,14 +11,14 @@ export const dialer: Effect.Effect<Dial, never, Config | Scope.Scope> = Effect.g
   const { limits } = yield* Config;
   const network = yield* makeNetwork;
   const withBackoff = makeRestarts();
-  return ({ label, endpoint }) =>
-    endpoint._tag === "Stdio"
-      ? Effect.flatMap(
-        Effect.promise(() => import("./stdio/dial.ts")),
-        ({ dialStdio }) => withBackoff(endpoint, dialStdio(label, endpoint, limits)),
-      )
-      : Effect.flatMap(
-        Effect.promise(() => import("./http/dial.ts")),
-        ({ dialHttp }) => dialHttp(endpoint, network, limits),
-      );
+  const inFlight = yield* InFlight;
+  return Effect.fnUntraced(function* ({ label, endpoint }) {
+    const newGate = yield* messageGates(limits.messageSize, inFlight);
+    if (endpoint._tag === "Stdio") {
+      const { dialStdio } = yield* Effect.promise(() => import("./stdio/dial.ts"));
+      return yield* withBackoff(endpoint, dialStdio(label, endpoint, newGate()));
+    }
+    const { dialHttp } = yield* Effect.promise(() => import("./http/dial.ts"));
+    return yield* dialHttp(endpoint, network, newGate);
+  });
 });

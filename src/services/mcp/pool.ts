@@ -1,4 +1,4 @@
-import { Deferred, Effect, Fiber, FiberSet, type Scope } from "effect";
+import { Deferred, Effect, Fiber, FiberRef, FiberSet, HashMap, type Scope } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import type { Binding } from "../../domain/mcp/server.ts";
 import { type Silence, watchSilence } from "../silence.ts";
@@ -67,6 +67,8 @@ export const makePool = <S extends Session>(
         Effect.raceFirst(Deferred.await(slot.retired)),
         Effect.scoped,
         Effect.ignore,
+        // The connection outlives the request that opened it, and must not log under its id.
+        Effect.locally(FiberRef.currentLogAnnotations, HashMap.empty()),
         Effect.interruptible,
       );
     };

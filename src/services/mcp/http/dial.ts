@@ -1,8 +1,8 @@
 import { Effect, Redacted, type Scope } from "effect";
-import type { Limits } from "../../../domain/config/schema.ts";
 import type { HttpEndpoint } from "../../../domain/mcp/server.ts";
 import type { Connection } from "../connection.ts";
 import type { McpError } from "../mcp_error.ts";
+import type { MessageGate } from "../message_gate.ts";
 import type { Network } from "../network.ts";
 import { connectOver } from "../sdk_connection.ts";
 import { secretsGivenTo } from "../secrets.ts";
@@ -17,14 +17,14 @@ const NOT_STREAMABLE = [400, 404, 405];
 export const dialHttp = (
   endpoint: HttpEndpoint,
   network: Network,
-  { messageSize }: Limits,
+  newGate: () => MessageGate,
 ): Effect.Effect<Connection, McpError, Scope.Scope> => {
   const headers = Redacted.value(endpoint.headers);
   const secrets = secretsGivenTo(endpoint).all;
   const target = {
     url: endpoint.url,
     headers,
-    messageSize,
+    newGate,
     fetch: fetchThrough(endpoint.trusted ? network.trusted : network.publicOnly),
   };
   const over = (link: typeof sseLink) =>

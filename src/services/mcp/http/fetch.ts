@@ -1,6 +1,9 @@
 import { fetch, type Response as Fetched } from "undici";
 import type { HeaderMap } from "../../../domain/headers.ts";
+import { endsEvent } from "../../message_meter.ts";
 import type { Outbound } from "../../outbound.ts";
+import type { McpError } from "../mcp_error.ts";
+import type { MessageGate } from "../message_gate.ts";
 
 type Fetch = (url: string | URL, init?: RequestInit) => Promise<Fetched>;
 
@@ -9,7 +12,7 @@ export interface HttpTarget {
   readonly url: URL;
   readonly headers: HeaderMap;
   readonly fetch: Fetch;
-  readonly messageSize: number;
+  readonly newGate: () => MessageGate;
 }
 
 /**
@@ -27,46 +30,38 @@ export const fetchThrough = (outbound: Outbound): Fetch => (url, init) =>
   });
 
 export interface BodyWatcher {
-  readonly onTooLarge: () => void;
+  readonly onRefused: (why: McpError) => void;
   /** Called when the body stops, whether it ended or was cut. */
   readonly onEnd?: () => void;
 }
 
-const LINE_FEED = 0x0a;
-const CARRIAGE_RETURN = 0x0d;
-
-/** Passes a response on while watching its body, and ends it at a message past `limit`. */
-export const watchBody = (response: Fetched, limit: number, watcher: BodyWatcher): Response => {
+/** Passes a response on while watching its body, and ends it at a message that `gate` refuses. */
+export const watchBody = (response: Fetched, gate: MessageGate, watcher: BodyWatcher): Response => {
   const head = { status: response.status, headers: [...response.headers] };
   if (response.body === null) return new Response(null, head);
   const reader: ReadableStreamDefaultReader<Uint8Array> = response.body.getReader();
   const isStream = response.headers.get("content-type")?.includes("text/event-stream") === true;
-  let size = 0;
 
   const body = new ReadableStream<Uint8Array>({
     async pull(controller) {
       // A cut is passed on as an end: an error would discard what the SDK has not yet read.
       const { value } = await reader.read().catch(() => ({ value: undefined }));
-      size += value?.length ?? 0;
-      if (value !== undefined && size <= limit) {
-        if (isStream && endsEvent(value)) size = 0;
+      const refusal = value && gate.add(value);
+      if (value !== undefined && refusal === undefined) {
+        if (isStream && endsEvent(value)) gate.end();
         controller.enqueue(value);
         return;
       }
-      if (size > limit) watcher.onTooLarge();
+      gate.end();
+      if (refusal) watcher.onRefused(refusal);
       controller.close();
       watcher.onEnd?.();
       await reader.cancel().catch(() => undefined);
     },
-    cancel: (reason) => reader.cancel(reason),
+    cancel: (reason) => {
+      gate.end();
+      return reader.cancel(reason);
+    },
   });
   return new Response(body, head);
-};
-
-/** Whether the bytes hold the blank line that ends a server-sent event. */
-const endsEvent = (bytes: Uint8Array): boolean => {
-  for (let at = bytes.indexOf(LINE_FEED); at !== -1; at = bytes.indexOf(LINE_FEED, at + 1)) {
-    if (bytes[at + 1] === LINE_FEED || bytes[at + 1] === CARRIAGE_RETURN) return true;
-  }
-  return false;
 };

@@ -9,7 +9,6 @@ import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { asObject, parseJson } from "../../../domain/json.ts";
 import { McpError } from "../mcp_error.ts";
 import type { Link } from "../sdk_connection.ts";
-import { tooLarge } from "../too_large.ts";
 import { classifyHttpFailure, classifyInSession } from "./failures.ts";
 import { type HttpTarget, watchBody } from "./fetch.ts";
 
@@ -112,15 +111,15 @@ class WatchedTransport implements Transport {
     for (const request of this.#pending.values()) if (request.cut) request.settle(lost());
   }
 
-  #watching({ fetch, messageSize }: HttpTarget): FetchLike {
+  #watching({ fetch, newGate }: HttpTarget): FetchLike {
     return async (url, init) => {
       const sent = asObject(typeof init?.body === "string" ? parseJson(init.body) : undefined);
       const request = "method" in sent ? this.#pending.get(sent.id) : undefined;
       const response = await fetch(url, { ...init, signal: request?.abort.signal ?? init?.signal });
       // The SDK takes this status for a server with nothing to say, even when it was resuming.
       if (init?.method === "GET" && response.status === 405) this.#giveUpCutRequests();
-      return watchBody(response, messageSize, {
-        onTooLarge: () => request?.settle(tooLarge(messageSize)),
+      return watchBody(response, newGate(), {
+        onRefused: (why) => request?.settle(why),
         // By the next turn of the event loop, the SDK has read all that arrived.
         onEnd: () =>
           setImmediate(() => {

@@ -1,8 +1,8 @@
 import { Effect, type Scope } from "effect";
-import type { Limits } from "../../../domain/config/schema.ts";
 import type { StdioEndpoint } from "../../../domain/mcp/server.ts";
 import { quote, redact } from "../../../domain/text.ts";
 import type { McpError } from "../mcp_error.ts";
+import type { MessageGate } from "../message_gate.ts";
 import { connectOver, type LinkedConnection } from "../sdk_connection.ts";
 import { secretsGivenTo } from "../secrets.ts";
 import { StdioTransport } from "./transport.ts";
@@ -13,10 +13,10 @@ const STDERR_LOGGED = 2000;
 export const dialStdio = (
   label: string,
   endpoint: StdioEndpoint,
-  limits: Limits,
+  gate: MessageGate,
 ): Effect.Effect<LinkedConnection, McpError, Scope.Scope> =>
   Effect.gen(function* () {
-    const transport = new StdioTransport(endpoint, limits.messageSize);
+    const transport = new StdioTransport(endpoint, gate);
     const secrets = secretsGivenTo(endpoint).all;
 
     // What a server wrote before it died is for the operator, not for clients or the model.

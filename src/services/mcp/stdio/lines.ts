@@ -1,40 +1,45 @@
+import type { McpError } from "../mcp_error.ts";
+import type { MessageGate } from "../message_gate.ts";
+
 const NEWLINE = 0x0a;
 const EDGE_BYTES = 128;
 
 export interface LineHandlers {
   readonly onLine: (line: string) => void;
-  /** Gets the two ends of a line that was over the limit. The rest of it was never kept. */
-  readonly onTooLong: (head: string, tail: string) => void;
+  /** Gets the two ends of a line that the gate refused. The rest of it was never kept. */
+  readonly onRefused: (head: string, tail: string, why: McpError) => void;
 }
 
 /** Splits bytes into lines in linear time: each piece is searched once and joined once. */
-export const lineSplitter = (limit: number, handlers: LineHandlers): (piece: Buffer) => void => {
+export const lineSplitter = (
+  gate: MessageGate,
+  handlers: LineHandlers,
+): (piece: Buffer) => void => {
   let pieces: Array<Buffer> = [];
-  let size = 0;
-  let head: string | undefined;
+  let refused: { readonly head: string; readonly why: McpError } | undefined;
 
   const keep = (piece: Buffer) => {
     pieces.push(piece);
-    size += piece.length;
-    if (size <= limit) return;
-    head ??= Buffer.concat(pieces, Math.min(size, EDGE_BYTES)).toString();
+    const why = gate.add(piece);
+    if (why === undefined) return;
+    refused ??= { head: Buffer.concat(pieces, EDGE_BYTES).toString(), why };
     pieces = [Buffer.concat(pieces.slice(-2)).subarray(-EDGE_BYTES)];
   };
 
   const finish = () => {
-    const text = Buffer.concat(pieces).toString();
-    const cutHead = head;
+    const text = Buffer.concat(pieces).subarray(0, -1).toString();
+    const cut = refused;
     pieces = [];
-    size = 0;
-    head = undefined;
-    if (cutHead === undefined) handlers.onLine(text);
-    else handlers.onTooLong(cutHead, text);
+    refused = undefined;
+    gate.end();
+    if (cut === undefined) handlers.onLine(text);
+    else handlers.onRefused(cut.head, text, cut.why);
   };
 
   return (piece) => {
     let start = 0;
     for (let end = piece.indexOf(NEWLINE); end !== -1; end = piece.indexOf(NEWLINE, start)) {
-      keep(piece.subarray(start, end));
+      keep(piece.subarray(start, end + 1));
       finish();
       start = end + 1;
     }

@@ -9,7 +9,7 @@ import { Redacted } from "effect";
 import type { StdioEndpoint } from "../../../domain/mcp/server.ts";
 import { describeCause, quote } from "../../../domain/text.ts";
 import { McpError } from "../mcp_error.ts";
-import { tooLarge } from "../too_large.ts";
+import type { MessageGate } from "../message_gate.ts";
 import { lineSplitter } from "./lines.ts";
 import { failureOf, readMessage } from "./messages.ts";
 import { stopProcessTree } from "./process_tree.ts";
@@ -33,14 +33,14 @@ export class StdioTransport implements Transport {
   stderr = "";
 
   readonly #endpoint: StdioEndpoint;
-  readonly #maxMessageSize: number;
+  readonly #gate: MessageGate;
   #child: ChildProcess | undefined;
   #stopping: Promise<void> | undefined;
   #closed = false;
 
-  constructor(endpoint: StdioEndpoint, maxMessageSize: number) {
+  constructor(endpoint: StdioEndpoint, gate: MessageGate) {
     this.#endpoint = endpoint;
-    this.#maxMessageSize = maxMessageSize;
+    this.#gate = gate;
   }
 
   async start(): Promise<void> {
@@ -85,11 +85,10 @@ export class StdioTransport implements Transport {
     child.on("error", ignore).stdin?.on("error", ignore);
     child.stdout?.on(
       "data",
-      lineSplitter(this.#maxMessageSize, {
+      lineSplitter(this.#gate, {
         onLine: (line) => this.#deliver(readMessage(line)),
         // Only that call fails. The connection and its state live on.
-        onTooLong: (head, tail) =>
-          this.#deliver(failureOf(head, tail, tooLarge(this.#maxMessageSize).message)),
+        onRefused: (head, tail, why) => this.#deliver(failureOf(head, tail, why.message)),
       }),
     );
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {

@@ -1,0 +1,42 @@
+import { VALUE_SIZE, valueCounter } from "../domain/json_count.ts";
+import type { Claim } from "./in_flight.ts";
+
+/** Up to this size a message is not counted, so a full gateway still finishes what it has begun. */
+export const SMALL_MESSAGE = 64 * 1024;
+
+const LINE_FEED = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
+
+/** Counts JSON messages, one after another, against the room in flight as they arrive. */
+export interface MessageMeter {
+  /** Gives false if there is no room for the message with these bytes added. */
+  readonly add: (bytes: Uint8Array) => boolean;
+  /** Counts from nothing again, though the text runs on. The claim stays as it is. */
+  readonly next: () => void;
+}
+
+export const messageMeter = (claim: Claim): MessageMeter => {
+  const countValues = valueCounter();
+  let size = 0;
+  let values = 0;
+  return {
+    add: ({ buffer, byteOffset, length }) => {
+      size += length;
+      values += countValues(Buffer.from(buffer, byteOffset, length).toString("latin1"));
+      const weight = Math.max(size, values * VALUE_SIZE);
+      return weight <= SMALL_MESSAGE || claim.growTo(weight);
+    },
+    next: () => {
+      size = 0;
+      values = 0;
+    },
+  };
+};
+
+/** Whether the bytes hold the blank line that ends a server-sent event. */
+export const endsEvent = (bytes: Uint8Array): boolean => {
+  for (let at = bytes.indexOf(LINE_FEED); at !== -1; at = bytes.indexOf(LINE_FEED, at + 1)) {
+    if (bytes[at + 1] === LINE_FEED || bytes[at + 1] === CARRIAGE_RETURN) return true;
+  }
+  return false;
+};
