@@ -5,6 +5,7 @@ import { type Charge, makeAllowance } from "./allowance.ts";
 import type { ImageSkipped } from "./errors.ts";
 import { fitImage, type Verdict } from "./fit_image.ts";
 import type { Size } from "./layout.ts";
+import { observeFit } from "./observe_fit.ts";
 import { paced } from "./pacing.ts";
 import { identify, mimeTypeOf, type Source } from "./source.ts";
 import { cacheKey, VerdictCache } from "./verdict_cache.ts";
@@ -71,7 +72,8 @@ export const makeFitter = (
     return (sources, limits) =>
       Effect.flatMap(
         makeAllowance,
-        (charge) => Effect.forEach(sources, (bytes) => fitOne(bytes, limits, charge)),
+        (charge) =>
+          Effect.forEach(sources, (bytes) => observeFit(bytes, fitOne(bytes, limits, charge))),
       );
   });
 

@@ -27,11 +27,12 @@ export const metrics = {
   toolCall: timer("tool_call_duration", "Tool calls, with the fitting of their results."),
 };
 
+/** The labels are sorted, so that a series is always written the same way. */
 export const labelled = <Type, In, Out>(
   metric: Metric.Metric<Type, In, Out>,
   labels: Readonly<Record<string, string>>,
 ): Metric.Metric<Type, In, Out> =>
   Metric.taggedWithLabels(
     metric,
-    Object.entries(labels).map(([name, value]) => MetricLabel.make(name, value)),
+    Object.entries(labels).sort().map(([name, value]) => MetricLabel.make(name, value)),
   );

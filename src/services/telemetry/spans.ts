@@ -1,6 +1,6 @@
 import { Clock, Context, Effect, Exit, Option, type Tracer } from "effect";
 
-type Attributes = Readonly<Record<string, string | number | undefined>>;
+export type Attributes = Readonly<Record<string, string | number | undefined>>;
 
 /** Marks a span as Sluice's own, and so as holding nothing that a user or a model wrote. */
 class Own extends Context.Tag("sluice/OwnSpan")<Own, true>() {}
@@ -13,6 +13,8 @@ export const isOwnSpan = (context: Context.Context<never>): boolean =>
 /** A span that is ended by hand. */
 export interface Timed {
   readonly span: Tracer.Span;
+  /** The seconds since it began. */
+  readonly elapsed: Effect.Effect<number>;
   /** Gives the seconds that it took. `error` is a short code, never a message. */
   readonly end: (attributes?: Attributes, error?: string) => Effect.Effect<number>;
 }
@@ -34,14 +36,16 @@ export const startSpan = (
         if (value !== undefined) span.attribute(key, value);
       }
     };
+    const secondsTo = (now: bigint) => Number(now - start) / 1e9;
     set(attributes);
     return {
       span,
+      elapsed: Effect.map(Clock.currentTimeNanos, secondsTo),
       end: (last, error) =>
         Effect.map(Clock.currentTimeNanos, (now) => {
           set({ ...last, "error.type": error });
           span.end(now, error === undefined ? Exit.void : Exit.fail(error));
-          return Number(now - start) / 1e9;
+          return secondsTo(now);
         }),
     };
   });

@@ -1,0 +1,14 @@
+import type { Effect } from "effect";
+import type { LoopEvent } from "../events.ts";
+
+/** Follows one kind of work through a response's events. */
+export interface Watcher {
+  /** Gives what there is to record, which for nearly every event is nothing. */
+  readonly read: (event: LoopEvent) => Effect.Effect<void> | undefined;
+  /** Ends whatever is still running when the response ends, with its error's code if it failed. */
+  readonly abandon: (error: string | undefined) => Effect.Effect<void>;
+}
+
+/** The `status` of work that the response's end cut short. */
+export const cutShort = (error: string | undefined): string =>
+  error === undefined ? "cancelled" : "failed";
