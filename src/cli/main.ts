@@ -4,6 +4,7 @@ import * as NodeContext from "@effect/platform-node/NodeContext";
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime";
 import { Cause, Console, Effect, Layer, Logger } from "effect";
 import { VERSION } from "../services/version.ts";
+import { jsonFormat, terminalFormat } from "./logging.ts";
 import { serve } from "./serve.ts";
 
 const sluice = Command.make("sluice").pipe(
@@ -14,12 +15,14 @@ const sluice = Command.make("sluice").pipe(
 // Standard output is kept for what a command has to say.
 const logToStderr = Logger.replace(
   Logger.defaultLogger,
-  Logger.prettyLogger({ stderr: true, colors: process.stderr.isTTY, mode: "tty" }),
+  Logger.withConsoleError(
+    process.stderr.isTTY ? terminalFormat(process.stderr.hasColors()) : jsonFormat,
+  ),
 );
 
 // runMain stops listening at the first signal, and a second would then skip the clean-up.
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => undefined);
-process.on("SIGHUP", () => process.emit("SIGTERM"));
+process.on("SIGHUP", () => process.emit("SIGINT", "SIGINT"));
 
 Command.run(sluice, { name: "Sluice", version: VERSION })(process.argv).pipe(
   Effect.tapError((error) =>

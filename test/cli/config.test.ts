@@ -108,3 +108,30 @@ test.each(["c2VjcmV0", "c2VjcmU=", "c2VjcmV0MQ=="])(
       .toEqual([["default", key]]);
   },
 );
+
+test("the proxy variables fill in, one by one, what the file's proxy leaves out", async () => {
+  const proxyOf = async (text, env) => {
+    const { http, https, bypass } = (await load(text, { env })).proxy;
+    return [http && Redacted.value(http), https && Redacted.value(https), bypass];
+  };
+  const env = {
+    HTTP_PROXY: "a.example:1",
+    HTTPS_PROXY: "https://b.example",
+    NO_PROXY: "c.example",
+  };
+  const all = ["http://a.example:1", "https://b.example", "c.example"];
+
+  expect(await proxyOf("{}", env)).toEqual(all);
+  expect(await proxyOf("{}", { HTTP_PROXY: "", https_proxy: "u:p@d.example:2", no_proxy: "*" }))
+    .toEqual([undefined, "http://u:p@d.example:2", "*"]);
+  expect(await proxyOf("{}", { ...env, http_proxy: "e.example" }))
+    .toEqual(all.with(0, "http://e.example"));
+  expect(await proxyOf("proxy: { https: 'http://f.example', http: null }", env))
+    .toEqual([undefined, "http://f.example", "c.example"]);
+});
+
+test("a proxy variable that cannot be used is named, and its password is not", async () => {
+  const message = await load("{}", { env: { https_proxy: "socks5://u:hunter2@a.example" } });
+  expect(message).toMatch(/^https_proxy: proxy\.https.*http:\/\//);
+  expect(message).not.toContain("hunter2");
+});

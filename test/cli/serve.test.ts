@@ -71,6 +71,7 @@ test.each(["SIGINT", "SIGTERM", "SIGHUP"])(
     const cwd = folderWith({
       upstreams: { local: { url: model.url } },
       mcpServers: { s: stdioServer({ attach: true }) },
+      limits: { drain: signal === "SIGTERM" ? "200ms" : "1 hour" },
     });
     const temp = scratchFolder();
     const gateway = await listening(

@@ -6,7 +6,7 @@ import { ConfigError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
 import { readConfigFile } from "./file.ts";
-import { overridesFrom } from "./overrides.ts";
+import { type Override, overridesFrom, proxyFrom } from "./overrides.ts";
 import { defaultStore } from "./state_folder.ts";
 import { type Environment, expandVariables } from "./variables.ts";
 
@@ -24,17 +24,15 @@ export const loadConfig = (
 ): Effect.Effect<LoadedConfig, ConfigError, FileSystem.FileSystem> =>
   Effect.gen(function* () {
     const file = yield* readConfigFile(flags.config ?? (env.SLUICE_CONFIG || undefined));
-    const overrides = overridesFrom(flags, env);
-    const blame = (message: string, among = overrides) => {
+    const blame = (message: string, among: ReadonlyArray<Override> = []) => {
       const source = among.findLast(({ keys }) => keys.test(message))?.source ?? file?.path;
       return new ConfigError({ message: source === undefined ? message : `${source}: ${message}` });
     };
 
-    const fromFile = yield* Either.mapLeft(
-      expandVariables(file?.keys, env),
-      (why) => blame(why, []),
+    const written = asObject(
+      yield* Either.mapLeft(expandVariables(file?.keys, env), (why) => blame(why)),
     );
-    const written = asObject(fromFile);
+    const overrides = [...proxyFrom(env, written.proxy ?? {}), ...overridesFrom(flags, env)];
     let config: JsonObject = { ...written, store: written.store ?? defaultStore(env) };
     for (const { source, apply } of overrides) {
       const keys = apply(config);
@@ -43,6 +41,7 @@ export const loadConfig = (
       }
       config = { ...config, ...keys };
     }
-    const settings = yield* Either.mapLeft(decodeConfig(config), ({ message }) => blame(message));
+    const settings = yield* Either.mapLeft(decodeConfig(config), ({ message }) =>
+      blame(message, overrides));
     return { config, settings, path: file?.path };
   });

@@ -1,6 +1,6 @@
 import { Record } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import { asObject, type JsonObject } from "../../domain/json.ts";
+import { asObject, isObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
 import type { Environment } from "./variables.ts";
 
@@ -54,6 +54,7 @@ const SETTINGS: ReadonlyArray<
   ["allow-net", "allowNet", /^allowNet/, (hosts) => ({ allowNet: list(hosts) })],
   ["no-auth", "noAuth", /^noAuth/, (on) => ({ noAuth: /^(1|true|yes|on)$/i.test(on) })],
   ["seal-keys", undefined, /^sealKeys/, (keys) => ({ sealKeys: list(keys) })],
+  ["log-level", undefined, /^logLevel/, (logLevel) => ({ logLevel })],
   ["api-keys", undefined, /^apiKeys/, setApiKeys],
 ];
 
@@ -64,4 +65,20 @@ export const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArr
     const given = flag === undefined ? undefined : flags[flag];
     const [source, value] = given ? [`--${name}`, String(given)] : [variable, env[variable]];
     return value ? [{ source, keys, apply: (config) => set(value, config) }] : [];
+  });
+
+const PROXY_VARIABLES = { https: "https_proxy", http: "http_proxy", bypass: "no_proxy" };
+
+/** These variables are set for every program on a machine, so they fill in only what the file omits. */
+export const proxyFrom = (env: Environment, proxy: unknown): ReadonlyArray<Override> =>
+  Object.entries(PROXY_VARIABLES).flatMap(([key, name]) => {
+    const source = env[name] ? name : name.toUpperCase();
+    const value = env[source]?.trim();
+    if (!value || !isObject(proxy) || key in proxy) return [];
+    const given = key === "bypass" || value.includes("://") ? value : `http://${value}`;
+    return [{
+      source,
+      keys: new RegExp(`^proxy\\.${key}\\b`),
+      apply: (config) => ({ proxy: { ...asObject(config.proxy), [key]: given } }),
+    }];
   });

@@ -1,0 +1,29 @@
+import { Deferred, Effect, Fiber, type Scope } from "effect";
+import { Gateway } from "../pipeline/gateway.ts";
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/**
+ * If SIGTERM is what closes the scope, open responses first get time to end. A second signal cuts
+ * that short, and a person's Ctrl-C skips it.
+ */
+export const drainOnSigterm: Effect.Effect<void, never, Gateway | Scope.Scope> = Effect.gen(
+  function* () {
+    const gateway = yield* Gateway;
+    const hurried = yield* Deferred.make<void>();
+    let terminated = false;
+    const onSignal = (signal: NodeJS.Signals) => {
+      if (terminated || signal !== "SIGTERM") Deferred.unsafeDone(hurried, Effect.void);
+      else terminated = true;
+    };
+    yield* Effect.acquireRelease(
+      Effect.sync(() => SIGNALS.forEach((signal) => process.on(signal, onSignal))),
+      () => Effect.sync(() => SIGNALS.forEach((signal) => process.off(signal, onSignal))),
+    );
+    const drain = Effect.interruptible(Effect.race(gateway.drain, Deferred.await(hurried)));
+    // As a daemon, because the signal's interruption reaches this fiber's children.
+    yield* Effect.addFinalizer(() =>
+      terminated ? Effect.flatMap(Effect.forkDaemon(drain), Fiber.await) : Effect.void
+    );
+  },
+);
