@@ -1,0 +1,71 @@
+import { expect, test } from "vitest";
+import { decodeConfig } from "../../src/domain/config/decode_config.ts";
+import { startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys } from "../support/tenants.ts";
+import { DONE } from "../support/tools.ts";
+
+const APP = "https://app.example";
+const ASKED = "authorization,content-type,x-stainless-lang,x-stainless-retry-count";
+
+const start = async (config) => (await startWithModel(() => DONE, config)).gateway;
+
+const preflight = ({ url }, origin) =>
+  fetch(`${url}/v1/responses`, {
+    method: "OPTIONS",
+    headers: {
+      origin,
+      "access-control-request-method": "POST",
+      "access-control-request-headers": ASKED,
+    },
+  });
+
+const corsOf = ({ headers }) =>
+  Object.fromEntries([...headers].filter(([name]) => name.startsWith("access-control-")));
+
+test.each([
+  ["nothing is configured", { apiKeys }, APP],
+  ["its origin only begins alike", { apiKeys, allowOrigins: [APP] }, `${APP}.evil.example`],
+  ["its scheme differs", { apiKeys, allowOrigins: [APP] }, "http://app.example"],
+])("a page is allowed nothing if %s", async (_, config, origin) => {
+  const gateway = await start(config);
+  const asked = await preflight(gateway, origin);
+  const answer = await gateway.post({}, { headers: { ...ANN, origin } });
+  expect([asked.status, corsOf(asked), corsOf(answer)]).toEqual([403, {}, {}]);
+  expect((await asked.json()).error.message).toContain("allowOrigins");
+});
+
+test.each([APP, "*"])("with %s allowed, a page may send and read everything", async (allowed) => {
+  const gateway = await start({ apiKeys, allowOrigins: [allowed] });
+  const asked = await preflight(gateway, APP);
+  expect([asked.status, corsOf(asked)]).toMatchObject([204, {
+    "access-control-allow-origin": APP,
+    "access-control-allow-methods": "GET, POST, DELETE",
+    "access-control-allow-headers": ASKED,
+  }]);
+
+  const answers = [
+    await gateway.post({ stream: true }, { headers: { ...ANN, origin: APP } }),
+    await gateway.post({}, { headers: { origin: APP } }),
+    await fetch(`${gateway.url}/v1/nothing`, { headers: { origin: APP } }),
+  ];
+  expect(answers.map(({ status }) => status)).toEqual([200, 401, 404]);
+  for (const answer of answers) {
+    expect([answer.headers.get("vary"), corsOf(answer)]).toEqual(["origin", {
+      "access-control-allow-origin": APP,
+      "access-control-expose-headers": expect.stringMatching(/x-request-id.*retry-after/),
+    }]);
+  }
+});
+
+test("with no keys, only an allowed origin gets past the Origin check", async () => {
+  const gateway = await start({ allowOrigins: [APP, "chrome-extension://abc"] });
+  const statuses = [APP, "chrome-extension://abc", "https://evil.example", "null"]
+    .map(async (origin) => (await gateway.post({}, { headers: { origin } })).status);
+  expect(await Promise.all(statuses)).toEqual([200, 200, 403, 403]);
+});
+
+test.each(["*", "null", "app.example", `${APP}/`, `${APP}:443`, "https://*.example"])(
+  "with no keys, allowOrigins refuses %s",
+  (origin) =>
+    expect(decodeConfig({ allowOrigins: [origin] }).left.message).toMatch(/^allowOrigins/),
+);

@@ -1,0 +1,136 @@
+import { request } from "node:http";
+import { FastCheck } from "effect";
+import { expect, onTestFinished, test } from "vitest";
+import { decodeConfig } from "../../src/domain/config/decode_config.ts";
+import { valueCounter } from "../../src/domain/json_count.ts";
+import { answerOf, itemsOf, startWithModel } from "../support/gateway.ts";
+import { gate } from "../support/loopback.ts";
+import { startMcp, stdioServer } from "../support/mcp.ts";
+import { inFlightOf } from "../support/metrics.ts";
+import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
+
+const MiB = 2 ** 20;
+const limits = { inFlight: MiB, requestSize: MiB, messageSize: MiB };
+const LARGE = "word ".repeat(100_000);
+const NAMED = expect.stringContaining("limits.inFlight");
+
+/** Sends `size` bytes of a body that never ends. Gives a function that hangs up. */
+async function occupy(gateway, size, headers = {}) {
+  const upload = request(`${gateway.url}/v1/responses`, { method: "POST", headers });
+  upload.on("error", () => undefined).write(" ".repeat(size));
+  onTestFinished(() => void upload.destroy());
+  await expect.poll(() => inFlightOf(gateway)).toBe(size);
+  return async () => {
+    upload.destroy();
+    await expect.poll(() => inFlightOf(gateway)).toBe(0);
+  };
+}
+
+test.each([
+  ["with its length", (text) => text],
+  ["in chunks", (text) => new Blob([text]).stream()],
+])("a body sent %s gets 503 while there is no room for it", async (_, bodyOf) => {
+  const { gateway } = await startWithModel(() => DONE, { limits });
+  const send = () =>
+    gateway.post("", {
+      body: bodyOf(JSON.stringify({ model: "m", input: LARGE })),
+      duplex: "half",
+    });
+  const leave = await occupy(gateway, 700_000);
+
+  const http = await send();
+  expect([http.status, http.headers.get("retry-after"), (await http.json()).error])
+    .toMatchObject([503, "1", { code: "overloaded", message: NAMED }]);
+  expect(answerOf(await gateway.create())).toBe("Done.");
+  await leave();
+  expect((await send()).status).toBe(200);
+  await expect.poll(() => inFlightOf(gateway)).toBe(0);
+});
+
+test("a length that is only declared takes no room", async () => {
+  const { gateway } = await startWithModel(() => DONE, { limits });
+  await occupy(gateway, 10, { "content-length": MiB });
+  expect(answerOf(await gateway.create({ input: LARGE }))).toBe("Done.");
+});
+
+test("a body of tiny values counts for what it would take once parsed", async () => {
+  const { gateway } = await startWithModel(() => DONE, { limits });
+  const values = Array(20_000).fill(0);
+  expect(await gateway.refused({ values })).toMatchObject({ status: 413, message: NAMED });
+  expect(answerOf(await gateway.create({ input: JSON.stringify(values) }))).toBe("Done.");
+});
+
+test.each(["stdio", "http", "json", "sse"])(
+  "a result over %s fails its call while there is no room for it",
+  async (transport) => {
+    const repeat = ({ text, times }) => text.repeat(times);
+    const server = transport === "stdio"
+      ? stdioServer()
+      : { url: (await startMcp({ repeat }, { transport })).url };
+    const { gateway } = await startWithModel(
+      thenAnswer(calling(["repeat", { text: "word ", times: 100_000 }])),
+      { limits, mcpServers: { s: { ...server, attach: true } } },
+    );
+    const call = async () => itemsOf(await gateway.create(), "mcp_call")[0];
+    const leave = await occupy(gateway, 700_000);
+
+    expect(await call()).toMatchObject({ status: "failed", error: { message: NAMED } });
+    await leave();
+    expect((await call()).output).toBe(LARGE);
+    await expect.poll(() => inFlightOf(gateway)).toBe(0);
+  },
+);
+
+test("a result's text stays counted until its response ends", async () => {
+  const finish = gate();
+  const { gateway, model } = await startWithTools(
+    [calling("read"), (response) => finish.opened.then(() => response.writeHead(400).end())],
+    { read: () => LARGE },
+  );
+  const answer = gateway.post({});
+  await expect.poll(() => model.requests.length).toBe(2);
+  expect(await inFlightOf(gateway)).toBeGreaterThan(LARGE.length);
+  finish.open();
+  await answer;
+  await expect.poll(() => inFlightOf(gateway)).toBe(0);
+});
+
+test("a large upstream event fails its response while there is no room for it", async () => {
+  const { gateway } = await startWithModel(() => ({ text: [LARGE] }), { limits });
+  const leave = await occupy(gateway, 700_000);
+  expect(await gateway.refused()).toMatchObject({ status: 503, message: NAMED });
+  await leave();
+  expect(answerOf(await gateway.create())).toBe(LARGE);
+  await expect.poll(() => inFlightOf(gateway)).toBe(0);
+});
+
+test("small messages need no room, however many there are", async () => {
+  const text = Array(20_000).fill("word ");
+  const { gateway } = await startWithTools([calling("read"), { text }], { read: () => "ok" }, {
+    limits,
+  });
+  await occupy(gateway, 700_000);
+  expect(answerOf(await gateway.create())).toBe(text.join(""));
+});
+
+test("a size that could never fit is a mistake in the config", () => {
+  expect(decodeConfig({ limits: { messageSize: "1 GiB" } }).left.message)
+    .toBe("limits.inFlight must be at least limits.messageSize.");
+});
+
+test("values are counted the same wherever the text is cut, and not inside strings", () => {
+  const inside = (value) =>
+    typeof value === "object" && value !== null
+      ? Object.values(value).reduce((sum, child) => sum + 1 + inside(child), 0) || 1
+      : 0;
+  const { assert, jsonValue, nat, property } = FastCheck;
+  assert(
+    property(jsonValue(), nat(), (value, cut) => {
+      const all = [value, '\\",[{\\'];
+      const text = JSON.stringify(all);
+      const [count, at] = [valueCounter(), cut % text.length];
+      expect(count(text.slice(0, at)) + count(text.slice(at))).toBe(inside(all));
+    }),
+    { seed: 6, numRuns: 500 },
+  );
+});
