@@ -30,3 +30,5 @@ export const valueCounter = (): (piece: string) => number => {
     return count;
   };
 };
+
+export const countValues = (text: string): number => valueCounter()(text);

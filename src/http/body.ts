@@ -2,7 +2,7 @@ import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../domain/errors.ts";
 import { textNestsDeeperThan } from "../domain/json.ts";
-import { VALUE_SIZE, valueCounter } from "../domain/json_count.ts";
+import { countValues, VALUE_SIZE } from "../domain/json_count.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
 import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
 import { Config } from "../services/config.ts";
@@ -42,7 +42,7 @@ export const parseBody = (text: string, claim: Claim): Effect.Effect<unknown, Re
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
-    const parsedSize = valueCounter()(text) * VALUE_SIZE;
+    const parsedSize = countValues(text) * VALUE_SIZE;
     if (parsedSize > inFlight.limit) return yield* tooManyValues(inFlight.limit);
     if (!claim.growTo(Math.max(text.length, parsedSize))) return yield* noRoom(inFlight);
     return yield* Effect.try({
