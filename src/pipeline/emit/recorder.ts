@@ -53,7 +53,10 @@ export const makeRecorder = (
     });
     const attach = Effect.fnUntraced(function* (id: string) {
       const media = yield* Effect.provideService(readSpooled(job.tenant, id), MediaSpool, spool);
-      if (media) yield* responses.attach(job.id, id, media);
+      if (media === undefined) return;
+      yield* responses.attach(job.id, id, media);
+      // A second copy would keep its link working after the response had been deleted.
+      yield* spool.drop(job.tenant, id);
     });
     const catchUp = Effect.uninterruptible(Effect.gen(function* () {
       if (mustBegin) yield* begin;

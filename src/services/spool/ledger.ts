@@ -17,6 +17,8 @@ export interface Entry {
   readonly createdAt: number;
   holders: number;
   queued: boolean;
+  /** Whether it is to go as soon as nothing holds it. */
+  dropped: boolean;
 }
 
 /** Stands for the memory that an entry itself takes, so that empty ones are bounded too. */
@@ -25,8 +27,8 @@ const ENTRY_OVERHEAD = 1024;
 /** The spool's bookkeeping. It does no I/O and is synchronous, so each step is atomic. */
 export class Ledger {
   readonly #entries = new Map<string, Entry>();
-  /** Oldest first. A held entry leaves when its turn comes, so that none is stepped over twice. */
-  readonly #queue = MutableList.empty<Entry>();
+  /** Ids, oldest first. A held entry leaves when its turn comes, so that none is stepped over twice. */
+  readonly #queue = MutableList.empty<string>();
   readonly #maxSize: number;
   readonly #maxAge: number;
   #size = 0;
@@ -42,9 +44,9 @@ export class Ledger {
 
   /** Adds an entry, which the caller then holds. */
   add(tenant: string, ref: MediaRef, stored: Stored, now: number): Entry {
-    const entry = { tenant, ref, stored, createdAt: now, holders: 1, queued: true };
+    const entry = { tenant, ref, stored, createdAt: now, holders: 1, queued: true, dropped: false };
     this.#entries.set(ref.id, entry);
-    MutableList.append(this.#queue, entry);
+    MutableList.append(this.#queue, ref.id);
     this.#size += ref.size + ENTRY_OVERHEAD;
     return entry;
   }
@@ -52,26 +54,28 @@ export class Ledger {
   hold(tenant: string, id: string, now: number): Entry | undefined {
     const entry = this.#entries.get(id);
     if (entry?.tenant !== tenant) return undefined;
-    if (entry.holders === 0 && this.#isTooOld(entry, now)) return undefined;
+    if (entry.holders === 0 && this.#isDue(entry, now)) return undefined;
     entry.holders++;
     return entry;
   }
 
   release(entry: Entry): void {
     entry.holders--;
-    if (entry.holders > 0 || entry.queued) return;
+    if (entry.holders > 0 || (entry.queued && !entry.dropped)) return;
     entry.queued = true;
-    MutableList.prepend(this.#queue, entry);
+    MutableList.prepend(this.#queue, entry.ref.id);
   }
 
   /** Forgets the entries that are due to go, and returns them for their bytes to be discarded. */
   expire(now: number): ReadonlyArray<Entry> {
     const expired: Array<Entry> = [];
     for (;;) {
-      const oldest = MutableList.head(this.#queue);
-      if (oldest === undefined) return expired;
-      if (this.#size <= this.#maxSize && !this.#isTooOld(oldest, now)) return expired;
+      const id = MutableList.head(this.#queue);
+      if (id === undefined) return expired;
+      const oldest = this.#entries.get(id);
+      if (oldest && this.#size <= this.#maxSize && !this.#isDue(oldest, now)) return expired;
       MutableList.shift(this.#queue);
+      if (oldest === undefined) continue;
       oldest.queued = false;
       if (oldest.holders > 0) continue;
       this.#entries.delete(oldest.ref.id);
@@ -80,7 +84,7 @@ export class Ledger {
     }
   }
 
-  #isTooOld(entry: Entry, now: number): boolean {
-    return now - entry.createdAt >= this.#maxAge;
+  #isDue(entry: Entry, now: number): boolean {
+    return entry.dropped || now - entry.createdAt >= this.#maxAge;
   }
 }

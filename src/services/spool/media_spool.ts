@@ -32,6 +32,8 @@ export class MediaSpool extends Context.Tag("sluice/MediaSpool")<MediaSpool, {
     tenant: string,
     id: string,
   ) => Effect.Effect<Option.Option<SpooledMedia>, never, Scope.Scope>;
+  /** Lets an entry go as soon as nothing holds it, for bytes that are now kept elsewhere. */
+  readonly drop: (tenant: string, id: string) => Effect.Effect<void>;
 }>() {
   /** Keeps large media in a private directory, which is removed however the Layer's scope ends. */
   static layer(options: SpoolOptions): Layer.Layer<MediaSpool> {
@@ -98,5 +100,11 @@ const makeSpool = (storage: Storage, limits: SpoolLimits) =>
         Effect.acquireRelease(hold(tenant, id), Effect.transposeMapOption(release)).pipe(
           Effect.map(Option.map(({ ref, stored }) => ({ ref, bytes: stored.bytes }))),
         ),
+      drop: (tenant, id) =>
+        Effect.acquireUseRelease(
+          hold(tenant, id),
+          Effect.transposeMapOption((entry) => Effect.sync(() => entry.dropped = true)),
+          Effect.transposeMapOption(release),
+        ).pipe(Effect.asVoid),
     });
   });
