@@ -19,19 +19,23 @@ interface Old {
 
 const BATCH = 100;
 
-/** The oldest of what was last written before `before`, and of approvals that end before `due`. */
+/**
+ * The oldest of what was last written before `before`, and of approvals that end before `due`. Each
+ * table has its own limit, or a full store would be sorted whole on every write.
+ */
 const oldest = ({ sql }: Database, before: number, due: number, now: number) =>
   sql<Old>`
     SELECT * FROM (
       SELECT 'response' AS kind, tenant, id, created_at AS age FROM sluice_responses
       WHERE created_at < ${before} AND (alive_until IS NULL OR alive_until < ${now})
-      UNION ALL
-      SELECT 'conversation', tenant, id, updated_at FROM sluice_conversations
-      WHERE updated_at < ${before}
-      UNION ALL
-      SELECT 'approval', tenant, id, expires_at - ${UNSTORED_FOR} FROM sluice_approvals
-      WHERE expires_at < ${due}
-    ) old ORDER BY age LIMIT ${BATCH}`;
+      ORDER BY created_at LIMIT ${BATCH}) responses
+    UNION ALL SELECT * FROM (
+      SELECT 'conversation' AS kind, tenant, id, updated_at FROM sluice_conversations
+      WHERE updated_at < ${before} ORDER BY updated_at LIMIT ${BATCH}) conversations
+    UNION ALL SELECT * FROM (
+      SELECT 'approval' AS kind, tenant, id, expires_at - ${UNSTORED_FOR} FROM sluice_approvals
+      WHERE expires_at < ${due} ORDER BY expires_at LIMIT ${BATCH}) approvals
+    ORDER BY age LIMIT ${BATCH}`;
 
 /** Removes the oldest, each in a transaction of its own, until there is none or it is `enough`. */
 const removeOldest = (db: Database, find: Query<ReadonlyArray<Old>>, enough: Query<boolean>) =>

@@ -37,7 +37,9 @@ export function lifetimeContract(open) {
     const { store, rows, openStore } = await open();
     const retention = Duration.hours(10);
     await turn(store, "parent");
-    for (const i of range(105)) await turn(store, `old${i}`, { input: [showing(`${i}`, i)] });
+    for (const i of range(105)) {
+      await turn(store, `old${i}`, { input: i % 50 ? [] : [showing(`${i}`, i)] });
+    }
     await begin(store, "running");
     await store.conversations.create("conv_idle", {}, [said("idle")]);
     await store.conversations.create("conv_used", {}, [said("used")]);
