@@ -6,6 +6,9 @@ export const IMAGE_REMOVED = note(
 );
 const UNSEEN = note("An image is not shown: this model cannot see images.");
 
+export const standsForImage = (part: Part): boolean =>
+  part._tag === "Text" && (part.text === IMAGE_REMOVED.text || part.text === UNSEEN.text);
+
 const partsOf = (entry: Entry): ReadonlyArray<Part> =>
   entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
 

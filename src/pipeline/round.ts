@@ -53,7 +53,11 @@ export const planRound = (
 ): Either.Either<Round, RequestError> =>
   makeToolset(job, listings).pipe(
     Either.flatMap((all) =>
-      applyChoice(all, job.request.tool_choice, state.toolCalls + state.fruitless > 0)
+      applyChoice(
+        all,
+        job.onlyCompacts ? undefined : job.request.tool_choice,
+        state.toolCalls + state.fruitless > 0,
+      )
     ),
     Either.map((tools) => ({
       job,
@@ -64,6 +68,11 @@ export const planRound = (
         : job.request.max_output_tokens - state.outputTokens,
     })),
   );
+
+export const withContext = (round: Round, context: Context): Round => ({
+  ...round,
+  state: { ...round.state, context },
+});
 
 export const modelRequestOf = (round: Round): ModelRequest => ({
   request: round.job.request,

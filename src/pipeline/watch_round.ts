@@ -1,36 +1,53 @@
 import { Channel, Chunk, Stream } from "effect";
-import { isOverflow, type UpstreamError } from "../domain/errors.ts";
+import { type GatewayError, isOverflow, type UpstreamError } from "../domain/errors.ts";
 import type { Usage } from "../domain/usage.ts";
-import type { LoopEvent } from "./events.ts";
+import type { LoopEvent, Shrunk } from "./events.ts";
 import type { RoundState } from "./round.ts";
+import type { Phase } from "./waiting.ts";
 
 /** What the loop needs to know of a round that is over. */
 export interface Seen {
+  /** Whether the model took the prompt and began to answer. */
+  accepted: boolean;
   usage?: Usage;
   next?: RoundState;
-  /** The server found the prompt too long, and the round is to be tried again with less. */
+  /** The server found the prompt too long. The round's `Finish` is left out. */
   overflow?: UpstreamError;
 }
 
-/** A round's events, as a channel that is done with what they showed. */
-export const watched = <E, R>(
-  events: Stream.Stream<LoopEvent, E, R>,
-  mayRetry: boolean,
-): Channel.Channel<Chunk.Chunk<LoopEvent>, unknown, E, unknown, Seen, unknown, R> =>
+/**
+ * A round's events, and then what they showed. The `cuts` that led to it go out only once the model
+ * answers, so that a call which fails anyway costs the conversation nothing.
+ */
+export const watched = <R>(
+  events: Stream.Stream<LoopEvent, GatewayError, R>,
+  cuts: ReadonlyArray<Shrunk> = [],
+): Phase<Seen, R> =>
   Channel.suspend(() => {
-    const seen: Seen = {};
-    let hasOutput = false;
+    const seen: Seen = { accepted: false };
+    const untilAccepted = (event: LoopEvent): ReadonlyArray<LoopEvent> => {
+      if (seen.accepted) return [event];
+      seen.accepted = isAnswer(event);
+      if (seen.accepted) return [...cuts, event];
+      const error = event._tag === "Finish" ? errorIn(event) : undefined;
+      if (error === undefined || !isOverflow(error)) return [event];
+      seen.overflow = error;
+      return [];
+    };
     const watch = (chunk: Chunk.Chunk<LoopEvent>) => {
       for (const event of Chunk.toReadonlyArray(chunk)) {
-        if (event._tag === "Open" || event._tag === "CallOpened") hasOutput = true;
-        else if (event._tag === "ModelDone") seen.usage = event.usage;
+        if (event._tag === "ModelDone") seen.usage = event.usage;
         else if (event._tag === "Next") seen.next = event.state;
-        else if (event._tag === "Finish" && event.outcome._tag === "Failed") {
-          const { error } = event.outcome;
-          if (mayRetry && !hasOutput && isOverflow(error)) seen.overflow = error;
-        }
       }
-      return seen.overflow ? Chunk.dropRight(chunk, 1) : chunk;
+      return seen.accepted
+        ? chunk
+        : Chunk.flatMap(chunk, (e) => Chunk.fromIterable(untilAccepted(e)));
     };
     return Stream.toChannel(events).pipe(Channel.mapOut(watch), Channel.as(seen));
   });
+
+const errorIn = (event: LoopEvent): GatewayError | undefined =>
+  "outcome" in event && event.outcome._tag === "Failed" ? event.outcome.error : undefined;
+
+const isAnswer = (event: LoopEvent): boolean =>
+  event._tag !== "Underway" && errorIn(event) === undefined;

@@ -40,12 +40,14 @@ test.each([
 });
 
 test("a small window gets a quarter of itself, and the model can page through the rest", async () => {
+  // The pages do not fit the window together, so each is taken as the model first sees it.
+  const results = [];
   const script = (body, position) => {
     if (position === 0) return calling("get");
-    const offset = position === 1
-      ? 0
-      : /Continue at offset (\d+)/.exec(resultsIn(body).at(-1))?.[1];
-    return offset === undefined ? DONE : read({ id: idIn(body), offset });
+    if (body.tool_choice === "none") return { text: "A summary." };
+    results.push(resultsIn(body).at(-1));
+    const offset = position === 1 ? 0 : /Continue at offset (\d+)/.exec(results.at(-1))?.[1];
+    return offset === undefined ? DONE : read({ id: idIn(model.requests[1]), offset });
   };
   const { gateway, model } = await startWithTools(script, { get: () => PAGE }, {
     upstream: { contextWindow: 4096 },
@@ -58,7 +60,6 @@ test("a small window gets a quarter of itself, and the model can page through th
     name: "read_tool_output",
     status: "completed",
   });
-  const results = resultsIn(model.requests.at(-1));
   expect(Math.max(...results.map((text) => Buffer.byteLength(text)))).toBeLessThanOrEqual(3072);
   expect(results.slice(1).map((page) => page.replace(/\n\[Characters .*$/, "")).join("")).toBe(
     PAGE,

@@ -1,27 +1,13 @@
 // A cut counts from the end of a context, so it does the same to the history that a client sends
 // back later, even if that has lost some early items.
 import { Schema } from "effect";
-import {
-  type Context,
-  type Entry,
-  type Message,
-  note,
-  type Result,
-  textOf,
-  textPart,
-} from "../context.ts";
-import { IMAGE_REMOVED, imagesOf, replaceImages } from "../image_count.ts";
+import { type Context, type Entry, note, type Result, textOf, textPart } from "../context.ts";
+import { IMAGE_REMOVED, imagesOf, replaceImages, standsForImage } from "../image_count.ts";
 import { READER } from "../mcp/alias.ts";
-import { contextTokens } from "../tokens.ts";
+import { textTokens } from "../tokens.ts";
 import { withinBudget } from "../views/text_budget.ts";
 import { essentials, layoutOf } from "./layout.ts";
-
-export const Summary = Schema.Struct({
-  text: Schema.String,
-  /** Whether some of the turns were dropped without being summarised. */
-  lossy: Schema.Boolean,
-});
-export type Summary = typeof Summary.Type;
+import { Summary, summaryMessage } from "./summary.ts";
 
 /** One step of making room. It is sealed for clients to keep, so it must stay readable. */
 export const Cut = Schema.TaggedStruct("Cut", {
@@ -46,22 +32,6 @@ export const applyCut = (context: Context, cut: Cut, shelve: Shelve): Context =>
   return keepImages(resultSize ? shortenResults(cleared, resultSize, shelve) : cleared, images);
 };
 
-const HEADING = note("This summary stands for the earlier part of the conversation:");
-const DROPPED = note("Some earlier turns were dropped here to make room.");
-
-export const summaryMessage = ({ text, lossy }: Summary): Message => ({
-  _tag: "Message",
-  role: "user",
-  aside: "summary",
-  parts: [...text === "" ? [] : [HEADING, textPart(text)], ...lossy ? [DROPPED] : []],
-});
-
-/** The text of the summary that a context already holds. */
-export const summaryIn = (context: Context): string => {
-  const found = context.find((entry) => entry._tag === "Message" && entry.aside === "summary");
-  return found?._tag === "Message" ? textOf(found.parts.slice(1, 2)) : "";
-};
-
 const withSummary = (context: Context, summary: Summary, keep: number): Context => {
   const { head, blocks, latest } = layoutOf(context);
   const kept = blocks.slice(Math.max(blocks.length - keep, 0));
@@ -78,6 +48,10 @@ export const gatewayResults = (context: Context): ReadonlyArray<Result> => {
   );
 };
 
+/** The same whether or not a result has lost its images yet, which a replayed one has not. */
+export const ownText = ({ parts }: Result): string =>
+  textOf(parts.filter((part) => !standsForImage(part)));
+
 /** A result of up to this many tokens is hardly larger than its stub. */
 const NOT_WORTH_CLEARING = 64;
 
@@ -86,8 +60,9 @@ const clearResults = (context: Context, keep: number, shelve: Shelve): Context =
   const old = new Set<Entry>(all.slice(0, Math.max(all.length - keep, 0)));
   return context.map((entry) => {
     if (entry._tag !== "Result" || !old.has(entry)) return entry;
-    if (contextTokens([entry]) <= NOT_WORTH_CLEARING && imagesOf(entry).length === 0) return entry;
-    const id = shelve(textOf(entry.parts));
+    const text = ownText(entry);
+    if (textTokens(text) <= NOT_WORTH_CLEARING) return entry;
+    const id = shelve(text);
     const where = id === undefined ? "" : ` ${READER.name} has it under the id ${id}.`;
     return { ...entry, parts: [note(`Cleared to make room.${where}`)] };
   });
@@ -96,9 +71,9 @@ const clearResults = (context: Context, keep: number, shelve: Shelve): Context =
 const shortenResults = (context: Context, size: number, shelve: Shelve): Context =>
   context.map((entry) => {
     if (entry._tag !== "Result") return entry;
-    const text = textOf(entry.parts);
+    const text = ownText(entry);
     if (Buffer.byteLength(text) <= size) return entry;
-    const media = entry.parts.filter(({ _tag }) => _tag !== "Text");
+    const media = entry.parts.filter((part) => part._tag !== "Text" || standsForImage(part));
     return { ...entry, parts: [textPart(withinBudget(text, size, shelve(text))), ...media] };
   });
 

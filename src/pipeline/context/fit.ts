@@ -1,85 +1,102 @@
 // Fits a round's context to the model's window, before every model call.
 import { Effect } from "effect";
-import type { Context } from "../../domain/context.ts";
-import type { GatewayError, RequestError } from "../../domain/errors.ts";
+import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { applyCut, removableImages } from "../../domain/fitting/cut.ts";
 import { layoutOf } from "../../domain/fitting/layout.ts";
-import {
-  type Plan,
-  planCompaction,
-  planCut,
-  planned,
-  plannedSize,
-} from "../../domain/fitting/plan.ts";
+import { type Plan, planCompaction, planned, plannedSize } from "../../domain/fitting/plan.ts";
+import { planCut } from "../../domain/fitting/plan_cut.ts";
 import { contextTokens } from "../../domain/tokens.ts";
 import { NO_USAGE } from "../../domain/usage.ts";
 import { compactThreshold } from "../../domain/wire/request.ts";
 import type { ImageBudget } from "../../services/images/image_budget.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
-import type { Gauge, Upstream } from "../../services/upstream/upstream.ts";
+import { type Gauge, Upstream } from "../../services/upstream/upstream.ts";
 import type { Shrunk } from "../events.ts";
-import { modelRequestOf, type Round } from "../round.ts";
+import type { Job } from "../job.ts";
+import { modelRequestOf, type Round, withContext } from "../round.ts";
 import { shelveIn } from "../shelf.ts";
 import { toCompaction } from "./compaction.ts";
 import { contextLimit, overflowOf, promptOf, scaled } from "./room.ts";
 import { summarize } from "./summarize.ts";
 
-/** What is known of the window. It is `sure` once the server has refused a prompt. */
-export interface Measure {
+/** A compaction must save this share of its threshold, or every round would have one for nothing. */
+const WORTHWHILE = 1 / 8;
+
+/** A round on its way to the model. */
+export interface Attempt {
+  readonly round: Round;
   readonly gauge: Gauge;
-  readonly sure: boolean;
+  /** The cuts made so far. */
+  readonly cuts: ReadonlyArray<Shrunk>;
+  /** Each time that the server found the prompt too long. */
+  readonly refusals: ReadonlyArray<UpstreamError>;
 }
 
-/** The plan that a round needs, if any. Nothing is asked of the model for a hopeless one. */
+const wantsCompaction = ({ onlyCompacts, request }: Job) =>
+  onlyCompacts || compactThreshold(request) !== undefined;
+
+/** The plan that an attempt needs, if any. Nothing is asked of the model for a hopeless one. */
 export const planFor = (
-  round: Round,
-  { gauge, sure }: Measure,
-): Effect.Effect<Plan | undefined, RequestError> => {
+  { round, gauge, refusals }: Attempt,
+): Effect.Effect<Plan | undefined, GatewayError, Upstream> =>
+  Effect.gen(function* () {
+    const { job, state: { context } } = round;
+    const request = modelRequestOf(round);
+    const limit = contextLimit(request, gauge);
+    const asked = askedPlan(round, gauge, limit);
+    if (contextTokens(asked ? planned(context, asked) : context) <= limit) return asked;
+
+    const mayDrop = job.whenFull !== "refuse" || wantsCompaction(job);
+    const plan = asked ?? planCut(context, limit, mayDrop);
+    const result = planned(context, plan);
+    const shrinks = contextTokens(result) < contextTokens(context);
+    const refusal = shrinks ? undefined : refusals.at(-1);
+    // The gauge's window may be a guess, which is good for cutting to but not for telling a client.
+    const { contextWindow: window } = yield* (yield* Upstream).route(job.request.model);
+    const overflow = overflowOf(request, result, { ...gauge, window }, refusal !== undefined);
+    if (overflow) return yield* overflow;
+    if (refusal && overflowOf(request, result, gauge, true)) return yield* refusal;
+    return shrinks || job.onlyCompacts ? plan : undefined;
+  });
+
+/** The compaction that the request asks for, if it is due. */
+const askedPlan = (round: Round, gauge: Gauge, limit: number): Plan | undefined => {
   const { job, state: { context } } = round;
-  const request = modelRequestOf(round);
-  const limit = contextLimit(request, gauge);
-  if (job.onlyCompacts) return Effect.succeed(planCompaction(context, limit, false));
-
+  if (job.onlyCompacts) return planCompaction(context, limit, false);
   const threshold = compactThreshold(job.request);
-  if (threshold !== undefined && scaled(promptOf(request), gauge) >= threshold) {
-    const plan = planCompaction(context, limit, true);
-    // If the bulk is in what must stay, every round would be compacted again for nothing.
-    const gain = contextTokens(context) - plannedSize(context, plan);
-    const isWorthwhile = gain * gauge.scale >= threshold / 8;
-    if (isWorthwhile && plannedSize(context, plan) <= limit) return Effect.succeed(plan);
+  if (threshold === undefined || scaled(promptOf(modelRequestOf(round)), gauge) < threshold) {
+    return undefined;
   }
-  if (limit === Infinity || contextTokens(context) <= limit) return Effect.succeed(undefined);
-
-  const plan = planCut(context, limit, job.whenFull !== "refuse");
-  const result = planned(context, plan);
-  const overflow = overflowOf(request, result, gauge, sure);
-  if (overflow) return Effect.fail(overflow);
-  return Effect.succeed(contextTokens(result) < contextTokens(context) ? plan : undefined);
+  const plan = planCompaction(context, limit, true);
+  const size = plannedSize(context, plan);
+  const gain = (contextTokens(context) - size) * gauge.scale;
+  return size <= limit && gain >= threshold * WORTHWHILE ? plan : undefined;
 };
 
-export interface Fitted {
-  readonly context: Context;
-  /** Has `emit` remember the cut, so that later turns start from it. */
-  readonly event: Shrunk;
-}
-
 export const carryOut = (
-  round: Round,
-  { cut: planned, drop }: Plan,
-  gauge: Gauge,
-): Effect.Effect<Fitted, GatewayError, Upstream | ImageBudget | MediaSpool> =>
+  attempt: Attempt,
+  plan: Plan,
+): Effect.Effect<Attempt, GatewayError, Upstream | ImageBudget | MediaSpool> =>
   Effect.gen(function* () {
-    const { job, state } = round;
-    const isAsked = job.onlyCompacts || compactThreshold(job.request) !== undefined;
-    const dropsAny = drop !== undefined && layoutOf(state.context).blocks.length > drop.keep;
-    const { summary, usage } =
-      dropsAny && drop.size > 0 && (isAsked || job.whenFull === "summarize")
-        ? yield* summarize(round, drop, gauge)
-        : { summary: { text: "", lossy: true }, usage: NO_USAGE };
-    const cut = { ...planned, summary: dropsAny ? { ...summary, keep: drop.keep } : undefined };
-    const context = applyCut(state.context, cut, shelveIn(job));
-    // A replayed history may show more images at this point, if fewer come before them.
-    const contents = { ...cut, images: removableImages(context).length };
-    const kept = isAsked && drop ? yield* toCompaction(job, context) : { contents, media: [] };
-    return { context, event: { _tag: "Shrunk", ...kept, usage } };
+    const { round, round: { job } } = attempt;
+    const { summary, usage, gauge } = yield* summaryFor(attempt, plan);
+    const cut = { ...plan.cut, summary };
+    const context = applyCut(round.state.context, cut, shelveIn(job));
+    const kept = plan.drop && wantsCompaction(job)
+      ? yield* toCompaction(job, context)
+      // A replayed history may show more images at this point, if fewer come before them.
+      : { contents: { ...cut, images: removableImages(context).length }, media: [] };
+    const cuts = [...attempt.cuts, { _tag: "Shrunk", ...kept, usage } as const];
+    return { ...attempt, round: withContext(round, context), gauge, cuts };
   });
+
+const summaryFor = Effect.fnUntraced(function* ({ round, gauge }: Attempt, { drop }: Plan) {
+  const { job, state } = round;
+  if (drop === undefined || layoutOf(state.context).blocks.length <= drop.keep) {
+    return { summary: undefined, usage: NO_USAGE, gauge };
+  }
+  const written = drop.size > 0 && (job.whenFull === "summarize" || wantsCompaction(job))
+    ? yield* summarize(round, drop, gauge)
+    : { summary: { text: "", lossy: true }, usage: NO_USAGE, gauge };
+  return { ...written, summary: { ...written.summary, keep: drop.keep } };
+});

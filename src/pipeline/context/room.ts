@@ -23,6 +23,13 @@ export const promptOf = (request: ModelRequest): Prompt => {
 export const scaled = ({ estimate }: Prompt, { scale }: Gauge): number =>
   Math.ceil(estimate * scale);
 
+/** A gauge that leaves no more room than either. */
+export const stricter = (gauge: Gauge, other: Gauge | undefined): Gauge =>
+  other?.window === undefined ? gauge : {
+    window: Math.min(gauge.window ?? Infinity, other.window),
+    scale: Math.max(gauge.scale, other.scale),
+  };
+
 /** The estimated tokens that a request's context may take, leaving room for an answer. */
 export const contextLimit = (request: ModelRequest, { window, scale }: Gauge): number => {
   if (window === undefined) return Infinity;
@@ -40,7 +47,7 @@ export const outputWithin = (wanted: number, prompt: Prompt, gauge: Gauge): numb
   return Math.min(wanted, Math.max(Math.floor(safely), LEAST_OUTPUT));
 };
 
-/** Refuses a context that is too large to be worth sending. A `sure` gauge gets no benefit of doubt. */
+/** Refuses a context that is too large to be worth sending. Unless `sure`, it must be well over. */
 export const overflowOf = (
   request: ModelRequest,
   context: Context,

@@ -1,3 +1,4 @@
+import { Array, pipe } from "effect";
 import type { Entry } from "../../domain/context.ts";
 import type { Sealed } from "../../domain/history/sealed.ts";
 import { asString } from "../../domain/json.ts";
@@ -26,12 +27,7 @@ export const sinceCompaction = (
   const compaction = items[at] && contents(items[at]);
   if (compaction?._tag !== "Compaction") return { preamble: [], entries: [], items };
 
-  const firstOutput = items.findIndex(({ item }) =>
-    item.type !== "additional_tools" && (item.role === undefined || item.role === "assistant")
-  );
-  const preamble = items.slice(0, firstOutput).filter(({ item }) =>
-    item.type !== "additional_tools" && item.role !== "user"
-  );
+  const preamble = preambleOf(items);
   const entries = [...preamble.length > 0 ? [] : compaction.head, ...compaction.entries];
   return {
     preamble,
@@ -43,3 +39,11 @@ export const sinceCompaction = (
     items: items.slice(at + 1),
   };
 };
+
+/** The first run of system messages. Codex sends it after the user's earlier messages. */
+const preambleOf = (items: ReadonlyArray<InputItem>): ReadonlyArray<InputItem> =>
+  pipe(
+    items.filter(({ item }) => item.type !== "additional_tools"),
+    Array.dropWhile(({ item }) => item.role === "user"),
+    Array.takeWhile(({ item }) => item.role === "system" || item.role === "developer"),
+  );

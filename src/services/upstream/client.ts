@@ -1,5 +1,6 @@
 import { type Context, Effect, type Scope } from "effect";
 import { RequestError } from "../../domain/errors.ts";
+import type { Cut } from "../../domain/fitting/cut.ts";
 import { readOverflow } from "../../domain/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
@@ -8,6 +9,7 @@ import { makeCatalog } from "./catalog.ts";
 import { makeGauges } from "./gauge/gauges.ts";
 import { listModels } from "./models.ts";
 import { makeProfiles } from "./profiles.ts";
+import { makeBoundedMap } from "./remembered.ts";
 import { makeServer, type Server } from "./server.ts";
 import type { Transport } from "./transport.ts";
 import type { Route, Upstream } from "./upstream.ts";
@@ -32,6 +34,7 @@ export const makeUpstream = (
     );
     const serving = (route: Route) => known.find(({ server }) => server.name === route.upstream);
     const gaugesOf = (route: Route) => Effect.orDie(Effect.fromNullable(serving(route)?.gauges));
+    const cuts = makeBoundedMap<ReadonlyArray<Cut>>();
 
     return {
       route: Effect.fnUntraced(function* (model) {
@@ -59,6 +62,10 @@ export const makeUpstream = (
           (gauges) =>
             gauges.overflowed(route.model, prompt, outputLimit, overflow ?? readOverflow(message)),
         ),
+      cuts: {
+        find: (keys) => Effect.sync(() => keys.map(cuts.get)),
+        keep: (key, made) => Effect.sync(() => cuts.set(key, made)),
+      },
       models: listModels(servers),
     };
   });

@@ -1,5 +1,5 @@
 import { Clock, Effect } from "effect";
-import { type Expiring, lasting, makeByModel, unexpired } from "./by_model.ts";
+import { type Expiring, lasting, makeBoundedMap, unexpired } from "./remembered.ts";
 import type { Catalog } from "./catalog.ts";
 import { type Profile, startingProfile } from "./profile.ts";
 import type { Server } from "./server.ts";
@@ -15,7 +15,7 @@ export interface Profiles {
 }
 
 export const makeProfiles = ({ config }: Server, catalog: Catalog): Profiles => {
-  const memories = makeByModel<Expiring<Partial<Profile>>>();
+  const memories = makeBoundedMap<Expiring<Partial<Profile>>>();
   return {
     get: Effect.fnUntraced(function* (model, identify) {
       const owner = identify && config.profile === undefined ? yield* catalog.owner : "";

@@ -1,6 +1,7 @@
 import { Context, Effect, Layer, type Redacted, type Scope, type Stream } from "effect";
 import type { Api, Context as ModelContext } from "../../domain/context.ts";
 import type { GatewayError, RequestError, UpstreamError } from "../../domain/errors.ts";
+import type { Cut } from "../../domain/fitting/cut.ts";
 import type { RequestImageLimits } from "../../domain/media.ts";
 import type { ModelRequest } from "../../domain/model_request.ts";
 import type { Config } from "../config.ts";
@@ -77,6 +78,13 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     outputLimit: number | undefined,
     error: UpstreamError,
   ) => Effect.Effect<Gauge>;
+  /** The cuts lately made to fit prompts, under keys of the caller's. The oldest are forgotten. */
+  readonly cuts: {
+    readonly find: (
+      keys: ReadonlyArray<string>,
+    ) => Effect.Effect<ReadonlyArray<ReadonlyArray<Cut> | undefined>>;
+    readonly keep: (key: string, cuts: ReadonlyArray<Cut>) => Effect.Effect<void>;
+  };
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
 }>() {
   /** The configured upstreams, over HTTP. */

@@ -1,6 +1,6 @@
 import { Clock, Effect } from "effect";
 import type { Overflow } from "../../../domain/overflow.ts";
-import { lasting, makeByModel, unexpired } from "../by_model.ts";
+import { lasting, makeBoundedMap, unexpired } from "../remembered.ts";
 import type { Catalog } from "../catalog.ts";
 import { SOON } from "../inquiry.ts";
 import type { Server } from "../server.ts";
@@ -28,7 +28,7 @@ export interface Gauges {
 }
 
 export const makeGauges = ({ name, config }: Server, catalog: Catalog): Gauges => {
-  const memories = makeByModel<Memory>();
+  const memories = makeBoundedMap<Memory>();
   const recall = (model: string) => memories.get(model) ?? {};
   const note = (model: string, change: Memory) =>
     memories.set(model, { ...recall(model), ...change });

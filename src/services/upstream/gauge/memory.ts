@@ -1,4 +1,4 @@
-import { type Expiring, unexpired } from "../by_model.ts";
+import { type Expiring, unexpired } from "../remembered.ts";
 import type { Gauge } from "../upstream.ts";
 import type { Count } from "./shortfall.ts";
 

@@ -1,25 +1,25 @@
 import { Duration } from "effect";
 import { digest } from "../../domain/ids.ts";
 
-/** Clients choose model names, so what is remembered by name must be bounded. */
-const REMEMBERED_MODELS = 1000;
+/** Clients choose the keys, such as the names of models, so what is remembered must be bounded. */
+const MOST_KEYS = 1000;
 
-export interface ByModel<A> {
-  readonly get: (model: string) => A | undefined;
-  readonly set: (model: string, value: A) => void;
+export interface BoundedMap<A> {
+  readonly get: (name: string) => A | undefined;
+  readonly set: (name: string, value: A) => void;
 }
 
-/** A map that forgets the model written to longest ago. */
-export const makeByModel = <A>(): ByModel<A> => {
+/** A map that forgets the key written to longest ago. */
+export const makeBoundedMap = <A>(): BoundedMap<A> => {
   const values = new Map<string, A>();
   return {
-    get: (model) => values.size > 0 ? values.get(digest(model)) : undefined,
-    set: (model, value) => {
-      const key = digest(model);
+    get: (name) => values.size > 0 ? values.get(digest(name)) : undefined,
+    set: (name, value) => {
+      const key = digest(name);
       values.delete(key);
       values.set(key, value);
       const [oldest = ""] = values.keys();
-      if (values.size > REMEMBERED_MODELS) values.delete(oldest);
+      if (values.size > MOST_KEYS) values.delete(oldest);
     },
   };
 };
