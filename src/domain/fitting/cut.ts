@@ -5,7 +5,7 @@ import { type Context, type Entry, note, type Result, textOf, textPart } from ".
 import { IMAGE_REMOVED, imagesOf, replaceImages, standsForImage } from "../image_count.ts";
 import { READER } from "../mcp/alias.ts";
 import { textTokens } from "../tokens.ts";
-import { withinBudget } from "../views/text_budget.ts";
+import { cutFurther, idOfWhole, withinBudget } from "../views/text_budget.ts";
 import { essentials, layoutOf } from "./layout.ts";
 import { Summary, summaryMessage } from "./summary.ts";
 
@@ -62,7 +62,7 @@ const clearResults = (context: Context, keep: number, shelve: Shelve): Context =
     if (entry._tag !== "Result" || !old.has(entry)) return entry;
     const text = ownText(entry);
     if (textTokens(text) <= NOT_WORTH_CLEARING) return entry;
-    const id = shelve(text);
+    const id = idOfWhole(text) ?? shelve(text);
     const where = id === undefined ? "" : ` ${READER.name} has it under the id ${id}.`;
     return { ...entry, parts: [note(`Cleared to make room.${where}`)] };
   });
@@ -74,7 +74,8 @@ const shortenResults = (context: Context, size: number, shelve: Shelve): Context
     const text = ownText(entry);
     if (Buffer.byteLength(text) <= size) return entry;
     const media = entry.parts.filter((part) => part._tag !== "Text" || standsForImage(part));
-    return { ...entry, parts: [textPart(withinBudget(text, size, shelve(text))), ...media] };
+    const shorter = cutFurther(text, size) ?? withinBudget(text, size, shelve(text));
+    return { ...entry, parts: [textPart(shorter), ...media] };
   });
 
 /** The images that a cut may remove, oldest first. */

@@ -1,8 +1,8 @@
-import type { Context, Entry } from "../context.ts";
+import { type Context, type Entry, textOf } from "../context.ts";
 
 /** A context in the pieces that it may be cut into. */
 export interface Layout {
-  /** The system messages that it starts with. */
+  /** The instructions that it starts with. */
   readonly head: Context;
   /** Each is a message to the model, or a whole round with its results. */
   readonly blocks: ReadonlyArray<Context>;
@@ -10,10 +10,18 @@ export interface Layout {
   readonly latest: Context | undefined;
 }
 
+/** Codex sends a project's rules, and where it is working, as messages from the user. */
+const STANDING = /^(# AGENTS\.md instructions|<environment_context>)/;
+
+export const isInstruction = (role: unknown, text: string): boolean =>
+  role === "system" || role === "developer" || (role === "user" && STANDING.test(text));
+
 const isToModel = (entry: Entry): boolean => entry._tag === "Message" && entry.role !== "assistant";
 
 export const layoutOf = (context: Context): Layout => {
-  const start = context.findIndex((entry) => entry._tag !== "Message" || entry.role !== "system");
+  const start = context.findIndex((entry) =>
+    entry._tag !== "Message" || !isInstruction(entry.role, textOf(entry.parts))
+  );
   const body = start === -1 ? [] : context.slice(start);
   const answers = answerPlaces(body);
   const blocks: Array<Array<Entry>> = [];

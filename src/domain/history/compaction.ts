@@ -29,7 +29,7 @@ const KeptEntry = Schema.Union(
 export const Compaction = Schema.TaggedStruct("Compaction", {
   /** The upstream's name. No other is sent the calls' `opaque`. */
   issuer: Schema.String,
-  /** The system messages that the input began with. */
+  /** The instructions that the input began with. */
   head: Schema.Array(KeptEntry),
   entries: Schema.Array(KeptEntry),
 });

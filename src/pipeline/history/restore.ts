@@ -8,7 +8,7 @@ import { asArray, asString, type JsonObject } from "../../domain/json.ts";
 import type { InputItem } from "./gather.ts";
 import { placeSeals } from "./place_seals.ts";
 import { sinceCompaction } from "./since_compaction.ts";
-import type { Step } from "./steps.ts";
+import { idOfStep, type Step } from "./steps.ts";
 
 const UNREADABLE: Step = {
   _tag: "Entries",
@@ -70,7 +70,7 @@ const restoreRounds = (
     if (item.type === "compaction_trigger") return [];
     const before = memo ? stepsOf(memo) : [];
     const sealed = contents[index];
-    if (sealed?._tag === "Cut") return isFirst(blobOf(item)) ? [...before, sealed] : before;
+    if (sealed?._tag === "Cut") return isFirst(blobOf(item)) ? around(sealed, id, before) : before;
     if (item.type === "compaction" || (sealed === undefined && isLostSeal(item))) {
       return [...before, UNREADABLE];
     }
@@ -82,6 +82,13 @@ const restoreRounds = (
     ...sealsAfter.get(index - 1)?.flatMap(stepsOf) ?? [],
     ...ownSteps(item, index),
   ]).concat(sealsAfter.get(items.length - 1)?.flatMap(stepsOf) ?? []);
+};
+
+/** A cut opens its round, so the refused calls that the store keeps with it may be later ones. */
+const around = (cut: Step, id: string, refused: ReadonlyArray<Step>): ReadonlyArray<Step> => {
+  const roundOf = (id: unknown) => roundOfId(asString(id))?.round ?? 0;
+  const [earlier, later] = Array.span(refused, (step) => roundOf(idOfStep(step)) < roundOf(id));
+  return [...earlier, cut, ...later];
 };
 
 const blobOf = (item: JsonObject): string =>

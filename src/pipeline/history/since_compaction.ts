@@ -1,11 +1,12 @@
 import { Array, pipe } from "effect";
 import type { Entry } from "../../domain/context.ts";
+import { isInstruction } from "../../domain/fitting/layout.ts";
 import type { Sealed } from "../../domain/history/sealed.ts";
-import { asString } from "../../domain/json.ts";
+import { asArray, asObject, asString } from "../../domain/json.ts";
 import type { InputItem } from "./gather.ts";
 
 export interface Remainder {
-  /** System messages that the client has put before the compaction. */
+  /** Instructions that the client has put before the compaction. */
   readonly preamble: ReadonlyArray<InputItem>;
   /** What the compaction holds. */
   readonly entries: ReadonlyArray<Entry>;
@@ -14,7 +15,7 @@ export interface Remainder {
 
 /**
  * The last `compaction` item stands for all that came before it, so it reads the same whether or
- * not the client sends that again. Only the client's system messages beat the item's own.
+ * not the client sends that again. Only the client's instructions beat the item's own.
  */
 export const sinceCompaction = (
   items: ReadonlyArray<InputItem>,
@@ -40,10 +41,13 @@ export const sinceCompaction = (
   };
 };
 
-/** The first run of system messages. Codex sends it after the user's earlier messages. */
+/** The first run of instructions. Codex sends it after the user's earlier messages. */
 const preambleOf = (items: ReadonlyArray<InputItem>): ReadonlyArray<InputItem> =>
   pipe(
     items.filter(({ item }) => item.type !== "additional_tools"),
-    Array.dropWhile(({ item }) => item.role === "user"),
-    Array.takeWhile(({ item }) => item.role === "system" || item.role === "developer"),
+    Array.dropWhile((given) => given.item.role === "user" && !instructs(given)),
+    Array.takeWhile(instructs),
   );
+
+const instructs = ({ item: { role, content } }: InputItem) =>
+  isInstruction(role, asString(content) || asString(asObject(asArray(content)[0]).text));

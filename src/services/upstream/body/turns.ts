@@ -3,11 +3,13 @@ import {
   type Call,
   type Context,
   type Entry,
+  type Message,
   type ModelItem,
   note,
   type Part,
   type Result,
   textOf,
+  textPart,
 } from "../../../domain/context.ts";
 import { toWellFormedJson } from "../../../domain/json.ts";
 
@@ -79,7 +81,7 @@ export const toTranscript = (context: Context): Transcript => {
     if (exchange) {
       exchange.parts = [...exchange.parts.slice(0, -1), ...parts];
       answered.set(callId, [exchange, turns.at(-1)]);
-      speaking = undefined;
+      if (speaking?.exchanges.length) speaking = undefined;
       return;
     }
     // A script that Codex runs can report more than once, even after the model has moved on.
@@ -104,7 +106,7 @@ export const toTranscript = (context: Context): Transcript => {
       const text = textOf(entry.parts, "");
       // Each of a client's retries can leave the same words in the turn again.
       if (text === "" || (speaking !== undefined && text === lastWords)) continue;
-      assistant().items.push(entry);
+      addWords(assistant(), entry);
       lastWords = text;
     } else if (entry.role === "system" && turns.length === 0 && entry.parts.every(isText)) {
       system.push(textOf(entry.parts));
@@ -117,6 +119,14 @@ export const toTranscript = (context: Context): Transcript => {
   if (speaking?.exchanges.length === 0 && lastSaid?._tag === "Message") user([CONTINUE]);
   endTurn();
   return { system: system.filter((text) => text !== "").join("\n\n"), turns };
+};
+
+/** A server that turns Responses items back into Chat messages does not merge them. */
+const addWords = ({ items }: AssistantTurn, message: Message) => {
+  const last = items.at(-1);
+  if (last?._tag !== "Message" || last.phase !== message.phase) return void items.push(message);
+  const text = `${textOf(last.parts, "")}\n\n${textOf(message.parts, "")}`;
+  items[items.length - 1] = { ...last, parts: [textPart(text)] };
 };
 
 const isReasoning = (entry: Entry) => entry._tag === "Reasoning";
