@@ -1,4 +1,4 @@
-import { Channel, Effect, Stream } from "effect";
+import { Channel, Stream } from "effect";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Listing } from "../domain/mcp/server.ts";
 import type { ImageBudget } from "../services/images/image_budget.ts";

@@ -97,7 +97,7 @@ const sizedTo = (
 const call = <R>(round: Round, run: Run<R>) => {
   const { job, state: { roundsDone } } = round;
   const accepted = callModel(job, modelRequestOf(round), roundsDone > 0).pipe(
-    Effect.map((body) => Stream.concat(Stream.succeed(UNDERWAY), run(round, body))),
+    Effect.map((body) => Stream.concat(UNDERWAY, run(round, body))),
     Effect.catchIf(
       isOverflow,
       (error) => Effect.succeed(Stream.succeed(finish({ _tag: "Failed", error }))),

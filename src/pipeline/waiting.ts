@@ -1,4 +1,4 @@
-import { Channel, Chunk, Clock, Deferred, Effect, Fiber, Option, Stream } from "effect";
+import { Channel, type Chunk, Clock, Deferred, Effect, Fiber, Option, Stream } from "effect";
 import type { GatewayError } from "../domain/errors.ts";
 import type { LoopEvent } from "./events.ts";
 import type { Job } from "./job.ts";
@@ -17,7 +17,7 @@ export type Phase<A, R = never> = Channel.Channel<
   R
 >;
 
-export const UNDERWAY: LoopEvent = { _tag: "Underway" };
+export const UNDERWAY: Stream.Stream<LoopEvent> = Stream.succeed({ _tag: "Underway" });
 
 /**
  * Waits for `effect`, saying `Underway` meanwhile if the hold runs out. Doing that here keeps the
@@ -32,9 +32,7 @@ export const waitFor = <A, R>(job: Job, effect: Effect.Effect<A, GatewayError, R
     const left = job.createdAt + HOLD_MILLIS - (yield* Clock.currentTimeMillis);
     const early = yield* Effect.timeoutOption(Fiber.await(fiber), Math.max(left, 0));
     const value = Channel.fromEffect(Fiber.join(fiber));
-    return Option.isSome(early)
-      ? value
-      : Channel.zipRight(Channel.write(Chunk.of(UNDERWAY)), value);
+    return Option.isSome(early) ? value : Channel.zipRight(Stream.toChannel(UNDERWAY), value);
   }));
 
 export const whileWaiting = <A, R, R2>(

@@ -108,7 +108,8 @@ describe("a hopeless request makes no model call, and gives both sizes", () => {
 test("a window that is only guessed at is never quoted to the client", async () => {
   const overflow = worded(WORDINGS.OpenAI);
   const { gateway } = await startStrict(() => DONE, { known: "refused", overflow });
-  for (const _ of ["first", "while the guess lasts"]) {
+  // The second request meets the guess that the first has left.
+  for (let asked = 0; asked < 2; asked++) {
     const { message } = await gateway.refused({ instructions: prose(20_000) });
     expect(message).toBe(`Upstream 'local' answered HTTP 400: ${WORDINGS.OpenAI()}`);
   }
