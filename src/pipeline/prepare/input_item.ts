@@ -9,12 +9,9 @@ import {
   textPart,
 } from "../../domain/context.ts";
 import { RequestError } from "../../domain/errors.ts";
-
-import { typeOfItem } from "../../domain/history/listed_item.ts";
+import { isAssignedId, typeOfItem } from "../../domain/history/listed_item.ts";
 import { asString, type JsonObject, withoutEmpty } from "../../domain/json.ts";
-
 import { quote } from "../../domain/text.ts";
-
 import { decodeField } from "../../domain/wire/decode_field.ts";
 import { Typed } from "../../domain/wire/fields.ts";
 import {
@@ -96,7 +93,7 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
       return Either.right([]);
     default:
       if (reading.api === "responses" || typeof item.type !== "string") {
-        return as(Typed, (typed) => [{ _tag: "Opaque", item: typed }]);
+        return as(Typed, (typed) => [{ _tag: "Opaque", item: asGiven(typed) }]);
       }
       // The record of a search that some other server ran. Its findings are in the answer after it.
       if (asString(item.type).endsWith("_call") && item.call_id == null) return Either.right([]);
@@ -106,6 +103,12 @@ export const readItem = (item: JsonObject, position: number, reading: ItemReadin
       );
   }
 };
+
+/** The store's id for an item that came with none would change the prompt on later turns. */
+const asGiven = (item: Typed): Typed =>
+  isAssignedId(item.id) && asString(item.id).startsWith("item_")
+    ? { ...item, id: undefined }
+    : item;
 
 /** Raw reasoning that was also shown as a summary may come back as either, or as both. */
 const toReasoning = (
