@@ -1,5 +1,6 @@
 import { type ChildProcess, execFile } from "node:child_process";
-import { readdir, readFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
@@ -77,11 +78,14 @@ const listProcesses = async (): Promise<ReadonlyArray<Process>> => {
 
 const rowsFromProc = async (): Promise<ReadonlyArray<string>> => {
   const pids = (await readdir("/proc")).filter((name) => /^\d+$/.test(name));
-  const rows: Array<string> = [];
-  for (const pid of pids) {
-    // "PID (name) STATE PARENT GROUP ...", where the name may hold anything.
-    const stat = await readFile(`/proc/${pid}/stat`, "utf8").catch(() => "");
-    if (stat !== "") rows.push(`${pid} ${stat.slice(stat.lastIndexOf(")") + ") S ".length)}`);
-  }
-  return rows;
+  return pids.flatMap((pid) => {
+    try {
+      // "PID (name) STATE PARENT GROUP ...", where the name may hold anything. It is read from
+      // memory, and hundreds of asynchronous reads would take seconds on a busy event loop.
+      const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+      return `${pid} ${stat.slice(stat.lastIndexOf(")") + ") S ".length)}`;
+    } catch {
+      return [];
+    }
+  });
 };

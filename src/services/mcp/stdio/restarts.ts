@@ -47,7 +47,11 @@ const makeBackoff = (): (start: Start) => Start => {
         if (streak === before) streak = extended(before, cause, at);
       });
 
-    const connection = yield* Effect.tapError(start, ({ message }) => failed(message));
+    const connection = yield* start.pipe(
+      Effect.tapError(({ message }) => failed(message)),
+      // This is how its time limit arrives.
+      Effect.onInterrupt(() => failed("The server did not finish connecting.")),
+    );
     yield* connection.broken.pipe(
       Effect.flatMap(() => failed(connection.whyClosed())),
       Effect.interruptible,
