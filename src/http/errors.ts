@@ -7,7 +7,9 @@ import { noteOnRequest } from "../services/telemetry/request_notes.ts";
 /** An error in OpenAI's shape, with its real status. */
 export const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {
   const { status, error, retryAfter } = toRefusal(cause);
-  return HttpServerResponse.unsafeJson({ error }, {
+  // OpenAI gives no code for an id that it does not know.
+  const code = error.code === "not_found" ? null : error.code;
+  return HttpServerResponse.unsafeJson({ error: { ...error, code } }, {
     status,
     headers: {
       ...(retryAfter !== undefined && { "retry-after": retryAfter }),

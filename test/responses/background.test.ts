@@ -126,7 +126,11 @@ test.each(["cancel", "delete"])("%s reaches a running tool, and no round follows
   await aborted.opened;
   expect(model.requests).toHaveLength(1);
   const after = await (await fetch(`${gateway.url}/v1/responses/${id}`)).json();
-  expect(after.status ?? after.error.code).toBe(how === "cancel" ? "cancelled" : "not_found");
+  expect(after).toMatchObject(
+    how === "cancel"
+      ? { status: "cancelled" }
+      : { error: { code: null, message: `Response with id '${id}' not found.` } },
+  );
 });
 
 test("a refusal by the upstream is the response's failure, and a bad request is still a 400", async () => {
