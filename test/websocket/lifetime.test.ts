@@ -8,8 +8,10 @@ import { expect, onTestFinished, test } from "vitest";
 import { router, toWebHandler } from "../../src/http/mod.ts";
 import { serveHttp } from "../../src/http/server.ts";
 import { Gateway } from "../../src/mod.ts";
+import { InFlight } from "../../src/services/in_flight.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { answerOf, startWithModel } from "../support/gateway.ts";
+import { watchResources } from "../support/leftovers.ts";
 import { gate } from "../support/loopback.ts";
 import { chunk, sse, startModel } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
@@ -36,13 +38,16 @@ async function startOnTestClock(script, server = Layer.empty) {
     upstreams: { m: { url: model.url } },
     limits: { upstreamSilence: "2h" },
   };
+  const resources = watchResources();
   const runtime = ManagedRuntime.make(server.pipe(
     Layer.provideMerge(Gateway.layer(config)),
     Layer.provideMerge(Layer.merge(TestContext.TestContext, Logger.remove(Logger.defaultLogger))),
+    Layer.provide(resources.layer),
   ));
   onTestFinished(() => runtime.dispose());
   return {
     model,
+    fibers: resources.fibers,
     run: runtime.runPromise,
     pass: (span) => runtime.runPromise(TestClock.adjust(span)),
   };
@@ -98,16 +103,20 @@ test("a client that stops reading stops the upstream, and loses nothing", async 
 });
 
 test("a quiet response gets keepalives, and a peer that answers no ping is dropped", async () => {
-  const gateway = await serveOnTestClock([pausing()]);
+  const gateway = await serveOnTestClock([pausing(), DONE]);
+  const before = gateway.fibers();
   const socket = await connect(gateway, { autoPong: false });
   socket.send({ stream_id: "a" });
   await socket.take("a", isDelta);
+  await socket.create({ store: false });
   await gateway.pass("110 seconds");
   await socket.take("a", ({ type }) => type === "keepalive");
   expect(gateway.model.calls[0].closed).toBe(false);
   await gateway.pass("10 seconds");
   await socket.closed;
   await expect.poll(() => gateway.model.calls[0].closed).toBe(true);
+  await expect.poll(gateway.fibers).toEqual(before);
+  expect((await gateway.run(InFlight)).used()).toBe(0);
 });
 
 test("after 60 minutes a socket finishes what it has, takes no more, and closes", async () => {

@@ -1,0 +1,28 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { appendFileSync } from "node:fs";
+
+/** Large enough to be spooled to the disk. */
+const BLOB = randomBytes(300_000).toString("base64");
+
+/**
+ * Tools that misbehave as their arguments say. Each run is written to the file `ledger` first, and
+ * for `act` that is its side effect. `host` can make their server die or restart.
+ */
+export function faultyTools(ledger, host) {
+  const behaviours = {
+    works: () => "Done.",
+    paints: () => ({
+      content: [{ type: "resource", resource: { uri: "file:///a.bin", blob: BLOB } }],
+    }),
+    throws: () => Promise.reject(new Error("It went wrong.")),
+    hangs: (signal) => once(signal, "abort"),
+    dies: host.die,
+    restarts: host.restart,
+  };
+  const run = (tool) => ({ token, how }, { signal }) => {
+    appendFileSync(ledger, `${JSON.stringify({ tool, token, how, host: host.name })}\n`);
+    return behaviours[how](signal) ?? "Done.";
+  };
+  return { act: run("act"), look: { run: run("look"), annotations: { readOnlyHint: true } } };
+}

@@ -1,0 +1,27 @@
+import { expect, test } from "vitest";
+import { CHOICES, planTasks } from "../faults/support/plan.ts";
+import { faultRun, NO_FINDINGS } from "../faults/support/run.ts";
+
+const seed = Number(process.env.SLUICE_TEST_SEED ?? 2);
+
+const each = (choices, name) => Object.keys(choices).map(name);
+
+/** A run that never met one of these would show nothing about it. */
+const MUST_HAPPEN = [
+  ...each(CHOICES.via, (via) => [`${via} completed`, `${via} refused`]),
+  ...each(CHOICES.model, (how) => `model ${how}`),
+  ...each(CHOICES.tool, (how) => [`http tool ${how}`, `stdio tool ${how}`]),
+  ["stream", "blocking", "socket"].map((via) => `${via} left`),
+  ["stream", "socket", "background"].map((via) => `${via} failed`),
+  ["reads", "writes", "disk"].map((what) => `outage of ${what}`),
+  ["the store", "the socket", "its items"].map((how) => `continued by ${how}`),
+  ["client resumes", "background cancelled", "approved twice", "error store_unavailable"],
+].flat();
+
+test(`1,000 responses among faults, from seed ${seed}`, async () => {
+  const { tally, findings } = await faultRun(planTasks(seed, 1000));
+  console.log(Object.entries(tally).sort().map((entry) => entry.join(": ")).join("\n"));
+  expect(findings).toEqual(NO_FINDINGS);
+  expect(tally.responses).toBeGreaterThanOrEqual(1000);
+  expect(MUST_HAPPEN.filter((what) => !tally[what])).toEqual([]);
+}, 600_000);

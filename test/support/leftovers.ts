@@ -1,0 +1,34 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { Effect, Supervisor } from "effect";
+import { onTestFinished } from "vitest";
+import { isRunning } from "./process.ts";
+
+/** Gives the list that a field of each message on some channels is added to. */
+function collect(field, ...channels) {
+  const all = [];
+  const add = (message) => all.push(message[field]);
+  for (const channel of channels) subscribe(channel, add);
+  onTestFinished(() => channels.forEach((channel) => unsubscribe(channel, add)));
+  return all;
+}
+
+const describe = (fiber) => `#${fiber.id().id} in ${fiber.currentSpan?.name ?? "no span"}`;
+
+/** Watches every socket and child of this process, and the fibers that start above `layer`. */
+export function watchResources() {
+  const sockets = collect("socket", "net.client.socket", "net.server.socket");
+  const children = collect("process", "child_process");
+  const supervisor = Supervisor.unsafeTrack();
+  return {
+    layer: Supervisor.addSupervisor(supervisor),
+    fibers: () => Effect.runSync(supervisor.value).map(describe),
+    sockets: () =>
+      sockets.filter(({ destroyed }) => !destroyed)
+        .map(({ localPort, remotePort }) => `${localPort} to ${remotePort}`),
+    children: () =>
+      children.filter(({ pid, exitCode, signalCode }) =>
+        (exitCode ?? signalCode) === null && isRunning(pid)
+      )
+        .map(({ spawnargs }) => spawnargs.join(" ")),
+  };
+}
