@@ -44,9 +44,10 @@ export const makeChains: Effect.Effect<Chains, never, Config | Store | Scope.Sco
       const size = [...turns.values()].reduce((sum, turn) => sum + turn.size, 0);
       claim.release();
       const room = Math.min(requestSize, inFlight.limit / 2 - inFlight.used());
-      if (size === 0 || size <= room && latest.size <= MOST_LANES) return claim.insist(size);
-      latest.delete(latest.keys().next().value);
-      fit();
+      if (size > Math.max(room, 0) || latest.size > MOST_LANES) {
+        latest.delete(latest.keys().next().value);
+        fit();
+      } else claim.insist(size);
     };
 
     const history = (id: string) => {

@@ -84,7 +84,7 @@ export const nodeLink = (
       send: (texts) =>
         Effect.async((resume) => {
           const written = () => resume(Effect.void);
-          if (texts.length === 0) return written();
+          if (texts.length === 0) written();
           socket.cork();
           texts.forEach((text, i) => ws.send(text, i === texts.length - 1 ? written : undefined));
           socket.uncork();

@@ -23,11 +23,11 @@ export interface Connection {
 /** Runs one response and sends its events. It fails only if it has sent none. */
 export const runTurn = (
   create: Create,
-  { link, chains, caller: shaker }: Connection,
+  { link, chains, caller: opener }: Connection,
 ): Effect.Effect<void, GatewayError, GatewayServices> =>
   Effect.gen(function* () {
     const { lane, body } = create;
-    const caller = { ...shaker, headers: headersFor(create, shaker.headers) };
+    const caller = { ...opener, headers: headersFor(create, opener.headers) };
     const gateway = yield* Gateway;
     const { request, events } = yield* Effect.provideService(
       create.generate ? gateway.open(body, caller) : warmUp(body, caller),
