@@ -32,3 +32,7 @@ export const valueCounter = (): (piece: string) => number => {
 };
 
 export const countValues = (text: string): number => valueCounter()(text);
+
+/** One character past Latin-1, written or escaped, makes a whole string take two bytes for each. */
+export const sizeInMemory = (text: string): number =>
+  /[\u0100-\uffff]|\\u(?!00)/.test(text) ? text.length * 2 : text.length;

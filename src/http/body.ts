@@ -2,7 +2,7 @@ import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../domain/errors.ts";
 import { textNestsDeeperThan } from "../domain/json.ts";
-import { countValues, VALUE_SIZE } from "../domain/json_count.ts";
+import { countValues, sizeInMemory, VALUE_SIZE } from "../domain/json_count.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
 import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
 import { Config } from "../services/config.ts";
@@ -42,9 +42,9 @@ export const parseBody = (text: string, claim: Claim): Effect.Effect<unknown, Re
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
-    const parsedSize = countValues(text) * VALUE_SIZE;
-    if (parsedSize > inFlight.limit) return yield* tooManyValues(inFlight.limit);
-    if (!claim.growTo(Math.max(text.length, parsedSize))) return yield* noRoom(inFlight);
+    const size = Math.max(sizeInMemory(text), countValues(text) * VALUE_SIZE);
+    if (size > inFlight.limit) return yield* neverFits(size, inFlight.limit);
+    if (!claim.growTo(size)) return yield* noRoom(inFlight);
     return yield* Effect.try({
       try: (): unknown => JSON.parse(text),
       // The parser quotes the body after its first comma, and the body may hold a secret.
@@ -80,12 +80,12 @@ const readBytes = Effect.fnUntraced(
   },
 );
 
-const tooManyValues = (limit: number) =>
+const neverFits = (size: number, limit: number) =>
   new RequestError({
     status: 413,
     code: "request_too_large",
-    message: `The request holds more than ${Math.floor(limit / VALUE_SIZE)} JSON values, which ` +
-      `would take over ${formatSize(limit)} to read (limits.inFlight).`,
+    message: `The request would take ${formatSize(size)} once parsed, at ${VALUE_SIZE} bytes or ` +
+      `more for each JSON value. Sluice holds ${formatSize(limit)} at once (limits.inFlight).`,
   });
 
 const tooLarge = (limit: number) =>

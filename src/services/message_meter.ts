@@ -4,6 +4,9 @@ import type { Claim } from "./in_flight.ts";
 /** Up to this size a message is not counted, so a full gateway still finishes what it has begun. */
 export const SMALL_MESSAGE = 64 * 1024;
 
+/** In UTF-8, the start of a character past Latin-1, which doubles the size of its string. */
+const WIDE = /[\xc4-\xff]|\\u(?!00)/;
+
 const LINE_FEED = 0x0a;
 const CARRIAGE_RETURN = 0x0d;
 
@@ -19,16 +22,20 @@ export const messageMeter = (claim: Claim): MessageMeter => {
   const countValues = valueCounter();
   let size = 0;
   let values = 0;
+  let isWide = false;
   return {
     add: ({ buffer, byteOffset, length }) => {
       size += length;
-      values += countValues(Buffer.from(buffer, byteOffset, length).toString("latin1"));
-      const weight = Math.max(size, values * VALUE_SIZE);
+      const text = Buffer.from(buffer, byteOffset, length).toString("latin1");
+      values += countValues(text);
+      isWide ||= WIDE.test(text);
+      const weight = Math.max(isWide ? size * 2 : size, values * VALUE_SIZE);
       return weight <= SMALL_MESSAGE || claim.growTo(weight);
     },
     next: () => {
       size = 0;
       values = 0;
+      isWide = false;
     },
   };
 };

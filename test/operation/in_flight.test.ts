@@ -7,6 +7,7 @@ import { answerOf, itemsOf, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";
 import { startMcp, stdioServer } from "../support/mcp.ts";
 import { inFlightOf } from "../support/metrics.ts";
+import { chunk, raw } from "../support/model.ts";
 import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const MiB = 2 ** 20;
@@ -58,6 +59,17 @@ test("a body of tiny values counts for what it would take once parsed", async ()
   const values = Array(20_000).fill(0);
   expect(await gateway.refused({ values })).toMatchObject({ status: 413, message: NAMED });
   expect(answerOf(await gateway.create({ input: JSON.stringify(values) }))).toBe("Done.");
+});
+
+test.each(["語", "\\u8a9e"])("text with one %s in it counts double", async (wide) => {
+  const padding = "word ".repeat(120_000);
+  const { gateway } = await startWithModel(
+    () => raw(JSON.stringify(chunk({ content: `WIDE${padding}` }, "stop")).replace("WIDE", wide)),
+    { limits },
+  );
+  expect(await gateway.refused(`{"model":"m","input":"${wide}${padding}"}`))
+    .toMatchObject({ status: 413, message: NAMED });
+  expect(await gateway.refused()).toMatchObject({ status: 503, message: NAMED });
 });
 
 test.each(["stdio", "http", "json", "sse"])(

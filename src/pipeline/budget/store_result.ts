@@ -1,5 +1,6 @@
 import { Effect, Scope } from "effect";
 import { withoutBase64 } from "../../domain/base64_runs.ts";
+import { sizeInMemory } from "../../domain/json_count.ts";
 import type { ToolResult } from "../../domain/mcp/result.ts";
 import type { ImageFit } from "../../domain/media.ts";
 import { quote } from "../../domain/text.ts";
@@ -58,7 +59,7 @@ export const storeResult = (
     const size = Buffer.byteLength(text);
     // A view is a slice of the text, and keeps all of it alive.
     if (size > SMALL_MESSAGE) {
-      (yield* Scope.extend(scopedClaim, job.scope)).insist(size);
+      (yield* Scope.extend(scopedClaim, job.scope)).insist(sizeInMemory(text));
     }
     if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
       return stored;
