@@ -9,7 +9,7 @@ import { Config } from "../services/config.ts";
 import { type Claim, InFlight, noRoom, scopedClaim } from "../services/in_flight.ts";
 
 /** Closing a socket on unread data resets it, and the client would never see the refusal. */
-const DISCARD_FOR = "2 seconds";
+const DISCARD_FOR = "30 seconds";
 
 type Refusal = RequestError | UnavailableError;
 
