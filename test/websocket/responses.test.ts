@@ -187,3 +187,12 @@ test("Codex's compaction is known by its message, not by the handshake", async (
   await socket.create({ client_metadata: kind("compaction") });
   expect(model.requests.map((body) => toolNamesIn(body).includes("s__pay"))).toEqual([true, false]);
 });
+
+test("each response gets a log line while its socket is still open", async () => {
+  const { gateway } = await startWithModel(() => DONE);
+  const socket = await connect(gateway);
+  for (const { id } of [await socket.create(), await socket.create()]) {
+    await expect.poll(() => gateway.logs.find((line) => line.includes(id)))
+      .toMatch(/response\.create.*outcome=completed/);
+  }
+});

@@ -9,6 +9,7 @@ import { makeChains } from "./chains.ts";
 import { errorFrame, type Lane, laneOf, NOT_TEXT, readCreate } from "./frames.ts";
 import { makeLanes } from "./lanes.ts";
 import type { Incoming, Link } from "./link.ts";
+import { logTurn } from "./log_turn.ts";
 import { runTurn } from "./turn.ts";
 
 const LIFETIME = "60 minutes";
@@ -25,8 +26,7 @@ export const runSession = (
 ): Effect.Effect<void, never, GatewayServices> =>
   Effect.gen(function* () {
     const chains = yield* makeChains;
-    const scope = yield* Effect.scope;
-    const messages = yield* Scope.fork(scope, ExecutionStrategy.sequential);
+    const messages = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential);
     const lanes = yield* makeLanes;
     // Why it takes no more work. What it has runs to its end, or a retry could repeat a tool.
     const retired = yield* Deferred.make<never, GatewayError>();
@@ -59,7 +59,7 @@ export const runSession = (
         if (yield* Deferred.isDone(retired)) return yield* retired;
         const create = yield* readCreate(message);
         const turn = Effect.ensuring(runTurn(create, { link, chains, caller }), release);
-        yield* lanes.add(create.lane, answered(turn));
+        yield* lanes.add(create.lane, logTurn(caller.tenant, answered(turn)));
       }).pipe(Effect.onError(() => release), answered);
     });
 
