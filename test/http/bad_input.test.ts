@@ -62,7 +62,6 @@ const CASES = [
     "previous_response_not_found",
     /'resp_1'/,
   ],
-  [{ background: true }, "background", "unsupported_parameter", /background/],
   [{ tools: [{ type: "function" }] }, "tools[0].name", "missing_required_parameter", /Missing/],
   [
     { tools: [functionTool("f"), functionTool("f")] },

@@ -2,7 +2,7 @@ import { Effect, Logger } from "effect";
 import { expect, test } from "vitest";
 import { terminalFormat } from "../../src/cli/logging.ts";
 import { startWithModel } from "../support/gateway.ts";
-import { chunk, sse, startModel } from "../support/model.ts";
+import { chunk, raw, refusal, sse, startModel } from "../support/model.ts";
 import { listening, sluice } from "../support/process.ts";
 import { ANN, apiKeys } from "../support/tenants.ts";
 import { calling, DONE, startWithTools } from "../support/tools.ts";
@@ -107,5 +107,15 @@ test("an MCP server's refusal that quotes a call reaches the caller and not the 
   }, { mcp: { intercept } });
   expect((await gateway.create()).output[1].error.message).toContain(PRIVATE);
   expect(gateway.logs.join()).toContain("HTTP 500");
+  expect(gateway.logs.join()).not.toContain(PRIVATE);
+});
+
+test.each([
+  ["refusal", refusal(400, `Cannot read ${PRIVATE}`, { code: `bad ${PRIVATE}` })],
+  ["broken event", raw(PRIVATE)],
+])("a model server's %s reaches the caller and not the log", async (_, turn) => {
+  const { gateway } = await startWithModel(() => turn);
+  expect((await gateway.refused({ input: PRIVATE })).message).toContain(PRIVATE);
+  await expect.poll(() => gateway.logs.join()).toMatch(/failed.*status \d+.*POST \/v1\/responses/);
   expect(gateway.logs.join()).not.toContain(PRIVATE);
 });

@@ -39,7 +39,8 @@ export function launch(command, args, { env, ...options } = {}) {
   child.stdout.setEncoding("utf8").on("data", (text) => run.stdout += text);
   child.stderr.setEncoding("utf8").on("data", (text) => run.stderr += text);
   onTestFinished(async () => {
-    child.kill();
+    // SIGTERM would wait for open responses.
+    child.kill("SIGINT");
     await run.exited;
   });
   return run;

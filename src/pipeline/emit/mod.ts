@@ -5,6 +5,7 @@ import {
   InternalError,
   isCancellation,
 } from "../../domain/errors.ts";
+import { describeForLog } from "../../domain/loggable.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import { Sealer } from "../../services/sealer.ts";
 import type { MediaSpool } from "../../services/spool/media_spool.ts";
@@ -46,7 +47,7 @@ export const emit = (job: Job) =>
 
     const report = (error: GatewayError) =>
       Effect.zipRight(
-        Effect.logWarning(`Response ${job.id} failed: ${error.message}`),
+        Effect.logWarning(`Response ${job.id} failed: ${describeForLog(error)}`),
         Deferred.fail(job.failure, emitter.reportable(error)),
       );
     const finish = Effect.fnUntraced(function* (outcome: Outcome) {
