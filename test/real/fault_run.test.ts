@@ -19,7 +19,8 @@ const MUST_HAPPEN = [
 ].flat();
 
 test(`1,000 responses among faults, from seed ${seed}`, async () => {
-  const { tally, findings } = await faultRun(planTasks(seed, 1000));
+  // Approvals and retries make more responses than tasks.
+  const { tally, findings } = await faultRun(planTasks(seed, 850));
   console.log(Object.entries(tally).sort().map((entry) => entry.join(": ")).join("\n"));
   expect(findings).toEqual(NO_FINDINGS);
   expect(tally.responses).toBeGreaterThanOrEqual(1000);

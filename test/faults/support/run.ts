@@ -8,10 +8,10 @@ import { makeUser } from "./user.ts";
 import { startWorld } from "./world.ts";
 
 const USERS = 10;
-const WAVE = 200;
+const WAVE = 290;
 
 /** A task that takes longer is most likely waiting for a lease that a broken store has left. */
-const STUCK_MILLIS = 5000;
+const STUCK_MILLIS = 3500;
 
 export const NO_FINDINGS = {
   streams: [],
