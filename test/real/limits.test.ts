@@ -116,6 +116,7 @@ describe("a model server", () => {
     const endings = (await crowd(gateway, 8).all)
       .map(({ body }) => [body.incomplete_details.reason, itemsOf(body, "mcp_call").length]);
     expect(endings).toEqual(Array(8).fill(["max_messages", 64]));
+    await eventually(() => gateway.stderr).toMatch(/past 64 rounds \(limits\.rounds\)/);
   });
 });
 

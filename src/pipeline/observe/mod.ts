@@ -58,6 +58,14 @@ export const observed = <R, R2>(
       const error = status === "failed" && failure !== undefined ? codeOf(failure) : undefined;
       yield* model.abandon(error);
       yield* tools.abandon(error);
+      // On the wire the reason must be one of OpenAI's.
+      if (latest?.incomplete_details?.reason === "max_messages") {
+        yield* Effect.logWarning(
+          `Response ${job.id} was ended, as its model went on calling tools past ` +
+            `${job.limits.rounds} rounds (limits.rounds) or after calls that could not run.`,
+        );
+      }
+
       const usage = model.usage();
       const seconds = yield* end({ ...usageAttributes(usage), "sluice.status": status }, error);
       const { upstream } = job.route;
