@@ -1,7 +1,8 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Chunk, Deferred, Effect, Mailbox, type Scope, Stream } from "effect";
-import type { GatewayError } from "../domain/errors.ts";
+import { type GatewayError, toRefusal } from "../domain/errors.ts";
 import type { ResponseEvent } from "../domain/wire/events.ts";
+import { errorEvent } from "../pipeline/emit/terminal.ts";
 import { watchSilence } from "../services/silence.ts";
 
 const KEEPALIVE_AFTER = "15 seconds";
@@ -16,12 +17,11 @@ const BACKLOG = 2;
 
 const HEADERS = { "cache-control": "no-cache, no-transform", "x-accel-buffering": "no" };
 
+const frame = (event: Pick<ResponseEvent, "type">): string =>
+  `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+
 const frames = (events: Chunk.Chunk<ResponseEvent>): string =>
-  Chunk.reduce(
-    events,
-    "",
-    (text, event) => `${text}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`,
-  );
+  Chunk.reduce(events, "", (text, event) => text + frame(event));
 
 /**
  * Answers with server-sent events, one write for each read of the upstream. By default it waits for
@@ -48,9 +48,12 @@ export const sseResponse = (
         Deferred.unsafeDone(started, Effect.void);
         return write(frames(chunk));
       }),
-      Effect.zipRight(Effect.suspend(() => Effect.zipRight(write(DONE), writes.end))),
-      Effect.onError((cause) => Effect.zipRight(Deferred.failCause(started, cause), writes.end)),
-      Effect.ignore,
+      Effect.onError((cause) => Deferred.failCause(started, cause)),
+      // The SDKs take a stream that merely stops for a whole one. This event has no number, since
+      // it is not the response's own, and a client may resume from the last one that it saw.
+      Effect.catchAll((error) => write(frame(errorEvent(toRefusal(error).error)))),
+      Effect.zipRight(Effect.suspend(() => write(DONE))),
+      Effect.ensuring(writes.end),
       Effect.forkScoped,
     );
     if (start !== "now") yield* Deferred.await(started);

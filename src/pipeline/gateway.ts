@@ -157,7 +157,9 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
     return Gateway.of({
       open: (request, caller) =>
         asObject(request).background === true
-          ? background.start(start(request, caller), (job) => run(job).events).pipe(
+          // Once the Layer has closed, nothing would run to be refused.
+          ? responses.accepting.pipe(
+            Effect.zipRight(background.start(start(request, caller), (job) => run(job).events)),
             Effect.map(({ job, events }) => ({ ...run(job), events })),
           )
           : Effect.map(start(request, caller), run),

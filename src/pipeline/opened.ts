@@ -12,7 +12,10 @@ export interface OpenResponse {
   readonly request: ResponseRequest;
   /** The types of the request's tools that nothing here can run. */
   readonly ignoredTools: ReadonlyArray<string>;
-  /** Fails only before its first event. A later failure ends it with `response.failed`. */
+  /**
+   * A failure after the first event ends it with `response.failed`. Only a background response's
+   * can fail later, if the response is deleted or the store stays out of reach.
+   */
   readonly events: Stream.Stream<ResponseEvent, GatewayError>;
   /** Gives the typed error once `events` has ended with `response.failed`. */
   readonly failure: Effect.Effect<never, GatewayError>;

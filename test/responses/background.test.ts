@@ -1,6 +1,8 @@
+import { Effect } from "effect";
 import OpenAI from "openai";
 import OpenAI7 from "openai-7";
 import { expect, test } from "vitest";
+import { Gateway } from "../../src/mod.ts";
 import { salvage } from "../../src/pipeline/background/salvage.ts";
 import { terminalEvents } from "../../src/pipeline/emit/terminal.ts";
 import { checkStream } from "../../src/testing/mod.ts";
@@ -131,6 +133,22 @@ test.each(["cancel", "delete"])("%s reaches a running tool, and no round follows
       ? { status: "cancelled" }
       : { error: { code: null, message: `Response with id '${id}' not found.` } },
   );
+});
+
+test("a stream whose response is deleted ends with an error, and not as if it were whole", async () => {
+  const { gateway } = await startWithModel([heldTurn("one ", "two").turn]);
+  const { responses } = sdk(gateway);
+  const stream = responses.stream({ model: "m", input: "hi", background });
+  const outcome = stream.finalResponse().catch((error) => error);
+  const { response: { id } } = await stream.emitted("response.created");
+  await responses.delete(id);
+  expect(await outcome).toMatchObject({ message: expect.stringContaining(`'${id}' not found`) });
+});
+
+test("a gateway that has been closed refuses it", async () => {
+  const gateway = await Effect.runPromise(Effect.provide(Gateway, Gateway.layer()));
+  const opened = Effect.scoped(gateway.open({ model: "m", input: "hi", background }));
+  expect((await Effect.runPromise(Effect.flip(opened))).code).toBe("shutting_down");
 });
 
 test("a refusal by the upstream is the response's failure, and a bad request is still a 400", async () => {

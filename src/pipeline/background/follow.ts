@@ -32,6 +32,7 @@ export const follow = (
     if (response === undefined || isRunning(response)) {
       return yield* Effect.as(changed, [Chunk.empty<ResponseEvent>(), Option.some(after)] as const);
     }
+    // A client's own number may lie past the log, so it cannot say where the log ends.
     const ending = yield* endingOf(store, response, after === startingAfter ? -1 : after);
     const unseen = ending.filter(({ sequence_number }) => sequence_number > after);
     return [Chunk.unsafeFromArray(unseen), Option.none<number>()] as const;

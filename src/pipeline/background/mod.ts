@@ -1,6 +1,6 @@
 // A background response takes the same path as any other, with nobody reading it. Its events go to
 // the store, and every client follows them from there, whichever process it has reached.
-import { Deferred, Effect, FiberSet, type Scope, Stream } from "effect";
+import { type Chunk, Deferred, Effect, FiberSet, type Scope, Stream } from "effect";
 import { CANCELLED, type GatewayError, RequestError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { ResponseObject } from "../../domain/wire/response.ts";
@@ -14,6 +14,9 @@ import { isRunning, retrieve } from "./retrieve.ts";
 const POLL_EVERY = "100 millis";
 
 type Events = Stream.Stream<ResponseEvent, GatewayError>;
+
+/** A job with its opening events, which are in the store. */
+type Begun = readonly [Job, Chunk.Chunk<ResponseEvent>];
 
 interface Running {
   readonly job: Job;
@@ -50,7 +53,7 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
       follow(store.of(tenant), id, after, () => nextChange(id));
 
     const run = Effect.fnUntraced(
-      function* (job: Job, events: Events, stored: Deferred.Deferred<Job, GatewayError>) {
+      function* (job: Job, events: Events, begun: Deferred.Deferred<Begun, GatewayError>) {
         // The request's own claim ends with its answer, but its body stays in memory.
         (yield* scopedClaim).insist(JSON.stringify(job.request).length);
         const running: Running = { job, changed: yield* Deferred.make<void>() };
@@ -65,7 +68,7 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
         );
         yield* Stream.runForEachChunk(
           events,
-          () => Effect.zipRight(Deferred.succeed(stored, job), signal),
+          (chunk) => Effect.zipRight(Deferred.succeed(begun, [job, chunk]), signal),
         );
       },
     );
@@ -78,16 +81,19 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
 
     return {
       start: Effect.fnUntraced(function* (prepare, respond) {
-        const stored = yield* Deferred.make<Job, GatewayError>();
+        const begun = yield* Deferred.make<Begun, GatewayError>();
         yield* prepare.pipe(
-          Effect.flatMap((job) => run(job, respond(job), stored)),
+          Effect.flatMap((job) => run(job, respond(job), begun)),
           Effect.scoped,
-          Effect.catchAllCause((cause) => Deferred.failCause(stored, cause)),
+          Effect.onError((cause) => Deferred.failCause(begun, cause)),
+          Effect.exit,
           Effect.interruptible,
           (effect) => FiberSet.run(fibers, effect),
         );
-        const job = yield* Deferred.await(stored);
-        return { job, events: eventsOf(job.tenant, job.id, -1) };
+        const [job, opening] = yield* Deferred.await(begun);
+        // Not read back from the store: a client would answer a failure by starting the job again.
+        const rest = eventsOf(job.tenant, job.id, opening.length - 1);
+        return { job, events: Stream.concat(Stream.fromChunk(opening), rest) };
       }),
       resume: (tenant, id, after) =>
         Effect.as(find(tenant, id, "stream", "streamed again"), eventsOf(tenant, id, after)),
