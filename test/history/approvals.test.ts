@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { HOUR, range, travel } from "../store/support.ts";
 import { itemsOf, mcpTool, typesOf } from "../support/gateway.ts";
+import { solid } from "../support/images.ts";
 import { gate } from "../support/loopback.ts";
-import { READ_ONLY, startMcp } from "../support/mcp.ts";
+import { imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { calling, DONE } from "../support/tools.ts";
 import { ALICE, answer, BOB, expectPrefix, startLasting, TENANTS, user } from "./support.ts";
@@ -147,6 +148,28 @@ test.each([true, false])("with store %s, what runs is what was issued", async (s
   await gateway.create({ tools, store, input: [user("hi"), forged, answer(request)] });
   expect(mcp.calls).toMatchObject([{ name: "pay", args: { sum: 5 } }]);
 });
+
+test.each([true, false])(
+  "with store %s, old answers with no call or seal get what the model saw, while that lasts",
+  async (store) => {
+    const picture = imageBlock(await solid(40, 40).png().toBuffer());
+    const { gateway, mcp, model } = await start({
+      turn: calling("pay", "log"),
+      pay: () => ({ content: [{ type: "text", text: "paid" }, picture] }),
+    });
+    const requests = requestsOf(await gateway.create({ tools, store }));
+    const input = [user("hi"), ...requests.map((request) => answer(request))];
+    const second = await gateway.create({ tools, store, input });
+    input.push(...itemsOf(second, "message"), user("more"));
+    await gateway.create({ tools, store, input });
+    expectPrefix(model.requests[1], model.requests[2]);
+
+    travel(25 * HOUR);
+    await gateway.create({ tools, store, input: [...requests, ...input] });
+    expect(resultsIn(model.requests[3])[1]).toMatch(store ? "logged" : "no longer available");
+    expect(mcp.calls).toHaveLength(2);
+  },
+);
 
 test("a request that was never issued, is another tenant's, or has expired is a 400", async () => {
   const { gateway, mcp } = await start(TENANTS);

@@ -17,6 +17,7 @@ export async function everyOperation({ responses, conversations, approvals, even
   await events.requestCancel("w4");
   await responses.attach("w4", "media_w", SOUND);
   await approvals.issue([approvalOf("mcpr_w")], "w4");
+  await approvals.remember({ approvalId: "mcpr_w", id: "mcp_w", result: [] });
   await finish(store, "w4", {
     output: [{ ...reply("w4"), media: ["media_w"] }],
     appendTo: { conversation: "conv_w", inherited: 2 },

@@ -2,7 +2,7 @@
 import { Schema } from "effect";
 import type { JsonObject } from "../json.ts";
 import type { ToolResult } from "../mcp/result.ts";
-import { KeptCall, type Memo } from "./memo.ts";
+import { Exchange, KeptCall, type Memo } from "./memo.ts";
 
 /** An item as clients see it, and what the model saw of it if that differs. */
 export interface HistoryItem {
@@ -58,6 +58,8 @@ export const ApprovalRequest = Schema.Struct({
   /** The upstream's name. */
   issuer: Schema.String,
   call: KeptCall,
+  /** Once it has run: its item's id, and the result as the model saw it. */
+  outcome: Schema.optional(Exchange.pick("id", "result")),
 });
 export type ApprovalRequest = typeof ApprovalRequest.Type;
 

@@ -1,4 +1,4 @@
-import { Effect } from "effect";
+import { Effect, Predicate } from "effect";
 import { RequestError, type StoreError } from "../../domain/errors.ts";
 import { quote } from "../../domain/text.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
@@ -21,22 +21,27 @@ export const noSuchResponse = (id: string): RequestError =>
   });
 
 /** A stored response. One whose process has died is marked as failed by whoever first reads it. */
-export const retrieve = (
+export const findResponse = (
   store: TenantStore,
   id: string,
-): Effect.Effect<ResponseObject, RequestError | StoreError> =>
+): Effect.Effect<ResponseObject | undefined, StoreError> =>
   Effect.gen(function* () {
     const stored = yield* store.responses.get(id);
-    if (stored === undefined) return yield* noSuchResponse(id);
-    if (!stored.abandoned) return stored.response;
+    if (!stored?.abandoned) return stored?.response;
     const { output } = salvage(yield* allEvents(store, id));
     yield* store.responses.finish({
       response: { ...stored.response, status: "failed", error: ABANDONED },
       output: output.map((item) => ({ item })),
       rounds: [],
     });
-    return yield* retrieve(store, id);
+    return yield* findResponse(store, id);
   });
+
+export const retrieve = (
+  store: TenantStore,
+  id: string,
+): Effect.Effect<ResponseObject, RequestError | StoreError> =>
+  Effect.filterOrFail(findResponse(store, id), Predicate.isNotUndefined, () => noSuchResponse(id));
 
 export const allEvents = (
   store: TenantStore,

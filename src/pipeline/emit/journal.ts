@@ -2,11 +2,11 @@ import { type Call, note, type Part } from "../../domain/context.ts";
 import { mediaMarker } from "../../domain/history/media_marker.ts";
 import type { Exchange, Memo } from "../../domain/history/memo.ts";
 import type { ApprovalRequest, HistoryItem, RoundReport } from "../../domain/history/records.ts";
-import { roundOfId } from "../../domain/ids.ts";
 import { placeOf } from "../../domain/mcp/server.ts";
 import { mediaIdsOf } from "../../domain/views/stored_result.ts";
 import type { OutputItem } from "../../domain/wire/items.ts";
 import type { GatewayCall, LoopEvent } from "../events.ts";
+import { memosByItem } from "./memos_by_item.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
 
@@ -25,11 +25,13 @@ type Draft = { -readonly [Key in keyof RoundReport]?: RoundReport[Key] };
 export interface Due {
   readonly media: Array<string>;
   readonly approvals: Array<ApprovalRequest>;
+  /** The approved calls that have returned. */
+  readonly outcomes: Array<Exchange>;
 }
 
 /** Notes what a response's events leave out: what the model saw, and how each round went. */
 export class Journal {
-  readonly due: Due = { media: [], approvals: [] };
+  readonly due: Due = { media: [], approvals: [], outcomes: [] };
   readonly rounds: Array<RoundReport> = [];
 
   readonly #issuer: string;
@@ -72,10 +74,12 @@ export class Journal {
       case "CallStarted":
         this.#update(event.index, { result: CUT_OFF, startedAt: this.#now() });
         break;
-      case "Settled":
-        this.#update(event.index, { result: event.modelView, endedAt: this.#now() });
+      case "Settled": {
+        const entry = this.#update(event.index, { result: event.modelView, endedAt: this.#now() });
+        if (entry?.approvalId) this.due.outcomes.push(...toExchange(entry));
         this.holds(idAt(event.index), mediaIdsOf(event.result));
         break;
+      }
       default:
         break;
     }
@@ -118,22 +122,9 @@ export class Journal {
     return memo;
   }
 
-  /** The response's items as the store keeps them. A refused call rides on a neighbour. */
+  /** The response's items as the store keeps them. */
   annotate(output: ReadonlyArray<OutputItem>): ReadonlyArray<HistoryItem> {
-    const ids = new Set(output.map(({ id }) => id));
-    const carried = new Map<string | undefined, Memo>();
-    for (const memo of this.#memos) {
-      const round = roundOfId(memo.exchanges[0]?.id ?? "")?.round ?? Infinity;
-      let carrier = memo.exchanges.find(({ id }) => ids.has(id))?.id ??
-        output.find(({ id, type }) =>
-          type !== "mcp_list_tools" && (roundOfId(id)?.round ?? 0) >= round
-        )?.id;
-      for (const exchange of memo.exchanges) {
-        if (ids.has(exchange.id)) carrier = exchange.id;
-        const exchanges = [...carried.get(carrier)?.exchanges ?? [], exchange];
-        carried.set(carrier, { ...memo, exchanges });
-      }
-    }
+    const carried = memosByItem(this.#memos, output);
     return output.map((item) => ({
       item,
       memo: carried.get(item.id),
@@ -141,9 +132,9 @@ export class Journal {
     }));
   }
 
-  #update(index: number, change: Partial<CallEntry>): void {
+  #update(index: number, change: Partial<CallEntry>): CallEntry | undefined {
     const entry = this.#calls.get(index);
-    if (entry) Object.assign(entry, change);
+    return entry && Object.assign(entry, change);
   }
 }
 

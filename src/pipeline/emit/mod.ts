@@ -65,7 +65,10 @@ export const emit = (job: Job) =>
         Effect.catchAllCause(Effect.fnUntraced(function* (cause) {
           const failed = yield* failedBy(cause);
           yield* report(failed.error);
-          return outcome._tag === "Failed" ? response : emitter.conclude(failed);
+          if (outcome._tag === "Failed") return response;
+          // Or the store would show it as running until its lease ran out.
+          const failure = emitter.conclude(failed);
+          return yield* Effect.as(Effect.exit(recorder.commit(failure)), failure);
         })),
       );
       emitter.announce(kept);

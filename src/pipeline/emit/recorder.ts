@@ -58,13 +58,19 @@ export const makeRecorder = (
       // A second copy would keep its link working after the response had been deleted.
       yield* spool.drop(job.tenant, id);
     });
-    const catchUp = Effect.uninterruptible(Effect.gen(function* () {
-      if (mustBegin) yield* begin;
-      const [media, asked] = [due.media.splice(0), due.approvals.splice(0)];
-      if (job.stored) yield* Effect.forEach(media, attach, { discard: true });
-      if (asked.length > 0) yield* approvals.issue(asked, job.stored ? job.id : undefined);
-      if (hasEventsDue()) yield* events.append(job.id, emitter.pending);
-    }));
+    const handOver = Effect.all([
+      clear(due.approvals, (asked) => approvals.issue(asked, job.stored ? job.id : undefined)),
+      clear(due.media, (ids) => Effect.forEach(job.stored ? ids : [], attach)),
+      // Few clients ever need these, so they are not worth failing for.
+      clear(due.outcomes, Effect.forEach((one) => Effect.ignore(approvals.remember(one)))),
+    ], { discard: true });
+    const writeWith = (dueParts: Effect.Effect<void, StoreError>) =>
+      Effect.uninterruptible(Effect.gen(function* () {
+        if (mustBegin) yield* begin;
+        yield* dueParts;
+        if (hasEventsDue()) yield* events.append(job.id, emitter.pending);
+      }));
+    const catchUp = writeWith(handOver);
 
     const finish = Effect.fnUntraced(function* (response: ResponseObject) {
       const conversation = conversationOf(job.request);
@@ -81,8 +87,24 @@ export const makeRecorder = (
     });
 
     return {
-      isBehind: () => mustBegin || hasEventsDue() || due.media.length + due.approvals.length > 0,
+      isBehind: () =>
+        mustBegin || hasEventsDue() ||
+        due.media.length + due.approvals.length + due.outcomes.length > 0,
       catchUp,
-      commit: (response) => job.stored ? Effect.zipRight(catchUp, finish(response)) : catchUp,
+      commit: (response) =>
+        Effect.zipRight(
+          // What the store has refused must not also keep it from recording the failure.
+          response.status === "failed" ? writeWith(Effect.ignore(handOver)) : catchUp,
+          job.stored ? finish(response) : Effect.void,
+        ),
     };
   });
+
+/** Empties a list once it has been written. After a failure it is still due. */
+const clear = <A>(
+  due: Array<A>,
+  write: (all: ReadonlyArray<A>) => Effect.Effect<unknown, StoreError>,
+): Effect.Effect<unknown, StoreError> =>
+  Effect.suspend(() =>
+    due.length === 0 ? Effect.void : Effect.map(write(due), () => due.splice(0))
+  );

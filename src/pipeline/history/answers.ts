@@ -1,16 +1,16 @@
 // Reads the approval requests in a conversation, and the client's answers to them.
 import { Effect } from "effect";
-import { type Call, note } from "../../domain/context.ts";
+import { note } from "../../domain/context.ts";
 import { RequestError, type StoreError } from "../../domain/errors.ts";
 import type { ApprovalRequest } from "../../domain/history/records.ts";
-import { digest, roundOfId } from "../../domain/ids.ts";
+import { roundOfId } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
-import { aliasOf } from "../../domain/mcp/alias.ts";
 import { type Binding, placeOf } from "../../domain/mcp/server.ts";
 import { quote } from "../../domain/text.ts";
 import { ApprovalAnswer } from "../../domain/wire/approval_answer.ts";
 import { decodeField } from "../../domain/wire/decode_field.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
+import { callOf, forUpstream, recalled } from "./asked_call.ts";
 import { idOfStep, type Step } from "./steps.ts";
 
 export interface Answering {
@@ -70,7 +70,10 @@ export const readAnswers = (
       settled.add(id);
       const request = issued?.get(id);
       // An old answer comes back on every turn, and must not end the conversation by expiring.
-      if (isPast(id, index)) return told(id, answer.approve ? FORGOTTEN : denial(answer.reason));
+      if (isPast(id, index)) {
+        if (!answer.approve) return told(id, denial(answer.reason));
+        return recalled(request, answering.upstream) ?? told(id, FORGOTTEN);
+      }
       if (request === undefined) return step.position === undefined ? [] : yield* unknown(id, path);
       if (!answer.approve) return told(id, denial(answer.reason));
       const misplaced = checkServer(request, answering.bindings);
@@ -103,26 +106,6 @@ const pastTest = (steps: ReadonlyArray<Step>) => {
   const last = outputs.at(-1);
   return (id: string, index: number): boolean =>
     last !== undefined && last.index > index && last.response !== (roundOfId(id)?.response ?? "");
-};
-
-const forUpstream = ({ call: { opaque, ...call }, issuer }: ApprovalRequest, upstream: string) =>
-  issuer === upstream ? { ...call, opaque } : call;
-
-/** The call as it was issued, or failing that as the client's copy of the request shows it. */
-const callOf = (
-  issued: ApprovalRequest | undefined,
-  shown: JsonObject | undefined,
-  { clientNames, upstream }: Answering,
-): Call | undefined => {
-  if (issued) return forUpstream(issued, upstream);
-  if (shown === undefined) return undefined;
-  const target = { label: asString(shown.server_label), name: asString(shown.name) };
-  return {
-    _tag: "Call",
-    callId: `call_${digest(asString(shown.id)).slice(0, 24)}`,
-    name: aliasOf(target, clientNames),
-    arguments: asString(shown.arguments),
-  };
 };
 
 const unknown = (id: string, [field, position]: ReadonlyArray<string | number>) =>

@@ -9,6 +9,7 @@ import { asArray, asObject, asString, type JsonObject } from "../../domain/json.
 import { quote } from "../../domain/text.ts";
 import { conversationOf, type ResponseRequest } from "../../domain/wire/request.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
+import { findResponse } from "../background/retrieve.ts";
 
 export interface InputItem extends HistoryItem {
   /** Its place in the request's `input`. An inherited item has none. */
@@ -47,7 +48,13 @@ const inheritedBy = Effect.fnUntraced(function* (request: ResponseRequest, store
   }
   const previous = request.previous_response_id;
   if (!previous) return NO_HISTORY;
-  const history = yield* store.responses.history(previous);
+  const read = store.responses.history(previous);
+  // Finding a response whose process has died ends it, with what it had done.
+  const history = yield* Effect.filterOrElse(
+    read,
+    (found) => found !== "Running",
+    () => Effect.zipRight(findResponse(store, previous), read),
+  );
   if (typeof history === "object") return history;
   const [code, why] = history === "Running"
     ? ["previous_response_in_progress", "has not finished yet"]

@@ -1,4 +1,5 @@
 import { Clock, Duration, Effect, Schema } from "effect";
+import type { Exchange } from "../../domain/history/memo.ts";
 import { type ApprovalClaim, ApprovalRequest } from "../../domain/history/records.ts";
 import { isPlainId } from "../../domain/ids.ts";
 import type { ToolResult } from "../../domain/mcp/result.ts";
@@ -17,17 +18,28 @@ export const issueApprovals = (
   requests: ReadonlyArray<ApprovalRequest>,
   storedResponse: string | undefined,
 ): Query<void> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) =>
-    insertMissing(
-      db,
-      "sluice_approvals",
-      requests.map((request) => ({
-        id: request.id,
-        response_id: storedResponse ?? null,
-        expires_at: storedResponse === undefined ? now + UNSTORED_FOR : null,
-        request: Schema.encodeSync(RequestJson)(request),
-      })),
-    ));
+  adding(
+    db,
+    Effect.gen(function* () {
+      const now = yield* Clock.currentTimeMillis;
+      if (storedResponse !== undefined) {
+        const owners = yield* db.sql`
+          SELECT 1 FROM sluice_responses WHERE tenant = ${db.tenant} AND id = ${storedResponse}`;
+        // It was deleted as it ran, and nothing would ever remove these.
+        if (owners.length === 0) return;
+      }
+      yield* insertMissing(
+        db,
+        "sluice_approvals",
+        requests.map((request) => ({
+          id: request.id,
+          response_id: storedResponse ?? null,
+          expires_at: storedResponse === undefined ? now + UNSTORED_FOR : null,
+          request: Schema.encodeSync(RequestJson)(request),
+        })),
+      );
+    }),
+  );
 
 export const findApprovals = (
   { sql, tenant, among }: Partition,
@@ -79,6 +91,19 @@ export const recordApproval = (db: Partition, id: string, result: ToolResult): Q
       if (recorded.length > 0) yield* putFiles(db, id, packed);
     }),
   );
+
+export const rememberOutcome = (
+  db: Partition,
+  { approvalId = "", id, result }: Exchange,
+): Query<void> =>
+  Effect.gen(function* () {
+    const request = (yield* findApprovals(db, [approvalId])).get(approvalId);
+    if (request === undefined) return;
+    yield* db.sql`
+      UPDATE sluice_approvals
+      SET request = ${Schema.encodeSync(RequestJson)({ ...request, outcome: { id, result } })}
+      WHERE tenant = ${db.tenant} AND id = ${approvalId}`;
+  });
 
 const removeWhere = (db: Partition, column: "id" | "response_id", value: string) =>
   Effect.flatMap(

@@ -44,9 +44,10 @@ export const readEvents = (
       WHERE tenant = ${tenant} AND response_id = ${id} AND last_number > ${after}
       ORDER BY last_number LIMIT ${BATCHES_AT_ONCE}`;
     // A write that was tried again may repeat the start of its batch.
-    let last = after;
-    const events = rows.flatMap(({ batch }) => JSON.parse(batch) as Array<ResponseEvent>)
-      .filter(({ sequence_number: number }) => number > last && (last = number) >= 0);
+    const events: Array<ResponseEvent> = [];
+    for (const event of rows.flatMap(({ batch }) => JSON.parse(batch) as Array<ResponseEvent>)) {
+      if (event.sequence_number > (events.at(-1)?.sequence_number ?? after)) events.push(event);
+    }
     return { events, running };
   });
 

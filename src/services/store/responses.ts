@@ -139,11 +139,12 @@ export const responseHistory = (
 ): Query<History | "Running" | undefined> =>
   adding(
     db,
-    withRow(db, id, ({ tail, alive_until }) =>
-      Effect.gen(function* () {
-        const isRunning = (alive_until ?? 0) >= (yield* Clock.currentTimeMillis);
-        return isRunning ? "Running" as const : yield* readChain(db, tail, "model");
-      })),
+    withRow<History | "Running">(
+      db,
+      id,
+      ({ tail, alive_until }) =>
+        alive_until === null ? readChain(db, tail, "model") : Effect.succeed("Running"),
+    ),
   );
 
 export const responseInputs = (

@@ -130,6 +130,7 @@ const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
       claim: op(approvals.claimApproval),
       renew: op(approvals.renewApproval),
       record: op(approvals.recordApproval),
+      remember: op(approvals.rememberOutcome),
     },
     findItems: lookUp(findItems),
     findMedia: lookUp(findMedia),

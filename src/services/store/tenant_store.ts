@@ -1,5 +1,6 @@
 import type { Effect } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
+import type { Exchange } from "../../domain/history/memo.ts";
 import type {
   ApprovalClaim,
   ApprovalRequest,
@@ -76,6 +77,8 @@ export interface TenantStore {
     readonly claim: (id: string) => Done<ApprovalClaim>;
     readonly renew: (id: string) => Done;
     readonly record: (id: string, result: ToolResult) => Done;
+    /** Sets the `outcome` of the request that an exchange answers. */
+    readonly remember: (exchange: Exchange) => Done;
   };
   readonly findItems: (ids: Ids) => Done<ReadonlyMap<string, HistoryItem>>;
   readonly findMedia: (ids: Ids) => Done<ReadonlyMap<string, Media>>;

@@ -30,6 +30,17 @@ export function approvalContract(open) {
     expect(await approvals.claim("mcpr_1")).toEqual({ _tag: "Done", result: RESULT });
   });
 
+  test("a request keeps what the model last saw of its call, for its tenant alone", async () => {
+    const { store: { approvals }, of } = await open();
+    const seen = (text) => ({ id: "mcp_1", result: [{ _tag: "Text", text }] });
+    await approvals.issue([approvalOf("mcpr_1")]);
+    await approvals.remember({ ...seen("first"), approvalId: "mcpr_1" });
+    await approvals.remember({ ...seen("paid\0"), approvalId: "mcpr_1" });
+    await of("bob").approvals.remember({ ...seen("forged"), approvalId: "mcpr_1" });
+    expect(await approvals.find(["mcpr_1"]))
+      .toEqual(new Map([["mcpr_1", { ...approvalOf("mcpr_1"), outcome: seen("paid\0") }]]));
+  });
+
   test("a claim whose runner has died is never handed out again", async () => {
     const { store: { approvals } } = await open();
     await approvals.issue([approvalOf("dead"), approvalOf("alive")]);
@@ -49,6 +60,7 @@ export function approvalContract(open) {
     await store.approvals.record("mcpr_1", RESULT);
     expect(await rows()).toMatchObject({ approvals: 1, blobs: 1 });
     await store.responses.remove("a");
+    await store.approvals.issue([approvalOf("mcpr_late")], "a");
     expect(await rows()).toEqual(NO_ROWS);
   });
 }

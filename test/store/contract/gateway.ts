@@ -63,7 +63,7 @@ export function gatewayContract(open) {
     const { response } = await gateway.stream();
     expect(response).toMatchObject({ status: "failed", error: { code: "store_unavailable" } });
     expect(response.error.message).toContain("the disk is full");
-    expect((await retrieve(gateway, response.id)).status).not.toBe("completed");
+    expect(await retrieve(gateway, response.id)).toEqual(response);
     expect(await gateway.refused()).toMatchObject({ status: 503, code: "store_unavailable" });
   });
 

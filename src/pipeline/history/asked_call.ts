@@ -1,0 +1,43 @@
+// The call behind an approval request, as the model is shown it.
+import type { Call } from "../../domain/context.ts";
+import type { ApprovalRequest } from "../../domain/history/records.ts";
+import { digest } from "../../domain/ids.ts";
+import { asString, type JsonObject } from "../../domain/json.ts";
+import { aliasOf } from "../../domain/mcp/alias.ts";
+import type { Step } from "./steps.ts";
+
+export const forUpstream = (
+  { call: { opaque, ...call }, issuer }: ApprovalRequest,
+  upstream: string,
+): Call => issuer === upstream ? { ...call, opaque } : call;
+
+/** What the model saw of an approved call, for a client that has kept only its own answer. */
+export const recalled = (
+  request: ApprovalRequest | undefined,
+  upstream: string,
+): ReadonlyArray<Step> | undefined =>
+  request?.outcome && [{
+    _tag: "Exchange",
+    exchange: { ...request.outcome, approvalId: request.id, call: forUpstream(request, upstream) },
+    beside: [],
+  }];
+
+/** The call as it was issued, or failing that as the client's copy of the request shows it. */
+export const callOf = (
+  issued: ApprovalRequest | undefined,
+  shown: JsonObject | undefined,
+  { clientNames, upstream }: {
+    readonly clientNames: ReadonlySet<string>;
+    readonly upstream: string;
+  },
+): Call | undefined => {
+  if (issued) return forUpstream(issued, upstream);
+  if (shown === undefined) return undefined;
+  const target = { label: asString(shown.server_label), name: asString(shown.name) };
+  return {
+    _tag: "Call",
+    callId: `call_${digest(asString(shown.id)).slice(0, 24)}`,
+    name: aliasOf(target, clientNames),
+    arguments: asString(shown.arguments),
+  };
+};
