@@ -1,19 +1,6 @@
 import { styleText } from "node:util";
-import { Cause, type Effect, HashMap, identity, Logger, LogLevel } from "effect";
-import type { Settings } from "../domain/config/schema.ts";
+import { Cause, HashMap, Logger } from "effect";
 import { describeCause } from "../domain/text.ts";
-
-const LEVELS = {
-  debug: LogLevel.Debug,
-  info: LogLevel.Info,
-  warn: LogLevel.Warning,
-  error: LogLevel.Error,
-};
-
-export const withLogLevel = (
-  { logLevel }: Settings,
-): <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> =>
-  logLevel === undefined ? identity : Logger.withMinimumLogLevel(LEVELS[logLevel]);
 
 const entries = Logger.make(({ date, logLevel, message, annotations, cause }) => ({
   date,

@@ -1,15 +1,15 @@
 import { Command } from "@effect/cli";
-import { Console, Effect, Layer, Record } from "effect";
+import { Console, Effect, identity, Layer, Record } from "effect";
 import { ConfigError } from "../domain/errors.ts";
 import { serveHttp } from "../http/server.ts";
 import { Gateway } from "../pipeline/gateway.ts";
 import { ImageBudget } from "../services/images/image_budget.ts";
+import { withLogLevel } from "../services/telemetry/log_level.ts";
 import { warnOfExposure } from "./config/exposure.ts";
 import { loadConfig, type LoadedConfig } from "./config/load.ts";
 import { demoBanner, withDemo } from "./demo/mod.ts";
 import { drainOnSigterm } from "./drain.ts";
 import { type ConfigFlags, configFlags, demoFlag } from "./flags.ts";
-import { withLogLevel } from "./logging.ts";
 import { watchNpmStart } from "./npm_start.ts";
 import { exportTraces } from "./traces/mod.ts";
 
@@ -40,7 +40,8 @@ const serveUntil = Effect.fnUntraced(
 const run = Effect.fnUntraced(function* (flags: ConfigFlags, demo: boolean) {
   const npmStartEnded = yield* watchNpmStart;
   const loaded = yield* loadConfig(flags, process.env);
-  yield* serveUntil(npmStartEnded, loaded, demo).pipe(withLogLevel(loaded.settings));
+  const { logLevel } = loaded.settings;
+  yield* serveUntil(npmStartEnded, loaded, demo).pipe(logLevel ? withLogLevel(logLevel) : identity);
 });
 
 export const serve = Command.make(

@@ -3,6 +3,7 @@ import { ManagedRuntime } from "effect";
 import type { GatewayConfig } from "../domain/config/schema.ts";
 import type { Config } from "../services/config.ts";
 import { Gateway, type GatewayOptions } from "../pipeline/gateway.ts";
+import { withLogLevel } from "../services/telemetry/log_level.ts";
 import { app } from "./router.ts";
 
 export interface WebHandler {
@@ -18,10 +19,14 @@ export const toWebHandler = <Provided = never, E = never>(
   options: GatewayOptions<Provided, E, Config, never> = {},
 ): WebHandler => {
   const runtime = ManagedRuntime.make(Gateway.layer(config, options));
+  // The console is the host program's, so by default it gets no line for each request.
+  const level = config.logLevel ?? "warn";
   let handle: Promise<(request: Request) => Promise<Response>> | undefined;
   return {
     handler: async (request) => {
-      handle ??= runtime.runtime().then((built) => HttpApp.toWebHandlerRuntime(built)(app));
+      handle ??= runtime.runtime().then((built) =>
+        HttpApp.toWebHandlerRuntime(built)(withLogLevel(level)(app))
+      );
       const respond = await handle;
       request.signal.throwIfAborted();
       return endingOnAbort(await respond(request), request);
