@@ -26,6 +26,7 @@ import { MediaSpool } from "../services/spool/media_spool.ts";
 import { Store } from "../services/store/store.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
 import { makeBackground } from "./background/mod.ts";
+import { startingResponse } from "./emit/envelope.ts";
 import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
 import type { Job } from "./job.ts";
 import { makeOpenResponses } from "./open_responses.ts";
@@ -149,6 +150,7 @@ const make = <Needs>(afterExecute: AfterExecute<Needs>) =>
       );
     const run = (job: Job): OpenResponse => ({
       request: job.request,
+      starting: startingResponse(job),
       ignoredTools: job.tools.ignored,
       events: Stream.provideSomeContext(respond(job, afterExecute), services),
       failure: Deferred.await(job.failure),

@@ -10,6 +10,8 @@ import type { ResponseObject } from "../domain/wire/response.ts";
  */
 export interface OpenResponse {
   readonly request: ResponseRequest;
+  /** The response before it has any output. */
+  readonly starting: ResponseObject;
   /** The types of the request's tools that nothing here can run. */
   readonly ignoredTools: ReadonlyArray<string>;
   /**

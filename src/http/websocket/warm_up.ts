@@ -1,14 +1,10 @@
-import { Deferred, Effect, type Scope, Stream } from "effect";
+import { Effect, type Scope, Stream } from "effect";
 import type { Caller } from "../../domain/caller.ts";
-import { asSeenBy } from "../../domain/config/tenants.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { asArray, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
-import { startingResponse } from "../../pipeline/emit/envelope.ts";
 import { Gateway, type GatewayServices } from "../../pipeline/gateway.ts";
 import type { OpenResponse } from "../../pipeline/opened.ts";
-import { prepare } from "../../pipeline/prepare/mod.ts";
-import { Config } from "../../services/config.ts";
 
 /** Stands for the words that a later message will bring, without which a request is refused. */
 const TO_COME = { role: "user", content: "…" };
@@ -26,11 +22,7 @@ export const warmUp = (
     const given = body.input ?? [];
     const input = Array.isArray(given) ? [...asArray(given), TO_COME] : given;
     const whole = { ...body, input, store: false };
-    const { request } = yield* (yield* Gateway).open(whole, caller);
-    const job = yield* prepare(whole, yield* Deferred.make<never, GatewayError>(), caller).pipe(
-      Effect.updateService(Config, asSeenBy(caller.tenant)),
-    );
-    const response = startingResponse(job);
+    const { request, starting: response } = yield* (yield* Gateway).open(whole, caller);
     const completed = { status: "completed", completed_at: response.created_at } as const;
     return {
       request: {
