@@ -1,26 +1,12 @@
-import { execFileSync } from "node:child_process";
-import { join } from "node:path";
+// The generated model takes a token for each byte, which is four times Sluice's first estimate.
 import { expect, test } from "vitest";
 import { itemsOf, startGateway, typesOf } from "../support/gateway.ts";
-import { freePort } from "../support/loopback.ts";
 import { startMcp } from "../support/mcp.ts";
 import { DIALECTS } from "../support/model.ts";
-import { launch, scratchFolder } from "../support/process.ts";
-import { dataPath } from "./support/data.ts";
+import { startLlama } from "./support/llama.ts";
 
 const WINDOW = 2048;
 const PAGE = "A row of the page. ".repeat(2900);
-
-/** The generated model takes a token for each byte, which is four times Sluice's first estimate. */
-async function startSmallLlama() {
-  const model = join(scratchFolder(), "tiny.gguf");
-  execFileSync("python3", [dataPath("tools/make_tiny_gguf.py"), model]);
-  const url = `http://127.0.0.1:${await freePort()}`;
-  const flags = `--host 127.0.0.1 --port ${new URL(url).port} -c ${WINDOW} -np 1 -t 1 --seed 1`;
-  launch("llama-server", ["-m", model, "--offline", "--no-webui", "--jinja", ...flags.split(" ")]);
-  await expect.poll(() => fetch(`${url}/health`).then(({ ok }) => ok, () => false)).toBe(true);
-  return url;
-}
 
 const NO_ARGUMENTS = { type: "object", properties: {}, additionalProperties: false };
 
@@ -29,7 +15,7 @@ test.each(DIALECTS)(
   async (api) => {
     const mcp = await startMcp({ page: { inputSchema: NO_ARGUMENTS, run: () => PAGE } });
     const gateway = await startGateway({
-      upstreams: { llama: { url: await startSmallLlama(), api } },
+      upstreams: { llama: { url: await startLlama(WINDOW), api } },
       mcpServers: { s: { url: mcp.url, attach: true } },
     });
     const responses = [];
@@ -53,7 +39,7 @@ test.each(DIALECTS)(
 );
 
 test("a history of three windows is summarised by llama-server itself", async () => {
-  const gateway = await startGateway({ upstreams: { llama: { url: await startSmallLlama() } } });
+  const gateway = await startGateway({ upstreams: { llama: { url: await startLlama(WINDOW) } } });
   const input = Array.from({ length: 31 }, (_, turn) => ({
     role: turn % 2 === 0 ? "user" : "assistant",
     content: `Turn ${turn}. ${"Some words. ".repeat(16)}`,
