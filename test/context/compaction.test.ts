@@ -161,6 +161,24 @@ describe("an item reads the same with and without the history before it", () => 
   });
 });
 
+test("the project rules among the user's messages do not displace the item's instructions", async () => {
+  const { compact, sentFor } = await start();
+  const rules = user("# AGENTS.md instructions for /a");
+  const { output } = await compact(HISTORY.toSpliced(1, 0, rules));
+  expect(wordsIn(await sentFor({ input: [...output, NEXT] })))
+    .toMatch(/^Be kind\.\n# AGENTS\.md instructions for \/a\s+Question 7\./);
+});
+
+test("a small window that is found out while compacting still gets its summary", async () => {
+  const { itemFor, sentFor, summaries } = await start(undefined, {
+    window: 4096,
+    known: "refused",
+  });
+  const item = await itemFor(chatOf(30));
+  expect(summaries.map(wordsIn).join()).toMatch(/Question 0\.[^]*Answer 29\./);
+  expect(wordsIn(await sentFor({ input: [item, NEXT] }))).not.toContain("were dropped");
+});
+
 test("a call made after a compaction in its response is answered as usual", async () => {
   const { responses, sentFor } = await start((_, n) => n === 0 ? callTo("f") : DONE);
   const request = { model: "m", tools: [functionTool("f")], context_management: at(2000) };

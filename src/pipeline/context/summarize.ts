@@ -23,6 +23,8 @@ const MOST_PIECES = 32;
 const MOST_OVERFLOWS = 8;
 /** A transcript's estimate has had no correction of its own. */
 const PIECE_SHARE = 0.9;
+/** The most of the window that a summary takes while pieces are read. */
+const SUMMARY_SHARE = 0.25;
 /** The share of its size that a summary can do with, for the sake of a cached prompt. */
 const LEAST_SHARE = 0.4;
 
@@ -72,28 +74,29 @@ const inPlace = Effect.fnUntraced(
 
 /** Has a transcript read piece by piece, each after the summary of those before it. */
 const inPieces = Effect.fnUntraced(
-  function* (scribe: Scribe, request: ModelRequest, dropped: Context, size: number) {
-    const asking = (soFar: string, piece: string) => ({
+  function* (scribe: Scribe, request: ModelRequest, dropped: Context, most: number) {
+    const asking = (soFar: string, piece: string, size: number) => ({
       ...request,
       functions: [],
       hostedTools: [],
       context: [askAboutPiece(soFar, piece, size)],
     });
-    let text = headTokens(dropped.filter(isSummary).map(summaryText).join("\n"), size);
+    let text = headTokens(dropped.filter(isSummary).map(summaryText).join("\n"), most);
     let unread = transcriptOf(dropped.filter((entry) => !isSummary(entry)));
     let [pieces, overflows, skipped] = [0, 0, false];
 
     while (unread !== "" && pieces < MOST_PIECES && overflows < MOST_OVERFLOWS) {
-      // One summary is read and another written.
-      const room = (yield* scribe.roomAfter(asking("", ""))) - 2 * size;
-      const piece = headTokens(unread, Math.floor(room * PIECE_SHARE));
+      // One summary is read and another written, in a window that may have turned out smaller.
+      const room = yield* scribe.roomAfter(asking("", "", most));
+      const size = Math.min(most, Math.floor(room * SUMMARY_SHARE));
+      const piece = headTokens(unread, Math.floor((room - 2 * size) * PIECE_SHARE));
       if (piece === "") break;
       const reach = piece.length * (MOST_PIECES - pieces);
       if (unread.length > reach) {
         [unread, skipped] = [unread.slice(-Math.ceil(reach * PIECE_SHARE)), true];
         continue;
       }
-      const written = yield* scribe.write(asking(text, piece), size);
+      const written = yield* scribe.write(asking(headTokens(text, size), piece, size), size);
       if (Either.isRight(written)) {
         [text, unread] = [written.right, unread.slice(piece.length)];
         pieces++;

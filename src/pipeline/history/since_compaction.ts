@@ -28,7 +28,11 @@ export const sinceCompaction = (
   const compaction = items[at] && contents(items[at]);
   if (compaction?._tag !== "Compaction") return { preamble: [], entries: [], items };
 
-  const preamble = preambleOf(items);
+  const given = preambleOf(items);
+  // The user's messages, which come back with the item, may hold a part of the instructions.
+  const isPartial = given.every(({ item }) => item.role === "user") &&
+    compaction.head.some((entry) => entry._tag === "Message" && entry.role === "system");
+  const preamble = isPartial ? [] : given;
   const entries = [...preamble.length > 0 ? [] : compaction.head, ...compaction.entries];
   return {
     preamble,
