@@ -16,7 +16,7 @@ import { firstState, modelRequestOf, planRound } from "./round.ts";
 export const countTokens = (job: Job): Effect.Effect<number, GatewayError, Upstream | McpClients> =>
   Effect.gen(function* () {
     const round = yield* planRound(job, firstState(job), yield* listAll(job));
-    const gauge = yield* (yield* Upstream).gauge(job.route);
+    const gauge = yield* (yield* Upstream).gauge(job);
     return scaled(promptOf(modelRequestOf(round)), gauge);
   });
 

@@ -5,7 +5,7 @@ import type { ImageBudget } from "../services/images/image_budget.ts";
 import type { MediaSpool } from "../services/spool/media_spool.ts";
 import { type Gauge, type Prompt, Upstream } from "../services/upstream/upstream.ts";
 import { type Body, callModel } from "./call_model.ts";
-import { type Attempt, carryOut, planFor } from "./context/fit.ts";
+import { type Attempt, carryOut, planFor, withDoubt } from "./context/fit.ts";
 import { rememberCuts } from "./context/recall.ts";
 import { outputWithin, promptOf, scaled, stricter } from "./context/room.ts";
 import type { LoopEvent, Outcome } from "./events.ts";
@@ -57,20 +57,20 @@ export const modelRound = <R>(
       const upstream = yield* Upstream;
       const { overflow: error, usage, next } = seen;
       if (error) {
-        const gauge = yield* upstream.overflowed(job.route, prompt, outputLimit, error);
+        const gauge = yield* upstream.overflowed(job, prompt, outputLimit, error);
         const refusals = [...tried.refusals, error];
         return refusals.length > MOST_REFUSALS
           ? endWith(finish({ _tag: "Failed", error }))
           : attempt({ ...tried, gauge, refusals });
       }
-      if (usage) yield* upstream.measured(job.route, prompt, usage.input);
+      if (usage) yield* upstream.measured(job, prompt, usage.input);
       if (seen.accepted && state.roundsDone === 0) yield* rememberCuts(job, tried.cuts);
       return Channel.succeed({ next, learnt: tried.refusals.length > 0 ? tried.gauge : learnt });
     },
   );
 
   return Channel.unwrap(Effect.gen(function* () {
-    const gauge = stricter(yield* (yield* Upstream).gauge(job.route), learnt);
+    const gauge = stricter(withDoubt(round, yield* (yield* Upstream).gauge(job)), learnt);
     return attempt({ round, gauge, cuts: [], refusals: [] });
   }));
 };

@@ -62,6 +62,17 @@ test.each([
   expect(summaries.length).toBeLessThanOrEqual(9);
 });
 
+test("a summary that is rate-limited is left to the client's retry, and loses no turns", async () => {
+  let busy = true;
+  const { gateway, answered } = await startStrict(() => DONE, {
+    summarize: () => busy ? refusal(429, "Slow down.") : { text: "SUMMARY" },
+  });
+  expect(await gateway.refused({ input: THREE_WINDOWS })).toMatchObject({ status: 429 });
+  busy = false;
+  await gateway.create({ input: THREE_WINDOWS });
+  expect(answered.map(wordsIn)).toEqual([expect.stringContaining("SUMMARY")]);
+});
+
 test("a summariser that fails leaves the summary before it, and one that rambles is cut", async () => {
   const { gateway, answered } = await startStrict(() => DONE, {
     summarize: (body) =>

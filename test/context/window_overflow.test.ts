@@ -101,7 +101,7 @@ test.each([
   expect(await upstream.gauge()).toEqual(gauge);
   expect((await upstream.gauge("another")).scale).toBe(1);
   await upstream.pass("59 minutes");
-  expect((await upstream.route()).contextWindow).toBe(8192);
+  expect(await upstream.window()).toBe(8192);
   await upstream.pass("1 minute");
   expect(await upstream.gauge()).toEqual({ window: 32_768, scale: 1 });
 });
@@ -117,7 +117,7 @@ test("a guess is three quarters of what was sent, and soon forgotten", async () 
   const upstream = await startUpstream({});
   expect((await upstream.overflowed(textOf(39_000), 1000, NO_SIZES)).window).toBe(30_000);
   expect((await upstream.gauge()).window).toBe(30_000);
-  expect((await upstream.route()).contextWindow).toBeUndefined();
+  expect(await upstream.window()).toBeUndefined();
   await upstream.pass("30 seconds");
   expect((await upstream.gauge()).window).toBeUndefined();
 });

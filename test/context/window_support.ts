@@ -45,16 +45,18 @@ export async function upstreamAt(url, config = {}) {
     );
   const run = (effect, options) => Effect.runPromise(Effect.provide(effect, runtime), options);
   const upstream = await run(Upstream);
-  const routed = (use, model = "m") => run(Effect.flatMap(upstream.route(model), use));
+  const routed = (act, model = "m") =>
+    run(Effect.flatMap(upstream.route(model), (route) => act({ route, tenant: "ann" })));
   return {
     logs,
     route: (model = "m", options = {}) => run(upstream.route(model), options),
     gauge: (model) => routed(upstream.gauge, model),
-    measured: (prompt, tokens) => routed((route) => upstream.measured(route, prompt, tokens)),
+    window: () => routed(upstream.window),
+    measured: (prompt, tokens) => routed((use) => upstream.measured(use, prompt, tokens)),
     overflowed: (prompt, output, body) =>
-      routed((route) => upstream.overflowed(route, prompt, output, readUpstreamError(body))),
+      routed((use) => upstream.overflowed(use, prompt, output, readUpstreamError(body))),
     refusal: () =>
-      routed((route) =>
+      routed(({ route }) =>
         Effect.flip(Effect.scoped(upstream.call(
           route,
           { request: { model: "m" }, context: [], functions: [], hostedTools: [] },

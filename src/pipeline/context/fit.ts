@@ -1,5 +1,6 @@
 // Fits a round's context to the model's window, before every model call.
 import { Effect } from "effect";
+import type { Context } from "../../domain/context.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { applyCut, removableImages } from "../../domain/fitting/cut.ts";
 import { layoutOf } from "../../domain/fitting/layout.ts";
@@ -35,6 +36,18 @@ export interface Attempt {
 const wantsCompaction = ({ onlyCompacts, request }: Job) =>
   onlyCompacts || compactThreshold(request) !== undefined;
 
+const mayDrop = (job: Job) => job.whenFull !== "refuse" || wantsCompaction(job);
+
+/** A scale was learnt from other prompts. If it leaves this one no hope, the server is the judge. */
+export const withDoubt = (round: Round, gauge: Gauge): Gauge => {
+  const request = modelRequestOf(round);
+  const { context } = request;
+  const overflows = (context: Context) => overflowOf(request, context, gauge, true) !== undefined;
+  if (gauge.scale <= 1 || !overflows(context)) return gauge;
+  const plan = planCut(context, contextLimit(request, gauge), mayDrop(round.job));
+  return overflows(planned(context, plan)) ? { ...gauge, scale: 1 } : gauge;
+};
+
 /** The plan that an attempt needs, if any. Nothing is asked of the model for a hopeless one. */
 export const planFor = (
   { round, gauge, refusals }: Attempt,
@@ -46,13 +59,11 @@ export const planFor = (
     const asked = askedPlan(round, gauge, limit);
     if (contextTokens(asked ? planned(context, asked) : context) <= limit) return asked;
 
-    const mayDrop = job.whenFull !== "refuse" || wantsCompaction(job);
-    const plan = asked ?? planCut(context, limit, mayDrop);
+    const plan = asked ?? planCut(context, limit, mayDrop(job));
     const result = planned(context, plan);
     const shrinks = contextTokens(result) < contextTokens(context);
     const refusal = shrinks ? undefined : refusals.at(-1);
-    // The gauge's window may be a guess, which is good for cutting to but not for telling a client.
-    const { contextWindow: window } = yield* (yield* Upstream).route(job.request.model);
+    const window = yield* (yield* Upstream).window(job);
     const overflow = overflowOf(request, result, { ...gauge, window }, refusal !== undefined);
     if (overflow) return yield* overflow;
     if (refusal && overflowOf(request, result, gauge, true)) return yield* refusal;

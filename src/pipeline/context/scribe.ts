@@ -41,7 +41,7 @@ export const makeScribe = (round: Round, first: Gauge): Effect.Effect<Scribe> =>
           Math.floor(window / scale) - promptOf(request).estimate,
       ),
     write: Effect.fnUntraced(function* (request, size) {
-      const { job } = round;
+      const { job, state } = round;
       const { gauge, usage } = yield* tally;
       const prompt = promptOf(request);
       const limit = outputWithin(Math.ceil(size * gauge.scale) + THINKING, prompt, gauge);
@@ -51,10 +51,11 @@ export const makeScribe = (round: Round, first: Gauge): Effect.Effect<Scribe> =>
       if (Either.isRight(answer.text)) return Either.right(headTokens(answer.text.right, size));
 
       const error = answer.text.left;
-      // Elsewhere the call that follows fails too, and takes the cut with it.
-      if (job.onlyCompacts && isOutOfReach(error)) return yield* error;
+      // Until a tool has run, the client can send its request again and lose nothing.
+      const mayFail = job.onlyCompacts || state.roundsDone === 0;
+      if (mayFail && isOutOfReach(error)) return yield* error;
       if (isOverflow(error)) {
-        const smaller = yield* (yield* Upstream).overflowed(job.route, prompt, limit, error);
+        const smaller = yield* (yield* Upstream).overflowed(job, prompt, limit, error);
         yield* Ref.set(tally, { gauge: smaller, usage: spent });
       } else yield* Effect.logWarning(`The model wrote no summary (${error.code}).`);
       return answer.text;

@@ -12,7 +12,7 @@ import { makeProfiles } from "./profiles.ts";
 import { makeBoundedMap } from "./remembered.ts";
 import { makeServer, type Server } from "./server.ts";
 import type { Transport } from "./transport.ts";
-import type { Route, Upstream } from "./upstream.ts";
+import type { ModelUse, Route, Upstream } from "./upstream.ts";
 
 /** The `Upstream` service for the configured servers, reached through `transport`. */
 export const makeUpstream = (
@@ -33,7 +33,9 @@ export const makeUpstream = (
         })),
     );
     const serving = (route: Route) => known.find(({ server }) => server.name === route.upstream);
-    const gaugesOf = (route: Route) => Effect.orDie(Effect.fromNullable(serving(route)?.gauges));
+    const gaugerFor = ({ route, tenant }: ModelUse) =>
+      Effect.orDie(Effect.fromNullable(serving(route)?.gauges.of(route.model, tenant)));
+    const readingFor = (use: ModelUse) => Effect.flatMap(gaugerFor(use), ({ current }) => current);
     const cuts = makeBoundedMap<ReadonlyArray<Cut>>();
 
     return {
@@ -53,14 +55,14 @@ export const makeUpstream = (
           ? callModel(found, route, request, options)
           : Effect.fail(modelNotFound(route.model, servers));
       },
-      gauge: (route) => Effect.flatMap(gaugesOf(route), (gauges) => gauges.gauge(route.model)),
-      measured: (route, prompt, tokens) =>
-        Effect.flatMap(gaugesOf(route), (gauges) => gauges.measured(route.model, prompt, tokens)),
-      overflowed: (route, prompt, outputLimit = 0, { overflow, message }) =>
+      gauge: (use) => Effect.map(readingFor(use), ({ gauge }) => gauge),
+      window: (use) => Effect.map(readingFor(use), ({ firm }) => firm),
+      measured: (use, prompt, tokens) =>
+        Effect.flatMap(gaugerFor(use), ({ measured }) => measured(prompt, tokens)),
+      overflowed: (use, prompt, outputLimit = 0, { overflow, message }) =>
         Effect.flatMap(
-          gaugesOf(route),
-          (gauges) =>
-            gauges.overflowed(route.model, prompt, outputLimit, overflow ?? readOverflow(message)),
+          gaugerFor(use),
+          ({ overflowed }) => overflowed(prompt, outputLimit, overflow ?? readOverflow(message)),
         ),
       cuts: {
         find: (keys) => Effect.sync(() => keys.map(cuts.get)),

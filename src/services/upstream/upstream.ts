@@ -15,11 +15,17 @@ export interface Route {
   readonly api: Api;
   /** The server's own name for the model. */
   readonly model: string;
-  /** The best known when the request was routed. `gauge` has the latest. */
+  /** As configured or published when the request was routed. `gauge` has what was learnt too. */
   readonly contextWindow?: number;
   readonly images: RequestImageLimits;
   /** To keep out of the errors that its stream holds. */
   readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
+}
+
+/** A tenant's use of a model. What one tenant's prompts teach reaches no other. */
+export interface ModelUse {
+  readonly route: Route;
+  readonly tenant: string;
 }
 
 export interface CallOptions {
@@ -65,15 +71,17 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     request: ModelRequest,
     options: CallOptions,
   ) => Effect.Effect<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope>;
-  readonly gauge: (route: Route) => Effect.Effect<Gauge>;
+  readonly gauge: (use: ModelUse) => Effect.Effect<Gauge>;
+  /** The gauge's window without its guesses, which are good to cut to but not to tell a client. */
+  readonly window: (use: ModelUse) => Effect.Effect<number | undefined>;
   /** Learns from the input tokens that the server reported for a prompt. */
-  readonly measured: (route: Route, prompt: Prompt, inputTokens: number) => Effect.Effect<void>;
+  readonly measured: (use: ModelUse, prompt: Prompt, inputTokens: number) => Effect.Effect<void>;
   /**
    * Learns from a `context_length_exceeded`. Under the gauge that it gives, the same prompt and
    * output do not fit. Retry with that one: `gauge` keeps only what holds for other requests too.
    */
   readonly overflowed: (
-    route: Route,
+    use: ModelUse,
     prompt: Prompt,
     outputLimit: number | undefined,
     error: UpstreamError,

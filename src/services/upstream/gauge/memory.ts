@@ -2,9 +2,9 @@ import { type Expiring, unexpired } from "../remembered.ts";
 import type { Gauge } from "../upstream.ts";
 import type { Count } from "./shortfall.ts";
 
-/** What is known of one model. */
+/** What one tenant knows of one model. */
 export interface Memory {
-  /** The window that the server last published, which outlasts the model's being unloaded. */
+  /** The window that the server last published. */
   readonly published?: number;
   /** The window that an error stated, or a cut prompt showed. */
   readonly learnt?: Expiring<number>;
@@ -21,12 +21,17 @@ const least = (...sizes: ReadonlyArray<number | undefined>) => {
   return known.length > 0 ? Math.min(...known) : undefined;
 };
 
-/** The gauge as it stands, and the `firm` window, which leaves out guesses. */
+export interface Reading {
+  readonly gauge: Gauge;
+  /** The window without guesses, which come and go. */
+  readonly firm: number | undefined;
+}
+
 export const reading = (
   { published, learnt, guessed, scale }: Memory,
   configured: number | undefined,
   now: number,
-): { readonly firm: number | undefined; readonly gauge: Gauge } => {
+): Reading => {
   const firm = least(configured ?? published, unexpired(learnt, now));
   const window = least(firm, unexpired(guessed, now));
   return { firm, gauge: { window, scale: unexpired(scale, now) ?? 1 } };

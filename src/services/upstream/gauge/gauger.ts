@@ -1,0 +1,102 @@
+import { Clock, Effect } from "effect";
+import type { Overflow } from "../../../domain/overflow.ts";
+import type { Published } from "../catalog.ts";
+import { lasting, unexpired } from "../remembered.ts";
+import type { Gauge, Prompt } from "../upstream.ts";
+import { type Memory, type Reading, reading } from "./memory.ts";
+import { calibrated, raised } from "./scale.ts";
+import { type Count, cutWarning, fallsShort, mayOverflow, windowBehind } from "./shortfall.ts";
+import { shrunk } from "./shrink.ts";
+
+/** A guess at less comes from an odd request, and would make ordinary ones fail. */
+const SMALLEST_KEPT_GUESS = 4096;
+
+/** Learns one model's window and scale from the answers to one tenant's prompts. */
+export interface Gauger {
+  readonly current: Effect.Effect<Reading>;
+  readonly measured: (prompt: Prompt, tokens: number) => Effect.Effect<void>;
+  readonly overflowed: (prompt: Prompt, output: number, overflow: Overflow) => Effect.Effect<Gauge>;
+}
+
+interface Subject {
+  readonly upstream: string;
+  readonly model: string;
+  readonly configured: number | undefined;
+  readonly ask: (maxAge?: number) => Effect.Effect<Published>;
+  /** Asks too, unless the window is configured. */
+  readonly refresh: (maxAge?: number) => Effect.Effect<void>;
+  readonly recall: () => Memory;
+  readonly note: (change: Memory) => void;
+}
+
+export const gauger = (
+  { upstream, model, configured, ask, refresh, recall, note }: Subject,
+): Gauger => {
+  const read = (now: number) => reading(recall(), configured, now);
+
+  // A scale expires, since prompts that it keeps small may never correct it.
+  const rescale = (from: number, to: number, now: number) => {
+    if (to !== from) note({ scale: lasting(to, "10 minutes", now) });
+  };
+
+  /** The window that a prompt was cut to, if a cut is why its count falls short. */
+  const cutTo = Effect.fnUntraced(function* (prompt: Prompt, count: Count, scale: number) {
+    const { window, isListed } = yield* ask(0);
+    const { shortfall, longest = 0 } = recall();
+    note({ shortfall: count });
+    if (isListed) return undefined;
+    if (window !== undefined) return mayOverflow(prompt, scale, window) ? window : undefined;
+    const betrayed = windowBehind(count, shortfall);
+    return betrayed !== undefined && betrayed >= longest ? betrayed : undefined;
+  });
+
+  return {
+    current: Effect.zipRight(refresh(), Effect.map(Clock.currentTimeMillis, read)),
+
+    measured: Effect.fnUntraced(function* (prompt, tokens) {
+      if (!(tokens > 0 && Number.isFinite(tokens))) return;
+      // The first answer has loaded the model, so the server knows its window now.
+      if (recall().longest === undefined) yield* refresh(0);
+
+      const now = yield* Clock.currentTimeMillis;
+      const count = { text: prompt.text, tokens };
+      const assumed = read(now).gauge.scale;
+      const cut = fallsShort(count, assumed) ? yield* cutTo(prompt, count, assumed) : undefined;
+      const { longest = 0, learnt, warned } = recall();
+      note({ longest: Math.max(longest, tokens) });
+      if (cut !== undefined) {
+        note({ learnt: lasting(cut, "1 hour", now) });
+        if (unexpired(warned, now)) return;
+        note({ warned: lasting(true, "10 minutes", now) });
+        return yield* Effect.logWarning(cutWarning(upstream, model, count, cut));
+      }
+      if (learnt && tokens > learnt.value) note({ learnt: undefined });
+
+      const { firm, gauge: { scale } } = read(now);
+      const next = calibrated(scale, prompt, tokens);
+      // Near the window, a low count may be a cut too slight to tell.
+      const isDoubtful = next < scale && mayOverflow(prompt, scale, firm) &&
+        !(yield* ask()).isListed;
+      if (!isDoubtful) rescale(scale, next, now);
+    }),
+
+    overflowed: Effect.fnUntraced(function* (prompt, output, overflow) {
+      const { window: stated, isCrowded = false } = overflow;
+      if (stated === undefined) yield* refresh(0);
+      const now = yield* Clock.currentTimeMillis;
+      const { firm, gauge } = read(now);
+      // What is stated replaces what was guessed.
+      const known = stated === undefined ? gauge : { ...gauge, window: firm };
+      const next = shrunk(known, prompt, output, overflow);
+
+      const counted = overflow.prompt ?? overflow.promptAtLeast ?? 0;
+      rescale(gauge.scale, raised(gauge.scale, prompt, counted), now);
+      if (stated !== undefined) {
+        note({ learnt: lasting(stated, "1 hour", now), guessed: undefined });
+      } else if (!isCrowded && next.window >= SMALLEST_KEPT_GUESS) {
+        note({ guessed: lasting(next.window, "30 seconds", now) });
+      }
+      return next;
+    }),
+  };
+};
