@@ -157,7 +157,7 @@ test("a response has OpenAI's fields, and echoes the request as OpenAI does", as
   expect(Object.keys(response).sort()).toEqual(Object.keys(expected).sort());
   const { id, created_at, completed_at, model, output, tools, usage, ...settings } = expected;
   const { reasoning, text, prompt_cache_retention, ...plain } = settings;
-  expect(response).toMatchObject({ ...plain, text: { format: text.format }, store: false });
+  expect(response).toMatchObject({ ...plain, text: { format: text.format } });
   expect(masked(response).id).toBe(masked({ id }).id);
   expect(typesOf(events.filter((event) => event.response?.usage === null))).toEqual(
     typesOf(openai.events.filter((event) => event.response?.usage === null)),
