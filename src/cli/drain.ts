@@ -1,5 +1,6 @@
-import { Deferred, Effect, Fiber, type Scope } from "effect";
+import { Deferred, Effect, type Scope } from "effect";
 import { Gateway } from "../pipeline/gateway.ts";
+import { runApart } from "../services/run_apart.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
@@ -21,9 +22,6 @@ export const drainOnSigterm: Effect.Effect<void, never, Gateway | Scope.Scope> =
       () => Effect.sync(() => SIGNALS.forEach((signal) => process.off(signal, onSignal))),
     );
     const drain = Effect.interruptible(Effect.race(gateway.drain, Deferred.await(hurried)));
-    // As a daemon, because the signal's interruption reaches this fiber's children.
-    yield* Effect.addFinalizer(() =>
-      terminated ? Effect.flatMap(Effect.forkDaemon(drain), Fiber.await) : Effect.void
-    );
+    yield* Effect.addFinalizer(() => terminated ? runApart(drain) : Effect.void);
   },
 );

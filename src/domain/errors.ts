@@ -14,6 +14,9 @@ export class RequestError extends Data.TaggedError("RequestError")<{
   readonly retryAfter?: string;
 }> {}
 
+export const notFound = (message: string): RequestError =>
+  new RequestError({ status: 404, code: "not_found", message });
+
 /** The model server refused the call, broke off, or sent something unusable. */
 export class UpstreamError extends Data.TaggedError("UpstreamError")<{
   readonly status: number;

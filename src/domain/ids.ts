@@ -30,6 +30,9 @@ export const idsOfThread = (thread: string): NewId => {
 /** For a call that its upstream gave no usable id. Some servers allow only 40 characters. */
 export const newCallId = (): string => `call_${randomHex(24)}`;
 
+/** For a call that is rebuilt from an item, whose own id is longer than some servers allow. */
+export const callIdOfItem = (itemId: string): string => `call_${digest(itemId).slice(0, 24)}`;
+
 /** The thread of what the gateway made or ran. A model's items may have come from elsewhere. */
 export const threadOfId = (id: string): string | undefined => {
   const [, prefix = "", thread] = ID.exec(id) ?? [];

@@ -42,11 +42,11 @@ const partTokens = (part: Part): number => {
     : Math.max(Math.ceil(pixels / PIXELS_PER_TOKEN), LEAST_IMAGE);
 };
 
-const entryTokens = (entry: Entry, ofPart: (part: Part) => number): number => {
+const entryTokens = (entry: Entry): number => {
   switch (entry._tag) {
     case "Message":
     case "Result":
-      return FRAME + sum(entry.parts, ofPart);
+      return FRAME + sum(entry.parts, partTokens);
     case "Reasoning":
       return textTokens(entry.text);
     case "Call":
@@ -57,8 +57,7 @@ const entryTokens = (entry: Entry, ofPart: (part: Part) => number): number => {
   }
 };
 
-export const contextTokens = (context: Context): number =>
-  sum(context, (entry) => entryTokens(entry, partTokens));
+export const contextTokens = (context: Context): number => sum(context, entryTokens);
 
 /** The part of `contextTokens` that is for images and files, which is the least certain. */
 export const mediaTokens = (context: Context): number =>

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Schema } from "effect";
-import { RequestError } from "../domain/errors.ts";
+import { notFound, RequestError } from "../domain/errors.ts";
 import { assignedId, listedItem } from "../domain/history/listed_item.ts";
 import { idsOfThread, isPlainId, newThread } from "../domain/ids.ts";
 import { asString, type JsonObject } from "../domain/json.ts";
@@ -18,7 +18,6 @@ import { Store } from "../services/store/store.ts";
 import type { TenantStore } from "../services/store/tenant_store.ts";
 import { authenticate } from "./auth.ts";
 import { readJsonBody } from "./body.ts";
-import { notFound } from "./errors.ts";
 import { pageQuery, pageResponse } from "./paging.ts";
 
 const json = HttpServerResponse.unsafeJson;

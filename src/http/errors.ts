@@ -1,6 +1,6 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
-import { type GatewayError, InternalError, RequestError, toRefusal } from "../domain/errors.ts";
+import { type GatewayError, InternalError, toRefusal } from "../domain/errors.ts";
 import { codeOf } from "../domain/loggable.ts";
 import { noteOnRequest } from "../services/telemetry/request_notes.ts";
 
@@ -20,18 +20,18 @@ export const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServe
   });
 };
 
+/** Logs a defect and fails with the error that a client may see. */
+export const reportDefect =
+  (message: string) => (defect: unknown): Effect.Effect<never, InternalError> =>
+    Effect.zipRight(Effect.logError(message, Cause.die(defect)), new InternalError());
+
 /** Answers a route's failures and defects. */
 export const answerErrors = <R>(
   route: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
 ): Effect.Effect<HttpServerResponse.HttpServerResponse, never, R> =>
   route.pipe(
-    Effect.catchAllDefect((defect) =>
-      Effect.zipRight(Effect.logError("A route crashed.", Cause.die(defect)), new InternalError())
-    ),
+    Effect.catchAllDefect(reportDefect("A route crashed.")),
     Effect.catchAll((error) =>
       Effect.as(noteOnRequest({ error: codeOf(error) }), errorResponse(error))
     ),
   );
-
-export const notFound = (message: string): RequestError =>
-  new RequestError({ status: 404, code: "not_found", message });

@@ -1,11 +1,10 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
-import type { RequestError, StoreError } from "../domain/errors.ts";
+import { notFound, type RequestError, type StoreError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { extensionOf } from "../services/spool/extension.ts";
 import { MediaSpool } from "../services/spool/media_spool.ts";
 import { Store } from "../services/store/store.ts";
-import { notFound } from "./errors.ts";
 
 /** Types that a browser only displays. Anything else, such as HTML or SVG, is a download. */
 const INERT = /^(image\/(png|jpeg|gif|webp|avif|bmp)|text\/plain)$/;

@@ -1,13 +1,12 @@
 import { HttpRouter, type HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Scope } from "effect";
-import { RequestError } from "../domain/errors.ts";
+import { notFound, RequestError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import type { GatewayServices } from "../pipeline/gateway.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
 import { authenticate } from "./auth.ts";
 import { conversationRoutes } from "./conversations.ts";
 import { preflight } from "./cors.ts";
-import { notFound } from "./errors.ts";
 import { mediaResponse } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
 import { responseRoutes } from "./responses.ts";

@@ -5,7 +5,7 @@ import type { ResponseEvent } from "../domain/wire/events.ts";
 import { errorEvent } from "../pipeline/emit/terminal.ts";
 import { watchSilence } from "../services/silence.ts";
 
-const KEEPALIVE_AFTER = "15 seconds";
+export const KEEPALIVE_AFTER = "15 seconds";
 
 /** An event, not a comment: comments do not reset Codex's idle timer. */
 const KEEPALIVE = 'event: keepalive\ndata: {"type":"keepalive"}\n\n';

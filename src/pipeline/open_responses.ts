@@ -1,7 +1,8 @@
-import { Clock, Deferred, type Duration, Effect, Fiber, Metric, type Scope } from "effect";
+import { Clock, Deferred, type Duration, Effect, Metric, type Scope } from "effect";
 import type { Settings } from "../domain/config/schema.ts";
 import { limitsOf } from "../domain/config/tenants.ts";
 import { type GatewayError, RequestError, UnavailableError } from "../domain/errors.ts";
+import { runApart } from "../services/run_apart.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
 import { makeRateLimit } from "./rate_limit.ts";
 
@@ -85,8 +86,7 @@ export const makeOpenResponses = (settings: Settings): Effect.Effect<OpenRespons
         yield* Effect.forEach([...open], (halt) => Deferred.fail(halt, STOPPING), {
           discard: true,
         });
-        // As a daemon, because an interruption reaches a fiber's children even during a finalizer.
-        yield* Fiber.await(yield* Effect.forkDaemon(allEnded(FAREWELL)));
+        yield* runApart(allEnded(FAREWELL));
       }),
     };
   });

@@ -3,6 +3,7 @@ import * as ai6 from "ai";
 import * as ai7 from "ai-7";
 import { createOpenAI as provider4 } from "ai-sdk-openai-4";
 import { describe, expect, test } from "vitest";
+import { promptOf } from "../history/support.ts";
 import { CODEX, user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { DIALECTS, raw, resultsIn } from "../support/model.ts";
@@ -18,8 +19,6 @@ const said = (text) => ({
   content: [{ type: "output_text", text }],
 });
 
-const historyIn = (body) => body.messages ?? body.input;
-
 const timesIn = (body, text) => JSON.stringify(body).split(text).length - 1;
 
 describe.each(DIALECTS)("over a %s upstream", (api) => {
@@ -29,7 +28,7 @@ describe.each(DIALECTS)("over a %s upstream", (api) => {
     await gateway.stream({ input }, CODEX);
     const [request] = model.requests;
     expect([timesIn(request, "Looking."), timesIn(request, "Still on it.")]).toEqual([1, 1]);
-    expect(historyIn(request).at(-1).role).toBe("user");
+    expect(promptOf(request).at(-1).role).toBe("user");
   });
 
   test("a retry that left only reasoning or an empty message asks what was first asked", async () => {
@@ -48,7 +47,7 @@ describe.each(DIALECTS)("over a %s upstream", (api) => {
     await gateway.stream({ input });
     await gateway.stream({ input: [...input, said("Waiting."), output("three")] });
     expect(model.requests.map(resultsIn)).toEqual([["one\ntwo"], ["one\ntwo"]]);
-    expect(JSON.stringify(historyIn(model.requests[1]).at(-1))).toMatch(/More from exec.*three/);
+    expect(JSON.stringify(promptOf(model.requests[1]).at(-1))).toMatch(/More from exec.*three/);
   });
 
   test("Codex gets raw reasoning as a summary, and the model gets it back once", async () => {

@@ -1,12 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { HOUR, range, travel } from "../store/support.ts";
+import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { gate } from "../support/loopback.ts";
 import { imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { calling, DONE } from "../support/tools.ts";
-import { ALICE, answer, BOB, expectPrefix, startLasting, TENANTS, user } from "./support.ts";
+import { ALICE, answer, BOB, expectPrefix, startLasting, TENANTS } from "./support.ts";
 
 const tools = [mcpTool("s", { require_approval: "always" })];
 const PAY = calling(["pay", { sum: 5 }]);

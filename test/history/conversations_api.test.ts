@@ -1,9 +1,10 @@
 import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
+import { user } from "../support/codex.ts";
 import { refusal, resultsIn } from "../support/model.ts";
 import { calling, DONE, startWithTools } from "../support/tools.ts";
-import { expectPrefix, TENANTS, user } from "./support.ts";
+import { expectPrefix, TENANTS } from "./support.ts";
 
 describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
   async function start(script = () => DONE) {

@@ -1,10 +1,11 @@
 import { describe, expect, test } from "vitest";
+import { user } from "../support/codex.ts";
 import { functionTool, itemsOf } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { imageBlock } from "../support/mcp.ts";
 import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
 import { calling, DONE } from "../support/tools.ts";
-import { ALICE, BOB, expectPrefix, startLasting, TENANTS, user } from "./support.ts";
+import { ALICE, BOB, expectPrefix, startLasting, TENANTS } from "./support.ts";
 
 const WIDE = await solid(2600, 40).png().toBuffer();
 const PHOTO = await noise(40, 40).png().toBuffer();

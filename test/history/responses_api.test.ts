@@ -1,10 +1,11 @@
 import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
+import { user } from "../support/codex.ts";
 import { mcpTool, typesOf } from "../support/gateway.ts";
 import { resultsIn } from "../support/model.ts";
 import { calling, DONE, startWithTools } from "../support/tools.ts";
-import { expectPrefix, TENANTS, user } from "./support.ts";
+import { expectPrefix, TENANTS } from "./support.ts";
 
 const counting = (_, position) => ({ text: `answer ${position}` });
 const textsOf = (items) => items.map(({ content }) => content[0].text);

@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
 import { sqliteUrl } from "../store/support.ts";
+import { user } from "../support/codex.ts";
 import { functionTool, itemsOf, startGateway } from "../support/gateway.ts";
 import { chunk, raw, resultsIn, startModel } from "../support/model.ts";
 import { calling, DONE } from "../support/tools.ts";
-import { ALICE, BOB, expectPrefix, startLasting, TENANTS, user } from "./support.ts";
+import { ALICE, BOB, expectPrefix, startLasting, TENANTS } from "./support.ts";
 
 const [OLD_KEY, NEW_KEY] = ["o", "n"].map((letter) => letter.repeat(32));
 const NOTE = "could not be restored";

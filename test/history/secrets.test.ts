@@ -3,10 +3,11 @@ import { dirname, join } from "node:path";
 import { Logger, LogLevel } from "effect";
 import { expect, test } from "vitest";
 import { sqliteUrl } from "../store/support.ts";
+import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { DONE } from "../support/tools.ts";
-import { answer, user } from "./support.ts";
+import { answer } from "./support.ts";
 
 test("no credential of an MCP server reaches the database, the log or a response", async () => {
   const mcp = await startMcp({

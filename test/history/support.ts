@@ -4,8 +4,6 @@ import { startGateway } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 
-export const user = (content) => ({ role: "user", content });
-
 export const answer = ({ id }, approve = true, fields = {}) => ({
   type: "mcp_approval_response",
   approval_request_id: id,

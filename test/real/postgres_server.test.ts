@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { answer, user } from "../history/support.ts";
+import { answer } from "../history/support.ts";
 import { opensEveryFormat } from "../store/formats.ts";
 import { contentsOf, NO_ROWS, openDatabase, range, said } from "../store/support.ts";
+import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
 import { freePort, gate } from "../support/loopback.ts";
 import { startMcp } from "../support/mcp.ts";

@@ -21,11 +21,11 @@ export async function resume({ url }, id, after) {
 }
 
 /** Polls a stored response until it has ended. */
-export async function ended({ url }, id, timeout) {
+export async function ended({ url }, id) {
   let response;
   await expect.poll(async () => {
     response = await (await fetch(`${url}/v1/responses/${id}`)).json();
     return response.status;
-  }, timeout && { timeout }).toMatch(/^(completed|incomplete|failed|cancelled)$/);
+  }).toMatch(/^(completed|incomplete|failed|cancelled)$/);
   return response;
 }

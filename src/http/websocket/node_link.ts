@@ -1,10 +1,11 @@
 // The socket that @effect/platform-node offers has no backpressure, no pings and a fixed size limit.
 import type { IncomingMessage } from "node:http";
-import { Deferred, Effect, Fiber, Mailbox, Option, type Scope } from "effect";
+import { Deferred, Effect, Mailbox, Option, type Scope } from "effect";
 import { WebSocket, WebSocketServer } from "ws";
 import { RequestError } from "../../domain/errors.ts";
 import { Config } from "../../services/config.ts";
 import { InFlight, noRoom, scopedClaim } from "../../services/in_flight.ts";
+import { runApart } from "../../services/run_apart.ts";
 import { watchSilence } from "../../services/silence.ts";
 import { errorFrame, messageTooLarge } from "./frames.ts";
 import { GOING_AWAY, type Incoming, type Link } from "./link.ts";
@@ -67,9 +68,7 @@ export const nodeLink = (
     yield* Effect.addFinalizer(Effect.fnUntraced(function* () {
       if (ws.readyState === WebSocket.OPEN) ws.resume();
       ws.close(GOING_AWAY);
-      // As a daemon, because an interruption reaches a fiber's children even during a finalizer.
-      const answered = Effect.interruptible(Effect.timeoutOption(closed, GOODBYE));
-      yield* Fiber.await(yield* Effect.forkDaemon(answered));
+      yield* runApart(Effect.interruptible(Effect.timeoutOption(closed, GOODBYE)));
       ws.terminate();
     }));
     const ping = Effect.sync(() => ws.ping());

@@ -1,10 +1,11 @@
-import { Cause, Deferred, Effect, ExecutionStrategy, Exit, Scope } from "effect";
+import { Deferred, Effect, ExecutionStrategy, Exit, Scope } from "effect";
 import type { Caller } from "../../domain/caller.ts";
-import { type GatewayError, InternalError, RequestError } from "../../domain/errors.ts";
+import { type GatewayError, RequestError } from "../../domain/errors.ts";
 import { codeOf } from "../../domain/loggable.ts";
 import type { GatewayServices } from "../../pipeline/gateway.ts";
 import { scopedClaim } from "../../services/in_flight.ts";
 import { parseBody } from "../body.ts";
+import { reportDefect } from "../errors.ts";
 import { makeChains } from "./chains.ts";
 import { errorFrame, type Lane, laneOf, NOT_TEXT, readCreate } from "./frames.ts";
 import { makeLanes } from "./lanes.ts";
@@ -38,12 +39,7 @@ export const runSession = (
     });
     const answeringErrors = (lane: Lane) => <R>(work: Effect.Effect<void, GatewayError, R>) =>
       work.pipe(
-        Effect.catchAllDefect((defect) =>
-          Effect.zipRight(
-            Effect.logError("A message crashed.", Cause.die(defect)),
-            new InternalError(),
-          )
-        ),
+        Effect.catchAllDefect(reportDefect("A message crashed.")),
         Effect.catchAll((error) => refuse(error, lane)),
       );
 

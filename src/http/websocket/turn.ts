@@ -6,13 +6,11 @@ import { Gateway, type GatewayServices } from "../../pipeline/gateway.ts";
 import { gather } from "../../pipeline/history/gather.ts";
 import { watchSilence } from "../../services/silence.ts";
 import { Store } from "../../services/store/store.ts";
+import { KEEPALIVE_AFTER } from "../sse.ts";
 import type { Chains } from "./chains.ts";
 import { type Create, eventFrame, headersFor } from "./frames.ts";
 import type { Link } from "./link.ts";
 import { warmUp } from "./warm_up.ts";
-
-/** Pings do not reset Codex's idle timer. */
-const KEEPALIVE_AFTER = "15 seconds";
 
 export interface Connection {
   readonly link: Link;
@@ -38,6 +36,7 @@ export const runTurn = (
       ? yield* gather(request, chains.store.of(caller.tenant))
       : undefined;
 
+    // Pings do not reset Codex's idle timer.
     const silence = yield* watchSilence(KEEPALIVE_AFTER);
     let started = false;
     const send = (batch: ReadonlyArray<object>) => {

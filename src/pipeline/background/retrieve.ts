@@ -1,5 +1,5 @@
 import { Effect, Predicate } from "effect";
-import { RequestError, type StoreError } from "../../domain/errors.ts";
+import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
 import { quote } from "../../domain/text.ts";
 import type { ResponseEvent } from "../../domain/wire/events.ts";
 import type { ResponseObject, WireError } from "../../domain/wire/response.ts";
@@ -14,11 +14,7 @@ const ABANDONED: WireError = {
 };
 
 export const noSuchResponse = (id: string): RequestError =>
-  new RequestError({
-    status: 404,
-    code: "not_found",
-    message: `Response with id ${quote(id)} not found.`,
-  });
+  notFound(`Response with id ${quote(id)} not found.`);
 
 /** A stored response. One whose process has died is marked as failed by whoever first reads it. */
 export const findResponse = (

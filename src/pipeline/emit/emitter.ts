@@ -21,7 +21,8 @@ import {
   openListing,
   openMcpCall,
 } from "./mcp_items.ts";
-import { type OpenItem, openModelItem } from "./model_items.ts";
+import { openModelItem } from "./model_items.ts";
+import type { OpenItem } from "./open_item.ts";
 import { addCompaction, addSeal } from "./sealed_items.ts";
 import { terminalEvents } from "./terminal.ts";
 import { Wire } from "./wire.ts";

@@ -9,8 +9,6 @@ import { type OpenItem, statusAt } from "./open_item.ts";
 import { Parts } from "./parts.ts";
 import type { Wire } from "./wire.ts";
 
-export type { OpenItem };
-
 export type Seal = (origin: ReasoningOrigin) => string;
 
 export const openModelItem = (wire: Wire, item: ModelItem, job: Job, seal: Seal): OpenItem => {

@@ -1,13 +1,14 @@
 // The call behind an approval request, as the model is shown it.
 import type { Call } from "../../domain/context.ts";
 import type { ApprovalRequest } from "../../domain/history/records.ts";
-import { digest } from "../../domain/ids.ts";
+import { callIdOfItem } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { aliasOf } from "../../domain/mcp/alias.ts";
 import type { Step } from "./steps.ts";
 
+/** A kept call. Only the upstream that issued it gets its opaque data back. */
 export const forUpstream = (
-  { call: { opaque, ...call }, issuer }: ApprovalRequest,
+  { call: { opaque, ...call }, issuer }: { readonly call: Call; readonly issuer: string },
   upstream: string,
 ): Call => issuer === upstream ? { ...call, opaque } : call;
 
@@ -36,7 +37,7 @@ export const callOf = (
   const target = { label: asString(shown.server_label), name: asString(shown.name) };
   return {
     _tag: "Call",
-    callId: `call_${digest(asString(shown.id)).slice(0, 24)}`,
+    callId: callIdOfItem(asString(shown.id)),
     name: aliasOf(target, clientNames),
     arguments: asString(shown.arguments),
   };

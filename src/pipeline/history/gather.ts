@@ -1,7 +1,7 @@
 // Fetches the items that a request stands for.
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
-import { RequestError, type StoreError } from "../../domain/errors.ts";
+import { notFound, RequestError, type StoreError } from "../../domain/errors.ts";
 import { isAssignedId, listedItem, typeOfItem } from "../../domain/history/listed_item.ts";
 import { type History, type HistoryItem, NO_HISTORY } from "../../domain/history/records.ts";
 import { roundOfId, threadOfId } from "../../domain/ids.ts";
@@ -65,11 +65,7 @@ const inheritedBy = Effect.fnUntraced(function* (request: ResponseRequest, store
 
 export const noSuchConversation = (id: string, param: string): RequestError =>
   id.startsWith("conv_")
-    ? new RequestError({
-      status: 404,
-      code: "not_found",
-      message: `Conversation with id ${quote(id)} not found.`,
-    })
+    ? notFound(`Conversation with id ${quote(id)} not found.`)
     : new RequestError({
       code: "invalid_value",
       param,

@@ -5,6 +5,7 @@ import type { Memo } from "../../domain/history/memo.ts";
 import { SEAL_PREFIX, type Sealed } from "../../domain/history/sealed.ts";
 import { roundOfId, threadOfId } from "../../domain/ids.ts";
 import { asArray, asString, type JsonObject } from "../../domain/json.ts";
+import { forUpstream } from "./asked_call.ts";
 import type { InputItem } from "./gather.ts";
 import { placeSeals } from "./place_seals.ts";
 import { sinceCompaction } from "./since_compaction.ts";
@@ -58,9 +59,9 @@ const restoreRounds = (
   const restored = new Set<string>();
   const isFirst = (id: string) => !restored.has(id) && Boolean(restored.add(id));
   const stepsOf = ({ exchanges, clientCalls, issuer }: Memo): ReadonlyArray<Step> =>
-    exchanges.filter(({ id }) => isFirst(id)).map(({ call: { opaque, ...call }, ...exchange }) => ({
+    exchanges.filter(({ id }) => isFirst(id)).map(({ call, ...exchange }) => ({
       _tag: "Exchange",
-      exchange: { ...exchange, call: issuer === upstream ? { ...call, opaque } : call },
+      exchange: { ...exchange, call: forUpstream({ call, issuer }, upstream) },
       beside: clientCalls.map(({ callId }) => callId),
     }));
 

@@ -3,6 +3,7 @@ import type { Entry } from "../../domain/context.ts";
 import { isInstruction } from "../../domain/fitting/layout.ts";
 import type { Sealed } from "../../domain/history/sealed.ts";
 import { asArray, asObject, asString } from "../../domain/json.ts";
+import { forUpstream } from "./asked_call.ts";
 import type { InputItem } from "./gather.ts";
 
 export interface Remainder {
@@ -37,8 +38,8 @@ export const sinceCompaction = (
   return {
     preamble,
     entries: entries.map((entry) =>
-      entry._tag === "Call" && compaction.issuer !== upstream
-        ? { ...entry, opaque: undefined }
+      entry._tag === "Call"
+        ? forUpstream({ call: entry, issuer: compaction.issuer }, upstream)
         : entry
     ),
     items: items.slice(at + 1),

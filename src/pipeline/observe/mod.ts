@@ -8,6 +8,7 @@ import type { Config } from "../../services/config.ts";
 import { labelled, metrics } from "../../services/telemetry/metrics.ts";
 import { noteOnRequest } from "../../services/telemetry/request_notes.ts";
 import { startSpan } from "../../services/telemetry/spans.ts";
+import { isRunning } from "../background/retrieve.ts";
 import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";
 import { modelAttributes, usageAttributes, watchModelCalls } from "./model_calls.ts";
@@ -50,7 +51,7 @@ export const observed = <R, R2>(
     const finish = Effect.fnUntraced(function* (exit: Exit.Exit<unknown, GatewayError>) {
       const failure = yield* failureOf(job, exit);
       // A response that stops with no ending was left by its reader.
-      const status = latest !== undefined && !["queued", "in_progress"].includes(latest.status)
+      const status = latest !== undefined && !isRunning(latest)
         ? latest.status
         : failure === undefined
         ? "cancelled"

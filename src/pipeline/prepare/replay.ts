@@ -3,7 +3,7 @@ import { withoutBase64 } from "../../domain/base64_runs.ts";
 import type { Builtin } from "../../domain/builtins/builtin.ts";
 import { type Call, type Entry, textPart } from "../../domain/context.ts";
 import type { Shelve } from "../../domain/fitting/cut.ts";
-import { digest } from "../../domain/ids.ts";
+import { callIdOfItem } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
 import { aliasOf, builtinAlias } from "../../domain/mcp/alias.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../../domain/views/model_view.ts";
@@ -51,8 +51,7 @@ const exchange = (
   failed: boolean,
   { textBudget, shelve }: Replaying,
 ): ReadonlyArray<Entry> => {
-  // The item's own id is longer than some servers allow.
-  const callId = `call_${digest(itemId).slice(0, 24)}`;
+  const callId = callIdOfItem(itemId);
   const whole = withoutBase64(text) || EMPTY_RESULT.text;
   const room = textBudget - (failed ? CALL_FAILED.text.length + 1 : 0);
   const shown = Buffer.byteLength(whole) > room ? withinBudget(whole, room, shelve(whole)) : whole;

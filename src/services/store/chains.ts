@@ -41,7 +41,7 @@ export const extend = (
   end: End,
   items: ReadonlyArray<HistoryItem>,
   source: "input" | "output",
-): Query<End & { readonly ids: ReadonlyArray<string> }> =>
+): Query<End> =>
   Effect.gen(function* () {
     const { sql, tenant, among } = db;
     let { tail } = end;
@@ -62,7 +62,7 @@ export const extend = (
     const missing = added.filter(({ link }) => link.place > (known?.place ?? -1));
     yield* putItems(db, missing.map(({ packed }) => packed), source === "output");
     yield* insertMissing(db, "sluice_links", missing.map(({ link }) => link));
-    return { tail, length: end.length + items.length, ids: added.map(({ link }) => link.item_id) };
+    return { tail, length: end.length + items.length };
   });
 
 /** The links of a chain from a place on, as the table `chain`. CROSS JOIN fixes SQLite's order. */
