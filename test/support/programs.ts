@@ -1,0 +1,51 @@
+// Runs programs against the built package, as an application that had installed it would.
+import { join } from "node:path";
+import { expect } from "vitest";
+import { answerOf, clientOf } from "./gateway.ts";
+import { resultsIn, startModel } from "./model.ts";
+import { launch, ROOT } from "./process.ts";
+
+/** It has no `paths`, so `sluice-gateway` is `dist` and not `src`. */
+export const APP_TSCONFIG = join(ROOT, "test/releases/tsconfig.json");
+
+export const program = (path, ...args) =>
+  launch(process.execPath, ["--import", "tsx", path, ...args], {
+    cwd: ROOT,
+    env: { TSX_TSCONFIG_PATH: APP_TSCONFIG },
+  });
+
+export async function outputOf(run) {
+  expect(await run.exited, run.stdout + run.stderr).toBe(0);
+  return run.stdout;
+}
+
+/** What each example must do, by the name of its file. */
+export const EXAMPLE_CHECKS = {
+  "add_stage.ts": async (path) => {
+    expect(await outputOf(program(path))).toBe("Ask [hidden]\n");
+  },
+  "embed.ts": async (path) => {
+    const sum = { calls: [{ name: "everything__get-sum", arguments: { a: 2, b: 40 } }] };
+    const model = await startModel((body, position) =>
+      position === 0 ? sum : { text: resultsIn(body)[0] }
+    );
+    expect(await outputOf(program(path, model.url))).toMatch(/get-sum returned[^]*is 42/);
+  },
+  "http.ts": async (path) => {
+    const model = await startModel(() => ({ text: "Hello" }));
+    const run = program(path, model.url);
+    await expect.poll(() => run.stdout + run.stderr).toMatch(/Listening on http:\S+:\d+/);
+    const [, url] = /Listening on (http:\S+:\d+)/.exec(run.stdout);
+    expect(answerOf(JSON.parse(run.stdout.split("\n")[0]))).toBe("Hello");
+    expect(answerOf((await clientOf(url).stream()).response)).toBe("Hello");
+    expect(await (await fetch(`${url}/hello`)).text()).toContain("own");
+  },
+  "pipeline.ts": async (path) => {
+    expect(await outputOf(program(path))).toMatch(
+      /"Close".*"callId":"call_\w+","name":"weather","arguments":"\{\}"/,
+    );
+  },
+  "testing.ts": async (path) => {
+    expect(await outputOf(program(path))).toBe("mcp_list_tools, mcp_call, message\n");
+  },
+};
