@@ -1,3 +1,4 @@
+import { defaultTeardown, type Teardown } from "@effect/platform/Runtime";
 import { Effect } from "effect";
 
 /** 1 is for flags or a config that cannot be used, which any command reports by failing. */
@@ -14,3 +15,7 @@ const exitWith = (code: ExitCode) =>
   Effect.sync(() => {
     process.exitCode = code;
   });
+
+/** Gives the process 1 if its command failed, and otherwise the code that the command chose. */
+export const teardown: Teardown = (exit, end) =>
+  defaultTeardown(exit, (code) => end(code || Number(process.exitCode ?? 0)));
