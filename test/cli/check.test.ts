@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { freePort, serveOnLoopback } from "../support/loopback.ts";
 import { startMcp, stdioServer } from "../support/mcp.ts";
-import { sluice } from "../support/process.ts";
-import { finished } from "./support.ts";
+import { startCli } from "./in_process.ts";
+import { finished, finishedProcess } from "./support.ts";
 
 const KEY = "sk-the-right-key";
 
@@ -50,7 +50,7 @@ test("says what it found, without running a model or a tool", async () => {
 test("says what to mend in each upstream", async () => {
   const { upstream } = await modelServer();
   const { upstream: prefixed } = await modelServer("/api/v1/chat/completions");
-  const { code, stdout } = await finished(["check"], {
+  const { code, stdout } = await finishedProcess(["check"], {
     upstreams: {
       down: { url: `http://127.0.0.1:${await freePort()}` },
       broken: { url: (await serveOnLoopback((_, response) => response.writeHead(500).end())).url },
@@ -115,11 +115,11 @@ test("refuses the host that serve refuses, and takes serve's flag for it", async
     code: 1,
     stderr: expect.stringMatching(/sluice.json: host: .*apiKeys.*--no-auth/),
   });
-  expect((await finished(["check", "--demo", "--no-auth"], config)).code).toBe(0);
+  expect((await finishedProcess(["check", "--demo", "--no-auth"], config)).code).toBe(0);
 });
 
 test("refuses the trace settings that serve refuses", async () => {
-  const run = sluice(["check", "--demo"], { env: { OTEL_EXPORTER_OTLP_ENDPOINT: "nowhere" } });
+  const run = startCli(["check", "--demo"], { env: { OTEL_EXPORTER_OTLP_ENDPOINT: "nowhere" } });
   expect([await run.exited, run.stderr]).toEqual([
     1,
     expect.stringContaining("OTLP_ENDPOINT must"),

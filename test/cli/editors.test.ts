@@ -6,8 +6,9 @@ import { expect, test } from "vitest";
 import { itemsOf, mcpTool } from "../support/gateway.ts";
 import { stdioServer } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
-import { folderWith, listening, scratchFolder, sluice } from "../support/process.ts";
+import { folderWith, listening, scratchFolder } from "../support/process.ts";
 import { calling, DONE } from "../support/tools.ts";
+import { startCli } from "./in_process.ts";
 import { load } from "./support.ts";
 
 const loadJson = (keys, options = {}) =>
@@ -22,7 +23,7 @@ test("serves Claude Desktop's file, and says which of its keys are not used", as
     preferences: { sidebarMode: "chat" },
   });
   const gateway = await listening(
-    sluice(["serve", "--upstream", model.url, "--port", "0"], { cwd }),
+    startCli(["serve", "--upstream", model.url, "--port", "0"], { cwd }),
   );
   const [call] = itemsOf(await gateway.create({ tools: [mcpTool("s")] }), "mcp_call");
   expect(JSON.parse(call.output).TOKEN).toBe("abc");

@@ -2,12 +2,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { ROOT } from "../support/process.ts";
-import { finished } from "./support.ts";
+import { finished, finishedProcess } from "./support.ts";
 
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
 
 test("--version gives the package's version", async () => {
-  const { code, stdout } = await finished(["--version"]);
+  const { code, stdout } = await finishedProcess(["--version"]);
   expect([code, stdout.trim()]).toEqual([0, JSON.parse(read("package.json")).version]);
 });
 

@@ -7,7 +7,7 @@ import { READ_ONLY, startMcp } from "../support/mcp.ts";
 import { chunk, raw, refusal, sse, startModel } from "../support/model.ts";
 import { folderWith, ROOT, sluice } from "../support/process.ts";
 import { calling, DONE } from "../support/tools.ts";
-import { finished } from "./support.ts";
+import { finished, finishedProcess } from "./support.ts";
 
 async function setUp(script, { server = {}, models = undefined } = {}) {
   const model = await startModel(script, { models });
@@ -21,7 +21,7 @@ async function setUp(script, { server = {}, models = undefined } = {}) {
 
 test("in a pipe, prints the answer and nothing else", async () => {
   const { model, mcp, config } = await setUp([{ text: "Looking.", ...calling("read") }, DONE]);
-  expect(await finished(["run", "Read", "it"], config))
+  expect(await finishedProcess(["run", "Read", "it"], config))
     .toEqual({ code: 0, stdout: "Looking.\nDone.\n", stderr: "" });
   expect(model.requests[0]).toMatchObject({ model: "m", messages: [{ content: "Read it" }] });
   expect(mcp.calls).toHaveLength(1);

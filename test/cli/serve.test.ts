@@ -16,6 +16,7 @@ import {
   sluice,
 } from "../support/process.ts";
 import { calling, DONE } from "../support/tools.ts";
+import { startCli } from "./in_process.ts";
 
 test.each([
   [[], /--upstream/],
@@ -26,7 +27,7 @@ test.each([
   [["--wizard"], /'--wizard' is not a flag/],
   [["--log-level", "debug"], /'--log-level' is not a flag/],
 ])("refuses to start with %j, and says what to do", async (args, message) => {
-  const run = sluice(["serve", ...args]);
+  const run = startCli(["serve", ...args]);
   expect(await run.exited).toBe(1);
   expect(run.stderr).toMatch(message);
   expect(run.stderr).not.toMatch(/\n\s+at /);
@@ -44,7 +45,7 @@ test("says when the port is taken", async () => {
 test("serves the upstream in the flag, even with --demo", async () => {
   const model = await startModel([DONE]);
   const gateway = await listening(
-    sluice(["serve", "--demo", "--upstream", model.url, "--port", "0"]),
+    startCli(["serve", "--demo", "--upstream", model.url, "--port", "0"]),
   );
   expect(answerOf(await gateway.create())).toBe("Done.");
   expect(gateway.stdout).toMatch(/^listening on http:\/\/127\.0\.0\.1:\d+\n$/);
@@ -56,7 +57,7 @@ test("warns of a stdio server that is given the config file's folder", async () 
     narrow: { command: "x", args: ["./work"] },
   };
   const gateway = await listening(
-    sluice(["serve", "--demo", "--port", "0"], { cwd: folderWith({ mcpServers }) }),
+    startCli(["serve", "--demo", "--port", "0"], { cwd: folderWith({ mcpServers }) }),
   );
   await expect.poll(() => gateway.stderr).toMatch(/'wide'.*config file/);
   expect(gateway.stderr).not.toContain("narrow");

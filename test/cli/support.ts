@@ -5,6 +5,7 @@ import { Effect } from "effect";
 import { expect } from "vitest";
 import { loadConfig } from "../../src/cli/config/load.ts";
 import { folderWith, launch, ROOT, scratchFolder, sluice } from "../support/process.ts";
+import { startCli } from "./in_process.ts";
 
 /** Loads `text` as a config file, and gives the settings or the error's message. */
 export function load(
@@ -22,9 +23,17 @@ export function load(
 }
 
 /** Runs the CLI to its end beside this config. Its input stays open unless there is `input`. */
-export async function finished(args, config = {}, input = undefined) {
+export const finished = (args, config = {}, input = undefined) =>
+  outcomeOf(startCli(args, { cwd: folderWith(config), input }));
+
+/** The same for the built command, in a process of its own. */
+export function finishedProcess(args, config = {}, input = undefined) {
   const run = sluice(args, { cwd: folderWith(config) });
   if (input !== undefined) run.child.stdin.end(input);
+  return outcomeOf(run);
+}
+
+async function outcomeOf(run) {
   const code = await run.exited;
   return { code, stdout: run.stdout, stderr: run.stderr };
 }
