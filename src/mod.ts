@@ -2,11 +2,11 @@ export { Gateway, type GatewayOptions, type GatewayServices } from "./pipeline/g
 export type { AfterExecute } from "./pipeline/respond.ts";
 
 export { Config } from "./services/config.ts";
-export { ImageBudget } from "./services/images/image_budget.ts";
-export { McpClients } from "./services/mcp/mcp_clients.ts";
-export { McpError } from "./services/mcp/mcp_error.ts";
+export { ImageBudget } from "./services/media/images/image_budget.ts";
+export { McpClients } from "./services/tools/mcp/mcp_clients.ts";
+export { McpError } from "./services/tools/mcp/mcp_error.ts";
 export { Sealer } from "./services/sealer.ts";
-export { MediaReadError, MediaSpool } from "./services/spool/media_spool.ts";
+export { MediaReadError, MediaSpool } from "./services/media/spool/media_spool.ts";
 export { Store } from "./services/store/store.ts";
 export { Upstream } from "./services/upstream/upstream.ts";
 
@@ -24,7 +24,7 @@ export {
   UnavailableError,
   UpstreamError,
 } from "./domain/errors.ts";
-export { ResponseEvent } from "./domain/wire/events.ts";
-export { OutputItem } from "./domain/wire/items.ts";
-export { ResponseRequest } from "./domain/wire/request.ts";
-export { ResponseObject } from "./domain/wire/response.ts";
+export { ResponseEvent } from "./domain/responses/events.ts";
+export { OutputItem } from "./domain/responses/items.ts";
+export { ResponseRequest } from "./domain/responses/request.ts";
+export { ResponseObject } from "./domain/responses/response.ts";

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { decodeConfig } from "../src/domain/config/decode_config.ts";
+import { decodeConfig } from "../src/domain/config/decode.ts";
 import { ROOT } from "./support/process.ts";
 
 const PAGES = [

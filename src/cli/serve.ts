@@ -3,7 +3,7 @@ import { Console, Effect, Layer } from "effect";
 import type { ConfigError } from "../domain/errors.ts";
 import { serveHttp } from "../http/server.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
-import { ImageBudget } from "../services/images/image_budget.ts";
+import { ImageBudget } from "../services/media/images/image_budget.ts";
 import { demoBanner } from "./demo/mod.ts";
 import { drainOnSigterm } from "./drain.ts";
 import type { ConfigFlags } from "./flags.ts";

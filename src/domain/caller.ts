@@ -1,5 +1,5 @@
+import type { HeaderMap } from "./headers.ts";
 import { asObject, parseJson } from "./json.ts";
-import type { HeaderMap } from "./net/headers.ts";
 
 /** Who a request comes from. */
 export interface Caller {

@@ -1,7 +1,7 @@
 import { Data } from "effect";
-import type { Overflow } from "./model/overflow.ts";
+import type { Overflow } from "./protocols/overflow.ts";
+import type { WireError } from "./responses/response.ts";
 import { quote } from "./text.ts";
-import type { WireError } from "./wire/response.ts";
 
 /** The request cannot be served as it stands. `param` is the path of the field at fault. */
 export class RequestError extends Data.TaggedError("RequestError")<{

@@ -1,7 +1,7 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Effect, Fiber, Option, type Scope, Stream } from "effect";
 import { type GatewayError, toRefusal } from "../domain/errors.ts";
-import { finalResponse, type OpenResponse } from "../pipeline/gateway/opened.ts";
+import { finalResponse, type OpenResponse } from "../pipeline/gateway/open_response.ts";
 import { awaitWithin } from "../services/fibers/await_within.ts";
 
 /** Node clients give up at 300 s and send the request again, which would repeat its tools. */

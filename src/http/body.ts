@@ -6,8 +6,8 @@ import { textNestsDeeperThan } from "../domain/json.ts";
 import { countValues, sizeInMemory, VALUE_SIZE } from "../domain/json_count.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
 import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
+import { type Claim, InFlight, noRoom, scopedClaim } from "../services/admission/in_flight.ts";
 import { Config } from "../services/config.ts";
-import { type Claim, InFlight, noRoom, scopedClaim } from "../services/in_flight/in_flight.ts";
 
 /** Closing a socket on unread data resets it, and the client would never see the refusal. */
 const DISCARD_FOR = "30 seconds";

@@ -2,18 +2,18 @@ import { randomBytes } from "node:crypto";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Schema } from "effect";
 import { notFound, RequestError } from "../domain/errors.ts";
-import { assignedId, listedItem } from "../domain/history/listed_item.ts";
 import { idsOfThread, isPlainId, newThread } from "../domain/ids.ts";
 import { asString, type JsonObject } from "../domain/json.ts";
-import { quote } from "../domain/text.ts";
 import {
   checkItem,
   ConversationUpdate,
   NewConversation,
   NewItems,
-} from "../domain/wire/conversation.ts";
-import { decodeField } from "../domain/wire/decode_field.ts";
-import { noSuchConversation, resolveItems } from "../pipeline/history/gather.ts";
+} from "../domain/responses/conversation.ts";
+import { decodeField } from "../domain/responses/decode_field.ts";
+import { assignedId, listedItem } from "../domain/responses/listed_item.ts";
+import { quote } from "../domain/text.ts";
+import { noSuchConversation, resolveItems } from "../pipeline/prepare/history/load.ts";
 import { Store } from "../services/store/store.ts";
 import type { TenantStore } from "../services/store/tenant_store.ts";
 import { authenticate } from "./auth.ts";

@@ -3,7 +3,7 @@ import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Effect, Metric } from "effect";
 import { UnavailableError } from "../domain/errors.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
-import { InFlight } from "../services/in_flight/in_flight.ts";
+import { InFlight } from "../services/admission/in_flight.ts";
 import { Store } from "../services/store/store.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
 import { prometheusText } from "../services/telemetry/prometheus.ts";

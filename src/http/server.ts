@@ -5,7 +5,7 @@ import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, Record, RuntimeFlags, RuntimeFlagsPatch, type Scope } from "effect";
 import { checkHost } from "../domain/config/check_host.ts";
 import { ConfigError, RequestError } from "../domain/errors.ts";
-import { isLoopback } from "../domain/net/addresses.ts";
+import { isLoopback } from "../domain/hosts.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import { Config } from "../services/config.ts";

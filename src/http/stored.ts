@@ -1,10 +1,10 @@
 // The routes of a response that has been stored.
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
-import { decodeField } from "../domain/wire/decode_field.ts";
-import { noSuchResponse, retrieve } from "../pipeline/background/retrieve.ts";
+import { decodeField } from "../domain/responses/decode_field.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
-import { batchesOf } from "../pipeline/gateway/opened.ts";
+import { batchesOf } from "../pipeline/gateway/open_response.ts";
+import { noSuchResponse, retrieve } from "../pipeline/persist/stored_response.ts";
 import { Store } from "../services/store/store.ts";
 import { authenticate } from "./auth.ts";
 import { pageQuery, pageResponse } from "./paging.ts";

@@ -1,18 +1,17 @@
 // What flows between the stages. Each stage's output holds an event that only the next stage
 // accepts, so the compiler refuses a pipeline with a stage missing or out of place.
 import type { Brand } from "effect";
-import type { FinishedCall, Preview } from "../domain/builtins/builtin.ts";
-import type { Call, ModelItem, Part } from "../domain/context.ts";
+import type { Compaction } from "../domain/conversation/compaction.ts";
+import type { Call, ModelItem, Part } from "../domain/conversation/context.ts";
+import type { Cut } from "../domain/conversation/cut.ts";
+import type { RoundReport } from "../domain/conversation/round_report.ts";
 import type { GatewayError } from "../domain/errors.ts";
-import type { Cut } from "../domain/fitting/cut.ts";
-import type { Compaction } from "../domain/history/compaction.ts";
-import type { RoundReport } from "../domain/history/round_report.ts";
-import type { ToolResult } from "../domain/mcp/result.ts";
-import type { ListedTool } from "../domain/mcp/server.ts";
-import type { Usage } from "../domain/model/usage.ts";
-
+import type { Usage } from "../domain/responses/usage.ts";
+import type { FinishedCall, Preview } from "../domain/tools/builtins/builtin.ts";
+import type { ListedTool } from "../domain/tools/mcp_server.ts";
+import type { ToolResult } from "../domain/tools/result.ts";
+import type { GatewayTool } from "../domain/tools/toolset.ts";
 import type { RoundState } from "./round.ts";
-import type { GatewayTool } from "./tools/toolset.ts";
 
 /** `index` is an item's place in its round, and its identity there. */
 interface Indexed<Tag extends string> {

@@ -1,18 +1,18 @@
 import type { Deferred, Scope } from "effect";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
-import type { Context } from "../domain/context.ts";
+import type { Context } from "../domain/conversation/context.ts";
+import type { ApprovalRequest } from "../domain/conversation/history.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
-import type { ApprovalRequest } from "../domain/history/records.ts";
 import type { NewId } from "../domain/ids.ts";
-import type { ResponseRequest } from "../domain/wire/request.ts";
-import type { ResponseObject } from "../domain/wire/response.ts";
-import type { EventMeter } from "../services/in_flight/event_meter.ts";
+import type { ResponseRequest } from "../domain/responses/request.ts";
+import type { ResponseObject } from "../domain/responses/response.ts";
+import type { DeclaredTools } from "../domain/tools/declared_tools.ts";
+import type { EventMeter } from "../services/admission/event_meter.ts";
 import type { Route } from "../services/upstream/upstream.ts";
-import type { Prologue } from "./history/gather.ts";
+import type { Prologue } from "./prepare/history/load.ts";
 import type { Shelf } from "./shelf.ts";
-import type { DeclaredTools } from "./tools/declared_tools.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */
 export interface Job {

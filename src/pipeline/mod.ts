@@ -1,10 +1,10 @@
-export { parse } from "./parse/mod.ts";
-export { reorder } from "./reorder.ts";
-export { intercept } from "./intercept/mod.ts";
-export { execute } from "./execute/mod.ts";
-export { budget } from "./budget/mod.ts";
-export { compact } from "./compact/mod.ts";
-export { emit } from "./emit/mod.ts";
+export { parse } from "./stages/parse.ts";
+export { reorder } from "./stages/reorder.ts";
+export { intercept } from "./stages/intercept.ts";
+export { execute } from "./stages/execute.ts";
+export { budget } from "./stages/budget.ts";
+export { compact } from "./stages/compact.ts";
+export { emit } from "./stages/emit/mod.ts";
 export type {
   BudgetedEvent,
   CompactedEvent,

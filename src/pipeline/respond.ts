@@ -1,24 +1,24 @@
 import { Stream } from "effect";
 import type { GatewayError } from "../domain/errors.ts";
-import type { ResponseEvent } from "../domain/wire/events.ts";
-import type { ImageBudget } from "../services/images/image_budget.ts";
-import type { McpClients } from "../services/mcp/mcp_clients.ts";
+import type { ResponseEvent } from "../domain/responses/events.ts";
+import type { ImageBudget } from "../services/media/images/image_budget.ts";
+import type { MediaSpool } from "../services/media/spool/media_spool.ts";
 import type { Sealer } from "../services/sealer.ts";
-import type { MediaSpool } from "../services/spool/media_spool.ts";
 import type { Store } from "../services/store/store.ts";
+import type { McpClients } from "../services/tools/mcp/mcp_clients.ts";
 import type { Upstream } from "../services/upstream/upstream.ts";
-import { budget } from "./budget/mod.ts";
-import { compact } from "./compact/mod.ts";
-import { emit } from "./emit/mod.ts";
 import type { ExecutedEvent } from "./events.ts";
-import { execute } from "./execute/mod.ts";
-import { intercept } from "./intercept/mod.ts";
 import type { Job } from "./job.ts";
 import { loop } from "./loop/mod.ts";
-import type { Observer } from "./observe/mod.ts";
-import { parse } from "./parse/mod.ts";
-import { reorder } from "./reorder.ts";
+import type { Observer } from "./observe.ts";
 import type { Round } from "./round.ts";
+import { budget } from "./stages/budget.ts";
+import { compact } from "./stages/compact.ts";
+import { emit } from "./stages/emit/mod.ts";
+import { execute } from "./stages/execute.ts";
+import { intercept } from "./stages/intercept.ts";
+import { parse } from "./stages/parse.ts";
+import { reorder } from "./stages/reorder.ts";
 
 /** A stage of one's own. It sees each tool result before the model or the client does. */
 export type AfterExecute<Needs = never> = <R>(

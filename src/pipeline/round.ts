@@ -1,11 +1,11 @@
 import { Either } from "effect";
-import type { Context } from "../domain/context.ts";
+import type { Context } from "../domain/conversation/context.ts";
 import type { RequestError } from "../domain/errors.ts";
-import type { Listing } from "../domain/mcp/server.ts";
-import type { ModelRequest } from "../domain/model/request.ts";
+import type { ModelRequest } from "../domain/protocols/request.ts";
+import type { Listing } from "../domain/tools/mcp_server.ts";
+import { applyChoice } from "../domain/tools/tool_choice.ts";
+import { makeToolset, type Toolset } from "../domain/tools/toolset.ts";
 import type { Job } from "./job.ts";
-import { applyChoice } from "./tools/tool_choice.ts";
-import { makeToolset, type Toolset } from "./tools/toolset.ts";
 
 /** After this many rounds in a row of calls that could not run, the model must answer. */
 const FRUITLESS_ROUNDS = 3;

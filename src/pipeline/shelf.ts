@@ -1,6 +1,6 @@
-import type { Shelve } from "../domain/fitting/cut.ts";
+import type { Shelve } from "../domain/conversation/cut.ts";
 import { digest } from "../domain/ids.ts";
-import type { DeclaredTools } from "./tools/declared_tools.ts";
+import type { DeclaredTools } from "../domain/tools/declared_tools.ts";
 
 /**
  * The whole of each text that the model is shown only a part of, by the id in its note. These come

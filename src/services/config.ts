@@ -1,5 +1,5 @@
 import { Context, Effect, Layer } from "effect";
-import { decodeConfig } from "../domain/config/decode_config.ts";
+import { decodeConfig } from "../domain/config/decode.ts";
 import type { GatewayConfig, Settings } from "../domain/config/schema.ts";
 import type { ConfigError } from "../domain/errors.ts";
 

@@ -1,9 +1,9 @@
 import { deepStrictEqual, ok, strictEqual } from "node:assert";
 import { Schema } from "effect";
 import { asObject } from "../domain/json.ts";
-import { ResponseEvent } from "../domain/wire/events.ts";
-import type { OutputItem } from "../domain/wire/items.ts";
-import type { ResponseObject } from "../domain/wire/response.ts";
+import { ResponseEvent } from "../domain/responses/events.ts";
+import type { OutputItem } from "../domain/responses/items.ts";
+import type { ResponseObject } from "../domain/responses/response.ts";
 import { ItemChecker } from "./item_checker.ts";
 
 const assertEvent: (event: unknown) => asserts event is ResponseEvent = Schema.asserts(

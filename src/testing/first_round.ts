@@ -2,12 +2,12 @@ import { Effect, type Scope } from "effect";
 import type { Caller } from "../domain/caller.ts";
 import type { RequestError, StoreError } from "../domain/errors.ts";
 import { Halt } from "../domain/halt.ts";
-import type { ResponseRequest } from "../domain/wire/request.ts";
+import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { GatewayServices } from "../pipeline/gateway/mod.ts";
 import { prepare } from "../pipeline/prepare/mod.ts";
 import { firstState, planRound, type Round } from "../pipeline/round.ts";
-import { McpClients } from "../services/mcp/mcp_clients.ts";
-import type { McpError } from "../services/mcp/mcp_error.ts";
+import { McpClients } from "../services/tools/mcp/mcp_clients.ts";
+import type { McpError } from "../services/tools/mcp/mcp_error.ts";
 
 /** The first round of a request, with its tools listed: what a stage needs in order to run alone. */
 export const firstRound = (

@@ -1,7 +1,7 @@
 import { deepStrictEqual, ok, strictEqual } from "node:assert";
 import { asArray, asObject, type JsonObject } from "../domain/json.ts";
-import type { ResponseEvent } from "../domain/wire/events.ts";
-import type { OutputItem } from "../domain/wire/items.ts";
+import type { ResponseEvent } from "../domain/responses/events.ts";
+import type { OutputItem } from "../domain/responses/items.ts";
 
 type ItemEvent = Extract<ResponseEvent, { readonly item_id: string }>;
 

@@ -1,4 +1,4 @@
-import type { Api } from "../domain/context.ts";
+import type { Api } from "../domain/conversation/context.ts";
 import type { JsonObject } from "../domain/json.ts";
 
 export interface ScriptedCall {

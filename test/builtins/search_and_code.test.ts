@@ -1,6 +1,6 @@
 import OpenAI from "openai-7";
 import { expect, test } from "vitest";
-import { decodeConfig } from "../../src/domain/config/decode_config.ts";
+import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";

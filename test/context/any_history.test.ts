@@ -1,10 +1,10 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
-import { applyCut } from "../../src/domain/fitting/cut.ts";
-import { essentials, layoutOf } from "../../src/domain/fitting/layout.ts";
-import { planned } from "../../src/domain/fitting/plan.ts";
-import { planCut } from "../../src/domain/fitting/plan_cut.ts";
-import { contextTokens } from "../../src/domain/model/tokens.ts";
+import { essentials, layoutOf } from "../../src/domain/conversation/blocks.ts";
+import { applyCut } from "../../src/domain/conversation/cut.ts";
+import { planned } from "../../src/domain/conversation/plan.ts";
+import { planCut } from "../../src/domain/conversation/plan_cut.ts";
+import { contextTokens } from "../../src/domain/conversation/tokens.ts";
 import { user } from "../support/codex.ts";
 import { solid } from "../support/images.ts";
 import { DIALECTS, refusal } from "../support/model.ts";

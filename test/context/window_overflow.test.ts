@@ -1,6 +1,6 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
-import { readUpstreamError } from "../../src/domain/model/upstream_error.ts";
+import { readUpstreamError } from "../../src/domain/protocols/errors.ts";
 import { shrunk } from "../../src/services/upstream/gauge/shrink.ts";
 import { listing, startUpstream, textOf } from "./window_support.ts";
 

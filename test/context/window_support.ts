@@ -1,7 +1,7 @@
 import { Effect, Exit, Layer, Logger, Scope, TestClock, TestContext } from "effect";
 import { onTestFinished } from "vitest";
 import { Halt } from "../../src/domain/halt.ts";
-import { readUpstreamError } from "../../src/domain/model/upstream_error.ts";
+import { readUpstreamError } from "../../src/domain/protocols/errors.ts";
 import { Gateway, Upstream } from "../../src/mod.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 

@@ -4,7 +4,7 @@ import { connect } from "node:net";
 import { join } from "node:path";
 import { Effect, Fiber, Stream } from "effect";
 import { expect, onTestFinished, test } from "vitest";
-import { InFlight } from "../../src/services/in_flight/in_flight.ts";
+import { InFlight } from "../../src/services/admission/in_flight.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { planTasks } from "./support/plan.ts";
 import { faultRun, NO_FINDINGS } from "./support/run.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { decodeConfig } from "../../src/domain/config/decode_config.ts";
+import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { ANN, apiKeys } from "../support/tenants.ts";
 import { DONE } from "../support/tools.ts";

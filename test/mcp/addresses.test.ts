@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { Agent, fetch } from "undici";
 import { expect, onTestFinished, test } from "vitest";
-import { isPublicAddress } from "../../src/domain/net/addresses.ts";
-import { guardedConnector, guardedLookup } from "../../src/services/mcp/network.ts";
+import { isPublicAddress } from "../../src/domain/hosts.ts";
+import { guardedConnector, guardedLookup } from "../../src/services/tools/mcp/network.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 
 const found = (...addresses) =>

@@ -1,7 +1,7 @@
 import { Layer } from "effect";
 import { describe, expect, test } from "vitest";
-import { isPublicAddress } from "../../src/domain/net/addresses.ts";
-import { Resolver } from "../../src/services/mcp/network.ts";
+import { isPublicAddress } from "../../src/domain/hosts.ts";
+import { Resolver } from "../../src/services/tools/mcp/network.ts";
 import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { READ_ONLY, startMcp } from "../support/mcp.ts";

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { lineSplitter } from "../../src/services/mcp/stdio/lines.ts";
+import { lineSplitter } from "../../src/services/tools/mcp/stdio/lines.ts";
 import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { stdioServer } from "../support/mcp.ts";
 import { isRunning, scratchFolder } from "../support/process.ts";

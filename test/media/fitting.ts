@@ -2,8 +2,8 @@ import { Effect } from "effect";
 import sharp, { type SharpConstructor, type SharpOptions } from "sharp";
 import { assert, expect } from "vitest";
 import type { FittedImage, ImageFit, ImageLimits } from "../../src/domain/media/media.ts";
-import { makeFitter } from "../../src/services/images/fitter.ts";
-import { ImageBudget } from "../../src/services/images/image_budget.ts";
+import { makeFitter } from "../../src/services/media/images/fitter.ts";
+import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
 import { opened } from "../support/images.ts";
 
 export const LIMITS: ImageLimits = { maxEdge: 2000, maxSize: 5 * 2 ** 20, webp: false };

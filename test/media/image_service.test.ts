@@ -1,12 +1,12 @@
-import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import { setImmediate } from "node:timers/promises";
+import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { walkContainer } from "../../src/domain/media/container.ts";
+import { walkContainer } from "../../src/domain/media/image_format.ts";
 import { SLICE, type Sliced } from "../../src/domain/media/sliced.ts";
-import { ImageBudget } from "../../src/services/images/image_budget.ts";
-import { paced } from "../../src/services/images/pacing.ts";
-import { cacheKey, VerdictCache } from "../../src/services/images/verdict_cache.ts";
+import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
+import { paced } from "../../src/services/media/images/pacing.ts";
+import { cacheKey, VerdictCache } from "../../src/services/media/images/verdict_cache.ts";
 import { blankPng, bmp, hollowPng, noise, pngChunk, withPngChunk } from "../support/images.ts";
 import { fitAll, LIMITS, omitted, watchedFitter } from "./fitting.ts";
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { ladder } from "../../src/services/images/ladder.ts";
+import { ladder } from "../../src/services/media/images/ladder.ts";
 import { blankPng, noise, noiseBytes, painted, pixelAt, solid } from "../support/images.ts";
 import { fitOne, fitted, near, omitted, watchedFitter } from "./fitting.ts";
 

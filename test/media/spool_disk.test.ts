@@ -1,15 +1,15 @@
-import { Error as Platform, FileSystem } from "@effect/platform";
-import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem";
-import { afterEach, beforeEach, describe, expect, it } from "@effect/vitest";
-import { Duration, Effect, Fiber, Logger, Stream, TestClock } from "effect";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, extname, join } from "node:path";
+import { Error as Platform, FileSystem } from "@effect/platform";
+import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem";
+import { afterEach, beforeEach, describe, expect, it } from "@effect/vitest";
+import { Duration, Effect, Fiber, Logger, Stream, TestClock } from "effect";
 import { onTestFinished } from "vitest";
-import { diskStorage } from "../../src/services/spool/disk_storage.ts";
-import { MediaSpool } from "../../src/services/spool/media_spool.ts";
+import { diskStorage } from "../../src/services/media/spool/disk_storage.ts";
+import { MediaSpool } from "../../src/services/media/spool/media_spool.ts";
 import { noiseBytes } from "../support/images.ts";
 
 const LARGE = noiseBytes(256 * 1024 + 1);
@@ -159,7 +159,7 @@ describe("the spool's directory", () => {
     }));
 
   it("is removed by the next start once its process has been killed, and not before", async () => {
-    const entry = new URL("../../src/services/spool/media_spool.ts", import.meta.url);
+    const entry = new URL("../../src/services/media/spool/media_spool.ts", import.meta.url);
     const script = `
       import { Duration, Effect } from "effect";
       import { MediaSpool } from ${JSON.stringify(entry)};

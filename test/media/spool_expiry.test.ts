@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest";
 import { Chunk, Duration, Effect, Exit, Option, Scope, Stream, TestClock } from "effect";
 import type { MediaRef } from "../../src/domain/media/media.ts";
-import { MediaSpool, memorySpoolLayer } from "../../src/services/spool/media_spool.ts";
+import { MediaSpool, memorySpoolLayer } from "../../src/services/media/spool/media_spool.ts";
 
 const OVERHEAD = 1024;
 const SIZE = 10_000;

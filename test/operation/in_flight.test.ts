@@ -1,7 +1,7 @@
 import { request } from "node:http";
 import { FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
-import { decodeConfig } from "../../src/domain/config/decode_config.ts";
+import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { valueCounter } from "../../src/domain/json_count.ts";
 import { answerOf, itemsOf, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";

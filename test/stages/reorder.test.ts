@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest";
 import { Effect, FastCheck as fc } from "effect";
 import { reorder } from "../../src/pipeline/mod.ts";
-import { REORDER_WINDOW } from "../../src/pipeline/reorder.ts";
+import { REORDER_WINDOW } from "../../src/pipeline/stages/reorder.ts";
 import { COMPLETED, itemEvents, message, outline, through } from "../support/stages.ts";
 
 const END = { _tag: "End", outcome: COMPLETED };

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import * as Statement from "@effect/sql/Statement";
 import { Duration, Effect, Schedule, TestClock, TestContext } from "effect";
 import { expect, test } from "vitest";
-import { NO_HISTORY } from "../../src/domain/history/records.ts";
+import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
 import { storeOn } from "../../src/services/store/sql/sql_store.ts";
 import { startGateway, startWithModel } from "../support/gateway.ts";
 import { noiseBytes } from "../support/images.ts";

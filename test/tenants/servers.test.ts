@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { decodeConfig } from "../../src/domain/config/decode_config.ts";
+import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { mcpTool, startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { toolNamesIn } from "../support/model.ts";

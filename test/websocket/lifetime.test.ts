@@ -8,7 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { router, toWebHandler } from "../../src/http/mod.ts";
 import { serveHttp } from "../../src/http/server.ts";
 import { Gateway } from "../../src/mod.ts";
-import { InFlight } from "../../src/services/in_flight/in_flight.ts";
+import { InFlight } from "../../src/services/admission/in_flight.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { heldTurn } from "../support/background.ts";
 import { answerOf, startWithModel } from "../support/gateway.ts";

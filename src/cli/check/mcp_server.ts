@@ -2,12 +2,12 @@ import { Effect, Either } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { nearest } from "../../domain/config/nearest.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
-import { isNameList } from "../../domain/mcp/policy.ts";
 import { quote } from "../../domain/text.ts";
-import { bindServers } from "../../pipeline/prepare/bindings.ts";
+import { isNameList } from "../../domain/tools/policy.ts";
+import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
-import { McpClients } from "../../services/mcp/mcp_clients.ts";
-import type { McpError } from "../../services/mcp/mcp_error.ts";
+import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import type { McpError } from "../../services/tools/mcp/mcp_error.ts";
 import { divertLogs } from "../logging.ts";
 import { fail, type Finding, listing, ok, warn } from "./finding.ts";
 

@@ -1,10 +1,10 @@
 import { Effect, Either, Option } from "effect";
-import { apiUrl, isVersioned } from "../../domain/config/api_url.ts";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, toRefusal } from "../../domain/errors.ts";
-import { brokenUpstream } from "../../domain/model/upstream_error.ts";
+import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
+import { apiUrl, isVersioned } from "../../services/upstream/api_url.ts";
 import { httpTransport } from "../../services/upstream/http_transport.ts";
 import { fetchModels } from "../../services/upstream/models.ts";
 import { makeServer, type Server } from "../../services/upstream/server.ts";

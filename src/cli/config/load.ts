@@ -1,6 +1,6 @@
 import type { FileSystem } from "@effect/platform";
 import { Effect, Either } from "effect";
-import { decodeConfig } from "../../domain/config/decode_config.ts";
+import { decodeConfig } from "../../domain/config/decode.ts";
 import type { GatewayConfig, Settings } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";

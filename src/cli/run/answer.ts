@@ -1,4 +1,4 @@
-import type { ResponseEvent } from "../../domain/wire/events.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
 import { inert } from "../terminal/inert.ts";
 import type { Screen } from "../terminal/screen.ts";
 

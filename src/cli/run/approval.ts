@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { Effect } from "effect";
 import { parseJson } from "../../domain/json.ts";
-import type { OutputItem } from "../../domain/wire/items.ts";
+import type { OutputItem } from "../../domain/responses/items.ts";
 import { escaped } from "../terminal/inert.ts";
 import { paint, type Screen } from "../terminal/screen.ts";
 

@@ -1,10 +1,10 @@
 import { type Array, Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
-import type { ResponseRequest } from "../../domain/wire/request.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseRequest } from "../../domain/responses/request.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
-import { finalResponse, type ForEachBatch } from "../../pipeline/gateway/opened.ts";
+import { finalResponse, type ForEachBatch } from "../../pipeline/gateway/open_response.ts";
 import type { ApprovalRequest, Approver } from "./approval.ts";
 
 export const approvalRequestsOf = ({ output }: ResponseObject): ReadonlyArray<ApprovalRequest> =>

@@ -1,10 +1,10 @@
 import type { FileSystem } from "@effect/platform";
 import { Array, Effect } from "effect";
 import { type ConfigError, type GatewayError, toRefusal } from "../../domain/errors.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
-import { ImageBudget } from "../../services/images/image_budget.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { RunFlags } from "../commands.ts";
 import { ExitCode } from "../exit_code.ts";
 import { lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "../set_up.ts";

@@ -1,7 +1,7 @@
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { McpCallError, OutputItem } from "../../domain/responses/items.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
 import { abbreviate, counted } from "../../domain/text.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
-import type { McpCallError, OutputItem } from "../../domain/wire/items.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
 import { onOneLine } from "../terminal/inert.ts";
 import { paint, type Screen } from "../terminal/screen.ts";
 import { nameOf } from "./approval.ts";

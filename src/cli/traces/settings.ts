@@ -1,7 +1,7 @@
 import { unescape } from "node:querystring";
 import { Either, Redacted, Schema } from "effect";
 import { ConfigError } from "../../domain/errors.ts";
-import { type HeaderMap, HeaderRecord, HttpUrl, splitPair } from "../../domain/net/headers.ts";
+import { type HeaderMap, HeaderRecord, HttpUrl, splitPair } from "../../domain/headers.ts";
 import type { Environment } from "../config/variables.ts";
 
 export interface TraceSettings {

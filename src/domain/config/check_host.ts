@@ -1,6 +1,6 @@
 import { Either, Record } from "effect";
 import { ConfigError } from "../errors.ts";
-import { isLoopback } from "../net/addresses.ts";
+import { isLoopback } from "../hosts.ts";
 import type { Settings } from "./schema.ts";
 
 /** Apart from `decodeConfig`, since `host` means nothing to a gateway that does not listen. */

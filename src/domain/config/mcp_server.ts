@@ -1,7 +1,7 @@
 import { Schema } from "effect";
-import { HeaderName, HeaderRecord, HttpUrl } from "../net/headers.ts";
-import { Name } from "../wire/fields.ts";
-import { AllowedTools, RequireApproval } from "../wire/tools.ts";
+import { HeaderName, HeaderRecord, HttpUrl } from "../headers.ts";
+import { Name } from "../responses/fields.ts";
+import { AllowedTools, RequireApproval } from "../responses/tools.ts";
 import { optional, Toggle, withDefault } from "./fields.ts";
 import { Span } from "./quantities.ts";
 

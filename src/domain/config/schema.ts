@@ -1,7 +1,7 @@
 import { Schema } from "effect";
-import { BUILTINS } from "../builtins/table.ts";
-import { HttpUrl } from "../net/headers.ts";
-import { Name } from "../wire/fields.ts";
+import { HttpUrl } from "../headers.ts";
+import { Name } from "../responses/fields.ts";
+import { BUILTINS } from "../tools/builtins/table.ts";
 import { named, optional, section, Toggle, withDefault } from "./fields.ts";
 import { parseHostRule } from "./host_rule.ts";
 import { Limits, TenantLimits } from "./limits.ts";

@@ -1,6 +1,6 @@
 import { Schema } from "effect";
-import { HeaderRecord, HeaderValue, HttpUrl } from "../net/headers.ts";
-import { Name } from "../wire/fields.ts";
+import { HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
+import { Name } from "../responses/fields.ts";
 import { named, optional, section, Toggle, withDefault } from "./fields.ts";
 import { Count, MiB, Size, wholeNumber } from "./quantities.ts";
 

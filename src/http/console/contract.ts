@@ -1,10 +1,10 @@
 // What the console's routes answer. The page ships with them, so none of this is public API.
-import type { Api } from "../../domain/context.ts";
-import type { Exchange } from "../../domain/history/memo.ts";
-import type { ListedResponse } from "../../domain/history/records.ts";
-import type { RoundReport } from "../../domain/history/round_report.ts";
-import type { ListedTool } from "../../domain/mcp/server.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
+import type { Api } from "../../domain/conversation/context.ts";
+import type { ListedResponse } from "../../domain/conversation/history.ts";
+import type { Exchange } from "../../domain/conversation/memo.ts";
+import type { RoundReport } from "../../domain/conversation/round_report.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import type { ListedTool } from "../../domain/tools/mcp_server.ts";
 import type { UpstreamState } from "../../services/upstream/survey.ts";
 
 export interface ServerSetup {

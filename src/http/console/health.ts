@@ -1,11 +1,11 @@
 // How the model servers and the MCP servers answer just now.
 import { Duration, Effect, Either } from "effect";
 import { notFound, type RequestError } from "../../domain/errors.ts";
-import { approvalTest, offeredTools } from "../../domain/mcp/policy.ts";
-import type { Binding, ListedTool } from "../../domain/mcp/server.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
-import { bindServers } from "../../pipeline/prepare/bindings.ts";
-import { McpClients } from "../../services/mcp/mcp_clients.ts";
+import type { Binding, ListedTool } from "../../domain/tools/mcp_server.ts";
+import { approvalTest, offeredTools } from "../../domain/tools/policy.ts";
+import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
+import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import type { ServerHealth, UpstreamHealth } from "./contract.ts";
 import { hostOf, type Viewer } from "./viewer.ts";

@@ -1,7 +1,7 @@
 import { Effect, Schema } from "effect";
+import type { ListPlace } from "../../domain/conversation/history.ts";
 import type { RequestError, StoreError } from "../../domain/errors.ts";
-import type { ListPlace } from "../../domain/history/records.ts";
-import { noSuchResponse, retrieve } from "../../pipeline/background/retrieve.ts";
+import { noSuchResponse, retrieve } from "../../pipeline/persist/stored_response.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
 import type { Inspection, ResponseList } from "./contract.ts";
 

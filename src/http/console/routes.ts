@@ -1,6 +1,6 @@
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
-import { decodeField } from "../../domain/wire/decode_field.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
 import { Store } from "../../services/store/store.ts";
 import { checkServer, checkUpstreams } from "./health.ts";
 import { Cursor, inspect, listPage } from "./inspection.ts";

@@ -1,8 +1,8 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Deferred, Effect, type Scope } from "effect";
 import { type GatewayError, toRefusal } from "../../domain/errors.ts";
-import { errorEvent } from "../../pipeline/emit/terminal.ts";
-import type { ForEachBatch } from "../../pipeline/gateway/opened.ts";
+import type { ForEachBatch } from "../../pipeline/gateway/open_response.ts";
+import { errorEvent } from "../../pipeline/stages/emit/terminal.ts";
 import { awaitWithin } from "../../services/fibers/await_within.ts";
 import { watchSilence } from "../../services/fibers/silence.ts";
 import { frame, makeFrameWriter } from "./frames.ts";

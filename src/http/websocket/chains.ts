@@ -1,11 +1,11 @@
 // The unstored responses that a socket can continue: each lane's latest, and all that led to it.
 import { Effect, type Scope } from "effect";
-import type { HistoryItem } from "../../domain/history/records.ts";
+import type { HistoryItem } from "../../domain/conversation/history.ts";
 import { countValues } from "../../domain/json_count.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
-import type { Prologue } from "../../pipeline/history/gather.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import type { Prologue } from "../../pipeline/prepare/history/load.ts";
+import { InFlight, scopedClaim } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
-import { InFlight, scopedClaim } from "../../services/in_flight/in_flight.ts";
 import { Store } from "../../services/store/store.ts";
 import type { Lane } from "./frames.ts";
 import { MOST_LANES } from "./lanes.ts";

@@ -1,11 +1,11 @@
 // What travels on the socket.
 import { Either, Schema } from "effect";
 import { type GatewayError, RequestError, toRefusal } from "../../domain/errors.ts";
+import type { HeaderMap } from "../../domain/headers.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
-import type { HeaderMap } from "../../domain/net/headers.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
+import { maybe } from "../../domain/responses/fields.ts";
 import { formatSize, quote } from "../../domain/text.ts";
-import { decodeField } from "../../domain/wire/decode_field.ts";
-import { maybe } from "../../domain/wire/fields.ts";
 
 /** A `stream_id`. Messages without one share a lane. */
 export type Lane = string | undefined;

@@ -3,10 +3,10 @@ import type { IncomingMessage } from "node:http";
 import { Deferred, Effect, Mailbox, Option, type Scope } from "effect";
 import { WebSocket, WebSocketServer } from "ws";
 import { RequestError } from "../../domain/errors.ts";
+import { InFlight, noRoom, scopedClaim } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 import { runApart } from "../../services/fibers/run_apart.ts";
 import { watchSilence } from "../../services/fibers/silence.ts";
-import { InFlight, noRoom, scopedClaim } from "../../services/in_flight/in_flight.ts";
 import { errorFrame, messageTooLarge } from "./frames.ts";
 import { GOING_AWAY, type Incoming, type Link } from "./link.ts";
 

@@ -3,7 +3,7 @@ import type { Caller } from "../../domain/caller.ts";
 import { type GatewayError, RequestError } from "../../domain/errors.ts";
 import { codeOf } from "../../domain/loggable.ts";
 import type { GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { scopedClaim } from "../../services/in_flight/in_flight.ts";
+import { scopedClaim } from "../../services/admission/in_flight.ts";
 import { parseBody } from "../body.ts";
 import { reportDefect } from "../errors.ts";
 import { makeChains } from "./chains.ts";

@@ -1,7 +1,7 @@
 import { Effect } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
 import { Gateway, type GatewayServices } from "../../pipeline/gateway/mod.ts";
 import { watchSilence } from "../../services/fibers/silence.ts";
 import { Store } from "../../services/store/store.ts";

@@ -2,7 +2,7 @@ import { Effect } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import type { Checked, OpenResponse } from "../../pipeline/gateway/opened.ts";
+import type { Checked, OpenResponse } from "../../pipeline/gateway/open_response.ts";
 import type { GatewayService } from "../../pipeline/gateway/service.ts";
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */

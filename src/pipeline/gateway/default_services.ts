@@ -1,13 +1,13 @@
 import { Effect, Layer, Option } from "effect";
+import { InFlight } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
-import { ImageBudget } from "../../services/images/image_budget.ts";
-import { InFlight } from "../../services/in_flight/in_flight.ts";
-import { McpClients } from "../../services/mcp/mcp_clients.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
-import { MediaSpool } from "../../services/spool/media_spool.ts";
 import { Store } from "../../services/store/store.ts";
+import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { RecentCuts } from "../context/recall.ts";
+import { RecentCuts } from "../fit_context/recent_cuts.ts";
 
 export const defaultServices = Layer.mergeAll(
   Upstream.layer,

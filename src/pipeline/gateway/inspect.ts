@@ -1,13 +1,13 @@
 // The answers of the routes that take a request for a response, and do not give one.
 import { Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import { listedItem } from "../../domain/history/listed_item.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
 import { markedMedia } from "../../domain/media/marker.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
-import type { McpClients } from "../../services/mcp/mcp_clients.ts";
+import { listedItem } from "../../domain/responses/listed_item.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { promptOf, scaled } from "../context/room.ts";
+import { promptOf, scaled } from "../fit_context/window.ts";
 import type { Job } from "../job.ts";
 import { listAll } from "../loop/listings.ts";
 import { firstState, modelRequestOf, planRound } from "../round.ts";

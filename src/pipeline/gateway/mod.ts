@@ -2,15 +2,15 @@ import { Context, Effect, identity, Layer, Stream } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayConfig } from "../../domain/config/schema.ts";
 import type { ConfigError, GatewayError } from "../../domain/errors.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
-import type { ResponseRequest } from "../../domain/wire/request.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseRequest } from "../../domain/responses/request.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
 import { Config } from "../../services/config.ts";
 import type { Sealer } from "../../services/sealer.ts";
 import type { AfterExecute, PipelineServices } from "../respond.ts";
 import { defaultServices, sealerUnlessReplaced } from "./default_services.ts";
 import { makeGateway } from "./make.ts";
-import { outcomeOf } from "./opened.ts";
+import { outcomeOf } from "./open_response.ts";
 import type { GatewayService } from "./service.ts";
 
 export interface GatewayOptions<Provided, E, R, Needs> {

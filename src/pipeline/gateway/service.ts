@@ -2,9 +2,9 @@ import type { Effect, Scope, Stream } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
-import type { Checked, OpenResponse } from "./opened.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import type { Checked, OpenResponse } from "./open_response.ts";
 
 /** What the `Gateway` tag stands for. */
 export interface GatewayService {

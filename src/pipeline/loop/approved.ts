@@ -1,9 +1,9 @@
 import { Stream } from "effect";
-import type { Listing } from "../../domain/mcp/server.ts";
-import { NO_USAGE } from "../../domain/model/usage.ts";
+import { NO_USAGE } from "../../domain/responses/usage.ts";
+import type { Listing } from "../../domain/tools/mcp_server.ts";
+import { mcpToolsOf } from "../../domain/tools/toolset.ts";
 import type { GatewayCall, InterceptedEvent } from "../events.ts";
 import type { Job } from "../job.ts";
-import { mcpToolsOf } from "../tools/toolset.ts";
 
 const WITHDRAWN = "The user approved this call, but the tool is no longer offered. It did not run.";
 

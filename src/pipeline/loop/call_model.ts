@@ -1,9 +1,9 @@
 import { Effect, ExecutionStrategy, Scope, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import type { ModelRequest } from "../../domain/model/request.ts";
-import { ImageBudget } from "../../services/images/image_budget.ts";
+import type { ModelRequest } from "../../domain/protocols/request.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { fitImages } from "../compact/fit_images.ts";
+import { fitImages } from "../fit_context/images.ts";
 import type { Job } from "../job.ts";
 
 export type Body = Stream.Stream<Uint8Array, GatewayError>;

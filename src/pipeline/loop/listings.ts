@@ -1,14 +1,14 @@
 import { Channel, Effect } from "effect";
 import { type GatewayError, ListingError, RequestError } from "../../domain/errors.ts";
-import type { Binding, Listing } from "../../domain/mcp/server.ts";
 import { quote } from "../../domain/text.ts";
-import { McpClients } from "../../services/mcp/mcp_clients.ts";
-import type { McpError } from "../../services/mcp/mcp_error.ts";
+import type { Binding, Listing } from "../../domain/tools/mcp_server.ts";
+import { mcpToolsOf } from "../../domain/tools/toolset.ts";
+import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import type { McpError } from "../../services/tools/mcp/mcp_error.ts";
 import type { LoopEvent } from "../events.ts";
 import { write } from "../fusion.ts";
 import type { Job } from "../job.ts";
-import { mcpToolsOf } from "../tools/toolset.ts";
-import { type Phase, waitFor } from "../waiting.ts";
+import { type Phase, waitFor } from "./hold.ts";
 
 const BUILTIN_LISTING_WAIT = "10 seconds";
 

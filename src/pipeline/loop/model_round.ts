@@ -1,17 +1,17 @@
 import { Channel, Effect, type Stream } from "effect";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
-import { textBudget } from "../../domain/views/text_budget.ts";
-import type { ImageBudget } from "../../services/images/image_budget.ts";
-import type { MediaSpool } from "../../services/spool/media_spool.ts";
+import { textBudget } from "../../domain/tools/text_budget.ts";
+import type { ImageBudget } from "../../services/media/images/image_budget.ts";
+import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { type Gauge, type Prompt, Upstream } from "../../services/upstream/upstream.ts";
-import { type Attempt, carryOut, planFor, withDoubt } from "../context/fit.ts";
-import { rememberCuts } from "../context/recall.ts";
-import { outputWithin, promptOf, scaled, stricter } from "../context/room.ts";
 import type { LoopEvent, Outcome, Shrunk } from "../events.ts";
+import { type Attempt, carryOut, planFor, withDoubt } from "../fit_context/mod.ts";
+import { rememberCuts } from "../fit_context/recent_cuts.ts";
+import { outputWithin, promptOf, scaled, stricter } from "../fit_context/window.ts";
 import { write } from "../fusion.ts";
 import { modelRequestOf, type Round, type RoundState } from "../round.ts";
-import { type Phase, UNDERWAY, untilHalted, waitFor } from "../waiting.ts";
 import { type Body, callModel } from "./call_model.ts";
+import { type Phase, UNDERWAY, untilHalted, waitFor } from "./hold.ts";
 import { type Seen, watched } from "./watch_round.ts";
 
 const MOST_REFUSALS = 6;

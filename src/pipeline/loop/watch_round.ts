@@ -1,10 +1,10 @@
 import { Channel, type Stream } from "effect";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
-import type { Usage } from "../../domain/model/usage.ts";
+import type { Usage } from "../../domain/responses/usage.ts";
 import type { LoopEvent, Shrunk } from "../events.ts";
 import { feed, write } from "../fusion.ts";
 import type { RoundState } from "../round.ts";
-import type { Phase } from "../waiting.ts";
+import type { Phase } from "./hold.ts";
 
 /** What the loop needs to know of a round that is over. */
 export interface Seen {

@@ -1,5 +1,5 @@
 import { codeOf } from "../../domain/loggable.ts";
-import { addUsage, NO_USAGE, type Usage } from "../../domain/model/usage.ts";
+import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
 import type { Attributes, Timed } from "../../services/telemetry/spans.ts";

@@ -1,6 +1,6 @@
 import type { Settings } from "../../domain/config/schema.ts";
-import type { ToolFailure } from "../../domain/mcp/result.ts";
 import { abbreviate } from "../../domain/text.ts";
+import type { ToolFailure } from "../../domain/tools/result.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
 import type { Timed } from "../../services/telemetry/spans.ts";
 import type { GatewayCall } from "../events.ts";

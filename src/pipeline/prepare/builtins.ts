@@ -1,12 +1,12 @@
 import { Record } from "effect";
-import type { Builtin } from "../../domain/builtins/builtin.ts";
-import { BUILTINS } from "../../domain/builtins/table.ts";
-import type { BuiltinUse } from "../../domain/builtins/use.ts";
 import type { BuiltinRoute, Settings } from "../../domain/config/schema.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import type { Binding } from "../../domain/mcp/server.ts";
-import type { Typed } from "../../domain/wire/fields.ts";
-import type { ResponseRequest } from "../../domain/wire/request.ts";
+import type { Typed } from "../../domain/responses/fields.ts";
+import type { ResponseRequest } from "../../domain/responses/request.ts";
+import type { Builtin } from "../../domain/tools/builtins/builtin.ts";
+import { BUILTINS } from "../../domain/tools/builtins/table.ts";
+import type { BuiltinUse } from "../../domain/tools/builtins/use.ts";
+import type { Binding } from "../../domain/tools/mcp_server.ts";
 
 export interface Routed {
   readonly builtin: Builtin;

@@ -2,9 +2,9 @@ import { Either } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
-import { decodeField } from "../../domain/wire/decode_field.ts";
-import { ResponseRequest } from "../../domain/wire/request.ts";
-import { tooManyTools } from "../tools/toolset.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
+import { ResponseRequest } from "../../domain/responses/request.ts";
+import { tooManyTools } from "../../domain/tools/toolset.ts";
 
 export const nestedTooDeep = (limit: number): RequestError =>
   new RequestError({

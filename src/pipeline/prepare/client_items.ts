@@ -1,16 +1,16 @@
 // Calls to the client's own tools and their outputs, as the function calls that the model made.
 import { Either } from "effect";
-import { wrapInput } from "../../domain/client_tools/custom_input.ts";
-import { type ClientToolName, TOOL_SEARCH } from "../../domain/client_tools/tool.ts";
-import { type Call, note, type Result } from "../../domain/context.ts";
+import { type Call, note, type Result } from "../../domain/conversation/context.ts";
 import type { RequestError } from "../../domain/errors.ts";
 import type {
   InputCustomCall,
   InputFunctionCall,
   InputSearchCall,
   InputSearchOutput,
-} from "../../domain/wire/input.ts";
-import type { DeclaredTools } from "../tools/declared_tools.ts";
+} from "../../domain/responses/input.ts";
+import { type ClientToolName, TOOL_SEARCH } from "../../domain/tools/client_tools.ts";
+import { wrapInput } from "../../domain/tools/custom_input.ts";
+import type { DeclaredTools } from "../../domain/tools/declared_tools.ts";
 import { clientToolsIn } from "./tool_mentions.ts";
 
 const callTo = (

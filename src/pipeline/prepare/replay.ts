@@ -1,14 +1,14 @@
 // Gateway calls that a client sends back, as the call and the result that the model had.
-import type { Builtin } from "../../domain/builtins/builtin.ts";
-import { type Call, type Entry, textPart } from "../../domain/context.ts";
-import type { Shelve } from "../../domain/fitting/cut.ts";
+import { type Call, type Entry, textPart } from "../../domain/conversation/context.ts";
+import type { Shelve } from "../../domain/conversation/cut.ts";
 import { callIdOfItem } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import { aliasOf, builtinAlias } from "../../domain/mcp/alias.ts";
 import { withoutBase64 } from "../../domain/media/base64_runs.ts";
-import { CALL_FAILED, EMPTY_RESULT } from "../../domain/views/model_view.ts";
-import { withinBudget } from "../../domain/views/text_budget.ts";
-import type { InputMcpCall } from "../../domain/wire/input.ts";
+import type { InputMcpCall } from "../../domain/responses/input.ts";
+import type { Builtin } from "../../domain/tools/builtins/builtin.ts";
+import { aliasOf, builtinAlias } from "../../domain/tools/names.ts";
+import { withinBudget } from "../../domain/tools/text_budget.ts";
+import { CALL_FAILED, EMPTY_RESULT } from "../../domain/tools/views.ts";
 
 export interface Replaying {
   /** The names of the client's own functions, which no alias may take. */

@@ -1,15 +1,15 @@
 // Where a conversation declares tools, and which of the client's own each declaration holds.
 import { Either } from "effect";
-import { type ClientTool, identityOf, TOOL_SEARCH } from "../../domain/client_tools/tool.ts";
 import { formatPath, type Path } from "../../domain/decode.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, type JsonObject } from "../../domain/json.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
+import type { Typed } from "../../domain/responses/fields.ts";
+import { InputTools } from "../../domain/responses/input.ts";
+import { ClientToolSpec, NamespaceTool } from "../../domain/responses/tools.ts";
 import { quote } from "../../domain/text.ts";
-import { decodeField } from "../../domain/wire/decode_field.ts";
-import type { Typed } from "../../domain/wire/fields.ts";
-import { InputTools } from "../../domain/wire/input.ts";
-import { ClientToolSpec, NamespaceTool } from "../../domain/wire/tools.ts";
-import { tooManyTools } from "../tools/toolset.ts";
+import { type ClientTool, identityOf, TOOL_SEARCH } from "../../domain/tools/client_tools.ts";
+import { tooManyTools } from "../../domain/tools/toolset.ts";
 
 /** One declaration of a tool. */
 export interface Mention<Tool = Typed> {

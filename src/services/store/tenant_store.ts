@@ -1,6 +1,4 @@
 import type { Effect } from "effect";
-import type { StoreError } from "../../domain/errors.ts";
-import type { Exchange } from "../../domain/history/memo.ts";
 import type {
   ApprovalClaim,
   ApprovalRequest,
@@ -12,12 +10,14 @@ import type {
   Media,
   Page,
   PageQuery,
-} from "../../domain/history/records.ts";
-import type { RoundReport } from "../../domain/history/round_report.ts";
+} from "../../domain/conversation/history.ts";
+import type { Exchange } from "../../domain/conversation/memo.ts";
+import type { RoundReport } from "../../domain/conversation/round_report.ts";
+import type { StoreError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import type { ToolResult } from "../../domain/mcp/result.ts";
-import type { ResponseEvent } from "../../domain/wire/events.ts";
-import type { ResponseObject } from "../../domain/wire/response.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import type { ToolResult } from "../../domain/tools/result.ts";
 
 type Done<A = void> = Effect.Effect<A, StoreError>;
 

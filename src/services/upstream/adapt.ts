@@ -1,15 +1,15 @@
 // How a request changes after a refusal.
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
-import { note } from "../../domain/context.ts";
+import { note } from "../../domain/conversation/context.ts";
+import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import type { UpstreamError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
-import { imagesOf, replaceImages } from "../../domain/model/image_count.ts";
-import type { ModelRequest } from "../../domain/model/request.ts";
+import type { Profile } from "../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../domain/protocols/request.ts";
 import { blameImages, type Probe } from "./blame.ts";
 import { imageLessonFrom, isImageRefusal } from "./image_lessons.ts";
 import { lessonFrom } from "./lessons.ts";
-import type { Profile } from "./profile.ts";
 import { CONNECTION_FAILED } from "./transport.ts";
 import type { CallOptions, Route } from "./upstream.ts";
 

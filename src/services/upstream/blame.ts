@@ -1,11 +1,11 @@
 // A server that refuses one tool or image rarely says which. Tiny requests find out.
 import { Effect } from "effect";
-import { type ImagePart, textPart } from "../../domain/context.ts";
+import { type ImagePart, textPart } from "../../domain/conversation/context.ts";
+import { imagesOf } from "../../domain/conversation/images.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
-import { imagesOf } from "../../domain/model/image_count.ts";
-import type { ModelRequest } from "../../domain/model/request.ts";
+import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { quote } from "../../domain/text.ts";
-import type { FunctionTool } from "../../domain/wire/tools.ts";
 import { isImageRefusal } from "./image_lessons.ts";
 import { isSchemaRefusal } from "./lessons.ts";
 

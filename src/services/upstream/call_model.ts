@@ -1,15 +1,15 @@
 import { Effect, Scope, Stream } from "effect";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
-import type { ModelRequest } from "../../domain/model/request.ts";
+import { chatBody } from "../../domain/protocols/chat/body.ts";
+import type { Profile } from "../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../domain/protocols/request.ts";
+import { responsesBody } from "../../domain/protocols/responses/encode.ts";
 import { quote } from "../../domain/text.ts";
 import { nextLesson, type Refused, withAcceptedImages } from "./adapt.ts";
 import { retryDelay } from "./backoff.ts";
 import { blameTool, type Probe } from "./blame.ts";
-import { chatBody } from "./body/chat.ts";
-import { responsesBody } from "./body/responses.ts";
 import { catchEarlyError } from "./early_error.ts";
 import type { Profiles } from "./known_profiles.ts";
-import type { Profile } from "./profile.ts";
 import type { Server } from "./server.ts";
 import type { CallOptions, Route } from "./upstream.ts";
 

@@ -1,6 +1,6 @@
 import { type Context, Effect, type Scope } from "effect";
 import { RequestError } from "../../domain/errors.ts";
-import { readOverflow } from "../../domain/model/overflow.ts";
+import { readOverflow } from "../../domain/protocols/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { callModel } from "./call_model.ts";

@@ -9,7 +9,7 @@ import {
   type JsonObject,
   parseJson,
 } from "../../domain/json.ts";
-import { isErrorPayload } from "../../domain/model/upstream_error.ts";
+import { isErrorPayload } from "../../domain/protocols/errors.ts";
 import type { Read } from "./transport.ts";
 
 type Body = Stream.Stream<Uint8Array, GatewayError>;

@@ -1,7 +1,7 @@
 import { Clock, Effect } from "effect";
-import { type Expiring, lasting, makeBoundedMap, unexpired } from "./remembered.ts";
+import { type Profile, startingProfile } from "../../domain/protocols/profile.ts";
 import type { Catalog } from "./catalog.ts";
-import { type Profile, startingProfile } from "./profile.ts";
+import { type Expiring, lasting, makeBoundedMap, unexpired } from "./remembered.ts";
 import type { Server } from "./server.ts";
 
 /** Learning again costs one refused request. */

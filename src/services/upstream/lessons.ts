@@ -1,6 +1,6 @@
 // A server that refuses a request often says what it wants. Each lesson reads one such refusal.
 import type { UpstreamError } from "../../domain/errors.ts";
-import type { Profile } from "./profile.ts";
+import type { Profile } from "../../domain/protocols/profile.ts";
 
 type Lesson = (message: string, profile: Profile) => Partial<Profile> | false;
 

@@ -8,8 +8,8 @@ import {
   type JsonObject,
   parseJson,
 } from "../../domain/json.ts";
-import { asWindow } from "../../domain/model/overflow.ts";
-import { brokenUpstream } from "../../domain/model/upstream_error.ts";
+import { brokenUpstream } from "../../domain/protocols/errors.ts";
+import { asWindow } from "../../domain/protocols/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import type { Server } from "./server.ts";
 import { readText } from "./transport.ts";

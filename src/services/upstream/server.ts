@@ -1,12 +1,12 @@
 import { Effect, Redacted, type Scope } from "effect";
-import { apiUrl, isVersioned } from "../../domain/config/api_url.ts";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
+import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
 import { type JsonObject, parseJson, toWellFormedJson } from "../../domain/json.ts";
-import { readUpstreamError, withoutSecrets } from "../../domain/model/upstream_error.ts";
-import { lowerCaseNames, secretsOf } from "../../domain/net/headers.ts";
+import { readUpstreamError, withoutSecrets } from "../../domain/protocols/errors.ts";
 import { quote, redact } from "../../domain/text.ts";
+import { apiUrl, isVersioned } from "./api_url.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
 
 const ERROR_BODY_LIMIT = 64 * 1024;

@@ -1,7 +1,7 @@
 import { Effect, type Scope } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
-import type { HeaderMap } from "../../domain/net/headers.ts";
+import type { HeaderMap } from "../../domain/headers.ts";
 
 export interface Outgoing {
   /** The upstream's name, for messages. */

@@ -1,9 +1,9 @@
 import { Context, Effect, Layer, type Redacted, type Scope, type Stream } from "effect";
-import type { Api, Context as ModelContext } from "../../domain/context.ts";
+import type { Api, Context as ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError, RequestError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import type { RequestImageLimits } from "../../domain/media/media.ts";
-import type { ModelRequest } from "../../domain/model/request.ts";
+import type { ModelRequest } from "../../domain/protocols/request.ts";
 import type { Config } from "../config.ts";
 import { makeUpstream } from "./client.ts";
 import { httpTransport } from "./http_transport.ts";

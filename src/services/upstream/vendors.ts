@@ -2,7 +2,7 @@
 import { Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import { asWindow } from "../../domain/model/overflow.ts";
+import { asWindow } from "../../domain/protocols/overflow.ts";
 import { fetchJson, type Listed } from "./models.ts";
 import type { Server } from "./server.ts";
 

@@ -2,11 +2,11 @@ import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Option, Record, Schema } from "effect";
+import { describeFault } from "../../../domain/config/decode.ts";
 import { optional, Toggle, withDefault } from "../../../domain/config/fields.ts";
-import { describeFault } from "../../../domain/config/decode_config.ts";
 import { decode } from "../../../domain/decode.ts";
 import { asObject, isObject, type JsonObject, withoutEmpty } from "../../../domain/json.ts";
-import { Name } from "../../../domain/wire/fields.ts";
+import { Name } from "../../../domain/responses/fields.ts";
 import { readTextFile } from "../file.ts";
 import { type Environment, expandVariables } from "../variables.ts";
 

@@ -1,8 +1,8 @@
 import { Clock, Duration, Effect, Schema } from "effect";
-import type { Exchange } from "../../../domain/history/memo.ts";
-import { type ApprovalClaim, ApprovalRequest } from "../../../domain/history/records.ts";
+import { type ApprovalClaim, ApprovalRequest } from "../../../domain/conversation/history.ts";
+import type { Exchange } from "../../../domain/conversation/memo.ts";
 import { isPlainId } from "../../../domain/ids.ts";
-import type { ToolResult } from "../../../domain/mcp/result.ts";
+import type { ToolResult } from "../../../domain/tools/result.ts";
 import { leaseEnd } from "../lease.ts";
 import {
   adding,

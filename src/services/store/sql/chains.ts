@@ -2,9 +2,9 @@
 // link's key is the hash of the whole list up to it, so lists that begin alike share that part:
 // later turns, forks, and the history that a client sends again.
 import { Effect } from "effect";
-import { assignedId } from "../../../domain/history/listed_item.ts";
-import type { History, HistoryItem } from "../../../domain/history/records.ts";
+import type { History, HistoryItem } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
+import { assignedId } from "../../../domain/responses/listed_item.ts";
 import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
 import {
   type ItemRow,

@@ -1,13 +1,13 @@
 import { Clock, Effect } from "effect";
-import { isAssignedId } from "../../../domain/history/listed_item.ts";
 import type {
   Conversation,
   History,
   HistoryItem,
   Page,
   PageQuery,
-} from "../../../domain/history/records.ts";
+} from "../../../domain/conversation/history.ts";
 import type { JsonObject } from "../../../domain/json.ts";
+import { isAssignedId } from "../../../domain/responses/listed_item.ts";
 import {
   extend,
   type Link,

@@ -1,5 +1,5 @@
 import { Clock, Effect } from "effect";
-import type { Conversation, HistoryItem } from "../../../domain/history/records.ts";
+import type { Conversation, HistoryItem } from "../../../domain/conversation/history.ts";
 import { EMPTY, extend, releaseChain, type Tail } from "./chains.ts";
 import {
   adding,

@@ -1,7 +1,7 @@
 // The events of a background response, so that any process can replay and follow them. The last
 // ones are not here: they say no more than the response's own row does.
 import { Clock, Effect } from "effect";
-import type { ResponseEvent } from "../../../domain/wire/events.ts";
+import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { EventPage } from "../tenant_store.ts";
 import { adding, type Partition, type Queries, type Query } from "./database.ts";
 

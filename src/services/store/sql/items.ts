@@ -1,10 +1,10 @@
 // An item is kept once, under the hash of what it holds. Its id belongs to the links that list it.
 import { Effect, Schema } from "effect";
-import { withoutSecrets } from "../../../domain/history/listed_item.ts";
-import { Memo } from "../../../domain/history/memo.ts";
-import type { HistoryItem } from "../../../domain/history/records.ts";
+import type { HistoryItem } from "../../../domain/conversation/history.ts";
+import { Memo } from "../../../domain/conversation/memo.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
+import { withoutSecrets } from "../../../domain/responses/listed_item.ts";
 import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
 import { releaseMedia, shareMedia } from "./media.ts";
 import { pack, type Packed, putFiles, unpacker } from "./packing.ts";

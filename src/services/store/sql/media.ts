@@ -1,7 +1,7 @@
 // Bytes are kept once, under their hash. Each id that stands for them has a row for each owner (an
 // item, an approval or a response), and they go with their last owner.
 import { Effect } from "effect";
-import type { Media } from "../../../domain/history/records.ts";
+import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asBuffer } from "../../../domain/media/bytes.ts";
 import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";

@@ -1,6 +1,6 @@
 // Files that come inside JSON, as base64, are stored as media and leave a marker in their place.
 import { Effect } from "effect";
-import type { Media } from "../../../domain/history/records.ts";
+import type { Media } from "../../../domain/conversation/history.ts";
 import { digest } from "../../../domain/ids.ts";
 import { asBuffer } from "../../../domain/media/bytes.ts";
 import { dataUrl, markedMedia, mediaMarker } from "../../../domain/media/marker.ts";

@@ -1,5 +1,5 @@
 import { Effect } from "effect";
-import type { Page, PageQuery } from "../../../domain/history/records.ts";
+import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { Link } from "./chains.ts";
 import type { Partition, Queries, Query } from "./database.ts";

@@ -1,6 +1,6 @@
 import { Clock, Effect } from "effect";
-import type { ListedResponse, ListPlace } from "../../../domain/history/records.ts";
-import type { ResponseObject } from "../../../domain/wire/response.ts";
+import type { ListedResponse, ListPlace } from "../../../domain/conversation/history.ts";
+import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { adding, type Partition, type Queries } from "./database.ts";
 import { isAbandoned, type Row } from "./response_row.ts";
 

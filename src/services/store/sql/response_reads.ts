@@ -1,6 +1,6 @@
 import { Clock, Effect, Schema } from "effect";
-import type { History, Page, PageQuery } from "../../../domain/history/records.ts";
-import type { ResponseObject } from "../../../domain/wire/response.ts";
+import type { History, Page, PageQuery } from "../../../domain/conversation/history.ts";
+import type { ResponseObject } from "../../../domain/responses/response.ts";
 import type { StoredResponse } from "../tenant_store.ts";
 import { readChain, readLinks } from "./chains.ts";
 import { adding, type Partition, type Query } from "./database.ts";

@@ -1,7 +1,7 @@
 // A response's row is written as it starts and again as it ends. Its items are a chain: all that
 // came before it, its own input, and then its output.
 import { Effect, Schema } from "effect";
-import { RoundReport } from "../../../domain/history/round_report.ts";
+import { RoundReport } from "../../../domain/conversation/round_report.ts";
 import type { Tail } from "./chains.ts";
 import type { Partition, Query } from "./database.ts";
 

@@ -1,7 +1,7 @@
 import { Clock, Effect, Schema } from "effect";
-import type { Media } from "../../../domain/history/records.ts";
-import { titleOf } from "../../../domain/history/title.ts";
-import type { ResponseObject } from "../../../domain/wire/response.ts";
+import type { Media } from "../../../domain/conversation/history.ts";
+import { titleOf } from "../../../domain/conversation/title.ts";
+import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseEnd } from "../lease.ts";
 import type { ResponseEnd, ResponseStart } from "../tenant_store.ts";
 import { removeApprovalsOf } from "./approvals.ts";

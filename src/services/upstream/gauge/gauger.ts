@@ -1,5 +1,5 @@
 import { Clock, Effect } from "effect";
-import type { Overflow } from "../../../domain/model/overflow.ts";
+import type { Overflow } from "../../../domain/protocols/overflow.ts";
 import type { Published } from "../catalog.ts";
 import { lasting, unexpired } from "../remembered.ts";
 import type { Gauge, Prompt } from "../upstream.ts";

@@ -1,4 +1,4 @@
-import type { Overflow } from "../../../domain/model/overflow.ts";
+import type { Overflow } from "../../../domain/protocols/overflow.ts";
 import type { Gauge, Prompt } from "../upstream.ts";
 
 /** The share of a refused request to try next, when the server gives no usable size. */

@@ -1,5 +1,5 @@
 import { Fragment, type VNode } from "preact";
-import type { RoundReport, ShrinkReport } from "../../../../domain/history/round_report.ts";
+import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/round_report.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { formatCount, percent, plural } from "../lib/format.ts";
 import { Fold } from "../parts/fold.tsx";

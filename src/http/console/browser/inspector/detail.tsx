@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
-import type { ResponseObject } from "../../../../domain/wire/response.ts";
+import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import { ClientContext, isNotFound } from "../lib/client.ts";
 import { formatJson } from "../lib/format.ts";
 import { follow, isRunning } from "../output/follow.ts";

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useContext, useState } from "preact/hooks";
 import { asArray, asObject, asString, type JsonObject } from "../../../../domain/json.ts";
-import type { ResponseObject } from "../../../../domain/wire/response.ts";
+import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import { ClientContext } from "../lib/client.ts";
 import { formatJson } from "../lib/format.ts";
 import { useLoad } from "../lib/use_load.ts";

@@ -1,5 +1,5 @@
 import { Fragment, type VNode } from "preact";
-import type { RoundReport } from "../../../../domain/history/round_report.ts";
+import type { RoundReport } from "../../../../domain/conversation/round_report.ts";
 import { asObject } from "../../../../domain/json.ts";
 import type { Inspection } from "../../contract.ts";
 import { formatCount, formatDuration, percent } from "../lib/format.ts";

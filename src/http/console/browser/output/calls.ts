@@ -1,8 +1,8 @@
 // Reads the items that stand for tool calls, of whatever type.
-import type { Exchange } from "../../../../domain/history/memo.ts";
-import type { CallReport } from "../../../../domain/history/round_report.ts";
+import type { Exchange } from "../../../../domain/conversation/memo.ts";
+import type { CallReport } from "../../../../domain/conversation/round_report.ts";
 import { asArray, asObject, asString } from "../../../../domain/json.ts";
-import type { OutputItem } from "../../../../domain/wire/items.ts";
+import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { Inspection } from "../../contract.ts";
 
 /** What the store knows of a call beyond its item. */

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { Exchange } from "../../../../domain/history/memo.ts";
-import type { Original } from "../../../../domain/history/original.ts";
+import type { Exchange } from "../../../../domain/conversation/memo.ts";
+import type { Original } from "../../../../domain/conversation/original.ts";
 import { markedMedia } from "../../../../domain/media/marker.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { Notice } from "../parts/notices.tsx";

@@ -1,8 +1,8 @@
 // Builds a response from its events.
 import { asArray, asObject, asString, type JsonObject } from "../../../../domain/json.ts";
-import type { ResponseEvent } from "../../../../domain/wire/events.ts";
-import type { OutputItem } from "../../../../domain/wire/items.ts";
-import type { ResponseObject } from "../../../../domain/wire/response.ts";
+import type { ResponseEvent } from "../../../../domain/responses/events.ts";
+import type { OutputItem } from "../../../../domain/responses/items.ts";
+import type { ResponseObject } from "../../../../domain/responses/response.ts";
 
 type ItemEvent = Extract<ResponseEvent, { readonly item_id: string }>;
 

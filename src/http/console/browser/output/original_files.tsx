@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Original } from "../../../../domain/history/original.ts";
+import type { Original } from "../../../../domain/conversation/original.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { plural } from "../lib/format.ts";
 import { Download } from "../parts/download.tsx";

@@ -1,8 +1,8 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { textOf } from "../../../../domain/context.ts";
-import type { OutputItem } from "../../../../domain/wire/items.ts";
-import type { ResponseObject } from "../../../../domain/wire/response.ts";
+import { textOf } from "../../../../domain/conversation/context.ts";
+import type { OutputItem } from "../../../../domain/responses/items.ts";
+import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract.ts";
 import { formatJson, plural } from "../lib/format.ts";
 import { Fold } from "../parts/fold.tsx";

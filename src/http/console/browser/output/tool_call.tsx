@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { asObject, asString } from "../../../../domain/json.ts";
-import type { OutputItem } from "../../../../domain/wire/items.ts";
+import type { OutputItem } from "../../../../domain/responses/items.ts";
 import { formatArguments, formatDuration } from "../lib/format.ts";
 import { Fold } from "../parts/fold.tsx";
 import { Badge, StatusBadge } from "../parts/notices.tsx";

@@ -1,0 +1,65 @@
+import { type Context, type Entry, textOf } from "./context.ts";
+
+/** A context in the pieces that it may be cut into. */
+export interface Layout {
+  /** The instructions that it starts with. */
+  readonly head: Context;
+  /** Each is a message to the model, or a whole round with its results. */
+  readonly blocks: ReadonlyArray<Context>;
+  /** The block of the user's latest message, which is never cut. */
+  readonly latest: Context | undefined;
+}
+
+/** Codex sends a project's rules, and where it is working, as messages from the user. */
+const STANDING = /^(# AGENTS\.md instructions|<environment_context>)/;
+
+export const isInstruction = (role: unknown, text: string): boolean =>
+  role === "system" || role === "developer" || (role === "user" && STANDING.test(text));
+
+const isToModel = (entry: Entry): boolean => entry._tag === "Message" && entry.role !== "assistant";
+
+export const layoutOf = (context: Context): Layout => {
+  const start = context.findIndex((entry) =>
+    entry._tag !== "Message" || !isInstruction(entry.role, textOf(entry.parts))
+  );
+  const body = start === -1 ? [] : context.slice(start);
+  const answers = answerPlaces(body);
+  const blocks: Array<Array<Entry>> = [];
+  let awaited = -1;
+  body.forEach((entry, at) => {
+    const before = body[at - 1];
+    const isBoundary = before === undefined || isToModel(before) || isToModel(entry) ||
+      (before._tag === "Result" && entry._tag !== "Result");
+    if (isBoundary && at > awaited) blocks.push([]);
+    blocks.at(-1)?.push(entry);
+    awaited = Math.max(awaited, answers.get(entry) ?? -1);
+  });
+  return {
+    head: context.slice(0, context.length - body.length),
+    blocks,
+    latest: blocks.findLast((block) => block.some(isFromUser)),
+  };
+};
+
+const isFromUser = (entry: Entry): boolean =>
+  entry._tag === "Message" && entry.role === "user" && entry.aside === undefined;
+
+/** Where each call's result is. */
+const answerPlaces = (context: Context): ReadonlyMap<Entry, number> => {
+  const calls = new Map<string, Entry>();
+  const places = new Map<Entry, number>();
+  context.forEach((entry, at) => {
+    if (entry._tag === "Call") calls.set(entry.callId, entry);
+    const call = entry._tag === "Result" && calls.get(entry.callId);
+    if (call && !places.has(call)) places.set(call, at);
+  });
+  return places;
+};
+
+export const hasUnansweredCall = (block: Context): boolean => {
+  const answers = answerPlaces(block);
+  return block.some((entry) => entry._tag === "Call" && !answers.has(entry));
+};
+
+/** What survives any cut. */
+export const essentials = ({ head, latest = [] }: Layout): Context => [...head, ...latest];

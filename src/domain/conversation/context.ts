@@ -1,0 +1,117 @@
+// The conversation as the model sees it, in no server's dialect.
+import { isObject, type JsonObject, parseJson, textNestsDeeperThan } from "../json.ts";
+
+/** The two dialects that a model server can speak. */
+export type Api = "chat" | "responses";
+
+export interface TextPart {
+  readonly _tag: "Text";
+  readonly text: string;
+}
+
+export interface ImagePart {
+  readonly _tag: "Image";
+  /** A data URL, or an address for the upstream to fetch. */
+  readonly url: string;
+  readonly detail?: string;
+  /** Known once the image has been fitted. */
+  readonly pixels?: number;
+  /** Where these very bytes are kept, if they came from a tool. */
+  readonly mediaId?: string;
+}
+
+export interface FilePart {
+  readonly _tag: "File";
+  /** The fields of OpenAI's `input_file`, without `type`. */
+  readonly file: JsonObject;
+}
+
+export type Part = TextPart | ImagePart | FilePart;
+
+export interface Message {
+  readonly _tag: "Message";
+  readonly role: "system" | "user" | "assistant";
+  readonly parts: ReadonlyArray<Part>;
+  readonly phase?: string;
+  /** Set when the gateway wrote it, whatever its role. */
+  readonly aside?: "note" | "summary";
+}
+
+/** What an upstream needs in order to take its own reasoning back. */
+export interface ReasoningOrigin {
+  /** The upstream's name. No other is sent `opaque`. */
+  readonly issuer: string;
+  /** The Chat field that the text came in. */
+  readonly field?: string;
+  /** Fields to send back unchanged: signatures, encrypted content, the item's id. */
+  readonly opaque?: JsonObject;
+}
+
+export interface Reasoning {
+  readonly _tag: "Reasoning";
+  readonly text: string;
+  readonly summary: ReadonlyArray<string>;
+  readonly origin?: ReasoningOrigin;
+}
+
+/** Names a gateway tool as clients know it. */
+export interface ToolName {
+  readonly label: string;
+  readonly name: string;
+}
+
+export interface Call {
+  readonly _tag: "Call";
+  /** Empty when the upstream gave none, until `intercept` mints one. */
+  readonly callId: string;
+  /** The name that the model used. */
+  readonly name: string;
+  readonly arguments: string;
+  /** As a Responses upstream gave it. `intercept` folds it into `name`. */
+  readonly namespace?: string;
+  /** Set when the call is to a gateway tool. */
+  readonly target?: ToolName;
+  /** Fields that the upstream wants back on the call, such as a thought signature. */
+  readonly opaque?: JsonObject;
+}
+
+export interface Result {
+  readonly _tag: "Result";
+  readonly callId: string;
+  readonly parts: ReadonlyArray<Part>;
+}
+
+/** An item that only a Responses upstream understands, such as a search that it ran itself. */
+export interface Opaque {
+  readonly _tag: "Opaque";
+  readonly item: JsonObject & { readonly type: string };
+}
+
+/** What a model can produce. */
+export type ModelItem = Message | Reasoning | Call | Opaque;
+
+export type Entry = ModelItem | Result;
+
+export type Context = ReadonlyArray<Entry>;
+
+export const textPart = (text: string): TextPart => ({ _tag: "Text", text });
+
+/** Words of the gateway's own, set apart from those of a user or a tool. */
+export const note = (text: string): TextPart => textPart(`[${text}]`);
+
+export const textOf = (parts: ReadonlyArray<Part>, separator = "\n"): string =>
+  parts.flatMap((part) => part._tag === "Text" ? [part.text] : []).join(separator);
+
+/** Whether an opaque item is a call that the client must answer. */
+export const awaitsClient = ({ item }: Opaque): boolean =>
+  typeof item.call_id === "string" && item.type.endsWith("_call");
+
+/** Far past any real call, and far below what overflows `JSON.stringify`. */
+const ARGUMENT_DEPTH = 512;
+
+/** A call's arguments, or `undefined` when they are not a JSON object. */
+export const argumentsOf = (call: Call): JsonObject | undefined => {
+  if (textNestsDeeperThan(call.arguments, ARGUMENT_DEPTH)) return undefined;
+  const value = parseJson(call.arguments);
+  return isObject(value) ? value : undefined;
+};

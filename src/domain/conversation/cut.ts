@@ -1,0 +1,93 @@
+// A cut counts from the end of a context, so it does the same to the history that a client sends
+// back later, even if that has lost some early items.
+import { Schema } from "effect";
+import { READER } from "../tools/names.ts";
+import { cutFurther, idOfWhole, withinBudget } from "../tools/text_budget.ts";
+import { essentials, layoutOf } from "./blocks.ts";
+import { type Context, type Entry, note, type Result, textOf, textPart } from "./context.ts";
+import { IMAGE_REMOVED, imagesOf, replaceImages, standsForImage } from "./images.ts";
+import { Summary, summaryMessage } from "./summary.ts";
+import { textTokens } from "./tokens.ts";
+
+/** One step of making room. It is sealed for clients to keep, so it must stay readable. */
+export const Cut = Schema.TaggedStruct("Cut", {
+  /** Stands for all but the newest `keep` blocks. */
+  summary: Schema.optional(Schema.Struct({ ...Summary.fields, keep: Schema.Number })),
+  /** How many of the newest results of gateway tools are not cleared. */
+  results: Schema.optional(Schema.Number),
+  /** The bytes to which every result is shortened. */
+  resultSize: Schema.optional(Schema.Number),
+  /** How many of the newest images stay, beside those in the user's latest message. */
+  images: Schema.Number,
+});
+export type Cut = typeof Cut.Type;
+
+/** Keeps a text for the model to read back, and gives its id if the model has the tool for that. */
+export type Shelve = (text: string) => string | undefined;
+
+export const applyCut = (context: Context, cut: Cut, shelve: Shelve): Context => {
+  const { summary, results, resultSize, images } = cut;
+  const summarised = summary ? withSummary(context, summary, summary.keep) : context;
+  const cleared = results === undefined ? summarised : clearResults(summarised, results, shelve);
+  return keepImages(resultSize ? shortenResults(cleared, resultSize, shelve) : cleared, images);
+};
+
+const withSummary = (context: Context, summary: Summary, keep: number): Context => {
+  const { head, blocks, latest } = layoutOf(context);
+  const kept = blocks.slice(Math.max(blocks.length - keep, 0));
+  const pinned = latest && !kept.includes(latest) ? latest : [];
+  return [...head, ...pinned, summaryMessage(summary), ...kept.flat()];
+};
+
+export const gatewayResults = (context: Context): ReadonlyArray<Result> => {
+  const calls = new Set(
+    context.flatMap((call) => call._tag === "Call" && call.target ? call.callId : []),
+  );
+  return context.filter((entry): entry is Result =>
+    entry._tag === "Result" && calls.has(entry.callId)
+  );
+};
+
+/** The same whether or not a result has lost its images yet, which a replayed one has not. */
+export const ownText = ({ parts }: Result): string =>
+  textOf(parts.filter((part) => !standsForImage(part)));
+
+/** A result of up to this many tokens is hardly larger than its stub. */
+const NOT_WORTH_CLEARING = 64;
+
+const clearResults = (context: Context, keep: number, shelve: Shelve): Context => {
+  const all = gatewayResults(context);
+  const old = new Set<Entry>(all.slice(0, Math.max(all.length - keep, 0)));
+  return context.map((entry) => {
+    if (entry._tag !== "Result" || !old.has(entry)) return entry;
+    const text = ownText(entry);
+    if (textTokens(text) <= NOT_WORTH_CLEARING) return entry;
+    const id = idOfWhole(text) ?? shelve(text);
+    const where = id === undefined ? "" : ` ${READER.name} has it under the id ${id}.`;
+    return { ...entry, parts: [note(`Cleared to make room.${where}`)] };
+  });
+};
+
+const shortenResults = (context: Context, size: number, shelve: Shelve): Context =>
+  context.map((entry) => {
+    if (entry._tag !== "Result") return entry;
+    const text = ownText(entry);
+    if (Buffer.byteLength(text) <= size) return entry;
+    const media = entry.parts.filter((part) => part._tag !== "Text" || standsForImage(part));
+    const shorter = cutFurther(text, size) ?? withinBudget(text, size, shelve(text));
+    return { ...entry, parts: [textPart(shorter), ...media] };
+  });
+
+/** The images that a cut may remove, oldest first. */
+export const removableImages = (context: Context): ReturnType<typeof imagesOf> => {
+  const kept = new Set(essentials(layoutOf(context)));
+  return context.flatMap((entry) => kept.has(entry) ? [] : imagesOf(entry));
+};
+
+const keepImages = (context: Context, keep: number): Context => {
+  const all = removableImages(context);
+  const old = new Set(all.slice(0, Math.max(all.length - keep, 0)));
+  return old.size === 0
+    ? context
+    : replaceImages(context, (image) => old.has(image) ? [IMAGE_REMOVED] : undefined);
+};

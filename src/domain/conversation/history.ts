@@ -1,0 +1,79 @@
+// What the store keeps.
+import { Schema } from "effect";
+import type { JsonObject } from "../json.ts";
+import type { ResponseObject } from "../responses/response.ts";
+import type { ToolResult } from "../tools/result.ts";
+import { Exchange, KeptCall, type Memo } from "./memo.ts";
+
+/** An item as clients see it, and what the model saw of it if that differs. */
+export interface HistoryItem {
+  readonly item: JsonObject;
+  readonly memo?: Memo;
+  /** The ids of media that must last as long as the item does. */
+  readonly media?: ReadonlyArray<string>;
+}
+
+/** The items of a response with all those before it, or of a conversation. Oldest first. */
+export interface History {
+  /** The store's own name for this list, which lets it share the items and not copy them. */
+  readonly key: string | undefined;
+  readonly items: ReadonlyArray<HistoryItem>;
+}
+
+export const NO_HISTORY: History = { key: undefined, items: [] };
+
+export interface Media {
+  readonly mimeType: string;
+  readonly bytes: Uint8Array;
+}
+
+/** Where a response stands in the list of them. It stays valid when the response is deleted. */
+export interface ListPlace {
+  /** In milliseconds since the epoch. */
+  readonly storedAt: number;
+  readonly id: string;
+}
+
+export interface ListedResponse
+  extends ListPlace, Pick<ResponseObject, "created_at" | "model" | "status" | "background"> {
+  /** The start of the user's latest message. */
+  readonly title: string;
+}
+
+/** A call that waits for the client's yes or no. */
+export const ApprovalRequest = Schema.Struct({
+  id: Schema.String,
+  label: Schema.String,
+  name: Schema.String,
+  /** A digest of where the server is, since a URL can hold a secret. */
+  place: Schema.String,
+  /** The upstream's name. */
+  issuer: Schema.String,
+  call: KeptCall,
+  /** Once it has run: its item's id, and the result as the model saw it. */
+  outcome: Schema.optional(Exchange.pick("id", "result")),
+});
+export type ApprovalRequest = typeof ApprovalRequest.Type;
+
+/** Who has an approved call. `Abandoned` means that its runner died, and left no result. */
+export type ApprovalClaim =
+  | { readonly _tag: "Yours" | "Running" | "Abandoned" }
+  | { readonly _tag: "Done"; readonly result: ToolResult };
+
+export interface Conversation {
+  readonly id: string;
+  readonly object: "conversation";
+  readonly created_at: number;
+  readonly metadata: Readonly<Record<string, string>>;
+}
+
+export interface PageQuery {
+  readonly limit: number;
+  readonly order: "asc" | "desc";
+  readonly after?: string;
+}
+
+export interface Page {
+  readonly items: ReadonlyArray<JsonObject>;
+  readonly hasMore: boolean;
+}

@@ -1,0 +1,45 @@
+// What the model saw and the public items do not show. It is stored, and sealed for clients to
+// keep, so whatever these schemas have written must stay readable.
+import { Schema } from "effect";
+import { AnyObject } from "../responses/fields.ts";
+
+const Text = Schema.TaggedStruct("Text", { text: Schema.String });
+
+/** Its `url` is a media marker, never the bytes. */
+const Image = Schema.TaggedStruct("Image", {
+  url: Schema.String,
+  detail: Schema.optional(Schema.String),
+});
+
+const File = Schema.TaggedStruct("File", { file: AnyObject });
+
+export const KeptPart = Schema.Union(Text, Image, File);
+
+export const KeptCall = Schema.TaggedStruct("Call", {
+  callId: Schema.String,
+  name: Schema.String,
+  arguments: Schema.String,
+  target: Schema.optional(Schema.Struct({ label: Schema.String, name: Schema.String })),
+  opaque: Schema.optional(AnyObject),
+});
+
+/** A call that the gateway ran or refused, with the result as the model saw it. */
+export const Exchange = Schema.Struct({
+  /** Its item's id. A refused call has no item, but has an id all the same. */
+  id: Schema.String,
+  approvalId: Schema.optional(Schema.String),
+  call: KeptCall,
+  result: Schema.Array(KeptPart),
+});
+export type Exchange = typeof Exchange.Type;
+
+export const Memo = Schema.TaggedStruct("Memo", {
+  /** The upstream's name. No other is sent the calls' `opaque`. */
+  issuer: Schema.String,
+  exchanges: Schema.Array(Exchange),
+  /** The round's calls to the client's own tools. */
+  clientCalls: Schema.Array(
+    Schema.Struct({ callId: Schema.String, opaque: Schema.optional(AnyObject) }),
+  ),
+});
+export type Memo = typeof Memo.Type;

@@ -1,0 +1,48 @@
+// The words with which a summary is asked for, and in which it stands in a conversation.
+import { Schema } from "effect";
+import { type Entry, type Message, note, type Part, textOf, textPart } from "./context.ts";
+
+export const Summary = Schema.Struct({
+  text: Schema.String,
+  /** Whether some of the turns were dropped without being summarised. */
+  lossy: Schema.Boolean,
+});
+export type Summary = typeof Summary.Type;
+
+const HEADING = note("This summary stands for the earlier part of the conversation:");
+const DROPPED = note("Some earlier turns were dropped here to make room.");
+
+const WORDS_PER_TOKEN = 0.6;
+
+const aside = (kind: Message["aside"], parts: ReadonlyArray<Part>): Message => ({
+  _tag: "Message",
+  role: "user",
+  aside: kind,
+  parts,
+});
+
+export const summaryMessage = ({ text, lossy }: Summary): Message =>
+  aside("summary", [...text === "" ? [] : [HEADING, textPart(text)], ...lossy ? [DROPPED] : []]);
+
+export const isSummary = (entry: Entry): entry is Message & { readonly aside: "summary" } =>
+  entry._tag === "Message" && entry.aside === "summary";
+
+export const summaryText = ({ parts }: Message): string => textOf(parts.slice(1, 2));
+
+/** Asks for a summary, of up to `size` tokens, of all that comes before it. */
+export const askForSummary = (size: number): Message =>
+  aside("note", [note(
+    "The conversation above is about to be replaced by a summary, from which you will carry on. " +
+      `Write that summary now, in at most ${Math.ceil(size * WORDS_PER_TOKEN)} words. Keep the ` +
+      "user's goals and wishes, what has been done and found, exact names, paths and numbers, and " +
+      "what is left to do. Call no tool, and write nothing else.",
+  )]);
+
+/** Asks for the summary `soFar` to be carried on through a piece of a transcript. */
+export const askAboutPiece = (soFar: string, piece: string, size: number): Message =>
+  aside("note", [
+    ...soFar === "" ? [] : [note("A summary of how the conversation began:"), textPart(soFar)],
+    note("A transcript:"),
+    textPart(piece),
+    ...askForSummary(size).parts,
+  ]);

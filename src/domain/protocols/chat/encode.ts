@@ -1,0 +1,117 @@
+import type { Route } from "../../../services/upstream/upstream.ts";
+import {
+  type Call,
+  type Context,
+  note,
+  type Part,
+  type Reasoning,
+  textOf,
+} from "../../conversation/context.ts";
+import { type JsonObject, withoutEmpty } from "../../json.ts";
+import { callIdMapper } from "../call_ids.ts";
+import { withoutRefused } from "../encode.ts";
+import type { Profile } from "../profile.ts";
+import { type AssistantTurn, type Exchange, isText, toTranscript } from "../transcript.ts";
+
+const DEFAULT_REASONING_FIELD = "reasoning_content";
+
+/** Stands between a tool message and a user message where a template forbids the pair. */
+const BRIDGE = { role: "assistant", content: "I have the tool results." };
+
+/**
+ * A conversation as Chat messages. Strict servers refuse an image in a tool message, so a turn's
+ * images follow all of its tool messages in one user message.
+ */
+export const chatMessages = (
+  context: Context,
+  route: Route,
+  profile: Profile,
+): ReadonlyArray<JsonObject> => {
+  const { system, turns } = toTranscript(context);
+  const idOf = callIdMapper(profile);
+  const messages: Array<JsonObject> = system === "" ? [] : [{ role: "system", content: system }];
+  let forUser: ReadonlyArray<Part> = [];
+
+  const flushUser = () => {
+    if (forUser.length === 0) return;
+    if (!profile.userAfterTool && messages.at(-1)?.role === "tool") messages.push(BRIDGE);
+    messages.push({ role: "user", content: userContent(forUser) });
+    forUser = [];
+  };
+
+  for (const turn of turns) {
+    if (turn._tag === "User") {
+      forUser = forUser.concat(turn.parts);
+      continue;
+    }
+    flushUser();
+    const exchanges = turn.exchanges.map((exchange) => ({ ...exchange, id: idOf(exchange.call) }));
+    const calls = exchanges.map(({ call, id }) => toolCall(call, id));
+    const message = withoutRefused(profile, assistantFields(turn, route));
+    if (calls.length > 0) messages.push({ content: null, ...message, tool_calls: calls });
+    else if (message.content !== undefined) messages.push(message);
+    for (const { id, parts } of exchanges) {
+      messages.push({ role: "tool", tool_call_id: id, content: toolText(parts) });
+    }
+    forUser = exchanges.flatMap(attachments);
+  }
+  flushUser();
+  return messages;
+};
+
+const assistantFields = ({ items }: AssistantTurn, route: Route): JsonObject => {
+  const text = items.flatMap((item) => item._tag === "Message" ? [textOf(item.parts, "")] : [])
+    .join("\n\n");
+  const thoughts = items.filter((item) => item._tag === "Reasoning");
+  const thinking = thoughts.map((thought) => thought.text).join("");
+  const own = thoughts.filter(({ origin }) => origin?.issuer === route.upstream);
+  const field = own.find(({ origin }) => origin?.field)?.origin?.field ?? DEFAULT_REASONING_FIELD;
+  const fields = { role: "assistant", content: text || undefined, ...reasoningDetails(own) };
+  if (thinking === "") return fields;
+  if (field !== "content") return { ...fields, [field]: thinking };
+  // Mistral's reasoning is a part of the content.
+  const thought = { type: "thinking", thinking: [{ type: "text", text: thinking }] };
+  return { ...fields, content: text === "" ? [thought] : [thought, { type: "text", text }] };
+};
+
+const reasoningDetails = (own: ReadonlyArray<Reasoning>): JsonObject => {
+  const details = own.flatMap(({ origin }) => origin?.opaque?.reasoning_details ?? []);
+  return details.length > 0 ? { reasoning_details: details } : {};
+};
+
+const toolCall = (call: Call, id: string): JsonObject => ({
+  ...call.opaque,
+  id,
+  type: "function",
+  function: { name: call.name, arguments: call.arguments },
+});
+
+const toolText = (parts: ReadonlyArray<Part>): string =>
+  textOf(
+    parts.map((part) =>
+      isText(part) ? part : note(`${part._tag} attached to the next user message.`)
+    ),
+  );
+
+const attachments = ({ call, parts, id }: Exchange & { id: string }): ReadonlyArray<Part> => {
+  const attached = parts.filter((part) => !isText(part));
+  return attached.length === 0 ? [] : [note(`From ${call.name} (call ${id}):`), ...attached];
+};
+
+/** Plain text goes as a string, which every server takes. */
+const userContent = (parts: ReadonlyArray<Part>): unknown =>
+  parts.every(isText) ? textOf(parts, "\n\n") : parts.map(contentPart);
+
+const contentPart = (part: Part): JsonObject => {
+  switch (part._tag) {
+    case "Text":
+      return { type: "text", text: part.text };
+    case "Image": {
+      // Chat has no "original".
+      const detail = part.detail === "original" ? "high" : part.detail;
+      return { type: "image_url", image_url: withoutEmpty({ url: part.url, detail }) };
+    }
+    case "File":
+      return { type: "file", file: part.file };
+  }
+};

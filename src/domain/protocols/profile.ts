@@ -1,0 +1,66 @@
+import type { UpstreamConfig } from "../config/schema.ts";
+import type { RequestImageLimits } from "../media/media.ts";
+
+/** What one model on one server needs done differently. */
+export interface Profile {
+  /** The shape that tool call ids must have. */
+  readonly callIds: "any" | "nineCharacters" | "kimi";
+  /** Whether a user message may directly follow a tool message. */
+  readonly userAfterTool: boolean;
+  /** Whether tool schemas must do without keywords that a grammar cannot express. */
+  readonly relaxSchemas: boolean;
+  /** Whether a `tool_choice` that names a function is obeyed. */
+  readonly namedChoice: boolean;
+  readonly maxTokensField: "max_tokens" | "max_completion_tokens";
+  /** The lowest output limit that it takes, which a late round may have less than left. */
+  readonly leastOutputTokens: number;
+  /** Fields that Sluice sends by default and this server refuses. */
+  readonly refuses: ReadonlyArray<string>;
+  /** Limits that turned out tighter than the configured ones. */
+  readonly images: Partial<RequestImageLimits>;
+  /** Digests of single images that it refuses for reasons of its own. */
+  readonly refusedImages: ReadonlyArray<string>;
+}
+
+type ProfileName = NonNullable<UpstreamConfig["profile"]>;
+
+const GENERIC: Profile = {
+  callIds: "any",
+  userAfterTool: true,
+  relaxSchemas: false,
+  namedChoice: true,
+  maxTokensField: "max_tokens",
+  leastOutputTokens: 1,
+  refuses: [],
+  images: {},
+  refusedImages: [],
+};
+
+const PROFILES: Readonly<Record<ProfileName, Partial<Profile>>> = {
+  generic: {},
+  "llama.cpp": { relaxSchemas: true, namedChoice: false },
+  mistral: { callIds: "nineCharacters", userAfterTool: false },
+  kimi: { callIds: "kimi" },
+};
+
+const BY_MODEL: ReadonlyArray<readonly [RegExp, ProfileName]> = [
+  [/(mis|mix|dev|code|magis|minis|pix)s?tral/i, "mistral"],
+  [/kimi/i, "kimi"],
+];
+
+/** By the `owned_by` of a server's models. */
+const BY_OWNER: ReadonlyArray<readonly [RegExp, ProfileName]> = [[/^llamacpp$/, "llama.cpp"]];
+
+/** The profile that the config names, or else the one that the model and its server suggest. */
+export const startingProfile = (
+  configured: ProfileName | undefined,
+  model: string,
+  owner: string,
+): Profile => {
+  const matching = (table: typeof BY_MODEL, text: string) =>
+    table.flatMap(([pattern, name]) => pattern.test(text) ? [name] : []);
+  const names = configured
+    ? [configured]
+    : [...matching(BY_MODEL, model), ...matching(BY_OWNER, owner)];
+  return names.reduce((profile, name) => ({ ...profile, ...PROFILES[name] }), GENERIC);
+};

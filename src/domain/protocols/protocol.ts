@@ -1,0 +1,20 @@
+import type { Outcome } from "../../pipeline/events.ts";
+import type { JsonObject } from "../json.ts";
+import type { Usage } from "../responses/usage.ts";
+
+/** Reads one dialect's events, writing the items that they describe. */
+export interface Dialect {
+  /** Gives the round's outcome if this event is its last. */
+  readonly read: (event: JsonObject, eventName?: string) => Outcome | undefined;
+  /** The same for a whole answer in one JSON body. */
+  readonly readWhole: (body: JsonObject) => Outcome | undefined;
+  /** The outcome if the stream stops here, or nothing if it would be cut short. */
+  readonly outcomeSoFar: (sawDone: boolean) => Outcome | undefined;
+  /** Writes whatever was being held back. */
+  readonly flush: () => void;
+  readonly usage: () => Usage | undefined;
+}
+
+export const COMPLETED: Outcome = { _tag: "Completed" };
+
+export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };

@@ -1,0 +1,118 @@
+import { asNumber, asObject, asString, type JsonObject } from "../../json.ts";
+import { type Draft, type ItemWriter, textOn } from "../item_writer.ts";
+import { finishItem, headOf, typeOf } from "./item.ts";
+
+/**
+ * Works out which item an event is about. Servers change ids between events, leave out
+ * `output_index`, and skip `added` or `done`, so each clue is tried in turn.
+ */
+export class ResponsesItems {
+  readonly #writer: ItemWriter;
+  readonly #issuer: string;
+  readonly #byIndex = new Map<number, Draft>();
+  readonly #byId = new Map<string, Draft>();
+  #nextIndex = 0;
+
+  constructor(writer: ItemWriter, issuer: string) {
+    this.#writer = writer;
+    this.#issuer = issuer;
+  }
+
+  added(event: JsonObject): void {
+    const item = asObject(event.item);
+    const known = this.#atIndex(event, item.type);
+    const isRepeat = known?.closed === false &&
+      (idsOf(item).length === 0 || this.#withId(item) === known);
+    // A call with no name yet is left for its `done` event.
+    const isNameless = item.type === "function_call" && asString(item.name) === "";
+    if (!isRepeat && !isNameless) this.#open(item, asNumber(event.output_index));
+  }
+
+  /** The item of this `type` that a delta is for, opened now if it never was. */
+  streaming(event: JsonObject, type: string): Draft | undefined {
+    const index = asNumber(event.output_index);
+    const item = { type, id: event.item_id };
+    const known = this.#atIndex(event, type) ?? this.#withId(item) ??
+      (index === undefined ? this.#writer.drafts.findLast(isOpen(type)) : undefined);
+    return known ?? (type === "function_call" ? undefined : this.#open(item, index));
+  }
+
+  done(event: JsonObject): void {
+    const item = asObject(event.item);
+    const index = asNumber(event.output_index);
+    const atIndex = this.#atIndex(event, item.type);
+    const known = index === undefined
+      ? this.#withId(item) ?? this.#writer.drafts.find(isOpen(item.type))
+      : atIndex?.closed === false || idsOf(item).length === 0
+      ? atIndex
+      : this.#closedOrMisplaced(item, atIndex);
+    this.#finish(known ?? this.#open(item, index), item, item.status !== "incomplete");
+  }
+
+  /** Completes the items from the terminal event's `output`, adding any that were never streamed. */
+  reconcile(output: ReadonlyArray<JsonObject>, finished: boolean): void {
+    const unclaimed = new Set(this.#writer.drafts);
+    const matches = new Map<number, Draft>();
+    const clues: ReadonlyArray<(item: JsonObject, position: number) => Draft | undefined> = [
+      (item) => this.#withId(item),
+      (item, position) => this.#atIndex({ output_index: position }, item.type),
+      (item) => [...unclaimed].find((draft) => typeOf(draft.head) === item.type),
+    ];
+    for (const clue of clues) {
+      output.forEach((item, position) => {
+        const draft = matches.has(position) ? undefined : clue(item, position);
+        if (draft && unclaimed.delete(draft)) matches.set(position, draft);
+      });
+    }
+    output.forEach((item, position) => {
+      const whole = item.status === "completed" || (finished && item.status !== "incomplete");
+      this.#finish(matches.get(position) ?? this.#open(item, position), item, whole);
+    });
+  }
+
+  /** A second `done` at an index is a repeat, or a new item if the server reuses indexes. */
+  #closedOrMisplaced(item: JsonObject, atIndex: Draft | undefined): Draft | undefined {
+    const byId = this.#withId(item);
+    return byId === atIndex || byId?.closed === false ? byId : undefined;
+  }
+
+  #finish(draft: Draft | undefined, item: JsonObject, finished: boolean): void {
+    if (draft === undefined || draft.closed) return;
+    for (const id of idsOf(item)) this.#byId.set(id, draft);
+    finishItem(this.#writer, draft, item, this.#issuer, finished);
+  }
+
+  #open(item: JsonObject, wanted: number | undefined): Draft | undefined {
+    const head = headOf(item, this.#issuer);
+    if (head === undefined || this.#isRepeatedCall(item)) return undefined;
+    const isFree = wanted !== undefined && Number.isSafeInteger(wanted) && wanted >= 0 &&
+      !this.#byIndex.has(wanted);
+    const draft = this.#writer.open(head, isFree ? wanted : this.#nextIndex);
+    this.#nextIndex = Math.max(this.#nextIndex, draft.index + 1);
+    this.#byIndex.set(draft.index, draft).set(wanted ?? draft.index, draft);
+    for (const id of idsOf(item)) this.#byId.set(id, draft);
+    return draft;
+  }
+
+  /** The very same call at another place. Taken as a new one, it would run twice. */
+  #isRepeatedCall({ id, call_id, arguments: args }: JsonObject): boolean {
+    const known = this.#byId.get(asString(id));
+    return known?.head._tag === "Call" && known.closed && known.head.callId === call_id &&
+      textOn(known, "arguments") === args;
+  }
+
+  #atIndex(event: JsonObject, type: unknown): Draft | undefined {
+    return ofType(this.#byIndex.get(asNumber(event.output_index) ?? -1), type);
+  }
+
+  #withId(item: JsonObject): Draft | undefined {
+    return idsOf(item).map((id) => ofType(this.#byId.get(id), item.type)).find(Boolean);
+  }
+}
+
+const idsOf = (item: JsonObject) => [item.id, item.call_id].map(asString).filter(Boolean);
+
+const ofType = (draft: Draft | undefined, type: unknown) =>
+  draft && typeOf(draft.head) === type ? draft : undefined;
+
+const isOpen = (type: unknown) => (draft: Draft) => !draft.closed && typeOf(draft.head) === type;

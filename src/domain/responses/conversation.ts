@@ -1,0 +1,41 @@
+// The bodies of the Conversations routes.
+import { Either, Schema } from "effect";
+import type { RequestError } from "../errors.ts";
+import type { JsonObject } from "../json.ts";
+import { ApprovalAnswer } from "./approval_answer.ts";
+import { decodeField } from "./decode_field.ts";
+import { AnyObject, maybe, Metadata, Typed } from "./fields.ts";
+import {
+  InputFunctionCall,
+  InputFunctionOutput,
+  InputMcpCall,
+  InputMessage,
+  InputReasoning,
+} from "./input.ts";
+import { typeOfItem } from "./listed_item.ts";
+
+const Items = Schema.Array(AnyObject).pipe(
+  Schema.maxItems(20, { identifier: "array_above_max_length", description: "at most 20 items" }),
+);
+
+export const NewConversation = Schema.Struct({ metadata: maybe(Metadata), items: maybe(Items) });
+export const ConversationUpdate = Schema.Struct({ metadata: Schema.NullOr(Metadata) });
+export const NewItems = Schema.Struct({ items: Items });
+
+const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
+  ["message", InputMessage],
+  ["reasoning", InputReasoning],
+  ["function_call", InputFunctionCall],
+  ["function_call_output", InputFunctionOutput],
+  ["mcp_call", InputMcpCall],
+  ["mcp_approval_response", ApprovalAnswer],
+]);
+
+/** Refuses now an item that would otherwise fail every later turn. */
+export const checkItem = (
+  item: JsonObject,
+  position: number,
+): Either.Either<void, RequestError> => {
+  const schema: Schema.Schema.AnyNoContext = ITEM_SCHEMAS.get(typeOfItem(item)) ?? Typed;
+  return Either.map(decodeField(schema, item, ["items", position]), () => undefined);
+};

@@ -1,0 +1,102 @@
+import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../../json.ts";
+import { withoutBase64 } from "../../media/base64_runs.ts";
+import { abbreviate } from "../../text.ts";
+import { errorIn } from "../payloads.ts";
+import { failedResult, reportedFailure, textResult } from "../result.ts";
+import { resultText } from "../stored_result.ts";
+import type { Builtin } from "./builtin.ts";
+import { findImage, type FoundImage } from "./find_image.ts";
+
+const MESSAGE_LENGTH = 1000;
+
+/** Made from the item's own fields, so that it reads the same when the item comes back. */
+const summaryOf = ({ size, output_format }: JsonObject): string => {
+  const facts = [size, output_format].map(asString).filter(Boolean).join(" ");
+  return `The image was generated${facts && ` (${abbreviate(facts, 40)})`}, and the user can ` +
+    "already see it. You cannot. Do not link to it or describe details of it.";
+};
+
+const described = ({ size, format }: FoundImage) => ({ size, output_format: format });
+
+const revisedPromptIn = (payloads: ReadonlyArray<unknown>): string | undefined =>
+  payloads.map(asObject).flatMap((payload) => [payload, asObject(asArray(payload.data)[0])])
+    .map(({ revised_prompt }) => asString(revised_prompt)).find(Boolean);
+
+export const imageGeneration: Builtin = {
+  name: "image_generation",
+  toolTypes: /^image_generation$/,
+  description: "Generates an image from a prompt, and shows it to the user.",
+  subject: "prompt",
+  parameters: [
+    "model",
+    "size",
+    "quality",
+    "background",
+    "moderation",
+    "output_format",
+    "output_compression",
+    "partial_images",
+    "input_fidelity",
+    "input_image_mask",
+    "action",
+  ],
+  fromRequest: ["user"],
+
+  itemType: "image_generation_call",
+  idPrefix: "ig",
+  running: "response.image_generation_call.generating",
+  added: () => ({}),
+  done: ({ subject, args: { quality, background } }, finished) => ({
+    // Null would break the AI SDK.
+    result: "",
+    revised_prompt: subject,
+    ...withoutEmpty({
+      quality: asString(quality) || null,
+      background: asString(background) || null,
+    }),
+    ...finished?.found,
+    ...(finished?.result.failure && {
+      error: {
+        type: "image_generation_error",
+        code: "tool_failed",
+        message: abbreviate(withoutBase64(resultText(finished.result)), MESSAGE_LENGTH),
+        param: null,
+      },
+    }),
+  }),
+
+  interpret: ({ blocks, structured, failure }, payloads) => {
+    if (failure !== undefined && failure._tag !== "Reported") {
+      return { result: failedResult(failure) };
+    }
+    const image = failure ? undefined : findImage(payloads);
+    if (image === undefined) {
+      const texts = blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []);
+      const said = errorIn(payloads) ??
+        (texts.length > 0 || structured === undefined
+          ? texts.join("\n")
+          : JSON.stringify(structured));
+      const why = failure ? said : `The tool returned no image, or a broken one. ${said}`;
+      // The item says that there is no image, so no payload may reach the model as one.
+      return { result: reportedFailure(abbreviate(withoutBase64(why).trim(), MESSAGE_LENGTH)) };
+    }
+    const fields = described(image);
+    const revised_prompt = revisedPromptIn(payloads);
+    return {
+      result: textResult(summaryOf(fields)),
+      found: withoutEmpty({ ...fields, revised_prompt, result: image.base64 }),
+    };
+  },
+
+  preview: ({ message, _meta }) => {
+    const image = findImage([message, _meta]);
+    return image && { ...described(image), partial_image_b64: image.base64 };
+  },
+
+  replay: (item) => ({
+    subject: asString(item.revised_prompt),
+    result: item.status === "failed" || item.status === "incomplete"
+      ? `No image was generated. ${asString(asObject(item.error).message)}`.trim()
+      : summaryOf(item),
+  }),
+};

@@ -1,0 +1,94 @@
+import {
+  asArray,
+  asNumber,
+  asObject,
+  asString,
+  isObject,
+  type JsonObject,
+  withoutEmpty,
+} from "../../json.ts";
+import { withoutBase64 } from "../../media/base64_runs.ts";
+import { headBytes } from "../../text.ts";
+import { CLIENT_TEXT_LIMIT } from "../client_view.ts";
+import { resultText } from "../stored_result.ts";
+import type { Builtin } from "./builtin.ts";
+
+/** OpenAI's file search gives at most 50. */
+const MOST_RESULTS = 50;
+const RESULT_TEXT_LIMIT = Math.floor(CLIENT_TEXT_LIMIT / MOST_RESULTS);
+
+const NOT_KEPT = "The results of this search are no longer available.";
+
+export const webSearch: Builtin = {
+  name: "web_search",
+  toolTypes: /^web_search(_preview)?(_\d{4}_\d\d_\d\d)?$/,
+  description: "Searches the web.",
+  subject: "query",
+  parameters: ["filters", "search_context_size", "user_location"],
+
+  itemType: "web_search_call",
+  idPrefix: "ws",
+  running: "response.web_search_call.searching",
+  added: () => ({ action: { type: "search" } }),
+  done: ({ subject, include }, finished) => ({
+    action: {
+      type: "search",
+      query: subject,
+      queries: [subject],
+      ...(include.includes("web_search_call.action.sources") && finished &&
+        !finished.result.failure &&
+        { sources: urlsIn(resultText(finished.result)).map((url) => ({ type: "url", url })) }),
+    },
+  }),
+  replay: ({ action }) => ({ subject: asString(asObject(action).query), result: NOT_KEPT }),
+};
+
+const urlsIn = (text: string): ReadonlyArray<string> => {
+  const urls = headBytes(text, CLIENT_TEXT_LIMIT).match(/https?:\/\/[^\s"'<>)\]\\]*[\w/=#&%~-]/g);
+  return [...new Set(urls)].slice(0, MOST_RESULTS);
+};
+
+export const fileSearch: Builtin = {
+  name: "file_search",
+  toolTypes: /^file_search$/,
+  description: "Searches the user's files.",
+  subject: "query",
+  parameters: ["vector_store_ids", "max_num_results", "filters", "ranking_options"],
+
+  itemType: "file_search_call",
+  idPrefix: "fs",
+  running: "response.file_search_call.searching",
+  added: () => ({ queries: [], results: null }),
+  done: ({ subject, include }, finished) => ({
+    queries: [subject],
+    results: include.includes("file_search_call.results") ? finished?.found?.results ?? null : null,
+  }),
+  interpret: (result, payloads) => {
+    if (result.failure) return { result };
+    const listed = payloads.map(hitsIn).find((hits) => hits !== undefined);
+    const texts = result.blocks.filter((block) => block._tag === "Text");
+    return { result, found: { results: (listed ?? texts).slice(0, MOST_RESULTS).map(toHit) } };
+  },
+  replay: ({ queries, results }) => ({
+    subject: asString(asArray(queries)[0]),
+    result: asArray(results).map((hit) => asString(asObject(hit).text)).join("\n") || NOT_KEPT,
+  }),
+};
+
+/** A list of hits, alone or under the key that a vector store's API gives it. */
+const hitsIn = (payload: unknown): ReadonlyArray<unknown> | undefined =>
+  [payload, asObject(payload).results, asObject(payload).data].find(Array.isArray);
+
+/** Every field is given, because the AI SDK demands them all. */
+const toHit = (raw: unknown): JsonObject => {
+  const { file_id, filename, score, text, content, attributes } = asObject(raw);
+  const pieces = asArray(content).map((piece) => asString(asObject(piece).text)).join("\n");
+  const said = [raw, text, content, pieces].map(asString).find(Boolean) ?? "";
+  return {
+    file_id: asString(file_id),
+    filename: asString(filename),
+    score: asNumber(score) ?? 0,
+    text: headBytes(withoutBase64(said), RESULT_TEXT_LIMIT),
+    attributes: isObject(attributes) ? withoutEmpty(attributes) : {},
+  };
+};

@@ -1,0 +1,98 @@
+// Fits a built-in tool and the MCP tool that serves it to each other.
+
+import type { BuiltinRoute } from "../../config/schema.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../json.ts";
+import type { Binding, ListedTool } from "../mcp_server.ts";
+import { errorIn, payloadsOf } from "../payloads.ts";
+import { REPORTED, type ToolResult } from "../result.ts";
+import type { Builtin, Interpreted } from "./builtin.ts";
+
+/** A built-in tool as one request uses it. */
+export interface BuiltinUse {
+  readonly builtin: Builtin;
+  readonly route: BuiltinRoute;
+  readonly binding: Binding;
+  /** The `type` that the request asked for it by. */
+  readonly type: string;
+  /** The arguments that the request sets, whatever the model says. */
+  readonly overrides: JsonObject;
+  /** Those that it sets unless the model does. */
+  readonly fallbacks: JsonObject;
+}
+
+/** Stands for the tool while its server cannot be listed, so that the call is what fails. */
+export const assumedTool = ({ builtin, route }: BuiltinUse): ListedTool => ({
+  name: route.tool,
+  description: builtin.description,
+  inputSchema: {
+    type: "object",
+    properties: { [builtin.subject]: { type: "string" } },
+    required: [builtin.subject],
+  },
+  readOnly: false,
+  idempotent: false,
+});
+
+const openAiName = ({ arguments: names }: BuiltinRoute, name: string): string =>
+  Object.keys(names).find((key) => names[key] === name) ?? name;
+
+const withOpenAiNames = (route: BuiltinRoute, fields: JsonObject): JsonObject =>
+  Object.fromEntries(
+    Object.entries(fields).map(([name, value]) => [openAiName(route, name), value]),
+  );
+
+/** The server's schema as the model sees it: in OpenAI's names, less what is already decided. */
+export const modelSchema = ({ route, overrides }: BuiltinUse, schema: JsonObject): JsonObject => {
+  const properties = Object.entries(withOpenAiNames(route, asObject(schema.properties)));
+  const decided = { ...withOpenAiNames(route, route.defaults), ...overrides };
+  return {
+    ...schema,
+    properties: Object.fromEntries(properties.filter(([name]) => !Object.hasOwn(overrides, name))),
+    required: asArray(schema.required).map((name) => openAiName(route, asString(name)))
+      .filter((name) => !Object.hasOwn(decided, name)),
+  };
+};
+
+/** A call's arguments in OpenAI's names: the request's beat the model's, which beat the config's. */
+export const resolvedArguments = (use: BuiltinUse, fromModel: JsonObject): JsonObject => ({
+  ...withOpenAiNames(use.route, use.route.defaults),
+  ...use.fallbacks,
+  ...Object.fromEntries(
+    Object.entries(withOpenAiNames(use.route, fromModel)).filter(([, value]) => value !== null),
+  ),
+  ...use.overrides,
+});
+
+/** The same in the server's names, without those that it would refuse. */
+export const serverArguments = (
+  use: BuiltinUse,
+  { inputSchema }: ListedTool,
+  fromModel: JsonObject,
+): JsonObject => {
+  const names = use.route.arguments;
+  const takes = (name: string) =>
+    inputSchema.additionalProperties !== false ||
+    Object.hasOwn(asObject(inputSchema.properties), name);
+  return Object.fromEntries(
+    Object.entries(resolvedArguments(use, fromModel)).flatMap(([name, value]) => {
+      const renamed = Object.hasOwn(names, name) ? names[name] : name;
+      return renamed != null && takes(renamed) ? [[renamed, value]] : [];
+    }),
+  );
+};
+
+/** The prompt, query or code of a call, even if the server has another name for it. */
+export const subjectOf = ({ builtin, route }: BuiltinUse, fromModel: JsonObject): string => {
+  const args = withOpenAiNames(route, fromModel);
+  return [args[builtin.subject], ...Object.values(args)].map(asString).find(Boolean) ?? "";
+};
+
+/** Reads a built-in's result. An error in the payload is a failure like any other. */
+export const interpret = ({ builtin }: BuiltinUse, returned: ToolResult): Interpreted => {
+  const payloads = payloadsOf(returned);
+  const reports = payloads.filter((payload) => builtin.mayReportError?.(payload) ?? true);
+  const failure = returned.failure ?? (errorIn(reports) === undefined ? undefined : REPORTED);
+  const result = { ...returned, failure };
+  const interpreted = builtin.interpret?.(result, payloads) ?? { result };
+  return { ...interpreted, result: { ...interpreted.result, notice: returned.notice } };
+};

@@ -1,0 +1,60 @@
+import type { ToolName } from "../conversation/context.ts";
+import { digest } from "../ids.ts";
+import type { ClientToolName } from "./client_tools.ts";
+
+const MAX_LENGTH = 64;
+const HASH_LENGTH = 8;
+const LEGAL = /^[a-zA-Z_][\w-]*$/;
+
+/** The gateway's own tool, as clients see it. */
+export const READER: ToolName = { label: "sluice", name: "read_tool_output" };
+
+/**
+ * The function name under which the model sees an MCP tool. Upstreams refuse names that MCP allows
+ * (dots, over 64 characters), so those are cut down and told apart by a hash. An alias depends on
+ * the tool and the client's own functions alone, so it holds as other tools come and go.
+ */
+export const aliasOf = ({ label, name }: ToolName, clientNames: ReadonlySet<string>): string => {
+  if (label === READER.label && !clientNames.has(name) && LEGAL.test(name)) return name;
+  const plain = `${label}__${name}`;
+  // "a__b" + "c" and "a" + "b__c" would read the same, as would "a_" + "b" and "a" + "_b".
+  const ambiguous = label.includes("__") || label.endsWith("_");
+  return !ambiguous && isFree(plain, clientNames)
+    ? plain
+    : hashed(`${label.slice(0, 20)}__${name}`, [label, name], clientNames);
+};
+
+/** The namespace that OpenAI's models know every plain function to be in. */
+const DEFAULT_NAMESPACE = "functions";
+
+/** The function name for a client's tool. Codex's prompts call them `NAMESPACE__NAME` too. */
+export const clientAlias = (
+  { name, namespace = DEFAULT_NAMESPACE }: ClientToolName,
+  taken: ReadonlySet<string>,
+): string => {
+  const under = (prefix: string) => namespace === DEFAULT_NAMESPACE ? name : `${prefix}__${name}`;
+  return isFree(under(namespace), taken)
+    ? under(namespace)
+    : hashed(under(namespace.slice(0, 20)), [namespace, name], taken);
+};
+
+const isFree = (name: string, taken: ReadonlySet<string>): boolean =>
+  name.length <= MAX_LENGTH && LEGAL.test(name) && !taken.has(name);
+
+/** A legal name that starts like `readable`, and is told apart by a hash of `identity`. */
+const hashed = (
+  readable: string,
+  identity: ReadonlyArray<string>,
+  taken: ReadonlySet<string>,
+): string => {
+  const stem = readable.slice(0, MAX_LENGTH - HASH_LENGTH - 2)
+    .replace(/[^\w-]/g, "_").replace(/^(?=[\d-])/, "_");
+  for (let hash = digest(JSON.stringify(identity));; hash = digest(hash)) {
+    const name = `${stem}_${hash.slice(0, HASH_LENGTH)}`;
+    if (!taken.has(name)) return name;
+  }
+};
+
+/** A built-in tool goes by its own name, unless a function of the client's has taken that. */
+export const builtinAlias = (name: string, clientNames: ReadonlySet<string>): string =>
+  aliasOf({ label: READER.label, name }, clientNames);

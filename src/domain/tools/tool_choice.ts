@@ -1,0 +1,96 @@
+import { Either } from "effect";
+import { RequestError } from "../errors.ts";
+import type { ToolChoice, ToolReference } from "../responses/tools.ts";
+import { quote } from "../text.ts";
+import { READER } from "./names.ts";
+import type { OfferedTool, Toolset } from "./toolset.ts";
+
+const THE_READER = { type: "mcp", server_label: READER.label };
+
+/**
+ * Narrows a toolset to the request's `tool_choice`. Once the model has `called` a gateway tool, a
+ * choice that forces a call lapses, or the model could never answer.
+ */
+export const applyChoice = (
+  all: Toolset,
+  choice: ToolChoice | null | undefined,
+  called: boolean,
+): Either.Either<Toolset, RequestError> => {
+  if (choice == null) return Either.right(all);
+  if (choice === "auto" || choice === "none") return Either.right({ ...all, choice });
+  const forcing = called ? "auto" : "required";
+  if (choice === "required") return Either.right({ ...all, choice: forcing });
+  if (choice.type === "allowed_tools") {
+    const mode = choice.mode === "required" ? forcing : "auto";
+    const references = choice.tools ?? [];
+    // Whoever may call a gateway tool may read the rest of its result.
+    const readable = mode === "auto" &&
+      select(all, references).offered.some(({ gateway }) => gateway);
+    return Either.right({
+      ...select(all, readable ? [...references, THE_READER] : references),
+      choice: mode,
+    });
+  }
+  if (called) return Either.right({ ...all, choice: "auto" });
+
+  const chosen = select(all, [choice]);
+  const [first] = chosen.offered;
+  if (chosen.hosted.length > 0) return Either.right({ ...all, choice: { _tag: "Hosted", choice } });
+  if (first === undefined) return Either.left(notOffered(choice));
+  return Either.right(
+    choice.type === "namespace" || (choice.type === "mcp" && choice.name == null)
+      ? { ...chosen, choice: "required" }
+      : { ...all, choice: { _tag: "Function", name: first.definition.name } },
+  );
+};
+
+const key = (...parts: ReadonlyArray<string | null | undefined>) =>
+  JSON.stringify(parts.map((part) => part ?? null));
+
+const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset => {
+  const keys = new Set(
+    references.map(({ type, server_label, namespace, name }) =>
+      key(type, server_label ?? namespace, name)
+    ),
+  );
+  const types = new Set(references.map(({ type }) => type));
+  const exact = new Set(all.offered.flatMap(keysOf));
+  const isChosen = (tool: OfferedTool) =>
+    keysOf(tool).some((name) => keys.has(name)) ||
+    looseKeysOf(tool).some((name) => keys.has(name) && !exact.has(name));
+  return {
+    offered: all.offered.filter(isChosen),
+    hosted: all.hosted.filter(({ type }) => types.has(type)),
+  };
+};
+
+/** The references that pick out a tool. */
+const keysOf = ({ client, gateway }: OfferedTool): ReadonlyArray<string> => {
+  if (client) {
+    const { type, namespace, name } = client;
+    if (type === "tool_search") return [key(type, null, null)];
+    return [key(type, namespace, name), ...(namespace ? [key("namespace", null, namespace)] : [])];
+  }
+  if (gateway === undefined) return [];
+  const { use, label, name } = gateway;
+  return use
+    ? [key(use.type, null, null), key(use.builtin.name, null, null)]
+    : [key("mcp", label, name), key("mcp", label, null)];
+};
+
+/** OpenAI's `tool_choice` has no field for a namespace, so clients leave it out or join it on. */
+const looseKeysOf = ({ client }: OfferedTool): ReadonlyArray<string> =>
+  client?.namespace === undefined
+    ? []
+    : [client.name, `${client.namespace}.${client.name}`].map((name) =>
+      key(client.type, null, name)
+    );
+
+const notOffered = ({ type, server_label, namespace, name }: ToolReference) =>
+  new RequestError({
+    code: "invalid_value",
+    param: "tool_choice",
+    message: `Invalid 'tool_choice': ${
+      quote([type, server_label, namespace, name].filter(Boolean).join(" "))
+    } is not among the tools that the model is offered.`,
+  });

@@ -1,0 +1,134 @@
+import { Either } from "effect";
+import type { Job } from "../../pipeline/job.ts";
+import type { ToolName } from "../conversation/context.ts";
+import { RequestError } from "../errors.ts";
+import type { ModelChoice } from "../protocols/request.ts";
+import type { Typed } from "../responses/fields.ts";
+import type { FunctionTool } from "../responses/tools.ts";
+import { assumedTool, type BuiltinUse, modelSchema } from "./builtins/use.ts";
+import { aboutGroup, type ClientTool, LENIENT } from "./client_tools.ts";
+import type { DeclaredTools } from "./declared_tools.ts";
+import type { Binding, ListedTool, Listing } from "./mcp_server.ts";
+import { aliasOf, builtinAlias, READER } from "./names.ts";
+import { approvalTest, offeredTools } from "./policy.ts";
+import { READER_DEFINITION } from "./reader.ts";
+
+/** A tool that the gateway runs. */
+export interface GatewayTool extends ToolName {
+  /** Absent for `read_tool_output`, which is the gateway's own. */
+  readonly server?: { readonly binding: Binding; readonly listed: ListedTool };
+  /** Set when the tool serves one of OpenAI's built-in tools. */
+  readonly use?: BuiltinUse;
+  readonly needsApproval: boolean;
+}
+
+/** A function that the model is offered. It stands for a tool of the gateway's or the client's. */
+export interface OfferedTool {
+  readonly definition: FunctionTool;
+  readonly gateway?: GatewayTool;
+  readonly client?: ClientTool;
+}
+
+/** The tools of one round. */
+export interface Toolset {
+  readonly offered: ReadonlyArray<OfferedTool>;
+  readonly hosted: ReadonlyArray<Typed>;
+  readonly choice?: ModelChoice;
+}
+
+type Names = ReadonlySet<string>;
+
+export const tooManyTools = (count: number, limit: number): RequestError =>
+  new RequestError({
+    code: "array_above_max_length",
+    param: "tools",
+    message: `The request has ${count} tools, over the limit of ${limit} (limits.tools).`,
+  });
+
+/** @internal */
+export const makeToolset = (
+  { tools, limits }: Job,
+  listings: ReadonlyArray<Listing>,
+): Either.Either<Toolset, RequestError> => {
+  const clientNames = new Set(tools.functions.map(({ name }) => name));
+  const served = [
+    ...tools.builtins.map((use) => offerBuiltin(use, listings, clientNames)),
+    ...listings.flatMap((listing) => offerListing(tools, listing, clientNames)),
+  ];
+  const count = tools.functions.length + served.length;
+  if (count > limits.tools) return Either.left(tooManyTools(count, limits.tools));
+  const reader = {
+    definition: { name: aliasOf(READER, clientNames), ...READER_DEFINITION },
+    gateway: { ...READER, needsApproval: false },
+  };
+  return Either.right({
+    offered: [
+      ...tools.functions.map((definition) => ({
+        definition,
+        client: tools.clientTools.get(definition.name),
+      })),
+      ...(served.length > 0 ? [...served, reader] : []),
+    ],
+    hosted: tools.hosted,
+  });
+};
+
+/** The tools that a server offers as MCP tools. One that serves a built-in is not offered twice. */
+export const mcpToolsOf = (
+  { builtins }: DeclaredTools,
+  { binding, tools }: Listing,
+): ReadonlyArray<ListedTool> =>
+  binding.builtinsOnly
+    ? []
+    : offeredTools(binding, tools).filter(({ name }) =>
+      !builtins.some((use) => use.binding === binding && use.route.tool === name)
+    );
+
+const offerListing = (
+  declared: DeclaredTools,
+  listing: Listing,
+  clientNames: Names,
+): ReadonlyArray<OfferedTool> => {
+  const { binding } = listing;
+  const needsApproval = approvalTest(binding);
+  return mcpToolsOf(declared, listing).map((listed, position) => {
+    const name = { label: binding.label, name: listed.name };
+    const about = position === 0 && binding.description
+      ? `\n\n${aboutGroup(binding.label, binding.description)}`
+      : "";
+    return {
+      definition: {
+        name: aliasOf(name, clientNames),
+        description: listed.description + about,
+        parameters: listed.inputSchema,
+        ...LENIENT,
+      },
+      gateway: { ...name, server: { binding, listed }, needsApproval: needsApproval(listed) },
+    };
+  });
+};
+
+const offerBuiltin = (
+  use: BuiltinUse,
+  listings: ReadonlyArray<Listing>,
+  clientNames: Names,
+): OfferedTool => {
+  const { builtin, binding, route } = use;
+  const listed = listings.find((listing) => listing.binding === binding)?.tools
+    .find(({ name }) => name === route.tool) ?? assumedTool(use);
+  return {
+    definition: {
+      name: builtinAlias(builtin.name, clientNames),
+      description: listed.description || builtin.description,
+      parameters: modelSchema(use, listed.inputSchema),
+      ...LENIENT,
+    },
+    gateway: {
+      label: binding.label,
+      name: route.tool,
+      server: { binding, listed },
+      use,
+      needsApproval: false,
+    },
+  };
+};

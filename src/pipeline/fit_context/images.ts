@@ -1,0 +1,53 @@
+import { Effect } from "effect";
+import {
+  type Context,
+  type ImagePart,
+  note,
+  type Part,
+} from "../../domain/conversation/context.ts";
+import { imagesOf, limitImages, replaceImages } from "../../domain/conversation/images.ts";
+import { decodeBase64 } from "../../domain/media/base64.ts";
+import type { RequestImageLimits } from "../../domain/media/media.ts";
+import { shownImages } from "../../domain/tools/views.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
+
+/**
+ * Fits every image that a context holds as a data URL, and then their number and total size. An
+ * image at any other URL is for the upstream to fetch, and only counts.
+ */
+export const fitImages = Effect.fnUntraced(function* (
+  context: Context,
+  limits: RequestImageLimits,
+): Effect.fn.Return<Context, never, ImageBudget> {
+  // By number first, so that a long history costs no work on images that will not be sent.
+  const newest = limitImages(context, { ...limits, maxTotalSize: Infinity });
+  const fitted = new Map<ImagePart, ReadonlyArray<Part>>();
+  for (const entry of newest) {
+    const inline = imagesOf(entry).filter(isInline);
+    if (inline.length > 0) yield* fitTogether(inline, limits, fitted);
+  }
+  if (fitted.size === 0) return newest;
+  return limitImages(replaceImages(newest, (image) => fitted.get(image)), limits);
+});
+
+/** Clients also send bare base64, which no upstream takes. */
+const isInline = ({ url }: ImagePart) => /^data:/i.test(url) || !url.slice(0, 32).includes(":");
+
+const notShown = (reason: string) => [note(`An image is not shown: ${reason}.`)];
+
+/** The images of one message or result share a decode allowance. */
+const fitTogether = Effect.fnUntraced(function* (
+  images: ReadonlyArray<ImagePart>,
+  limits: RequestImageLimits,
+  fitted: Map<ImagePart, ReadonlyArray<Part>>,
+) {
+  const sources = images.map(({ url }) => decodeBase64(url) ?? new Uint8Array());
+  const fits = yield* Effect.flatMap(ImageBudget, (budget) => budget.fit(sources, limits));
+  images.forEach((image, i) => {
+    const fit = fits[i];
+    const parts = fit?._tag === "Fitted"
+      ? shownImages("The next image", fit.images, fit.change, image.detail)
+      : notShown(sources[i]?.length ? fit?.reason ?? "" : "it is not valid base64");
+    fitted.set(image, parts);
+  });
+});

@@ -1,0 +1,54 @@
+// A client that sends back only roles and content returns no seal. Its cuts are found again by the
+// history that they were made in, so that it does not pay for a summary on every turn.
+import { createHash } from "node:crypto";
+import { Context, Effect, Layer } from "effect";
+import type { Context as ModelContext, Entry } from "../../domain/conversation/context.ts";
+import { applyCut, type Cut } from "../../domain/conversation/cut.ts";
+import { type BoundedMap, makeBoundedMap } from "../../services/upstream/remembered.ts";
+import type { Shrunk } from "../events.ts";
+import type { Job } from "../job.ts";
+import { shelveIn } from "../shelf.ts";
+
+type Cuts = ReadonlyArray<Cut>;
+
+/** The cuts lately made, by the key of the history that they were made in. */
+export class RecentCuts extends Context.Reference<RecentCuts>()("sluice/RecentCuts", {
+  defaultValue: (): { kept?: BoundedMap<Cuts> } => ({}),
+}) {
+  static readonly layer: Layer.Layer<never> = Layer.sync(RecentCuts, () => ({}));
+}
+
+/** A job's first context, with the cuts that earlier requests made in the same history. */
+export const recallCuts = (job: Job): Effect.Effect<ModelContext> =>
+  Effect.map(RecentCuts, ({ kept }) => {
+    // Until a first cut is kept, no history need be hashed.
+    if (kept === undefined || hasItsSeals(job)) return job.context;
+    // A cut at the very end is made anew, since this client may be one that keeps its seal.
+    const found = keysOf(job).slice(0, -1).map(kept.get);
+    let context: Array<Entry> = [];
+    job.context.forEach((entry, at) => {
+      context.push(entry);
+      for (const cut of found[at] ?? []) context = [...applyCut(context, cut, shelveIn(job))];
+    });
+    return context;
+  });
+
+/** Keeps the cuts that were made in a job's first context. */
+export const rememberCuts = (job: Job, made: ReadonlyArray<Shrunk>): Effect.Effect<void> =>
+  Effect.map(RecentCuts, (recent) => {
+    const cuts = made.map(({ contents }) => contents);
+    if (hasItsSeals(job) || !cuts.every((cut) => cut._tag === "Cut")) return;
+    (recent.kept ??= makeBoundedMap()).set(keysOf(job).at(-1) ?? "", cuts);
+  });
+
+const hasItsSeals = ({ prologue }: Job) => prologue.inherited.items.length > 0;
+
+/**
+ * A key for each start of the context. It covers all that a summary made there could have read, so
+ * that the summary reaches no one who has not sent all of that too.
+ */
+const keysOf = ({ tenant, route, whenFull, context }: Job): ReadonlyArray<string> => {
+  const hash = createHash("sha256")
+    .update(JSON.stringify([tenant, route.upstream, route.model, whenFull]));
+  return context.map((entry) => hash.update(JSON.stringify(entry)).copy().digest("base64"));
+};

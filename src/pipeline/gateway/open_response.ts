@@ -1,0 +1,74 @@
+import { Channel, Chunk, Effect, Either, Option, Stream } from "effect";
+import type { GatewayError } from "../../domain/errors.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import type { Job } from "../job.ts";
+import { startingResponse } from "../stages/emit/response.ts";
+
+/** Passes each batch of a response's events to `f`, until they end. No batch is empty. */
+export type ForEachBatch = (
+  f: (batch: ReadonlyArray<ResponseEvent>) => Effect.Effect<void>,
+) => Effect.Effect<void, GatewayError>;
+
+/** `Stream.runForEachChunk`, without its fiber and its two layers. */
+export const batchesOf =
+  <R>(events: Stream.Stream<ResponseEvent, GatewayError, R>) =>
+  (f: Parameters<ForEachBatch>[0]): Effect.Effect<void, GatewayError, R> =>
+    Effect.scopedWith((scope) =>
+      Effect.flatMap(Channel.toPullIn(Stream.toChannel(events), scope), (pull) => {
+        const read: Effect.Effect<void, GatewayError, R> = Effect.flatMap(pull, (pulled) => {
+          if (Either.isLeft(pulled)) return Effect.void;
+          if (Chunk.isEmpty(pulled.right)) return read;
+          return Effect.flatMap(f(Chunk.toReadonlyArray(pulled.right)), again);
+        });
+        const again = () => read;
+        return read;
+      })
+    );
+
+/** What is known of a request once it has been checked. */
+export interface Checked extends Pick<Job, "request" | "prologue"> {
+  /** The response before it has any output. */
+  readonly starting: ResponseObject;
+  /** The types of the request's tools that nothing here can run. */
+  readonly ignoredTools: ReadonlyArray<string>;
+}
+
+export const checked = (job: Job): Checked => ({
+  request: job.request,
+  prologue: job.prologue,
+  starting: startingResponse(job),
+  ignoredTools: job.tools.ignored,
+});
+
+/** Unless it is for the background, nothing runs until its events are read, which is done once. */
+export interface OpenResponse extends Checked {
+  /**
+   * A failure after the first event ends it with `response.failed`. Only a background response's
+   * can fail later, if the response is deleted or the store stays out of reach.
+   */
+  readonly events: Stream.Stream<ResponseEvent, GatewayError>;
+  /** Reads the same events, at less cost for each batch than any way of running the Stream. */
+  readonly forEachBatch: ForEachBatch;
+  /** Gives the typed error once `events` has ended with `response.failed`. */
+  readonly failure: Effect.Effect<never, GatewayError>;
+}
+
+/** The response as its terminal event holds it, or for a background one as its first does. */
+export const finalResponse = Effect.fnUntraced(function* (
+  { request, events, forEachBatch }: OpenResponse,
+): Effect.fn.Return<ResponseObject, GatewayError> {
+  let telling: ResponseEvent | undefined;
+  if (request.background) telling = Option.getOrUndefined(yield* Stream.runHead(events));
+  else yield* forEachBatch((batch) => Effect.sync(() => telling = batch.at(-1)));
+  return telling && "response" in telling
+    ? telling.response
+    : yield* Effect.dieMessage("A response ended with no terminal event.");
+});
+
+/** The same, with a response that failed as its error. */
+export const outcomeOf = (opened: OpenResponse): Effect.Effect<ResponseObject, GatewayError> =>
+  Effect.flatMap(
+    finalResponse(opened),
+    (response) => response.status === "failed" ? opened.failure : Effect.succeed(response),
+  );

@@ -1,0 +1,123 @@
+// A background response takes the same path as any other, with nobody reading it. Its events go to
+// the store, and every client follows them from there, whichever process it has reached.
+import { Deferred, Effect, FiberSet, type Scope, Stream } from "effect";
+import { CANCELLED, type GatewayError, RequestError } from "../../domain/errors.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import { scopedClaim } from "../../services/admission/in_flight.ts";
+import { Store } from "../../services/store/store.ts";
+import { batchesOf, type OpenResponse } from "../gateway/open_response.ts";
+import type { Job } from "../job.ts";
+import { follow } from "./follow.ts";
+import { isRunning, retrieve } from "./stored_response.ts";
+
+/** How often the store is asked about a response that runs in another process. */
+const POLL_EVERY = "100 millis";
+
+type Events = Stream.Stream<ResponseEvent, GatewayError>;
+
+/** A job with its opening events, which are in the store. */
+type Begun = readonly [Job, OpenResponse, ReadonlyArray<ResponseEvent>];
+
+interface Running {
+  readonly job: Job;
+  /** Completed, and replaced, each time that events have been stored. */
+  changed: Deferred.Deferred<void>;
+}
+
+export interface Background {
+  /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
+  readonly start: (
+    prepare: Effect.Effect<Job, GatewayError, Scope.Scope>,
+    open: (job: Job) => Effect.Effect<OpenResponse>,
+  ) => Effect.Effect<OpenResponse, GatewayError>;
+  readonly resume: (
+    tenant: string,
+    id: string,
+    after: number,
+  ) => Effect.Effect<Events, GatewayError>;
+  /** Gives the response once it has stopped. One that had already ended stays as it is. */
+  readonly cancel: (tenant: string, id: string) => Effect.Effect<ResponseObject, GatewayError>;
+}
+
+export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scope> = Effect.gen(
+  function* () {
+    const store = yield* Store;
+    const fibers = yield* FiberSet.make();
+    const here = new Map<string, Running>();
+
+    const nextChange = (id: string) => {
+      const running = here.get(id);
+      return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
+    };
+    const eventsOf = (tenant: string, id: string, after: number) =>
+      follow(store.forTenant(tenant), id, after, () => nextChange(id));
+
+    const run = Effect.fnUntraced(
+      function* (
+        job: Job,
+        opened: OpenResponse,
+        begun: Deferred.Deferred<Begun, GatewayError>,
+      ) {
+        // The request's own claim ends with its answer, but its body stays in memory.
+        (yield* scopedClaim).insist(JSON.stringify(job.request).length);
+        const running: Running = { job, changed: yield* Deferred.make<void>() };
+        const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
+          const { changed } = running;
+          running.changed = next;
+          return Deferred.succeed(changed, undefined);
+        });
+        yield* Effect.acquireRelease(
+          Effect.sync(() => here.set(job.id, running)),
+          () => Effect.zipRight(Effect.sync(() => here.delete(job.id)), signal),
+        );
+        yield* opened.forEachBatch((batch) =>
+          Effect.zipRight(Deferred.succeed(begun, [job, opened, batch]), signal)
+        );
+      },
+    );
+
+    const find = (tenant: string, id: string, param: string | undefined, what: string) =>
+      Effect.filterOrFail(
+        retrieve(store.forTenant(tenant), id),
+        ({ background }) => background,
+        () => {
+          const message = `Only a response that was created with 'background' can be ${what}.`;
+          return new RequestError({ code: "invalid_value", param, message });
+        },
+      );
+
+    return {
+      start: Effect.fnUntraced(function* (prepare, open) {
+        const begun = yield* Deferred.make<Begun, GatewayError>();
+        yield* prepare.pipe(
+          Effect.flatMap((job) => Effect.flatMap(open(job), (opened) => run(job, opened, begun))),
+          Effect.scoped,
+          Effect.onError((cause) => Deferred.failCause(begun, cause)),
+          Effect.exit,
+          Effect.interruptible,
+          (effect) => FiberSet.run(fibers, effect),
+        );
+        const [job, opened, opening] = yield* Deferred.await(begun);
+        // Not read back from the store: a client would answer a failure by starting the job again.
+        const rest = eventsOf(job.tenant, job.id, opening.length - 1);
+        const events = Stream.concat(Stream.fromIterable(opening), rest);
+        return { ...opened, events, forEachBatch: batchesOf(events) };
+      }),
+      resume: (tenant, id, after) =>
+        Effect.as(find(tenant, id, "stream", "streamed again"), eventsOf(tenant, id, after)),
+      cancel: Effect.fnUntraced(function* (tenant, id) {
+        yield* find(tenant, id, undefined, "cancelled");
+        yield* store.forTenant(tenant).events.requestCancel(id);
+        const halt = here.get(id)?.job.halt;
+        if (halt) yield* halt.stop(CANCELLED);
+        for (;;) {
+          const changed = nextChange(id);
+          const response = yield* retrieve(store.forTenant(tenant), id);
+          if (!isRunning(response)) return response;
+          yield* changed;
+        }
+      }),
+    };
+  },
+);

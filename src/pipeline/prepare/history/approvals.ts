@@ -1,0 +1,126 @@
+// Reads the approval requests in a conversation, and the client's answers to them.
+import { Effect } from "effect";
+import { note } from "../../../domain/conversation/context.ts";
+import type { ApprovalRequest } from "../../../domain/conversation/history.ts";
+import { RequestError, type StoreError } from "../../../domain/errors.ts";
+import { roundOfId } from "../../../domain/ids.ts";
+import { asString, type JsonObject } from "../../../domain/json.ts";
+import { ApprovalAnswer } from "../../../domain/responses/approval_answer.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import { quote } from "../../../domain/text.ts";
+import { type Binding, placeOf } from "../../../domain/tools/mcp_server.ts";
+import type { TenantStore } from "../../../services/store/tenant_store.ts";
+import { callOf, forUpstream, recalled } from "./asked_call.ts";
+import { idOfStep, type Step } from "./steps.ts";
+
+export interface Answering {
+  readonly store: TenantStore;
+  readonly bindings: ReadonlyArray<Binding>;
+  readonly clientNames: ReadonlySet<string>;
+  readonly upstream: string;
+}
+
+export interface Answered {
+  /** With what the model is told in the place of each request and answer. */
+  readonly steps: ReadonlyArray<Step>;
+  /** The calls to run now, as they were issued. Nothing in them comes from the client. */
+  readonly approved: ReadonlyArray<ApprovalRequest>;
+}
+
+const UNANSWERED = "The user did not approve this call, so it did not run.";
+const UNREACHABLE = "The user approved this call, but its server is no longer offered.";
+const FORGOTTEN = "The user approved this call. Its result is no longer available.";
+
+const denial = (reason: string | null | undefined) =>
+  `The user denied this call, so it did not run.${reason ? ` Their reason: ${reason}` : ""}`;
+
+export const readAnswers = Effect.fnUntraced(function* (
+  steps: ReadonlyArray<Step>,
+  answering: Answering,
+): Effect.fn.Return<Answered, RequestError | StoreError> {
+  const shown = new Map(itemsOf(steps, "mcp_approval_request").map((item) => [item.id, item]));
+  const answers = itemsOf(steps, "mcp_approval_response");
+  if (shown.size + answers.length === 0) return { steps, approved: [] };
+
+  const settled = new Set(steps.map(approvalSettledBy));
+  const answered = new Set(answers.map((item) => asString(item.approval_request_id)));
+  const open = [...answered].filter((id) => !settled.has(id));
+  const issued = open.length === 0 ? undefined : yield* answering.store.approvals.find(open);
+  const isPast = pastTest(steps);
+  const approved: Array<ApprovalRequest> = [];
+
+  const told = (id: string, outcome: string): ReadonlyArray<Step> => {
+    const call = callOf(issued?.get(id), shown.get(id), answering);
+    if (call === undefined) return [];
+    const result = { _tag: "Result", callId: call.callId, parts: [note(outcome)] } as const;
+    return [{ _tag: "Entries", entries: [call, result] }];
+  };
+  const read = Effect.fnUntraced(function* (step: Step, index: number) {
+    if (step._tag !== "Item") return [step];
+    if (step.item.type === "mcp_approval_request") {
+      const id = asString(step.item.id);
+      return answered.has(id) || settled.has(id) ? [] : told(id, UNANSWERED);
+    }
+    if (step.item.type !== "mcp_approval_response") return [step];
+    const path = ["input", step.position ?? 0];
+    const answer = yield* decodeField(ApprovalAnswer, step.item, path);
+    const id = answer.approval_request_id;
+    if (settled.has(id)) return [];
+    settled.add(id);
+    const request = issued?.get(id);
+    // An old answer comes back on every turn, and must not end the conversation by expiring.
+    if (isPast(id, index)) {
+      if (!answer.approve) return told(id, denial(answer.reason));
+      return recalled(request, answering.upstream) ?? told(id, FORGOTTEN);
+    }
+    if (request === undefined) return step.position === undefined ? [] : yield* unknown(id, path);
+    if (!answer.approve) return told(id, denial(answer.reason));
+    const misplaced = checkServer(request, answering.bindings);
+    // A client cannot take back an inherited answer, so that one must not fail every turn.
+    if (misplaced) return step.position === undefined ? told(id, UNREACHABLE) : yield* misplaced;
+    approved.push({ ...request, call: forUpstream(request, answering.upstream) });
+    return [];
+  });
+  return { steps: (yield* Effect.forEach(steps, read)).flat(), approved };
+});
+
+const itemsOf = (steps: ReadonlyArray<Step>, type: string): ReadonlyArray<JsonObject> =>
+  steps.flatMap((step) => step._tag === "Item" && step.item.type === type ? [step.item] : []);
+
+const approvalSettledBy = (step: Step): unknown =>
+  step._tag === "Exchange"
+    ? step.exchange.approvalId
+    : step._tag === "Item" && step.item.type === "mcp_call" && step.item.approval_request_id;
+
+/** Tells whether the answer at an index has had its response: some other's output follows it. */
+const pastTest = (steps: ReadonlyArray<Step>) => {
+  const outputs = steps.flatMap((step, index) => {
+    const { role, type } = step._tag === "Item" ? step.item : {} as JsonObject;
+    const response = roundOfId(asString(idOfStep(step)))?.response;
+    const isOutput = role === "assistant" ||
+      (role === undefined && response !== undefined &&
+        !/_list_tools$|_output$|_response$/.test(asString(type)));
+    return isOutput ? [{ index, response }] : [];
+  });
+  const last = outputs.at(-1);
+  return (id: string, index: number): boolean =>
+    last !== undefined && last.index > index && last.response !== (roundOfId(id)?.response ?? "");
+};
+
+const unknown = (id: string, [field, position]: ReadonlyArray<string | number>) =>
+  new RequestError({
+    code: "approval_request_not_found",
+    param: `${field}[${position}].approval_request_id`,
+    message: `Approval request with id ${quote(id)} not found. It may have been deleted, or ` +
+      "have expired: with 'store' false it lasts 24 hours.",
+  });
+
+const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyArray<Binding>) => {
+  const binding = bindings.find((one) => one.label === label && !one.builtinsOnly);
+  if (binding && placeOf(binding) === place) return undefined;
+  const why = binding
+    ? "which is now at another address than the one that it was issued for"
+    : "which is not in 'tools'. Send the tools again with the answer";
+  const message = `Approval request ${quote(id)} is for the MCP server ${quote(label)}, ${why}.`;
+  return new RequestError({ code: "invalid_value", param: "tools", message });
+};

@@ -1,0 +1,128 @@
+// Fetches the items that a request stands for.
+import { isDeepStrictEqual } from "node:util";
+import { Effect } from "effect";
+import {
+  type History,
+  type HistoryItem,
+  NO_HISTORY,
+} from "../../../domain/conversation/history.ts";
+import { notFound, RequestError, type StoreError } from "../../../domain/errors.ts";
+import { roundOfId, threadOfId } from "../../../domain/ids.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
+import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/listed_item.ts";
+import { conversationOf, type ResponseRequest } from "../../../domain/responses/request.ts";
+import { quote } from "../../../domain/text.ts";
+import type { TenantStore } from "../../../services/store/tenant_store.ts";
+import { findResponse } from "../../persist/stored_response.ts";
+
+export interface InputItem extends HistoryItem {
+  /** Its place in the request's `input`. An inherited item has none. */
+  readonly position?: number;
+}
+
+/** All the items that a response follows. */
+export interface Prologue {
+  /** From `previous_response_id` or `conversation`. */
+  readonly inherited: History;
+  readonly input: ReadonlyArray<InputItem>;
+}
+
+type Gathered<A> = Effect.fn.Return<A, RequestError | StoreError>;
+
+export const gather = Effect.fnUntraced(
+  function* (request: ResponseRequest, store: TenantStore): Gathered<Prologue> {
+    const { input } = request;
+    const inherited = yield* inheritedBy(request, store);
+    const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
+    const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
+    const resolved = yield* resolveItems(given, store, "input");
+    return { inherited, input: resolved.filter(({ item }) => !repeats(item, known.get(item.id))) };
+  },
+);
+
+/** Our own ids are unique. A client may use one of its own again for something new. */
+const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =>
+  inherited !== undefined && (roundOfId(asString(item.id)) !== undefined ||
+    isDeepStrictEqual(listedItem(item), listedItem(inherited)));
+
+const inheritedBy = Effect.fnUntraced(function* (request: ResponseRequest, store: TenantStore) {
+  const conversation = conversationOf(request);
+  if (conversation !== undefined) {
+    return (yield* store.conversations.history(conversation)) ??
+      (yield* noSuchConversation(conversation, "conversation"));
+  }
+  const previous = request.previous_response_id;
+  if (!previous) return NO_HISTORY;
+  const read = store.responses.history(previous);
+  // Finding a response whose process has died ends it, with what it had done.
+  const history = yield* Effect.filterOrElse(
+    read,
+    (found) => found !== "Running",
+    () => Effect.zipRight(findResponse(store, previous), read),
+  );
+  if (typeof history === "object") return history;
+  const [code, why] = history === "Running"
+    ? ["previous_response_in_progress", "has not finished yet"]
+    : ["previous_response_not_found", "not found"];
+  const message = `Previous response with id ${quote(previous)} ${why}.`;
+  return yield* new RequestError({ code, param: "previous_response_id", message });
+});
+
+export const noSuchConversation = (id: string, param: string): RequestError =>
+  id.startsWith("conv_")
+    ? notFound(`Conversation with id ${quote(id)} not found.`)
+    : new RequestError({
+      code: "invalid_value",
+      param,
+      message: `Invalid '${param}': ${quote(id)}. Expected an ID that begins with 'conv'.`,
+    });
+
+/** Puts the stored item in the place of each reference, and of each copy that has lost content. */
+export const resolveItems = Effect.fnUntraced(function* (
+  items: ReadonlyArray<JsonObject>,
+  store: TenantStore,
+  param: string,
+): Gathered<ReadonlyArray<InputItem>> {
+  const wanted = items.filter(mayStandForStored).map(({ id }) => asString(id));
+  const found = wanted.length > 0 ? yield* store.findItems(wanted) : undefined;
+  const resolved: Array<InputItem> = [];
+  for (const [position, item] of items.entries()) {
+    const stored = mayStandForStored(item) ? found?.get(asString(item.id)) : undefined;
+    if (stored && !isEdited(item, stored.item)) resolved.push({ ...stored, position });
+    else if (typeOfItem(item) !== "item_reference") resolved.push({ item, position });
+    else return yield* noSuchItem(asString(item.id), `${param}[${position}]`);
+  }
+  return resolved;
+});
+
+const noSuchItem = (id: string, param: string) =>
+  new RequestError({
+    code: "item_not_found",
+    param,
+    message: `Item with id ${quote(id)} not found. Items are kept only when 'store' is true. ` +
+      "Set it, or send this item whole.",
+  });
+
+const mayStandForStored = (item: JsonObject): boolean => {
+  if (typeOfItem(item) === "item_reference") return true;
+  if (typeof item.id !== "string") return false;
+  // Of what the gateway ran, the store has more than a client was ever shown.
+  if (threadOfId(item.id) !== undefined) return true;
+  // A client's own id may name something else in another conversation.
+  const isOurs = roundOfId(item.id) !== undefined || isAssignedId(item.id);
+  return (isOurs || typeOfItem(item) === "message") && isEmptied(item);
+};
+
+const CONTENT_FIELDS = ["content", "summary", "arguments", "input", "output", "encrypted_content"];
+
+const isEmptied = (item: JsonObject): boolean =>
+  CONTENT_FIELDS.map((name) => item[name]).every((field) =>
+    !field || (Array.isArray(field) && asArray(field).every((part) => asObject(part).text === ""))
+  );
+
+/** A client that shortens or censors a result means the model to see its version. */
+const isEdited = (given: JsonObject, stored: JsonObject): boolean =>
+  typeOfItem(given) !== "item_reference" &&
+  (typeOfItem(given) !== typeOfItem(stored) ||
+    ["role", "call_id"].some((field) => given[field] != null && given[field] !== stored[field]) ||
+    (asString(given.output) !== "" && given.output !== stored.output));

@@ -1,0 +1,181 @@
+import { Either, Record, Redacted } from "effect";
+import { parseHostRule, ruleAllows } from "../../../domain/config/host_rule.ts";
+import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
+import { RequestError } from "../../../domain/errors.ts";
+import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
+import { digest } from "../../../domain/ids.ts";
+import type { McpTool } from "../../../domain/responses/tools.ts";
+import { quote } from "../../../domain/text.ts";
+import type { Binding } from "../../../domain/tools/mcp_server.ts";
+import { READER } from "../../../domain/tools/names.ts";
+
+/** Who is binding servers, and on what terms. */
+export interface Binder {
+  readonly settings: Settings;
+  readonly tenant: string;
+  /** The caller's HTTP headers. */
+  readonly headers: HeaderMap;
+  readonly thread: string;
+  /** Whether to add the servers that the config attaches. */
+  readonly attach: boolean;
+}
+
+/** An `mcp` tool of the request, and its path there. */
+export interface NamedServer {
+  readonly tool: McpTool;
+  readonly param: string;
+}
+
+/** A server of the config, and its key there. */
+type Configured = readonly [name: string, config: McpServerConfig];
+
+export interface Bindings {
+  readonly all: ReadonlyArray<Binding>;
+  /** The binding of a configured server, which is added to `all` if it has none yet. */
+  readonly forBuiltin: (name: string) => Binding;
+}
+
+/**
+ * One binding for each server that the request names or the config attaches. With only one, no
+ * route to a server can skip its headers.
+ */
+export const bindServers = (
+  named: ReadonlyArray<NamedServer>,
+  binder: Binder,
+): Either.Either<Bindings, RequestError> =>
+  Either.gen(function* () {
+    const configs = Object.entries(binder.settings.mcpServers);
+    const all: Array<Binding> = [];
+    const labels = new Set<string>();
+    const byConfig = new Map<string, Binding>();
+    const add = (binding: Binding, name: string | undefined) => {
+      all.push(binding);
+      labels.add(binding.label);
+      if (name !== undefined) byConfig.set(name, binding);
+      return binding;
+    };
+
+    for (const server of named) {
+      const label = server.tool.server_label;
+      if (label === READER.label) {
+        yield* invalid(server, "server_label", "that label is Sluice's own.");
+      }
+      const configured = yield* findConfigured(server, configs);
+      if (labels.has(label) || (configured && byConfig.has(configured[0]))) {
+        yield* invalid(server, "server_label", `the server ${quote(label)} is named twice.`);
+      }
+      add(bind(binder, label, configured, server), configured?.[0]);
+    }
+    for (const configured of configs) {
+      const [name, { attach }] = configured;
+      // A label that the request has taken for a server of its own stays the request's.
+      if (attach && binder.attach && !byConfig.has(name) && !labels.has(name)) {
+        add(bind(binder, name, configured, undefined), name);
+      }
+    }
+    const forBuiltin = (name: string) =>
+      byConfig.get(name) ?? add({
+        ...bind(
+          binder,
+          name,
+          configs.find(([key]) => key === name),
+          undefined,
+        ),
+        builtinsOnly: true,
+      }, name);
+    return { all, forBuiltin };
+  });
+
+const invalid = ({ param }: NamedServer, field: string, why: string) =>
+  Either.left(
+    new RequestError({
+      code: "invalid_value",
+      param: `${param}.${field}`,
+      message: `Invalid '${param}.${field}': ${why}`,
+    }),
+  );
+
+/** A configured server is the same server when it is named by URL, so its rules still apply. */
+const findConfigured = (
+  server: NamedServer,
+  configs: ReadonlyArray<Configured>,
+): Either.Either<Configured | undefined, RequestError> => {
+  const { server_label: label, server_url: url, connector_id } = server.tool;
+  const byLabel = configs.find(([name]) => name === label);
+  if (url != null) {
+    const atUrl = ([, config]: Configured) => config.url !== undefined && sameUrl(config.url, url);
+    return Either.right(byLabel && atUrl(byLabel) ? byLabel : configs.find(atUrl));
+  }
+  if (byLabel) return Either.right(byLabel);
+  return connector_id != null
+    ? invalid(server, "connector_id", "only OpenAI has connectors. Give a 'server_url'.")
+    : invalid(
+      server,
+      "server_label",
+      `no MCP server ${quote(label)} is configured, and there is no 'server_url'.`,
+    );
+};
+
+const sameUrl = (a: string, b: string): boolean => {
+  const place = ({ origin, pathname, search }: URL) =>
+    origin + pathname.replace(/\/$/, "") + search;
+  return place(new URL(a)) === place(new URL(b));
+};
+
+const bind = (
+  binder: Binder,
+  label: string,
+  configured: Configured | undefined,
+  named: NamedServer | undefined,
+): Binding => {
+  const [name, config] = configured ?? [];
+  const endpoint = endpointOf(binder, config, named?.tool);
+  const isolation = config?.isolation ?? "tenant";
+  return {
+    label,
+    description: named?.tool.server_description ?? undefined,
+    endpoint,
+    poolKey: digest(JSON.stringify([
+      name,
+      endpoint._tag === "Http" &&
+      [endpoint.url, Object.entries(Redacted.value(endpoint.headers)).sort()],
+      isolation !== "shared" && binder.tenant,
+      isolation === "conversation" && binder.thread,
+    ])),
+    perConversation: isolation === "conversation",
+    param: named?.param,
+    builtinsOnly: false,
+    allowed: [config?.allowedTools, named?.tool.allowed_tools].filter((filter) => filter != null),
+    approval: {
+      config: config?.requireApproval ?? "never",
+      request: named ? named.tool.require_approval ?? "always" : "never",
+    },
+    parallel: config?.parallel ?? false,
+    silence: config?.timeout ?? binder.settings.limits.toolSilence,
+  };
+};
+
+const endpointOf = (
+  binder: Binder,
+  config: McpServerConfig | undefined,
+  tool: McpTool | undefined,
+): Binding["endpoint"] => {
+  if (config?.command !== undefined) {
+    const { command, args, cwd, env = Redacted.make({}) } = config;
+    return { _tag: "Stdio", command, args, cwd, env };
+  }
+  const url = new URL(config?.url ?? tool?.server_url ?? "");
+  const forwarded = (config?.forwardHeaders ?? []).map((name) => name.toLowerCase());
+  // What the operator set or forwards outranks what the request's body asks for.
+  const headers = {
+    ...lowerCaseNames(tool?.headers ?? {}),
+    ...(tool?.authorization && { authorization: bearer(tool.authorization) }),
+    ...lowerCaseNames(config?.headers ? Redacted.value(config.headers) : {}),
+    ...Record.filter(binder.headers, (_, name) => forwarded.includes(name)),
+  };
+  const trusted = config !== undefined ||
+    binder.settings.allowNet.map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
+  return { _tag: "Http", url, headers: Redacted.make(headers), trusted };
+};
+
+const bearer = (token: string) => /^(bearer|basic) /i.test(token) ? token : `Bearer ${token}`;

@@ -1,0 +1,116 @@
+import { Array, Either } from "effect";
+import type { Api } from "../../../domain/conversation/context.ts";
+import { formatPath } from "../../../domain/decode.ts";
+import { RequestError } from "../../../domain/errors.ts";
+import type { JsonObject } from "../../../domain/json.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import type { Typed } from "../../../domain/responses/fields.ts";
+import type { ResponseRequest } from "../../../domain/responses/request.ts";
+import { McpTool, type ToolFilter } from "../../../domain/responses/tools.ts";
+import type { DeclaredTools } from "../../../domain/tools/declared_tools.ts";
+import { isNameList } from "../../../domain/tools/policy.ts";
+import { type Routed, routedBuiltins, useBuiltin } from "../builtins.ts";
+import { isClientTool, type Mention, mentionsInItems, readClientTools } from "../tool_mentions.ts";
+import { type Binder, bindServers, type NamedServer } from "./bindings.ts";
+import { offerClientTools } from "./client_tools.ts";
+
+const REDACTED = "<redacted>";
+
+const FUNCTION_DEFAULTS = { description: null, parameters: null, strict: null };
+
+/** The types of ignored tools go in a header, which must stay short and on one line. */
+const IGNORED_NAMED = 16;
+
+/** Sorts the tools of a request, and those that its conversation adds, by who runs them. */
+export const declareTools = (
+  request: ResponseRequest,
+  items: ReadonlyArray<JsonObject>,
+  api: Api,
+  binder: Binder,
+): Either.Either<DeclaredTools, RequestError> =>
+  Either.gen(function* () {
+    const limit = binder.settings.limits.tools;
+    const mentions: ReadonlyArray<Mention> = [
+      ...(request.tools ?? []).map((tool, at): Mention => ({
+        tool,
+        source: "request",
+        path: ["tools", at],
+      })),
+      // A request for a summary gets no tools beyond those that it names.
+      ...(binder.attach ? yield* mentionsInItems(items, limit) : []),
+    ];
+    const client = yield* readClientTools(mentions, limit);
+    const servers: Array<NamedServer> = [];
+    const routes = routedBuiltins(binder.settings);
+    const builtins = new Map<Routed, Typed>();
+    const others: Array<Typed> = [];
+    const hostedTypes = new Set<string>();
+    const echo: Array<Typed> = [];
+
+    for (const { tool, source, path } of mentions) {
+      const inRequest = source === "request";
+      if (tool.type === "mcp") {
+        const server = yield* decodeField(McpTool, tool, path);
+        if (inRequest) {
+          servers.push({ tool: server, param: formatPath(path) });
+          echo.push(echoOf(server));
+        } else if (!servers.some((named) => named.tool.server_label === server.server_label)) {
+          yield* Either.left(serverInItem(formatPath(path)));
+        }
+        continue;
+      }
+      if (inRequest) echo.push(tool.type === "function" ? { ...FUNCTION_DEFAULTS, ...tool } : tool);
+      if (isClientTool(tool)) continue;
+      const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
+      if (routed) builtins.set(routed, tool);
+      else if (inRequest || !hostedTypes.has(tool.type)) others.push(tool);
+      hostedTypes.add(tool.type);
+    }
+
+    const bindings = yield* bindServers(servers, binder);
+    const uses = [...builtins].map(([routed, tool]) =>
+      useBuiltin(routed, tool, request, bindings.forBuiltin(routed.route.server))
+    );
+    const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
+    return {
+      ...offerClientTools(client),
+      bindings: bindings.all,
+      builtins: uses,
+      hosted: api === "responses" ? others : [],
+      ignored: api === "responses" ? [] : Array.take(types, IGNORED_NAMED),
+      echo,
+    };
+  });
+
+/** Input items are kept and shown as they came, which a server's credentials must not be. */
+const serverInItem = (param: string) =>
+  new RequestError({
+    code: "unsupported_value",
+    param,
+    message: `Invalid '${param}': an input item cannot add an MCP server. Put it in 'tools'.`,
+  });
+
+/** As OpenAI shows an MCP tool: absent values null, filters filled out, secrets hidden. */
+const echoOf = (tool: McpTool): Typed => {
+  const { allowed_tools: allowed, require_approval: approval, headers } = tool;
+  return {
+    type: "mcp",
+    server_label: tool.server_label,
+    // A query string often holds a token.
+    server_url: tool.server_url?.replace(/\?.*/s, `?${REDACTED}`) ?? null,
+    server_description: tool.server_description ?? null,
+    allowed_tools: allowed != null && isNameList(allowed) ? allowed : filledOut(allowed),
+    require_approval: approval == null || typeof approval === "string"
+      ? approval ?? "always"
+      : { always: filledOut(approval.always), never: filledOut(approval.never) },
+    headers: headers == null
+      ? null
+      : Object.fromEntries(Object.keys(headers).map((name) => [name, REDACTED])),
+    ...(tool.authorization != null && { authorization: REDACTED }),
+  };
+};
+
+const filledOut = (filter: ToolFilter | null | undefined) =>
+  filter == null
+    ? null
+    : { read_only: filter.read_only ?? null, tool_names: filter.tool_names ?? [] };

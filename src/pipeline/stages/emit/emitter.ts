@@ -1,0 +1,191 @@
+import type { Sealed } from "../../../domain/conversation/sealed.ts";
+import type { GatewayError } from "../../../domain/errors.ts";
+import type { ResponseEvent } from "../../../domain/responses/events.ts";
+import type { ResponseObject } from "../../../domain/responses/response.ts";
+import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
+import type { LoopEvent, Outcome } from "../../events.ts";
+import type { Job } from "../../job.ts";
+import { openBuiltinCall } from "./builtin_items.ts";
+import { conclusion, unrepeatable } from "./conclusion.ts";
+import { Wire } from "./event_writer.ts";
+import { openModelItem } from "./model_items.ts";
+import type { OpenItem } from "./open_item.ts";
+import { startingResponse } from "./response.ts";
+import { Journal } from "./round_log.ts";
+import { addCompaction, addSeal } from "./sealed_items.ts";
+import { terminalEvents } from "./terminal.ts";
+import {
+  addApprovalRequest,
+  type OpenCall,
+  type OpenListing,
+  openListing,
+  openMcpCall,
+} from "./tool_items.ts";
+
+const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = [
+  "ListingStarted",
+  "Listed",
+  "Calling",
+  "Shrunk",
+  "Finish",
+];
+
+export interface EmitterNeeds {
+  readonly seal: (contents: Sealed) => string;
+  readonly now: () => number;
+}
+
+/** The state of one response's public events, across all of its rounds. */
+export class Emitter {
+  /** Until this is set the events are held, so that a refusal can still be an HTTP status. */
+  underway = false;
+  /** From `Finish`. */
+  outcome: Outcome | undefined;
+  readonly starting: ResponseObject;
+  readonly journal: Journal;
+
+  readonly #job: Job;
+  readonly #needs: EmitterNeeds;
+  readonly #wire: Wire;
+  readonly #listings = new Map<string, OpenListing>();
+  readonly #items = new Map<number, OpenItem>();
+  readonly #calls = new Map<number, OpenCall>();
+  #usage: Usage = NO_USAGE;
+  #ranTool = false;
+
+  constructor(job: Job, needs: EmitterNeeds) {
+    this.#job = job;
+    this.#needs = needs;
+    this.journal = new Journal(job.route.upstream, needs.now);
+    this.#wire = new Wire(job.newId);
+    this.starting = startingResponse(job);
+    const queued = { ...this.starting, status: "queued" } as const;
+    const { background } = this.starting;
+    this.#wire.send({ type: "response.created", response: background ? queued : this.starting });
+    if (background) this.#wire.send({ type: "response.queued", response: queued });
+    this.#wire.send({ type: "response.in_progress", response: this.starting });
+  }
+
+  /** The events that have not been taken. */
+  get pending(): ReadonlyArray<ResponseEvent> {
+    return this.#wire.events;
+  }
+
+  take(): Array<ResponseEvent> {
+    return this.#wire.events.splice(0);
+  }
+
+  read(event: LoopEvent): void {
+    if (event._tag === "Delta") return this.#items.get(event.index)?.append(event);
+    this.underway ||= !BEFORE_ACCEPTANCE.includes(event._tag);
+    this.journal.read(event, (index) => this.#calls.get(index)?.id ?? this.#wire.newId("mcp"));
+    switch (event._tag) {
+      case "Open":
+        this.#items.set(
+          event.index,
+          openModelItem(
+            this.#wire,
+            event.item,
+            this.#job,
+            (origin) => this.#needs.seal({ ...origin, _tag: "Origin" }),
+          ),
+        );
+        break;
+      case "Close":
+        remove(this.#items, event.index)?.close(event);
+        break;
+      case "ListingStarted":
+        this.#listings.set(event.label, openListing(this.#wire, event.label));
+        break;
+      case "Listed":
+        remove(this.#listings, event.label)?.close(event.tools);
+        break;
+      case "CallOpened":
+        this.#calls.set(
+          event.index,
+          event.tool.use
+            ? openBuiltinCall(this.#wire, event.tool.use, this.#job)
+            : openMcpCall(this.#wire, event.tool, this.#job.baseUrl, event.approvalId),
+        );
+        break;
+      case "CallReady":
+        this.#calls.get(event.index)?.ready(event.call);
+        break;
+      case "CallStarted":
+        this.#ranTool = true;
+        this.#calls.get(event.index)?.started?.();
+        break;
+      case "Preview":
+        this.#calls.get(event.index)?.preview?.(event.preview);
+        break;
+      case "Settled":
+        remove(this.#calls, event.index)?.close(event);
+        break;
+      case "ApprovalNeeded":
+        this.journal.asked(addApprovalRequest(this.#wire, event.tool, event.call.arguments), event);
+        break;
+      case "ModelDone":
+        if (event.usage === undefined) break;
+        this.#usage = addUsage(
+          this.#job.client.usage === "sum" ? this.#usage : NO_USAGE,
+          event.usage,
+        );
+        break;
+      case "Shrunk": {
+        const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
+        this.journal.holds(add(this.#wire, this.#needs.seal(event.contents)), event.media);
+        this.#usage = addUsage(this.#usage, event.usage);
+        break;
+      }
+      case "Next":
+        this.#endRound();
+        break;
+      case "Finish":
+        this.outcome = event.outcome;
+        break;
+      case "Calling":
+      case "CallRefused":
+      case "Underway":
+        break;
+    }
+  }
+
+  /** Closes whatever is open, and gives the response as it would end. */
+  conclude(ending: Outcome): ResponseObject {
+    this.#endRound();
+    return {
+      ...this.starting,
+      output: this.#wire.output,
+      usage: toWireUsage(this.#usage),
+      ...conclusion(this.#job, ending, { ranTool: this.#ranTool, now: this.#needs.now() }),
+    };
+  }
+
+  /** Sends the terminal event. */
+  announce(response: ResponseObject): void {
+    for (const event of terminalEvents(response)) this.#wire.send(event);
+  }
+
+  reportable(cause: GatewayError): GatewayError {
+    return unrepeatable(this.#job, cause, this.#ranTool);
+  }
+
+  #endRound(): void {
+    for (const open of [this.#listings, this.#items, this.#calls]) {
+      for (const item of open.values()) item.close();
+      open.clear();
+    }
+    const memo = this.journal.endRound();
+    // A stored call is found again by its id. A client's own call may come back without one.
+    const needsSeal = (!this.#job.stored && memo.exchanges.length > 0) ||
+      memo.clientCalls.some(({ opaque }) => opaque);
+    if (needsSeal) addSeal(this.#wire, this.#needs.seal(memo));
+    this.#wire.nextRound();
+  }
+}
+
+const remove = <K, V>(map: Map<K, V>, key: K): V | undefined => {
+  const value = map.get(key);
+  map.delete(key);
+  return value;
+};

@@ -1,0 +1,101 @@
+// The lifecycles of the items that stand for MCP servers' work.
+import type { Call, ToolName } from "../../../domain/conversation/context.ts";
+import type { OutputItem } from "../../../domain/responses/items.ts";
+import type { FinishedCall, Preview } from "../../../domain/tools/builtins/builtin.ts";
+import { clientView } from "../../../domain/tools/client_view.ts";
+import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
+import type { Wire } from "./event_writer.ts";
+
+export interface OpenListing {
+  /** Without tools, closes the listing as failed. */
+  readonly close: (tools?: ReadonlyArray<ListedTool>) => void;
+}
+
+export const openListing = (wire: Wire, server_label: string): OpenListing => {
+  const item = (id: string, tools: ReadonlyArray<ListedTool> = []): OutputItem => ({
+    id,
+    type: "mcp_list_tools",
+    server_label,
+    tools: tools.map(({ name, description, inputSchema, readOnly }) => ({
+      name,
+      description,
+      input_schema: inputSchema,
+      annotations: { read_only: readOnly },
+    })),
+  });
+  const place = wire.add("mcpl", item);
+  wire.send({ type: "response.mcp_list_tools.in_progress", ...place });
+  return {
+    close: (tools) => {
+      wire.send({ type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`, ...place });
+      wire.finish(place, item(place.item_id, tools));
+    },
+  };
+};
+
+export interface OpenCall {
+  readonly id: string;
+  readonly ready: (call: Call) => void;
+  readonly started?: () => void;
+  readonly preview?: (preview: Preview) => void;
+  /** Without a result, closes the call as cut off. */
+  readonly close: (finished?: FinishedCall) => void;
+}
+
+export const openMcpCall = (
+  wire: Wire,
+  { label, name }: ToolName,
+  baseUrl: string,
+  approvalId?: string,
+): OpenCall => {
+  let args: string | undefined;
+  const item = (id: string) =>
+    ({
+      id,
+      type: "mcp_call",
+      status: "in_progress",
+      server_label: label,
+      name,
+      arguments: args ?? "",
+      approval_request_id: approvalId ?? null,
+      output: null,
+      error: null,
+    }) as const;
+  const place = wire.add("mcp", item);
+  wire.send({ type: "response.mcp_call.in_progress", ...place });
+
+  const ready = (delta: string) => {
+    args = delta;
+    if (delta !== "") wire.send({ type: "response.mcp_call_arguments.delta", ...place, delta });
+    wire.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
+  };
+  return {
+    id: place.item_id,
+    ready: (call) => ready(call.arguments),
+    close: (finished) => {
+      if (args === undefined) ready("");
+      if (finished === undefined) {
+        wire.finish(place, { ...item(place.item_id), status: "incomplete" });
+        return;
+      }
+      const view = clientView(finished.result, baseUrl);
+      const status = view.error === null ? "completed" : "failed";
+      wire.send({ type: `response.mcp_call.${status}`, ...place });
+      wire.finish(place, { ...item(place.item_id), status, ...view });
+    },
+  };
+};
+
+/** Gives the id by which it is to be answered. */
+export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: string): string => {
+  const item = (id: string): OutputItem => ({
+    id,
+    type: "mcp_approval_request",
+    server_label: label,
+    name,
+    arguments: args,
+  });
+  const place = wire.add("mcpr", item);
+  wire.finish(place, item(place.item_id));
+  return place.item_id;
+};

@@ -1,0 +1,48 @@
+import { Cause, Channel, Chunk, Option, Stream } from "effect";
+import type { GatewayError } from "../../domain/errors.ts";
+import { RoundParser } from "../../domain/protocols/round_parser.ts";
+import type { ModelEvent } from "../events.ts";
+import { fusable, type Next } from "../fusion.ts";
+import type { Round } from "../round.ts";
+
+type Bytes = Chunk.Chunk<Uint8Array>;
+
+/**
+ * Turns an upstream's body, in either dialect, into model events. However the body ends, every
+ * item is closed and the last event is one `End` with the outcome.
+ */
+export const parse =
+  (round: Round) =>
+  <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
+    fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
+      const { route, limits, newMeter } = round.job;
+      const parser = new RoundParser(route, limits, round.outputLimit);
+      const meter = newMeter();
+      const end = (error?: GatewayError) => {
+        parser.end(error);
+        return next(parser.take());
+      };
+      // A channel can stop at the last event, without waiting for the server to hang up.
+      const read: Channel.Channel<Chunk.Chunk<B>, Bytes, E2, GatewayError, unknown, unknown, R2> =
+        Channel
+          .readWithCause({
+            onInput: (chunk: Bytes) => {
+              for (const bytes of Chunk.toReadonlyArray(chunk)) {
+                const refusal = meter(bytes);
+                if (refusal) return end(refusal);
+                parser.feed(bytes);
+              }
+              return parser.ended
+                ? next(parser.take())
+                : Channel.flatMap(next(parser.take()), again);
+            },
+            onFailure: (cause: Cause.Cause<GatewayError>) =>
+              Option.match(Cause.failureOption(cause), {
+                onSome: end,
+                onNone: () => Channel.failCause(Cause.stripFailures(cause)),
+              }),
+            onDone: () => end(),
+          });
+      const again = () => read;
+      return Channel.pipeTo(Stream.toChannel(body), read);
+    });

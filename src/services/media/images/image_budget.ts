@@ -1,0 +1,34 @@
+import { Context, Effect, Layer } from "effect";
+import type { ImageFit, ImageLimits } from "../../../domain/media/media.ts";
+import { importSharp } from "./codec.ts";
+import { makeFitter } from "./fitter.ts";
+
+/** One thread to a job and no cache of operations, which would only hold on to memory. */
+const importSharpExclusively = Effect.tap(importSharp, (sharp) => {
+  sharp.cache(false);
+  sharp.concurrency(1);
+});
+
+/** Makes images safe to send to a model, whose provider would refuse a bad one on every turn. */
+export class ImageBudget extends Context.Tag("sluice/ImageBudget")<ImageBudget, {
+  /**
+   * Fits the images of one tool result, which share a decode allowance, and answers for each in
+   * order. The same sources and limits always give the same bytes.
+   */
+  readonly fit: (
+    sources: ReadonlyArray<Uint8Array>,
+    limits: ImageLimits,
+  ) => Effect.Effect<ReadonlyArray<ImageFit>>;
+}>() {
+  /** Loads sharp on first use, and leaves its process-wide settings to the host program. */
+  static readonly layer: Layer.Layer<ImageBudget> = Layer.effect(
+    ImageBudget,
+    Effect.map(makeFitter(importSharp), (fit) => ({ fit })),
+  );
+
+  /** For a process in which nothing else uses sharp: also sets its process-wide settings. */
+  static readonly layerExclusive: Layer.Layer<ImageBudget> = Layer.effect(
+    ImageBudget,
+    Effect.map(makeFitter(importSharpExclusively), (fit) => ({ fit })),
+  );
+}

@@ -1,0 +1,37 @@
+import { Chunk, Effect, Option, Stream } from "effect";
+import type { Media } from "../../domain/conversation/history.ts";
+import type { StoreError } from "../../domain/errors.ts";
+import { Store } from "../store/store.ts";
+import { MediaSpool } from "./spool/media_spool.ts";
+
+/** The whole of an entry in the spool, if it is there and can be read. */
+export const readSpooled = (
+  tenant: string,
+  id: string,
+): Effect.Effect<Media | undefined, never, MediaSpool> =>
+  Effect.gen(function* () {
+    const found = yield* Effect.flatMap(MediaSpool, (spool) => spool.get(tenant, id));
+    if (Option.isNone(found)) return undefined;
+    const bytes = Buffer.concat(Chunk.toReadonlyArray(yield* Stream.runCollect(found.value.bytes)));
+    return { mimeType: found.value.ref.mimeType, bytes };
+  }).pipe(
+    Effect.scoped,
+    Effect.catchTag("MediaReadError", (error) =>
+      Effect.as(Effect.logWarning("Spooled media could not be read.", error.cause), undefined)),
+  );
+
+/** Media from the spool, and what is not there from the store. */
+export const readMedia = Effect.fnUntraced(function* (
+  tenant: string,
+  ids: ReadonlyArray<string>,
+): Effect.fn.Return<ReadonlyMap<string, Media>, StoreError, MediaSpool | Store> {
+  const spooled = new Map<string, Media>();
+  for (const id of new Set(ids)) {
+    const media = yield* readSpooled(tenant, id);
+    if (media) spooled.set(id, media);
+  }
+  const stored = yield* (yield* Store).forTenant(tenant).findMedia(
+    ids.filter((id) => !spooled.has(id)),
+  );
+  return new Map([...spooled, ...stored]);
+});

@@ -1,0 +1,79 @@
+import { Clock, Duration, Effect } from "effect";
+import type { Limits } from "../../../domain/config/schema.ts";
+import { asArray, asObject, asString, isObject, nestsDeeperThan } from "../../../domain/json.ts";
+import { quote, redact } from "../../../domain/text.ts";
+import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
+import type { Connection } from "./connection.ts";
+import { McpError } from "./mcp_error.ts";
+import { redactTool } from "./redaction.ts";
+import type { Secrets } from "./secrets.ts";
+
+/** A stateless HTTP server has no way to say that its tools changed. */
+const MAX_AGE = Duration.toMillis("5 minutes");
+
+const METHOD_NOT_FOUND = -32601;
+
+type Tools = ReadonlyArray<ListedTool>;
+
+/** Gives an effect that lists a connection's tools, asking again only when they may have changed. */
+export const cachedListing = (
+  connection: Connection,
+  limits: Limits,
+  secrets: Secrets,
+  inTime: (listing: Effect.Effect<Tools, McpError>) => Effect.Effect<Tools, McpError>,
+): Effect.Effect<Effect.Effect<Tools, McpError>> =>
+  Effect.map(Effect.makeSemaphore(1), (lock) => {
+    let cached: { tools: Tools; changes: number; at: number } | undefined;
+    const current = (now: number) =>
+      cached?.changes === connection.toolChanges() && now - cached.at <= MAX_AGE
+        ? Effect.succeed(cached.tools)
+        : undefined;
+    const listAgain = Effect.fnUntraced(function* (at: number) {
+      // Read before asking, so that a change during the listing is not missed.
+      const changes = connection.toolChanges();
+      cached = { tools: yield* listAllPages(connection, limits, secrets), changes, at };
+      return cached.tools;
+    });
+    const unlessCurrent = (list: (now: number) => Effect.Effect<Tools, McpError>) =>
+      Effect.flatMap(Clock.currentTimeMillis, (now) => current(now) ?? list(now));
+    // Whoever held the lock may have just listed them.
+    return unlessCurrent(() => inTime(lock.withPermits(1)(unlessCurrent(listAgain))));
+  });
+
+const listAllPages = Effect.fnUntraced(
+  function* (connection: Connection, limits: Limits, secrets: Secrets) {
+    const tools = new Map<string, ListedTool>();
+    const cursors = new Set<string>();
+    let cursor = "";
+    do {
+      cursors.add(cursor);
+      const page = yield* connection.request("tools/list", cursor === "" ? {} : { cursor });
+      for (const tool of asArray(page.tools).map(readTool)) {
+        if (redact(tool.name, secrets.credentials) !== tool.name) {
+          yield* Effect.logWarning("Left out a tool whose name holds its server's credentials.");
+        } else if (nestsDeeperThan(tool.inputSchema, limits.jsonDepth)) {
+          yield* Effect.logWarning(`Left out tool ${quote(tool.name)} (limits.jsonDepth).`);
+        } else if (tool.name !== "") tools.set(tool.name, redactTool(tool, secrets));
+      }
+      if (Math.max(tools.size, cursors.size) > limits.tools) {
+        const message = `The server lists more than ${limits.tools} tools (limits.tools).`;
+        return yield* new McpError({ reason: "Limit", message });
+      }
+      cursor = asString(page.nextCursor);
+    } while (!cursors.has(cursor));
+    return [...tools.values()];
+  },
+  // A server with only prompts or resources has no such method.
+  Effect.catchIf(({ code }) => code === METHOD_NOT_FOUND, () => Effect.succeed<Tools>([])),
+);
+
+const readTool = (raw: unknown): ListedTool => {
+  const { name, description, inputSchema, annotations } = asObject(raw);
+  return {
+    name: asString(name),
+    description: asString(description),
+    inputSchema: isObject(inputSchema) ? inputSchema : { type: "object" },
+    readOnly: asObject(annotations).readOnlyHint === true,
+    idempotent: asObject(annotations).idempotentHint === true,
+  };
+};
