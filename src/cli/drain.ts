@@ -1,6 +1,6 @@
 import { Deferred, Effect, type Scope } from "effect";
 import { Gateway } from "../pipeline/gateway/mod.ts";
-import { runApart } from "../services/fibers/run_apart.ts";
+import { runDetached } from "../services/fibers/run_apart.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
@@ -22,6 +22,6 @@ export const drainOnSigterm: Effect.Effect<void, never, Gateway | Scope.Scope> =
       () => Effect.sync(() => SIGNALS.forEach((signal) => process.off(signal, onSignal))),
     );
     const drain = Effect.interruptible(Effect.race(gateway.drain, Deferred.await(hurried)));
-    yield* Effect.addFinalizer(() => terminated ? runApart(drain) : Effect.void);
+    yield* Effect.addFinalizer(() => terminated ? runDetached(drain) : Effect.void);
   },
 );

@@ -3,7 +3,7 @@ import { Either, Option, ParseResult, type Schema, SchemaAST } from "effect";
 export type Path = ReadonlyArray<PropertyKey>;
 
 /** The one thing to tell a user about a value that a schema refused. */
-export type Fault =
+export type DecodeIssue =
   | { readonly _tag: "Missing"; readonly path: Path }
   | { readonly _tag: "Unknown"; readonly path: Path; readonly known: ReadonlyArray<string> }
   | {
@@ -20,10 +20,10 @@ export const decode = <A, I>(
   schema: Schema.Schema<A, I>,
   value: unknown,
   options?: SchemaAST.ParseOptions,
-): Either.Either<A, Fault> =>
+): Either.Either<A, DecodeIssue> =>
   Either.mapLeft(
     ParseResult.decodeUnknownEither(schema)(value, options),
-    (issue) => faultOf(issue, [], schema.ast),
+    (issue) => mostSpecificIssue(issue, [], schema.ast),
   );
 
 export const formatPath = (path: Path): string =>
@@ -37,10 +37,14 @@ export const kindOf = (value: unknown): string => {
   return typeof value === "object" ? "an object" : `a ${typeof value}`;
 };
 
-const faultOf = (issue: ParseResult.ParseIssue, path: Path, parent: SchemaAST.AST): Fault => {
+const mostSpecificIssue = (
+  issue: ParseResult.ParseIssue,
+  path: Path,
+  parent: SchemaAST.AST,
+): DecodeIssue => {
   switch (issue._tag) {
     case "Pointer":
-      return faultOf(issue.issue, path.concat(issue.path), parent);
+      return mostSpecificIssue(issue.issue, path.concat(issue.path), parent);
     case "Missing":
       return { _tag: "Missing", path };
     case "Unexpected": {
@@ -51,9 +55,11 @@ const faultOf = (issue: ParseResult.ParseIssue, path: Path, parent: SchemaAST.AS
     case "Transformation":
       return issue.kind === "Predicate" || issue.kind === "Transformation"
         ? wrong("WrongValue", issue, path)
-        : faultOf(issue.issue, path, issue.ast);
+        : mostSpecificIssue(issue.issue, path, issue.ast);
     case "Composite": {
-      const faults = [issue.issues].flat().map((inner) => faultOf(inner, path, issue.ast));
+      const faults = [issue.issues].flat().map((inner) =>
+        mostSpecificIssue(inner, path, issue.ast)
+      );
       // Of a union's members, the one that got furthest is the one that was meant.
       const best = faults.reduce((a, b) => progress(b) > progress(a) ? b : a);
       return best._tag === "WrongType" && best.path.length === path.length
@@ -66,14 +72,14 @@ const faultOf = (issue: ParseResult.ParseIssue, path: Path, parent: SchemaAST.AS
   }
 };
 
-const progress = (fault: Fault): number =>
+const progress = (fault: DecodeIssue): number =>
   fault.path.length * 2 + (fault._tag === "WrongValue" ? 1 : 0);
 
 const wrong = (
   _tag: "WrongType" | "WrongValue",
   { ast, actual }: { readonly ast: SchemaAST.AST; readonly actual: unknown },
   path: Path,
-): Fault => ({
+): DecodeIssue => ({
   _tag,
   path,
   actual,

@@ -98,13 +98,13 @@ export const isOverflow = (
   error._tag === "UpstreamError" && error.code === CONTEXT_OVERFLOW;
 
 /** An error as HTTP carries it. */
-export interface Refusal {
+export interface HttpError {
   readonly status: number;
   readonly error: WireError;
   readonly retryAfter?: string;
 }
 
-export const toRefusal = (error: GatewayError): Refusal => {
+export const toHttpError = (error: GatewayError): HttpError => {
   const refusal = (status: number, code: string, param?: string, type = typeOf(status)) => ({
     status,
     error: { message: error.message, type, param: param ?? null, code },
@@ -126,7 +126,7 @@ export const toRefusal = (error: GatewayError): Refusal => {
     case "InternalError":
       return refusal(500, "server_error");
     case "AfterToolError": {
-      const { code, type } = toRefusal(error.cause).error;
+      const { code, type } = toHttpError(error.cause).error;
       return refusal(424, code, undefined, type);
     }
   }

@@ -5,7 +5,7 @@ import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { Settings } from "../domain/config/schema.ts";
 import { RequestError } from "../domain/errors.ts";
 import { Config } from "../services/config.ts";
-import { noteOnRequest } from "../services/telemetry/request_notes.ts";
+import { addToRequestLog } from "../services/telemetry/request_notes.ts";
 import { originRefused } from "./cors.ts";
 
 /** Finds out who is calling, or refuses them. */
@@ -21,7 +21,7 @@ export const authenticate: Effect.Effect<
   const tenant = Record.isEmptyReadonlyRecord(apiKeys)
     ? yield* checkOrigin(headers.origin, base, allowOrigins)
     : yield* tenantOf(headers.authorization, apiKeys);
-  yield* noteOnRequest({ tenant });
+  yield* addToRequestLog({ tenant });
   return { tenant, headers, baseUrl: base?.origin ?? "" };
 });
 

@@ -1,6 +1,6 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Effect, Fiber, Option, type Scope, Stream } from "effect";
-import { type GatewayError, toRefusal } from "../domain/errors.ts";
+import { type GatewayError, toHttpError } from "../domain/errors.ts";
 import { finalResponse, type OpenResponse } from "../pipeline/gateway/open_response.ts";
 import { awaitWithin } from "../services/fibers/await_within.ts";
 
@@ -23,7 +23,7 @@ export const blockingResponse = Effect.fnUntraced(function* (
   }
 
   const json = Effect.flatten(Fiber.join(running)).pipe(
-    Effect.catchAll((error) => Effect.succeed({ error: toRefusal(error).error })),
+    Effect.catchAll((error) => Effect.succeed({ error: toHttpError(error).error })),
     Effect.map((body) => JSON.stringify(body)),
   );
   const next = Effect.map(Effect.timeoutOption(json, PAD_EVERY), Option.getOrElse(() => "\n"));

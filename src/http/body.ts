@@ -6,7 +6,12 @@ import { textNestsDeeperThan } from "../domain/json.ts";
 import { countValues, sizeInMemory, VALUE_SIZE } from "../domain/json_count.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
 import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
-import { type Claim, InFlight, noRoom, scopedClaim } from "../services/admission/in_flight.ts";
+import {
+  InFlight,
+  overBudget,
+  type Reservation,
+  scopedReservation,
+} from "../services/admission/in_flight.ts";
 import { Config } from "../services/config.ts";
 
 /** Closing a socket on unread data resets it, and the client would never see the refusal. */
@@ -33,9 +38,9 @@ export const readJsonBody: Effect.Effect<
     return yield* new RequestError({ status: 415, code: "unsupported_encoding", message });
   }
   // Only bytes that have come are counted, or a few idle sockets could claim all the room.
-  if (Number(length) > inFlight.room()) return yield* noRoom(inFlight);
+  if (Number(length) > inFlight.available()) return yield* overBudget(inFlight);
 
-  const claim = yield* scopedClaim;
+  const claim = yield* scopedReservation;
   const bytes = Number(length) <= SMALL_BODY && comesAsDeclared(request)
     ? yield* Effect.mapError(request.arrayBuffer, cutOff)
     : yield* readBytes(request.stream, requestSize, claim);
@@ -52,13 +57,13 @@ const comesAsDeclared = ({ source }: HttpServerRequest.HttpServerRequest) =>
 
 /** Parses a request that has arrived whole, and raises `claim` to what it then takes. */
 export const parseBody = Effect.fnUntraced(
-  function* (text: string, claim: Claim): Effect.fn.Return<unknown, Refusal, Config> {
+  function* (text: string, claim: Reservation): Effect.fn.Return<unknown, Refusal, Config> {
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
     const size = Math.max(sizeInMemory(text), countValues(text) * VALUE_SIZE);
     if (size > inFlight.limit) return yield* neverFits(size, inFlight.limit);
-    if (!claim.growTo(size)) return yield* noRoom(inFlight);
+    if (!claim.tryReserve(size)) return yield* overBudget(inFlight);
     return yield* Effect.try({
       try: (): unknown => JSON.parse(text),
       // The parser quotes the body after its first comma, and the body may hold a secret.
@@ -68,7 +73,7 @@ export const parseBody = Effect.fnUntraced(
 );
 
 const readBytes = Effect.fnUntraced(
-  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, claim: Claim) {
+  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, claim: Reservation) {
     const pull = yield* Stream.toPull(body);
     const next = pull.pipe(
       Effect.map(Option.some),
@@ -82,13 +87,13 @@ const readBytes = Effect.fnUntraced(
         pieces.push(piece);
         size += piece.length;
       }
-      if (size > limit || !claim.growTo(size)) {
+      if (size > limit || !claim.tryReserve(size)) {
         // At once, so that the bodies that are arriving beside this one can finish.
         claim.release();
         pieces.length = 0;
         const discard = Effect.interruptible(Effect.forever(pull));
         yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
-        return yield* size > limit ? tooLarge(limit) : noRoom(yield* InFlight);
+        return yield* size > limit ? tooLarge(limit) : overBudget(yield* InFlight);
       }
     }
     return Buffer.concat(pieces.splice(0));

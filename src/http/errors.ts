@@ -1,12 +1,12 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
-import { type GatewayError, InternalError, toRefusal } from "../domain/errors.ts";
+import { type GatewayError, InternalError, toHttpError } from "../domain/errors.ts";
 import { codeOf } from "../domain/loggable.ts";
-import { noteOnRequest } from "../services/telemetry/request_notes.ts";
+import { addToRequestLog } from "../services/telemetry/request_notes.ts";
 
 /** An error in OpenAI's shape, with its real status. */
 const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {
-  const { status, error, retryAfter } = toRefusal(cause);
+  const { status, error, retryAfter } = toHttpError(cause);
   // OpenAI gives no code for an id that it does not know.
   const code = error.code === "not_found" ? null : error.code;
   return HttpServerResponse.unsafeJson({ error: { ...error, code } }, {
@@ -32,6 +32,6 @@ export const answerErrors = <R>(
   route.pipe(
     Effect.catchAllDefect(reportDefect("A route crashed.")),
     Effect.catchAll((error) =>
-      Effect.as(noteOnRequest({ error: codeOf(error) }), errorResponse(error))
+      Effect.as(addToRequestLog({ error: codeOf(error) }), errorResponse(error))
     ),
   );

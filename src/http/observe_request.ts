@@ -9,7 +9,7 @@ import { Context, Effect, LogLevel, Option, type Scope, Tracer } from "effect";
 import { isPlainId } from "../domain/ids.ts";
 import { abbreviate } from "../domain/text.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
-import { type Notes, RequestNotes } from "../services/telemetry/request_notes.ts";
+import { type LogFields, RequestLog } from "../services/telemetry/request_notes.ts";
 import { startSpan } from "../services/telemetry/spans.ts";
 
 export type Handler<R> = Effect.Effect<
@@ -48,7 +48,7 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
     ).pipe(isProbe ? Effect.withTracerEnabled(false) : (effect) => effect);
 
     let status = CLIENT_LEFT;
-    let notes: Notes = {};
+    let notes: LogFields = {};
     yield* Effect.addFinalizer(() => {
       const error = status >= 500 ? String(status) : undefined;
       const seconds = end({ "http.response.status_code": status }, error);
@@ -64,7 +64,7 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
     const response = yield* handler.pipe(
       Effect.provide(
         Context.make(Tracer.ParentSpan, span).pipe(
-          Context.add(RequestNotes, (more) => notes = { ...notes, ...more }),
+          Context.add(RequestLog, (more) => notes = { ...notes, ...more }),
         ),
       ),
       Effect.annotateLogs("request_id", id),

@@ -4,7 +4,7 @@ import { Effect, Schema } from "effect";
 import { decodeField } from "../domain/responses/decode_field.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
 import { batchesOf } from "../pipeline/gateway/open_response.ts";
-import { noSuchResponse, retrieve } from "../pipeline/persist/stored_response.ts";
+import { noSuchResponse, retrieveResponse } from "../pipeline/persist/stored_response.ts";
 import { Store } from "../services/store/store.ts";
 import { authenticate } from "./auth.ts";
 import { pageQuery, pageResponse } from "./paging.ts";
@@ -28,7 +28,7 @@ const target = Effect.gen(function* () {
 export const getResponse = Effect.gen(function* () {
   const { id, caller, store } = yield* target;
   const query = yield* decodeField(RetrieveQuery, yield* HttpServerRequest.ParsedSearchParams, []);
-  if (query.stream?.toLowerCase() !== "true") return json(yield* retrieve(store, id));
+  if (query.stream?.toLowerCase() !== "true") return json(yield* retrieveResponse(store, id));
   const events = yield* (yield* Gateway).resume(id, Number(query.starting_after ?? -1), caller);
   return yield* sseResponse(batchesOf(events), "now");
 });

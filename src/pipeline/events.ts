@@ -24,10 +24,10 @@ export interface Open extends Indexed<"Open"> {
   readonly item: ModelItem;
 }
 
-export type Channel = "text" | "refusal" | "reasoning" | "summary" | "arguments";
+export type DeltaKind = "text" | "refusal" | "reasoning" | "summary" | "arguments";
 
 export interface Delta extends Indexed<"Delta"> {
-  readonly channel: Channel;
+  readonly channel: DeltaKind;
   /** A change in this number starts a new part of the item. */
   readonly part: number;
   readonly text: string;
@@ -88,7 +88,7 @@ export type InterceptedEvent =
   | Ending<"Sorted"> & { readonly calls: ReadonlyArray<GatewayCall> };
 
 /** `ModelDone` comes before any call starts, and no delta follows it. */
-type Passing =
+type PassedOn =
   | ItemEvent
   | CallEvent
   | Ending<"ModelDone">
@@ -98,12 +98,12 @@ type Passing =
 export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: ToolResult };
 
 /** From `execute`. */
-export type ExecutedEvent = Passing | Returned;
+export type ExecutedEvent = PassedOn | Returned;
 
 export type Budgeted = Indexed<"Budgeted"> & GatewayCall & FinishedCall;
 
 /** From `budget`. */
-export type BudgetedEvent = Passing | Budgeted;
+export type BudgetedEvent = PassedOn | Budgeted;
 
 export type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
   /** What the model will see of the result. */
@@ -111,12 +111,12 @@ export type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
 };
 
 /** The last event of a round: the response goes on, or is over. */
-export type Verdict =
+export type RoundDecision =
   | { readonly _tag: "Next"; readonly state: RoundState }
   | { readonly _tag: "Finish"; readonly outcome: Outcome };
 
 /** From `compact`. */
-export type CompactedEvent = Passing | Settled | Verdict;
+export type CompactedEvent = PassedOn | Settled | RoundDecision;
 
 /** The context was cut to fit, or compacted. Later turns learn of that from an item. */
 export interface Shrunk {

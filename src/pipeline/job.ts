@@ -1,7 +1,7 @@
 import type { Deferred, Scope } from "effect";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
-import type { Context } from "../domain/conversation/context.ts";
+import type { ModelContext } from "../domain/conversation/context.ts";
 import type { ApprovalRequest } from "../domain/conversation/history.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
@@ -11,8 +11,8 @@ import type { ResponseObject } from "../domain/responses/response.ts";
 import type { DeclaredTools } from "../domain/tools/declared_tools.ts";
 import type { EventMeter } from "../services/admission/event_meter.ts";
 import type { Route } from "../services/upstream/upstream.ts";
-import type { Prologue } from "./prepare/history/load.ts";
-import type { Shelf } from "./shelf.ts";
+import type { InputHistory } from "./prepare/history/load.ts";
+import type { TruncatedTexts } from "./shelf.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */
 export interface Job {
@@ -38,17 +38,17 @@ export interface Job {
   /** @internal */
   readonly tools: DeclaredTools;
   /** @internal */
-  readonly prologue: Prologue;
+  readonly history: InputHistory;
   /** @internal The calls that the request approves, which run before the model is asked. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
   /** @internal The first round's context. */
-  readonly context: Context;
+  readonly context: ModelContext;
   /** @internal The labels of the servers whose listings are already in the conversation. */
   readonly listed: ReadonlySet<string>;
   /** @internal The bytes of text that one tool result may put before the model. */
   readonly textBudget: number;
   /** @internal */
-  readonly shelf: Shelf;
+  readonly truncatedTexts: TruncatedTexts;
   /** @internal What becomes of the oldest turns when nothing less will make room. */
   readonly whenFull: "summarize" | "drop" | "refuse";
   /** @internal Whether the request asks for a `compaction` item, and no answer. */

@@ -4,8 +4,8 @@ import type { GatewayError } from "../domain/errors.ts";
 import { codeOf } from "../domain/loggable.ts";
 import { abbreviate } from "../domain/text.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
-import { noteOnRequest } from "../services/telemetry/request_notes.ts";
-import { startSpan, type Timed } from "../services/telemetry/spans.ts";
+import { addToRequestLog } from "../services/telemetry/request_notes.ts";
+import { startSpan, type TimedSpan } from "../services/telemetry/spans.ts";
 import type { LoopEvent } from "./events.ts";
 import { lift } from "./fusion.ts";
 import type { Job } from "./job.ts";
@@ -24,7 +24,7 @@ export interface Observer {
 
 interface Watching {
   readonly job: Job;
-  readonly response: Timed;
+  readonly response: TimedSpan;
   readonly model: ReturnType<typeof watchModelCalls>;
   readonly tools: Watcher;
 }
@@ -75,7 +75,7 @@ const finish = Effect.fnUntraced(
     const seconds = response.end({ ...usageAttributes(usage), "sluice.status": status }, error);
     const { upstream } = job.route;
     metrics.response({ upstream, status }, seconds);
-    yield* noteOnRequest({
+    yield* addToRequestLog({
       response: job.id,
       model: abbreviate(job.route.model),
       outcome: status,

@@ -1,5 +1,5 @@
 import { Either } from "effect";
-import type { Context } from "../domain/conversation/context.ts";
+import type { ModelContext } from "../domain/conversation/context.ts";
 import type { RequestError } from "../domain/errors.ts";
 import type { ModelRequest } from "../domain/protocols/request.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
@@ -8,11 +8,11 @@ import { makeToolset, type Toolset } from "../domain/tools/toolset.ts";
 import type { Job } from "./job.ts";
 
 /** After this many rounds in a row of calls that could not run, the model must answer. */
-const FRUITLESS_ROUNDS = 3;
+const MAX_ROUNDS_WITHOUT_A_RUN = 3;
 
 /** What one round hands to the next. */
 export interface RoundState {
-  readonly context: Context;
+  readonly context: ModelContext;
   readonly roundsDone: number;
   /** Gateway calls so far, against `max_tool_calls`. */
   readonly toolCalls: number;
@@ -44,8 +44,8 @@ export const firstState = ({ context }: Job): RoundState => ({
 });
 
 /** Whether the model has had its rounds, and is now asked for an answer alone. */
-export const isLastChance = (job: Job, state: RoundState): boolean =>
-  state.roundsDone >= job.limits.rounds || state.fruitless >= FRUITLESS_ROUNDS;
+export const mustAnswer = (job: Job, state: RoundState): boolean =>
+  state.roundsDone >= job.limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
 
 export const planRound = (
   job: Job,
@@ -63,14 +63,14 @@ export const planRound = (
     Either.map((tools) => ({
       job,
       state,
-      tools: isLastChance(job, state) ? { ...tools, choice: "none" } : tools,
+      tools: mustAnswer(job, state) ? { ...tools, choice: "none" } : tools,
       outputLimit: job.request.max_output_tokens == null
         ? undefined
         : job.request.max_output_tokens - state.outputTokens,
     })),
   );
 
-export const withContext = (round: Round, context: Context): Round => ({
+export const withContext = (round: Round, context: ModelContext): Round => ({
   ...round,
   state: { ...round.state, context },
 });

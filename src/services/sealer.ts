@@ -1,7 +1,7 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Array, Context, Effect, Layer, Option, Redacted, Schema } from "effect";
-import { plainName } from "../domain/conversation/plain_name.ts";
+import { escapeName } from "../domain/conversation/plain_name.ts";
 import { SEAL_PREFIX, Sealed } from "../domain/conversation/sealed.ts";
 import { Config } from "./config.ts";
 import { Store } from "./store/store.ts";
@@ -35,7 +35,7 @@ export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
 const deriveKey = (secret: Redacted.Redacted): Buffer =>
   Buffer.from(hkdfSync("sha256", Redacted.value(secret), "", SEAL_PREFIX, 32));
 
-const boundTo = (tenant: string) => Buffer.from(SEAL_PREFIX + plainName(tenant));
+const boundTo = (tenant: string) => Buffer.from(SEAL_PREFIX + escapeName(tenant));
 
 const decrypt = Option.liftThrowable((key: Buffer, tenant: string, sealed: Buffer) => {
   const iv = sealed.subarray(0, IV_LENGTH);

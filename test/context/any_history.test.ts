@@ -1,8 +1,8 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
-import { essentials, layoutOf } from "../../src/domain/conversation/blocks.ts";
+import { pinnedEntries, splitIntoBlocks } from "../../src/domain/conversation/blocks.ts";
 import { applyCut } from "../../src/domain/conversation/cut.ts";
-import { planned } from "../../src/domain/conversation/plan.ts";
+import { previewPlan } from "../../src/domain/conversation/plan.ts";
 import { planCut } from "../../src/domain/conversation/plan_cut.ts";
 import { contextTokens } from "../../src/domain/conversation/tokens.ts";
 import { user } from "../support/codex.ts";
@@ -125,13 +125,13 @@ test("a cut reaches any limit that leaves room for the essentials, and parts no 
   const property = fc.property(history, fc.integer({ min: 30, max: 12_000 }), (given, spare) => {
     const context = [{ role: "developer", content: given.instructions }, ...blocksOf(given)]
       .flatMap(entriesOf);
-    const kept = essentials(layoutOf(context));
+    const kept = pinnedEntries(splitIntoBlocks(context));
     const limit = contextTokens(kept) + spare;
     const plan = planCut(context, limit, true);
     const summary = plan.drop && { text: "", lossy: true, keep: plan.drop.keep };
     const cut = applyCut(context, { ...plan.cut, summary }, () => "text_0");
 
-    expect(contextTokens(planned(context, plan))).toBeLessThanOrEqual(limit);
+    expect(contextTokens(previewPlan(context, plan))).toBeLessThanOrEqual(limit);
     expect(contextTokens(cut)).toBeLessThanOrEqual(limit);
     expect(kept.map(({ parts }) => parts[0].text)).toEqual([given.instructions, given.latest]);
     expect(cut.filter((entry) => kept.includes(entry))).toEqual(kept);

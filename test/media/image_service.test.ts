@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { walkContainer } from "../../src/domain/media/image_format.ts";
+import { checkStructure } from "../../src/domain/media/image_format.ts";
 import { SLICE, type Sliced } from "../../src/domain/media/sliced.ts";
 import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
 import { paced } from "../../src/services/media/images/pacing.ts";
@@ -113,9 +113,9 @@ describe("work on a large source", () => {
 
   it.each<[string, () => Sliced<unknown>]>([
     ["hashing", () => cacheKey(filler, LIMITS)],
-    ["a PNG of one chunk", () => walkContainer("image/png", oneChunk)],
-    ["a PNG of many chunks", () => walkContainer("image/png", manyChunks)],
-    ["a JPEG", () => walkContainer("image/jpeg", jpeg)],
+    ["a PNG of one chunk", () => checkStructure("image/png", oneChunk)],
+    ["a PNG of many chunks", () => checkStructure("image/png", manyChunks)],
+    ["a JPEG", () => checkStructure("image/jpeg", jpeg)],
   ])("lets the event loop turn: %s", async (_, work) => {
     const fiber = Effect.runFork(paced(work));
     let turns = 0;

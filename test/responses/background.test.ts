@@ -3,7 +3,7 @@ import OpenAI from "openai";
 import OpenAI7 from "openai-7";
 import { expect, test } from "vitest";
 import { Gateway } from "../../src/mod.ts";
-import { salvage } from "../../src/pipeline/persist/salvage.ts";
+import { closeAbandonedItems } from "../../src/pipeline/persist/salvage.ts";
 import { terminalEvents } from "../../src/pipeline/stages/emit/terminal.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { sqliteUrl, travel } from "../store/support.ts";
@@ -262,7 +262,7 @@ test("a stream that is cut after any event can be given a proper ending", async 
 
   for (let length = 3; length < events.length; length++) {
     const logged = events.slice(0, length);
-    const { output, closing } = salvage(logged);
+    const { output, closing } = closeAbandonedItems(logged);
     const ending = [...closing, ...terminalEvents({ ...response, status: "cancelled", output })];
     const numbered = ending.map((event, i) => ({ ...event, sequence_number: length + i }));
     expect(() => checkStream([...logged, ...numbered]), logged.at(-1).type).not.toThrow();

@@ -1,6 +1,6 @@
 import { Effect, Either, Option } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
-import { type GatewayError, toRefusal } from "../../domain/errors.ts";
+import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
@@ -66,7 +66,7 @@ const knock = ({ name, config, send }: Server) =>
   );
 
 const faultIn = (error: GatewayError): Fault | undefined => {
-  const { status, error: { code, message } } = toRefusal(error);
+  const { status, error: { code, message } } = toHttpError(error);
   if (status === 401 || status === 403) return "key";
   // Some servers say with a 404 that the request names no model of theirs.
   if (status === 404) return /: .*\bmodel\b/i.test(message) ? undefined : "route";

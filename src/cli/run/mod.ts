@@ -1,6 +1,6 @@
 import type { FileSystem } from "@effect/platform";
 import { Array, Effect } from "effect";
-import { type ConfigError, type GatewayError, toRefusal } from "../../domain/errors.ts";
+import { type ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
@@ -87,7 +87,7 @@ const verdictOn = (response: ResponseObject): readonly [ExitCode, why?: string] 
 const refused = (error: GatewayError, { json }: RunFlags, screen: Screen) =>
   Effect.sync(() => {
     screen.status(undefined);
-    if (json) printJson({ error: toRefusal(error).error }, screen);
+    if (json) printJson({ error: toHttpError(error).error }, screen);
     screen.note(`sluice: ${indented(withAdvice(error.message))}`);
     return ExitCode.failed;
   });

@@ -2,7 +2,7 @@ import { text } from "node:stream/consumers";
 import { Effect } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
-import { asSeenBy } from "../../domain/config/tenants.ts";
+import { settingsFor } from "../../domain/config/tenants.ts";
 import { ConfigError, type GatewayError } from "../../domain/errors.ts";
 import type { Typed } from "../../domain/responses/fields.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
@@ -53,7 +53,7 @@ export const onlyModel = (
  * file, is treated as the editor would treat it: a call that may write is asked about.
  */
 export const toolsOf = ({ config, settings }: LoadedConfig): ReadonlyArray<Typed> =>
-  Object.entries(asSeenBy(DEFAULT_TENANT)(settings).mcpServers).map(([label, { attach }]) => ({
+  Object.entries(settingsFor(DEFAULT_TENANT)(settings).mcpServers).map(([label, { attach }]) => ({
     type: "mcp",
     server_label: label,
     require_approval: attach || config.mcpServers?.[label]?.requireApproval != null

@@ -1,7 +1,7 @@
 import { Either, Record, Redacted } from "effect";
-import { decode, type Fault, formatPath, kindOf } from "../decode.ts";
+import { decode, type DecodeIssue, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
-import { READER } from "../tools/names.ts";
+import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import { configAsksApproval } from "../tools/policy.ts";
 import { nearest } from "./nearest.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
@@ -10,7 +10,7 @@ import { EVERY_TENANT } from "./tenants.ts";
 /** Checks a configuration and fills in its defaults. */
 export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigError> =>
   decode(GatewayConfig, config, { onExcessProperty: "error" }).pipe(
-    Either.mapLeft(describeFault),
+    Either.mapLeft(describeIssue),
     Either.flatMap(checkKeysDiffer),
     Either.flatMap(checkServers),
     Either.flatMap(checkTenantNames),
@@ -20,7 +20,7 @@ export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigErr
   );
 
 /** Names the key and the cause, and never the value, which may be a secret. */
-export const describeFault = (fault: Fault): string => {
+export const describeIssue = (fault: DecodeIssue): string => {
   const key = formatPath(fault.path) || "the configuration";
   switch (fault._tag) {
     case "Missing":
@@ -52,8 +52,10 @@ const checkKeysDiffer = (settings: Settings): Either.Either<Settings, string> =>
 
 const checkServers = (settings: Settings): Either.Either<Settings, string> => {
   const servers = new Map(Object.entries(settings.mcpServers));
-  if (servers.has(READER.label)) {
-    return Either.left(`mcpServers.${READER.label}: that label is Sluice's own. Choose another.`);
+  if (servers.has(READ_TOOL_OUTPUT.label)) {
+    return Either.left(
+      `mcpServers.${READ_TOOL_OUTPUT.label}: that label is Sluice's own. Choose another.`,
+    );
   }
   for (const [name, route] of Object.entries(settings.builtinTools)) {
     if (route === undefined) continue;

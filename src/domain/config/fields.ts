@@ -35,14 +35,14 @@ export const named = <A, I>(
 ): Defaulted<Readonly<Record<string, A>>, Readonly<Record<string, I>>> =>
   withDefault(Schema.Record({ key: Schema.String, value }), {}, description);
 
-const Spelt = Schema.String.pipe(
+const BooleanText = Schema.String.pipe(
   Schema.filter((text) => /^(true|yes|on|1|false|no|off|0)$/i.test(text), {
     description: "true or false",
   }),
 );
 
 /** A boolean. It may be text, which is all that a variable can hold, and how YAML reads `yes`. */
-export const Toggle = Schema.transform(Schema.Union(Schema.Boolean, Spelt), Schema.Boolean, {
+export const Flag = Schema.transform(Schema.Union(Schema.Boolean, BooleanText), Schema.Boolean, {
   decode: (given) => /^(true|yes|on|1)$/i.test(String(given)),
   encode: (on) => on,
 });

@@ -1,6 +1,6 @@
 import { Duration, Schema } from "effect";
 import { optional, withDefault } from "./fields.ts";
-import { Count, MiB, Size, Span, wholeNumber } from "./quantities.ts";
+import { Count, MiB, Size, Timeout, wholeNumber } from "./quantities.ts";
 
 export const Limits = Schema.Struct({
   requestSize: withDefault(Size, 64 * MiB, "A request's body."),
@@ -12,15 +12,19 @@ export const Limits = Schema.Struct({
   openResponses: withDefault(Count, 2000, "Responses running at once."),
   stdioProcesses: withDefault(Count, 32, "Running stdio servers."),
   mcpConnections: withDefault(Count, 256, "Open MCP connections, stdio included."),
-  mcpIdle: withDefault(Span, Duration.minutes(10), "How long an unused connection stays open."),
-  upstreamSilence: withDefault(Span, Duration.minutes(10), "How long a model may send nothing."),
-  toolSilence: withDefault(Span, Duration.minutes(2), "How long an MCP server may send nothing."),
-  toolTotal: withDefault(Span, Duration.minutes(10), "How long a call may take in all."),
+  mcpIdle: withDefault(Timeout, Duration.minutes(10), "How long an unused connection stays open."),
+  upstreamSilence: withDefault(Timeout, Duration.minutes(10), "How long a model may send nothing."),
+  toolSilence: withDefault(
+    Timeout,
+    Duration.minutes(2),
+    "How long an MCP server may send nothing.",
+  ),
+  toolTotal: withDefault(Timeout, Duration.minutes(10), "How long a call may take in all."),
   resultText: withDefault(Size, 32 * 1024, "The text of one tool result that the model sees."),
   spoolSize: withDefault(Size, 2048 * MiB, "The media that is kept for links."),
-  spoolAge: withDefault(Span, Duration.hours(1), "How long media is kept for links."),
+  spoolAge: withDefault(Timeout, Duration.hours(1), "How long media is kept for links."),
   memoryStore: withDefault(Size, 256 * MiB, "What the memory store holds."),
-  drain: withDefault(Span, Duration.seconds(25), "How long responses may go on after SIGTERM."),
+  drain: withDefault(Timeout, Duration.seconds(25), "How long responses may go on after SIGTERM."),
 });
 export type Limits = typeof Limits.Type;
 

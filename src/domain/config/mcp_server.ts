@@ -2,11 +2,11 @@ import { Schema } from "effect";
 import { HeaderName, HeaderRecord, HttpUrl } from "../headers.ts";
 import { Name } from "../responses/fields.ts";
 import { AllowedTools, RequireApproval } from "../responses/tools.ts";
-import { optional, Toggle, withDefault } from "./fields.ts";
-import { Span } from "./quantities.ts";
+import { Flag, optional, withDefault } from "./fields.ts";
+import { Timeout } from "./quantities.ts";
 
 /** People write `8080` and `true` without quotes, where a process wants text. */
-const Word = Schema.transform(
+const Scalar = Schema.transform(
   Schema.Union(Schema.String, Schema.Number, Schema.Boolean),
   Schema.String,
   { decode: (word) => String(word), encode: (word) => word },
@@ -15,16 +15,16 @@ const Word = Schema.transform(
 export const McpServerKeys = Schema.Struct({
   type: optional(Schema.String, "Editors write it. The transport is found without it."),
   command: optional(Name, "The program of a server on stdio."),
-  args: withDefault(Schema.Array(Word), [], "The command's arguments."),
+  args: withDefault(Schema.Array(Scalar), [], "The command's arguments."),
   env: optional(
-    Schema.Redacted(Schema.Record({ key: Schema.String, value: Word })),
+    Schema.Redacted(Schema.Record({ key: Schema.String, value: Scalar })),
     "The command's variables. It inherits only a few, such as PATH and HOME.",
   ),
   cwd: optional(Name, "The folder in which the command runs."),
   url: optional(HttpUrl, "The address of a server on streamable HTTP or SSE."),
   headers: optional(Schema.Redacted(HeaderRecord), "Headers to send to the url."),
   forwardHeaders: withDefault(Schema.Array(HeaderName), [], "The caller's headers to pass on."),
-  attach: withDefault(Toggle, false, "Offers the server's tools to every request."),
+  attach: withDefault(Flag, false, "Offers the server's tools to every request."),
   // Not nullable: a key left empty by mistake must not open the server to everyone.
   tenants: Schema.optional(
     Schema.Array(Name).annotations({
@@ -38,8 +38,8 @@ export const McpServerKeys = Schema.Struct({
     "tenant",
     "Who shares a connection.",
   ),
-  parallel: withDefault(Toggle, false, "Lets calls that may write run at the same time."),
-  timeout: optional(Span, "How long a call may go with no result or progress."),
+  parallel: withDefault(Flag, false, "Lets calls that may write run at the same time."),
+  timeout: optional(Timeout, "How long a call may go with no result or progress."),
 });
 
 export const McpServerConfig = McpServerKeys.pipe(

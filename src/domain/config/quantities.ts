@@ -21,7 +21,7 @@ const quantity = (
     encode: (value) => ParseResult.succeed(value / bareUnit),
   }).annotations({ description });
 
-const spelt = (factor: number, ...names: ReadonlyArray<string>) =>
+const unitNames = (factor: number, ...names: ReadonlyArray<string>) =>
   Object.fromEntries(names.map((name) => [name, factor]));
 
 export const MiB = 2 ** 20;
@@ -41,12 +41,12 @@ const duration = (description: string, longest: number) =>
     quantity(
       description,
       {
-        ...spelt(1, "ms", "millis"),
-        ...spelt(1000, "s", "sec", "second", "seconds"),
-        ...spelt(60_000, "m", "min", "minute", "minutes"),
-        ...spelt(3_600_000, "h", "hour", "hours"),
-        ...spelt(86_400_000, "d", "day", "days"),
-        ...spelt(604_800_000, "w", "week", "weeks"),
+        ...unitNames(1, "ms", "millis"),
+        ...unitNames(1000, "s", "sec", "second", "seconds"),
+        ...unitNames(60_000, "m", "min", "minute", "minutes"),
+        ...unitNames(3_600_000, "h", "hour", "hours"),
+        ...unitNames(86_400_000, "d", "day", "days"),
+        ...unitNames(604_800_000, "w", "week", "weeks"),
       },
       1000,
       longest,
@@ -58,7 +58,7 @@ const duration = (description: string, longest: number) =>
   );
 
 /** A duration to wait for. */
-export const Span = duration(
+export const Timeout = duration(
   "a duration of up to 24 days: seconds, or text such as '500ms', '30s' or '2 minutes'",
   LONGEST_TIMER,
 );

@@ -2,7 +2,7 @@ import { Schema } from "effect";
 import { HttpUrl } from "../headers.ts";
 import { Name } from "../responses/fields.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
-import { named, optional, section, Toggle, withDefault } from "./fields.ts";
+import { Flag, named, optional, section, withDefault } from "./fields.ts";
 import { parseHostRule } from "./host_rule.ts";
 import { Limits, TenantLimits } from "./limits.ts";
 import { McpServerConfig } from "./mcp_server.ts";
@@ -38,7 +38,7 @@ const Origin = Schema.String.pipe(
   ),
 );
 
-const HostRule = Schema.String.pipe(
+const HostRuleText = Schema.String.pipe(
   Schema.filter((text) => parseHostRule(text) !== undefined, {
     description: "HOST or HOST:PORT, such as 127.0.0.1:3001",
   }),
@@ -66,7 +66,7 @@ const Proxies = Schema.Struct({
 });
 
 const ContextFitting = Schema.Struct({
-  summarize: withDefault(Toggle, true, "Whether old turns may be summarised."),
+  summarize: withDefault(Flag, true, "Whether old turns may be summarised."),
 });
 
 export const GatewayConfig = Schema.Struct({
@@ -78,7 +78,11 @@ export const GatewayConfig = Schema.Struct({
   mcpServers: named(McpServerConfig, "MCP servers by label."),
   builtinTools: section(BuiltinRoutes, "OpenAI's built-in tools, each served by an MCP tool."),
   apiKeys: named(ApiKey, "Each tenant's key, by the tenant's name."),
-  allowNet: withDefault(Schema.Array(HostRule), [], "Private hosts that a server_url may name."),
+  allowNet: withDefault(
+    Schema.Array(HostRuleText),
+    [],
+    "Private hosts that a server_url may name.",
+  ),
   allowOrigins: withDefault(Schema.Array(Origin), [], "Web pages that may call Sluice."),
   limits: section(Limits, "Limits on sizes, counts and times."),
   tenantLimits: named(TenantLimits, "Limits by tenant, or under * for every tenant."),
@@ -90,7 +94,7 @@ export const GatewayConfig = Schema.Struct({
   publicUrl: optional(HttpUrl, "Where clients reach Sluice. Media links start with it."),
   host: withDefault(Name, "127.0.0.1", "Any address but loopback needs apiKeys or noAuth."),
   port: withDefault(wholeNumber(0, 65_535), 4100, "The port to listen on. 0 picks a free one."),
-  noAuth: withDefault(Toggle, false, "Allows listening beyond loopback with no apiKeys."),
+  noAuth: withDefault(Flag, false, "Allows listening beyond loopback with no apiKeys."),
   logLevel: optional(Schema.Literal("debug", "info", "warn", "error"), "By default info."),
 });
 

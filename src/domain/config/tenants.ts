@@ -17,7 +17,7 @@ export const limitsOf = ({ tenantLimits }: Settings, tenant: string): TenantLimi
  * The settings without the servers that are kept for other tenants, or the built-in tools that
  * those serve. A request is prepared from these, so no way of naming such a server can find it.
  */
-export const asSeenBy = (tenant: string) => (settings: Settings): Settings => {
+export const settingsFor = (tenant: string) => (settings: Settings): Settings => {
   const mcpServers = Record.filter(
     settings.mcpServers,
     ({ tenants }) => tenants?.includes(tenant) ?? true,

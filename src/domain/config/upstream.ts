@@ -1,7 +1,7 @@
 import { Schema } from "effect";
 import { HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { Name } from "../responses/fields.ts";
-import { named, optional, section, Toggle, withDefault } from "./fields.ts";
+import { Flag, named, optional, section, withDefault } from "./fields.ts";
 import { Count, MiB, Size, wholeNumber } from "./quantities.ts";
 
 const Images = Schema.Struct({
@@ -9,7 +9,7 @@ const Images = Schema.Struct({
   maxSize: withDefault(Size, 5 * MiB, "The size of one image."),
   maxCount: withDefault(wholeNumber(1, 1000), 20, "The images in one model call."),
   maxTotalSize: withDefault(Size, 16 * MiB, "The size of all images in one model call."),
-  webp: withDefault(Toggle, false, "Whether the server reads WebP."),
+  webp: withDefault(Flag, false, "Whether the server reads WebP."),
 });
 
 export const UpstreamConfig = Schema.Struct({
@@ -30,7 +30,7 @@ export const UpstreamConfig = Schema.Struct({
     "The kind of server, if it is not to be detected.",
   ),
   contextWindow: optional(Count, "In tokens. By default it is found from the server."),
-  vision: withDefault(Toggle, true, "With false, the model gets a note in place of each image."),
+  vision: withDefault(Flag, true, "With false, the model gets a note in place of each image."),
   images: section(Images, "What images are fitted to before the model sees them."),
 });
 export type UpstreamConfig = typeof UpstreamConfig.Type;

@@ -1,29 +1,29 @@
-import { type Context, type Entry, textOf } from "./context.ts";
+import { type Entry, type ModelContext, textOf } from "./context.ts";
 
 /** A context in the pieces that it may be cut into. */
-export interface Layout {
+export interface ContextBlocks {
   /** The instructions that it starts with. */
-  readonly head: Context;
+  readonly head: ModelContext;
   /** Each is a message to the model, or a whole round with its results. */
-  readonly blocks: ReadonlyArray<Context>;
+  readonly blocks: ReadonlyArray<ModelContext>;
   /** The block of the user's latest message, which is never cut. */
-  readonly latest: Context | undefined;
+  readonly latest: ModelContext | undefined;
 }
 
 /** Codex sends a project's rules, and where it is working, as messages from the user. */
-const STANDING = /^(# AGENTS\.md instructions|<environment_context>)/;
+const CODEX_INSTRUCTIONS = /^(# AGENTS\.md instructions|<environment_context>)/;
 
 export const isInstruction = (role: unknown, text: string): boolean =>
-  role === "system" || role === "developer" || (role === "user" && STANDING.test(text));
+  role === "system" || role === "developer" || (role === "user" && CODEX_INSTRUCTIONS.test(text));
 
 const isToModel = (entry: Entry): boolean => entry._tag === "Message" && entry.role !== "assistant";
 
-export const layoutOf = (context: Context): Layout => {
+export const splitIntoBlocks = (context: ModelContext): ContextBlocks => {
   const start = context.findIndex((entry) =>
     entry._tag !== "Message" || !isInstruction(entry.role, textOf(entry.parts))
   );
   const body = start === -1 ? [] : context.slice(start);
-  const answers = answerPlaces(body);
+  const answers = resultPositions(body);
   const blocks: Array<Array<Entry>> = [];
   let awaited = -1;
   body.forEach((entry, at) => {
@@ -45,7 +45,7 @@ const isFromUser = (entry: Entry): boolean =>
   entry._tag === "Message" && entry.role === "user" && entry.aside === undefined;
 
 /** Where each call's result is. */
-const answerPlaces = (context: Context): ReadonlyMap<Entry, number> => {
+const resultPositions = (context: ModelContext): ReadonlyMap<Entry, number> => {
   const calls = new Map<string, Entry>();
   const places = new Map<Entry, number>();
   context.forEach((entry, at) => {
@@ -56,10 +56,12 @@ const answerPlaces = (context: Context): ReadonlyMap<Entry, number> => {
   return places;
 };
 
-export const hasUnansweredCall = (block: Context): boolean => {
-  const answers = answerPlaces(block);
+export const hasUnansweredCall = (block: ModelContext): boolean => {
+  const answers = resultPositions(block);
   return block.some((entry) => entry._tag === "Call" && !answers.has(entry));
 };
 
 /** What survives any cut. */
-export const essentials = ({ head, latest = [] }: Layout): Context => [...head, ...latest];
+export const pinnedEntries = (
+  { head, latest = [] }: ContextBlocks,
+): ModelContext => [...head, ...latest];

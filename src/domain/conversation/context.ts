@@ -92,7 +92,7 @@ export type ModelItem = Message | Reasoning | Call | Opaque;
 
 export type Entry = ModelItem | Result;
 
-export type Context = ReadonlyArray<Entry>;
+export type ModelContext = ReadonlyArray<Entry>;
 
 export const textPart = (text: string): TextPart => ({ _tag: "Text", text });
 

@@ -3,12 +3,12 @@ import { Schema } from "effect";
 import type { JsonObject } from "../json.ts";
 import type { ResponseObject } from "../responses/response.ts";
 import type { ToolResult } from "../tools/result.ts";
-import { Exchange, KeptCall, type Memo } from "./memo.ts";
+import { Exchange, type RoundRecord, StoredCall } from "./memo.ts";
 
 /** An item as clients see it, and what the model saw of it if that differs. */
 export interface HistoryItem {
   readonly item: JsonObject;
-  readonly memo?: Memo;
+  readonly memo?: RoundRecord;
   /** The ids of media that must last as long as the item does. */
   readonly media?: ReadonlyArray<string>;
 }
@@ -28,14 +28,14 @@ export interface Media {
 }
 
 /** Where a response stands in the list of them. It stays valid when the response is deleted. */
-export interface ListPlace {
+export interface ListCursor {
   /** In milliseconds since the epoch. */
   readonly storedAt: number;
   readonly id: string;
 }
 
 export interface ListedResponse
-  extends ListPlace, Pick<ResponseObject, "created_at" | "model" | "status" | "background"> {
+  extends ListCursor, Pick<ResponseObject, "created_at" | "model" | "status" | "background"> {
   /** The start of the user's latest message. */
   readonly title: string;
 }
@@ -49,7 +49,7 @@ export const ApprovalRequest = Schema.Struct({
   place: Schema.String,
   /** The upstream's name. */
   issuer: Schema.String,
-  call: KeptCall,
+  call: StoredCall,
   /** Once it has run: its item's id, and the result as the model saw it. */
   outcome: Schema.optional(Exchange.pick("id", "result")),
 });

@@ -1,13 +1,13 @@
 import type { RequestImageLimits } from "../media/media.ts";
-import { type Context, type Entry, type ImagePart, note, type Part } from "./context.ts";
+import { type Entry, type ImagePart, type ModelContext, note, type Part } from "./context.ts";
 
 export const IMAGE_REMOVED = note(
   "An image was removed here, to stay within what this model takes at once.",
 );
-const UNSEEN = note("An image is not shown: this model cannot see images.");
+const NO_VISION = note("An image is not shown: this model cannot see images.");
 
-export const standsForImage = (part: Part): boolean =>
-  part._tag === "Text" && (part.text === IMAGE_REMOVED.text || part.text === UNSEEN.text);
+export const isImageNote = (part: Part): boolean =>
+  part._tag === "Text" && (part.text === IMAGE_REMOVED.text || part.text === NO_VISION.text);
 
 const partsOf = (entry: Entry): ReadonlyArray<Part> =>
   entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
@@ -17,9 +17,9 @@ export const imagesOf = (entry: Entry): ReadonlyArray<ImagePart> =>
 
 /** A context with some images replaced. Entries that do not change are not copied. */
 export const replaceImages = (
-  context: Context,
+  context: ModelContext,
   replacement: (image: ImagePart) => ReadonlyArray<Part> | undefined,
-): Context =>
+): ModelContext =>
   context.map((entry) =>
     (entry._tag === "Message" || entry._tag === "Result") && imagesOf(entry).length > 0
       ? {
@@ -37,9 +37,9 @@ export const replaceImages = (
  * alone, so a request keeps the prefix of the one before it until the next such step.
  */
 export const limitImages = (
-  context: Context,
+  context: ModelContext,
   { maxCount, maxTotalSize }: Pick<RequestImageLimits, "maxCount" | "maxTotalSize">,
-): Context => {
+): ModelContext => {
   const all = batchesOf(context);
   const fits = (images: ReadonlyArray<ImagePart>) =>
     images.length <= maxCount &&
@@ -54,12 +54,12 @@ export const limitImages = (
     kept = [...kept, ...newest];
   }
   const survivors = new Set(kept);
-  const stub = [maxCount === 0 ? UNSEEN : IMAGE_REMOVED];
+  const stub = [maxCount === 0 ? NO_VISION : IMAGE_REMOVED];
   return replaceImages(context, (image) => survivors.has(image) ? undefined : stub);
 };
 
 /** The images that arrive together: all of those between two turns of the model. */
-const batchesOf = (context: Context): ReadonlyArray<ReadonlyArray<ImagePart>> => {
+const batchesOf = (context: ModelContext): ReadonlyArray<ReadonlyArray<ImagePart>> => {
   const batches: Array<Array<ImagePart>> = [];
   let open: Array<ImagePart> | undefined;
   for (const entry of context) {

@@ -13,9 +13,9 @@ const Image = Schema.TaggedStruct("Image", {
 
 const File = Schema.TaggedStruct("File", { file: AnyObject });
 
-export const KeptPart = Schema.Union(Text, Image, File);
+export const StoredPart = Schema.Union(Text, Image, File);
 
-export const KeptCall = Schema.TaggedStruct("Call", {
+export const StoredCall = Schema.TaggedStruct("Call", {
   callId: Schema.String,
   name: Schema.String,
   arguments: Schema.String,
@@ -28,12 +28,12 @@ export const Exchange = Schema.Struct({
   /** Its item's id. A refused call has no item, but has an id all the same. */
   id: Schema.String,
   approvalId: Schema.optional(Schema.String),
-  call: KeptCall,
-  result: Schema.Array(KeptPart),
+  call: StoredCall,
+  result: Schema.Array(StoredPart),
 });
 export type Exchange = typeof Exchange.Type;
 
-export const Memo = Schema.TaggedStruct("Memo", {
+export const RoundRecord = Schema.TaggedStruct("Memo", {
   /** The upstream's name. No other is sent the calls' `opaque`. */
   issuer: Schema.String,
   exchanges: Schema.Array(Exchange),
@@ -42,4 +42,4 @@ export const Memo = Schema.TaggedStruct("Memo", {
     Schema.Struct({ callId: Schema.String, opaque: Schema.optional(AnyObject) }),
   ),
 });
-export type Memo = typeof Memo.Type;
+export type RoundRecord = typeof RoundRecord.Type;

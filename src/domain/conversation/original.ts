@@ -6,9 +6,9 @@ import type { Part } from "./context.ts";
 const Stored = { id: Schema.String, mimeType: Schema.String, size: Schema.Number };
 
 /** Thousands of bad blocks must not become thousands of reasons. */
-const MOST_REASONS = 8;
+const MAX_REASONS = 8;
 
-export const Original = Schema.Struct({
+export const OriginalResult = Schema.Struct({
   /** Its text blocks, joined by newlines. */
   text: Schema.optional(Schema.Union(
     Schema.TaggedStruct("AsSeen", { part: Schema.Number }),
@@ -22,22 +22,28 @@ export const Original = Schema.Struct({
     Schema.Struct({ count: Schema.Number, reasons: Schema.Array(Schema.String) }),
   ),
 });
-export type Original = typeof Original.Type;
+export type OriginalResult = typeof OriginalResult.Type;
 
-export const originalOf = (result: StoredResult, modelView: ReadonlyArray<Part>): Original => {
+export const locateOriginal = (
+  result: StoredResult,
+  modelView: ReadonlyArray<Part>,
+): OriginalResult => {
   const reasons = result.blocks.flatMap((block) => block._tag === "Omitted" ? [block.reason] : []);
   return {
-    text: textOf(result, modelView),
+    text: originalText(result, modelView),
     media: result.blocks.flatMap((block) =>
       block._tag === "Media" ? [{ ...block.ref, decoded: block.fit?._tag === "Fitted" }] : []
     ),
     unusable: reasons.length === 0
       ? undefined
-      : { count: reasons.length, reasons: reasons.slice(0, MOST_REASONS) },
+      : { count: reasons.length, reasons: reasons.slice(0, MAX_REASONS) },
   };
 };
 
-const textOf = (result: StoredResult, modelView: ReadonlyArray<Part>): Original["text"] => {
+const originalText = (
+  result: StoredResult,
+  modelView: ReadonlyArray<Part>,
+): OriginalResult["text"] => {
   if (result.wholeText) return { _tag: "Stored", ...result.wholeText };
   const text = resultText(result);
   if (text === "") return undefined;

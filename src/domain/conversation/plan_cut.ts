@@ -1,10 +1,10 @@
 // Decides what to cut. Every cut costs the server its cached prefix, so each goes well past what is
 // needed, and the next is many requests away.
-import { essentials, hasUnansweredCall, layoutOf } from "./blocks.ts";
-import type { Context } from "./context.ts";
-import { type Cut, gatewayResults, ownText } from "./cut.ts";
+import { hasUnansweredCall, pinnedEntries, splitIntoBlocks } from "./blocks.ts";
+import type { ModelContext } from "./context.ts";
+import { type Cut, gatewayResults, textWithoutImageNotes } from "./cut.ts";
 import { imagesOf } from "./images.ts";
-import { cutNothing, type Plan, planned, plannedSize, summarySize } from "./plan.ts";
+import { cutNothing, type CutPlan, plannedSize, previewPlan, summarySize } from "./plan.ts";
 import { contextTokens, mediaTokens, textOfTokens } from "./tokens.ts";
 
 // Shares of the spare room.
@@ -17,52 +17,52 @@ const SHORTEST_RESULT = 256;
 /** A model that loses its last round may repeat its calls, which so few tokens are not worth. */
 const SMALL_ROUND = 128;
 
-interface Task {
-  readonly context: Context;
+interface CutInput {
+  readonly context: ModelContext;
   /** The last round, which the model has yet to read. */
-  readonly newest: Context;
+  readonly newest: ModelContext;
   /** The tokens that the instructions and the user's latest message leave. */
   readonly spare: number;
   /** Whether what the client itself has sent may be lost. */
   readonly mayDrop: boolean;
-  readonly fits: (plan: Plan, share: number) => boolean;
+  readonly fits: (plan: CutPlan, share: number) => boolean;
 }
 
-type Step = (plan: Plan, task: Task) => Plan;
+type Strategy = (plan: CutPlan, task: CutInput) => CutPlan;
 
 /** How to bring a context within `limit` tokens, or as near to that as can be. */
-export const planCut = (context: Context, limit: number, mayDrop: boolean): Plan => {
-  const layout = layoutOf(context);
-  const fixed = contextTokens(essentials(layout));
+export const planCut = (context: ModelContext, limit: number, mayDrop: boolean): CutPlan => {
+  const layout = splitIntoBlocks(context);
+  const fixed = contextTokens(pinnedEntries(layout));
   const spare = Math.max(limit - fixed, 0);
-  const task: Task = {
+  const task: CutInput = {
     context,
     newest: layout.blocks.slice(-1).filter((block) => block !== layout.latest).flat(),
     spare,
     mayDrop,
     fits: (plan, share) => plannedSize(context, plan) <= fixed + spare * share,
   };
-  return STEPS.reduce(
+  return STRATEGIES.reduce(
     (plan, [step, share]) => task.fits(plan, share) ? plan : step(plan, task),
     cutNothing(context),
   );
 };
 
-const removeOldImages: Step = (plan, { newest, fits }) =>
+const removeOldImages: Strategy = (plan, { newest, fits }) =>
   halveImages(plan, newest.flatMap(imagesOf).length, (fewer) => fits(fewer, ENOUGH));
 
-const clearOldResults: Step = (plan, { context, newest, fits }) =>
+const clearOldResults: Strategy = (plan, { context, newest, fits }) =>
   mostThatFit(
     [gatewayResults(newest).length, gatewayResults(context).length],
     (results) => withCut(plan, { results }),
     (cleared) => fits(cleared, AFTER_CLEARING),
   );
 
-const dropOldTurns: Step = (plan, { context, spare, mayDrop, fits }) => {
+const dropOldTurns: Strategy = (plan, { context, spare, mayDrop, fits }) => {
   if (!mayDrop) return plan;
   const size = summarySize(spare);
   const dropping = mostThatFit(
-    [1, layoutOf(context).blocks.length],
+    [1, splitIntoBlocks(context).blocks.length],
     (keep) => ({ ...plan, drop: { keep, size } }),
     (shorter) => fits(shorter, NEWEST_TURNS + size / Math.max(spare, 1)),
   );
@@ -71,14 +71,14 @@ const dropOldTurns: Step = (plan, { context, spare, mayDrop, fits }) => {
   return gain > (fits(plan, ALL) ? size : 0) ? dropping : plan;
 };
 
-const leaveHalfToText: Step = (plan, { context, spare, fits }) =>
+const leaveHalfToText: Strategy = (plan, { context, spare, fits }) =>
   halveImages(
     plan,
     0,
-    (fewer) => fits(fewer, ALL) || mediaTokens(planned(context, fewer)) <= spare / 2,
+    (fewer) => fits(fewer, ALL) || mediaTokens(previewPlan(context, fewer)) <= spare / 2,
   );
 
-const shortenResults: Step = (plan, { context, spare, mayDrop, fits }) => {
+const shortenResults: Strategy = (plan, { context, spare, mayDrop, fits }) => {
   const shortest = Math.max(SHORTEST_RESULT, mayDrop ? 0 : longestClientResult(context));
   return mostThatFit(
     [shortest, textOfTokens(spare).length],
@@ -87,9 +87,10 @@ const shortenResults: Step = (plan, { context, spare, mayDrop, fits }) => {
   );
 };
 
-const removeNewImages: Step = (plan, { fits }) => halveImages(plan, 0, (fewer) => fits(fewer, ALL));
+const removeNewImages: Strategy = (plan, { fits }) =>
+  halveImages(plan, 0, (fewer) => fits(fewer, ALL));
 
-const dropNewestRound: Step = (plan, { context, newest, spare, mayDrop, fits }) => {
+const dropNewestRound: Strategy = (plan, { context, newest, spare, mayDrop, fits }) => {
   if (!mayDrop) return plan;
   const keep = hasUnansweredCall(newest) ? 1 : 0;
   const summarised = { ...plan, drop: { keep, size: summarySize(spare) } };
@@ -100,7 +101,7 @@ const dropNewestRound: Step = (plan, { context, newest, spare, mayDrop, fits }) 
 };
 
 /** From mild to harsh. Each is taken only if the plan so far is over its share. */
-const STEPS: ReadonlyArray<readonly [Step, share: number]> = [
+const STRATEGIES: ReadonlyArray<readonly [Strategy, share: number]> = [
   [removeOldImages, ENOUGH],
   [clearOldResults, ENOUGH],
   [dropOldTurns, ENOUGH],
@@ -110,12 +111,16 @@ const STEPS: ReadonlyArray<readonly [Step, share: number]> = [
   [dropNewestRound, ALL],
 ];
 
-const withCut = (plan: Plan, change: Partial<Cut>): Plan => ({
+const withCut = (plan: CutPlan, change: Partial<Cut>): CutPlan => ({
   ...plan,
   cut: { ...plan.cut, ...change },
 });
 
-const halveImages = (plan: Plan, least: number, isEnough: (plan: Plan) => boolean): Plan => {
+const halveImages = (
+  plan: CutPlan,
+  least: number,
+  isEnough: (plan: CutPlan) => boolean,
+): CutPlan => {
   const { images } = plan.cut;
   if (images <= least || isEnough(plan)) return plan;
   return halveImages(withCut(plan, { images: Math.max(images >> 1, least) }), least, isEnough);
@@ -124,16 +129,19 @@ const halveImages = (plan: Plan, least: number, isEnough: (plan: Plan) => boolea
 /** The plan for the largest number in a range that fits, or for the least if none does. */
 const mostThatFit = (
   [least, most]: readonly [number, number],
-  planOf: (count: number) => Plan,
-  fits: (plan: Plan) => boolean,
-): Plan => {
+  planOf: (count: number) => CutPlan,
+  fits: (plan: CutPlan) => boolean,
+): CutPlan => {
   if (least >= most) return planOf(least);
   const middle = Math.ceil((least + most) / 2);
   return mostThatFit(fits(planOf(middle)) ? [middle, most] : [least, middle - 1], planOf, fits);
 };
 
-const longestClientResult = (context: Context): number => {
+const longestClientResult = (context: ModelContext): number => {
   const own = new Set(gatewayResults(context));
   return context.filter((entry) => entry._tag === "Result").filter((result) => !own.has(result))
-    .reduce((longest, result) => Math.max(longest, Buffer.byteLength(ownText(result))), 0);
+    .reduce(
+      (longest, result) => Math.max(longest, Buffer.byteLength(textWithoutImageNotes(result))),
+      0,
+    );
 };

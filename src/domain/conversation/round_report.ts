@@ -1,7 +1,7 @@
 import { Schema } from "effect";
 import type { Compaction } from "./compaction.ts";
 import { Cut } from "./cut.ts";
-import { Original } from "./original.ts";
+import { OriginalResult } from "./original.ts";
 import { isSummary, summaryText } from "./summary.ts";
 
 const Millis = Schema.Number;
@@ -21,7 +21,7 @@ export const ShrinkReport = Schema.Struct({
 export type ShrinkReport = typeof ShrinkReport.Type;
 
 /** A compaction holds a whole context, of which only the summary is new. */
-export const howShrunk = (contents: Cut | Compaction): ShrinkReport["how"] =>
+export const describeShrink = (contents: Cut | Compaction): ShrinkReport["how"] =>
   contents._tag === "Cut" ? contents : {
     _tag: "Compaction",
     summary: contents.entries.filter(isSummary).map(summaryText).join("\n"),
@@ -32,7 +32,7 @@ export const CallReport = Schema.Struct({
   startedAt: Millis,
   endedAt: Millis,
   /** Absent if the call was cut off. */
-  original: Schema.optional(Original),
+  original: Schema.optional(OriginalResult),
 });
 export type CallReport = typeof CallReport.Type;
 

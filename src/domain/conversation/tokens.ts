@@ -1,17 +1,17 @@
 // Guesses at a prompt's size. Sluice has no tokenizer, so the usage that servers report corrects them.
 import type { ModelRequest } from "../protocols/request.ts";
-import type { Context, Entry, Part } from "./context.ts";
+import type { Entry, ModelContext, Part } from "./context.ts";
 
 const CHARACTERS_PER_TOKEN = 4;
 /** Other scripts take more: about a token for a character of three bytes. */
 const TOKENS_PER_EXTRA_BYTE = 0.375;
 /** What a chat template puts around a message, a call or a tool. */
-const FRAME = 6;
+const TEMPLATE_OVERHEAD = 6;
 /** Anthropic's figure. Qwen's patches come close to it. */
 const PIXELS_PER_TOKEN = 750;
-const LEAST_IMAGE = 85;
+const MIN_IMAGE_TOKENS = 85;
 /** For an image that the upstream fetches itself, and for a file. */
-const UNSEEN = 1000;
+const UNKNOWN_SIZE = 1000;
 
 const sum = <A>(all: ReadonlyArray<A>, size: (one: A) => number): number =>
   all.reduce((total, one) => total + size(one), 0);
@@ -38,29 +38,29 @@ const partTokens = (part: Part): number => {
   if (part._tag === "Text") return textTokens(part.text);
   const pixels = part._tag === "Image" ? part.pixels : undefined;
   return pixels === undefined
-    ? UNSEEN
-    : Math.max(Math.ceil(pixels / PIXELS_PER_TOKEN), LEAST_IMAGE);
+    ? UNKNOWN_SIZE
+    : Math.max(Math.ceil(pixels / PIXELS_PER_TOKEN), MIN_IMAGE_TOKENS);
 };
 
 const entryTokens = (entry: Entry): number => {
   switch (entry._tag) {
     case "Message":
     case "Result":
-      return FRAME + sum(entry.parts, partTokens);
+      return TEMPLATE_OVERHEAD + sum(entry.parts, partTokens);
     case "Reasoning":
       return textTokens(entry.text);
     case "Call":
-      return FRAME * 2 + textTokens(entry.name) + textTokens(entry.arguments);
+      return TEMPLATE_OVERHEAD * 2 + textTokens(entry.name) + textTokens(entry.arguments);
     case "Opaque":
       // Its bulk may be an image.
-      return Math.min(textTokens(JSON.stringify(entry.item)), UNSEEN);
+      return Math.min(textTokens(JSON.stringify(entry.item)), UNKNOWN_SIZE);
   }
 };
 
-export const contextTokens = (context: Context): number => sum(context, entryTokens);
+export const contextTokens = (context: ModelContext): number => sum(context, entryTokens);
 
 /** The part of `contextTokens` that is for images and files, which is the least certain. */
-export const mediaTokens = (context: Context): number =>
+export const mediaTokens = (context: ModelContext): number =>
   sum(
     context.flatMap((entry) => "parts" in entry ? entry.parts : []),
     (part) => part._tag === "Text" ? 0 : partTokens(part),
@@ -69,4 +69,7 @@ export const mediaTokens = (context: Context): number =>
 export const toolTokens = (
   { functions, hostedTools }: Pick<ModelRequest, "functions" | "hostedTools">,
 ): number =>
-  sum([...functions, ...hostedTools], (tool) => FRAME + textTokens(JSON.stringify(tool)));
+  sum(
+    [...functions, ...hostedTools],
+    (tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)),
+  );

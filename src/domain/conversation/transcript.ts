@@ -1,4 +1,4 @@
-import type { Context, Entry, Part } from "./context.ts";
+import type { Entry, ModelContext, Part } from "./context.ts";
 
 const partText = (part: Part): string => part._tag === "Text" ? part.text : `[${part._tag}]`;
 
@@ -17,4 +17,4 @@ const lineOf = (entry: Entry): ReadonlyArray<string> => {
 };
 
 /** A conversation as plain text, which unlike messages can be cut anywhere. */
-export const transcriptOf = (context: Context): string => context.flatMap(lineOf).join("\n\n");
+export const asPlainText = (context: ModelContext): string => context.flatMap(lineOf).join("\n\n");

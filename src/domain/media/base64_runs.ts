@@ -53,7 +53,7 @@ export const findBase64Runs = (text: string): ReadonlyArray<Base64Run> => {
       if (text.charCodeAt(start) === BACKSLASH) start++;
       continue;
     }
-    const run = end - start >= SHORTEST ? judge(text, start, end) : undefined;
+    const run = end - start >= SHORTEST ? classifyRun(text, start, end) : undefined;
     if (run) runs.push(run);
     start = end - 1;
   }
@@ -119,7 +119,7 @@ const endOfRun = (text: string, start: number, letters: Alphabet): number => {
   return end - start < SHORTEST ? end : end + lengthOf(PADDING, text, end);
 };
 
-const judge = (text: string, start: number, end: number): Base64Run | undefined => {
+const classifyRun = (text: string, start: number, end: number): Base64Run | undefined => {
   const sample = base64Of(text, { start, end: Math.min(end, start + SHORTEST_UNMARKED) });
   const imageType = sniffImageType(Buffer.from(sample.slice(0, 128), "base64"));
   // Hashes, digits and DNA are long too, but lack one of these.

@@ -6,10 +6,10 @@ import { SLICE, type Sliced } from "./sliced.ts";
  * What a file's structure shows and its header does not. An `irregular` file may decode here and
  * still be refused by a provider's decoder.
  */
-export type Container = "plain" | "animated" | "irregular" | "truncated";
+export type FileStructure = "plain" | "animated" | "irregular" | "truncated";
 
 /** Walks a file to its end without decoding it. Formats that are never sent are left to decoders. */
-export function* walkContainer(mimeType: string, bytes: Buffer): Sliced<Container> {
+export function* checkStructure(mimeType: string, bytes: Buffer): Sliced<FileStructure> {
   switch (mimeType) {
     case "image/png":
       return yield* walkPng(bytes);
@@ -23,8 +23,8 @@ export function* walkContainer(mimeType: string, bytes: Buffer): Sliced<Containe
 }
 
 /** After the signature, each chunk is a length, a type, its data and a CRC of the last two. */
-function* walkPng(bytes: Buffer): Sliced<Container> {
-  let found: Container = "plain";
+function* walkPng(bytes: Buffer): Sliced<FileStructure> {
+  let found: FileStructure = "plain";
   let pauseAt = SLICE;
   for (let at = 8; at + 12 <= bytes.length;) {
     const crcAt = at + 8 + bytes.readUInt32BE(at);
@@ -58,8 +58,8 @@ const opensSegment = (marker: number): boolean =>
   marker >= 0xc0 && marker < 0xff && (marker < 0xd0 || marker > END_OF_IMAGE);
 
 /** Skips each segment whole, since an embedded thumbnail has an end marker of its own. */
-function* walkJpeg(bytes: Buffer): Sliced<Container> {
-  let found: Container = "plain";
+function* walkJpeg(bytes: Buffer): Sliced<FileStructure> {
+  let found: FileStructure = "plain";
   let pauseAt = SLICE;
   for (let at = bytes.indexOf(0xff, 2); at !== -1; at = bytes.indexOf(0xff, at + 1)) {
     const marker = bytes[at + 1];
@@ -77,7 +77,7 @@ function* walkJpeg(bytes: Buffer): Sliced<Container> {
 
 const WEBP_ANIMATION_FLAG = 0x02;
 
-function walkWebp(bytes: Buffer): Container {
+function walkWebp(bytes: Buffer): FileStructure {
   if (8 + bytes.readUInt32LE(4) > bytes.length) return "truncated";
   const flags = bytes.toString("latin1", 12, 16) === "VP8X" ? bytes[20] ?? 0 : 0;
   return flags & WEBP_ANIMATION_FLAG ? "animated" : "plain";

@@ -5,7 +5,7 @@ export const SLICE = 256 * 1024;
 export type Sliced<A> = Generator<void, A, void>;
 
 /** Does sliced work without a pause. */
-export const atOnce = <A>(work: Sliced<A>): A => {
+export const runSliced = <A>(work: Sliced<A>): A => {
   for (;;) {
     const step = work.next();
     if (step.done) return step.value;

@@ -29,13 +29,13 @@ export const readLogprobs = (raw: unknown): ReadonlyArray<JsonObject> | undefine
     : undefined;
 
 /** JSON has no -Infinity. This is what OpenAI sends in its place. */
-const LEAST_LOGPROB = -9999;
+const MIN_LOGPROB = -9999;
 
 const readLogprob = (raw: unknown): JsonObject => {
   const { token, logprob, bytes } = asObject(raw);
   return {
     token: asString(token),
-    logprob: asNumber(logprob) ?? LEAST_LOGPROB,
+    logprob: asNumber(logprob) ?? MIN_LOGPROB,
     bytes: asArray(bytes),
   };
 };

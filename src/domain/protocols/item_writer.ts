@@ -1,8 +1,8 @@
-import type { Channel, ModelEvent } from "../../pipeline/events.ts";
+import type { DeltaKind, ModelEvent } from "../../pipeline/events.ts";
 import { argumentsOf, type ModelItem, textPart } from "../conversation/context.ts";
 
 interface Piece {
-  readonly channel: Channel;
+  readonly channel: DeltaKind;
   readonly part: number;
   text: string;
 }
@@ -30,7 +30,7 @@ export class ItemWriter {
 
   append(
     draft: Draft,
-    channel: Channel,
+    channel: DeltaKind,
     text: string,
     part = 0,
     logprobs?: ReadonlyArray<unknown>,
@@ -46,7 +46,7 @@ export class ItemWriter {
   /** Appends whatever a channel's final `parts` hold beyond the deltas so far. */
   catchUp(
     draft: Draft,
-    channel: Channel,
+    channel: DeltaKind,
     parts: ReadonlyArray<{ readonly text: string; readonly logprobs?: ReadonlyArray<unknown> }>,
   ): void {
     const streamed = textsOf(draft, channel).join("");
@@ -78,10 +78,11 @@ export class ItemWriter {
   }
 }
 
-const textsOf = ({ pieces }: Draft, channel: Channel): ReadonlyArray<string> =>
+const textsOf = ({ pieces }: Draft, channel: DeltaKind): ReadonlyArray<string> =>
   pieces.filter((piece) => piece.channel === channel).map(({ text }) => text);
 
-export const textOn = (draft: Draft, channel: Channel): string => textsOf(draft, channel).join("");
+export const textOn = (draft: Draft, channel: DeltaKind): string =>
+  textsOf(draft, channel).join("");
 
 const wholeItem = (draft: Draft): ModelItem => {
   const { head } = draft;

@@ -3,7 +3,7 @@ import type { JsonObject } from "../json.ts";
 import type { Usage } from "../responses/usage.ts";
 
 /** Reads one dialect's events, writing the items that they describe. */
-export interface Dialect {
+export interface Decoder {
   /** Gives the round's outcome if this event is its last. */
   readonly read: (event: JsonObject, eventName?: string) => Outcome | undefined;
   /** The same for a whole answer in one JSON body. */

@@ -1,4 +1,4 @@
-import type { Context } from "../conversation/context.ts";
+import type { ModelContext } from "../conversation/context.ts";
 import type { JsonObject } from "../json.ts";
 import type { ResponseRequest } from "../responses/request.ts";
 import type { FunctionTool } from "../responses/tools.ts";
@@ -15,7 +15,7 @@ export type ModelChoice =
 export interface ModelRequest {
   /** The client's request, for its sampling and output settings. */
   readonly request: ResponseRequest;
-  readonly context: Context;
+  readonly context: ModelContext;
   readonly functions: ReadonlyArray<FunctionTool>;
   /** Tools that a Responses upstream runs itself. */
   readonly hostedTools: ReadonlyArray<JsonObject>;

@@ -9,7 +9,7 @@ import { chatDialect } from "./chat/decode.ts";
 import { brokenUpstream, readUpstreamError, withoutSecrets } from "./errors.ts";
 import { type Framer, makeFramer } from "./framer.ts";
 import { ItemWriter } from "./item_writer.ts";
-import type { Dialect } from "./protocol.ts";
+import type { Decoder } from "./protocol.ts";
 import { responsesDialect } from "./responses/decode.ts";
 
 const DIALECTS = { chat: chatDialect, responses: responsesDialect };
@@ -22,7 +22,7 @@ export class RoundParser {
   ended = false;
 
   readonly #writer = new ItemWriter();
-  readonly #dialect: Dialect;
+  readonly #dialect: Decoder;
   readonly #framer: Framer;
   readonly #limits: Limits;
   readonly #upstream: string;
@@ -74,7 +74,7 @@ export class RoundParser {
     else this.#failAsCut();
   }
 
-  #read(text: string, read: Dialect["read"], name?: string): void {
+  #read(text: string, read: Decoder["read"], name?: string): void {
     const payload = parseJson(text);
     const { jsonDepth } = this.#limits;
     if (!isObject(payload)) {

@@ -1,9 +1,9 @@
 import {
   argumentsOf,
   type Call,
-  type Context,
   type Entry,
   type Message,
+  type ModelContext,
   type ModelItem,
   note,
   type Part,
@@ -14,7 +14,7 @@ import {
 import { toWellFormedJson } from "../json.ts";
 
 /** A call with its result. Its arguments are valid JSON, as servers demand of history. */
-export interface Exchange {
+export interface CallWithResult {
   readonly call: Call;
   parts: Array<Part>;
 }
@@ -28,7 +28,7 @@ export interface AssistantTurn {
   readonly _tag: "Assistant";
   /** Everything but calls. */
   readonly items: Array<Exclude<ModelItem, Call>>;
-  readonly exchanges: Array<Exchange>;
+  readonly exchanges: Array<CallWithResult>;
 }
 
 export type Turn = UserTurn | AssistantTurn;
@@ -48,11 +48,11 @@ const BAD_ARGUMENTS = note("The arguments sent with this call were not a valid J
  * cached prefix. Neighbours with one role are merged, and each call is paired with its result.
  * The model never has the last word.
  */
-export const toTranscript = (context: Context): Transcript => {
+export const toTranscript = (context: ModelContext): Transcript => {
   const system: Array<string> = [];
   const turns: Array<Turn> = [];
-  const unanswered = new Map<string, Array<Exchange>>();
-  const answered = new Map<string, readonly [Exchange, Turn | undefined]>();
+  const unanswered = new Map<string, Array<CallWithResult>>();
+  const answered = new Map<string, readonly [CallWithResult, Turn | undefined]>();
   // A result ends the turn that made the call: what follows is the model's next one.
   let speaking: AssistantTurn | undefined;
   let lastWords = "";
@@ -133,7 +133,7 @@ const isReasoning = (entry: Entry) => entry._tag === "Reasoning";
 
 export const isText = (part: Part): boolean => part._tag === "Text";
 
-const toExchange = (call: Call): Exchange => {
+const toExchange = (call: Call): CallWithResult => {
   const args = argumentsOf(call);
   if (args === undefined) {
     const parts = call.arguments.trim() === "" ? [NO_RESULT] : [BAD_ARGUMENTS, NO_RESULT];

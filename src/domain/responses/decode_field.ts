@@ -1,5 +1,5 @@
 import { Either, type Schema } from "effect";
-import { decode, type Fault, formatPath, kindOf, type Path } from "../decode.ts";
+import { decode, type DecodeIssue, formatPath, kindOf, type Path } from "../decode.ts";
 import { RequestError } from "../errors.ts";
 import { abbreviate, quote } from "../text.ts";
 
@@ -14,7 +14,7 @@ export const decodeField = <A, I>(
     (fault) => toRequestError(fault, abbreviate(formatPath([...path, ...fault.path]))),
   );
 
-const toRequestError = (fault: Fault, param: string): RequestError => {
+const toRequestError = (fault: DecodeIssue, param: string): RequestError => {
   if (fault._tag === "Missing" || fault._tag === "Unknown") {
     const hint = param.endsWith(".image_url")
       ? " Sluice has no files, so 'file_id' cannot stand in."

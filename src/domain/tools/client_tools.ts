@@ -26,7 +26,7 @@ export const isDeferred = ({ spec }: ClientTool): boolean =>
   spec.type !== "tool_search" && spec.defer_loading === true;
 
 /** A Responses upstream would default to strict, which few schemas satisfy. */
-export const LENIENT = { strict: false };
+export const NOT_STRICT = { strict: false };
 
 const QUERY = { type: "object", properties: { query: { type: "string" } }, required: ["query"] };
 
@@ -53,14 +53,14 @@ export const asFunction = (
           required: [INPUT],
           additionalProperties: false,
         },
-        ...LENIENT,
+        ...NOT_STRICT,
       };
     case "tool_search":
       return {
         name,
         description: described(spec.description ?? "Finds more tools and makes them callable."),
         parameters: spec.parameters ?? QUERY,
-        ...LENIENT,
+        ...NOT_STRICT,
       };
   }
 };

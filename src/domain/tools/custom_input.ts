@@ -14,7 +14,7 @@ export const unwrapInput = (call: Call): string => asString(argumentsOf(call)?.[
  * The text that a model meant to give the tool `name`. Small models rename the argument, repeat
  * the tool's name beside it, forget to escape it, or write it with no JSON around it.
  */
-export const meantInput = (call: Call, name: string): string => {
+export const recoverInput = (call: Call, name: string): string => {
   const args = argumentsOf(call);
   if (args === undefined) {
     const quoted = ONE_FIELD.exec(call.arguments)?.[1];
@@ -39,5 +39,5 @@ const unescaped = (text: string): string =>
   text.replace(/\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g, (escape) => asString(parseJson(`"${escape}"`)));
 
 /** Takes off a Markdown fence that holds the whole text. */
-export const unfenced = (text: string): string =>
+export const withoutCodeFence = (text: string): string =>
   /^\s*```[\w-]*\r?\n(.*\n)```\s*$/s.exec(text)?.[1] ?? text;

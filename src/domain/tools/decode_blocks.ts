@@ -17,8 +17,8 @@ const SVG = "image/svg+xml";
 const UNKNOWN_TYPE = "application/octet-stream";
 
 /** Each file costs a spool entry and, for an image, some milliseconds, however small it is. */
-const MOST_FILES = 1000;
-const TOO_MANY_FILES = omitted(`the result holds more than ${MOST_FILES} files`);
+const MAX_FILES = 1000;
+const TOO_MANY_FILES = omitted(`the result holds more than ${MAX_FILES} files`);
 
 /** A result's blocks with each payload decoded, and each present once. */
 export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<DecodedBlock> => {
@@ -31,7 +31,7 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
 
   let files = 0;
   const decode = (blob: BlobBlock) => {
-    const decoded = files < MOST_FILES ? decodeBlob(blob) : [TOO_MANY_FILES];
+    const decoded = files < MAX_FILES ? decodeBlob(blob) : [TOO_MANY_FILES];
     // Junk is not counted, so it cannot crowd out what follows it.
     if (decoded.some((block) => block._tag === "Bytes")) files++;
     return decoded;

@@ -43,7 +43,7 @@ export interface Binding {
 }
 
 /** Tells where a server is, without its credentials and without giving a URL away. */
-export const placeOf = ({ endpoint }: Binding): string =>
+export const serverDigest = ({ endpoint }: Binding): string =>
   digest(JSON.stringify(
     endpoint._tag === "Http" ? endpoint.url : [endpoint.command, endpoint.args, endpoint.cwd],
   ));

@@ -12,7 +12,7 @@ import { abbreviate } from "../text.ts";
 import type { ToolResult } from "./result.ts";
 
 /** How many wrappings are taken off. Proxies stack two or three. */
-const WRAPPINGS = 8;
+const MAX_WRAPPERS = 8;
 const JSON_DEPTH = 128;
 
 /**
@@ -27,7 +27,7 @@ export const payloadsOf = ({ blocks, structured }: ToolResult): ReadonlyArray<un
     ...(structured === undefined ? [] : [structured]),
   ].flatMap((value) => unwrap(value));
 
-export const unwrap = (value: unknown, wrappings = WRAPPINGS): ReadonlyArray<unknown> => {
+export const unwrap = (value: unknown, wrappings = MAX_WRAPPERS): ReadonlyArray<unknown> => {
   if (wrappings === 0) return [value];
   const inner = (values: ReadonlyArray<unknown>) =>
     values.flatMap((one) => unwrap(one, wrappings - 1));

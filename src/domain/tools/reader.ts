@@ -3,7 +3,7 @@ import { asString, type JsonObject } from "../json.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import { headBytes, quote } from "../text.ts";
 
-export const READER_DEFINITION: Omit<FunctionTool, "name"> = {
+export const READ_TOOL_OUTPUT_DEFINITION: Omit<FunctionTool, "name"> = {
   description: "Reads more of a tool result that was too long to show whole. Give the id from " +
     "its note, and an offset to read from or a text to search for.",
   parameters: {
@@ -23,7 +23,7 @@ const FOOTER_SIZE = 256;
 const AROUND_MATCH = 120;
 
 /** The page of `text`, or the matches in it, that the arguments ask for, within `budget` bytes. */
-export const readText = (text: string, args: JsonObject, budget: number): string => {
+export const readLongText = (text: string, args: JsonObject, budget: number): string => {
   // Small models send numbers as strings.
   const asked = Math.trunc(Number(args.offset ?? 0)) || 0;
   const offset = onCharacter(text, Math.min(Math.max(asked, 0), text.length));

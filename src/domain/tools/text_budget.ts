@@ -1,5 +1,5 @@
 import { headBytes, tailBytes } from "../text.ts";
-import { READER } from "./names.ts";
+import { READ_TOOL_OUTPUT } from "./names.ts";
 
 /** On the low side, so that dense text such as JSON still fits. */
 const BYTES_PER_TOKEN = 3;
@@ -12,7 +12,7 @@ export const textBudget = (limit: number, contextWindow = Infinity): number =>
   Math.max(SMALLEST_TEXT_BUDGET, Math.min(limit, Math.floor(contextWindow / 4) * BYTES_PER_TOKEN));
 
 /** What is shown of a text of `length` characters: all but those `from` one place `to` another. */
-interface Ends {
+interface Excerpt {
   readonly head: string;
   readonly tail: string;
   readonly from: number;
@@ -21,40 +21,41 @@ interface Ends {
   readonly id: string | undefined;
 }
 
-const GAP =
+const GAP_NOTE =
   /\n\[Characters (\d+) to (\d+) of (\d+) are left out\. To read [^\n]{1,60} id (\w{1,80})\.\]\n/;
 
-const gap = ({ from, to, length, id }: Omit<Ends, "head" | "tail">) =>
+const gapNote = ({ from, to, length, id }: Omit<Excerpt, "head" | "tail">) =>
   `\n[Characters ${from} to ${to} of ${length} are left out.${
-    id === undefined ? "" : ` To read them, call ${READER.name} with the id ${id}.`
+    id === undefined ? "" : ` To read them, call ${READ_TOOL_OUTPUT.name} with the id ${id}.`
   }]\n`;
 
-const shown = (ends: Ends, budget: number): string => {
+const formatExcerpt = (ends: Excerpt, budget: number): string => {
   const { length, id } = ends;
-  const room = Math.max(budget - gap({ from: length, to: length, length, id }).length, 0);
+  const room = Math.max(budget - gapNote({ from: length, to: length, length, id }).length, 0);
   const head = headBytes(ends.head, Math.ceil(room * 2 / 3));
   const tail = tailBytes(ends.tail, Math.floor(room / 3));
   const from = Math.max(ends.from - (ends.head.length - head.length), 0);
   const to = Math.min(ends.to + ends.tail.length - tail.length, length);
-  return head + gap({ from, to, length, id }) + tail;
+  return head + gapNote({ from, to, length, id }) + tail;
 };
 
 /** Text within `budget` bytes: whole, or its head and tail around a note on how to read the rest. */
-export const withinBudget = (text: string, budget: number, id: string | undefined): string =>
-  Buffer.byteLength(text) <= budget
-    ? text
-    : shown({ head: text, tail: text, from: text.length, to: 0, length: text.length, id }, budget);
+export const truncateText = (text: string, budget: number, id: string | undefined): string =>
+  Buffer.byteLength(text) <= budget ? text : formatExcerpt(
+    { head: text, tail: text, from: text.length, to: 0, length: text.length, id },
+    budget,
+  );
 
 /** The id of the whole, for a text that `withinBudget` has cut. */
-export const idOfWhole = (text: string): string | undefined => GAP.exec(text)?.[4];
+export const fullTextId = (text: string): string | undefined => GAP_NOTE.exec(text)?.[4];
 
 /** Cuts such a text further. Its note still tells of the whole, which a search has to cover. */
-export const cutFurther = (text: string, budget: number): string | undefined => {
-  const found = GAP.exec(text);
+export const truncateFurther = (text: string, budget: number): string | undefined => {
+  const found = GAP_NOTE.exec(text);
   if (found === null) return undefined;
   const [note, from, to, length, id] = found;
   const [head, tail] = [text.slice(0, found.index), text.slice(found.index + note.length)];
-  return shown(
+  return formatExcerpt(
     { head, tail, from: Number(from), to: Number(to), length: Number(length), id },
     budget,
   );

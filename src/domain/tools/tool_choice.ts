@@ -2,10 +2,10 @@ import { Either } from "effect";
 import { RequestError } from "../errors.ts";
 import type { ToolChoice, ToolReference } from "../responses/tools.ts";
 import { quote } from "../text.ts";
-import { READER } from "./names.ts";
+import { READ_TOOL_OUTPUT } from "./names.ts";
 import type { OfferedTool, Toolset } from "./toolset.ts";
 
-const THE_READER = { type: "mcp", server_label: READER.label };
+const READ_TOOL_OUTPUT_REFERENCE = { type: "mcp", server_label: READ_TOOL_OUTPUT.label };
 
 /**
  * Narrows a toolset to the request's `tool_choice`. Once the model has `called` a gateway tool, a
@@ -27,7 +27,7 @@ export const applyChoice = (
     const readable = mode === "auto" &&
       select(all, references).offered.some(({ gateway }) => gateway);
     return Either.right({
-      ...select(all, readable ? [...references, THE_READER] : references),
+      ...select(all, readable ? [...references, READ_TOOL_OUTPUT_REFERENCE] : references),
       choice: mode,
     });
   }

@@ -6,12 +6,12 @@ import type { ModelChoice } from "../protocols/request.ts";
 import type { Typed } from "../responses/fields.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import { assumedTool, type BuiltinUse, modelSchema } from "./builtins/use.ts";
-import { aboutGroup, type ClientTool, LENIENT } from "./client_tools.ts";
+import { aboutGroup, type ClientTool, NOT_STRICT } from "./client_tools.ts";
 import type { DeclaredTools } from "./declared_tools.ts";
 import type { Binding, ListedTool, Listing } from "./mcp_server.ts";
-import { aliasOf, builtinAlias, READER } from "./names.ts";
-import { approvalTest, offeredTools } from "./policy.ts";
-import { READER_DEFINITION } from "./reader.ts";
+import { aliasOf, builtinAlias, READ_TOOL_OUTPUT } from "./names.ts";
+import { needsApprovalIn, offeredTools } from "./policy.ts";
+import { READ_TOOL_OUTPUT_DEFINITION } from "./reader.ts";
 
 /** A tool that the gateway runs. */
 export interface GatewayTool extends ToolName {
@@ -58,8 +58,8 @@ export const makeToolset = (
   const count = tools.functions.length + served.length;
   if (count > limits.tools) return Either.left(tooManyTools(count, limits.tools));
   const reader = {
-    definition: { name: aliasOf(READER, clientNames), ...READER_DEFINITION },
-    gateway: { ...READER, needsApproval: false },
+    definition: { name: aliasOf(READ_TOOL_OUTPUT, clientNames), ...READ_TOOL_OUTPUT_DEFINITION },
+    gateway: { ...READ_TOOL_OUTPUT, needsApproval: false },
   };
   return Either.right({
     offered: [
@@ -90,7 +90,7 @@ const offerListing = (
   clientNames: Names,
 ): ReadonlyArray<OfferedTool> => {
   const { binding } = listing;
-  const needsApproval = approvalTest(binding);
+  const needsApproval = needsApprovalIn(binding);
   return mcpToolsOf(declared, listing).map((listed, position) => {
     const name = { label: binding.label, name: listed.name };
     const about = position === 0 && binding.description
@@ -101,7 +101,7 @@ const offerListing = (
         name: aliasOf(name, clientNames),
         description: listed.description + about,
         parameters: listed.inputSchema,
-        ...LENIENT,
+        ...NOT_STRICT,
       },
       gateway: { ...name, server: { binding, listed }, needsApproval: needsApproval(listed) },
     };
@@ -121,7 +121,7 @@ const offerBuiltin = (
       name: builtinAlias(builtin.name, clientNames),
       description: listed.description || builtin.description,
       parameters: modelSchema(use, listed.inputSchema),
-      ...LENIENT,
+      ...NOT_STRICT,
     },
     gateway: {
       label: binding.label,

@@ -3,7 +3,7 @@ import { withoutBase64 } from "../media/base64_runs.ts";
 import type { FittedImage } from "../media/media.ts";
 import { formatSize, headBytes } from "../text.ts";
 import { type MediaBlock, resultText, type StoredResult } from "./stored_result.ts";
-import { withinBudget } from "./text_budget.ts";
+import { truncateText } from "./text_budget.ts";
 
 /** Thousands of bad blocks must not become thousands of notes. */
 const OMISSION_NOTES = 4;
@@ -11,7 +11,7 @@ const OMISSION_NOTES = 4;
 /** Room for the line that marks an image in a Chat tool message, or that later replaces it. */
 const IMAGE_MARK_SIZE = 96;
 
-const LEAST_TEXT = 256;
+const MIN_TEXT = 256;
 
 // A replayed result uses these too, so that it reads as it did when it was new.
 export const CALL_FAILED = note("The tool call failed.");
@@ -21,7 +21,7 @@ export const EMPTY_RESULT = note("The tool returned nothing.");
 export const mayCutText = (result: StoredResult, size: number, budget: number): boolean => {
   const hasNotes = result.notice !== undefined || result.failure !== undefined ||
     result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
-  return size > (hasNotes ? LEAST_TEXT : budget);
+  return size > (hasNotes ? MIN_TEXT : budget);
 };
 
 /** What one result may put before the model. */
@@ -39,8 +39,8 @@ export const modelView = (result: StoredResult, limits: ViewLimits): ReadonlyArr
   ];
   const after = mediaParts(result, limits.images);
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
-  const room = Math.max(limits.text - notesSize, LEAST_TEXT);
-  const text = withinBudget(withoutBase64(resultText(result)), room, result.readableText?.id);
+  const room = Math.max(limits.text - notesSize, MIN_TEXT);
+  const text = truncateText(withoutBase64(resultText(result)), room, result.readableText?.id);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
   return parts.length > 0 ? parts : [EMPTY_RESULT];
 };

@@ -5,7 +5,7 @@ import type { Exchange } from "../../domain/conversation/memo.ts";
 import type { RoundReport } from "../../domain/conversation/round_report.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import type { UpstreamState } from "../../services/upstream/survey.ts";
+import type { UpstreamHealth as ServerAnswer } from "../../services/upstream/survey.ts";
 
 export interface ServerSetup {
   readonly label: string;
@@ -26,7 +26,7 @@ export interface Setup {
   readonly builtins: ReadonlyArray<{ readonly name: string; readonly server: string }>;
 }
 
-export interface UpstreamHealth extends UpstreamState {
+export interface UpstreamHealth extends ServerAnswer {
   readonly api?: Api;
   /** Its host. Not shown to a tenant. */
   readonly place?: string;

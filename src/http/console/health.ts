@@ -3,7 +3,7 @@ import { Duration, Effect, Either } from "effect";
 import { notFound, type RequestError } from "../../domain/errors.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
 import type { Binding, ListedTool } from "../../domain/tools/mcp_server.ts";
-import { approvalTest, offeredTools } from "../../domain/tools/policy.ts";
+import { needsApprovalIn, offeredTools } from "../../domain/tools/policy.ts";
 import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -52,7 +52,7 @@ const bindingFor = ({ settings, tenant, headers }: Viewer, label: string) => {
 };
 
 const describeTools = (binding: Binding, tools: ReadonlyArray<ListedTool>) => {
-  const needsApproval = approvalTest(binding);
+  const needsApproval = needsApprovalIn(binding);
   return offeredTools(binding, tools).map((tool) => ({
     name: tool.name,
     description: abbreviate(tool.description, DESCRIPTION_LENGTH),

@@ -2,7 +2,7 @@ import type { HttpServerRequest } from "@effect/platform";
 import { Effect, Record } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
-import { asSeenBy } from "../../domain/config/tenants.ts";
+import { settingsFor } from "../../domain/config/tenants.ts";
 import type { RequestError } from "../../domain/errors.ts";
 import { Config } from "../../services/config.ts";
 import { authenticate } from "../auth.ts";
@@ -22,7 +22,7 @@ export const viewer: Effect.Effect<Viewer, RequestError, ViewerServices> = Effec
   Config,
   (caller, settings) => ({
     ...caller,
-    settings: asSeenBy(caller.tenant)(settings),
+    settings: settingsFor(caller.tenant)(settings),
     isOperator: Record.isEmptyReadonlyRecord(settings.apiKeys),
   }),
 );

@@ -1,10 +1,10 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Deferred, Effect, type Scope } from "effect";
-import { type GatewayError, toRefusal } from "../../domain/errors.ts";
+import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import type { ForEachBatch } from "../../pipeline/gateway/open_response.ts";
 import { errorEvent } from "../../pipeline/stages/emit/terminal.ts";
 import { awaitWithin } from "../../services/fibers/await_within.ts";
-import { watchSilence } from "../../services/fibers/silence.ts";
+import { makeIdleTimer } from "../../services/fibers/silence.ts";
 import { frame, makeFrameWriter } from "./frames.ts";
 import { type Sink, textBody } from "./text_body.ts";
 
@@ -27,7 +27,7 @@ export const sseResponse = Effect.fnUntraced(function* (
 ): Effect.fn.Return<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> {
   const started = yield* Deferred.make<void, GatewayError>();
   const attached = yield* Deferred.make<Sink>();
-  const silence = yield* watchSilence(KEEPALIVE_AFTER);
+  const silence = yield* makeIdleTimer(KEEPALIVE_AFTER);
   const frames = makeFrameWriter();
 
   // The first write waits for the headers to go out.
@@ -47,7 +47,7 @@ export const sseResponse = Effect.fnUntraced(function* (
       Effect.onError((cause) => Deferred.failCause(started, cause)),
       // The SDKs take a stream that merely stops for a whole one. This event has no number, since
       // it is not the response's own, and a client may resume from the last one that it saw.
-      Effect.catchAll((error) => write(frame(errorEvent(toRefusal(error).error)))),
+      Effect.catchAll((error) => write(frame(errorEvent(toHttpError(error).error)))),
       Effect.flatMap(() => write(DONE)),
       Effect.forkScoped,
     );

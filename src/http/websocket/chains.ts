@@ -3,12 +3,12 @@ import { Effect, type Scope } from "effect";
 import type { HistoryItem } from "../../domain/conversation/history.ts";
 import { countValues } from "../../domain/json_count.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { Prologue } from "../../pipeline/prepare/history/load.ts";
-import { InFlight, scopedClaim } from "../../services/admission/in_flight.ts";
+import type { InputHistory } from "../../pipeline/prepare/history/load.ts";
+import { InFlight, scopedReservation } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
 import type { Lane } from "./frames.ts";
-import { MOST_LANES } from "./lanes.ts";
+import { MAX_LANES } from "./lanes.ts";
 
 /** About what a parsed JSON value takes beside its text. */
 const VALUE_OVERHEAD = 32;
@@ -24,7 +24,7 @@ interface Turn {
 export interface Chains {
   /** The gateway's store, which also knows the history of these responses. */
   readonly store: Store["Type"];
-  readonly keep: (lane: Lane, prologue: Prologue, response: ResponseObject) => void;
+  readonly keep: (lane: Lane, inputHistory: InputHistory, response: ResponseObject) => void;
   readonly evict: (id: unknown) => void;
 }
 
@@ -33,7 +33,7 @@ export const makeChains: Effect.Effect<Chains, never, Config | Store | Scope.Sco
     const store = yield* Store;
     const { requestSize } = (yield* Config).limits;
     const inFlight = yield* InFlight;
-    const claim = yield* scopedClaim;
+    const claim = yield* scopedReservation;
     // The lane that was used longest ago comes first.
     const latest = new Map<Lane, Turn>();
     let turns = new Map<unknown, Turn>();
@@ -44,10 +44,10 @@ export const makeChains: Effect.Effect<Chains, never, Config | Store | Scope.Sco
       const size = [...turns.values()].reduce((sum, turn) => sum + turn.size, 0);
       claim.release();
       const room = Math.min(requestSize, inFlight.limit / 2 - inFlight.used());
-      if (size > Math.max(room, 0) || latest.size > MOST_LANES) {
+      if (size > Math.max(room, 0) || latest.size > MAX_LANES) {
         latest.delete(latest.keys().next().value);
         fit();
-      } else claim.insist(size);
+      } else claim.forceReserve(size);
     };
 
     const history = (id: string) => {

@@ -1,6 +1,6 @@
 // What travels on the socket.
 import { Either, Schema } from "effect";
-import { type GatewayError, RequestError, toRefusal } from "../../domain/errors.ts";
+import { type GatewayError, RequestError, toHttpError } from "../../domain/errors.ts";
 import type { HeaderMap } from "../../domain/headers.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
@@ -59,7 +59,7 @@ export const eventFrame = (event: object, lane: Lane): string =>
 
 /** What HTTP would have answered with a status. */
 export const errorFrame = (cause: GatewayError, lane?: Lane): string => {
-  const { status, error, retryAfter } = toRefusal(cause);
+  const { status, error, retryAfter } = toHttpError(cause);
   const headers = retryAfter === undefined ? undefined : { "retry-after": retryAfter };
   return eventFrame({ type: "error", status, error, headers }, lane);
 };

@@ -2,8 +2,8 @@ import { Effect, Fiber, FiberSet, type Scope } from "effect";
 import { RequestError } from "../../domain/errors.ts";
 import type { Lane } from "./frames.ts";
 
-export const MOST_LANES = 32;
-const MOST_TASKS = 128;
+export const MAX_LANES = 32;
+const MAX_TASKS = 128;
 
 /** Runs the tasks of one lane in order, and different lanes at once. */
 export interface Lanes {
@@ -23,8 +23,8 @@ export const makeLanes: Effect.Effect<Lanes, never, Scope.Scope> = Effect.map(
     return {
       add: Effect.fnUntraced(function* (lane, task) {
         const before = lastOf.get(lane);
-        if (!before && lastOf.size >= MOST_LANES) return yield* TOO_MANY_LANES;
-        if ((yield* FiberSet.size(tasks)) >= MOST_TASKS) return yield* TOO_MANY_TASKS;
+        if (!before && lastOf.size >= MAX_LANES) return yield* TOO_MANY_LANES;
+        if ((yield* FiberSet.size(tasks)) >= MAX_TASKS) return yield* TOO_MANY_TASKS;
         const inTurn = before ? Effect.zipRight(Fiber.await(before), task) : task;
         const fiber = yield* FiberSet.run(tasks, inTurn);
         lastOf.set(lane, fiber);
@@ -38,12 +38,12 @@ export const makeLanes: Effect.Effect<Lanes, never, Scope.Scope> = Effect.map(
 const TOO_MANY_LANES = new RequestError({
   code: "websocket_stream_limit_reached",
   param: "stream_id",
-  message: `This socket has ${MOST_LANES} streams at work, its limit. Use one of them, or wait.`,
+  message: `This socket has ${MAX_LANES} streams at work, its limit. Use one of them, or wait.`,
 });
 
 const TOO_MANY_TASKS = new RequestError({
   status: 429,
   code: "rate_limit_exceeded",
-  message: `This socket has ${MOST_TASKS} responses running or waiting, its limit.`,
+  message: `This socket has ${MAX_TASKS} responses running or waiting, its limit.`,
   retryAfter: "1",
 });

@@ -1,5 +1,5 @@
 import { Clock, Effect } from "effect";
-import { type Notes, RequestNotes } from "../../services/telemetry/request_notes.ts";
+import { type LogFields, RequestLog } from "../../services/telemetry/request_notes.ts";
 
 /** Gives a response a log line of its own, since its socket gets one only on closing. */
 export const logTurn = <A, E, R>(
@@ -7,7 +7,7 @@ export const logTurn = <A, E, R>(
   turn: Effect.Effect<A, E, R>,
 ): Effect.Effect<A, E, R> =>
   Effect.flatMap(Clock.currentTimeMillis, (start) => {
-    let notes: Notes = { tenant };
+    let notes: LogFields = { tenant };
     const log = Effect.flatMap(
       Clock.currentTimeMillis,
       (end) =>
@@ -17,7 +17,7 @@ export const logTurn = <A, E, R>(
         }),
     );
     return turn.pipe(
-      Effect.provideService(RequestNotes, (more) => notes = { ...notes, ...more }),
+      Effect.provideService(RequestLog, (more) => notes = { ...notes, ...more }),
       Effect.ensuring(log),
     );
   });

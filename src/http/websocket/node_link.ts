@@ -3,10 +3,10 @@ import type { IncomingMessage } from "node:http";
 import { Deferred, Effect, Mailbox, Option, type Scope } from "effect";
 import { WebSocket, WebSocketServer } from "ws";
 import { RequestError } from "../../domain/errors.ts";
-import { InFlight, noRoom, scopedClaim } from "../../services/admission/in_flight.ts";
+import { InFlight, overBudget, scopedReservation } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
-import { runApart } from "../../services/fibers/run_apart.ts";
-import { watchSilence } from "../../services/fibers/silence.ts";
+import { runDetached } from "../../services/fibers/run_apart.ts";
+import { makeIdleTimer } from "../../services/fibers/silence.ts";
 import { errorFrame, messageTooLarge } from "./frames.ts";
 import { GOING_AWAY, type Incoming, type Link } from "./link.ts";
 
@@ -33,8 +33,8 @@ export const nodeLink = (
     const inFlight = yield* InFlight;
     const inbox = yield* Mailbox.make<Incoming>();
     const [lost, closed] = [yield* Deferred.make<void>(), yield* Deferred.make<void>()];
-    const silence = yield* watchSilence(DEAD_AFTER);
-    const arriving = yield* scopedClaim;
+    const silence = yield* makeIdleTimer(DEAD_AFTER);
+    const arriving = yield* scopedReservation;
     const ws = yield* handshake(request, (yield* Config).limits.requestSize);
     const lose = () => Deferred.unsafeDone(lost, Effect.void);
 
@@ -42,9 +42,9 @@ export const nodeLink = (
     const count = (bytes: number) => {
       unread = Math.max(unread + bytes, 0);
       arriving.release();
-      if (arriving.growTo(unread) || unread <= ALWAYS_READ) return;
+      if (arriving.tryReserve(unread) || unread <= ALWAYS_READ) return;
       // Half a message cannot be skipped.
-      ws.send(errorFrame(noRoom(inFlight)));
+      ws.send(errorFrame(overBudget(inFlight)));
       ws.close(TRY_LATER);
       ws.pause();
       lose();
@@ -68,7 +68,7 @@ export const nodeLink = (
     yield* Effect.addFinalizer(Effect.fnUntraced(function* () {
       if (ws.readyState === WebSocket.OPEN) ws.resume();
       ws.close(GOING_AWAY);
-      yield* runApart(Effect.interruptible(Effect.timeoutOption(closed, GOODBYE)));
+      yield* runDetached(Effect.interruptible(Effect.timeoutOption(closed, GOODBYE)));
       ws.terminate();
     }));
     const ping = Effect.sync(() => ws.ping());

@@ -3,7 +3,7 @@ import type { Caller } from "../../domain/caller.ts";
 import { type GatewayError, RequestError } from "../../domain/errors.ts";
 import { codeOf } from "../../domain/loggable.ts";
 import type { GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { scopedClaim } from "../../services/admission/in_flight.ts";
+import { scopedReservation } from "../../services/admission/in_flight.ts";
 import { parseBody } from "../body.ts";
 import { reportDefect } from "../errors.ts";
 import { makeChains } from "./chains.ts";
@@ -48,7 +48,7 @@ export const runSession = (
       if (text === null) return yield* NOT_TEXT;
       const held = yield* Scope.fork(messages, ExecutionStrategy.sequential);
       const release = Scope.close(held, Exit.void);
-      const claim = yield* Scope.extend(scopedClaim, held);
+      const claim = yield* Scope.extend(scopedReservation, held);
       const message = yield* Effect.onError(parseBody(text, claim), () => release);
       const answered = answeringErrors(laneOf(message));
       yield* Effect.gen(function* () {

@@ -3,7 +3,7 @@ import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import { Gateway, type GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { watchSilence } from "../../services/fibers/silence.ts";
+import { makeIdleTimer } from "../../services/fibers/silence.ts";
 import { Store } from "../../services/store/store.ts";
 import { KEEPALIVE_AFTER } from "../sse/mod.ts";
 import type { Chains } from "./chains.ts";
@@ -26,14 +26,14 @@ export const runTurn = (
     const { lane, body } = create;
     const caller = { ...opener, headers: headersFor(create, opener.headers) };
     const gateway = yield* Gateway;
-    const { request, prologue, forEachBatch } = yield* Effect.provideService(
+    const { request, history, forEachBatch } = yield* Effect.provideService(
       create.generate ? gateway.open(body, caller) : warmUp(gateway, body, caller),
       Store,
       chains.store,
     );
 
     // Pings do not reset Codex's idle timer.
-    const silence = yield* watchSilence(KEEPALIVE_AFTER);
+    const silence = yield* makeIdleTimer(KEEPALIVE_AFTER);
     let started = false;
     const send = (batch: ReadonlyArray<object>) => {
       silence.touch();
@@ -49,7 +49,7 @@ export const runTurn = (
     const noteEnd = (event: ResponseEvent | undefined) => {
       if (event?.type === "response.failed") chains.evict(body.previous_response_id);
       if (event?.type !== "response.completed" && event?.type !== "response.incomplete") return;
-      if (request.store === false) chains.keep(lane, prologue, event.response);
+      if (request.store === false) chains.keep(lane, history, event.response);
     };
     yield* forEachBatch((batch) => {
       started = true;

@@ -2,7 +2,7 @@ import { Effect } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import type { Checked, OpenResponse } from "../../pipeline/gateway/open_response.ts";
+import type { CheckedRequest, OpenResponse } from "../../pipeline/gateway/open_response.ts";
 import type { GatewayService } from "../../pipeline/gateway/service.ts";
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */
@@ -10,7 +10,7 @@ export const warmUp = Effect.fnUntraced(function* (
   gateway: GatewayService,
   body: JsonObject,
   caller: Caller,
-): Effect.fn.Return<Checked & Pick<OpenResponse, "forEachBatch">, GatewayError> {
+): Effect.fn.Return<CheckedRequest & Pick<OpenResponse, "forEachBatch">, GatewayError> {
   const checked = yield* gateway.check({ ...body, store: false }, caller);
   const response = checked.starting;
   const completed = { status: "completed", completed_at: response.created_at } as const;

@@ -18,7 +18,7 @@ export interface Answer {
 }
 
 /** Asks the model something on the gateway's own account. Its failure is only an outcome. */
-export const answerTo = Effect.fnUntraced(function* (
+export const askForText = Effect.fnUntraced(function* (
   round: Round,
   request: ModelRequest,
 ): Effect.fn.Return<Answer, GatewayError, Upstream | ImageBudget> {

@@ -1,7 +1,7 @@
 import { Effect, Scope } from "effect";
-import { layoutOf } from "../../domain/conversation/blocks.ts";
+import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { Compaction } from "../../domain/conversation/compaction.ts";
-import type { Context, ImagePart, Part } from "../../domain/conversation/context.ts";
+import type { ImagePart, ModelContext, Part } from "../../domain/conversation/context.ts";
 import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import { decodeBase64 } from "../../domain/media/base64.ts";
 import { sniffImageType } from "../../domain/media/image_type.ts";
@@ -18,7 +18,7 @@ export interface Compacted {
 /** A context as a `compaction` item holds it. */
 export const toCompaction = Effect.fnUntraced(function* (
   job: Job,
-  context: Context,
+  context: ModelContext,
 ): Effect.fn.Return<Compacted, never, MediaSpool> {
   const spool = yield* MediaSpool;
   const markers = new Map<ImagePart, ReadonlyArray<Part>>();
@@ -31,7 +31,7 @@ export const toCompaction = Effect.fnUntraced(function* (
     media.push(id);
     markers.set(image, [{ _tag: "Image", url: mediaMarker(id), detail: image.detail }]);
   }
-  const { head, blocks } = layoutOf(replaceImages(context, (image) => markers.get(image)));
+  const { head, blocks } = splitIntoBlocks(replaceImages(context, (image) => markers.get(image)));
   const contents: Compaction = {
     _tag: "Compaction",
     issuer: job.route.upstream,

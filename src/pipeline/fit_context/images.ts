@@ -1,7 +1,7 @@
 import { Effect } from "effect";
 import {
-  type Context,
   type ImagePart,
+  type ModelContext,
   note,
   type Part,
 } from "../../domain/conversation/context.ts";
@@ -16,9 +16,9 @@ import { ImageBudget } from "../../services/media/images/image_budget.ts";
  * image at any other URL is for the upstream to fetch, and only counts.
  */
 export const fitImages = Effect.fnUntraced(function* (
-  context: Context,
+  context: ModelContext,
   limits: RequestImageLimits,
-): Effect.fn.Return<Context, never, ImageBudget> {
+): Effect.fn.Return<ModelContext, never, ImageBudget> {
   // By number first, so that a long history costs no work on images that will not be sent.
   const newest = limitImages(context, { ...limits, maxTotalSize: Infinity });
   const fitted = new Map<ImagePart, ReadonlyArray<Part>>();

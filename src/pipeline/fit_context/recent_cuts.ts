@@ -2,12 +2,12 @@
 // history that they were made in, so that it does not pay for a summary on every turn.
 import { createHash } from "node:crypto";
 import { Context, Effect, Layer } from "effect";
-import type { Context as ModelContext, Entry } from "../../domain/conversation/context.ts";
+import type { Entry, ModelContext } from "../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../domain/conversation/cut.ts";
 import { type BoundedMap, makeBoundedMap } from "../../services/upstream/remembered.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job } from "../job.ts";
-import { shelveIn } from "../shelf.ts";
+import { fullTextSaver } from "../shelf.ts";
 
 type Cuts = ReadonlyArray<Cut>;
 
@@ -19,7 +19,7 @@ export class RecentCuts extends Context.Reference<RecentCuts>()("sluice/RecentCu
 }
 
 /** A job's first context, with the cuts that earlier requests made in the same history. */
-export const recallCuts = (job: Job): Effect.Effect<ModelContext> =>
+export const withRecentCuts = (job: Job): Effect.Effect<ModelContext> =>
   Effect.map(RecentCuts, ({ kept }) => {
     // Until a first cut is kept, no history need be hashed.
     if (kept === undefined || hasItsSeals(job)) return job.context;
@@ -28,7 +28,7 @@ export const recallCuts = (job: Job): Effect.Effect<ModelContext> =>
     let context: Array<Entry> = [];
     job.context.forEach((entry, at) => {
       context.push(entry);
-      for (const cut of found[at] ?? []) context = [...applyCut(context, cut, shelveIn(job))];
+      for (const cut of found[at] ?? []) context = [...applyCut(context, cut, fullTextSaver(job))];
     });
     return context;
   });
@@ -41,7 +41,7 @@ export const rememberCuts = (job: Job, made: ReadonlyArray<Shrunk>): Effect.Effe
     (recent.kept ??= makeBoundedMap()).set(keysOf(job).at(-1) ?? "", cuts);
   });
 
-const hasItsSeals = ({ prologue }: Job) => prologue.inherited.items.length > 0;
+const hasItsSeals = ({ history }: Job) => history.inherited.items.length > 0;
 
 /**
  * A key for each start of the context. It covers all that a summary made there could have read, so

@@ -5,22 +5,22 @@ import type { ModelRequest } from "../../domain/protocols/request.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
-import { type Gauge, Upstream } from "../../services/upstream/upstream.ts";
+import { type ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
 import type { Round } from "../round.ts";
-import { answerTo } from "./answer.ts";
-import { outputWithin, promptOf } from "./window.ts";
+import { askForText } from "./answer.ts";
+import { outputWithin, promptSize } from "./window.ts";
 
 /** Beside the summary itself, for a model that reasons first. */
 const THINKING = 4096;
 
 /** What the calls for a summary have cost, and have shown of the window. */
-export interface Tally {
+export interface SummaryCost {
   readonly usage: Usage;
-  readonly gauge: Gauge;
+  readonly window: ContextWindow;
 }
 
 /** Makes the model calls for one summary. */
-export interface Scribe {
+export interface SummaryWriter {
   /** The estimated tokens that the window has left after a request. */
   readonly roomAfter: (request: ModelRequest) => Effect.Effect<number>;
   /** Gives the model's text, cut to `size` tokens, or why there is none. */
@@ -28,26 +28,29 @@ export interface Scribe {
     request: ModelRequest,
     size: number,
   ) => Effect.Effect<Either.Either<string, UpstreamError>, GatewayError, Upstream | ImageBudget>;
-  readonly tally: Effect.Effect<Tally>;
+  readonly cost: Effect.Effect<SummaryCost>;
 }
 
-export const makeScribe = (round: Round, first: Gauge): Effect.Effect<Scribe> =>
-  Effect.map(Ref.make<Tally>({ gauge: first, usage: NO_USAGE }), (tally) => ({
-    tally,
+export const makeSummaryWriter = (
+  round: Round,
+  first: ContextWindow,
+): Effect.Effect<SummaryWriter> =>
+  Effect.map(Ref.make<SummaryCost>({ window: first, usage: NO_USAGE }), (cost) => ({
+    cost,
     roomAfter: (request) =>
       Effect.map(
-        tally,
-        ({ gauge: { window = Infinity, scale } }) =>
-          Math.floor(window / scale) - promptOf(request).estimate,
+        cost,
+        ({ window: { window = Infinity, scale } }) =>
+          Math.floor(window / scale) - promptSize(request).estimate,
       ),
     write: Effect.fnUntraced(function* (request, size) {
       const { job, state } = round;
-      const { gauge, usage } = yield* tally;
-      const prompt = promptOf(request);
-      const limit = outputWithin(Math.ceil(size * gauge.scale) + THINKING, prompt, gauge);
-      const answer = yield* answerTo(round, { ...request, maxOutputTokens: limit });
+      const { window, usage } = yield* cost;
+      const prompt = promptSize(request);
+      const limit = outputWithin(Math.ceil(size * window.scale) + THINKING, prompt, window);
+      const answer = yield* askForText(round, { ...request, maxOutputTokens: limit });
       const spent = addUsage(usage, answer.usage);
-      yield* Ref.set(tally, { gauge, usage: spent });
+      yield* Ref.set(cost, { window, usage: spent });
       if (Either.isRight(answer.text)) return Either.right(headTokens(answer.text.right, size));
 
       const error = answer.text.left;
@@ -56,7 +59,7 @@ export const makeScribe = (round: Round, first: Gauge): Effect.Effect<Scribe> =>
       if (mayFail && isOutOfReach(error)) return yield* error;
       if (isOverflow(error)) {
         const smaller = yield* (yield* Upstream).overflowed(job, prompt, limit, error);
-        yield* Ref.set(tally, { gauge: smaller, usage: spent });
+        yield* Ref.set(cost, { window: smaller, usage: spent });
       } else yield* Effect.logWarning(`The model wrote no summary (${error.code}).`);
       return answer.text;
     }),

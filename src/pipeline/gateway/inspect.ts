@@ -7,7 +7,7 @@ import { listedItem } from "../../domain/responses/listed_item.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { promptOf, scaled } from "../fit_context/window.ts";
+import { promptSize, realTokens } from "../fit_context/window.ts";
 import type { Job } from "../job.ts";
 import { listAll } from "../loop/listings.ts";
 import { firstState, modelRequestOf, planRound } from "../round.ts";
@@ -16,8 +16,8 @@ import { firstState, modelRequestOf, planRound } from "../round.ts";
 export const countTokens = Effect.fnUntraced(
   function* (job: Job): Effect.fn.Return<number, GatewayError, Upstream | McpClients> {
     const round = yield* planRound(job, firstState(job), yield* listAll(job));
-    const gauge = yield* (yield* Upstream).gauge(job);
-    return scaled(promptOf(modelRequestOf(round)), gauge);
+    const window = yield* (yield* Upstream).gauge(job);
+    return realTokens(promptSize(modelRequestOf(round)), window);
   },
 );
 
@@ -32,10 +32,10 @@ export const askingToCompact = (body: unknown): unknown => {
 
 /** As OpenAI answers `POST /v1/responses/compact`: the user's messages, and then the item. */
 export const compactedResponse = (
-  { prologue, newId }: Job,
+  { history, newId }: Job,
   { id, created_at, output, usage }: ResponseObject,
 ): JsonObject => {
-  const messages = [...prologue.inherited.items, ...prologue.input]
+  const messages = [...history.inherited.items, ...history.input]
     .filter(({ item }) => item.role === "user")
     .map(({ item }) => withoutMarkers(listedItem({ ...item, id: item.id ?? newId("msg") })));
   const compactions = output.filter(({ type }) => type === "compaction");

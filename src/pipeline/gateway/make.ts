@@ -1,6 +1,6 @@
 import { Context, Deferred, Effect, type Scope, Stream, Tracer } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
-import { asSeenBy } from "../../domain/config/tenants.ts";
+import { settingsFor } from "../../domain/config/tenants.ts";
 import { asObject } from "../../domain/json.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config } from "../../services/config.ts";
@@ -33,7 +33,11 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
       Effect.flatMap((halt) => prepare(request, halt, caller)),
       // The caller's context goes on top, so that a job gets its scope and not the Layer's.
       Effect.mapInputContext((context: Context.Context<Scope.Scope>) =>
-        Context.add(Context.merge(services, context), Config, asSeenBy(tenantOf(caller))(settings))
+        Context.add(
+          Context.merge(services, context),
+          Config,
+          settingsFor(tenantOf(caller))(settings),
+        )
       ),
     );
   const start = (request: unknown, caller: Caller | undefined) =>

@@ -27,22 +27,22 @@ export const batchesOf =
     );
 
 /** What is known of a request once it has been checked. */
-export interface Checked extends Pick<Job, "request" | "prologue"> {
+export interface CheckedRequest extends Pick<Job, "request" | "history"> {
   /** The response before it has any output. */
   readonly starting: ResponseObject;
   /** The types of the request's tools that nothing here can run. */
   readonly ignoredTools: ReadonlyArray<string>;
 }
 
-export const checked = (job: Job): Checked => ({
+export const checked = (job: Job): CheckedRequest => ({
   request: job.request,
-  prologue: job.prologue,
+  history: job.history,
   starting: startingResponse(job),
   ignoredTools: job.tools.ignored,
 });
 
 /** Unless it is for the background, nothing runs until its events are read, which is done once. */
-export interface OpenResponse extends Checked {
+export interface OpenResponse extends CheckedRequest {
   /**
    * A failure after the first event ends it with `response.failed`. Only a background response's
    * can fail later, if the response is deleted or the store stays out of reach.

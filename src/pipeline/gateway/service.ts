@@ -4,7 +4,7 @@ import type { GatewayError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { Checked, OpenResponse } from "./open_response.ts";
+import type { CheckedRequest, OpenResponse } from "./open_response.ts";
 
 /** What the `Gateway` tag stands for. */
 export interface GatewayService {
@@ -14,7 +14,10 @@ export interface GatewayService {
     caller?: Caller,
   ) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
   /** @internal Checks a request whose words are still to come, and runs nothing. */
-  readonly check: (request: unknown, caller?: Caller) => Effect.Effect<Checked, GatewayError>;
+  readonly check: (
+    request: unknown,
+    caller?: Caller,
+  ) => Effect.Effect<CheckedRequest, GatewayError>;
   /** The events of a background response after a `sequence_number`, and then live to its end. */
   readonly resume: (
     id: string,

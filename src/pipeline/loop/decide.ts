@@ -2,21 +2,21 @@ import { type Entry, type ModelItem, note, textOf } from "../../domain/conversat
 import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
-import type { Outcome, Verdict } from "../events.ts";
-import { isLastChance, type Round } from "../round.ts";
-import type { RoundRecord } from "./record.ts";
+import type { Outcome, RoundDecision } from "../events.ts";
+import { mustAnswer, type Round } from "../round.ts";
+import type { RoundTotals } from "./record.ts";
 
-const NUDGE: Entry = {
+const ASK_AGAIN: Entry = {
   _tag: "Message",
   role: "user",
   aside: "note",
   parts: [note("Your last turn held no answer and no tool call. Give one or the other now.")],
 };
 
-const finish = (outcome: Outcome): Verdict => ({ _tag: "Finish", outcome });
+const finish = (outcome: Outcome): RoundDecision => ({ _tag: "Finish", outcome });
 
 /** Decides whether the response goes on after a round, and with what. */
-export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict => {
+export const decide = ({ job, state }: Round, record: RoundTotals): RoundDecision => {
   const { items, results, outcome } = record;
   if (outcome._tag !== "Completed" || record.awaitsClient) return finish(outcome);
 
@@ -28,7 +28,7 @@ export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict =
     const message = "The model twice ended its turn with no answer and no tool call.";
     return finish({ _tag: "Failed", error: brokenUpstream(message, "empty_response") });
   }
-  if (!isEmpty && isLastChance(job, state)) {
+  if (!isEmpty && mustAnswer(job, state)) {
     return finish({ _tag: "Incomplete", reason: "max_messages" });
   }
   const outputTokens = state.outputTokens + (record.usage?.output ?? contextTokens(items));
@@ -45,7 +45,7 @@ export const verdictOn = ({ job, state }: Round, record: RoundRecord): Verdict =
     _tag: "Next",
     state: {
       context: limitImages(
-        state.context.concat(isEmpty ? [NUDGE] : [...items, ...answers]),
+        state.context.concat(isEmpty ? [ASK_AGAIN] : [...items, ...answers]),
         job.route.images,
       ),
       roundsDone: state.roundsDone + 1,

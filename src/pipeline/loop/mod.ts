@@ -4,9 +4,9 @@ import type { Listing } from "../../domain/tools/mcp_server.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import type { Gauge, Upstream } from "../../services/upstream/upstream.ts";
+import type { ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
 import type { CompactedEvent, InterceptedEvent, LoopEvent } from "../events.ts";
-import { recallCuts } from "../fit_context/recent_cuts.ts";
+import { withRecentCuts } from "../fit_context/recent_cuts.ts";
 import type { Job } from "../job.ts";
 import { firstState, planRound, type Round, type RoundState } from "../round.ts";
 import { approvedCalls } from "./approved.ts";
@@ -14,7 +14,7 @@ import type { Body } from "./call_model.ts";
 import { type Phase, untilHalted } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
 import { modelRound, type RoundEnd } from "./model_round.ts";
-import { watched } from "./watch_round.ts";
+import { watchRound } from "./watch_round.ts";
 
 type Services = Upstream | McpClients | ImageBudget | MediaSpool;
 type Sorted = Stream.Stream<InterceptedEvent, GatewayError>;
@@ -38,12 +38,20 @@ export const loop = <R>(
   job: Job,
   { fromModel, fromCalls }: Stages<R>,
 ): Stream.Stream<LoopEvent, GatewayError, R | Services> => {
-  const play = (round: Round, listings: Listings, learnt?: Gauge): Phase<RoundEnd, R | Services> =>
+  const play = (
+    round: Round,
+    listings: Listings,
+    learnt?: ContextWindow,
+  ): Phase<RoundEnd, R | Services> =>
     round.state.roundsDone === 0 && job.approved.length > 0
-      ? watched(fromCalls(round, approvedCalls(job, listings)))
+      ? watchRound(fromCalls(round, approvedCalls(job, listings)))
       : modelRound(round, learnt, (sent, body) => fromCalls(sent, fromModel(sent, body)));
 
-  const from = (state: RoundState, listings: Listings, learnt?: Gauge): Phase<void, R | Services> =>
+  const from = (
+    state: RoundState,
+    listings: Listings,
+    learnt?: ContextWindow,
+  ): Phase<void, R | Services> =>
     Channel.fromEffect(planRound(job, state, listings)).pipe(
       Channel.flatMap((round) => play(round, listings, learnt)),
       Channel.flatMap(({ next, learnt }) =>
@@ -59,7 +67,7 @@ export const loop = <R>(
     : showListings(job);
   return Stream.fromChannel(Channel.flatMap(listed, (listings) =>
     Channel.flatMap(
-      Channel.fromEffect(recallCuts(job)),
+      Channel.fromEffect(withRecentCuts(job)),
       (context) => from({ ...firstState(job), context }, listings),
     )));
 };

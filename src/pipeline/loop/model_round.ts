@@ -3,18 +3,18 @@ import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/
 import { textBudget } from "../../domain/tools/text_budget.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { type Gauge, type Prompt, Upstream } from "../../services/upstream/upstream.ts";
+import { type ContextWindow, type PromptSize, Upstream } from "../../services/upstream/upstream.ts";
 import type { LoopEvent, Outcome, Shrunk } from "../events.ts";
-import { type Attempt, carryOut, planFor, withDoubt } from "../fit_context/mod.ts";
+import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
-import { outputWithin, promptOf, scaled, stricter } from "../fit_context/window.ts";
+import { outputWithin, promptSize, realTokens, stricter } from "../fit_context/window.ts";
 import { write } from "../fusion.ts";
 import { modelRequestOf, type Round, type RoundState } from "../round.ts";
 import { type Body, callModel } from "./call_model.ts";
 import { type Phase, UNDERWAY, untilHalted, waitFor } from "./hold.ts";
-import { type Seen, watched } from "./watch_round.ts";
+import { type RoundResult, watchRound } from "./watch_round.ts";
 
-const MOST_REFUSALS = 6;
+const MAX_REFUSALS = 6;
 
 type Services = Upstream | ImageBudget | MediaSpool;
 
@@ -25,7 +25,7 @@ export interface RoundEnd {
   /** Absent when the response is over. */
   readonly next?: RoundState;
   /** What the server's refusals in this response have shown. */
-  readonly learnt?: Gauge;
+  readonly learnt?: ContextWindow;
 }
 
 const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
@@ -36,7 +36,7 @@ const endWith = (...events: ReadonlyArray<LoopEvent>): Phase<RoundEnd> =>
 /** Fits a round to the window and runs it, and again with less if the server finds it too long. */
 export const modelRound = <R>(
   round: Round,
-  learnt: Gauge | undefined,
+  learnt: ContextWindow | undefined,
   run: Run<R>,
 ): Phase<RoundEnd, R | Services> => {
   const { job } = round;
@@ -44,26 +44,26 @@ export const modelRound = <R>(
   const attempt = (unfitted: Attempt): Phase<RoundEnd, R | Services> =>
     Channel.flatMap(fitted(unfitted), (ready) => {
       if (job.onlyCompacts) return endWith(...ready.cuts, finish({ _tag: "Completed" }));
-      const prompt = promptOf(modelRequestOf(ready.round));
-      const sent = sizedTo(ready.gauge, ready.round, prompt);
-      const context = { size: scaled(prompt, ready.gauge), window: ready.gauge.window };
+      const prompt = promptSize(modelRequestOf(ready.round));
+      const sent = sizedTo(ready.window, ready.round, prompt);
+      const context = { size: realTokens(prompt, ready.window), window: ready.window.window };
 
       const again = (error: UpstreamError) =>
         Effect.flatMap(
           Upstream,
           (upstream) => upstream.overflowed(job, prompt, sent.outputLimit, error),
         ).pipe(
-          Effect.map((gauge) =>
-            ready.refusals.length >= MOST_REFUSALS
+          Effect.map((window) =>
+            ready.overflows.length >= MAX_REFUSALS
               ? endWith(finish({ _tag: "Failed", error }))
-              : attempt({ ...ready, gauge, refusals: [...ready.refusals, error] })
+              : attempt({ ...ready, window, overflows: [...ready.overflows, error] })
           ),
           Channel.unwrap,
         );
-      const done = (seen: Seen) =>
+      const done = (seen: RoundResult) =>
         Channel.as(Channel.fromEffect(learnFrom(seen, ready, prompt)), {
           next: seen.next,
-          learnt: ready.refusals.length > 0 ? ready.gauge : learnt,
+          learnt: ready.overflows.length > 0 ? ready.window : learnt,
         });
 
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
@@ -75,14 +75,19 @@ export const modelRound = <R>(
   return Channel.unwrap(Effect.map(
     Effect.flatMap(Upstream, (upstream) => upstream.gauge(job)),
     (known) =>
-      attempt({ round, gauge: stricter(withDoubt(round, known), learnt), cuts: [], refusals: [] }),
+      attempt({
+        round,
+        window: stricter(resetScaleIfNothingFits(round, known), learnt),
+        cuts: [],
+        overflows: [],
+      }),
   ));
 };
 
 const learnFrom = Effect.fnUntraced(function* (
-  { usage, accepted }: Seen,
+  { usage, accepted }: RoundResult,
   { round: { job, state }, cuts }: Attempt,
-  prompt: Prompt,
+  prompt: PromptSize,
 ) {
   if (usage) yield* (yield* Upstream).measured(job, prompt, usage.input);
   if (accepted && state.roundsDone === 0 && cuts.length > 0) yield* rememberCuts(job, cuts);
@@ -90,20 +95,24 @@ const learnFrom = Effect.fnUntraced(function* (
 
 const fitted = (attempt: Attempt): Phase<Attempt, Services> =>
   Channel.unwrap(Effect.map(
-    planFor(attempt),
-    (plan) => plan ? waitFor(attempt.round.job, carryOut(attempt, plan)) : Channel.succeed(attempt),
+    planFit(attempt),
+    (plan) =>
+      plan ? waitFor(attempt.round.job, applyPlan(attempt, plan)) : Channel.succeed(attempt),
   ));
 
 /** The window can turn out smaller than it was thought to be when the response began. */
 const sizedTo = (
-  gauge: Gauge,
+  window: ContextWindow,
   { job, state, tools, outputLimit }: Round,
-  prompt: Prompt,
+  prompt: PromptSize,
 ): Round => ({
-  job: { ...job, textBudget: textBudget(job.textBudget, (gauge.window ?? Infinity) / gauge.scale) },
+  job: {
+    ...job,
+    textBudget: textBudget(job.textBudget, (window.window ?? Infinity) / window.scale),
+  },
   state,
   tools,
-  outputLimit: outputLimit && outputWithin(outputLimit, prompt, gauge),
+  outputLimit: outputLimit && outputWithin(outputLimit, prompt, window),
 });
 
 /** An overflow ends the round alike, whether it comes as a status or inside the stream. */
@@ -111,13 +120,13 @@ const call = <R>(
   round: Round,
   run: Run<R>,
   cuts: ReadonlyArray<Shrunk>,
-): Phase<Seen, R | Services> => {
+): Phase<RoundResult, R | Services> => {
   const { job, state: { roundsDone } } = round;
   const answer = callModel(job, modelRequestOf(round), roundsDone > 0).pipe(
-    Effect.map((body) => Channel.zipRight(write(UNDERWAY), watched(run(round, body), cuts))),
+    Effect.map((body) => Channel.zipRight(write(UNDERWAY), watchRound(run(round, body), cuts))),
     Effect.catchIf(
       isOverflow,
-      (overflow) => Effect.succeed(Channel.succeed<Seen>({ accepted: false, overflow })),
+      (overflow) => Effect.succeed(Channel.succeed<RoundResult>({ accepted: false, overflow })),
     ),
   );
   return roundsDone === 0

@@ -3,7 +3,7 @@ import type { Usage } from "../../domain/responses/usage.ts";
 import type { Outcome } from "../events.ts";
 
 /** What happened in a round. */
-export interface RoundRecord {
+export interface RoundTotals {
   /** In the model's order. */
   readonly items: Array<ModelItem>;
   /** The model's view of each result, by call id. */
@@ -17,7 +17,7 @@ export interface RoundRecord {
   usage?: Usage;
 }
 
-export const emptyRecord = (): RoundRecord => ({
+export const emptyTotals = (): RoundTotals => ({
   items: [],
   results: new Map(),
   toolCalls: 0,

@@ -7,7 +7,7 @@ import type { RoundState } from "../round.ts";
 import type { Phase } from "./hold.ts";
 
 /** What the loop needs to know of a round that is over. */
-export interface Seen {
+export interface RoundResult {
   /** Whether the model took the prompt and began to answer. */
   accepted: boolean;
   usage?: Usage;
@@ -20,12 +20,12 @@ export interface Seen {
  * A round's events, and then what they showed. The `cuts` that led to it go out only once the model
  * answers, so that a call which fails anyway costs the conversation nothing.
  */
-export const watched = <R>(
+export const watchRound = <R>(
   events: Stream.Stream<LoopEvent, GatewayError, R>,
   cuts: ReadonlyArray<Shrunk> = [],
-): Phase<Seen, R> =>
+): Phase<RoundResult, R> =>
   Channel.suspend(() => {
-    const seen: Seen = { accepted: false };
+    const seen: RoundResult = { accepted: false };
     const untilAccepted = (event: LoopEvent): ReadonlyArray<LoopEvent> => {
       if (seen.accepted) return [event];
       seen.accepted = isAnswer(event);

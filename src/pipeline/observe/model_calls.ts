@@ -2,9 +2,9 @@ import { codeOf } from "../../domain/loggable.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
-import type { Attributes, Timed } from "../../services/telemetry/spans.ts";
+import type { Attributes, TimedSpan } from "../../services/telemetry/spans.ts";
 import type { Job } from "../job.ts";
-import { cutShort, type Watcher } from "./watcher.ts";
+import { statusIfUnfinished, type Watcher } from "./watcher.ts";
 
 export const modelAttributes = ({ route }: Job): Attributes => ({
   "gen_ai.provider.name": route.upstream,
@@ -20,10 +20,10 @@ export const usageAttributes = (usage: Usage | undefined): Attributes => ({
 /** A span and metrics for each call to the model. */
 export const watchModelCalls = (
   job: Job,
-  response: Timed,
+  response: TimedSpan,
 ): Watcher & { readonly usage: () => Usage } => {
   const { upstream, model } = job.route;
-  let running: Timed | undefined;
+  let running: TimedSpan | undefined;
   let awaitingOutput = false;
   let round = 1;
   let total = NO_USAGE;
@@ -82,7 +82,7 @@ export const watchModelCalls = (
           break;
       }
     },
-    abandon: (error) => stop(cutShort(error), error),
+    abandon: (error) => stop(statusIfUnfinished(error), error),
     usage: () => total,
   };
 };

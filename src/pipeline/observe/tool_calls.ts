@@ -2,14 +2,14 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { abbreviate } from "../../domain/text.ts";
 import type { ToolFailure } from "../../domain/tools/result.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
-import type { Timed } from "../../services/telemetry/spans.ts";
+import type { TimedSpan } from "../../services/telemetry/spans.ts";
 import type { GatewayCall } from "../events.ts";
-import { cutShort, type Watcher } from "./watcher.ts";
+import { statusIfUnfinished, type Watcher } from "./watcher.ts";
 
 /** A span and metrics for each tool call, from its start until the model's view of it is ready. */
-export const watchToolCalls = ({ mcpServers }: Settings, response: Timed): Watcher => {
+export const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher => {
   const ready = new Map<number, GatewayCall>();
-  const running = new Map<number, Timed & { readonly label: string }>();
+  const running = new Map<number, TimedSpan & { readonly label: string }>();
 
   /** Any tenant may read the metrics, so they name only the servers that every tenant has. */
   const serverOf = (label: string) =>
@@ -48,7 +48,7 @@ export const watchToolCalls = ({ mcpServers }: Settings, response: Timed): Watch
       }
     },
     abandon: (error) => {
-      for (const index of running.keys()) stop(index, cutShort(error), error);
+      for (const index of running.keys()) stop(index, statusIfUnfinished(error), error);
     },
   };
 };

@@ -8,5 +8,5 @@ export interface Watcher {
 }
 
 /** The `status` of work that the response's end cut short. */
-export const cutShort = (error: string | undefined): string =>
+export const statusIfUnfinished = (error: string | undefined): string =>
   error === undefined ? "cancelled" : "failed";

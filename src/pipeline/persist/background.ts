@@ -4,12 +4,12 @@ import { Deferred, Effect, FiberSet, type Scope, Stream } from "effect";
 import { CANCELLED, type GatewayError, RequestError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import { scopedClaim } from "../../services/admission/in_flight.ts";
+import { scopedReservation } from "../../services/admission/in_flight.ts";
 import { Store } from "../../services/store/store.ts";
 import { batchesOf, type OpenResponse } from "../gateway/open_response.ts";
 import type { Job } from "../job.ts";
-import { follow } from "./follow.ts";
-import { isRunning, retrieve } from "./stored_response.ts";
+import { followEvents } from "./follow.ts";
+import { isRunning, retrieveResponse } from "./stored_response.ts";
 
 /** How often the store is asked about a response that runs in another process. */
 const POLL_EVERY = "100 millis";
@@ -51,7 +51,7 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
       return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
     };
     const eventsOf = (tenant: string, id: string, after: number) =>
-      follow(store.forTenant(tenant), id, after, () => nextChange(id));
+      followEvents(store.forTenant(tenant), id, after, () => nextChange(id));
 
     const run = Effect.fnUntraced(
       function* (
@@ -60,7 +60,7 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
         begun: Deferred.Deferred<Begun, GatewayError>,
       ) {
         // The request's own claim ends with its answer, but its body stays in memory.
-        (yield* scopedClaim).insist(JSON.stringify(job.request).length);
+        (yield* scopedReservation).forceReserve(JSON.stringify(job.request).length);
         const running: Running = { job, changed: yield* Deferred.make<void>() };
         const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
           const { changed } = running;
@@ -79,7 +79,7 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
 
     const find = (tenant: string, id: string, param: string | undefined, what: string) =>
       Effect.filterOrFail(
-        retrieve(store.forTenant(tenant), id),
+        retrieveResponse(store.forTenant(tenant), id),
         ({ background }) => background,
         () => {
           const message = `Only a response that was created with 'background' can be ${what}.`;
@@ -113,7 +113,7 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
         if (halt) yield* halt.stop(CANCELLED);
         for (;;) {
           const changed = nextChange(id);
-          const response = yield* retrieve(store.forTenant(tenant), id);
+          const response = yield* retrieveResponse(store.forTenant(tenant), id);
           if (!isRunning(response)) return response;
           yield* changed;
         }

@@ -4,8 +4,14 @@ import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
 import { terminalEvents } from "../stages/emit/terminal.ts";
-import { salvage } from "./salvage.ts";
-import { allEvents, isRunning, noSuchResponse, retrieve, wasAbandoned } from "./stored_response.ts";
+import { closeAbandonedItems } from "./salvage.ts";
+import {
+  allEvents,
+  isRunning,
+  noSuchResponse,
+  retrieveResponse,
+  wasAbandoned,
+} from "./stored_response.ts";
 
 /** A follower outwaits a database that is restarting. */
 const WHILE_STORE_IS_DOWN = Schedule.upTo(Schedule.spaced("500 millis"), "30 seconds");
@@ -14,7 +20,7 @@ const WHILE_STORE_IS_DOWN = Schedule.upTo(Schedule.spaced("500 millis"), "30 sec
  * The events of a background response after a number, and then live to its end. `nextChange` gives
  * an effect that completes when there may be more to read.
  */
-export const follow = (
+export const followEvents = (
   store: TenantStore,
   id: string,
   startingAfter: number,
@@ -27,7 +33,7 @@ export const follow = (
     if (page === undefined) return yield* noSuchResponse(id);
     const last = page.events.at(-1)?.sequence_number;
     if (last !== undefined) return [Chunk.unsafeFromArray(page.events), Option.some(last)] as const;
-    const response = page.running ? undefined : yield* retrieve(store, id);
+    const response = page.running ? undefined : yield* retrieveResponse(store, id);
     // A process that was taken for dead may have come back.
     if (response === undefined || isRunning(response)) {
       return yield* Effect.as(changed, [Chunk.empty<ResponseEvent>(), Option.some(after)] as const);
@@ -49,7 +55,9 @@ const endingOf = Effect.fnUntraced(
   function* (store: TenantStore, response: ResponseObject, seen: number) {
     const abandoned = wasAbandoned(response);
     const logged = yield* allEvents(store, response.id, abandoned ? -1 : seen);
-    const { output, closing } = abandoned ? salvage(logged) : { ...response, closing: [] };
+    const { output, closing } = abandoned
+      ? closeAbandonedItems(logged)
+      : { ...response, closing: [] };
     const next = (logged.at(-1)?.sequence_number ?? seen) + 1;
     const last = [...closing, ...terminalEvents({ ...response, output })];
     return [...logged, ...last.map((event, i) => ({ ...event, sequence_number: next + i }))];

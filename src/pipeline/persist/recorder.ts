@@ -30,7 +30,7 @@ const GIVEN_UP = new StoreError({
 
 /** Whether `catchUp` has anything to do. Most batches hold only deltas, and are spared it. */
 export const isBehind = ({ emitter, mustBegin }: Recording): boolean => {
-  const { media, approvals, outcomes } = emitter.journal.due;
+  const { media, approvals, outcomes } = emitter.log.due;
   return mustBegin || hasEventsDue(emitter) ||
     media.length + approvals.length + outcomes.length > 0;
 };
@@ -38,7 +38,7 @@ export const isBehind = ({ emitter, mustBegin }: Recording): boolean => {
 export const catchUp = (recording: Recording): Written => writeWith(recording, handOver(recording));
 
 export const commit = Effect.fnUntraced(function* (recording: Recording, response: ResponseObject) {
-  const { job, store, emitter: { journal } } = recording;
+  const { job, store, emitter: { log } } = recording;
   if (isBehind(recording)) {
     // What the store has refused must not also keep it from recording the failure.
     yield* response.status === "failed"
@@ -50,10 +50,10 @@ export const commit = Effect.fnUntraced(function* (recording: Recording, respons
   const endedWell = response.status === "completed" || response.status === "incomplete";
   const kept = yield* store.responses.finish({
     response,
-    output: journal.annotate(response.output),
-    rounds: journal.rounds,
+    output: log.annotate(response.output),
+    rounds: log.rounds,
     appendTo: conversation !== undefined && endedWell
-      ? { conversation, inherited: job.prologue.inherited.items.length }
+      ? { conversation, inherited: job.history.inherited.items.length }
       : undefined,
   });
   if (!kept) return yield* GIVEN_UP;
@@ -64,7 +64,7 @@ const hasEventsDue = ({ starting, pending }: Emitter) => starting.background && 
 const writeWith = Effect.fnUntraced(function* (recording: Recording, dueParts: Written) {
   const { job, store, emitter } = recording;
   if (recording.mustBegin) {
-    yield* store.responses.begin({ response: emitter.starting, ...job.prologue });
+    yield* store.responses.begin({ response: emitter.starting, ...job.history });
     recording.mustBegin = false;
     yield* Effect.forkIn(Effect.interruptible(keepAlive(recording)), job.scope);
   }
@@ -86,7 +86,7 @@ const keepAlive = ({ job, store }: Recording) => {
 
 /** Each list is emptied once it has been written. After a failure it is still due. */
 const handOver = Effect.fnUntraced(function* ({ job, store, spool, emitter }: Recording) {
-  const { approvals, media, outcomes } = emitter.journal.due;
+  const { approvals, media, outcomes } = emitter.log.due;
   if (approvals.length > 0) {
     yield* store.approvals.issue(approvals, job.stored ? job.id : undefined);
   }

@@ -1,7 +1,7 @@
-import { originalOf } from "../../domain/conversation/original.ts";
+import { locateOriginal } from "../../domain/conversation/original.ts";
 import {
   type CallReport,
-  howShrunk,
+  describeShrink,
   type RoundReport,
 } from "../../domain/conversation/round_report.ts";
 import type { LoopEvent } from "../events.ts";
@@ -32,7 +32,7 @@ export class RoundReporter {
       case "Shrunk": {
         // A request that only compacts makes no model call.
         const { startedAt = this.#now(), shrinks = [] } = this.#round;
-        const shrink = { how: howShrunk(event.contents), usage: event.usage };
+        const shrink = { how: describeShrink(event.contents), usage: event.usage };
         this.#round = { ...this.#round, startedAt, shrinks: [...shrinks, shrink] };
         break;
       }
@@ -52,7 +52,7 @@ export class RoundReporter {
           id: idAt(event.index),
           startedAt: this.#calls.get(event.index)?.startedAt ?? endedAt,
           endedAt,
-          original: originalOf(event.result, event.modelView),
+          original: locateOriginal(event.result, event.modelView),
         });
         break;
       }

@@ -3,11 +3,11 @@ import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import { BUILTINS } from "../../domain/tools/builtins/table.ts";
-import type { Channel } from "../events.ts";
-import type { Place, UnnumberedEvent } from "../stages/emit/event_writer.ts";
-import { Parts } from "../stages/emit/parts.ts";
+import type { DeltaKind } from "../events.ts";
+import type { ItemPosition, UnnumberedEvent } from "../stages/emit/event_writer.ts";
+import { PartWriter } from "../stages/emit/parts.ts";
 
-const CHANNELS: Readonly<Record<ContentPart["type"], Channel>> = {
+const DELTA_KINDS: Readonly<Record<ContentPart["type"], DeltaKind>> = {
   output_text: "text",
   refusal: "refusal",
   reasoning_text: "reasoning",
@@ -22,13 +22,13 @@ const STREAMED: Readonly<Partial<Record<string, readonly [field: string, done: s
   mcp_call: ["arguments", "response.mcp_call_arguments.done"],
 };
 
-export interface Salvaged {
+export interface ClosedItems {
   readonly output: ReadonlyArray<OutputItem>;
   /** What a stream of `events` lacks before its terminal event. */
   readonly closing: ReadonlyArray<UnnumberedEvent>;
 }
 
-export const salvage = (events: ReadonlyArray<ResponseEvent>): Salvaged => {
+export const closeAbandonedItems = (events: ReadonlyArray<ResponseEvent>): ClosedItems => {
   const byItem: Array<Array<ResponseEvent>> = [];
   for (const event of events) {
     if ("output_index" in event) (byItem[event.output_index] ??= []).push(event);
@@ -52,7 +52,7 @@ const isDelta = (event: object): event is { readonly delta: string } => "delta" 
 
 const closeProse = (
   type: "message" | "reasoning",
-  place: Place,
+  place: ItemPosition,
   events: ReadonlyArray<ResponseEvent>,
   closing: Array<UnnumberedEvent>,
 ): JsonObject => {
@@ -60,12 +60,12 @@ const closeProse = (
     const own = events.filter((event) => (isSummary ? "summary_index" : "content_index") in event);
     // Writing the parts again gives the same events, and then the ones that are missing.
     const again: Array<UnnumberedEvent> = [];
-    const parts = new Parts({ send: (event) => again.push(event) }, place);
-    let channel: Channel = "text";
+    const parts = new PartWriter({ send: (event) => again.push(event) }, place);
+    let channel: DeltaKind = "text";
     let part = 0;
     for (const event of own) {
       if (event.type.endsWith(".done")) continue;
-      if ("part" in event) [channel, part] = [CHANNELS[event.part.type], part + 1];
+      if ("part" in event) [channel, part] = [DELTA_KINDS[event.part.type], part + 1];
       parts.append({
         _tag: "Delta",
         index: 0,
@@ -84,7 +84,7 @@ const closeProse = (
 
 const closeCall = (
   added: OutputItem,
-  place: Place,
+  place: ItemPosition,
   events: ReadonlyArray<ResponseEvent>,
   closing: Array<UnnumberedEvent>,
 ): JsonObject => {

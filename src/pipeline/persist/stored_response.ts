@@ -4,7 +4,7 @@ import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
-import { salvage } from "./salvage.ts";
+import { closeAbandonedItems } from "./salvage.ts";
 
 const ABANDONED: WireError = {
   type: "server_error",
@@ -23,7 +23,7 @@ export const findResponse = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ResponseObject | undefined, StoreError> {
   const stored = yield* store.responses.get(id);
   if (!stored?.abandoned) return stored?.response;
-  const { output } = salvage(yield* allEvents(store, id));
+  const { output } = closeAbandonedItems(yield* allEvents(store, id));
   yield* store.responses.finish({
     response: { ...stored.response, status: "failed", error: ABANDONED },
     output: output.map((item) => ({ item })),
@@ -32,7 +32,7 @@ export const findResponse = Effect.fnUntraced(function* (
   return yield* findResponse(store, id);
 });
 
-export const retrieve = (
+export const retrieveResponse = (
   store: TenantStore,
   id: string,
 ): Effect.Effect<ResponseObject, RequestError | StoreError> =>

@@ -18,15 +18,15 @@ import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages } from "../fit_context/images.ts";
 import type { Job } from "../job.ts";
-import { type Shelf, shelveIn } from "../shelf.ts";
+import { fullTextSaver, type TruncatedTexts } from "../shelf.ts";
 import { routedBuiltins } from "./builtins.ts";
 import { checkRequest } from "./check_request.ts";
-import { readAnswers } from "./history/approvals.ts";
-import { gather } from "./history/load.ts";
-import { recallImages } from "./history/recall_images.ts";
-import { restore } from "./history/restore.ts";
-import { idOfStep, type Step } from "./history/steps.ts";
-import { readInput } from "./history/to_context.ts";
+import { resolveApprovals } from "./history/approvals.ts";
+import { loadHistory } from "./history/load.ts";
+import { loadImages } from "./history/recall_images.ts";
+import { restoreHistory } from "./history/restore.ts";
+import { type HistoryPiece, itemIdOf } from "./history/steps.ts";
+import { toContext } from "./history/to_context.ts";
 import { declareTools } from "./tools/declare.ts";
 
 type Services = Config | Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
@@ -45,11 +45,11 @@ export const prepare = Effect.fnUntraced(function* (
   const client = clientProfileOf(headers);
   const store = (yield* Store).forTenant(tenant);
 
-  const prologue = yield* gather(request, store);
-  const history = [...prologue.inherited.items, ...prologue.input];
-  const items = history.map(({ item }) => item);
+  const history = yield* loadHistory(request, store);
+  const all = [...history.inherited.items, ...history.input];
+  const items = all.map(({ item }) => item);
   const open = yield* opener(tenant);
-  const restored = restore(history, { open, upstream: route.upstream });
+  const restored = restoreHistory(all, { open, upstream: route.upstream });
   const thread = threadOf(request, items, restored);
 
   const binder = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
@@ -60,25 +60,25 @@ export const prepare = Effect.fnUntraced(function* (
 
   const clientNames = new Set(tools.functions.map(({ name }) => name));
   const { bindings } = tools;
-  const { steps, approved } = yield* readAnswers(restored, {
+  const { steps, approved } = yield* resolveApprovals(restored, {
     store,
     bindings,
     clientNames,
     upstream: route.upstream,
   });
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
-  const shelf: Shelf = new Map();
-  const input = yield* readInput(request.instructions, steps, {
+  const truncatedTexts: TruncatedTexts = new Map();
+  const input = yield* toContext(request.instructions, steps, {
     api: route.api,
     tools,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
     clientNames,
     textBudget: budget,
-    shelve: shelveIn({ shelf, tools }),
+    saveFullText: fullTextSaver({ truncatedTexts, tools }),
     unseal: (blob) =>
       Option.filter(Option.fromNullable(open(blob)), (sealed) => sealed._tag === "Origin"),
   });
-  const context = yield* recallImages(tenant, input, route.images.maxCount);
+  const context = yield* loadImages(tenant, input, route.images.maxCount);
 
   const newId = idsOfThread(thread);
   return {
@@ -92,13 +92,13 @@ export const prepare = Effect.fnUntraced(function* (
     route,
     tools,
     stored: request.store !== false,
-    prologue,
+    history,
     approved,
     context: yield* fitImages(context, route.images),
     textBudget: budget,
-    shelf,
+    truncatedTexts,
     whenFull: whenFull(request, settings),
-    onlyCompacts: prologue.input.at(-1)?.item.type === "compaction_trigger",
+    onlyCompacts: history.input.at(-1)?.item.type === "compaction_trigger",
     listed: new Set(restored.flatMap(listedLabel)),
     newId,
     halt,
@@ -124,7 +124,7 @@ const whenFull = ({ truncation }: ResponseRequest, { context }: Settings): Job["
   return truncation === "auto" ? "drop" : "refuse";
 };
 
-const listedLabel = (step: Step): ReadonlyArray<string> =>
+const listedLabel = (step: HistoryPiece): ReadonlyArray<string> =>
   step._tag === "Item" && step.item.type === "mcp_list_tools"
     ? [asString(step.item.server_label)]
     : [];
@@ -143,11 +143,11 @@ const opener = (tenant: string) =>
 const threadOf = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
-  steps: ReadonlyArray<Step>,
+  steps: ReadonlyArray<HistoryPiece>,
 ): string => {
   const continued = threadOfId(conversationOf(request) ?? request.previous_response_id ?? "");
   if (continued !== undefined) return continued;
   if (request.prompt_cache_key) return newThread(request.prompt_cache_key);
-  const ids = [...items.map((item) => item.approval_request_id ?? item.id), ...steps.map(idOfStep)];
+  const ids = [...items.map((item) => item.approval_request_id ?? item.id), ...steps.map(itemIdOf)];
   return ids.map((id) => threadOfId(asString(id))).find(Boolean) ?? newThread();
 };

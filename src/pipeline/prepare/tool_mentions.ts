@@ -12,7 +12,7 @@ import { type ClientTool, identityOf, TOOL_SEARCH } from "../../domain/tools/cli
 import { tooManyTools } from "../../domain/tools/toolset.ts";
 
 /** One declaration of a tool. */
-export interface Mention<Tool = Typed> {
+export interface Declaration<Tool = Typed> {
   readonly tool: Tool;
   /** The request's `tools`, an `additional_tools` item, or the output of a tool search. */
   readonly source: "request" | "item" | "search";
@@ -29,12 +29,12 @@ export const runsOnClient = ({ execution, call_id }: JsonObject): boolean =>
   execution == null ? call_id != null : execution === "client";
 
 /** The tools that input items declare. A server's search only finds what is declared elsewhere. */
-export const mentionsInItems = (
+export const declarationsInItems = (
   items: ReadonlyArray<JsonObject>,
   limit: number,
-): Checked<Mention> =>
+): Checked<Declaration> =>
   Either.gen(function* () {
-    const mentions: Array<Mention> = [];
+    const mentions: Array<Declaration> = [];
     for (const [position, item] of items.entries()) {
       const found = item.type === "tool_search_output" && runsOnClient(item);
       if (!found && item.type !== "additional_tools") continue;
@@ -50,11 +50,11 @@ export const mentionsInItems = (
 
 /** Opens up namespaces, and checks each tool. Only the conversation may declare a tool again. */
 export const readClientTools = (
-  mentions: ReadonlyArray<Mention>,
+  mentions: ReadonlyArray<Declaration>,
   limit: number,
-): Checked<Mention<ClientTool>> =>
+): Checked<Declaration<ClientTool>> =>
   Either.gen(function* () {
-    const read: Array<Mention<ClientTool>> = [];
+    const read: Array<Declaration<ClientTool>> = [];
     const seen = new Set<string>();
     for (const { tool: declared, source, path } of mentions) {
       if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);

@@ -6,13 +6,13 @@ import type { GatewayTool, OfferedTool, Toolset } from "../../domain/tools/tools
 import type { Round } from "../round.ts";
 
 /** What is to become of a call, which now has its lasting id and its tool's proper name. */
-export type Sorting =
+export type CallRoute =
   | { readonly _tag: "Client"; readonly call: Call; readonly tool?: ClientTool }
   | { readonly _tag: "Run" | "Ask"; readonly call: Call; readonly tool: GatewayTool }
   | { readonly _tag: "Refused"; readonly call: Call; readonly reason: string };
 
 /** Sorts the calls of one round, when asked in order. */
-export const callSorter = ({ job, state, tools }: Round): (call: Call) => Sorting => {
+export const callRouter = ({ job, state, tools }: Round): (call: Call) => CallRoute => {
   const find = toolFinder(tools);
   const limit = job.request.max_tool_calls ?? Infinity;
   let spent = state.toolCalls;

@@ -3,8 +3,8 @@ import { awaitsClient, note } from "../../domain/conversation/context.ts";
 import { modelView, type ViewLimits } from "../../domain/tools/views.ts";
 import type { BudgetedEvent, CompactedEvent } from "../events.ts";
 import { feed, fusable } from "../fusion.ts";
-import { verdictOn } from "../loop/decide.ts";
-import { emptyRecord, type RoundRecord } from "../loop/record.ts";
+import { decide } from "../loop/decide.ts";
+import { emptyTotals, type RoundTotals } from "../loop/record.ts";
 import type { Round } from "../round.ts";
 
 /**
@@ -15,15 +15,15 @@ export const compact =
   (round: Round) =>
   <E, R>(events: Stream.Stream<BudgetedEvent, E, R>): Stream.Stream<CompactedEvent, E, R> =>
     fusable((next) => {
-      const record = emptyRecord();
+      const record = emptyTotals();
       const limits = { text: round.job.textBudget, images: round.job.route.images.maxCount };
       return Channel.flatMap(
         feed(events, (batch) => next(batch.map((event) => take(record, event, limits)))),
-        () => next([verdictOn(round, record)]),
+        () => next([decide(round, record)]),
       );
     });
 
-const take = (record: RoundRecord, event: BudgetedEvent, limits: ViewLimits): CompactedEvent => {
+const take = (record: RoundTotals, event: BudgetedEvent, limits: ViewLimits): CompactedEvent => {
   switch (event._tag) {
     case "Close":
       record.items.push(event.item);

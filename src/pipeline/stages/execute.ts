@@ -6,7 +6,7 @@ import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
 import { feed, fusable } from "../fusion.ts";
 import type { Round } from "../round.ts";
-import { inLanes } from "./lanes.ts";
+import { runInOrder } from "./lanes.ts";
 import { reportsOf } from "./reports.ts";
 import { runCall } from "./run_call.ts";
 
@@ -32,5 +32,5 @@ const runAll = (round: Round, calls: ReadonlyArray<GatewayCall>) =>
   reportsOf(
     round.job,
     (report: (event: ExecutedEvent) => void) =>
-      inLanes(calls, (call) => runCall(round, call, report)),
+      runInOrder(calls, (call) => runCall(round, call, report)),
   );

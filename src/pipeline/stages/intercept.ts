@@ -1,11 +1,11 @@
 import type { Stream } from "effect";
 import type { Call } from "../../domain/conversation/context.ts";
 import type { CustomTool } from "../../domain/responses/tools.ts";
-import { meantInput, unfenced, wrapInput } from "../../domain/tools/custom_input.ts";
+import { recoverInput, withoutCodeFence, wrapInput } from "../../domain/tools/custom_input.ts";
 import type { Close, GatewayCall, InterceptedEvent, OrderedEvent } from "../events.ts";
 import { lift, type Step } from "../fusion.ts";
 import type { Round } from "../round.ts";
-import { callSorter, type Sorting } from "./call_sorter.ts";
+import { type CallRoute, callRouter } from "./call_sorter.ts";
 
 const BAD_ARGUMENTS = "The arguments were cut off or are not a JSON object, so nothing ran.";
 
@@ -23,15 +23,15 @@ type AtEnd = (endedWell: boolean) => InterceptedEvent | undefined;
 
 /** Gives the call its regular form. What was cut off is not mended, lest half of it should run. */
 const closeCustom = (event: Close, call: Call, tool: CustomTool, complete: boolean): Close => {
-  const meant = complete ? meantInput(call, tool.name) : call.arguments;
+  const meant = complete ? recoverInput(call, tool.name) : call.arguments;
   const fenceless = tool.format?.type === "grammar" && !tool.format.definition.includes("```");
-  const input = fenceless ? unfenced(meant) : meant;
+  const input = fenceless ? withoutCodeFence(meant) : meant;
   return { ...event, complete, item: { ...call, arguments: wrapInput(input) } };
 };
 
 const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
-  const sort = callSorter(round);
-  const sorted = new Map<number, Sorting>();
+  const sort = callRouter(round);
+  const sorted = new Map<number, CallRoute>();
   const toRun: Array<GatewayCall> = [];
   /**
    * An approval request is whole when it appears, and is made only if the round ends well. Only the
@@ -40,7 +40,7 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
   const held: Array<InterceptedEvent | AtEnd> = [];
   const approvals = new Map<number, InterceptedEvent>();
 
-  const close = (event: Close, sorting: Sorting, call: Call): InterceptedEvent | undefined => {
+  const close = (event: Close, sorting: CallRoute, call: Call): InterceptedEvent | undefined => {
     const { index } = event;
     switch (sorting._tag) {
       case "Client": {

@@ -4,7 +4,7 @@ import type { GatewayCall } from "../events.ts";
 type Running<E> = Array<Fiber.Fiber<void, E>>;
 
 /** The calls on one server that a new call may have to wait for. */
-interface Lane<E> {
+interface CallQueue<E> {
   readonly write: Running<E>;
   readonly readsSince: Running<E>;
 }
@@ -13,12 +13,12 @@ interface Lane<E> {
  * Calls run concurrently, except on one server: there a call that may write waits for those before
  * it and holds back those after it, since the model means "click, then look".
  */
-export const inLanes = Effect.fnUntraced(function* <E, R>(
+export const runInOrder = Effect.fnUntraced(function* <E, R>(
   calls: ReadonlyArray<GatewayCall>,
   run: (call: GatewayCall) => Effect.Effect<void, E, R>,
 ): Effect.fn.Return<void, E, R> {
   if (calls.length === 1) return yield* Effect.forEach(calls, run, { discard: true });
-  const lanes = new Map<string | undefined, Lane<E>>();
+  const lanes = new Map<string | undefined, CallQueue<E>>();
   const all: Running<E> = [];
   for (const call of calls) {
     const { server } = call.tool;

@@ -12,14 +12,14 @@ import type { ExecutedEvent, GatewayCall } from "../events.ts";
 import { runOnce } from "../persist/run_once.ts";
 import type { Round } from "../round.ts";
 
-const BAD_ARGUMENTS = failedResult({
+const INVALID_ARGUMENTS = failedResult({
   _tag: "Protocol",
   code: RpcCode.invalidArguments,
   message: "The arguments were cut off or are not a valid JSON object, so the tool did not run.",
 });
 
 /** OpenAI's own limit. It also bounds what waits for a slow client. */
-const MOST_PREVIEWS = 3;
+const MAX_PREVIEWS = 3;
 
 type Report = (event: ExecutedEvent) => void;
 
@@ -31,7 +31,9 @@ export const runCall = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, StoreError, McpClients | MediaSpool | Store> {
   const args = argumentsOf(pending.call);
   if (args !== undefined) report({ _tag: "CallStarted", index: pending.index });
-  const result = args === undefined ? BAD_ARGUMENTS : yield* dispatch(round, pending, args, report);
+  const result = args === undefined
+    ? INVALID_ARGUMENTS
+    : yield* dispatch(round, pending, args, report);
   report({ _tag: "Returned", ...pending, result });
 });
 
@@ -55,7 +57,7 @@ const dispatch = Effect.fnUntraced(function* (
 });
 
 const previewer = ({ builtin, overrides }: BuiltinUse, index: number, report: Report) => {
-  let wanted = Math.min(asNumber(overrides.partial_images) ?? 0, MOST_PREVIEWS);
+  let wanted = Math.min(asNumber(overrides.partial_images) ?? 0, MAX_PREVIEWS);
   return (progress: JsonObject) => {
     const preview = wanted >= 1 ? builtin.preview?.(progress) : undefined;
     if (preview === undefined) return;

@@ -12,7 +12,7 @@ import {
   type StoredResult,
 } from "../../domain/tools/stored_result.ts";
 import { mayCutText } from "../../domain/tools/views.ts";
-import { scopedClaim } from "../../services/admission/in_flight.ts";
+import { scopedReservation } from "../../services/admission/in_flight.ts";
 import { SMALL_MESSAGE } from "../../services/admission/message_meter.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -31,7 +31,7 @@ export const storeResult = Effect.fnUntraced(function* (
     Scope.extend(spool.put(job.tenant, bytes, mimeType), job.scope);
 
   // The result is in memory whether or not there is room. Counting it keeps others from coming.
-  (yield* scopedClaim).insist(sizeOfMedia(result));
+  (yield* scopedReservation).forceReserve(sizeOfMedia(result));
   const decoded = decodeBlocks(result);
   const images = decoded.filter((block): block is Bytes => block._tag === "Bytes" && block.image);
   const fits = yield* fitImages(job, images);
@@ -61,7 +61,7 @@ export const storeResult = Effect.fnUntraced(function* (
   const size = Buffer.byteLength(text);
   // A view is a slice of the text, and keeps all of it alive.
   if (size > SMALL_MESSAGE) {
-    (yield* Scope.extend(scopedClaim, job.scope)).insist(sizeInMemory(text));
+    (yield* Scope.extend(scopedReservation, job.scope)).forceReserve(sizeInMemory(text));
   }
   if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
     return stored;

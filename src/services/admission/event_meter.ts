@@ -1,6 +1,6 @@
 import { Effect, type Scope } from "effect";
 import type { UnavailableError } from "../../domain/errors.ts";
-import { InFlight, noRoom, scopedClaim } from "./in_flight.ts";
+import { InFlight, overBudget, scopedReservation } from "./in_flight.ts";
 import { endOfLastEvent, type MessageMeter, messageMeter, SMALL_MESSAGE } from "./message_meter.ts";
 
 /** An event that had this many bytes before a read is counted to its end. */
@@ -15,7 +15,7 @@ export type EventMeter = (bytes: Uint8Array) => UnavailableError | undefined;
  */
 export const eventMeters: Effect.Effect<() => EventMeter, never, Scope.Scope> = Effect.zipWith(
   InFlight,
-  scopedClaim,
+  scopedReservation,
   (inFlight, claim) => () => {
     let meter: MessageMeter | undefined;
     let unfinished = 0;
@@ -25,12 +25,12 @@ export const eventMeters: Effect.Effect<() => EventMeter, never, Scope.Scope> = 
       if (end > 0) {
         // Most reads are of small events, which need not be looked at.
         const isSmall = unfinished < LONG_START && end <= SMALL_MESSAGE;
-        if (!isSmall && !fits(bytes.subarray(0, end))) return noRoom(inFlight);
+        if (!isSmall && !fits(bytes.subarray(0, end))) return overBudget(inFlight);
         meter = undefined;
         unfinished = 0;
       }
       unfinished += bytes.length - end;
-      return end === bytes.length || fits(bytes.subarray(end)) ? undefined : noRoom(inFlight);
+      return end === bytes.length || fits(bytes.subarray(end)) ? undefined : overBudget(inFlight);
     };
   },
 );

@@ -1,7 +1,7 @@
 import { isAscii } from "node:buffer";
 import { VALUE_SIZE, valueCounter } from "../../domain/json_count.ts";
 import { asBuffer } from "../../domain/media/bytes.ts";
-import type { Claim } from "./in_flight.ts";
+import type { Reservation } from "./in_flight.ts";
 
 /** Up to this size a message is not counted, so a full gateway still finishes what it has begun. */
 export const SMALL_MESSAGE = 64 * 1024;
@@ -20,7 +20,7 @@ export interface MessageMeter {
   readonly next: () => void;
 }
 
-export const messageMeter = (claim: Claim): MessageMeter => {
+export const messageMeter = (claim: Reservation): MessageMeter => {
   const countValues = valueCounter();
   let size = 0;
   let values = 0;
@@ -32,7 +32,7 @@ export const messageMeter = (claim: Claim): MessageMeter => {
       values += countValues(text);
       isWide ||= (!isAscii(bytes) || text.includes("\\u")) && WIDE.test(text);
       const weight = Math.max(isWide ? size * 2 : size, values * VALUE_SIZE);
-      return weight <= SMALL_MESSAGE || claim.growTo(weight);
+      return weight <= SMALL_MESSAGE || claim.tryReserve(weight);
     },
     next: () => {
       size = 0;

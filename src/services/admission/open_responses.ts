@@ -3,12 +3,12 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { limitsOf } from "../../domain/config/tenants.ts";
 import { type GatewayError, RequestError, UnavailableError } from "../../domain/errors.ts";
 import { Halt } from "../../domain/halt.ts";
-import { runApart } from "../fibers/run_apart.ts";
+import { runDetached } from "../fibers/run_apart.ts";
 import { metrics } from "../telemetry/metrics.ts";
-import { makeRateLimit } from "./rate_limit.ts";
+import { makeRateLimiter } from "./rate_limit.ts";
 
 /** How long a shutdown waits for the last events to reach their clients. */
-const FAREWELL = "2 seconds";
+const SHUTDOWN_GRACE = "2 seconds";
 
 /** The responses that are running. */
 export interface OpenResponses {
@@ -26,7 +26,7 @@ export const makeOpenResponses = (settings: Settings): Effect.Effect<OpenRespons
     const { limits } = settings;
     const open = new Set<Halt>();
     const openBy = new Map<string, number>();
-    const takeTurn = makeRateLimit();
+    const takeToken = makeRateLimiter();
     let state: "serving" | "draining" | "stopped" = "serving";
 
     /** The rate comes last, so that a request refused for another reason does not use a turn. */
@@ -38,7 +38,7 @@ export const makeOpenResponses = (settings: Settings): Effect.Effect<OpenRespons
       }
       if (open.size >= limits.openResponses) return full(limits.openResponses);
       if (responsesPerMinute === undefined) return undefined;
-      const wait = takeTurn(tenant, responsesPerMinute, now);
+      const wait = takeToken(tenant, responsesPerMinute, now);
       return wait > 0
         ? overLimit(`${responsesPerMinute} a minute (tenantLimits: responsesPerMinute)`, wait)
         : undefined;
@@ -86,7 +86,7 @@ export const makeOpenResponses = (settings: Settings): Effect.Effect<OpenRespons
         yield* Effect.forEach([...open], (halt) => halt.stop(STOPPING), {
           discard: true,
         });
-        yield* runApart(allEnded(FAREWELL));
+        yield* runDetached(allEnded(SHUTDOWN_GRACE));
       }),
     };
   });

@@ -1,10 +1,10 @@
 const MINUTE = 60_000;
 
 /** Takes one from a tenant's allowance and gives 0, or gives the milliseconds until it has one. */
-export type TakeTurn = (tenant: string, perMinute: number, now: number) => number;
+export type RateLimiter = (tenant: string, perMinute: number, now: number) => number;
 
 /** A token bucket for each tenant, which holds a minute's worth and refills evenly. */
-export const makeRateLimit = (): TakeTurn => {
+export const makeRateLimiter = (): RateLimiter => {
   // In order of last use. A bucket left for a minute is full, and so need not be remembered.
   const buckets = new Map<string, { readonly spent: number; readonly at: number }>();
   return (tenant, perMinute, now) => {

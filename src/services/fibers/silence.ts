@@ -1,7 +1,7 @@
 import { Duration, Effect } from "effect";
 
 /** Notices when activity stops. Activity only writes a timestamp, so it can be frequent. */
-export interface Silence {
+export interface IdleTimer {
   /** Records activity. */
   readonly touch: () => void;
   /** The milliseconds until the span is over, if there is no more activity. */
@@ -10,7 +10,7 @@ export interface Silence {
   readonly elapsed: Effect.Effect<void>;
 }
 
-export const watchSilence = (span: Duration.DurationInput): Effect.Effect<Silence> =>
+export const makeIdleTimer = (span: Duration.DurationInput): Effect.Effect<IdleTimer> =>
   Effect.clockWith((clock) =>
     Effect.sync(() => {
       const millis = Duration.toMillis(span);

@@ -5,8 +5,8 @@ import type {
   Conversation,
   History,
   HistoryItem,
+  ListCursor,
   ListedResponse,
-  ListPlace,
   Media,
   Page,
   PageQuery,
@@ -39,7 +39,7 @@ export interface TenantStore {
     readonly finish: (end: ResponseEnd) => Done<boolean>;
     readonly get: (id: string) => Found<StoredResponse>;
     /** Newest first. */
-    readonly list: (limit: number, after?: ListPlace) => Done<ReadonlyArray<ListedResponse>>;
+    readonly list: (limit: number, after?: ListCursor) => Done<ReadonlyArray<ListedResponse>>;
     /** All that a later response inherits from this one, in a fixed number of queries. */
     readonly history: (id: string) => Found<History | "Running">;
     /** A page of all that came before its output. */

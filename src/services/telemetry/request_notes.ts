@@ -1,11 +1,11 @@
 import { Context, Effect } from "effect";
 
-export type Notes = Readonly<Record<string, string | number | undefined>>;
+export type LogFields = Readonly<Record<string, string | number | undefined>>;
 
 /** Collects fields for the log line of the HTTP request that is being served, if there is one. */
-export class RequestNotes extends Context.Reference<RequestNotes>()("sluice/RequestNotes", {
-  defaultValue: (): (notes: Notes) => void => () => undefined,
+export class RequestLog extends Context.Reference<RequestLog>()("sluice/RequestNotes", {
+  defaultValue: (): (notes: LogFields) => void => () => undefined,
 }) {}
 
-export const noteOnRequest = (notes: Notes): Effect.Effect<void> =>
-  Effect.map(RequestNotes, (add) => add(notes));
+export const addToRequestLog = (notes: LogFields): Effect.Effect<void> =>
+  Effect.map(RequestLog, (add) => add(notes));

@@ -11,26 +11,26 @@ export const isOwnSpan = (context: Context.Context<never>): boolean =>
   Option.isSome(Context.getOption(context, Own));
 
 /** A span that is ended by hand. Its methods are plain, for the steps that deltas pass through. */
-export interface Timed {
+export interface TimedSpan {
   readonly span: Tracer.Span;
   /** The seconds since it began. */
   readonly elapsed: () => number;
   /** Gives the seconds that it took. `error` is a short code, never a message. */
   readonly end: (attributes?: Attributes, error?: string) => number;
-  readonly child: (name: string, attributes: Attributes, kind?: Tracer.SpanKind) => Timed;
+  readonly child: (name: string, attributes: Attributes, kind?: Tracer.SpanKind) => TimedSpan;
 }
 
 export const startSpan = Effect.fnUntraced(function* (
   name: string,
   attributes: Attributes,
   options: Pick<Tracer.SpanOptions, "kind" | "parent"> = {},
-): Effect.fn.Return<Timed> {
+): Effect.fn.Return<TimedSpan> {
   const clock = yield* Effect.clock;
   const tracer = yield* Effect.tracer;
   const isTraced = yield* FiberRef.currentTracerEnabled;
   const annotations = yield* Effect.spanAnnotations;
 
-  const timed = (span: Tracer.Span, attributes: Attributes, start: bigint): Timed => {
+  const timed = (span: Tracer.Span, attributes: Attributes, start: bigint): TimedSpan => {
     const secondsTo = (now: bigint) => Number(now - start) / 1e9;
     setAll(span, attributes);
     return {

@@ -2,7 +2,7 @@ import { Effect } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
-import { readText } from "../../domain/tools/reader.ts";
+import { readLongText } from "../../domain/tools/reader.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
 import type { Job } from "../../pipeline/job.ts";
 import { readMedia } from "../media/read.ts";
@@ -15,10 +15,10 @@ export const readToolOutput = Effect.fnUntraced(function* (
   args: JsonObject,
 ): Effect.fn.Return<ToolResult, StoreError, MediaSpool | Store> {
   const id = asString(args.id).trim();
-  const text = job.shelf.get(id) ?? (yield* keptText(job.tenant, id));
+  const text = job.truncatedTexts.get(id) ?? (yield* keptText(job.tenant, id));
   return text === undefined
     ? reportedFailure(`There is no text with the id ${quote(id)}. It may have expired.`)
-    : textResult(readText(text, args, job.textBudget));
+    : textResult(readLongText(text, args, job.textBudget));
 });
 
 const keptText = Effect.fnUntraced(function* (tenant: string, id: string) {

@@ -19,7 +19,7 @@ const DIALECTS = {
 } as const;
 
 /** A server that refuses whatever it is sent must not be asked for ever. */
-const MOST_LESSONS = 8;
+const MAX_LESSONS = 8;
 
 type Accepted<R = never> = Effect.fn.Return<
   Stream.Stream<Uint8Array, GatewayError>,
@@ -81,7 +81,7 @@ const recover = Effect.fnUntraced(function* (
   refusal: Pick<Refused, "error" | "sent" | "profile">,
 ): Accepted {
   const probe = probeWith(call, refusal.profile);
-  const lesson = lessons < MOST_LESSONS &&
+  const lesson = lessons < MAX_LESSONS &&
     (yield* nextLesson({ ...refusal, route: call.route, again: lessons > 0 }, probe));
   if (lesson) {
     return yield* attempt(call, {

@@ -19,7 +19,7 @@ type Reading = Channel.Channel<Chunk.Chunk<Uint8Array>, unknown, GatewayError>;
 type Opening = JsonObject | "answer" | undefined;
 
 /** A Responses server echoes the request's tools in its first events. No error is this long. */
-const MOST_HELD = 1024 * 1024;
+const MAX_HELD = 1024 * 1024;
 
 const STRIDE = 1024;
 
@@ -52,7 +52,7 @@ const pastOpening = Effect.fnUntraced(function* (read: Read, { onError, onAnswer
         size += bytes.length;
         opening ??= reader.feed(bytes);
       }
-      if (size > MOST_HELD) opening ??= "answer";
+      if (size > MAX_HELD) opening ??= "answer";
       if (opening !== undefined) rest = readAll(read);
     }
   }

@@ -2,7 +2,7 @@ import { Duration } from "effect";
 import { digest } from "../../domain/ids.ts";
 
 /** Clients choose the keys, such as the names of models, so what is remembered must be bounded. */
-const MOST_KEYS = 1000;
+const MAX_KEYS = 1000;
 
 /** Nor may a key be large. */
 const keyOf = (name: string) => name.length < 64 ? name : digest(name);
@@ -22,7 +22,7 @@ export const makeBoundedMap = <A>(): BoundedMap<A> => {
       values.delete(key);
       values.set(key, value);
       const [oldest = ""] = values.keys();
-      if (values.size > MOST_KEYS) values.delete(oldest);
+      if (values.size > MAX_KEYS) values.delete(oldest);
     },
   };
 };

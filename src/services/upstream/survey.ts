@@ -3,7 +3,7 @@ import { fetchModels } from "./models.ts";
 import type { Server } from "./server.ts";
 
 /** How a model server answered just now, when it was asked for its models. */
-export interface UpstreamState {
+export interface UpstreamHealth {
   readonly name: string;
   readonly millis: number;
   /** Those that the config routes to it. */
@@ -12,7 +12,7 @@ export interface UpstreamState {
   readonly error?: string;
 }
 
-export const survey = (servers: ReadonlyArray<Server>): Effect.Effect<Array<UpstreamState>> =>
+export const survey = (servers: ReadonlyArray<Server>): Effect.Effect<Array<UpstreamHealth>> =>
   Effect.forEach(servers, stateOf, { concurrency: "unbounded" });
 
 const stateOf = Effect.fnUntraced(function* (server: Server) {
@@ -20,8 +20,8 @@ const stateOf = Effect.fnUntraced(function* (server: Server) {
   const { name, config, serves } = server;
   const asked = { name, millis: Duration.toMillis(took) };
   return Either.match(listed, {
-    onLeft: ({ message }): UpstreamState => ({ ...asked, models: [], error: message }),
-    onRight: (models): UpstreamState => ({
+    onLeft: ({ message }): UpstreamHealth => ({ ...asked, models: [], error: message }),
+    onRight: (models): UpstreamHealth => ({
       ...asked,
       models: models.filter(({ id }) => serves(id))
         .map(({ id, window }) => ({ id, window: config.contextWindow ?? window })),

@@ -1,5 +1,5 @@
 import { Context, Effect, Layer, type Redacted, type Scope, type Stream } from "effect";
-import type { Api, Context as ModelContext } from "../../domain/conversation/context.ts";
+import type { Api, ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError, RequestError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import type { RequestImageLimits } from "../../domain/media/media.ts";
@@ -7,7 +7,7 @@ import type { ModelRequest } from "../../domain/protocols/request.ts";
 import type { Config } from "../config.ts";
 import { makeUpstream } from "./client.ts";
 import { httpTransport } from "./http_transport.ts";
-import type { UpstreamState } from "./survey.ts";
+import type { UpstreamHealth } from "./survey.ts";
 
 /** The upstream that serves a requested model, and what it can take. */
 export interface Route {
@@ -42,7 +42,7 @@ export interface CallOptions {
 }
 
 /** How much a model takes, and how to turn an estimate into its tokens. */
-export interface Gauge {
+export interface ContextWindow {
   /** The tokens that a prompt and its output must fit in, if that is known. */
   readonly window?: number;
   /** Real tokens for each estimated one. */
@@ -50,7 +50,7 @@ export interface Gauge {
 }
 
 /** A prompt's size in estimated tokens, before any scale. */
-export interface Prompt {
+export interface PromptSize {
   readonly estimate: number;
   /** Without its images and files. */
   readonly text: number;
@@ -72,24 +72,28 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     request: ModelRequest,
     options: CallOptions,
   ) => Effect.Effect<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope>;
-  readonly gauge: (use: ModelUse) => Effect.Effect<Gauge>;
+  readonly gauge: (use: ModelUse) => Effect.Effect<ContextWindow>;
   /** The gauge's window without its guesses, which are good to cut to but not to tell a client. */
   readonly window: (use: ModelUse) => Effect.Effect<number | undefined>;
   /** Learns from the input tokens that the server reported for a prompt. */
-  readonly measured: (use: ModelUse, prompt: Prompt, inputTokens: number) => Effect.Effect<void>;
+  readonly measured: (
+    use: ModelUse,
+    prompt: PromptSize,
+    inputTokens: number,
+  ) => Effect.Effect<void>;
   /**
    * Learns from a `context_length_exceeded`. Under the gauge that it gives, the same prompt and
    * output do not fit. Retry with that one: `gauge` keeps only what holds for other requests too.
    */
   readonly overflowed: (
     use: ModelUse,
-    prompt: Prompt,
+    prompt: PromptSize,
     outputLimit: number | undefined,
     error: UpstreamError,
-  ) => Effect.Effect<Gauge>;
+  ) => Effect.Effect<ContextWindow>;
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
   /** Asks each server how it is. */
-  readonly survey: Effect.Effect<ReadonlyArray<UpstreamState>>;
+  readonly survey: Effect.Effect<ReadonlyArray<UpstreamHealth>>;
 }>() {
   /** The configured upstreams, over HTTP. */
   static readonly layer: Layer.Layer<Upstream, never, Config> = Layer.scoped(

@@ -2,8 +2,8 @@ import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Option, Record, Schema } from "effect";
-import { describeFault } from "../../../domain/config/decode.ts";
-import { optional, Toggle, withDefault } from "../../../domain/config/fields.ts";
+import { describeIssue } from "../../../domain/config/decode.ts";
+import { Flag, optional, withDefault } from "../../../domain/config/fields.ts";
 import { decode } from "../../../domain/decode.ts";
 import { asObject, isObject, type JsonObject, withoutEmpty } from "../../../domain/json.ts";
 import { Name } from "../../../domain/responses/fields.ts";
@@ -12,7 +12,7 @@ import { type Environment, expandVariables } from "../variables.ts";
 
 /** The keys of a server that only a file can have. They are spent here. */
 export const FileServerKeys = Schema.Struct({
-  disabled: withDefault(Toggle, false, "Leaves the server out."),
+  disabled: withDefault(Flag, false, "Leaves the server out."),
   envFile: optional(Name, "A file of NAME=VALUE lines to add to env."),
 });
 
@@ -42,7 +42,7 @@ export const readServer = (
       Effect.flatMap(expand(keys), (expanded) =>
         Effect.mapError(
           decode(FileServerKeys, expanded),
-          (fault) => describeFault({ ...fault, path: [...path, ...fault.path] }),
+          (fault) => describeIssue({ ...fault, path: [...path, ...fault.path] }),
         ));
 
     // First and alone, since the variables of a disabled server need not be set.

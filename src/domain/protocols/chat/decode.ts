@@ -4,7 +4,7 @@ import type { Usage } from "../../responses/usage.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
 import { readLogprobs, readUsage } from "../fields.ts";
 import type { ItemWriter } from "../item_writer.ts";
-import { COMPLETED, type Dialect, OUT_OF_TOKENS } from "../protocol.ts";
+import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";
 import { ChatProse } from "./prose.ts";
 import { ChatCalls } from "./tool_calls.ts";
 
@@ -21,7 +21,7 @@ const FINISH_REASONS: ReadonlyMap<string, Outcome> = new Map<string, Outcome>([
 ]);
 
 /** Chat Completions, which has no items: they are inferred from the kind of each delta. */
-export const chatDialect = (writer: ItemWriter, issuer: string): Dialect => {
+export const chatDialect = (writer: ItemWriter, issuer: string): Decoder => {
   const prose = new ChatProse(writer, issuer);
   const calls = new ChatCalls(writer);
   let finish: Outcome | undefined;
@@ -36,7 +36,7 @@ export const chatDialect = (writer: ItemWriter, issuer: string): Dialect => {
     for (const call of toolCalls) calls.read(asObject(call));
   };
 
-  const read: Dialect["read"] = (chunk, eventName) => {
+  const read: Decoder["read"] = (chunk, eventName) => {
     usage = readUsage(chunk.usage ?? asObject(chunk.x_groq).usage) ?? usage;
     const choices = asArray(chunk.choices);
     // A forwarded `n` brings more choices. A response has room for one.

@@ -1,7 +1,7 @@
 import type { Route } from "../../../services/upstream/upstream.ts";
 import {
   type Call,
-  type Context,
+  type ModelContext,
   note,
   type Part,
   type Reasoning,
@@ -11,7 +11,7 @@ import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { callIdMapper } from "../call_ids.ts";
 import { withoutRefused } from "../encode.ts";
 import type { Profile } from "../profile.ts";
-import { type AssistantTurn, type Exchange, isText, toTranscript } from "../transcript.ts";
+import { type AssistantTurn, type CallWithResult, isText, toTranscript } from "../transcript.ts";
 
 const DEFAULT_REASONING_FIELD = "reasoning_content";
 
@@ -23,7 +23,7 @@ const BRIDGE = { role: "assistant", content: "I have the tool results." };
  * images follow all of its tool messages in one user message.
  */
 export const chatMessages = (
-  context: Context,
+  context: ModelContext,
   route: Route,
   profile: Profile,
 ): ReadonlyArray<JsonObject> => {
@@ -93,7 +93,7 @@ const toolText = (parts: ReadonlyArray<Part>): string =>
     ),
   );
 
-const attachments = ({ call, parts, id }: Exchange & { id: string }): ReadonlyArray<Part> => {
+const attachments = ({ call, parts, id }: CallWithResult & { id: string }): ReadonlyArray<Part> => {
   const attached = parts.filter((part) => !isText(part));
   return attached.length === 0 ? [] : [note(`From ${call.name} (call ${id}):`), ...attached];
 };

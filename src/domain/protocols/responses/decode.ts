@@ -1,4 +1,4 @@
-import type { Channel, Outcome } from "../../../pipeline/events.ts";
+import type { DeltaKind, Outcome } from "../../../pipeline/events.ts";
 import {
   asArray,
   asNumber,
@@ -12,11 +12,11 @@ import type { Usage } from "../../responses/usage.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
 import { readArguments, readLogprobs, readUsage } from "../fields.ts";
 import type { ItemWriter } from "../item_writer.ts";
-import { COMPLETED, type Dialect, OUT_OF_TOKENS } from "../protocol.ts";
+import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";
 import { ResponsesItems } from "./items.ts";
 
 interface Stream {
-  readonly channel: Channel;
+  readonly channel: DeltaKind;
   /** The type of the item that it belongs to. */
   readonly item: string;
   /** The field of its `.done` event that holds the whole text. */
@@ -44,7 +44,7 @@ export const responsesDialect = (
   writer: ItemWriter,
   issuer: string,
   tokenLimit: number,
-): Dialect => {
+): Decoder => {
   const items = new ResponsesItems(writer, issuer);
   let usage: Usage | undefined;
 
@@ -71,7 +71,7 @@ export const responsesDialect = (
     writer.append(draft, channel, text, part, readLogprobs(event.logprobs));
   };
 
-  const read: Dialect["read"] = (event, eventName) => {
+  const read: Decoder["read"] = (event, eventName) => {
     const type = event.type ?? eventName;
     const stream = DELTAS.get(type) ?? DONES.get(type);
     if (stream) {

@@ -3,9 +3,9 @@ import { asString, isObject } from "../../json.ts";
 import { decodeBase64 } from "../../media/base64.ts";
 import { base64Of, findBase64Runs } from "../../media/base64_runs.ts";
 import { asBuffer } from "../../media/bytes.ts";
-import { walkContainer } from "../../media/image_format.ts";
+import { checkStructure } from "../../media/image_format.ts";
 import { sniffImageType } from "../../media/image_type.ts";
-import { atOnce } from "../../media/sliced.ts";
+import { runSliced } from "../../media/sliced.ts";
 import { unwrap } from "../payloads.ts";
 
 export interface FoundImage {
@@ -74,7 +74,7 @@ const toImage = (base64: string): FoundImage | undefined => {
 const isTruncated = (type: string, file: Buffer): boolean =>
   type === "image/gif"
     ? file.at(-1) !== GIF_TRAILER
-    : atOnce(walkContainer(type, file)) === "truncated";
+    : runSliced(checkStructure(type, file)) === "truncated";
 
 const sizeOf = (bytes: Uint8Array, format: string): string | undefined => {
   if (!MEASURED.includes(format)) return undefined;

@@ -14,8 +14,8 @@ import { resultText } from "../stored_result.ts";
 import type { Builtin } from "./builtin.ts";
 
 /** OpenAI's file search gives at most 50. */
-const MOST_RESULTS = 50;
-const RESULT_TEXT_LIMIT = Math.floor(CLIENT_TEXT_LIMIT / MOST_RESULTS);
+const MAX_RESULTS = 50;
+const RESULT_TEXT_LIMIT = Math.floor(CLIENT_TEXT_LIMIT / MAX_RESULTS);
 
 const NOT_KEPT = "The results of this search are no longer available.";
 
@@ -45,7 +45,7 @@ export const webSearch: Builtin = {
 
 const urlsIn = (text: string): ReadonlyArray<string> => {
   const urls = headBytes(text, CLIENT_TEXT_LIMIT).match(/https?:\/\/[^\s"'<>)\]\\]*[\w/=#&%~-]/g);
-  return [...new Set(urls)].slice(0, MOST_RESULTS);
+  return [...new Set(urls)].slice(0, MAX_RESULTS);
 };
 
 export const fileSearch: Builtin = {
@@ -67,7 +67,7 @@ export const fileSearch: Builtin = {
     if (result.failure) return { result };
     const listed = payloads.map(hitsIn).find((hits) => hits !== undefined);
     const texts = result.blocks.filter((block) => block._tag === "Text");
-    return { result, found: { results: (listed ?? texts).slice(0, MOST_RESULTS).map(toHit) } };
+    return { result, found: { results: (listed ?? texts).slice(0, MAX_RESULTS).map(toHit) } };
   },
   replay: ({ queries, results }) => ({
     subject: asString(asArray(queries)[0]),

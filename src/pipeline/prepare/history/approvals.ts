@@ -8,21 +8,21 @@ import { asString, type JsonObject } from "../../../domain/json.ts";
 import { ApprovalAnswer } from "../../../domain/responses/approval_answer.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { quote } from "../../../domain/text.ts";
-import { type Binding, placeOf } from "../../../domain/tools/mcp_server.ts";
+import { type Binding, serverDigest } from "../../../domain/tools/mcp_server.ts";
 import type { TenantStore } from "../../../services/store/tenant_store.ts";
-import { callOf, forUpstream, recalled } from "./asked_call.ts";
-import { idOfStep, type Step } from "./steps.ts";
+import { callOf, forUpstream, recordedOutcome } from "./asked_call.ts";
+import { type HistoryPiece, itemIdOf } from "./steps.ts";
 
-export interface Answering {
+export interface ApprovalOptions {
   readonly store: TenantStore;
   readonly bindings: ReadonlyArray<Binding>;
   readonly clientNames: ReadonlySet<string>;
   readonly upstream: string;
 }
 
-export interface Answered {
+export interface ResolvedApprovals {
   /** With what the model is told in the place of each request and answer. */
-  readonly steps: ReadonlyArray<Step>;
+  readonly steps: ReadonlyArray<HistoryPiece>;
   /** The calls to run now, as they were issued. Nothing in them comes from the client. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
 }
@@ -34,10 +34,10 @@ const FORGOTTEN = "The user approved this call. Its result is no longer availabl
 const denial = (reason: string | null | undefined) =>
   `The user denied this call, so it did not run.${reason ? ` Their reason: ${reason}` : ""}`;
 
-export const readAnswers = Effect.fnUntraced(function* (
-  steps: ReadonlyArray<Step>,
-  answering: Answering,
-): Effect.fn.Return<Answered, RequestError | StoreError> {
+export const resolveApprovals = Effect.fnUntraced(function* (
+  steps: ReadonlyArray<HistoryPiece>,
+  answering: ApprovalOptions,
+): Effect.fn.Return<ResolvedApprovals, RequestError | StoreError> {
   const shown = new Map(itemsOf(steps, "mcp_approval_request").map((item) => [item.id, item]));
   const answers = itemsOf(steps, "mcp_approval_response");
   if (shown.size + answers.length === 0) return { steps, approved: [] };
@@ -49,13 +49,13 @@ export const readAnswers = Effect.fnUntraced(function* (
   const isPast = pastTest(steps);
   const approved: Array<ApprovalRequest> = [];
 
-  const told = (id: string, outcome: string): ReadonlyArray<Step> => {
+  const told = (id: string, outcome: string): ReadonlyArray<HistoryPiece> => {
     const call = callOf(issued?.get(id), shown.get(id), answering);
     if (call === undefined) return [];
     const result = { _tag: "Result", callId: call.callId, parts: [note(outcome)] } as const;
     return [{ _tag: "Entries", entries: [call, result] }];
   };
-  const read = Effect.fnUntraced(function* (step: Step, index: number) {
+  const read = Effect.fnUntraced(function* (step: HistoryPiece, index: number) {
     if (step._tag !== "Item") return [step];
     if (step.item.type === "mcp_approval_request") {
       const id = asString(step.item.id);
@@ -71,7 +71,7 @@ export const readAnswers = Effect.fnUntraced(function* (
     // An old answer comes back on every turn, and must not end the conversation by expiring.
     if (isPast(id, index)) {
       if (!answer.approve) return told(id, denial(answer.reason));
-      return recalled(request, answering.upstream) ?? told(id, FORGOTTEN);
+      return recordedOutcome(request, answering.upstream) ?? told(id, FORGOTTEN);
     }
     if (request === undefined) return step.position === undefined ? [] : yield* unknown(id, path);
     if (!answer.approve) return told(id, denial(answer.reason));
@@ -84,19 +84,19 @@ export const readAnswers = Effect.fnUntraced(function* (
   return { steps: (yield* Effect.forEach(steps, read)).flat(), approved };
 });
 
-const itemsOf = (steps: ReadonlyArray<Step>, type: string): ReadonlyArray<JsonObject> =>
+const itemsOf = (steps: ReadonlyArray<HistoryPiece>, type: string): ReadonlyArray<JsonObject> =>
   steps.flatMap((step) => step._tag === "Item" && step.item.type === type ? [step.item] : []);
 
-const approvalSettledBy = (step: Step): unknown =>
+const approvalSettledBy = (step: HistoryPiece): unknown =>
   step._tag === "Exchange"
     ? step.exchange.approvalId
     : step._tag === "Item" && step.item.type === "mcp_call" && step.item.approval_request_id;
 
 /** Tells whether the answer at an index has had its response: some other's output follows it. */
-const pastTest = (steps: ReadonlyArray<Step>) => {
+const pastTest = (steps: ReadonlyArray<HistoryPiece>) => {
   const outputs = steps.flatMap((step, index) => {
     const { role, type } = step._tag === "Item" ? step.item : {} as JsonObject;
-    const response = roundOfId(asString(idOfStep(step)))?.response;
+    const response = roundOfId(asString(itemIdOf(step)))?.response;
     const isOutput = role === "assistant" ||
       (role === undefined && response !== undefined &&
         !/_list_tools$|_output$|_response$/.test(asString(type)));
@@ -117,7 +117,7 @@ const unknown = (id: string, [field, position]: ReadonlyArray<string | number>) 
 
 const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyArray<Binding>) => {
   const binding = bindings.find((one) => one.label === label && !one.builtinsOnly);
-  if (binding && placeOf(binding) === place) return undefined;
+  if (binding && serverDigest(binding) === place) return undefined;
   const why = binding
     ? "which is now at another address than the one that it was issued for"
     : "which is not in 'tools'. Send the tools again with the answer";

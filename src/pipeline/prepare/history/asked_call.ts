@@ -4,7 +4,7 @@ import type { ApprovalRequest } from "../../../domain/conversation/history.ts";
 import { callIdOfItem } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
-import type { Step } from "./steps.ts";
+import type { HistoryPiece } from "./steps.ts";
 
 /** A kept call. Only the upstream that issued it gets its opaque data back. */
 export const forUpstream = (
@@ -13,10 +13,10 @@ export const forUpstream = (
 ): Call => issuer === upstream ? { ...call, opaque } : call;
 
 /** What the model saw of an approved call, for a client that has kept only its own answer. */
-export const recalled = (
+export const recordedOutcome = (
   request: ApprovalRequest | undefined,
   upstream: string,
-): ReadonlyArray<Step> | undefined =>
+): ReadonlyArray<HistoryPiece> | undefined =>
   request?.outcome && [{
     _tag: "Exchange",
     exchange: { ...request.outcome, approvalId: request.id, call: forUpstream(request, upstream) },

@@ -21,16 +21,16 @@ export interface InputItem extends HistoryItem {
 }
 
 /** All the items that a response follows. */
-export interface Prologue {
+export interface InputHistory {
   /** From `previous_response_id` or `conversation`. */
   readonly inherited: History;
   readonly input: ReadonlyArray<InputItem>;
 }
 
-type Gathered<A> = Effect.fn.Return<A, RequestError | StoreError>;
+type Loading<A> = Effect.fn.Return<A, RequestError | StoreError>;
 
-export const gather = Effect.fnUntraced(
-  function* (request: ResponseRequest, store: TenantStore): Gathered<Prologue> {
+export const loadHistory = Effect.fnUntraced(
+  function* (request: ResponseRequest, store: TenantStore): Loading<InputHistory> {
     const { input } = request;
     const inherited = yield* inheritedBy(request, store);
     const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
@@ -82,7 +82,7 @@ export const resolveItems = Effect.fnUntraced(function* (
   items: ReadonlyArray<JsonObject>,
   store: TenantStore,
   param: string,
-): Gathered<ReadonlyArray<InputItem>> {
+): Loading<ReadonlyArray<InputItem>> {
   const wanted = items.filter(mayStandForStored).map(({ id }) => asString(id));
   const found = wanted.length > 0 ? yield* store.findItems(wanted) : undefined;
   const resolved: Array<InputItem> = [];

@@ -1,5 +1,5 @@
 import { Array, Number } from "effect";
-import type { Memo } from "../../../domain/conversation/memo.ts";
+import type { RoundRecord } from "../../../domain/conversation/memo.ts";
 import { roundOfId } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
 
@@ -15,8 +15,8 @@ interface Placed {
  */
 export const placeSeals = (
   items: ReadonlyArray<JsonObject>,
-  seals: ReadonlyArray<Memo | undefined>,
-): ReadonlyMap<number, ReadonlyArray<Memo>> => {
+  seals: ReadonlyArray<RoundRecord | undefined>,
+): ReadonlyMap<number, ReadonlyArray<RoundRecord>> => {
   const placed = (id: unknown, index: number): ReadonlyArray<Placed> => {
     const round = roundOfId(asString(id));
     return round ? [{ ...round, index }] : [];
@@ -36,7 +36,7 @@ export const placeSeals = (
     (start, { role }, i) => role === "user" ? [i, i] : [start, start],
   );
 
-  const after = new Map<number, Array<Memo>>();
+  const after = new Map<number, Array<RoundRecord>>();
   for (const [response, ofResponse] of Object.entries(sealed)) {
     const known = anchors[response] ?? [];
     const once = Array.dedupeAdjacentWith(

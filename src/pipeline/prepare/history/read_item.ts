@@ -32,10 +32,10 @@ import {
   replaySearchCall,
   replaySearchOutput,
 } from "../client_items.ts";
-import { replayBuiltinCall, type Replaying, replayMcpCall } from "../replay.ts";
+import { replayBuiltinCall, replayMcpCall, type ReplayOptions } from "../replay.ts";
 import { runsOnClient } from "../tool_mentions.ts";
 
-export interface ItemReading extends Replaying {
+export interface ReadOptions extends ReplayOptions {
   readonly api: Api;
   readonly tools: DeclaredTools;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
@@ -46,7 +46,7 @@ export interface ItemReading extends Replaying {
 type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
 
 /** What one input item adds to the context. */
-export const readItem = (item: JsonObject, position: number, reading: ItemReading): Entries => {
+export const readItem = (item: JsonObject, position: number, reading: ReadOptions): Entries => {
   const as = <A, I>(schema: Schema.Schema<A, I>, f: (value: A) => ReadonlyArray<Entry>) =>
     Either.map(decodeField(schema, item, ["input", position]), f);
   const refuse = (code: string, message: string) =>
@@ -113,7 +113,7 @@ const asGiven = (item: Typed): Typed =>
 /** Raw reasoning that was also shown as a summary may come back as either, or as both. */
 const toReasoning = (
   item: typeof InputReasoning.Type,
-  { unseal }: ItemReading,
+  { unseal }: ReadOptions,
 ): Reasoning => {
   const origin = Option.getOrUndefined(unseal(item.encrypted_content ?? ""));
   const summary = (item.summary ?? []).map(({ text }) => text);

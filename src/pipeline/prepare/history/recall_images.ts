@@ -1,5 +1,5 @@
 import { Effect } from "effect";
-import { type Context, note } from "../../../domain/conversation/context.ts";
+import { type ModelContext, note } from "../../../domain/conversation/context.ts";
 import { imagesOf, limitImages, replaceImages } from "../../../domain/conversation/images.ts";
 import type { StoreError } from "../../../domain/errors.ts";
 import { dataUrl, markedMedia } from "../../../domain/media/marker.ts";
@@ -10,11 +10,11 @@ import type { Store } from "../../../services/store/store.ts";
 const EXPIRED = [note("An image was shown here, and is no longer kept.")];
 
 /** Fetches the images behind a context's markers, but only the newest, which can still be sent. */
-export const recallImages = Effect.fnUntraced(function* (
+export const loadImages = Effect.fnUntraced(function* (
   tenant: string,
-  context: Context,
+  context: ModelContext,
   maxCount: number,
-): Effect.fn.Return<Context, StoreError, MediaSpool | Store> {
+): Effect.fn.Return<ModelContext, StoreError, MediaSpool | Store> {
   const newest = limitImages(context, { maxCount, maxTotalSize: Infinity });
   const ids = newest.flatMap(imagesOf).flatMap(({ url }) => markedMedia(url) ?? []);
   if (ids.length === 0) return newest;

@@ -1,7 +1,7 @@
 // Puts back what the model saw of each round, from the store or from a seal, and only once.
 import { Array } from "effect";
 import { note } from "../../../domain/conversation/context.ts";
-import type { Memo } from "../../../domain/conversation/memo.ts";
+import type { RoundRecord } from "../../../domain/conversation/memo.ts";
 import { SEAL_PREFIX, type Sealed } from "../../../domain/conversation/sealed.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asArray, asString, type JsonObject } from "../../../domain/json.ts";
@@ -9,9 +9,9 @@ import { forUpstream } from "./asked_call.ts";
 import type { InputItem } from "./load.ts";
 import { placeSeals } from "./place_seals.ts";
 import { sinceCompaction } from "./since_compaction.ts";
-import { idOfStep, type Step } from "./steps.ts";
+import { type HistoryPiece, itemIdOf } from "./steps.ts";
 
-const UNREADABLE: Step = {
+const UNREADABLE: HistoryPiece = {
   _tag: "Entries",
   entries: [{
     _tag: "Message",
@@ -23,17 +23,17 @@ const UNREADABLE: Step = {
   }],
 };
 
-export interface Restoring {
+export interface RestoreOptions {
   readonly open: (blob: string) => Sealed | undefined;
   /** The upstream that is about to be called, which gets back only its own opaque data. */
   readonly upstream: string;
 }
 
 /** The steps of a conversation from its last compaction on. */
-export const restore = (
+export const restoreHistory = (
   all: ReadonlyArray<InputItem>,
-  restoring: Restoring,
-): ReadonlyArray<Step> => {
+  restoring: RestoreOptions,
+): ReadonlyArray<HistoryPiece> => {
   const { preamble, entries, items } = sinceCompaction(all, restoring.open, restoring.upstream);
   return [
     ...restoreRounds(preamble, restoring),
@@ -44,8 +44,8 @@ export const restore = (
 
 const restoreRounds = (
   items: ReadonlyArray<InputItem>,
-  { open, upstream }: Restoring,
-): ReadonlyArray<Step> => {
+  { open, upstream }: RestoreOptions,
+): ReadonlyArray<HistoryPiece> => {
   const contents = items.map(({ item }) => open(blobOf(item)));
   const seals = contents.map((sealed) => sealed?._tag === "Memo" ? sealed : undefined);
   const sealsAfter = placeSeals(items.map(({ item }) => item), seals);
@@ -58,14 +58,17 @@ const restoreRounds = (
 
   const restored = new Set<string>();
   const isFirst = (id: string) => !restored.has(id) && Boolean(restored.add(id));
-  const stepsOf = ({ exchanges, clientCalls, issuer }: Memo): ReadonlyArray<Step> =>
+  const stepsOf = ({ exchanges, clientCalls, issuer }: RoundRecord): ReadonlyArray<HistoryPiece> =>
     exchanges.filter(({ id }) => isFirst(id)).map(({ call, ...exchange }) => ({
       _tag: "Exchange",
       exchange: { ...exchange, call: forUpstream({ call, issuer }, upstream) },
       beside: clientCalls.map(({ callId }) => callId),
     }));
 
-  const ownSteps = ({ item, memo, position }: InputItem, index: number): ReadonlyArray<Step> => {
+  const ownSteps = (
+    { item, memo, position }: InputItem,
+    index: number,
+  ): ReadonlyArray<HistoryPiece> => {
     const id = asString(item.id);
     if (seals[index] || sealedIds.has(id)) return [];
     if (item.type === "compaction_trigger") return [];
@@ -86,9 +89,13 @@ const restoreRounds = (
 };
 
 /** A cut opens its round, so the refused calls that the store keeps with it may be later ones. */
-const around = (cut: Step, id: string, refused: ReadonlyArray<Step>): ReadonlyArray<Step> => {
+const around = (
+  cut: HistoryPiece,
+  id: string,
+  refused: ReadonlyArray<HistoryPiece>,
+): ReadonlyArray<HistoryPiece> => {
   const roundOf = (id: unknown) => roundOfId(asString(id))?.round ?? 0;
-  const [earlier, later] = Array.span(refused, (step) => roundOf(idOfStep(step)) < roundOf(id));
+  const [earlier, later] = Array.span(refused, (step) => roundOf(itemIdOf(step)) < roundOf(id));
   return [...earlier, cut, ...later];
 };
 

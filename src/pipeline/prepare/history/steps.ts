@@ -4,7 +4,7 @@ import type { Exchange } from "../../../domain/conversation/memo.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 
 /** A conversation on its way from items to a context. */
-export type Step =
+export type HistoryPiece =
   | {
     readonly _tag: "Item";
     readonly item: JsonObject;
@@ -23,5 +23,5 @@ export type Step =
   | { readonly _tag: "Entries"; readonly entries: ReadonlyArray<Entry> };
 
 /** The id of the item that a step came from. */
-export const idOfStep = (step: Step): unknown =>
+export const itemIdOf = (step: HistoryPiece): unknown =>
   step._tag === "Item" ? step.item.id : step._tag === "Exchange" ? step.exchange.id : undefined;

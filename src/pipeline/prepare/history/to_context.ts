@@ -1,26 +1,26 @@
 import { Either } from "effect";
-import { type Context, type Entry, textPart } from "../../../domain/conversation/context.ts";
+import { type Entry, type ModelContext, textPart } from "../../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../../domain/conversation/cut.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { roundOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
-import { type ItemReading, readItem } from "./read_item.ts";
-import { idOfStep, type Step } from "./steps.ts";
+import { readItem, type ReadOptions } from "./read_item.ts";
+import { type HistoryPiece, itemIdOf } from "./steps.ts";
 
 /** Instructions and the steps of a conversation, as a context. */
-export const readInput = (
+export const toContext = (
   instructions: string | null | undefined,
-  steps: ReadonlyArray<Step>,
-  reading: ItemReading,
-): Either.Either<Context, RequestError> => {
+  steps: ReadonlyArray<HistoryPiece>,
+  reading: ReadOptions,
+): Either.Either<ModelContext, RequestError> => {
   let context: Array<Entry> = instructions
     ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
     : [];
   const called = new Set<string>();
   // A gateway call comes back with its result, which must wait for the rest of the model's turn.
   const held: Array<Entry> = [];
-  let turn: Turn | undefined;
+  let turn: RoundKey | undefined;
   const endTurn = () => {
     for (const result of held.splice(0)) context.push(result);
   };
@@ -28,7 +28,7 @@ export const readInput = (
   for (const [index, step] of steps.entries()) {
     if (step._tag === "Cut") {
       endTurn();
-      context = [...applyCut(context, step, reading.shelve)];
+      context = [...applyCut(context, step, reading.saveFullText)];
       continue;
     }
     const entries = entriesOf(step, index, reading);
@@ -42,7 +42,7 @@ export const readInput = (
       }
       continue;
     }
-    const next = turnOf(step, turn);
+    const next = roundKeyOf(step, turn);
     if (next === undefined || next.round !== turn?.round) endTurn();
     turn = next;
 
@@ -61,15 +61,15 @@ export const readInput = (
 };
 
 /** The round that steps belong to, and the client's calls in it if those are known. */
-interface Turn {
+interface RoundKey {
   readonly round: string;
   readonly beside?: ReadonlyArray<string>;
 }
 
-const turnOf = (step: Step, current: Turn | undefined): Turn | undefined => {
+const roundKeyOf = (step: HistoryPiece, current: RoundKey | undefined): RoundKey | undefined => {
   const type = step._tag === "Item" ? asString(step.item.type) : "";
   if (type.endsWith("_output")) return undefined;
-  const id = roundOfId(asString(idOfStep(step)));
+  const id = roundOfId(asString(itemIdOf(step)));
   if (id) {
     const round = `${id.response}.${id.round}`;
     if (step._tag === "Exchange") return { round, beside: step.beside };
@@ -82,9 +82,9 @@ const turnOf = (step: Step, current: Turn | undefined): Turn | undefined => {
 };
 
 const entriesOf = (
-  step: Exclude<Step, Cut>,
+  step: Exclude<HistoryPiece, Cut>,
   index: number,
-  reading: ItemReading,
+  reading: ReadOptions,
 ): Either.Either<ReadonlyArray<Entry>, RequestError> => {
   switch (step._tag) {
     case "Entries":

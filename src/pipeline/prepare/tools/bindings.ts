@@ -7,10 +7,10 @@ import { digest } from "../../../domain/ids.ts";
 import type { McpTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
-import { READER } from "../../../domain/tools/names.ts";
+import { READ_TOOL_OUTPUT } from "../../../domain/tools/names.ts";
 
 /** Who is binding servers, and on what terms. */
-export interface Binder {
+export interface BindOptions {
   readonly settings: Settings;
   readonly tenant: string;
   /** The caller's HTTP headers. */
@@ -41,7 +41,7 @@ export interface Bindings {
  */
 export const bindServers = (
   named: ReadonlyArray<NamedServer>,
-  binder: Binder,
+  binder: BindOptions,
 ): Either.Either<Bindings, RequestError> =>
   Either.gen(function* () {
     const configs = Object.entries(binder.settings.mcpServers);
@@ -57,7 +57,7 @@ export const bindServers = (
 
     for (const server of named) {
       const label = server.tool.server_label;
-      if (label === READER.label) {
+      if (label === READ_TOOL_OUTPUT.label) {
         yield* invalid(server, "server_label", "that label is Sluice's own.");
       }
       const configured = yield* findConfigured(server, configs);
@@ -123,7 +123,7 @@ const sameUrl = (a: string, b: string): boolean => {
 };
 
 const bind = (
-  binder: Binder,
+  binder: BindOptions,
   label: string,
   configured: Configured | undefined,
   named: NamedServer | undefined,
@@ -156,7 +156,7 @@ const bind = (
 };
 
 const endpointOf = (
-  binder: Binder,
+  binder: BindOptions,
   config: McpServerConfig | undefined,
   tool: McpTool | undefined,
 ): Binding["endpoint"] => {

@@ -11,7 +11,7 @@ import {
 } from "../../../domain/tools/client_tools.ts";
 import type { DeclaredTools } from "../../../domain/tools/declared_tools.ts";
 import { clientAlias } from "../../../domain/tools/names.ts";
-import type { Mention } from "../tool_mentions.ts";
+import type { Declaration } from "../tool_mentions.ts";
 
 export type ClientTools = Pick<DeclaredTools, "functions" | "clientTools" | "nameFor">;
 
@@ -19,7 +19,7 @@ export type ClientTools = Pick<DeclaredTools, "functions" | "clientTools" | "nam
  * The functions that stand for the client's tools. Names and places are given in the order of the
  * conversation, so a tool that comes later changes nothing about those before it.
  */
-export const offerClientTools = (mentions: ReadonlyArray<Mention<ClientTool>>): ClientTools => {
+export const offerClientTools = (mentions: ReadonlyArray<Declaration<ClientTool>>): ClientTools => {
   const nameFor = nameTools(mentions);
   const searchable = mentions.some(({ tool }) => tool.type === TOOL_SEARCH.type);
   const clientTools = new Map<string, ClientTool>();
@@ -45,7 +45,7 @@ export const offerClientTools = (mentions: ReadonlyArray<Mention<ClientTool>>): 
   return { functions, clientTools, nameFor };
 };
 
-const nameTools = (mentions: ReadonlyArray<Mention<ClientTool>>): ClientTools["nameFor"] => {
+const nameTools = (mentions: ReadonlyArray<Declaration<ClientTool>>): ClientTools["nameFor"] => {
   const names = new Map<string, string>();
   const taken = new Set<string>();
   const nameFor = (tool: ClientToolName) => names.get(identityOf(tool)) ?? clientAlias(tool, taken);

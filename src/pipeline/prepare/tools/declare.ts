@@ -10,8 +10,13 @@ import { McpTool, type ToolFilter } from "../../../domain/responses/tools.ts";
 import type { DeclaredTools } from "../../../domain/tools/declared_tools.ts";
 import { isNameList } from "../../../domain/tools/policy.ts";
 import { type Routed, routedBuiltins, useBuiltin } from "../builtins.ts";
-import { isClientTool, type Mention, mentionsInItems, readClientTools } from "../tool_mentions.ts";
-import { type Binder, bindServers, type NamedServer } from "./bindings.ts";
+import {
+  type Declaration,
+  declarationsInItems,
+  isClientTool,
+  readClientTools,
+} from "../tool_mentions.ts";
+import { type BindOptions, bindServers, type NamedServer } from "./bindings.ts";
 import { offerClientTools } from "./client_tools.ts";
 
 const REDACTED = "<redacted>";
@@ -26,18 +31,18 @@ export const declareTools = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
   api: Api,
-  binder: Binder,
+  binder: BindOptions,
 ): Either.Either<DeclaredTools, RequestError> =>
   Either.gen(function* () {
     const limit = binder.settings.limits.tools;
-    const mentions: ReadonlyArray<Mention> = [
-      ...(request.tools ?? []).map((tool, at): Mention => ({
+    const mentions: ReadonlyArray<Declaration> = [
+      ...(request.tools ?? []).map((tool, at): Declaration => ({
         tool,
         source: "request",
         path: ["tools", at],
       })),
       // A request for a summary gets no tools beyond those that it names.
-      ...(binder.attach ? yield* mentionsInItems(items, limit) : []),
+      ...(binder.attach ? yield* declarationsInItems(items, limit) : []),
     ];
     const client = yield* readClientTools(mentions, limit);
     const servers: Array<NamedServer> = [];

@@ -7,11 +7,11 @@ import {
   subjectOf,
 } from "../../../domain/tools/builtins/use.ts";
 import type { Job } from "../../job.ts";
-import type { Wire } from "./event_writer.ts";
+import type { EventWriter } from "./event_writer.ts";
 import type { OpenCall } from "./tool_items.ts";
 
 /** The lifecycle of any built-in tool's item. What differs between them is in their table. */
-export const openBuiltinCall = (wire: Wire, use: BuiltinUse, job: Job): OpenCall => {
+export const openBuiltinCall = (writer: EventWriter, use: BuiltinUse, job: Job): OpenCall => {
   const { builtin } = use;
   const { itemType: type } = builtin;
   let fromModel: JsonObject = {};
@@ -25,11 +25,11 @@ export const openBuiltinCall = (wire: Wire, use: BuiltinUse, job: Job): OpenCall
     include: job.request.include ?? [],
     baseUrl: job.baseUrl,
   });
-  const place = wire.add(
+  const place = writer.add(
     builtin.idPrefix,
     (id) => ({ id, type, status: "in_progress", ...builtin.added(callAs(id)) }),
   );
-  wire.send({ type: `response.${type}.in_progress`, ...place });
+  writer.send({ type: `response.${type}.in_progress`, ...place });
 
   return {
     id: place.item_id,
@@ -37,22 +37,22 @@ export const openBuiltinCall = (wire: Wire, use: BuiltinUse, job: Job): OpenCall
       fromModel = argumentsOf(call) ?? {};
       if (!builtin.streamsCode) return;
       const code = subjectOf(use, fromModel);
-      wire.send({ type: "response.code_interpreter_call_code.delta", ...place, delta: code });
-      wire.send({ type: "response.code_interpreter_call_code.done", ...place, code });
+      writer.send({ type: "response.code_interpreter_call_code.delta", ...place, delta: code });
+      writer.send({ type: "response.code_interpreter_call_code.done", ...place, code });
     },
-    started: () => wire.send({ type: builtin.running, ...place }),
+    started: () => writer.send({ type: builtin.running, ...place }),
     preview: (fields) => {
       const event = { ...fields, ...place, partial_image_index: previews++ };
-      wire.send({ ...event, type: "response.image_generation_call.partial_image" });
+      writer.send({ ...event, type: "response.image_generation_call.partial_image" });
     },
     close: (finished) => {
       // These items have no `failed` event, and an image has no `incomplete` status.
       const failed = (finished === undefined || finished.result.failure !== undefined) &&
         !job.client.neverFailed?.includes(type);
-      if (!failed) wire.send({ type: `response.${type}.completed`, ...place });
+      if (!failed) writer.send({ type: `response.${type}.completed`, ...place });
       const id = place.item_id;
       const status = failed ? "failed" : "completed";
-      wire.finish(place, { id, type, status, ...builtin.done(callAs(id), finished) });
+      writer.finish(place, { id, type, status, ...builtin.done(callAs(id), finished) });
     },
   };
 };

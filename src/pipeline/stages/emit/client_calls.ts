@@ -4,7 +4,7 @@ import type { JsonObject } from "../../../domain/json.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ClientToolName } from "../../../domain/tools/client_tools.ts";
 import { unwrapInput } from "../../../domain/tools/custom_input.ts";
-import type { Wire } from "./event_writer.ts";
+import type { EventWriter } from "./event_writer.ts";
 import { type OpenItem, type Status, statusAt } from "./open_item.ts";
 
 interface Identity {
@@ -14,17 +14,17 @@ interface Identity {
 }
 
 export const openClientCall = (
-  wire: Wire,
+  writer: EventWriter,
   call: Call,
   { type, name, namespace }: ClientToolName = { type: "function", name: call.name },
 ): OpenItem =>
-  OPENERS[type](wire, {
+  OPENERS[type](writer, {
     call_id: call.callId,
     name,
     ...(namespace !== undefined && { namespace }),
   });
 
-const openFunctionCall = (wire: Wire, identity: Identity): OpenItem => {
+const openFunctionCall = (writer: EventWriter, identity: Identity): OpenItem => {
   let args = "";
   const item = (id: string, status: Status): OutputItem => ({
     id,
@@ -33,23 +33,28 @@ const openFunctionCall = (wire: Wire, identity: Identity): OpenItem => {
     ...identity,
     arguments: args,
   });
-  const place = wire.add("fc", (id) => item(id, "in_progress"));
+  const place = writer.add("fc", (id) => item(id, "in_progress"));
   const { item_id, output_index } = place;
   return {
     append: ({ text: delta }) => {
       args += delta;
-      wire.send({ type: "response.function_call_arguments.delta", item_id, output_index, delta });
+      writer.send({ type: "response.function_call_arguments.delta", item_id, output_index, delta });
     },
     close: (event) => {
       const { name } = identity;
-      wire.send({ type: "response.function_call_arguments.done", ...place, name, arguments: args });
-      wire.finish(place, item(item_id, statusAt(event)));
+      writer.send({
+        type: "response.function_call_arguments.done",
+        ...place,
+        name,
+        arguments: args,
+      });
+      writer.finish(place, item(item_id, statusAt(event)));
     },
   };
 };
 
 /** The input comes in one delta: what the model meant is known only once it has written it all. */
-const openCustomCall = (wire: Wire, identity: Identity): OpenItem => {
+const openCustomCall = (writer: EventWriter, identity: Identity): OpenItem => {
   const item = (id: string, status: Status, input: string): OutputItem => ({
     id,
     type: "custom_tool_call",
@@ -57,21 +62,21 @@ const openCustomCall = (wire: Wire, identity: Identity): OpenItem => {
     ...identity,
     input,
   });
-  const place = wire.add("ctc", (id) => item(id, "in_progress", ""));
+  const place = writer.add("ctc", (id) => item(id, "in_progress", ""));
   return {
     append: () => undefined,
     close: (event) => {
       const input = event?.item._tag === "Call" ? unwrapInput(event.item) : "";
       if (input !== "") {
-        wire.send({ type: "response.custom_tool_call_input.delta", ...place, delta: input });
+        writer.send({ type: "response.custom_tool_call_input.delta", ...place, delta: input });
       }
-      wire.send({ type: "response.custom_tool_call_input.done", ...place, input });
-      wire.finish(place, item(place.item_id, statusAt(event), input));
+      writer.send({ type: "response.custom_tool_call_input.done", ...place, input });
+      writer.finish(place, item(place.item_id, statusAt(event), input));
     },
   };
 };
 
-const openSearchCall = (wire: Wire, { call_id }: Identity): OpenItem => {
+const openSearchCall = (writer: EventWriter, { call_id }: Identity): OpenItem => {
   const item = (id: string, status: Status, args: JsonObject = {}): OutputItem => ({
     id,
     type: "tool_search_call",
@@ -80,12 +85,12 @@ const openSearchCall = (wire: Wire, { call_id }: Identity): OpenItem => {
     execution: "client",
     arguments: args,
   });
-  const place = wire.add("tsc", (id) => item(id, "in_progress"));
+  const place = writer.add("tsc", (id) => item(id, "in_progress"));
   return {
     append: () => undefined,
     close: (event) => {
       const args = event?.item._tag === "Call" ? argumentsOf(event.item) : undefined;
-      wire.finish(place, item(place.item_id, statusAt(event), args));
+      writer.finish(place, item(place.item_id, statusAt(event), args));
     },
   };
 };

@@ -3,7 +3,7 @@ import {
   CONTEXT_OVERFLOW,
   type GatewayError,
   isCancellation,
-  toRefusal,
+  toHttpError,
 } from "../../../domain/errors.ts";
 import type { ResponseObject, WireError } from "../../../domain/responses/response.ts";
 import type { Outcome } from "../../events.ts";
@@ -11,7 +11,7 @@ import type { Job } from "../../job.ts";
 import { toSeconds } from "./response.ts";
 
 /** The fields in which a response says how it ended. */
-export const conclusion = (
+export const finalFields = (
   job: Job,
   outcome: Outcome,
   { ranTool, now }: { readonly ranTool: boolean; readonly now: number },
@@ -29,11 +29,11 @@ export const conclusion = (
 };
 
 /** The error in a form that a client will not retry, if a retry could repeat a tool. */
-export const unrepeatable = (job: Job, cause: GatewayError, ranTool: boolean): GatewayError =>
+export const markIfToolRan = (job: Job, cause: GatewayError, ranTool: boolean): GatewayError =>
   ranTool ? new AfterToolError({ responseId: job.id, cause }) : cause;
 
 const wireError = (job: Job, cause: GatewayError, ranTool: boolean): WireError => {
-  const { error } = toRefusal(unrepeatable(job, cause, ranTool));
+  const { error } = toHttpError(markIfToolRan(job, cause, ranTool));
   const { noRetryCode } = job.client;
   // A client reacts to an overflow by compacting, which it must still do.
   const keepsCode = !ranTool || error.code === CONTEXT_OVERFLOW;

@@ -6,12 +6,12 @@ import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/res
 import type { LoopEvent, Outcome } from "../../events.ts";
 import type { Job } from "../../job.ts";
 import { openBuiltinCall } from "./builtin_items.ts";
-import { conclusion, unrepeatable } from "./conclusion.ts";
-import { Wire } from "./event_writer.ts";
+import { finalFields, markIfToolRan } from "./conclusion.ts";
+import { EventWriter } from "./event_writer.ts";
 import { openModelItem } from "./model_items.ts";
 import type { OpenItem } from "./open_item.ts";
 import { startingResponse } from "./response.ts";
-import { Journal } from "./round_log.ts";
+import { RoundLog } from "./round_log.ts";
 import { addCompaction, addSeal } from "./sealed_items.ts";
 import { terminalEvents } from "./terminal.ts";
 import {
@@ -42,11 +42,11 @@ export class Emitter {
   /** From `Finish`. */
   outcome: Outcome | undefined;
   readonly starting: ResponseObject;
-  readonly journal: Journal;
+  readonly log: RoundLog;
 
   readonly #job: Job;
   readonly #needs: EmitterNeeds;
-  readonly #wire: Wire;
+  readonly #writer: EventWriter;
   readonly #listings = new Map<string, OpenListing>();
   readonly #items = new Map<number, OpenItem>();
   readonly #calls = new Map<number, OpenCall>();
@@ -56,35 +56,35 @@ export class Emitter {
   constructor(job: Job, needs: EmitterNeeds) {
     this.#job = job;
     this.#needs = needs;
-    this.journal = new Journal(job.route.upstream, needs.now);
-    this.#wire = new Wire(job.newId);
+    this.log = new RoundLog(job.route.upstream, needs.now);
+    this.#writer = new EventWriter(job.newId);
     this.starting = startingResponse(job);
     const queued = { ...this.starting, status: "queued" } as const;
     const { background } = this.starting;
-    this.#wire.send({ type: "response.created", response: background ? queued : this.starting });
-    if (background) this.#wire.send({ type: "response.queued", response: queued });
-    this.#wire.send({ type: "response.in_progress", response: this.starting });
+    this.#writer.send({ type: "response.created", response: background ? queued : this.starting });
+    if (background) this.#writer.send({ type: "response.queued", response: queued });
+    this.#writer.send({ type: "response.in_progress", response: this.starting });
   }
 
   /** The events that have not been taken. */
   get pending(): ReadonlyArray<ResponseEvent> {
-    return this.#wire.events;
+    return this.#writer.events;
   }
 
   take(): Array<ResponseEvent> {
-    return this.#wire.events.splice(0);
+    return this.#writer.events.splice(0);
   }
 
   read(event: LoopEvent): void {
     if (event._tag === "Delta") return this.#items.get(event.index)?.append(event);
     this.underway ||= !BEFORE_ACCEPTANCE.includes(event._tag);
-    this.journal.read(event, (index) => this.#calls.get(index)?.id ?? this.#wire.newId("mcp"));
+    this.log.read(event, (index) => this.#calls.get(index)?.id ?? this.#writer.newId("mcp"));
     switch (event._tag) {
       case "Open":
         this.#items.set(
           event.index,
           openModelItem(
-            this.#wire,
+            this.#writer,
             event.item,
             this.#job,
             (origin) => this.#needs.seal({ ...origin, _tag: "Origin" }),
@@ -95,7 +95,7 @@ export class Emitter {
         remove(this.#items, event.index)?.close(event);
         break;
       case "ListingStarted":
-        this.#listings.set(event.label, openListing(this.#wire, event.label));
+        this.#listings.set(event.label, openListing(this.#writer, event.label));
         break;
       case "Listed":
         remove(this.#listings, event.label)?.close(event.tools);
@@ -104,8 +104,8 @@ export class Emitter {
         this.#calls.set(
           event.index,
           event.tool.use
-            ? openBuiltinCall(this.#wire, event.tool.use, this.#job)
-            : openMcpCall(this.#wire, event.tool, this.#job.baseUrl, event.approvalId),
+            ? openBuiltinCall(this.#writer, event.tool.use, this.#job)
+            : openMcpCall(this.#writer, event.tool, this.#job.baseUrl, event.approvalId),
         );
         break;
       case "CallReady":
@@ -122,7 +122,7 @@ export class Emitter {
         remove(this.#calls, event.index)?.close(event);
         break;
       case "ApprovalNeeded":
-        this.journal.asked(addApprovalRequest(this.#wire, event.tool, event.call.arguments), event);
+        this.log.asked(addApprovalRequest(this.#writer, event.tool, event.call.arguments), event);
         break;
       case "ModelDone":
         if (event.usage === undefined) break;
@@ -133,7 +133,7 @@ export class Emitter {
         break;
       case "Shrunk": {
         const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
-        this.journal.holds(add(this.#wire, this.#needs.seal(event.contents)), event.media);
+        this.log.holds(add(this.#writer, this.#needs.seal(event.contents)), event.media);
         this.#usage = addUsage(this.#usage, event.usage);
         break;
       }
@@ -155,19 +155,19 @@ export class Emitter {
     this.#endRound();
     return {
       ...this.starting,
-      output: this.#wire.output,
+      output: this.#writer.output,
       usage: toWireUsage(this.#usage),
-      ...conclusion(this.#job, ending, { ranTool: this.#ranTool, now: this.#needs.now() }),
+      ...finalFields(this.#job, ending, { ranTool: this.#ranTool, now: this.#needs.now() }),
     };
   }
 
   /** Sends the terminal event. */
   announce(response: ResponseObject): void {
-    for (const event of terminalEvents(response)) this.#wire.send(event);
+    for (const event of terminalEvents(response)) this.#writer.send(event);
   }
 
   reportable(cause: GatewayError): GatewayError {
-    return unrepeatable(this.#job, cause, this.#ranTool);
+    return markIfToolRan(this.#job, cause, this.#ranTool);
   }
 
   #endRound(): void {
@@ -175,12 +175,12 @@ export class Emitter {
       for (const item of open.values()) item.close();
       open.clear();
     }
-    const memo = this.journal.endRound();
+    const memo = this.log.endRound();
     // A stored call is found again by its id. A client's own call may come back without one.
     const needsSeal = (!this.#job.stored && memo.exchanges.length > 0) ||
       memo.clientCalls.some(({ opaque }) => opaque);
-    if (needsSeal) addSeal(this.#wire, this.#needs.seal(memo));
-    this.#wire.nextRound();
+    if (needsSeal) addSeal(this.#writer, this.#needs.seal(memo));
+    this.#writer.nextRound();
   }
 }
 

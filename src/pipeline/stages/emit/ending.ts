@@ -23,7 +23,7 @@ export const end = Effect.fnUntraced(function* (
   const { job, emitter } = recording;
   if (outcome._tag === "Failed" && !isCancellation(outcome.error)) {
     const { error } = outcome;
-    yield* report(recording, error);
+    yield* reportFailure(recording, error);
     // OpenAI reports a failed listing inside the stream.
     if (isHeld && error._tag !== "ListingError") return yield* Effect.fail(error);
   }
@@ -44,7 +44,7 @@ const unkept = Effect.fnUntraced(function* (
   outcome: Outcome,
 ) {
   const failed = yield* failedBy(cause);
-  yield* report(recording, failed.error);
+  yield* reportFailure(recording, failed.error);
   if (outcome._tag === "Failed") return response;
   // Or the store would show it as running until its lease ran out.
   const failure = recording.emitter.conclude(failed);
@@ -52,7 +52,7 @@ const unkept = Effect.fnUntraced(function* (
   return failure;
 });
 
-const report = ({ job, emitter }: Recording, error: GatewayError) =>
+const reportFailure = ({ job, emitter }: Recording, error: GatewayError) =>
   Effect.zipRight(
     Effect.logWarning(`Response ${job.id} failed: ${describeForLog(error)}`),
     Deferred.fail(job.failure, emitter.reportable(error)),

@@ -6,13 +6,13 @@ type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> 
 export type UnnumberedEvent = Unnumbered<ResponseEvent>;
 
 /** Where an item stands in the response, in the words of its events. */
-export interface Place {
+export interface ItemPosition {
   readonly item_id: string;
   readonly output_index: number;
 }
 
 /** Numbers a response's events and items, and keeps the items' `done` events in order. */
-export class Wire {
+export class EventWriter {
   /** The events that have not yet been taken. */
   readonly events: Array<ResponseEvent> = [];
   /** The items that are done, which are always the first ones. */
@@ -42,7 +42,7 @@ export class Wire {
     return this.#newId(prefix, this.#round);
   }
 
-  add(idPrefix: string, item: (id: string) => OutputItem): Place {
+  add(idPrefix: string, item: (id: string) => OutputItem): ItemPosition {
     const place = { item_id: this.newId(idPrefix), output_index: this.#added++ };
     const { item_id, output_index } = place;
     this.send({ type: "response.output_item.added", output_index, item: item(item_id) });
@@ -50,7 +50,7 @@ export class Wire {
   }
 
   /** Codex replays items in the order that they were done, so each waits for those before it. */
-  finish({ output_index }: Place, finished: OutputItem): void {
+  finish({ output_index }: ItemPosition, finished: OutputItem): void {
     this.#finished.set(output_index, finished);
     for (let item; (item = this.#finished.get(this.output.length));) {
       this.#finished.delete(this.output.length);

@@ -1,14 +1,17 @@
-import type { Exchange, Memo } from "../../../domain/conversation/memo.ts";
+import type { Exchange, RoundRecord } from "../../../domain/conversation/memo.ts";
 import { roundOfId } from "../../../domain/ids.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 
 /** Shares the rounds' memos out among their items. A refused call rides on a neighbour. */
-export const memosByItem = (
-  memos: ReadonlyArray<Memo>,
+export const recordsByItem = (
+  memos: ReadonlyArray<RoundRecord>,
   output: ReadonlyArray<OutputItem>,
-): ReadonlyMap<string | undefined, Memo> => {
+): ReadonlyMap<string | undefined, RoundRecord> => {
   const ids = new Set(output.map(({ id }) => id));
-  const carried = new Map<string | undefined, Memo & { readonly exchanges: Array<Exchange> }>();
+  const carried = new Map<
+    string | undefined,
+    RoundRecord & { readonly exchanges: Array<Exchange> }
+  >();
   for (const memo of memos) {
     const round = roundOfId(memo.exchanges[0]?.id ?? "")?.round ?? Infinity;
     let carrier = memo.exchanges.find(({ id }) => ids.has(id))?.id ??

@@ -1,9 +1,9 @@
 import type { ContentPart } from "../../../domain/responses/items.ts";
-import type { Channel, Delta } from "../../events.ts";
-import type { Place, Wire } from "./event_writer.ts";
+import type { Delta, DeltaKind } from "../../events.ts";
+import type { EventWriter, ItemPosition } from "./event_writer.ts";
 
 interface OpenPart {
-  readonly channel: Channel;
+  readonly channel: DeltaKind;
   readonly part: number;
   text: string;
   readonly logprobs: Array<unknown>;
@@ -12,15 +12,15 @@ interface OpenPart {
 const NO_LOGPROBS: ReadonlyArray<unknown> = [];
 
 /** One list of an item's parts, its `content` or its `summary`. One part is open at a time. */
-export class Parts {
+export class PartWriter {
   readonly done: Array<ContentPart> = [];
 
-  readonly #wire: Pick<Wire, "send">;
-  readonly #place: Place;
+  readonly #writer: Pick<EventWriter, "send">;
+  readonly #place: ItemPosition;
   #open: OpenPart | undefined;
 
-  constructor(wire: Pick<Wire, "send">, place: Place) {
-    this.#wire = wire;
+  constructor(writer: Pick<EventWriter, "send">, place: ItemPosition) {
+    this.#writer = writer;
     this.#place = place;
   }
 
@@ -38,15 +38,15 @@ export class Parts {
     const index = this.done.length;
     if (channel === "text") {
       const type = "response.output_text.delta";
-      this.#wire.send({ type, item_id, output_index, content_index: index, delta, logprobs });
+      this.#writer.send({ type, item_id, output_index, content_index: index, delta, logprobs });
     } else if (channel === "summary") {
       const type = "response.reasoning_summary_text.delta";
-      this.#wire.send({ type, item_id, output_index, summary_index: index, delta });
+      this.#writer.send({ type, item_id, output_index, summary_index: index, delta });
     } else {
       const type = channel === "refusal"
         ? "response.refusal.delta"
         : "response.reasoning_text.delta";
-      this.#wire.send({ type, item_id, output_index, content_index: index, delta });
+      this.#writer.send({ type, item_id, output_index, content_index: index, delta });
     }
   }
 
@@ -57,17 +57,17 @@ export class Parts {
     const inContent = { ...this.#place, content_index: this.done.length };
     switch (part.type) {
       case "output_text":
-        this.#wire.send({ type: "response.output_text.done", ...inContent, text, logprobs });
+        this.#writer.send({ type: "response.output_text.done", ...inContent, text, logprobs });
         break;
       case "refusal":
-        this.#wire.send({ type: "response.refusal.done", ...inContent, refusal: text });
+        this.#writer.send({ type: "response.refusal.done", ...inContent, refusal: text });
         break;
       case "reasoning_text":
-        this.#wire.send({ type: "response.reasoning_text.done", ...inContent, text });
+        this.#writer.send({ type: "response.reasoning_text.done", ...inContent, text });
         break;
       case "summary_text": {
         const inSummary = { ...this.#place, summary_index: this.done.length };
-        this.#wire.send({ type: "response.reasoning_summary_text.done", ...inSummary, text });
+        this.#writer.send({ type: "response.reasoning_summary_text.done", ...inSummary, text });
       }
     }
     this.#announce("done", part);
@@ -77,7 +77,7 @@ export class Parts {
 
   #announce(phase: "added" | "done", part: ContentPart): void {
     const at = this.done.length;
-    this.#wire.send(
+    this.#writer.send(
       part.type === "summary_text"
         ? {
           type: `response.reasoning_summary_part.${phase}`,

@@ -1,14 +1,14 @@
 import { type Call, note, type Part } from "../../../domain/conversation/context.ts";
 import type { ApprovalRequest, HistoryItem } from "../../../domain/conversation/history.ts";
-import type { Exchange, Memo } from "../../../domain/conversation/memo.ts";
+import type { Exchange, RoundRecord } from "../../../domain/conversation/memo.ts";
 import type { RoundReport } from "../../../domain/conversation/round_report.ts";
 import { mediaMarker } from "../../../domain/media/marker.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
-import { placeOf } from "../../../domain/tools/mcp_server.ts";
+import { serverDigest } from "../../../domain/tools/mcp_server.ts";
 import { mediaIdsOf } from "../../../domain/tools/stored_result.ts";
 import type { GatewayCall, LoopEvent } from "../../events.ts";
 import { RoundReporter } from "../../persist/round_reporter.ts";
-import { memosByItem } from "./memos_by_item.ts";
+import { recordsByItem } from "./memos_by_item.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
 
@@ -28,15 +28,15 @@ export interface Due {
 }
 
 /** Notes what a response's events leave out: what the model saw, and how each round went. */
-export class Journal {
+export class RoundLog {
   readonly due: Due = { media: [], approvals: [], outcomes: [] };
 
   readonly #issuer: string;
   readonly #reporter: RoundReporter;
-  readonly #memos: Array<Memo> = [];
+  readonly #memos: Array<RoundRecord> = [];
   readonly #media = new Map<string, ReadonlyArray<string>>();
   readonly #calls = new Map<number, CallEntry>();
-  #clientCalls: Array<Memo["clientCalls"][number]> = [];
+  #clientCalls: Array<RoundRecord["clientCalls"][number]> = [];
 
   constructor(issuer: string, now: () => number) {
     this.#issuer = issuer;
@@ -83,15 +83,15 @@ export class Journal {
   }
 
   asked(id: string, { tool: { label, name, server }, call }: GatewayCall): void {
-    const place = server ? placeOf(server.binding) : "";
+    const place = server ? serverDigest(server.binding) : "";
     this.due.approvals.push({ id, label, name, place, issuer: this.#issuer, call });
   }
 
   /** Gives what the round's items cannot say for themselves. */
-  endRound(): Memo {
+  endRound(): RoundRecord {
     this.#reporter.endRound();
     const calls = [...this.#calls].sort(([a], [b]) => a - b).map(([, entry]) => entry);
-    const memo: Memo = {
+    const memo: RoundRecord = {
       _tag: "Memo",
       issuer: this.#issuer,
       exchanges: calls.flatMap(toExchange),
@@ -105,7 +105,7 @@ export class Journal {
 
   /** The response's items as the store keeps them. */
   annotate(output: ReadonlyArray<OutputItem>): ReadonlyArray<HistoryItem> {
-    const carried = memosByItem(this.#memos, output);
+    const carried = recordsByItem(this.#memos, output);
     return output.map((item) => ({
       item,
       memo: carried.get(item.id),

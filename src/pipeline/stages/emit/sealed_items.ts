@@ -1,17 +1,17 @@
 // The items in which a client carries what only the model sees. Each function gives the item's id.
-import type { Wire } from "./event_writer.ts";
+import type { EventWriter } from "./event_writer.ts";
 
 /** A reasoning item with nothing to show, which is the one kind that every client sends back. */
-export const addSeal = (wire: Wire, encrypted_content: string): string => {
+export const addSeal = (writer: EventWriter, encrypted_content: string): string => {
   const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
-  const place = wire.add("rs", item);
-  wire.finish(place, { ...item(place.item_id), encrypted_content });
+  const place = writer.add("rs", item);
+  writer.finish(place, { ...item(place.item_id), encrypted_content });
   return place.item_id;
 };
 
-export const addCompaction = (wire: Wire, encrypted_content: string): string => {
+export const addCompaction = (writer: EventWriter, encrypted_content: string): string => {
   const item = (id: string) => ({ id, type: "compaction", encrypted_content }) as const;
-  const place = wire.add("cmp", item);
-  wire.finish(place, item(place.item_id));
+  const place = writer.add("cmp", item);
+  writer.finish(place, item(place.item_id));
   return place.item_id;
 };

@@ -4,14 +4,14 @@ import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { FinishedCall, Preview } from "../../../domain/tools/builtins/builtin.ts";
 import { clientView } from "../../../domain/tools/client_view.ts";
 import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
-import type { Wire } from "./event_writer.ts";
+import type { EventWriter } from "./event_writer.ts";
 
 export interface OpenListing {
   /** Without tools, closes the listing as failed. */
   readonly close: (tools?: ReadonlyArray<ListedTool>) => void;
 }
 
-export const openListing = (wire: Wire, server_label: string): OpenListing => {
+export const openListing = (writer: EventWriter, server_label: string): OpenListing => {
   const item = (id: string, tools: ReadonlyArray<ListedTool> = []): OutputItem => ({
     id,
     type: "mcp_list_tools",
@@ -23,12 +23,12 @@ export const openListing = (wire: Wire, server_label: string): OpenListing => {
       annotations: { read_only: readOnly },
     })),
   });
-  const place = wire.add("mcpl", item);
-  wire.send({ type: "response.mcp_list_tools.in_progress", ...place });
+  const place = writer.add("mcpl", item);
+  writer.send({ type: "response.mcp_list_tools.in_progress", ...place });
   return {
     close: (tools) => {
-      wire.send({ type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`, ...place });
-      wire.finish(place, item(place.item_id, tools));
+      writer.send({ type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`, ...place });
+      writer.finish(place, item(place.item_id, tools));
     },
   };
 };
@@ -43,7 +43,7 @@ export interface OpenCall {
 }
 
 export const openMcpCall = (
-  wire: Wire,
+  writer: EventWriter,
   { label, name }: ToolName,
   baseUrl: string,
   approvalId?: string,
@@ -61,13 +61,13 @@ export const openMcpCall = (
       output: null,
       error: null,
     }) as const;
-  const place = wire.add("mcp", item);
-  wire.send({ type: "response.mcp_call.in_progress", ...place });
+  const place = writer.add("mcp", item);
+  writer.send({ type: "response.mcp_call.in_progress", ...place });
 
   const ready = (delta: string) => {
     args = delta;
-    if (delta !== "") wire.send({ type: "response.mcp_call_arguments.delta", ...place, delta });
-    wire.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
+    if (delta !== "") writer.send({ type: "response.mcp_call_arguments.delta", ...place, delta });
+    writer.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
   };
   return {
     id: place.item_id,
@@ -75,19 +75,23 @@ export const openMcpCall = (
     close: (finished) => {
       if (args === undefined) ready("");
       if (finished === undefined) {
-        wire.finish(place, { ...item(place.item_id), status: "incomplete" });
+        writer.finish(place, { ...item(place.item_id), status: "incomplete" });
         return;
       }
       const view = clientView(finished.result, baseUrl);
       const status = view.error === null ? "completed" : "failed";
-      wire.send({ type: `response.mcp_call.${status}`, ...place });
-      wire.finish(place, { ...item(place.item_id), status, ...view });
+      writer.send({ type: `response.mcp_call.${status}`, ...place });
+      writer.finish(place, { ...item(place.item_id), status, ...view });
     },
   };
 };
 
 /** Gives the id by which it is to be answered. */
-export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: string): string => {
+export const addApprovalRequest = (
+  writer: EventWriter,
+  { label, name }: ToolName,
+  args: string,
+): string => {
   const item = (id: string): OutputItem => ({
     id,
     type: "mcp_approval_request",
@@ -95,7 +99,7 @@ export const addApprovalRequest = (wire: Wire, { label, name }: ToolName, args: 
     name,
     arguments: args,
   });
-  const place = wire.add("mcpr", item);
-  wire.finish(place, item(place.item_id));
+  const place = writer.add("mcpr", item);
+  writer.finish(place, item(place.item_id));
   return place.item_id;
 };

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { Effect } from "effect";
 import type { Sharp, SharpConstructor } from "sharp";
 import { SLICE } from "../../../domain/media/sliced.ts";
-import { nextTurn } from "../../fibers/next_turn.ts";
+import { yieldToEventLoop } from "../../fibers/next_turn.ts";
 import { importCodec } from "./codec.ts";
 import { ImageRefused, type ImageSkipped } from "./errors.ts";
 import type { Size } from "./layout.ts";
@@ -64,7 +64,7 @@ export const openBmp = Effect.fnUntraced(function* (
       catch: () => new ImageRefused({ reason: "the BMP cannot be decoded" }),
     });
     data.copy(rgba, top * size.width * 4);
-    yield* nextTurn;
+    yield* yieldToEventLoop;
   }
   restoreOpacity(rgba);
   return sharp(rgba, { raw: { ...size, channels: 4 } });

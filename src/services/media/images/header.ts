@@ -1,6 +1,6 @@
 import { Effect } from "effect";
 import type { SharpConstructor } from "sharp";
-import { walkContainer } from "../../../domain/media/image_format.ts";
+import { checkStructure } from "../../../domain/media/image_format.ts";
 import { readBmpSize } from "./bmp.ts";
 import { sharpJob } from "./codec.ts";
 import { ImageRefused } from "./errors.ts";
@@ -27,7 +27,7 @@ export const inspect = Effect.fnUntraced(function* (
   sharp: SharpConstructor,
   source: Source,
 ): Effect.fn.Return<Header, ImageRefused> {
-  const container = yield* paced(() => walkContainer(mimeTypeOf(source.format), source.bytes));
+  const container = yield* paced(() => checkStructure(mimeTypeOf(source.format), source.bytes));
   if (container === "truncated") {
     return yield* new ImageRefused({ reason: `the ${source.format} is truncated` });
   }

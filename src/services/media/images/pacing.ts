@@ -1,6 +1,6 @@
 import { Effect } from "effect";
 import type { Sliced } from "../../../domain/media/sliced.ts";
-import { nextTurn } from "../../fibers/next_turn.ts";
+import { yieldToEventLoop } from "../../fibers/next_turn.ts";
 
 /** Runs sliced work, letting the event loop turn between slices. */
 export const paced = Effect.fnUntraced(function* <A>(start: () => Sliced<A>): Effect.fn.Return<A> {
@@ -8,6 +8,6 @@ export const paced = Effect.fnUntraced(function* <A>(start: () => Sliced<A>): Ef
   for (;;) {
     const step = work.next();
     if (step.done) return step.value;
-    yield* nextTurn;
+    yield* yieldToEventLoop;
   }
 });

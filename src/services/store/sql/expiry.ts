@@ -1,5 +1,5 @@
 import { Clock, Duration, Effect } from "effect";
-import { nextTurn } from "../../fibers/next_turn.ts";
+import { yieldToEventLoop } from "../../fibers/next_turn.ts";
 import { removeApproval, UNSTORED_FOR } from "./approvals.ts";
 import { removeConversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";
@@ -46,7 +46,7 @@ const removeOldest = Effect.fnUntraced(
         yield* REMOVERS[kind]({ ...db, tenant }, id);
         if (yield* enough) return;
         // SQLite's queries are synchronous, and sockets are waiting.
-        yield* nextTurn;
+        yield* yieldToEventLoop;
       }
       if (batch.length < BATCH) return;
     }

@@ -1,7 +1,7 @@
 // An item is kept once, under the hash of what it holds. Its id belongs to the links that list it.
 import { Effect, Schema } from "effect";
 import type { HistoryItem } from "../../../domain/conversation/history.ts";
-import { Memo } from "../../../domain/conversation/memo.ts";
+import { RoundRecord } from "../../../domain/conversation/memo.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
 import { withoutSecrets } from "../../../domain/responses/listed_item.ts";
@@ -9,7 +9,7 @@ import { insertMissing, type Partition, type Queries, type Query } from "./datab
 import { releaseMedia, shareMedia } from "./media.ts";
 import { pack, type Packed, putFiles, unpacker } from "./packing.ts";
 
-const MemoJson = Schema.parseJson(Memo);
+const MemoJson = Schema.parseJson(RoundRecord);
 const encodeMemo = Schema.encodeSync(MemoJson);
 const decodeMemo = Schema.decodeSync(MemoJson);
 

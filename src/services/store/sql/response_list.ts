@@ -1,17 +1,17 @@
 import { Clock, Effect } from "effect";
-import type { ListedResponse, ListPlace } from "../../../domain/conversation/history.ts";
+import type { ListCursor, ListedResponse } from "../../../domain/conversation/history.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { adding, type Partition, type Queries } from "./database.ts";
 import { isAbandoned, type Row } from "./response_row.ts";
 
 type Listed = Pick<Row, "id" | "created_at" | "alive_until" | "title" | "body">;
 
-const NEWEST: ListPlace = { storedAt: Number.MAX_SAFE_INTEGER, id: "" };
+const NEWEST: ListCursor = { storedAt: Number.MAX_SAFE_INTEGER, id: "" };
 
 export const listResponses = Effect.fnUntraced(function* (
   db: Partition,
   limit: number,
-  after: ListPlace = NEWEST,
+  after: ListCursor = NEWEST,
 ): Queries<ReadonlyArray<ListedResponse>> {
   yield* db.neverSort;
   // The second condition is the one that admits the index.

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
 import { type Context, type Duration, Effect, Redacted, Schedule, type Scope } from "effect";
 import type { StoreLocation } from "../../../domain/config/store_url.ts";
-import { plainName } from "../../../domain/conversation/plain_name.ts";
+import { escapeName } from "../../../domain/conversation/plain_name.ts";
 import { ConfigError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { describeCause } from "../../../domain/text.ts";
@@ -57,7 +57,7 @@ export const storeOn = (
     }
     const makeRoom = maxSize === undefined ? Effect.void : trimTo(db, maxSize);
     return {
-      forTenant: (tenant: string) => tenantStore({ ...db, tenant: plainName(tenant) }, makeRoom),
+      forTenant: (tenant: string) => tenantStore({ ...db, tenant: escapeName(tenant) }, makeRoom),
       sealKey,
       ping: Effect.mapError(Effect.asVoid(db.sql`SELECT 1`), toStoreError),
     };

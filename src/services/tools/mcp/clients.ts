@@ -6,7 +6,7 @@ import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { readToolResult } from "../../../domain/tools/result.ts";
 import { Config } from "../../config.ts";
 import { awaitWithin } from "../../fibers/await_within.ts";
-import { type Silence, watchSilence } from "../../fibers/silence.ts";
+import { type IdleTimer, makeIdleTimer } from "../../fibers/silence.ts";
 import type { Connection, Dial } from "./connection.ts";
 import { cachedListing } from "./listing.ts";
 import type { McpClients, ToolCall } from "./mcp_clients.ts";
@@ -100,7 +100,7 @@ const within = ({ silence }: Binding, { toolSilence }: Limits, what: string) => 
 
 const requestCall = Effect.fnUntraced(
   function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
-    const silence = yield* watchSilence(binding.silence);
+    const silence = yield* makeIdleTimer(binding.silence);
     const params = { name: call.tool.name, arguments: call.arguments };
     const onProgress = (progress: JsonObject) => {
       silence.touch();
@@ -120,7 +120,7 @@ const requestCall = Effect.fnUntraced(
 
 const answerInTime = Effect.fnUntraced(function* (
   running: Fiber.RuntimeFiber<Either.Either<JsonObject, McpError>>,
-  silence: Silence,
+  silence: IdleTimer,
   binding: Binding,
   limits: Limits,
 ): Effect.fn.Return<JsonObject, McpError> {

@@ -1,6 +1,6 @@
 import { Effect, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
-import type { Claim, Room } from "../../admission/in_flight.ts";
+import type { MemoryBudget, Reservation } from "../../admission/in_flight.ts";
 import { messageMeter } from "../../admission/message_meter.ts";
 import { McpError } from "./mcp_error.ts";
 
@@ -15,13 +15,13 @@ export interface MessageGate {
 /** Makes gates for one connection. Closing the scope frees the room of any half-read message. */
 export const messageGates = (
   messageSize: number,
-  inFlight: Room,
+  inFlight: MemoryBudget,
 ): Effect.Effect<() => MessageGate, never, Scope.Scope> =>
   Effect.acquireRelease(
-    Effect.sync(() => new Set<Claim>()),
+    Effect.sync(() => new Set<Reservation>()),
     (claims) => Effect.sync(() => claims.forEach(({ release }) => release())),
   ).pipe(Effect.map((claims) => () => {
-    const claim = inFlight.claim();
+    const claim = inFlight.reservation();
     const meter = messageMeter(claim);
     let size = 0;
     let refusal: McpError | undefined;

@@ -1,7 +1,7 @@
 import { Deferred, Effect, Fiber, FiberRef, FiberSet, HashMap, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
-import { type Silence, watchSilence } from "../../fibers/silence.ts";
+import { type IdleTimer, makeIdleTimer } from "../../fibers/silence.ts";
 import type { Connection } from "./connection.ts";
 import { McpError } from "./mcp_error.ts";
 
@@ -15,7 +15,7 @@ interface Slot<S> {
   readonly session: Deferred.Deferred<S, McpError>;
   /** Completed to have the slot's fiber close the connection. */
   readonly retired: Deferred.Deferred<void>;
-  readonly idle: Silence;
+  readonly idle: IdleTimer;
   users: number;
 }
 
@@ -91,7 +91,7 @@ export const makePool = <S extends Session>(
         stdio,
         session: yield* Deferred.make<S, McpError>(),
         retired: yield* Deferred.make<void>(),
-        idle: yield* watchSilence(limits.mcpIdle),
+        idle: yield* makeIdleTimer(limits.mcpIdle),
         users: 1,
       };
       slots.set(slot.key, slot);

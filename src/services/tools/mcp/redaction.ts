@@ -8,16 +8,16 @@ import { McpError } from "./mcp_error.ts";
 import { type Secrets, secretsGivenTo } from "./secrets.ts";
 
 /** Each costs a pass over every result, and a request chooses how many there are. */
-const MOST_SECRETS = 256;
+const MAX_SECRETS = 256;
 
 export const boundedSecrets = ({ endpoint }: Binding): Effect.Effect<Secrets, McpError> =>
   Effect.filterOrFail(
     Effect.sync(() => secretsGivenTo(endpoint)),
-    ({ all }) => endpoint._tag === "Stdio" || all.length <= MOST_SECRETS,
+    ({ all }) => endpoint._tag === "Stdio" || all.length <= MAX_SECRETS,
     () =>
       new McpError({
         reason: "Limit",
-        message: `Its headers and URL hold over ${MOST_SECRETS} values to keep secret.`,
+        message: `Its headers and URL hold over ${MAX_SECRETS} values to keep secret.`,
       }),
   );
 

@@ -2,7 +2,7 @@ import { Clock, Effect } from "effect";
 import type { Overflow } from "../../../domain/protocols/overflow.ts";
 import type { Published } from "../catalog.ts";
 import { lasting, unexpired } from "../remembered.ts";
-import type { Gauge, Prompt } from "../upstream.ts";
+import type { ContextWindow, PromptSize } from "../upstream.ts";
 import { type Memory, type Reading, reading } from "./memory.ts";
 import { calibrated, raised } from "./scale.ts";
 import { type Count, cutWarning, fallsShort, mayOverflow, windowBehind } from "./shortfall.ts";
@@ -14,8 +14,12 @@ const SMALLEST_KEPT_GUESS = 4096;
 /** Learns one model's window and scale from the answers to one tenant's prompts. */
 export interface Gauger {
   readonly current: Effect.Effect<Reading>;
-  readonly measured: (prompt: Prompt, tokens: number) => Effect.Effect<void>;
-  readonly overflowed: (prompt: Prompt, output: number, overflow: Overflow) => Effect.Effect<Gauge>;
+  readonly measured: (prompt: PromptSize, tokens: number) => Effect.Effect<void>;
+  readonly overflowed: (
+    prompt: PromptSize,
+    output: number,
+    overflow: Overflow,
+  ) => Effect.Effect<ContextWindow>;
 }
 
 interface Subject {
@@ -48,7 +52,7 @@ const rescale = ({ note }: Subject, from: number, to: number, now: number) => {
 
 /** The window that a prompt was cut to, if a cut is why its count falls short. */
 const cutTo = Effect.fnUntraced(
-  function* ({ ask, recall, note }: Subject, prompt: Prompt, count: Count, scale: number) {
+  function* ({ ask, recall, note }: Subject, prompt: PromptSize, count: Count, scale: number) {
     const { window, isListed } = yield* ask(0);
     const { shortfall, longest = 0 } = recall();
     note({ shortfall: count });
@@ -59,38 +63,40 @@ const cutTo = Effect.fnUntraced(
   },
 );
 
-const measured = Effect.fnUntraced(function* (subject: Subject, prompt: Prompt, tokens: number) {
-  const { upstream, model, ask, refresh, recall, note } = subject;
-  if (!(tokens > 0 && Number.isFinite(tokens))) return;
-  // The first answer has loaded the model, so the server knows its window now.
-  if (recall().longest === undefined) yield* refresh(0);
+const measured = Effect.fnUntraced(
+  function* (subject: Subject, prompt: PromptSize, tokens: number) {
+    const { upstream, model, ask, refresh, recall, note } = subject;
+    if (!(tokens > 0 && Number.isFinite(tokens))) return;
+    // The first answer has loaded the model, so the server knows its window now.
+    if (recall().longest === undefined) yield* refresh(0);
 
-  const now = yield* Clock.currentTimeMillis;
-  const count = { text: prompt.text, tokens };
-  const assumed = read(subject, now).gauge.scale;
-  const cut = fallsShort(count, assumed)
-    ? yield* cutTo(subject, prompt, count, assumed)
-    : undefined;
-  const { longest = 0, learnt, warned } = recall();
-  note({ longest: Math.max(longest, tokens) });
-  if (cut !== undefined) {
-    note({ learnt: lasting(cut, "1 hour", now) });
-    if (unexpired(warned, now)) return;
-    note({ warned: lasting(true, "10 minutes", now) });
-    return yield* Effect.logWarning(cutWarning(upstream, model, count, cut));
-  }
-  if (learnt && tokens > learnt.value) note({ learnt: undefined });
+    const now = yield* Clock.currentTimeMillis;
+    const count = { text: prompt.text, tokens };
+    const assumed = read(subject, now).gauge.scale;
+    const cut = fallsShort(count, assumed)
+      ? yield* cutTo(subject, prompt, count, assumed)
+      : undefined;
+    const { longest = 0, learnt, warned } = recall();
+    note({ longest: Math.max(longest, tokens) });
+    if (cut !== undefined) {
+      note({ learnt: lasting(cut, "1 hour", now) });
+      if (unexpired(warned, now)) return;
+      note({ warned: lasting(true, "10 minutes", now) });
+      return yield* Effect.logWarning(cutWarning(upstream, model, count, cut));
+    }
+    if (learnt && tokens > learnt.value) note({ learnt: undefined });
 
-  const { firm, gauge: { scale } } = read(subject, now);
-  const next = calibrated(scale, prompt, tokens);
-  // Near the window, a low count may be a cut too slight to tell.
-  const isDoubtful = next < scale && mayOverflow(prompt, scale, firm) &&
-    !(yield* ask()).isListed;
-  if (!isDoubtful) rescale(subject, scale, next, now);
-});
+    const { firm, gauge: { scale } } = read(subject, now);
+    const next = calibrated(scale, prompt, tokens);
+    // Near the window, a low count may be a cut too slight to tell.
+    const isDoubtful = next < scale && mayOverflow(prompt, scale, firm) &&
+      !(yield* ask()).isListed;
+    if (!isDoubtful) rescale(subject, scale, next, now);
+  },
+);
 
 const overflowed = Effect.fnUntraced(
-  function* (subject: Subject, prompt: Prompt, output: number, overflow: Overflow) {
+  function* (subject: Subject, prompt: PromptSize, output: number, overflow: Overflow) {
     const { refresh, note } = subject;
     const { window: stated, isCrowded = false } = overflow;
     if (stated === undefined) yield* refresh(0);

@@ -1,5 +1,5 @@
 import { type Expiring, unexpired } from "../remembered.ts";
-import type { Gauge } from "../upstream.ts";
+import type { ContextWindow } from "../upstream.ts";
 import type { Count } from "./shortfall.ts";
 
 /** What one tenant knows of one model. */
@@ -22,7 +22,7 @@ const least = (...sizes: ReadonlyArray<number | undefined>) => {
 };
 
 export interface Reading {
-  readonly gauge: Gauge;
+  readonly gauge: ContextWindow;
   /** The window without guesses, which come and go. */
   readonly firm: number | undefined;
 }

@@ -1,9 +1,9 @@
 // How the ratio of real tokens to estimated ones follows what a server counts.
-import type { Prompt } from "../upstream.ts";
+import type { PromptSize } from "../upstream.ts";
 
 /** Prose is near 1, and a byte a token is 4. A ratio outside these says nothing of the tokenizer. */
-const LEAST_SCALE = 0.6;
-const MOST_SCALE = 8;
+const MIN_SCALE = 0.6;
+const MAX_SCALE = 8;
 
 /** Below this, a count is mostly the chat template's own text. */
 const SMALLEST_PROMPT = 128;
@@ -12,21 +12,21 @@ const SMALLEST_PROMPT = 128;
 const HALFWAY = 400;
 
 /** Too low a scale costs a refusal or a cut prompt, and too high a one only some room. */
-const MOST_PULL = { up: 0.75, down: 0.3 };
+const MAX_PULL = { up: 0.75, down: 0.3 };
 
-const towards = (scale: number, { estimate, text }: Prompt, tokens: number, pull: number) => {
+const towards = (scale: number, { estimate, text }: PromptSize, tokens: number, pull: number) => {
   const ratio = tokens / estimate;
-  const isTelling = text >= SMALLEST_PROMPT && ratio >= LEAST_SCALE && ratio <= MOST_SCALE;
+  const isTelling = text >= SMALLEST_PROMPT && ratio >= MIN_SCALE && ratio <= MAX_SCALE;
   // What images cost says little about the next prompt's text.
   return isTelling ? scale + (ratio - scale) * pull * Math.min(1, text / estimate) : scale;
 };
 
 /** The scale after a server has answered a prompt that it counted as `tokens`. */
-export const calibrated = (scale: number, prompt: Prompt, tokens: number): number => {
-  const most = tokens > prompt.estimate * scale ? MOST_PULL.up : MOST_PULL.down;
+export const calibrated = (scale: number, prompt: PromptSize, tokens: number): number => {
+  const most = tokens > prompt.estimate * scale ? MAX_PULL.up : MAX_PULL.down;
   return towards(scale, prompt, tokens, Math.min(most, prompt.text / (prompt.text + HALFWAY)));
 };
 
 /** The scale after a server has refused a prompt of at least `tokens`. */
-export const raised = (scale: number, prompt: Prompt, tokens: number): number =>
+export const raised = (scale: number, prompt: PromptSize, tokens: number): number =>
   Math.max(scale, towards(scale, prompt, tokens, 1));

@@ -1,6 +1,6 @@
 // Ollama answers a prompt that is too long by dropping its start. Only the usage shows it.
 import { quote } from "../../../domain/text.ts";
-import type { Prompt } from "../upstream.ts";
+import type { PromptSize } from "../upstream.ts";
 
 /** How far an estimate can be out with nothing amiss. */
 const TOLERANCE = 0.75;
@@ -18,7 +18,7 @@ export const fallsShort = ({ text, tokens }: Count, scale: number): boolean =>
   text * scale > SMALLEST_CUT && tokens < text * scale * TOLERANCE;
 
 /** Whether a prompt is so near the window that it may really have been over it. */
-export const mayOverflow = ({ estimate }: Prompt, scale: number, window = Infinity): boolean =>
+export const mayOverflow = ({ estimate }: PromptSize, scale: number, window = Infinity): boolean =>
   estimate * scale > window * TOLERANCE;
 
 /**

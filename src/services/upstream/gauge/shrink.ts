@@ -1,16 +1,16 @@
 import type { Overflow } from "../../../domain/protocols/overflow.ts";
-import type { Gauge, Prompt } from "../upstream.ts";
+import type { ContextWindow, PromptSize } from "../upstream.ts";
 
 /** The share of a refused request to try next, when the server gives no usable size. */
 const GUESS = 0.75;
 
 /** A gauge under which a refused prompt and its output no longer fit. */
 export const shrunk = (
-  known: Gauge,
-  { estimate }: Prompt,
+  known: ContextWindow,
+  { estimate }: PromptSize,
   output: number,
   { window: stated, prompt, promptAtLeast = 0, excess }: Overflow,
-): Required<Gauge> => {
+): Required<ContextWindow> => {
   // vLLM's lower bound is one token over, so a retry that trusted it would be refused again.
   const counted = prompt ?? promptAtLeast / GUESS;
   const scale = Math.max(known.scale, counted / Math.max(estimate, 1));

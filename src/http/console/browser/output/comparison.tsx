@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Exchange } from "../../../../domain/conversation/memo.ts";
-import type { Original } from "../../../../domain/conversation/original.ts";
+import type { OriginalResult } from "../../../../domain/conversation/original.ts";
 import { markedMedia } from "../../../../domain/media/marker.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { Notice } from "../parts/notices.tsx";
@@ -15,7 +15,7 @@ const GAP = /\n(\[Characters \d+ to \d+ of \d+ are left out\.[^\n]*\])\n/;
 
 interface Props {
   /** Absent if the call never returned. */
-  readonly original: Original | undefined;
+  readonly original: OriginalResult | undefined;
   readonly seen: Exchange["result"];
   /** A generated image, which is in the call's item and not among the media. */
   readonly generated: string | undefined;

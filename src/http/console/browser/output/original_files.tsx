@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Original } from "../../../../domain/conversation/original.ts";
+import type { OriginalResult } from "../../../../domain/conversation/original.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { plural } from "../lib/format.ts";
 import { Download } from "../parts/download.tsx";
@@ -8,7 +8,9 @@ import { Notice } from "../parts/notices.tsx";
 import { isRaster, StoredImage } from "../parts/stored_image.tsx";
 
 /** The images and files of a tool's result, and the blocks that held none. */
-export function OriginalFiles({ media, unusable }: Pick<Original, "media" | "unusable">): VNode {
+export function OriginalFiles(
+  { media, unusable }: Pick<OriginalResult, "media" | "unusable">,
+): VNode {
   const untold = unusable ? unusable.count - unusable.reasons.length : 0;
   return (
     <>
@@ -21,7 +23,7 @@ export function OriginalFiles({ media, unusable }: Pick<Original, "media" | "unu
 }
 
 /** An image that Sluice would not decode could hang the tab, so it waits to be asked for. */
-function OriginalFile({ id, mimeType, size, decoded }: Original["media"][number]): VNode {
+function OriginalFile({ id, mimeType, size, decoded }: OriginalResult["media"][number]): VNode {
   const [shown, setShown] = useState(decoded);
   if (shown) return <StoredImage id={id} alt="What the tool returned" />;
   return (

@@ -10,7 +10,7 @@ import { Failure, Loading } from "./notices.tsx";
 const FIRST_BYTES = 2 ** 16;
 
 /** More than this is for an editor. */
-const MOST_BYTES = 2 ** 20;
+const MAX_BYTES = 2 ** 20;
 
 /** Reads the first `bytes` of a body, and abandons the rest. */
 const readStart = async ({ body }: Response, bytes: number) => {
@@ -47,7 +47,7 @@ export function StoredText({ id, size }: { readonly id: string; readonly size: n
       {value && value.size < size && (
         <div class="row">
           <span class="hint">The first {formatSize(value.size)} of {formatSize(size)}</span>
-          {value.size < MOST_BYTES && (
+          {value.size < MAX_BYTES && (
             <button type="button" class="quiet" disabled={loading} onClick={showMore}>
               Show more
             </button>
