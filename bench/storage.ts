@@ -5,7 +5,7 @@ import { NodeContext, NodeRuntime } from "@effect/platform-node";
 import * as Statement from "@effect/sql/Statement";
 import { Console, Effect, Layer, Ref, Schema } from "effect";
 import { DEFAULT_TENANT } from "../src/domain/caller.ts";
-import { StoreUrl } from "../src/domain/config/store_url.ts";
+import { StoreUrl } from "../src/domain/config/fields.ts";
 import { digest } from "../src/domain/ids.ts";
 import { Gateway, Store } from "../src/mod.ts";
 import { connect } from "../src/services/store/sql/connect.ts";

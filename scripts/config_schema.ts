@@ -3,8 +3,7 @@ import { writeFileSync } from "node:fs";
 import { JSONSchema, Schema } from "effect";
 import { FileServerKeys } from "../src/cli/config/editors/server.ts";
 import { named } from "../src/domain/config/fields.ts";
-import { McpServerKeys } from "../src/domain/config/mcp_server.ts";
-import { GatewayConfig } from "../src/domain/config/schema.ts";
+import { GatewayConfig, McpServerKeys } from "../src/domain/config/schema.ts";
 import { asArray, asNumber, asObject, isObject, type JsonObject } from "../src/domain/json.ts";
 
 const ConfigFile = Schema.Struct({

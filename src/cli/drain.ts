@@ -1,6 +1,6 @@
 import { Deferred, Effect, type Scope } from "effect";
 import { Gateway } from "../pipeline/gateway/mod.ts";
-import { runDetached } from "../services/fibers/run_apart.ts";
+import { runDetached } from "../services/fibers.ts";
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 

@@ -1,7 +1,6 @@
 import type { FileSystem } from "@effect/platform";
 import { Effect, identity, Record, type Scope } from "effect";
-import { checkHost } from "../domain/config/check_host.ts";
-import { decodeConfig } from "../domain/config/decode.ts";
+import { checkHost, decodeConfig } from "../domain/config/decode.ts";
 import { ConfigError } from "../domain/errors.ts";
 import { abbreviate } from "../domain/text.ts";
 import { withLogLevel } from "../services/telemetry/log_level.ts";

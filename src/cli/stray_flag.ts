@@ -1,4 +1,4 @@
-import { nearest } from "../domain/config/nearest.ts";
+import { nearest } from "../domain/config/decode.ts";
 import { quote } from "../domain/text.ts";
 import type { Manual } from "./help.ts";
 

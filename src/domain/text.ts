@@ -48,3 +48,9 @@ export const counted = (count: number, noun: string): string =>
 /** The number that the first of the patterns to match captures, or else NaN. */
 export const numberIn = (text: string, patterns: ReadonlyArray<RegExp>): number =>
   Number(patterns.map((pattern) => pattern.exec(text)?.[1]).find(Boolean));
+
+/**
+ * A name with its NULs and lone surrogates escaped. PostgreSQL refuses the first, and UTF-8 turns
+ * all of the second into one character, which would make two names the same.
+ */
+export const escapeName = (name: string): string => JSON.stringify(name).slice(1, -1);

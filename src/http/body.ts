@@ -2,10 +2,9 @@ import { IncomingMessage } from "node:http";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../domain/errors.ts";
-import { textNestsDeeperThan } from "../domain/json.ts";
-import { countValues, sizeInMemory, VALUE_SIZE } from "../domain/json_count.ts";
+import { countValues, sizeInMemory, textNestsDeeperThan, VALUE_SIZE } from "../domain/json.ts";
 import { describeCause, formatSize, quote } from "../domain/text.ts";
-import { nestedTooDeep } from "../pipeline/prepare/check_request.ts";
+import { nestedTooDeep } from "../pipeline/prepare/mod.ts";
 import {
   InFlight,
   overBudget,

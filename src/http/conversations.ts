@@ -11,7 +11,7 @@ import {
   NewItems,
 } from "../domain/responses/conversation.ts";
 import { decodeField } from "../domain/responses/decode_field.ts";
-import { assignedId, listedItem } from "../domain/responses/listed_item.ts";
+import { assignedId, listedItem } from "../domain/responses/input.ts";
 import { quote } from "../domain/text.ts";
 import { noSuchConversation, resolveItems } from "../pipeline/prepare/history/load.ts";
 import { Store } from "../services/store/store.ts";

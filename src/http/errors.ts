@@ -1,7 +1,6 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
-import { type GatewayError, InternalError, toHttpError } from "../domain/errors.ts";
-import { codeOf } from "../domain/loggable.ts";
+import { codeOf, type GatewayError, InternalError, toHttpError } from "../domain/errors.ts";
 import { addToRequestLog } from "../services/telemetry/request_notes.ts";
 
 /** An error in OpenAI's shape, with its real status. */

@@ -4,7 +4,7 @@ import type { Page, PageQuery } from "../domain/conversation/history.ts";
 import { RequestError } from "../domain/errors.ts";
 import { decodeField } from "../domain/responses/decode_field.ts";
 import { integerFrom } from "../domain/responses/fields.ts";
-import { listedItem } from "../domain/responses/listed_item.ts";
+import { listedItem } from "../domain/responses/input.ts";
 
 const Query = Schema.Struct({
   limit: Schema.optionalWith(

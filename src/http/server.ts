@@ -3,7 +3,7 @@ import { isIPv6 } from "node:net";
 import { HttpMiddleware, HttpServerRequest } from "@effect/platform";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, Record, RuntimeFlags, RuntimeFlagsPatch, type Scope } from "effect";
-import { checkHost } from "../domain/config/check_host.ts";
+import { checkHost } from "../domain/config/decode.ts";
 import { ConfigError, RequestError } from "../domain/errors.ts";
 import { isLoopback } from "../domain/hosts.ts";
 import { quote } from "../domain/text.ts";

@@ -1,10 +1,10 @@
 // What flows between the stages. Each stage's output holds an event that only the next stage
 // accepts, so the compiler refuses a pipeline with a stage missing or out of place.
 import type { Brand } from "effect";
-import type { Compaction } from "../domain/conversation/compaction.ts";
 import type { Call, ModelItem, Part } from "../domain/conversation/context.ts";
 import type { Cut } from "../domain/conversation/cut.ts";
 import type { RoundReport } from "../domain/conversation/round_report.ts";
+import type { Compaction } from "../domain/conversation/sealed.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Usage } from "../domain/responses/usage.ts";
 import type { FinishedCall, Preview } from "../domain/tools/builtins/builtin.ts";

@@ -8,11 +8,11 @@ import type { Halt } from "../domain/halt.ts";
 import type { NewId } from "../domain/ids.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
-import type { DeclaredTools } from "../domain/tools/declared_tools.ts";
+import type { TruncatedTexts } from "../domain/tools/long_text.ts";
+import type { DeclaredTools } from "../domain/tools/toolset.ts";
 import type { EventMeter } from "../services/admission/event_meter.ts";
 import type { Route } from "../services/upstream/upstream.ts";
 import type { InputHistory } from "./prepare/history/load.ts";
-import type { TruncatedTexts } from "./shelf.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */
 export interface Job {

@@ -1,17 +1,15 @@
 import { Cause, Deferred, Effect, Exit, Option, type Stream, type Tracer } from "effect";
 import type { Settings } from "../domain/config/schema.ts";
-import type { GatewayError } from "../domain/errors.ts";
-import { codeOf } from "../domain/loggable.ts";
+import { codeOf, type GatewayError } from "../domain/errors.ts";
+import { addUsage, NO_USAGE, type Usage } from "../domain/responses/usage.ts";
 import { abbreviate } from "../domain/text.ts";
+import type { ToolFailure } from "../domain/tools/result.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
 import { addToRequestLog } from "../services/telemetry/request_notes.ts";
-import { startSpan, type TimedSpan } from "../services/telemetry/spans.ts";
-import type { LoopEvent } from "./events.ts";
+import { type Attributes, startSpan, type TimedSpan } from "../services/telemetry/spans.ts";
+import type { GatewayCall, LoopEvent } from "./events.ts";
 import { lift } from "./fusion.ts";
 import type { Job } from "./job.ts";
-import { modelAttributes, usageAttributes, watchModelCalls } from "./observe/model_calls.ts";
-import { watchToolCalls } from "./observe/tool_calls.ts";
-import type { Watcher } from "./observe/watcher.ts";
 
 /** One response's spans and metrics. */
 export interface Observer {
@@ -97,3 +95,145 @@ const failureOf = (job: Job, exit: Exit.Exit<unknown, GatewayError>) =>
         ),
     }),
   );
+
+/** Follows one kind of work through a response's events. */
+export interface Watcher {
+  readonly read: (event: LoopEvent) => void;
+  /** Ends whatever is still running when the response ends, with its error's code if it failed. */
+  readonly abandon: (error: string | undefined) => void;
+}
+
+/** The `status` of work that the response's end cut short. */
+export const statusIfUnfinished = (error: string | undefined): string =>
+  error === undefined ? "cancelled" : "failed";
+
+export const modelAttributes = ({ route }: Job): Attributes => ({
+  "gen_ai.provider.name": route.upstream,
+  "gen_ai.request.model": abbreviate(route.model),
+});
+
+export const usageAttributes = (usage: Usage | undefined): Attributes => ({
+  "gen_ai.usage.input_tokens": usage?.input,
+  "gen_ai.usage.cache_read.input_tokens": usage?.cached,
+  "gen_ai.usage.output_tokens": usage?.output,
+});
+
+/** A span and metrics for each call to the model. */
+export const watchModelCalls = (
+  job: Job,
+  response: TimedSpan,
+): Watcher & { readonly usage: () => Usage } => {
+  const { upstream, model } = job.route;
+  let running: TimedSpan | undefined;
+  let awaitingOutput = false;
+  let round = 1;
+  let total = NO_USAGE;
+
+  const spend = (usage: Usage) => {
+    total = addUsage(total, usage);
+    for (const type of ["input", "cached", "output"] as const) {
+      metrics.tokens({ upstream, type }, usage[type]);
+    }
+  };
+
+  const stop = (status: string, error?: string, usage?: Usage) => {
+    // Approved calls make a round with no model call.
+    if (running === undefined) return;
+    const seconds = running.end({ ...usageAttributes(usage), "sluice.status": status }, error);
+    running = undefined;
+    metrics.modelCall({ upstream, status }, seconds);
+    if (usage !== undefined) spend(usage);
+  };
+
+  const start = () => {
+    // A call that is made again within its round was refused.
+    stop("failed", "retried");
+    awaitingOutput = true;
+    running = response.child(`chat ${abbreviate(model)}`, {
+      "gen_ai.operation.name": "chat",
+      ...modelAttributes(job),
+      "sluice.round": round,
+    }, "client");
+  };
+
+  return {
+    read: (event) => {
+      switch (event._tag) {
+        case "Calling":
+          start();
+          break;
+        case "Open":
+        case "CallOpened":
+          if (awaitingOutput && running) metrics.firstOutput({ upstream }, running.elapsed());
+          awaitingOutput = false;
+          break;
+        case "ModelDone": {
+          const { outcome, usage } = event;
+          const error = outcome._tag === "Failed" ? codeOf(outcome.error) : undefined;
+          stop(outcome._tag.toLowerCase(), error, usage);
+          break;
+        }
+        case "Shrunk":
+          spend(event.usage);
+          break;
+        case "Next":
+          round++;
+          break;
+        default:
+          break;
+      }
+    },
+    abandon: (error) => stop(statusIfUnfinished(error), error),
+    usage: () => total,
+  };
+};
+
+/** A span and metrics for each tool call, from its start until the model's view of it is ready. */
+export const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher => {
+  const ready = new Map<number, GatewayCall>();
+  const running = new Map<number, TimedSpan & { readonly label: string }>();
+
+  /** Any tenant may read the metrics, so they name only the servers that every tenant has. */
+  const serverOf = (label: string) =>
+    Object.hasOwn(mcpServers, label) && mcpServers[label]?.tenants === undefined ? label : "other";
+
+  const start = ({ index, call, tool }: GatewayCall) => {
+    const name = abbreviate(tool.name);
+    const timed = response.child(`execute_tool ${name}`, {
+      "gen_ai.operation.name": "execute_tool",
+      "gen_ai.tool.name": name,
+      "gen_ai.tool.call.id": abbreviate(call.callId),
+      "gen_ai.tool.type": "extension",
+      "sluice.server": abbreviate(tool.label),
+    });
+    running.set(index, { ...timed, label: tool.label });
+  };
+
+  const stop = (index: number, status: string, error?: string) => {
+    // A call whose arguments are broken settles without starting.
+    const timed = running.get(index);
+    if (timed === undefined) return;
+    running.delete(index);
+    const seconds = timed.end({ "sluice.status": status }, error);
+    metrics.toolCall({ server: serverOf(timed.label), status }, seconds);
+  };
+
+  return {
+    read: (event) => {
+      if (event._tag === "CallReady") ready.set(event.index, event);
+      else if (event._tag === "CallStarted") {
+        const call = ready.get(event.index);
+        if (call) start(call);
+      } else if (event._tag === "Settled") {
+        const { failure } = event.result;
+        stop(event.index, failure ? "failed" : "completed", failure && errorOf(failure));
+      }
+    },
+    abandon: (error) => {
+      for (const index of running.keys()) stop(index, statusIfUnfinished(error), error);
+    },
+  };
+};
+
+const errorOf = (failure: ToolFailure) =>
+  failure._tag === "Reported" ? "tool_error" : String(failure.code);

@@ -1,7 +1,7 @@
 import { unescape } from "node:querystring";
 import { Effect, Redacted, type Scope } from "effect";
 import { Agent, type Dispatcher, Pool, ProxyAgent } from "undici";
-import { bypassing } from "../domain/proxy_rules.ts";
+import { bypassing } from "../domain/hosts.ts";
 import { Config } from "./config.ts";
 
 /** The way to a host that the operator named: directly, or through the configured proxy. */

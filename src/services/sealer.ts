@@ -1,8 +1,8 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Array, Context, Effect, Layer, Option, Redacted, Schema } from "effect";
-import { escapeName } from "../domain/conversation/plain_name.ts";
 import { SEAL_PREFIX, Sealed } from "../domain/conversation/sealed.ts";
+import { escapeName } from "../domain/text.ts";
 import { Config } from "./config.ts";
 import { Store } from "./store/store.ts";
 

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:tls";
 import { Layer } from "effect";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { bypassing } from "../../src/domain/proxy_rules.ts";
+import { bypassing } from "../../src/domain/hosts.ts";
 import { Resolver } from "../../src/services/tools/mcp/network.ts";
 import { answerOf, itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";

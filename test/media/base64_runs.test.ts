@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { findBase64Runs } from "../../src/domain/media/base64_runs.ts";
+import { findBase64Runs } from "../../src/domain/media/base64.ts";
 import { blankPng, noiseBytes } from "../support/images.ts";
 
 const PNG = Buffer.concat([blankPng(1, 1), noiseBytes(300)]);

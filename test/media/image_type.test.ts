@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { sniffImageType } from "../../src/domain/media/image_type.ts";
+import { sniffImageType } from "../../src/domain/media/image_format.ts";
 import { bmp, heicHeader, solid } from "../support/images.ts";
 
 const latin1 = (text: string) => Buffer.from(text, "latin1");

@@ -2,7 +2,7 @@ import { request } from "node:http";
 import { FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
-import { valueCounter } from "../../src/domain/json_count.ts";
+import { valueCounter } from "../../src/domain/json.ts";
 import { answerOf, itemsOf, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";
 import { startMcp, stdioServer } from "../support/mcp.ts";

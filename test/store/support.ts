@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Effect, Either, Exit, Layer, Schema, Scope } from "effect";
 import { onTestFinished, vi } from "vitest";
-import { StoreUrl } from "../../src/domain/config/store_url.ts";
+import { StoreUrl } from "../../src/domain/config/fields.ts";
 import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
 import { connect } from "../../src/services/store/sql/connect.ts";
 import { storeOn } from "../../src/services/store/sql/sql_store.ts";

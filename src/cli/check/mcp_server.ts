@@ -1,9 +1,9 @@
 import { Effect, Either } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import { nearest } from "../../domain/config/nearest.ts";
+import { nearest } from "../../domain/config/decode.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
 import { quote } from "../../domain/text.ts";
-import { isNameList } from "../../domain/tools/policy.ts";
+import { isNameList } from "../../domain/tools/mcp_server.ts";
 import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";

@@ -1,9 +1,10 @@
 import { Either, Record, Redacted } from "effect";
+import { distance } from "fastest-levenshtein";
 import { decode, type DecodeIssue, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
+import { isLoopback } from "../hosts.ts";
+import { configAsksApproval } from "../tools/mcp_server.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
-import { configAsksApproval } from "../tools/policy.ts";
-import { nearest } from "./nearest.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
 import { EVERY_TENANT } from "./tenants.ts";
 
@@ -103,4 +104,26 @@ const checkInFlight = (settings: Settings): Either.Either<Settings, string> => {
   return larger === undefined
     ? Either.right(settings)
     : Either.left(`limits.inFlight must be at least limits.${larger}.`);
+};
+
+/** Apart from `decodeConfig`, since `host` means nothing to a gateway that does not listen. */
+export const checkHost = (settings: Settings): Either.Either<Settings, ConfigError> => {
+  const { host, apiKeys, noAuth } = settings;
+  if (isLoopback(host) || noAuth || !Record.isEmptyReadonlyRecord(apiKeys)) {
+    return Either.right(settings);
+  }
+  const message = `host: anyone who can reach ${host} could use the models and run the tools. ` +
+    "Set apiKeys, or pass --no-auth if something in front of Sluice authenticates.";
+  return Either.left(new ConfigError({ message }));
+};
+
+const sorted = (word: string) => word.split("").sort().join("");
+
+/** Swapped letters are two edits, so comparing them in any order breaks ties: "prot" is "port". */
+const gap = (a: string, b: string) => distance(a, b) + distance(sorted(a), sorted(b));
+
+/** The name that was most likely meant by a misspelt one. */
+export const nearest = (misspelt: string, names: ReadonlyArray<string>): string => {
+  const gaps = names.map((name) => gap(misspelt.toLowerCase(), name.toLowerCase()));
+  return names[gaps.indexOf(Math.min(...gaps))] ?? "";
 };

@@ -1,5 +1,5 @@
 // The kinds of key that the configuration has. Editors show `description`, from the JSON Schema.
-import { Schema } from "effect";
+import { Duration, ParseResult, Redacted, Schema } from "effect";
 
 type Defaulted<A, I> = Schema.PropertySignature<":", A, never, "?:", I | null | undefined, true>;
 type Optional<A, I> = Schema.PropertySignature<
@@ -46,3 +46,116 @@ export const Flag = Schema.transform(Schema.Union(Schema.Boolean, BooleanText), 
   decode: (given) => /^(true|yes|on|1)$/i.test(String(given)),
   encode: (on) => on,
 });
+
+/** A positive number in the base unit, or text such as `"64 MiB"` in one of `units`. */
+const quantity = (
+  description: string,
+  units: Readonly<Record<string, number>>,
+  bareUnit: number,
+  max: number,
+) =>
+  Schema.transformOrFail(Schema.Union(Schema.Number, Schema.String), Schema.Number, {
+    decode: (input, _, ast) => {
+      const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/i.exec(String(input).trim()) ??
+        [];
+      const value = Math.round(
+        Number(amount) * (unit === "" ? bareUnit : units[unit.toLowerCase()] ?? NaN),
+      );
+      return value > 0 && value <= max
+        ? ParseResult.succeed(value)
+        : ParseResult.fail(new ParseResult.Type(ast, input));
+    },
+    encode: (value) => ParseResult.succeed(value / bareUnit),
+  }).annotations({ description });
+
+const unitNames = (factor: number, ...names: ReadonlyArray<string>) =>
+  Object.fromEntries(names.map((name) => [name, factor]));
+
+export const MiB = 2 ** 20;
+
+export const Size = quantity(
+  "a size, such as 65536 or '64 MiB'",
+  { b: 1, kb: 1e3, mb: 1e6, gb: 1e9, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30 },
+  1,
+  Number.MAX_SAFE_INTEGER,
+);
+
+/** Timers overflow, and fire at once, past this many milliseconds. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+const duration = (description: string, longest: number) =>
+  Schema.compose(
+    quantity(
+      description,
+      {
+        ...unitNames(1, "ms", "millis"),
+        ...unitNames(1000, "s", "sec", "second", "seconds"),
+        ...unitNames(60_000, "m", "min", "minute", "minutes"),
+        ...unitNames(3_600_000, "h", "hour", "hours"),
+        ...unitNames(86_400_000, "d", "day", "days"),
+        ...unitNames(604_800_000, "w", "week", "weeks"),
+      },
+      1000,
+      longest,
+    ),
+    Schema.transform(Schema.Number, Schema.DurationFromSelf, {
+      decode: (millis) => Duration.millis(millis),
+      encode: (duration) => Duration.toMillis(duration),
+    }),
+  );
+
+/** A duration to wait for. */
+export const Timeout = duration(
+  "a duration of up to 24 days: seconds, or text such as '500ms', '30s' or '2 minutes'",
+  LONGEST_TIMER,
+);
+
+/** A duration to compare with. It needs a unit, since nobody means "30" as seconds here. */
+export const Age = Schema.compose(
+  Schema.String.pipe(
+    Schema.pattern(/[a-z]\s*$/i, { description: "a duration with its unit, such as '30 days'" }),
+  ),
+  duration("a duration, such as '12 hours' or '30 days'", Number.MAX_SAFE_INTEGER),
+  { strict: false },
+);
+
+/** A whole number. It may be text, which is all that a variable can hold. */
+export const wholeNumber = (min: number, max: number): Schema.Schema<number, number | string> => {
+  const description = `a whole number from ${min} to ${max}`;
+  return Schema.Union(Schema.Number, Schema.NumberFromString.annotations({ description })).pipe(
+    Schema.filter((n) => Number.isInteger(n) && n >= min && n <= max, { description }),
+  );
+};
+
+export const Count = wholeNumber(1, 1_000_000_000);
+
+export type StoreLocation =
+  | { readonly _tag: "Memory" }
+  | { readonly _tag: "Sqlite"; readonly path: string }
+  | { readonly _tag: "Postgres"; readonly url: Redacted.Redacted };
+
+const parseStoreUrl = (url: string): StoreLocation | undefined => {
+  if (/^(memory|sqlite:(\/\/)?:memory:)$/.test(url)) return { _tag: "Memory" };
+  if (/^postgres(ql)?:\/\//.test(url)) return { _tag: "Postgres", url: Redacted.make(url) };
+  const path = /^sqlite:(?:\/\/)?(.+)$/.exec(url)?.[1];
+  return path === undefined ? undefined : { _tag: "Sqlite", path };
+};
+
+const formatStoreUrl = (location: StoreLocation): string => {
+  if (location._tag === "Memory") return "memory";
+  return location._tag === "Sqlite" ? `sqlite:${location.path}` : Redacted.value(location.url);
+};
+
+export const StoreUrl: Schema.Schema<StoreLocation, string> = Schema.transformOrFail(
+  Schema.String,
+  Schema.declare((location): location is StoreLocation => typeof location === "object"),
+  {
+    decode: (url, _, ast) => {
+      const location = parseStoreUrl(url);
+      return location
+        ? ParseResult.succeed(location)
+        : ParseResult.fail(new ParseResult.Type(ast, url));
+    },
+    encode: (location) => ParseResult.succeed(formatStoreUrl(location)),
+  },
+).annotations({ description: "sqlite:PATH, a postgres:// URL, or memory" });

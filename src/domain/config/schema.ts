@@ -1,16 +1,135 @@
-import { Schema } from "effect";
-import { HttpUrl } from "../headers.ts";
+import { Duration, Schema } from "effect";
+import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
+import { parseHostRule } from "../hosts.ts";
 import { Name } from "../responses/fields.ts";
+import { AllowedTools, RequireApproval } from "../responses/tools.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
-import { Flag, named, optional, section, withDefault } from "./fields.ts";
-import { parseHostRule } from "./host_rule.ts";
-import { Limits, TenantLimits } from "./limits.ts";
-import { McpServerConfig } from "./mcp_server.ts";
-import { Age, wholeNumber } from "./quantities.ts";
-import { StoreUrl } from "./store_url.ts";
-import { UpstreamConfig } from "./upstream.ts";
+import {
+  Age,
+  Count,
+  Flag,
+  MiB,
+  named,
+  optional,
+  section,
+  Size,
+  StoreUrl,
+  Timeout,
+  wholeNumber,
+  withDefault,
+} from "./fields.ts";
 
-export { Limits, McpServerConfig, TenantLimits, UpstreamConfig };
+const Images = Schema.Struct({
+  maxEdge: withDefault(wholeNumber(256, 16_384), 2000, "An image's longest side, in pixels."),
+  maxSize: withDefault(Size, 5 * MiB, "The size of one image."),
+  maxCount: withDefault(wholeNumber(1, 1000), 20, "The images in one model call."),
+  maxTotalSize: withDefault(Size, 16 * MiB, "The size of all images in one model call."),
+  webp: withDefault(Flag, false, "Whether the server reads WebP."),
+});
+
+export const UpstreamConfig = Schema.Struct({
+  url: HttpUrl.annotations({
+    jsonSchema: { description: "The API's base URL, such as http://127.0.0.1:8000/v1." },
+  }),
+  api: withDefault(Schema.Literal("chat", "responses"), "chat", "The API that the server speaks."),
+  apiKey: optional(Schema.Redacted(HeaderValue), "Sent as a bearer token."),
+  headers: optional(Schema.Redacted(HeaderRecord), "More headers to send."),
+  models: withDefault(
+    Schema.Array(Name),
+    ["*"],
+    "The names that it serves. * stands for any text.",
+  ),
+  aliases: named(Name, "A requested name, and the server's own for it."),
+  profile: optional(
+    Schema.Literal("generic", "llama.cpp", "mistral", "kimi"),
+    "The kind of server, if it is not to be detected.",
+  ),
+  contextWindow: optional(Count, "In tokens. By default it is found from the server."),
+  vision: withDefault(Flag, true, "With false, the model gets a note in place of each image."),
+  images: section(Images, "What images are fitted to before the model sees them."),
+});
+export type UpstreamConfig = typeof UpstreamConfig.Type;
+
+/** People write `8080` and `true` without quotes, where a process wants text. */
+const Scalar = Schema.transform(
+  Schema.Union(Schema.String, Schema.Number, Schema.Boolean),
+  Schema.String,
+  { decode: (word) => String(word), encode: (word) => word },
+);
+
+export const McpServerKeys = Schema.Struct({
+  type: optional(Schema.String, "Editors write it. The transport is found without it."),
+  command: optional(Name, "The program of a server on stdio."),
+  args: withDefault(Schema.Array(Scalar), [], "The command's arguments."),
+  env: optional(
+    Schema.Redacted(Schema.Record({ key: Schema.String, value: Scalar })),
+    "The command's variables. It inherits only a few, such as PATH and HOME.",
+  ),
+  cwd: optional(Name, "The folder in which the command runs."),
+  url: optional(HttpUrl, "The address of a server on streamable HTTP or SSE."),
+  headers: optional(Schema.Redacted(HeaderRecord), "Headers to send to the url."),
+  forwardHeaders: withDefault(Schema.Array(HeaderName), [], "The caller's headers to pass on."),
+  attach: withDefault(Flag, false, "Offers the server's tools to every request."),
+  // Not nullable: a key left empty by mistake must not open the server to everyone.
+  tenants: Schema.optional(
+    Schema.Array(Name).annotations({
+      description: "The tenants for which the server exists. By default all.",
+    }),
+  ),
+  allowedTools: optional(AllowedTools, "The tools that may be used. By default all."),
+  requireApproval: withDefault(RequireApproval, "never", "The tools whose calls need approval."),
+  isolation: withDefault(
+    Schema.Literal("tenant", "shared", "conversation"),
+    "tenant",
+    "Who shares a connection.",
+  ),
+  parallel: withDefault(Flag, false, "Lets calls that may write run at the same time."),
+  timeout: optional(Timeout, "How long a call may go with no result or progress."),
+});
+
+export const McpServerConfig = McpServerKeys.pipe(
+  Schema.filter(({ command, url }) => (command === undefined) !== (url === undefined), {
+    description: "either a 'command' or a 'url'",
+  }),
+  Schema.filter(
+    ({ url, headers, forwardHeaders }) =>
+      url !== undefined || (headers === undefined && forwardHeaders.length === 0),
+    { description: "a 'url', since a command cannot be sent headers" },
+  ),
+);
+export type McpServerConfig = typeof McpServerConfig.Type;
+
+export const Limits = Schema.Struct({
+  requestSize: withDefault(Size, 64 * MiB, "A request's body."),
+  messageSize: withDefault(Size, 64 * MiB, "One upstream event or MCP message."),
+  inFlight: withDefault(Size, 256 * MiB, "All bodies and messages in memory at once."),
+  jsonDepth: withDefault(wholeNumber(8, 1000), 128, "The nesting of any JSON."),
+  tools: withDefault(Count, 2000, "The tools of one request, or of one server."),
+  rounds: withDefault(Count, 64, "The model calls of one response that may use tools."),
+  openResponses: withDefault(Count, 2000, "Responses running at once."),
+  stdioProcesses: withDefault(Count, 32, "Running stdio servers."),
+  mcpConnections: withDefault(Count, 256, "Open MCP connections, stdio included."),
+  mcpIdle: withDefault(Timeout, Duration.minutes(10), "How long an unused connection stays open."),
+  upstreamSilence: withDefault(Timeout, Duration.minutes(10), "How long a model may send nothing."),
+  toolSilence: withDefault(
+    Timeout,
+    Duration.minutes(2),
+    "How long an MCP server may send nothing.",
+  ),
+  toolTotal: withDefault(Timeout, Duration.minutes(10), "How long a call may take in all."),
+  resultText: withDefault(Size, 32 * 1024, "The text of one tool result that the model sees."),
+  spoolSize: withDefault(Size, 2048 * MiB, "The media that is kept for links."),
+  spoolAge: withDefault(Timeout, Duration.hours(1), "How long media is kept for links."),
+  memoryStore: withDefault(Size, 256 * MiB, "What the memory store holds."),
+  drain: withDefault(Timeout, Duration.seconds(25), "How long responses may go on after SIGTERM."),
+});
+export type Limits = typeof Limits.Type;
+
+export const TenantLimits = Schema.Struct({
+  openResponses: optional(Count, "The tenant's responses that are running at once."),
+  responsesPerMinute: optional(Count, "The responses that it may start in a minute."),
+});
+export type TenantLimits = typeof TenantLimits.Type;
 
 const BuiltinRoute = Schema.Struct({
   server: Name,

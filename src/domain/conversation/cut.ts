@@ -1,8 +1,8 @@
 // A cut counts from the end of a context, so it does the same to the history that a client sends
 // back later, even if that has lost some early items.
 import { Schema } from "effect";
+import { fullTextId, truncateFurther, truncateText } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
-import { fullTextId, truncateFurther, truncateText } from "../tools/text_budget.ts";
 import { pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import { type Entry, type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
 import { IMAGE_REMOVED, imagesOf, isImageNote, replaceImages } from "./images.ts";

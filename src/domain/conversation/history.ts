@@ -1,9 +1,10 @@
 // What the store keeps.
 import { Schema } from "effect";
-import type { JsonObject } from "../json.ts";
+import { asArray, asObject, asString, type JsonObject } from "../json.ts";
 import type { ResponseObject } from "../responses/response.ts";
+import { abbreviate } from "../text.ts";
 import type { ToolResult } from "../tools/result.ts";
-import { Exchange, type RoundRecord, StoredCall } from "./memo.ts";
+import { Exchange, type RoundRecord, StoredCall } from "./sealed.ts";
 
 /** An item as clients see it, and what the model saw of it if that differs. */
 export interface HistoryItem {
@@ -77,3 +78,14 @@ export interface Page {
   readonly items: ReadonlyArray<JsonObject>;
   readonly hasMore: boolean;
 }
+
+const TITLE_LENGTH = 80;
+
+/** The start of the user's latest message, if the items hold one. */
+export const titleOf = (items: ReadonlyArray<HistoryItem>): string | undefined => {
+  const latest = items.findLast(({ item }) => item.role === "user");
+  if (latest === undefined) return undefined;
+  const { content } = latest.item;
+  const texts = [content, ...asArray(content).map((part) => asObject(part).text)].map(asString);
+  return abbreviate(texts.find(Boolean)?.trim() ?? "", TITLE_LENGTH);
+};

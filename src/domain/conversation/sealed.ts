@@ -1,7 +1,82 @@
+// What the model saw and the public items do not show. It is stored, and sealed for clients to
+// keep, so whatever these schemas have written must stay readable.
 import { Schema } from "effect";
-import { Compaction, StoredOrigin } from "./compaction.ts";
+import { AnyObject, Typed } from "../responses/fields.ts";
 import { Cut } from "./cut.ts";
-import { RoundRecord } from "./memo.ts";
+
+const Text = Schema.TaggedStruct("Text", { text: Schema.String });
+
+/** Its `url` is a media marker, never the bytes. */
+const Image = Schema.TaggedStruct("Image", {
+  url: Schema.String,
+  detail: Schema.optional(Schema.String),
+});
+
+const File = Schema.TaggedStruct("File", { file: AnyObject });
+
+export const StoredPart = Schema.Union(Text, Image, File);
+
+export const StoredCall = Schema.TaggedStruct("Call", {
+  callId: Schema.String,
+  name: Schema.String,
+  arguments: Schema.String,
+  target: Schema.optional(Schema.Struct({ label: Schema.String, name: Schema.String })),
+  opaque: Schema.optional(AnyObject),
+});
+
+/** A call that the gateway ran or refused, with the result as the model saw it. */
+export const Exchange = Schema.Struct({
+  /** Its item's id. A refused call has no item, but has an id all the same. */
+  id: Schema.String,
+  approvalId: Schema.optional(Schema.String),
+  call: StoredCall,
+  result: Schema.Array(StoredPart),
+});
+export type Exchange = typeof Exchange.Type;
+
+export const RoundRecord = Schema.TaggedStruct("Memo", {
+  /** The upstream's name. No other is sent the calls' `opaque`. */
+  issuer: Schema.String,
+  exchanges: Schema.Array(Exchange),
+  /** The round's calls to the client's own tools. */
+  clientCalls: Schema.Array(
+    Schema.Struct({ callId: Schema.String, opaque: Schema.optional(AnyObject) }),
+  ),
+});
+export type RoundRecord = typeof RoundRecord.Type;
+
+export const StoredOrigin = Schema.Struct({
+  issuer: Schema.String,
+  field: Schema.optional(Schema.String),
+  opaque: Schema.optional(AnyObject),
+});
+
+const StoredEntry = Schema.Union(
+  Schema.TaggedStruct("Message", {
+    role: Schema.Literal("system", "user", "assistant"),
+    parts: Schema.Array(StoredPart),
+    phase: Schema.optional(Schema.String),
+    aside: Schema.optional(Schema.Literal("note", "summary")),
+  }),
+  Schema.TaggedStruct("Reasoning", {
+    text: Schema.String,
+    summary: Schema.Array(Schema.String),
+    origin: Schema.optional(StoredOrigin),
+  }),
+  StoredCall,
+  Schema.TaggedStruct("Result", { callId: Schema.String, parts: Schema.Array(StoredPart) }),
+  Schema.TaggedStruct("Opaque", { item: Typed }),
+);
+
+/** A whole context but for the request's `instructions`. Nothing before its item is needed. */
+export const Compaction = Schema.TaggedStruct("Compaction", {
+  /** The upstream's name. No other is sent the calls' `opaque`. */
+  issuer: Schema.String,
+  /** The instructions that the input began with. */
+  head: Schema.Array(StoredEntry),
+  entries: Schema.Array(StoredEntry),
+});
+export type Compaction = typeof Compaction.Type;
 
 /** How every seal begins. The number is the version of the envelope. */
 export const SEAL_PREFIX = "sluice1.";

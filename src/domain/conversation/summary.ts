@@ -1,6 +1,14 @@
 // The words with which a summary is asked for, and in which it stands in a conversation.
 import { Schema } from "effect";
-import { type Entry, type Message, note, type Part, textOf, textPart } from "./context.ts";
+import {
+  type Entry,
+  type Message,
+  type ModelContext,
+  note,
+  type Part,
+  textOf,
+  textPart,
+} from "./context.ts";
 
 export const Summary = Schema.Struct({
   text: Schema.String,
@@ -46,3 +54,22 @@ export const askAboutPiece = (soFar: string, piece: string, size: number): Messa
     textPart(piece),
     ...askForSummary(size).parts,
   ]);
+
+const partText = (part: Part): string => part._tag === "Text" ? part.text : `[${part._tag}]`;
+
+const lineOf = (entry: Entry): ReadonlyArray<string> => {
+  switch (entry._tag) {
+    case "Message":
+      return [`${entry.role}: ${entry.parts.map(partText).join("\n")}`];
+    case "Call":
+      return [`assistant calls ${entry.name}: ${entry.arguments}`];
+    case "Result":
+      return [`tool result: ${entry.parts.map(partText).join("\n")}`];
+    case "Reasoning":
+    case "Opaque":
+      return [];
+  }
+};
+
+/** A conversation as plain text, which unlike messages can be cut anywhere. */
+export const asPlainText = (context: ModelContext): string => context.flatMap(lineOf).join("\n\n");

@@ -44,3 +44,18 @@ export type ImageFit =
     readonly change?: string;
   }
   | { readonly _tag: "Omitted"; readonly reason: string };
+
+const PREFIX = "sluice-media:";
+
+/** Stands where a data URL would, until the bytes are needed. */
+export const mediaMarker = (id: string): string => PREFIX + id;
+
+export const markedMedia = (url: string): string | undefined =>
+  url.startsWith(PREFIX) ? url.slice(PREFIX.length) : undefined;
+
+export const dataUrl = (mimeType: string, bytes: Uint8Array): string =>
+  `data:${mimeType};base64,${asBuffer(bytes).toString("base64")}`;
+
+/** The same bytes with a Buffer's methods. `Buffer.from(bytes)` would copy them. */
+export const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>
+  Buffer.from(buffer, byteOffset, length);

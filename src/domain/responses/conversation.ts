@@ -2,17 +2,17 @@
 import { Either, Schema } from "effect";
 import type { RequestError } from "../errors.ts";
 import type { JsonObject } from "../json.ts";
-import { ApprovalAnswer } from "./approval_answer.ts";
 import { decodeField } from "./decode_field.ts";
 import { AnyObject, maybe, Metadata, Typed } from "./fields.ts";
 import {
+  ApprovalAnswer,
   InputFunctionCall,
   InputFunctionOutput,
   InputMcpCall,
   InputMessage,
   InputReasoning,
+  typeOfItem,
 } from "./input.ts";
-import { typeOfItem } from "./listed_item.ts";
 
 const Items = Schema.Array(AnyObject).pipe(
   Schema.maxItems(20, { identifier: "array_above_max_length", description: "at most 20 items" }),

@@ -1,4 +1,5 @@
 import { Schema } from "effect";
+import type { UnnumberedEvent } from "../../pipeline/stages/emit/event_writer.ts";
 import { ContentPart, OutputItem } from "./items.ts";
 import { ResponseObject, WireError } from "./response.ts";
 
@@ -95,3 +96,16 @@ export const ResponseEvent = Schema.Union(
   event(["response.code_interpreter_call_code.done"], { ...inItem, code: text }),
 );
 export type ResponseEvent = typeof ResponseEvent.Type;
+
+/** The last events of a response. OpenAI has none for a cancelled one, and its SDKs throw on any new type. */
+export const terminalEvents = (response: ResponseObject): ReadonlyArray<UnnumberedEvent> => {
+  const { status, error } = response;
+  const phase = status === "completed" || status === "failed" ? status : "incomplete";
+  const last = { type: `response.${phase}`, response } as const;
+  return error === null ? [last] : [errorEvent(error), last];
+};
+
+export const errorEvent = (error: WireError): UnnumberedEvent => {
+  const { code, message, param } = error;
+  return { type: "error", code, message, param, error };
+};

@@ -1,6 +1,5 @@
-import { decodeBase64 } from "../media/base64.ts";
-import { base64Of, findBase64Runs } from "../media/base64_runs.ts";
-import { sniffImageType } from "../media/image_type.ts";
+import { base64Of, decodeBase64, findBase64Runs } from "../media/base64.ts";
+import { sniffImageType } from "../media/image_format.ts";
 import { type BlobBlock, type Block, omitted, type ToolResult } from "./result.ts";
 
 /** A blob once it is decoded. Its type comes from its bytes wherever they tell. */

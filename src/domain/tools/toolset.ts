@@ -6,12 +6,33 @@ import type { ModelChoice } from "../protocols/request.ts";
 import type { Typed } from "../responses/fields.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import { assumedTool, type BuiltinUse, modelSchema } from "./builtins/use.ts";
-import { aboutGroup, type ClientTool, NOT_STRICT } from "./client_tools.ts";
-import type { DeclaredTools } from "./declared_tools.ts";
-import type { Binding, ListedTool, Listing } from "./mcp_server.ts";
+import { aboutGroup, type ClientTool, type ClientToolName, NOT_STRICT } from "./client_tools.ts";
+import { READ_TOOL_OUTPUT_DEFINITION } from "./long_text.ts";
+import {
+  type Binding,
+  type ListedTool,
+  type Listing,
+  needsApprovalIn,
+  offeredTools,
+} from "./mcp_server.ts";
 import { aliasOf, builtinAlias, READ_TOOL_OUTPUT } from "./names.ts";
-import { needsApprovalIn, offeredTools } from "./policy.ts";
-import { READ_TOOL_OUTPUT_DEFINITION } from "./reader.ts";
+
+/** The request's tools, by who runs them. */
+export interface DeclaredTools {
+  /** Every function that the model is offered for the client, whatever kind of tool it stands for. */
+  readonly functions: ReadonlyArray<FunctionTool>;
+  /** What each of `functions` stands for, by its name. */
+  readonly clientTools: ReadonlyMap<string, ClientTool>;
+  /** The model's name for a tool of the client's, whether or not it is on offer. */
+  readonly nameFor: (tool: ClientToolName) => string;
+  readonly bindings: ReadonlyArray<Binding>;
+  readonly builtins: ReadonlyArray<BuiltinUse>;
+  readonly hosted: ReadonlyArray<Typed>;
+  /** The types of the tools that neither Sluice nor the upstream can run. */
+  readonly ignored: ReadonlyArray<string>;
+  /** The tools as the response shows them, without secrets. */
+  readonly echo: ReadonlyArray<Typed>;
+}
 
 /** A tool that the gateway runs. */
 export interface GatewayTool extends ToolName {

@@ -1,9 +1,62 @@
 import { note, type Part, textPart } from "../conversation/context.ts";
-import { withoutBase64 } from "../media/base64_runs.ts";
-import type { FittedImage } from "../media/media.ts";
+import { withoutBase64 } from "../media/base64.ts";
+import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
+import type { McpCallError } from "../responses/items.ts";
 import { formatSize, headBytes } from "../text.ts";
-import { type MediaBlock, resultText, type StoredResult } from "./stored_result.ts";
-import { truncateText } from "./text_budget.ts";
+import { truncateText } from "./long_text.ts";
+import type { LinkBlock, OmittedBlock, TextBlock, ToolFailure } from "./result.ts";
+
+export interface MediaBlock {
+  readonly _tag: "Media";
+  readonly ref: MediaRef;
+  /** What the model can be shown of it. Only an image has one. */
+  readonly fit?: ImageFit;
+}
+
+export type StoredBlock = TextBlock | MediaBlock | LinkBlock | OmittedBlock;
+
+/** A tool result whose media is in the spool. The model's and the client's views come from it. */
+export interface StoredResult {
+  readonly blocks: ReadonlyArray<StoredBlock>;
+  readonly failure?: ToolFailure;
+  readonly notice?: string;
+  /** All of the result's text, spooled because a view has to cut it. */
+  readonly wholeText?: MediaRef;
+  /** The same without its base64, for the model to read on in. */
+  readonly readableText?: MediaRef;
+}
+
+/** All of a result's text: why it failed, its text blocks and its links. */
+export const resultText = ({ blocks, failure }: StoredResult): string =>
+  [
+    ...(failure === undefined || failure._tag === "Reported" ? [] : [failure.message]),
+    ...blocks.flatMap((block) => {
+      if (block._tag === "Link") return [markdownLink(block.name, block.uri)];
+      return block._tag === "Text" ? [block.text] : [];
+    }),
+  ].join("\n");
+
+/** A tool chooses both strings, so neither may break out of the link. */
+export const markdownLink = (label: string, url: string): string => {
+  const escapedLabel = label.replace(/[\\[\]]/g, "\\$&").replace(/\s+/g, " ");
+  const escapedUrl = url.replace(
+    /[ \t\r\n()<>\\]/g,
+    (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`,
+  );
+  return `[${escapedLabel}](${escapedUrl})`;
+};
+
+/** All that a result has in the spool. */
+export const mediaIdsOf = (result: StoredResult): ReadonlyArray<string> => {
+  const refs = result.blocks.flatMap((block) =>
+    block._tag === "Media"
+      ? [block.ref, ...block.fit?._tag === "Fitted" ? block.fit.images : []]
+      : []
+  );
+  return [
+    ...new Set([...refs, result.wholeText, result.readableText].flatMap((ref) => ref?.id ?? [])),
+  ];
+};
 
 /** Thousands of bad blocks must not become thousands of notes. */
 const OMISSION_NOTES = 4;
@@ -96,3 +149,49 @@ const whyNotShown = ({ ref, fit }: MediaBlock): string =>
   fit?._tag === "Omitted"
     ? `Image ${ref.id} is not shown: ${fit.reason}.`
     : `File ${ref.id} (${ref.mimeType}, ${formatSize(ref.size)}) is not shown. The user has it.`;
+
+/** The most text that goes in an item. A link stands for the rest. */
+export const CLIENT_TEXT_LIMIT = 2 ** 20;
+
+export type ClientView =
+  | { readonly output: string; readonly error: null }
+  | { readonly output: null; readonly error: McpCallError };
+
+/** A result as the `output` or `error` of an `mcp_call` item. */
+export const clientView = (result: StoredResult, baseUrl: string): ClientView => {
+  const limited = (text: string) => limitedText(text, result, baseUrl);
+  const { failure } = result;
+  if (failure !== undefined && failure._tag !== "Reported") {
+    const type = failure._tag === "Http" ? "http_error" : "mcp_protocol_error";
+    return { output: null, error: { type, code: failure.code, message: limited(failure.message) } };
+  }
+  const text = limited(
+    result.blocks.flatMap((block) => {
+      switch (block._tag) {
+        case "Text":
+          return [block.text];
+        case "Link":
+          return [markdownLink(block.name, block.uri)];
+        case "Media":
+          return [mediaLink(block.ref.mimeType, baseUrl, block.ref)];
+        case "Omitted":
+          return [];
+      }
+    }).join("\n"),
+  );
+  if (failure === undefined) return { output: text, error: null };
+  const content = [{ type: "text", text, annotations: null, meta: null } as const];
+  return { output: null, error: { type: "mcp_tool_execution_error", content } };
+};
+
+export const mediaUrl = (baseUrl: string, { id }: MediaRef): string => `${baseUrl}/v1/media/${id}`;
+
+const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
+  markdownLink(`${label}, ${formatSize(ref.size)}`, mediaUrl(baseUrl, ref));
+
+/** Text from `result` within the client's limit. */
+export const limitedText = (text: string, { wholeText }: StoredResult, baseUrl: string): string => {
+  const head = headBytes(text, CLIENT_TEXT_LIMIT).toWellFormed();
+  if (head.length === text.length) return head;
+  return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;
+};

@@ -2,8 +2,12 @@
 import { Duration, Effect, Either } from "effect";
 import { notFound, type RequestError } from "../../domain/errors.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
-import type { Binding, ListedTool } from "../../domain/tools/mcp_server.ts";
-import { needsApprovalIn, offeredTools } from "../../domain/tools/policy.ts";
+import {
+  type Binding,
+  type ListedTool,
+  needsApprovalIn,
+  offeredTools,
+} from "../../domain/tools/mcp_server.ts";
 import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";

@@ -1,10 +1,9 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Deferred, Effect, type Scope } from "effect";
 import { type GatewayError, toHttpError } from "../../domain/errors.ts";
+import { errorEvent } from "../../domain/responses/events.ts";
 import type { ForEachBatch } from "../../pipeline/gateway/open_response.ts";
-import { errorEvent } from "../../pipeline/stages/emit/terminal.ts";
-import { awaitWithin } from "../../services/fibers/await_within.ts";
-import { makeIdleTimer } from "../../services/fibers/silence.ts";
+import { awaitWithin, makeIdleTimer } from "../../services/fibers.ts";
 import { frame, makeFrameWriter } from "./frames.ts";
 import { type Sink, textBody } from "./text_body.ts";
 

@@ -1,7 +1,7 @@
 // The unstored responses that a socket can continue: each lane's latest, and all that led to it.
 import { Effect, type Scope } from "effect";
 import type { HistoryItem } from "../../domain/conversation/history.ts";
-import { countValues } from "../../domain/json_count.ts";
+import { countValues } from "../../domain/json.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { InputHistory } from "../../pipeline/prepare/history/load.ts";
 import { InFlight, scopedReservation } from "../../services/admission/in_flight.ts";

@@ -5,8 +5,7 @@ import { WebSocket, WebSocketServer } from "ws";
 import { RequestError } from "../../domain/errors.ts";
 import { InFlight, overBudget, scopedReservation } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
-import { runDetached } from "../../services/fibers/run_apart.ts";
-import { makeIdleTimer } from "../../services/fibers/silence.ts";
+import { makeIdleTimer, runDetached } from "../../services/fibers.ts";
 import { errorFrame, messageTooLarge } from "./frames.ts";
 import { GOING_AWAY, type Incoming, type Link } from "./link.ts";
 

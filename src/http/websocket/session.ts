@@ -1,7 +1,6 @@
 import { Deferred, Effect, ExecutionStrategy, Exit, Scope } from "effect";
 import type { Caller } from "../../domain/caller.ts";
-import { type GatewayError, RequestError } from "../../domain/errors.ts";
-import { codeOf } from "../../domain/loggable.ts";
+import { codeOf, type GatewayError, RequestError } from "../../domain/errors.ts";
 import type { GatewayServices } from "../../pipeline/gateway/mod.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
 import { parseBody } from "../body.ts";

@@ -3,7 +3,7 @@ import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import { Gateway, type GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { makeIdleTimer } from "../../services/fibers/silence.ts";
+import { makeIdleTimer } from "../../services/fibers.ts";
 import { Store } from "../../services/store/store.ts";
 import { KEEPALIVE_AFTER } from "../sse/mod.ts";
 import type { Chains } from "./chains.ts";

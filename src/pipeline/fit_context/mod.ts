@@ -1,27 +1,31 @@
 // Fits a round's context to the model's window, before every model call.
-import { Effect } from "effect";
+import { Effect, Scope } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
-import type { ModelContext } from "../../domain/conversation/context.ts";
+import type { ImagePart, ModelContext, Part } from "../../domain/conversation/context.ts";
 import { applyCut, removableImages } from "../../domain/conversation/cut.ts";
+import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import {
   type CutPlan,
   planCompaction,
+  planCut,
   plannedSize,
   previewPlan,
-} from "../../domain/conversation/plan.ts";
-import { planCut } from "../../domain/conversation/plan_cut.ts";
+} from "../../domain/conversation/plan_cut.ts";
+import type { Compaction } from "../../domain/conversation/sealed.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
+import { decodeBase64 } from "../../domain/media/base64.ts";
+import { sniffImageType } from "../../domain/media/image_format.ts";
+import { mediaMarker } from "../../domain/media/media.ts";
 import { compactThreshold } from "../../domain/responses/request.ts";
 import { NO_USAGE } from "../../domain/responses/usage.ts";
+import { fullTextSaver } from "../../domain/tools/long_text.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
-import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { type ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job } from "../job.ts";
 import { modelRequestOf, type Round, withContext } from "../round.ts";
-import { fullTextSaver } from "../shelf.ts";
-import { toCompaction } from "./compaction.ts";
 import { summarize } from "./summarize.ts";
 import { contextLimit, overflowError, promptSize, realTokens } from "./window.ts";
 
@@ -121,4 +125,37 @@ const summaryFor = Effect.fnUntraced(function* ({ round, window }: Attempt, { dr
     ? yield* summarize(round, drop, window)
     : { summary: { text: "", lossy: true }, usage: NO_USAGE, window };
   return { ...written, summary: { ...written.summary, keep: drop.keep } };
+});
+
+export interface Compacted {
+  readonly contents: Compaction;
+  /** The ids of its images, which are spooled so that the item stays small. */
+  readonly media: ReadonlyArray<string>;
+}
+
+/** A context as a `compaction` item holds it. */
+export const toCompaction = Effect.fnUntraced(function* (
+  job: Job,
+  context: ModelContext,
+): Effect.fn.Return<Compacted, never, MediaSpool> {
+  const spool = yield* MediaSpool;
+  const markers = new Map<ImagePart, ReadonlyArray<Part>>();
+  const media: Array<string> = [];
+  for (const image of context.flatMap(imagesOf)) {
+    const bytes = image.url.startsWith("data:") ? decodeBase64(image.url) : undefined;
+    if (bytes === undefined) continue;
+    const put = spool.put(job.tenant, bytes, sniffImageType(bytes) ?? "image/png");
+    const { id } = yield* Scope.extend(put, job.scope);
+    media.push(id);
+    markers.set(image, [{ _tag: "Image", url: mediaMarker(id), detail: image.detail }]);
+  }
+  const { head, blocks } = splitIntoBlocks(replaceImages(context, (image) => markers.get(image)));
+  const contents: Compaction = {
+    _tag: "Compaction",
+    issuer: job.route.upstream,
+    // Instructions belong to their own request alone.
+    head: head.slice(job.request.instructions ? 1 : 0),
+    entries: blocks.flat(),
+  };
+  return { contents, media };
 });

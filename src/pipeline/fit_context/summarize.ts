@@ -1,22 +1,27 @@
-import { Effect, Either } from "effect";
+import { Chunk, Effect, Either, Ref, Stream } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
-import type { ModelContext } from "../../domain/conversation/context.ts";
-import type { SummaryPlan } from "../../domain/conversation/plan.ts";
+import { type ModelContext, textOf } from "../../domain/conversation/context.ts";
+import type { SummaryPlan } from "../../domain/conversation/plan_cut.ts";
 import {
   askAboutPiece,
   askForSummary,
+  asPlainText,
   isSummary,
   type Summary,
   summaryText,
 } from "../../domain/conversation/summary.ts";
 import { contextTokens, headTokens } from "../../domain/conversation/tokens.ts";
-import { asPlainText } from "../../domain/conversation/transcript.ts";
-import { type GatewayError, isOverflow } from "../../domain/errors.ts";
+import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
+import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/request.ts";
+import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
-import type { ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
+import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
+import { type ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
+import { callModel } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
-import { makeSummaryWriter, type SummaryCost, type SummaryWriter } from "./scribe.ts";
+import { parse } from "../stages/parse.ts";
+import { outputWithin, promptSize } from "./window.ts";
 
 /** Whatever lies further back than this many pieces is dropped, so that the wait has an end. */
 const MAX_PIECES = 32;
@@ -109,3 +114,95 @@ const inPieces = Effect.fnUntraced(
     return { text, lossy: skipped || unread !== "" };
   },
 );
+
+/** Beside the summary itself, for a model that reasons first. */
+const THINKING = 4096;
+
+/** What the calls for a summary have cost, and have shown of the window. */
+export interface SummaryCost {
+  readonly usage: Usage;
+  readonly window: ContextWindow;
+}
+
+/** Makes the model calls for one summary. */
+export interface SummaryWriter {
+  /** The estimated tokens that the window has left after a request. */
+  readonly roomAfter: (request: ModelRequest) => Effect.Effect<number>;
+  /** Gives the model's text, cut to `size` tokens, or why there is none. */
+  readonly write: (
+    request: ModelRequest,
+    size: number,
+  ) => Effect.Effect<Either.Either<string, UpstreamError>, GatewayError, Upstream | ImageBudget>;
+  readonly cost: Effect.Effect<SummaryCost>;
+}
+
+export const makeSummaryWriter = (
+  round: Round,
+  first: ContextWindow,
+): Effect.Effect<SummaryWriter> =>
+  Effect.map(Ref.make<SummaryCost>({ window: first, usage: NO_USAGE }), (cost) => ({
+    cost,
+    roomAfter: (request) =>
+      Effect.map(
+        cost,
+        ({ window: { window = Infinity, scale } }) =>
+          Math.floor(window / scale) - promptSize(request).estimate,
+      ),
+    write: Effect.fnUntraced(function* (request, size) {
+      const { job, state } = round;
+      const { window, usage } = yield* cost;
+      const prompt = promptSize(request);
+      const limit = outputWithin(Math.ceil(size * window.scale) + THINKING, prompt, window);
+      const answer = yield* askForText(round, { ...request, maxOutputTokens: limit });
+      const spent = addUsage(usage, answer.usage);
+      yield* Ref.set(cost, { window, usage: spent });
+      if (Either.isRight(answer.text)) return Either.right(headTokens(answer.text.right, size));
+
+      const error = answer.text.left;
+      // Until a tool has run, the client can send its request again and lose nothing.
+      const mayFail = job.onlyCompacts || state.roundsDone === 0;
+      if (mayFail && isOutOfReach(error)) return yield* error;
+      if (isOverflow(error)) {
+        const smaller = yield* (yield* Upstream).overflowed(job, prompt, limit, error);
+        yield* Ref.set(cost, { window: smaller, usage: spent });
+      } else yield* Effect.logWarning(`The model wrote no summary (${error.code}).`);
+      return answer.text;
+    }),
+  }));
+
+/** The model was never asked, so a history must not be dropped for its failure. */
+const isOutOfReach = ({ code, status }: UpstreamError) =>
+  code === CONNECTION_FAILED || [401, 403, 404, 429, 503].includes(status);
+
+const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "empty_response");
+
+export interface Answer {
+  readonly text: Either.Either<string, UpstreamError>;
+  readonly usage: Usage;
+}
+
+/** Asks the model something on the gateway's own account. Its failure is only an outcome. */
+export const askForText = Effect.fnUntraced(function* (
+  round: Round,
+  request: ModelRequest,
+): Effect.fn.Return<Answer, GatewayError, Upstream | ImageBudget> {
+  const events = yield* Stream.unwrap(callModel(round.job, request, true)).pipe(
+    parse({ ...round, outputLimit: request.maxOutputTokens }),
+    Stream.filter((event) => event._tag !== "Delta"),
+    Stream.runCollect,
+    Effect.map(Chunk.toReadonlyArray),
+  );
+  const end = events.find((event) => event._tag === "End");
+  const usage = end?.usage ?? NO_USAGE;
+  if (end?.outcome._tag === "Failed") {
+    const { error } = end.outcome;
+    if (error._tag !== "UpstreamError") return yield* Effect.fail(error);
+    return { text: Either.left(error), usage };
+  }
+  const items = events.flatMap((event) => event._tag === "Close" ? [event.item] : []);
+  const text = items.flatMap((item) => item._tag === "Message" ? textOf(item.parts, "") : [])
+    .join("\n").trim();
+  // What a model says before a call is about the call.
+  const isAnswer = text !== "" && items.every(({ _tag }) => _tag !== "Call");
+  return { text: isAnswer ? Either.right(text) : Either.left(NO_TEXT), usage };
+});

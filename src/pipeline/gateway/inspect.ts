@@ -2,8 +2,8 @@
 import { Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import { markedMedia } from "../../domain/media/marker.ts";
-import { listedItem } from "../../domain/responses/listed_item.ts";
+import { markedMedia } from "../../domain/media/media.ts";
+import { listedItem } from "../../domain/responses/input.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";

@@ -1,17 +1,22 @@
-import { Context, Effect, identity, Layer, Stream } from "effect";
+import { Context, Effect, identity, Layer, Option, Stream } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayConfig } from "../../domain/config/schema.ts";
 import type { ConfigError, GatewayError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseRequest } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
+import { InFlight } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
-import type { Sealer } from "../../services/sealer.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import { Sealer } from "../../services/sealer.ts";
+import { Store } from "../../services/store/store.ts";
+import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
+import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import type { AfterExecute, PipelineServices } from "../respond.ts";
-import { defaultServices, sealerUnlessReplaced } from "./default_services.ts";
-import { makeGateway } from "./make.ts";
 import { outcomeOf } from "./open_response.ts";
-import type { GatewayService } from "./service.ts";
+import { type GatewayService, makeGateway } from "./service.ts";
 
 export interface GatewayOptions<Provided, E, R, Needs> {
   /** Replaces any of the default services. It may depend on `Config`. */
@@ -63,3 +68,21 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
 
 const open = (request: ResponseRequest, caller: Caller | undefined) =>
   Effect.flatMap(Gateway, (gateway) => gateway.open(request, caller));
+
+export const defaultServices = Layer.mergeAll(
+  Upstream.layer,
+  McpClients.layer,
+  ImageBudget.layer,
+  Store.layer,
+  RecentCuts.layer,
+  Layer.unwrapEffect(Effect.map(
+    Config,
+    ({ limits }) => MediaSpool.layer({ maxSize: limits.spoolSize, maxAge: limits.spoolAge }),
+  )),
+).pipe(Layer.provideMerge(InFlight.layer));
+
+/** It comes after the replacements, since it takes its key from whichever store is in use. */
+export const sealerUnlessReplaced = Layer.unwrapEffect(Effect.map(
+  Effect.serviceOption(Sealer),
+  Option.match({ onNone: () => Sealer.layer, onSome: (sealer) => Layer.succeed(Sealer, sealer) }),
+));

@@ -1,10 +1,40 @@
-import { type Entry, type ModelItem, note, textOf } from "../../domain/conversation/context.ts";
+import {
+  type Entry,
+  type ModelItem,
+  note,
+  type Part,
+  textOf,
+} from "../../domain/conversation/context.ts";
 import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
+import type { Usage } from "../../domain/responses/usage.ts";
 import type { Outcome, RoundDecision } from "../events.ts";
 import { mustAnswer, type Round } from "../round.ts";
-import type { RoundTotals } from "./record.ts";
+
+/** What happened in a round. */
+export interface RoundTotals {
+  /** In the model's order. */
+  readonly items: Array<ModelItem>;
+  /** The model's view of each result, by call id. */
+  readonly results: Map<string, ReadonlyArray<Part>>;
+  /** The gateway calls that left an item. */
+  toolCalls: number;
+  ranTool: boolean;
+  /** Whether the client has a function to run or an approval to give. */
+  awaitsClient: boolean;
+  outcome: Outcome;
+  usage?: Usage;
+}
+
+export const emptyTotals = (): RoundTotals => ({
+  items: [],
+  results: new Map(),
+  toolCalls: 0,
+  ranTool: false,
+  awaitsClient: false,
+  outcome: { _tag: "Completed" },
+});
 
 const ASK_AGAIN: Entry = {
   _tag: "Message",

@@ -1,6 +1,6 @@
 import { Cause, Channel, type Chunk, Clock, Effect, Exit, Fiber, FiberId, Scope } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import { awaitWithin } from "../../services/fibers/await_within.ts";
+import { awaitWithin } from "../../services/fibers.ts";
 import type { LoopEvent } from "../events.ts";
 import { write } from "../fusion.ts";
 import type { Job } from "../job.ts";

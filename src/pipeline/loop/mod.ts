@@ -1,20 +1,20 @@
 import { Channel, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
+import { NO_USAGE } from "../../domain/responses/usage.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
+import { mcpToolsOf } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import type { ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
-import type { CompactedEvent, InterceptedEvent, LoopEvent } from "../events.ts";
+import type { CompactedEvent, GatewayCall, InterceptedEvent, LoopEvent } from "../events.ts";
 import { withRecentCuts } from "../fit_context/recent_cuts.ts";
 import type { Job } from "../job.ts";
 import { firstState, planRound, type Round, type RoundState } from "../round.ts";
-import { approvedCalls } from "./approved.ts";
 import type { Body } from "./call_model.ts";
 import { type Phase, untilHalted } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
-import { modelRound, type RoundEnd } from "./model_round.ts";
-import { watchRound } from "./watch_round.ts";
+import { modelRound, type RoundEnd, watchRound } from "./model_round.ts";
 
 type Services = Upstream | McpClients | ImageBudget | MediaSpool;
 type Sorted = Stream.Stream<InterceptedEvent, GatewayError>;
@@ -70,4 +70,28 @@ export const loop = <R>(
       Channel.fromEffect(withRecentCuts(job)),
       (context) => from({ ...firstState(job), context }, listings),
     )));
+};
+
+const WITHDRAWN = "The user approved this call, but the tool is no longer offered. It did not run.";
+
+/** The calls that a request approves, as if the model had just made them. */
+export const approvedCalls = (
+  { approved, tools }: Job,
+  listings: ReadonlyArray<Listing>,
+): Stream.Stream<InterceptedEvent> => {
+  const calls: Array<GatewayCall> = [];
+  const events = approved.flatMap((request, index): ReadonlyArray<InterceptedEvent> => {
+    const { id: approvalId, label, name, call } = request;
+    const listing = listings.find(({ binding }) => binding.label === label);
+    const listed = listing && mcpToolsOf(tools, listing).find((tool) => tool.name === name);
+    if (!listed) return [{ _tag: "CallRefused", index, call, approvalId, reason: WITHDRAWN }];
+    const tool = { label, name, server: { binding: listing.binding, listed }, needsApproval: true };
+    calls.push({ index, tool, call, approvalId });
+    return [
+      { _tag: "CallOpened", index, tool, approvalId },
+      { _tag: "CallReady", index, tool, call, approvalId },
+    ];
+  });
+  const outcome = { _tag: "Completed" } as const;
+  return Stream.fromIterable([...events, { _tag: "Sorted", outcome, usage: NO_USAGE, calls }]);
 };

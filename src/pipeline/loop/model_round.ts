@@ -1,6 +1,7 @@
 import { Channel, Effect, type Stream } from "effect";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
-import { textBudget } from "../../domain/tools/text_budget.ts";
+import type { Usage } from "../../domain/responses/usage.ts";
+import { textBudget } from "../../domain/tools/long_text.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { type ContextWindow, type PromptSize, Upstream } from "../../services/upstream/upstream.ts";
@@ -8,11 +9,10 @@ import type { LoopEvent, Outcome, Shrunk } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
 import { outputWithin, promptSize, realTokens, stricter } from "../fit_context/window.ts";
-import { write } from "../fusion.ts";
+import { feed, write } from "../fusion.ts";
 import { modelRequestOf, type Round, type RoundState } from "../round.ts";
 import { type Body, callModel } from "./call_model.ts";
 import { type Phase, UNDERWAY, untilHalted, waitFor } from "./hold.ts";
-import { type RoundResult, watchRound } from "./watch_round.ts";
 
 const MAX_REFUSALS = 6;
 
@@ -133,3 +133,47 @@ const call = <R>(
     ? Channel.flatten(waitFor(job, answer))
     : Channel.unwrap(untilHalted(job, answer));
 };
+
+/** What the loop needs to know of a round that is over. */
+export interface RoundResult {
+  /** Whether the model took the prompt and began to answer. */
+  accepted: boolean;
+  usage?: Usage;
+  next?: RoundState;
+  /** The server found the prompt too long. The round's `Finish` is left out. */
+  overflow?: UpstreamError;
+}
+
+/**
+ * A round's events, and then what they showed. The `cuts` that led to it go out only once the model
+ * answers, so that a call which fails anyway costs the conversation nothing.
+ */
+export const watchRound = <R>(
+  events: Stream.Stream<LoopEvent, GatewayError, R>,
+  cuts: ReadonlyArray<Shrunk> = [],
+): Phase<RoundResult, R> =>
+  Channel.suspend(() => {
+    const seen: RoundResult = { accepted: false };
+    const untilAccepted = (event: LoopEvent): ReadonlyArray<LoopEvent> => {
+      if (seen.accepted) return [event];
+      seen.accepted = isAnswer(event);
+      if (seen.accepted) return [...cuts, event];
+      const error = event._tag === "Finish" ? errorIn(event) : undefined;
+      if (error === undefined || !isOverflow(error)) return [event];
+      seen.overflow = error;
+      return [];
+    };
+    const watch = (batch: ReadonlyArray<LoopEvent>) => {
+      for (const event of batch) {
+        if (event._tag === "ModelDone") seen.usage = event.usage;
+        else if (event._tag === "Next") seen.next = event.state;
+      }
+      return write(seen.accepted ? batch : batch.flatMap(untilAccepted));
+    };
+    return Channel.as(feed(events, watch), seen);
+  });
+
+const errorIn = (event: LoopEvent): GatewayError | undefined =>
+  "outcome" in event && event.outcome._tag === "Failed" ? event.outcome.error : undefined;
+
+const isAnswer = (event: LoopEvent): boolean => errorIn(event) === undefined;

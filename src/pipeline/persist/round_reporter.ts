@@ -1,7 +1,7 @@
-import { locateOriginal } from "../../domain/conversation/original.ts";
 import {
   type CallReport,
   describeShrink,
+  locateOriginal,
   type RoundReport,
 } from "../../domain/conversation/round_report.ts";
 import type { LoopEvent } from "../events.ts";

@@ -1,10 +1,18 @@
 import { Effect, Predicate } from "effect";
 import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
+import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
+import { BUILTINS } from "../../domain/tools/builtins/table.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
-import { closeAbandonedItems } from "./salvage.ts";
+import type { DeltaKind } from "../events.ts";
+import {
+  type ItemPosition,
+  PartWriter,
+  type UnnumberedEvent,
+} from "../stages/emit/event_writer.ts";
 
 const ABANDONED: WireError = {
   type: "server_error",
@@ -55,3 +63,114 @@ export const isRunning = ({ status }: ResponseObject): boolean =>
   status === "queued" || status === "in_progress";
 
 export const wasAbandoned = ({ error }: ResponseObject): boolean => error?.code === ABANDONED.code;
+
+// Ends the items that a process left open when it died, from the events that it had written.
+
+const DELTA_KINDS: Readonly<Record<ContentPart["type"], DeltaKind>> = {
+  output_text: "text",
+  refusal: "refusal",
+  reasoning_text: "reasoning",
+  summary_text: "summary",
+};
+
+/** The calls whose text is streamed: the field that it goes in, and the event that ends it. */
+const STREAMED: Readonly<Partial<Record<string, readonly [field: string, done: string]>>> = {
+  function_call: ["arguments", "response.function_call_arguments.done"],
+  custom_tool_call: ["input", "response.custom_tool_call_input.done"],
+  code_interpreter_call: ["code", "response.code_interpreter_call_code.done"],
+  mcp_call: ["arguments", "response.mcp_call_arguments.done"],
+};
+
+export interface ClosedItems {
+  readonly output: ReadonlyArray<OutputItem>;
+  /** What a stream of `events` lacks before its terminal event. */
+  readonly closing: ReadonlyArray<UnnumberedEvent>;
+}
+
+export const closeAbandonedItems = (events: ReadonlyArray<ResponseEvent>): ClosedItems => {
+  const byItem: Array<Array<ResponseEvent>> = [];
+  for (const event of events) {
+    if ("output_index" in event) (byItem[event.output_index] ??= []).push(event);
+  }
+  const closing: Array<UnnumberedEvent> = [];
+  const output = byItem.flatMap((own, output_index) => {
+    const [added, done] = own.flatMap((event) => "item" in event ? [event.item] : []);
+    if (done || !added) return done ?? [];
+    const place = { item_id: added.id, output_index };
+    const fields = added.type === "message" || added.type === "reasoning"
+      ? closeProse(added.type, place, own, closing)
+      : closeCall(added, place, own, closing);
+    const item = { ...added, ...fields } as OutputItem;
+    closing.push({ type: "response.output_item.done", output_index, item });
+    return item;
+  });
+  return { output, closing };
+};
+
+const isDelta = (event: object): event is { readonly delta: string } => "delta" in event;
+
+const closeProse = (
+  type: "message" | "reasoning",
+  place: ItemPosition,
+  events: ReadonlyArray<ResponseEvent>,
+  closing: Array<UnnumberedEvent>,
+): JsonObject => {
+  const [content, summary] = [false, true].map((isSummary) => {
+    const own = events.filter((event) => (isSummary ? "summary_index" : "content_index") in event);
+    // Writing the parts again gives the same events, and then the ones that are missing.
+    const again: Array<UnnumberedEvent> = [];
+    const parts = new PartWriter({ send: (event) => again.push(event) }, place);
+    let channel: DeltaKind = "text";
+    let part = 0;
+    for (const event of own) {
+      if (event.type.endsWith(".done")) continue;
+      if ("part" in event) [channel, part] = [DELTA_KINDS[event.part.type], part + 1];
+      parts.append({
+        _tag: "Delta",
+        index: 0,
+        channel,
+        part,
+        text: isDelta(event) ? event.delta : "",
+      });
+    }
+    parts.close();
+    const sent = own.filter((event) => !isDelta(event)).length;
+    closing.push(...again.filter((event) => !isDelta(event)).slice(sent));
+    return parts.done;
+  });
+  return type === "message" ? { status: "incomplete", content } : { content, summary };
+};
+
+const closeCall = (
+  added: OutputItem,
+  place: ItemPosition,
+  events: ReadonlyArray<ResponseEvent>,
+  closing: Array<UnnumberedEvent>,
+): JsonObject => {
+  const has = (ending: string) => events.some(({ type }) => type.endsWith(ending));
+  if (added.type === "mcp_list_tools") {
+    if (!has(".completed") && !has(".failed")) {
+      closing.push({ type: "response.mcp_list_tools.failed", ...place });
+    }
+    return {};
+  }
+  if (added.type === "mcp_call" && !has(".in_progress")) {
+    closing.push({ type: "response.mcp_call.in_progress", ...place });
+  }
+  // A call may have ended, and have been waiting for the items before it.
+  const ending = ["completed", "failed"].find((phase) => has(`.${phase}`));
+  // OpenAI's built-in tools have no `incomplete`.
+  const isBuiltin = BUILTINS.some(({ itemType }) => itemType === added.type);
+  const fields = {
+    ...("status" in added && { status: ending ?? (isBuiltin ? "failed" : "incomplete") }),
+    // The AI SDK needs one.
+    ...(added.type === "image_generation_call" && { result: "" }),
+  };
+  const [field, type] = STREAMED[added.type] ?? [];
+  if (field === undefined) return fields;
+  const text = events.map((event) => isDelta(event) ? event.delta : "").join("");
+  if (!events.some((event) => event.type === type)) {
+    closing.push({ type, ...place, name: asObject(added).name, [field]: text } as UnnumberedEvent);
+  }
+  return { ...fields, [field]: text };
+};

@@ -1,14 +1,22 @@
-import { Clock, Deferred, Effect, ExecutionStrategy, Option, Scope } from "effect";
+import { Clock, Deferred, Effect, Either, ExecutionStrategy, Option, Scope } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
-import type { Settings } from "../../domain/config/schema.ts";
+import type { Limits, Settings } from "../../domain/config/schema.ts";
 import type { Sealed } from "../../domain/conversation/sealed.ts";
 import { type GatewayError, RequestError, type StoreError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { idsOfThread, newThread, threadOfId } from "../../domain/ids.ts";
-import { asString, type JsonObject } from "../../domain/json.ts";
-import { conversationOf, type ResponseRequest } from "../../domain/responses/request.ts";
+import {
+  asArray,
+  asObject,
+  asString,
+  type JsonObject,
+  nestsDeeperThan,
+} from "../../domain/json.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
+import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import { textBudget } from "../../domain/tools/text_budget.ts";
+import { fullTextSaver, textBudget, type TruncatedTexts } from "../../domain/tools/long_text.ts";
+import { tooManyTools } from "../../domain/tools/toolset.ts";
 import { eventMeters } from "../../services/admission/event_meter.ts";
 import { Config } from "../../services/config.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
@@ -16,18 +24,13 @@ import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { fitImages } from "../fit_context/images.ts";
+import { fitImages, loadImages } from "../fit_context/images.ts";
 import type { Job } from "../job.ts";
-import { fullTextSaver, type TruncatedTexts } from "../shelf.ts";
-import { routedBuiltins } from "./builtins.ts";
-import { checkRequest } from "./check_request.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { loadHistory } from "./history/load.ts";
-import { loadImages } from "./history/recall_images.ts";
-import { restoreHistory } from "./history/restore.ts";
-import { type HistoryPiece, itemIdOf } from "./history/steps.ts";
+import { type HistoryPiece, itemIdOf, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
-import { declareTools } from "./tools/declare.ts";
+import { declareTools, routedBuiltins } from "./tools/declare.ts";
 
 type Services = Config | Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
 
@@ -150,4 +153,44 @@ const threadOf = (
   if (request.prompt_cache_key) return newThread(request.prompt_cache_key);
   const ids = [...items.map((item) => item.approval_request_id ?? item.id), ...steps.map(itemIdOf)];
   return ids.map((id) => threadOfId(asString(id))).find(Boolean) ?? newThread();
+};
+
+export const nestedTooDeep = (limit: number): RequestError =>
+  new RequestError({
+    code: "json_too_deep",
+    message: `The request nests more than ${limit} levels deep (limits.jsonDepth).`,
+  });
+
+export const checkRequest = (
+  body: unknown,
+  limits: Limits,
+): Either.Either<ResponseRequest, RequestError> => {
+  const { length } = asArray(asObject(body).tools);
+  if (length > limits.tools) return Either.left(tooManyTools(length, limits.tools));
+  if (nestsDeeperThan(body, limits.jsonDepth)) return Either.left(nestedTooDeep(limits.jsonDepth));
+  return Either.flatMap(decodeField(ResponseRequest, body, []), checkSupported);
+};
+
+const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest, RequestError> => {
+  const refuse = (code: string, param: string, message: string) =>
+    Either.left(new RequestError({ code, param, message }));
+  if (request.previous_response_id && request.conversation) {
+    const message = "Give only one of 'previous_response_id' and 'conversation'.";
+    return refuse("mutually_exclusive_parameters", "conversation", message);
+  }
+  if (request.background && request.store === false) {
+    return refuse(
+      "invalid_value",
+      "store",
+      "A background response is stored, so 'store' must be true.",
+    );
+  }
+  // Ignoring it would lose the request's meaning.
+  return request.prompt
+    ? refuse(
+      "unsupported_parameter",
+      "prompt",
+      "Unsupported parameter: Sluice does not support 'prompt'.",
+    )
+    : Either.right(request);
 };

@@ -1,14 +1,28 @@
-import { Channel, Chunk, Effect, Stream } from "effect";
+import { Channel, Chunk, Effect, Scope, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
+import { sizeInMemory } from "../../domain/json.ts";
+import { withoutBase64 } from "../../domain/media/base64.ts";
+import type { ImageFit } from "../../domain/media/media.ts";
+import { quote } from "../../domain/text.ts";
 import { interpret } from "../../domain/tools/builtins/use.ts";
-import type { ImageBudget } from "../../services/media/images/image_budget.ts";
-import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import { type Bytes, decodeBlocks, type DecodedBlock } from "../../domain/tools/decode_blocks.ts";
+import type { ToolResult } from "../../domain/tools/result.ts";
+import {
+  CLIENT_TEXT_LIMIT,
+  mayCutText,
+  resultText,
+  type StoredBlock,
+  type StoredResult,
+} from "../../domain/tools/views.ts";
+import { scopedReservation } from "../../services/admission/in_flight.ts";
+import { SMALL_MESSAGE } from "../../services/admission/message_meter.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
 import { feed, fusable, type Next } from "../fusion.ts";
 import type { Job } from "../job.ts";
 import { untilHalted } from "../loop/hold.ts";
 import type { Round } from "../round.ts";
-import { storeResult } from "./store_result.ts";
 
 type Services = ImageBudget | MediaSpool;
 type Events = Chunk.Chunk<ExecutedEvent>;
@@ -87,3 +101,80 @@ const budgetOne = (
 
 const passes = (event: ExecutedEvent): event is Exclude<ExecutedEvent, Returned> =>
   event._tag !== "Returned";
+
+const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
+
+/** Spools a result's media, held until the response ends, and fits its images. */
+export const storeResult = Effect.fnUntraced(function* (
+  job: Job,
+  label: string,
+  result: ToolResult,
+): Effect.fn.Return<StoredResult, never, ImageBudget | MediaSpool | Scope.Scope> {
+  const spool = yield* MediaSpool;
+  const put = (bytes: Uint8Array, mimeType: string) =>
+    Scope.extend(spool.put(job.tenant, bytes, mimeType), job.scope);
+
+  // The result is in memory whether or not there is room. Counting it keeps others from coming.
+  (yield* scopedReservation).forceReserve(sizeOfMedia(result));
+  const decoded = decodeBlocks(result);
+  const images = decoded.filter((block): block is Bytes => block._tag === "Bytes" && block.image);
+  const fits = yield* fitImages(job, images);
+  yield* warnOfLosses(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
+  // A later turn must show the model the same bytes, so the fitted copies are kept as well.
+  let showable = job.route.images.maxCount;
+  const storeMedia = Effect.fnUntraced(function* (block: Bytes) {
+    const ref = yield* put(block.bytes, block.mimeType);
+    const fit = fits.get(block);
+    if (fit?._tag !== "Fitted") return { _tag: "Media", ref, fit } as const;
+    const images = yield* Effect.forEach(fit.images, (image) => {
+      if (showable-- <= 0) return Effect.succeed(image);
+      const bytes = Buffer.from(image.base64, "base64");
+      const kept = bytes.equals(block.bytes) ? Effect.succeed(ref) : put(bytes, image.mimeType);
+      return Effect.map(kept, ({ id }) => ({ ...image, id }));
+    });
+    return { _tag: "Media", ref, fit: { ...fit, images } } as const;
+  });
+  const blocks = yield* Effect.forEach(
+    decoded,
+    (block): Effect.Effect<StoredBlock> =>
+      block._tag === "Bytes" ? storeMedia(block) : Effect.succeed(block),
+  );
+
+  const stored = { blocks, failure: result.failure, notice: result.notice };
+  const text = resultText(stored);
+  const size = Buffer.byteLength(text);
+  // A view is a slice of the text, and keeps all of it alive.
+  if (size > SMALL_MESSAGE) {
+    (yield* Scope.extend(scopedReservation, job.scope)).forceReserve(sizeInMemory(text));
+  }
+  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
+    return stored;
+  }
+  const wholeText = yield* put(Buffer.from(text), "text/plain");
+  const readable = withoutBase64(text);
+  const readableText = readable === text
+    ? wholeText
+    : yield* put(Buffer.from(readable), "text/plain");
+  return { ...stored, wholeText, readableText };
+}, Effect.scoped);
+
+const sizeOfMedia = ({ blocks }: ToolResult) =>
+  blocks.reduce((size, block) => size + (block._tag === "Blob" ? block.base64.length : 0), 0);
+
+const fitImages = Effect.fnUntraced(function* ({ route }: Job, images: ReadonlyArray<Bytes>) {
+  if (route.images.maxCount === 0) return new Map(images.map((image) => [image, NO_VISION]));
+  const budget = yield* ImageBudget;
+  const fits = yield* budget.fit(images.map(({ bytes }) => bytes), route.images);
+  return new Map(images.map((image, i) => [image, fits[i]]));
+});
+
+const warnOfLosses = (
+  label: string,
+  outcomes: ReadonlyArray<DecodedBlock | ImageFit | undefined>,
+) => {
+  const lost = outcomes.filter((outcome) => outcome?._tag === "Omitted");
+  return lost[0] === undefined ? Effect.void : Effect.logWarning(
+    `MCP server ${quote(label)} returned ${lost.length} block(s) that the model cannot be shown. ` +
+      `The first: ${lost[0].reason}.`,
+  );
+};

@@ -3,8 +3,7 @@ import { awaitsClient, note } from "../../domain/conversation/context.ts";
 import { modelView, type ViewLimits } from "../../domain/tools/views.ts";
 import type { BudgetedEvent, CompactedEvent } from "../events.ts";
 import { feed, fusable } from "../fusion.ts";
-import { decide } from "../loop/decide.ts";
-import { emptyTotals, type RoundTotals } from "../loop/record.ts";
+import { decide, emptyTotals, type RoundTotals } from "../loop/decide.ts";
 import type { Round } from "../round.ts";
 
 /**

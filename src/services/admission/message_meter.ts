@@ -1,6 +1,6 @@
 import { isAscii } from "node:buffer";
-import { VALUE_SIZE, valueCounter } from "../../domain/json_count.ts";
-import { asBuffer } from "../../domain/media/bytes.ts";
+import { VALUE_SIZE, valueCounter } from "../../domain/json.ts";
+import { asBuffer } from "../../domain/media/media.ts";
 import type { Reservation } from "./in_flight.ts";
 
 /** Up to this size a message is not counted, so a full gateway still finishes what it has begun. */

@@ -3,9 +3,8 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { limitsOf } from "../../domain/config/tenants.ts";
 import { type GatewayError, RequestError, UnavailableError } from "../../domain/errors.ts";
 import { Halt } from "../../domain/halt.ts";
-import { runDetached } from "../fibers/run_apart.ts";
+import { runDetached } from "../fibers.ts";
 import { metrics } from "../telemetry/metrics.ts";
-import { makeRateLimiter } from "./rate_limit.ts";
 
 /** How long a shutdown waits for the last events to reach their clients. */
 const SHUTDOWN_GRACE = "2 seconds";
@@ -105,4 +104,28 @@ const overLimit = (limit: string, waitMillis: number) => {
     message: `Your responses are limited to ${limit}. Please try again in ${seconds}s.`,
     retryAfter: String(seconds),
   });
+};
+
+const MINUTE = 60_000;
+
+/** Takes one from a tenant's allowance and gives 0, or gives the milliseconds until it has one. */
+export type RateLimiter = (tenant: string, perMinute: number, now: number) => number;
+
+/** A token bucket for each tenant, which holds a minute's worth and refills evenly. */
+export const makeRateLimiter = (): RateLimiter => {
+  // In order of last use. A bucket left for a minute is full, and so need not be remembered.
+  const buckets = new Map<string, { readonly spent: number; readonly at: number }>();
+  return (tenant, perMinute, now) => {
+    for (const [name, { at }] of buckets) {
+      if (now - at < MINUTE) break;
+      buckets.delete(name);
+    }
+    const { spent: before, at } = buckets.get(tenant) ?? { spent: 0, at: now };
+    // A token is MINUTE units, which keeps the sums whole. The clock may have been set back.
+    const spent = Math.max(before - Math.max(now - at, 0) * perMinute, 0);
+    const short = spent + MINUTE - perMinute * MINUTE;
+    buckets.delete(tenant);
+    buckets.set(tenant, { spent: short > 0 ? spent : spent + MINUTE, at: now });
+    return Math.max(short / perMinute, 0);
+  };
 };

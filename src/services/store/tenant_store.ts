@@ -11,8 +11,8 @@ import type {
   Page,
   PageQuery,
 } from "../../domain/conversation/history.ts";
-import type { Exchange } from "../../domain/conversation/memo.ts";
 import type { RoundReport } from "../../domain/conversation/round_report.ts";
+import type { Exchange } from "../../domain/conversation/sealed.ts";
 import type { StoreError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";

@@ -2,7 +2,7 @@ import { Effect } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
-import { readLongText } from "../../domain/tools/reader.ts";
+import { readLongText } from "../../domain/tools/long_text.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
 import type { Job } from "../../pipeline/job.ts";
 import { readMedia } from "../media/read.ts";

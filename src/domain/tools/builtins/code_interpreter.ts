@@ -1,6 +1,5 @@
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
-import { limitedText, mediaUrl } from "../client_view.ts";
-import { resultText } from "../stored_result.ts";
+import { limitedText, mediaUrl, resultText } from "../views.ts";
 import type { Builtin, BuiltinCall, FinishedCall } from "./builtin.ts";
 
 /** The MCP server decides what a container is, so an automatic one is named after the call. */

@@ -7,10 +7,9 @@ import {
   type JsonObject,
   withoutEmpty,
 } from "../../json.ts";
-import { withoutBase64 } from "../../media/base64_runs.ts";
+import { withoutBase64 } from "../../media/base64.ts";
 import { headBytes } from "../../text.ts";
-import { CLIENT_TEXT_LIMIT } from "../client_view.ts";
-import { resultText } from "../stored_result.ts";
+import { CLIENT_TEXT_LIMIT, resultText } from "../views.ts";
 import type { Builtin } from "./builtin.ts";
 
 /** OpenAI's file search gives at most 50. */

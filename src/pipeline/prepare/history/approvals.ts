@@ -1,17 +1,17 @@
 // Reads the approval requests in a conversation, and the client's answers to them.
 import { Effect } from "effect";
-import { note } from "../../../domain/conversation/context.ts";
+import { type Call, note } from "../../../domain/conversation/context.ts";
 import type { ApprovalRequest } from "../../../domain/conversation/history.ts";
 import { RequestError, type StoreError } from "../../../domain/errors.ts";
-import { roundOfId } from "../../../domain/ids.ts";
+import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
-import { ApprovalAnswer } from "../../../domain/responses/approval_answer.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
+import { ApprovalAnswer } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
 import { type Binding, serverDigest } from "../../../domain/tools/mcp_server.ts";
+import { aliasOf } from "../../../domain/tools/names.ts";
 import type { TenantStore } from "../../../services/store/tenant_store.ts";
-import { callOf, forUpstream, recordedOutcome } from "./asked_call.ts";
-import { type HistoryPiece, itemIdOf } from "./steps.ts";
+import { type HistoryPiece, itemIdOf } from "./restore.ts";
 
 export interface ApprovalOptions {
   readonly store: TenantStore;
@@ -123,4 +123,43 @@ const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyAr
     : "which is not in 'tools'. Send the tools again with the answer";
   const message = `Approval request ${quote(id)} is for the MCP server ${quote(label)}, ${why}.`;
   return new RequestError({ code: "invalid_value", param: "tools", message });
+};
+
+// The call behind an approval request, as the model is shown it.
+
+/** A kept call. Only the upstream that issued it gets its opaque data back. */
+export const forUpstream = (
+  { call: { opaque, ...call }, issuer }: { readonly call: Call; readonly issuer: string },
+  upstream: string,
+): Call => issuer === upstream ? { ...call, opaque } : call;
+
+/** What the model saw of an approved call, for a client that has kept only its own answer. */
+export const recordedOutcome = (
+  request: ApprovalRequest | undefined,
+  upstream: string,
+): ReadonlyArray<HistoryPiece> | undefined =>
+  request?.outcome && [{
+    _tag: "Exchange",
+    exchange: { ...request.outcome, approvalId: request.id, call: forUpstream(request, upstream) },
+    beside: [],
+  }];
+
+/** The call as it was issued, or failing that as the client's copy of the request shows it. */
+export const callOf = (
+  issued: ApprovalRequest | undefined,
+  shown: JsonObject | undefined,
+  { clientNames, upstream }: {
+    readonly clientNames: ReadonlySet<string>;
+    readonly upstream: string;
+  },
+): Call | undefined => {
+  if (issued) return forUpstream(issued, upstream);
+  if (shown === undefined) return undefined;
+  const target = { label: asString(shown.server_label), name: asString(shown.name) };
+  return {
+    _tag: "Call",
+    callId: callIdOfItem(asString(shown.id)),
+    name: aliasOf(target, clientNames),
+    arguments: asString(shown.arguments),
+  };
 };

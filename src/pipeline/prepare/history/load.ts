@@ -9,7 +9,7 @@ import {
 import { notFound, RequestError, type StoreError } from "../../../domain/errors.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
-import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/listed_item.ts";
+import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/input.ts";
 import { conversationOf, type ResponseRequest } from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
 import type { TenantStore } from "../../../services/store/tenant_store.ts";

@@ -1,14 +1,26 @@
 import { Either, Option, type Schema } from "effect";
 import {
   type Api,
+  type Call,
   type Entry,
+  note,
   type Part,
   type Reasoning,
   type ReasoningOrigin,
+  type Result,
   textPart,
 } from "../../../domain/conversation/context.ts";
+import type { SaveFullText } from "../../../domain/conversation/cut.ts";
 import { RequestError } from "../../../domain/errors.ts";
-import { asString, type JsonObject, withoutEmpty } from "../../../domain/json.ts";
+import { callIdOfItem } from "../../../domain/ids.ts";
+import {
+  asArray,
+  asObject,
+  asString,
+  type JsonObject,
+  withoutEmpty,
+} from "../../../domain/json.ts";
+import { withoutBase64 } from "../../../domain/media/base64.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { Typed } from "../../../domain/responses/fields.ts";
 import {
@@ -21,19 +33,17 @@ import {
   InputReasoning,
   InputSearchCall,
   InputSearchOutput,
+  isAssignedId,
+  typeOfItem,
 } from "../../../domain/responses/input.ts";
-import { isAssignedId, typeOfItem } from "../../../domain/responses/listed_item.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
-import type { DeclaredTools } from "../../../domain/tools/declared_tools.ts";
-import {
-  replayCustomCall,
-  replayFunctionCall,
-  replaySearchCall,
-  replaySearchOutput,
-} from "../client_items.ts";
-import { replayBuiltinCall, replayMcpCall, type ReplayOptions } from "../replay.ts";
-import { runsOnClient } from "../tool_mentions.ts";
+import { type ClientToolName, TOOL_SEARCH, wrapInput } from "../../../domain/tools/client_tools.ts";
+import { truncateText } from "../../../domain/tools/long_text.ts";
+import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
+import type { DeclaredTools } from "../../../domain/tools/toolset.ts";
+import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
+import { clientToolsIn, runsOnClient } from "../tools/client_tools.ts";
 
 export interface ReadOptions extends ReplayOptions {
   readonly api: Api;
@@ -142,3 +152,111 @@ const toParts = (content: Content): ReadonlyArray<Part> =>
         return textPart(part.text);
     }
   });
+
+// Calls to the client's own tools and their outputs, as the function calls that the model made.
+
+const callTo = (
+  tool: ClientToolName,
+  callId: string,
+  args: string,
+  tools: DeclaredTools,
+): Call => ({
+  _tag: "Call",
+  callId,
+  name: tools.nameFor(tool),
+  arguments: args,
+});
+
+export const replayFunctionCall = (
+  { call_id, name, namespace, arguments: args }: typeof InputFunctionCall.Type,
+  tools: DeclaredTools,
+): Call =>
+  callTo({ type: "function", name, namespace: namespace || undefined }, call_id, args, tools);
+
+export const replayCustomCall = (
+  { call_id, name, namespace, input }: typeof InputCustomCall.Type,
+  tools: DeclaredTools,
+): Call => {
+  const tool = { type: "custom", name, namespace: namespace || undefined } as const;
+  return callTo(tool, call_id, wrapInput(input), tools);
+};
+
+export const replaySearchCall = (
+  { call_id, arguments: args }: typeof InputSearchCall.Type,
+  tools: DeclaredTools,
+): Call =>
+  callTo(TOOL_SEARCH, call_id, typeof args === "string" ? args : JSON.stringify(args ?? {}), tools);
+
+/** The definitions join the model's functions, so the result need only name them. */
+export const replaySearchOutput = (
+  { call_id: callId, tools: found }: typeof InputSearchOutput.Type,
+  position: number,
+  tools: DeclaredTools,
+): Either.Either<Result, RequestError> =>
+  Either.map(
+    Either.all(found.map((tool, at) => clientToolsIn(tool, ["input", position, "tools", at]))),
+    (loaded) => {
+      const names = loaded.flat().map(tools.nameFor).join(", ");
+      const text = names === "" ? "No tool was found." : `You can now call these tools: ${names}`;
+      return { _tag: "Result", callId, parts: [note(text)] };
+    },
+  );
+
+// Gateway calls that a client sends back, as the call and the result that the model had.
+
+export interface ReplayOptions {
+  /** The names of the client's own functions, which no alias may take. */
+  readonly clientNames: ReadonlySet<string>;
+  readonly textBudget: number;
+  readonly saveFullText: SaveFullText;
+}
+
+export const replayMcpCall = (
+  item: typeof InputMcpCall.Type,
+  position: number,
+  replaying: ReplayOptions,
+): ReadonlyArray<Entry> => {
+  const { output, error } = item;
+  const target = { label: item.server_label, name: item.name };
+  const call = { name: aliasOf(target, replaying.clientNames), arguments: item.arguments, target };
+  const text = error != null ? errorText(error) : output ?? "[This result is not available.]";
+  return exchange(item.id ?? String(position), call, text, error != null, replaying);
+};
+
+export const replayBuiltinCall = (
+  builtin: Builtin,
+  item: JsonObject,
+  position: number,
+  replaying: ReplayOptions,
+): ReadonlyArray<Entry> => {
+  const { subject, result } = builtin.replay(item);
+  const call = {
+    name: builtinAlias(builtin.name, replaying.clientNames),
+    arguments: JSON.stringify({ [builtin.subject]: subject }),
+  };
+  const itemId = asString(item.id) || String(position);
+  return exchange(itemId, call, result, item.status === "failed", replaying);
+};
+
+const exchange = (
+  itemId: string,
+  call: Omit<Call, "_tag" | "callId">,
+  text: string,
+  failed: boolean,
+  { textBudget, saveFullText }: ReplayOptions,
+): ReadonlyArray<Entry> => {
+  const callId = callIdOfItem(itemId);
+  const whole = withoutBase64(text) || EMPTY_RESULT.text;
+  const room = textBudget - (failed ? CALL_FAILED.text.length + 1 : 0);
+  const shown = Buffer.byteLength(whole) > room
+    ? truncateText(whole, room, saveFullText(whole))
+    : whole;
+  return [
+    { _tag: "Call", callId, ...call },
+    { _tag: "Result", callId, parts: [...(failed ? [CALL_FAILED] : []), textPart(shown)] },
+  ];
+};
+
+const errorText = (error: string | JsonObject): string =>
+  typeof error === "string" ? error : asString(error.message) ||
+    asArray(error.content).map((block) => asString(asObject(block).text)).join("\n");

@@ -1,15 +1,42 @@
-// Puts back what the model saw of each round, from the store or from a seal, and only once.
-import { Array } from "effect";
-import { note } from "../../../domain/conversation/context.ts";
-import type { RoundRecord } from "../../../domain/conversation/memo.ts";
-import { SEAL_PREFIX, type Sealed } from "../../../domain/conversation/sealed.ts";
+import { Array, Number, pipe } from "effect";
+import { isInstruction } from "../../../domain/conversation/blocks.ts";
+import { type Entry, note } from "../../../domain/conversation/context.ts";
+import type { Cut } from "../../../domain/conversation/cut.ts";
+import {
+  type Exchange,
+  type RoundRecord,
+  SEAL_PREFIX,
+  type Sealed,
+} from "../../../domain/conversation/sealed.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
-import { asArray, asString, type JsonObject } from "../../../domain/json.ts";
-import { forUpstream } from "./asked_call.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
+import { forUpstream } from "./approvals.ts";
 import type { InputItem } from "./load.ts";
-import { placeSeals } from "./place_seals.ts";
-import { sinceCompaction } from "./since_compaction.ts";
-import { type HistoryPiece, itemIdOf } from "./steps.ts";
+
+/** A conversation on its way from items to a context. */
+export type HistoryPiece =
+  | {
+    readonly _tag: "Item";
+    readonly item: JsonObject;
+    readonly position?: number;
+    /** For a client's call, what its upstream wants back on it. */
+    readonly opaque?: JsonObject;
+  }
+  | {
+    readonly _tag: "Exchange";
+    readonly exchange: Exchange;
+    /** The ids of the client's calls in the same round. */
+    readonly beside: ReadonlyArray<string>;
+  }
+  | Cut
+  /** What the gateway has to tell the model. */
+  | { readonly _tag: "Entries"; readonly entries: ReadonlyArray<Entry> };
+
+/** The id of the item that a step came from. */
+export const itemIdOf = (step: HistoryPiece): unknown =>
+  step._tag === "Item" ? step.item.id : step._tag === "Exchange" ? step.exchange.id : undefined;
+
+// Puts back what the model saw of each round, from the store or from a seal, and only once.
 
 const UNREADABLE: HistoryPiece = {
   _tag: "Entries",
@@ -106,3 +133,108 @@ const blobOf = (item: JsonObject): string =>
 const isLostSeal = (item: JsonObject): boolean =>
   blobOf(item) !== "" && asArray(item.content).length + asArray(item.summary).length === 0 &&
   (blobOf(item).startsWith(SEAL_PREFIX) || roundOfId(asString(item.id)) !== undefined);
+
+export interface Remainder {
+  /** Instructions that the client has put before the compaction. */
+  readonly preamble: ReadonlyArray<InputItem>;
+  /** What the compaction holds. */
+  readonly entries: ReadonlyArray<Entry>;
+  readonly items: ReadonlyArray<InputItem>;
+}
+
+/**
+ * The last `compaction` item stands for all that came before it, so it reads the same whether or
+ * not the client sends that again. Only the client's instructions beat the item's own.
+ */
+export const sinceCompaction = (
+  items: ReadonlyArray<InputItem>,
+  open: (blob: string) => Sealed | undefined,
+  upstream: string,
+): Remainder => {
+  const contents = ({ item }: InputItem) =>
+    item.type === "compaction" ? open(asString(item.encrypted_content)) : undefined;
+  const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
+  const compaction = items[at] && contents(items[at]);
+  if (compaction?._tag !== "Compaction") return { preamble: [], entries: [], items };
+
+  const given = preambleOf(items);
+  // The user's messages, which come back with the item, may hold a part of the instructions.
+  const isPartial = given.every(({ item }) => item.role === "user") &&
+    compaction.head.some((entry) => entry._tag === "Message" && entry.role === "system");
+  const preamble = isPartial ? [] : given;
+  const entries = [...preamble.length > 0 ? [] : compaction.head, ...compaction.entries];
+  return {
+    preamble,
+    entries: entries.map((entry) =>
+      entry._tag === "Call"
+        ? forUpstream({ call: entry, issuer: compaction.issuer }, upstream)
+        : entry
+    ),
+    items: items.slice(at + 1),
+  };
+};
+
+/** The first run of instructions. Codex sends it after the user's earlier messages. */
+const preambleOf = (items: ReadonlyArray<InputItem>): ReadonlyArray<InputItem> =>
+  pipe(
+    items.filter(({ item }) => item.type !== "additional_tools"),
+    Array.dropWhile((given) => given.item.role === "user" && !instructs(given)),
+    Array.takeWhile(instructs),
+  );
+
+const instructs = ({ item: { role, content } }: InputItem) =>
+  isInstruction(role, asString(content) || asString(asObject(asArray(content)[0]).text));
+
+interface Placed {
+  readonly index: number;
+  readonly response: string;
+  readonly round: number;
+}
+
+/**
+ * The seals to restore after each index. A seal is sent as the last item of its round and usually
+ * comes back there. If a client has moved it, the ids of its response's items say where it belongs.
+ */
+export const placeSeals = (
+  items: ReadonlyArray<JsonObject>,
+  seals: ReadonlyArray<RoundRecord | undefined>,
+): ReadonlyMap<number, ReadonlyArray<RoundRecord>> => {
+  const placed = (id: unknown, index: number): ReadonlyArray<Placed> => {
+    const round = roundOfId(asString(id));
+    return round ? [{ ...round, index }] : [];
+  };
+  const byResponse = <A extends Placed>(all: ReadonlyArray<A>) =>
+    Array.groupBy(all, ({ response }) => response);
+  const anchors = byResponse(items.flatMap(({ id }, i) => seals[i] ? [] : placed(id, i)));
+  const sealed = byResponse(
+    seals.flatMap((memo, index) =>
+      memo ? placed(memo.exchanges[0]?.id, index).map((place) => ({ ...place, memo })) : []
+    ),
+  );
+  // The index of the user's message that each item follows.
+  const [, turnStarts] = Array.mapAccum(
+    items,
+    -1,
+    (start, { role }, i) => role === "user" ? [i, i] : [start, start],
+  );
+
+  const after = new Map<number, Array<RoundRecord>>();
+  for (const [response, ofResponse] of Object.entries(sealed)) {
+    const known = anchors[response] ?? [];
+    const once = Array.dedupeAdjacentWith(
+      ofResponse.toSorted((a, b) => b.round - a.round),
+      (a, b) => a.round === b.round,
+    );
+    let latest = Infinity;
+    for (const { index, round, memo } of once) {
+      const last = known.findLast((anchor) => anchor.round <= round)?.index;
+      const next = known.find((anchor) => anchor.round > round)?.index;
+      const minimum = last ?? (next === undefined ? -1 : turnStarts[next] ?? -1);
+      const isInLaterTurn = last !== undefined && turnStarts[index] !== turnStarts[last];
+      const maximum = Math.min(latest, isInLaterTurn ? last : (next ?? Infinity) - 1);
+      latest = Number.clamp(index, { minimum, maximum });
+      after.set(latest, [memo, ...after.get(latest) ?? []]);
+    }
+  }
+  return after;
+};

@@ -6,7 +6,7 @@ import { roundOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
 import { readItem, type ReadOptions } from "./read_item.ts";
-import { type HistoryPiece, itemIdOf } from "./steps.ts";
+import { type HistoryPiece, itemIdOf } from "./restore.ts";
 
 /** Instructions and the steps of a conversation, as a context. */
 export const toContext = (

@@ -1,8 +1,8 @@
 import { Either, Record, Redacted } from "effect";
-import { parseHostRule, ruleAllows } from "../../../domain/config/host_rule.ts";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
+import { parseHostRule, ruleAllows } from "../../../domain/hosts.ts";
 import { digest } from "../../../domain/ids.ts";
 import type { McpTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";

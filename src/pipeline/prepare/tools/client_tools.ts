@@ -1,4 +1,13 @@
-import { Array } from "effect";
+// Where a conversation declares tools, and which of the client's own each declaration holds.
+import { Array, Either } from "effect";
+import { formatPath, type Path } from "../../../domain/decode.ts";
+import { RequestError } from "../../../domain/errors.ts";
+import { asArray, type JsonObject } from "../../../domain/json.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import type { Typed } from "../../../domain/responses/fields.ts";
+import { InputTools } from "../../../domain/responses/input.ts";
+import { ClientToolSpec, NamespaceTool } from "../../../domain/responses/tools.ts";
+import { quote } from "../../../domain/text.ts";
 import {
   aboutDeferred,
   aboutGroup,
@@ -9,9 +18,100 @@ import {
   isDeferred,
   TOOL_SEARCH,
 } from "../../../domain/tools/client_tools.ts";
-import type { DeclaredTools } from "../../../domain/tools/declared_tools.ts";
 import { clientAlias } from "../../../domain/tools/names.ts";
-import type { Declaration } from "../tool_mentions.ts";
+import { type DeclaredTools, tooManyTools } from "../../../domain/tools/toolset.ts";
+
+/** One declaration of a tool. */
+export interface Declaration<Tool = Typed> {
+  readonly tool: Tool;
+  /** The request's `tools`, an `additional_tools` item, or the output of a tool search. */
+  readonly source: "request" | "item" | "search";
+  readonly path: Path;
+}
+
+type Checked<A> = Either.Either<ReadonlyArray<A>, RequestError>;
+
+export const isClientTool = ({ type }: Typed): boolean =>
+  ["function", "custom", "namespace", "tool_search"].includes(type);
+
+/** Whether a tool search, or an item of one, is the client's to run. */
+export const runsOnClient = ({ execution, call_id }: JsonObject): boolean =>
+  execution == null ? call_id != null : execution === "client";
+
+/** The tools that input items declare. A server's search only finds what is declared elsewhere. */
+export const declarationsInItems = (
+  items: ReadonlyArray<JsonObject>,
+  limit: number,
+): Checked<Declaration> =>
+  Either.gen(function* () {
+    const mentions: Array<Declaration> = [];
+    for (const [position, item] of items.entries()) {
+      const found = item.type === "tool_search_output" && runsOnClient(item);
+      if (!found && item.type !== "additional_tools") continue;
+      yield* withinLimit(asArray(item.tools).length, limit);
+      const { tools } = yield* decodeField(InputTools, item, ["input", position]);
+      for (const [at, tool] of tools.entries()) {
+        const path = ["input", position, "tools", at];
+        mentions.push({ tool, source: found ? "search" : "item", path });
+      }
+    }
+    return mentions;
+  });
+
+/** Opens up namespaces, and checks each tool. Only the conversation may declare a tool again. */
+export const readClientTools = (
+  mentions: ReadonlyArray<Declaration>,
+  limit: number,
+): Checked<Declaration<ClientTool>> =>
+  Either.gen(function* () {
+    const read: Array<Declaration<ClientTool>> = [];
+    const seen = new Set<string>();
+    for (const { tool: declared, source, path } of mentions) {
+      if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);
+      for (const [at, tool] of (yield* clientToolsIn(declared, path)).entries()) {
+        const place = tool.namespace === undefined ? path : [...path, "tools", at];
+        const identity = identityOf(tool);
+        if (source === "request" && seen.has(identity)) yield* Either.left(repeated(tool, place));
+        yield* withinLimit(seen.add(identity).size, limit);
+        read.push({ tool, source, path: place });
+      }
+    }
+    return read;
+  });
+
+/** The client's tools in one declaration: none, itself, or those of a namespace. */
+export const clientToolsIn = (tool: Typed, path: Path): Checked<ClientTool> => {
+  if (!isClientTool(tool) || (tool.type === "tool_search" && !runsOnClient(tool))) {
+    return Either.right([]);
+  }
+  if (tool.type !== "namespace") {
+    return Either.map(decodeField(ClientToolSpec, tool, path), (spec) => [named(spec)]);
+  }
+  return Either.map(
+    decodeField(NamespaceTool, tool, path),
+    ({ name: namespace, description, tools }) =>
+      tools.map((spec) => ({ ...named(spec), namespace, about: description ?? undefined })),
+  );
+};
+
+const named = (spec: ClientToolSpec): ClientTool =>
+  spec.type === "tool_search"
+    ? { ...TOOL_SEARCH, spec }
+    : { type: spec.type, name: spec.name, spec };
+
+const withinLimit = (count: number, limit: number) =>
+  count > limit ? Either.left(tooManyTools(count, limit)) : Either.void;
+
+const repeated = ({ type, name }: ClientTool, path: Path) => {
+  const param = formatPath([...path, type === "tool_search" ? "type" : "name"]);
+  return new RequestError({
+    code: "invalid_value",
+    param,
+    message: `Invalid '${param}': another ${type === "function" ? type : "tool"} is also named ${
+      quote(name)
+    }.`,
+  });
+};
 
 export type ClientTools = Pick<DeclaredTools, "functions" | "clientTools" | "nameFor">;
 

@@ -1,4 +1,5 @@
-import { Array, Either } from "effect";
+import { Array, Either, Record } from "effect";
+import type { BuiltinRoute, Settings } from "../../../domain/config/schema.ts";
 import type { Api } from "../../../domain/conversation/context.ts";
 import { formatPath } from "../../../domain/decode.ts";
 import { RequestError } from "../../../domain/errors.ts";
@@ -7,17 +8,19 @@ import { decodeField } from "../../../domain/responses/decode_field.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
 import type { ResponseRequest } from "../../../domain/responses/request.ts";
 import { McpTool, type ToolFilter } from "../../../domain/responses/tools.ts";
-import type { DeclaredTools } from "../../../domain/tools/declared_tools.ts";
-import { isNameList } from "../../../domain/tools/policy.ts";
-import { type Routed, routedBuiltins, useBuiltin } from "../builtins.ts";
+import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
+import { BUILTINS } from "../../../domain/tools/builtins/table.ts";
+import type { BuiltinUse } from "../../../domain/tools/builtins/use.ts";
+import { type Binding, isNameList } from "../../../domain/tools/mcp_server.ts";
+import type { DeclaredTools } from "../../../domain/tools/toolset.ts";
+import { type BindOptions, bindServers, type NamedServer } from "./bindings.ts";
 import {
   type Declaration,
   declarationsInItems,
   isClientTool,
+  offerClientTools,
   readClientTools,
-} from "../tool_mentions.ts";
-import { type BindOptions, bindServers, type NamedServer } from "./bindings.ts";
-import { offerClientTools } from "./client_tools.ts";
+} from "./client_tools.ts";
 
 const REDACTED = "<redacted>";
 
@@ -119,3 +122,32 @@ const filledOut = (filter: ToolFilter | null | undefined) =>
   filter == null
     ? null
     : { read_only: filter.read_only ?? null, tool_names: filter.tool_names ?? [] };
+
+export interface Routed {
+  readonly builtin: Builtin;
+  readonly route: BuiltinRoute;
+}
+
+/** The built-in tools that the config routes to an MCP tool. */
+export const routedBuiltins = ({ builtinTools }: Settings): ReadonlyArray<Routed> =>
+  BUILTINS.flatMap((builtin) => {
+    const route = builtinTools[builtin.name];
+    return route ? [{ builtin, route }] : [];
+  });
+
+export const useBuiltin = (
+  { builtin, route }: Routed,
+  tool: Typed,
+  request: ResponseRequest,
+  binding: Binding,
+): BuiltinUse => ({
+  builtin,
+  route,
+  binding,
+  type: tool.type,
+  overrides: setFields(tool, builtin.parameters),
+  fallbacks: setFields(request, builtin.fromRequest ?? []),
+});
+
+const setFields = (fields: JsonObject, names: ReadonlyArray<string>): JsonObject =>
+  Record.filter(fields, (value, name) => value != null && names.includes(name));

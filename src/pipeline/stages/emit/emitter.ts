@@ -1,21 +1,17 @@
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import type { GatewayError } from "../../../domain/errors.ts";
-import type { ResponseEvent } from "../../../domain/responses/events.ts";
+import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
 import type { LoopEvent, Outcome } from "../../events.ts";
 import type { Job } from "../../job.ts";
-import { openBuiltinCall } from "./builtin_items.ts";
-import { finalFields, markIfToolRan } from "./conclusion.ts";
 import { EventWriter } from "./event_writer.ts";
-import { openModelItem } from "./model_items.ts";
-import type { OpenItem } from "./open_item.ts";
-import { startingResponse } from "./response.ts";
+import { type OpenItem, openModelItem } from "./model_items.ts";
+import { finalFields, markIfToolRan, startingResponse } from "./response.ts";
 import { RoundLog } from "./round_log.ts";
-import { addCompaction, addSeal } from "./sealed_items.ts";
-import { terminalEvents } from "./terminal.ts";
 import {
   addApprovalRequest,
+  openBuiltinCall,
   type OpenCall,
   type OpenListing,
   openListing,
@@ -188,4 +184,21 @@ const remove = <K, V>(map: Map<K, V>, key: K): V | undefined => {
   const value = map.get(key);
   map.delete(key);
   return value;
+};
+
+// The items in which a client carries what only the model sees. Each function gives the item's id.
+
+/** A reasoning item with nothing to show, which is the one kind that every client sends back. */
+export const addSeal = (writer: EventWriter, encrypted_content: string): string => {
+  const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
+  const place = writer.add("rs", item);
+  writer.finish(place, { ...item(place.item_id), encrypted_content });
+  return place.item_id;
+};
+
+export const addCompaction = (writer: EventWriter, encrypted_content: string): string => {
+  const item = (id: string) => ({ id, type: "compaction", encrypted_content }) as const;
+  const place = writer.add("cmp", item);
+  writer.finish(place, item(place.item_id));
+  return place.item_id;
 };

@@ -1,6 +1,7 @@
 import type { NewId } from "../../../domain/ids.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
-import type { OutputItem } from "../../../domain/responses/items.ts";
+import type { ContentPart, OutputItem } from "../../../domain/responses/items.ts";
+import type { Delta, DeltaKind } from "../../events.ts";
 
 type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> : never;
 export type UnnumberedEvent = Unnumbered<ResponseEvent>;
@@ -59,3 +60,107 @@ export class EventWriter {
     }
   }
 }
+
+interface OpenPart {
+  readonly channel: DeltaKind;
+  readonly part: number;
+  text: string;
+  readonly logprobs: Array<unknown>;
+}
+
+const NO_LOGPROBS: ReadonlyArray<unknown> = [];
+
+/** One list of an item's parts, its `content` or its `summary`. One part is open at a time. */
+export class PartWriter {
+  readonly done: Array<ContentPart> = [];
+
+  readonly #writer: Pick<EventWriter, "send">;
+  readonly #place: ItemPosition;
+  #open: OpenPart | undefined;
+
+  constructor(writer: Pick<EventWriter, "send">, place: ItemPosition) {
+    this.#writer = writer;
+    this.#place = place;
+  }
+
+  append({ channel, part, text: delta, logprobs = NO_LOGPROBS }: Delta): void {
+    if (this.#open?.channel !== channel || this.#open.part !== part) {
+      this.close();
+      this.#open = { channel, part, text: "", logprobs: [] };
+      this.#announce("added", toPart({ ...this.#open, logprobs: [] }, []));
+    }
+    this.#open.text += delta;
+    for (const logprob of logprobs) this.#open.logprobs.push(logprob);
+
+    // Spelt out, because this runs for every token and a spread is slow.
+    const { item_id, output_index } = this.#place;
+    const index = this.done.length;
+    if (channel === "text") {
+      const type = "response.output_text.delta";
+      this.#writer.send({ type, item_id, output_index, content_index: index, delta, logprobs });
+    } else if (channel === "summary") {
+      const type = "response.reasoning_summary_text.delta";
+      this.#writer.send({ type, item_id, output_index, summary_index: index, delta });
+    } else {
+      const type = channel === "refusal"
+        ? "response.refusal.delta"
+        : "response.reasoning_text.delta";
+      this.#writer.send({ type, item_id, output_index, content_index: index, delta });
+    }
+  }
+
+  close(annotations: ReadonlyArray<unknown> = []): void {
+    if (this.#open === undefined) return;
+    const part = toPart(this.#open, annotations);
+    const { text, logprobs } = this.#open;
+    const inContent = { ...this.#place, content_index: this.done.length };
+    switch (part.type) {
+      case "output_text":
+        this.#writer.send({ type: "response.output_text.done", ...inContent, text, logprobs });
+        break;
+      case "refusal":
+        this.#writer.send({ type: "response.refusal.done", ...inContent, refusal: text });
+        break;
+      case "reasoning_text":
+        this.#writer.send({ type: "response.reasoning_text.done", ...inContent, text });
+        break;
+      case "summary_text": {
+        const inSummary = { ...this.#place, summary_index: this.done.length };
+        this.#writer.send({ type: "response.reasoning_summary_text.done", ...inSummary, text });
+      }
+    }
+    this.#announce("done", part);
+    this.done.push(part);
+    this.#open = undefined;
+  }
+
+  #announce(phase: "added" | "done", part: ContentPart): void {
+    const at = this.done.length;
+    this.#writer.send(
+      part.type === "summary_text"
+        ? {
+          type: `response.reasoning_summary_part.${phase}`,
+          ...this.#place,
+          summary_index: at,
+          part,
+        }
+        : { type: `response.content_part.${phase}`, ...this.#place, content_index: at, part },
+    );
+  }
+}
+
+const toPart = (
+  { channel, text, logprobs }: OpenPart,
+  annotations: ReadonlyArray<unknown>,
+): ContentPart => {
+  switch (channel) {
+    case "text":
+      return { type: "output_text", text, annotations, logprobs };
+    case "refusal":
+      return { type: "refusal", refusal: text };
+    case "summary":
+      return { type: "summary_text", text };
+    default:
+      return { type: "reasoning_text", text };
+  }
+};

@@ -1,14 +1,14 @@
 import { type Call, note, type Part } from "../../../domain/conversation/context.ts";
 import type { ApprovalRequest, HistoryItem } from "../../../domain/conversation/history.ts";
-import type { Exchange, RoundRecord } from "../../../domain/conversation/memo.ts";
 import type { RoundReport } from "../../../domain/conversation/round_report.ts";
-import { mediaMarker } from "../../../domain/media/marker.ts";
+import type { Exchange, RoundRecord } from "../../../domain/conversation/sealed.ts";
+import { roundOfId } from "../../../domain/ids.ts";
+import { mediaMarker } from "../../../domain/media/media.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import { serverDigest } from "../../../domain/tools/mcp_server.ts";
-import { mediaIdsOf } from "../../../domain/tools/stored_result.ts";
+import { mediaIdsOf } from "../../../domain/tools/views.ts";
 import type { GatewayCall, LoopEvent } from "../../events.ts";
 import { RoundReporter } from "../../persist/round_reporter.ts";
-import { recordsByItem } from "./memos_by_item.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
 
@@ -128,3 +128,29 @@ const toExchange = ({ id, approvalId, call, result }: CallEntry): ReadonlyArray<
       part._tag === "Image" ? { _tag: "Image", url: mediaMarker(part.mediaId ?? "") } : part
     ),
   }];
+
+/** Shares the rounds' memos out among their items. A refused call rides on a neighbour. */
+export const recordsByItem = (
+  memos: ReadonlyArray<RoundRecord>,
+  output: ReadonlyArray<OutputItem>,
+): ReadonlyMap<string | undefined, RoundRecord> => {
+  const ids = new Set(output.map(({ id }) => id));
+  const carried = new Map<
+    string | undefined,
+    RoundRecord & { readonly exchanges: Array<Exchange> }
+  >();
+  for (const memo of memos) {
+    const round = roundOfId(memo.exchanges[0]?.id ?? "")?.round ?? Infinity;
+    let carrier = memo.exchanges.find(({ id }) => ids.has(id))?.id ??
+      output.find(({ id, type }) =>
+        type !== "mcp_list_tools" && (roundOfId(id)?.round ?? 0) >= round
+      )?.id;
+    for (const exchange of memo.exchanges) {
+      if (ids.has(exchange.id)) carrier = exchange.id;
+      const exchanges: Array<Exchange> = carried.get(carrier)?.exchanges ?? [];
+      exchanges.push(exchange);
+      carried.set(carrier, { ...memo, exchanges });
+    }
+  }
+  return carried;
+};

@@ -1,8 +1,8 @@
 import { Buffer } from "node:buffer";
 import { Effect } from "effect";
 import type { Sharp, SharpConstructor } from "sharp";
-import { SLICE } from "../../../domain/media/sliced.ts";
-import { yieldToEventLoop } from "../../fibers/next_turn.ts";
+import { SLICE } from "../../../domain/media/image_format.ts";
+import { yieldToEventLoop } from "../../fibers.ts";
 import { importCodec } from "./codec.ts";
 import { ImageRefused, type ImageSkipped } from "./errors.ts";
 import type { Size } from "./layout.ts";

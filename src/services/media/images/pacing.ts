@@ -1,6 +1,6 @@
 import { Effect } from "effect";
-import type { Sliced } from "../../../domain/media/sliced.ts";
-import { yieldToEventLoop } from "../../fibers/next_turn.ts";
+import type { Sliced } from "../../../domain/media/image_format.ts";
+import { yieldToEventLoop } from "../../fibers.ts";
 
 /** Runs sliced work, letting the event loop turn between slices. */
 export const paced = Effect.fnUntraced(function* <A>(start: () => Sliced<A>): Effect.fn.Return<A> {

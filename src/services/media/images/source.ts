@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import { Either } from "effect";
-import { asBuffer } from "../../../domain/media/bytes.ts";
-import { sniffImageType } from "../../../domain/media/image_type.ts";
+import { sniffImageType } from "../../../domain/media/image_format.ts";
+import { asBuffer } from "../../../domain/media/media.ts";
 
 const FORMATS = ["PNG", "JPEG", "WebP", "GIF", "TIFF", "AVIF", "BMP"] as const;
 

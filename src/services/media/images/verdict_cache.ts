@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
+import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
 import type { ImageLimits } from "../../../domain/media/media.ts";
-import { SLICE, type Sliced } from "../../../domain/media/sliced.ts";
 import type { Verdict } from "./fit_image.ts";
 
 /** A verdict, with the pixels charged for each decode on the way to it. */

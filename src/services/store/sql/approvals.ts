@@ -1,6 +1,6 @@
 import { Clock, Duration, Effect, Schema } from "effect";
 import { type ApprovalClaim, ApprovalRequest } from "../../../domain/conversation/history.ts";
-import type { Exchange } from "../../../domain/conversation/memo.ts";
+import type { Exchange } from "../../../domain/conversation/sealed.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import { leaseEnd } from "../lease.ts";

@@ -4,7 +4,7 @@
 import { Effect } from "effect";
 import type { History, HistoryItem } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
-import { assignedId } from "../../../domain/responses/listed_item.ts";
+import { assignedId } from "../../../domain/responses/input.ts";
 import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
 import {
   type ItemRow,

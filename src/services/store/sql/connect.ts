@@ -1,6 +1,6 @@
 import type { SqlError } from "@effect/sql/SqlError";
 import { type Cause, Effect, type Scope } from "effect";
-import type { StoreLocation } from "../../../domain/config/store_url.ts";
+import type { StoreLocation } from "../../../domain/config/fields.ts";
 import type { Database } from "./database.ts";
 
 /** Loads only the driver that the location needs. */

@@ -7,7 +7,7 @@ import type {
   PageQuery,
 } from "../../../domain/conversation/history.ts";
 import type { JsonObject } from "../../../domain/json.ts";
-import { isAssignedId } from "../../../domain/responses/listed_item.ts";
+import { isAssignedId } from "../../../domain/responses/input.ts";
 import {
   extend,
   type Link,

@@ -1,5 +1,5 @@
 import { Clock, Duration, Effect } from "effect";
-import { yieldToEventLoop } from "../../fibers/next_turn.ts";
+import { yieldToEventLoop } from "../../fibers.ts";
 import { removeApproval, UNSTORED_FOR } from "./approvals.ts";
 import { removeConversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";

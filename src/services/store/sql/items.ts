@@ -1,10 +1,10 @@
 // An item is kept once, under the hash of what it holds. Its id belongs to the links that list it.
 import { Effect, Schema } from "effect";
 import type { HistoryItem } from "../../../domain/conversation/history.ts";
-import { RoundRecord } from "../../../domain/conversation/memo.ts";
+import { RoundRecord } from "../../../domain/conversation/sealed.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
-import { withoutSecrets } from "../../../domain/responses/listed_item.ts";
+import { withoutSecrets } from "../../../domain/responses/input.ts";
 import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
 import { releaseMedia, shareMedia } from "./media.ts";
 import { pack, type Packed, putFiles, unpacker } from "./packing.ts";

@@ -3,7 +3,7 @@
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
-import { asBuffer } from "../../../domain/media/bytes.ts";
+import { asBuffer } from "../../../domain/media/media.ts";
 import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
 
 export interface HashedMedia extends Media {

@@ -2,8 +2,7 @@
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest } from "../../../domain/ids.ts";
-import { asBuffer } from "../../../domain/media/bytes.ts";
-import { dataUrl, markedMedia, mediaMarker } from "../../../domain/media/marker.ts";
+import { asBuffer, dataUrl, markedMedia, mediaMarker } from "../../../domain/media/media.ts";
 import type { Partition, Query } from "./database.ts";
 import { findMedia, hashed, type HashedMedia, putMedia } from "./media.ts";
 

@@ -1,6 +1,5 @@
 import { Clock, Effect, Schema } from "effect";
-import type { Media } from "../../../domain/conversation/history.ts";
-import { titleOf } from "../../../domain/conversation/title.ts";
+import { type Media, titleOf } from "../../../domain/conversation/history.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseEnd } from "../lease.ts";
 import type { ResponseEnd, ResponseStart } from "../tenant_store.ts";

@@ -1,11 +1,10 @@
 import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
 import { type Context, type Duration, Effect, Redacted, Schedule, type Scope } from "effect";
-import type { StoreLocation } from "../../../domain/config/store_url.ts";
-import { escapeName } from "../../../domain/conversation/plain_name.ts";
+import type { StoreLocation } from "../../../domain/config/fields.ts";
 import { ConfigError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
-import { describeCause } from "../../../domain/text.ts";
+import { describeCause, escapeName } from "../../../domain/text.ts";
 import type { Store, StoreOptions } from "../store.ts";
 import type { TenantStore } from "../tenant_store.ts";
 import * as approvals from "./approvals.ts";

@@ -1,7 +1,7 @@
 import { Deferred, Effect, Fiber, FiberRef, FiberSet, HashMap, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
-import { type IdleTimer, makeIdleTimer } from "../../fibers/silence.ts";
+import { type IdleTimer, makeIdleTimer } from "../../fibers.ts";
 import type { Connection } from "./connection.ts";
 import { McpError } from "./mcp_error.ts";
 

@@ -2,7 +2,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { McpError as SdkError, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
 import { Deferred, Effect, type Scope } from "effect";
-import { LONGEST_TIMER } from "../../../domain/config/quantities.ts";
+import { LONGEST_TIMER } from "../../../domain/config/fields.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";

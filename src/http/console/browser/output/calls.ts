@@ -1,6 +1,6 @@
 // Reads the items that stand for tool calls, of whatever type.
-import type { Exchange } from "../../../../domain/conversation/memo.ts";
 import type { CallReport } from "../../../../domain/conversation/round_report.ts";
+import type { Exchange } from "../../../../domain/conversation/sealed.ts";
 import { asArray, asObject, asString } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { Inspection } from "../../contract.ts";

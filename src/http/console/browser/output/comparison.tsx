@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { Exchange } from "../../../../domain/conversation/memo.ts";
-import type { OriginalResult } from "../../../../domain/conversation/original.ts";
-import { markedMedia } from "../../../../domain/media/marker.ts";
+import type { OriginalResult } from "../../../../domain/conversation/round_report.ts";
+import type { Exchange } from "../../../../domain/conversation/sealed.ts";
+import { markedMedia } from "../../../../domain/media/media.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { Notice } from "../parts/notices.tsx";
 import { Picture } from "../parts/picture.tsx";

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { OriginalResult } from "../../../../domain/conversation/original.ts";
+import type { OriginalResult } from "../../../../domain/conversation/round_report.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { plural } from "../lib/format.ts";
 import { Download } from "../parts/download.tsx";
