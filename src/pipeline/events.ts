@@ -1,63 +1,23 @@
 // What flows between the stages. Each stage's output holds an event that only the next stage
 // accepts, so the compiler refuses a pipeline with a stage missing or out of place.
 import type { Brand } from "effect";
-import type { Call, ModelItem, Part } from "../domain/conversation/context.ts";
+import type { Call, Part } from "../domain/conversation/context.ts";
 import type { Cut } from "../domain/conversation/cut.ts";
 import type { RoundReport } from "../domain/conversation/round_report.ts";
 import type { Compaction } from "../domain/conversation/sealed.ts";
-import type { GatewayError } from "../domain/errors.ts";
+import type {
+  Ending,
+  Indexed,
+  ItemEvent,
+  ModelEvent,
+  Outcome,
+} from "../domain/protocols/events.ts";
 import type { Usage } from "../domain/responses/usage.ts";
 import type { FinishedCall, Preview } from "../domain/tools/builtins/builtin.ts";
 import type { ListedTool } from "../domain/tools/mcp_server.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import type { GatewayTool } from "../domain/tools/toolset.ts";
 import type { RoundState } from "./round.ts";
-
-/** `index` is an item's place in its round, and its identity there. */
-interface Indexed<Tag extends string> {
-  readonly _tag: Tag;
-  readonly index: number;
-}
-
-/** An item begins. `item` has no content yet. */
-export interface Open extends Indexed<"Open"> {
-  readonly item: ModelItem;
-}
-
-export type DeltaKind = "text" | "refusal" | "reasoning" | "summary" | "arguments";
-
-export interface Delta extends Indexed<"Delta"> {
-  readonly channel: DeltaKind;
-  /** A change in this number starts a new part of the item. */
-  readonly part: number;
-  readonly text: string;
-  readonly logprobs?: ReadonlyArray<unknown>;
-}
-
-/** An item ends. `item` holds exactly what its deltas held. */
-export interface Close extends Indexed<"Close"> {
-  readonly item: ModelItem;
-  /** False for an item that was cut off, and for a call whose arguments are not a JSON object. */
-  readonly complete: boolean;
-  readonly annotations?: ReadonlyArray<unknown>;
-}
-
-export type ItemEvent = Open | Delta | Close;
-
-export type Outcome =
-  | { readonly _tag: "Completed" }
-  | { readonly _tag: "Incomplete"; readonly reason: string }
-  | { readonly _tag: "Failed"; readonly error: GatewayError };
-
-interface Ending<Tag extends string> {
-  readonly _tag: Tag;
-  readonly outcome: Outcome;
-  /** Absent when the upstream reported none. */
-  readonly usage?: Usage;
-}
-
-/** From `parse`: every item opened and closed, then one `End`. */
-export type ModelEvent = ItemEvent | Ending<"End">;
 
 /** From `reorder`. */
 export type OrderedEvent = ModelEvent & Brand.Brand<"Ordered">;

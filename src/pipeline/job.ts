@@ -6,12 +6,12 @@ import type { ApprovalRequest } from "../domain/conversation/history.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
 import type { NewId } from "../domain/ids.ts";
+import type { Route } from "../domain/protocols/request.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import type { TruncatedTexts } from "../domain/tools/long_text.ts";
 import type { DeclaredTools } from "../domain/tools/toolset.ts";
 import type { EventMeter } from "../services/admission/event_meter.ts";
-import type { Route } from "../services/upstream/upstream.ts";
 import type { InputHistory } from "./prepare/history/load.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */

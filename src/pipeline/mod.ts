@@ -11,8 +11,8 @@ export type {
   ExecutedEvent,
   InterceptedEvent,
   LoopEvent,
-  ModelEvent,
   OrderedEvent,
 } from "./events.ts";
+export type { ModelEvent } from "../domain/protocols/events.ts";
 export type { Job } from "./job.ts";
 export type { Round } from "./round.ts";

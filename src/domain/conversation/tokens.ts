@@ -2,6 +2,21 @@
 import type { ModelRequest } from "../protocols/request.ts";
 import type { Entry, ModelContext, Part } from "./context.ts";
 
+/** How much a model takes, and how to turn an estimate into its tokens. */
+export interface ContextWindow {
+  /** The tokens that a prompt and its output must fit in, if that is known. */
+  readonly window?: number;
+  /** Real tokens for each estimated one. */
+  readonly scale: number;
+}
+
+/** A prompt's size in estimated tokens, before any scale. */
+export interface PromptSize {
+  readonly estimate: number;
+  /** Without its images and files. */
+  readonly text: number;
+}
+
 const CHARACTERS_PER_TOKEN = 4;
 /** Other scripts take more: about a token for a character of three bytes. */
 const TOKENS_PER_EXTRA_BYTE = 0.375;

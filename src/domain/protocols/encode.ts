@@ -1,9 +1,8 @@
 // What the bodies of both dialects have in common.
-import type { Route } from "../../services/upstream/upstream.ts";
 import { type JsonObject, withoutEmpty } from "../json.ts";
 import { forwardedFields } from "../responses/request.ts";
 import type { Profile } from "./profile.ts";
-import type { ModelChoice, ModelRequest } from "./request.ts";
+import type { ModelChoice, ModelRequest, Route } from "./request.ts";
 import { upstreamSchema } from "./tool_schema.ts";
 
 /** Joins a dialect's own fields with the common ones. A forwarded field overrides neither. */

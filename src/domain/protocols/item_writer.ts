@@ -1,5 +1,5 @@
-import type { DeltaKind, ModelEvent } from "../../pipeline/events.ts";
 import { argumentsOf, type ModelItem, textPart } from "../conversation/context.ts";
+import type { DeltaKind, ModelEvent } from "./events.ts";
 
 interface Piece {
   readonly channel: DeltaKind;

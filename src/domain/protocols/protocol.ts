@@ -1,6 +1,6 @@
-import type { Outcome } from "../../pipeline/events.ts";
 import type { JsonObject } from "../json.ts";
 import type { Usage } from "../responses/usage.ts";
+import type { Outcome } from "./events.ts";
 
 /** Reads one dialect's events, writing the items that they describe. */
 export interface Decoder {
@@ -18,3 +18,11 @@ export interface Decoder {
 export const COMPLETED: Outcome = { _tag: "Completed" };
 
 export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };
+
+/** An API that model servers speak. */
+export interface Protocol {
+  /** Whether the server runs tools of its own, and takes their items back as input. */
+  readonly hasHostedTools: boolean;
+  /** Whether the server can summarise its reasoning. */
+  readonly hasReasoningSummaries: boolean;
+}

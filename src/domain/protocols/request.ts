@@ -1,7 +1,23 @@
-import type { ModelContext } from "../conversation/context.ts";
+import { Redacted } from "effect";
+import type { Api, ModelContext } from "../conversation/context.ts";
 import type { JsonObject } from "../json.ts";
+import type { RequestImageLimits } from "../media/media.ts";
 import type { ResponseRequest } from "../responses/request.ts";
 import type { FunctionTool } from "../responses/tools.ts";
+
+/** The upstream that serves a requested model, and what it can take. */
+export interface Route {
+  /** The upstream's name in the configuration. */
+  readonly upstream: string;
+  readonly api: Api;
+  /** The server's own name for the model. */
+  readonly model: string;
+  /** As configured or published when the request was routed. `gauge` has what was learnt too. */
+  readonly contextWindow?: number;
+  readonly images: RequestImageLimits;
+  /** To keep out of the errors that its stream holds. */
+  readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
+}
 
 /** `tool_choice` once MCP tools have become functions. */
 export type ModelChoice =

@@ -1,15 +1,15 @@
 import { Redacted } from "effect";
-import type { ModelEvent, Outcome } from "../../pipeline/events.ts";
-import type { Route } from "../../services/upstream/upstream.ts";
 import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../json.ts";
 import { formatSize, quote } from "../text.ts";
 import { chatDialect } from "./chat/decode.ts";
 import { brokenUpstream, readUpstreamError, withoutSecrets } from "./errors.ts";
+import type { ModelEvent, Outcome } from "./events.ts";
 import { type Framer, makeFramer } from "./framer.ts";
 import { ItemWriter } from "./item_writer.ts";
 import type { Decoder } from "./protocol.ts";
+import type { Route } from "./request.ts";
 import { responsesDialect } from "./responses/decode.ts";
 
 const DIALECTS = { chat: chatDialect, responses: responsesDialect };

@@ -3,10 +3,9 @@ import { Effect, type Scope } from "effect";
 import type { HistoryItem } from "../../domain/conversation/history.ts";
 import { countValues } from "../../domain/json.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { InputHistory } from "../../pipeline/prepare/history/load.ts";
+import type { FindUnstored, InputHistory } from "../../pipeline/prepare/history/load.ts";
 import { InFlight, scopedReservation } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
-import { Store } from "../../services/store/store.ts";
 import type { Lane } from "./frames.ts";
 import { MAX_LANES } from "./lanes.ts";
 
@@ -22,15 +21,13 @@ interface Turn {
 }
 
 export interface Chains {
-  /** The gateway's store, which also knows the history of these responses. */
-  readonly store: Store["Type"];
+  readonly history: FindUnstored;
   readonly keep: (lane: Lane, inputHistory: InputHistory, response: ResponseObject) => void;
   readonly evict: (id: unknown) => void;
 }
 
-export const makeChains: Effect.Effect<Chains, never, Config | Store | Scope.Scope> = Effect.gen(
+export const makeChains: Effect.Effect<Chains, never, Config | Scope.Scope> = Effect.gen(
   function* () {
-    const store = yield* Store;
     const { requestSize } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     const claim = yield* scopedReservation;
@@ -57,15 +54,7 @@ export const makeChains: Effect.Effect<Chains, never, Config | Store | Scope.Sco
     };
 
     return {
-      store: {
-        ...store,
-        forTenant: (tenant) => {
-          const { responses, ...rest } = store.forTenant(tenant);
-          const either: typeof responses.history = (id) =>
-            Effect.orElse(Effect.fromNullable(history(id)), () => responses.history(id));
-          return { ...rest, responses: { ...responses, history: either } };
-        },
-      },
+      history,
       keep: (lane, { inherited, input }, { id, output }) => {
         const parent = turns.get(inherited.key);
         const items = [

@@ -4,7 +4,6 @@ import type { GatewayError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import { Gateway, type GatewayServices } from "../../pipeline/gateway/mod.ts";
 import { makeIdleTimer } from "../../services/fibers.ts";
-import { Store } from "../../services/store/store.ts";
 import { KEEPALIVE_AFTER } from "../sse/mod.ts";
 import type { Chains } from "./chains.ts";
 import { type Create, eventFrame, headersFor } from "./frames.ts";
@@ -26,11 +25,9 @@ export const runTurn = (
     const { lane, body } = create;
     const caller = { ...opener, headers: headersFor(create, opener.headers) };
     const gateway = yield* Gateway;
-    const { request, history, forEachBatch } = yield* Effect.provideService(
-      create.generate ? gateway.open(body, caller) : warmUp(gateway, body, caller),
-      Store,
-      chains.store,
-    );
+    const { request, history, forEachBatch } = yield* create.generate
+      ? gateway.open(body, caller, chains.history)
+      : warmUp(gateway, body, caller, chains.history);
 
     // Pings do not reset Codex's idle timer.
     const silence = yield* makeIdleTimer(KEEPALIVE_AFTER);

@@ -4,14 +4,16 @@ import type { GatewayError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { CheckedRequest, OpenResponse } from "../../pipeline/gateway/open_response.ts";
 import type { GatewayService } from "../../pipeline/gateway/service.ts";
+import type { FindUnstored } from "../../pipeline/prepare/history/load.ts";
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */
 export const warmUp = Effect.fnUntraced(function* (
   gateway: GatewayService,
   body: JsonObject,
   caller: Caller,
+  findUnstored: FindUnstored,
 ): Effect.fn.Return<CheckedRequest & Pick<OpenResponse, "forEachBatch">, GatewayError> {
-  const checked = yield* gateway.check({ ...body, store: false }, caller);
+  const checked = yield* gateway.check({ ...body, store: false }, caller, findUnstored);
   const response = checked.starting;
   const completed = { status: "completed", completed_at: response.created_at } as const;
   return {

@@ -12,7 +12,7 @@ import {
   previewPlan,
 } from "../../domain/conversation/plan_cut.ts";
 import type { Compaction } from "../../domain/conversation/sealed.ts";
-import { contextTokens } from "../../domain/conversation/tokens.ts";
+import { contextTokens, type ContextWindow } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { decodeBase64 } from "../../domain/media/base64.ts";
 import { sniffImageType } from "../../domain/media/image_format.ts";
@@ -22,7 +22,7 @@ import { NO_USAGE } from "../../domain/responses/usage.ts";
 import { fullTextSaver } from "../../domain/tools/long_text.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { type ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job } from "../job.ts";
 import { modelRequestOf, type Round, withContext } from "../round.ts";

@@ -10,14 +10,14 @@ import {
   type Summary,
   summaryText,
 } from "../../domain/conversation/summary.ts";
-import { contextTokens, headTokens } from "../../domain/conversation/tokens.ts";
+import { contextTokens, type ContextWindow, headTokens } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/request.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
-import { type ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
 import { callModel } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";

@@ -1,10 +1,15 @@
 // Turns a model's window, which is in its own tokens, into room in estimated ones.
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ModelContext } from "../../domain/conversation/context.ts";
-import { contextTokens, mediaTokens, toolTokens } from "../../domain/conversation/tokens.ts";
+import {
+  contextTokens,
+  type ContextWindow,
+  mediaTokens,
+  type PromptSize,
+  toolTokens,
+} from "../../domain/conversation/tokens.ts";
 import { CONTEXT_OVERFLOW, RequestError } from "../../domain/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/request.ts";
-import type { ContextWindow, PromptSize } from "../../services/upstream/upstream.ts";
 
 /** The least that OpenAI accepts as a limit. */
 const MIN_OUTPUT = 16;

@@ -10,6 +10,7 @@ import { Config } from "../../services/config.ts";
 import type { Job } from "../job.ts";
 import { makeObserver } from "../observe.ts";
 import { makeBackground } from "../persist/background.ts";
+import type { FindUnstored } from "../prepare/history/load.ts";
 import { prepare, withSomethingToRead } from "../prepare/mod.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
 import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
@@ -27,11 +28,13 @@ export interface GatewayService {
   readonly open: (
     request: unknown,
     caller?: Caller,
+    findUnstored?: FindUnstored,
   ) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
   /** @internal Checks a request whose words are still to come, and runs nothing. */
   readonly check: (
     request: unknown,
     caller?: Caller,
+    findUnstored?: FindUnstored,
   ) => Effect.Effect<CheckedRequest, GatewayError>;
   /** The events of a background response after a `sequence_number`, and then live to its end. */
   readonly resume: (
@@ -68,9 +71,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const background = yield* makeBackground;
   yield* Effect.addFinalizer(() => responses.shutdown);
 
-  const admit = (request: unknown, caller: Caller | undefined) =>
+  const admit = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
     responses.admit(tenantOf(caller)).pipe(
-      Effect.flatMap((halt) => prepare(request, halt, caller)),
+      Effect.flatMap((halt) => prepare(request, halt, caller, findUnstored)),
       // The caller's context goes on top, so that a job gets its scope and not the Layer's.
       Effect.mapInputContext((context: Context.Context<Scope.Scope>) =>
         Context.add(
@@ -80,8 +83,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         )
       ),
     );
-  const start = (request: unknown, caller: Caller | undefined) =>
-    Effect.flatMap(admit(request, caller), withSomethingToRead);
+  const start = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
+    Effect.flatMap(admit(request, caller, findUnstored), withSomethingToRead);
 
   const run = (job: Job): Effect.Effect<OpenResponse> =>
     Effect.map(makeObserver(job, settings), (observer) => {
@@ -97,15 +100,19 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     });
 
   // Once the Layer has closed, nothing would run to be refused.
-  const runInBackground = (request: unknown, caller: Caller | undefined) =>
-    Effect.zipRight(responses.accepting, background.start(start(request, caller), run));
+  const runInBackground = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
+    Effect.zipRight(
+      responses.accepting,
+      background.start(start(request, caller, findUnstored), run),
+    );
 
   return {
-    open: (request, caller) =>
+    open: (request, caller, findUnstored) =>
       asObject(request).background === true
-        ? runInBackground(request, caller)
-        : Effect.flatMap(start(request, caller), run),
-    check: (request, caller) => Effect.scoped(Effect.map(admit(request, caller), checked)),
+        ? runInBackground(request, caller, findUnstored)
+        : Effect.flatMap(start(request, caller, findUnstored), run),
+    check: (request, caller, findUnstored) =>
+      Effect.scoped(Effect.map(admit(request, caller, findUnstored), checked)),
     resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
     cancel: (id, caller) => background.cancel(tenantOf(caller), id),
     compact: Effect.fnUntraced(function* (request, caller) {

@@ -8,8 +8,9 @@ import {
 import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
+import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
-import type { Outcome, RoundDecision } from "../events.ts";
+import type { RoundDecision } from "../events.ts";
 import { mustAnswer, type Round } from "../round.ts";
 
 /** What happened in a round. */

@@ -1,4 +1,5 @@
 import { Channel, Stream } from "effect";
+import type { ContextWindow } from "../../domain/conversation/tokens.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { NO_USAGE } from "../../domain/responses/usage.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
@@ -6,7 +7,7 @@ import { mcpToolsOf } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import type { ContextWindow, Upstream } from "../../services/upstream/upstream.ts";
+import type { Upstream } from "../../services/upstream/upstream.ts";
 import type { CompactedEvent, GatewayCall, InterceptedEvent, LoopEvent } from "../events.ts";
 import { withRecentCuts } from "../fit_context/recent_cuts.ts";
 import type { Job } from "../job.ts";

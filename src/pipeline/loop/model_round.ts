@@ -1,11 +1,13 @@
 import { Channel, Effect, type Stream } from "effect";
+import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
+import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { type ContextWindow, type PromptSize, Upstream } from "../../services/upstream/upstream.ts";
-import type { LoopEvent, Outcome, Shrunk } from "../events.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
+import type { LoopEvent, Shrunk } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
 import { outputWithin, promptSize, realTokens, stricter } from "../fit_context/window.ts";

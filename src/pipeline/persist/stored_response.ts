@@ -1,13 +1,13 @@
 import { Effect, Predicate } from "effect";
 import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
+import type { DeltaKind } from "../../domain/protocols/events.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import { BUILTINS } from "../../domain/tools/builtins/table.ts";
 import type { TenantStore } from "../../services/store/tenant_store.ts";
-import type { DeltaKind } from "../events.ts";
 import {
   type ItemPosition,
   PartWriter,

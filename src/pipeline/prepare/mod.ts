@@ -12,6 +12,7 @@ import {
   type JsonObject,
   nestsDeeperThan,
 } from "../../domain/json.ts";
+import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
@@ -27,7 +28,7 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages, loadImages } from "../fit_context/images.ts";
 import type { Job } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
-import { loadHistory } from "./history/load.ts";
+import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { type HistoryPiece, itemIdOf, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
 import { declareTools, routedBuiltins } from "./tools/declare.ts";
@@ -39,16 +40,18 @@ export const prepare = Effect.fnUntraced(function* (
   body: unknown,
   halt: Job["halt"],
   caller: Caller = {},
+  findUnstored?: FindUnstored,
 ): Effect.fn.Return<Job, RequestError | StoreError, Services> {
   const settings = yield* Config;
   const request = yield* checkRequest(body, settings.limits);
   const route = yield* Effect.flatMap(Upstream, (upstream) => upstream.route(request.model));
+  const protocol = PROTOCOLS[route.api];
   const tenant = caller.tenant ?? DEFAULT_TENANT;
   const headers = lowerCaseNames(caller.headers ?? {});
   const client = clientProfileOf(headers);
   const store = (yield* Store).forTenant(tenant);
 
-  const history = yield* loadHistory(request, store);
+  const history = yield* loadHistory(request, store, findUnstored);
   const all = [...history.inherited.items, ...history.input];
   const items = all.map(({ item }) => item);
   const open = yield* opener(tenant);
@@ -56,7 +59,7 @@ export const prepare = Effect.fnUntraced(function* (
   const thread = threadOf(request, items, restored);
 
   const binder = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
-  const tools = yield* declareTools(request, items, route.api, binder);
+  const tools = yield* declareTools(request, items, protocol, binder);
   if (tools.ignored.length > 0) {
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
   }
@@ -72,7 +75,7 @@ export const prepare = Effect.fnUntraced(function* (
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const truncatedTexts: TruncatedTexts = new Map();
   const input = yield* toContext(request.instructions, steps, {
-    api: route.api,
+    protocol,
     tools,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
     clientNames,

@@ -1,6 +1,7 @@
 import type { Stream } from "effect";
 import type { Call } from "../../domain/conversation/context.ts";
 import { newCallId } from "../../domain/ids.ts";
+import type { Close } from "../../domain/protocols/events.ts";
 import type { CustomTool } from "../../domain/responses/tools.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
 import {
@@ -10,7 +11,7 @@ import {
   wrapInput,
 } from "../../domain/tools/client_tools.ts";
 import type { GatewayTool, OfferedTool, Toolset } from "../../domain/tools/toolset.ts";
-import type { Close, GatewayCall, InterceptedEvent, OrderedEvent } from "../events.ts";
+import type { GatewayCall, InterceptedEvent, OrderedEvent } from "../events.ts";
 import { lift, type Step } from "../fusion.ts";
 import type { Round } from "../round.ts";
 

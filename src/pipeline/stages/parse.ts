@@ -1,7 +1,7 @@
 import { Cause, Channel, Chunk, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
+import type { ModelEvent } from "../../domain/protocols/events.ts";
 import { RoundParser } from "../../domain/protocols/round_parser.ts";
-import type { ModelEvent } from "../events.ts";
 import { fusable, type Next } from "../fusion.ts";
 import type { Round } from "../round.ts";
 

@@ -1,5 +1,6 @@
 import { Brand, type Stream } from "effect";
-import type { Close, ItemEvent, ModelEvent, OrderedEvent } from "../events.ts";
+import type { Close, ItemEvent, ModelEvent } from "../../domain/protocols/events.ts";
+import type { OrderedEvent } from "../events.ts";
 import { lift, type Step } from "../fusion.ts";
 
 /** How many events may wait for a lower index, which some servers never send. */

@@ -6,12 +6,12 @@ import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import type { UpstreamError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { ModelRequest, Route } from "../../domain/protocols/request.ts";
 import { blameImages, type Probe } from "./blame.ts";
 import { imageLessonFrom, isImageRefusal } from "./image_lessons.ts";
 import { lessonFrom } from "./lessons.ts";
 import { CONNECTION_FAILED } from "./transport.ts";
-import type { CallOptions, Route } from "./upstream.ts";
+import type { CallOptions } from "./upstream.ts";
 
 const REFUSED_IMAGES_KEPT = 256;
 const REFUSED_IMAGE = [note("An image is not shown: the model's server refused it.")];

@@ -2,7 +2,7 @@ import { Effect, Scope, Stream } from "effect";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { chatBody } from "../../domain/protocols/chat/body.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { ModelRequest, Route } from "../../domain/protocols/request.ts";
 import { responsesBody } from "../../domain/protocols/responses/encode.ts";
 import { quote } from "../../domain/text.ts";
 import { nextLesson, type Refused, withAcceptedImages } from "./adapt.ts";
@@ -11,7 +11,7 @@ import { blameTool, type Probe } from "./blame.ts";
 import { catchEarlyError } from "./early_error.ts";
 import type { Profiles } from "./known_profiles.ts";
 import type { Server } from "./server.ts";
-import type { CallOptions, Route } from "./upstream.ts";
+import type { CallOptions } from "./upstream.ts";
 
 const DIALECTS = {
   chat: { path: "chat/completions", body: chatBody },

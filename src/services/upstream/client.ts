@@ -1,6 +1,7 @@
 import { type Context, Effect, type Scope } from "effect";
 import { RequestError } from "../../domain/errors.ts";
 import { readOverflow } from "../../domain/protocols/overflow.ts";
+import type { Route } from "../../domain/protocols/request.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { callModel } from "./call_model.ts";
@@ -11,7 +12,7 @@ import { listModels } from "./models.ts";
 import { makeServer, type Server } from "./server.ts";
 import { survey } from "./survey.ts";
 import type { Transport } from "./transport.ts";
-import type { ModelUse, Route, Upstream } from "./upstream.ts";
+import type { ModelUse, Upstream } from "./upstream.ts";
 
 /** The `Upstream` service for the configured servers, reached through `transport`. */
 export const makeUpstream = (

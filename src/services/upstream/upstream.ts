@@ -1,27 +1,14 @@
-import { Context, Effect, Layer, type Redacted, type Scope, type Stream } from "effect";
-import type { Api, ModelContext } from "../../domain/conversation/context.ts";
+import { Context, Effect, Layer, type Scope, type Stream } from "effect";
+import type { ModelContext } from "../../domain/conversation/context.ts";
+import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, RequestError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import type { RequestImageLimits } from "../../domain/media/media.ts";
-import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { ModelRequest, Route } from "../../domain/protocols/request.ts";
 import type { Config } from "../config.ts";
 import { makeUpstream } from "./client.ts";
 import { httpTransport } from "./http_transport.ts";
 import type { UpstreamHealth } from "./survey.ts";
-
-/** The upstream that serves a requested model, and what it can take. */
-export interface Route {
-  /** The upstream's name in the configuration. */
-  readonly upstream: string;
-  readonly api: Api;
-  /** The server's own name for the model. */
-  readonly model: string;
-  /** As configured or published when the request was routed. `gauge` has what was learnt too. */
-  readonly contextWindow?: number;
-  readonly images: RequestImageLimits;
-  /** To keep out of the errors that its stream holds. */
-  readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
-}
 
 /** A tenant's use of a model. What one tenant's prompts teach reaches no other. */
 export interface ModelUse {
@@ -39,21 +26,6 @@ export interface CallOptions {
     context: ModelContext,
     limits: RequestImageLimits,
   ) => Effect.Effect<ModelContext>;
-}
-
-/** How much a model takes, and how to turn an estimate into its tokens. */
-export interface ContextWindow {
-  /** The tokens that a prompt and its output must fit in, if that is known. */
-  readonly window?: number;
-  /** Real tokens for each estimated one. */
-  readonly scale: number;
-}
-
-/** A prompt's size in estimated tokens, before any scale. */
-export interface PromptSize {
-  readonly estimate: number;
-  /** Without its images and files. */
-  readonly text: number;
 }
 
 export interface Model {

@@ -1,9 +1,8 @@
-import type { Route } from "../../../services/upstream/upstream.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { type ResponseRequest, wantsLogprobs } from "../../responses/request.ts";
 import { assembleBody, offeredFunctions } from "../encode.ts";
 import type { Profile } from "../profile.ts";
-import type { ModelChoice, ModelRequest } from "../request.ts";
+import type { ModelChoice, ModelRequest, Route } from "../request.ts";
 import { chatMessages } from "./encode.ts";
 
 /** The body of a Chat Completions request. */

@@ -1,7 +1,7 @@
-import type { Outcome } from "../../../pipeline/events.ts";
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
+import type { Outcome } from "../events.ts";
 import { readLogprobs, readUsage } from "../fields.ts";
 import type { ItemWriter } from "../item_writer.ts";
 import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";

@@ -1,4 +1,3 @@
-import type { Route } from "../../../services/upstream/upstream.ts";
 import {
   type Call,
   type ModelContext,
@@ -11,6 +10,7 @@ import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { callIdMapper } from "../call_ids.ts";
 import { withoutRefused } from "../encode.ts";
 import type { Profile } from "../profile.ts";
+import type { Route } from "../request.ts";
 import { type AssistantTurn, type CallWithResult, isText, toTranscript } from "../transcript.ts";
 
 const DEFAULT_REASONING_FIELD = "reasoning_content";

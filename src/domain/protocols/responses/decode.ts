@@ -1,4 +1,3 @@
-import type { DeltaKind, Outcome } from "../../../pipeline/events.ts";
 import {
   asArray,
   asNumber,
@@ -10,6 +9,7 @@ import {
 } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
+import type { DeltaKind, Outcome } from "../events.ts";
 import { readArguments, readLogprobs, readUsage } from "../fields.ts";
 import type { ItemWriter } from "../item_writer.ts";
 import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";

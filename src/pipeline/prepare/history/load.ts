@@ -27,12 +27,19 @@ export interface InputHistory {
   readonly input: ReadonlyArray<InputItem>;
 }
 
+/** Gives the history of a response that is not in the store, such as one that a WebSocket holds. */
+export type FindUnstored = (responseId: string) => History | undefined;
+
 type Loading<A> = Effect.fn.Return<A, RequestError | StoreError>;
 
 export const loadHistory = Effect.fnUntraced(
-  function* (request: ResponseRequest, store: TenantStore): Loading<InputHistory> {
+  function* (
+    request: ResponseRequest,
+    store: TenantStore,
+    findUnstored?: FindUnstored,
+  ): Loading<InputHistory> {
     const { input } = request;
-    const inherited = yield* inheritedBy(request, store);
+    const inherited = yield* inheritedBy(request, store, findUnstored);
     const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
     const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
     const resolved = yield* resolveItems(given, store, "input");
@@ -45,28 +52,32 @@ const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =
   inherited !== undefined && (roundOfId(asString(item.id)) !== undefined ||
     isDeepStrictEqual(listedItem(item), listedItem(inherited)));
 
-const inheritedBy = Effect.fnUntraced(function* (request: ResponseRequest, store: TenantStore) {
-  const conversation = conversationOf(request);
-  if (conversation !== undefined) {
-    return (yield* store.conversations.history(conversation)) ??
-      (yield* noSuchConversation(conversation, "conversation"));
-  }
-  const previous = request.previous_response_id;
-  if (!previous) return NO_HISTORY;
-  const read = store.responses.history(previous);
-  // Finding a response whose process has died ends it, with what it had done.
-  const history = yield* Effect.filterOrElse(
-    read,
-    (found) => found !== "Running",
-    () => Effect.zipRight(findResponse(store, previous), read),
-  );
-  if (typeof history === "object") return history;
-  const [code, why] = history === "Running"
-    ? ["previous_response_in_progress", "has not finished yet"]
-    : ["previous_response_not_found", "not found"];
-  const message = `Previous response with id ${quote(previous)} ${why}.`;
-  return yield* new RequestError({ code, param: "previous_response_id", message });
-});
+const inheritedBy = Effect.fnUntraced(
+  function* (request: ResponseRequest, store: TenantStore, findUnstored?: FindUnstored) {
+    const conversation = conversationOf(request);
+    if (conversation !== undefined) {
+      return (yield* store.conversations.history(conversation)) ??
+        (yield* noSuchConversation(conversation, "conversation"));
+    }
+    const previous = request.previous_response_id;
+    if (!previous) return NO_HISTORY;
+    const unstored = findUnstored?.(previous);
+    if (unstored) return unstored;
+    const read = store.responses.history(previous);
+    // Finding a response whose process has died ends it, with what it had done.
+    const history = yield* Effect.filterOrElse(
+      read,
+      (found) => found !== "Running",
+      () => Effect.zipRight(findResponse(store, previous), read),
+    );
+    if (typeof history === "object") return history;
+    const [code, why] = history === "Running"
+      ? ["previous_response_in_progress", "has not finished yet"]
+      : ["previous_response_not_found", "not found"];
+    const message = `Previous response with id ${quote(previous)} ${why}.`;
+    return yield* new RequestError({ code, param: "previous_response_id", message });
+  },
+);
 
 export const noSuchConversation = (id: string, param: string): RequestError =>
   id.startsWith("conv_")

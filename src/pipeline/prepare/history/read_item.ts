@@ -1,6 +1,5 @@
 import { Either, Option, type Schema } from "effect";
 import {
-  type Api,
   type Call,
   type Entry,
   note,
@@ -21,6 +20,7 @@ import {
   withoutEmpty,
 } from "../../../domain/json.ts";
 import { withoutBase64 } from "../../../domain/media/base64.ts";
+import type { Protocol } from "../../../domain/protocols/protocol.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { Typed } from "../../../domain/responses/fields.ts";
 import {
@@ -46,7 +46,7 @@ import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
 import { clientToolsIn, runsOnClient } from "../tools/client_tools.ts";
 
 export interface ReadOptions extends ReplayOptions {
-  readonly api: Api;
+  readonly protocol: Protocol;
   readonly tools: DeclaredTools;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
   readonly builtins: ReadonlyArray<Builtin>;
@@ -102,7 +102,7 @@ export const readItem = (item: JsonObject, position: number, reading: ReadOption
     case "mcp_list_tools":
       return Either.right([]);
     default:
-      if (reading.api === "responses" || typeof item.type !== "string") {
+      if (reading.protocol.hasHostedTools || typeof item.type !== "string") {
         return as(Typed, (typed) => [{ _tag: "Opaque", item: asGiven(typed) }]);
       }
       // The record of a search that some other server ran. Its findings are in the answer after it.

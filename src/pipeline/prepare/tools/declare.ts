@@ -1,9 +1,9 @@
 import { Array, Either, Record } from "effect";
 import type { BuiltinRoute, Settings } from "../../../domain/config/schema.ts";
-import type { Api } from "../../../domain/conversation/context.ts";
 import { formatPath } from "../../../domain/decode.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
+import type { Protocol } from "../../../domain/protocols/protocol.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
 import type { ResponseRequest } from "../../../domain/responses/request.ts";
@@ -33,7 +33,7 @@ const IGNORED_NAMED = 16;
 export const declareTools = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
-  api: Api,
+  { hasHostedTools }: Protocol,
   binder: BindOptions,
 ): Either.Either<DeclaredTools, RequestError> =>
   Either.gen(function* () {
@@ -84,8 +84,8 @@ export const declareTools = (
       ...offerClientTools(client),
       bindings: bindings.all,
       builtins: uses,
-      hosted: api === "responses" ? others : [],
-      ignored: api === "responses" ? [] : Array.take(types, IGNORED_NAMED),
+      hosted: hasHostedTools ? others : [],
+      ignored: hasHostedTools ? [] : Array.take(types, IGNORED_NAMED),
       echo,
     };
   });

@@ -1,9 +1,10 @@
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import type { GatewayError } from "../../../domain/errors.ts";
+import type { Outcome } from "../../../domain/protocols/events.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
-import type { LoopEvent, Outcome } from "../../events.ts";
+import type { LoopEvent } from "../../events.ts";
 import type { Job } from "../../job.ts";
 import { EventWriter } from "./event_writer.ts";
 import { type OpenItem, openModelItem } from "./model_items.ts";

@@ -1,7 +1,7 @@
 import type { NewId } from "../../../domain/ids.ts";
+import type { Delta, DeltaKind } from "../../../domain/protocols/events.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../../domain/responses/items.ts";
-import type { Delta, DeltaKind } from "../../events.ts";
 
 type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> : never;
 export type UnnumberedEvent = Unnumbered<ResponseEvent>;

@@ -6,12 +6,13 @@ import {
   InternalError,
   isCancellation,
 } from "../../../domain/errors.ts";
+import type { Outcome } from "../../../domain/protocols/events.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { MediaSpool } from "../../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../../services/sealer.ts";
 import { Store } from "../../../services/store/store.ts";
-import type { LoopEvent, Outcome } from "../../events.ts";
+import type { LoopEvent } from "../../events.ts";
 import { feed, write } from "../../fusion.ts";
 import type { Job } from "../../job.ts";
 import { UNDERWAY } from "../../loop/hold.ts";

@@ -8,9 +8,10 @@ import {
   type ReasoningOrigin,
 } from "../../../domain/conversation/context.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
+import type { Close, Delta, DeltaKind } from "../../../domain/protocols/events.ts";
+import { PROTOCOLS } from "../../../domain/protocols/mod.ts";
 import type { HostedType, OutputItem } from "../../../domain/responses/items.ts";
 import { type ClientToolName, unwrapInput } from "../../../domain/tools/client_tools.ts";
-import type { Close, Delta, DeltaKind } from "../../events.ts";
 import type { Job } from "../../job.ts";
 import { type EventWriter, PartWriter } from "./event_writer.ts";
 
@@ -57,9 +58,10 @@ const openMessage = (writer: EventWriter, head: Message): OpenItem => {
   };
 };
 
-/** A Chat upstream never writes a summary, so its raw reasoning is the only one there can be. */
+/** If the server cannot write a summary, its raw reasoning stands in for one. */
 const showsRawAsSummary = ({ client, request, route }: Job): boolean =>
-  client.readsSummaries === true || (route.api === "chat" && request.reasoning?.summary != null);
+  client.readsSummaries === true ||
+  (!PROTOCOLS[route.api].hasReasoningSummaries && request.reasoning?.summary != null);
 
 const openReasoning = (writer: EventWriter, seal: Seal, rawAsSummary: boolean): OpenItem => {
   const place = writer.add("rs", (id) => ({ id, type: "reasoning", summary: [], content: [] }));

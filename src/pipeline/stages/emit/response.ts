@@ -5,9 +5,9 @@ import {
   isCancellation,
   toHttpError,
 } from "../../../domain/errors.ts";
+import type { Outcome } from "../../../domain/protocols/events.ts";
 import { conversationOf } from "../../../domain/responses/request.ts";
 import type { ResponseObject, WireError } from "../../../domain/responses/response.ts";
-import type { Outcome } from "../../events.ts";
 import type { Job } from "../../job.ts";
 
 export const toSeconds = (millis: number): number => Math.floor(millis / 1000);

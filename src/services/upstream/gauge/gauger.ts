@@ -1,8 +1,8 @@
 import { Clock, Effect } from "effect";
+import type { ContextWindow, PromptSize } from "../../../domain/conversation/tokens.ts";
 import type { Overflow } from "../../../domain/protocols/overflow.ts";
 import type { Published } from "../catalog.ts";
 import { lasting, unexpired } from "../remembered.ts";
-import type { ContextWindow, PromptSize } from "../upstream.ts";
 import { type Memory, type Reading, reading } from "./memory.ts";
 import { calibrated, raised } from "./scale.ts";
 import { type Count, cutWarning, fallsShort, mayOverflow, windowBehind } from "./shortfall.ts";

@@ -1,5 +1,5 @@
+import type { ContextWindow } from "../../../domain/conversation/tokens.ts";
 import { type Expiring, unexpired } from "../remembered.ts";
-import type { ContextWindow } from "../upstream.ts";
 import type { Count } from "./shortfall.ts";
 
 /** What one tenant knows of one model. */

@@ -1,5 +1,5 @@
 // How the ratio of real tokens to estimated ones follows what a server counts.
-import type { PromptSize } from "../upstream.ts";
+import type { PromptSize } from "../../../domain/conversation/tokens.ts";
 
 /** Prose is near 1, and a byte a token is 4. A ratio outside these says nothing of the tokenizer. */
 const MIN_SCALE = 0.6;

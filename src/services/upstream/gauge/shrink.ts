@@ -1,5 +1,5 @@
+import type { ContextWindow, PromptSize } from "../../../domain/conversation/tokens.ts";
 import type { Overflow } from "../../../domain/protocols/overflow.ts";
-import type { ContextWindow, PromptSize } from "../upstream.ts";
 
 /** The share of a refused request to try next, when the server gives no usable size. */
 const GUESS = 0.75;

@@ -1,0 +1,50 @@
+// What a model's answer is decoded into, whichever protocol it came in.
+import type { ModelItem } from "../conversation/context.ts";
+import type { GatewayError } from "../errors.ts";
+import type { Usage } from "../responses/usage.ts";
+
+/** `index` is an item's place in its round, and its identity there. */
+export interface Indexed<Tag extends string> {
+  readonly _tag: Tag;
+  readonly index: number;
+}
+
+/** An item begins. `item` has no content yet. */
+export interface Open extends Indexed<"Open"> {
+  readonly item: ModelItem;
+}
+
+export type DeltaKind = "text" | "refusal" | "reasoning" | "summary" | "arguments";
+
+export interface Delta extends Indexed<"Delta"> {
+  readonly channel: DeltaKind;
+  /** A change in this number starts a new part of the item. */
+  readonly part: number;
+  readonly text: string;
+  readonly logprobs?: ReadonlyArray<unknown>;
+}
+
+/** An item ends. `item` holds exactly what its deltas held. */
+export interface Close extends Indexed<"Close"> {
+  readonly item: ModelItem;
+  /** False for an item that was cut off, and for a call whose arguments are not a JSON object. */
+  readonly complete: boolean;
+  readonly annotations?: ReadonlyArray<unknown>;
+}
+
+export type ItemEvent = Open | Delta | Close;
+
+export type Outcome =
+  | { readonly _tag: "Completed" }
+  | { readonly _tag: "Incomplete"; readonly reason: string }
+  | { readonly _tag: "Failed"; readonly error: GatewayError };
+
+export interface Ending<Tag extends string> {
+  readonly _tag: Tag;
+  readonly outcome: Outcome;
+  /** Absent when the upstream reported none. */
+  readonly usage?: Usage;
+}
+
+/** From `parse`: every item opened and closed, then one `End`. */
+export type ModelEvent = ItemEvent | Ending<"End">;

@@ -1,0 +1,7 @@
+import type { Api } from "../conversation/context.ts";
+import type { Protocol } from "./protocol.ts";
+
+export const PROTOCOLS: Readonly<Record<Api, Protocol>> = {
+  chat: { hasHostedTools: false, hasReasoningSummaries: false },
+  responses: { hasHostedTools: true, hasReasoningSummaries: true },
+};
