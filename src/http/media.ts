@@ -2,7 +2,7 @@ import { HttpServerResponse } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
 import { notFound, type RequestError, type StoreError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
-import { extensionOf } from "../services/media/spool/extension.ts";
+import { extensionOf } from "../services/media/extension.ts";
 import { MediaSpool } from "../services/media/spool/media_spool.ts";
 import { Store } from "../services/store/store.ts";
 

@@ -2,7 +2,7 @@ import { Effect, Schema } from "effect";
 import type { ListCursor } from "../../domain/conversation/history.ts";
 import type { RequestError, StoreError } from "../../domain/errors.ts";
 import { noSuchResponse, retrieveResponse } from "../../pipeline/persist/stored_response.ts";
-import type { TenantStore } from "../../services/store/tenant_store.ts";
+import type { TenantStore } from "../../services/store/contract.ts";
 import type { Inspection, ResponseList } from "./contract.ts";
 
 const PAGE_SIZE = 30;

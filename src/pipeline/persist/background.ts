@@ -5,8 +5,8 @@ import { CANCELLED, type GatewayError, RequestError } from "../../domain/errors.
 import { type ResponseEvent, terminalEvents } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
+import type { TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
-import type { TenantStore } from "../../services/store/tenant_store.ts";
 import { batchesOf, type OpenResponse } from "../gateway/open_response.ts";
 import type { Job } from "../job.ts";
 import {

@@ -5,8 +5,8 @@ import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import type { TenantStore } from "../../services/store/contract.ts";
 import { RENEW_EVERY } from "../../services/store/lease.ts";
-import type { TenantStore } from "../../services/store/tenant_store.ts";
 import type { Job } from "../job.ts";
 import type { Emitter } from "../stages/emit/emitter.ts";
 

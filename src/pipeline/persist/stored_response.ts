@@ -7,7 +7,7 @@ import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import { BUILTINS } from "../../domain/tools/builtins/table.ts";
-import type { TenantStore } from "../../services/store/tenant_store.ts";
+import type { TenantStore } from "../../services/store/contract.ts";
 import {
   type ItemPosition,
   PartWriter,

@@ -1,8 +1,8 @@
 import { Context, type Duration, Effect, Layer, type Redacted } from "effect";
 import type { ConfigError, StoreError } from "../../domain/errors.ts";
 import { Config } from "../config.ts";
+import type { TenantStore } from "./contract.ts";
 import { openStore } from "./sql/sql_store.ts";
-import type { TenantStore } from "./tenant_store.ts";
 
 /** Keeps responses, conversations, approvals and their media. */
 export class Store extends Context.Tag("sluice/Store")<Store, {

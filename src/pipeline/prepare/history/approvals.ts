@@ -10,7 +10,7 @@ import { ApprovalAnswer } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
 import { type Binding, serverDigest } from "../../../domain/tools/mcp_server.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
-import type { TenantStore } from "../../../services/store/tenant_store.ts";
+import type { TenantStore } from "../../../services/store/contract.ts";
 import { type HistoryPiece, itemIdOf } from "./restore.ts";
 
 export interface ApprovalOptions {

@@ -12,7 +12,7 @@ import { asArray, asObject, asString, type JsonObject } from "../../../domain/js
 import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/input.ts";
 import { conversationOf, type ResponseRequest } from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
-import type { TenantStore } from "../../../services/store/tenant_store.ts";
+import type { TenantStore } from "../../../services/store/contract.ts";
 import { findResponse } from "../../persist/stored_response.ts";
 
 export interface InputItem extends HistoryItem {

@@ -5,7 +5,7 @@ import { SLICE } from "../../../domain/media/image_format.ts";
 import { yieldToEventLoop } from "../../fibers.ts";
 import { importCodec } from "./codec.ts";
 import { ImageRefused, type ImageSkipped } from "./errors.ts";
-import type { Size } from "./layout.ts";
+import type { Size } from "./geometry.ts";
 
 /** Where the header keeps each field. */
 const FIELD = {

@@ -1,10 +1,10 @@
-import { Effect } from "effect";
 import type { Buffer } from "node:buffer";
+import { Effect } from "effect";
 import type { Raw, SharpConstructor } from "sharp";
 import { openBmp } from "./bmp.ts";
 import { sharpJob } from "./codec.ts";
 import type { ImageRefused, ImageSkipped } from "./errors.ts";
-import type { Layout, Size } from "./layout.ts";
+import type { Layout, Size } from "./geometry.ts";
 import type { Source } from "./source.ts";
 
 /** Decoded rows of 8-bit sRGB, with or without alpha. */

@@ -1,6 +1,6 @@
+import { formatDimensions, type Layout, sameSize, scaled, type Size } from "./geometry.ts";
 import type { Header } from "./header.ts";
 import type { Rung } from "./ladder.ts";
-import { formatDimensions, type Layout, sameSize, scaled, type Size } from "./layout.ts";
 import type { Format } from "./source.ts";
 
 /** How a source became the images that are sent. */

@@ -4,12 +4,12 @@ import type { ImageFit, ImageLimits } from "../../../domain/media/media.ts";
 import type { Charge } from "./allowance.ts";
 import { decode, decodesCleanly } from "./decode.ts";
 import { describeChange } from "./describe_change.ts";
-import { encodeStrips, withinSize } from "./encode.ts";
 import { ImageRefused, type ImageSkipped } from "./errors.ts";
+import { layOut, padded, sameSize, type Size } from "./geometry.ts";
 import { type Header, inspect } from "./header.ts";
 import { ladder } from "./ladder.ts";
-import { layOut, padded, sameSize, type Size } from "./layout.ts";
 import type { Source } from "./source.ts";
+import { encodeStrips, withinSize } from "./transcode.ts";
 
 /** `Passed` is for a source that may go as it is. Whoever asks already has its bytes. */
 export type Verdict = ImageFit | { readonly _tag: "Passed"; readonly size: Size };

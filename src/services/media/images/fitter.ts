@@ -4,7 +4,7 @@ import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/m
 import { type Charge, makeAllowance } from "./allowance.ts";
 import type { ImageSkipped } from "./errors.ts";
 import { fitImage, type Verdict } from "./fit_image.ts";
-import type { Size } from "./layout.ts";
+import type { Size } from "./geometry.ts";
 import { observeFit } from "./observe_fit.ts";
 import { paced } from "./pacing.ts";
 import { identify, mimeTypeOf, type Source } from "./source.ts";

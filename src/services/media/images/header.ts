@@ -4,7 +4,7 @@ import { checkStructure } from "../../../domain/media/image_format.ts";
 import { readBmpSize } from "./bmp.ts";
 import { sharpJob } from "./codec.ts";
 import { ImageRefused } from "./errors.ts";
-import { formatDimensions, type Size } from "./layout.ts";
+import { formatDimensions, type Size } from "./geometry.ts";
 import { paced } from "./pacing.ts";
 import { mimeTypeOf, type Source } from "./source.ts";
 

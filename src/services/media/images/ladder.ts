@@ -1,4 +1,4 @@
-import type { Size } from "./layout.ts";
+import type { Size } from "./geometry.ts";
 import type { Format } from "./source.ts";
 
 /** One way to encode decoded pixels. */

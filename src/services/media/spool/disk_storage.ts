@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { FileSystem } from "@effect/platform";
 import { Effect, type Scope, Stream } from "effect";
 import type { MediaRef } from "../../../domain/media/media.ts";
+import { extensionOf } from "../extension.ts";
 import { lazyDirectory, removeAbandoned, removeQuietly } from "./directory.ts";
-import { extensionOf } from "./extension.ts";
 import { MediaReadError, memoryStorage, type Storage, type Stored } from "./storage.ts";
 
 const MAX_IN_MEMORY = 256 * 1024;

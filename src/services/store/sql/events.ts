@@ -2,7 +2,7 @@
 // ones are not here: they say no more than the response's own row does.
 import { Clock, Effect } from "effect";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
-import type { EventPage } from "../tenant_store.ts";
+import type { EventPage } from "../contract.ts";
 import { adding, type Partition, type Queries, type Query } from "./database.ts";
 
 const BATCHES_AT_ONCE = 256;

@@ -3,7 +3,7 @@ import { yieldToEventLoop } from "../../fibers.ts";
 import { removeApproval, UNSTORED_FOR } from "./approvals.ts";
 import { removeConversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";
-import { removeResponse } from "./response_writes.ts";
+import { removeResponse } from "./responses.ts";
 
 const REMOVERS = {
   response: removeResponse,

@@ -1,7 +1,7 @@
 import { Clock, Effect, Schema } from "effect";
 import type { History, Page, PageQuery } from "../../../domain/conversation/history.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
-import type { StoredResponse } from "../tenant_store.ts";
+import type { StoredResponse } from "../contract.ts";
 import { readChain, readLinks } from "./chains.ts";
 import { adding, type Partition, type Query } from "./database.ts";
 import { readPage } from "./pages.ts";

@@ -5,8 +5,8 @@ import type { StoreLocation } from "../../../domain/config/fields.ts";
 import { ConfigError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { describeCause, escapeName } from "../../../domain/text.ts";
+import type { TenantStore } from "../contract.ts";
 import type { Store, StoreOptions } from "../store.ts";
-import type { TenantStore } from "../tenant_store.ts";
 import * as approvals from "./approvals.ts";
 import { connect } from "./connect.ts";
 import * as items from "./conversation_items.ts";
@@ -19,7 +19,7 @@ import { findMedia } from "./media.ts";
 import { migrate, type NewerFormat } from "./migrations.ts";
 import { listResponses } from "./response_list.ts";
 import { getResponse, responseHistory, responseInputs } from "./response_reads.ts";
-import * as responses from "./response_writes.ts";
+import * as responses from "./responses.ts";
 import { persist, run, toStoreError } from "./run_query.ts";
 
 const SWEEP_EVERY = "1 minute";

@@ -5,8 +5,8 @@ import type { FittedImage, ImageLimits } from "../../../domain/media/media.ts";
 import { sharpJob } from "./codec.ts";
 import type { Pixels } from "./decode.ts";
 import type { ImageRefused } from "./errors.ts";
+import { padded, scaled, type Size, type Strip } from "./geometry.ts";
 import type { Rung } from "./ladder.ts";
-import { padded, scaled, type Size, type Strip } from "./layout.ts";
 import { mimeTypeOf } from "./source.ts";
 
 /** Whether the bytes are within the limit once they are base64. */

@@ -1,8 +1,8 @@
 import { Clock, Effect, Schema } from "effect";
 import { type Media, titleOf } from "../../../domain/conversation/history.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
+import type { ResponseEnd, ResponseStart } from "../contract.ts";
 import { leaseEnd } from "../lease.ts";
-import type { ResponseEnd, ResponseStart } from "../tenant_store.ts";
 import { removeApprovalsOf } from "./approvals.ts";
 import { EMPTY, extend, findEnd, releaseChain } from "./chains.ts";
 import { appendTurn } from "./conversation_items.ts";
