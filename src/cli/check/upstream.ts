@@ -5,9 +5,9 @@ import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
 import { apiUrl, isVersioned } from "../../services/upstream/api_url.ts";
+import { makeServer, type Server } from "../../services/upstream/endpoint.ts";
 import { httpTransport } from "../../services/upstream/http_transport.ts";
 import { fetchModels } from "../../services/upstream/models.ts";
-import { makeServer, type Server } from "../../services/upstream/server.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
 import { fail, type Finding, listing, ok, warn } from "./finding.ts";
 

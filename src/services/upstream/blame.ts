@@ -7,7 +7,7 @@ import type { ModelRequest } from "../../domain/protocols/request.ts";
 import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { quote } from "../../domain/text.ts";
 import { isImageRefusal } from "./image_lessons.ts";
-import { isSchemaRefusal } from "./lessons.ts";
+import { isSchemaRefusal } from "./refusals.ts";
 
 type Tools = ReadonlyArray<FunctionTool>;
 

@@ -5,12 +5,12 @@ import type { Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest, Route } from "../../domain/protocols/request.ts";
 import { responsesBody } from "../../domain/protocols/responses/encode.ts";
 import { quote } from "../../domain/text.ts";
-import { nextLesson, type Refused, withAcceptedImages } from "./adapt.ts";
+import { nextLesson, type Refused, withAcceptedImages } from "./adaptations.ts";
 import { retryDelay } from "./backoff.ts";
 import { blameTool, type Probe } from "./blame.ts";
 import { catchEarlyError } from "./early_error.ts";
+import type { Server } from "./endpoint.ts";
 import type { Profiles } from "./known_profiles.ts";
-import type { Server } from "./server.ts";
 import type { CallOptions } from "./upstream.ts";
 
 const DIALECTS = {

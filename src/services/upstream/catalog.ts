@@ -1,7 +1,7 @@
 import { Effect, type Scope } from "effect";
-import { type Inquiry, makeInquiry } from "./inquiry.ts";
+import { type Inquiry, makeInquiry } from "./cache.ts";
+import type { Server } from "./endpoint.ts";
 import { fetchModels, type Listed } from "./models.ts";
-import type { Server } from "./server.ts";
 import { type Loaded, type Vendor, vendorOf, VENDORS } from "./vendors.ts";
 
 /** What a server says of one model. */

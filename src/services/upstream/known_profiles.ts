@@ -1,8 +1,8 @@
 import { Clock, Effect } from "effect";
 import { type Profile, startingProfile } from "../../domain/protocols/profile.ts";
 import type { Catalog } from "./catalog.ts";
+import type { Server } from "./endpoint.ts";
 import { type Expiring, lasting, makeBoundedMap, unexpired } from "./remembered.ts";
-import type { Server } from "./server.ts";
 
 /** Learning again costs one refused request. */
 const REMEMBERED_FOR = "1 hour";

@@ -11,7 +11,7 @@ import {
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { asWindow } from "../../domain/protocols/overflow.ts";
 import { quote } from "../../domain/text.ts";
-import type { Server } from "./server.ts";
+import type { Server } from "./endpoint.ts";
 import { readText } from "./transport.ts";
 import type { Model } from "./upstream.ts";
 

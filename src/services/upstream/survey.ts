@@ -1,6 +1,6 @@
 import { Duration, Effect, Either } from "effect";
+import type { Server } from "./endpoint.ts";
 import { fetchModels } from "./models.ts";
-import type { Server } from "./server.ts";
 
 /** How a model server answered just now, when it was asked for its models. */
 export interface UpstreamHealth {

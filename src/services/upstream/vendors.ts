@@ -3,8 +3,8 @@ import { Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
 import { asWindow } from "../../domain/protocols/overflow.ts";
+import type { Server } from "./endpoint.ts";
 import { fetchJson, type Listed } from "./models.ts";
-import type { Server } from "./server.ts";
 
 /** The window that a model is loaded with, if it is loaded. */
 export type Loaded = (model: string) => number | undefined;

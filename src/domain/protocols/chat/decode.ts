@@ -1,9 +1,9 @@
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
+import type { ItemWriter } from "../decode.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
 import type { Outcome } from "../events.ts";
 import { readLogprobs, readUsage } from "../fields.ts";
-import type { ItemWriter } from "../item_writer.ts";
 import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";
 import { ChatProse } from "./prose.ts";
 import { ChatCalls } from "./tool_calls.ts";

@@ -1,5 +1,5 @@
 import { asArray, asObject, asString, type JsonObject } from "../../json.ts";
-import type { Draft, ItemWriter } from "../item_writer.ts";
+import type { Draft, ItemWriter } from "../decode.ts";
 
 /** In a streamed `reasoning_details` block, these arrive in pieces. */
 const STREAMED_DETAILS = ["text", "summary", "signature"];

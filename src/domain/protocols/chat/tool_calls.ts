@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../conversation/context.ts";
 import { asNumber, asObject, asString, isObject, type JsonObject, parseJson } from "../../json.ts";
+import type { Draft, ItemWriter } from "../decode.ts";
 import { readArguments } from "../fields.ts";
-import type { Draft, ItemWriter } from "../item_writer.ts";
 import { CallArguments } from "./call_arguments.ts";
 
 interface Fragment {

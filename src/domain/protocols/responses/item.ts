@@ -1,8 +1,8 @@
 // Reads one item of a Responses upstream.
 import type { ModelItem } from "../../conversation/context.ts";
 import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../../json.ts";
+import type { Draft, ItemWriter } from "../decode.ts";
 import { readArguments, readLogprobs } from "../fields.ts";
-import type { Draft, ItemWriter } from "../item_writer.ts";
 
 const WIRE_TYPES = { Message: "message", Reasoning: "reasoning", Call: "function_call" };
 

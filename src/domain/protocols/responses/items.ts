@@ -1,5 +1,5 @@
 import { asNumber, asObject, asString, type JsonObject } from "../../json.ts";
-import { type Draft, type ItemWriter, textOn } from "../item_writer.ts";
+import { type Draft, type ItemWriter, textOn } from "../decode.ts";
 import { finishItem, headOf, typeOf } from "./item.ts";
 
 /**

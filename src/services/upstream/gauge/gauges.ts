@@ -1,9 +1,9 @@
 import { Effect } from "effect";
+import { SOON } from "../cache.ts";
 import type { Catalog, Published } from "../catalog.ts";
-import { SOON } from "../inquiry.ts";
+import type { Server } from "../endpoint.ts";
 import { makeBoundedMap } from "../remembered.ts";
-import type { Server } from "../server.ts";
-import { type Gauger, gauger } from "./gauger.ts";
+import { type Gauger, gauger } from "../window_estimator.ts";
 import type { Memory } from "./memory.ts";
 
 /** The windows and token scales of one server's models. */

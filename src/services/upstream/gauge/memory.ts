@@ -1,6 +1,6 @@
 import type { ContextWindow } from "../../../domain/conversation/tokens.ts";
 import { type Expiring, unexpired } from "../remembered.ts";
-import type { Count } from "./shortfall.ts";
+import type { Count } from "../token_counts.ts";
 
 /** What one tenant knows of one model. */
 export interface Memory {

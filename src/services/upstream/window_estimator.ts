@@ -1,12 +1,12 @@
 import { Clock, Effect } from "effect";
-import type { ContextWindow, PromptSize } from "../../../domain/conversation/tokens.ts";
-import type { Overflow } from "../../../domain/protocols/overflow.ts";
-import type { Published } from "../catalog.ts";
-import { lasting, unexpired } from "../remembered.ts";
-import { type Memory, type Reading, reading } from "./memory.ts";
-import { calibrated, raised } from "./scale.ts";
-import { type Count, cutWarning, fallsShort, mayOverflow, windowBehind } from "./shortfall.ts";
-import { shrunk } from "./shrink.ts";
+import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
+import type { Overflow } from "../../domain/protocols/overflow.ts";
+import type { Published } from "./catalog.ts";
+import { type Memory, type Reading, reading } from "./gauge/memory.ts";
+import { calibrated, raised } from "./gauge/scale.ts";
+import { shrunk } from "./gauge/shrink.ts";
+import { lasting, unexpired } from "./remembered.ts";
+import { type Count, cutWarning, fallsShort, mayOverflow, windowBehind } from "./token_counts.ts";
 
 /** A guess at less comes from an odd request, and would make ordinary ones fail. */
 const SMALLEST_KEPT_GUESS = 4096;

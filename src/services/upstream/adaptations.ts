@@ -9,7 +9,7 @@ import type { Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest, Route } from "../../domain/protocols/request.ts";
 import { blameImages, type Probe } from "./blame.ts";
 import { imageLessonFrom, isImageRefusal } from "./image_lessons.ts";
-import { lessonFrom } from "./lessons.ts";
+import { lessonFrom } from "./refusals.ts";
 import { CONNECTION_FAILED } from "./transport.ts";
 import type { CallOptions } from "./upstream.ts";
 

@@ -1,6 +1,6 @@
 // Ollama answers a prompt that is too long by dropping its start. Only the usage shows it.
-import type { PromptSize } from "../../../domain/conversation/tokens.ts";
-import { quote } from "../../../domain/text.ts";
+import type { PromptSize } from "../../domain/conversation/tokens.ts";
+import { quote } from "../../domain/text.ts";
 
 /** How far an estimate can be out with nothing amiss. */
 const TOLERANCE = 0.75;
