@@ -1,7 +1,7 @@
 import { Either } from "effect";
 import type { ModelContext } from "../domain/conversation/context.ts";
 import type { RequestError } from "../domain/errors.ts";
-import type { ModelRequest } from "../domain/protocols/request.ts";
+import type { ModelRequest } from "../domain/protocols/protocol.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
 import { applyChoice } from "../domain/tools/tool_choice.ts";
 import { makeToolset, type Toolset } from "../domain/tools/toolset.ts";

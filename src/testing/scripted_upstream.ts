@@ -2,9 +2,8 @@ import { Context, Effect, Layer, Record, Schema } from "effect";
 import { UpstreamConfig } from "../domain/config/schema.ts";
 import { asObject, type JsonObject, parseJson } from "../domain/json.ts";
 import { Config } from "../services/config.ts";
-import { makeUpstream } from "../services/upstream/client.ts";
 import type { Transport } from "../services/upstream/transport.ts";
-import { Upstream } from "../services/upstream/upstream.ts";
+import { makeUpstream, Upstream } from "../services/upstream/upstream.ts";
 import { encodeAnswer, type Script, type ScriptedTurn } from "./script.ts";
 
 const SCRIPT_OVER: ScriptedTurn = { status: 400, body: "The script has no more turns." };

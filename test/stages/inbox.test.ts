@@ -1,7 +1,7 @@
 import { Effect, Exit, Scheduler } from "effect";
 import { expect, test } from "vitest";
 import { CANCELLED } from "../../src/domain/errors.ts";
-import { makeInbox } from "../../src/services/upstream/inbox.ts";
+import { makeInbox } from "../../src/services/upstream/transport.ts";
 
 const PIECE = Buffer.from("data");
 const STEPS = 12;

@@ -4,11 +4,9 @@ import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
-import { apiUrl, isVersioned } from "../../services/upstream/api_url.ts";
-import { makeServer, type Server } from "../../services/upstream/endpoint.ts";
-import { httpTransport } from "../../services/upstream/http_transport.ts";
-import { fetchModels } from "../../services/upstream/models.ts";
-import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
+import { fetchModels } from "../../services/upstream/catalog.ts";
+import { apiUrl, isVersioned, makeServer, type Server } from "../../services/upstream/endpoint.ts";
+import { CONNECTION_FAILED, httpTransport } from "../../services/upstream/transport.ts";
 import { fail, type Finding, listing, ok, warn } from "./finding.ts";
 
 const ROUTES = { chat: "chat/completions", responses: "responses" };

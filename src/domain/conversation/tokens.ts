@@ -1,5 +1,5 @@
 // Guesses at a prompt's size. Sluice has no tokenizer, so the usage that servers report corrects them.
-import type { ModelRequest } from "../protocols/request.ts";
+import type { ModelRequest } from "../protocols/protocol.ts";
 import type { Entry, ModelContext, Part } from "./context.ts";
 
 /** How much a model takes, and how to turn an estimate into its tokens. */

@@ -1,4 +1,6 @@
+import { StringDecoder } from "node:string_decoder";
 import { Redacted } from "effect";
+import { createParser } from "eventsource-parser";
 import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../json.ts";
@@ -7,9 +9,7 @@ import { chatDialect } from "./chat/decode.ts";
 import { ItemWriter } from "./decode.ts";
 import { brokenUpstream, readUpstreamError, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
-import { type Framer, makeFramer } from "./framer.ts";
-import type { Decoder } from "./protocol.ts";
-import type { Route } from "./request.ts";
+import type { Decoder, Route } from "./protocol.ts";
 import { responsesDialect } from "./responses/decode.ts";
 
 const DIALECTS = { chat: chatDialect, responses: responsesDialect };
@@ -113,3 +113,65 @@ export class RoundParser {
     this.#writer.events.push({ _tag: "End", outcome, usage: this.#dialect.usage() });
   }
 }
+
+const START_KEPT = 200;
+
+export interface FrameHandlers {
+  readonly onEvent: (data: string, name: string | undefined) => void;
+  /** For a server that answers with one JSON body where a stream was asked for. */
+  readonly onWhole: (text: string) => void;
+  readonly onTooLarge: () => void;
+}
+
+export interface Framer {
+  readonly feed: (bytes: Uint8Array) => void;
+  readonly end: () => void;
+  /** How the body began, if it held no event: a proxy's HTML page, say. */
+  readonly unframedStart: () => string;
+}
+
+/** Splits a body into events. It goes by the bytes, since servers mislabel `content-type`. */
+export const makeFramer = (limit: number, handlers: FrameHandlers): Framer => {
+  const decoder = new StringDecoder("utf8");
+  let format: "unknown" | "events" | "json" | "tooLarge" = "unknown";
+  let json = "";
+  let start = "";
+  let framed = false;
+
+  const tooLarge = () => {
+    format = "tooLarge";
+    handlers.onTooLarge();
+  };
+  const events = createParser({
+    maxBufferSize: limit,
+    onError: ({ type }) => {
+      if (type === "max-buffer-size-exceeded") tooLarge();
+    },
+    onEvent: ({ data, event }) => {
+      framed = true;
+      if (data.length > limit) tooLarge();
+      else handlers.onEvent(data, event);
+    },
+  });
+
+  const feedText = (piece: string) => {
+    // This also drops a byte-order mark.
+    const text = format === "unknown" ? piece.trimStart() : piece;
+    if (text === "") return;
+    if (format === "unknown") format = text.startsWith("{") ? "json" : "events";
+    if (start.length < START_KEPT) start += text.slice(0, START_KEPT - start.length);
+    if (format === "events") events.feed(text);
+    else if (format === "json" && (json += text).length > limit) tooLarge();
+  };
+
+  return {
+    feed: (bytes) =>
+      feedText(decoder.write(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length))),
+    end: () => {
+      // Some servers leave out the blank line after their last event.
+      if (format === "events") events.feed("\n\n");
+      else if (format === "json") handlers.onWhole(json);
+    },
+    unframedStart: () => framed ? "" : start,
+  };
+};

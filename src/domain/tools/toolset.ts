@@ -2,7 +2,7 @@ import { Either } from "effect";
 import type { Job } from "../../pipeline/job.ts";
 import type { ToolName } from "../conversation/context.ts";
 import { RequestError } from "../errors.ts";
-import type { ModelChoice } from "../protocols/request.ts";
+import type { ModelChoice } from "../protocols/protocol.ts";
 import type { Typed } from "../responses/fields.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import { assumedTool, type BuiltinUse, modelSchema } from "./builtins/use.ts";

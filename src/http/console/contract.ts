@@ -5,7 +5,7 @@ import type { RoundReport } from "../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../domain/conversation/sealed.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import type { UpstreamHealth as ServerAnswer } from "../../services/upstream/survey.ts";
+import type { UpstreamHealth as ServerAnswer } from "../../services/upstream/catalog.ts";
 
 export interface ServerSetup {
   readonly label: string;

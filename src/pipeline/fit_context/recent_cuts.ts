@@ -5,7 +5,7 @@ import { Context, Effect, Layer } from "effect";
 import type { Entry, ModelContext } from "../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../domain/conversation/cut.ts";
 import { fullTextSaver } from "../../domain/tools/long_text.ts";
-import { type BoundedMap, makeBoundedMap } from "../../services/upstream/remembered.ts";
+import { type BoundedMap, makeBoundedMap } from "../../services/upstream/cache.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job } from "../job.ts";
 

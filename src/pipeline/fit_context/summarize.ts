@@ -13,7 +13,7 @@ import {
 import { contextTokens, type ContextWindow, headTokens } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
-import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";

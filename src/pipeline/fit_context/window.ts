@@ -9,7 +9,7 @@ import {
   toolTokens,
 } from "../../domain/conversation/tokens.ts";
 import { CONTEXT_OVERFLOW, RequestError } from "../../domain/errors.ts";
-import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 
 /** The least that OpenAI accepts as a limit. */
 const MIN_OUTPUT = 16;

@@ -1,6 +1,6 @@
 import { Effect, ExecutionStrategy, Scope, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import type { ModelRequest } from "../../domain/protocols/request.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages } from "../fit_context/images.ts";

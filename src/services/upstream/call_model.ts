@@ -1,16 +1,21 @@
-import { Effect, Scope, Stream } from "effect";
+import { Duration, Effect, Scope, Stream } from "effect";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
-import { chatBody } from "../../domain/protocols/chat/body.ts";
+import { chatBody } from "../../domain/protocols/chat/encode.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest, Route } from "../../domain/protocols/request.ts";
+import type { ModelRequest, Route } from "../../domain/protocols/protocol.ts";
 import { responsesBody } from "../../domain/protocols/responses/encode.ts";
 import { quote } from "../../domain/text.ts";
-import { nextLesson, type Refused, withAcceptedImages } from "./adaptations.ts";
-import { retryDelay } from "./backoff.ts";
-import { blameTool, type Probe } from "./blame.ts";
+import {
+  blameTool,
+  nextLesson,
+  type Probe,
+  type Profiles,
+  type Refused,
+  withAcceptedImages,
+} from "./adaptations.ts";
 import { catchEarlyError } from "./early_error.ts";
 import type { Server } from "./endpoint.ts";
-import type { Profiles } from "./known_profiles.ts";
+import { CONNECTION_FAILED } from "./transport.ts";
 import type { CallOptions } from "./upstream.ts";
 
 const DIALECTS = {
@@ -125,3 +130,24 @@ const keep = ({ server, profiles, route }: Call, learnt: Partial<Profile>) =>
         }`,
     ),
   );
+
+const RETRIES = 2;
+const LONGEST_WAIT_SECONDS = 20;
+
+/**
+ * How long to wait before sending a model call again unchanged, if that is worth doing. Only a
+ * `patient` caller waits for a server that is busy.
+ */
+export const retryDelay = (
+  { code, status, retryAfter }: UpstreamError,
+  patient: boolean,
+  retries: number,
+): Duration.Duration | undefined => {
+  // A kept-alive socket can close just as it is reused, so that is always worth one more try.
+  if (!patient) return code === CONNECTION_FAILED && retries === 0 ? Duration.zero : undefined;
+  const asked = Number(retryAfter);
+  if (retries >= RETRIES || ![429, 502, 503].includes(status) || asked > LONGEST_WAIT_SECONDS) {
+    return undefined;
+  }
+  return Number.isNaN(asked) ? Duration.millis(250 * 4 ** retries) : Duration.seconds(asked);
+};

@@ -6,7 +6,6 @@ import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
 import { type JsonObject, parseJson, toWellFormedJson } from "../../domain/json.ts";
 import { readUpstreamError, withoutSecrets } from "../../domain/protocols/errors.ts";
 import { quote, redact } from "../../domain/text.ts";
-import { apiUrl, isVersioned } from "./api_url.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
 
 const ERROR_BODY_LIMIT = 64 * 1024;
@@ -97,3 +96,16 @@ const matchesGlob = (pattern: string, text: string): boolean => {
   }
   return text.length - last.length >= at && text.endsWith(last);
 };
+
+const ENDPOINT = /\/(chat\/completions|responses|models)$/;
+
+/** The URL of `path` in an upstream's API. People give the host, the base URL, or an endpoint. */
+export const apiUrl = (configured: string, path: string): URL => {
+  const url = new URL(configured);
+  const given = url.pathname.replace(/\/+$/, "") || "/v1";
+  url.pathname = `${given.replace(ENDPOINT, "")}/${path}`;
+  return url;
+};
+
+/** Not every API has a version in its path, so one is never added to a path that was given. */
+export const isVersioned = ({ pathname }: URL): boolean => /\/v\d/.test(pathname);

@@ -1,12 +1,101 @@
 import { Clock, Effect } from "effect";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import type { Overflow } from "../../domain/protocols/overflow.ts";
-import type { Published } from "./catalog.ts";
-import { type Memory, type Reading, reading } from "./gauge/memory.ts";
-import { calibrated, raised } from "./gauge/scale.ts";
-import { shrunk } from "./gauge/shrink.ts";
-import { lasting, unexpired } from "./remembered.ts";
-import { type Count, cutWarning, fallsShort, mayOverflow, windowBehind } from "./token_counts.ts";
+import { type Expiring, lasting, makeBoundedMap, SOON, unexpired } from "./cache.ts";
+import type { Catalog, Published } from "./catalog.ts";
+import type { Server } from "./endpoint.ts";
+import {
+  calibrated,
+  type Count,
+  cutWarning,
+  fallsShort,
+  mayOverflow,
+  raised,
+  shrunk,
+  windowBehind,
+} from "./token_counts.ts";
+
+/** The windows and token scales of one server's models. */
+export interface Gauges {
+  /** The window that is configured or published, which holds for everyone. */
+  readonly window: (model: string) => Effect.Effect<number | undefined>;
+  /** Prompts shape what is learnt from their answers, so each tenant learns for itself alone. */
+  readonly of: (model: string, tenant: string) => Gauger;
+}
+
+export const makeGauges = ({ name, config }: Server, catalog: Catalog): Gauges => {
+  /** The window that was last published, which outlasts the model's being unloaded. */
+  const published = makeBoundedMap<number>();
+  const memories = makeBoundedMap<Memory>();
+
+  const ask = (model: string, maxAge?: number): Effect.Effect<Published> =>
+    Effect.tap(catalog.published(model, maxAge), ({ window }) => {
+      if (window !== undefined) published.set(model, window);
+    });
+
+  const windowOf = Effect.fnUntraced(function* (model: string, maxAge?: number) {
+    if (config.contextWindow !== undefined) return config.contextWindow;
+    yield* ask(model, maxAge ?? (published.get(model) === undefined ? SOON : undefined));
+    return published.get(model);
+  });
+
+  return {
+    window: windowOf,
+    of: (model, tenant) => {
+      const key = JSON.stringify([model, tenant]);
+      const recall = (): Memory => {
+        const [memory = {}, loaded] = [memories.get(key), published.get(model)];
+        // A model that is loaded anew owes nothing to its old limits.
+        const isReloaded = memory.published !== undefined && memory.published !== loaded;
+        return { ...memory, published: loaded, learnt: isReloaded ? undefined : memory.learnt };
+      };
+      return gauger({
+        upstream: name,
+        model,
+        configured: config.contextWindow,
+        ask: (maxAge) => ask(model, maxAge),
+        refresh: (maxAge) => Effect.asVoid(windowOf(model, maxAge)),
+        recall,
+        note: (change) => memories.set(key, { ...recall(), ...change }),
+      });
+    },
+  };
+};
+
+/** What one tenant knows of one model. */
+export interface Memory {
+  /** The window that the server last published. */
+  readonly published?: number;
+  /** The window that an error stated, or a cut prompt showed. */
+  readonly learnt?: Expiring<number>;
+  readonly guessed?: Expiring<number>;
+  readonly scale?: Expiring<number>;
+  /** The most tokens that the server has counted in a prompt that it answered. */
+  readonly longest?: number;
+  readonly shortfall?: Count;
+  readonly warned?: Expiring<true>;
+}
+
+const least = (...sizes: ReadonlyArray<number | undefined>) => {
+  const known = sizes.filter((size) => size !== undefined);
+  return known.length > 0 ? Math.min(...known) : undefined;
+};
+
+export interface Reading {
+  readonly gauge: ContextWindow;
+  /** The window without guesses, which come and go. */
+  readonly firm: number | undefined;
+}
+
+export const reading = (
+  { published, learnt, guessed, scale }: Memory,
+  configured: number | undefined,
+  now: number,
+): Reading => {
+  const firm = least(configured ?? published, unexpired(learnt, now));
+  const window = least(firm, unexpired(guessed, now));
+  return { firm, gauge: { window, scale: unexpired(scale, now) ?? 1 } };
+};
 
 /** A guess at less comes from an odd request, and would make ordinary ones fail. */
 const SMALLEST_KEPT_GUESS = 4096;

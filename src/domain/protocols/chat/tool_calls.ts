@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Call } from "../../conversation/context.ts";
 import { asNumber, asObject, asString, isObject, type JsonObject, parseJson } from "../../json.ts";
-import type { Draft, ItemWriter } from "../decode.ts";
-import { readArguments } from "../fields.ts";
-import { CallArguments } from "./call_arguments.ts";
+import { type Draft, type ItemWriter, readArguments } from "../decode.ts";
 
 interface Fragment {
   readonly index: number | undefined;
@@ -116,3 +114,29 @@ const headOf = ({ id, name, opaque }: StreamedCall): Call => ({
   arguments: "",
   opaque,
 });
+
+/** A call's arguments as they arrive. It follows their nesting, so that asking is cheap. */
+export class CallArguments {
+  text = "";
+
+  #depth = 0;
+  #inString = false;
+  #escaped = false;
+
+  append(piece: string): void {
+    this.text += piece;
+    for (const char of piece) {
+      if (this.#escaped) this.#escaped = false;
+      else if (char === '"') this.#inString = !this.#inString;
+      else if (this.#inString) this.#escaped = char === "\\";
+      else if (char === "{") this.#depth++;
+      else if (char === "}") this.#depth--;
+    }
+  }
+
+  /** The arguments, if they are by now a whole JSON object. */
+  whole(): object | undefined {
+    const value = this.#depth === 0 ? parseJson(this.text) : undefined;
+    return isObject(value) ? value : undefined;
+  }
+}

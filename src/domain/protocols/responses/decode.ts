@@ -8,10 +8,9 @@ import {
   parseJson,
 } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
-import type { ItemWriter } from "../decode.ts";
+import { type ItemWriter, readArguments, readLogprobs, readUsage } from "../decode.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
 import type { DeltaKind, Outcome } from "../events.ts";
-import { readArguments, readLogprobs, readUsage } from "../fields.ts";
 import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";
 import { ResponsesItems } from "./items.ts";
 

@@ -2,10 +2,9 @@ import { type Part, type Reasoning, textOf } from "../../conversation/context.ts
 import { digest } from "../../ids.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { wantsLogprobs } from "../../responses/request.ts";
-import { callIdMapper } from "../call_ids.ts";
-import { assembleBody, offeredFunctions } from "../encode.ts";
+import { assembleBody, callIdMapper, offeredFunctions } from "../encode.ts";
 import type { Profile } from "../profile.ts";
-import type { ModelChoice, ModelRequest, Route } from "../request.ts";
+import type { ModelChoice, ModelRequest, Route } from "../protocol.ts";
 import { type AssistantTurn, isText, toTranscript } from "../transcript.ts";
 
 /** The body of a request to a Responses upstream. */
