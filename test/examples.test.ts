@@ -1,15 +1,24 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { launch, ROOT } from "./support/process.ts";
 import { EXAMPLE_CHECKS, outputOf } from "./support/programs.ts";
 
-test.each(readdirSync(join(ROOT, "examples")))(
-  "examples/%s runs",
-  (name) => EXAMPLE_CHECKS[name](`examples/${name}`),
+const programsIn = (folder) =>
+  readdirSync(join(ROOT, folder), { recursive: true }).filter((path) => path.endsWith(".ts"));
+const read = (folder, path) => readFileSync(join(ROOT, folder, path), "utf8");
+
+const released = programsIn("test/releases").map((path) => read("test/releases", path));
+
+// releases.test.ts runs an example that is the same as a released program, with the same check.
+// effect_4.ts needs an app of its own, which real/package.test.ts makes.
+const examples = programsIn("examples").filter((name) =>
+  !released.includes(read("examples", name)) && name !== "effect_4.ts"
 );
 
-test.each([
+test.each(examples)("examples/%s runs", (name) => EXAMPLE_CHECKS[name](`examples/${name}`));
+
+const EXPORTS = [
   [
     "sluice-gateway",
     "AfterToolError Config ConfigError Gateway ImageBudget InternalError ListingError McpClients McpError MediaReadError MediaSpool OutputItem RequestError ResponseEvent ResponseObject ResponseRequest Sealer Store StoreError UnavailableError Upstream UpstreamError",
@@ -20,8 +29,12 @@ test.each([
     "sluice-gateway/testing",
     "ScriptedUpstream checkStream firstRound memoryMcpLayer memorySpoolLayer memoryStoreLayer",
   ],
-])("%s exports what it promises and no more", async (entry, names) => {
-  const script = `console.log(Object.keys(await import("${entry}")).join(" "))`;
+];
+
+test("each entry exports what it promises and no more", async () => {
+  const script = EXPORTS.map(([entry]) =>
+    `console.log("${entry}", Object.keys(await import("${entry}")).join(" "));`
+  ).join("");
   const run = launch(process.execPath, ["--input-type=module", "-e", script], { cwd: ROOT });
-  expect(await outputOf(run)).toBe(`${names}\n`);
+  expect(await outputOf(run)).toBe(EXPORTS.map((row) => `${row.join(" ")}\n`).join(""));
 });

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Ajv } from "ajv";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { launch, ROOT, scratchFolder } from "../support/process.ts";
+import { ROOT, scratchFolder } from "../support/process.ts";
 
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 const schema = readJson(join(ROOT, "sluice.schema.json"));
@@ -11,9 +11,8 @@ const validate = new Ajv().compile(schema);
 
 test("sluice.schema.json is what `npm run schema` writes", async () => {
   const fresh = join(scratchFolder(), "schema.json");
-  const args = ["--import", "tsx", "scripts/config_schema.ts", fresh];
-  const run = launch(process.execPath, args, { cwd: ROOT });
-  expect(await run.exited, run.stderr).toBe(0);
+  vi.spyOn(process, "argv", "get").mockReturnValue(["node", "config_schema.ts", fresh]);
+  await import("../../scripts/config_schema.ts");
   expect(schema).toEqual(readJson(fresh));
 });
 

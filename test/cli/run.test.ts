@@ -1,11 +1,9 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { answerOf, typesOf } from "../support/gateway.ts";
 import { freePort } from "../support/loopback.ts";
 import { READ_ONLY, startMcp } from "../support/mcp.ts";
 import { chunk, raw, refusal, sse, startModel } from "../support/model.ts";
-import { folderWith, ROOT, sluice } from "../support/process.ts";
+import { folderWith, sluice } from "../support/process.ts";
 import { calling, DONE } from "../support/tools.ts";
 import { finished, finishedProcess } from "./support.ts";
 
@@ -114,16 +112,4 @@ test("stops quietly when its reader leaves", async () => {
   run.child.stdout.destroy();
   say("Two\n");
   expect([await run.exited, run.stderr]).toEqual([130, ""]);
-});
-
-test("the manual's examples run as they are printed", async () => {
-  const page = readFileSync(join(ROOT, "docs/cli.md"), "utf8");
-  const examples = [...page.matchAll(/^\$ sluice (.*--demo.*)\n([^`]*)/gm)];
-  expect(examples).toHaveLength(2);
-  const withoutSizes = (text) => text.replace(/[\d.]+ KiB/g, "");
-  for (const [, command, output] of examples) {
-    const args = command.match(/"[^"]*"|\S+/g).map((word) => word.replaceAll('"', ""));
-    const run = sluice(args);
-    expect([await run.exited, withoutSizes(run.stdout)]).toEqual([0, withoutSizes(output)]);
-  }
 });

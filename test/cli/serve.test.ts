@@ -1,21 +1,12 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { expect, test } from "vitest";
-import { answerOf, itemsOf, typesOf } from "../support/gateway.ts";
+import { answerOf, typesOf } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
-import { stdioServer } from "../support/mcp.ts";
-import { chunk, sse, startModel } from "../support/model.ts";
-import {
-  folderWith,
-  isRunning,
-  launch,
-  listening,
-  ROOT,
-  scratchFolder,
-  sluice,
-} from "../support/process.ts";
-import { calling, DONE } from "../support/tools.ts";
+import { startModel } from "../support/model.ts";
+import { folderWith, launch, listening, ROOT, sluice } from "../support/process.ts";
+import { DONE } from "../support/tools.ts";
 import { startCli } from "./in_process.ts";
 
 test.each([
@@ -62,42 +53,6 @@ test("warns of a stdio server that is given the config file's folder", async () 
   await expect.poll(() => gateway.stderr).toMatch(/'wide'.*config file/);
   expect(gateway.stderr).not.toContain("narrow");
 });
-
-test.each(["SIGINT", "SIGTERM", "SIGHUP"])(
-  "on %s it ends each stream properly, and leaves no process or file",
-  async (signal) => {
-    const model = await startModel([
-      calling("spawn", ["repeat", { text: "word ", times: 300_000 }]),
-      DONE,
-      (response) => response.write(sse(chunk({ content: "Half" }))),
-      calling("hang"),
-    ]);
-    const cwd = folderWith({
-      upstreams: { local: { url: model.url } },
-      mcpServers: { s: stdioServer({ attach: true }) },
-      limits: { drain: signal === "SIGTERM" ? "200ms" : "1 hour" },
-    });
-    const temp = scratchFolder();
-    const gateway = await listening(
-      sluice(["serve"], { cwd, env: { SLUICE_PORT: "0", TMPDIR: temp } }),
-    );
-    const pids = JSON.parse(itemsOf(await gateway.create(), "mcp_call")[0].output);
-    const open = [await gateway.post({ stream: true }), await gateway.post({ stream: true })];
-    expect(readdirSync(temp)).toHaveLength(1);
-
-    gateway.child.kill(signal);
-    for (const http of open) {
-      expect((await gateway.read(http)).response.error.code).toBe(
-        "shutting_down",
-      );
-    }
-    // An impatient second signal must not cut the clean-up short.
-    gateway.child.kill(signal);
-    expect(await gateway.exited).toBe(0);
-    expect(readdirSync(temp)).toEqual([]);
-    await expect.poll(() => pids.filter(isRunning)).toEqual([]);
-  },
-);
 
 test("the README's request shows the demo's tool loop and the downsized image", async () => {
   const [, body] = /curl .*\/v1\/responses[^']*'(.*)'/.exec(

@@ -196,3 +196,23 @@ test("Codex's project rules and environment outlast a summary", async () => {
   await gateway.create({ input: [...standing.map(user), ...THREE_WINDOWS] });
   expect(wordsIn(answered[0]).split("\n\n[This summary")[0]).toBe(standing.join("\n\n"));
 });
+
+test("a remembered summary is only for the same tenant, with all the same history", async () => {
+  const { gateway, summaries } = await startStrict(() => ({ text: "Yes." }), {
+    apiKeys: { ann: "a", bob: "b" },
+  });
+  const summarises = async (key, fields) => {
+    const before = summaries.length;
+    await gateway.create({ store: false, ...fields }, { authorization: `Bearer ${key}` });
+    return summaries.length > before;
+  };
+  const first = [...chatOf(30), user("My password is heron.")];
+  const rest = [{ role: "assistant", content: "Yes." }, user("More.")];
+  const input = [...first, ...rest];
+
+  expect(await summarises("a", { input: first })).toBe(true);
+  expect(await summarises("a", { input })).toBe(false);
+  expect(await summarises("b", { input })).toBe(true);
+  expect(await summarises("a", { input, instructions: "Be brief." })).toBe(true);
+  expect(await summarises("a", { input: [...chatOf(30), user("Hello."), ...rest] })).toBe(true);
+});

@@ -2,8 +2,7 @@ import { once } from "node:events";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Agent, getGlobalDispatcher, setGlobalDispatcher } from "undici";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
 import { answerOf, eventsOf, startWithModel } from "../support/gateway.ts";
 import { chunk, sse } from "../support/model.ts";
@@ -84,21 +83,3 @@ test.each([["before its headers", SILENT], ["mid-text", MID_TEXT]])(
     });
   },
 );
-
-test("fetch's own timeouts bind neither the upstream nor a tool", async () => {
-  const original = getGlobalDispatcher();
-  setGlobalDispatcher(new Agent({ headersTimeout: 1, bodyTimeout: 1 }));
-  onTestFinished(() => setGlobalDispatcher(original));
-  // Past the second or so that undici's timers take to fire.
-  const pause = () => sleep(1600);
-  const slowAnswer = (response) =>
-    pause().then(() => response.end(sse(chunk({ content: "late" }, "stop"))));
-  const { gateway } = await startWithTools([calling("slow"), slowAnswer], {
-    slow: () => pause().then(() => "ok"),
-  }, { mcp: { transport: "json" } });
-
-  const [response] = await once(open(gateway, false), "response");
-  expect(JSON.parse(await text(response)).output.slice(1)).toMatchObject([{ output: "ok" }, {
-    content: [{ text: "late" }],
-  }]);
-});

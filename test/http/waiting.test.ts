@@ -31,16 +31,17 @@ const post = (stream, delay, outcome = Effect.void) =>
     const pending = HttpApp.toWebHandlerRuntime(runtime)(router)(
       new Request("http://localhost/v1/responses", { method: "POST", body }),
     );
+    let isOver = false;
     const finished = pending.then(async (http) => ({
       status: http.status,
       body: await http.text(),
-    }));
+    })).finally(() => isOver = true);
 
     yield* Deferred.await(called);
     // In small steps with a real turn between them, so that the body is read as it is written.
-    for (let second = 0; second < 300; second++) {
+    for (let second = 0; second < 300 && !isOver; second += 5) {
       yield* Effect.promise(() => new Promise(setImmediate));
-      yield* TestClock.adjust("1 second");
+      yield* TestClock.adjust("5 seconds");
     }
     return yield* Effect.promise(() => finished);
   });

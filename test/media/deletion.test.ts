@@ -16,6 +16,6 @@ test("a media link dies with the last response that needs it", async () => {
     await fetch(`${gateway.url}/v1/responses/${id}`, { method: "DELETE" });
     return fetch(link);
   };
-  expect(Buffer.from(await (await afterDeleting(first)).arrayBuffer())).toEqual(picture);
+  expect(Buffer.from(await (await afterDeleting(first)).arrayBuffer()).equals(picture)).toBe(true);
   expect((await afterDeleting(second)).status).toBe(404);
 });

@@ -3,13 +3,12 @@ import { Deferred, Effect, Fiber, Stream } from "effect";
 import { expect, test, vi } from "vitest";
 import { Gateway } from "../../src/mod.ts";
 import { ScriptedUpstream } from "../../src/testing/mod.ts";
-import { answerOf, itemsOf, startWithModel } from "../support/gateway.ts";
+import { answerOf, startWithModel } from "../support/gateway.ts";
 import { blankPng, solid } from "../support/images.ts";
-import { serveOnLoopback } from "../support/loopback.ts";
 import { imageBlock, startMcp, stdioServer } from "../support/mcp.ts";
 import { chunk, imagesIn, sse, startModel } from "../support/model.ts";
 import { folderWith, isRunning, listening, scratchFolder, sluice } from "../support/process.ts";
-import { calling, DONE, thenAnswer } from "../support/tools.ts";
+import { calling, DONE } from "../support/tools.ts";
 
 /** Starts a process, and spools enough text to need a file. */
 const WORK = calling("pid", ["repeat", { text: "word ", times: 60_000 }]);
@@ -36,31 +35,6 @@ test("an embedder that is interrupted leaves no directory and no process", async
 
   await Effect.runPromise(Fiber.interrupt(fiber));
   expect([readdirSync(temp).length, isRunning(pid)]).toEqual([0, false]);
-});
-
-test("after SIGKILL the next start removes the directory, even a start that fails, and no live one", async () => {
-  const model = await startModel(thenAnswer(WORK));
-  const temp = scratchFolder();
-  const options = {
-    cwd: folderWith({ upstreams: { local: { url: model.url } }, mcpServers }),
-    env: { TMPDIR: temp },
-  };
-  const working = async () => {
-    const gateway = await listening(sluice(["serve", "--port", "0"], options));
-    return { gateway, pid: itemsOf(await gateway.create(), "mcp_call")[0].output };
-  };
-  await working();
-  const live = readdirSync(temp);
-  const killed = await working();
-  killed.gateway.child.kill("SIGKILL");
-  await killed.gateway.exited;
-  expect(readdirSync(temp)).toHaveLength(2);
-  // The server reads the end of its input.
-  await expect.poll(() => isRunning(killed.pid)).toBe(false);
-
-  const taken = await serveOnLoopback(() => undefined);
-  expect(await sluice(["serve", "--port", String(taken.port)], options).exited).toBe(1);
-  expect(readdirSync(temp)).toEqual(live);
 });
 
 test("sharp is loaded by the first image, and not by text", async () => {

@@ -5,9 +5,9 @@ import * as ai7 from "ai-7";
 import { createOpenAI as provider4 } from "ai-sdk-openai-4";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
+import { chatOf, startStrict, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
 import { DONE } from "../support/tools.ts";
-import { chatOf, startStrict, wordsIn } from "./strict_model.ts";
 
 setTracingDisabled(true);
 

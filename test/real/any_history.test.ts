@@ -4,11 +4,11 @@ import { pinnedEntries, splitIntoBlocks } from "../../src/domain/conversation/bl
 import { applyCut } from "../../src/domain/conversation/cut.ts";
 import { planCut, previewPlan } from "../../src/domain/conversation/plan_cut.ts";
 import { contextTokens } from "../../src/domain/conversation/tokens.ts";
+import { KNOWN, prose, startStrict, tokensIn, turnsIn, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
 import { solid } from "../support/images.ts";
 import { DIALECTS, refusal } from "../support/model.ts";
 import { DONE } from "../support/tools.ts";
-import { KNOWN, prose, startStrict, tokensIn, turnsIn, wordsIn } from "./strict_model.ts";
 
 const PNG = `data:image/png;base64,${(await solid(600, 500).png().toBuffer()).toString("base64")}`;
 

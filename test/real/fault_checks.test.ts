@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { Effect, Fiber, Stream } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { InFlight } from "../../src/services/admission/in_flight.ts";
+import { planTasks } from "../faults/support/plan.ts";
+import { faultRun, NO_FINDINGS } from "../faults/support/run.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
-import { planTasks } from "./support/plan.ts";
-import { faultRun, NO_FINDINGS } from "./support/run.ts";
 
 test("a short run of faults breaks no stream, repeats no tool and leaves nothing", async () => {
   const { tally, findings } = await faultRun(planTasks(1, 80));

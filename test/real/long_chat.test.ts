@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { cachedShare, prose, startStrict, turnsIn, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
 import { answerOf } from "../support/gateway.ts";
-import { cachedShare, chatOf, prose, startStrict, turnsIn, wordsIn } from "./strict_model.ts";
 
 /** Each gives the next request's fields from the last one's, its response and the user's message. */
 const CLIENTS = {
@@ -53,23 +53,3 @@ test.each(ROWS)(
   },
   180_000,
 );
-
-test("a remembered summary is only for the same tenant, with all the same history", async () => {
-  const { gateway, summaries } = await startStrict(() => ({ text: "Yes." }), {
-    apiKeys: { ann: "a", bob: "b" },
-  });
-  const summarises = async (key, fields) => {
-    const before = summaries.length;
-    await gateway.create({ store: false, ...fields }, { authorization: `Bearer ${key}` });
-    return summaries.length > before;
-  };
-  const first = [...chatOf(30), user("My password is heron.")];
-  const rest = [{ role: "assistant", content: "Yes." }, user("More.")];
-  const input = [...first, ...rest];
-
-  expect(await summarises("a", { input: first })).toBe(true);
-  expect(await summarises("a", { input })).toBe(false);
-  expect(await summarises("b", { input })).toBe(true);
-  expect(await summarises("a", { input, instructions: "Be brief." })).toBe(true);
-  expect(await summarises("a", { input: [...chatOf(30), user("Hello."), ...rest] })).toBe(true);
-});

@@ -1,10 +1,12 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { onTerminal } from "../cli/support.ts";
 import { gate } from "../support/loopback.ts";
 import { startMcp, stdioServer } from "../support/mcp.ts";
 import { resultsIn, startModel } from "../support/model.ts";
-import { isRunning } from "../support/process.ts";
+import { isRunning, ROOT, sluice } from "../support/process.ts";
 import { calling, DONE } from "../support/tools.ts";
 
 async function runWith(script, server, env = {}) {
@@ -94,3 +96,15 @@ test.each([["a call", true, "Calling s.hang"], ["a question", false, "[y/N]"]])(
     expect(isRunning(resultsIn(run.model.requests[1])[0])).toBe(false);
   },
 );
+
+test("the manual's examples run as they are printed", async () => {
+  const page = readFileSync(join(ROOT, "docs/cli.md"), "utf8");
+  const examples = [...page.matchAll(/^\$ sluice (.*--demo.*)\n([^`]*)/gm)];
+  expect(examples).toHaveLength(2);
+  const withoutSizes = (text) => text.replace(/[\d.]+ KiB/g, "");
+  for (const [, command, output] of examples) {
+    const args = command.match(/"[^"]*"|\S+/g).map((word) => word.replaceAll('"', ""));
+    const run = sluice(args);
+    expect([await run.exited, withoutSizes(run.stdout)]).toEqual([0, withoutSizes(output)]);
+  }
+});

@@ -31,7 +31,10 @@ const answer = fc.record({
   }),
 });
 
-describe.each(DIALECTS)("%s", (api) => {
+describe.each(DIALECTS)("%s", async (api) => {
+  // A gateway for each case of a property would take most of its time.
+  const round = await Effect.runPromise(Effect.scoped(roundOn(api)));
+
   it.scoped.prop(
     "gives the same events however the bytes are split and framed",
     [
@@ -42,7 +45,6 @@ describe.each(DIALECTS)("%s", (api) => {
     ],
     ([turn, cuts, newline, comments]) =>
       Effect.gen(function* () {
-        const round = yield* roundOn(api);
         const plain = encodeAnswer(api, turn);
         const commented = comments
           ? `\uFEFF: hello\n\n${plain.replaceAll("\n\n", "\n: ping\n\n")}`
@@ -98,7 +100,7 @@ describe.each(DIALECTS)("%s", (api) => {
     ))],
     ([junk]) =>
       Effect.gen(function* () {
-        const events = yield* parsed(api, sse(...junk));
+        const events = yield* through(parse(round), [Buffer.from(sse(...junk))]);
         const indexes = (tag) =>
           events.filter(({ _tag }) => _tag === tag).map(({ index }) => index).sort();
         expect(indexes("Close")).toEqual([...new Set(indexes("Open"))]);

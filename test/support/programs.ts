@@ -1,5 +1,7 @@
 // Runs programs against the built package, as an application that had installed it would.
-import { join } from "node:path";
+import { readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { transformSync } from "esbuild";
 import { expect } from "vitest";
 import { answerOf, clientOf } from "./gateway.ts";
 import { resultsIn, startModel } from "./model.ts";
@@ -8,11 +10,13 @@ import { launch, ROOT } from "./process.ts";
 /** It has no `paths`, so `sluice-gateway` is `dist` and not `src`. */
 export const APP_TSCONFIG = join(ROOT, "test/releases/tsconfig.json");
 
-export const program = (path, ...args) =>
-  launch(process.execPath, ["--import", "tsx", path, ...args], {
+/** Its types are stripped here, since a loader such as tsx would slow the loading of Effect. */
+export function program(path, ...args) {
+  const { code } = transformSync(readFileSync(resolve(ROOT, path)), { loader: "ts" });
+  return launch(process.execPath, ["--input-type=module", "-e", code, path, ...args], {
     cwd: ROOT,
-    env: { TSX_TSCONFIG_PATH: APP_TSCONFIG },
   });
+}
 
 export async function outputOf(run) {
   expect(await run.exited, run.stdout + run.stderr).toBe(0);

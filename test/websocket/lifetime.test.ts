@@ -1,6 +1,5 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { setTimeout as sleep } from "node:timers/promises";
 import { HttpRouter, HttpServer, HttpServerRequest } from "@effect/platform";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, identity, Layer, Logger, ManagedRuntime, TestClock, TestContext } from "effect";
@@ -13,7 +12,7 @@ import { checkStream } from "../../src/testing/mod.ts";
 import { heldTurn } from "../support/background.ts";
 import { answerOf, startWithModel } from "../support/gateway.ts";
 import { watchResources } from "../support/leftovers.ts";
-import { chunk, sse, startModel } from "../support/model.ts";
+import { startModel } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 import { calling, DONE, startWithTools } from "../support/tools.ts";
 
@@ -71,26 +70,6 @@ test.each(["close", "terminate"])("a client's %s stops its responses and tools",
     .toMatchObject({ status: "cancelled" });
   await gateway.stop();
   expect(model.requests).toHaveLength(2);
-});
-
-test("a client that stops reading stops the upstream, and loses nothing", async () => {
-  const frame = sse(chunk({ content: "x".repeat(1000) }));
-  let [sent, finishing] = [0, false];
-  const flood = async (response) => {
-    for (; !finishing && sent < 100_000; sent++) {
-      if (!response.write(frame)) await once(response, "drain");
-    }
-    response.end(sse(chunk({}, "stop")));
-  };
-  const { gateway } = await startWithModel([flood]);
-  const socket = await connect(gateway);
-  socket.ws.pause();
-  socket.send({ store: false });
-  for (let before = -1; sent === 0 || sent !== before; await sleep(500)) before = sent;
-  expect(sent * frame.length).toBeLessThan(32 * 2 ** 20);
-  finishing = true;
-  socket.ws.resume();
-  expect(answerOf(await socket.response())).toHaveLength(sent * 1000);
 });
 
 test("a quiet response gets keepalives, and a peer that answers no ping is dropped", async () => {
