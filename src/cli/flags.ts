@@ -1,5 +1,6 @@
 import { Options } from "@effect/cli";
 import { Option } from "effect";
+import { APIS } from "../domain/protocols/mod.ts";
 
 /** A flag, with what its line of `--help` says. */
 export interface Flag<A> {
@@ -34,7 +35,7 @@ export const toggle = (name: string, description: string): Flag<boolean> => ({
 export const gatewayFlags = {
   config: text("config", "FILE", "The config file, or an editor's MCP file (sluice.yaml)"),
   upstream: text("upstream", "URL", "The model server, such as http://127.0.0.1:8000/v1"),
-  api: text("api", "chat|responses", "The API that the model server speaks (chat)"),
+  api: text("api", APIS.join("|"), "The API that the model server speaks (chat)"),
   store: text("store", "URL", "sqlite:PATH, postgres://... or memory (a SQLite file)"),
   demo: toggle("demo", "Use a scripted model if no upstream is configured"),
 };

@@ -6,7 +6,7 @@ import type { ApprovalRequest } from "../domain/conversation/history.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
 import type { NewId } from "../domain/ids.ts";
-import type { Route } from "../domain/protocols/protocol.ts";
+import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import type { TruncatedTexts } from "../domain/tools/long_text.ts";

@@ -1,5 +1,5 @@
-import type { Api } from "../domain/conversation/context.ts";
 import type { JsonObject } from "../domain/json.ts";
+import type { Api } from "../domain/protocols/mod.ts";
 
 export interface ScriptedCall {
   /** The name that the model sees: `LABEL__TOOL` for an MCP tool. */
@@ -19,8 +19,13 @@ export interface ScriptedAnswer {
   readonly usage?: { readonly input: number; readonly output: number };
 }
 
-/** An answer, or an HTTP reply with exactly this status and body. */
-export type ScriptedTurn = ScriptedAnswer | { readonly status: number; readonly body: string };
+/** An HTTP reply with exactly this status and body. */
+export interface ScriptedReply {
+  readonly status: number;
+  readonly body: string;
+}
+
+export type ScriptedTurn = ScriptedAnswer | ScriptedReply;
 
 /** One turn for each model call in order, or a function of the call's body and its number from 0. */
 export type Script =
@@ -31,14 +36,6 @@ const pieces = (text: ScriptedAnswer["text"]): ReadonlyArray<string> => [text ??
 
 const argumentsText = ({ arguments: args = {} }: ScriptedCall): string =>
   typeof args === "string" ? args : JSON.stringify(args);
-
-/** An answer as the body of a streamed reply. */
-export const encodeAnswer = (api: Api, answer: ScriptedAnswer): string =>
-  [
-    ...(api === "chat" ? chatChunks : responsesEvents)(answer).map((e) => JSON.stringify(e)),
-    "[DONE]",
-  ]
-    .map((data) => `data: ${data}\n\n`).join("");
 
 const chatChunks = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
   const { calls = [], usage } = answer;
@@ -60,7 +57,7 @@ const chatChunks = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
 };
 
 const responsesEvents = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
-  const prose = (type: string, partType: string, deltas: ReadonlyArray<string>) =>
+  const textItem = (type: string, partType: string, deltas: ReadonlyArray<string>) =>
     deltas.length === 0 ? [] : [{
       head: { type },
       whole: { content: [{ type: partType, text: deltas.join("") }] },
@@ -68,8 +65,8 @@ const responsesEvents = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
       deltas,
     }];
   const items = [
-    ...prose("reasoning", "reasoning_text", pieces(answer.reasoning)),
-    ...prose("message", "output_text", pieces(answer.text)),
+    ...textItem("reasoning", "reasoning_text", pieces(answer.reasoning)),
+    ...textItem("message", "output_text", pieces(answer.text)),
     ...(answer.calls ?? []).map((call) => ({
       head: { type: "function_call", name: call.name, call_id: call.id },
       whole: { arguments: argumentsText(call) },
@@ -94,3 +91,14 @@ const responsesEvents = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
     { type: `response.${status}`, response: { status, output, usage: counts } },
   ];
 };
+
+/** The server's side of each protocol, which only tests need. */
+const EVENTS: Readonly<Record<Api, (answer: ScriptedAnswer) => ReadonlyArray<JsonObject>>> = {
+  chat: chatChunks,
+  responses: responsesEvents,
+};
+
+/** An answer as the body of a streamed reply. */
+export const encodeAnswer = (api: Api, answer: ScriptedAnswer): string =>
+  [...EVENTS[api](answer).map((event) => JSON.stringify(event)), "[DONE]"]
+    .map((data) => `data: ${data}\n\n`).join("");

@@ -1,13 +1,14 @@
 import { Context, Effect, Layer, Record, Schema } from "effect";
 import { UpstreamConfig } from "../domain/config/schema.ts";
 import { asObject, type JsonObject, parseJson } from "../domain/json.ts";
+import { APIS, PROTOCOLS } from "../domain/protocols/mod.ts";
 import { Config } from "../services/config.ts";
-import type { Transport } from "../services/upstream/transport.ts";
+import type { Outgoing, Transport } from "../services/upstream/transport.ts";
 import { makeUpstream, Upstream } from "../services/upstream/upstream.ts";
-import { encodeAnswer, type Script, type ScriptedTurn } from "./script.ts";
+import { encodeAnswer, type Script, type ScriptedReply } from "./script.ts";
 
-const SCRIPT_OVER: ScriptedTurn = { status: 400, body: "The script has no more turns." };
-const MODELS: ScriptedTurn = { status: 200, body: '{"data":[{"id":"scripted"}]}' };
+const SCRIPT_OVER: ScriptedReply = { status: 400, body: "The script has no more turns." };
+const MODELS: ScriptedReply = { status: 200, body: '{"data":[{"id":"scripted"}]}' };
 
 /** A model that follows a script. Routing, request building and parsing are the real ones. */
 export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<ScriptedUpstream, {
@@ -22,15 +23,17 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
         const position = requests.push(body) - 1;
         return typeof script === "function" ? script(body, position) : script[position];
       };
-      const transport: Transport = ({ url, body }) =>
+      const replyTo = ({ url, body = "" }: Outgoing): ScriptedReply => {
+        const api = APIS.find((name) => url.pathname.endsWith(`/${PROTOCOLS[name].path}`));
+        if (api === undefined) return MODELS;
+        const turn = nextTurn(asObject(parseJson(body))) ?? SCRIPT_OVER;
+        return "status" in turn ? turn : { status: 200, body: encodeAnswer(api, turn) };
+      };
+      const transport: Transport = (request) =>
         Effect.sync(() => {
-          const turn = body === undefined
-            ? MODELS
-            : nextTurn(asObject(parseJson(body))) ?? SCRIPT_OVER;
-          const api = url.pathname.endsWith("/responses") ? "responses" : "chat";
-          const reply = "status" in turn ? turn : { status: 200, body: encodeAnswer(api, turn) };
-          const unread = [Buffer.from(reply.body)];
-          return { status: reply.status, read: Effect.sync(() => unread.splice(0)) };
+          const { status, body } = replyTo(request);
+          const unread = [Buffer.from(body)];
+          return { status, read: Effect.sync(() => unread.splice(0)) };
         });
 
       const upstream = yield* Effect.updateService(makeUpstream(transport), Config, withAnUpstream);

@@ -2,14 +2,13 @@ import { Effect, Either, Option } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
+import { APIS, PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
 import { fetchModels } from "../../services/upstream/catalog.ts";
 import { apiUrl, isVersioned, makeServer, type Server } from "../../services/upstream/endpoint.ts";
 import { CONNECTION_FAILED, httpTransport } from "../../services/upstream/transport.ts";
 import { fail, type Finding, listing, ok, warn } from "./finding.ts";
-
-const ROUTES = { chat: "chat/completions", responses: "responses" };
 
 const PATIENCE = "10 seconds";
 
@@ -47,7 +46,7 @@ const MENDS: Readonly<Record<Fault, string>> = {
 
 /** Sends an empty request. Refusing that as invalid shows that the route and the key are right. */
 const knock = ({ name, config, send }: Server) =>
-  Effect.scoped(send(ROUTES[config.api], {})).pipe(
+  Effect.scoped(send(PROTOCOLS[config.api].path, {})).pipe(
     Effect.timeoutFail({
       duration: PATIENCE,
       onTimeout: () =>
@@ -74,10 +73,12 @@ const faultIn = (error: GatewayError): Fault | undefined => {
 };
 
 const alternativesTo = ({ url, api }: UpstreamConfig) => {
-  const other = api === "chat" ? "responses" as const : "chat" as const;
   const versioned = apiUrl(url, "v1");
   return [
-    { changes: { api: other }, mend: `It answers at /${ROUTES[other]}. Set api to ${other}.` },
+    ...APIS.filter((other) => other !== api).map((other) => ({
+      changes: { api: other },
+      mend: `It answers at /${PROTOCOLS[other].path}. Set api to ${other}.`,
+    })),
     ...isVersioned(apiUrl(url, "")) ? [] : [{
       changes: { url: versioned.href },
       mend: `It answers under ${versioned.pathname}. Add /v1 to its url.`,

@@ -1,6 +1,8 @@
 import { Duration, Schema } from "effect";
 import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { parseHostRule } from "../hosts.ts";
+import { APIS } from "../protocols/mod.ts";
+import { PROFILE_NAMES } from "../protocols/profile.ts";
 import { Name } from "../responses/fields.ts";
 import { AllowedTools, RequireApproval } from "../responses/tools.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
@@ -31,7 +33,7 @@ export const UpstreamConfig = Schema.Struct({
   url: HttpUrl.annotations({
     jsonSchema: { description: "The API's base URL, such as http://127.0.0.1:8000/v1." },
   }),
-  api: withDefault(Schema.Literal("chat", "responses"), "chat", "The API that the server speaks."),
+  api: withDefault(Schema.Literal(...APIS), "chat", "The API that the server speaks."),
   apiKey: optional(Schema.Redacted(HeaderValue), "Sent as a bearer token."),
   headers: optional(Schema.Redacted(HeaderRecord), "More headers to send."),
   models: withDefault(
@@ -41,7 +43,7 @@ export const UpstreamConfig = Schema.Struct({
   ),
   aliases: named(Name, "A requested name, and the server's own for it."),
   profile: optional(
-    Schema.Literal("generic", "llama.cpp", "mistral", "kimi"),
+    Schema.Literal(...PROFILE_NAMES),
     "The kind of server, if it is not to be detected.",
   ),
   contextWindow: optional(Count, "In tokens. By default it is found from the server."),

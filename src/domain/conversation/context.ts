@@ -1,8 +1,5 @@
-// The conversation as the model sees it, in no server's dialect.
+// The conversation as the model sees it, before it is encoded for a protocol.
 import { isObject, type JsonObject, parseJson, textNestsDeeperThan } from "../json.ts";
-
-/** The two dialects that a model server can speak. */
-export type Api = "chat" | "responses";
 
 export interface TextPart {
   readonly _tag: "Text";

@@ -1,10 +1,15 @@
+// What decoders share: the writer of items, and readers for the fields that protocols have alike.
 import { argumentsOf, type ModelItem, textPart } from "../conversation/context.ts";
 import { asArray, asNumber, asObject, asString, isObject, type JsonObject } from "../json.ts";
 import type { Usage } from "../responses/usage.ts";
-import type { DeltaKind, ModelEvent } from "./events.ts";
+import type { DeltaKind, ModelEvent, Outcome } from "./events.ts";
 
-interface Piece {
-  readonly channel: DeltaKind;
+export const COMPLETED: Outcome = { _tag: "Completed" };
+
+export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };
+
+interface DraftPart {
+  readonly kind: DeltaKind;
   readonly part: number;
   text: string;
 }
@@ -12,19 +17,19 @@ interface Piece {
 /** An item that is being streamed. */
 export interface Draft {
   readonly index: number;
-  /** The item without its streamed text. A dialect may fill in more until it closes. */
+  /** The item without its streamed text. A decoder may fill in more until it closes. */
   head: ModelItem;
-  readonly pieces: Array<Piece>;
+  readonly parts: Array<DraftPart>;
   closed: boolean;
 }
 
-/** Writes well-formed item events, whatever a dialect asks: nothing empty, late or twice. */
+/** Writes well-formed item events, whatever a decoder asks: nothing empty, late or twice. */
 export class ItemWriter {
   readonly events: Array<ModelEvent> = [];
   readonly drafts: Array<Draft> = [];
 
   open(head: ModelItem, index: number = this.drafts.length): Draft {
-    const draft: Draft = { index, head, pieces: [], closed: false };
+    const draft: Draft = { index, head, parts: [], closed: false };
     this.drafts.push(draft);
     this.events.push({ _tag: "Open", index, item: head });
     return draft;
@@ -32,33 +37,33 @@ export class ItemWriter {
 
   append(
     draft: Draft,
-    channel: DeltaKind,
+    kind: DeltaKind,
     text: string,
     part = 0,
     logprobs?: ReadonlyArray<unknown>,
   ): void {
     // A token that is part of a character has a logprob and no text yet.
     if (draft.closed || (text === "" && !logprobs?.length)) return;
-    const last = draft.pieces.findLast((piece) => piece.channel === channel);
+    const last = draft.parts.findLast((written) => written.kind === kind);
     if (last?.part === part) last.text += text;
-    else draft.pieces.push({ channel, part, text });
-    this.events.push({ _tag: "Delta", index: draft.index, channel, part, text, logprobs });
+    else draft.parts.push({ kind, part, text });
+    this.events.push({ _tag: "Delta", index: draft.index, channel: kind, part, text, logprobs });
   }
 
-  /** Appends whatever a channel's final `parts` hold beyond the deltas so far. */
+  /** Appends whatever the final `parts` of one kind hold beyond the deltas so far. */
   catchUp(
     draft: Draft,
-    channel: DeltaKind,
+    kind: DeltaKind,
     parts: ReadonlyArray<{ readonly text: string; readonly logprobs?: ReadonlyArray<unknown> }>,
   ): void {
-    const streamed = textsOf(draft, channel).join("");
+    const streamed = streamedTexts(draft, kind).join("");
     // What has been sent cannot be taken back.
     if (!parts.map(({ text }) => text).join("").startsWith(streamed)) return;
-    let part = draft.pieces.findLast((piece) => piece.channel === channel)?.part ?? -1;
+    let part = draft.parts.findLast((written) => written.kind === kind)?.part ?? -1;
     let skip = streamed.length;
     for (const { text, logprobs } of parts) {
-      if (skip === 0) this.append(draft, channel, text, ++part, logprobs);
-      else this.append(draft, channel, text.slice(skip), part);
+      if (skip === 0) this.append(draft, kind, text, ++part, logprobs);
+      else this.append(draft, kind, text.slice(skip), part);
       skip = Math.max(0, skip - text.length);
     }
   }
@@ -66,7 +71,7 @@ export class ItemWriter {
   close(draft: Draft, finished: boolean, annotations?: ReadonlyArray<unknown>): void {
     if (draft.closed) return;
     // Only a call that the model finished can be said to have no arguments.
-    if (finished && draft.head._tag === "Call" && textOn(draft, "arguments").trim() === "") {
+    if (finished && draft.head._tag === "Call" && streamedText(draft, "arguments").trim() === "") {
       this.append(draft, "arguments", "{}");
     }
     draft.closed = true;
@@ -80,29 +85,31 @@ export class ItemWriter {
   }
 }
 
-const textsOf = ({ pieces }: Draft, channel: DeltaKind): ReadonlyArray<string> =>
-  pieces.filter((piece) => piece.channel === channel).map(({ text }) => text);
+const streamedTexts = ({ parts }: Draft, kind: DeltaKind): ReadonlyArray<string> =>
+  parts.filter((written) => written.kind === kind).map(({ text }) => text);
 
-export const textOn = (draft: Draft, channel: DeltaKind): string =>
-  textsOf(draft, channel).join("");
+export const streamedText = (draft: Draft, kind: DeltaKind): string =>
+  streamedTexts(draft, kind).join("");
 
 const wholeItem = (draft: Draft): ModelItem => {
   const { head } = draft;
   switch (head._tag) {
     case "Message":
-      return { ...head, parts: draft.pieces.map(({ text }) => textPart(text)) };
+      return { ...head, parts: draft.parts.map(({ text }) => textPart(text)) };
     case "Reasoning":
-      return { ...head, text: textOn(draft, "reasoning"), summary: textsOf(draft, "summary") };
+      return {
+        ...head,
+        text: streamedText(draft, "reasoning"),
+        summary: streamedTexts(draft, "summary"),
+      };
     case "Call":
-      return { ...head, arguments: textOn(draft, "arguments") };
+      return { ...head, arguments: streamedText(draft, "arguments") };
     case "Opaque":
       return head;
   }
 };
 
-// Readers for the fields that both dialects have.
-
-/** Takes either dialect's names, since servers mix them. */
+/** Takes both Chat's names and those of Responses, since servers mix them. */
 export const readUsage = (raw: unknown): Usage | undefined => {
   if (!isObject(raw)) return undefined;
   const count = (value: unknown) => Math.max(0, Math.round(asNumber(value) ?? 0));

@@ -1,21 +1,20 @@
-// What the bodies of both dialects have in common.
+// What encoders share: the common fields, the tools' schemas and the ids of calls.
 import type { Call } from "../conversation/context.ts";
 import { digest } from "../ids.ts";
 import { asObject, isObject, type JsonObject, withoutEmpty } from "../json.ts";
 import { forwardedFields } from "../responses/request.ts";
 import type { Profile } from "./profile.ts";
-import type { ModelChoice, ModelRequest, Route } from "./protocol.ts";
+import type { ModelChoice, ModelRequest, Target } from "./protocol.ts";
 
-/** Joins a dialect's own fields with the common ones. A forwarded field overrides neither. */
+/** Joins a protocol's own fields with the common ones. A forwarded field overrides neither. */
 export const assembleBody = (
   { request }: ModelRequest,
-  route: Route,
-  profile: Profile,
+  { model, profile }: Target,
   own: JsonObject,
 ): JsonObject => ({
   ...forwardedFields(request),
   ...withoutRefused(profile, {
-    model: route.model,
+    model,
     ...own,
     temperature: request.temperature,
     top_p: request.top_p,
@@ -30,7 +29,7 @@ export const assembleBody = (
 export const withoutRefused = ({ refuses }: Profile, fields: JsonObject): JsonObject =>
   withoutEmpty({ ...fields, ...Object.fromEntries(refuses.map((field) => [field, null])) });
 
-export interface OfferedFunctions {
+interface OfferedFunctions {
   readonly functions: ReadonlyArray<JsonObject>;
   readonly choice?: ModelChoice;
 }
@@ -64,13 +63,13 @@ const SCHEMA_MAP_KEYWORDS = new Set(["properties", "patternProperties", "$defs",
 
 const LENGTH_KEYWORDS = ["minLength", "maxLength", "minItems", "maxItems"];
 /** llama.cpp writes out each repetition, and gives up on a grammar with more than 2,000. */
-const LONGEST_REPETITION = 1000;
+const MAX_REPETITION = 1000;
 
 /**
  * The upstream's copy of a tool's parameters, with the `properties` and `items` that OpenAI
  * demands. With `relax`, it also does without what cannot become a grammar.
  */
-export const upstreamSchema = (parameters: JsonObject, relax: boolean): JsonObject => {
+const upstreamSchema = (parameters: JsonObject, relax: boolean): JsonObject => {
   const visit = (schema: unknown): unknown => {
     if (Array.isArray(schema)) return schema.map(visit);
     if (!isObject(schema)) return relax && typeof schema === "boolean" ? {} : schema;
@@ -93,7 +92,7 @@ const relaxed = (schema: JsonObject, root: JsonObject): JsonObject => {
   const expressible = ([keyword, value]: readonly [string, unknown]) =>
     keyword !== "pattern" &&
     !(keyword === "$ref" && !resolves(value, root)) &&
-    !(LENGTH_KEYWORDS.includes(keyword) && Number(value) > LONGEST_REPETITION);
+    !(LENGTH_KEYWORDS.includes(keyword) && Number(value) > MAX_REPETITION);
   return {
     // In a grammar, the empty `properties` about to be added would allow nothing but `{}`.
     ...(schema.type === "object" && schema.properties == null && { additionalProperties: true }),

@@ -1,9 +1,18 @@
 import { CONTEXT_OVERFLOW, UpstreamError } from "../errors.ts";
-import { asNumber, asObject, asString, isObject, type JsonObject, parseJson } from "../json.ts";
+import {
+  asArray,
+  asNumber,
+  asObject,
+  asString,
+  isObject,
+  type JsonObject,
+  parseJson,
+} from "../json.ts";
 import { abbreviate, redact } from "../text.ts";
 import { isOverflowMessage, readOverflow } from "./overflow.ts";
+import type { ErrorReader } from "./protocol.ts";
 
-const MESSAGE_LENGTH = 2000;
+const MAX_MESSAGE_LENGTH = 2000;
 
 /** Whether an event or a body is an error, in any of the forms that servers give one. */
 export const isErrorPayload = ({ error, type, object }: JsonObject): boolean =>
@@ -13,13 +22,10 @@ export const isErrorPayload = ({ error, type, object }: JsonObject): boolean =>
  * Reads the error in a model server's body or event, whichever way it is wrapped. Without an HTTP
  * `status` (inside a stream) it takes the one that the error names.
  */
-export const readUpstreamError = (
-  payload: unknown,
-  http?: { readonly status: number; readonly retryAfter?: string },
-): UpstreamError => {
+export const readUpstreamError: ErrorReader["read"] = (payload, http) => {
   const outer = asObject(Array.isArray(payload) ? payload[0] : payload);
   const error = isObject(outer.error) ? outer.error : outer;
-  const message = abbreviate(messageOf(payload), MESSAGE_LENGTH) || "It gave no reason.";
+  const message = abbreviate(messageOf(payload), MAX_MESSAGE_LENGTH) || "It gave no reason.";
   const code = asString(error.code);
   if (code === CONTEXT_OVERFLOW || isOverflowMessage(message)) {
     const overflow = readOverflow(message, error);
@@ -52,6 +58,28 @@ const messageOf = (payload: unknown, depth = 0): string => {
 /** Servers built on FastAPI give the field's path beside the message. */
 const validationMessage = (message: unknown, path: unknown): string =>
   Array.isArray(path) ? `${asString(message)}: ${path.map(asString).join(".")}` : asString(message);
+
+const RESPONSES_PREAMBLE = /^(response\.(created|queued|in_progress)|ping|keepalive)$/;
+
+const classify: ErrorReader["classify"] = (event) => {
+  const { type, choices } = event;
+  const response = asObject(event.response);
+  const hasOutput = asArray(choices).map(asObject).some(choiceHasOutput) ||
+    [event, response].some(({ output }) => asArray(output).length > 0);
+  if (hasOutput) return "output";
+  if (type === "response.failed") return { errorPayload: response };
+  if (isErrorPayload(event)) return { errorPayload: event };
+  return Array.isArray(choices) || RESPONSES_PREAMBLE.test(asString(type)) ? "preamble" : "output";
+};
+
+const choiceHasOutput = ({ delta, message, finish_reason }: JsonObject): boolean =>
+  Boolean(message ?? finish_reason) ||
+  Object.entries(asObject(delta)).some(([field, value]) =>
+    field !== "role" && (Array.isArray(value) ? value.length > 0 : Boolean(value))
+  );
+
+/** Chat Completions and Responses share one reader, since servers mix their error forms. */
+export const openAiErrors: ErrorReader = { read: readUpstreamError, classify };
 
 /** The model server's answer cannot be used, for a reason that Sluice found. */
 export const brokenUpstream = (message: string, code = "upstream_error"): UpstreamError =>

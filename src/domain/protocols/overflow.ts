@@ -41,20 +41,20 @@ const PROMPT = [
   /(?:request has|prompt contains) (\d+) input tokens/i,
   /messages resulted in (\d+) tokens/i,
 ];
-const PROMPT_AT_LEAST = [/at least (\d+) input tokens/i, /(?:keep the first|n_keep:) (\d+)/i];
+const PROMPT_AT_LEAST = [/at min (\d+) input tokens/i, /(?:keep the first|n_keep:) (\d+)/i];
 const TOTAL = [/you requested (?:about |a total of )?(\d+) tokens/i];
 const COMPLETION = [/\b(\d+) (?:tokens )?(?:in|for) the (?:completion|output)/i];
 const EXCESS = [/context length by (\d+) tokens/i];
 
 /** No model is loaded with less, so a smaller number is a placeholder or a misreading. */
-const SMALLEST_WINDOW = 128;
+const MIN_WINDOW = 128;
 
-const asCount = (value: unknown, least = 1): number | undefined => {
+const asCount = (value: unknown, min = 1): number | undefined => {
   const count = asNumber(value);
-  return count !== undefined && Number.isSafeInteger(count) && count >= least ? count : undefined;
+  return count !== undefined && Number.isSafeInteger(count) && count >= min ? count : undefined;
 };
 
-export const asWindow = (value: unknown): number | undefined => asCount(value, SMALLEST_WINDOW);
+export const asWindow = (value: unknown): number | undefined => asCount(value, MIN_WINDOW);
 
 export const isOverflowMessage = (message: string): boolean => WORDINGS.test(message);
 

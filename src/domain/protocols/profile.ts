@@ -1,4 +1,4 @@
-import type { UpstreamConfig } from "../config/schema.ts";
+import { Record } from "effect";
 import type { RequestImageLimits } from "../media/media.ts";
 
 /** What one model on one server needs done differently. */
@@ -22,8 +22,6 @@ export interface Profile {
   readonly refusedImages: ReadonlyArray<string>;
 }
 
-type ProfileName = NonNullable<UpstreamConfig["profile"]>;
-
 const GENERIC: Profile = {
   callIds: "any",
   userAfterTool: true,
@@ -36,12 +34,16 @@ const GENERIC: Profile = {
   refusedImages: [],
 };
 
-const PROFILES: Readonly<Record<ProfileName, Partial<Profile>>> = {
+const PROFILES = {
   generic: {},
   "llama.cpp": { relaxSchemas: true, namedChoice: false },
   mistral: { callIds: "nineCharacters", userAfterTool: false },
   kimi: { callIds: "kimi" },
-};
+} satisfies Record<string, Partial<Profile>>;
+
+type ProfileName = keyof typeof PROFILES;
+
+export const PROFILE_NAMES: ReadonlyArray<ProfileName> = Record.keys(PROFILES);
 
 const BY_MODEL: ReadonlyArray<readonly [RegExp, ProfileName]> = [
   [/(mis|mix|dev|code|magis|minis|pix)s?tral/i, "mistral"],
@@ -62,5 +64,5 @@ export const startingProfile = (
   const names = configured
     ? [configured]
     : [...matching(BY_MODEL, model), ...matching(BY_OWNER, owner)];
-  return names.reduce((profile, name) => ({ ...profile, ...PROFILES[name] }), GENERIC);
+  return names.reduce<Profile>((profile, name) => ({ ...profile, ...PROFILES[name] }), GENERIC);
 };

@@ -1,13 +1,63 @@
-import { Redacted } from "effect";
-import type { Api, ModelContext } from "../conversation/context.ts";
+import type { ModelContext } from "../conversation/context.ts";
+import type { UpstreamError } from "../errors.ts";
 import type { JsonObject } from "../json.ts";
-import type { RequestImageLimits } from "../media/media.ts";
 import type { ResponseRequest } from "../responses/request.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import type { Usage } from "../responses/usage.ts";
+import type { ItemWriter } from "./decode.ts";
 import type { Outcome } from "./events.ts";
+import type { Profile } from "./profile.ts";
 
-/** Reads one dialect's events, writing the items that they describe. */
+/** An API that model servers speak. It knows nothing of a server's address or its key. */
+export interface Protocol {
+  /** Where model calls are posted, below the server's base URL. */
+  readonly path: string;
+  /** Builds the body of a model call. */
+  readonly encode: (call: ModelRequest, target: Target) => JsonObject;
+  /**
+   * Starts to decode one answer. `issuer` names the upstream, which alone gets its signed reasoning
+   * back. `tokenLimit` is the output limit that the call was sent with.
+   */
+  readonly makeDecoder: (writer: ItemWriter, issuer: string, tokenLimit: number) => Decoder;
+  readonly errors: ErrorReader;
+  /** Whether the server runs tools of its own, and takes their items back as input. */
+  readonly hasHostedTools: boolean;
+  /** Whether the server can summarise its reasoning. */
+  readonly hasReasoningSummaries: boolean;
+}
+
+/** One model call, before it is encoded for a protocol. */
+export interface ModelRequest {
+  /** The client's request, for its sampling and output settings. */
+  readonly request: ResponseRequest;
+  readonly context: ModelContext;
+  readonly functions: ReadonlyArray<FunctionTool>;
+  /** Tools that the upstream runs itself. */
+  readonly hostedTools: ReadonlyArray<JsonObject>;
+  /** Absent when the client left it to the server. */
+  readonly choice?: ModelChoice;
+  /** What is left of the response's `max_output_tokens`. */
+  readonly maxOutputTokens?: number;
+}
+
+/** `tool_choice` once MCP tools have become functions. */
+export type ModelChoice =
+  | "auto"
+  | "none"
+  | "required"
+  | { readonly _tag: "Function"; readonly name: string }
+  | { readonly _tag: "Hosted"; readonly choice: JsonObject };
+
+/** The model that a call is encoded for. */
+export interface Target {
+  /** The upstream's name in the configuration. */
+  readonly upstream: string;
+  /** The server's own name for the model. */
+  readonly model: string;
+  readonly profile: Profile;
+}
+
+/** Reads the events of one answer, and writes the items that they describe. */
 export interface Decoder {
   /** Gives the round's outcome if this event is its last. */
   readonly read: (event: JsonObject, eventName?: string) => Outcome | undefined;
@@ -20,50 +70,15 @@ export interface Decoder {
   readonly usage: () => Usage | undefined;
 }
 
-export const COMPLETED: Outcome = { _tag: "Completed" };
-
-export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };
-
-/** An API that model servers speak. */
-export interface Protocol {
-  /** Whether the server runs tools of its own, and takes their items back as input. */
-  readonly hasHostedTools: boolean;
-  /** Whether the server can summarise its reasoning. */
-  readonly hasReasoningSummaries: boolean;
+export interface ErrorReader {
+  /** Reads the error in a body or an event. Inside a stream there is no `http` to go by. */
+  readonly read: (
+    payload: unknown,
+    http?: { readonly status: number; readonly retryAfter?: string },
+  ) => UpstreamError;
+  /** Tells an error from the first output, since a call can be retried only before that. */
+  readonly classify: (event: JsonObject) => EarlyEvent;
 }
 
-/** The upstream that serves a requested model, and what it can take. */
-export interface Route {
-  /** The upstream's name in the configuration. */
-  readonly upstream: string;
-  readonly api: Api;
-  /** The server's own name for the model. */
-  readonly model: string;
-  /** As configured or published when the request was routed. `gauge` has what was learnt too. */
-  readonly contextWindow?: number;
-  readonly images: RequestImageLimits;
-  /** To keep out of the errors that its stream holds. */
-  readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
-}
-
-/** `tool_choice` once MCP tools have become functions. */
-export type ModelChoice =
-  | "auto"
-  | "none"
-  | "required"
-  | { readonly _tag: "Function"; readonly name: string }
-  | { readonly _tag: "Hosted"; readonly choice: JsonObject };
-
-/** One model call, in no server's dialect. */
-export interface ModelRequest {
-  /** The client's request, for its sampling and output settings. */
-  readonly request: ResponseRequest;
-  readonly context: ModelContext;
-  readonly functions: ReadonlyArray<FunctionTool>;
-  /** Tools that a Responses upstream runs itself. */
-  readonly hostedTools: ReadonlyArray<JsonObject>;
-  /** Absent when the client left it to the server. */
-  readonly choice?: ModelChoice;
-  /** What is left of the response's `max_output_tokens`. */
-  readonly maxOutputTokens?: number;
-}
+/** An event at the start of a stream. A preamble, such as a ping, is neither output nor error. */
+export type EarlyEvent = "preamble" | "output" | { readonly errorPayload: JsonObject };

@@ -5,24 +5,22 @@ import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../json.ts";
 import { formatSize, quote } from "../text.ts";
-import { chatDialect } from "./chat/decode.ts";
 import { ItemWriter } from "./decode.ts";
-import { brokenUpstream, readUpstreamError, withoutSecrets } from "./errors.ts";
+import { brokenUpstream, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
-import type { Decoder, Route } from "./protocol.ts";
-import { responsesDialect } from "./responses/decode.ts";
-
-const DIALECTS = { chat: chatDialect, responses: responsesDialect };
+import { PROTOCOLS, type Route } from "./mod.ts";
+import type { Decoder, ErrorReader } from "./protocol.ts";
 
 /** Text shorter than this cannot nest deep enough to overflow a stack, and is spared the walk. */
 const SHALLOW_LENGTH = 2048;
 
-/** Joins the framing, a dialect and the items of one round, and decides how the round ends. */
+/** Turns the bytes of one answer into model events, and decides how the round ends. */
 export class RoundParser {
   ended = false;
 
   readonly #writer = new ItemWriter();
-  readonly #dialect: Decoder;
+  readonly #decoder: Decoder;
+  readonly #errors: ErrorReader;
   readonly #framer: Framer;
   readonly #limits: Limits;
   readonly #upstream: string;
@@ -33,10 +31,12 @@ export class RoundParser {
     this.#limits = limits;
     this.#secrets = Redacted.value(route.secrets);
     this.#upstream = `Upstream ${quote(route.upstream)}`;
-    this.#dialect = DIALECTS[route.api](this.#writer, route.upstream, tokenLimit);
+    const { makeDecoder, errors } = PROTOCOLS[route.api];
+    this.#errors = errors;
+    this.#decoder = makeDecoder(this.#writer, route.upstream, tokenLimit);
     this.#framer = makeFramer(limits.messageSize, {
       onEvent: (data, name) => this.#readEvent(data, name),
-      onWhole: (text) => this.#read(text, this.#dialect.readWhole),
+      onWhole: (text) => this.#read(text, this.#decoder.readWhole),
       onTooLarge: () =>
         this.#fail(`sent an event over ${formatSize(limits.messageSize)} (limits.messageSize).`),
     });
@@ -51,11 +51,11 @@ export class RoundParser {
     this.#bodyEnded = true;
     if (error === undefined) this.#framer.end();
     // A connection that drops after the model has finished has cost nothing.
-    const mayBeWhole = error === undefined || error._tag === "UpstreamError";
-    const outcome = mayBeWhole ? this.#dialect.outcomeSoFar(false) : undefined;
+    const mayBeComplete = error === undefined || error._tag === "UpstreamError";
+    const outcome = mayBeComplete ? this.#decoder.outcomeSoFar(false) : undefined;
     if (outcome) this.#finish(outcome);
     else if (error) this.#finish({ _tag: "Failed", error });
-    else this.#failAsCut();
+    else this.#failAsIncomplete();
   }
 
   /** The events since the last call. */
@@ -66,19 +66,19 @@ export class RoundParser {
   #readEvent(data: string, name: string | undefined): void {
     if (this.ended || data === "" || name === "ping") return;
     if (!data.startsWith("[DONE]")) {
-      this.#read(data, this.#dialect.read, name);
+      this.#read(data, this.#decoder.read, name);
       return;
     }
-    const outcome = this.#dialect.outcomeSoFar(true);
+    const outcome = this.#decoder.outcomeSoFar(true);
     if (outcome) this.#finish(outcome);
-    else this.#failAsCut();
+    else this.#failAsIncomplete();
   }
 
   #read(text: string, read: Decoder["read"], name?: string): void {
     const payload = parseJson(text);
     const { jsonDepth } = this.#limits;
     if (!isObject(payload)) {
-      if (name === "error") this.#finish({ _tag: "Failed", error: readUpstreamError(text) });
+      if (name === "error") this.#finish({ _tag: "Failed", error: this.#errors.read(text) });
       // At the very end it is half an event, and the cut is the fault to report.
       else if (!this.#bodyEnded) this.#fail(`sent an event that is not JSON: ${quote(text)}.`);
     } else if (text.length > SHALLOW_LENGTH && nestsDeeperThan(payload, jsonDepth)) {
@@ -89,7 +89,7 @@ export class RoundParser {
     }
   }
 
-  #failAsCut(): void {
+  #failAsIncomplete(): void {
     const unread = this.#framer.unframedStart();
     this.#fail(
       unread === ""
@@ -108,22 +108,22 @@ export class RoundParser {
       ? { _tag: "Failed", error: withoutSecrets(ending.error, this.#secrets) }
       : ending;
     this.ended = true;
-    this.#dialect.flush();
+    this.#decoder.flush();
     this.#writer.closeAll(outcome._tag === "Completed");
-    this.#writer.events.push({ _tag: "End", outcome, usage: this.#dialect.usage() });
+    this.#writer.events.push({ _tag: "End", outcome, usage: this.#decoder.usage() });
   }
 }
 
-const START_KEPT = 200;
+const MAX_START_LENGTH = 200;
 
-export interface FrameHandlers {
+interface FrameHandlers {
   readonly onEvent: (data: string, name: string | undefined) => void;
   /** For a server that answers with one JSON body where a stream was asked for. */
   readonly onWhole: (text: string) => void;
   readonly onTooLarge: () => void;
 }
 
-export interface Framer {
+interface Framer {
   readonly feed: (bytes: Uint8Array) => void;
   readonly end: () => void;
   /** How the body began, if it held no event: a proxy's HTML page, say. */
@@ -131,7 +131,7 @@ export interface Framer {
 }
 
 /** Splits a body into events. It goes by the bytes, since servers mislabel `content-type`. */
-export const makeFramer = (limit: number, handlers: FrameHandlers): Framer => {
+const makeFramer = (limit: number, handlers: FrameHandlers): Framer => {
   const decoder = new StringDecoder("utf8");
   let format: "unknown" | "events" | "json" | "tooLarge" = "unknown";
   let json = "";
@@ -159,7 +159,7 @@ export const makeFramer = (limit: number, handlers: FrameHandlers): Framer => {
     const text = format === "unknown" ? piece.trimStart() : piece;
     if (text === "") return;
     if (format === "unknown") format = text.startsWith("{") ? "json" : "events";
-    if (start.length < START_KEPT) start += text.slice(0, START_KEPT - start.length);
+    if (start.length < MAX_START_LENGTH) start += text.slice(0, MAX_START_LENGTH - start.length);
     if (format === "events") events.feed(text);
     else if (format === "json" && (json += text).length > limit) tooLarge();
   };

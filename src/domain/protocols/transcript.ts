@@ -19,7 +19,7 @@ export interface CallWithResult {
   parts: Array<Part>;
 }
 
-export interface UserTurn {
+interface UserTurn {
   readonly _tag: "User";
   readonly parts: Array<Part>;
 }
@@ -28,7 +28,7 @@ export interface AssistantTurn {
   readonly _tag: "Assistant";
   /** Everything but calls. */
   readonly items: Array<Exclude<ModelItem, Call>>;
-  readonly exchanges: Array<CallWithResult>;
+  readonly calls: Array<CallWithResult>;
 }
 
 export type Turn = UserTurn | AssistantTurn;
@@ -46,7 +46,7 @@ const BAD_ARGUMENTS = note("The arguments sent with this call were not a valid J
 /**
  * Merges the leading system messages and turns later ones into user text in place, which keeps the
  * cached prefix. Neighbours with one role are merged, and each call is paired with its result.
- * The model never has the last word.
+ * A transcript never ends with the model's own message.
  */
 export const toTranscript = (context: ModelContext): Transcript => {
   const system: Array<string> = [];
@@ -54,20 +54,20 @@ export const toTranscript = (context: ModelContext): Transcript => {
   const unanswered = new Map<string, Array<CallWithResult>>();
   const answered = new Map<string, readonly [CallWithResult, Turn | undefined]>();
   // A result ends the turn that made the call: what follows is the model's next one.
-  let speaking: AssistantTurn | undefined;
-  let lastWords = "";
+  let openTurn: AssistantTurn | undefined;
+  let lastText = "";
 
   const assistant = (): AssistantTurn => {
-    if (speaking === undefined) {
-      turns.push(speaking = { _tag: "Assistant", items: [], exchanges: [] });
-      lastWords = "";
+    if (openTurn === undefined) {
+      turns.push(openTurn = { _tag: "Assistant", items: [], calls: [] });
+      lastText = "";
     }
-    return speaking;
+    return openTurn;
   };
   const endTurn = () => {
     // Reasoning that led to nothing cannot stand as a turn.
-    if (speaking?.exchanges.length === 0 && speaking.items.every(isReasoning)) turns.pop();
-    speaking = undefined;
+    if (openTurn?.calls.length === 0 && openTurn.items.every(isReasoning)) turns.pop();
+    openTurn = undefined;
   };
   const user = (parts: ReadonlyArray<Part>) => {
     endTurn();
@@ -77,11 +77,11 @@ export const toTranscript = (context: ModelContext): Transcript => {
   };
 
   const result = ({ callId, parts }: Result) => {
-    const exchange = unanswered.get(callId)?.pop();
-    if (exchange) {
-      exchange.parts = [...exchange.parts.slice(0, -1), ...parts];
-      answered.set(callId, [exchange, turns.at(-1)]);
-      if (speaking?.exchanges.length) speaking = undefined;
+    const paired = unanswered.get(callId)?.pop();
+    if (paired) {
+      paired.parts = [...paired.parts.slice(0, -1), ...parts];
+      answered.set(callId, [paired, turns.at(-1)]);
+      if (openTurn?.calls.length) openTurn = undefined;
       return;
     }
     // A script that Codex runs can report more than once, even after the model has moved on.
@@ -95,19 +95,19 @@ export const toTranscript = (context: ModelContext): Transcript => {
     if (entry._tag === "Result") {
       result(entry);
     } else if (entry._tag === "Call") {
-      const exchange = toExchange(entry);
-      assistant().exchanges.push(exchange);
+      const paired = awaitingResult(entry);
+      assistant().calls.push(paired);
       const sameId = unanswered.get(entry.callId);
-      if (sameId) sameId.push(exchange);
-      else unanswered.set(entry.callId, [exchange]);
+      if (sameId) sameId.push(paired);
+      else unanswered.set(entry.callId, [paired]);
     } else if (entry._tag !== "Message") {
       assistant().items.push(entry);
     } else if (entry.role === "assistant") {
       const text = textOf(entry.parts, "");
-      // Each of a client's retries can leave the same words in the turn again.
-      if (text === "" || (speaking !== undefined && text === lastWords)) continue;
-      addWords(assistant(), entry);
-      lastWords = text;
+      // Each of a client's retries can leave the same text in the turn again.
+      if (text === "" || (openTurn !== undefined && text === lastText)) continue;
+      addMessage(assistant(), entry);
+      lastText = text;
     } else if (entry.role === "system" && turns.length === 0 && entry.parts.every(isText)) {
       system.push(textOf(entry.parts));
     } else {
@@ -115,14 +115,14 @@ export const toTranscript = (context: ModelContext): Transcript => {
     }
   }
   // Codex retries with what the model had said so far. Servers would take that for a prefill.
-  const lastSaid = speaking?.items.findLast((item) => !isReasoning(item));
-  if (speaking?.exchanges.length === 0 && lastSaid?._tag === "Message") user([CONTINUE]);
+  const lastItem = openTurn?.items.findLast((item) => !isReasoning(item));
+  if (openTurn?.calls.length === 0 && lastItem?._tag === "Message") user([CONTINUE]);
   endTurn();
   return { system: system.filter((text) => text !== "").join("\n\n"), turns };
 };
 
 /** A server that turns Responses items back into Chat messages does not merge them. */
-const addWords = ({ items }: AssistantTurn, message: Message) => {
+const addMessage = ({ items }: AssistantTurn, message: Message) => {
   const last = items.at(-1);
   if (last?._tag !== "Message" || last.phase !== message.phase) return void items.push(message);
   const text = `${textOf(last.parts, "")}\n\n${textOf(message.parts, "")}`;
@@ -133,7 +133,7 @@ const isReasoning = (entry: Entry) => entry._tag === "Reasoning";
 
 export const isText = (part: Part): boolean => part._tag === "Text";
 
-const toExchange = (call: Call): CallWithResult => {
+const awaitingResult = (call: Call): CallWithResult => {
   const args = argumentsOf(call);
   if (args === undefined) {
     const parts = call.arguments.trim() === "" ? [NO_RESULT] : [BAD_ARGUMENTS, NO_RESULT];

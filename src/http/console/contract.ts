@@ -1,8 +1,8 @@
 // What the console's routes answer. The page ships with them, so none of this is public API.
-import type { Api } from "../../domain/conversation/context.ts";
 import type { ListedResponse } from "../../domain/conversation/history.ts";
 import type { RoundReport } from "../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../domain/conversation/sealed.ts";
+import type { Api } from "../../domain/protocols/mod.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
 import type { UpstreamHealth as ServerAnswer } from "../../services/upstream/catalog.ts";

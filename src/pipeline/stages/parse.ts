@@ -8,7 +8,7 @@ import type { Round } from "../round.ts";
 type Bytes = Chunk.Chunk<Uint8Array>;
 
 /**
- * Turns an upstream's body, in either dialect, into model events. However the body ends, every
+ * Turns an upstream's body, in any protocol, into model events. However the body ends, every
  * item is closed and the last event is one `End` with the outcome.
  */
 export const parse =

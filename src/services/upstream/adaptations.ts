@@ -4,8 +4,9 @@ import { type ImagePart, note, textPart } from "../../domain/conversation/contex
 import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
+import type { Route } from "../../domain/protocols/mod.ts";
 import { type Profile, startingProfile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest, Route } from "../../domain/protocols/protocol.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { quote } from "../../domain/text.ts";
 import { type Expiring, lasting, makeBoundedMap, unexpired } from "./cache.ts";

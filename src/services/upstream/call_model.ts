@@ -1,9 +1,8 @@
 import { Duration, Effect, Scope, Stream } from "effect";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
-import { chatBody } from "../../domain/protocols/chat/encode.ts";
+import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest, Route } from "../../domain/protocols/protocol.ts";
-import { responsesBody } from "../../domain/protocols/responses/encode.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { quote } from "../../domain/text.ts";
 import {
   blameTool,
@@ -17,11 +16,6 @@ import { catchEarlyError } from "./early_error.ts";
 import type { Server } from "./endpoint.ts";
 import { CONNECTION_FAILED } from "./transport.ts";
 import type { CallOptions } from "./upstream.ts";
-
-const DIALECTS = {
-  chat: { path: "chat/completions", body: chatBody },
-  responses: { path: "responses", body: responsesBody },
-} as const;
 
 /** A server that refuses whatever it is sent must not be asked for ever. */
 const MAX_LESSONS = 8;
@@ -104,8 +98,8 @@ const recover = Effect.fnUntraced(function* (
 });
 
 const send = ({ server, route, halt }: Call, sent: ModelRequest, profile: Profile) => {
-  const { path, body } = DIALECTS[route.api];
-  return server.send(path, body(sent, route, profile), halt);
+  const { path, encode } = PROTOCOLS[route.api];
+  return server.send(path, encode(sent, { ...route, profile }), halt);
 };
 
 const probeWith = (call: Call, profile: Profile): Probe => (sent) =>

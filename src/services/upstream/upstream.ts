@@ -4,8 +4,9 @@ import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens
 import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import type { RequestImageLimits } from "../../domain/media/media.ts";
+import type { Route } from "../../domain/protocols/mod.ts";
 import { readOverflow } from "../../domain/protocols/overflow.ts";
-import type { ModelRequest, Route } from "../../domain/protocols/protocol.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { makeProfiles } from "./adaptations.ts";

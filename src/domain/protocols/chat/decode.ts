@@ -1,9 +1,16 @@
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
-import { type Draft, type ItemWriter, readLogprobs, readUsage } from "../decode.ts";
+import {
+  COMPLETED,
+  type Draft,
+  type ItemWriter,
+  OUT_OF_TOKENS,
+  readLogprobs,
+  readUsage,
+} from "../decode.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
 import type { Outcome } from "../events.ts";
-import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";
+import type { Decoder, Protocol } from "../protocol.ts";
 import { ChatCalls } from "./tool_calls.ts";
 
 /** Any other finish reason means that the model was done. */
@@ -19,8 +26,8 @@ const FINISH_REASONS: ReadonlyMap<string, Outcome> = new Map<string, Outcome>([
 ]);
 
 /** Chat Completions, which has no items: they are inferred from the kind of each delta. */
-export const chatDialect = (writer: ItemWriter, issuer: string): Decoder => {
-  const prose = new ChatProse(writer, issuer);
+export const makeDecoder: Protocol["makeDecoder"] = (writer, issuer) => {
+  const content = new ChatContent(writer, issuer);
   const calls = new ChatCalls(writer);
   let finish: Outcome | undefined;
   let usage: Usage | undefined;
@@ -28,9 +35,9 @@ export const chatDialect = (writer: ItemWriter, issuer: string): Decoder => {
   let sawFinalUsage = false;
 
   const readDelta = (delta: JsonObject, logprobs: unknown) => {
-    prose.read(delta, isObject(logprobs) ? readLogprobs(logprobs.content) : undefined);
+    content.read(delta, isObject(logprobs) ? readLogprobs(logprobs.content) : undefined);
     const toolCalls = asArray(delta.tool_calls);
-    if (toolCalls.length > 0) prose.close();
+    if (toolCalls.length > 0) content.close();
     for (const call of toolCalls) calls.read(asObject(call));
   };
 
@@ -52,10 +59,10 @@ export const chatDialect = (writer: ItemWriter, issuer: string): Decoder => {
     return { _tag: "Failed", error: readUpstreamError(isError ? chunk : choice) };
   };
 
-  // Snowflake gives no finish reason. Its word is taken unless a call is left half written.
+  // Snowflake gives no finish reason. Its answer counts as complete unless a call is half written.
   const outcomeSoFar = (sawDone: boolean) =>
     finish ??
-      (sawChoice && (sawDone || sawFinalUsage) && calls.allWhole() ? COMPLETED : undefined);
+      (sawChoice && (sawDone || sawFinalUsage) && calls.allComplete() ? COMPLETED : undefined);
 
   return {
     read,
@@ -77,14 +84,14 @@ const withNumberedCalls = (body: JsonObject): JsonObject => ({
 });
 
 /** In a streamed `reasoning_details` block, these arrive in pieces. */
-const STREAMED_DETAILS = ["text", "summary", "signature"];
+const STREAMED_DETAIL_FIELDS = ["text", "summary", "signature"];
 
 /** The text and reasoning of a Chat stream. A change from one to the other starts a new item. */
-export class ChatProse {
+class ChatContent {
   readonly #writer: ItemWriter;
   readonly #issuer: string;
   #message: Draft | undefined;
-  #thought: { draft: Draft; details: Array<Record<string, unknown>>; field?: string } | undefined;
+  #reasoning: { draft: Draft; details: Array<Record<string, unknown>>; field?: string } | undefined;
 
   constructor(writer: ItemWriter, issuer: string) {
     this.#writer = writer;
@@ -94,74 +101,74 @@ export class ChatProse {
   read(delta: JsonObject, logprobs: ReadonlyArray<unknown> | undefined): void {
     // vLLM has sent the same text under both names.
     const field = asString(delta.reasoning) === "" ? "reasoning_content" : "reasoning";
-    this.#think(field, asString(delta[field]));
-    for (const detail of asArray(delta.reasoning_details)) this.#keepDetail(asObject(detail));
+    this.#appendReasoning(field, asString(delta[field]));
+    for (const detail of asArray(delta.reasoning_details)) this.#addDetail(asObject(detail));
 
     for (const part of asArray(delta.content).map(asObject)) {
       const thinking = asArray(part.thinking).map((piece) => asString(asObject(piece).text));
-      this.#think("content", asString(part.thinking) || thinking.join(""));
-      this.#say("text", asString(part.text));
+      this.#appendReasoning("content", asString(part.thinking) || thinking.join(""));
+      this.#appendText("text", asString(part.text));
     }
-    this.#say("text", asString(delta.content), logprobs);
-    this.#say("refusal", asString(delta.refusal));
+    this.#appendText("text", asString(delta.content), logprobs);
+    this.#appendText("refusal", asString(delta.refusal));
   }
 
   close(): void {
-    this.#closeThought();
+    this.#closeReasoning();
     this.#closeMessage();
   }
 
-  #say(channel: "text" | "refusal", text: string, logprobs?: ReadonlyArray<unknown>): void {
+  #appendText(kind: "text" | "refusal", text: string, logprobs?: ReadonlyArray<unknown>): void {
     if (text !== "") {
-      this.#closeThought();
+      this.#closeReasoning();
       this.#message ??= this.#writer.open({ _tag: "Message", role: "assistant", parts: [] });
     }
-    if (this.#message) this.#writer.append(this.#message, channel, text, 0, logprobs);
+    if (this.#message) this.#writer.append(this.#message, kind, text, 0, logprobs);
   }
 
-  #think(field: string, text: string): void {
+  #appendReasoning(field: string, text: string): void {
     if (text === "") return;
     this.#closeMessage();
-    const thought = this.#openThought();
-    if (thought.field === undefined) {
-      thought.field = field;
-      this.#noteOrigin();
+    const reasoning = this.#openReasoning();
+    if (reasoning.field === undefined) {
+      reasoning.field = field;
+      this.#setOrigin();
     }
-    this.#writer.append(thought.draft, "reasoning", text);
+    this.#writer.append(reasoning.draft, "reasoning", text);
   }
 
   /** Joins the pieces of a block, so that its signature goes back with the text that it signs. */
-  #keepDetail(piece: JsonObject): void {
-    const { details } = this.#openThought();
+  #addDetail(piece: JsonObject): void {
+    const { details } = this.#openReasoning();
     const last = details.at(-1);
     const continues = last !== undefined && last.type === piece.type &&
       last.index === piece.index && piece.data === undefined;
     if (continues) {
       for (const [key, value] of Object.entries(piece)) {
-        const streamed = STREAMED_DETAILS.includes(key) && typeof value === "string";
+        const streamed = STREAMED_DETAIL_FIELDS.includes(key) && typeof value === "string";
         last[key] = streamed ? asString(last[key]) + value : last[key] ?? value;
       }
     } else details.push({ ...piece });
-    this.#noteOrigin();
+    this.#setOrigin();
   }
 
-  #openThought() {
-    return this.#thought ??= {
+  #openReasoning() {
+    return this.#reasoning ??= {
       draft: this.#writer.open({ _tag: "Reasoning", text: "", summary: [] }),
       details: [],
     };
   }
 
-  #noteOrigin(): void {
-    const { draft, details, field } = this.#openThought();
+  #setOrigin(): void {
+    const { draft, details, field } = this.#openReasoning();
     const opaque = details.length > 0 ? { reasoning_details: details } : undefined;
     const origin = { issuer: this.#issuer, field, opaque };
     draft.head = { _tag: "Reasoning", text: "", summary: [], origin };
   }
 
-  #closeThought(): void {
-    if (this.#thought) this.#writer.close(this.#thought.draft, true);
-    this.#thought = undefined;
+  #closeReasoning(): void {
+    if (this.#reasoning) this.#writer.close(this.#reasoning.draft, true);
+    this.#reasoning = undefined;
   }
 
   #closeMessage(): void {

@@ -9,16 +9,16 @@ import {
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { type ResponseRequest, wantsLogprobs } from "../../responses/request.ts";
 import { assembleBody, callIdMapper, offeredFunctions, withoutRefused } from "../encode.ts";
-import type { Profile } from "../profile.ts";
-import type { ModelChoice, ModelRequest, Route } from "../protocol.ts";
+import type { ModelChoice, Protocol, Target } from "../protocol.ts";
 import { type AssistantTurn, type CallWithResult, isText, toTranscript } from "../transcript.ts";
 
 /** The body of a Chat Completions request. */
-export const chatBody = (call: ModelRequest, route: Route, profile: Profile): JsonObject => {
+export const encode: Protocol["encode"] = (call, target) => {
   const { request } = call;
+  const { profile } = target;
   const { functions, choice } = offeredFunctions(call, profile);
-  return assembleBody(call, route, profile, {
-    messages: chatMessages(call.context, route, profile),
+  return assembleBody(call, target, {
+    messages: chatMessages(call.context, target),
     // Servers refuse the tool settings when there is no tool.
     ...(functions.length > 0 && {
       tools: functions.map((definition) => ({ type: "function", function: definition })),
@@ -50,62 +50,61 @@ const responseFormat = ({ text }: ResponseRequest): JsonObject | undefined => {
 const DEFAULT_REASONING_FIELD = "reasoning_content";
 
 /** Stands between a tool message and a user message where a template forbids the pair. */
-const BRIDGE = { role: "assistant", content: "I have the tool results." };
+const FILLER = { role: "assistant", content: "I have the tool results." };
 
 /**
  * A conversation as Chat messages. Strict servers refuse an image in a tool message, so a turn's
  * images follow all of its tool messages in one user message.
  */
-export const chatMessages = (
+const chatMessages = (
   context: ModelContext,
-  route: Route,
-  profile: Profile,
+  { upstream, profile }: Target,
 ): ReadonlyArray<JsonObject> => {
   const { system, turns } = toTranscript(context);
   const idOf = callIdMapper(profile);
   const messages: Array<JsonObject> = system === "" ? [] : [{ role: "system", content: system }];
-  let forUser: ReadonlyArray<Part> = [];
+  let userParts: ReadonlyArray<Part> = [];
 
   const flushUser = () => {
-    if (forUser.length === 0) return;
-    if (!profile.userAfterTool && messages.at(-1)?.role === "tool") messages.push(BRIDGE);
-    messages.push({ role: "user", content: userContent(forUser) });
-    forUser = [];
+    if (userParts.length === 0) return;
+    if (!profile.userAfterTool && messages.at(-1)?.role === "tool") messages.push(FILLER);
+    messages.push({ role: "user", content: userContent(userParts) });
+    userParts = [];
   };
 
   for (const turn of turns) {
     if (turn._tag === "User") {
-      forUser = forUser.concat(turn.parts);
+      userParts = userParts.concat(turn.parts);
       continue;
     }
     flushUser();
-    const exchanges = turn.exchanges.map((exchange) => ({ ...exchange, id: idOf(exchange.call) }));
-    const calls = exchanges.map(({ call, id }) => toolCall(call, id));
-    const message = withoutRefused(profile, assistantFields(turn, route));
-    if (calls.length > 0) messages.push({ content: null, ...message, tool_calls: calls });
+    const calls = turn.calls.map((paired) => ({ ...paired, id: idOf(paired.call) }));
+    const tool_calls = calls.map(({ call, id }) => toolCall(call, id));
+    const message = withoutRefused(profile, assistantFields(turn, upstream));
+    if (calls.length > 0) messages.push({ content: null, ...message, tool_calls });
     else if (message.content !== undefined) messages.push(message);
-    for (const { id, parts } of exchanges) {
+    for (const { id, parts } of calls) {
       messages.push({ role: "tool", tool_call_id: id, content: toolText(parts) });
     }
-    forUser = exchanges.flatMap(attachments);
+    userParts = calls.flatMap(attachments);
   }
   flushUser();
   return messages;
 };
 
-const assistantFields = ({ items }: AssistantTurn, route: Route): JsonObject => {
+const assistantFields = ({ items }: AssistantTurn, upstream: string): JsonObject => {
   const text = items.flatMap((item) => item._tag === "Message" ? [textOf(item.parts, "")] : [])
     .join("\n\n");
-  const thoughts = items.filter((item) => item._tag === "Reasoning");
-  const thinking = thoughts.map((thought) => thought.text).join("");
-  const own = thoughts.filter(({ origin }) => origin?.issuer === route.upstream);
+  const reasoning = items.filter((item) => item._tag === "Reasoning");
+  const thinking = reasoning.map((item) => item.text).join("");
+  const own = reasoning.filter(({ origin }) => origin?.issuer === upstream);
   const field = own.find(({ origin }) => origin?.field)?.origin?.field ?? DEFAULT_REASONING_FIELD;
   const fields = { role: "assistant", content: text || undefined, ...reasoningDetails(own) };
   if (thinking === "") return fields;
   if (field !== "content") return { ...fields, [field]: thinking };
   // Mistral's reasoning is a part of the content.
-  const thought = { type: "thinking", thinking: [{ type: "text", text: thinking }] };
-  return { ...fields, content: text === "" ? [thought] : [thought, { type: "text", text }] };
+  const part = { type: "thinking", thinking: [{ type: "text", text: thinking }] };
+  return { ...fields, content: text === "" ? [part] : [part, { type: "text", text }] };
 };
 
 const reasoningDetails = (own: ReadonlyArray<Reasoning>): JsonObject => {

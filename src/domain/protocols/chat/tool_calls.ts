@@ -43,7 +43,7 @@ export class ChatCalls {
       args: readArguments(args),
     };
     const known = this.#find(fragment);
-    if (known && isEcho(known, fragment)) return;
+    if (known && isRepeat(known, fragment)) return;
     const call = known && continues(known, fragment) ? known : this.#start(fragment);
     if (call === undefined) return;
 
@@ -59,8 +59,8 @@ export class ChatCalls {
     } else if (call.name !== "" && call.args.text !== "") this.#openThrough(call);
   }
 
-  allWhole(): boolean {
-    return this.#calls.every(isWhole);
+  allComplete(): boolean {
+    return this.#calls.every(isComplete);
   }
 
   flush(): void {
@@ -92,19 +92,19 @@ export class ChatCalls {
 
 const keyOf = (index: number | undefined, id: string) => `${index ?? ""}:${id}`;
 
-const isWhole = ({ args }: StreamedCall) => args.whole() !== undefined;
+const isComplete = ({ args }: StreamedCall) => args.parsed() !== undefined;
 
 /** Some servers end by sending the whole call again. Taken as a new call, it would run twice. */
-const isEcho = (call: StreamedCall, { id, name, args }: Fragment): boolean =>
-  id !== "" && id === call.id && name === call.name && args.startsWith("{") && isWhole(call) &&
-  isDeepStrictEqual(call.args.whole(), parseJson(args));
+const isRepeat = (call: StreamedCall, { id, name, args }: Fragment): boolean =>
+  id !== "" && id === call.id && name === call.name && args.startsWith("{") && isComplete(call) &&
+  isDeepStrictEqual(call.args.parsed(), parseJson(args));
 
 const continues = (call: StreamedCall, { index, id, name, args }: Fragment): boolean => {
   if (name === "" || call.name === "") return true;
   if (id !== "" && call.id !== "" && id !== call.id) return false;
   // Before the arguments, another name under the same index is the rest of the name.
   if (name !== call.name) return index !== undefined && call.args.text === "" && id === "";
-  return !(args.startsWith("{") && isWhole(call));
+  return !(args.startsWith("{") && isComplete(call));
 };
 
 const headOf = ({ id, name, opaque }: StreamedCall): Call => ({
@@ -115,8 +115,8 @@ const headOf = ({ id, name, opaque }: StreamedCall): Call => ({
   opaque,
 });
 
-/** A call's arguments as they arrive. It follows their nesting, so that asking is cheap. */
-export class CallArguments {
+/** A call's arguments as they arrive. It tracks their nesting, so as not to parse each piece. */
+class CallArguments {
   text = "";
 
   #depth = 0;
@@ -135,7 +135,7 @@ export class CallArguments {
   }
 
   /** The arguments, if they are by now a whole JSON object. */
-  whole(): object | undefined {
+  parsed(): object | undefined {
     const value = this.#depth === 0 ? parseJson(this.text) : undefined;
     return isObject(value) ? value : undefined;
   }

@@ -8,42 +8,39 @@ import {
   parseJson,
 } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
-import { type ItemWriter, readArguments, readLogprobs, readUsage } from "../decode.ts";
+import { COMPLETED, OUT_OF_TOKENS, readArguments, readLogprobs, readUsage } from "../decode.ts";
 import { isErrorPayload, readUpstreamError } from "../errors.ts";
 import type { DeltaKind, Outcome } from "../events.ts";
-import { COMPLETED, type Decoder, OUT_OF_TOKENS } from "../protocol.ts";
+import type { Decoder, Protocol } from "../protocol.ts";
 import { ResponsesItems } from "./items.ts";
 
-interface Stream {
-  readonly channel: DeltaKind;
+/** A pair of `.delta` and `.done` events that stream one kind of text. */
+interface TextEvent {
+  readonly kind: DeltaKind;
   /** The type of the item that it belongs to. */
   readonly item: string;
   /** The field of its `.done` event that holds the whole text. */
   readonly whole: string;
 }
 
-const STREAMS: Readonly<Record<string, Stream>> = {
-  output_text: { channel: "text", item: "message", whole: "text" },
-  refusal: { channel: "refusal", item: "message", whole: "refusal" },
-  reasoning_text: { channel: "reasoning", item: "reasoning", whole: "text" },
+const TEXT_EVENTS: Readonly<Record<string, TextEvent>> = {
+  output_text: { kind: "text", item: "message", whole: "text" },
+  refusal: { kind: "refusal", item: "message", whole: "refusal" },
+  reasoning_text: { kind: "reasoning", item: "reasoning", whole: "text" },
   // Open Responses' name for the same.
-  reasoning: { channel: "reasoning", item: "reasoning", whole: "text" },
-  reasoning_summary_text: { channel: "summary", item: "reasoning", whole: "text" },
-  function_call_arguments: { channel: "arguments", item: "function_call", whole: "arguments" },
+  reasoning: { kind: "reasoning", item: "reasoning", whole: "text" },
+  reasoning_summary_text: { kind: "summary", item: "reasoning", whole: "text" },
+  function_call_arguments: { kind: "arguments", item: "function_call", whole: "arguments" },
 };
 
-const eventsEndingIn = (suffix: string): ReadonlyMap<unknown, Stream> =>
-  new Map(Object.entries(STREAMS).map(([name, stream]) => [`response.${name}.${suffix}`, stream]));
+const eventsEndingIn = (suffix: string): ReadonlyMap<unknown, TextEvent> =>
+  new Map(Object.entries(TEXT_EVENTS).map(([name, pair]) => [`response.${name}.${suffix}`, pair]));
 
-const DELTAS = eventsEndingIn("delta");
-const DONES = eventsEndingIn("done");
+const DELTA_EVENTS = eventsEndingIn("delta");
+const DONE_EVENTS = eventsEndingIn("done");
 
-/** The Responses dialect. Events that say nothing new, or that are unknown, are dropped. */
-export const responsesDialect = (
-  writer: ItemWriter,
-  issuer: string,
-  tokenLimit: number,
-): Decoder => {
+/** Events that say nothing new, or that are unknown, are dropped. */
+export const makeDecoder: Protocol["makeDecoder"] = (writer, issuer, tokenLimit) => {
   const items = new ResponsesItems(writer, issuer);
   let usage: Usage | undefined;
 
@@ -53,28 +50,28 @@ export const responsesDialect = (
     const stated = outcomeOf(response, status);
     // llama.cpp has no `incomplete_details`, and says "completed" even at the token limit.
     const ranOut = stated._tag === "Completed" && response.incomplete_details === undefined &&
-      (usage?.output ?? 0) >= tokenLimit && !endsInWholeCall(output);
+      (usage?.output ?? 0) >= tokenLimit && !endsInCompleteCall(output);
     const outcome = ranOut ? OUT_OF_TOKENS : stated;
     items.reconcile(output, outcome._tag === "Completed");
     return outcome;
   };
 
-  const readText = (event: JsonObject, { channel, item, whole }: Stream, isDelta: boolean) => {
+  const readText = (event: JsonObject, { kind, item, whole }: TextEvent, isDelta: boolean) => {
     const draft = items.streaming(event, item);
     if (draft === undefined) return;
-    const part = asNumber(channel === "summary" ? event.summary_index : event.content_index) ?? 0;
+    const part = asNumber(kind === "summary" ? event.summary_index : event.content_index) ?? 0;
     const alreadyStreamed = () =>
-      draft.pieces.some((piece) => piece.channel === channel && piece.part >= part);
+      draft.parts.some((written) => written.kind === kind && written.part >= part);
     if (!isDelta && alreadyStreamed()) return;
     const text = readArguments(isDelta ? event.delta : event[whole]);
-    writer.append(draft, channel, text, part, readLogprobs(event.logprobs));
+    writer.append(draft, kind, text, part, readLogprobs(event.logprobs));
   };
 
   const read: Decoder["read"] = (event, eventName) => {
     const type = event.type ?? eventName;
-    const stream = DELTAS.get(type) ?? DONES.get(type);
-    if (stream) {
-      readText(event, stream, DELTAS.has(type));
+    const textEvent = DELTA_EVENTS.get(type) ?? DONE_EVENTS.get(type);
+    if (textEvent) {
+      readText(event, textEvent, DELTA_EVENTS.has(type));
       return undefined;
     }
     const response = asObject(event.response);
@@ -123,7 +120,7 @@ const outputOf = (response: JsonObject): ReadonlyArray<JsonObject> => {
     : [{ type: "reasoning", content: [{ type: "reasoning_text", text }] }, ...output];
 };
 
-const endsInWholeCall = (output: ReadonlyArray<JsonObject>): boolean =>
+const endsInCompleteCall = (output: ReadonlyArray<JsonObject>): boolean =>
   isObject(parseJson(readArguments(output.at(-1)?.arguments)));
 
 const outcomeOf = (response: JsonObject, status: unknown): Outcome => {

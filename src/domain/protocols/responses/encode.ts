@@ -3,13 +3,13 @@ import { digest } from "../../ids.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { wantsLogprobs } from "../../responses/request.ts";
 import { assembleBody, callIdMapper, offeredFunctions } from "../encode.ts";
-import type { Profile } from "../profile.ts";
-import type { ModelChoice, ModelRequest, Route } from "../protocol.ts";
+import type { ModelChoice, Protocol } from "../protocol.ts";
 import { type AssistantTurn, isText, toTranscript } from "../transcript.ts";
 
 /** The body of a request to a Responses upstream. */
-export const responsesBody = (call: ModelRequest, route: Route, profile: Profile): JsonObject => {
+export const encode: Protocol["encode"] = (call, target) => {
   const { request } = call;
+  const { upstream, profile } = target;
   const { system, turns } = toTranscript(call.context);
   const { functions, choice } = offeredFunctions(call, profile);
   const tools = [...functions.map((tool) => ({ type: "function", ...tool })), ...call.hostedTools];
@@ -17,12 +17,12 @@ export const responsesBody = (call: ModelRequest, route: Route, profile: Profile
   const include = new Set(request.include).add("reasoning.encrypted_content");
   if (wantsLogprobs(request)) include.add("message.output_text.logprobs");
 
-  return assembleBody(call, route, profile, {
+  return assembleBody(call, target, {
     instructions: system || undefined,
     input: turns.flatMap((turn) =>
       turn._tag === "User"
         ? [{ type: "message", role: "user", content: turn.parts.map(inputPart) }]
-        : assistantItems(turn, route, idOf)
+        : assistantItems(turn, upstream, idOf)
     ),
     ...(tools.length > 0 && {
       tools,
@@ -51,19 +51,19 @@ const toolChoice = (choice: ModelChoice | undefined): unknown => {
 };
 
 const assistantItems = (
-  { items, exchanges }: AssistantTurn,
-  route: Route,
+  turn: AssistantTurn,
+  upstream: string,
   idOf: ReturnType<typeof callIdMapper>,
 ): ReadonlyArray<JsonObject> => {
-  const said = items.flatMap((item) => {
+  const output = turn.items.flatMap((item) => {
     if (item._tag === "Opaque") return [item.item];
-    if (item._tag === "Reasoning") return reasoningItem(item, route);
+    if (item._tag === "Reasoning") return reasoningItem(item, upstream);
     const content = textOf(item.parts, "");
     return [withoutEmpty({ type: "message", role: "assistant", content, phase: item.phase })];
   });
-  const calls = exchanges.map((exchange) => ({ ...exchange, call_id: idOf(exchange.call) }));
+  const calls = turn.calls.map((paired) => ({ ...paired, call_id: idOf(paired.call) }));
   return [
-    ...said,
+    ...output,
     ...calls.map(({ call: { name, arguments: args }, call_id }) => ({
       type: "function_call",
       call_id,
@@ -80,10 +80,10 @@ const assistantItems = (
 
 const reasoningItem = (
   { text, summary, origin }: Reasoning,
-  route: Route,
+  upstream: string,
 ): ReadonlyArray<JsonObject> => {
-  const own = origin?.issuer === route.upstream ? origin.opaque : undefined;
-  const foreign = origin !== undefined && origin.issuer !== route.upstream;
+  const own = origin?.issuer === upstream ? origin.opaque : undefined;
+  const foreign = origin !== undefined && origin.issuer !== upstream;
   // A server can do nothing with a summary alone, and refuses another's reasoning.
   if (foreign || (text === "" && own?.encrypted_content === undefined)) return [];
   return [{

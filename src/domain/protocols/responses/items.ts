@@ -7,11 +7,17 @@ import {
   type JsonObject,
   withoutEmpty,
 } from "../../json.ts";
-import { type Draft, type ItemWriter, readArguments, readLogprobs, textOn } from "../decode.ts";
+import {
+  type Draft,
+  type ItemWriter,
+  readArguments,
+  readLogprobs,
+  streamedText,
+} from "../decode.ts";
 
 /**
  * Works out which item an event is about. Servers change ids between events, leave out
- * `output_index`, and skip `added` or `done`, so each clue is tried in turn.
+ * `output_index`, and skip `added` or `done`, so several ways of matching are tried in turn.
  */
 export class ResponsesItems {
   readonly #writer: ItemWriter;
@@ -58,17 +64,17 @@ export class ResponsesItems {
 
   /** Completes the items from the terminal event's `output`, adding any that were never streamed. */
   reconcile(output: ReadonlyArray<JsonObject>, finished: boolean): void {
-    const unclaimed = new Set(this.#writer.drafts);
+    const unmatched = new Set(this.#writer.drafts);
     const matches = new Map<number, Draft>();
-    const clues: ReadonlyArray<(item: JsonObject, position: number) => Draft | undefined> = [
+    const matchers: ReadonlyArray<(item: JsonObject, position: number) => Draft | undefined> = [
       (item) => this.#withId(item),
       (item, position) => this.#atIndex({ output_index: position }, item.type),
-      (item) => [...unclaimed].find((draft) => typeOf(draft.head) === item.type),
+      (item) => [...unmatched].find((draft) => typeOf(draft.head) === item.type),
     ];
-    for (const clue of clues) {
+    for (const match of matchers) {
       output.forEach((item, position) => {
-        const draft = matches.has(position) ? undefined : clue(item, position);
-        if (draft && unclaimed.delete(draft)) matches.set(position, draft);
+        const draft = matches.has(position) ? undefined : match(item, position);
+        if (draft && unmatched.delete(draft)) matches.set(position, draft);
       });
     }
     output.forEach((item, position) => {
@@ -105,7 +111,7 @@ export class ResponsesItems {
   #isRepeatedCall({ id, call_id, arguments: args }: JsonObject): boolean {
     const known = this.#byId.get(asString(id));
     return known?.head._tag === "Call" && known.closed && known.head.callId === call_id &&
-      textOn(known, "arguments") === args;
+      streamedText(known, "arguments") === args;
   }
 
   #atIndex(event: JsonObject, type: unknown): Draft | undefined {
@@ -124,15 +130,13 @@ const ofType = (draft: Draft | undefined, type: unknown) =>
 
 const isOpen = (type: unknown) => (draft: Draft) => !draft.closed && typeOf(draft.head) === type;
 
-// Reads one item of a Responses upstream.
-
 const WIRE_TYPES = { Message: "message", Reasoning: "reasoning", Call: "function_call" };
 
-export const typeOf = (head: ModelItem): string =>
+const typeOf = (head: ModelItem): string =>
   head._tag === "Opaque" ? head.item.type : WIRE_TYPES[head._tag];
 
 /** An item without the text that is streamed. */
-export const headOf = (item: JsonObject, issuer: string): ModelItem | undefined => {
+const headOf = (item: JsonObject, issuer: string): ModelItem | undefined => {
   const type = asString(item.type);
   const optional = (value: unknown) => asString(value) || undefined;
   switch (type) {
@@ -159,7 +163,7 @@ export const headOf = (item: JsonObject, issuer: string): ModelItem | undefined 
 };
 
 /** Closes a draft from the upstream's finished item, first sending what the deltas left out. */
-export const finishItem = (
+const finishItem = (
   writer: ItemWriter,
   draft: Draft,
   item: JsonObject,

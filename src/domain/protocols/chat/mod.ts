@@ -1,0 +1,14 @@
+import { openAiErrors } from "../errors.ts";
+import type { Protocol } from "../protocol.ts";
+import { makeDecoder } from "./decode.ts";
+import { encode } from "./encode.ts";
+
+/** OpenAI's Chat Completions API, which nearly every model server speaks. */
+export const chat: Protocol = {
+  path: "chat/completions",
+  encode,
+  makeDecoder,
+  errors: openAiErrors,
+  hasHostedTools: false,
+  hasReasoningSummaries: false,
+};

@@ -1,0 +1,14 @@
+import { openAiErrors } from "../errors.ts";
+import type { Protocol } from "../protocol.ts";
+import { makeDecoder } from "./decode.ts";
+import { encode } from "./encode.ts";
+
+/** OpenAI's Responses API, used without state on the server. */
+export const responses: Protocol = {
+  path: "responses",
+  encode,
+  makeDecoder,
+  errors: openAiErrors,
+  hasHostedTools: true,
+  hasReasoningSummaries: true,
+};
