@@ -5,7 +5,7 @@ import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
 import type { Settings } from "../domain/config/schema.ts";
 import { RequestError } from "../domain/errors.ts";
 import { Config } from "../services/config.ts";
-import { addToRequestLog } from "../services/telemetry/request_notes.ts";
+import { addToRequestLog } from "../services/telemetry/logging.ts";
 import { originRefused } from "./cors.ts";
 
 /** Finds out who is calling, or refuses them. */

@@ -1,7 +1,7 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
 import { codeOf, type GatewayError, InternalError, toHttpError } from "../domain/errors.ts";
-import { addToRequestLog } from "../services/telemetry/request_notes.ts";
+import { addToRequestLog } from "../services/telemetry/logging.ts";
 
 /** An error in OpenAI's shape, with its real status. */
 const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {

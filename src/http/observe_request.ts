@@ -8,8 +8,8 @@ import {
 import { Context, Effect, LogLevel, Option, type Scope, Tracer } from "effect";
 import { isPlainId } from "../domain/ids.ts";
 import { abbreviate } from "../domain/text.ts";
+import { type LogFields, RequestLog } from "../services/telemetry/logging.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
-import { type LogFields, RequestLog } from "../services/telemetry/request_notes.ts";
 import { startSpan } from "../services/telemetry/spans.ts";
 
 export type Handler<R> = Effect.Effect<

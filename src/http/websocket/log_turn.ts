@@ -1,5 +1,5 @@
 import { Clock, Effect } from "effect";
-import { type LogFields, RequestLog } from "../../services/telemetry/request_notes.ts";
+import { type LogFields, RequestLog } from "../../services/telemetry/logging.ts";
 
 /** Gives a response a log line of its own, since its socket gets one only on closing. */
 export const logTurn = <A, E, R>(

@@ -4,7 +4,7 @@ import type { Binding, ListedTool } from "../../../domain/tools/mcp_server.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import type { Config } from "../../config.ts";
 import { makeMcpClients } from "./clients.ts";
-import { dialer } from "./dialer.ts";
+import { dialer } from "./connect.ts";
 import type { McpError } from "./mcp_error.ts";
 
 export interface ToolCall {

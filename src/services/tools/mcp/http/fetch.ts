@@ -3,7 +3,7 @@ import type { HeaderMap } from "../../../../domain/headers.ts";
 import { endsEvent } from "../../../admission/message_meter.ts";
 import type { Outbound } from "../../../outbound.ts";
 import type { McpError } from "../mcp_error.ts";
-import type { MessageGate } from "../message_gate.ts";
+import type { MessageGate } from "../message_limiter.ts";
 
 type Fetch = (url: string | URL, init?: RequestInit) => Promise<Fetched>;
 

@@ -2,10 +2,10 @@ import { Effect, type Scope } from "effect";
 import { quote, redact } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import type { McpError } from "../mcp_error.ts";
-import type { MessageGate } from "../message_gate.ts";
+import type { MessageGate } from "../message_limiter.ts";
 import { connectOver, type LinkedConnection } from "../sdk_connection.ts";
 import { secretsGivenTo } from "../secrets.ts";
-import { StdioTransport } from "./transport.ts";
+import { StdioTransport } from "./connect.ts";
 
 /** Less than the transport keeps, so that a secret cut in half there is not logged. */
 const STDERR_LOGGED = 2000;

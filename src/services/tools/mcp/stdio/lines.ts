@@ -1,5 +1,5 @@
 import type { McpError } from "../mcp_error.ts";
-import type { MessageGate } from "../message_gate.ts";
+import type { MessageGate } from "../message_limiter.ts";
 
 const NEWLINE = 0x0a;
 const EDGE_BYTES = 128;

@@ -8,7 +8,7 @@ import { Redacted } from "effect";
 import { describeCause, quote } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import { McpError } from "../mcp_error.ts";
-import type { MessageGate } from "../message_gate.ts";
+import type { MessageGate } from "../message_limiter.ts";
 import { lineSplitter } from "./lines.ts";
 import { failureOf, readMessage } from "./messages.ts";
 import { stopProcessTree } from "./process_tree.ts";

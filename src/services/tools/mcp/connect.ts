@@ -2,7 +2,7 @@ import { Effect, type Scope } from "effect";
 import { InFlight } from "../../admission/in_flight.ts";
 import { Config } from "../../config.ts";
 import type { Dial } from "./connection.ts";
-import { messageGates } from "./message_gate.ts";
+import { messageGates } from "./message_limiter.ts";
 import { makeNetwork } from "./network.ts";
 import { makeRestarts } from "./stdio/restarts.ts";
 
@@ -24,7 +24,7 @@ export const dialer: Effect.Effect<Dial, never, Config | Scope.Scope> = Effect.g
       yield* takeProcess;
       return yield* withBackoff(endpoint, dialStdio(label, endpoint, newGate()));
     }
-    const { dialHttp } = yield* Effect.promise(() => import("./http/dial.ts"));
+    const { dialHttp } = yield* Effect.promise(() => import("./http/connect.ts"));
     return yield* dialHttp(endpoint, network, newGate);
   });
 });

@@ -2,7 +2,7 @@ import { Effect, Redacted, type Scope } from "effect";
 import type { HttpEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import type { Connection } from "../connection.ts";
 import type { McpError } from "../mcp_error.ts";
-import type { MessageGate } from "../message_gate.ts";
+import type { MessageGate } from "../message_limiter.ts";
 import type { Network } from "../network.ts";
 import { connectOver } from "../sdk_connection.ts";
 import { secretsGivenTo } from "../secrets.ts";
