@@ -4,7 +4,7 @@ export type { AfterExecute } from "./pipeline/respond.ts";
 export { Config } from "./services/config.ts";
 export { ImageBudget } from "./services/media/images/image_budget.ts";
 export { McpClients } from "./services/tools/mcp/mcp_clients.ts";
-export { McpError } from "./services/tools/mcp/mcp_error.ts";
+export { McpError } from "./services/tools/mcp/connection.ts";
 export { Sealer } from "./services/sealer.ts";
 export { MediaReadError, MediaSpool } from "./services/media/spool/media_spool.ts";
 export { Store } from "./services/store/store.ts";

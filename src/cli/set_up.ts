@@ -3,7 +3,7 @@ import { Effect, identity, Record, type Scope } from "effect";
 import { checkHost, decodeConfig } from "../domain/config/decode.ts";
 import { ConfigError } from "../domain/errors.ts";
 import { abbreviate } from "../domain/text.ts";
-import { withLogLevel } from "../services/telemetry/log_level.ts";
+import { withLogLevel } from "../services/telemetry/logging.ts";
 import { warnOfExposure } from "./config/exposure.ts";
 import { loadConfig, type LoadedConfig } from "./config/load.ts";
 import { withDemo } from "./demo/mod.ts";

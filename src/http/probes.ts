@@ -5,8 +5,7 @@ import { UnavailableError } from "../domain/errors.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
 import { InFlight } from "../services/admission/in_flight.ts";
 import { Store } from "../services/store/store.ts";
-import { metrics } from "../services/telemetry/metrics.ts";
-import { prometheusText } from "../services/telemetry/prometheus.ts";
+import { metrics, prometheusText } from "../services/telemetry/metrics.ts";
 import { authenticate } from "./auth.ts";
 
 const PING_WAIT = "2 seconds";

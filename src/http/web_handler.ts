@@ -3,7 +3,7 @@ import { ManagedRuntime } from "effect";
 import type { GatewayConfig } from "../domain/config/schema.ts";
 import { Gateway, type GatewayOptions } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
-import { withLogLevel } from "../services/telemetry/log_level.ts";
+import { withLogLevel } from "../services/telemetry/logging.ts";
 import { app } from "./router.ts";
 
 export interface WebHandler {

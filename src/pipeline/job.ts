@@ -11,7 +11,7 @@ import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import type { TruncatedTexts } from "../domain/tools/long_text.ts";
 import type { DeclaredTools } from "../domain/tools/toolset.ts";
-import type { EventMeter } from "../services/admission/event_meter.ts";
+import type { EventMeter } from "../services/admission/message_meter.ts";
 import type { InputHistory } from "./prepare/history/load.ts";
 
 /** A checked request: all that stays the same through the rounds of one response. */

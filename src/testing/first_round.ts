@@ -6,8 +6,8 @@ import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { GatewayServices } from "../pipeline/gateway/mod.ts";
 import { prepare } from "../pipeline/prepare/mod.ts";
 import { firstState, planRound, type Round } from "../pipeline/round.ts";
+import type { McpError } from "../services/tools/mcp/connection.ts";
 import { McpClients } from "../services/tools/mcp/mcp_clients.ts";
-import type { McpError } from "../services/tools/mcp/mcp_error.ts";
 
 /** The first round of a request, with its tools listed: what a stage needs in order to run alone. */
 export const firstRound = (

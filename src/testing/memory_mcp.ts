@@ -2,10 +2,8 @@ import { Context, Effect, Layer, Record, Schema } from "effect";
 import { McpServerConfig } from "../domain/config/schema.ts";
 import { asObject, asString, type JsonObject } from "../domain/json.ts";
 import { Config } from "../services/config.ts";
-import { makeMcpClients } from "../services/tools/mcp/clients.ts";
-import type { Connection } from "../services/tools/mcp/connection.ts";
-import { McpClients } from "../services/tools/mcp/mcp_clients.ts";
-import { McpError } from "../services/tools/mcp/mcp_error.ts";
+import { type Connection, McpError } from "../services/tools/mcp/connection.ts";
+import { makeMcpClients, McpClients } from "../services/tools/mcp/mcp_clients.ts";
 
 export interface MemoryTool {
   readonly description?: string;

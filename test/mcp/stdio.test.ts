@@ -1,5 +1,6 @@
+import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { lineSplitter } from "../../src/services/tools/mcp/stdio/lines.ts";
+import { lineSplitter } from "../../src/services/tools/mcp/stdio/messages.ts";
 import { mcpTool, startWithModel } from "../support/gateway.ts";
 import { isRunning } from "../support/process.ts";
 import { runCalls } from "./stdio_calls.ts";

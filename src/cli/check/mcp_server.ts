@@ -6,8 +6,8 @@ import { quote } from "../../domain/text.ts";
 import { isNameList } from "../../domain/tools/mcp_server.ts";
 import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
+import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import type { McpError } from "../../services/tools/mcp/mcp_error.ts";
 import { divertLogs } from "../logging.ts";
 import { fail, type Finding, listing, ok, warn } from "./finding.ts";
 

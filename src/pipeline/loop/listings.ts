@@ -3,8 +3,8 @@ import { type GatewayError, ListingError, RequestError } from "../../domain/erro
 import { quote } from "../../domain/text.ts";
 import type { Binding, Listing } from "../../domain/tools/mcp_server.ts";
 import { mcpToolsOf } from "../../domain/tools/toolset.ts";
+import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import type { McpError } from "../../services/tools/mcp/mcp_error.ts";
 import type { LoopEvent } from "../events.ts";
 import { write } from "../fusion.ts";
 import type { Job } from "../job.ts";

@@ -18,7 +18,7 @@ import { conversationOf, ResponseRequest } from "../../domain/responses/request.
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { fullTextSaver, textBudget, type TruncatedTexts } from "../../domain/tools/long_text.ts";
 import { tooManyTools } from "../../domain/tools/toolset.ts";
-import { eventMeters } from "../../services/admission/event_meter.ts";
+import { eventMeters } from "../../services/admission/message_meter.ts";
 import { Config } from "../../services/config.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";

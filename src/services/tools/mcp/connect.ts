@@ -1,10 +1,12 @@
-import { Effect, type Scope } from "effect";
+import { Clock, Duration, Effect, Redacted, type Scope } from "effect";
+import { digest } from "../../../domain/ids.ts";
+import type { StdioEndpoint } from "../../../domain/tools/mcp_server.ts";
 import { InFlight } from "../../admission/in_flight.ts";
 import { Config } from "../../config.ts";
-import type { Dial } from "./connection.ts";
+import { type Dial, McpError } from "./connection.ts";
 import { messageGates } from "./message_limiter.ts";
 import { makeNetwork } from "./network.ts";
-import { makeRestarts } from "./stdio/restarts.ts";
+import type { LinkedConnection } from "./sdk_connection.ts";
 
 /** Dials real servers. The MCP SDK is loaded with the first of them. */
 export const dialer: Effect.Effect<Dial, never, Config | Scope.Scope> = Effect.gen(function* () {
@@ -20,7 +22,7 @@ export const dialer: Effect.Effect<Dial, never, Config | Scope.Scope> = Effect.g
   return Effect.fnUntraced(function* ({ label, endpoint }) {
     const newGate = yield* messageGates(limits.messageSize, inFlight);
     if (endpoint._tag === "Stdio") {
-      const { dialStdio } = yield* Effect.promise(() => import("./stdio/dial.ts"));
+      const { dialStdio } = yield* Effect.promise(() => import("./stdio/connect.ts"));
       yield* takeProcess;
       return yield* withBackoff(endpoint, dialStdio(label, endpoint, newGate()));
     }
@@ -28,3 +30,85 @@ export const dialer: Effect.Effect<Dial, never, Config | Scope.Scope> = Effect.g
     return yield* dialHttp(endpoint, network, newGate);
   });
 });
+
+const LONGEST_WAIT_SECONDS = 30;
+
+/** A command that goes this long without failing has a clean record again. */
+const FORGIVEN_AFTER = Duration.toMillis("1 minute");
+
+type Start = Effect.Effect<LinkedConnection, McpError, Scope.Scope>;
+
+/** The failures in a row of one command. */
+interface Streak {
+  readonly count: number;
+  readonly cause: string;
+  readonly notBefore: number;
+}
+
+/** One failure may be chance, so the wait begins with the second. */
+const extended = (streak: Streak | undefined, cause: string, now: number): Streak => {
+  const count = streak && now < streak.notBefore + FORGIVEN_AFTER ? streak.count + 1 : 1;
+  const seconds = count === 1 ? 0 : Math.min(2 ** (count - 2), LONGEST_WAIT_SECONDS);
+  return { count, cause, notBefore: now + seconds * 1000 };
+};
+
+const tooSoon = ({ count, cause, notBefore }: Streak, now: number) =>
+  new McpError({
+    reason: "Undelivered",
+    message: `${cause} It has failed ${count} times in a row, and will not be started again for ` +
+      `${Math.ceil((notBefore - now) / 1000)} s.`,
+  });
+
+/** Spaces out the starts of one command. */
+const makeBackoff = (): (start: Start) => Start => {
+  const trial = Effect.unsafeMakeSemaphore(1);
+  let streak: Streak | undefined;
+
+  const attempt = Effect.fnUntraced(function* (start: Start) {
+    const before = streak;
+    const now = yield* Clock.currentTimeMillis;
+    if (before && now < before.notBefore) return yield* tooSoon(before, now);
+    // Processes that run side by side and die together count once.
+    const failed = (cause: string) =>
+      Effect.map(Clock.currentTimeMillis, (at) => {
+        if (streak === before) streak = extended(before, cause, at);
+      });
+
+    const connection = yield* start.pipe(
+      Effect.tapError(({ message }) => failed(message)),
+      // This is how its time limit arrives.
+      Effect.onInterrupt(() => failed("The server did not finish connecting.")),
+    );
+    yield* connection.broken.pipe(
+      Effect.flatMap(() => failed(connection.whyClosed())),
+      Effect.interruptible,
+      Effect.forkScoped,
+    );
+    return connection;
+  });
+
+  // While a command is in doubt, one start at a time finds out for all who wait.
+  return (start) =>
+    Effect.flatMap(
+      Clock.currentTimeMillis,
+      (now) =>
+        streak && now < streak.notBefore + FORGIVEN_AFTER
+          ? trial.withPermits(1)(attempt(start))
+          : attempt(start),
+    );
+};
+
+/**
+ * Keeps a command that crashes from being started over and over. It goes by the command, since
+ * each new conversation can ask for a process of its own. Commands come only from the config.
+ */
+export const makeRestarts = (): (endpoint: StdioEndpoint, start: Start) => Start => {
+  const backoffs = new Map<string, (start: Start) => Start>();
+  return ({ command, args, cwd, env }, start) =>
+    Effect.suspend(() => {
+      const key = digest(JSON.stringify([command, args, cwd, Redacted.value(env)]));
+      const backoff = backoffs.get(key) ?? makeBackoff();
+      backoffs.set(key, backoff);
+      return backoff(start);
+    });
+};

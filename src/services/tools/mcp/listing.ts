@@ -3,10 +3,8 @@ import type { Limits } from "../../../domain/config/schema.ts";
 import { asArray, asObject, asString, isObject, nestsDeeperThan } from "../../../domain/json.ts";
 import { quote, redact } from "../../../domain/text.ts";
 import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
-import type { Connection } from "./connection.ts";
-import { McpError } from "./mcp_error.ts";
-import { redactTool } from "./redaction.ts";
-import type { Secrets } from "./secrets.ts";
+import { type Connection, McpError } from "./connection.ts";
+import { redactTool, type Secrets } from "./redaction.ts";
 
 /** A stateless HTTP server has no way to say that its tools changed. */
 const MAX_AGE = Duration.toMillis("5 minutes");

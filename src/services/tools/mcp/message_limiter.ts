@@ -2,7 +2,7 @@ import { Effect, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
 import type { MemoryBudget, Reservation } from "../../admission/in_flight.ts";
 import { messageMeter } from "../../admission/message_meter.ts";
-import { McpError } from "./mcp_error.ts";
+import { McpError } from "./connection.ts";
 
 /** Holds the messages of one stream to the limits, as their bytes arrive. */
 export interface MessageGate {

@@ -6,7 +6,7 @@ import { isPublicAddress, withoutBrackets } from "../../../domain/hosts.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Config } from "../../config.ts";
 import { makeOutbound, type Outbound, scopedDispatcher } from "../../outbound.ts";
-import { McpError } from "./mcp_error.ts";
+import { McpError } from "./connection.ts";
 
 type Resolve = (hostname: string) => Promise<ReadonlyArray<{ address: string; family: number }>>;
 

@@ -2,8 +2,7 @@ import { Deferred, Effect, Fiber, FiberRef, FiberSet, HashMap, type Scope } from
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { type IdleTimer, makeIdleTimer } from "../../fibers.ts";
-import type { Connection } from "./connection.ts";
-import { McpError } from "./mcp_error.ts";
+import { type Connection, McpError } from "./connection.ts";
 
 interface Session {
   readonly connection: Connection;

@@ -6,8 +6,7 @@ import { LONGEST_TIMER } from "../../../domain/config/fields.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";
-import type { Connection } from "./connection.ts";
-import { McpError, sessionExpired } from "./mcp_error.ts";
+import { type Connection, McpError, sessionExpired } from "./connection.ts";
 
 /** A transport, with what only its maker knows. */
 export interface Link {

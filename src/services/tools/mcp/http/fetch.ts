@@ -1,8 +1,11 @@
+import { SseError } from "@modelcontextprotocol/sdk/client/sse.js";
+import { StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { fetch, type Response as Fetched } from "undici";
 import type { HeaderMap } from "../../../../domain/headers.ts";
+import { describeCause } from "../../../../domain/text.ts";
 import { endsEvent } from "../../../admission/message_meter.ts";
 import type { Outbound } from "../../../outbound.ts";
-import type { McpError } from "../mcp_error.ts";
+import { McpError, sessionExpired } from "../connection.ts";
 import type { MessageGate } from "../message_limiter.ts";
 
 type Fetch = (url: string | URL, init?: RequestInit) => Promise<Fetched>;
@@ -64,4 +67,36 @@ export const watchBody = (response: Fetched, gate: MessageGate, watcher: BodyWat
     },
   });
   return new Response(body, head);
+};
+
+/** Failures that come before any byte of the request is sent. */
+const BEFORE_SENDING = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND_ERR_CONNECT_)/;
+
+/** Sorts what the SDK's HTTP transports throw by whether the request can have run. */
+export const classifyHttpFailure = (cause: unknown): McpError | undefined => {
+  if (!(cause instanceof Error)) return undefined;
+  if (cause instanceof McpError) return cause;
+  if ("code" in cause && BEFORE_SENDING.test(String(cause.code))) {
+    const message = `Could not connect to the server: ${describeCause(cause)}.`;
+    return new McpError({ reason: "Undelivered", message });
+  }
+  const code = statusOf(cause);
+  if (code === undefined) return classifyHttpFailure(cause.cause);
+  const said = cause.message.replace(/^.*?POSTing to endpoint[^:]*: ?/, "").replace(/\s+/g, " ");
+  const message = `The server answered HTTP ${code}${said === "" ? "." : `: ${said}`}`;
+  return new McpError({ reason: "Http", code, message });
+};
+
+/** Within a session, 404 means that it has expired. */
+export const classifyInSession = (cause: unknown): McpError | undefined => {
+  const error = classifyHttpFailure(cause);
+  return error?.code === 404 ? sessionExpired() : error;
+};
+
+const statusOf = (cause: Error): number | undefined => {
+  const status = cause instanceof StreamableHTTPError || cause instanceof SseError
+    ? cause.code
+    // The older transport throws a plain Error.
+    : Number(/^Error POSTing to endpoint \(HTTP (\d+)\)/.exec(cause.message)?.[1]);
+  return status !== undefined && status >= 300 ? status : undefined;
 };

@@ -7,10 +7,9 @@ import type {
 } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { asObject, parseJson } from "../../../../domain/json.ts";
-import { McpError } from "../mcp_error.ts";
+import { McpError } from "../connection.ts";
 import type { Link } from "../sdk_connection.ts";
-import { classifyHttpFailure, classifyInSession } from "./failures.ts";
-import { type HttpTarget, watchBody } from "./fetch.ts";
+import { classifyHttpFailure, classifyInSession, type HttpTarget, watchBody } from "./fetch.ts";
 
 /** How long a server gets to acknowledge the end of its session. */
 const GOODBYE_MILLIS = 1000;

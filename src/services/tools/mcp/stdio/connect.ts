@@ -4,14 +4,43 @@ import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import spawn from "cross-spawn";
-import { Redacted } from "effect";
-import { describeCause, quote } from "../../../../domain/text.ts";
+import { Effect, Redacted, type Scope } from "effect";
+import { describeCause, quote, redact } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
-import { McpError } from "../mcp_error.ts";
+import { McpError } from "../connection.ts";
 import type { MessageGate } from "../message_limiter.ts";
-import { lineSplitter } from "./lines.ts";
-import { failureOf, readMessage } from "./messages.ts";
+import { secretsGivenTo } from "../redaction.ts";
+import { connectOver, type LinkedConnection } from "../sdk_connection.ts";
+import { failureOf, lineSplitter, readMessage } from "./messages.ts";
 import { stopProcessTree } from "./process_tree.ts";
+
+/** Less than the transport keeps, so that a secret cut in half there is not logged. */
+const STDERR_LOGGED = 2000;
+
+export const dialStdio = (
+  label: string,
+  endpoint: StdioEndpoint,
+  gate: MessageGate,
+): Effect.Effect<LinkedConnection, McpError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const transport = new StdioTransport(endpoint, gate);
+    const secrets = secretsGivenTo(endpoint).all;
+
+    // What a server wrote before it died is for the operator, not for clients or the model.
+    yield* Effect.addFinalizer(() =>
+      transport.crash === undefined ? Effect.void : Effect.logWarning(
+        `MCP server ${quote(label)}: ${transport.crash}\n${
+          redact(transport.stderr, secrets).slice(-STDERR_LOGGED)
+        }`
+          .trim(),
+      )
+    );
+    return yield* connectOver({
+      transport,
+      secrets,
+      whyClosed: () => transport.crash ?? "The server process was stopped.",
+    });
+  });
 
 const STDERR_KEPT = 16_000;
 
