@@ -1,60 +1,61 @@
+// Timers and fiber operations that Effect lacks, or whose Effect versions cost too much here.
 import { setImmediate } from "node:timers/promises";
 import { Duration, Effect, type Exit, Fiber, FiberId } from "effect";
 
-/** Notices when activity stops. Activity only writes a timestamp, so it can be frequent. */
+/** Detects a pause in activity. `touch` only writes a timestamp, so it is cheap to call often. */
 export interface IdleTimer {
   /** Records activity. */
   readonly touch: () => void;
-  /** The milliseconds until the span is over, if there is no more activity. */
+  /** Returns the milliseconds until the timeout, if there is no more activity. */
   readonly left: () => number;
-  /** Completes once there has been no activity for the whole span. */
+  /** Completes once there has been no activity for the whole timeout. */
   readonly elapsed: Effect.Effect<void>;
 }
 
-export const makeIdleTimer = (span: Duration.DurationInput): Effect.Effect<IdleTimer> =>
+export const makeIdleTimer = (timeout: Duration.DurationInput): Effect.Effect<IdleTimer> =>
   Effect.clockWith((clock) =>
     Effect.sync(() => {
-      const millis = Duration.toMillis(span);
-      let last = clock.unsafeCurrentTimeMillis();
-      const left = () => Math.max(last + millis - clock.unsafeCurrentTimeMillis(), 0);
+      const millis = Duration.toMillis(timeout);
+      let lastActivity = clock.unsafeCurrentTimeMillis();
+      const left = () => Math.max(lastActivity + millis - clock.unsafeCurrentTimeMillis(), 0);
       const elapsed: Effect.Effect<void> = Effect.suspend(() =>
         left() > 0 ? Effect.zipRight(Effect.sleep(left()), elapsed) : Effect.void
       );
       const touch = () => {
-        last = clock.unsafeCurrentTimeMillis();
+        lastActivity = clock.unsafeCurrentTimeMillis();
       };
       return { touch, left, elapsed };
     })
   );
 
 /**
- * Gives a fiber's exit, or nothing if it is still running after `span`. It costs one more fiber,
- * where `Effect.timeoutOption` costs two, and then waits for the loser.
+ * Returns a fiber's exit, or `undefined` if it is still running after `timeout`. This forks one
+ * fiber, whereas `Effect.timeoutOption` forks two and then waits for the loser of their race.
  */
 export const awaitWithin = <A, E>(
   fiber: Fiber.RuntimeFiber<A, E>,
-  span: Duration.DurationInput,
+  timeout: Duration.DurationInput,
 ): Effect.Effect<Exit.Exit<A, E> | undefined> =>
   Effect.flatMap(
-    Effect.fork(Effect.interruptible(Effect.sleep(span))),
+    Effect.fork(Effect.interruptible(Effect.sleep(timeout))),
     (timer) =>
       Effect.async((resume) => {
-        const cutShort = () => timer.unsafeInterruptAsFork(FiberId.none);
-        fiber.addObserver(cutShort);
+        const cancelTimer = () => timer.unsafeInterruptAsFork(FiberId.none);
+        fiber.addObserver(cancelTimer);
         timer.addObserver(() => {
           const exit = fiber.unsafePoll();
-          if (exit === null) fiber.removeObserver(cutShort);
+          if (exit === null) fiber.removeObserver(cancelTimer);
           resume(Effect.succeed(exit ?? undefined));
         });
       }),
   );
 
-/** Lets waiting I/O run. `Effect.yieldNow` would not: it resumes in a microtask. */
+/** Lets pending I/O run. `Effect.yieldNow` does not, because it resumes in a microtask. */
 export const yieldToEventLoop: Effect.Effect<void> = Effect.promise(() => setImmediate());
 
 /**
- * Runs an effect to its end from within a finalizer. It runs as a daemon, because an interruption
- * reaches a fiber's children even then, and a timeout or a race is made of children.
+ * Runs an effect to completion inside a finalizer. It uses a daemon fiber, because even there an
+ * interruption reaches a fiber's children, and timeouts and races fork children.
  */
 export const runDetached = <R>(
   effect: Effect.Effect<unknown, never, R>,

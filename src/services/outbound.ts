@@ -4,7 +4,7 @@ import { Agent, type Dispatcher, Pool, ProxyAgent } from "undici";
 import { bypassing } from "../domain/hosts.ts";
 import { Config } from "./config.ts";
 
-/** The way to a host that the operator named: directly, or through the configured proxy. */
+/** Chooses the dispatcher for a URL: a direct one, or one that goes through a proxy. */
 export type Outbound = (url: URL) => Dispatcher;
 
 interface Timeouts {
@@ -16,20 +16,24 @@ interface Timeouts {
 export const scopedDispatcher = (
   make: () => Dispatcher,
 ): Effect.Effect<Dispatcher, never, Scope.Scope> =>
-  Effect.acquireRelease(Effect.sync(make), (made) => Effect.promise(() => made.destroy()));
+  Effect.acquireRelease(
+    Effect.sync(make),
+    (dispatcher) => Effect.promise(() => dispatcher.destroy()),
+  );
 
+/** Makes the dispatchers for hosts that the operator named. They use the configured proxies. */
 export const makeOutbound = (
   timeouts: Timeouts,
 ): Effect.Effect<Outbound, never, Config | Scope.Scope> =>
   Effect.gen(function* () {
     const { proxy } = yield* Config;
     const direct = yield* scopedDispatcher(() => new Agent(timeouts));
-    const through = (address: Redacted.Redacted | undefined) =>
+    const dispatcherFor = (address: Redacted.Redacted | undefined) =>
       address === undefined
         ? Effect.succeed(direct)
         : scopedDispatcher(() => proxyAgent(new URL(Redacted.value(address)), timeouts));
-    const http = yield* through(proxy.http);
-    const https = yield* through(proxy.https);
+    const http = yield* dispatcherFor(proxy.http);
+    const https = yield* dispatcherFor(proxy.https);
     const isDirect = bypassing(proxy.bypass);
     return (url) => {
       const proxied = url.protocol === "https:" ? https : http;
@@ -40,12 +44,12 @@ export const makeOutbound = (
 const proxyAgent = ({ origin, username, password }: URL, timeouts: Timeouts) =>
   new ProxyAgent({
     uri: origin,
-    // Left to read the URL, undici ignores a name with no password, and throws on a bare "%".
+    // Given a URL with credentials, undici ignores a name with no password and throws on a bare "%".
     token: username === ""
       ? undefined
       : `Basic ${Buffer.from(unescape(`${username}:${password}`)).toString("base64")}`,
     // Proxies commonly tunnel to port 443 only, so plain HTTP is forwarded.
     proxyTunnel: false,
-    // A forwarding pool gets no options but these.
+    // ProxyAgent does not pass its own timeouts on to a pool that forwards.
     factory: (target, options: Pool.Options) => new Pool(target, { ...options, ...timeouts }),
   });

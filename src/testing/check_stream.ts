@@ -9,22 +9,28 @@ const assertEvent: (event: unknown) => asserts event is ResponseEvent = Schema.a
   ResponseEvent,
 );
 
-const ENDINGS: Partial<Record<ResponseObject["status"], ResponseEvent["type"]>> = {
+const TERMINAL_EVENTS: Partial<Record<ResponseObject["status"], ResponseEvent["type"]>> = {
   completed: "response.completed",
   incomplete: "response.incomplete",
   cancelled: "response.incomplete",
   failed: "response.failed",
 };
 
-/** The event itself, since a decoded copy would hide fields that differ. */
+/** Validates an event without decoding it, since decoding would drop unexpected fields. */
 const asEvent = (event: unknown): ResponseEvent => {
   assertEvent(event);
   return event;
 };
 
 /**
- * Checks that events make one well-formed response, whether it completed or failed, and gives that
- * response. It throws at the first fault. `keepalive` events are allowed after the first.
+ * Checks that events form one valid response, whether it completed or failed, and returns that
+ * response. It throws at the first violation. Any event but the first may be a `keepalive`.
+ *
+ * @example
+ * ```ts
+ * const response = checkStream(await Effect.runPromise(Stream.runCollect(events)));
+ * assert.equal(response.status, "completed");
+ * ```
  */
 export const checkStream = (stream: Iterable<unknown>): ResponseObject => {
   const events = [...stream]
@@ -46,7 +52,7 @@ export const checkStream = (stream: Iterable<unknown>): ResponseObject => {
   ok(terminal && "response" in terminal, "the last event is not a terminal one");
   const { response } = terminal;
   ok(
-    ENDINGS[response.status] === terminal.type,
+    TERMINAL_EVENTS[response.status] === terminal.type,
     `the stream ends with ${terminal.type} and the status ${response.status}`,
   );
   for (const opening of [created, inProgress]) {
@@ -93,28 +99,28 @@ const checkItems = (events: ReadonlyArray<ResponseEvent>): ReadonlyArray<OutputI
 type ItemEvent = Extract<ResponseEvent, { readonly item_id: string }>;
 
 /** Fields that an item must keep from `added` to `done`. */
-const IDENTITY = ["id", "type", "call_id", "name", "namespace", "server_label"];
+const IDENTITY_FIELDS = ["id", "type", "call_id", "name", "namespace", "server_label"];
 
 const STREAMED_CALLS = ["function_call", "custom_tool_call", "mcp_call"];
 
-/** The type of item that each family of events belongs to. */
-const OWNERS: ReadonlyArray<readonly [RegExp, ReadonlyArray<string>]> = [
+/** The item types that each group of events may belong to. */
+const ITEM_TYPES_BY_EVENT: ReadonlyArray<readonly [RegExp, ReadonlyArray<string>]> = [
   [/\.(output_text|refusal)\./, ["message"]],
   [/\.reasoning_/, ["reasoning"]],
   [/\.content_part\./, ["message", "reasoning"]],
 ];
 
 /** One streamed text: a part, or a call's arguments, input or code. */
-interface Text {
+interface StreamedText {
   joined: string;
   state: "streaming" | "textDone" | "partDone";
 }
 
-/** Follows the events of one item. */
-export class ItemChecker {
+/** Checks the events of one output item. */
+class ItemChecker {
   readonly #added: JsonObject;
-  /** By where the text ends up in the item: "content.0", "summary.1" or "arguments". */
-  readonly #texts = new Map<string, Text>();
+  /** Keyed by the text's path in the item: "content.0", "summary.1" or "arguments". */
+  readonly #texts = new Map<string, StreamedText>();
   #lastPhase: string | undefined;
 
   constructor(added: OutputItem) {
@@ -128,64 +134,69 @@ export class ItemChecker {
     const { type } = event;
     const itemType = String(this.#added.type);
     strictEqual(event.item_id, this.#added.id, `${type} has another item's id`);
-    const owners = OWNERS.find(([family]) => family.test(type))?.[1];
-    ok(owners?.includes(itemType) ?? type.includes(`.${itemType}`), `${type} is for a ${itemType}`);
+    const itemTypes = ITEM_TYPES_BY_EVENT.find(([pattern]) => pattern.test(type))?.[1];
+    ok(
+      itemTypes?.includes(itemType) ?? type.includes(`.${itemType}`),
+      `${type} is for a ${itemType}`,
+    );
 
-    const place = placeOf(event);
+    const path = pathOf(event);
     // An upstream's own code_interpreter_call comes whole, so code is expected only once it starts.
-    if (type.includes("_code.") && !this.#texts.has(place)) {
-      this.#texts.set(place, { joined: "", state: "streaming" });
+    if (type.includes("_code.") && !this.#texts.has(path)) {
+      this.#texts.set(path, { joined: "", state: "streaming" });
     }
     if ("part" in event && type.endsWith(".added")) {
-      ok(!this.#texts.has(place), `${place} is added twice`);
-      this.#texts.set(place, { joined: textIn(event.part) ?? "", state: "streaming" });
+      ok(!this.#texts.has(path), `${path} is added twice`);
+      this.#texts.set(path, { joined: textIn(event.part) ?? "", state: "streaming" });
     } else if ("delta" in event) {
-      this.#expect(place, "streaming", type).joined += event.delta;
+      this.#expect(path, "streaming", type).joined += event.delta;
     } else if (type.endsWith(".done")) {
-      const text = this.#expect(place, "part" in event ? "textDone" : "streaming", type);
+      const text = this.#expect(path, "part" in event ? "textDone" : "streaming", type);
       strictEqual(
         textIn("part" in event ? event.part : event),
         text.joined,
         `${type} differs from the deltas`,
       );
-      text.state = "part" in event || place === "arguments" ? "partDone" : "textDone";
+      text.state = "part" in event || path === "arguments" ? "partDone" : "textDone";
     } else this.#lastPhase = type.slice(type.lastIndexOf(".") + 1);
   }
 
   finish(done: OutputItem): void {
     const item: JsonObject = done;
-    for (const field of IDENTITY) strictEqual(item[field], this.#added[field], `${field} changes`);
+    for (const field of IDENTITY_FIELDS) {
+      strictEqual(item[field], this.#added[field], `${field} changes`);
+    }
     ok(item.status !== "in_progress", "an item is done while in progress");
-    for (const place of this.#texts.keys()) this.#expect(place, "partDone", "output_item.done");
+    for (const path of this.#texts.keys()) this.#expect(path, "partDone", "output_item.done");
 
     if (done.type === "mcp_call" || done.type === "mcp_list_tools") {
-      const endings = done.type === "mcp_list_tools"
+      const finalPhases = done.type === "mcp_list_tools"
         ? ["completed", "failed"]
         : [done.status === "incomplete" ? "in_progress" : done.status];
-      ok(endings.includes(this.#lastPhase ?? ""), `an ${done.type} is done with no ending`);
+      ok(finalPhases.includes(this.#lastPhase ?? ""), `an ${done.type} is done with no ending`);
     }
     if (this.#texts.size === 0 && done.type !== "message" && done.type !== "reasoning") return;
     const parts = (list: string) =>
       asArray(item[list]).map((part, i) => [`${list}.${i}`, textIn(part)] as const);
     const final = new Map([...parts("content"), ...parts("summary")]);
     const actual = this.#texts.has("arguments") ? new Map([["arguments", textIn(item)]]) : final;
-    const streamed = new Map([...this.#texts].map(([place, { joined }]) => [place, joined]));
+    const streamed = new Map([...this.#texts].map(([path, { joined }]) => [path, joined]));
     deepStrictEqual(actual, streamed, `the done ${done.type} differs from its deltas`);
   }
 
-  #expect(place: string, state: Text["state"], type: string): Text {
-    const text = this.#texts.get(place);
-    ok(text?.state === state, `${type} comes while ${place} is ${text?.state ?? "not added"}`);
+  #expect(path: string, state: StreamedText["state"], type: string): StreamedText {
+    const text = this.#texts.get(path);
+    ok(text?.state === state, `${type} comes while ${path} is ${text?.state ?? "not added"}`);
     return text;
   }
 }
 
-const placeOf = (event: ItemEvent): string => {
+const pathOf = (event: ItemEvent): string => {
   if ("content_index" in event) return `content.${event.content_index}`;
   return "summary_index" in event ? `summary.${event.summary_index}` : "arguments";
 };
 
-const textIn = (holder: unknown): string | undefined => {
-  const { text, refusal, arguments: args, input, code } = asObject(holder);
+const textIn = (source: unknown): string | undefined => {
+  const { text, refusal, arguments: args, input, code } = asObject(source);
   return [text, refusal, args, input, code].find((value) => typeof value === "string");
 };

@@ -5,12 +5,20 @@ import { Config } from "../services/config.ts";
 import { type Connection, McpError } from "../services/tools/mcp/connection.ts";
 import { makeMcpClients, McpClients } from "../services/tools/mcp/mcp_clients.ts";
 
+/**
+ * A tool of a server in `memoryMcpLayer`.
+ *
+ * @example
+ * ```ts
+ * const echo: MemoryTool = { readOnly: true, run: (args) => Effect.succeed(String(args.text)) };
+ * ```
+ */
 export interface MemoryTool {
   readonly description?: string;
-  /** JSON Schema. By default any object. */
+  /** A JSON Schema for the arguments. The default accepts any object. */
   readonly inputSchema?: JsonObject;
   readonly readOnly?: boolean;
-  /** Gives text, or a whole MCP result. Running `progress` sends a progress notification. */
+  /** Returns text or a whole MCP result. Running `progress` sends a progress notification. */
   readonly run: (
     args: JsonObject,
     progress: (notification?: JsonObject) => Effect.Effect<void>,
@@ -20,8 +28,14 @@ export interface MemoryTool {
 type Tools = Readonly<Record<string, MemoryTool>>;
 
 /**
- * MCP servers in memory, by label and then by tool name. A request can name each by its label
- * alone. Pooling, caching and timeouts are the real ones.
+ * Provides MCP servers that run in memory, keyed by label and then by tool name. A request can name
+ * each server by its label alone. Pooling, caching and timeouts work as they do for real servers.
+ *
+ * @example
+ * ```ts
+ * const servers = memoryMcpLayer({ weather: { today: { run: () => Effect.succeed("Sunny") } } });
+ * const gateway = Gateway.layer(config, { services: servers });
+ * ```
  */
 export const memoryMcpLayer = (
   servers: Readonly<Record<string, Tools>>,
@@ -32,20 +46,20 @@ export const memoryMcpLayer = (
       const tools = servers[label];
       const message = "No server in memory has this label.";
       return tools
-        ? Effect.succeed(connect(tools))
+        ? Effect.succeed(memoryConnection(tools))
         : new McpError({ reason: "Undelivered", message });
     });
-    const declared = Record.map(servers, (_, command) =>
+    const configs = Record.map(servers, (_, command) =>
       Schema.decodeSync(McpServerConfig)({ command }));
     return Context.make(McpClients, clients).pipe(
-      Context.add(Config, { ...settings, mcpServers: { ...declared, ...settings.mcpServers } }),
+      Context.add(Config, { ...settings, mcpServers: { ...configs, ...settings.mcpServers } }),
     );
   }));
 
-const connect = (tools: Tools): Connection => ({
+const memoryConnection = (tools: Tools): Connection => ({
   request: (method, params, onProgress) => {
     if (method === "tools/list") {
-      return Effect.succeed({ tools: Object.entries(tools).map(listed) });
+      return Effect.succeed({ tools: Object.entries(tools).map(toDefinition) });
     }
     if (method === "ping") return Effect.succeed({});
     const tool = tools[asString(params.name)];
@@ -57,13 +71,13 @@ const connect = (tools: Tools): Connection => ({
       (text) => typeof text === "string" ? { content: [{ type: "text", text }] } : text,
     );
   },
-  toolChanges: () => 0,
+  toolListChanges: () => 0,
   isBroken: () => false,
-  broken: Effect.never,
-  abandon: Effect.void,
+  awaitBroken: Effect.never,
+  markBroken: Effect.void,
 });
 
-const listed = ([name, { description, inputSchema, readOnly }]: [string, MemoryTool]) => ({
+const toDefinition = ([name, { description, inputSchema, readOnly }]: [string, MemoryTool]) => ({
   name,
   description,
   inputSchema,

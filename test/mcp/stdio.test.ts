@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { lineSplitter } from "../../src/services/tools/mcp/stdio/messages.ts";
 import { mcpTool, startWithModel } from "../support/gateway.ts";
@@ -65,13 +64,13 @@ test.each([1, 7, 1000])("lines are split the same in pieces of %i bytes", (size)
   const bytes = Buffer.from(`é\n${long}\n${"y".repeat(200)}\n`);
   const seen = [];
   let count = 0;
-  const gate = {
+  const limiter = {
     add: ({ length }) => (count += length) > 201 ? "too long" : undefined,
     end: () => count = 0,
   };
-  const feed = lineSplitter(gate, {
+  const feed = lineSplitter(limiter, {
     onLine: (line) => seen.push(line),
-    onRefused: (head, tail) => seen.push([head.slice(0, 4), tail.slice(-4)]),
+    onOverLimit: (head, tail) => seen.push([head.slice(0, 4), tail.slice(-4)]),
   });
   for (let at = 0; at < bytes.length; at += size) feed(bytes.subarray(at, at + size));
   expect(seen).toEqual(["é", ["head", "tail"], "y".repeat(200)]);

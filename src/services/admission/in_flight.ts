@@ -3,44 +3,46 @@ import { UnavailableError } from "../../domain/errors.ts";
 import { formatSize } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 
-/** One body's or message's share of the room. It is synchronous, for sockets' callbacks. */
+/** One body's or message's share of the budget. It is synchronous, for use in socket callbacks. */
 export interface Reservation {
-  /** Raises the share to `size` bytes. With no room for that it gives false and changes nothing. */
+  /** Grows the share to `size` bytes. If that does not fit, it returns false and changes nothing. */
   readonly tryReserve: (size: number) => boolean;
-  /** Raises it even past the limit, for bytes that are in memory already. */
+  /** Grows the share even past the limit, for bytes that are already in memory. */
   readonly forceReserve: (size: number) => void;
-  /** Gives the share back. The claim can then be used again. */
+  /** Frees the share. The reservation can then be used again. */
   readonly release: () => void;
 }
 
+/** Counts the bytes of the bodies and messages in memory against a limit. */
 export interface MemoryBudget {
   readonly limit: number;
   readonly used: () => number;
   readonly available: () => number;
+  /** Makes an empty reservation. */
   readonly reservation: () => Reservation;
 }
 
 const makeMemoryBudget = (limit: number): MemoryBudget => {
   let used = 0;
   const reservation = (): Reservation => {
-    let held = 0;
+    let reserved = 0;
     const resize = (size: number) => {
-      used += size - held;
-      held = size;
+      used += size - reserved;
+      reserved = size;
     };
     return {
       tryReserve: (size) => {
-        if (size > held && used + size - held <= limit) resize(size);
-        return size <= held;
+        if (size > reserved && used + size - reserved <= limit) resize(size);
+        return size <= reserved;
       },
-      forceReserve: (size) => resize(Math.max(size, held)),
+      forceReserve: (size) => resize(Math.max(size, reserved)),
       release: () => resize(0),
     };
   };
   return { limit, reservation, used: () => used, available: () => Math.max(limit - used, 0) };
 };
 
-/** The bytes of the bodies and messages in memory. A stage that runs alone has no limit. */
+/** The budget that `limits.inFlight` sets. The default has no limit, so a stage can run alone. */
 export class InFlight extends Context.Reference<InFlight>()("sluice/InFlight", {
   defaultValue: () => makeMemoryBudget(Infinity),
 }) {
@@ -50,7 +52,7 @@ export class InFlight extends Context.Reference<InFlight>()("sluice/InFlight", {
   );
 }
 
-/** A claim that is released when the scope closes. */
+/** A reservation that is released when the scope closes. */
 export const scopedReservation: Effect.Effect<Reservation, never, Scope.Scope> = Effect
   .acquireRelease(
     Effect.map(InFlight, ({ reservation }) => reservation()),

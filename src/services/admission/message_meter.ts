@@ -1,3 +1,4 @@
+// Estimates the memory that JSON messages will take once parsed, and reserves it as they arrive.
 import { isAscii } from "node:buffer";
 import { Effect, type Scope } from "effect";
 import type { UnavailableError } from "../../domain/errors.ts";
@@ -5,46 +6,78 @@ import { VALUE_SIZE, valueCounter } from "../../domain/json.ts";
 import { asBuffer } from "../../domain/media/media.ts";
 import { InFlight, overBudget, type Reservation, scopedReservation } from "./in_flight.ts";
 
-/** Up to this size a message is not counted, so a full gateway still finishes what it has begun. */
+/** A message up to this size is not counted, so that running responses can finish under load. */
 export const SMALL_MESSAGE = 64 * 1024;
 
-/** In UTF-8, the start of a character past Latin-1, which doubles the size of its string. */
-const WIDE = /[\xc4-\xff]|\\u(?!00)/;
+/** Matches a character beyond Latin-1, in UTF-8 or escaped. V8 then uses two bytes a character. */
+const TWO_BYTE_CHARACTER = /[\xc4-\xff]|\\u(?!00)/;
 
-const LINE_FEED = 0x0a;
-const CARRIAGE_RETURN = 0x0d;
-
-/** Counts JSON messages, one after another, against the room in flight as they arrive. */
-export interface MessageMeter {
-  /** Gives false if there is no room for the message with these bytes added. */
+/** Meters JSON messages, one after another. */
+interface MessageMeter {
+  /** Returns false if the message no longer fits in the budget with these bytes added. */
   readonly add: (bytes: Uint8Array) => boolean;
-  /** Counts from nothing again, though the text runs on. The claim stays as it is. */
-  readonly next: () => void;
+  /** Starts the count for the next message, and leaves the reservation as it is. */
+  readonly reset: () => void;
 }
 
-export const messageMeter = (claim: Reservation): MessageMeter => {
+export const messageMeter = (reservation: Reservation): MessageMeter => {
   const countValues = valueCounter();
   let size = 0;
   let values = 0;
-  let isWide = false;
+  let isTwoByte = false;
   return {
     add: (bytes) => {
       size += bytes.length;
       const text = asBuffer(bytes).toString("latin1");
       values += countValues(text);
-      isWide ||= (!isAscii(bytes) || text.includes("\\u")) && WIDE.test(text);
-      const weight = Math.max(isWide ? size * 2 : size, values * VALUE_SIZE);
-      return weight <= SMALL_MESSAGE || claim.tryReserve(weight);
+      isTwoByte ||= (!isAscii(bytes) || text.includes("\\u")) && TWO_BYTE_CHARACTER.test(text);
+      const estimate = Math.max(isTwoByte ? size * 2 : size, values * VALUE_SIZE);
+      return estimate <= SMALL_MESSAGE || reservation.tryReserve(estimate);
     },
-    next: () => {
+    reset: () => {
       size = 0;
       values = 0;
-      isWide = false;
+      isTwoByte = false;
     },
   };
 };
 
-/** Where the last blank line is, which ends a server-sent event: the offset past it, or else 0. */
+/** Meters one chunk of server-sent events, and returns an error if the budget is full. */
+export type EventMeter = (bytes: Uint8Array) => UnavailableError | undefined;
+
+/** Once earlier chunks held this much of an event, its last chunk is metered however small. */
+const LONG_EVENT = 4096;
+
+/**
+ * Makes meters for one response's upstream bodies. The largest event stays reserved until the scope
+ * closes, because its content is by then part of the output.
+ */
+export const eventMeters: Effect.Effect<() => EventMeter, never, Scope.Scope> = Effect.zipWith(
+  InFlight,
+  scopedReservation,
+  (budget, reservation) => () => {
+    let meter: MessageMeter | undefined;
+    let unfinished = 0;
+    const fits = (bytes: Uint8Array) => (meter ??= messageMeter(reservation)).add(bytes);
+    return (bytes) => {
+      const end = endOfLastEvent(bytes);
+      if (end > 0) {
+        // Most chunks hold only small events, which need no scanning.
+        const isSmall = unfinished < LONG_EVENT && end <= SMALL_MESSAGE;
+        if (!isSmall && !fits(bytes.subarray(0, end))) return overBudget(budget);
+        meter = undefined;
+        unfinished = 0;
+      }
+      unfinished += bytes.length - end;
+      return end === bytes.length || fits(bytes.subarray(end)) ? undefined : overBudget(budget);
+    };
+  },
+);
+
+const LINE_FEED = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
+
+/** Returns the offset after the last blank line, which ends a server-sent event, or 0 if none. */
 export const endOfLastEvent = (bytes: Uint8Array): number => {
   for (let at = bytes.length - 2; at >= 0; at--) {
     if (bytes[at] !== LINE_FEED) at = bytes.lastIndexOf(LINE_FEED, at);
@@ -53,37 +86,3 @@ export const endOfLastEvent = (bytes: Uint8Array): number => {
   }
   return 0;
 };
-
-export const endsEvent = (bytes: Uint8Array): boolean => endOfLastEvent(bytes) > 0;
-
-/** An event that had this many bytes before a read is counted to its end. */
-const LONG_START = 4096;
-
-/** Counts a read of server-sent events against the room in flight. Gives an error if it is full. */
-export type EventMeter = (bytes: Uint8Array) => UnavailableError | undefined;
-
-/**
- * Makes meters for one response's upstream bodies. The largest event stays counted until the scope
- * closes, since what it held is then part of the output.
- */
-export const eventMeters: Effect.Effect<() => EventMeter, never, Scope.Scope> = Effect.zipWith(
-  InFlight,
-  scopedReservation,
-  (inFlight, claim) => () => {
-    let meter: MessageMeter | undefined;
-    let unfinished = 0;
-    const fits = (bytes: Uint8Array) => (meter ??= messageMeter(claim)).add(bytes);
-    return (bytes) => {
-      const end = endOfLastEvent(bytes);
-      if (end > 0) {
-        // Most reads are of small events, which need not be looked at.
-        const isSmall = unfinished < LONG_START && end <= SMALL_MESSAGE;
-        if (!isSmall && !fits(bytes.subarray(0, end))) return overBudget(inFlight);
-        meter = undefined;
-        unfinished = 0;
-      }
-      unfinished += bytes.length - end;
-      return end === bytes.length || fits(bytes.subarray(end)) ? undefined : overBudget(inFlight);
-    };
-  },
-);

@@ -1,4 +1,5 @@
 import { Clock, type Duration, Effect, Metric, type Scope } from "effect";
+import { LRUCache } from "lru-cache";
 import type { Settings } from "../../domain/config/schema.ts";
 import { limitsOf } from "../../domain/config/tenants.ts";
 import { type GatewayError, RequestError, UnavailableError } from "../../domain/errors.ts";
@@ -6,97 +7,96 @@ import { Halt } from "../../domain/halt.ts";
 import { runDetached } from "../fibers.ts";
 import { metrics } from "../telemetry/metrics.ts";
 
-/** How long a shutdown waits for the last events to reach their clients. */
-const SHUTDOWN_GRACE = "2 seconds";
-
-/** The responses that are running. */
+/** Limits the responses that are running, and ends them when the gateway stops. */
 export interface OpenResponses {
-  /** Counts a response until the scope closes and gives its halt, or refuses it. */
+  /** Counts a response until the scope closes and returns its `Halt`, or refuses it. */
   readonly admit: (tenant: string) => Effect.Effect<Halt, GatewayError, Scope.Scope>;
+  /** Fails once the gateway has begun to stop. */
   readonly accepting: Effect.Effect<void, UnavailableError>;
+  /** Refuses new responses, and waits up to `limits.drain` for the open ones to end. */
   readonly drain: Effect.Effect<void>;
+  /** Refuses new responses, and stops the open ones. */
   readonly shutdown: Effect.Effect<void>;
 }
 
+/** How long a shutdown waits for the last events to reach their clients. */
+const SHUTDOWN_GRACE = "2 seconds";
+
 const STOPPING = new UnavailableError({ code: "shutting_down", message: "Sluice is stopping." });
 
-export const makeOpenResponses = (settings: Settings): Effect.Effect<OpenResponses> =>
-  Effect.map(Effect.makeLatch(true), (noneOpen) => {
-    const { limits } = settings;
-    const open = new Set<Halt>();
-    const openBy = new Map<string, number>();
-    const takeToken = makeRateLimiter();
-    let state: "serving" | "draining" | "stopped" = "serving";
+export const makeOpenResponses = Effect.fnUntraced(function* (
+  settings: Settings,
+): Effect.fn.Return<OpenResponses> {
+  const { limits } = settings;
+  const open = new Set<Halt>();
+  const openByTenant = new Map<string, number>();
+  const noneOpen = yield* Effect.makeLatch(true);
+  const takeToken = makeRateLimiter(yield* Effect.clock);
+  let state: "serving" | "draining" | "stopped" = "serving";
 
-    /** The rate comes last, so that a request refused for another reason does not use a turn. */
-    const refusalOf = (tenant: string, now: number): GatewayError | undefined => {
-      const { openResponses = Infinity, responsesPerMinute } = limitsOf(settings, tenant);
-      if (state !== "serving") return STOPPING;
-      if ((openBy.get(tenant) ?? 0) >= openResponses) {
-        return overLimit(`${openResponses} open at once (tenantLimits: openResponses)`, 1000);
-      }
-      if (open.size >= limits.openResponses) return full(limits.openResponses);
-      if (responsesPerMinute === undefined) return undefined;
-      const wait = takeToken(tenant, responsesPerMinute, now);
-      return wait > 0
-        ? overLimit(`${responsesPerMinute} a minute (tenantLimits: responsesPerMinute)`, wait)
-        : undefined;
-    };
+  /** The rate is checked last, so that a request refused for another reason uses no token. */
+  const checkLimits = (tenant: string, now: number): GatewayError | undefined => {
+    const { openResponses = Infinity, responsesPerMinute } = limitsOf(settings, tenant);
+    if (state !== "serving") return STOPPING;
+    if ((openByTenant.get(tenant) ?? 0) >= openResponses) {
+      return rateLimited(`${openResponses} open at once (tenantLimits: openResponses)`, 1000);
+    }
+    if (open.size >= limits.openResponses) return overloaded(limits.openResponses);
+    if (responsesPerMinute === undefined) return undefined;
+    const wait = takeToken(tenant, responsesPerMinute, now);
+    return wait > 0
+      ? rateLimited(`${responsesPerMinute} a minute (tenantLimits: responsesPerMinute)`, wait)
+      : undefined;
+  };
 
-    const count = (tenant: string, change: 1 | -1) => {
-      const total = (openBy.get(tenant) ?? 0) + change;
-      if (total === 0) openBy.delete(tenant);
-      else openBy.set(tenant, total);
-      if (open.size === 0) noneOpen.unsafeOpen();
-      else noneOpen.unsafeClose();
-      return Metric.incrementBy(metrics.openResponses, change);
-    };
-    const enter = (tenant: string) =>
-      Effect.flatMap(Clock.currentTimeMillis, (now) => {
-        const refusal = refusalOf(tenant, now);
-        if (refusal) return Effect.fail(refusal);
-        const halt = new Halt();
-        open.add(halt);
-        return Effect.as(count(tenant, 1), halt);
-      });
-    const leave = (tenant: string) => (halt: Halt) =>
-      Effect.suspend(() => {
-        open.delete(halt);
-        return count(tenant, -1);
-      });
-    const allEnded = (deadline: Duration.DurationInput) =>
-      Effect.asVoid(Effect.timeoutOption(Effect.interruptible(noneOpen.await), deadline));
+  const updateCounts = (tenant: string, change: 1 | -1) => {
+    const count = (openByTenant.get(tenant) ?? 0) + change;
+    if (count === 0) openByTenant.delete(tenant);
+    else openByTenant.set(tenant, count);
+    if (open.size === 0) noneOpen.unsafeOpen();
+    else noneOpen.unsafeClose();
+    return Metric.incrementBy(metrics.openResponses, change);
+  };
+  const acquire = (tenant: string) =>
+    Effect.flatMap(Clock.currentTimeMillis, (now) => {
+      const error = checkLimits(tenant, now);
+      if (error) return Effect.fail(error);
+      const halt = new Halt();
+      open.add(halt);
+      return Effect.as(updateCounts(tenant, 1), halt);
+    });
+  const release = (tenant: string, halt: Halt) =>
+    Effect.suspend(() => {
+      open.delete(halt);
+      return updateCounts(tenant, -1);
+    });
+  const awaitNoneOpen = (timeout: Duration.DurationInput) =>
+    Effect.asVoid(Effect.timeoutOption(Effect.interruptible(noneOpen.await), timeout));
 
-    return {
-      admit: (tenant) =>
-        Effect.acquireRelease(
-          enter(tenant),
-          leave(tenant),
-        ),
-      accepting: Effect.suspend(() => state === "serving" ? Effect.void : STOPPING),
-      drain: Effect.gen(function* () {
-        if (state === "serving") state = "draining";
-        yield* Effect.logInfo(`Stopping once ${open.size} open response(s) have ended.`);
-        yield* allEnded(limits.drain);
-      }),
-      shutdown: Effect.gen(function* () {
-        if (state === "stopped") return;
-        state = "stopped";
-        yield* Effect.forEach([...open], (halt) => halt.stop(STOPPING), {
-          discard: true,
-        });
-        yield* runDetached(allEnded(SHUTDOWN_GRACE));
-      }),
-    };
-  });
+  return {
+    admit: (tenant) => Effect.acquireRelease(acquire(tenant), (halt) => release(tenant, halt)),
+    accepting: Effect.suspend(() => state === "serving" ? Effect.void : STOPPING),
+    drain: Effect.gen(function* () {
+      if (state === "serving") state = "draining";
+      yield* Effect.logInfo(`Stopping once ${open.size} open response(s) have ended.`);
+      yield* awaitNoneOpen(limits.drain);
+    }),
+    shutdown: Effect.gen(function* () {
+      if (state === "stopped") return;
+      state = "stopped";
+      yield* Effect.forEach([...open], (halt) => halt.stop(STOPPING), { discard: true });
+      yield* runDetached(awaitNoneOpen(SHUTDOWN_GRACE));
+    }),
+  };
+});
 
-const full = (limit: number) =>
+const overloaded = (limit: number) =>
   new UnavailableError({
     code: "overloaded",
     message: `Sluice has ${limit} responses open, its limit (limits.openResponses).`,
   });
 
-const overLimit = (limit: string, waitMillis: number) => {
+const rateLimited = (limit: string, waitMillis: number) => {
   const seconds = Math.ceil(waitMillis / 1000);
   return new RequestError({
     status: 429,
@@ -108,24 +108,26 @@ const overLimit = (limit: string, waitMillis: number) => {
 
 const MINUTE = 60_000;
 
-/** Takes one from a tenant's allowance and gives 0, or gives the milliseconds until it has one. */
-export type RateLimiter = (tenant: string, perMinute: number, now: number) => number;
+/** Takes one of a tenant's tokens and returns 0, or returns the milliseconds until there is one. */
+type RateLimiter = (tenant: string, perMinute: number, now: number) => number;
 
-/** A token bucket for each tenant, which holds a minute's worth and refills evenly. */
-export const makeRateLimiter = (): RateLimiter => {
-  // In order of last use. A bucket left for a minute is full, and so need not be remembered.
-  const buckets = new Map<string, { readonly spent: number; readonly at: number }>();
+/** Keeps a token bucket for each tenant, which holds a minute's tokens and refills evenly. */
+const makeRateLimiter = (clock: Clock.Clock): RateLimiter => {
+  // A bucket is full again after a minute without use, so it can be forgotten then.
+  const buckets = new LRUCache<string, { readonly spent: number; readonly at: number }>({
+    ttl: MINUTE,
+    ttlAutopurge: true,
+    ttlResolution: 0,
+    perf: { now: () => clock.unsafeCurrentTimeMillis() },
+  });
   return (tenant, perMinute, now) => {
-    for (const [name, { at }] of buckets) {
-      if (now - at < MINUTE) break;
-      buckets.delete(name);
-    }
-    const { spent: before, at } = buckets.get(tenant) ?? { spent: 0, at: now };
-    // A token is MINUTE units, which keeps the sums whole. The clock may have been set back.
-    const spent = Math.max(before - Math.max(now - at, 0) * perMinute, 0);
-    const short = spent + MINUTE - perMinute * MINUTE;
-    buckets.delete(tenant);
-    buckets.set(tenant, { spent: short > 0 ? spent : spent + MINUTE, at: now });
-    return Math.max(short / perMinute, 0);
+    const bucket = buckets.get(tenant) ?? { spent: 0, at: now };
+    // The system clock may have been set back.
+    const elapsed = Math.max(now - bucket.at, 0);
+    // One token counts as MINUTE units, so that a refill is always a whole number.
+    const spent = Math.max(bucket.spent - elapsed * perMinute, 0);
+    const deficit = spent + MINUTE - perMinute * MINUTE;
+    buckets.set(tenant, { spent: deficit > 0 ? spent : spent + MINUTE, at: now });
+    return Math.max(deficit / perMinute, 0);
   };
 };

@@ -8,6 +8,7 @@ const LEVELS = {
   error: LogLevel.Error,
 };
 
+/** Applies the config's `logLevel` to an effect. */
 export const withLogLevel = (
   level: NonNullable<Settings["logLevel"]>,
 ): <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> =>
@@ -16,9 +17,9 @@ export const withLogLevel = (
 export type LogFields = Readonly<Record<string, string | number | undefined>>;
 
 /** Collects fields for the log line of the HTTP request that is being served, if there is one. */
-export class RequestLog extends Context.Reference<RequestLog>()("sluice/RequestNotes", {
-  defaultValue: (): (notes: LogFields) => void => () => undefined,
+export class RequestLog extends Context.Reference<RequestLog>()("sluice/RequestLog", {
+  defaultValue: (): (fields: LogFields) => void => () => undefined,
 }) {}
 
-export const addToRequestLog = (notes: LogFields): Effect.Effect<void> =>
-  Effect.map(RequestLog, (add) => add(notes));
+export const addToRequestLog = (fields: LogFields): Effect.Effect<void> =>
+  Effect.map(RequestLog, (add) => add(fields));

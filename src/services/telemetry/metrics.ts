@@ -1,5 +1,5 @@
-// Every label's values come from the code or the config. A client chooses model names, server
-// labels and paths, and each new one would be a series that is kept for ever.
+// Sluice's metrics and their Prometheus format. Label values must come from the code or the config,
+// never from a client, because each new value is a series that is kept for ever.
 import {
   Array,
   Effect,
@@ -13,9 +13,9 @@ import {
   Option,
 } from "effect";
 
-export const METRIC_PREFIX = "sluice_";
+const METRIC_PREFIX = "sluice_";
 
-const SECONDS = MetricBoundaries.fromIterable([0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 180, 600]);
+const BUCKETS = MetricBoundaries.fromIterable([0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 180, 600]);
 
 type Numeric = MetricKeyType.MetricKeyType<number, unknown>;
 type Labels = Readonly<Record<string, string>>;
@@ -23,18 +23,18 @@ type Labels = Readonly<Record<string, string>>;
 /** Adds a value to the series with these labels. */
 type Family = (labels: Labels, value: number) => void;
 
-/** Keeps each series, since finding one by its labels costs more than all else that is measured. */
+/** Caches each series, because looking one up by its labels is the slowest part of an update. */
 const family = (key: MetricKey.MetricKey<Numeric>): Family => {
-  const known = new Map<string, Metric.Metric<Numeric, number, unknown>>();
+  const cache = new Map<string, Metric.Metric<Numeric, number, unknown>>();
   return (labels, value) => {
     const id = JSON.stringify(labels);
-    let series = known.get(id);
+    let series = cache.get(id);
     if (series === undefined) {
-      // Sorted, so that a series is always written the same way.
+      // The labels are sorted so that a series is always printed the same way.
       const tags = Object.entries(labels).sort().map(([name, value]) =>
         MetricLabel.make(name, value)
       );
-      known.set(id, series = Metric.fromMetricKey(MetricKey.taggedWithLabels(key, tags)));
+      cache.set(id, series = Metric.fromMetricKey(MetricKey.taggedWithLabels(key, tags)));
     }
     series.unsafeUpdate(value, []);
   };
@@ -46,8 +46,8 @@ const counter = (name: string, description: string) =>
 const gauge = (name: string, description: string) =>
   Metric.gauge(`${METRIC_PREFIX}${name}`, { description });
 
-const timer = (name: string, description: string) =>
-  family(MetricKey.histogram(`${METRIC_PREFIX}${name}_seconds`, SECONDS, description));
+const histogram = (name: string, description: string) =>
+  family(MetricKey.histogram(`${METRIC_PREFIX}${name}_seconds`, BUCKETS, description));
 
 export const metrics = {
   httpRequests: counter("http_requests", "HTTP requests that have ended."),
@@ -55,23 +55,25 @@ export const metrics = {
   images: counter("images", "Images that were fitted for a model, or left out."),
   openResponses: gauge("open_responses", "Responses that are running."),
   inFlight: gauge("in_flight_bytes", "Bodies and messages that count against limits.inFlight."),
-  response: timer("response_duration", "Whole responses."),
-  modelCall: timer("model_call_duration", "Model calls, from the request to the last token."),
-  firstOutput: timer("first_output", "Model calls, from the request to the first output."),
-  toolCall: timer("tool_call_duration", "Tool calls, with the fitting of their results."),
+  response: histogram("response_duration", "Whole responses."),
+  modelCall: histogram("model_call_duration", "Model calls, from the request to the last token."),
+  firstOutput: histogram("first_output", "Model calls, from the request to the first output."),
+  toolCall: histogram("tool_call_duration", "Tool calls, with the fitting of their results."),
 };
 
 type Series = MetricPair.MetricPair.Untyped;
 
-/** Sluice's metrics in Prometheus's text format. Those of a program that embeds it are left out. */
+/** Prints Sluice's metrics for Prometheus, and leaves out those of a program that embeds it. */
 export const prometheusText: Effect.Effect<string> = Effect.map(Metric.snapshot, (all) => {
   const own = all.filter(({ metricKey }) => metricKey.name.startsWith(METRIC_PREFIX));
   const families = Object.values(Array.groupBy(own, ({ metricKey }) => metricKey.name));
-  return families.flatMap((family) => [...headerOf(family[0]), ...family.flatMap(samplesOf)])
+  return families.flatMap((
+    family,
+  ) => [...formatHeader(family[0]), ...family.flatMap(formatSamples)])
     .map((line) => `${line}\n`).join("");
 });
 
-const headerOf = ({ metricKey: { name, description }, metricState }: Series) => {
+const formatHeader = ({ metricKey: { name, description }, metricState }: Series) => {
   const type = MetricState.isHistogramState(metricState)
     ? "histogram"
     : MetricState.isCounterState(metricState)
@@ -80,15 +82,15 @@ const headerOf = ({ metricKey: { name, description }, metricState }: Series) => 
   return [`# HELP ${name} ${Option.getOrElse(description, () => "")}`, `# TYPE ${name} ${type}`];
 };
 
-const samplesOf = ({ metricKey: { name, tags }, metricState: state }: Series) => {
-  const labels = tags.map(({ key, value }) => label(key, value));
+const formatSamples = ({ metricKey: { name, tags }, metricState: state }: Series) => {
+  const labels = tags.map(({ key, value }) => formatLabel(key, value));
   const sample = (suffix: string, value: number | bigint, all = labels) =>
     `${name}${suffix}${all.length === 0 ? "" : `{${all.join(",")}}`} ${String(value)}`;
   if (MetricState.isCounterState(state)) return [sample("", state.count)];
   if (MetricState.isGaugeState(state)) return [sample("", state.value)];
   if (!MetricState.isHistogramState(state)) return [];
   const bucket = (bound: string, count: number) =>
-    sample("_bucket", count, [...labels, label("le", bound)]);
+    sample("_bucket", count, [...labels, formatLabel("le", bound)]);
   return [
     ...state.buckets.flatMap(([bound, count]) =>
       bound < Number.MAX_VALUE ? bucket(String(bound), count) : []
@@ -99,5 +101,5 @@ const samplesOf = ({ metricKey: { name, tags }, metricState: state }: Series) =>
   ];
 };
 
-const label = (name: string, value: string) =>
+const formatLabel = (name: string, value: string) =>
   `${name}="${value.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;

@@ -2,20 +2,20 @@ import { Context, Effect, Exit, FiberRef, HashMap, Option, type Tracer } from "e
 
 export type Attributes = Readonly<Record<string, string | number | undefined>>;
 
-/** Marks a span as Sluice's own, and so as holding nothing that a user or a model wrote. */
-class Own extends Context.Tag("sluice/OwnSpan")<Own, true>() {}
+/** Marks Sluice's own spans. They hold no text from a user or a model, so are safe to export. */
+class OwnSpan extends Context.Tag("sluice/OwnSpan")<OwnSpan, true>() {}
 
-const OWN = Context.make(Own, true);
+const OWN_SPAN = Context.make(OwnSpan, true);
 
 export const isOwnSpan = (context: Context.Context<never>): boolean =>
-  Option.isSome(Context.getOption(context, Own));
+  Option.isSome(Context.getOption(context, OwnSpan));
 
-/** A span that is ended by hand. Its methods are plain, for the steps that deltas pass through. */
+/** A span that is ended by hand. Its methods are synchronous, so step functions can call them. */
 export interface TimedSpan {
   readonly span: Tracer.Span;
-  /** The seconds since it began. */
+  /** Returns the seconds since the span started. */
   readonly elapsed: () => number;
-  /** Gives the seconds that it took. `error` is a short code, never a message. */
+  /** Returns the span's duration in seconds. `error` is a short code, never a message. */
   readonly end: (attributes?: Attributes, error?: string) => number;
   readonly child: (name: string, attributes: Attributes, kind?: Tracer.SpanKind) => TimedSpan;
 }
@@ -32,20 +32,22 @@ export const startSpan = Effect.fnUntraced(function* (
 
   const timed = (span: Tracer.Span, attributes: Attributes, start: bigint): TimedSpan => {
     const secondsTo = (now: bigint) => Number(now - start) / 1e9;
-    setAll(span, attributes);
+    setAttributes(span, attributes);
     return {
       span,
       elapsed: () => secondsTo(clock.unsafeCurrentTimeNanos()),
-      end: (last, error) => {
+      end: (endAttributes, error) => {
         const now = clock.unsafeCurrentTimeNanos();
-        setAll(span, { ...last, "error.type": error });
+        setAttributes(span, { ...endAttributes, "error.type": error });
         span.end(now, error === undefined ? Exit.void : Exit.fail(error));
         return secondsTo(now);
       },
       child: (name, attributes, kind = "internal") => {
         const now = clock.unsafeCurrentTimeNanos();
-        // With tracing off, this span records nothing and can stand for its children.
-        const child = isTraced ? tracer.span(name, Option.some(span), OWN, [], now, kind) : span;
+        // With tracing off, the span records nothing, so it can serve as its own child.
+        const child = isTraced
+          ? tracer.span(name, Option.some(span), OWN_SPAN, [], now, kind)
+          : span;
         HashMap.forEach(annotations, (value, key) => child.attribute(key, value));
         return timed(child, attributes, now);
       },
@@ -53,13 +55,13 @@ export const startSpan = Effect.fnUntraced(function* (
   };
   const span = yield* Effect.makeSpan(name, {
     ...options,
-    context: OWN,
+    context: OWN_SPAN,
     captureStackTrace: false,
   });
   return timed(span, attributes, clock.unsafeCurrentTimeNanos());
 });
 
-const setAll = (span: Tracer.Span, attributes: Attributes) => {
+const setAttributes = (span: Tracer.Span, attributes: Attributes) => {
   for (const [key, value] of Object.entries(attributes)) {
     if (value !== undefined) span.attribute(key, value);
   }

@@ -6,36 +6,37 @@ import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
 import { type Connection, McpError } from "./connection.ts";
 import { redactTool, type Secrets } from "./redaction.ts";
 
-/** A stateless HTTP server has no way to say that its tools changed. */
-const MAX_AGE = Duration.toMillis("5 minutes");
+/** The cache expires because a stateless HTTP server cannot say that its tools changed. */
+const MAX_AGE_MILLIS = Duration.toMillis("5 minutes");
 
 const METHOD_NOT_FOUND = -32601;
 
 type Tools = ReadonlyArray<ListedTool>;
 
-/** Gives an effect that lists a connection's tools, asking again only when they may have changed. */
+/** Makes an effect that lists a connection's tools, and caches them until they may have changed. */
 export const cachedListing = (
   connection: Connection,
   limits: Limits,
   secrets: Secrets,
-  inTime: (listing: Effect.Effect<Tools, McpError>) => Effect.Effect<Tools, McpError>,
+  withTimeout: (listing: Effect.Effect<Tools, McpError>) => Effect.Effect<Tools, McpError>,
 ): Effect.Effect<Effect.Effect<Tools, McpError>> =>
   Effect.map(Effect.makeSemaphore(1), (lock) => {
-    let cached: { tools: Tools; changes: number; at: number } | undefined;
-    const current = (now: number) =>
-      cached?.changes === connection.toolChanges() && now - cached.at <= MAX_AGE
-        ? Effect.succeed(cached.tools)
-        : undefined;
-    const listAgain = Effect.fnUntraced(function* (at: number) {
-      // Read before asking, so that a change during the listing is not missed.
-      const changes = connection.toolChanges();
-      cached = { tools: yield* listAllPages(connection, limits, secrets), changes, at };
+    let cached: { tools: Tools; changes: number; listedAt: number } | undefined;
+    const refresh = Effect.fnUntraced(function* (listedAt: number) {
+      // This is read before listing, so that a change during the listing is not missed.
+      const changes = connection.toolListChanges();
+      cached = { tools: yield* listAllPages(connection, limits, secrets), changes, listedAt };
       return cached.tools;
     });
-    const unlessCurrent = (list: (now: number) => Effect.Effect<Tools, McpError>) =>
-      Effect.flatMap(Clock.currentTimeMillis, (now) => current(now) ?? list(now));
-    // Whoever held the lock may have just listed them.
-    return unlessCurrent(() => inTime(lock.withPermits(1)(unlessCurrent(listAgain))));
+    const cachedOr = (list: (now: number) => Effect.Effect<Tools, McpError>) =>
+      Effect.flatMap(Clock.currentTimeMillis, (now) =>
+        cached?.changes === connection.toolListChanges() && now - cached.listedAt <= MAX_AGE_MILLIS
+          ? Effect.succeed(cached.tools)
+          : list(now));
+    // The cache is checked again under the lock, since its last holder may have refreshed it.
+    return cachedOr(() =>
+      withTimeout(lock.withPermits(1)(cachedOr(refresh)))
+    );
   });
 
 const listAllPages = Effect.fnUntraced(

@@ -1,166 +1,209 @@
-import { Clock, Context, Duration, Effect, type Either, Fiber, Layer, type Scope } from "effect";
+import { Context, Duration, Effect, Fiber, Layer, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding, ListedTool } from "../../../domain/tools/mcp_server.ts";
 import { readToolResult, type ToolResult } from "../../../domain/tools/result.ts";
 import { Config } from "../../config.ts";
-import { awaitWithin, type IdleTimer, makeIdleTimer } from "../../fibers.ts";
-import { dialer } from "./connect.ts";
-import { checkAlive, type Connection, type Dial, McpError, ping, toResult } from "./connection.ts";
+import { awaitWithin, makeIdleTimer } from "../../fibers.ts";
+import { makeConnect } from "./connect.ts";
+import { type Connect, type Connection, McpError, ping, toFailedResult } from "./connection.ts";
 import { cachedListing } from "./listing.ts";
 import { makePool } from "./pool.ts";
-import { boundedSecrets, redactResult } from "./redaction.ts";
-
-const STATE_LOST = "The connection to this server was closed after your earlier calls, so any " +
-  "state that they left there (open pages, variables) is gone.";
-
-/** The `McpClients` service over connections that `dial` makes. */
-export const makeMcpClients = (
-  dial: Dial,
-): Effect.Effect<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> =>
-  Effect.gen(function* () {
-    const { limits } = yield* Config;
-    const pool = yield* makePool(limits, (binding) =>
-      Effect.gen(function* () {
-        const secrets = yield* boundedSecrets(binding);
-        const connection = yield* dial(binding).pipe(within(binding, limits, "finish connecting"));
-        const tools = yield* cachedListing(
-          connection,
-          limits,
-          secrets,
-          within(binding, limits, "list its tools"),
-        );
-        return { connection, tools, secrets, called: false, timedOut: false };
-      }));
-
-    return {
-      listTools: (binding) => pool.use(binding, ({ tools }) => tools).pipe(onceMoreIfSafe(true)),
-
-      ping: (binding) =>
-        pool.use(binding, ({ connection }) => ping(connection)).pipe(onceMoreIfSafe(true)),
-
-      callTool: (binding, call) =>
-        pool.use(
-          binding,
-          Effect.fnUntraced(function* (session) {
-            if (session.timedOut) yield* checkAlive(session.connection);
-            const stateLost = binding.perConversation && call.continues && !session.called;
-            session.called = true;
-            session.timedOut = false;
-            const result = yield* requestCall(session.connection, binding, call, limits).pipe(
-              Effect.map((result) => redactResult(result, session.secrets)),
-              Effect.tapError(({ reason }) =>
-                Effect.sync(() => session.timedOut ||= reason === "Timeout")
-              ),
-            );
-            return stateLost ? { ...result, notice: STATE_LOST } : result;
-          }),
-        ).pipe(
-          onceMoreIfSafe(call.tool.readOnly || call.tool.idempotent),
-          Effect.tapError((error) =>
-            error.reason === "Rpc" ? Effect.void : Effect.logWarning(
-              `Tool ${quote(call.tool.name)} of MCP server ${quote(binding.label)}: ${
-                forLog(error)
-              }`,
-            )
-          ),
-          Effect.catchAll((error) => Effect.succeed(toResult(error))),
-        ),
-    };
-  });
-
-/** Leaves out what the server said of a call, which may quote its arguments or its result. */
-const forLog = ({ reason, code = 0, message }: McpError): string => {
-  if (reason === "Http") return `The server answered HTTP ${code}.`;
-  return reason === "Lost" ? "The exchange broke off after the call was sent." : message;
-};
-
-/** No retry may run a side effect twice. */
-const onceMoreIfSafe = (repeatable: boolean) => <A>(exchange: Effect.Effect<A, McpError>) =>
-  Effect.catchIf(
-    exchange,
-    ({ reason }) => reason === "Undelivered" || (reason === "Lost" && repeatable),
-    () => exchange,
-  );
-
-const timeout = (message: string) => new McpError({ reason: "Timeout", message });
-
-/** A short `timeout` is meant for calls, and must not stop a server that is slow to start. */
-const within = ({ silence }: Binding, { toolSilence }: Limits, what: string) => {
-  const duration = Duration.max(silence, toolSilence);
-  return Effect.timeoutFail({
-    duration,
-    onTimeout: () => timeout(`The server did not ${what} in ${Duration.format(duration)}.`),
-  });
-};
-
-const requestCall = Effect.fnUntraced(
-  function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
-    const silence = yield* makeIdleTimer(binding.silence);
-    const params = { name: call.tool.name, arguments: call.arguments };
-    const onProgress = (progress: JsonObject) => {
-      silence.touch();
-      call.onProgress?.(progress);
-    };
-    // Effect logs the error of a fiber that fails, and this one's may quote the call.
-    const running = yield* Effect.fork(
-      Effect.interruptible(Effect.either(connection.request("tools/call", params, onProgress))),
-    );
-    const answer = yield* Effect.onError(
-      answerInTime(running, silence, binding, limits),
-      () => Fiber.interrupt(running),
-    );
-    return readToolResult(answer, limits.jsonDepth);
-  },
-);
-
-const answerInTime = Effect.fnUntraced(function* (
-  running: Fiber.RuntimeFiber<Either.Either<JsonObject, McpError>>,
-  silence: IdleTimer,
-  binding: Binding,
-  limits: Limits,
-): Effect.fn.Return<JsonObject, McpError> {
-  const total = Duration.max(limits.toolTotal, binding.silence);
-  const endsAt = (yield* Clock.currentTimeMillis) + Duration.toMillis(total);
-  for (;;) {
-    const left = endsAt - (yield* Clock.currentTimeMillis);
-    if (silence.left() === 0) {
-      return yield* cancelledAfter(
-        binding.silence,
-        "with no result or progress (timeout, limits.toolSilence)",
-      );
-    }
-    if (left <= 0) return yield* cancelledAfter(total, "in all (limits.toolTotal)");
-    const exit = yield* awaitWithin(running, Math.min(silence.left(), left));
-    if (exit) return yield* Effect.flatten(exit);
-  }
-});
-
-const cancelledAfter = (span: Duration.Duration, limit: string) =>
-  timeout(`The call timed out and was cancelled after ${Duration.format(span)} ${limit}.`);
+import { boundedSecrets, redactResult, type Secrets } from "./redaction.ts";
 
 export interface ToolCall {
   readonly tool: ListedTool;
   readonly arguments: JsonObject;
-  /** Whether the conversation has called this server before, and so may count on its state. */
+  /** Whether the conversation has called this server before, and so may rely on its state. */
   readonly continues: boolean;
-  /** Gets the `params` of each progress notification. */
+  /** Receives the `params` of each progress notification. */
   readonly onProgress?: (progress: JsonObject) => void;
 }
 
-/** The MCP servers, behind pooled connections. */
+/**
+ * Lists and calls the tools of MCP servers, over pooled connections.
+ *
+ * @example
+ * ```ts
+ * // Wraps the service to log the name of each tool that is called.
+ * const logged = Layer.effect(
+ *   McpClients,
+ *   Effect.map(McpClients, (clients) =>
+ *     McpClients.of({
+ *       ...clients,
+ *       callTool: (binding, call) =>
+ *         Effect.zipRight(Effect.log(call.tool.name), clients.callTool(binding, call)),
+ *     })),
+ * ).pipe(Layer.provide(McpClients.layer));
+ * ```
+ */
 export class McpClients extends Context.Tag("sluice/McpClients")<McpClients, {
-  /** All of a server's tools, from the cache until the server says that they changed. */
+  /** Lists all of a server's tools. The list is cached until it may have changed. */
   readonly listTools: (binding: Binding) => Effect.Effect<ReadonlyArray<ListedTool>, McpError>;
-  /** Succeeds if the server answers now. It is started or connected to if need be. */
+  /** Succeeds if the server answers now. It starts or connects to the server if necessary. */
   readonly ping: (binding: Binding) => Effect.Effect<void, McpError>;
-  /** A failure is a result. Interrupting the call cancels it on the server. */
+  /** Returns any failure as a result. Interrupting the call cancels it on the server. */
   readonly callTool: (binding: Binding, call: ToolCall) => Effect.Effect<ToolResult>;
 }>() {
   /** Connects over stdio, streamable HTTP or SSE. Its finalizer stops every server it started. */
   static readonly layer: Layer.Layer<McpClients, never, Config> = Layer.scoped(
     McpClients,
-    Effect.flatMap(dialer, makeMcpClients),
+    Effect.flatMap(makeConnect, makeMcpClients),
   );
 }
+
+/** Builds the `McpClients` service on the connections that `connect` opens. */
+export function makeMcpClients(
+  connect: Connect,
+): Effect.Effect<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> {
+  return Effect.gen(function* () {
+    const { limits } = yield* Config;
+    const pool = yield* makePool(limits, (binding) => openSession(connect, binding, limits));
+    return {
+      listTools: (binding) =>
+        pool.use(binding, ({ listTools }) => listTools).pipe(retryIfSafe({ idempotent: true })),
+
+      ping: (binding) =>
+        pool.use(binding, ({ connection }) => ping(connection)).pipe(
+          retryIfSafe({ idempotent: true }),
+        ),
+
+      callTool: (binding, call) =>
+        pool.use(binding, (session) => callInSession(session, binding, call, limits)).pipe(
+          retryIfSafe({ idempotent: call.tool.readOnly || call.tool.idempotent }),
+          Effect.tapError((error) => logFailedCall(binding, call, error)),
+          Effect.catchAll((error) => Effect.succeed(toFailedResult(error))),
+        ),
+    };
+  });
+}
+
+/** A pooled connection and the state that goes with it. */
+interface Session {
+  readonly connection: Connection;
+  readonly listTools: Effect.Effect<ReadonlyArray<ListedTool>, McpError>;
+  readonly secrets: Secrets;
+  hasBeenCalled: boolean;
+  lastCallTimedOut: boolean;
+}
+
+const openSession = Effect.fnUntraced(function* (
+  connect: Connect,
+  binding: Binding,
+  limits: Limits,
+): Effect.fn.Return<Session, McpError, Scope.Scope> {
+  // A short `timeout` is meant for calls, and must not stop a server that is slow to start.
+  const duration = Duration.max(binding.silence, limits.toolSilence);
+  const timeoutTo = (action: string) =>
+    Effect.timeoutFail({
+      duration,
+      onTimeout: () => timedOut(`The server did not ${action} in ${Duration.format(duration)}.`),
+    });
+
+  const secrets = yield* boundedSecrets(binding);
+  const connection = yield* connect(binding).pipe(timeoutTo("finish connecting"));
+  const listTools = yield* cachedListing(connection, limits, secrets, timeoutTo("list its tools"));
+  return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
+});
+
+const STATE_LOST = "The connection to this server was closed after your earlier calls, so any " +
+  "state that they left there (open pages, variables) is gone.";
+
+const callInSession = Effect.fnUntraced(function* (
+  session: Session,
+  binding: Binding,
+  call: ToolCall,
+  limits: Limits,
+): Effect.fn.Return<ToolResult, McpError> {
+  if (session.lastCallTimedOut) yield* failIfFrozen(session.connection);
+  const stateLost = binding.perConversation && call.continues && !session.hasBeenCalled;
+  session.hasBeenCalled = true;
+  session.lastCallTimedOut = false;
+
+  const answer = yield* Effect.tapError(
+    sendCall(session.connection, binding, call, limits),
+    ({ reason }) => Effect.sync(() => session.lastCallTimedOut ||= reason === "Timeout"),
+  );
+  const result = redactResult(readToolResult(answer, limits.jsonDepth), session.secrets);
+  return stateLost ? { ...result, notice: STATE_LOST } : result;
+});
+
+/** Sends `tools/call`, and cancels it if it reports no progress or takes too long in total. */
+const sendCall = Effect.fnUntraced(function* (
+  connection: Connection,
+  binding: Binding,
+  call: ToolCall,
+  limits: Limits,
+): Effect.fn.Return<JsonObject, McpError> {
+  const totalTimeout = Duration.max(limits.toolTotal, binding.silence);
+  const idle = yield* makeIdleTimer(binding.silence);
+  // Nothing touches this timer, so it measures the whole call.
+  const total = yield* makeIdleTimer(totalTimeout);
+
+  const params = { name: call.tool.name, arguments: call.arguments };
+  const onProgress = (progress: JsonObject) => {
+    idle.touch();
+    call.onProgress?.(progress);
+  };
+  const request = yield* connection.request("tools/call", params, onProgress).pipe(
+    // Effect logs the error of a fiber that fails, and this error may quote the arguments.
+    Effect.either,
+    Effect.interruptible,
+    Effect.fork,
+  );
+
+  const awaitUntilDeadline = Effect.suspend(() => {
+    if (idle.left() === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
+    if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
+    return awaitWithin(request, Math.min(idle.left(), total.left()));
+  });
+  // The wait repeats because progress may have moved the deadline in the meantime.
+  const exit = yield* Effect.onError(
+    Effect.repeat(awaitUntilDeadline, { until: (exit) => exit !== undefined }),
+    () => Fiber.interrupt(request),
+  );
+  return yield* Effect.flatten(exit);
+});
+
+const IDLE_LIMIT = "with no result or progress (timeout, limits.toolSilence)";
+const TOTAL_LIMIT = "in all (limits.toolTotal)";
+
+const timedOut = (message: string) => new McpError({ reason: "Timeout", message });
+
+const cancelledAfter = (duration: Duration.Duration, limit: string) =>
+  timedOut(`The call timed out and was cancelled after ${Duration.format(duration)} ${limit}.`);
+
+/** A frozen server would time out every later call, so its connection has to be replaced. */
+const failIfFrozen = (connection: Connection): Effect.Effect<void, McpError> =>
+  Effect.catchAll(ping(connection), ({ reason }) =>
+    reason === "Timeout"
+      ? Effect.zipRight(
+        connection.markBroken,
+        new McpError({ reason: "Undelivered", message: "The server is frozen." }),
+      )
+      : Effect.void);
+
+/** Retries once, but only when that cannot run a side effect twice. */
+const retryIfSafe =
+  ({ idempotent }: { readonly idempotent: boolean }) => <A>(request: Effect.Effect<A, McpError>) =>
+    Effect.retry(request, {
+      times: 1,
+      while: ({ reason }) => reason === "Undelivered" || (reason === "Lost" && idempotent),
+    });
+
+/** Logs none of the server's own text, which may quote the call's arguments or result. */
+const logFailedCall = ({ label }: Binding, { tool }: ToolCall, error: McpError) => {
+  const warn = (message: string) =>
+    Effect.logWarning(`Tool ${quote(tool.name)} of MCP server ${quote(label)}: ${message}`);
+  switch (error.reason) {
+    case "Rpc":
+      return Effect.void;
+    case "Http":
+      return warn(`The server answered HTTP ${error.code ?? 0}.`);
+    case "Lost":
+      return warn("The exchange broke off after the call was sent.");
+    default:
+      return warn(error.message);
+  }
+};

@@ -4,46 +4,48 @@ import type { MemoryBudget, Reservation } from "../../admission/in_flight.ts";
 import { messageMeter } from "../../admission/message_meter.ts";
 import { McpError } from "./connection.ts";
 
-/** Holds the messages of one stream to the limits, as their bytes arrive. */
-export interface MessageGate {
-  /** Gives an error once the message is past a limit, and the same one until it ends. */
+/** Applies `limits.messageSize` and `limits.inFlight` to a stream's messages as they arrive. */
+export interface MessageLimiter {
+  /** Returns an error once the message is over a limit, and the same error until it ends. */
   readonly add: (bytes: Uint8Array) => McpError | undefined;
-  /** The message has ended, or the stream has. */
+  /** Call it when the message or the stream has ended. */
   readonly end: () => void;
 }
 
-/** Makes gates for one connection. Closing the scope frees the room of any half-read message. */
-export const messageGates = (
-  messageSize: number,
-  inFlight: MemoryBudget,
-): Effect.Effect<() => MessageGate, never, Scope.Scope> =>
-  Effect.acquireRelease(
-    Effect.sync(() => new Set<Reservation>()),
-    (claims) => Effect.sync(() => claims.forEach(({ release }) => release())),
-  ).pipe(Effect.map((claims) => () => {
-    const claim = inFlight.reservation();
-    const meter = messageMeter(claim);
+/** Makes limiters for one connection. Closing the scope releases any half-read message. */
+export const messageLimiters = Effect.fnUntraced(function* (
+  maxSize: number,
+  budget: MemoryBudget,
+): Effect.fn.Return<() => MessageLimiter, never, Scope.Scope> {
+  const reservations = new Set<Reservation>();
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => reservations.forEach(({ release }) => release()))
+  );
+  return () => {
+    const reservation = budget.reservation();
+    const meter = messageMeter(reservation);
     let size = 0;
-    let refusal: McpError | undefined;
+    let error: McpError | undefined;
     return {
       add: (bytes) => {
-        if (refusal) return refusal;
-        claims.add(claim);
+        if (error) return error;
+        reservations.add(reservation);
         size += bytes.length;
-        if (size > messageSize) refusal = tooLarge(messageSize);
-        else if (!meter.add(bytes)) refusal = crowdedOut(inFlight.limit);
-        if (refusal) claim.release();
-        return refusal;
+        if (size > maxSize) error = tooLarge(maxSize);
+        else if (!meter.add(bytes)) error = overMemoryBudget(budget.limit);
+        if (error) reservation.release();
+        return error;
       },
       end: () => {
         size = 0;
-        refusal = undefined;
-        meter.next();
-        claim.release();
-        claims.delete(claim);
+        error = undefined;
+        meter.reset();
+        reservation.release();
+        reservations.delete(reservation);
       },
     };
-  }));
+  };
+});
 
 const tooLarge = (limit: number) =>
   new McpError({
@@ -51,7 +53,7 @@ const tooLarge = (limit: number) =>
     message: `The server's answer is larger than ${formatSize(limit)} (limits.messageSize).`,
   });
 
-const crowdedOut = (limit: number) =>
+const overMemoryBudget = (limit: number) =>
   new McpError({
     reason: "Limit",
     message: `The server answered, but the answer was dropped: it did not fit in the ` +

@@ -1,3 +1,4 @@
+// Keeps a server URL that came from a request away from private addresses.
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import { Context, Effect, type Scope } from "effect";
@@ -10,7 +11,7 @@ import { McpError } from "./connection.ts";
 
 type Resolve = (hostname: string) => Promise<ReadonlyArray<{ address: string; family: number }>>;
 
-/** Finds the addresses of a host that a request named. */
+/** Resolves the host names that come from requests. Tests replace it. */
 export class Resolver extends Context.Reference<Resolver>()("sluice/Resolver", {
   defaultValue: (): Resolve => (hostname) => lookup(hostname, { all: true }),
 }) {}
@@ -19,13 +20,13 @@ export interface Network {
   /** For hosts that the operator named. */
   readonly trusted: Outbound;
   /**
-   * For all others. It judges the very address that it connects to, so DNS cannot switch it. It
-   * uses no proxy, which would look the name up again for itself.
+   * For all other hosts. It checks the address that it actually connects to, which defeats DNS
+   * rebinding. It uses no proxy, because a proxy would resolve the name again.
    */
   readonly publicOnly: Outbound;
 }
 
-/** Tool calls have timeouts of their own, and a notification stream may be silent for ever. */
+/** Tool calls have timeouts of their own, and a notification stream may be idle for ever. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 
 export const makeNetwork: Effect.Effect<Network, never, Config | Scope.Scope> = Effect.gen(
@@ -43,25 +44,30 @@ const forbidden = (host: string): Error =>
       "with --allow-net HOST[:PORT], or add it to allowNet in the config.",
   });
 
-type Judge = (address: string) => boolean;
+type AddressFilter = (address: string) => boolean;
 
-/** Looks a name up, and refuses it if any of its addresses is not allowed. */
+/** Resolves a name, and fails if any of its addresses is not allowed. */
 export const guardedLookup =
-  (resolve: Resolve, allows: Judge): LookupFunction => (hostname, options, done) => {
-    resolve(hostname).then((found) => {
-      const [first] = found;
-      if (!first || !found.every(({ address }) => allows(address))) done(forbidden(hostname), []);
-      else if (options.all) done(null, [...found]);
-      else done(null, first.address, first.family);
-    }, (cause: unknown) => done(cause instanceof Error ? cause : new Error(String(cause)), []));
+  (resolve: Resolve, isAllowed: AddressFilter): LookupFunction => (hostname, options, callback) => {
+    resolve(hostname).then((addresses) => {
+      const [first] = addresses;
+      const isRefused = !first || !addresses.every(({ address }) => isAllowed(address));
+      if (isRefused) callback(forbidden(hostname), []);
+      else if (options.all) callback(null, [...addresses]);
+      else callback(null, first.address, first.family);
+    }, (cause: unknown) => callback(cause instanceof Error ? cause : new Error(String(cause)), []));
   };
 
-export const guardedConnector = (resolve: Resolve, allows: Judge): buildConnector.connector => {
-  const connect = buildConnector({ lookup: guardedLookup(resolve, allows) });
-  return (options, done) => {
-    // A literal address is never looked up.
+/** An undici connector that opens sockets only to allowed addresses. */
+export const guardedConnector = (
+  resolve: Resolve,
+  isAllowed: AddressFilter,
+): buildConnector.connector => {
+  const connect = buildConnector({ lookup: guardedLookup(resolve, isAllowed) });
+  return (options, callback) => {
+    // Node does not call `lookup` for an IP address, so that case is checked here.
     const host = withoutBrackets(options.hostname);
-    if (isIP(host) !== 0 && !allows(host)) done(forbidden(host), null);
-    else connect(options, done);
+    if (isIP(host) !== 0 && !isAllowed(host)) callback(forbidden(host), null);
+    else connect(options, callback);
   };
 };

@@ -4,66 +4,65 @@ import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { type IdleTimer, makeIdleTimer } from "../../fibers.ts";
 import { type Connection, McpError } from "./connection.ts";
 
-interface Session {
-  readonly connection: Connection;
-}
-
-interface Slot<S> {
-  readonly key: string;
-  readonly stdio: boolean;
-  readonly session: Deferred.Deferred<S, McpError>;
-  /** Completed to have the slot's fiber close the connection. */
-  readonly retired: Deferred.Deferred<void>;
-  readonly idle: IdleTimer;
-  users: number;
-}
-
-export interface Pool<S> {
-  /** Runs `f` on the binding's session, opening one if there is none that works. */
+export interface Pool<Session> {
+  /** Runs `f` on the binding's session, and opens one first if there is none that works. */
   readonly use: <A>(
     binding: Binding,
-    f: (session: S) => Effect.Effect<A, McpError>,
+    f: (session: Session) => Effect.Effect<A, McpError>,
   ) => Effect.Effect<A, McpError>;
 }
 
+interface Entry<Session> {
+  readonly key: string;
+  readonly isStdio: boolean;
+  readonly session: Deferred.Deferred<Session, McpError>;
+  /** Completing it makes the entry's fiber close the connection. */
+  readonly close: Deferred.Deferred<void>;
+  readonly idle: IdleTimer;
+  refCount: number;
+}
+
 /**
- * Shares one session among the bindings with the same key. Each session belongs to a fiber of the
- * pool, so a caller that leaves mid-handshake takes nothing from the others. `RcMap` would do,
- * but at capacity it refuses where this closes the session that has been idle longest.
+ * Shares one session among the bindings with the same key. The pool opens each session in a fiber
+ * of its own, so a caller that is interrupted during the handshake does not fail the others.
+ *
+ * At capacity it closes the least recently used session that nobody is using. `RcMap` would fail
+ * instead, and an LRU cache would evict a session in use.
  */
-export const makePool = <S extends Session>(
+export const makePool = <Session extends { readonly connection: Connection }>(
   limits: Limits,
-  open: (binding: Binding) => Effect.Effect<S, McpError, Scope.Scope>,
-): Effect.Effect<Pool<S>, never, Scope.Scope> =>
+  open: (binding: Binding) => Effect.Effect<Session, McpError, Scope.Scope>,
+): Effect.Effect<Pool<Session>, never, Scope.Scope> =>
   Effect.gen(function* () {
-    // In order of last use.
-    const slots = new Map<string, Slot<S>>();
-    const owners = yield* FiberSet.make();
+    // The least recently used entry comes first.
+    const entries = new Map<string, Entry<Session>>();
+    const fibers = yield* FiberSet.make();
     const lock = yield* Effect.makeSemaphore(1);
-    // Stopping a process takes a moment, so all are stopped at once.
-    yield* Effect.addFinalizer(() => Fiber.interruptAll([...owners]));
+    // Stopping a process takes a moment, so they are all stopped in parallel.
+    yield* Effect.addFinalizer(() => Fiber.interruptAll([...fibers]));
 
-    /** A slot that has left the map takes no new user, and closes when its last one is done. */
-    const retire = (slot: Slot<S>) => {
-      if (slots.get(slot.key) === slot) slots.delete(slot.key);
-      if (slot.users === 0) Deferred.unsafeDone(slot.retired, Effect.void);
-    };
+    /** An evicted entry gets no new callers, and closes when its last caller releases it. */
+    const evict = (entry: Entry<Session>) =>
+      Effect.sync(() => {
+        if (entries.get(entry.key) === entry) entries.delete(entry.key);
+        if (entry.refCount === 0) Deferred.unsafeDone(entry.close, Effect.void);
+      });
 
-    const own = (slot: Slot<S>, binding: Binding) => {
-      const idleAndUnused = slot.idle.elapsed.pipe(
-        Effect.map(slot.idle.touch),
-        Effect.repeat({ until: () => slot.users === 0 }),
+    /** Opens an entry's session, evicts it once it is broken or idle, and closes it when told. */
+    const runSession = (entry: Entry<Session>, binding: Binding) => {
+      const awaitIdle = entry.idle.elapsed.pipe(
+        Effect.map(entry.idle.touch),
+        Effect.repeat({ until: () => entry.refCount === 0 }),
       );
-      const withdraw = Effect.sync(() => retire(slot));
       return open(binding).pipe(
         Effect.onError((cause) =>
-          Effect.zipRight(withdraw, Deferred.failCause(slot.session, cause))
+          Effect.zipRight(evict(entry), Deferred.failCause(entry.session, cause))
         ),
-        Effect.tap((session) => Deferred.succeed(slot.session, session)),
-        Effect.flatMap(({ connection }) => Effect.raceFirst(connection.broken, idleAndUnused)),
-        Effect.zipRight(withdraw),
+        Effect.tap((session) => Deferred.succeed(entry.session, session)),
+        Effect.flatMap(({ connection }) => Effect.raceFirst(connection.awaitBroken, awaitIdle)),
+        Effect.zipRight(evict(entry)),
         Effect.zipRight(Effect.never),
-        Effect.raceFirst(Deferred.await(slot.retired)),
+        Effect.raceFirst(Deferred.await(entry.close)),
         Effect.scoped,
         Effect.ignore,
         // The connection outlives the request that opened it, and must not log under its id.
@@ -72,60 +71,64 @@ export const makePool = <S extends Session>(
       );
     };
 
-    const makeRoom = (among: Array<Slot<S>>, name: "stdioProcesses" | "mcpConnections") => {
-      if (among.length < limits[name]) return Effect.void;
-      const unused = among.find(({ users }) => users === 0);
-      const message = `All ${limits[name]} connections are in use (limits.${name}).`;
-      return unused
-        ? Effect.sync(() => retire(unused))
-        : Effect.fail(new McpError({ reason: "Limit", message }));
+    const evictIfFull = (
+      counted: ReadonlyArray<Entry<Session>>,
+      limit: "stdioProcesses" | "mcpConnections",
+    ) => {
+      if (counted.length < limits[limit]) return Effect.void;
+      const unused = counted.find(({ refCount }) => refCount === 0);
+      const message = `All ${limits[limit]} connections are in use (limits.${limit}).`;
+      return unused ? evict(unused) : Effect.fail(new McpError({ reason: "Limit", message }));
     };
 
-    const addSlot = Effect.fnUntraced(function* (binding: Binding) {
-      const stdio = binding.endpoint._tag === "Stdio";
-      if (stdio) yield* makeRoom([...slots.values()].filter((s) => s.stdio), "stdioProcesses");
-      yield* makeRoom([...slots.values()], "mcpConnections");
-      const slot: Slot<S> = {
+    const addEntry = Effect.fnUntraced(function* (binding: Binding) {
+      const isStdio = binding.endpoint._tag === "Stdio";
+      if (isStdio) {
+        const processes = [...entries.values()].filter((entry) => entry.isStdio);
+        yield* evictIfFull(processes, "stdioProcesses");
+      }
+      yield* evictIfFull([...entries.values()], "mcpConnections");
+      const entry: Entry<Session> = {
         key: binding.poolKey,
-        stdio,
-        session: yield* Deferred.make<S, McpError>(),
-        retired: yield* Deferred.make<void>(),
+        isStdio,
+        session: yield* Deferred.make<Session, McpError>(),
+        close: yield* Deferred.make<void>(),
         idle: yield* makeIdleTimer(limits.mcpIdle),
-        users: 1,
+        refCount: 1,
       };
-      slots.set(slot.key, slot);
-      yield* FiberSet.run(owners, own(slot, binding));
-      return slot;
+      entries.set(entry.key, entry);
+      yield* FiberSet.run(fibers, runSession(entry, binding));
+      return entry;
     });
 
-    const enter = (binding: Binding) =>
+    const acquire = (binding: Binding) =>
       lock.withPermits(1)(Effect.suspend(() => {
-        const slot = slots.get(binding.poolKey);
-        if (slot === undefined) return addSlot(binding);
-        slot.users++;
-        slots.delete(slot.key);
-        slots.set(slot.key, slot);
-        return Effect.succeed(slot);
+        const entry = entries.get(binding.poolKey);
+        if (entry === undefined) return addEntry(binding);
+        entry.refCount++;
+        entries.delete(entry.key);
+        entries.set(entry.key, entry);
+        return Effect.succeed(entry);
       }));
 
-    const leave = (slot: Slot<S>) =>
-      Effect.sync(() => {
-        slot.users--;
-        slot.idle.touch();
-        if (slots.get(slot.key) !== slot) retire(slot);
+    const release = (entry: Entry<Session>) =>
+      Effect.suspend(() => {
+        entry.refCount--;
+        entry.idle.touch();
+        return entries.get(entry.key) === entry ? Effect.void : evict(entry);
       });
 
     return {
       use: (binding, f) =>
-        Effect.acquireUseRelease(enter(binding), (slot) =>
-          Effect.flatMap(Deferred.await(slot.session), (session) =>
-            f(session).pipe(Effect.tapError(() =>
-              // At once, so that a retry cannot be handed the same connection.
-              Effect.sync(() => {
-                if (session.connection.isBroken()) {
-                  retire(slot);
-                }
-              })
-            ))), leave),
+        Effect.acquireUseRelease(
+          acquire(binding),
+          Effect.fnUntraced(function* (entry) {
+            const session = yield* Deferred.await(entry.session);
+            // The entry's fiber would evict it too late to keep a retry off the same connection.
+            const evictIfBroken = () => session.connection.isBroken() ? evict(entry) : Effect.void;
+            return yield* Effect.tapError(f(session), evictIfBroken);
+          }),
+          release,
+        ),
     };
   });

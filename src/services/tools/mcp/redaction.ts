@@ -1,4 +1,5 @@
-// What a server is given that it must not be able to pass on by echoing it.
+// A server may echo the credentials that it was given. They are redacted from all that it sends,
+// before the model, a client or the store sees it.
 import { Effect, Redacted } from "effect";
 import { queryValuesOf, splitPair } from "../../../domain/headers.ts";
 import { asObject, isObject } from "../../../domain/json.ts";
@@ -12,88 +13,91 @@ import type {
 import type { Block, ToolResult } from "../../../domain/tools/result.ts";
 import { McpError } from "./connection.ts";
 
-/** Each list has the longest first, so that no secret is broken up by a part of itself. */
+/** Each list is sorted longest first, so that a secret is redacted before any part of it. */
 export interface Secrets {
-  /** Every value given. They are removed from what goes wrong with a connection. */
+  /** Every value that the server was given. These are redacted from connection errors. */
   readonly all: ReadonlyArray<string>;
-  /** Removed from a result in which a tool reports an error. */
+  /** These are redacted from a result in which a tool reports an error. */
   readonly inFailures: ReadonlyArray<string>;
-  /** Removed from everything. Ordinary text does not hold these by chance. */
+  /** These are redacted everywhere, since ordinary text does not contain them by chance. */
   readonly credentials: ReadonlyArray<string>;
 }
 
-type Given = readonly [name: string, value: string];
+/** A header, query parameter or environment variable. */
+type Entry = readonly [name: string, value: string];
 
 const CREDENTIAL_NAME =
   /authorization|(auth|key)(?![a-z])|token|secret|passw|credential|signature/i;
 
-/** Headers that describe a request, and say nothing of who sent it. */
-const DESCRIPTIVE = /^(accept(-.*)?|content-.*|cache-control|user-agent|mcp-protocol-version)$/;
+/** Headers that describe a request and do not identify its sender. */
+const DESCRIPTIVE_HEADER =
+  /^(accept(-.*)?|content-.*|cache-control|user-agent|mcp-protocol-version)$/;
 
-/** A password such as "postgres" is also a word that results need. */
-const isDistinct = (value: string) => value.length >= 8 && !/^[a-z]{1,11}$/.test(value);
+/** A password such as "postgres" is also an ordinary word, which results must keep. */
+const isDistinctive = (value: string) => value.length >= 8 && !/^[a-z]{1,11}$/.test(value);
 
 const looksRandom = (value: string) =>
   value.length >= 16 && /\d/.test(value) && /[a-z]/i.test(value);
 
-const isNamedCredential = ([name, value]: Given) => CREDENTIAL_NAME.test(name) && isDistinct(value);
+const isNamedCredential = ([name, value]: Entry) =>
+  CREDENTIAL_NAME.test(name) && isDistinctive(value);
 
-/** The pieces of a header that a server takes apart, and may echo alone. */
-const piecesOf = ([name, value]: Given): ReadonlyArray<Given> => {
+/** The parts of a header that a server may echo on their own, such as a bearer token. */
+const headerParts = ([name, value]: Entry): ReadonlyArray<Entry> => {
   if (name === "cookie") return value.split(";").map((pair) => splitPair(pair.trim()));
   const token = value.replace(/^\w+ +/, "");
   if (!/^basic /i.test(value)) return [[name, token]];
   const login = Buffer.from(token, "base64").toString();
-  return [token, login, login.slice(login.indexOf(":") + 1)].map((piece) => [name, piece]);
+  return [token, login, login.slice(login.indexOf(":") + 1)].map((part) => [name, part]);
 };
 
-/** Each value as it is, and as it reads inside JSON text or a URL. */
-const spellings = (given: ReadonlyArray<Given>): ReadonlyArray<string> => {
-  const spelt = given.flatMap(([, value]) => [
+/** Each value as it is, escaped for JSON, and escaped for a URL. */
+const encodings = (entries: ReadonlyArray<Entry>): ReadonlyArray<string> => {
+  const encoded = entries.flatMap(([, value]) => [
     value,
     JSON.stringify(value).slice(1, -1),
     new URLSearchParams({ "": value }).toString().slice(1),
   ]);
-  return [...new Set(spelt)].sort((a, b) => b.length - a.length);
+  return [...new Set(encoded)].sort((a, b) => b.length - a.length);
 };
 
-const ofHttp = ({ headers, url }: HttpEndpoint): Secrets => {
-  const given = [
-    ...Object.entries(Redacted.value(headers)).flatMap(([name, padded]) => {
-      const header = [name, padded.trim()] as const;
-      return [header, ...piecesOf(header)];
+const httpSecrets = ({ headers, url }: HttpEndpoint): Secrets => {
+  const entries = [
+    ...Object.entries(Redacted.value(headers)).flatMap(([name, value]) => {
+      const header = [name, value.trim()] as const;
+      return [header, ...headerParts(header)];
     }),
     ...queryValuesOf(url),
   ];
-  const personal = given.filter(([name]) => !DESCRIPTIVE.test(name));
+  const identifying = entries.filter(([name]) => !DESCRIPTIVE_HEADER.test(name));
   return {
-    all: spellings(given),
-    inFailures: spellings(personal),
-    credentials: spellings(personal.filter((one) => isNamedCredential(one) || looksRandom(one[1]))),
+    all: encodings(entries),
+    inFailures: encodings(identifying),
+    credentials: encodings(
+      identifying.filter((entry) => isNamedCredential(entry) || looksRandom(entry[1])),
+    ),
   };
 };
 
-/** Most variables are paths and settings, which a tool's own errors have good reason to name. */
-const ofStdio = ({ env }: StdioEndpoint): Secrets => {
-  const given = Object.entries(Redacted.value(env)).flatMap((variable): ReadonlyArray<Given> => [
+/** Most variables are paths and settings, which a tool's error messages need to mention. */
+const stdioSecrets = ({ env }: StdioEndpoint): Secrets => {
+  const entries = Object.entries(Redacted.value(env)).flatMap((variable): ReadonlyArray<Entry> => [
     variable,
     ["password", URL.parse(variable[1])?.password ?? ""],
   ]);
-  const credentials = spellings(given.filter(isNamedCredential));
-  return { all: spellings(given), inFailures: credentials, credentials };
+  const credentials = encodings(entries.filter(isNamedCredential));
+  return { all: encodings(entries), inFailures: credentials, credentials };
 };
 
-export const secretsGivenTo = (endpoint: Binding["endpoint"]): Secrets =>
-  endpoint._tag === "Http" ? ofHttp(endpoint) : ofStdio(endpoint);
+export const secretsOf = (endpoint: Binding["endpoint"]): Secrets =>
+  endpoint._tag === "Http" ? httpSecrets(endpoint) : stdioSecrets(endpoint);
 
-// Takes a server's credentials out of what it says, before the model, a client or a store has it.
-
-/** Each costs a pass over every result, and a request chooses how many there are. */
+/** Each secret costs a pass over every result, and a request decides how many there are. */
 const MAX_SECRETS = 256;
 
 export const boundedSecrets = ({ endpoint }: Binding): Effect.Effect<Secrets, McpError> =>
   Effect.filterOrFail(
-    Effect.sync(() => secretsGivenTo(endpoint)),
+    Effect.sync(() => secretsOf(endpoint)),
     ({ all }) => endpoint._tag === "Stdio" || all.length <= MAX_SECRETS,
     () =>
       new McpError({
@@ -102,7 +106,7 @@ export const boundedSecrets = ({ endpoint }: Binding): Effect.Effect<Secrets, Mc
       }),
   );
 
-/** The depth of `value` must have been checked. */
+/** This recurses, so the caller must have limited the depth of `value`. */
 const redactJson = (value: unknown, secrets: ReadonlyArray<string>): unknown => {
   if (typeof value === "string") return redact(value, secrets);
   if (Array.isArray(value)) return value.map((item) => redactJson(item, secrets));

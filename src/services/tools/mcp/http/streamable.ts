@@ -8,45 +8,36 @@ import type {
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { asObject, parseJson } from "../../../../domain/json.ts";
 import { McpError } from "../connection.ts";
-import type { Link } from "../sdk_connection.ts";
-import { classifyHttpFailure, classifyInSession, type HttpTarget, watchBody } from "./fetch.ts";
+import { type HttpTarget, limitBody } from "./fetch.ts";
 
-/** How long a server gets to acknowledge the end of its session. */
-const GOODBYE_MILLIS = 1000;
+/** How long a server has to acknowledge the end of its session. */
+const TERMINATE_TIMEOUT_MILLIS = 1000;
 
 /** A request that has been sent and not yet answered. */
-interface Pending {
+interface PendingRequest {
   readonly settle: (error?: unknown) => void;
-  readonly abort: AbortController;
-  /** Whether the server numbered its events, in which case the SDK resumes a cut stream. */
+  readonly controller: AbortController;
+  /** Whether the server's events have ids, in which case the SDK resumes a broken stream. */
   resumable: boolean;
-  cut: boolean;
+  streamEnded: boolean;
 }
 
-export const streamableLink = (target: HttpTarget): Link => {
-  const transport = new WatchedTransport(target);
-  return {
-    transport,
-    classify: (cause) => (transport.inSession ? classifyInSession : classifyHttpFailure)(cause),
-  };
-};
-
 /**
- * The SDK's streamable transport, watched. Alone, it leaves a request waiting when its stream is
- * cut, keeps the socket of a cancelled one open, and reads a message of any size.
+ * Wraps the SDK's streamable HTTP transport. On its own, that leaves a request waiting when its
+ * stream breaks, keeps the socket of a cancelled request open, and reads messages of any size.
  */
-class WatchedTransport implements Transport {
+export class StreamableTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   onclose?: () => void;
 
   readonly #inner: StreamableHTTPClientTransport;
-  readonly #pending = new Map<unknown, Pending>();
+  readonly #pending = new Map<unknown, PendingRequest>();
   #closing: Promise<void> | undefined;
 
   constructor(target: HttpTarget) {
     this.#inner = new StreamableHTTPClientTransport(target.url, {
       requestInit: { headers: target.headers },
-      fetch: this.#watching(target),
+      fetch: this.#wrapFetch(target),
     });
     this.#inner.onclose = () => this.onclose?.();
     this.#inner.onmessage = (message) => {
@@ -54,11 +45,11 @@ class WatchedTransport implements Transport {
       this.onmessage?.(message);
     };
     this.#inner.onerror = ({ message }) => {
-      if (message.startsWith("Maximum reconnection attempts")) this.#giveUpCutRequests();
+      if (message.startsWith("Maximum reconnection attempts")) this.#failDisconnectedRequests();
     };
   }
 
-  get inSession(): boolean {
+  get hasSession(): boolean {
     return this.#inner.sessionId !== undefined;
   }
 
@@ -70,26 +61,26 @@ class WatchedTransport implements Transport {
     this.#inner.setProtocolVersion(version);
   }
 
-  /** For a request, settles with its answer. The SDK fails a request whose `send` rejects. */
+  /** Stays pending until a request is answered, since rejecting is how to fail it in the SDK. */
   send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if (!("method" in message)) return this.#inner.send(message, options);
     if (!("id" in message)) {
       const cancelled = this.#pending.get(message.params?.requestId);
-      return this.#inner.send(message, options).finally(() => cancelled?.abort.abort());
+      return this.#inner.send(message, options).finally(() => cancelled?.controller.abort());
     }
     return new Promise((resolve, reject) => {
-      const request: Pending = {
+      const request: PendingRequest = {
         settle: (error) => {
           this.#pending.delete(message.id);
           if (error instanceof Error) reject(error);
           else resolve();
         },
-        abort: new AbortController(),
+        controller: new AbortController(),
         resumable: false,
-        cut: false,
+        streamEnded: false,
       };
       this.#pending.set(message.id, request);
-      request.abort.signal.addEventListener("abort", () => request.settle());
+      request.controller.signal.addEventListener("abort", () => request.settle());
       const onresumptiontoken = () => {
         request.resumable = true;
       };
@@ -99,37 +90,42 @@ class WatchedTransport implements Transport {
 
   close(): Promise<void> {
     return this.#closing ??= (async () => {
-      const goodbye = this.#inner.terminateSession().catch(() => undefined);
-      await Promise.race([goodbye, sleep(GOODBYE_MILLIS, undefined, { ref: false })]);
+      const terminated = this.#inner.terminateSession().catch(() => undefined);
+      await Promise.race([terminated, sleep(TERMINATE_TIMEOUT_MILLIS, undefined, { ref: false })]);
       await this.#inner.close();
-      for (const request of this.#pending.values()) request.abort.abort();
+      for (const request of this.#pending.values()) request.controller.abort();
     })();
   }
 
-  #giveUpCutRequests(): void {
-    for (const request of this.#pending.values()) if (request.cut) request.settle(lost());
+  #failDisconnectedRequests(): void {
+    for (const request of this.#pending.values()) {
+      if (request.streamEnded) request.settle(connectionLost());
+    }
   }
 
-  #watching({ fetch, newGate }: HttpTarget): FetchLike {
+  #wrapFetch({ fetch, makeLimiter }: HttpTarget): FetchLike {
     return async (url, init) => {
       const sent = asObject(typeof init?.body === "string" ? parseJson(init.body) : undefined);
       const request = "method" in sent ? this.#pending.get(sent.id) : undefined;
-      const response = await fetch(url, { ...init, signal: request?.abort.signal ?? init?.signal });
-      // The SDK takes this status for a server with nothing to say, even when it was resuming.
-      if (init?.method === "GET" && response.status === 405) this.#giveUpCutRequests();
-      return watchBody(response, newGate(), {
-        onRefused: (why) => request?.settle(why),
+      const response = await fetch(url, {
+        ...init,
+        signal: request?.controller.signal ?? init?.signal,
+      });
+      // The SDK reads 405 as "no notification stream" and reports nothing, even when resuming.
+      if (init?.method === "GET" && response.status === 405) this.#failDisconnectedRequests();
+      return limitBody(response, makeLimiter(), {
+        onOverLimit: (error) => request?.settle(error),
         // By the next turn of the event loop, the SDK has read all that arrived.
         onEnd: () =>
           setImmediate(() => {
             if (request === undefined || !response.ok) return;
-            request.cut = true;
-            if (!request.resumable) request.settle(lost());
+            request.streamEnded = true;
+            if (!request.resumable) request.settle(connectionLost());
           }),
       });
     };
   }
 }
 
-const lost = () =>
+const connectionLost = () =>
   new McpError({ reason: "Lost", message: "The connection closed before the server answered." });

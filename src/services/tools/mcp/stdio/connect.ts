@@ -8,67 +8,60 @@ import { Effect, Redacted, type Scope } from "effect";
 import { describeCause, quote, redact } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import { McpError } from "../connection.ts";
-import type { MessageGate } from "../message_limiter.ts";
-import { secretsGivenTo } from "../redaction.ts";
-import { connectOver, type LinkedConnection } from "../sdk_connection.ts";
-import { failureOf, lineSplitter, readMessage } from "./messages.ts";
+import type { MessageLimiter } from "../message_limiter.ts";
+import { secretsOf } from "../redaction.ts";
+import { connectTransport, type SdkConnection } from "../sdk_connection.ts";
+import { errorForUnreadable, lineSplitter, parseMessage } from "./messages.ts";
 import { stopProcessTree } from "./process_tree.ts";
 
-/** Less than the transport keeps, so that a secret cut in half there is not logged. */
+const STDERR_KEPT = 16_000;
+/** Less is logged than is kept, since the start of the kept text may be half of a secret. */
 const STDERR_LOGGED = 2000;
 
-export const dialStdio = (
+/** How long output may still arrive after the process has exited. */
+const OUTPUT_GRACE_MILLIS = 250;
+
+/** Starts a server process and connects to it. Closing the scope stops the process. */
+export const connectStdio = Effect.fnUntraced(function* (
   label: string,
   endpoint: StdioEndpoint,
-  gate: MessageGate,
-): Effect.Effect<LinkedConnection, McpError, Scope.Scope> =>
-  Effect.gen(function* () {
-    const transport = new StdioTransport(endpoint, gate);
-    const secrets = secretsGivenTo(endpoint).all;
+  limiter: MessageLimiter,
+): Effect.fn.Return<SdkConnection, McpError, Scope.Scope> {
+  const transport = new StdioTransport(endpoint, limiter);
+  const secrets = secretsOf(endpoint).all;
 
-    // What a server wrote before it died is for the operator, not for clients or the model.
-    yield* Effect.addFinalizer(() =>
-      transport.crash === undefined ? Effect.void : Effect.logWarning(
-        `MCP server ${quote(label)}: ${transport.crash}\n${
-          redact(transport.stderr, secrets).slice(-STDERR_LOGGED)
-        }`
-          .trim(),
-      )
-    );
-    return yield* connectOver({
-      transport,
-      secrets,
-      whyClosed: () => transport.crash ?? "The server process was stopped.",
-    });
+  // Only the operator sees the stderr of a crashed server. Clients and the model never do.
+  yield* Effect.addFinalizer(() => {
+    if (transport.crash === undefined) return Effect.void;
+    const stderr = redact(transport.stderr, secrets).slice(-STDERR_LOGGED);
+    return Effect.logWarning(`MCP server ${quote(label)}: ${transport.crash}\n${stderr}`.trim());
   });
-
-const STDERR_KEPT = 16_000;
-
-/** How long output may still arrive after the process has ended. */
-const LAST_WORDS_MILLIS = 250;
+  const closeReason = () => transport.crash ?? "The server process was stopped.";
+  return yield* connectTransport({ transport, closeReason }, secrets);
+});
 
 /**
  * MCP over a child process. The SDK's own transport takes quadratic time over a large message,
  * drops the connection past 10 MiB, and leaves the child's children running.
  */
-export class StdioTransport implements Transport {
+class StdioTransport implements Transport {
   onmessage?: (message: JSONRPCMessage) => void;
   onclose?: () => void;
 
-  /** Why the process ended, if it was not asked to. */
+  /** Says how the process exited, unless it was asked to stop. */
   crash: string | undefined;
-  /** The last of what the process wrote to standard error. */
+  /** The end of what the process wrote to stderr. */
   stderr = "";
 
   readonly #endpoint: StdioEndpoint;
-  readonly #gate: MessageGate;
+  readonly #limiter: MessageLimiter;
   #child: ChildProcess | undefined;
-  #stopping: Promise<void> | undefined;
+  #closing: Promise<void> | undefined;
   #closed = false;
 
-  constructor(endpoint: StdioEndpoint, gate: MessageGate) {
+  constructor(endpoint: StdioEndpoint, limiter: MessageLimiter) {
     this.#endpoint = endpoint;
-    this.#gate = gate;
+    this.#limiter = limiter;
   }
 
   async start(): Promise<void> {
@@ -77,7 +70,7 @@ export class StdioTransport implements Transport {
       const child = this.#child = spawn(command, [...args], {
         cwd,
         env: { ...getDefaultEnvironment(), ...Redacted.value(env) },
-        // A process group of its own, which can be signalled as a whole.
+        // This gives it a process group of its own, which can be signalled as a whole.
         detached: process.platform !== "win32",
         windowsHide: true,
       });
@@ -100,8 +93,8 @@ export class StdioTransport implements Transport {
   }
 
   close(): Promise<void> {
-    return this.#stopping ??= (async () => {
-      if (this.#child) await stopProcessTree(this.#child);
+    return this.#closing ??= (async () => {
+      if (this.#child) await Effect.runPromise(stopProcessTree(this.#child));
       this.#child?.stdout?.destroy();
       this.#child?.stderr?.destroy();
       this.#reportClosed();
@@ -113,20 +106,21 @@ export class StdioTransport implements Transport {
     child.on("error", ignore).stdin?.on("error", ignore);
     child.stdout?.on(
       "data",
-      lineSplitter(this.#gate, {
-        onLine: (line) => this.#deliver(readMessage(line)),
-        // Only that call fails. The connection and its state live on.
-        onRefused: (head, tail, why) => this.#deliver(failureOf(head, tail, why.message)),
+      lineSplitter(this.#limiter, {
+        onLine: (line) => this.#deliver(parseMessage(line)),
+        // Only that call fails, so the server keeps its state.
+        onOverLimit: (head, tail, { message }) =>
+          this.#deliver(errorForUnreadable(head, tail, message)),
       }),
     );
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
       this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
     });
     child.on("exit", (code, signal) => {
-      if (this.#stopping) return;
+      if (this.#closing) return;
       this.crash = `The server process ended with ${signal ?? `exit code ${code ?? 0}`}.`;
       // "close" never comes while a child of the process still holds the pipes.
-      setTimeout(() => this.#reportClosed(), LAST_WORDS_MILLIS).unref();
+      setTimeout(() => this.#reportClosed(), OUTPUT_GRACE_MILLIS).unref();
     });
     child.on("close", () => this.#reportClosed());
   }
