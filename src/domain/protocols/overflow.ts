@@ -41,7 +41,7 @@ const PROMPT = [
   /(?:request has|prompt contains) (\d+) input tokens/i,
   /messages resulted in (\d+) tokens/i,
 ];
-const PROMPT_AT_LEAST = [/at min (\d+) input tokens/i, /(?:keep the first|n_keep:) (\d+)/i];
+const PROMPT_AT_LEAST = [/at least (\d+) input tokens/i, /(?:keep the first|n_keep:) (\d+)/i];
 const TOTAL = [/you requested (?:about |a total of )?(\d+) tokens/i];
 const COMPLETION = [/\b(\d+) (?:tokens )?(?:in|for) the (?:completion|output)/i];
 const EXCESS = [/context length by (\d+) tokens/i];
