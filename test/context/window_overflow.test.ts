@@ -1,7 +1,7 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
 import { readUpstreamError } from "../../src/domain/protocols/errors.ts";
-import { shrunk } from "../../src/services/upstream/token_counts.ts";
+import { windowAfterOverflow } from "../../src/services/upstream/token_counts.ts";
 import { listing, startUpstream, textOf } from "./window_support.ts";
 
 const MAXIMUM = "This model's maximum context length is 8192 tokens. However,";
@@ -76,7 +76,7 @@ test("no stated sizes let the refused request fit", () => {
   const stated = fc.record({ window: maybe, prompt: maybe, promptAtLeast: maybe, excess: maybe });
   fc.assert(
     fc.property(known, size, fc.nat(20_000), stated, (gauge, estimate, output, overflow) => {
-      const { window, scale } = shrunk(gauge, textOf(estimate), output, overflow);
+      const { window, scale } = windowAfterOverflow(gauge, textOf(estimate), output, overflow);
       expect(estimate * scale + output).toBeGreaterThan(window);
     }),
     { seed: 1, numRuns: 2000 },

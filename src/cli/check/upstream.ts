@@ -6,7 +6,12 @@ import { APIS, PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
 import { fetchModels } from "../../services/upstream/catalog.ts";
-import { apiUrl, isVersioned, makeServer, type Server } from "../../services/upstream/endpoint.ts";
+import {
+  apiUrl,
+  type Endpoint,
+  isVersioned,
+  makeEndpoint,
+} from "../../services/upstream/endpoint.ts";
 import { CONNECTION_FAILED, httpTransport } from "../../services/upstream/transport.ts";
 import { fail, type Finding, listing, ok, warn } from "./finding.ts";
 
@@ -22,7 +27,7 @@ export const checkUpstream = (
   Effect.scoped(Effect.gen(function* () {
     const transport = yield* httpTransport;
     const serverWith = (changes: Partial<UpstreamConfig>) =>
-      makeServer(name, { ...config, ...changes }, transport);
+      makeEndpoint(name, { ...config, ...changes }, transport);
     const server = serverWith({});
     const refusal = yield* knock(server);
     if (Option.isNone(refusal)) return yield* checkModels(server);
@@ -45,7 +50,7 @@ const MENDS: Readonly<Record<Fault, string>> = {
 };
 
 /** Sends an empty request. Refusing that as invalid shows that the route and the key are right. */
-const knock = ({ name, config, send }: Server) =>
+const knock = ({ name, config, send }: Endpoint) =>
   Effect.scoped(send(PROTOCOLS[config.api].path, {})).pipe(
     Effect.timeoutFail({
       duration: PATIENCE,
@@ -86,7 +91,7 @@ const alternativesTo = ({ url, api }: UpstreamConfig) => {
   ];
 };
 
-const checkModels = (server: Server): Effect.Effect<Finding> =>
+const checkModels = (server: Endpoint): Effect.Effect<Finding> =>
   Effect.map(Effect.either(fetchModels(server)), (result) => {
     const { api, models, aliases } = server.config;
     const ids = Either.getOrElse(result, () => []).map(({ id }) => id);

@@ -1,116 +1,116 @@
-import { Clock, Duration, Effect, Fiber, type Scope } from "effect";
+// How what is known of a server is kept. Time comes from Effect's Clock.
+import { Clock, Duration, Effect, Fiber, Option, type Scope } from "effect";
+import { LRUCache } from "lru-cache";
 import type { GatewayError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
 
-/** Clients choose the keys, such as the names of models, so what is remembered must be bounded. */
+// Clients choose the keys, such as the names of models, so their number and size are bounded.
 const MAX_KEYS = 1000;
-
-/** Nor may a key be large. */
-const keyOf = (name: string) => name.length < 64 ? name : digest(name);
+const MAX_KEY_LENGTH = 64;
 
 export interface BoundedMap<A> {
-  readonly get: (name: string) => A | undefined;
-  readonly set: (name: string, value: A) => void;
+  readonly get: (key: string) => A | undefined;
+  readonly set: (key: string, value: A) => void;
 }
 
-/** A map that forgets the key written to longest ago. */
-export const makeBoundedMap = <A>(): BoundedMap<A> => {
-  const values = new Map<string, A>();
+export const makeBoundedMap = <A extends NonNullable<unknown>>(): BoundedMap<A> => {
+  const cache = new LRUCache<string, A>({ max: MAX_KEYS });
+  const bounded = (key: string) => key.length < MAX_KEY_LENGTH ? key : digest(key);
   return {
-    get: (name) => values.get(keyOf(name)),
-    set: (name, value) => {
-      const key = keyOf(name);
-      values.delete(key);
-      values.set(key, value);
-      const [oldest = ""] = values.keys();
-      if (values.size > MAX_KEYS) values.delete(oldest);
-    },
+    get: (key) => cache.get(bounded(key)),
+    set: (key, value) => void cache.set(bounded(key), value),
   };
 };
 
-/** Something learnt of a server, which can be restarted with other limits. */
+/**
+ * Something learnt of a server, which may be restarted with other limits. The cache's own TTL would
+ * not do, since the fields of one entry expire at different times.
+ */
 export interface Expiring<A> {
   readonly value: A;
-  readonly until: number;
+  readonly expiresAt: number;
 }
 
-export const lasting = <A>(value: A, span: Duration.DurationInput, now: number): Expiring<A> => ({
+export const expiring = <A>(value: A, ttl: Duration.DurationInput, now: number): Expiring<A> => ({
   value,
-  until: now + Duration.toMillis(span),
+  expiresAt: now + Duration.toMillis(ttl),
 });
 
-export const unexpired = <A>(fact: Expiring<A> | undefined, now: number): A | undefined =>
-  fact && now < fact.until ? fact.value : undefined;
+export const unexpired = <A>(entry: Expiring<A> | undefined, now: number): A | undefined =>
+  entry && now < entry.expiresAt ? entry.value : undefined;
 
-/** How long an answer serves before it is renewed in the background. */
-const FRESH = Duration.toMillis("10 minutes");
+/** How long a probe's answer is used before it is refreshed in the background. */
+const REFRESH_MILLIS = Duration.toMillis("10 minutes");
 
 /** How soon to ask a server that was down, or that did not know yet. */
-export const SOON = Duration.toMillis("5 seconds");
+export const RETRY_MILLIS = Duration.toMillis("5 seconds");
 
-/** The longest that one question holds up requests. */
-const PATIENCE = Duration.toMillis("2 seconds");
+/** The longest that one probe holds up requests. */
+const MAX_WAIT_MILLIS = Duration.toMillis("2 seconds");
 
 /**
- * Gives a server's last answer to one question, if it has ever answered. With `maxAge`, in
+ * Gives a server's last answer to one request, if it has ever answered. With `maxAge`, in
  * milliseconds, it waits for a new answer in place of one that old.
  */
-export type Inquiry<A> = (maxAge?: number) => Effect.Effect<A | undefined>;
+export type CachedProbe<A> = (maxAge?: number) => Effect.Effect<A | undefined>;
+
+type ProbeResult = "answered" | "refused" | "failed";
 
 /**
- * One request serves all who ask meanwhile. It runs in the service's scope, so that it outlives a
- * client that leaves.
+ * Concurrent callers share one run of `probe`. It runs in the service's scope, so that it outlives
+ * a client that leaves.
  */
-export const makeInquiry = <A>(
-  ask: Effect.Effect<A, GatewayError>,
-): Effect.Effect<Inquiry<A>, never, Scope.Scope> =>
-  Effect.gen(function* () {
-    const scope = yield* Effect.scope;
-    const lock = yield* Effect.makeSemaphore(1);
-    let answer: A | undefined;
-    let last = { at: -Infinity, outcome: "failed" as Outcome, slow: false };
-    let running: { readonly fiber: Fiber.Fiber<void>; readonly since: number } | undefined;
+export const makeCachedProbe = Effect.fnUntraced(function* <A>(
+  probe: Effect.Effect<A, GatewayError>,
+): Effect.fn.Return<CachedProbe<A>, never, Scope.Scope> {
+  const scope = yield* Effect.scope;
+  const lock = yield* Effect.makeSemaphore(1);
+  let answer: A | undefined;
+  let last = { at: -Infinity, result: "failed" as ProbeResult, wasSlow: false };
+  let running: { readonly fiber: Fiber.Fiber<void>; readonly since: number } | undefined;
 
-    const renew = Effect.fnUntraced(function* (since: number) {
-      const outcome = yield* Effect.match(ask, {
-        onFailure: outcomeOf,
-        onSuccess: (value): Outcome => {
-          answer = value;
-          return "answered";
-        },
-      });
-      const at = yield* Clock.currentTimeMillis;
-      last = { at, outcome, slow: at - since >= PATIENCE };
+  const refresh = Effect.fnUntraced(function* (since: number) {
+    const result = yield* Effect.match(probe, {
+      onFailure: resultOf,
+      onSuccess: (value): ProbeResult => {
+        answer = value;
+        return "answered";
+      },
     });
-
-    const isFresh = (now: number, maxAge: number) =>
-      now - last.at < { answered: maxAge, refused: FRESH, failed: SOON }[last.outcome];
-
-    const startIfDue = Effect.fnUntraced(function* (now: number, maxAge: number) {
-      if (running && (yield* Fiber.poll(running.fiber))._tag === "None") return running;
-      if (isFresh(now, maxAge)) return running = undefined;
-      const fiber = yield* Effect.forkIn(Effect.interruptible(renew(now)), scope);
-      return running = { fiber, since: now };
-    });
-
-    return Effect.fnUntraced(function* (maxAge) {
-      const now = yield* Clock.currentTimeMillis;
-      if (running === undefined && isFresh(now, maxAge ?? FRESH)) return answer;
-      const isAwaited = !last.slow && (answer === undefined || maxAge !== undefined);
-      const request = yield* lock.withPermits(1)(
-        Effect.uninterruptible(startIfDue(now, maxAge ?? FRESH)),
-      );
-      if (request && isAwaited) {
-        yield* Effect.timeoutOption(Fiber.await(request.fiber), request.since + PATIENCE - now);
-      }
-      return answer;
-    });
+    const at = yield* Clock.currentTimeMillis;
+    last = { at, result, wasSlow: at - since >= MAX_WAIT_MILLIS };
   });
 
-type Outcome = "answered" | "refused" | "failed";
+  const isFresh = (now: number, maxAge = REFRESH_MILLIS) =>
+    now - last.at <
+      { answered: maxAge, refused: REFRESH_MILLIS, failed: RETRY_MILLIS }[last.result];
 
-/** A server that lacks the endpoint, or keeps it from this key, will say so next time too. */
-const outcomeOf = (error: GatewayError): Outcome =>
+  const startIfStale = Effect.fnUntraced(
+    function* (now: number, maxAge?: number) {
+      if (running && Option.isNone(yield* Fiber.poll(running.fiber))) return running;
+      running = isFresh(now, maxAge)
+        ? undefined
+        : { fiber: yield* Effect.forkIn(Effect.interruptible(refresh(now)), scope), since: now };
+      return running;
+    },
+    Effect.uninterruptible,
+    lock.withPermits(1),
+  );
+
+  return Effect.fnUntraced(function* (maxAge) {
+    const now = yield* Clock.currentTimeMillis;
+    if (running === undefined && isFresh(now, maxAge)) return answer;
+    const shouldWait = !last.wasSlow && (answer === undefined || maxAge !== undefined);
+    const run = yield* startIfStale(now, maxAge);
+    if (run && shouldWait) {
+      yield* Effect.timeoutOption(Fiber.await(run.fiber), run.since + MAX_WAIT_MILLIS - now);
+    }
+    return answer;
+  });
+});
+
+/** A server that lacks the route, or keeps it from this key, will say so next time too. */
+const resultOf = (error: GatewayError): ProbeResult =>
   error._tag === "UpstreamError" && error.status < 500 && error.status !== 429
     ? "refused"
     : "failed";

@@ -1,3 +1,4 @@
+// What model servers say of their models: which they have, and with what context window.
 import { Array, Duration, Effect, Either, type Scope } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import {
@@ -11,13 +12,15 @@ import {
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { asWindow } from "../../domain/protocols/overflow.ts";
 import { quote } from "../../domain/text.ts";
-import { type Inquiry, makeInquiry } from "./cache.ts";
-import type { Server } from "./endpoint.ts";
+import { type CachedProbe, makeCachedProbe } from "./cache.ts";
+import type { Endpoint } from "./endpoint.ts";
 import { readText } from "./transport.ts";
-import type { Model } from "./upstream.ts";
+
+const MAX_LIST_BYTES = 16 * 2 ** 20;
+const LIST_TIMEOUT = "5 seconds";
 
 /** What a server says of one model. */
-export interface Published {
+interface PublishedWindow {
   readonly window?: number;
   /** Whether the window is in the list of models. Such servers refuse what does not fit. */
   readonly isListed: boolean;
@@ -28,31 +31,32 @@ export interface Catalog {
   /** The `owned_by` of its models. */
   readonly owner: Effect.Effect<string>;
   /** `maxAge` bounds the age, in milliseconds, of an answer that changes as models are loaded. */
-  readonly published: (model: string, maxAge?: number) => Effect.Effect<Published>;
+  readonly published: (model: string, maxAge?: number) => Effect.Effect<PublishedWindow>;
 }
 
-export const makeCatalog = (server: Server): Effect.Effect<Catalog, never, Scope.Scope> =>
-  Effect.gen(function* () {
-    const list = yield* makeInquiry(Effect.map(fetchModels(server), summarize));
-    const inquiries = new Map<Vendor | undefined, Inquiry<Loaded>>();
-    for (const vendor of VENDORS) inquiries.set(vendor, yield* makeInquiry(vendor.ask(server)));
+export const makeCatalog = Effect.fnUntraced(
+  function* (endpoint: Endpoint): Effect.fn.Return<Catalog, never, Scope.Scope> {
+    const list = yield* makeCachedProbe(Effect.map(fetchModels(endpoint), summarize));
+    const vendorProbes = new Map<Vendor | undefined, CachedProbe<LoadedWindows>>();
+    for (const vendor of VENDORS) {
+      vendorProbes.set(vendor, yield* makeCachedProbe(vendor.fetchWindows(endpoint)));
+    }
 
     return {
       owner: Effect.map(list(), (summary) => summary?.owner ?? ""),
       published: Effect.fnUntraced(function* (model, maxAge) {
         const { vendor, windowOf } = (yield* list()) ?? summarize([]);
         const listed = windowOf(model);
-        const inquiry = inquiries.get(vendor);
-        if (listed !== undefined || inquiry === undefined) {
-          return { window: listed, isListed: listed !== undefined };
-        }
-        const loaded = yield* inquiry(vendor?.loadsOnDemand ? maxAge : undefined);
+        if (listed !== undefined) return { window: listed, isListed: true };
+        const probe = vendorProbes.get(vendor);
+        const loaded = probe && (yield* probe(vendor?.loadsOnDemand ? maxAge : undefined));
         return { window: loaded?.(model), isListed: false };
       }),
     };
-  });
+  },
+);
 
-const summarize = (models: ReadonlyArray<Listed>) => {
+const summarize = (models: ReadonlyArray<ListedModel>) => {
   const vendor = vendorOf(models);
   const windows = new Map(models.map(({ id, window }) => [id, window]));
   const only = vendor?.takesAnyName && models.length === 1 ? models[0] : undefined;
@@ -65,46 +69,53 @@ const summarize = (models: ReadonlyArray<Listed>) => {
   };
 };
 
-const LIST_LIMIT = 16 * 2 ** 20;
-const LIST_TIMEOUT = "5 seconds";
+/** A model as `/v1/models` shows it. */
+export interface Model {
+  readonly id: string;
+  readonly object: "model";
+  readonly created: number;
+  readonly owned_by: string;
+}
 
 /** A model in a server's own list. */
-export interface Listed extends Model {
+interface ListedModel extends Model {
   readonly window?: number;
 }
 
 /** Gets what a server says of its models at `path`, within a bounded time and size. */
-export const fetchJson = (server: Server, path: string): Effect.Effect<JsonObject, GatewayError> =>
-  server.send(path).pipe(
-    Effect.flatMap((body) => readText(body, LIST_LIMIT)),
+const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, GatewayError> =>
+  endpoint.send(path).pipe(
+    Effect.flatMap((body) => readText(body, MAX_LIST_BYTES)),
     Effect.scoped,
     Effect.timeoutFail({
       duration: LIST_TIMEOUT,
       onTimeout: () =>
-        brokenUpstream(`Upstream ${quote(server.name)} listed no models in ${LIST_TIMEOUT}.`),
+        brokenUpstream(`Upstream ${quote(endpoint.name)} listed no models in ${LIST_TIMEOUT}.`),
     }),
     Effect.map((text) => asObject(parseJson(text))),
   );
 
 /** The models that a server says it has. */
-export const fetchModels = (server: Server): Effect.Effect<ReadonlyArray<Listed>, GatewayError> =>
-  Effect.map(fetchJson(server, "models"), ({ data }) =>
+export const fetchModels = (
+  endpoint: Endpoint,
+): Effect.Effect<ReadonlyArray<ListedModel>, GatewayError> =>
+  Effect.map(fetchJson(endpoint, "models"), ({ data }) =>
     asArray(data).map(asObject)
       .map(({ id, created, owned_by, max_model_len, meta, context_length }) => ({
-        ...model(asString(id), asString(owned_by) || server.name, asNumber(created)),
+        ...model(asString(id), asString(owned_by) || endpoint.name, asNumber(created)),
         // vLLM and SGLang, llama.cpp (for one slot), and OpenRouter.
         window: asWindow(max_model_len ?? asObject(meta).n_ctx ?? context_length),
       }))
       .filter(({ id }) => id !== ""));
 
 /** Every model that a request can name. A server that is down costs only its own models. */
-export const listModels = Effect.fnUntraced(function* (servers: ReadonlyArray<Server>) {
+export const listModels = Effect.fnUntraced(function* (endpoints: ReadonlyArray<Endpoint>) {
   const [errors, listed] = yield* Effect.partition(
-    servers,
-    (server) =>
-      fetchModels(server).pipe(
+    endpoints,
+    (endpoint) =>
+      fetchModels(endpoint).pipe(
         Effect.map((models) =>
-          models.filter(({ id }) => server.serves(id)).map(({ id, owned_by, created }) =>
+          models.filter(({ id }) => endpoint.serves(id)).map(({ id, owned_by, created }) =>
             model(id, owned_by, created)
           )
         ),
@@ -112,7 +123,7 @@ export const listModels = Effect.fnUntraced(function* (servers: ReadonlyArray<Se
       ),
     { concurrency: "unbounded" },
   );
-  const configured = servers.flatMap(({ name, config }) =>
+  const configured = endpoints.flatMap(({ name, config }) =>
     [...config.models.filter((id) => !id.includes("*")), ...Object.keys(config.aliases)]
       .map((id) => model(id, name))
   );
@@ -138,31 +149,25 @@ export interface UpstreamHealth {
   readonly error?: string;
 }
 
-export const survey = (servers: ReadonlyArray<Server>): Effect.Effect<Array<UpstreamHealth>> =>
-  Effect.forEach(servers, stateOf, { concurrency: "unbounded" });
-
-const stateOf = Effect.fnUntraced(function* (server: Server) {
-  const [took, listed] = yield* Effect.timed(Effect.either(fetchModels(server)));
-  const { name, config, serves } = server;
-  const asked = { name, millis: Duration.toMillis(took) };
-  return Either.match(listed, {
-    onLeft: ({ message }): UpstreamHealth => ({ ...asked, models: [], error: message }),
-    onRight: (models): UpstreamHealth => ({
-      ...asked,
-      models: models.filter(({ id }) => serves(id))
-        .map(({ id, window }) => ({ id, window: config.contextWindow ?? window })),
-    }),
-  });
-});
-
-// Servers whose list of models lacks the loaded window have it at an endpoint of their own.
+export const checkHealth = Effect.fnUntraced(
+  function* (endpoint: Endpoint): Effect.fn.Return<UpstreamHealth> {
+    const { name, config, serves } = endpoint;
+    const [took, listed] = yield* Effect.timed(Effect.either(fetchModels(endpoint)));
+    const millis = Duration.toMillis(took);
+    if (Either.isLeft(listed)) return { name, millis, models: [], error: listed.left.message };
+    const models = listed.right.filter(({ id }) => serves(id))
+      .map(({ id, window }) => ({ id, window: config.contextWindow ?? window }));
+    return { name, millis, models };
+  },
+);
 
 /** The window that a model is loaded with, if it is loaded. */
-export type Loaded = (model: string) => number | undefined;
+type LoadedWindows = (model: string) => number | undefined;
 
-export interface Vendor {
-  readonly owns: (model: Listed) => boolean;
-  readonly ask: (server: Server) => Effect.Effect<Loaded, GatewayError>;
+/** A kind of server whose list of models lacks the loaded window, which it gives elsewhere. */
+interface Vendor {
+  readonly matches: (model: ListedModel) => boolean;
+  readonly fetchWindows: (endpoint: Endpoint) => Effect.Effect<LoadedWindows, GatewayError>;
   /** Whether a model has no window until its first call. */
   readonly loadsOnDemand: boolean;
   /** Whether a server with one model answers to every name. */
@@ -171,15 +176,17 @@ export interface Vendor {
 
 const objectsIn = (list: unknown) => asArray(list).map(asObject);
 
-const lookUp = (windows: ReadonlyArray<readonly [name: unknown, window: unknown]>): Loaded => {
+const windowsByName = (
+  windows: ReadonlyArray<readonly [name: unknown, window: unknown]>,
+): LoadedWindows => {
   const byName = new Map(windows.map(([name, size]) => [asString(name).toLowerCase(), size]));
   return (model) => asWindow(byName.get(model.toLowerCase()));
 };
 
 const llamaCpp: Vendor = {
-  owns: ({ owned_by }) => owned_by === "llamacpp",
-  ask: (server) =>
-    Effect.map(fetchJson(server, "../props"), ({ default_generation_settings }) => {
+  matches: ({ owned_by }) => owned_by === "llamacpp",
+  fetchWindows: (endpoint) =>
+    Effect.map(fetchJson(endpoint, "../props"), ({ default_generation_settings }) => {
       const window = asWindow(asObject(default_generation_settings).n_ctx);
       return () => window;
     }),
@@ -189,11 +196,11 @@ const llamaCpp: Vendor = {
 
 const ollama: Vendor = {
   // Its names are [NAMESPACE/]MODEL:TAG, and it gives the namespace as the owner.
-  owns: ({ id, owned_by }) =>
+  matches: ({ id, owned_by }) =>
     owned_by === "library" || (id.includes(":") && id.includes(`${owned_by}/`)),
-  ask: (server) =>
-    Effect.map(fetchJson(server, "../api/ps"), ({ models }) => {
-      const loaded = lookUp(objectsIn(models).map((one) => [one.name, one.context_length]));
+  fetchWindows: (endpoint) =>
+    Effect.map(fetchJson(endpoint, "../api/ps"), ({ models }) => {
+      const loaded = windowsByName(objectsIn(models).map((one) => [one.name, one.context_length]));
       return (model) => loaded(model) ?? loaded(`${model}:latest`);
     }),
   loadsOnDemand: true,
@@ -206,16 +213,17 @@ const instancesOf = ({ key, loaded_instances }: JsonObject) =>
   );
 
 const lmStudio: Vendor = {
-  owns: ({ owned_by }) => owned_by === "organization_owner",
-  ask: (server) =>
-    fetchJson(server, "../api/v1/models").pipe(
+  matches: ({ owned_by }) => owned_by === "organization_owner",
+  fetchWindows: (endpoint) =>
+    fetchJson(endpoint, "../api/v1/models").pipe(
       Effect.filterOrFail(({ models }) => Array.isArray(models)),
-      Effect.map(({ models }) => lookUp(objectsIn(models).flatMap(instancesOf))),
+      Effect.map(({ models }) => windowsByName(objectsIn(models).flatMap(instancesOf))),
       // Before LM Studio 0.4.
       Effect.orElse(() =>
         Effect.map(
-          fetchJson(server, "../api/v0/models"),
-          ({ data }) => lookUp(objectsIn(data).map((one) => [one.id, one.loaded_context_length])),
+          fetchJson(endpoint, "../api/v0/models"),
+          ({ data }) =>
+            windowsByName(objectsIn(data).map((one) => [one.id, one.loaded_context_length])),
         )
       ),
     ),
@@ -223,8 +231,8 @@ const lmStudio: Vendor = {
   takesAnyName: false,
 };
 
-export const VENDORS: ReadonlyArray<Vendor> = [llamaCpp, ollama, lmStudio];
+const VENDORS: ReadonlyArray<Vendor> = [llamaCpp, ollama, lmStudio];
 
 /** Every model must agree, since a hosted API can list a few that look the part. */
-export const vendorOf = (models: ReadonlyArray<Listed>): Vendor | undefined =>
-  models.length > 0 ? VENDORS.find(({ owns }) => models.every(owns)) : undefined;
+const vendorOf = (models: ReadonlyArray<ListedModel>): Vendor | undefined =>
+  models.length > 0 ? VENDORS.find(({ matches }) => models.every(matches)) : undefined;

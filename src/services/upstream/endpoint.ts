@@ -4,22 +4,23 @@ import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
 import { type JsonObject, parseJson, toWellFormedJson } from "../../domain/json.ts";
-import { readUpstreamError, withoutSecrets } from "../../domain/protocols/errors.ts";
+import { withoutSecrets } from "../../domain/protocols/errors.ts";
+import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { quote, redact } from "../../domain/text.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
 
-const ERROR_BODY_LIMIT = 64 * 1024;
+const MAX_ERROR_BYTES = 64 * 1024;
 
-/** One configured model server. */
-export interface Server {
+/** One configured model server: its address, its key and the models that it serves. */
+export interface Endpoint {
   readonly name: string;
   readonly config: UpstreamConfig;
   /** Whether the server's `model` is one that the config routes here. */
   readonly serves: (model: string) => boolean;
   /** What must be kept out of the server's messages. */
   readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
-  /** The error that an event of the server's holds. */
-  readonly errorIn: (payload: JsonObject) => UpstreamError;
+  /** Reads the error in one of the server's events, without the secrets. */
+  readonly readError: (payload: JsonObject) => UpstreamError;
   /** Sends a request below the API's base URL. A status other than 2xx is an `UpstreamError`. */
   readonly send: (
     path: string,
@@ -28,39 +29,42 @@ export interface Server {
   ) => Effect.Effect<Read, GatewayError, Scope.Scope>;
 }
 
-export const makeServer = (name: string, config: UpstreamConfig, transport: Transport): Server => {
+export const makeEndpoint = (
+  name: string,
+  config: UpstreamConfig,
+  transport: Transport,
+): Endpoint => {
   const key = config.apiKey === undefined ? "" : Redacted.value(config.apiKey);
-  const own = config.headers === undefined ? {} : lowerCaseNames(Redacted.value(config.headers));
+  const custom = config.headers === undefined ? {} : lowerCaseNames(Redacted.value(config.headers));
   const headers = {
     "content-type": "application/json",
     ...(key !== "" && { authorization: `Bearer ${key}` }),
-    ...own,
+    ...custom,
   };
+  const secrets = secretsOf({ ...custom, key }, new URL(config.url));
+  const { errors } = PROTOCOLS[config.api];
 
-  const secrets = secretsOf({ ...own, key }, new URL(config.url));
-
-  const refusal = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {
-    const text = yield* readText(incoming.read, ERROR_BODY_LIMIT).pipe(
+  const failWithBody = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {
+    const text = yield* readText(incoming.read, MAX_ERROR_BYTES).pipe(
       Effect.orElseSucceed(() => ""),
     );
     // Once before the message is cut, and once after JSON's escapes are undone.
     const safe = redact(text, secrets);
     const { status, code, message, retryAfter, overflow } = withoutSecrets(
-      readUpstreamError(parseJson(safe) ?? safe, incoming),
+      errors.read(parseJson(safe) ?? safe, incoming),
       secrets,
     );
     const where = incoming.status === 404 || incoming.status < 400 ? ` at ${url.pathname}` : "";
     const hint = incoming.status === 404 && !isVersioned(url)
       ? ` (upstreams.${name}.url may lack /v1)`
       : "";
+    const summary = `Upstream ${quote(name)} answered HTTP ${incoming.status}${where}${hint}`;
     return yield* new UpstreamError({
       status,
       code,
       retryAfter,
       overflow,
-      message: `Upstream ${
-        quote(name)
-      } answered HTTP ${incoming.status}${where}${hint}: ${message}`,
+      message: `${summary}: ${message}`,
     });
   });
 
@@ -68,7 +72,7 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
     name,
     config,
     secrets: Redacted.make(secrets),
-    errorIn: (payload) => withoutSecrets(readUpstreamError(payload), secrets),
+    readError: (payload) => withoutSecrets(errors.read(payload), secrets),
     serves: (model) => config.models.some((pattern) => matchesGlob(pattern, model)),
     send: (path, json, halt) => {
       const url = apiUrl(config.url, path);
@@ -76,7 +80,7 @@ export const makeServer = (name: string, config: UpstreamConfig, transport: Tran
       return Effect.flatMap(
         transport({ upstream: name, url, headers, body, halt }),
         (incoming) =>
-          incoming.status < 300 ? Effect.succeed(incoming.read) : refusal(url, incoming),
+          incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming),
       );
     },
   };
@@ -97,13 +101,14 @@ const matchesGlob = (pattern: string, text: string): boolean => {
   return text.length - last.length >= at && text.endsWith(last);
 };
 
-const ENDPOINT = /\/(chat\/completions|responses|models)$/;
+const API_PATHS = [...Object.values(PROTOCOLS).map(({ path }) => `/${path}`), "/models"];
 
-/** The URL of `path` in an upstream's API. People give the host, the base URL, or an endpoint. */
+/** The URL of `path` in an upstream's API. People give the host, the base URL, or a route's URL. */
 export const apiUrl = (configured: string, path: string): URL => {
   const url = new URL(configured);
   const given = url.pathname.replace(/\/+$/, "") || "/v1";
-  url.pathname = `${given.replace(ENDPOINT, "")}/${path}`;
+  const suffix = API_PATHS.find((known) => given.endsWith(known)) ?? "";
+  url.pathname = `${given.slice(0, given.length - suffix.length)}/${path}`;
   return url;
 };
 

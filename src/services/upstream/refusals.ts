@@ -1,10 +1,14 @@
-// A server that refuses a request often says what it wants. Each lesson reads one such refusal.
+// A server that refuses a request often says what it wants. These tables read its wording.
 import { CONTEXT_OVERFLOW, type UpstreamError } from "../../domain/errors.ts";
 import type { RequestImageLimits } from "../../domain/media/media.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
 import { numberIn } from "../../domain/text.ts";
 
-type Lesson = (message: string, profile: Profile) => Partial<Profile> | false;
+/** A change to a model's profile, so that its server takes what it refused. */
+export type Adaptation = Partial<Profile>;
+
+/** Reads one kind of refusal. */
+type Rule = (message: string, profile: Profile) => Adaptation | false;
 
 const SCHEMA_REFUSAL = /grammar|schema|\$ref|resolving ref|pattern must/i;
 
@@ -12,7 +16,7 @@ const FIELD_REFUSAL =
   /unsupported|not supported|unrecogni[sz]ed|unknown|not permitted|not allowed|unexpected/i;
 
 /** Fields that Sluice adds, and that a request means the same without. */
-const DISPENSABLE: ReadonlyArray<readonly [field: string, mention: RegExp]> = [
+const OPTIONAL_FIELDS: ReadonlyArray<readonly [field: string, mention: RegExp]> = [
   ["stream_options", /\bstream_options\b/],
   ["user", /\bbody\.user\b|parameter: '?user\b/],
   ["include", /encrypted.content/i],
@@ -20,7 +24,7 @@ const DISPENSABLE: ReadonlyArray<readonly [field: string, mention: RegExp]> = [
   ["reasoning", /messages.*\breasoning\b/],
 ];
 
-const LESSONS: ReadonlyArray<Lesson> = [
+const RULES: ReadonlyArray<Rule> = [
   (message, { callIds }) =>
     callIds !== "nineCharacters" &&
     /length of 9|length 9|\b(9|nine) (alphanum|char)/i.test(message) &&
@@ -35,13 +39,13 @@ const LESSONS: ReadonlyArray<Lesson> = [
     { maxTokensField: "max_completion_tokens" },
 
   (message, { leastOutputTokens }) => {
-    const least = Number(/max_output_tokens.*>= (\d+)/.exec(message)?.[1]);
-    return least > leastOutputTokens && { leastOutputTokens: least };
+    const min = Number(/max_output_tokens.*>= (\d+)/.exec(message)?.[1]);
+    return min > leastOutputTokens && { leastOutputTokens: min };
   },
 
   (message, { refuses }) => {
     const found = FIELD_REFUSAL.test(message) &&
-      DISPENSABLE.find(([field, mention]) => !refuses.includes(field) && mention.test(message));
+      OPTIONAL_FIELDS.find(([field, mention]) => !refuses.includes(field) && mention.test(message));
     return found ? { refuses: [...refuses, found[0]] } : false;
   },
 
@@ -52,20 +56,16 @@ const LESSONS: ReadonlyArray<Lesson> = [
 /** llama.cpp reports a template's complaint as a 500, and an error inside a stream counts as a 502. */
 const isAboutRequest = ({ status }: UpstreamError) => [400, 422, 500, 502].includes(status);
 
-/** The change to a profile that a refusal asks for, if it asks for one not yet made. */
-export const lessonFrom = (error: UpstreamError, profile: Profile): Partial<Profile> | undefined =>
+/** The adaptation that a refusal asks for, unless it has been made already. */
+export const adaptationFor = (error: UpstreamError, profile: Profile): Adaptation | undefined =>
   isAboutRequest(error)
-    ? LESSONS.map((lesson) => lesson(error.message, profile)).find((change) => change !== false)
+    ? RULES.map((rule) => rule(error.message, profile)).find((found) => found !== false)
     : undefined;
 
 export const isSchemaRefusal = (error: UpstreamError): boolean =>
   isAboutRequest(error) && SCHEMA_REFUSAL.test(error.message);
 
-// What a refusal says of the images that a server takes.
-
-type Change = Partial<RequestImageLimits>;
-
-const SMALLEST_EDGE = 256;
+const MIN_IMAGE_EDGE = 256;
 
 const NO_VISION = new RegExp(
   [
@@ -78,7 +78,7 @@ const NO_VISION = new RegExp(
   "i",
 );
 
-const COUNT = [
+const IMAGE_COUNT = [
   /(?:at most|up to|maximum of|more than|only) (\d+) image/i,
   /too many images.*?(?:max\w*|limit|>)\D{0,20}(\d+)/i,
   /number of images.*?(?:exceed\w*|max\w*|limit)\D{0,30}(\d+)/i,
@@ -91,40 +91,40 @@ export const isImageRefusal = (
   model: string,
 ): boolean => {
   // Without the upstream's name and the model's, which may well hold "vision".
-  const said = message.replace(/^Upstream '.*?' /, "").split(/\s+/).filter((word) =>
+  const wording = message.replace(/^Upstream '.*?' /, "").split(/\s+/).filter((word) =>
     !(model.length > 3 && word.includes(model))
   ).join(" ");
   // An address that the server will not or cannot fetch is the client's to mend.
-  const isAboutAddress = /\burls?\b|download|fetch/i.test(said) &&
+  const isAboutAddress = /\burls?\b|download|fetch/i.test(wording) &&
     urls.some((url) => !url.startsWith("data:"));
   if (urls.length === 0 || code === CONTEXT_OVERFLOW || isAboutAddress) return false;
   return status === 413 ||
     ([400, 404, 415, 422, 500, 502].includes(status) &&
-      /image|multi.?modal|\bvision\b/i.test(said));
+      /image|multi.?modal|\bvision\b/i.test(wording));
 };
 
 /** The tighter limits that a refusal of these images asks for. Each is below what was sent. */
-export const imageLessonFrom = (
+export const imageLimitsFor = (
   { status, message }: UpstreamError,
   limits: RequestImageLimits,
   urls: ReadonlyArray<string>,
-): Change | undefined => {
+): Partial<RequestImageLimits> | undefined => {
   const largest = Math.max(...urls.map(({ length }) => length));
 
   if (NO_VISION.test(message)) return { maxCount: 0 };
-  const maxCount = numberIn(message, COUNT);
+  const maxCount = numberIn(message, IMAGE_COUNT);
   if (maxCount < urls.length) return { maxCount };
   if (/too many images/i.test(message)) return { maxCount: urls.length >> 1 };
   if (limits.webp && urls.some((url) => url.startsWith("data:image/webp"))) return { webp: false };
 
   const maxEdge = numberIn(message, [/(\d+) ?(?:pixels|px)\b/i]);
-  if (maxEdge >= SMALLEST_EDGE && maxEdge < limits.maxEdge) return { maxEdge };
+  if (maxEdge >= MIN_IMAGE_EDGE && maxEdge < limits.maxEdge) return { maxEdge };
   const maxSize = numberIn(message, [/> (\d+) bytes/i]);
   if (maxSize < Math.min(largest, limits.maxSize)) return { maxSize };
   if (status === 413 && urls.length > 1) return { maxCount: urls.length >> 1 };
 
   const tooBig = status === 413 || /too (large|big)|exceed|dimension|resolution/i.test(message);
-  return tooBig && limits.maxEdge >= 2 * SMALLEST_EDGE
+  return tooBig && limits.maxEdge >= 2 * MIN_IMAGE_EDGE
     ? { maxEdge: limits.maxEdge >> 1 }
     : undefined;
 };

@@ -1,4 +1,5 @@
-import { Deferred, Duration, Effect, Exit, Scope } from "effect";
+// Carries requests to model servers, and hands back their bodies as they arrive.
+import { Chunk, Deferred, Duration, Effect, Exit, Option, Scope, Stream } from "effect";
 import { type Dispatcher, errors } from "undici";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
@@ -32,6 +33,19 @@ export type Transport = (request: Outgoing) => Effect.Effect<Incoming, GatewayEr
 /** The code of an `UpstreamError` for a connection that could not be made or was lost. */
 export const CONNECTION_FAILED = "upstream_connection_failed";
 
+export const END_OF_BODY: Read = Effect.succeed([]);
+
+export const toStream = (body: Read): Stream.Stream<Uint8Array, GatewayError> => {
+  const step = Effect.map(
+    body,
+    (pieces) =>
+      pieces.length === 0
+        ? Option.none()
+        : Option.some([Chunk.unsafeFromArray(pieces), undefined] as const),
+  );
+  return Stream.unfoldChunkEffect(undefined, () => step);
+};
+
 /** Reads a body as text, stopping once it has `limit` bytes. */
 export const readText = Effect.fnUntraced(
   function* (read: Read, limit: number): Effect.fn.Return<string, GatewayError> {
@@ -55,10 +69,10 @@ export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope
   function* () {
     const { limits } = yield* Config;
     // The defaults, which `fetch` also has, would end a long prefill at 300 s.
-    const silence = Duration.toMillis(limits.upstreamSilence);
-    const outbound = yield* makeOutbound({ headersTimeout: silence, bodyTimeout: silence });
+    const timeout = Duration.toMillis(limits.upstreamSilence);
+    const outbound = yield* makeOutbound({ headersTimeout: timeout, bodyTimeout: timeout });
     return (request) =>
-      exchange(
+      dispatch(
         outbound(request.url),
         request,
         (cause) => toUpstreamError(request, cause, limits.upstreamSilence),
@@ -70,19 +84,19 @@ export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope
  * Drives undici's callbacks directly. A Readable in between would cost a hop for each chunk, and
  * would drop the data that it holds when the connection is cut.
  */
-const exchange = Effect.fnUntraced(function* (
+const dispatch = Effect.fnUntraced(function* (
   agent: Dispatcher,
   { url, headers, body, halt }: Outgoing,
   toError: (cause: unknown) => UpstreamError,
 ) {
   const head = yield* Deferred.make<Incoming, GatewayError>();
   let controller: Dispatcher.DispatchController | undefined;
-  const inbox = makeInbox(() => controller?.resume());
+  const buffer = makeBodyBuffer(() => controller?.resume());
   let state: "open" | "ended" | "aborted" = "open";
 
   const fail = (error: GatewayError) => {
     Deferred.unsafeDone(head, Effect.fail(error));
-    inbox.end(error);
+    buffer.end(error);
   };
   const abort = () => {
     if (state === "ended") return;
@@ -91,10 +105,10 @@ const exchange = Effect.fnUntraced(function* (
   };
 
   if (halt?.error) return yield* Effect.fail(halt.error);
-  const forgetHalt = halt?.onStop(fail);
+  const removeHaltListener = halt?.onStop(fail);
   yield* Scope.addFinalizerExit(yield* Effect.scope, (exit) =>
     Effect.sync(() => {
-      forgetHalt?.();
+      removeHaltListener?.();
       if (state === "open" && Exit.isSuccess(exit)) setTimeout(abort, LINGER_MILLIS).unref();
       else abort();
     }));
@@ -110,22 +124,16 @@ const exchange = Effect.fnUntraced(function* (
     },
     onResponseStart: (_, status, { "retry-after": retryAfter }) => {
       if (status < 200) return;
-      Deferred.unsafeDone(
-        head,
-        Effect.succeed({
-          status,
-          retryAfter: [retryAfter].flat()[0],
-          read: inbox.read,
-        }),
-      );
+      const incoming = { status, retryAfter: [retryAfter].flat()[0], read: buffer.read };
+      Deferred.unsafeDone(head, Effect.succeed(incoming));
     },
     onResponseData: (reading, piece) => {
-      if (!inbox.add(piece)) reading.pause();
+      if (!buffer.add(piece)) reading.pause();
     },
     onResponseEnd: () => {
       state = "ended";
-      const end = () => inbox.end();
-      // A model call follows a question at once, and undici frees the socket only a turn from now.
+      const end = () => buffer.end();
+      // A model call follows a probe at once, and undici frees the socket only a turn from now.
       if (method === "GET") setImmediate(() => setImmediate(end));
       else end();
     },
@@ -135,19 +143,16 @@ const exchange = Effect.fnUntraced(function* (
     },
   };
   // It also throws for a header that it will not send, where others call the handler.
-  yield* Effect.try({
-    try: () => agent.dispatch(request, handler),
-    catch: toError,
-  });
+  yield* Effect.try({ try: () => agent.dispatch(request, handler), catch: toError });
   return yield* Deferred.await(head);
 });
 
-const toUpstreamError = ({ upstream }: Outgoing, cause: unknown, silence: Duration.Duration) =>
+const toUpstreamError = ({ upstream }: Outgoing, cause: unknown, timeout: Duration.Duration) =>
   cause instanceof errors.HeadersTimeoutError || cause instanceof errors.BodyTimeoutError
     ? new UpstreamError({
       status: 504,
       code: "upstream_timeout",
-      message: `Upstream ${quote(upstream)} sent nothing for ${Duration.format(silence)} ` +
+      message: `Upstream ${quote(upstream)} sent nothing for ${Duration.format(timeout)} ` +
         "(limits.upstreamSilence).",
     })
     : new UpstreamError({
@@ -157,18 +162,18 @@ const toUpstreamError = ({ upstream }: Outgoing, cause: unknown, silence: Durati
     });
 
 /** Reading pauses at this many unread bytes, so a slow client slows the server. */
-const HIGH_WATER = 64 * 1024;
+const HIGH_WATER_MARK = 64 * 1024;
 
 /** The unread part of a body, between a socket's callbacks and its one reader. */
-export interface Inbox {
-  /** Gives false if the socket should pause until `onRoom`. */
+interface BodyBuffer {
+  /** Gives false if the socket should pause until `onDrain`. */
   readonly add: (piece: Uint8Array) => boolean;
   /** What has come is still read, and then the end or the error. Only the first call counts. */
   readonly end: (error?: GatewayError) => void;
   readonly read: Read;
 }
 
-export const makeInbox = (onRoom: () => void): Inbox => {
+export const makeBodyBuffer = (onDrain: () => void): BodyBuffer => {
   let pieces: Array<Uint8Array> = [];
   let unread = 0;
   let ending: Read | undefined;
@@ -181,10 +186,10 @@ export const makeInbox = (onRoom: () => void): Inbox => {
   });
   const read: Read = Effect.suspend(() => {
     if (pieces.length === 0) return ending ?? wait;
-    const [taken, wasFull] = [pieces, unread >= HIGH_WATER];
+    const [taken, wasFull] = [pieces, unread >= HIGH_WATER_MARK];
     pieces = [];
     unread = 0;
-    if (wasFull) onRoom();
+    if (wasFull) onDrain();
     return Effect.succeed(taken);
   });
   // The reader runs after the socket's whole read, and so takes all of its pieces at once.
@@ -197,10 +202,10 @@ export const makeInbox = (onRoom: () => void): Inbox => {
     add: (piece) => {
       if (ending === undefined) pieces.push(piece);
       notify();
-      return (unread += piece.length) < HIGH_WATER;
+      return (unread += piece.length) < HIGH_WATER_MARK;
     },
     end: (error) => {
-      ending ??= error ? Effect.fail(error) : Effect.succeed([]);
+      ending ??= error ? Effect.fail(error) : END_OF_BODY;
       notify();
     },
     read,

@@ -1,48 +1,27 @@
 import { Context, Effect, Layer, type Scope, type Stream } from "effect";
-import type { ModelContext } from "../../domain/conversation/context.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
-import type { Halt } from "../../domain/halt.ts";
-import type { RequestImageLimits } from "../../domain/media/media.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
 import { readOverflow } from "../../domain/protocols/overflow.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { makeProfiles } from "./adaptations.ts";
-import { callModel } from "./call_model.ts";
-import { listModels, makeCatalog, survey, type UpstreamHealth } from "./catalog.ts";
-import { makeServer, type Server } from "./endpoint.ts";
+import { callModel, type CallOptions } from "./call_model.ts";
+import {
+  checkHealth,
+  listModels,
+  makeCatalog,
+  type Model,
+  type UpstreamHealth,
+} from "./catalog.ts";
+import { type Endpoint, makeEndpoint } from "./endpoint.ts";
 import { httpTransport, type Transport } from "./transport.ts";
-import { makeGauges } from "./window_estimator.ts";
-
-/** A tenant's use of a model. What one tenant's prompts teach reaches no other. */
-export interface ModelUse {
-  readonly route: Route;
-  readonly tenant: string;
-}
-
-export interface CallOptions {
-  /** When it stops the response, the call and its body must fail with its error. */
-  readonly halt: Halt;
-  /** Whether to wait out a busy server. The client does that itself until a tool has run. */
-  readonly patient: boolean;
-  /** Fits the images again, for a server that turns out to take less than `Route` said. */
-  readonly fitImages: (
-    context: ModelContext,
-    limits: RequestImageLimits,
-  ) => Effect.Effect<ModelContext>;
-}
-
-export interface Model {
-  readonly id: string;
-  readonly object: "model";
-  readonly created: number;
-  readonly owned_by: string;
-}
+import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./window_estimator.ts";
 
 /** The model servers. */
 export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
+  /** Chooses the upstream for a requested model. */
   readonly route: (model: string) => Effect.Effect<Route, RequestError>;
   /** Succeeds, with the raw body, once the server accepts. Closing the scope aborts the call. */
   readonly call: (
@@ -50,8 +29,9 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     request: ModelRequest,
     options: CallOptions,
   ) => Effect.Effect<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope>;
+  /** The best estimate of a model's context window and token scale, to fit prompts to. */
   readonly gauge: (use: ModelUse) => Effect.Effect<ContextWindow>;
-  /** The gauge's window without its guesses, which are good to cut to but not to tell a client. */
+  /** The same window without guesses, which are good enough to fit to but not to tell a client. */
   readonly window: (use: ModelUse) => Effect.Effect<number | undefined>;
   /** Learns from the input tokens that the server reported for a prompt. */
   readonly measured: (
@@ -60,8 +40,8 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     inputTokens: number,
   ) => Effect.Effect<void>;
   /**
-   * Learns from a `context_length_exceeded`. Under the gauge that it gives, the same prompt and
-   * output do not fit. Retry with that one: `gauge` keeps only what holds for other requests too.
+   * Learns from a `context_length_exceeded`, and gives a window in which the same prompt and output
+   * do not fit. Retry with that one: `gauge` keeps only what holds for other requests too.
    */
   readonly overflowed: (
     use: ModelUse,
@@ -69,8 +49,9 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     outputLimit: number | undefined,
     error: UpstreamError,
   ) => Effect.Effect<ContextWindow>;
+  /** Every model that a request can name. */
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
-  /** Asks each server how it is. */
+  /** Checks the health of each server, by asking for its models. */
   readonly survey: Effect.Effect<ReadonlyArray<UpstreamHealth>>;
 }>() {
   /** The configured upstreams, over HTTP. */
@@ -81,61 +62,59 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
 }
 
 /** The `Upstream` service for the configured servers, reached through `transport`. */
-export const makeUpstream = (
+export const makeUpstream = Effect.fnUntraced(function* (
   transport: Transport,
-): Effect.Effect<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> =>
-  Effect.gen(function* () {
-    const { upstreams } = yield* Config;
-    const servers = Object.entries(upstreams).map(([name, config]) =>
-      makeServer(name, config, transport)
-    );
-    const known = yield* Effect.forEach(
-      servers,
-      (server) =>
-        Effect.map(makeCatalog(server), (catalog) => ({
-          server,
-          profiles: makeProfiles(server, catalog),
-          gauges: makeGauges(server, catalog),
-        })),
-    );
-    const serving = (route: Route) => known.find(({ server }) => server.name === route.upstream);
-    const gaugerFor = ({ route, tenant }: ModelUse) =>
-      Effect.orDie(Effect.fromNullable(serving(route)?.gauges.of(route.model, tenant)));
-    const readingFor = (use: ModelUse) => Effect.flatMap(gaugerFor(use), ({ current }) => current);
+): Effect.fn.Return<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> {
+  const endpoints = Object.entries((yield* Config).upstreams).map(([name, config]) =>
+    makeEndpoint(name, config, transport)
+  );
+  const upstreams = yield* Effect.forEach(endpoints, withCaches);
+  const upstreamOf = (route: Route) =>
+    Effect.fromNullable(upstreams.find(({ endpoint }) => endpoint.name === route.upstream));
+  const withEstimator = <A>({ route }: ModelUse, f: (of: WindowEstimator) => Effect.Effect<A>) =>
+    Effect.flatMap(Effect.orDie(upstreamOf(route)), ({ estimator }) => f(estimator));
+  const estimate = (use: ModelUse) => withEstimator(use, (estimator) => estimator.estimate(use));
 
-    return {
-      route: Effect.fnUntraced(function* (model) {
-        for (const { server, profiles, gauges } of known) {
-          const route = routeTo(server, model);
-          if (route === undefined) continue;
-          const { images } = yield* profiles.get(route.model, false);
-          const contextWindow = yield* gauges.window(route.model);
-          return { ...route, contextWindow, images: { ...route.images, ...images } };
-        }
-        return yield* modelNotFound(model, servers);
-      }),
-      call: (route, request, options) => {
-        const found = serving(route);
-        return found
-          ? callModel(found, route, request, options)
-          : Effect.fail(modelNotFound(route.model, servers));
-      },
-      gauge: (use) => Effect.map(readingFor(use), ({ gauge }) => gauge),
-      window: (use) => Effect.map(readingFor(use), ({ firm }) => firm),
-      measured: (use, prompt, tokens) =>
-        Effect.flatMap(gaugerFor(use), ({ measured }) => measured(prompt, tokens)),
-      overflowed: (use, prompt, outputLimit = 0, { overflow, message }) =>
-        Effect.flatMap(
-          gaugerFor(use),
-          ({ overflowed }) => overflowed(prompt, outputLimit, overflow ?? readOverflow(message)),
-        ),
-      models: listModels(servers),
-      survey: survey(servers),
-    };
-  });
+  return {
+    route: Effect.fnUntraced(function* (model) {
+      for (const { endpoint, profiles, estimator } of upstreams) {
+        const route = routeTo(endpoint, model);
+        if (route === undefined) continue;
+        const { images } = yield* profiles.get(route.model, false);
+        const contextWindow = yield* estimator.sharedWindow(route.model);
+        return { ...route, contextWindow, images: { ...route.images, ...images } };
+      }
+      return yield* modelNotFound(model, endpoints);
+    }),
+    call: (route, request, options) =>
+      upstreamOf(route).pipe(
+        Effect.mapError(() => modelNotFound(route.model, endpoints)),
+        Effect.flatMap((upstream) => callModel(upstream, route, request, options)),
+      ),
+    gauge: (use) => Effect.map(estimate(use), ({ window, scale }) => ({ window, scale })),
+    window: (use) => Effect.map(estimate(use), ({ knownWindow }) => knownWindow),
+    measured: (use, prompt, tokens) =>
+      withEstimator(use, (estimator) => estimator.recordUsage(use, prompt, tokens)),
+    overflowed: (use, prompt, outputLimit = 0, { message, overflow = readOverflow(message) }) =>
+      withEstimator(
+        use,
+        (estimator) => estimator.recordOverflow(use, prompt, outputLimit, overflow),
+      ),
+    models: listModels(endpoints),
+    survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
+  };
+});
+
+/** An endpoint, with what is kept of its models from one call to the next. */
+const withCaches = (endpoint: Endpoint) =>
+  Effect.map(makeCatalog(endpoint), (catalog) => ({
+    endpoint,
+    profiles: makeProfiles(endpoint, catalog),
+    estimator: makeWindowEstimator(endpoint, catalog),
+  }));
 
 const routeTo = (
-  { name, config, serves, secrets }: Server,
+  { name, config, serves, secrets }: Endpoint,
   requested: string,
 ): Route | undefined => {
   const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
@@ -149,10 +128,9 @@ const routeTo = (
   return { upstream: name, model: alias ?? requested, api, images, secrets };
 };
 
-const modelNotFound = (model: string, servers: ReadonlyArray<Server>) => {
-  const served = servers.flatMap((
-    { config },
-  ) => [...config.models, ...Object.keys(config.aliases)]);
+const modelNotFound = (model: string, endpoints: ReadonlyArray<Endpoint>) => {
+  const served = endpoints.map(({ config }) => config)
+    .flatMap(({ models, aliases }) => [...models, ...Object.keys(aliases)]);
   return new RequestError({
     code: "model_not_found",
     param: "model",

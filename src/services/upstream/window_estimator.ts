@@ -1,207 +1,192 @@
 import { Clock, Effect } from "effect";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
+import type { Route } from "../../domain/protocols/mod.ts";
 import type { Overflow } from "../../domain/protocols/overflow.ts";
-import { type Expiring, lasting, makeBoundedMap, SOON, unexpired } from "./cache.ts";
-import type { Catalog, Published } from "./catalog.ts";
-import type { Server } from "./endpoint.ts";
+import { quote } from "../../domain/text.ts";
+import { type Expiring, expiring, makeBoundedMap, RETRY_MILLIS, unexpired } from "./cache.ts";
+import type { Catalog } from "./catalog.ts";
+import type { Endpoint } from "./endpoint.ts";
 import {
-  calibrated,
-  type Count,
-  cutWarning,
-  fallsShort,
+  inferWindow,
+  isLowCount,
   mayOverflow,
-  raised,
-  shrunk,
-  windowBehind,
+  scaleAfterOverflow,
+  scaleAfterUsage,
+  type TokenCount,
+  windowAfterOverflow,
 } from "./token_counts.ts";
 
-/** The windows and token scales of one server's models. */
-export interface Gauges {
-  /** The window that is configured or published, which holds for everyone. */
-  readonly window: (model: string) => Effect.Effect<number | undefined>;
-  /** Prompts shape what is learnt from their answers, so each tenant learns for itself alone. */
-  readonly of: (model: string, tenant: string) => Gauger;
+/** A smaller guess comes from an odd request, and would make ordinary ones fail. */
+const MIN_KEPT_GUESS = 4096;
+
+const TTL = {
+  learnt: "1 hour",
+  guessed: "30 seconds",
+  // A scale that is too high keeps prompts small, and small prompts may never correct it.
+  scale: "10 minutes",
+  warned: "10 minutes",
+} as const;
+
+/** A tenant's use of a model. What is learnt from one tenant's prompts reaches no other. */
+export interface ModelUse {
+  readonly route: Route;
+  readonly tenant: string;
 }
 
-export const makeGauges = ({ name, config }: Server, catalog: Catalog): Gauges => {
-  /** The window that was last published, which outlasts the model's being unloaded. */
-  const published = makeBoundedMap<number>();
-  const memories = makeBoundedMap<Memory>();
-
-  const ask = (model: string, maxAge?: number): Effect.Effect<Published> =>
-    Effect.tap(catalog.published(model, maxAge), ({ window }) => {
-      if (window !== undefined) published.set(model, window);
-    });
-
-  const windowOf = Effect.fnUntraced(function* (model: string, maxAge?: number) {
-    if (config.contextWindow !== undefined) return config.contextWindow;
-    yield* ask(model, maxAge ?? (published.get(model) === undefined ? SOON : undefined));
-    return published.get(model);
-  });
-
-  return {
-    window: windowOf,
-    of: (model, tenant) => {
-      const key = JSON.stringify([model, tenant]);
-      const recall = (): Memory => {
-        const [memory = {}, loaded] = [memories.get(key), published.get(model)];
-        // A model that is loaded anew owes nothing to its old limits.
-        const isReloaded = memory.published !== undefined && memory.published !== loaded;
-        return { ...memory, published: loaded, learnt: isReloaded ? undefined : memory.learnt };
-      };
-      return gauger({
-        upstream: name,
-        model,
-        configured: config.contextWindow,
-        ask: (maxAge) => ask(model, maxAge),
-        refresh: (maxAge) => Effect.asVoid(windowOf(model, maxAge)),
-        recall,
-        note: (change) => memories.set(key, { ...recall(), ...change }),
-      });
-    },
-  };
-};
-
-/** What one tenant knows of one model. */
-export interface Memory {
-  /** The window that the server last published. */
-  readonly published?: number;
-  /** The window that an error stated, or a cut prompt showed. */
-  readonly learnt?: Expiring<number>;
-  readonly guessed?: Expiring<number>;
-  readonly scale?: Expiring<number>;
-  /** The most tokens that the server has counted in a prompt that it answered. */
-  readonly longest?: number;
-  readonly shortfall?: Count;
-  readonly warned?: Expiring<true>;
-}
-
-const least = (...sizes: ReadonlyArray<number | undefined>) => {
-  const known = sizes.filter((size) => size !== undefined);
-  return known.length > 0 ? Math.min(...known) : undefined;
-};
-
-export interface Reading {
-  readonly gauge: ContextWindow;
+interface Estimate extends ContextWindow {
   /** The window without guesses, which come and go. */
-  readonly firm: number | undefined;
+  readonly knownWindow: number | undefined;
 }
 
-export const reading = (
-  { published, learnt, guessed, scale }: Memory,
-  configured: number | undefined,
-  now: number,
-): Reading => {
-  const firm = least(configured ?? published, unexpired(learnt, now));
-  const window = least(firm, unexpired(guessed, now));
-  return { firm, gauge: { window, scale: unexpired(scale, now) ?? 1 } };
-};
-
-/** A guess at less comes from an odd request, and would make ordinary ones fail. */
-const SMALLEST_KEPT_GUESS = 4096;
-
-/** Learns one model's window and scale from the answers to one tenant's prompts. */
-export interface Gauger {
-  readonly current: Effect.Effect<Reading>;
-  readonly measured: (prompt: PromptSize, tokens: number) => Effect.Effect<void>;
-  readonly overflowed: (
+/** Works out the context windows and token scales of one server's models. */
+export interface WindowEstimator {
+  /** The window that is configured or published, which holds for every tenant. */
+  readonly sharedWindow: (model: string) => Effect.Effect<number | undefined>;
+  readonly estimate: (use: ModelUse) => Effect.Effect<Estimate>;
+  /** Learns from the tokens that the server counted in a prompt that it answered. */
+  readonly recordUsage: (use: ModelUse, prompt: PromptSize, tokens: number) => Effect.Effect<void>;
+  /** Learns from a refusal, and gives a window in which the refused request does not fit. */
+  readonly recordOverflow: (
+    use: ModelUse,
     prompt: PromptSize,
-    output: number,
+    outputLimit: number,
     overflow: Overflow,
   ) => Effect.Effect<ContextWindow>;
 }
 
-interface Subject {
-  readonly upstream: string;
-  readonly model: string;
-  readonly configured: number | undefined;
-  readonly ask: (maxAge?: number) => Effect.Effect<Published>;
-  /** Asks too, unless the window is configured. */
-  readonly refresh: (maxAge?: number) => Effect.Effect<void>;
-  readonly recall: () => Memory;
-  readonly note: (change: Memory) => void;
+/** What one tenant's calls have shown of one model. */
+interface Observations {
+  /** The window that the server had published at the time. */
+  readonly published?: number;
+  /** The window that an error stated, or that a truncated prompt showed. */
+  readonly learnt?: Expiring<number>;
+  readonly guessed?: Expiring<number>;
+  readonly scale?: Expiring<number>;
+  /** The most tokens that the server has counted in a prompt that it answered. */
+  readonly longestPrompt?: number;
+  readonly lastLowCount?: TokenCount;
+  readonly warned?: Expiring<true>;
 }
 
-export const gauger = (subject: Subject): Gauger => ({
-  current: Effect.zipWith(
-    subject.refresh(),
-    Clock.currentTimeMillis,
-    (_, now) => read(subject, now),
-  ),
-  measured: (prompt, tokens) => measured(subject, prompt, tokens),
-  overflowed: (prompt, output, overflow) => overflowed(subject, prompt, output, overflow),
-});
+export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): WindowEstimator => {
+  /** Each model's last published window, which outlasts its being unloaded. */
+  const publishedWindows = makeBoundedMap<number>();
+  const observations = makeBoundedMap<Observations>();
 
-const read = ({ recall, configured }: Subject, now: number) => reading(recall(), configured, now);
+  const askServer = (model: string, maxAge?: number) =>
+    Effect.tap(catalog.published(model, maxAge), ({ window }) => {
+      if (window !== undefined) publishedWindows.set(model, window);
+    });
 
-/** A scale expires, since prompts that it keeps small may never correct it. */
-const rescale = ({ note }: Subject, from: number, to: number, now: number) => {
-  if (to !== from) note({ scale: lasting(to, "10 minutes", now) });
+  const sharedWindow = Effect.fnUntraced(function* (model: string, maxAge?: number) {
+    if (config.contextWindow !== undefined) return config.contextWindow;
+    const isUnknown = publishedWindows.get(model) === undefined;
+    yield* askServer(model, maxAge ?? (isUnknown ? RETRY_MILLIS : undefined));
+    return publishedWindows.get(model);
+  });
+
+  const observed = (use: ModelUse): Observations => {
+    const seen = observations.get(keyOf(use)) ?? {};
+    const published = publishedWindows.get(use.route.model);
+    // What was learnt does not hold for a model that has been loaded with another window.
+    const isReloaded = seen.published !== undefined && seen.published !== published;
+    return { ...seen, published, learnt: isReloaded ? undefined : seen.learnt };
+  };
+
+  const record = (use: ModelUse, change: Observations) =>
+    observations.set(keyOf(use), { ...observed(use), ...change });
+
+  const recordScale = (use: ModelUse, from: number, to: number, now: number) => {
+    if (to !== from) record(use, { scale: expiring(to, TTL.scale, now) });
+  };
+
+  const estimateAt = (use: ModelUse, now: number): Estimate => {
+    const { published, learnt, guessed, scale } = observed(use);
+    const knownWindow = smallest(config.contextWindow ?? published, unexpired(learnt, now));
+    const window = smallest(knownWindow, unexpired(guessed, now));
+    return { window, knownWindow, scale: unexpired(scale, now) ?? 1 };
+  };
+
+  /** The window that the server truncated a prompt to, if its count shows that it did. */
+  const findTruncation = Effect.fnUntraced(
+    function* (use: ModelUse, prompt: PromptSize, count: TokenCount, scale: number) {
+      if (!isLowCount(count, scale)) return undefined;
+      const { window, isListed } = yield* askServer(use.route.model, 0);
+      const { lastLowCount, longestPrompt = 0 } = observed(use);
+      record(use, { lastLowCount: count });
+      if (isListed) return undefined;
+      if (window !== undefined) return mayOverflow(prompt, scale, window) ? window : undefined;
+      const inferred = inferWindow(count, lastLowCount);
+      return inferred !== undefined && inferred >= longestPrompt ? inferred : undefined;
+    },
+  );
+
+  return {
+    sharedWindow,
+
+    estimate: Effect.fnUntraced(function* (use) {
+      yield* sharedWindow(use.route.model);
+      return estimateAt(use, yield* Clock.currentTimeMillis);
+    }),
+
+    recordUsage: Effect.fnUntraced(function* (use, prompt, tokens) {
+      if (!(tokens > 0 && Number.isFinite(tokens))) return;
+      const { model } = use.route;
+      // The first answer has loaded the model, so the server knows its window now.
+      if (observed(use).longestPrompt === undefined) yield* sharedWindow(model, 0);
+
+      const now = yield* Clock.currentTimeMillis;
+      const count = { text: prompt.text, tokens };
+      const truncatedTo = yield* findTruncation(use, prompt, count, estimateAt(use, now).scale);
+      const { longestPrompt = 0, learnt, warned } = observed(use);
+      record(use, { longestPrompt: Math.max(longestPrompt, tokens) });
+      if (truncatedTo !== undefined) {
+        record(use, { learnt: expiring(truncatedTo, TTL.learnt, now) });
+        if (unexpired(warned, now)) return;
+        record(use, { warned: expiring(true, TTL.warned, now) });
+        return yield* warnOfTruncation(use.route, count, truncatedTo);
+      }
+      if (learnt && tokens > learnt.value) record(use, { learnt: undefined });
+
+      const { knownWindow, scale } = estimateAt(use, now);
+      const next = scaleAfterUsage(scale, prompt, tokens);
+      // Near the window, a lower count may come from a truncation too slight to detect.
+      const isDoubtful = next < scale && mayOverflow(prompt, scale, knownWindow) &&
+        !(yield* askServer(model)).isListed;
+      if (!isDoubtful) recordScale(use, scale, next, now);
+    }),
+
+    recordOverflow: Effect.fnUntraced(function* (use, prompt, outputLimit, overflow) {
+      const { window: stated, isCrowded = false } = overflow;
+      if (stated === undefined) yield* sharedWindow(use.route.model, 0);
+      const now = yield* Clock.currentTimeMillis;
+      const { window, knownWindow, scale } = estimateAt(use, now);
+      // What is stated replaces what was guessed.
+      const before = { window: stated === undefined ? window : knownWindow, scale };
+      const after = windowAfterOverflow(before, prompt, outputLimit, overflow);
+
+      const counted = overflow.prompt ?? overflow.promptAtLeast ?? 0;
+      recordScale(use, scale, scaleAfterOverflow(scale, prompt, counted), now);
+      if (stated !== undefined) {
+        record(use, { learnt: expiring(stated, TTL.learnt, now), guessed: undefined });
+      } else if (!isCrowded && after.window >= MIN_KEPT_GUESS) {
+        record(use, { guessed: expiring(after.window, TTL.guessed, now) });
+      }
+      return after;
+    }),
+  };
 };
 
-/** The window that a prompt was cut to, if a cut is why its count falls short. */
-const cutTo = Effect.fnUntraced(
-  function* ({ ask, recall, note }: Subject, prompt: PromptSize, count: Count, scale: number) {
-    const { window, isListed } = yield* ask(0);
-    const { shortfall, longest = 0 } = recall();
-    note({ shortfall: count });
-    if (isListed) return undefined;
-    if (window !== undefined) return mayOverflow(prompt, scale, window) ? window : undefined;
-    const betrayed = windowBehind(count, shortfall);
-    return betrayed !== undefined && betrayed >= longest ? betrayed : undefined;
-  },
-);
+const keyOf = ({ route, tenant }: ModelUse) => JSON.stringify([route.model, tenant]);
 
-const measured = Effect.fnUntraced(
-  function* (subject: Subject, prompt: PromptSize, tokens: number) {
-    const { upstream, model, ask, refresh, recall, note } = subject;
-    if (!(tokens > 0 && Number.isFinite(tokens))) return;
-    // The first answer has loaded the model, so the server knows its window now.
-    if (recall().longest === undefined) yield* refresh(0);
+const smallest = (a: number | undefined, b: number | undefined) =>
+  a === undefined || b === undefined ? a ?? b : Math.min(a, b);
 
-    const now = yield* Clock.currentTimeMillis;
-    const count = { text: prompt.text, tokens };
-    const assumed = read(subject, now).gauge.scale;
-    const cut = fallsShort(count, assumed)
-      ? yield* cutTo(subject, prompt, count, assumed)
-      : undefined;
-    const { longest = 0, learnt, warned } = recall();
-    note({ longest: Math.max(longest, tokens) });
-    if (cut !== undefined) {
-      note({ learnt: lasting(cut, "1 hour", now) });
-      if (unexpired(warned, now)) return;
-      note({ warned: lasting(true, "10 minutes", now) });
-      return yield* Effect.logWarning(cutWarning(upstream, model, count, cut));
-    }
-    if (learnt && tokens > learnt.value) note({ learnt: undefined });
-
-    const { firm, gauge: { scale } } = read(subject, now);
-    const next = calibrated(scale, prompt, tokens);
-    // Near the window, a low count may be a cut too slight to tell.
-    const isDoubtful = next < scale && mayOverflow(prompt, scale, firm) &&
-      !(yield* ask()).isListed;
-    if (!isDoubtful) rescale(subject, scale, next, now);
-  },
-);
-
-const overflowed = Effect.fnUntraced(
-  function* (subject: Subject, prompt: PromptSize, output: number, overflow: Overflow) {
-    const { refresh, note } = subject;
-    const { window: stated, isCrowded = false } = overflow;
-    if (stated === undefined) yield* refresh(0);
-    const now = yield* Clock.currentTimeMillis;
-    const { firm, gauge } = read(subject, now);
-    // What is stated replaces what was guessed.
-    const known = stated === undefined ? gauge : { ...gauge, window: firm };
-    const next = shrunk(known, prompt, output, overflow);
-
-    const counted = overflow.prompt ?? overflow.promptAtLeast ?? 0;
-    rescale(subject, gauge.scale, raised(gauge.scale, prompt, counted), now);
-    if (stated !== undefined) {
-      note({ learnt: lasting(stated, "1 hour", now), guessed: undefined });
-    } else if (!isCrowded && next.window >= SMALLEST_KEPT_GUESS) {
-      note({ guessed: lasting(next.window, "30 seconds", now) });
-    }
-    return next;
-  },
-);
+const warnOfTruncation = ({ upstream, model }: Route, count: TokenCount, window: number) =>
+  Effect.logWarning(
+    `Upstream ${quote(upstream)} counted ${count.tokens} tokens in a prompt of about ` +
+      `${Math.round(count.text)} for ${quote(model)}, so it has probably dropped a part. ` +
+      `Prompts are now fitted to ${window} tokens. Load the model with a larger window (for ` +
+      "Ollama, set OLLAMA_CONTEXT_LENGTH), and keep the upstream's contextWindow, if it has one, " +
+      "no larger.",
+  );
