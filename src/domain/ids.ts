@@ -17,15 +17,12 @@ const randomHex = (length: number): string => {
 export const newThread = (name?: string): string =>
   name === undefined ? randomHex(16) : digest(name).slice(0, 16);
 
-/** Mints an id such as `msg_…` for the given prefix. */
-export type NewId = (prefix: string, round?: number) => string;
+/** What the ids of a new response and of its items have in common. */
+export const newIdStem = (thread: string): string => thread + randomHex(12);
 
-/** The ids of one response. */
-export const idsOfThread = (thread: string): NewId => {
-  const stem = thread + randomHex(12);
-  return (prefix, round = 0) =>
-    `${prefix}_${stem}${(round % 0x10000).toString(16).padStart(4, "0")}${randomHex(16)}`;
-};
+/** An id such as `msg_…`, for something in a round of the response that has this stem. */
+export const newId = (prefix: string, stem: string, round = 0): string =>
+  `${prefix}_${stem}${(round % 0x10000).toString(16).padStart(4, "0")}${randomHex(16)}`;
 
 /** For a call that its upstream gave no usable id. Some servers allow only 40 characters. */
 export const newCallId = (): string => `call_${randomHex(24)}`;

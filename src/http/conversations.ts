@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Schema } from "effect";
 import { notFound, RequestError } from "../domain/errors.ts";
-import { idsOfThread, isPlainId, newThread } from "../domain/ids.ts";
+import { isPlainId, newId, newIdStem, newThread } from "../domain/ids.ts";
 import { asString, type JsonObject } from "../domain/json.ts";
 import {
   checkItem,
@@ -76,7 +76,7 @@ const create = Effect.gen(function* () {
     headers["content-type"] === undefined;
   const body = isBare ? {} : yield* bodyAs(NewConversation);
   const items = yield* newItems(body.items ?? [], store);
-  const id = idsOfThread(newThread())("conv");
+  const id = newId("conv", newIdStem(newThread()));
   return json(yield* conversations.create(id, body.metadata ?? {}, items));
 });
 

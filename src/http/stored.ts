@@ -2,8 +2,8 @@
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
 import { decodeField } from "../domain/responses/decode_field.ts";
+import { batchesOf } from "../pipeline/fusion.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
-import { batchesOf } from "../pipeline/gateway/open_response.ts";
 import { noSuchResponse, retrieveResponse } from "../pipeline/persist/stored_response.ts";
 import { Store } from "../services/store/store.ts";
 import { authenticate } from "./auth.ts";

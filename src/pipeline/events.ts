@@ -70,13 +70,16 @@ export type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
   readonly modelView: ReadonlyArray<Part>;
 };
 
+/** From `compact`. */
+export type SettledEvent = PassedOn | Settled;
+
 /** The last event of a round: the response goes on, or is over. */
 export type RoundDecision =
   | { readonly _tag: "Next"; readonly state: RoundState }
   | { readonly _tag: "Finish"; readonly outcome: Outcome };
 
-/** From `compact`. */
-export type CompactedEvent = PassedOn | Settled | RoundDecision;
+/** A whole round: its settled events, and then the decision. */
+export type CompactedEvent = SettledEvent | RoundDecision;
 
 /** The context was cut to fit, or compacted. Later turns learn of that from an item. */
 export interface Shrunk {

@@ -1,6 +1,6 @@
 // Every Stream operator adds a layer that each delta must climb. A stream made here can instead
 // call the next stage directly, so a run of stages costs one layer. To anyone else it is a Stream.
-import { Channel, Chunk, Stream } from "effect";
+import { Cause, Channel, Chunk, Effect, Either, Stream } from "effect";
 
 /** Writes events, and is done. */
 export type Writing<A, E = never, R = never> = Channel.Channel<
@@ -53,11 +53,152 @@ export type Step<In, Out> = (event: In, out: Array<Out>) => void;
 export const lift =
   <In, Out>(makeStep: () => Step<In, Out>) =>
   <E, R>(events: Stream.Stream<In, E, R>): Stream.Stream<Out, E, R> =>
+    fusable((next) => feed(events, stepThrough(makeStep(), next)));
+
+const stepThrough =
+  <In, Out, B, E, R>(step: Step<In, Out>, next: Next<Out, B, E, R>): Next<In, B, E, R> =>
+  (
+    batch,
+  ) => {
+    const out: Array<Out> = [];
+    for (const event of batch) step(event, out);
+    return next(out);
+  };
+
+export interface StepWithEnd<In, Out, E = never, R = never> {
+  readonly step: Step<In, Out>;
+  /** The events that follow, once the input has ended without an error. */
+  readonly end: () => ReadonlyArray<Out> | Stream.Stream<Out, E, R>;
+}
+
+/** Like `lift`, for a stage that has more to send after its input. */
+export const liftWithEnd =
+  <In, Out, E2 = never, R2 = never>(make: () => StepWithEnd<In, Out, E2, R2>) =>
+  <E, R>(events: Stream.Stream<In, E, R>): Stream.Stream<Out, E | E2, R | R2> =>
     fusable((next) => {
-      const step = makeStep();
-      return feed(events, (batch) => {
-        const out: Array<Out> = [];
-        for (const event of batch) step(event, out);
-        return next(out);
+      const { step, end } = make();
+      return Channel.flatMap(feed(events, stepThrough(step, next)), () => {
+        const rest = end();
+        return isBatch(rest) ? next(rest) : feed(rest, next);
       });
     });
+
+const isBatch = <A>(value: ReadonlyArray<A> | object): value is ReadonlyArray<A> =>
+  Array.isArray(value);
+
+export interface FinalStage<In, Out, E> {
+  /** Reads a batch, the first of which is empty. It gives an Effect only when it has to wait. */
+  readonly read: (
+    batch: ReadonlyArray<In>,
+  ) => ReadonlyArray<Out> | Effect.Effect<ReadonlyArray<Out>, E>;
+  /** Gives the last events, however the input has ended. `cause` is why it or `read` failed. */
+  readonly end: (cause: Cause.Cause<E> | undefined) => Effect.Effect<ReadonlyArray<Out>, E>;
+  /** Runs last, also when the reader leaves early. */
+  readonly finalizer: Effect.Effect<void>;
+}
+
+/** Makes the last of a run of stages, which can turn a failure of the others into events. */
+export const liftFinal =
+  <In, Out, E, R2>(make: Effect.Effect<FinalStage<In, Out, E>, never, R2>) =>
+  <R>(events: Stream.Stream<In, E, R>): Stream.Stream<Out, E, R | R2> =>
+    Stream.fromChannel(Channel.flatMap(Channel.fromEffect(make), ({ read, end, finalizer }) => {
+      const send: Next<In, Out, E> = (batch) => {
+        const out = read(batch);
+        return isBatch(out) ? write(out) : Channel.flatMap(Channel.fromEffect(out), write);
+      };
+      return send([]).pipe(
+        Channel.zipRight(feed(events, send)),
+        // The cause becomes the done value, so that `end` runs once and outside the catch.
+        Channel.map(() => undefined),
+        Channel.catchAllCause(Channel.succeed),
+        Channel.mapEffect(end),
+        Channel.flatMap(write),
+        Channel.ensuring(finalizer),
+      );
+    }));
+
+export interface SlowEvents<In, Slow extends In, Out, E, R> {
+  readonly isSlow: (event: In) => event is Slow;
+  /** Whether an event means that a slow one is to come. */
+  readonly announces: (event: In) => boolean;
+  readonly run: (event: Slow) => Effect.Effect<Out, E, R>;
+}
+
+/**
+ * Maps the slow events concurrently and in any order, and passes on the others. Concurrency costs
+ * hundreds of microseconds an event, so it starts at the first slow event, and not for a lone one.
+ */
+export const mapSlowEvents = <In, Slow extends In, Mapped, E2, R2>(
+  { isSlow, announces, run }: SlowEvents<In, Slow, Mapped, E2, R2>,
+) =>
+<E, R>(
+  events: Stream.Stream<In, E, R>,
+): Stream.Stream<Exclude<In, Slow> | Mapped, E | E2, R | R2> =>
+  fusable(<B, E3, R3>(next: Next<Exclude<In, Slow> | Mapped, B, E3, R3>) => {
+    type Input = Chunk.Chunk<In>;
+    type Reading = Channel.Channel<
+      Chunk.Chunk<B>,
+      Input,
+      E | E2 | E3,
+      E,
+      unknown,
+      unknown,
+      R2 | R3
+    >;
+    const isFast = (event: In): event is Exclude<In, Slow> => !isSlow(event);
+    const map = (event: In): Effect.Effect<Exclude<In, Slow> | Mapped, E2, R2> =>
+      isFast(event) ? Effect.succeed(event) : run(event as Slow);
+    let announced = 0;
+
+    const inOrder = (batch: ReadonlyArray<In>): Reading =>
+      batch.reduceRight<Reading>(
+        (rest, event) =>
+          Channel.flatMap(
+            Channel.fromEffect(map(event)),
+            (mapped) => Channel.zipRight(next([mapped]), rest),
+          ),
+        read,
+      );
+
+    const concurrently = (chunk: Input): Reading => {
+      const [before, rest] = Chunk.splitWhere(chunk, isSlow);
+      const remaining = Channel.zipRight(
+        Channel.write(rest),
+        Channel.identity<Input, E, unknown>(),
+      );
+      // A Stream's type has no input. This one's comes from the pipe that it runs in.
+      const mapped = Stream.fromChannel(remaining as Channel.Channel<Input, unknown, E>).pipe(
+        Stream.mapEffect(map, { concurrency: "unbounded", unordered: true }),
+      );
+      return Channel.zipRight(next([...before].filter(isFast)), feed(mapped, next));
+    };
+
+    const read: Reading = Channel.readWithCause({
+      onInput: (chunk: Input) => {
+        const batch = Chunk.toReadonlyArray(chunk);
+        for (const event of batch) if (announces(event)) announced++;
+        if (batch.every(isFast)) return Channel.flatMap(next(batch), again);
+        return announced === 1 ? inOrder(batch) : concurrently(chunk);
+      },
+      onFailure: Channel.failCause,
+      onDone: () => Channel.void,
+    });
+    const again = () => read;
+    return Channel.pipeTo(Stream.toChannel(events), read);
+  });
+
+/** `Stream.runForEachChunk`, without its fiber and its two layers. No batch is empty. */
+export const batchesOf =
+  <A, E, R>(events: Stream.Stream<A, E, R>) =>
+  (f: (batch: ReadonlyArray<A>) => Effect.Effect<void>): Effect.Effect<void, E, R> =>
+    Effect.scopedWith((scope) =>
+      Effect.flatMap(Channel.toPullIn(Stream.toChannel(events), scope), (pull) => {
+        const read: Effect.Effect<void, E, R> = Effect.flatMap(pull, (pulled) => {
+          if (Either.isLeft(pulled)) return Effect.void;
+          if (Chunk.isEmpty(pulled.right)) return read;
+          return Effect.flatMap(f(Chunk.toReadonlyArray(pulled.right)), again);
+        });
+        const again = () => read;
+        return read;
+      })
+    );

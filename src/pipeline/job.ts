@@ -1,21 +1,20 @@
-import type { Deferred, Scope } from "effect";
+import { Cause, Deferred, Effect, ExecutionStrategy, Exit, Fiber, FiberId, Scope } from "effect";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
 import type { ModelContext } from "../domain/conversation/context.ts";
-import type { ApprovalRequest } from "../domain/conversation/history.ts";
+import type { ApprovalRequest, InputHistory } from "../domain/conversation/history.ts";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
-import type { NewId } from "../domain/ids.ts";
 import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
-import type { TruncatedTexts } from "../domain/tools/long_text.ts";
-import type { DeclaredTools } from "../domain/tools/toolset.ts";
-import type { EventMeter } from "../services/admission/message_meter.ts";
-import type { InputHistory } from "./prepare/history/load.ts";
+import { TruncatedTexts } from "../domain/tools/long_text.ts";
+import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
+import { type EventMeter, eventMeters } from "../services/admission/message_meter.ts";
 
-/** A checked request: all that stays the same through the rounds of one response. */
-export interface Job {
+/** A checked request, with all that was worked out from it. It is plain data and never changes. */
+export interface PreparedRequest {
+  /** The response's id. */
   readonly id: string;
   /** In milliseconds. */
   readonly createdAt: number;
@@ -24,12 +23,10 @@ export interface Job {
   readonly route: Route;
   /** Whether the response is kept in the store. */
   readonly stored: boolean;
-  /** Open for as long as the response is. */
-  readonly scope: Scope.Scope;
-  /** Interruption would also stop the model and the tools, but would bypass `emit`. */
-  readonly halt: Halt;
 
-  /** @internal */
+  /** @internal What the ids of the response and its items have in common. */
+  readonly idStem: string;
+  /** @internal What media links start with. */
   readonly baseUrl: string;
   /** @internal */
   readonly client: ClientProfile;
@@ -43,18 +40,27 @@ export interface Job {
   readonly approved: ReadonlyArray<ApprovalRequest>;
   /** @internal The first round's context. */
   readonly context: ModelContext;
+  /** @internal The whole of each text that `context` shows only in part, by its id. */
+  readonly fullTexts: ReadonlyMap<string, string>;
   /** @internal The labels of the servers whose listings are already in the conversation. */
   readonly listed: ReadonlySet<string>;
   /** @internal The bytes of text that one tool result may put before the model. */
   readonly textBudget: number;
-  /** @internal */
-  readonly truncatedTexts: TruncatedTexts;
   /** @internal What becomes of the oldest turns when nothing less will make room. */
   readonly whenFull: "summarize" | "drop" | "refuse";
   /** @internal Whether the request asks for a `compaction` item, and no answer. */
   readonly onlyCompacts: boolean;
+}
+
+/** What a response holds while it runs. */
+export interface ResponseResources {
+  /** Open for as long as the response is. */
+  readonly scope: Scope.Scope;
+  /** Stops the model and the tools. Interruption would do so too, but would bypass `emit`. */
+  readonly halt: Halt;
+
   /** @internal */
-  readonly newId: NewId;
+  readonly truncatedTexts: TruncatedTexts;
   /** @internal Gives a meter for one upstream body. */
   readonly newMeter: () => EventMeter;
   /** @internal Holds the response as its terminal event gives it. */
@@ -62,3 +68,69 @@ export interface Job {
   /** @internal Holds the typed error of a response that ended in `response.failed`. */
   readonly failure: Deferred.Deferred<never, GatewayError>;
 }
+
+/** A response that is running: its prepared request and its resources. */
+export interface Job extends PreparedRequest, ResponseResources {}
+
+/** @internal Gives a request its resources, which last until the scope closes. */
+export const startJob = Effect.fnUntraced(function* (
+  prepared: PreparedRequest,
+  halt: Halt,
+): Effect.fn.Return<Job, never, Scope.Scope> {
+  const resources: ResponseResources = {
+    halt,
+    truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.fullTexts),
+    newMeter: yield* eventMeters,
+    ending: yield* Deferred.make<ResponseObject>(),
+    failure: yield* Deferred.make<never, GatewayError>(),
+    // A scope of its own, so that what the response holds outlasts whatever reads its events.
+    scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),
+  };
+  return { ...prepared, ...resources };
+});
+
+/** It gives its exit and never fails, or Effect would log the error, which may quote a user. */
+type Forked<A, E> = Fiber.RuntimeFiber<Exit.Exit<A, E | GatewayError>>;
+
+/** Only for an uninterruptible region, whose end must see to it that the fiber is stopped. */
+const forkUntilHalted = <A, E, R>(
+  { halt }: ResponseResources,
+  effect: Effect.Effect<A, E, R>,
+): Effect.Effect<Forked<A, E>, never, R> =>
+  Effect.interruptible(effect).pipe(
+    Effect.matchCause({
+      onSuccess: Exit.succeed,
+      onFailure: (cause) =>
+        Exit.failCause<E | GatewayError>(
+          halt.error && Cause.isInterrupted(cause) ? Cause.fail(halt.error) : cause,
+        ),
+    }),
+    Effect.forkDaemon,
+    Effect.map((fiber) => {
+      fiber.addObserver(halt.onStop(() => fiber.unsafeInterruptAsFork(FiberId.none)));
+      return fiber;
+    }),
+  );
+
+/** Runs `effect` beside the caller, until it ends, or the job is halted or closed. */
+export const forkFor = <A, E, R>(
+  job: ResponseResources,
+  effect: Effect.Effect<A, E, R>,
+): Effect.Effect<Forked<A, E>, never, R> =>
+  forkUntilHalted(job, effect).pipe(
+    Effect.tap((fiber) => Scope.addFinalizer(job.scope, stopFiber(fiber))),
+    Effect.uninterruptible,
+  );
+
+/** Interrupts `effect` if the job is halted, and then fails with the reason. */
+export const untilHalted = <A, E, R>(
+  job: ResponseResources,
+  effect: Effect.Effect<A, E, R>,
+): Effect.Effect<A, E | GatewayError, R> =>
+  Effect.flatMap(
+    Effect.acquireUseRelease(forkUntilHalted(job, effect), Fiber.await, stopFiber),
+    Exit.flatten,
+  );
+
+export const stopFiber = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Effect.Effect<unknown> =>
+  Effect.suspend(() => fiber.unsafePoll() ? Effect.void : Fiber.interrupt(fiber));

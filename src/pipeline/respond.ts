@@ -11,6 +11,7 @@ import type { ExecutedEvent } from "./events.ts";
 import type { Job } from "./job.ts";
 import { loop } from "./loop/mod.ts";
 import type { Observer } from "./observe.ts";
+import { makeRecorder } from "./persist/recorder.ts";
 import type { Round } from "./round.ts";
 import { budget } from "./stages/budget.ts";
 import { compact } from "./stages/compact.ts";
@@ -44,4 +45,4 @@ export const respond = <Needs>(
         budget(round),
         compact(round),
       ),
-  }).pipe(observer.watch, emit(job), Stream.ensuringWith(observer.finish));
+  }).pipe(observer.watch, emit(job, makeRecorder), Stream.ensuringWith(observer.finish));

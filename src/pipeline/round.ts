@@ -4,8 +4,9 @@ import type { RequestError } from "../domain/errors.ts";
 import type { ModelRequest } from "../domain/protocols/protocol.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
 import { applyChoice } from "../domain/tools/tool_choice.ts";
-import { makeToolset, type Toolset } from "../domain/tools/toolset.ts";
-import type { Job } from "./job.ts";
+import type { Toolset } from "../domain/tools/toolset.ts";
+import { makeToolset } from "../services/tools/mod.ts";
+import type { Job, PreparedRequest } from "./job.ts";
 
 /** After this many rounds in a row of calls that could not run, the model must answer. */
 const MAX_ROUNDS_WITHOUT_A_RUN = 3;
@@ -31,10 +32,12 @@ export interface Round {
   readonly tools: Toolset;
   /** What is left of the response's `max_output_tokens`, if it has one. */
   readonly outputLimit?: number;
+  /** @internal Set when the window has turned out too small for the job's own text budget. */
+  readonly textBudget?: number;
 }
 
 /** @internal */
-export const firstState = ({ context }: Job): RoundState => ({
+export const firstState = ({ context }: PreparedRequest): RoundState => ({
   context,
   roundsDone: 0,
   toolCalls: 0,
@@ -44,15 +47,15 @@ export const firstState = ({ context }: Job): RoundState => ({
 });
 
 /** Whether the model has had its rounds, and is now asked for an answer alone. */
-export const mustAnswer = (job: Job, state: RoundState): boolean =>
-  state.roundsDone >= job.limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
+export const mustAnswer = ({ limits }: PreparedRequest, state: RoundState): boolean =>
+  state.roundsDone >= limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
 
 export const planRound = (
   job: Job,
   state: RoundState,
   listings: ReadonlyArray<Listing>,
 ): Either.Either<Round, RequestError> =>
-  makeToolset(job, listings).pipe(
+  makeToolset(job.tools, listings, job.limits.tools).pipe(
     Either.flatMap((all) =>
       applyChoice(
         all,
@@ -69,6 +72,9 @@ export const planRound = (
         : job.request.max_output_tokens - state.outputTokens,
     })),
   );
+
+/** The bytes of text that one tool result may put before the model. */
+export const textBudgetOf = (round: Round): number => round.textBudget ?? round.job.textBudget;
 
 export const withContext = (round: Round, context: ModelContext): Round => ({
   ...round,

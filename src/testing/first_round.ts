@@ -4,8 +4,10 @@ import type { RequestError, StoreError } from "../domain/errors.ts";
 import { Halt } from "../domain/halt.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { GatewayServices } from "../pipeline/gateway/mod.ts";
+import { startJob } from "../pipeline/job.ts";
 import { prepare } from "../pipeline/prepare/mod.ts";
 import { firstState, planRound, type Round } from "../pipeline/round.ts";
+import { Config } from "../services/config.ts";
 import type { McpError } from "../services/tools/mcp/connection.ts";
 import { McpClients } from "../services/tools/mcp/mcp_clients.ts";
 
@@ -16,7 +18,7 @@ export const firstRound = (
 ): Effect.Effect<Round, RequestError | StoreError | McpError, GatewayServices | Scope.Scope> =>
   Effect.gen(function* () {
     const clients = yield* McpClients;
-    const job = yield* prepare(request, new Halt(), caller);
+    const job = yield* startJob(yield* prepare(request, yield* Config, caller), new Halt());
     const listings = yield* Effect.forEach(
       job.tools.bindings,
       (binding) => Effect.map(clients.listTools(binding), (tools) => ({ binding, tools })),

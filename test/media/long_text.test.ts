@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { readLongText } from "../../src/domain/tools/long_text.ts";
+import { readLongText } from "../../src/services/tools/read_tool_output.ts";
 import { functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";
 import { calling, DONE, startWithTools } from "../support/tools.ts";

@@ -4,7 +4,7 @@ import { decode, type DecodeIssue, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
 import { isLoopback } from "../hosts.ts";
 import { configAsksApproval } from "../tools/mcp_server.ts";
-import { READ_TOOL_OUTPUT } from "../tools/names.ts";
+import { OWN_LABEL } from "../tools/names.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
 import { EVERY_TENANT } from "./tenants.ts";
 
@@ -53,9 +53,9 @@ const checkKeysDiffer = (settings: Settings): Either.Either<Settings, string> =>
 
 const checkServers = (settings: Settings): Either.Either<Settings, string> => {
   const servers = new Map(Object.entries(settings.mcpServers));
-  if (servers.has(READ_TOOL_OUTPUT.label)) {
+  if (servers.has(OWN_LABEL)) {
     return Either.left(
-      `mcpServers.${READ_TOOL_OUTPUT.label}: that label is Sluice's own. Choose another.`,
+      `mcpServers.${OWN_LABEL}: that label is Sluice's own. Choose another.`,
     );
   }
   for (const [name, route] of Object.entries(settings.builtinTools)) {

@@ -112,3 +112,9 @@ export const argumentsOf = (call: Call): JsonObject | undefined => {
   const value = parseJson(call.arguments);
   return isObject(value) ? value : undefined;
 };
+
+/** A stored call as `upstream` may be sent it. Only the one that made it gets its opaque data. */
+export const forUpstream = (
+  { call: { opaque, ...call }, issuer }: { readonly call: Call; readonly issuer: string },
+  upstream: string,
+): Call => issuer === upstream ? { ...call, opaque } : call;

@@ -1,7 +1,12 @@
 // A cut counts from the end of a context, so it does the same to the history that a client sends
 // back later, even if that has lost some early items.
 import { Schema } from "effect";
-import { fullTextId, truncateFurther, truncateText } from "../tools/long_text.ts";
+import {
+  fullTextId,
+  type SaveFullText,
+  truncateFurther,
+  truncateText,
+} from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import { pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import { type Entry, type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
@@ -21,9 +26,6 @@ export const Cut = Schema.TaggedStruct("Cut", {
   images: Schema.Number,
 });
 export type Cut = typeof Cut.Type;
-
-/** Keeps a text for the model to read back, and gives its id if the model has the tool for that. */
-export type SaveFullText = (text: string) => string | undefined;
 
 export const applyCut = (
   context: ModelContext,

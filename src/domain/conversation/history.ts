@@ -23,6 +23,18 @@ export interface History {
 
 export const NO_HISTORY: History = { key: undefined, items: [] };
 
+export interface InputItem extends HistoryItem {
+  /** Its place in the request's `input`. An inherited item has none. */
+  readonly position?: number;
+}
+
+/** All the items that a response follows. */
+export interface InputHistory {
+  /** From `previous_response_id` or `conversation`. */
+  readonly inherited: History;
+  readonly input: ReadonlyArray<InputItem>;
+}
+
 export interface Media {
   readonly mimeType: string;
   readonly bytes: Uint8Array;

@@ -1,4 +1,4 @@
-import type { RequestImageLimits } from "../media/media.ts";
+import { mediaMarker, type RequestImageLimits } from "../media/media.ts";
 import { type Entry, type ImagePart, type ModelContext, note, type Part } from "./context.ts";
 
 export const IMAGE_REMOVED = note(
@@ -74,3 +74,9 @@ const batchesOf = (context: ModelContext): ReadonlyArray<ReadonlyArray<ImagePart
   }
   return batches;
 };
+
+/** A tool's result as it is stored, with each image named and not held. */
+export const withMediaMarkers = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>
+  parts.map((part) =>
+    part._tag === "Image" ? { _tag: "Image", url: mediaMarker(part.mediaId ?? "") } : part
+  );

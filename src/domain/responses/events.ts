@@ -1,5 +1,4 @@
 import { Schema } from "effect";
-import type { UnnumberedEvent } from "../../pipeline/stages/emit/event_writer.ts";
 import { ContentPart, OutputItem } from "./items.ts";
 import { ResponseObject, WireError } from "./response.ts";
 
@@ -97,7 +96,13 @@ export const ResponseEvent = Schema.Union(
 );
 export type ResponseEvent = typeof ResponseEvent.Type;
 
-/** The last events of a response. OpenAI has none for a cancelled one, and its SDKs throw on any new type. */
+type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> : never;
+export type UnnumberedEvent = Unnumbered<ResponseEvent>;
+
+/**
+ * The last events of a response. A cancelled one ends as incomplete, since OpenAI has no event for
+ * it and its SDKs throw on a type that they do not know.
+ */
 export const terminalEvents = (response: ResponseObject): ReadonlyArray<UnnumberedEvent> => {
   const { status, error } = response;
   const phase = status === "completed" || status === "failed" ? status : "incomplete";

@@ -6,8 +6,10 @@ const MAX_LENGTH = 64;
 const HASH_LENGTH = 8;
 const LEGAL = /^[a-zA-Z_][\w-]*$/;
 
-/** The gateway's own tool, as clients see it. */
-export const READ_TOOL_OUTPUT: ToolName = { label: "sluice", name: "read_tool_output" };
+/** The label under which clients see the gateway's own tools. */
+export const OWN_LABEL = "sluice";
+
+export const READ_TOOL_OUTPUT: ToolName = { label: OWN_LABEL, name: "read_tool_output" };
 
 /**
  * The function name under which the model sees an MCP tool. Upstreams refuse names that MCP allows
@@ -15,7 +17,7 @@ export const READ_TOOL_OUTPUT: ToolName = { label: "sluice", name: "read_tool_ou
  * the tool and the client's own functions alone, so it holds as other tools come and go.
  */
 export const aliasOf = ({ label, name }: ToolName, clientNames: ReadonlySet<string>): string => {
-  if (label === READ_TOOL_OUTPUT.label && !clientNames.has(name) && LEGAL.test(name)) return name;
+  if (label === OWN_LABEL && !clientNames.has(name) && LEGAL.test(name)) return name;
   const plain = `${label}__${name}`;
   // "a__b" + "c" and "a" + "b__c" would read the same, as would "a_" + "b" and "a" + "_b".
   const ambiguous = label.includes("__") || label.endsWith("_");
@@ -57,4 +59,4 @@ const hashed = (
 
 /** A built-in tool goes by its own name, unless a function of the client's has taken that. */
 export const builtinAlias = (name: string, clientNames: ReadonlySet<string>): string =>
-  aliasOf({ label: READ_TOOL_OUTPUT.label, name }, clientNames);
+  aliasOf({ label: OWN_LABEL, name }, clientNames);

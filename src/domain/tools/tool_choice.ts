@@ -2,10 +2,10 @@ import { Either } from "effect";
 import { RequestError } from "../errors.ts";
 import type { ToolChoice, ToolReference } from "../responses/tools.ts";
 import { quote } from "../text.ts";
-import { READ_TOOL_OUTPUT } from "./names.ts";
+import { OWN_LABEL } from "./names.ts";
 import type { OfferedTool, Toolset } from "./toolset.ts";
 
-const READ_TOOL_OUTPUT_REFERENCE = { type: "mcp", server_label: READ_TOOL_OUTPUT.label };
+const READ_TOOL_OUTPUT_REFERENCE = { type: "mcp", server_label: OWN_LABEL };
 
 /**
  * Narrows a toolset to the request's `tool_choice`. Once the model has `called` a gateway tool, a

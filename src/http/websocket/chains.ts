@@ -1,9 +1,9 @@
 // The unstored responses that a socket can continue: each lane's latest, and all that led to it.
 import { Effect, type Scope } from "effect";
-import type { HistoryItem } from "../../domain/conversation/history.ts";
+import type { HistoryItem, InputHistory } from "../../domain/conversation/history.ts";
 import { countValues } from "../../domain/json.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { FindUnstored, InputHistory } from "../../pipeline/prepare/history/load.ts";
+import type { FindUnstored } from "../../pipeline/prepare/history/load.ts";
 import { InFlight, scopedReservation } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 import type { Lane } from "./frames.ts";

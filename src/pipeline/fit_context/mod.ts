@@ -19,7 +19,6 @@ import { sniffImageType } from "../../domain/media/image_format.ts";
 import { mediaMarker } from "../../domain/media/media.ts";
 import { compactThreshold } from "../../domain/responses/request.ts";
 import { NO_USAGE } from "../../domain/responses/usage.ts";
-import { fullTextSaver } from "../../domain/tools/long_text.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -107,7 +106,7 @@ export const applyPlan = Effect.fnUntraced(function* (
   const { round, round: { job } } = attempt;
   const { summary, usage, window } = yield* summaryFor(attempt, plan);
   const cut = { ...plan.cut, summary };
-  const context = applyCut(round.state.context, cut, fullTextSaver(job));
+  const context = applyCut(round.state.context, cut, job.truncatedTexts.saveFullText);
   const kept = plan.drop && wantsCompaction(job)
     ? yield* toCompaction(job, context)
     // A replayed history may show more images at this point, if fewer come before them.

@@ -1,8 +1,8 @@
-import { Channel, Chunk, Effect, Either, Option, Stream } from "effect";
+import { Effect, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { Job } from "../job.ts";
+import type { PreparedRequest } from "../job.ts";
 import { startingResponse } from "../stages/emit/response.ts";
 
 /** Passes each batch of a response's events to `f`, until they end. No batch is empty. */
@@ -10,31 +10,15 @@ export type ForEachBatch = (
   f: (batch: ReadonlyArray<ResponseEvent>) => Effect.Effect<void>,
 ) => Effect.Effect<void, GatewayError>;
 
-/** `Stream.runForEachChunk`, without its fiber and its two layers. */
-export const batchesOf =
-  <R>(events: Stream.Stream<ResponseEvent, GatewayError, R>) =>
-  (f: Parameters<ForEachBatch>[0]): Effect.Effect<void, GatewayError, R> =>
-    Effect.scopedWith((scope) =>
-      Effect.flatMap(Channel.toPullIn(Stream.toChannel(events), scope), (pull) => {
-        const read: Effect.Effect<void, GatewayError, R> = Effect.flatMap(pull, (pulled) => {
-          if (Either.isLeft(pulled)) return Effect.void;
-          if (Chunk.isEmpty(pulled.right)) return read;
-          return Effect.flatMap(f(Chunk.toReadonlyArray(pulled.right)), again);
-        });
-        const again = () => read;
-        return read;
-      })
-    );
-
 /** What is known of a request once it has been checked. */
-export interface CheckedRequest extends Pick<Job, "request" | "history"> {
+export interface CheckedRequest extends Pick<PreparedRequest, "request" | "history"> {
   /** The response before it has any output. */
   readonly starting: ResponseObject;
   /** The types of the request's tools that nothing here can run. */
   readonly ignoredTools: ReadonlyArray<string>;
 }
 
-export const checked = (job: Job): CheckedRequest => ({
+export const checked = (job: PreparedRequest): CheckedRequest => ({
   request: job.request,
   history: job.history,
   starting: startingResponse(job),

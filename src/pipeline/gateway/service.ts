@@ -7,20 +7,15 @@ import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config } from "../../services/config.ts";
-import type { Job } from "../job.ts";
+import { batchesOf } from "../fusion.ts";
+import { type Job, startJob } from "../job.ts";
 import { makeObserver } from "../observe.ts";
 import { makeBackground } from "../persist/background.ts";
 import type { FindUnstored } from "../prepare/history/load.ts";
-import { prepare, withSomethingToRead } from "../prepare/mod.ts";
+import { prepare, requireInput } from "../prepare/mod.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
 import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
-import {
-  batchesOf,
-  checked,
-  type CheckedRequest,
-  type OpenResponse,
-  outcomeOf,
-} from "./open_response.ts";
+import { checked, type CheckedRequest, type OpenResponse, outcomeOf } from "./open_response.ts";
 
 /** What the `Gateway` tag stands for. */
 export interface GatewayService {
@@ -73,7 +68,11 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
 
   const admit = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
     responses.admit(tenantOf(caller)).pipe(
-      Effect.flatMap((halt) => prepare(request, halt, caller, findUnstored)),
+      Effect.flatMap((halt) =>
+        prepare(request, settingsFor(tenantOf(caller))(settings), caller, findUnstored).pipe(
+          Effect.flatMap((prepared) => startJob(prepared, halt)),
+        )
+      ),
       // The caller's context goes on top, so that a job gets its scope and not the Layer's.
       Effect.mapInputContext((context: Context.Context<Scope.Scope>) =>
         Context.add(
@@ -84,7 +83,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
       ),
     );
   const start = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
-    Effect.flatMap(admit(request, caller, findUnstored), withSomethingToRead);
+    Effect.tap(admit(request, caller, findUnstored), requireInput);
 
   const run = (job: Job): Effect.Effect<OpenResponse> =>
     Effect.map(makeObserver(job, settings), (observer) => {

@@ -1,4 +1,8 @@
+// Decides after each round whether the response goes on.
+
+import { Stream } from "effect";
 import {
+  awaitsClient,
   type Entry,
   type ModelItem,
   note,
@@ -10,11 +14,12 @@ import { contextTokens } from "../../domain/conversation/tokens.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
-import type { RoundDecision } from "../events.ts";
+import type { CompactedEvent, RoundDecision, SettledEvent } from "../events.ts";
+import { liftWithEnd } from "../fusion.ts";
 import { mustAnswer, type Round } from "../round.ts";
 
 /** What happened in a round. */
-export interface RoundTotals {
+interface RoundTotals {
   /** In the model's order. */
   readonly items: Array<ModelItem>;
   /** The model's view of each result, by call id. */
@@ -28,15 +33,6 @@ export interface RoundTotals {
   usage?: Usage;
 }
 
-export const emptyTotals = (): RoundTotals => ({
-  items: [],
-  results: new Map(),
-  toolCalls: 0,
-  ranTool: false,
-  awaitsClient: false,
-  outcome: { _tag: "Completed" },
-});
-
 const ASK_AGAIN: Entry = {
   _tag: "Message",
   role: "user",
@@ -46,10 +42,64 @@ const ASK_AGAIN: Entry = {
 
 const finish = (outcome: Outcome): RoundDecision => ({ _tag: "Finish", outcome });
 
-/** Decides whether the response goes on after a round, and with what. */
-export const decide = ({ job, state }: Round, record: RoundTotals): RoundDecision => {
-  const { items, results, outcome } = record;
-  if (outcome._tag !== "Completed" || record.awaitsClient) return finish(outcome);
+/** Ends a round's events with the next round's state, or with the response's outcome. */
+export const decide = (
+  round: Round,
+): <E, R>(events: Stream.Stream<SettledEvent, E, R>) => Stream.Stream<CompactedEvent, E, R> =>
+  liftWithEnd<SettledEvent, CompactedEvent>(() => {
+    const totals: RoundTotals = {
+      items: [],
+      results: new Map(),
+      toolCalls: 0,
+      ranTool: false,
+      awaitsClient: false,
+      outcome: { _tag: "Completed" },
+    };
+    return {
+      step: (event, out) => {
+        out.push(event);
+        if (event._tag !== "Delta") addTo(totals, event);
+      },
+      end: () => [decisionAfter(round, totals)],
+    };
+  });
+
+const addTo = (totals: RoundTotals, event: SettledEvent): void => {
+  switch (event._tag) {
+    case "Close":
+      totals.items.push(event.item);
+      totals.awaitsClient ||= event.item._tag === "Call" ||
+        (event.item._tag === "Opaque" && awaitsClient(event.item));
+      break;
+    case "ApprovalNeeded":
+      totals.awaitsClient = true;
+      break;
+    case "CallReady":
+      totals.items.push(event.call);
+      break;
+    case "CallRefused":
+      totals.items.push(event.call);
+      totals.results.set(event.call.callId, [note(event.reason)]);
+      break;
+    case "CallStarted":
+      totals.ranTool = true;
+      break;
+    case "ModelDone":
+      totals.outcome = event.outcome;
+      totals.usage = event.usage;
+      break;
+    case "Settled":
+      totals.results.set(event.call.callId, event.modelView);
+      totals.toolCalls++;
+      break;
+    default:
+      break;
+  }
+};
+
+const decisionAfter = ({ job, state }: Round, totals: RoundTotals): RoundDecision => {
+  const { items, results, outcome } = totals;
+  if (outcome._tag !== "Completed" || totals.awaitsClient) return finish(outcome);
 
   const calls = items.filter((item) => item._tag === "Call");
   const isEmpty = calls.length === 0;
@@ -62,7 +112,7 @@ export const decide = ({ job, state }: Round, record: RoundTotals): RoundDecisio
   if (!isEmpty && mustAnswer(job, state)) {
     return finish({ _tag: "Incomplete", reason: "max_messages" });
   }
-  const outputTokens = state.outputTokens + (record.usage?.output ?? contextTokens(items));
+  const outputTokens = state.outputTokens + (totals.usage?.output ?? contextTokens(items));
   if (outputTokens >= (job.request.max_output_tokens ?? Infinity)) {
     return finish({ _tag: "Incomplete", reason: "max_output_tokens" });
   }
@@ -80,9 +130,9 @@ export const decide = ({ job, state }: Round, record: RoundTotals): RoundDecisio
         job.route.images,
       ),
       roundsDone: state.roundsDone + 1,
-      toolCalls: state.toolCalls + record.toolCalls,
+      toolCalls: state.toolCalls + totals.toolCalls,
       outputTokens,
-      fruitless: record.ranTool ? 0 : state.fruitless + (isEmpty ? 0 : 1),
+      fruitless: totals.ranTool ? 0 : state.fruitless + (isEmpty ? 0 : 1),
       wasEmpty: isEmpty,
     },
   };

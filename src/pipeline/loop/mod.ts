@@ -3,17 +3,18 @@ import type { ContextWindow } from "../../domain/conversation/tokens.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { NO_USAGE } from "../../domain/responses/usage.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
-import { mcpToolsOf } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import { gatewayTools } from "../../services/tools/mod.ts";
 import type { Upstream } from "../../services/upstream/upstream.ts";
-import type { CompactedEvent, GatewayCall, InterceptedEvent, LoopEvent } from "../events.ts";
+import type { GatewayCall, InterceptedEvent, LoopEvent, SettledEvent } from "../events.ts";
 import { withRecentCuts } from "../fit_context/recent_cuts.ts";
-import type { Job } from "../job.ts";
+import { type Job, type PreparedRequest, untilHalted } from "../job.ts";
 import { firstState, planRound, type Round, type RoundState } from "../round.ts";
 import type { Body } from "./call_model.ts";
-import { type Phase, untilHalted } from "./hold.ts";
+import { decide } from "./decide.ts";
+import type { Phase } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
 import { modelRound, type RoundEnd, watchRound } from "./model_round.ts";
 
@@ -27,26 +28,27 @@ export interface Stages<R> {
   readonly fromCalls: (
     round: Round,
     sorted: Sorted,
-  ) => Stream.Stream<CompactedEvent, GatewayError, R>;
+  ) => Stream.Stream<SettledEvent, GatewayError, R>;
 }
 
 /**
- * Lists the tools, then runs `stages` on one model call after another until they say `Finish`. Each
- * step follows the last on the channel's done value. Recursing inside `Stream.flatMap` would put
+ * Lists the tools, then runs `stages` on one model call after another until the response is over. Each
+ * round follows the last on the channel's done value. Recursing inside `Stream.flatMap` would put
  * every later delta through one more layer for each round.
  */
 export const loop = <R>(
   job: Job,
   { fromModel, fromCalls }: Stages<R>,
 ): Stream.Stream<LoopEvent, GatewayError, R | Services> => {
-  const play = (
+  const settle = (round: Round, sorted: Sorted) => decide(round)(fromCalls(round, sorted));
+  const runRound = (
     round: Round,
     listings: Listings,
     learnt?: ContextWindow,
   ): Phase<RoundEnd, R | Services> =>
     round.state.roundsDone === 0 && job.approved.length > 0
-      ? watchRound(fromCalls(round, approvedCalls(job, listings)))
-      : modelRound(round, learnt, (sent, body) => fromCalls(sent, fromModel(sent, body)));
+      ? watchRound(settle(round, approvedCalls(job, listings)))
+      : modelRound(round, learnt, (sent, body) => settle(sent, fromModel(sent, body)));
 
   const from = (
     state: RoundState,
@@ -54,7 +56,7 @@ export const loop = <R>(
     learnt?: ContextWindow,
   ): Phase<void, R | Services> =>
     Channel.fromEffect(planRound(job, state, listings)).pipe(
-      Channel.flatMap((round) => play(round, listings, learnt)),
+      Channel.flatMap((round) => runRound(round, listings, learnt)),
       Channel.flatMap(({ next, learnt }) =>
         next === undefined ? Channel.void : Channel.flatMap(
           Channel.fromEffect(untilHalted(job, refreshListings(listings))),
@@ -77,16 +79,18 @@ const WITHDRAWN = "The user approved this call, but the tool is no longer offere
 
 /** The calls that a request approves, as if the model had just made them. */
 export const approvedCalls = (
-  { approved, tools }: Job,
+  { approved, tools }: PreparedRequest,
   listings: ReadonlyArray<Listing>,
 ): Stream.Stream<InterceptedEvent> => {
+  const offered = gatewayTools(tools, listings).flatMap(({ gateway }) => gateway ?? []);
   const calls: Array<GatewayCall> = [];
   const events = approved.flatMap((request, index): ReadonlyArray<InterceptedEvent> => {
     const { id: approvalId, label, name, call } = request;
-    const listing = listings.find(({ binding }) => binding.label === label);
-    const listed = listing && mcpToolsOf(tools, listing).find((tool) => tool.name === name);
-    if (!listed) return [{ _tag: "CallRefused", index, call, approvalId, reason: WITHDRAWN }];
-    const tool = { label, name, server: { binding: listing.binding, listed }, needsApproval: true };
+    // A tool that now serves a built-in one is no longer the tool that was approved.
+    const found = offered.find((tool) => tool.label === label && tool.name === name && !tool.use);
+    if (!found) return [{ _tag: "CallRefused", index, call, approvalId, reason: WITHDRAWN }];
+
+    const tool = { ...found, needsApproval: true };
     calls.push({ index, tool, call, approvalId });
     return [
       { _tag: "CallOpened", index, tool, approvalId },

@@ -12,9 +12,10 @@ import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fi
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
 import { outputWithin, promptSize, realTokens, stricter } from "../fit_context/window.ts";
 import { feed, write } from "../fusion.ts";
+import { untilHalted } from "../job.ts";
 import { modelRequestOf, type Round, type RoundState } from "../round.ts";
 import { type Body, callModel } from "./call_model.ts";
-import { type Phase, UNDERWAY, untilHalted, waitFor } from "./hold.ts";
+import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
 
 const MAX_REFUSALS = 6;
 
@@ -108,10 +109,8 @@ const sizedTo = (
   { job, state, tools, outputLimit }: Round,
   prompt: PromptSize,
 ): Round => ({
-  job: {
-    ...job,
-    textBudget: textBudget(job.textBudget, (window.window ?? Infinity) / window.scale),
-  },
+  job,
+  textBudget: textBudget(job.textBudget, (window.window ?? Infinity) / window.scale),
   state,
   tools,
   outputLimit: outputLimit && outputWithin(outputLimit, prompt, window),

@@ -7,7 +7,8 @@ import type { ResponseObject } from "../../domain/responses/response.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
 import type { TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
-import { batchesOf, type OpenResponse } from "../gateway/open_response.ts";
+import { batchesOf } from "../fusion.ts";
+import type { OpenResponse } from "../gateway/open_response.ts";
 import type { Job } from "../job.ts";
 import {
   allEvents,
@@ -118,12 +119,18 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
         yield* store.forTenant(tenant).events.requestCancel(id);
         const halt = here.get(id)?.job.halt;
         if (halt) yield* halt.stop(CANCELLED);
-        for (;;) {
+        const stopped = Effect.suspend(() => {
+          // Before the read, so that a change during it is not slept through.
           const changed = nextChange(id);
-          const response = yield* retrieveResponse(store.forTenant(tenant), id);
-          if (!isRunning(response)) return response;
-          yield* changed;
-        }
+          return Effect.flatMap(
+            retrieveResponse(store.forTenant(tenant), id),
+            (response) =>
+              isRunning(response) ? Effect.as(changed, undefined) : Effect.succeed(response),
+          );
+        });
+        return yield* Effect.repeat(stopped, {
+          until: (response): response is ResponseObject => response !== undefined,
+        });
       }),
     };
   },

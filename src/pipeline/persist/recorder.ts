@@ -1,96 +1,143 @@
 // Writes a response to the store, each part before the client hears of it.
-import { Effect } from "effect";
+
+import { Effect, Schedule } from "effect";
+import { ApprovalRequest } from "../../domain/conversation/history.ts";
+import { withMediaMarkers } from "../../domain/conversation/images.ts";
+import { Exchange, RoundRecord } from "../../domain/conversation/sealed.ts";
 import { CANCELLED, StoreError } from "../../domain/errors.ts";
+import { roundOfId } from "../../domain/ids.ts";
+import { ResponseEvent } from "../../domain/responses/events.ts";
+import { OutputItem } from "../../domain/responses/items.ts";
 import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
+import { serverDigest } from "../../domain/tools/mcp_server.ts";
+import { mediaIdsOf } from "../../domain/tools/views.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { TenantStore } from "../../services/store/contract.ts";
 import { RENEW_EVERY } from "../../services/store/lease.ts";
+import { Store } from "../../services/store/store.ts";
+import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";
-import type { Emitter } from "../stages/emit/emitter.ts";
-
-/** A response on its way into the store. */
-export interface Recording {
-  readonly job: Job;
-  readonly emitter: Emitter;
-  readonly store: TenantStore;
-  readonly spool: MediaSpool["Type"];
-  mustBegin: boolean;
-}
-
-type Written = Effect.Effect<void, StoreError>;
+import type { Recorder } from "../stages/emit/mod.ts";
+import { RoundReporter } from "./round_reporter.ts";
 
 /** Renewing is how a background response hears of a cancellation that reached another process. */
-const ASK_IF_CANCELLED = "1 second";
+const CHECK_CANCEL_EVERY = "1 second";
 
-const GIVEN_UP = new StoreError({
+const LEASE_EXPIRED = new StoreError({
   reason: "it was out of reach for so long that the response was taken for dead",
 });
 
-/** Whether `catchUp` has anything to do. Most batches hold only deltas, and are spared it. */
-export const isBehind = ({ emitter, mustBegin }: Recording): boolean => {
-  const { media, approvals, outcomes } = emitter.log.due;
-  return mustBegin || hasEventsDue(emitter) ||
+type Events = ReadonlyArray<ResponseEvent>;
+type Write = Effect.Effect<void, StoreError>;
+
+/** A response on its way into the store. */
+interface Recording {
+  readonly job: Job;
+  readonly starting: ResponseObject;
+  readonly store: TenantStore;
+  readonly spool: MediaSpool["Type"];
+  readonly reporter: RoundReporter;
+  readonly records: Array<RoundRecord>;
+  /** The ids of the media that each item needs. */
+  readonly mediaByItem: Map<string, ReadonlyArray<string>>;
+  /** What is yet to be written. After a failure it stays here. */
+  readonly unwritten: {
+    start: boolean;
+    readonly media: Array<string>;
+    readonly approvals: Array<ApprovalRequest>;
+    /** The approved calls that have returned. */
+    readonly outcomes: Array<Exchange>;
+  };
+}
+
+/** @internal Records a response in the store. With `store: false`, only its approvals are kept. */
+export const makeRecorder = Effect.fnUntraced(function* (
+  job: Job,
+  starting: ResponseObject,
+): Effect.fn.Return<Recorder, never, Store | MediaSpool> {
+  const clock = yield* Effect.clock;
+  const recording: Recording = {
+    job,
+    starting,
+    store: (yield* Store).forTenant(job.tenant),
+    spool: yield* MediaSpool,
+    reporter: new RoundReporter(() => clock.unsafeCurrentTimeMillis()),
+    records: [],
+    mediaByItem: new Map(),
+    unwritten: { start: job.stored, media: [], approvals: [], outcomes: [] },
+  };
+  return {
+    onEvent: (event, itemId) => read(recording, event, itemId),
+    onRoundEnd: (record) => {
+      recording.reporter.endRound();
+      recording.records.push(record);
+    },
+    flush: (pending) =>
+      isBehind(recording, pending) ? catchUp(recording, pending, writeParts(recording)) : undefined,
+    commit: (response, pending) => commit(recording, response, pending),
+    hasBegun: () => job.stored && !recording.unwritten.start,
+  };
+});
+
+const read = (recording: Recording, event: LoopEvent, id: string): void => {
+  const { job, reporter, mediaByItem, unwritten } = recording;
+  reporter.read(event, id);
+  if (event._tag === "Settled" || event._tag === "Shrunk") {
+    const media = event._tag === "Settled" ? mediaIdsOf(event.result) : event.media;
+    mediaByItem.set(id, media);
+    unwritten.media.push(...media);
+  }
+  if (event._tag === "Settled" && event.approvalId) {
+    const { approvalId, call, modelView } = event;
+    unwritten.outcomes.push({ id, approvalId, call, result: withMediaMarkers(modelView) });
+  } else if (event._tag === "ApprovalNeeded") {
+    const { tool: { label, name, server }, call } = event;
+    const place = server ? serverDigest(server.binding) : "";
+    unwritten.approvals.push({ id, label, name, place, issuer: job.route.upstream, call });
+  }
+};
+
+/** Clients follow a background response from the store, so its events are kept too. */
+const keepsEvents = ({ starting }: Recording, pending: Events) =>
+  starting.background && pending.length > 0;
+
+const isBehind = (recording: Recording, pending: Events): boolean => {
+  const { start, media, approvals, outcomes } = recording.unwritten;
+  return start || keepsEvents(recording, pending) ||
     media.length + approvals.length + outcomes.length > 0;
 };
 
-export const catchUp = (recording: Recording): Written => writeWith(recording, handOver(recording));
-
-export const commit = Effect.fnUntraced(function* (recording: Recording, response: ResponseObject) {
-  const { job, store, emitter: { log } } = recording;
-  if (isBehind(recording)) {
-    // What the store has refused must not also keep it from recording the failure.
-    yield* response.status === "failed"
-      ? writeWith(recording, Effect.ignore(handOver(recording)))
-      : catchUp(recording);
+const catchUp = Effect.fnUntraced(function* (recording: Recording, pending: Events, parts: Write) {
+  const { job, starting, store, unwritten } = recording;
+  if (unwritten.start) {
+    yield* store.responses.begin({ response: starting, ...job.history });
+    unwritten.start = false;
+    yield* Effect.forkIn(Effect.interruptible(renewLease(recording)), job.scope);
   }
-  if (!job.stored) return;
-  const conversation = conversationOf(job.request);
-  const endedWell = response.status === "completed" || response.status === "incomplete";
-  const kept = yield* store.responses.finish({
-    response,
-    output: log.annotate(response.output),
-    rounds: log.rounds,
-    appendTo: conversation !== undefined && endedWell
-      ? { conversation, inherited: job.history.inherited.items.length }
-      : undefined,
-  });
-  if (!kept) return yield* GIVEN_UP;
-});
-
-const hasEventsDue = ({ starting, pending }: Emitter) => starting.background && pending.length > 0;
-
-const writeWith = Effect.fnUntraced(function* (recording: Recording, dueParts: Written) {
-  const { job, store, emitter } = recording;
-  if (recording.mustBegin) {
-    yield* store.responses.begin({ response: emitter.starting, ...job.history });
-    recording.mustBegin = false;
-    yield* Effect.forkIn(Effect.interruptible(keepAlive(recording)), job.scope);
-  }
-  yield* dueParts;
-  if (hasEventsDue(emitter)) yield* store.events.append(job.id, emitter.pending);
+  yield* parts;
+  if (keepsEvents(recording, pending)) yield* store.events.append(job.id, pending);
 }, Effect.uninterruptible);
 
-const keepAlive = ({ job, store }: Recording) => {
+const renewLease = ({ job, store }: Recording) => {
   const { background } = job.request;
   return store.responses.renew(job.id).pipe(
     Effect.flatMap((state) =>
       background && state !== "Running" ? job.halt.stop(CANCELLED) : Effect.void
     ),
     Effect.ignore,
-    Effect.delay(background ? ASK_IF_CANCELLED : RENEW_EVERY),
-    Effect.forever,
+    Effect.schedule(Schedule.spaced(background ? CHECK_CANCEL_EVERY : RENEW_EVERY)),
   );
 };
 
-/** Each list is emptied once it has been written. After a failure it is still due. */
-const handOver = Effect.fnUntraced(function* ({ job, store, spool, emitter }: Recording) {
-  const { approvals, media, outcomes } = emitter.log.due;
+const writeParts = Effect.fnUntraced(function* ({ job, store, spool, unwritten }: Recording) {
+  const { approvals, media, outcomes } = unwritten;
   if (approvals.length > 0) {
     yield* store.approvals.issue(approvals, job.stored ? job.id : undefined);
   }
   approvals.length = 0;
+
   for (const id of job.stored ? media : []) {
     const spooled = yield* Effect.provideService(readSpooled(job.tenant, id), MediaSpool, spool);
     if (spooled === undefined) continue;
@@ -99,8 +146,66 @@ const handOver = Effect.fnUntraced(function* ({ job, store, spool, emitter }: Re
     yield* spool.drop(job.tenant, id);
   }
   media.length = 0;
+
   // Few clients ever need these, so they are not worth failing for.
   for (const outcome of outcomes.splice(0)) {
     yield* Effect.ignore(store.approvals.recordOutcome(outcome));
   }
 });
+
+const commit = Effect.fnUntraced(function* (
+  recording: Recording,
+  response: ResponseObject,
+  pending: Events,
+) {
+  const { job, store, reporter, records, mediaByItem } = recording;
+  if (isBehind(recording, pending)) {
+    const parts = writeParts(recording);
+    // What the store has refused must not also keep it from recording the failure.
+    yield* catchUp(recording, pending, response.status === "failed" ? Effect.ignore(parts) : parts);
+  }
+  if (!job.stored) return;
+
+  const conversation = conversationOf(job.request);
+  const endedWell = response.status === "completed" || response.status === "incomplete";
+  const byItem = recordsByItem(records, response.output);
+  const kept = yield* store.responses.finish({
+    response,
+    output: response.output.map((item) => ({
+      item,
+      memo: byItem.get(item.id),
+      media: mediaByItem.get(item.id),
+    })),
+    rounds: reporter.reports,
+    appendTo: conversation !== undefined && endedWell
+      ? { conversation, inherited: job.history.inherited.items.length }
+      : undefined,
+  });
+  if (!kept) return yield* LEASE_EXPIRED;
+});
+
+/** Divides the rounds' records among their items. A refused call is kept with a neighbour. */
+const recordsByItem = (
+  records: ReadonlyArray<RoundRecord>,
+  output: ReadonlyArray<OutputItem>,
+): ReadonlyMap<string | undefined, RoundRecord> => {
+  const ids = new Set(output.map(({ id }) => id));
+  const carried = new Map<
+    string | undefined,
+    RoundRecord & { readonly exchanges: Array<Exchange> }
+  >();
+  for (const record of records) {
+    const round = roundOfId(record.exchanges[0]?.id ?? "")?.round ?? Infinity;
+    let carrier = record.exchanges.find(({ id }) => ids.has(id))?.id ??
+      output.find(({ id, type }) =>
+        type !== "mcp_list_tools" && (roundOfId(id)?.round ?? 0) >= round
+      )?.id;
+    for (const exchange of record.exchanges) {
+      if (ids.has(exchange.id)) carrier = exchange.id;
+      const exchanges: Array<Exchange> = carried.get(carrier)?.exchanges ?? [];
+      exchanges.push(exchange);
+      carried.set(carrier, { ...record, exchanges });
+    }
+  }
+  return carried;
+};

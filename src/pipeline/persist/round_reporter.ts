@@ -24,7 +24,7 @@ export class RoundReporter {
     this.#preparingAt = now();
   }
 
-  read(event: LoopEvent, idAt: (index: number) => string): void {
+  read(event: LoopEvent, id: string): void {
     switch (event._tag) {
       case "Calling":
         this.#round = { startedAt: this.#now(), context: event.context };
@@ -44,12 +44,12 @@ export class RoundReporter {
         this.#round = { ...this.#round, modelDoneAt: this.#now(), usage: event.usage };
         break;
       case "CallStarted":
-        this.#calls.set(event.index, { id: idAt(event.index), startedAt: this.#now() });
+        this.#calls.set(event.index, { id, startedAt: this.#now() });
         break;
       case "Settled": {
         const endedAt = this.#now();
         this.#calls.set(event.index, {
-          id: idAt(event.index),
+          id,
           startedAt: this.#calls.get(event.index)?.startedAt ?? endedAt,
           endedAt,
           original: locateOriginal(event.result, event.modelView),

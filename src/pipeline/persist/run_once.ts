@@ -1,4 +1,4 @@
-import { Effect, Exit } from "effect";
+import { Effect, Exit, Option, Schedule } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
 import { RENEW_EVERY } from "../../services/store/lease.ts";
@@ -10,8 +10,10 @@ const CUT_OFF = failedResult({
   message: "The approved call was cut off, and is not run again. Its outcome is unknown.",
 });
 
-/** The call may be running in another process. */
-const ASK_AGAIN = "200 millis";
+/** The call may be running in another process, so the store is asked until it has a result. */
+const UNTIL_DONE = Schedule.spaced("200 millis").pipe(
+  Schedule.zipRight(Schedule.recurWhile(Option.isNone<ToolResult>)),
+);
 
 /** Runs an approved call if nothing ever has, and otherwise gives the result of that one run. */
 export const runOnce = <E, R>(
@@ -21,8 +23,9 @@ export const runOnce = <E, R>(
 ): Effect.Effect<ToolResult, E | StoreError, R | Store> =>
   Effect.flatMap(Store, (store) => {
     const { approvals } = store.forTenant(tenant);
-    const keepAlive = Effect.forever(
-      Effect.delay(Effect.ignore(approvals.renew(approvalId)), RENEW_EVERY),
+    const renewLease = Effect.ignore(approvals.renew(approvalId)).pipe(
+      Effect.schedule(Schedule.spaced(RENEW_EVERY)),
+      Effect.zipRight(Effect.never),
     );
     const record = (exit: Exit.Exit<ToolResult, E>) =>
       approvals.recordResult(approvalId, Exit.getOrElse(exit, () => CUT_OFF)).pipe(
@@ -30,25 +33,20 @@ export const runOnce = <E, R>(
           Effect.logWarning(`The result of ${approvalId} was not recorded. ${message}`)
         ),
       );
+
     const attempt = Effect.uninterruptibleMask((restore) =>
       Effect.flatMap(approvals.claim(approvalId), (claim) => {
         switch (claim._tag) {
           case "Yours":
-            return Effect.onExit(restore(Effect.raceFirst(run, keepAlive)), record);
+            return Effect.asSome(Effect.onExit(restore(Effect.raceFirst(run, renewLease)), record));
           case "Running":
-            return Effect.succeed(undefined);
+            return Effect.succeedNone;
           case "Abandoned":
-            return Effect.succeed(CUT_OFF);
+            return Effect.succeedSome(CUT_OFF);
           case "Done":
-            return Effect.succeed(claim.result);
+            return Effect.succeedSome(claim.result);
         }
       })
     );
-    return Effect.gen(function* () {
-      for (;;) {
-        const result = yield* attempt;
-        if (result !== undefined) return result;
-        yield* Effect.sleep(ASK_AGAIN);
-      }
-    });
+    return Effect.map(Effect.repeat(attempt, UNTIL_DONE), Option.getOrThrow);
   });

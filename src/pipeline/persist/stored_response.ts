@@ -2,17 +2,13 @@ import { Effect, Predicate } from "effect";
 import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { DeltaKind } from "../../domain/protocols/events.ts";
-import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseEvent, UnnumberedEvent } from "../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import { BUILTINS } from "../../domain/tools/builtins/table.ts";
 import type { TenantStore } from "../../services/store/contract.ts";
-import {
-  type ItemPosition,
-  PartWriter,
-  type UnnumberedEvent,
-} from "../stages/emit/event_writer.ts";
+import { type ItemPosition, PartWriter } from "../stages/emit/event_writer.ts";
 
 const ABANDONED: WireError = {
   type: "server_error",

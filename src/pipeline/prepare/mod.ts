@@ -1,10 +1,10 @@
-import { Clock, Deferred, Effect, Either, ExecutionStrategy, Option, Scope } from "effect";
+import { Clock, Effect, Either, Option } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Limits, Settings } from "../../domain/config/schema.ts";
 import type { Sealed } from "../../domain/conversation/sealed.ts";
-import { type GatewayError, RequestError, type StoreError } from "../../domain/errors.ts";
+import { RequestError, type StoreError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
-import { idsOfThread, newThread, threadOfId } from "../../domain/ids.ts";
+import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
 import {
   asArray,
   asObject,
@@ -15,34 +15,30 @@ import {
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
-import type { ResponseObject } from "../../domain/responses/response.ts";
-import { fullTextSaver, textBudget, type TruncatedTexts } from "../../domain/tools/long_text.ts";
-import { tooManyTools } from "../../domain/tools/toolset.ts";
-import { eventMeters } from "../../services/admission/message_meter.ts";
-import { Config } from "../../services/config.ts";
+import { textBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
+import { hasGatewayTools, tooManyTools } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages, loadImages } from "../fit_context/images.ts";
-import type { Job } from "../job.ts";
+import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { type HistoryPiece, itemIdOf, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
 import { declareTools, routedBuiltins } from "./tools/declare.ts";
 
-type Services = Config | Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
+type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store;
 
 /** Checks a request, and works out all that its response will need. */
 export const prepare = Effect.fnUntraced(function* (
   body: unknown,
-  halt: Job["halt"],
+  settings: Settings,
   caller: Caller = {},
   findUnstored?: FindUnstored,
-): Effect.fn.Return<Job, RequestError | StoreError, Services> {
-  const settings = yield* Config;
+): Effect.fn.Return<PreparedRequest, RequestError | StoreError, Services> {
   const request = yield* checkRequest(body, settings.limits);
   const route = yield* Effect.flatMap(Upstream, (upstream) => upstream.route(request.model));
   const protocol = PROTOCOLS[route.api];
@@ -54,12 +50,12 @@ export const prepare = Effect.fnUntraced(function* (
   const history = yield* loadHistory(request, store, findUnstored);
   const all = [...history.inherited.items, ...history.input];
   const items = all.map(({ item }) => item);
-  const open = yield* opener(tenant);
+  const open = yield* cachedOpen(tenant);
   const restored = restoreHistory(all, { open, upstream: route.upstream });
   const thread = threadOf(request, items, restored);
 
-  const binder = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
-  const tools = yield* declareTools(request, items, protocol, binder);
+  const binding = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
+  const { tools, nameFor } = yield* declareTools(request, items, protocol, binding);
   if (tools.ignored.length > 0) {
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
   }
@@ -73,22 +69,23 @@ export const prepare = Effect.fnUntraced(function* (
     upstream: route.upstream,
   });
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
-  const truncatedTexts: TruncatedTexts = new Map();
+  const truncatedTexts = new TruncatedTexts(hasGatewayTools(tools));
   const input = yield* toContext(request.instructions, steps, {
     protocol,
-    tools,
+    nameFor,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
     clientNames,
     textBudget: budget,
-    saveFullText: fullTextSaver({ truncatedTexts, tools }),
+    saveFullText: truncatedTexts.saveFullText,
     unseal: (blob) =>
       Option.filter(Option.fromNullable(open(blob)), (sealed) => sealed._tag === "Origin"),
   });
   const context = yield* loadImages(tenant, input, route.images.maxCount);
 
-  const newId = idsOfThread(thread);
+  const idStem = newIdStem(thread);
   return {
-    id: newId("resp"),
+    id: newId("resp", idStem),
+    idStem,
     createdAt: yield* Clock.currentTimeMillis,
     request,
     tenant,
@@ -102,30 +99,26 @@ export const prepare = Effect.fnUntraced(function* (
     approved,
     context: yield* fitImages(context, route.images),
     textBudget: budget,
-    truncatedTexts,
+    fullTexts: truncatedTexts.byId,
     whenFull: whenFull(request, settings),
     onlyCompacts: history.input.at(-1)?.item.type === "compaction_trigger",
     listed: new Set(restored.flatMap(listedLabel)),
-    newId,
-    halt,
-    newMeter: yield* eventMeters,
-    ending: yield* Deferred.make<ResponseObject>(),
-    failure: yield* Deferred.make<never, GatewayError>(),
-    // Its own, so that what the response holds outlasts whatever reads its events.
-    scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),
   };
 });
 
-export const withSomethingToRead = (job: Job): Effect.Effect<Job, RequestError> =>
-  job.context.length + job.approved.length > 0 ? Effect.succeed(job) : NOTHING_TO_READ;
+export const requireInput = (prepared: PreparedRequest): Effect.Effect<void, RequestError> =>
+  prepared.context.length + prepared.approved.length > 0 ? Effect.void : NO_INPUT;
 
-const NOTHING_TO_READ = new RequestError({
+const NO_INPUT = new RequestError({
   code: "missing_required_parameter",
   param: "input",
   message: "Missing required parameter: 'input'. There is nothing for the model to read.",
 });
 
-const whenFull = ({ truncation }: ResponseRequest, { context }: Settings): Job["whenFull"] => {
+const whenFull = (
+  { truncation }: ResponseRequest,
+  { context }: Settings,
+): PreparedRequest["whenFull"] => {
   if (truncation !== "disabled" && context.summarize) return "summarize";
   return truncation === "auto" ? "drop" : "refuse";
 };
@@ -135,8 +128,8 @@ const listedLabel = (step: HistoryPiece): ReadonlyArray<string> =>
     ? [asString(step.item.server_label)]
     : [];
 
-/** Opens each of a tenant's blobs once, however often it is sent or asked for. */
-const opener = (tenant: string) =>
+/** Opens each sealed item once, however often it is sent or asked for. */
+const cachedOpen = (tenant: string) =>
   Effect.map(Sealer, (sealer) => {
     const opened = new Map<string, Sealed | undefined>();
     return (blob: string) => {

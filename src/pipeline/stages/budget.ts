@@ -1,10 +1,9 @@
-import { Channel, Chunk, Effect, Scope, Stream } from "effect";
+import { Effect, Scope, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { sizeInMemory } from "../../domain/json.ts";
 import { withoutBase64 } from "../../domain/media/base64.ts";
 import type { ImageFit } from "../../domain/media/media.ts";
 import { quote } from "../../domain/text.ts";
-import { interpret } from "../../domain/tools/builtins/use.ts";
 import { type Bytes, decodeBlocks, type DecodedBlock } from "../../domain/tools/decode_blocks.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 import {
@@ -18,98 +17,49 @@ import { scopedReservation } from "../../services/admission/in_flight.ts";
 import { SMALL_MESSAGE } from "../../services/admission/message_meter.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import type { BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
-import { feed, fusable, type Next } from "../fusion.ts";
-import type { Job } from "../job.ts";
-import { untilHalted } from "../loop/hold.ts";
-import type { Round } from "../round.ts";
+import { interpretResult } from "../../services/tools/mod.ts";
+import type { Budgeted, BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
+import { mapSlowEvents } from "../fusion.ts";
+import { type PreparedRequest, untilHalted } from "../job.ts";
+import { type Round, textBudgetOf } from "../round.ts";
 
 type Services = ImageBudget | MediaSpool;
-type Events = Chunk.Chunk<ExecutedEvent>;
 
-/** Fits the images of each result for the model, and moves its media to the spool. */
-export const budget = ({ job }: Round) =>
+const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
+
+/**
+ * Fits the images of each result for the model, and moves its media to the spool. A small result
+ * does not wait for a large one.
+ */
+export const budget = (round: Round) =>
 <E, R>(
   events: Stream.Stream<ExecutedEvent, E, R>,
 ): Stream.Stream<BudgetedEvent, E | GatewayError, R | Services> =>
-  fusable(<B, E2, R2>(next: Next<BudgetedEvent, B, E2, R2>) => {
-    type Reading = Channel.Channel<
-      Chunk.Chunk<B>,
-      Events,
-      E | E2 | GatewayError,
-      E,
-      unknown,
-      unknown,
-      R2 | Services
-    >;
-    let calls = 0;
+  events.pipe(mapSlowEvents({
+    isSlow: (event: ExecutedEvent) => event._tag === "Returned",
+    announces: (event) => event._tag === "CallReady",
+    run: (event) => budgetResult(round, event),
+  }));
 
-    const inTurn = (batch: ReadonlyArray<ExecutedEvent>): Reading =>
-      batch.reduceRight<Reading>(
-        (rest, event) =>
-          Channel.flatMap(
-            Channel.fromEffect(budgetOne(job, event)),
-            (budgeted) => Channel.zipRight(next([budgeted]), rest),
-          ),
-        read,
-      );
-
-    // A small result need not wait for a large one. That costs hundreds of microseconds an event,
-    // so it starts at the first result, after which no delta comes.
-    const atOnce = (chunk: Events): Reading => {
-      const [before, rest] = Chunk.splitWhere(chunk, (event) => !passes(event));
-      const remaining = Channel.zipRight(
-        Channel.write(rest),
-        Channel.identity<Events, E, unknown>(),
-      );
-      // A Stream's type has no input. This one's comes from the pipe that it runs in.
-      const budgeted = Stream.fromChannel(remaining as Channel.Channel<Events, unknown, E>).pipe(
-        Stream.mapEffect((event) => budgetOne(job, event), {
-          concurrency: "unbounded",
-          unordered: true,
-        }),
-      );
-      return Channel.zipRight(next([...before].filter(passes)), feed(budgeted, next));
-    };
-
-    const read: Reading = Channel.readWithCause({
-      onInput: (chunk: Events) => {
-        const batch = Chunk.toReadonlyArray(chunk);
-        for (const event of batch) if (event._tag === "CallReady") calls++;
-        if (batch.every(passes)) return Channel.flatMap(next(batch), again);
-        return calls === 1 ? inTurn(batch) : atOnce(chunk);
-      },
-      onFailure: Channel.failCause,
-      onDone: () => Channel.void,
-    });
-    const again = () => read;
-    return Channel.pipeTo(Stream.toChannel(events), read);
-  });
-
-const budgetOne = (
-  job: Job,
-  event: ExecutedEvent,
-): Effect.Effect<BudgetedEvent, GatewayError, Services> => {
-  if (passes(event)) return Effect.succeed(event);
-  const { use, label } = event.tool;
-  const { result, found } = use ? interpret(use, event.result) : { result: event.result };
+const budgetResult = (
+  round: Round,
+  event: Returned,
+): Effect.Effect<Budgeted, GatewayError, Services> => {
+  // Not in `execute`, so that what `afterExecute` removes from a result reaches no item either.
+  const { result, found } = interpretResult(event.tool, event.result);
   return Effect.map(
-    untilHalted(job, storeResult(job, label, result)),
+    untilHalted(round.job, storeResult(round, event.tool.label, result)),
     (stored) => ({ ...event, _tag: "Budgeted", result: stored, found }),
   );
 };
 
-const passes = (event: ExecutedEvent): event is Exclude<ExecutedEvent, Returned> =>
-  event._tag !== "Returned";
-
-const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
-
 /** Spools a result's media, held until the response ends, and fits its images. */
-export const storeResult = Effect.fnUntraced(function* (
-  job: Job,
+const storeResult = Effect.fnUntraced(function* (
+  round: Round,
   label: string,
   result: ToolResult,
 ): Effect.fn.Return<StoredResult, never, ImageBudget | MediaSpool | Scope.Scope> {
+  const { job } = round;
   const spool = yield* MediaSpool;
   const put = (bytes: Uint8Array, mimeType: string) =>
     Scope.extend(spool.put(job.tenant, bytes, mimeType), job.scope);
@@ -147,7 +97,7 @@ export const storeResult = Effect.fnUntraced(function* (
   if (size > SMALL_MESSAGE) {
     (yield* Scope.extend(scopedReservation, job.scope)).forceReserve(sizeInMemory(text));
   }
-  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, job.textBudget)) {
+  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, textBudgetOf(round))) {
     return stored;
   }
   const wholeText = yield* put(Buffer.from(text), "text/plain");
@@ -161,12 +111,14 @@ export const storeResult = Effect.fnUntraced(function* (
 const sizeOfMedia = ({ blocks }: ToolResult) =>
   blocks.reduce((size, block) => size + (block._tag === "Blob" ? block.base64.length : 0), 0);
 
-const fitImages = Effect.fnUntraced(function* ({ route }: Job, images: ReadonlyArray<Bytes>) {
-  if (route.images.maxCount === 0) return new Map(images.map((image) => [image, NO_VISION]));
-  const budget = yield* ImageBudget;
-  const fits = yield* budget.fit(images.map(({ bytes }) => bytes), route.images);
-  return new Map(images.map((image, i) => [image, fits[i]]));
-});
+const fitImages = Effect.fnUntraced(
+  function* ({ route }: PreparedRequest, images: ReadonlyArray<Bytes>) {
+    if (route.images.maxCount === 0) return new Map(images.map((image) => [image, NO_VISION]));
+    const budget = yield* ImageBudget;
+    const fits = yield* budget.fit(images.map(({ bytes }) => bytes), route.images);
+    return new Map(images.map((image, i) => [image, fits[i]]));
+  },
+);
 
 const warnOfLosses = (
   label: string,

@@ -1,6 +1,6 @@
 // Reads the approval requests in a conversation, and the client's answers to them.
 import { Effect } from "effect";
-import { type Call, note } from "../../../domain/conversation/context.ts";
+import { type Call, forUpstream, note } from "../../../domain/conversation/context.ts";
 import type { ApprovalRequest } from "../../../domain/conversation/history.ts";
 import { RequestError, type StoreError } from "../../../domain/errors.ts";
 import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
@@ -124,14 +124,6 @@ const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyAr
   const message = `Approval request ${quote(id)} is for the MCP server ${quote(label)}, ${why}.`;
   return new RequestError({ code: "invalid_value", param: "tools", message });
 };
-
-// The call behind an approval request, as the model is shown it.
-
-/** A kept call. Only the upstream that issued it gets its opaque data back. */
-export const forUpstream = (
-  { call: { opaque, ...call }, issuer }: { readonly call: Call; readonly issuer: string },
-  upstream: string,
-): Call => issuer === upstream ? { ...call, opaque } : call;
 
 /** What the model saw of an approved call, for a client that has kept only its own answer. */
 export const recordedOutcome = (

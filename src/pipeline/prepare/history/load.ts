@@ -3,7 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
 import {
   type History,
-  type HistoryItem,
+  type InputHistory,
+  type InputItem,
   NO_HISTORY,
 } from "../../../domain/conversation/history.ts";
 import { notFound, RequestError, type StoreError } from "../../../domain/errors.ts";
@@ -14,18 +15,6 @@ import { conversationOf, type ResponseRequest } from "../../../domain/responses/
 import { quote } from "../../../domain/text.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { findResponse } from "../../persist/stored_response.ts";
-
-export interface InputItem extends HistoryItem {
-  /** Its place in the request's `input`. An inherited item has none. */
-  readonly position?: number;
-}
-
-/** All the items that a response follows. */
-export interface InputHistory {
-  /** From `previous_response_id` or `conversation`. */
-  readonly inherited: History;
-  readonly input: ReadonlyArray<InputItem>;
-}
 
 /** Gives the history of a response that is not in the store, such as one that a WebSocket holds. */
 export type FindUnstored = (responseId: string) => History | undefined;

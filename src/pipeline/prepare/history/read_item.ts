@@ -9,7 +9,6 @@ import {
   type Result,
   textPart,
 } from "../../../domain/conversation/context.ts";
-import type { SaveFullText } from "../../../domain/conversation/cut.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { callIdOfItem } from "../../../domain/ids.ts";
 import {
@@ -39,15 +38,14 @@ import {
 import { quote } from "../../../domain/text.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { type ClientToolName, TOOL_SEARCH, wrapInput } from "../../../domain/tools/client_tools.ts";
-import { truncateText } from "../../../domain/tools/long_text.ts";
+import { type SaveFullText, truncateText } from "../../../domain/tools/long_text.ts";
 import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
-import type { DeclaredTools } from "../../../domain/tools/toolset.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
-import { clientToolsIn, runsOnClient } from "../tools/client_tools.ts";
+import { clientToolsIn, type NameFor, runsOnClient } from "../tools/client_tools.ts";
 
 export interface ReadOptions extends ReplayOptions {
   readonly protocol: Protocol;
-  readonly tools: DeclaredTools;
+  readonly nameFor: NameFor;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
   readonly builtins: ReadonlyArray<Builtin>;
   readonly unseal: (blob: string) => Option.Option<ReasoningOrigin>;
@@ -56,14 +54,14 @@ export interface ReadOptions extends ReplayOptions {
 type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
 
 /** What one input item adds to the context. */
-export const readItem = (item: JsonObject, position: number, reading: ReadOptions): Entries => {
+export const readItem = (item: JsonObject, position: number, options: ReadOptions): Entries => {
   const as = <A, I>(schema: Schema.Schema<A, I>, f: (value: A) => ReadonlyArray<Entry>) =>
     Either.map(decodeField(schema, item, ["input", position]), f);
   const refuse = (code: string, message: string) =>
     Either.left(new RequestError({ code, param: `input[${position}]`, message }));
 
-  const builtin = reading.builtins.find(({ itemType }) => itemType === item.type);
-  if (builtin) return Either.right(replayBuiltinCall(builtin, item, position, reading));
+  const builtin = options.builtins.find(({ itemType }) => itemType === item.type);
+  if (builtin) return Either.right(replayBuiltinCall(builtin, item, position, options));
 
   switch (typeOfItem(item)) {
     case "message":
@@ -74,11 +72,11 @@ export const readItem = (item: JsonObject, position: number, reading: ReadOption
         phase: phase ?? undefined,
       }]);
     case "reasoning":
-      return as(InputReasoning, (reasoning) => [toReasoning(reasoning, reading)]);
+      return as(InputReasoning, (reasoning) => [toReasoning(reasoning, options)]);
     case "function_call":
-      return as(InputFunctionCall, (call) => [replayFunctionCall(call, reading.tools)]);
+      return as(InputFunctionCall, (call) => [replayFunctionCall(call, options.nameFor)]);
     case "custom_tool_call":
-      return as(InputCustomCall, (call) => [replayCustomCall(call, reading.tools)]);
+      return as(InputCustomCall, (call) => [replayCustomCall(call, options.nameFor)]);
     case "function_call_output":
     case "custom_tool_call_output":
       return as(InputFunctionOutput, ({ call_id: callId, output }) => [
@@ -87,22 +85,22 @@ export const readItem = (item: JsonObject, position: number, reading: ReadOption
     // After a server's search there is nothing to tell: every deferred tool is on offer.
     case "tool_search_call":
       if (!runsOnClient(item)) return Either.right([]);
-      return as(InputSearchCall, (call) => [replaySearchCall(call, reading.tools)]);
+      return as(InputSearchCall, (call) => [replaySearchCall(call, options.nameFor)]);
     case "tool_search_output":
       if (!runsOnClient(item)) return Either.right([]);
       return decodeField(InputSearchOutput, item, ["input", position]).pipe(
-        Either.flatMap((output) => replaySearchOutput(output, position, reading.tools)),
+        Either.flatMap((output) => replaySearchOutput(output, position, options.nameFor)),
         Either.map((result) => [result]),
       );
     case "additional_tools":
       return Either.right([]);
     case "mcp_call":
-      return as(InputMcpCall, (call) => replayMcpCall(call, position, reading));
+      return as(InputMcpCall, (call) => replayMcpCall(call, position, options));
     // The tools come from the server.
     case "mcp_list_tools":
       return Either.right([]);
     default:
-      if (reading.protocol.hasHostedTools || typeof item.type !== "string") {
+      if (options.protocol.hasHostedTools || typeof item.type !== "string") {
         return as(Typed, (typed) => [{ _tag: "Opaque", item: asGiven(typed) }]);
       }
       // The record of a search that some other server ran. Its findings are in the answer after it.
@@ -159,44 +157,49 @@ const callTo = (
   tool: ClientToolName,
   callId: string,
   args: string,
-  tools: DeclaredTools,
+  nameFor: NameFor,
 ): Call => ({
   _tag: "Call",
   callId,
-  name: tools.nameFor(tool),
+  name: nameFor(tool),
   arguments: args,
 });
 
 export const replayFunctionCall = (
   { call_id, name, namespace, arguments: args }: typeof InputFunctionCall.Type,
-  tools: DeclaredTools,
+  nameFor: NameFor,
 ): Call =>
-  callTo({ type: "function", name, namespace: namespace || undefined }, call_id, args, tools);
+  callTo({ type: "function", name, namespace: namespace || undefined }, call_id, args, nameFor);
 
 export const replayCustomCall = (
   { call_id, name, namespace, input }: typeof InputCustomCall.Type,
-  tools: DeclaredTools,
+  nameFor: NameFor,
 ): Call => {
   const tool = { type: "custom", name, namespace: namespace || undefined } as const;
-  return callTo(tool, call_id, wrapInput(input), tools);
+  return callTo(tool, call_id, wrapInput(input), nameFor);
 };
 
 export const replaySearchCall = (
   { call_id, arguments: args }: typeof InputSearchCall.Type,
-  tools: DeclaredTools,
+  nameFor: NameFor,
 ): Call =>
-  callTo(TOOL_SEARCH, call_id, typeof args === "string" ? args : JSON.stringify(args ?? {}), tools);
+  callTo(
+    TOOL_SEARCH,
+    call_id,
+    typeof args === "string" ? args : JSON.stringify(args ?? {}),
+    nameFor,
+  );
 
 /** The definitions join the model's functions, so the result need only name them. */
 export const replaySearchOutput = (
   { call_id: callId, tools: found }: typeof InputSearchOutput.Type,
   position: number,
-  tools: DeclaredTools,
+  nameFor: NameFor,
 ): Either.Either<Result, RequestError> =>
   Either.map(
     Either.all(found.map((tool, at) => clientToolsIn(tool, ["input", position, "tools", at]))),
     (loaded) => {
-      const names = loaded.flat().map(tools.nameFor).join(", ");
+      const names = loaded.flat().map(nameFor).join(", ");
       const text = names === "" ? "No tool was found." : `You can now call these tools: ${names}`;
       return { _tag: "Result", callId, parts: [note(text)] };
     },
@@ -214,28 +217,28 @@ export interface ReplayOptions {
 export const replayMcpCall = (
   item: typeof InputMcpCall.Type,
   position: number,
-  replaying: ReplayOptions,
+  options: ReplayOptions,
 ): ReadonlyArray<Entry> => {
   const { output, error } = item;
   const target = { label: item.server_label, name: item.name };
-  const call = { name: aliasOf(target, replaying.clientNames), arguments: item.arguments, target };
+  const call = { name: aliasOf(target, options.clientNames), arguments: item.arguments, target };
   const text = error != null ? errorText(error) : output ?? "[This result is not available.]";
-  return exchange(item.id ?? String(position), call, text, error != null, replaying);
+  return exchange(item.id ?? String(position), call, text, error != null, options);
 };
 
 export const replayBuiltinCall = (
   builtin: Builtin,
   item: JsonObject,
   position: number,
-  replaying: ReplayOptions,
+  options: ReplayOptions,
 ): ReadonlyArray<Entry> => {
   const { subject, result } = builtin.replay(item);
   const call = {
-    name: builtinAlias(builtin.name, replaying.clientNames),
+    name: builtinAlias(builtin.name, options.clientNames),
     arguments: JSON.stringify({ [builtin.subject]: subject }),
   };
   const itemId = asString(item.id) || String(position);
-  return exchange(itemId, call, result, item.status === "failed", replaying);
+  return exchange(itemId, call, result, item.status === "failed", options);
 };
 
 const exchange = (

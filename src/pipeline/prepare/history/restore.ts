@@ -1,7 +1,8 @@
 import { Array, Number, pipe } from "effect";
 import { isInstruction } from "../../../domain/conversation/blocks.ts";
-import { type Entry, note } from "../../../domain/conversation/context.ts";
+import { type Entry, forUpstream, note } from "../../../domain/conversation/context.ts";
 import type { Cut } from "../../../domain/conversation/cut.ts";
+import type { InputItem } from "../../../domain/conversation/history.ts";
 import {
   type Exchange,
   type RoundRecord,
@@ -10,8 +11,6 @@ import {
 } from "../../../domain/conversation/sealed.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
-import { forUpstream } from "./approvals.ts";
-import type { InputItem } from "./load.ts";
 
 /** A conversation on its way from items to a context. */
 export type HistoryPiece =

@@ -12,7 +12,7 @@ import { type HistoryPiece, itemIdOf } from "./restore.ts";
 export const toContext = (
   instructions: string | null | undefined,
   steps: ReadonlyArray<HistoryPiece>,
-  reading: ReadOptions,
+  options: ReadOptions,
 ): Either.Either<ModelContext, RequestError> => {
   let context: Array<Entry> = instructions
     ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
@@ -28,10 +28,10 @@ export const toContext = (
   for (const [index, step] of steps.entries()) {
     if (step._tag === "Cut") {
       endTurn();
-      context = [...applyCut(context, step, reading.saveFullText)];
+      context = [...applyCut(context, step, options.saveFullText)];
       continue;
     }
-    const entries = entriesOf(step, index, reading);
+    const entries = entriesOf(step, index, options);
     if (Either.isLeft(entries)) return entries;
     if (step._tag === "Entries") {
       // These are already in their order.
@@ -84,7 +84,7 @@ const roundKeyOf = (step: HistoryPiece, current: RoundKey | undefined): RoundKey
 const entriesOf = (
   step: Exclude<HistoryPiece, Cut>,
   index: number,
-  reading: ReadOptions,
+  options: ReadOptions,
 ): Either.Either<ReadonlyArray<Entry>, RequestError> => {
   switch (step._tag) {
     case "Entries":
@@ -95,7 +95,7 @@ const entriesOf = (
     }
     case "Item": {
       const { item, position, opaque } = step;
-      return Either.mapBoth(readItem(item, position ?? index, reading), {
+      return Either.mapBoth(readItem(item, position ?? index, options), {
         onLeft: (error) => position === undefined ? inStoredItem(asString(item.id), error) : error,
         onRight: (entries) =>
           entries.map((entry) => entry._tag === "Call" && opaque ? { ...entry, opaque } : entry),

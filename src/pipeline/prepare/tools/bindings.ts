@@ -7,7 +7,7 @@ import { digest } from "../../../domain/ids.ts";
 import type { McpTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
-import { READ_TOOL_OUTPUT } from "../../../domain/tools/names.ts";
+import { OWN_LABEL } from "../../../domain/tools/names.ts";
 
 /** Who is binding servers, and on what terms. */
 export interface BindOptions {
@@ -41,10 +41,10 @@ export interface Bindings {
  */
 export const bindServers = (
   named: ReadonlyArray<NamedServer>,
-  binder: BindOptions,
+  options: BindOptions,
 ): Either.Either<Bindings, RequestError> =>
   Either.gen(function* () {
-    const configs = Object.entries(binder.settings.mcpServers);
+    const configs = Object.entries(options.settings.mcpServers);
     const all: Array<Binding> = [];
     const labels = new Set<string>();
     const byConfig = new Map<string, Binding>();
@@ -57,26 +57,26 @@ export const bindServers = (
 
     for (const server of named) {
       const label = server.tool.server_label;
-      if (label === READ_TOOL_OUTPUT.label) {
+      if (label === OWN_LABEL) {
         yield* invalid(server, "server_label", "that label is Sluice's own.");
       }
       const configured = yield* findConfigured(server, configs);
       if (labels.has(label) || (configured && byConfig.has(configured[0]))) {
         yield* invalid(server, "server_label", `the server ${quote(label)} is named twice.`);
       }
-      add(bind(binder, label, configured, server), configured?.[0]);
+      add(bind(options, label, configured, server), configured?.[0]);
     }
     for (const configured of configs) {
       const [name, { attach }] = configured;
       // A label that the request has taken for a server of its own stays the request's.
-      if (attach && binder.attach && !byConfig.has(name) && !labels.has(name)) {
-        add(bind(binder, name, configured, undefined), name);
+      if (attach && options.attach && !byConfig.has(name) && !labels.has(name)) {
+        add(bind(options, name, configured, undefined), name);
       }
     }
     const forBuiltin = (name: string) =>
       byConfig.get(name) ?? add({
         ...bind(
-          binder,
+          options,
           name,
           configs.find(([key]) => key === name),
           undefined,
@@ -123,13 +123,13 @@ const sameUrl = (a: string, b: string): boolean => {
 };
 
 const bind = (
-  binder: BindOptions,
+  options: BindOptions,
   label: string,
   configured: Configured | undefined,
   named: NamedServer | undefined,
 ): Binding => {
   const [name, config] = configured ?? [];
-  const endpoint = endpointOf(binder, config, named?.tool);
+  const endpoint = endpointOf(options, config, named?.tool);
   const isolation = config?.isolation ?? "tenant";
   return {
     label,
@@ -139,8 +139,8 @@ const bind = (
       name,
       endpoint._tag === "Http" &&
       [endpoint.url, Object.entries(Redacted.value(endpoint.headers)).sort()],
-      isolation !== "shared" && binder.tenant,
-      isolation === "conversation" && binder.thread,
+      isolation !== "shared" && options.tenant,
+      isolation === "conversation" && options.thread,
     ])),
     perConversation: isolation === "conversation",
     param: named?.param,
@@ -151,12 +151,12 @@ const bind = (
       request: named ? named.tool.require_approval ?? "always" : "never",
     },
     parallel: config?.parallel ?? false,
-    silence: config?.timeout ?? binder.settings.limits.toolSilence,
+    silence: config?.timeout ?? options.settings.limits.toolSilence,
   };
 };
 
 const endpointOf = (
-  binder: BindOptions,
+  options: BindOptions,
   config: McpServerConfig | undefined,
   tool: McpTool | undefined,
 ): Binding["endpoint"] => {
@@ -171,10 +171,10 @@ const endpointOf = (
     ...lowerCaseNames(tool?.headers ?? {}),
     ...(tool?.authorization && { authorization: bearer(tool.authorization) }),
     ...lowerCaseNames(config?.headers ? Redacted.value(config.headers) : {}),
-    ...Record.filter(binder.headers, (_, name) => forwarded.includes(name)),
+    ...Record.filter(options.headers, (_, name) => forwarded.includes(name)),
   };
   const trusted = config !== undefined ||
-    binder.settings.allowNet.map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
+    options.settings.allowNet.map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
   return { _tag: "Http", url, headers: Redacted.make(headers), trusted };
 };
 

@@ -44,7 +44,7 @@ export const declarationsInItems = (
   limit: number,
 ): Checked<Declaration> =>
   Either.gen(function* () {
-    const mentions: Array<Declaration> = [];
+    const declarations: Array<Declaration> = [];
     for (const [position, item] of items.entries()) {
       const found = item.type === "tool_search_output" && runsOnClient(item);
       if (!found && item.type !== "additional_tools") continue;
@@ -52,21 +52,21 @@ export const declarationsInItems = (
       const { tools } = yield* decodeField(InputTools, item, ["input", position]);
       for (const [at, tool] of tools.entries()) {
         const path = ["input", position, "tools", at];
-        mentions.push({ tool, source: found ? "search" : "item", path });
+        declarations.push({ tool, source: found ? "search" : "item", path });
       }
     }
-    return mentions;
+    return declarations;
   });
 
 /** Opens up namespaces, and checks each tool. Only the conversation may declare a tool again. */
 export const readClientTools = (
-  mentions: ReadonlyArray<Declaration>,
+  declarations: ReadonlyArray<Declaration>,
   limit: number,
 ): Checked<Declaration<ClientTool>> =>
   Either.gen(function* () {
     const read: Array<Declaration<ClientTool>> = [];
     const seen = new Set<string>();
-    for (const { tool: declared, source, path } of mentions) {
+    for (const { tool: declared, source, path } of declarations) {
       if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);
       for (const [at, tool] of (yield* clientToolsIn(declared, path)).entries()) {
         const place = tool.namespace === undefined ? path : [...path, "tools", at];
@@ -113,19 +113,26 @@ const repeated = ({ type, name }: ClientTool, path: Path) => {
   });
 };
 
-export type ClientTools = Pick<DeclaredTools, "functions" | "clientTools" | "nameFor">;
+/** The model's name for a tool of the client's, whether or not it is on offer. */
+export type NameFor = (tool: ClientToolName) => string;
+
+interface ClientTools extends Pick<DeclaredTools, "functions" | "clientTools"> {
+  readonly nameFor: NameFor;
+}
 
 /**
  * The functions that stand for the client's tools. Names and places are given in the order of the
  * conversation, so a tool that comes later changes nothing about those before it.
  */
-export const offerClientTools = (mentions: ReadonlyArray<Declaration<ClientTool>>): ClientTools => {
-  const nameFor = nameTools(mentions);
-  const searchable = mentions.some(({ tool }) => tool.type === TOOL_SEARCH.type);
+export const offerClientTools = (
+  declarations: ReadonlyArray<Declaration<ClientTool>>,
+): ClientTools => {
+  const nameFor = nameTools(declarations);
+  const searchable = declarations.some(({ tool }) => tool.type === TOOL_SEARCH.type);
   const clientTools = new Map<string, ClientTool>();
   const deferred = new Set<string>();
   const current = new Set<string>();
-  for (const { tool, source } of mentions) {
+  for (const { tool, source } of declarations) {
     const name = nameFor(tool);
     // With no search for the client to run, a deferred tool could never be loaded.
     if (searchable && source !== "search" && isDeferred(tool)) deferred.add(name);
@@ -145,13 +152,13 @@ export const offerClientTools = (mentions: ReadonlyArray<Declaration<ClientTool>
   return { functions, clientTools, nameFor };
 };
 
-const nameTools = (mentions: ReadonlyArray<Declaration<ClientTool>>): ClientTools["nameFor"] => {
+const nameTools = (declarations: ReadonlyArray<Declaration<ClientTool>>): NameFor => {
   const names = new Map<string, string>();
   const taken = new Set<string>();
   const nameFor = (tool: ClientToolName) => names.get(identityOf(tool)) ?? clientAlias(tool, taken);
   // The request's plain functions come first, since they always keep their own names.
   const [others, plain] = Array.partition(
-    mentions,
+    declarations,
     ({ tool, source }) => source === "request" && isPlain(tool),
   );
   for (const { tool } of [...plain, ...others]) {

@@ -18,6 +18,7 @@ import {
   type Declaration,
   declarationsInItems,
   isClientTool,
+  type NameFor,
   offerClientTools,
   readClientTools,
 } from "./client_tools.ts";
@@ -34,28 +35,28 @@ export const declareTools = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
   { hasHostedTools }: Protocol,
-  binder: BindOptions,
-): Either.Either<DeclaredTools, RequestError> =>
+  options: BindOptions,
+): Either.Either<{ readonly tools: DeclaredTools; readonly nameFor: NameFor }, RequestError> =>
   Either.gen(function* () {
-    const limit = binder.settings.limits.tools;
-    const mentions: ReadonlyArray<Declaration> = [
+    const limit = options.settings.limits.tools;
+    const declarations: ReadonlyArray<Declaration> = [
       ...(request.tools ?? []).map((tool, at): Declaration => ({
         tool,
         source: "request",
         path: ["tools", at],
       })),
       // A request for a summary gets no tools beyond those that it names.
-      ...(binder.attach ? yield* declarationsInItems(items, limit) : []),
+      ...(options.attach ? yield* declarationsInItems(items, limit) : []),
     ];
-    const client = yield* readClientTools(mentions, limit);
+    const client = yield* readClientTools(declarations, limit);
     const servers: Array<NamedServer> = [];
-    const routes = routedBuiltins(binder.settings);
+    const routes = routedBuiltins(options.settings);
     const builtins = new Map<Routed, Typed>();
     const others: Array<Typed> = [];
     const hostedTypes = new Set<string>();
     const echo: Array<Typed> = [];
 
-    for (const { tool, source, path } of mentions) {
+    for (const { tool, source, path } of declarations) {
       const inRequest = source === "request";
       if (tool.type === "mcp") {
         const server = yield* decodeField(McpTool, tool, path);
@@ -75,19 +76,22 @@ export const declareTools = (
       hostedTypes.add(tool.type);
     }
 
-    const bindings = yield* bindServers(servers, binder);
+    const bindings = yield* bindServers(servers, options);
     const uses = [...builtins].map(([routed, tool]) =>
       useBuiltin(routed, tool, request, bindings.forBuiltin(routed.route.server))
     );
     const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
-    return {
-      ...offerClientTools(client),
+    const { functions, clientTools, nameFor } = offerClientTools(client);
+    const tools = {
+      functions,
+      clientTools,
       bindings: bindings.all,
       builtins: uses,
       hosted: hasHostedTools ? others : [],
       ignored: hasHostedTools ? [] : Array.take(types, IGNORED_NAMED),
       echo,
     };
+    return { tools, nameFor };
   });
 
 /** Input items are kept and shown as they came, which a server's credentials must not be. */

@@ -1,14 +1,14 @@
-import type { Sealed } from "../../../domain/conversation/sealed.ts";
+import { RoundRecord, type Sealed } from "../../../domain/conversation/sealed.ts";
 import type { GatewayError } from "../../../domain/errors.ts";
-import type { Outcome } from "../../../domain/protocols/events.ts";
+import type { Delta, Outcome } from "../../../domain/protocols/events.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
 import type { LoopEvent } from "../../events.ts";
-import type { Job } from "../../job.ts";
+import type { PreparedRequest } from "../../job.ts";
 import { EventWriter } from "./event_writer.ts";
 import { type OpenItem, openModelItem } from "./model_items.ts";
-import { finalFields, markIfToolRan, startingResponse } from "./response.ts";
+import { finalFields, markIfToolRan } from "./response.ts";
 import { RoundLog } from "./round_log.ts";
 import {
   addApprovalRequest,
@@ -19,7 +19,7 @@ import {
   openMcpCall,
 } from "./tool_items.ts";
 
-const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = [
+const BEFORE_MODEL_ACCEPTS: ReadonlyArray<LoopEvent["_tag"]> = [
   "ListingStarted",
   "Listed",
   "Calling",
@@ -27,7 +27,16 @@ const BEFORE_ACCEPTANCE: ReadonlyArray<LoopEvent["_tag"]> = [
   "Finish",
 ];
 
-export interface EmitterNeeds {
+/** Is told what the output items stand for. */
+export interface OutputListener {
+  /** Gets each event but the deltas, with the id of its item if it is about a call or a cut. */
+  readonly onEvent: (event: LoopEvent, itemId: string) => void;
+  readonly onRoundEnd: (record: RoundRecord) => void;
+}
+
+interface EmitterOptions {
+  readonly starting: ResponseObject;
+  readonly listener: OutputListener;
   readonly seal: (contents: Sealed) => string;
   readonly now: () => number;
 }
@@ -35,32 +44,32 @@ export interface EmitterNeeds {
 /** The state of one response's public events, across all of its rounds. */
 export class Emitter {
   /** Until this is set the events are held, so that a refusal can still be an HTTP status. */
-  underway = false;
+  underway: boolean;
   /** From `Finish`. */
   outcome: Outcome | undefined;
-  readonly starting: ResponseObject;
-  readonly log: RoundLog;
 
-  readonly #job: Job;
-  readonly #needs: EmitterNeeds;
+  readonly #prepared: PreparedRequest;
+  readonly #options: EmitterOptions;
   readonly #writer: EventWriter;
+  readonly #log: RoundLog;
   readonly #listings = new Map<string, OpenListing>();
   readonly #items = new Map<number, OpenItem>();
   readonly #calls = new Map<number, OpenCall>();
   #usage: Usage = NO_USAGE;
   #ranTool = false;
 
-  constructor(job: Job, needs: EmitterNeeds) {
-    this.#job = job;
-    this.#needs = needs;
-    this.log = new RoundLog(job.route.upstream, needs.now);
-    this.#writer = new EventWriter(job.newId);
-    this.starting = startingResponse(job);
-    const queued = { ...this.starting, status: "queued" } as const;
-    const { background } = this.starting;
-    this.#writer.send({ type: "response.created", response: background ? queued : this.starting });
+  constructor(prepared: PreparedRequest, options: EmitterOptions) {
+    this.#prepared = prepared;
+    this.#options = options;
+    this.#log = new RoundLog(prepared.route.upstream);
+    this.#writer = new EventWriter(prepared.idStem);
+    const { starting, starting: { background } } = options;
+    // Nobody waits on a background response for an HTTP status.
+    this.underway = background;
+    const queued = { ...starting, status: "queued" } as const;
+    this.#writer.send({ type: "response.created", response: background ? queued : starting });
     if (background) this.#writer.send({ type: "response.queued", response: queued });
-    this.#writer.send({ type: "response.in_progress", response: this.starting });
+    this.#writer.send({ type: "response.in_progress", response: starting });
   }
 
   /** The events that have not been taken. */
@@ -74,8 +83,14 @@ export class Emitter {
 
   read(event: LoopEvent): void {
     if (event._tag === "Delta") return this.#items.get(event.index)?.append(event);
-    this.underway ||= !BEFORE_ACCEPTANCE.includes(event._tag);
-    this.log.read(event, (index) => this.#calls.get(index)?.id ?? this.#writer.newId("mcp"));
+    this.underway ||= !BEFORE_MODEL_ACCEPTS.includes(event._tag);
+    const itemId = this.#write(event) ?? "";
+    this.#log.read(event, itemId);
+    this.#options.listener.onEvent(event, itemId);
+  }
+
+  /** Writes the public events for one event. For a call or a cut, it gives the item's id. */
+  #write(event: Exclude<LoopEvent, Delta>): string | undefined {
     switch (event._tag) {
       case "Open":
         this.#items.set(
@@ -83,8 +98,8 @@ export class Emitter {
           openModelItem(
             this.#writer,
             event.item,
-            this.#job,
-            (origin) => this.#needs.seal({ ...origin, _tag: "Origin" }),
+            this.#prepared,
+            (origin) => this.#options.seal({ ...origin, _tag: "Origin" }),
           ),
         );
         break;
@@ -101,38 +116,40 @@ export class Emitter {
         this.#calls.set(
           event.index,
           event.tool.use
-            ? openBuiltinCall(this.#writer, event.tool.use, this.#job)
-            : openMcpCall(this.#writer, event.tool, this.#job.baseUrl, event.approvalId),
+            ? openBuiltinCall(this.#writer, event.tool.use, this.#prepared)
+            : openMcpCall(this.#writer, event.tool, this.#prepared.baseUrl, event.approvalId),
         );
         break;
       case "CallReady":
         this.#calls.get(event.index)?.ready(event.call);
-        break;
+        return this.#callId(event.index);
+      case "CallRefused":
+        return this.#callId(event.index);
       case "CallStarted":
         this.#ranTool = true;
         this.#calls.get(event.index)?.started?.();
-        break;
+        return this.#callId(event.index);
       case "Preview":
         this.#calls.get(event.index)?.preview?.(event.preview);
         break;
-      case "Settled":
+      case "Settled": {
+        const id = this.#callId(event.index);
         remove(this.#calls, event.index)?.close(event);
-        break;
+        return id;
+      }
       case "ApprovalNeeded":
-        this.log.asked(addApprovalRequest(this.#writer, event.tool, event.call.arguments), event);
-        break;
+        return addApprovalRequest(this.#writer, event.tool, event.call.arguments);
       case "ModelDone":
         if (event.usage === undefined) break;
         this.#usage = addUsage(
-          this.#job.client.usage === "sum" ? this.#usage : NO_USAGE,
+          this.#prepared.client.usage === "sum" ? this.#usage : NO_USAGE,
           event.usage,
         );
         break;
       case "Shrunk": {
         const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
-        this.log.holds(add(this.#writer, this.#needs.seal(event.contents)), event.media);
         this.#usage = addUsage(this.#usage, event.usage);
-        break;
+        return add(this.#writer, this.#options.seal(event.contents));
       }
       case "Next":
         this.#endRound();
@@ -141,30 +158,35 @@ export class Emitter {
         this.outcome = event.outcome;
         break;
       case "Calling":
-      case "CallRefused":
       case "Underway":
         break;
     }
+    return undefined;
+  }
+
+  /** A refused call has no item, but is stored under an id all the same. */
+  #callId(index: number): string {
+    return this.#calls.get(index)?.id ?? this.#writer.newId("mcp");
   }
 
   /** Closes whatever is open, and gives the response as it would end. */
   conclude(ending: Outcome): ResponseObject {
     this.#endRound();
     return {
-      ...this.starting,
+      ...this.#options.starting,
       output: this.#writer.output,
       usage: toWireUsage(this.#usage),
-      ...finalFields(this.#job, ending, { ranTool: this.#ranTool, now: this.#needs.now() }),
+      ...finalFields(this.#prepared, ending, { ranTool: this.#ranTool, now: this.#options.now() }),
     };
   }
 
-  /** Sends the terminal event. */
-  announce(response: ResponseObject): void {
+  sendTerminalEvent(response: ResponseObject): void {
     for (const event of terminalEvents(response)) this.#writer.send(event);
   }
 
-  reportable(cause: GatewayError): GatewayError {
-    return markIfToolRan(this.#job, cause, this.#ranTool);
+  /** The error as an embedder gets it, which says whether a tool had run. */
+  errorForCaller(cause: GatewayError): GatewayError {
+    return markIfToolRan(this.#prepared, cause, this.#ranTool);
   }
 
   #endRound(): void {
@@ -172,11 +194,12 @@ export class Emitter {
       for (const item of open.values()) item.close();
       open.clear();
     }
-    const memo = this.log.endRound();
+    const record = this.#log.endRound();
+    this.#options.listener.onRoundEnd(record);
     // A stored call is found again by its id. A client's own call may come back without one.
-    const needsSeal = (!this.#job.stored && memo.exchanges.length > 0) ||
-      memo.clientCalls.some(({ opaque }) => opaque);
-    if (needsSeal) addSeal(this.#writer, this.#needs.seal(memo));
+    const optionsSeal = (!this.#prepared.stored && record.exchanges.length > 0) ||
+      record.clientCalls.some(({ opaque }) => opaque);
+    if (optionsSeal) addSeal(this.#writer, this.#options.seal(record));
     this.#writer.nextRound();
   }
 }
@@ -187,17 +210,15 @@ const remove = <K, V>(map: Map<K, V>, key: K): V | undefined => {
   return value;
 };
 
-// The items in which a client carries what only the model sees. Each function gives the item's id.
-
 /** A reasoning item with nothing to show, which is the one kind that every client sends back. */
-export const addSeal = (writer: EventWriter, encrypted_content: string): string => {
+const addSeal = (writer: EventWriter, encrypted_content: string): string => {
   const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
   const place = writer.add("rs", item);
   writer.finish(place, { ...item(place.item_id), encrypted_content });
   return place.item_id;
 };
 
-export const addCompaction = (writer: EventWriter, encrypted_content: string): string => {
+const addCompaction = (writer: EventWriter, encrypted_content: string): string => {
   const item = (id: string) => ({ id, type: "compaction", encrypted_content }) as const;
   const place = writer.add("cmp", item);
   writer.finish(place, item(place.item_id));

@@ -1,10 +1,7 @@
-import type { NewId } from "../../../domain/ids.ts";
+import { newId } from "../../../domain/ids.ts";
 import type { Delta, DeltaKind } from "../../../domain/protocols/events.ts";
-import type { ResponseEvent } from "../../../domain/responses/events.ts";
+import type { ResponseEvent, UnnumberedEvent } from "../../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../../domain/responses/items.ts";
-
-type Unnumbered<Event> = Event extends unknown ? Omit<Event, "sequence_number"> : never;
-export type UnnumberedEvent = Unnumbered<ResponseEvent>;
 
 /** Where an item stands in the response, in the words of its events. */
 export interface ItemPosition {
@@ -19,14 +16,14 @@ export class EventWriter {
   /** The items that are done, which are always the first ones. */
   readonly output: Array<OutputItem> = [];
 
-  readonly #newId: NewId;
+  readonly #idStem: string;
   readonly #finished = new Map<number, OutputItem>();
   #sequence = 0;
   #added = 0;
   #round = 0;
 
-  constructor(newId: NewId) {
-    this.#newId = newId;
+  constructor(idStem: string) {
+    this.#idStem = idStem;
   }
 
   send(event: UnnumberedEvent): void {
@@ -40,7 +37,7 @@ export class EventWriter {
   }
 
   newId(prefix: string): string {
-    return this.#newId(prefix, this.#round);
+    return newId(prefix, this.#idStem, this.#round);
   }
 
   add(idPrefix: string, item: (id: string) => OutputItem): ItemPosition {

@@ -1,139 +1,157 @@
-import { Cause, Channel, Deferred, Effect, Option, Stream } from "effect";
+import { Cause, Deferred, Effect, Option, Stream } from "effect";
 import {
   CANCELLED,
   describeForLog,
   type GatewayError,
   InternalError,
   isCancellation,
+  StoreError,
 } from "../../../domain/errors.ts";
 import type { Outcome } from "../../../domain/protocols/events.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
-import { MediaSpool } from "../../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../../services/sealer.ts";
-import { Store } from "../../../services/store/store.ts";
 import type { LoopEvent } from "../../events.ts";
-import { feed, write } from "../../fusion.ts";
+import { type FinalStage, liftFinal } from "../../fusion.ts";
 import type { Job } from "../../job.ts";
-import { UNDERWAY } from "../../loop/hold.ts";
-import { catchUp, commit, isBehind, type Recording } from "../../persist/recorder.ts";
-import { Emitter } from "./emitter.ts";
+import { Emitter, type OutputListener } from "./emitter.ts";
+import { startingResponse } from "./response.ts";
 
-const NO_VERDICT = Cause.die("The rounds ended with no verdict.");
+const NO_DECISION = Cause.die("The rounds ended with no decision.");
+
+/** Keeps a response. `emit` waits for it, so that no client hears of what was not kept. */
+export interface Recorder extends OutputListener {
+  /** Keeps what must be kept before `pending` is sent. Most batches need nothing. */
+  readonly flush: (
+    pending: ReadonlyArray<ResponseEvent>,
+  ) => Effect.Effect<void, StoreError> | undefined;
+  /** Keeps the response as it has ended. */
+  readonly commit: (
+    response: ResponseObject,
+    pending: ReadonlyArray<ResponseEvent>,
+  ) => Effect.Effect<void, StoreError>;
+  /** Whether it has kept the start of the response, and so must be given its end. */
+  readonly hasBegun: () => boolean;
+}
+
+type MakeRecorder<R> = (job: Job, starting: ResponseObject) => Effect.Effect<Recorder, never, R>;
 
 /**
  * Writes the public events of a whole response, and is the only stage that does. The stream fails
- * only if it has sent nothing: after that, any failure or defect becomes `error` and
- * `response.failed`. A response that is to be stored is committed before its last event.
+ * only if it has sent nothing. After that, any failure or defect becomes `error` and
+ * `response.failed`.
  */
-export const emit = (job: Job) =>
+export const emit = <R2>(job: Job, makeRecorder: MakeRecorder<R2>) =>
 <R>(
   events: Stream.Stream<LoopEvent, GatewayError, R>,
-): Stream.Stream<ResponseEvent, GatewayError, R | Sealer | Store | MediaSpool> =>
-  Stream.fromChannel(Channel.flatMap(Channel.fromEffect(startRecording(job)), (recording) => {
-    const { emitter } = recording;
-    let state: "held" | "sending" | "ended" = "held";
+): Stream.Stream<ResponseEvent, GatewayError, R | R2 | Sealer> =>
+  events.pipe(liftFinal(makeStage(job, makeRecorder)));
 
-    const release = () => {
-      if (state === "held") state = "sending";
-      return write(emitter.take());
-    };
-    const read = (batch: ReadonlyArray<LoopEvent>) => {
-      for (const event of batch) emitter.read(event);
-      if (!emitter.underway) return Channel.void;
-      return isBehind(recording)
-        ? Channel.flatMap(Channel.fromEffect(catchUp(recording)), release)
-        : release();
-    };
-    const finish = (outcome: Outcome) => {
-      const isHeld = state === "held";
-      state = "ended";
-      return end(recording, outcome, isHeld);
-    };
-
-    // A client that leaves interrupts the stream. A response that is in the store is ended there.
-    const keepPartial = Effect.suspend(() =>
-      state !== "ended" && job.stored && !recording.mustBegin
-        ? Effect.ignore(commit(recording, emitter.conclude({ _tag: "Failed", error: CANCELLED })))
-        : Effect.void
-    );
-
-    // Nobody waits on a background response for an HTTP status.
-    return (job.request.background ? read(UNDERWAY) : Channel.void).pipe(
-      Channel.zipRight(feed(events, read)),
-      // The ending becomes the done value, so that it is written once and outside the catch.
-      Channel.map(() => emitter.outcome ? Effect.succeed(emitter.outcome) : failedBy(NO_VERDICT)),
-      Channel.catchAllCause((cause) => Channel.succeed(failedBy(cause))),
-      Channel.mapEffect((outcome: Effect.Effect<Outcome>) =>
-        Effect.uninterruptible(Effect.flatMap(outcome, finish))
-      ),
-      Channel.flatMap(release),
-      Channel.ensuring(keepPartial),
-    );
-  }));
-
-const startRecording = Effect.fnUntraced(function* (
+const makeStage = Effect.fnUntraced(function* <R>(
   job: Job,
-): Effect.fn.Return<Recording, never, Sealer | Store | MediaSpool> {
+  makeRecorder: MakeRecorder<R>,
+): Effect.fn.Return<FinalStage<LoopEvent, ResponseEvent, GatewayError>, never, R | Sealer> {
   const sealer = yield* Sealer;
   const clock = yield* Effect.clock;
+  const starting = startingResponse(job);
+  const recorder = yield* makeRecorder(job, starting);
   const emitter = new Emitter(job, {
+    starting,
+    listener: recorder,
     seal: (contents) => sealer.seal(job.tenant, contents),
     now: () => clock.unsafeCurrentTimeMillis(),
   });
-  const store = (yield* Store).forTenant(job.tenant);
-  return { job, emitter, store, spool: yield* MediaSpool, mustBegin: job.stored };
+  const output: Output = { job, emitter, recorder };
+  let state: "held" | "sending" | "ended" = "held";
+  const release = () => {
+    state = "sending";
+    return emitter.take();
+  };
+
+  return {
+    read: (batch) => {
+      for (const event of batch) emitter.read(event);
+      if (!emitter.underway) return [];
+      const flush = recorder.flush(emitter.pending);
+      return flush ? Effect.map(flush, release) : release();
+    },
+    end: (cause) =>
+      Effect.uninterruptible(Effect.suspend(() => {
+        const isHeld = state === "held";
+        state = "ended";
+        return end(output, cause, isHeld);
+      })),
+    // A client that leaves interrupts the stream, and its response ends as cancelled.
+    finalizer: Effect.suspend(() =>
+      state !== "ended" && recorder.hasBegun()
+        ? Effect.ignore(commit(output, emitter.conclude({ _tag: "Failed", error: CANCELLED })))
+        : Effect.void
+    ),
+  };
 });
 
-type Failed = Extract<Outcome, { readonly _tag: "Failed" }>;
+interface Output {
+  readonly job: Job;
+  readonly emitter: Emitter;
+  readonly recorder: Recorder;
+}
 
-/** A defect is logged here, and the client is told no more than that there was one. */
-export const failedBy = (cause: Cause.Cause<GatewayError>): Effect.Effect<Failed> =>
-  Option.match(Cause.failureOption(cause), {
-    onSome: Effect.succeed,
-    onNone: () => Effect.as(Effect.logError("A stage crashed.", cause), new InternalError()),
-  }).pipe(Effect.map((error: GatewayError) => ({ _tag: "Failed", error })));
+const commit = ({ emitter, recorder }: Output, response: ResponseObject) =>
+  recorder.commit(response, emitter.pending);
 
-/** Commits the response and then announces it. If `isHeld`, a failure is an error instead. */
-export const end = Effect.fnUntraced(function* (
-  recording: Recording,
-  outcome: Outcome,
+/** Commits the response and gives its last events. If `isHeld`, a failure is an error instead. */
+const end = Effect.fnUntraced(function* (
+  output: Output,
+  cause: Cause.Cause<GatewayError> | undefined,
   isHeld: boolean,
-): Effect.fn.Return<void, GatewayError> {
-  const { job, emitter } = recording;
+): Effect.fn.Return<ReadonlyArray<ResponseEvent>, GatewayError> {
+  const { job, emitter } = output;
+  const outcome = cause
+    ? yield* failedBy(cause)
+    : emitter.outcome ?? (yield* failedBy(NO_DECISION));
   if (outcome._tag === "Failed" && !isCancellation(outcome.error)) {
     const { error } = outcome;
-    yield* reportFailure(recording, error);
+    yield* reportFailure(output, error);
     // OpenAI reports a failed listing inside the stream.
     if (isHeld && error._tag !== "ListingError") return yield* Effect.fail(error);
   }
   const response = emitter.conclude(outcome);
-  const kept = yield* Effect.matchCauseEffect(commit(recording, response), {
+  const committed = yield* Effect.matchCauseEffect(commit(output, response), {
     onSuccess: () => Effect.succeed(response),
-    onFailure: (cause) => unkept(recording, response, cause, outcome),
+    onFailure: (cause) => afterFailedCommit(output, response, cause, outcome),
   });
-  emitter.announce(kept);
-  yield* Deferred.succeed(job.ending, kept);
+  emitter.sendTerminalEvent(committed);
+  yield* Deferred.succeed(job.ending, committed);
+  return emitter.take();
 });
 
-/** What a response becomes when the store will not take it. */
-const unkept = Effect.fnUntraced(function* (
-  recording: Recording,
+/** What a response becomes when it could not be kept. */
+const afterFailedCommit = Effect.fnUntraced(function* (
+  output: Output,
   response: ResponseObject,
   cause: Cause.Cause<GatewayError>,
   outcome: Outcome,
 ) {
   const failed = yield* failedBy(cause);
-  yield* reportFailure(recording, failed.error);
+  yield* reportFailure(output, failed.error);
   if (outcome._tag === "Failed") return response;
-  // Or the store would show it as running until its lease ran out.
-  const failure = recording.emitter.conclude(failed);
-  yield* Effect.exit(commit(recording, failure));
+  // Otherwise it would be shown as running until its lease ran out.
+  const failure = output.emitter.conclude(failed);
+  yield* Effect.exit(commit(output, failure));
   return failure;
 });
 
-const reportFailure = ({ job, emitter }: Recording, error: GatewayError) =>
+/** A defect is logged here, and the client is told no more than that there was one. */
+const failedBy = (
+  cause: Cause.Cause<GatewayError>,
+): Effect.Effect<Extract<Outcome, { readonly _tag: "Failed" }>> =>
+  Option.match(Cause.failureOption(cause), {
+    onSome: Effect.succeed,
+    onNone: () => Effect.as(Effect.logError("A stage crashed.", cause), new InternalError()),
+  }).pipe(Effect.map((error: GatewayError) => ({ _tag: "Failed", error })));
+
+const reportFailure = ({ job, emitter }: Output, error: GatewayError) =>
   Effect.zipRight(
     Effect.logWarning(`Response ${job.id} failed: ${describeForLog(error)}`),
-    Deferred.fail(job.failure, emitter.reportable(error)),
+    Deferred.fail(job.failure, emitter.errorForCaller(error)),
   );

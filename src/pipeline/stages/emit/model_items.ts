@@ -12,7 +12,7 @@ import type { Close, Delta, DeltaKind } from "../../../domain/protocols/events.t
 import { PROTOCOLS } from "../../../domain/protocols/mod.ts";
 import type { HostedType, OutputItem } from "../../../domain/responses/items.ts";
 import { type ClientToolName, unwrapInput } from "../../../domain/tools/client_tools.ts";
-import type { Job } from "../../job.ts";
+import type { PreparedRequest } from "../../job.ts";
 import { type EventWriter, PartWriter } from "./event_writer.ts";
 
 export type Seal = (origin: ReasoningOrigin) => string;
@@ -20,16 +20,16 @@ export type Seal = (origin: ReasoningOrigin) => string;
 export const openModelItem = (
   writer: EventWriter,
   item: ModelItem,
-  job: Job,
+  prepared: PreparedRequest,
   seal: Seal,
 ): OpenItem => {
   switch (item._tag) {
     case "Message":
       return openMessage(writer, item);
     case "Reasoning":
-      return openReasoning(writer, seal, showsRawAsSummary(job));
+      return openReasoning(writer, seal, showsRawAsSummary(prepared));
     case "Call":
-      return openClientCall(writer, item, job.tools.clientTools.get(item.name));
+      return openClientCall(writer, item, prepared.tools.clientTools.get(item.name));
     case "Opaque":
       return openHosted(writer, item);
   }
@@ -59,7 +59,7 @@ const openMessage = (writer: EventWriter, head: Message): OpenItem => {
 };
 
 /** If the server cannot write a summary, its raw reasoning stands in for one. */
-const showsRawAsSummary = ({ client, request, route }: Job): boolean =>
+const showsRawAsSummary = ({ client, request, route }: PreparedRequest): boolean =>
   client.readsSummaries === true ||
   (!PROTOCOLS[route.api].hasReasoningSummaries && request.reasoning?.summary != null);
 

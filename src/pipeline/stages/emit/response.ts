@@ -8,13 +8,13 @@ import {
 import type { Outcome } from "../../../domain/protocols/events.ts";
 import { conversationOf } from "../../../domain/responses/request.ts";
 import type { ResponseObject, WireError } from "../../../domain/responses/response.ts";
-import type { Job } from "../../job.ts";
+import type { PreparedRequest } from "../../job.ts";
 
 export const toSeconds = (millis: number): number => Math.floor(millis / 1000);
 
 /** A response as it starts: no output, and the request's settings with OpenAI's defaults. */
 export const startingResponse = (
-  { id, createdAt, request, tools, stored }: Job,
+  { id, createdAt, request, tools, stored }: PreparedRequest,
 ): ResponseObject => ({
   id,
   object: "response",
@@ -54,7 +54,7 @@ export const startingResponse = (
 
 /** The fields in which a response says how it ended. */
 export const finalFields = (
-  job: Job,
+  prepared: PreparedRequest,
   outcome: Outcome,
   { ranTool, now }: { readonly ranTool: boolean; readonly now: number },
 ): Partial<ResponseObject> => {
@@ -66,17 +66,20 @@ export const finalFields = (
     case "Failed":
       return isCancellation(outcome.error)
         ? { status: "cancelled" }
-        : { status: "failed", error: wireError(job, outcome.error, ranTool) };
+        : { status: "failed", error: wireError(prepared, outcome.error, ranTool) };
   }
 };
 
 /** The error in a form that a client will not retry, if a retry could repeat a tool. */
-export const markIfToolRan = (job: Job, cause: GatewayError, ranTool: boolean): GatewayError =>
-  ranTool ? new AfterToolError({ responseId: job.id, cause }) : cause;
+export const markIfToolRan = (
+  prepared: PreparedRequest,
+  cause: GatewayError,
+  ranTool: boolean,
+): GatewayError => ranTool ? new AfterToolError({ responseId: prepared.id, cause }) : cause;
 
-const wireError = (job: Job, cause: GatewayError, ranTool: boolean): WireError => {
-  const { error } = toHttpError(markIfToolRan(job, cause, ranTool));
-  const { noRetryCode } = job.client;
+const wireError = (prepared: PreparedRequest, cause: GatewayError, ranTool: boolean): WireError => {
+  const { error } = toHttpError(markIfToolRan(prepared, cause, ranTool));
+  const { noRetryCode } = prepared.client;
   // A client reacts to an overflow by compacting, which it must still do.
   const keepsCode = !ranTool || error.code === CONTEXT_OVERFLOW;
   return keepsCode || noRetryCode === undefined ? error : { ...error, code: noRetryCode };

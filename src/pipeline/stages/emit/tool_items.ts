@@ -10,7 +10,7 @@ import {
 } from "../../../domain/tools/builtins/use.ts";
 import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
 import { clientView } from "../../../domain/tools/views.ts";
-import type { Job } from "../../job.ts";
+import type { PreparedRequest } from "../../job.ts";
 import type { EventWriter } from "./event_writer.ts";
 
 export interface OpenListing {
@@ -112,7 +112,11 @@ export const addApprovalRequest = (
 };
 
 /** The lifecycle of any built-in tool's item. What differs between them is in their table. */
-export const openBuiltinCall = (writer: EventWriter, use: BuiltinUse, job: Job): OpenCall => {
+export const openBuiltinCall = (
+  writer: EventWriter,
+  use: BuiltinUse,
+  prepared: PreparedRequest,
+): OpenCall => {
   const { builtin } = use;
   const { itemType: type } = builtin;
   let fromModel: JsonObject = {};
@@ -123,8 +127,8 @@ export const openBuiltinCall = (writer: EventWriter, use: BuiltinUse, job: Job):
     itemId,
     subject: subjectOf(use, fromModel),
     args: resolvedArguments(use, fromModel),
-    include: job.request.include ?? [],
-    baseUrl: job.baseUrl,
+    include: prepared.request.include ?? [],
+    baseUrl: prepared.baseUrl,
   });
   const place = writer.add(
     builtin.idPrefix,
@@ -149,7 +153,7 @@ export const openBuiltinCall = (writer: EventWriter, use: BuiltinUse, job: Job):
     close: (finished) => {
       // These items have no `failed` event, and an image has no `incomplete` status.
       const failed = (finished === undefined || finished.result.failure !== undefined) &&
-        !job.client.neverFailed?.includes(type);
+        !prepared.client.neverFailed?.includes(type);
       if (!failed) writer.send({ type: `response.${type}.completed`, ...place });
       const id = place.item_id;
       const status = failed ? "failed" : "completed";

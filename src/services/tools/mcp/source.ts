@@ -1,0 +1,105 @@
+// The tools of MCP servers, as a tool source.
+import { Effect } from "effect";
+import { ListingError, RequestError } from "../../../domain/errors.ts";
+import type { JsonObject } from "../../../domain/json.ts";
+import { quote } from "../../../domain/text.ts";
+import { aboutGroup, NOT_STRICT } from "../../../domain/tools/client_tools.ts";
+import {
+  type Binding,
+  type ListedTool,
+  type Listing,
+  needsApprovalIn,
+  offeredTools,
+} from "../../../domain/tools/mcp_server.ts";
+import { aliasOf } from "../../../domain/tools/names.ts";
+import type { DeclaredTools, OfferedTool, ServerTool } from "../../../domain/tools/toolset.ts";
+import type { ToolCallOptions, ToolHandler, ToolSource } from "../source.ts";
+import { McpError } from "./connection.ts";
+import { McpClients, type ToolCall } from "./mcp_clients.ts";
+
+const BUILTIN_LISTING_WAIT = "10 seconds";
+
+export const mcpSource: ToolSource = {
+  list: ({ declared, listings, clientNames }) =>
+    listings.flatMap((listing) => offerListing(declared, listing, clientNames)),
+  handlerFor: ({ server, use }) => server && !use ? mcpHandler(server) : undefined,
+};
+
+/** Runs a tool on its server. `adapt` changes the call, for a tool that stands in for another. */
+export const mcpHandler = (
+  { binding, listed }: ServerTool,
+  adapt?: (args: JsonObject, options: ToolCallOptions) => Partial<ToolCall>,
+): ToolHandler => ({
+  queue: binding.poolKey,
+  exclusive: !(listed.readOnly || binding.parallel),
+  call: (args, options) =>
+    Effect.flatMap(McpClients, (clients) =>
+      clients.callTool(binding, {
+        tool: listed,
+        arguments: args,
+        continues: options.context.some((entry) =>
+          entry._tag === "Call" && entry.target?.label === binding.label
+        ),
+        ...adapt?.(args, options),
+      })),
+});
+
+/** Asks a server for its tools. One that only serves built-in tools may be down, and has none. */
+export const listServer = Effect.fnUntraced(function* (
+  binding: Binding,
+): Effect.fn.Return<Listing, RequestError | ListingError, McpClients> {
+  const listing = (yield* McpClients).listTools(binding);
+  const tools = yield* binding.builtinsOnly
+    ? orNone(binding, listing)
+    : Effect.mapError(listing, (error) => toGatewayError(binding, error));
+  return { binding, tools };
+});
+
+/** Codex asks for web search on every request, and must not depend on that server being up. */
+const orNone = ({ label }: Binding, listing: Effect.Effect<Listing["tools"], McpError>) =>
+  listing.pipe(
+    Effect.timeout(BUILTIN_LISTING_WAIT),
+    Effect.catchAll(({ message }) =>
+      Effect.as(Effect.logWarning(`MCP server ${quote(label)} was not listed: ${message}`), [])
+    ),
+  );
+
+const toGatewayError = ({ label, param = "tools" }: Binding, { reason, message }: McpError) =>
+  reason === "Forbidden"
+    ? new RequestError({ code: "address_not_allowed", param: `${param}.server_url`, message })
+    : new ListingError({ label, reason: message });
+
+/** The tools that a server offers as MCP tools. One that serves a built-in is not offered twice. */
+export const mcpToolsOf = (
+  { builtins }: DeclaredTools,
+  { binding, tools }: Listing,
+): ReadonlyArray<ListedTool> =>
+  binding.builtinsOnly
+    ? []
+    : offeredTools(binding, tools).filter(({ name }) =>
+      !builtins.some((use) => use.binding === binding && use.route.tool === name)
+    );
+
+const offerListing = (
+  declared: DeclaredTools,
+  listing: Listing,
+  clientNames: ReadonlySet<string>,
+): ReadonlyArray<OfferedTool> => {
+  const { binding } = listing;
+  const needsApproval = needsApprovalIn(binding);
+  return mcpToolsOf(declared, listing).map((listed, position) => {
+    const name = { label: binding.label, name: listed.name };
+    const about = position === 0 && binding.description
+      ? `\n\n${aboutGroup(binding.label, binding.description)}`
+      : "";
+    return {
+      definition: {
+        name: aliasOf(name, clientNames),
+        description: listed.description + about,
+        parameters: listed.inputSchema,
+        ...NOT_STRICT,
+      },
+      gateway: { ...name, server: { binding, listed }, needsApproval: needsApproval(listed) },
+    };
+  });
+};

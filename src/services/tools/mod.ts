@@ -1,0 +1,65 @@
+import { Effect, Either } from "effect";
+import { RequestError } from "../../domain/errors.ts";
+import type { Interpreted } from "../../domain/tools/builtins/builtin.ts";
+import type { Listing } from "../../domain/tools/mcp_server.ts";
+import { OWN_LABEL } from "../../domain/tools/names.ts";
+import { reportedFailure, type ToolResult } from "../../domain/tools/result.ts";
+import {
+  type DeclaredTools,
+  type GatewayTool,
+  type OfferedTool,
+  type Toolset,
+  tooManyTools,
+} from "../../domain/tools/toolset.ts";
+import { builtinSource } from "./builtins.ts";
+import { mcpSource } from "./mcp/source.ts";
+import { longOutputSource } from "./read_tool_output.ts";
+import type { ToolHandler, ToolSource } from "./source.ts";
+
+/** The model is offered their tools in this order, after the client's own. */
+const SOURCES: ReadonlyArray<ToolSource> = [builtinSource, mcpSource, longOutputSource];
+
+/** The tools that the gateway can run for a request. */
+export const gatewayTools = (
+  declared: DeclaredTools,
+  listings: ReadonlyArray<Listing>,
+): ReadonlyArray<OfferedTool> => {
+  const clientNames = new Set(declared.functions.map(({ name }) => name));
+  return SOURCES.reduce<ReadonlyArray<OfferedTool>>(
+    (earlier, source) => earlier.concat(source.list({ declared, listings, clientNames, earlier })),
+    [],
+  );
+};
+
+/** All the tools of a round. Sluice's own do not count towards `limit`. */
+export const makeToolset = (
+  declared: DeclaredTools,
+  listings: ReadonlyArray<Listing>,
+  limit: number,
+): Either.Either<Toolset, RequestError> => {
+  const offered: ReadonlyArray<OfferedTool> = [
+    ...declared.functions.map((definition) => ({
+      definition,
+      client: declared.clientTools.get(definition.name),
+    })),
+    ...gatewayTools(declared, listings),
+  ];
+  const { length } = offered.filter(({ gateway }) => gateway?.label !== OWN_LABEL);
+  return length > limit
+    ? Either.left(tooManyTools(length, limit))
+    : Either.right({ offered, hosted: declared.hosted });
+};
+
+const UNKNOWN_TOOL: ToolHandler = {
+  queue: "",
+  exclusive: false,
+  call: () => Effect.succeed(reportedFailure("The gateway has no such tool, so nothing ran.")),
+};
+
+/** How to run a tool, wherever it lives. */
+export const handlerFor = (tool: GatewayTool): ToolHandler =>
+  SOURCES.map((source) => source.handlerFor(tool)).find(Boolean) ?? UNKNOWN_TOOL;
+
+/** Separates what a call's output item needs from what the model should see. */
+export const interpretResult = (tool: GatewayTool, result: ToolResult): Interpreted =>
+  handlerFor(tool).interpret?.(result) ?? { result };

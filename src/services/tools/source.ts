@@ -1,0 +1,58 @@
+import { Effect } from "effect";
+import type { ModelContext } from "../../domain/conversation/context.ts";
+import { StoreError } from "../../domain/errors.ts";
+import type { JsonObject } from "../../domain/json.ts";
+import type { Interpreted, Preview } from "../../domain/tools/builtins/builtin.ts";
+import { TruncatedTexts } from "../../domain/tools/long_text.ts";
+import type { Listing } from "../../domain/tools/mcp_server.ts";
+import type { ToolResult } from "../../domain/tools/result.ts";
+import type { DeclaredTools, GatewayTool, OfferedTool } from "../../domain/tools/toolset.ts";
+import { MediaSpool } from "../media/spool/media_spool.ts";
+import { Store } from "../store/store.ts";
+import { McpClients } from "./mcp/mcp_clients.ts";
+
+/** The services that a tool source may use. */
+export type ToolServices = McpClients | MediaSpool | Store;
+
+/** One place where the gateway's tools live. */
+export interface ToolSource {
+  /** The tools that it offers in a round. */
+  readonly list: (options: ListOptions) => ReadonlyArray<OfferedTool>;
+  /** How to run a tool, if it is one of this source's. */
+  readonly handlerFor: (tool: GatewayTool) => ToolHandler | undefined;
+}
+
+export interface ListOptions {
+  readonly declared: DeclaredTools;
+  /** What each of the request's MCP servers has listed. */
+  readonly listings: ReadonlyArray<Listing>;
+  /** The names of the client's own functions, which no other tool may take. */
+  readonly clientNames: ReadonlySet<string>;
+  /** The tools of the sources that come before this one. */
+  readonly earlier: ReadonlyArray<OfferedTool>;
+}
+
+export interface ToolHandler {
+  /** Calls in different queues run concurrently. */
+  readonly queue: string;
+  /** Whether a call waits for the earlier ones in its queue, and holds back the later ones. */
+  readonly exclusive: boolean;
+  /** Runs one call. A tool's failure is a result, which the model reads. */
+  readonly call: (
+    args: JsonObject,
+    options: ToolCallOptions,
+  ) => Effect.Effect<ToolResult, StoreError, ToolServices>;
+  /** Separates what the call's output item needs from what the model should see. */
+  readonly interpret?: (result: ToolResult) => Interpreted;
+}
+
+export interface ToolCallOptions {
+  readonly tenant: string;
+  /** What the model had been sent when it made the call. */
+  readonly context: ModelContext;
+  /** The bytes of text that the model will be shown of the result. */
+  readonly textBudget: number;
+  readonly truncatedTexts: TruncatedTexts;
+  /** Shows the client a partial result. */
+  readonly onPreview: (preview: Preview) => void;
+}
