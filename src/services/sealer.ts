@@ -10,24 +10,24 @@ const CIPHER = "aes-256-gcm";
 const IV_LENGTH = 12;
 const TAG_LENGTH = 16;
 
-const Contents = Schema.parseJson(Sealed);
-const encode = Schema.encodeSync(Contents);
-const decode = Schema.decodeOption(Contents);
+const SealedJson = Schema.parseJson(Sealed);
+const encode = Schema.encodeSync(SealedJson);
+const decode = Schema.decodeOption(SealedJson);
 
-/** Makes and opens the `encrypted_content` in which a client carries what only the model sees. */
+/** Encrypts and decrypts `encrypted_content`, in which clients carry state that is for the model. */
 export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
   readonly seal: (tenant: string, contents: Sealed) => string;
-  /** Gives nothing for a blob that was altered, or made by anyone else or for another tenant. */
+  /** None if the blob was altered, or was sealed with an unknown key or for another tenant. */
   readonly open: (tenant: string, blob: string) => Option.Option<Sealed>;
 }>() {
-  /** Seals with the first of the config's keys or else the store's, and opens with any of them. */
+  /** Seals with the first configured key, or with the store's if there is none. Any key opens. */
   static readonly layer: Layer.Layer<Sealer, never, Config | Store> = Layer.effect(
     Sealer,
     Effect.zipWith(
       Config,
       Store,
       ({ sealKeys }, { sealKey }) =>
-        withKeys(Array.map(Array.append(sealKeys, sealKey), deriveKey)),
+        makeSealer(Array.map(Array.append(sealKeys, sealKey), deriveKey)),
     ),
   );
 }
@@ -35,28 +35,29 @@ export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
 const deriveKey = (secret: Redacted.Redacted): Buffer =>
   Buffer.from(hkdfSync("sha256", Redacted.value(secret), "", SEAL_PREFIX, 32));
 
-const boundTo = (tenant: string) => Buffer.from(SEAL_PREFIX + escapeName(tenant));
+/** Authenticated with the ciphertext, so that a seal opens only for its own tenant. */
+const associatedData = (tenant: string) => Buffer.from(SEAL_PREFIX + escapeName(tenant));
 
 const decrypt = Option.liftThrowable((key: Buffer, tenant: string, sealed: Buffer) => {
   const iv = sealed.subarray(0, IV_LENGTH);
   const decipher = createDecipheriv(CIPHER, key, iv, { authTagLength: TAG_LENGTH })
-    .setAAD(boundTo(tenant))
+    .setAAD(associatedData(tenant))
     .setAuthTag(sealed.subarray(-TAG_LENGTH));
   const body = sealed.subarray(IV_LENGTH, -TAG_LENGTH);
   return inflateRawSync(Buffer.concat([decipher.update(body), decipher.final()])).toString();
 });
 
-const withKeys = (keys: Array.NonEmptyArray<Buffer>): Context.Tag.Service<Sealer> => ({
+const makeSealer = (keys: Array.NonEmptyArray<Buffer>): Context.Tag.Service<Sealer> => ({
   seal: (tenant, contents) => {
     const iv = randomBytes(IV_LENGTH);
-    const cipher = createCipheriv(CIPHER, keys[0], iv).setAAD(boundTo(tenant));
+    const cipher = createCipheriv(CIPHER, keys[0], iv).setAAD(associatedData(tenant));
     const body = [cipher.update(deflateRawSync(encode(contents))), cipher.final()];
     return SEAL_PREFIX + Buffer.concat([iv, ...body, cipher.getAuthTag()]).toString("base64url");
   },
   open: (tenant, blob) => {
     if (!blob.startsWith(SEAL_PREFIX)) return Option.none();
     const sealed = Buffer.from(blob.slice(SEAL_PREFIX.length), "base64url");
-    // Decoding skips stray characters and spare bits, and a change in those is a change too.
+    // Base64 decoding ignores stray characters and spare bits, so check that those are intact.
     if (SEAL_PREFIX + sealed.toString("base64url") !== blob) return Option.none();
     return Option.flatMap(Array.findFirst(keys, (key) => decrypt(key, tenant, sealed)), decode);
   },

@@ -3,9 +3,9 @@ import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { checkStructure, SLICE, type Sliced } from "../../src/domain/media/image_format.ts";
+import { runCooperatively } from "../../src/services/media/images/codec.ts";
+import { cacheKey, makeFitCache } from "../../src/services/media/images/fitter.ts";
 import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
-import { paced } from "../../src/services/media/images/pacing.ts";
-import { cacheKey, VerdictCache } from "../../src/services/media/images/verdict_cache.ts";
 import { blankPng, bmp, hollowPng, noise, pngChunk, withPngChunk } from "../support/images.ts";
 import { fitAll, LIMITS, omitted, watchedFitter } from "./fitting.ts";
 
@@ -58,9 +58,9 @@ describe("the cache", () => {
   it("is bounded by bytes, and drops what was used least recently", () => {
     const entry = (size: number) => {
       const image = { mimeType: "image/png", base64: "A".repeat(size), width: 1, height: 1 };
-      return { verdict: { _tag: "Fitted", images: [image] }, charges: [] } as const;
+      return { outcome: { _tag: "Fitted", images: [image] }, costs: [] } as const;
     };
-    const cache = new VerdictCache(250_000);
+    const cache = makeFitCache(250_000);
     cache.set("a", entry(100_000));
     cache.set("b", entry(100_000));
     cache.get("a");
@@ -116,7 +116,7 @@ describe("work on a large source", () => {
     ["a PNG of many chunks", () => checkStructure("image/png", manyChunks)],
     ["a JPEG", () => checkStructure("image/jpeg", jpeg)],
   ])("lets the event loop turn: %s", async (_, work) => {
-    const fiber = Effect.runFork(paced(work));
+    const fiber = Effect.runFork(runCooperatively(work));
     let turns = 0;
     for (; fiber.unsafePoll() === null; turns++) await setImmediate();
     expect(turns).toBeGreaterThanOrEqual(30);

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { ladder } from "../../src/services/media/images/ladder.ts";
+import { encodingAttempts } from "../../src/services/media/images/transcode.ts";
 import { blankPng, noise, noiseBytes, painted, pixelAt, solid } from "../support/images.ts";
 import { fitOne, fitted, near, omitted, watchedFitter } from "./fitting.ts";
 
@@ -47,7 +47,9 @@ describe("the byte limit", () => {
 
   it("stops with the shorter edge at 256 px", () => {
     const edges = (height: number) =>
-      ladder("PNG", { width: 1000, height }).map(({ scale }) => Math.round(height * scale));
+      encodingAttempts("PNG", { width: 1000, height }).map(({ scale }) =>
+        Math.round(height * scale)
+      );
     expect(edges(600)).toEqual([600, 600, 480, 384, 307, 256]);
     expect(edges(100)).toEqual([100, 100]);
   });

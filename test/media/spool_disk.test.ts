@@ -8,8 +8,8 @@ import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem";
 import { afterEach, beforeEach, describe, expect, it } from "@effect/vitest";
 import { Duration, Effect, Fiber, Logger, Stream, TestClock } from "effect";
 import { onTestFinished } from "vitest";
-import { diskStorage } from "../../src/services/media/spool/disk_storage.ts";
 import { MediaSpool } from "../../src/services/media/spool/media_spool.ts";
+import { diskStorage } from "../../src/services/media/spool/storage.ts";
 import { noiseBytes } from "../support/images.ts";
 
 const LARGE = noiseBytes(256 * 1024 + 1);

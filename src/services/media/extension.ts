@@ -1,35 +1,23 @@
-const EXTENSIONS: ReadonlyMap<string, string> = new Map(Object.entries({
-  "application/gzip": "gz",
-  "application/json": "json",
-  "application/pdf": "pdf",
-  "application/xml": "xml",
-  "application/zip": "zip",
-  "audio/aac": "aac",
-  "audio/flac": "flac",
-  "audio/mp4": "m4a",
-  "audio/mpeg": "mp3",
-  "audio/ogg": "ogg",
-  "audio/wav": "wav",
-  "audio/webm": "weba",
-  "audio/x-wav": "wav",
-  "image/avif": "avif",
-  "image/bmp": "bmp",
-  "image/gif": "gif",
-  "image/heic": "heic",
-  "image/jpeg": "jpg",
-  "image/png": "png",
-  "image/svg+xml": "svg",
-  "image/tiff": "tiff",
-  "image/webp": "webp",
-  "text/csv": "csv",
-  "text/html": "html",
-  "text/markdown": "md",
-  "text/plain": "txt",
-  "video/mp4": "mp4",
-  "video/webm": "webm",
-}));
+import mime from "mime/lite";
 
-/** Comes from a table, so that no part of a file's name is taken from a tool. */
+/**
+ * A tool chooses the MIME type of what it returns, and the extension ends up in a download's name.
+ * Only these are allowed, so that a tool cannot offer a file that runs when opened, such as a .jar.
+ */
+const ALLOWED = [
+  ...["avif", "bmp", "gif", "heic", "jpg", "png", "svg", "tiff", "webp"],
+  ...["aac", "m4a", "mp3", "mp4", "ogg", "wav", "weba", "webm"],
+  ...["csv", "gz", "html", "json", "md", "pdf", "txt", "xml", "zip"],
+];
+
+const EXTENSIONS: ReadonlyMap<string | null, string> = new Map([
+  ...ALLOWED.map((extension) => [mime.getType(extension), extension] as const),
+  // These two types are in common use, but mime/lite lacks them.
+  ["audio/flac", "flac"],
+  ["audio/x-wav", "wav"],
+]);
+
+/** The file extension for a MIME type, or `bin` if it has no allowed one. */
 export function extensionOf(mimeType: string): string {
   const [essence = ""] = mimeType.split(";", 1);
   return EXTENSIONS.get(essence.trim().toLowerCase()) ?? "bin";

@@ -4,7 +4,7 @@ import type { StoreError } from "../../domain/errors.ts";
 import { Store } from "../store/store.ts";
 import { MediaSpool } from "./spool/media_spool.ts";
 
-/** The whole of an entry in the spool, if it is there and can be read. */
+/** Reads a spool entry into memory. Returns nothing if it is missing or cannot be read. */
 export const readSpooled = (
   tenant: string,
   id: string,
@@ -20,7 +20,7 @@ export const readSpooled = (
       Effect.as(Effect.logWarning("Spooled media could not be read.", error.cause), undefined)),
   );
 
-/** Media from the spool, and what is not there from the store. */
+/** Reads media by id, from the spool if it is there and otherwise from the store. */
 export const readMedia = Effect.fnUntraced(function* (
   tenant: string,
   ids: ReadonlyArray<string>,

@@ -1,8 +1,16 @@
-import { Effect } from "effect";
+// Loads the image libraries, and runs their work without blocking the event loop.
+import { Data, Effect } from "effect";
 import type { SharpConstructor } from "sharp";
-import { ImageRefused, ImageSkipped } from "./errors.ts";
+import type { Sliced } from "../../../domain/media/image_format.ts";
+import { yieldToEventLoop } from "../../fibers.ts";
 
-/** Imports a decoder. The cause of a failure is for the operator, so it is logged and no more. */
+/** The image itself is at fault and would be refused again, so the outcome can be cached. */
+export class ImageRefused extends Data.TaggedError("ImageRefused")<{ readonly reason: string }> {}
+
+/** Something other than the image is at fault, so the outcome must not be cached. */
+export class ImageSkipped extends Data.TaggedError("ImageSkipped")<{ readonly reason: string }> {}
+
+/** Imports an image library. The cause of a failure goes to the log, and not to the model. */
 export const importCodec = <A>(
   name: string,
   load: () => Promise<A>,
@@ -19,7 +27,7 @@ export const importSharp: Effect.Effect<SharpConstructor, ImageSkipped> = import
 
 /**
  * Waits for one sharp job. A job cannot be cancelled, so the wait cannot be interrupted either.
- * sharp mixes up the error texts of concurrent jobs, so the caller supplies the reason.
+ * sharp mixes up the error messages of concurrent jobs, so the caller supplies the reason.
  */
 export const sharpJob = <A>(
   start: () => Promise<A>,
@@ -28,3 +36,15 @@ export const sharpJob = <A>(
   Effect.uninterruptible(
     Effect.tryPromise({ try: start, catch: () => new ImageRefused({ reason }) }),
   );
+
+/** Runs synchronous work one slice at a time, and yields to the event loop between slices. */
+export const runCooperatively = Effect.fnUntraced(
+  function* <A>(start: () => Sliced<A>): Effect.fn.Return<A> {
+    const work = start();
+    for (;;) {
+      const slice = work.next();
+      if (slice.done) return slice.value;
+      yield* yieldToEventLoop;
+    }
+  },
+);

@@ -1,50 +1,66 @@
+// Decides whether one image is sent unchanged, re-encoded to meet the limits, or left out.
 import { Effect, Option } from "effect";
 import type { SharpConstructor } from "sharp";
 import type { ImageFit, ImageLimits } from "../../../domain/media/media.ts";
-import type { Charge } from "./allowance.ts";
-import { decode, decodesCleanly } from "./decode.ts";
-import { describeChange } from "./describe_change.ts";
-import { ImageRefused, type ImageSkipped } from "./errors.ts";
-import { layOut, padded, sameSize, type Size } from "./geometry.ts";
-import { type Header, inspect } from "./header.ts";
-import { ladder } from "./ladder.ts";
-import type { Source } from "./source.ts";
-import { encodeStrips, withinSize } from "./transcode.ts";
+import { ImageRefused, type ImageSkipped } from "./codec.ts";
+import {
+  formatDimensions,
+  padded,
+  planResize,
+  type ResizePlan,
+  sameSize,
+  scaled,
+  type Size,
+} from "./geometry.ts";
+import { type Format, type Header, readHeader, type Source } from "./source.ts";
+import {
+  decode,
+  decodesCleanly,
+  encodeStrips,
+  type Encoding,
+  encodingAttempts,
+  isWithinByteLimit,
+} from "./transcode.ts";
 
-/** `Passed` is for a source that may go as it is. Whoever asks already has its bytes. */
-export type Verdict = ImageFit | { readonly _tag: "Passed"; readonly size: Size };
+/** `Unchanged` carries no bytes, since the caller has them. That keeps it cheap to cache. */
+export type FitOutcome = ImageFit | { readonly _tag: "Unchanged"; readonly size: Size };
 
-/** Decides what becomes of one source, paying for each decode before it starts. */
+/** Takes the pixels of one decode from a budget, or fails if too few are left. */
+export type SpendPixels = (pixels: number) => Effect.Effect<void, ImageSkipped>;
+
+export const omitted = ({ reason }: ImageRefused | ImageSkipped): ImageFit => ({
+  _tag: "Omitted",
+  reason,
+});
+
+/** Fits one image to the limits. It calls `spend` before each decode. */
 export const fitImage = Effect.fnUntraced(
   function* (
     sharp: SharpConstructor,
     source: Source,
     limits: ImageLimits,
-    charge: Charge,
-  ): Effect.fn.Return<Verdict, ImageRefused | ImageSkipped> {
-    const header = yield* inspect(sharp, source);
+    spend: SpendPixels,
+  ): Effect.fn.Return<FitOutcome, ImageRefused | ImageSkipped> {
+    const header = yield* readHeader(sharp, source);
     const { width, height } = header;
-    if (mayPass(source, header, limits)) {
-      yield* charge(width * height);
+    if (meetsLimits(source, header, limits)) {
+      yield* spend(width * height);
       if (yield* decodesCleanly(sharp, source, header)) {
-        return { _tag: "Passed", size: { width, height } };
+        return { _tag: "Unchanged", size: { width, height } };
       }
     }
-    yield* charge(width * height);
+    yield* spend(width * height);
     return yield* reencode(sharp, source, header, limits);
   },
-  Effect.catchTag(
-    "ImageRefused",
-    ({ reason }) => Effect.succeed<Verdict>({ _tag: "Omitted", reason }),
-  ),
+  Effect.catchTag("ImageRefused", (error) => Effect.succeed(omitted(error))),
 );
 
-const mayPass = ({ format, bytes }: Source, header: Header, limits: ImageLimits): boolean =>
+const meetsLimits = ({ format, bytes }: Source, header: Header, limits: ImageLimits): boolean =>
   (format === "PNG" || format === "JPEG" || (format === "WebP" && limits.webp)) &&
-  header.upright && header.still && header.ordinary &&
+  header.isUpright && header.isSingleFrame && header.isPortable &&
   Math.max(header.width, header.height) <= limits.maxEdge &&
   sameSize(header, padded(header, limits.maxEdge)) &&
-  withinSize(bytes, limits);
+  isWithinByteLimit(bytes, limits);
 
 const reencode = Effect.fnUntraced(function* (
   sharp: SharpConstructor,
@@ -53,13 +69,13 @@ const reencode = Effect.fnUntraced(function* (
   limits: ImageLimits,
 ): Effect.fn.Return<ImageFit, ImageRefused | ImageSkipped> {
   const { format } = source;
-  const layout = layOut(header, limits.maxEdge);
-  const pixels = yield* decode(sharp, source, layout);
-  for (const rung of ladder(format, layout.page)) {
-    const encoded = yield* encodeStrips(sharp, pixels, layout.strips, rung, limits);
+  const plan = planResize(header, limits.maxEdge);
+  const pixels = yield* decode(sharp, source, plan);
+  for (const encoding of encodingAttempts(format, plan.size)) {
+    const encoded = yield* encodeStrips(sharp, pixels, plan.strips, encoding, limits);
     if (Option.isSome(encoded)) {
       const images = encoded.value;
-      const change = describeChange({ format, header, layout, rung, images });
+      const change = describeChange(format, header, plan, encoding, images);
       return { _tag: "Fitted", images, change };
     }
   }
@@ -67,3 +83,31 @@ const reencode = Effect.fnUntraced(function* (
     reason: `the ${format} is over the limit of ${limits.maxSize} bytes at every useful size`,
   });
 });
+
+/** Tells the model what was done. The sizes are always given, so that it can scale coordinates. */
+function describeChange(
+  format: Format,
+  header: Header,
+  plan: ResizePlan,
+  encoding: Encoding,
+  images: ReadonlyArray<Size>,
+): string {
+  const size = scaled(plan.size, encoding.scale);
+  const [first = size] = images;
+  const overlap = Math.round(plan.overlap * encoding.scale);
+  const rowsShown = Math.floor(header.height * plan.rows / plan.size.height);
+  return [
+    sameSize(header, size)
+      ? `re-encoded at ${formatDimensions(size)}`
+      : `resized from ${formatDimensions(header)} to ${formatDimensions(size)}`,
+    format !== encoding.format && `converted from ${format} to ${encoding.format}`,
+    !header.isUpright && "turned upright",
+    !header.isSingleFrame && `only the first ${format === "TIFF" ? "page" : "frame"} is shown`,
+    images.length > 1 &&
+    `cut from top to bottom into ${images.length} strips that overlap by ${overlap} px`,
+    rowsShown < header.height &&
+    `rows ${rowsShown + 1} to ${header.height} of the original are left out`,
+    first.width > size.width && `padded on the right to a width of ${first.width} px`,
+    first.height > size.height && `padded below to a height of ${first.height} px`,
+  ].filter((phrase) => phrase !== false).join("; ");
+}

@@ -1,104 +1,150 @@
-import { Effect, Either } from "effect";
+// Bounds the cost of fitting images, with a cache, a concurrency limit and a budget of pixels.
+import { createHash } from "node:crypto";
+import { Effect, Exit, Ref } from "effect";
+import { LRUCache } from "lru-cache";
 import type { SharpConstructor } from "sharp";
+import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
-import { type Charge, makeAllowance } from "./allowance.ts";
-import type { ImageSkipped } from "./errors.ts";
-import { fitImage, type Verdict } from "./fit_image.ts";
-import type { Size } from "./geometry.ts";
-import { observeFit } from "./observe_fit.ts";
-import { paced } from "./pacing.ts";
+import { metrics } from "../../telemetry/metrics.ts";
+import { startSpan } from "../../telemetry/spans.ts";
+import { ImageSkipped, runCooperatively } from "./codec.ts";
+import { fitImage, type FitOutcome, omitted, type SpendPixels } from "./fit_image.ts";
 import { identify, mimeTypeOf, type Source } from "./source.ts";
-import { cacheKey, VerdictCache } from "./verdict_cache.ts";
 
-/** Half of libuv's pool. Four jobs would fill it, and stall file reads and DNS behind them. */
-const PERMITS = 2;
-const CACHE_SIZE = 128 * 2 ** 20;
+/** Half of libuv's thread pool. Four jobs would fill it, and stall file reads and DNS lookups. */
+const MAX_CONCURRENT_JOBS = 2;
+const MAX_PIXELS_PER_RESULT = 256_000_000;
+const MAX_CACHE_SIZE = 128 * 2 ** 20;
+
+/** Counted for each cache entry's key and objects, so that entries with no image are bounded too. */
+const ENTRY_OVERHEAD = 4096;
 
 type Fit = (
   sources: ReadonlyArray<Uint8Array>,
   limits: ImageLimits,
 ) => Effect.Effect<ReadonlyArray<ImageFit>>;
 
-/** Puts `fitImage` behind what all callers share: one import of sharp, the permits and the cache. */
-export const makeFitter = (
+/** Makes `ImageBudget.fit`. Its callers share one import of sharp, a semaphore and a cache. */
+export const makeFitter = Effect.fnUntraced(function* (
   loadSharp: Effect.Effect<SharpConstructor, ImageSkipped>,
-): Effect.Effect<Fit> =>
-  Effect.gen(function* () {
-    // Uninterruptible, or the first caller's interruption would be cached as the result.
-    const sharpOnce = Effect.uninterruptible(yield* Effect.cached(loadSharp));
-    const permits = yield* Effect.makeSemaphore(PERMITS);
-    const cache = new VerdictCache(CACHE_SIZE);
+): Effect.fn.Return<Fit> {
+  // Uninterruptible, or the first caller's interruption would be cached as the result.
+  const getSharp = Effect.uninterruptible(yield* Effect.cached(loadSharp));
+  const semaphore = yield* Effect.makeSemaphore(MAX_CONCURRENT_JOBS);
+  const cache = makeFitCache(MAX_CACHE_SIZE);
 
-    // A detached fiber owns the permit. An interrupted caller leaves at once, while that fiber
-    // stops queueing or, if sharp is already at work, keeps the permit until the job has ended.
-    const withPermit = <A, E>(work: Effect.Effect<A, E>) =>
-      Effect.disconnect(permits.withPermits(1)(work));
+  // A sharp job cannot be cancelled. With `disconnect` an interrupted caller returns at once, while
+  // a background fiber keeps the permit until the job has ended.
+  const withPermit = <A, E>(work: Effect.Effect<A, E>) =>
+    Effect.disconnect(semaphore.withPermits(1)(work));
 
-    /** What was just encoded comes back on every later turn, and needs no decode to pass. */
-    const vouchFor = Effect.fnUntraced(
-      function* (images: ReadonlyArray<FittedImage>, limits: ImageLimits) {
-        for (const { base64, width, height } of images) {
-          const key = yield* paced(() => cacheKey(Buffer.from(base64, "base64"), limits));
-          cache.set(key, {
-            verdict: { _tag: "Passed", size: { width, height } },
-            charges: [width * height],
-          });
-        }
-      },
-    );
-
-    const judgeAfresh = Effect.fnUntraced(
-      function* (key: string, source: Source, limits: ImageLimits, charge: Charge) {
-        const charges: Array<number> = [];
-        const record: Charge = (pixels) => Effect.tap(charge(pixels), () => charges.push(pixels));
-        const verdict = yield* fitImage(yield* sharpOnce, source, limits, record);
-        cache.set(key, { verdict, charges });
-        if (verdict._tag === "Fitted") yield* vouchFor(verdict.images, limits);
-        return verdict;
-      },
-    );
-
-    const judge = Effect.fnUntraced(
-      function* (source: Source, limits: ImageLimits, charge: Charge) {
-        const key = yield* paced(() => cacheKey(source.bytes, limits));
-
-        // A hit pays what the miss paid, so that no outcome depends on what is cached.
-        const unlessCached = (miss: Effect.Effect<Verdict, ImageSkipped>) =>
-          Effect.suspend(() => {
-            const hit = cache.get(key);
-            return hit ? Effect.as(Effect.forEach(hit.charges, charge), hit.verdict) : miss;
-          });
-
-        // Another caller may have judged the same source while this one queued.
-        return yield* unlessCached(
-          withPermit(unlessCached(judgeAfresh(key, source, limits, charge))),
-        );
-      },
-    );
-
-    const fitOne = (bytes: Uint8Array, limits: ImageLimits, charge: Charge) =>
-      Either.match(identify(bytes), {
-        onLeft: (reason) => Effect.succeed(omitted(reason)),
-        onRight: (source) =>
-          Effect.match(judge(source, limits, charge), {
-            onFailure: ({ reason }) => omitted(reason),
-            onSuccess: (verdict) =>
-              verdict._tag === "Passed" ? passed(source, verdict.size) : verdict,
-          }),
+  /** A re-encoded image comes back on every later turn. Caching it now saves that decode. */
+  const cacheAsUnchanged = Effect.fnUntraced(
+    function* ({ base64, width, height }: FittedImage, limits: ImageLimits) {
+      const key = yield* runCooperatively(() => cacheKey(Buffer.from(base64, "base64"), limits));
+      cache.set(key, {
+        outcome: { _tag: "Unchanged", size: { width, height } },
+        costs: [width * height],
       });
+    },
+  );
 
-    // One at a time, so that the allowance always runs out at the same image.
-    return (sources, limits) =>
-      Effect.flatMap(
-        makeAllowance,
-        (charge) =>
-          Effect.forEach(sources, (bytes) => observeFit(bytes, fitOne(bytes, limits, charge))),
+  const fitAndCache = Effect.fnUntraced(
+    function* (key: string, source: Source, limits: ImageLimits, spend: SpendPixels) {
+      const costs: Array<number> = [];
+      const spendAndRecord: SpendPixels = (pixels) =>
+        Effect.tap(spend(pixels), () => costs.push(pixels));
+      const outcome = yield* fitImage(yield* getSharp, source, limits, spendAndRecord);
+      cache.set(key, { outcome, costs });
+      for (const image of imagesOf(outcome)) yield* cacheAsUnchanged(image, limits);
+      return outcome;
+    },
+  );
+
+  const fitOne = Effect.fnUntraced(
+    function* (bytes: Uint8Array, limits: ImageLimits, spend: SpendPixels) {
+      const source = yield* identify(bytes);
+      const key = yield* runCooperatively(() => cacheKey(bytes, limits));
+
+      // A hit spends as many pixels as the miss did, so that the cache never changes a result.
+      const cachedOr = (onMiss: Effect.Effect<FitOutcome, ImageSkipped>) =>
+        Effect.suspend(() => {
+          const hit = cache.get(key);
+          return hit ? Effect.as(Effect.forEach(hit.costs, spend), hit.outcome) : onMiss;
+        });
+
+      // Look twice, since another caller may fit the same image while this one waits for a permit.
+      const outcome = yield* cachedOr(
+        withPermit(cachedOr(fitAndCache(key, source, limits, spend))),
       );
+      return toImageFit(source, outcome);
+    },
+    Effect.catchAll((error) => Effect.succeed(omitted(error))),
+    withTelemetry,
+  );
+
+  // One image at a time, so that the budget always runs out at the same one.
+  return (sources, limits) =>
+    Effect.flatMap(
+      makePixelBudget,
+      (spend) => Effect.forEach(sources, (bytes) => fitOne(bytes, limits, spend)),
+    );
+});
+
+function toImageFit({ format, bytes }: Source, outcome: FitOutcome): ImageFit {
+  if (outcome._tag !== "Unchanged") return outcome;
+  const image = { mimeType: mimeTypeOf(format), base64: bytes.toString("base64"), ...outcome.size };
+  return { _tag: "Fitted", images: [image] };
+}
+
+/** The budget of one tool result. A refusal costs nothing, so a smaller image may still follow. */
+const makePixelBudget: Effect.Effect<SpendPixels> = Effect.map(
+  Ref.make(MAX_PIXELS_PER_RESULT),
+  (remaining) => (pixels) =>
+    Ref.modify(remaining, (left) => pixels <= left ? [true, left - pixels] : [false, left]).pipe(
+      Effect.filterOrFail((isSpent) => isSpent, () =>
+        new ImageSkipped({
+          reason: `the result's images exceed ${MAX_PIXELS_PER_RESULT / 1e6} million pixels in all`,
+        })),
+      Effect.asVoid,
+    ),
+);
+
+/** Counts one image and gives it a span, which includes its wait for a permit. */
+const withTelemetry = (fit: Effect.Effect<ImageFit>, bytes: Uint8Array): Effect.Effect<ImageFit> =>
+  Effect.acquireUseRelease(
+    startSpan("fit_image", { "sluice.image.size": bytes.length }),
+    () => fit,
+    ({ end }, exit) =>
+      Effect.sync(() => {
+        const status = Exit.isSuccess(exit) ? exit.value._tag.toLowerCase() : "cancelled";
+        end({ "sluice.status": status });
+        metrics.images({ status }, 1);
+      }),
+  );
+
+interface CachedFit {
+  readonly outcome: FitOutcome;
+  /** The pixels that each decode took from the budget. */
+  readonly costs: ReadonlyArray<number>;
+}
+
+/** A cache of at most `maxSize` bytes. Effect's `Cache` can only limit the number of entries. */
+export const makeFitCache = (maxSize: number): LRUCache<string, CachedFit> =>
+  new LRUCache({
+    maxSize,
+    sizeCalculation: ({ outcome }) =>
+      imagesOf(outcome).reduce((size, image) => size + image.base64.length, ENTRY_OVERHEAD),
   });
 
-const omitted = (reason: string): ImageFit => ({ _tag: "Omitted", reason });
+const imagesOf = (outcome: FitOutcome): ReadonlyArray<FittedImage> =>
+  outcome._tag === "Fitted" ? outcome.images : [];
 
-const passed = ({ format, bytes }: Source, size: Size): ImageFit => ({
-  _tag: "Fitted",
-  images: [{ mimeType: mimeTypeOf(format), base64: bytes.toString("base64"), ...size }],
-});
+export function* cacheKey(bytes: Uint8Array, limits: ImageLimits): Sliced<string> {
+  const hash = createHash("sha256");
+  for (let at = 0; at < bytes.length; at += SLICE) {
+    hash.update(bytes.subarray(at, at + SLICE));
+    yield;
+  }
+  return [hash.digest("base64"), limits.maxEdge, limits.maxSize, limits.webp].join();
+}

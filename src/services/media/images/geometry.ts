@@ -1,28 +1,29 @@
+// The arithmetic of scaling, padding and cutting an image to meet the limit on its longest edge.
+
 export interface Size {
   readonly width: number;
   readonly height: number;
 }
 
-/** A band of a page's rows, which becomes one image. */
+/** A horizontal strip of the scaled image, which is sent as an image of its own. */
 export interface Strip {
   readonly top: number;
   readonly height: number;
 }
 
-/** How a source is scaled and cut to meet the edge limit. */
-export interface Layout {
-  /** The whole source once scaled. */
-  readonly page: Size;
-  /** From the top down. There is just one unless the source is a tall page. */
+export interface ResizePlan {
+  /** The size of the whole image after scaling. */
+  readonly size: Size;
+  /** From top to bottom. Only a very tall image has more than one. */
   readonly strips: ReadonlyArray<Strip>;
   /** How many rows each strip shares with the next. */
   readonly overlap: number;
-  /** How many of the page's rows the strips reach. */
+  /** How many rows of the scaled image the strips cover. The rest are left out. */
   readonly rows: number;
 }
 
-/** Below this scale the text of a screenshot stops being readable. */
-const READABLE_SCALE = 0.5;
+/** Below this scale the text in a screenshot is no longer readable. */
+const MIN_READABLE_SCALE = 0.5;
 const TALL_ASPECT = 3;
 const MAX_STRIPS = 8;
 const OVERLAP = 64;
@@ -40,32 +41,33 @@ export const scaled = ({ width, height }: Size, scale: number): Size => ({
   height: Math.max(1, Math.round(height * scale)),
 });
 
-/** The size to pad a sliver to. Any other size is returned as it is. */
+/** The size to pad an image to if it is too small or too thin, and otherwise its own size. */
 export function padded({ width, height }: Size, maxEdge: number): Size {
-  const least = Math.max(
+  const minEdge = Math.max(
     Math.min(MIN_EDGE, maxEdge),
     Math.ceil(Math.max(width, height) / MAX_ASPECT),
   );
-  return { width: Math.max(width, least), height: Math.max(height, least) };
+  return { width: Math.max(width, minEdge), height: Math.max(height, minEdge) };
 }
 
-export function layOut(source: Size, maxEdge: number): Layout {
+/** Scales an image down to `maxEdge`, or cuts it into strips if it is too tall to stay readable. */
+export function planResize(source: Size, maxEdge: number): ResizePlan {
   const scale = Math.min(1, maxEdge / Math.max(source.width, source.height));
-  if (scale < READABLE_SCALE && source.height > source.width * TALL_ASPECT) {
+  if (scale < MIN_READABLE_SCALE && source.height > source.width * TALL_ASPECT) {
     return cutIntoStrips(scaled(source, Math.min(1, maxEdge / source.width)), maxEdge);
   }
-  const page = scaled(source, scale);
-  return { page, strips: [{ top: 0, height: page.height }], overlap: 0, rows: page.height };
+  const size = scaled(source, scale);
+  return { size, strips: [{ top: 0, height: size.height }], overlap: 0, rows: size.height };
 }
 
-function cutIntoStrips(page: Size, maxEdge: number): Layout {
+function cutIntoStrips(size: Size, maxEdge: number): ResizePlan {
   // Under a very small edge limit, the full overlap would leave a strip with no rows of its own.
   const overlap = Math.min(OVERLAP, Math.floor(maxEdge / 4));
-  const step = maxEdge - overlap;
-  const rows = Math.min(page.height, MAX_STRIPS * step + overlap);
-  const strips = Array.from({ length: Math.ceil((rows - overlap) / step) }, (_, index) => {
-    const top = index * step;
+  const stride = maxEdge - overlap;
+  const rows = Math.min(size.height, MAX_STRIPS * stride + overlap);
+  const strips = Array.from({ length: Math.ceil((rows - overlap) / stride) }, (_, index) => {
+    const top = index * stride;
     return { top, height: Math.min(maxEdge, rows - top) };
   });
-  return { page, strips, overlap, rows };
+  return { size, strips, overlap, rows };
 }

@@ -3,7 +3,7 @@ import type { ImageFit, ImageLimits } from "../../../domain/media/media.ts";
 import { importSharp } from "./codec.ts";
 import { makeFitter } from "./fitter.ts";
 
-/** One thread to a job and no cache of operations, which would only hold on to memory. */
+/** Gives each job one thread, and turns off sharp's operation cache, which only holds memory. */
 const importSharpExclusively = Effect.tap(importSharp, (sharp) => {
   sharp.cache(false);
   sharp.concurrency(1);
@@ -12,8 +12,8 @@ const importSharpExclusively = Effect.tap(importSharp, (sharp) => {
 /** Makes images safe to send to a model, whose provider would refuse a bad one on every turn. */
 export class ImageBudget extends Context.Tag("sluice/ImageBudget")<ImageBudget, {
   /**
-   * Fits the images of one tool result, which share a decode allowance, and answers for each in
-   * order. The same sources and limits always give the same bytes.
+   * Fits the images of one tool result, and returns a result for each, in order. They share a
+   * budget of pixels to decode. The same sources and limits always give the same bytes.
    */
   readonly fit: (
     sources: ReadonlyArray<Uint8Array>,
