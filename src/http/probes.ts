@@ -6,7 +6,7 @@ import { Gateway } from "../pipeline/gateway/mod.ts";
 import { InFlight } from "../services/admission/in_flight.ts";
 import { Store } from "../services/store/store.ts";
 import { metrics, prometheusText } from "../services/telemetry/metrics.ts";
-import { authenticate } from "./auth.ts";
+import { authenticate } from "./transport/auth.ts";
 
 const PING_WAIT = "2 seconds";
 

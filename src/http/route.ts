@@ -2,9 +2,9 @@ import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect } from "effect";
 import type { GatewayError } from "../domain/errors.ts";
 import type { Config } from "../services/config.ts";
-import { corsHeaders } from "./cors.ts";
-import { answerErrors } from "./errors.ts";
-import { type Handler, observeRequest } from "./observe_request.ts";
+import { answerErrors } from "./apis/responses/errors.ts";
+import { corsHeaders } from "./transport/cors.ts";
+import { type Handler, observeRequest } from "./transport/observe.ts";
 
 /** Gives a handler what every route has: errors in OpenAI's shape, CORS, an id and a log line. */
 export const asRoute = <R>(

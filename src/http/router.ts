@@ -4,14 +4,14 @@ import { notFound, RequestError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import type { GatewayServices } from "../pipeline/gateway/mod.ts";
 import { Upstream } from "../services/upstream/upstream.ts";
-import { authenticate } from "./auth.ts";
+import { conversationRoutes } from "./apis/responses/conversations.ts";
+import { responseRoutes } from "./apis/responses/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
-import { conversationRoutes } from "./conversations.ts";
-import { preflight } from "./cors.ts";
 import { mediaResponse } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
-import { responseRoutes } from "./responses.ts";
 import { asRoute } from "./route.ts";
+import { authenticate } from "./transport/auth.ts";
+import { preflight } from "./transport/cors.ts";
 
 const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
 

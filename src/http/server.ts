@@ -11,8 +11,8 @@ import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import { Config } from "../services/config.ts";
 import { asRoute } from "./route.ts";
 import { app } from "./router.ts";
-import { sendDirectly } from "./sse/text_body.ts";
-import { serveUpgrades, WebSocketOnlyMessage } from "./websocket/upgrades.ts";
+import { sendDirectly } from "./transport/text_body.ts";
+import { serveUpgrades, WebSocketOnlyMessage } from "./transport/websocket/upgrade.ts";
 
 /** Longer than clients and proxies keep a socket, so that they are the ones to close it. */
 const KEEP_ALIVE_MILLIS = 75_000;

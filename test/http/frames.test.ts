@@ -1,6 +1,6 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
-import { makeFrameWriter } from "../../src/http/sse/frames.ts";
+import { makeFrameWriter } from "../../src/http/apis/responses/delivery.ts";
 import { eventsOf } from "../support/gateway.ts";
 
 const place = { item_id: fc.constantFrom("a", "b"), delta: fc.string({ unit: "binary" }) };

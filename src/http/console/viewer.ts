@@ -5,7 +5,7 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { RequestError } from "../../domain/errors.ts";
 import { Config } from "../../services/config.ts";
-import { authenticate } from "../auth.ts";
+import { authenticate } from "../transport/auth.ts";
 
 type ViewerServices = HttpServerRequest.HttpServerRequest | Config;
 

@@ -1,11 +1,11 @@
 // What travels on the socket.
 import { Either, Schema } from "effect";
-import { type GatewayError, RequestError, toHttpError } from "../../domain/errors.ts";
-import type { HeaderMap } from "../../domain/headers.ts";
-import { asObject, type JsonObject } from "../../domain/json.ts";
-import { decodeField } from "../../domain/responses/decode_field.ts";
-import { maybe } from "../../domain/responses/fields.ts";
-import { formatSize, quote } from "../../domain/text.ts";
+import { type GatewayError, RequestError, toHttpError } from "../../../../domain/errors.ts";
+import type { HeaderMap } from "../../../../domain/headers.ts";
+import { asObject, type JsonObject } from "../../../../domain/json.ts";
+import { decodeField } from "../../../../domain/responses/decode_field.ts";
+import { maybe } from "../../../../domain/responses/fields.ts";
+import { formatSize, quote } from "../../../../domain/text.ts";
 
 /** A `stream_id`. Messages without one share a lane. */
 export type Lane = string | undefined;

@@ -4,7 +4,7 @@ import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { errorEvent } from "../../domain/responses/events.ts";
 import type { ForEachBatch } from "../../pipeline/gateway/open_response.ts";
 import { awaitWithin, makeIdleTimer } from "../../services/fibers.ts";
-import { frame, makeFrameWriter } from "./frames.ts";
+import { frame, makeFrameWriter } from "../apis/responses/delivery.ts";
 import { type Sink, textBody } from "./text_body.ts";
 
 export const KEEPALIVE_AFTER = "15 seconds";

@@ -1,9 +1,9 @@
 import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect } from "effect";
-import { RequestError } from "../domain/errors.ts";
-import type { HeaderMap } from "../domain/headers.ts";
-import { quote } from "../domain/text.ts";
-import { Config } from "../services/config.ts";
+import { RequestError } from "../../domain/errors.ts";
+import type { HeaderMap } from "../../domain/headers.ts";
+import { quote } from "../../domain/text.ts";
+import { Config } from "../../services/config.ts";
 
 type Services = HttpServerRequest.HttpServerRequest | Config;
 

@@ -1,16 +1,16 @@
 import { Deferred, Effect, ExecutionStrategy, Exit, Scope } from "effect";
-import type { Caller } from "../../domain/caller.ts";
-import { codeOf, type GatewayError, RequestError } from "../../domain/errors.ts";
-import type { GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { scopedReservation } from "../../services/admission/in_flight.ts";
-import { parseBody } from "../body.ts";
+import type { Caller } from "../../../../domain/caller.ts";
+import { codeOf, type GatewayError, RequestError } from "../../../../domain/errors.ts";
+import type { GatewayServices } from "../../../../pipeline/gateway/mod.ts";
+import { scopedReservation } from "../../../../services/admission/in_flight.ts";
+import { parseBody } from "../../../transport/request_body.ts";
+import type { Incoming, Link } from "../../../transport/websocket/connection.ts";
 import { reportDefect } from "../errors.ts";
-import { makeChains } from "./chains.ts";
-import { errorFrame, type Lane, laneOf, NOT_TEXT, readCreate } from "./frames.ts";
 import { makeLanes } from "./lanes.ts";
-import type { Incoming, Link } from "./link.ts";
 import { logTurn } from "./log_turn.ts";
+import { errorFrame, type Lane, laneOf, NOT_TEXT, readCreate } from "./messages.ts";
 import { runTurn } from "./turn.ts";
+import { makeChains } from "./unstored_responses.ts";
 
 const LIFETIME = "60 minutes";
 

@@ -1,23 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Schema } from "effect";
-import { notFound, RequestError } from "../domain/errors.ts";
-import { isPlainId, newId, newIdStem, newThread } from "../domain/ids.ts";
-import { asString, type JsonObject } from "../domain/json.ts";
-import {
-  checkItem,
-  ConversationUpdate,
-  NewConversation,
-  NewItems,
-} from "../domain/responses/conversation.ts";
-import { decodeField } from "../domain/responses/decode_field.ts";
-import { assignedId, listedItem } from "../domain/responses/input.ts";
-import { quote } from "../domain/text.ts";
-import { noSuchConversation, resolveItems } from "../pipeline/prepare/history/load.ts";
+import { notFound, RequestError } from "../../../domain/errors.ts";
+import { isPlainId, newThread, idsOfThread } from "../../../domain/ids.ts";
+import { asString, type JsonObject } from "../../../domain/json.ts";
+import { checkItem, ConversationUpdate, NewConversation, NewItems } from "../../../domain/responses/conversation.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import { assignedId, listedItem } from "../../../domain/responses/input.ts";
+import { quote } from "../../../domain/text.ts";
+import { noSuchConversation, resolveItems } from "../../../pipeline/prepare/history/load.ts";
+import { Store } from "../../../services/store/store.ts";
+import { authenticate } from "../../transport/auth.ts";
+import { readJsonBody } from "../../transport/request_body.ts";
+import { newId, newIdStem } from "../domain/ids.ts";
 import type { TenantStore } from "../services/store/contract.ts";
-import { Store } from "../services/store/store.ts";
-import { authenticate } from "./auth.ts";
-import { readJsonBody } from "./body.ts";
 import { pageQuery, pageResponse } from "./paging.ts";
 
 const json = HttpServerResponse.unsafeJson;

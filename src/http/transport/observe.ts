@@ -1,16 +1,11 @@
 import { randomUUID } from "node:crypto";
-import {
-  HttpRouter,
-  HttpServerRequest,
-  HttpServerResponse,
-  HttpTraceContext,
-} from "@effect/platform";
+import { HttpRouter, HttpServerRequest, HttpServerResponse, HttpTraceContext } from "@effect/platform";
 import { Context, Effect, LogLevel, Option, type Scope, Tracer } from "effect";
-import { isPlainId } from "../domain/ids.ts";
-import { abbreviate } from "../domain/text.ts";
+import { isPlainId } from "../../domain/ids.ts";
+import { abbreviate } from "../../domain/text.ts";
+import { metrics } from "../../services/telemetry/metrics.ts";
+import { startSpan } from "../../services/telemetry/spans.ts";
 import { type LogFields, RequestLog } from "../services/telemetry/logging.ts";
-import { metrics } from "../services/telemetry/metrics.ts";
-import { startSpan } from "../services/telemetry/spans.ts";
 
 export type Handler<R> = Effect.Effect<
   HttpServerResponse.HttpServerResponse,

@@ -1,6 +1,6 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
-import { codeOf, type GatewayError, InternalError, toHttpError } from "../domain/errors.ts";
+import { codeOf, type GatewayError, InternalError, toHttpError } from "../../../domain/errors.ts";
 import { addToRequestLog } from "../services/telemetry/logging.ts";
 
 /** An error in OpenAI's shape, with its real status. */

@@ -1,6 +1,6 @@
 import { Effect, Fiber, FiberSet, type Scope } from "effect";
-import { RequestError } from "../../domain/errors.ts";
-import type { Lane } from "./frames.ts";
+import { RequestError } from "../../../../domain/errors.ts";
+import type { Lane } from "./messages.ts";
 
 export const MAX_LANES = 32;
 const MAX_TASKS = 128;

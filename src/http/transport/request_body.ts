@@ -1,17 +1,17 @@
 import { IncomingMessage } from "node:http";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, type Scope, Stream } from "effect";
-import { RequestError, type UnavailableError } from "../domain/errors.ts";
-import { countValues, sizeInMemory, textNestsDeeperThan, VALUE_SIZE } from "../domain/json.ts";
-import { describeCause, formatSize, quote } from "../domain/text.ts";
-import { nestedTooDeep } from "../pipeline/prepare/mod.ts";
+import { RequestError, type UnavailableError } from "../../domain/errors.ts";
+import { countValues, sizeInMemory, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json.ts";
+import { describeCause, formatSize, quote } from "../../domain/text.ts";
+import { nestedTooDeep } from "../../pipeline/prepare/mod.ts";
 import {
   InFlight,
   overBudget,
   type Reservation,
   scopedReservation,
-} from "../services/admission/in_flight.ts";
-import { Config } from "../services/config.ts";
+} from "../../services/admission/in_flight.ts";
+import { Config } from "../../services/config.ts";
 
 /** Closing a socket on unread data resets it, and the client would never see the refusal. */
 const DISCARD_FOR = "30 seconds";

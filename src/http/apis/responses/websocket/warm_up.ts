@@ -1,10 +1,10 @@
 import { Effect } from "effect";
-import type { Caller } from "../../domain/caller.ts";
-import type { GatewayError } from "../../domain/errors.ts";
-import type { JsonObject } from "../../domain/json.ts";
-import type { CheckedRequest, OpenResponse } from "../../pipeline/gateway/open_response.ts";
-import type { GatewayService } from "../../pipeline/gateway/service.ts";
-import type { FindUnstored } from "../../pipeline/prepare/history/load.ts";
+import type { Caller } from "../../../../domain/caller.ts";
+import type { GatewayError } from "../../../../domain/errors.ts";
+import type { JsonObject } from "../../../../domain/json.ts";
+import type { CheckedRequest, OpenResponse } from "../../../../pipeline/gateway/open_response.ts";
+import type { GatewayService } from "../../../../pipeline/gateway/service.ts";
+import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */
 export const warmUp = Effect.fnUntraced(function* (

@@ -1,10 +1,10 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Record, Redacted } from "effect";
-import { type Caller, DEFAULT_TENANT } from "../domain/caller.ts";
-import type { Settings } from "../domain/config/schema.ts";
-import { RequestError } from "../domain/errors.ts";
-import { Config } from "../services/config.ts";
+import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
+import type { Settings } from "../../domain/config/schema.ts";
+import { RequestError } from "../../domain/errors.ts";
+import { Config } from "../../services/config.ts";
 import { addToRequestLog } from "../services/telemetry/logging.ts";
 import { originRefused } from "./cors.ts";
 

@@ -1,13 +1,14 @@
 // The unstored responses that a socket can continue: each lane's latest, and all that led to it.
 import { Effect, type Scope } from "effect";
-import type { HistoryItem, InputHistory } from "../../domain/conversation/history.ts";
-import { countValues } from "../../domain/json.ts";
-import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { FindUnstored } from "../../pipeline/prepare/history/load.ts";
-import { InFlight, scopedReservation } from "../../services/admission/in_flight.ts";
-import { Config } from "../../services/config.ts";
-import type { Lane } from "./frames.ts";
+import type { HistoryItem } from "../../../../domain/conversation/history.ts";
+import { countValues } from "../../../../domain/json.ts";
+import type { ResponseObject } from "../../../../domain/responses/response.ts";
+import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
+import { InFlight, scopedReservation } from "../../../../services/admission/in_flight.ts";
+import { Config } from "../../../../services/config.ts";
+import type { InputHistory } from "../../domain/conversation/history.ts";
 import { MAX_LANES } from "./lanes.ts";
+import type { Lane } from "./messages.ts";
 
 /** About what a parsed JSON value takes beside its text. */
 const VALUE_OVERHEAD = 32;

@@ -1,10 +1,10 @@
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Effect } from "effect";
-import { Gateway } from "../pipeline/gateway/mod.ts";
-import { authenticate } from "./auth.ts";
+import { Gateway } from "../../../pipeline/gateway/mod.ts";
+import { authenticate } from "../../transport/auth.ts";
+import { readJsonBody } from "../../transport/request_body.ts";
+import { sseResponse } from "../../transport/sse.ts";
 import { blockingResponse } from "./blocking.ts";
-import { readJsonBody } from "./body.ts";
-import { sseResponse } from "./sse/mod.ts";
 import { cancelResponse, deleteResponse, getResponse, listInputItems } from "./stored.ts";
 import { serveWebSocket } from "./websocket/mod.ts";
 

@@ -1,14 +1,14 @@
 // The routes of a response that has been stored.
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
-import { decodeField } from "../domain/responses/decode_field.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import { Gateway } from "../../../pipeline/gateway/mod.ts";
+import { noSuchResponse, retrieveResponse } from "../../../pipeline/persist/stored_response.ts";
+import { Store } from "../../../services/store/store.ts";
+import { authenticate } from "../../transport/auth.ts";
+import { sseResponse } from "../../transport/sse.ts";
 import { batchesOf } from "../pipeline/fusion.ts";
-import { Gateway } from "../pipeline/gateway/mod.ts";
-import { noSuchResponse, retrieveResponse } from "../pipeline/persist/stored_response.ts";
-import { Store } from "../services/store/store.ts";
-import { authenticate } from "./auth.ts";
 import { pageQuery, pageResponse } from "./paging.ts";
-import { sseResponse } from "./sse/mod.ts";
 
 const json = HttpServerResponse.unsafeJson;
 

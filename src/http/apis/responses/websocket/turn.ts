@@ -1,13 +1,13 @@
 import { Effect } from "effect";
-import type { Caller } from "../../domain/caller.ts";
-import type { GatewayError } from "../../domain/errors.ts";
-import type { ResponseEvent } from "../../domain/responses/events.ts";
-import { Gateway, type GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { makeIdleTimer } from "../../services/fibers.ts";
-import { KEEPALIVE_AFTER } from "../sse/mod.ts";
-import type { Chains } from "./chains.ts";
-import { type Create, eventFrame, headersFor } from "./frames.ts";
-import type { Link } from "./link.ts";
+import type { Caller } from "../../../../domain/caller.ts";
+import type { GatewayError } from "../../../../domain/errors.ts";
+import type { ResponseEvent } from "../../../../domain/responses/events.ts";
+import { Gateway, type GatewayServices } from "../../../../pipeline/gateway/mod.ts";
+import { makeIdleTimer } from "../../../../services/fibers.ts";
+import { KEEPALIVE_AFTER } from "../../../transport/sse.ts";
+import type { Link } from "../../../transport/websocket/connection.ts";
+import { type Create, eventFrame, headersFor } from "./messages.ts";
+import type { Chains } from "./unstored_responses.ts";
 import { warmUp } from "./warm_up.ts";
 
 export interface Connection {

@@ -1,10 +1,10 @@
 import { IncomingMessage } from "node:http";
 import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect } from "effect";
-import { type GatewayError, RequestError } from "../../domain/errors.ts";
-import { Gateway, type GatewayServices } from "../../pipeline/gateway/mod.ts";
-import { authenticate } from "../auth.ts";
-import { platformLink } from "./link.ts";
+import { type GatewayError, RequestError } from "../../../../domain/errors.ts";
+import { Gateway, type GatewayServices } from "../../../../pipeline/gateway/mod.ts";
+import { authenticate } from "../../../transport/auth.ts";
+import { platformLink } from "../../../transport/websocket/connection.ts";
 import { runSession } from "./session.ts";
 
 const NOT_AN_UPGRADE = new RequestError({
@@ -20,7 +20,9 @@ const CANNOT_UPGRADE = new RequestError({
   message: "The server that Sluice runs in cannot open a WebSocket. Use POST /v1/responses.",
 });
 
-const loadNodeLink = Effect.promise(() => import("./node_link.ts"));
+const loadNodeLink = Effect.promise(() =>
+  import("../../../transport/websocket/node_connection.ts")
+);
 
 /** Node leaves this flag set only on a request whose socket it has given up. */
 const isHandedOver = (source: unknown): source is IncomingMessage =>

@@ -1,8 +1,8 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Effect, Fiber, Option, type Scope, Stream } from "effect";
-import { type GatewayError, toHttpError } from "../domain/errors.ts";
-import { finalResponse, type OpenResponse } from "../pipeline/gateway/open_response.ts";
-import { awaitWithin } from "../services/fibers.ts";
+import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
+import { finalResponse, type OpenResponse } from "../../../pipeline/gateway/open_response.ts";
+import { awaitWithin } from "../../../services/fibers.ts";
 
 /** Node clients give up at 300 s and send the request again, which would repeat its tools. */
 const HEADERS_BY = "240 seconds";

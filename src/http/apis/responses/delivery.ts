@@ -1,4 +1,4 @@
-import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { ResponseEvent } from "../../../domain/responses/events.ts";
 
 type DeltaEvent = Extract<ResponseEvent, { readonly delta: string }> & {
   readonly content_index?: number;

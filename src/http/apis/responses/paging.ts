@@ -1,10 +1,10 @@
 import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
-import type { Page, PageQuery } from "../domain/conversation/history.ts";
-import { RequestError } from "../domain/errors.ts";
-import { decodeField } from "../domain/responses/decode_field.ts";
-import { integerFrom } from "../domain/responses/fields.ts";
-import { listedItem } from "../domain/responses/input.ts";
+import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
+import { RequestError } from "../../../domain/errors.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import { integerFrom } from "../../../domain/responses/fields.ts";
+import { listedItem } from "../../../domain/responses/input.ts";
 
 const Query = Schema.Struct({
   limit: Schema.optionalWith(

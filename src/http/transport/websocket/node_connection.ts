@@ -2,12 +2,12 @@
 import type { IncomingMessage } from "node:http";
 import { Deferred, Effect, Mailbox, Option, type Scope } from "effect";
 import { WebSocket, WebSocketServer } from "ws";
-import { RequestError } from "../../domain/errors.ts";
-import { InFlight, overBudget, scopedReservation } from "../../services/admission/in_flight.ts";
-import { Config } from "../../services/config.ts";
-import { makeIdleTimer, runDetached } from "../../services/fibers.ts";
-import { errorFrame, messageTooLarge } from "./frames.ts";
-import { GOING_AWAY, type Incoming, type Link } from "./link.ts";
+import { RequestError } from "../../../domain/errors.ts";
+import { InFlight, overBudget, scopedReservation } from "../../../services/admission/in_flight.ts";
+import { Config } from "../../../services/config.ts";
+import { makeIdleTimer, runDetached } from "../../../services/fibers.ts";
+import { errorFrame, messageTooLarge } from "../../apis/responses/websocket/messages.ts";
+import { GOING_AWAY, type Incoming, type Link } from "./connection.ts";
 
 const PING_EVERY = "30 seconds";
 const DEAD_AFTER = "2 minutes";
