@@ -1,42 +1,37 @@
-import { HttpServerResponse } from "@effect/platform";
-import { Effect, Option, type Scope, Stream } from "effect";
-import { notFound, type RequestError, type StoreError } from "../domain/errors.ts";
+import { HttpRouter, HttpServerResponse } from "@effect/platform";
+import { Effect, Option, Stream } from "effect";
+import { notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { extensionOf } from "../services/media/extension.ts";
 import { MediaSpool } from "../services/media/spool/media_spool.ts";
 import { Store } from "../services/store/store.ts";
+import { authenticate } from "./transport/auth.ts";
 
 /** Types that a browser only displays. Anything else, such as HTML or SVG, is a download. */
-const INERT = /^(image\/(png|jpeg|gif|webp|avif|bmp)|text\/plain)$/;
+const SAFE_TO_DISPLAY = /^(image\/(png|jpeg|gif|webp|avif|bmp)|text\/plain)$/;
 
-/** Streams the bytes that a tool returned. */
-export const mediaResponse = (
-  tenant: string,
-  id: string,
-): Effect.Effect<
-  HttpServerResponse.HttpServerResponse,
-  RequestError | StoreError,
-  MediaSpool | Store | Scope.Scope
-> =>
-  Effect.gen(function* () {
-    const found = yield* findMedia(tenant, id);
-    if (found === undefined) {
-      return yield* notFound(`Media with id ${quote(id)} not found. It may have expired.`);
-    }
-    const { ref: { mimeType, size }, bytes } = found;
-    const disposition = INERT.test(mimeType) ? "inline" : "attachment";
-    return HttpServerResponse.stream(bytes, {
-      contentType: mimeType === "text/plain" ? "text/plain; charset=utf-8" : mimeType,
-      contentLength: size,
-      headers: {
-        "content-disposition": `${disposition}; filename="${id}.${extensionOf(mimeType)}"`,
-        "content-security-policy": "default-src 'none'; sandbox",
-        "x-content-type-options": "nosniff",
-        "referrer-policy": "no-referrer",
-        "cache-control": "private, max-age=3600, immutable",
-      },
-    });
+/** Streams a file or an image that a tool returned. */
+export const getMedia = Effect.gen(function* () {
+  const { tenant } = yield* authenticate;
+  const { id = "" } = yield* HttpRouter.params;
+  const found = yield* findMedia(tenant, id);
+  if (found === undefined) {
+    return yield* notFound(`Media with id ${quote(id)} not found. It may have expired.`);
+  }
+  const { ref: { mimeType, size }, bytes } = found;
+  const disposition = SAFE_TO_DISPLAY.test(mimeType) ? "inline" : "attachment";
+  return HttpServerResponse.stream(bytes, {
+    contentType: mimeType === "text/plain" ? "text/plain; charset=utf-8" : mimeType,
+    contentLength: size,
+    headers: {
+      "content-disposition": `${disposition}; filename="${id}.${extensionOf(mimeType)}"`,
+      "content-security-policy": "default-src 'none'; sandbox",
+      "x-content-type-options": "nosniff",
+      "referrer-policy": "no-referrer",
+      "cache-control": "private, max-age=3600, immutable",
+    },
   });
+});
 
 const findMedia = Effect.fnUntraced(function* (tenant: string, id: string) {
   const spooled = yield* (yield* MediaSpool).get(tenant, id);

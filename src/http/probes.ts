@@ -1,4 +1,4 @@
-// The routes that an operator's tools call.
+// Liveness, readiness and Prometheus metrics.
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Effect, Metric } from "effect";
 import { UnavailableError } from "../domain/errors.ts";
@@ -8,16 +8,16 @@ import { Store } from "../services/store/store.ts";
 import { metrics, prometheusText } from "../services/telemetry/metrics.ts";
 import { authenticate } from "./transport/auth.ts";
 
-const PING_WAIT = "2 seconds";
+const PING_TIMEOUT = "2 seconds";
 
 const OK = HttpServerResponse.unsafeJson({ status: "ok" });
 
-const ready = Effect.gen(function* () {
+const getReadiness = Effect.gen(function* () {
   yield* (yield* Gateway).accepting;
   yield* (yield* Store).ping.pipe(
-    // A driver may be unable to give a query up, and the answer must not wait for that.
+    // A driver may be unable to cancel a query, and the timeout must not wait for it.
     Effect.disconnect,
-    Effect.timeout(PING_WAIT),
+    Effect.timeout(PING_TIMEOUT),
     // The cause may name the database, and this route takes no key.
     Effect.tapError(({ message }) => Effect.logWarning(`The store is not ready. ${message}`)),
     Effect.mapError(() =>
@@ -27,7 +27,7 @@ const ready = Effect.gen(function* () {
   return OK;
 });
 
-const scrape = Effect.gen(function* () {
+const getMetrics = Effect.gen(function* () {
   yield* authenticate;
   yield* Metric.set(metrics.inFlight, (yield* InFlight).used());
   return HttpServerResponse.text(yield* prometheusText, {
@@ -37,6 +37,6 @@ const scrape = Effect.gen(function* () {
 
 export const probeRoutes = HttpRouter.empty.pipe(
   HttpRouter.get("/healthz", OK),
-  HttpRouter.get("/readyz", ready),
-  HttpRouter.get("/metrics", scrape),
+  HttpRouter.get("/readyz", getReadiness),
+  HttpRouter.get("/metrics", getMetrics),
 );

@@ -1,54 +1,48 @@
-import { HttpRouter, type HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Scope } from "effect";
-import { notFound, RequestError } from "../domain/errors.ts";
+import { type GatewayError, notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import type { GatewayServices } from "../pipeline/gateway/mod.ts";
-import { Upstream } from "../services/upstream/upstream.ts";
-import { conversationRoutes } from "./apis/responses/conversations.ts";
-import { responseRoutes } from "./apis/responses/routes.ts";
+import type { Config } from "../services/config.ts";
+import { respondToErrors } from "./apis/responses/errors.ts";
+import { responsesApi } from "./apis/responses/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
-import { mediaResponse } from "./media.ts";
+import { getMedia } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
-import { asRoute } from "./route.ts";
-import { authenticate } from "./transport/auth.ts";
-import { preflight } from "./transport/cors.ts";
+import { corsHeaders, preflight } from "./transport/cors.ts";
+import { type Handler, observeRequest } from "./transport/observe.ts";
 
-const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
+/** What every route gets: errors in OpenAI's shape, CORS headers, a request id and a log line. */
+export const withMiddleware = <R>(
+  handler: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
+): Handler<R | Config> =>
+  observeRequest(Effect.zipWith(
+    Effect.zipWith(
+      respondToErrors(handler),
+      HttpServerRequest.HttpServerRequest,
+      dropStreamForHead,
+    ),
+    corsHeaders,
+    (response, headers) => HttpServerResponse.setHeaders(response, headers),
+  ));
 
-const listModels = Effect.map(
-  models,
-  (data) => HttpServerResponse.unsafeJson({ object: "list", data }),
-);
-
-const getModel = Effect.gen(function* () {
-  // A model's name may hold slashes.
-  const { "*": id = "" } = yield* HttpRouter.params;
-  const model = (yield* models).find((listed) => listed.id === id);
-  return model ? HttpServerResponse.unsafeJson(model) : yield* new RequestError({
-    status: 404,
-    code: "model_not_found",
-    param: "model",
-    message: `The model ${quote(id)} does not exist.`,
-  });
-});
-
-const getMedia = Effect.gen(function* () {
-  const { tenant } = yield* authenticate;
-  const { id = "" } = yield* HttpRouter.params;
-  return yield* mediaResponse(tenant, id);
-});
+/** A web handler closes a request's scope when its stream ends, and never reads one for HEAD. */
+const dropStreamForHead = (
+  response: HttpServerResponse.HttpServerResponse,
+  { method }: HttpServerRequest.HttpServerRequest,
+) =>
+  method === "HEAD" && response.body._tag === "Stream"
+    ? HttpServerResponse.empty({ status: response.status, headers: response.headers })
+    : response;
 
 /** Sluice's routes, to serve as they are or to mount among an application's own. */
 export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.empty.pipe(
-  HttpRouter.concat(responseRoutes),
-  HttpRouter.concat(conversationRoutes),
-  HttpRouter.get("/v1/models", listModels),
-  HttpRouter.get("/v1/models/*", getModel),
+  HttpRouter.concat(responsesApi),
   HttpRouter.get("/v1/media/:id", getMedia),
   HttpRouter.options("/v1/*", preflight),
   HttpRouter.concat(probeRoutes),
   HttpRouter.concat(consoleRoutes),
-  HttpRouter.use(asRoute),
+  HttpRouter.use(withMiddleware),
 );
 
 /** The router on its own, where a path that it does not know gets an error in OpenAI's shape. */
@@ -60,7 +54,7 @@ export const app: Effect.Effect<
   router,
   "RouteNotFound",
   ({ request: { method, url } }) =>
-    asRoute(notFound(
+    withMiddleware(notFound(
       `There is no route ${method} ${quote(url.replace(/\?.*/s, ""))}. ` +
         "Sluice serves the Responses API at POST /v1/responses.",
     )),

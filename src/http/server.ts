@@ -9,35 +9,35 @@ import { isLoopback } from "../domain/hosts.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import { Config } from "../services/config.ts";
-import { asRoute } from "./route.ts";
-import { app } from "./router.ts";
-import { sendDirectly } from "./transport/text_body.ts";
+import { app, withMiddleware } from "./router.ts";
+import { sendDirectly } from "./transport/sse.ts";
 import { serveUpgrades, WebSocketOnlyMessage } from "./transport/websocket/upgrade.ts";
 
 /** Longer than clients and proxies keep a socket, so that they are the ones to close it. */
 const KEEP_ALIVE_MILLIS = 75_000;
 
-/** Serves the gateway on its configured address until the scope closes. Gives its URL. */
+/** Serves the gateway on its configured address until the scope closes. Returns its URL. */
 export const serveHttp: Effect.Effect<string, ConfigError, GatewayServices | Scope.Scope> = Effect
   .gen(function* () {
     const { host, port, apiKeys, publicUrl } = yield* Effect.flatMap(Config, checkHost);
-    const open = Record.isEmptyReadonlyRecord(apiKeys);
-    const guarded = open && isLoopback(host) ? refusingOtherHosts(publicUrl) : app;
+    const hasNoKeys = Record.isEmptyReadonlyRecord(apiKeys);
+    const guarded = hasNoKeys && isLoopback(host) ? appForLocalHosts(publicUrl) : app;
     const untraced = Effect.locally(HttpMiddleware.currentTracerDisabledWhen, () => true);
-    // Not NodeHttpServer's own server: it takes over every request that offers an upgrade.
+    // NodeHttpServer's own server would take over every request that offers any upgrade.
     const handler = yield* NodeHttpServer.makeHandler(Effect.tap(guarded, sendDirectly)).pipe(
       untraced,
-      // Nothing here reads Effect's counts of fibers, and each fork would pay for them.
+      // Nothing reads Effect's fiber metrics, and they slow down every fork.
       Effect.withRuntimeFlagsPatch(RuntimeFlagsPatch.disable(RuntimeFlags.RuntimeMetrics)),
     );
     const server = yield* bind(handler, host, port);
     yield* untraced(serveUpgrades(server, guarded));
-    // This runs before the sockets close, so that each open stream gets its ending.
+    // This runs before the sockets close, so that each open stream gets its final event.
     const gateway = yield* Gateway;
     yield* Effect.addFinalizer(() => gateway.shutdown);
     return urlOf(server, host, port);
   });
 
+/** Serves a plain Node handler until the scope closes. Returns its URL. */
 export const listen = (
   handler: RequestListener,
   host: string,
@@ -53,8 +53,8 @@ const bind = (handler: RequestListener, host: string, port: number) =>
         IncomingMessage: WebSocketOnlyMessage,
       }, handler);
       server.on("error", (cause: NodeJS.ErrnoException) => {
-        const why = cause.code === "EADDRINUSE" ? "the port is in use" : cause.message;
-        const message = `Cannot listen on ${host}:${port}: ${why}. Check --host and --port.`;
+        const reason = cause.code === "EADDRINUSE" ? "the port is in use" : cause.message;
+        const message = `Cannot listen on ${host}:${port}: ${reason}. Check --host and --port.`;
         resume(new ConfigError({ message }));
       });
       server.listen({ host, port }, () => resume(Effect.succeed(server)));
@@ -72,12 +72,12 @@ const urlOf = (server: Server, host: string, port: number) => {
   return `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`;
 };
 
-/** A web page can point its own name at 127.0.0.1, and its `Origin` would then match. */
-const refusingOtherHosts = (publicUrl: string | undefined) =>
+/** Stops DNS rebinding: a site can point its name at 127.0.0.1, and so pass the `Origin` check. */
+const appForLocalHosts = (publicUrl: string | undefined) =>
   Effect.flatMap(HttpServerRequest.HttpServerRequest, ({ headers: { host = "localhost" } }) => {
     const name = URL.parse(`http://${host}`)?.hostname ?? "";
     if (isLoopback(name) || name === URL.parse(publicUrl ?? "")?.hostname) return app;
     const message = `Requests for the Host ${quote(host)} are refused. Set apiKeys, or ` +
       "set publicUrl if Sluice is behind a proxy.";
-    return asRoute(new RequestError({ status: 403, code: "host_not_allowed", message }));
+    return withMiddleware(new RequestError({ status: 403, code: "host_not_allowed", message }));
   });

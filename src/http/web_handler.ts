@@ -19,7 +19,7 @@ export const toWebHandler = <Provided = never, E = never>(
   options: GatewayOptions<Provided, E, Config, never> = {},
 ): WebHandler => {
   const runtime = ManagedRuntime.make(Gateway.layer(config, options));
-  // The console is the host program's, so by default it gets no line for each request.
+  // The terminal belongs to the host program, so by default requests are not logged.
   const level = config.logLevel ?? "warn";
   let handle: Promise<(request: Request) => Promise<Response>> | undefined;
   return {
@@ -29,23 +29,23 @@ export const toWebHandler = <Provided = never, E = never>(
       );
       const respond = await handle;
       request.signal.throwIfAborted();
-      return endingOnAbort(await respond(request), request);
+      return cancelOnAbort(await respond(request), request);
     },
     dispose: () => runtime.dispose(),
   };
 };
 
 /** @effect/platform stops watching the signal once it has handed over a streamed body. */
-const endingOnAbort = (response: Response, request: Request): Response => {
+const cancelOnAbort = (response: Response, request: Request): Response => {
   if (response.body === null) return response;
   const reader: ReadableStreamDefaultReader<Uint8Array> = response.body.getReader();
-  // Not `pipeThrough` with the signal: that waits for a read, which may never come.
+  // `pipeThrough` with the signal would wait for a read, which may never come.
   const cancel = () => reader.cancel().catch(() => undefined);
   request.signal.addEventListener("abort", () => void cancel(), { once: true });
   const body = new ReadableStream<Uint8Array>({
     async pull(controller) {
       const { value } = await reader.read();
-      // Holding the request keeps its signal linked to the caller's.
+      // This also keeps `request` alive. Once collected, its signal would never fire.
       request.signal.throwIfAborted();
       if (value === undefined) controller.close();
       else controller.enqueue(value);

@@ -1,6 +1,6 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
-import { makeFrameWriter } from "../../src/http/apis/responses/delivery.ts";
+import { makeEventEncoder } from "../../src/http/apis/responses/delivery.ts";
 import { eventsOf } from "../support/gateway.ts";
 
 const place = { item_id: fc.constantFrom("a", "b"), delta: fc.string({ unit: "binary" }) };
@@ -21,8 +21,8 @@ test("deltas that share a prefix read back as they were, in any order and whatev
   fc.assert(
     fc.property(fc.array(event, { size: "medium" }), (unnumbered) => {
       const events = unnumbered.map((one, sequence_number) => ({ ...one, sequence_number }));
-      const write = makeFrameWriter();
-      const body = events.map((one) => write([one])).join("");
+      const encode = makeEventEncoder();
+      const body = events.map((one) => encode([one])).join("");
       expect(eventsOf(`${body}data: [DONE]\n\n`)).toEqual(events);
     }),
     { seed: 3, numRuns: 100 },

@@ -4,7 +4,7 @@ import { nearest } from "../../domain/config/decode.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
 import { quote } from "../../domain/text.ts";
 import { isNameList } from "../../domain/tools/mcp_server.ts";
-import { bindServers } from "../../pipeline/prepare/tools/bindings.ts";
+import { bindConfiguredServer } from "../../http/console/status.ts";
 import { Config } from "../../services/config.ts";
 import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
@@ -18,8 +18,8 @@ export const checkMcpServer = (
 ): Effect.Effect<Finding, never, Config> =>
   Effect.gen(function* () {
     const settings = yield* Config;
-    const binder = { settings, tenant: DEFAULT_TENANT, headers: {}, thread: "", attach: false };
-    const binding = (yield* Effect.orDie(bindServers([], binder))).forBuiltin(label);
+    const options = { settings, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
+    const binding = yield* Effect.orDie(bindConfiguredServer(label, options));
     // What a process wrote before it died is logged, and often says just what it lacks.
     const logged = new Set<string>();
     const listed = yield* Effect.flatMap(McpClients, ({ listTools }) => listTools(binding)).pipe(

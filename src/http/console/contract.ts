@@ -5,7 +5,7 @@ import type { Exchange } from "../../domain/conversation/sealed.ts";
 import type { Api } from "../../domain/protocols/mod.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import type { UpstreamHealth as ServerAnswer } from "../../services/upstream/catalog.ts";
+import type { UpstreamHealth } from "../../services/upstream/catalog.ts";
 
 export interface ServerSetup {
   readonly label: string;
@@ -26,13 +26,13 @@ export interface Setup {
   readonly builtins: ReadonlyArray<{ readonly name: string; readonly server: string }>;
 }
 
-export interface UpstreamHealth extends ServerAnswer {
+export interface UpstreamStatus extends UpstreamHealth {
   readonly api?: Api;
   /** Its host. Not shown to a tenant. */
   readonly place?: string;
 }
 
-export interface ServerHealth {
+export interface ServerStatus {
   readonly millis: number;
   readonly tools: ReadonlyArray<
     Pick<ListedTool, "name" | "description" | "readOnly"> & { readonly needsApproval: boolean }

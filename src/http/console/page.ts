@@ -11,7 +11,7 @@ const ICON = encodeURIComponent(
 );
 
 /** Found through the package's `imports`, since this module runs from several folders. */
-const built = (name: string) =>
+const readAsset = (name: string) =>
   Effect.promise(() =>
     readFile(createRequire(import.meta.url).resolve(`#console/${name}`), "utf8")
   );
@@ -19,7 +19,7 @@ const built = (name: string) =>
 const hashSource = (text: string) =>
   `'sha256-${createHash("sha256").update(text).digest("base64")}'`;
 
-const policyFor = (script: string, style: string) =>
+const contentSecurityPolicy = (script: string, style: string) =>
   [
     "default-src 'none'",
     `script-src ${hashSource(script)}`,
@@ -29,12 +29,12 @@ const policyFor = (script: string, style: string) =>
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
-    // No string can then become markup, whatever a later change to the page does with it.
+    // These forbid `innerHTML` and the like, so that no string can ever become markup.
     "require-trusted-types-for 'script'",
     "trusted-types 'none'",
   ].join("; ");
 
-const documentOf = (script: string, style: string) =>
+const html = (script: string, style: string) =>
   `<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -47,15 +47,15 @@ const documentOf = (script: string, style: string) =>
 <script type="module">${script}</script>
 </html>`;
 
-/** It holds no data, and so needs no key. */
-export const page: Effect.Effect<HttpServerResponse.HttpServerResponse> = Effect.zipWith(
-  built("main.js"),
-  built("main.css"),
+/** The page holds no data, and so needs no key. */
+export const consolePage: Effect.Effect<HttpServerResponse.HttpServerResponse> = Effect.zipWith(
+  readAsset("main.js"),
+  readAsset("main.css"),
   (script, style) =>
-    HttpServerResponse.text(documentOf(script, style), {
+    HttpServerResponse.text(html(script, style), {
       contentType: "text/html; charset=utf-8",
       headers: {
-        "content-security-policy": policyFor(script, style),
+        "content-security-policy": contentSecurityPolicy(script, style),
         "cross-origin-opener-policy": "same-origin",
         "x-content-type-options": "nosniff",
         "referrer-policy": "same-origin",

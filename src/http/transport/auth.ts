@@ -5,10 +5,10 @@ import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { Config } from "../../services/config.ts";
-import { addToRequestLog } from "../services/telemetry/logging.ts";
+import { addToRequestLog } from "../../services/telemetry/logging.ts";
 import { originRefused } from "./cors.ts";
 
-/** Finds out who is calling, or refuses them. */
+/** Identifies the caller by API key. If no keys are configured, it checks the `Origin` instead. */
 export const authenticate: Effect.Effect<
   Required<Caller>,
   RequestError,
@@ -16,13 +16,13 @@ export const authenticate: Effect.Effect<
 > = Effect.gen(function* () {
   const request = yield* HttpServerRequest.HttpServerRequest;
   const { apiKeys, allowOrigins } = yield* Config;
-  const base = baseUrlOf(request);
+  const baseUrl = baseUrlOf(request);
   const headers = Record.filter(request.headers, (value) => typeof value === "string");
   const tenant = Record.isEmptyReadonlyRecord(apiKeys)
-    ? yield* checkOrigin(headers.origin, base, allowOrigins)
-    : yield* tenantOf(headers.authorization, apiKeys);
+    ? yield* checkOrigin(headers.origin, baseUrl, allowOrigins)
+    : yield* tenantOfKey(headers.authorization, apiKeys);
   yield* addToRequestLog({ tenant });
-  return { tenant, headers, baseUrl: base?.origin ?? "" };
+  return { tenant, headers, baseUrl: baseUrl?.origin ?? "" };
 });
 
 const baseUrlOf = ({ originalUrl, headers }: HttpServerRequest.HttpServerRequest): URL | null => {
@@ -35,17 +35,17 @@ const baseUrlOf = ({ originalUrl, headers }: HttpServerRequest.HttpServerRequest
 /** With no keys, any web page that the user visits could otherwise run the configured tools. */
 const checkOrigin = (
   origin: string | undefined,
-  base: URL | null,
+  baseUrl: URL | null,
   allowed: ReadonlyArray<string>,
 ) =>
   origin === undefined || allowed.includes(origin) ||
-    (base !== null && URL.parse(origin)?.host === base.host)
+    (baseUrl !== null && URL.parse(origin)?.host === baseUrl.host)
     ? Effect.succeed(DEFAULT_TENANT)
     : Effect.fail(originRefused(origin));
 
 const hash = (key: string) => createHash("sha256").update(key).digest();
 
-const tenantOf = (authorization: string | undefined, keys: Settings["apiKeys"]) => {
+const tenantOfKey = (authorization: string | undefined, keys: Settings["apiKeys"]) => {
   const offered = /^bearer +(\S+)/i.exec(authorization ?? "")?.[1];
   // Hashes have one length, and every key is compared, so the time taken reveals nothing.
   const offeredHash = hash(offered ?? "");

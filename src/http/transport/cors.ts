@@ -7,7 +7,7 @@ import { Config } from "../../services/config.ts";
 
 type Services = HttpServerRequest.HttpServerRequest | Config;
 
-const EXPOSED = "x-request-id, retry-after, x-sluice-ignored-tools, content-disposition";
+const EXPOSED_HEADERS = "x-request-id, retry-after, x-sluice-ignored-tools, content-disposition";
 
 const isAllowed = (allowOrigins: ReadonlyArray<string>, origin: string) =>
   allowOrigins.includes(origin) || allowOrigins.includes("*");
@@ -19,31 +19,31 @@ export const originRefused = (origin: string): RequestError =>
     message: `Requests with the Origin ${quote(origin)} are refused. Add it to allowOrigins.`,
   });
 
-/** What lets the calling page read an answer, an error included. None unless it is configured. */
+/** The headers that let a page from `allowOrigins` read a response, even an error. */
 export const corsHeaders: Effect.Effect<HeaderMap, never, Services> = Effect.zipWith(
   HttpServerRequest.HttpServerRequest,
   Config,
   ({ headers: { origin } }, { allowOrigins }) => ({
     ...(allowOrigins.length > 0 && { vary: "origin" }),
     ...(origin !== undefined && isAllowed(allowOrigins, origin) &&
-      { "access-control-allow-origin": origin, "access-control-expose-headers": EXPOSED }),
+      { "access-control-allow-origin": origin, "access-control-expose-headers": EXPOSED_HEADERS }),
   }),
 );
 
-/** Answers a browser's question, which never carries a key. */
+/** Answers a CORS preflight request. Browsers send it without the API key. */
 export const preflight: Effect.Effect<
   HttpServerResponse.HttpServerResponse,
   RequestError,
   Services
 > = Effect.gen(function* () {
   const { headers } = yield* HttpServerRequest.HttpServerRequest;
-  const { origin = "", "access-control-request-headers": asked = "" } = headers;
+  const { origin = "", "access-control-request-headers": requested = "" } = headers;
   if (!isAllowed((yield* Config).allowOrigins, origin)) return yield* originRefused(origin);
   return HttpServerResponse.empty({
     headers: {
       "access-control-allow-methods": "GET, POST, DELETE",
-      // A list would go stale: each release of an SDK may add to its x-stainless-* headers.
-      "access-control-allow-headers": asked,
+      // A fixed list would go stale: each release of an SDK may add to its x-stainless-* headers.
+      "access-control-allow-headers": requested,
       "access-control-max-age": "7200",
     },
   });

@@ -1,12 +1,20 @@
+// Request ids, spans, metrics and the log line that each request gets.
+
 import { randomUUID } from "node:crypto";
-import { HttpRouter, HttpServerRequest, HttpServerResponse, HttpTraceContext } from "@effect/platform";
-import { Context, Effect, LogLevel, Option, type Scope, Tracer } from "effect";
+import {
+  HttpRouter,
+  HttpServerRequest,
+  HttpServerResponse,
+  HttpTraceContext,
+} from "@effect/platform";
+import { Clock, Context, Effect, LogLevel, Option, type Scope, Tracer } from "effect";
 import { isPlainId } from "../../domain/ids.ts";
 import { abbreviate } from "../../domain/text.ts";
+import { type LogFields, RequestLog } from "../../services/telemetry/logging.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
 import { startSpan } from "../../services/telemetry/spans.ts";
-import { type LogFields, RequestLog } from "../services/telemetry/logging.ts";
 
+/** A route's handler, once its errors have been turned into responses. */
 export type Handler<R> = Effect.Effect<
   HttpServerResponse.HttpServerResponse,
   never,
@@ -16,8 +24,8 @@ export type Handler<R> = Effect.Effect<
 /** What nginx logs for a client that left before it was answered. */
 const CLIENT_LEFT = 499;
 
-/** Machines ask these every few seconds. */
-const PROBE = /\/(healthz|readyz|metrics)$/;
+/** Monitors call these every few seconds, so they get no span and are logged at debug level. */
+const PROBE_ROUTE = /\/(healthz|readyz|metrics)$/;
 
 /**
  * Gives a request an id and a span, and counts and logs it when its scope closes, which for a
@@ -28,7 +36,7 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
     const { method, url, headers } = yield* HttpServerRequest.HttpServerRequest;
     const matched = Option.getOrUndefined(yield* Effect.serviceOption(HttpRouter.RouteContext));
     const route = matched?.route.path;
-    const isProbe = PROBE.test(route ?? "");
+    const isProbe = PROBE_ROUTE.test(route ?? "");
     const id = requestId(headers["x-request-id"]);
     // A server that Sluice is mounted in may have continued the caller's trace already.
     const current = yield* Effect.serviceOption(Tracer.ParentSpan);
@@ -43,7 +51,7 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
     ).pipe(isProbe ? Effect.withTracerEnabled(false) : (effect) => effect);
 
     let status = CLIENT_LEFT;
-    let notes: LogFields = {};
+    let fields: LogFields = {};
     yield* Effect.addFinalizer(() => {
       const error = status >= 500 ? String(status) : undefined;
       const seconds = end({ "http.response.status_code": status }, error);
@@ -52,14 +60,14 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
       const path = abbreviate(url.replace(/\?.*/s, ""));
       return Effect.annotateLogs(
         Effect.logWithLevel(isProbe ? LogLevel.Debug : LogLevel.Info, `${method} ${path}`),
-        { status, duration_ms: Math.round(seconds * 1000), ...notes, request_id: id },
+        { status, duration_ms: Math.round(seconds * 1000), ...fields, request_id: id },
       );
     });
 
     const response = yield* handler.pipe(
       Effect.provide(
         Context.make(Tracer.ParentSpan, span).pipe(
-          Context.add(RequestLog, (more) => notes = { ...notes, ...more }),
+          Context.add(RequestLog, (more) => fields = { ...fields, ...more }),
         ),
       ),
       Effect.annotateLogs("request_id", id),
@@ -72,3 +80,21 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
 /** A proxy's id is kept, so that its log and this one can be joined. */
 const requestId = (given: string | undefined) =>
   isPlainId(given) ? given : `req_${randomUUID().replaceAll("-", "")}`;
+
+/** Logs a request that came as a WebSocket message. The socket itself is logged when it closes. */
+export const observeMessage = Effect.fnUntraced(function* <A, E, R>(
+  type: string,
+  tenant: string,
+  handler: Effect.Effect<A, E, R>,
+): Effect.fn.Return<A, E, R> {
+  const start = yield* Clock.currentTimeMillis;
+  let fields: LogFields = { tenant };
+  const log = Effect.flatMap(
+    Clock.currentTimeMillis,
+    (end) => Effect.annotateLogs(Effect.logInfo(type), { duration_ms: end - start, ...fields }),
+  );
+  return yield* handler.pipe(
+    Effect.provideService(RequestLog, (more) => fields = { ...fields, ...more }),
+    Effect.ensuring(log),
+  );
+});

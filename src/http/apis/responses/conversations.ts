@@ -1,24 +1,30 @@
+// The routes of /v1/conversations.
 import { randomBytes } from "node:crypto";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, type Schema } from "effect";
 import { notFound, RequestError } from "../../../domain/errors.ts";
-import { isPlainId, newThread, idsOfThread } from "../../../domain/ids.ts";
+import { isPlainId, newId, newIdStem, newThread } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
-import { checkItem, ConversationUpdate, NewConversation, NewItems } from "../../../domain/responses/conversation.ts";
+import {
+  checkItem,
+  ConversationUpdate,
+  NewConversation,
+  NewItems,
+} from "../../../domain/responses/conversation.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { assignedId, listedItem } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
 import { noSuchConversation, resolveItems } from "../../../pipeline/prepare/history/load.ts";
+import type { TenantStore } from "../../../services/store/contract.ts";
 import { Store } from "../../../services/store/store.ts";
 import { authenticate } from "../../transport/auth.ts";
-import { readJsonBody } from "../../transport/request_body.ts";
-import { newId, newIdStem } from "../domain/ids.ts";
-import type { TenantStore } from "../services/store/contract.ts";
+import { readJsonBody } from "../../transport/request.ts";
 import { pageQuery, pageResponse } from "./paging.ts";
 
 const json = HttpServerResponse.unsafeJson;
 
-const target = Effect.gen(function* () {
+/** The conversation and item that the path names, and the errors for when they do not exist. */
+const conversationInPath = Effect.gen(function* () {
   const { tenant } = yield* authenticate;
   const { id = "", item = "" } = yield* HttpRouter.params;
   const store = (yield* Store).forTenant(tenant);
@@ -39,10 +45,10 @@ const target = Effect.gen(function* () {
   };
 });
 
-const bodyAs = <A, I>(schema: Schema.Schema<A, I>) =>
+const readBodyAs = <A, I>(schema: Schema.Schema<A, I>) =>
   Effect.flatMap(readJsonBody, (body) => decodeField(schema, body, []));
 
-const alreadyThere = (id: string) =>
+const duplicateItem = (id: string) =>
   new RequestError({
     code: "item_already_in_conversation",
     param: "items",
@@ -52,75 +58,77 @@ const alreadyThere = (id: string) =>
 const withId = (item: JsonObject): JsonObject =>
   isPlainId(item.id) ? item : { ...item, id: assignedId(item, randomBytes(16).toString("hex")) };
 
-const newItems = Effect.fnUntraced(
+/** Resolves references among the items to add, checks them, and gives each an id. */
+const prepareItems = Effect.fnUntraced(
   function* (given: ReadonlyArray<JsonObject>, store: TenantStore) {
     const items = yield* resolveItems(given, store, "items");
     yield* Effect.forEach(items, ({ item }, position) => checkItem(item, position));
     const ids = items.map(({ item }) => asString(item.id)).filter(Boolean);
     const repeated = ids.find((id, position) => ids.indexOf(id) < position);
-    if (repeated !== undefined) return yield* alreadyThere(repeated);
-    // With an id, an item is not added twice by a commit that has to be tried again.
+    if (repeated !== undefined) return yield* duplicateItem(repeated);
+    // The id keeps an item from being added twice if the transaction is retried.
     return items.map(({ item, ...rest }) => ({ ...rest, item: withId(item) }));
   },
 );
 
-const create = Effect.gen(function* () {
-  const { store, conversations } = yield* target;
+const createConversation = Effect.gen(function* () {
+  const { store, conversations } = yield* conversationInPath;
   const { headers } = yield* HttpServerRequest.HttpServerRequest;
   // Every field is optional, so some clients send no body at all.
-  const isBare = !Number(headers["content-length"]) && headers["transfer-encoding"] === undefined &&
+  const hasNoBody = !Number(headers["content-length"]) &&
+    headers["transfer-encoding"] === undefined &&
     headers["content-type"] === undefined;
-  const body = isBare ? {} : yield* bodyAs(NewConversation);
-  const items = yield* newItems(body.items ?? [], store);
+  const body = hasNoBody ? {} : yield* readBodyAs(NewConversation);
+  const items = yield* prepareItems(body.items ?? [], store);
   const id = newId("conv", newIdStem(newThread()));
   return json(yield* conversations.create(id, body.metadata ?? {}, items));
 });
 
-const get = Effect.gen(function* () {
-  const { id, conversations, missing } = yield* target;
+const getConversation = Effect.gen(function* () {
+  const { id, conversations, missing } = yield* conversationInPath;
   return json((yield* conversations.get(id)) ?? (yield* missing));
 });
 
-const update = Effect.gen(function* () {
-  const { id, conversations, missing } = yield* target;
-  const { metadata } = yield* bodyAs(ConversationUpdate);
+const updateConversation = Effect.gen(function* () {
+  const { id, conversations, missing } = yield* conversationInPath;
+  const { metadata } = yield* readBodyAs(ConversationUpdate);
   return json((yield* conversations.update(id, metadata ?? {})) ?? (yield* missing));
 });
 
-const remove = Effect.gen(function* () {
-  const { id, conversations, missing } = yield* target;
+const removeConversation = Effect.gen(function* () {
+  const { id, conversations, missing } = yield* conversationInPath;
   if (!(yield* conversations.remove(id))) return yield* missing;
   return json({ id, object: "conversation.deleted", deleted: true });
 });
 
 const listItems = Effect.gen(function* () {
-  const { id, conversations, missing } = yield* target;
+  const { id, conversations, missing } = yield* conversationInPath;
   const page = yield* conversations.items(id, yield* pageQuery);
   return yield* pageResponse(page ?? (yield* missing));
 });
 
 const addItems = Effect.gen(function* () {
-  const { id, store, conversations, missing } = yield* target;
-  const items = yield* newItems((yield* bodyAs(NewItems)).items, store);
+  const { id, store, conversations, missing } = yield* conversationInPath;
+  const items = yield* prepareItems((yield* readBodyAs(NewItems)).items, store);
   const added = (yield* conversations.addItems(id, items)) ?? (yield* missing);
-  return yield* "repeated" in added ? alreadyThere(added.repeated) : pageResponse(added);
+  return yield* "repeated" in added ? duplicateItem(added.repeated) : pageResponse(added);
 });
 
 const getItem = Effect.gen(function* () {
-  const { id, item, conversations, missingItem } = yield* target;
+  const { id, item, conversations, missingItem } = yield* conversationInPath;
   return json(listedItem((yield* conversations.item(id, item)) ?? (yield* missingItem)));
 });
 
 const removeItem = Effect.gen(function* () {
-  const { id, item, conversations, missingItem } = yield* target;
+  const { id, item, conversations, missingItem } = yield* conversationInPath;
   return json((yield* conversations.removeItem(id, item)) ?? (yield* missingItem));
 });
 
 export const conversationRoutes = HttpRouter.empty.pipe(
-  HttpRouter.post("/v1/conversations", create),
-  HttpRouter.get("/v1/conversations/:id", get),
-  HttpRouter.post("/v1/conversations/:id", update),
-  HttpRouter.del("/v1/conversations/:id", remove),
+  HttpRouter.post("/v1/conversations", createConversation),
+  HttpRouter.get("/v1/conversations/:id", getConversation),
+  HttpRouter.post("/v1/conversations/:id", updateConversation),
+  HttpRouter.del("/v1/conversations/:id", removeConversation),
   HttpRouter.get("/v1/conversations/:id/items", listItems),
   HttpRouter.post("/v1/conversations/:id/items", addItems),
   HttpRouter.get("/v1/conversations/:id/items/:item", getItem),

@@ -1,4 +1,33 @@
-import type { ResponseEvent } from "../../../domain/responses/events.ts";
+// The two ways to deliver a response over HTTP: as server-sent events, or as one JSON body.
+
+import { HttpServerResponse } from "@effect/platform";
+import { Effect, Fiber, Schedule, type Scope, Stream } from "effect";
+import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
+import { errorEvent, type ResponseEvent } from "../../../domain/responses/events.ts";
+import {
+  finalResponse,
+  type ForEachBatch,
+  type OpenResponse,
+} from "../../../pipeline/gateway/open_response.ts";
+import { awaitWithin } from "../../../services/fibers.ts";
+import { type SseFormat, sseFrame, sseResponse } from "../../transport/sse.ts";
+
+const SSE_FORMAT: SseFormat = {
+  // An event and not a comment, because comments do not reset Codex's idle timer.
+  keepalive: sseFrame({ type: "keepalive" }),
+  // It has no `sequence_number`, so a client that resumes goes on from the response's last event.
+  error: (error) => sseFrame(errorEvent(toHttpError(error).error)),
+  done: "data: [DONE]\n\n",
+};
+
+/** Answers with a response's events, in one write for each read of the upstream. */
+export const streamingResponse = (
+  forEachBatch: ForEachBatch,
+  start?: "now" | "withFirstEvent",
+): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> => {
+  const encode = makeEventEncoder();
+  return sseResponse((write) => forEachBatch((batch) => write(encode(batch))), SSE_FORMAT, start);
+};
 
 type DeltaEvent = Extract<ResponseEvent, { readonly delta: string }> & {
   readonly content_index?: number;
@@ -6,22 +35,19 @@ type DeltaEvent = Extract<ResponseEvent, { readonly delta: string }> & {
   readonly logprobs?: ReadonlyArray<unknown>;
 };
 
-export const frame = (event: Pick<ResponseEvent, "type">): string =>
-  `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
-
 /**
- * Writes one response's events as server-sent events. The deltas of a part differ only in their
+ * Encodes one response's events as SSE frames. The deltas of a part differ only in their
  * text and number, so all else is serialised once.
  */
-export const makeFrameWriter = (): (batch: ReadonlyArray<ResponseEvent>) => string => {
+export const makeEventEncoder = (): (batch: ReadonlyArray<ResponseEvent>) => string => {
   let last: DeltaEvent | undefined;
   let prefix = "";
 
   const deltaFrame = (event: DeltaEvent) => {
-    if (event.logprobs?.length) return frame(event);
+    if (event.logprobs?.length) return sseFrame(event);
     if (last === undefined || !inSamePart(event, last)) {
       const { delta, sequence_number, ...shared } = event;
-      prefix = `${frame(shared).slice(0, -"}\n\n".length)},"delta":`;
+      prefix = `${sseFrame(shared).slice(0, -"}\n\n".length)},"delta":`;
       last = event;
     }
     return `${prefix}${
@@ -31,7 +57,7 @@ export const makeFrameWriter = (): (batch: ReadonlyArray<ResponseEvent>) => stri
 
   return (batch) => {
     let text = "";
-    for (const event of batch) text += "delta" in event ? deltaFrame(event) : frame(event);
+    for (const event of batch) text += "delta" in event ? deltaFrame(event) : sseFrame(event);
     return text;
   };
 };
@@ -39,3 +65,33 @@ export const makeFrameWriter = (): (batch: ReadonlyArray<ResponseEvent>) => stri
 const inSamePart = (a: DeltaEvent, b: DeltaEvent) =>
   a.type === b.type && a.item_id === b.item_id && a.content_index === b.content_index &&
   a.summary_index === b.summary_index;
+
+/** Node clients wait 300 s for headers and then retry, which would run the tools again. */
+const HEADERS_DEADLINE = "240 seconds";
+const PADDING_INTERVAL = "15 seconds";
+
+/** Answers with the finished response as JSON. A very slow one is preceded by blank lines. */
+export const blockingResponse = Effect.fnUntraced(function* (
+  opened: OpenResponse,
+): Effect.fn.Return<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> {
+  // The fiber must not fail, because Effect would log its error, which may quote the request.
+  const running = yield* Effect.forkScoped(Effect.either(finalResponse(opened)));
+  const exit = yield* awaitWithin(running, HEADERS_DEADLINE);
+  if (exit) {
+    const response = yield* Effect.flatten(exit);
+    return response.status === "failed"
+      ? yield* opened.failure
+      : HttpServerResponse.unsafeJson(response);
+  }
+
+  const json = Effect.flatten(Fiber.join(running)).pipe(
+    Effect.catchAll((error) => Effect.succeed({ error: toHttpError(error).error })),
+    Effect.map((body) => JSON.stringify(body)),
+  );
+  const padding = Stream.fromSchedule(Schedule.spaced(PADDING_INTERVAL)).pipe(
+    Stream.as("\n"),
+    Stream.interruptWhen(Fiber.await(running)),
+  );
+  const body = Stream.make("\n").pipe(Stream.concat(padding), Stream.concat(json));
+  return HttpServerResponse.stream(Stream.encodeText(body), { contentType: "application/json" });
+});

@@ -1,9 +1,9 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
 import { codeOf, type GatewayError, InternalError, toHttpError } from "../../../domain/errors.ts";
-import { addToRequestLog } from "../services/telemetry/logging.ts";
+import { addToRequestLog } from "../../../services/telemetry/logging.ts";
 
-/** An error in OpenAI's shape, with its real status. */
+/** An error as an HTTP response in OpenAI's shape. */
 const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {
   const { status, error, retryAfter } = toHttpError(cause);
   // OpenAI gives no code for an id that it does not know.
@@ -24,8 +24,8 @@ export const reportDefect =
   (message: string) => (defect: unknown): Effect.Effect<never, InternalError> =>
     Effect.zipRight(Effect.logError(message, Cause.die(defect)), new InternalError());
 
-/** Answers a route's failures and defects. */
-export const answerErrors = <R>(
+/** Turns a route's failures and defects into error responses. */
+export const respondToErrors = <R>(
   route: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
 ): Effect.Effect<HttpServerResponse.HttpServerResponse, never, R> =>
   route.pipe(

@@ -1,10 +1,11 @@
-import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
+// The query and the answer of the routes that list items a page at a time.
+import { type HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
 import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
 import { RequestError } from "../../../domain/errors.ts";
-import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { integerFrom } from "../../../domain/responses/fields.ts";
 import { listedItem } from "../../../domain/responses/input.ts";
+import { readQuery } from "../../transport/request.ts";
 
 const Query = Schema.Struct({
   limit: Schema.optionalWith(
@@ -26,10 +27,7 @@ export const pageQuery: Effect.Effect<
   PageQuery,
   RequestError,
   HttpServerRequest.ParsedSearchParams
-> = Effect.flatMap(
-  HttpServerRequest.ParsedSearchParams,
-  (params) => decodeField(Query, params, []),
-);
+> = readQuery(Query);
 
 export const pageResponse = (
   page: Page | "UnknownAfter",

@@ -1,19 +1,29 @@
+// The routes of the Responses API.
+
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
-import { Effect } from "effect";
+import { Effect, Schema } from "effect";
+import { RequestError } from "../../../domain/errors.ts";
+import { quote } from "../../../domain/text.ts";
+import { batchesOf } from "../../../pipeline/fusion.ts";
 import { Gateway } from "../../../pipeline/gateway/mod.ts";
+import { noSuchResponse, retrieveResponse } from "../../../pipeline/persist/stored_response.ts";
+import { Store } from "../../../services/store/store.ts";
+import { Upstream } from "../../../services/upstream/upstream.ts";
 import { authenticate } from "../../transport/auth.ts";
-import { readJsonBody } from "../../transport/request_body.ts";
-import { sseResponse } from "../../transport/sse.ts";
-import { blockingResponse } from "./blocking.ts";
-import { cancelResponse, deleteResponse, getResponse, listInputItems } from "./stored.ts";
-import { serveWebSocket } from "./websocket/mod.ts";
+import { readJsonBody, readQuery } from "../../transport/request.ts";
+import { conversationRoutes } from "./conversations.ts";
+import { blockingResponse, streamingResponse } from "./delivery.ts";
+import { pageQuery, pageResponse } from "./paging.ts";
+import { serveWebSocket } from "./websocket/session.ts";
+
+const json = HttpServerResponse.unsafeJson;
 
 const createResponse = Effect.gen(function* () {
   const caller = yield* authenticate;
   const gateway = yield* Gateway;
   const opened = yield* gateway.open(yield* readJsonBody, caller);
   const response = yield* opened.request.stream
-    ? sseResponse(opened.forEachBatch)
+    ? streamingResponse(opened.forEachBatch)
     : blockingResponse(opened);
   return opened.ignoredTools.length === 0 ? response : HttpServerResponse.setHeader(
     response,
@@ -24,7 +34,7 @@ const createResponse = Effect.gen(function* () {
 
 const compact = Effect.gen(function* () {
   const caller = yield* authenticate;
-  return HttpServerResponse.unsafeJson(
+  return json(
     yield* (yield* Gateway).compact(yield* readJsonBody, caller),
   );
 });
@@ -32,10 +42,68 @@ const compact = Effect.gen(function* () {
 const countTokens = Effect.gen(function* () {
   const caller = yield* authenticate;
   const input_tokens = yield* (yield* Gateway).countTokens(yield* readJsonBody, caller);
-  return HttpServerResponse.unsafeJson({ object: "response.input_tokens", input_tokens });
+  return json({ object: "response.input_tokens", input_tokens });
 });
 
-export const responseRoutes = HttpRouter.empty.pipe(
+const RetrieveQuery = Schema.Struct({
+  stream: Schema.optional(Schema.Literal("true", "false", "True", "False")),
+  starting_after: Schema.optional(Schema.String.pipe(
+    Schema.pattern(/^(-1|\d{1,9})$/, { description: "the sequence_number of an event" }),
+  )),
+});
+
+/** The stored response that the path names, and who asks for it. */
+const responseInPath = Effect.gen(function* () {
+  const caller = yield* authenticate;
+  const { id = "" } = yield* HttpRouter.params;
+  return { id, caller, store: (yield* Store).forTenant(caller.tenant) };
+});
+
+const getResponse = Effect.gen(function* () {
+  const { id, caller, store } = yield* responseInPath;
+  const query = yield* readQuery(RetrieveQuery);
+  if (query.stream?.toLowerCase() !== "true") return json(yield* retrieveResponse(store, id));
+  const events = yield* (yield* Gateway).resume(id, Number(query.starting_after ?? -1), caller);
+  return yield* streamingResponse(batchesOf(events), "now");
+});
+
+const cancelResponse = Effect.gen(function* () {
+  const { id, caller } = yield* responseInPath;
+  return json(yield* (yield* Gateway).cancel(id, caller));
+});
+
+const deleteResponse = Effect.gen(function* () {
+  const { id, store } = yield* responseInPath;
+  if (!(yield* store.responses.remove(id))) return yield* noSuchResponse(id);
+  return json({ id, object: "response.deleted", deleted: true });
+});
+
+const listInputItems = Effect.gen(function* () {
+  const { id, store } = yield* responseInPath;
+  const page = yield* store.responses.inputItems(id, yield* pageQuery);
+  return yield* pageResponse(page ?? (yield* noSuchResponse(id)));
+});
+
+const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
+
+const listModels = Effect.map(
+  models,
+  (data) => json({ object: "list", data }),
+);
+
+const getModel = Effect.gen(function* () {
+  // A model's name may hold slashes.
+  const { "*": id = "" } = yield* HttpRouter.params;
+  const model = (yield* models).find((listed) => listed.id === id);
+  return model ? json(model) : yield* new RequestError({
+    status: 404,
+    code: "model_not_found",
+    param: "model",
+    message: `The model ${quote(id)} does not exist.`,
+  });
+});
+
+export const responsesApi = HttpRouter.empty.pipe(
   HttpRouter.post("/v1/responses", createResponse),
   HttpRouter.get("/v1/responses", serveWebSocket),
   HttpRouter.post("/v1/responses/compact", compact),
@@ -44,4 +112,7 @@ export const responseRoutes = HttpRouter.empty.pipe(
   HttpRouter.post("/v1/responses/:id/cancel", cancelResponse),
   HttpRouter.del("/v1/responses/:id", deleteResponse),
   HttpRouter.get("/v1/responses/:id/input_items", listInputItems),
+  HttpRouter.concat(conversationRoutes),
+  HttpRouter.get("/v1/models", listModels),
+  HttpRouter.get("/v1/models/*", getModel),
 );

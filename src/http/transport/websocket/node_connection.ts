@@ -1,77 +1,90 @@
-// The socket that @effect/platform-node offers has no backpressure, no pings and a fixed size limit.
+// A WebSocket connection on Node, built on `ws`. The one in @effect/platform-node has no
+// backpressure, no pings and a fixed size limit.
 import type { IncomingMessage } from "node:http";
-import { Deferred, Effect, Mailbox, Option, type Scope } from "effect";
+import { Deferred, Effect, Mailbox, Option, Schedule, type Scope } from "effect";
 import { WebSocket, WebSocketServer } from "ws";
 import { RequestError } from "../../../domain/errors.ts";
+import { formatSize } from "../../../domain/text.ts";
 import { InFlight, overBudget, scopedReservation } from "../../../services/admission/in_flight.ts";
 import { Config } from "../../../services/config.ts";
 import { makeIdleTimer, runDetached } from "../../../services/fibers.ts";
-import { errorFrame, messageTooLarge } from "../../apis/responses/websocket/messages.ts";
-import { GOING_AWAY, type Incoming, type Link } from "./connection.ts";
+import {
+  type FormatError,
+  GOING_AWAY,
+  type ReceivedMessage,
+  type WebSocketConnection,
+} from "./connection.ts";
 
-const PING_EVERY = "30 seconds";
-const DEAD_AFTER = "2 minutes";
+const PING_INTERVAL = "30 seconds";
+const IDLE_TIMEOUT = "2 minutes";
 
 /** How long the peer has to read the last messages and answer the close. */
-const GOODBYE = "2 seconds";
+const CLOSE_TIMEOUT = "2 seconds";
 
-/** A message this small is read even when there is no room, so that only it is refused. */
-const ALWAYS_READ = 128 * 1024;
+/** A message this small is read even when memory is short, so that the socket can stay open. */
+const SMALL_MESSAGE = 128 * 1024;
 
 /** The bytes before the payload of a client's ping or pong. */
-const CONTROL_HEADER = 6;
+const CONTROL_HEADER_SIZE = 6;
 
+// Close codes.
 const TOO_BIG = 1009;
 const TRY_LATER = 1013;
 
-export const nodeLink = (
+/** Completes the handshake. A message counts against `limits.inFlight` while it is reservation. */
+export const nodeConnection = (
   request: IncomingMessage,
-): Effect.Effect<Link, RequestError, Config | Scope.Scope> =>
+  formatError: FormatError,
+): Effect.Effect<WebSocketConnection, RequestError, Config | Scope.Scope> =>
   Effect.gen(function* () {
     const { socket } = request;
     const inFlight = yield* InFlight;
-    const inbox = yield* Mailbox.make<Incoming>();
-    const [lost, closed] = [yield* Deferred.make<void>(), yield* Deferred.make<void>()];
-    const silence = yield* makeIdleTimer(DEAD_AFTER);
-    const arriving = yield* scopedReservation;
-    const ws = yield* handshake(request, (yield* Config).limits.requestSize);
-    const lose = () => Deferred.unsafeDone(lost, Effect.void);
+    const inbox = yield* Mailbox.make<ReceivedMessage>();
+    const disconnected = yield* Deferred.make<void>();
+    const closed = yield* Deferred.make<void>();
+    const idle = yield* makeIdleTimer(IDLE_TIMEOUT);
+    const reservation = yield* scopedReservation;
+    const ws = yield* handshake(request, (yield* Config).limits.requestSize, formatError);
+    const disconnect = () => Deferred.unsafeDone(disconnected, Effect.void);
 
     let unread = 0;
-    const count = (bytes: number) => {
+    const addUnread = (bytes: number) => {
       unread = Math.max(unread + bytes, 0);
-      arriving.release();
-      if (arriving.tryReserve(unread) || unread <= ALWAYS_READ) return;
+      reservation.release();
+      if (reservation.tryReserve(unread) || unread <= SMALL_MESSAGE) return;
       // Half a message cannot be skipped.
-      ws.send(errorFrame(overBudget(inFlight)));
+      ws.send(formatError(overBudget(inFlight)));
       ws.close(TRY_LATER);
       ws.pause();
-      lose();
+      disconnect();
     };
-    const countControl = (payload: Buffer) => count(-payload.length - CONTROL_HEADER);
-    socket.prependListener("data", (bytes: Buffer) => count(bytes.length));
-    // A pong waits behind all that a slow reader has yet to read, so reading is a sign of life too.
-    socket.on("data", silence.touch).on("drain", silence.touch);
-    ws.on("ping", countControl).on("pong", countControl).on("error", lose);
+    const onControlFrame = (payload: Buffer) => addUnread(-payload.length - CONTROL_HEADER_SIZE);
+    socket.prependListener("data", (bytes: Buffer) => addUnread(bytes.length));
+    // A ping queues behind all that a slow peer has yet to read, so a drain also counts as activity.
+    socket.on("data", idle.touch).on("drain", idle.touch);
+    ws.on("ping", onControlFrame).on("pong", onControlFrame).on("error", disconnect);
     ws.on("message", (data: Buffer, isBinary) => {
-      count(-unread);
+      addUnread(-unread);
       if (ws.readyState !== WebSocket.OPEN) return;
       ws.pause();
       inbox.unsafeOffer(isBinary ? null : data.toString());
     });
     ws.on("close", () => {
-      lose();
+      disconnect();
       Deferred.unsafeDone(closed, Effect.void);
     });
 
     yield* Effect.addFinalizer(Effect.fnUntraced(function* () {
       if (ws.readyState === WebSocket.OPEN) ws.resume();
       ws.close(GOING_AWAY);
-      yield* runDetached(Effect.interruptible(Effect.timeoutOption(closed, GOODBYE)));
+      yield* runDetached(Effect.interruptible(Effect.timeoutOption(closed, CLOSE_TIMEOUT)));
       ws.terminate();
     }));
-    const ping = Effect.sync(() => ws.ping());
-    yield* Effect.forkScoped(Effect.interruptible(Effect.forever(Effect.delay(ping, PING_EVERY))));
+    yield* Effect.sync(() => ws.ping()).pipe(
+      Effect.schedule(Schedule.spaced(PING_INTERVAL)),
+      Effect.interruptible,
+      Effect.forkScoped,
+    );
 
     return {
       receive: Effect.gen(function* () {
@@ -81,26 +94,30 @@ export const nodeLink = (
       }),
       send: (texts) =>
         Effect.async((resume) => {
-          const written = () => resume(Effect.void);
-          if (texts.length === 0) written();
+          const onSent = () => resume(Effect.void);
+          if (texts.length === 0) onSent();
           socket.cork();
-          texts.forEach((text, i) => ws.send(text, i === texts.length - 1 ? written : undefined));
+          texts.forEach((text, i) => ws.send(text, i === texts.length - 1 ? onSent : undefined));
           socket.uncork();
         }),
-      lost: Effect.race(lost, silence.elapsed),
-    } satisfies Link;
+      disconnected: Effect.race(disconnected, idle.elapsed),
+    } satisfies WebSocketConnection;
   }).pipe(Effect.uninterruptible);
 
-const handshake = (request: IncomingMessage, maxPayload: number) =>
+const handshake = (request: IncomingMessage, maxPayload: number, formatError: FormatError) =>
   Effect.suspend(() => {
-    /** `ws` closes on the header of a message that is too large, and would not say why. */
-    class Explaining extends WebSocket {
+    /** `ws` closes the socket when a message is too large. This sends the reason first. */
+    class ExplainingWebSocket extends WebSocket {
       override close(code?: number, reason?: string | Buffer): void {
-        if (code === TOO_BIG && !reason) this.send(errorFrame(messageTooLarge(maxPayload)));
+        if (code === TOO_BIG && !reason) this.send(formatError(messageTooLarge(maxPayload)));
         super.close(code, reason);
       }
     }
-    const server = new WebSocketServer({ noServer: true, maxPayload, WebSocket: Explaining });
+    const server = new WebSocketServer({
+      noServer: true,
+      maxPayload,
+      WebSocket: ExplainingWebSocket,
+    });
     // With no `verifyClient`, the outcome is known before `handleUpgrade` returns.
     let outcome: Effect.Effect<WebSocket, RequestError> = badHandshake("The client has left");
     server.on("wsClientError", ({ message }) => outcome = badHandshake(message));
@@ -110,10 +127,17 @@ const handshake = (request: IncomingMessage, maxPayload: number) =>
     return outcome;
   });
 
-const badHandshake = (why: string) =>
+const badHandshake = (reason: string) =>
   Effect.fail(
     new RequestError({
       code: "invalid_handshake",
-      message: `The WebSocket handshake failed. ${why}.`,
+      message: `The WebSocket handshake failed. ${reason}.`,
     }),
   );
+
+const messageTooLarge = (limit: number): RequestError =>
+  new RequestError({
+    status: 413,
+    code: "request_too_large",
+    message: `The message is larger than ${formatSize(limit)} (limits.requestSize).`,
+  });

@@ -1,11 +1,36 @@
-// Lets a node:http server hand its WebSocket upgrades, and no others, to an app.
+// Turns an HTTP request into a WebSocket connection, on Node's server or on any other.
 import { IncomingMessage, type Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import type { HttpApp, HttpServerRequest } from "@effect/platform";
+import { type HttpApp, HttpServerRequest } from "@effect/platform";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
-import { Effect, Fiber, FiberSet, type Scope } from "effect";
+import { Effect, Fiber, FiberSet, Option, type Scope } from "effect";
+import { RequestError } from "../../../domain/errors.ts";
+import { Config } from "../../../services/config.ts";
+import { type FormatError, platformConnection, type WebSocketConnection } from "./connection.ts";
 
-/** How long a peer has to hang up, once all has been said. */
+/** Completes the handshake. Gives `None` if the server that Sluice runs in cannot upgrade. */
+export const acceptWebSocket = Effect.fnUntraced(function* (
+  formatError: FormatError,
+): Effect.fn.Return<
+  Option.Option<WebSocketConnection>,
+  RequestError,
+  HttpServerRequest.HttpServerRequest | Config | Scope.Scope
+> {
+  const request = yield* HttpServerRequest.HttpServerRequest;
+  if (isNodeUpgrade(request.source)) {
+    // `ws` is loaded on first use.
+    const { nodeConnection } = yield* Effect.promise(() => import("./node_connection.ts"));
+    return Option.some(yield* nodeConnection(request.source, formatError));
+  }
+  const socket = yield* Effect.option(request.upgrade);
+  return yield* Effect.transposeMapOption(socket, platformConnection);
+});
+
+/** Node leaves `upgrade` set only on a request whose socket it has handed over. */
+const isNodeUpgrade = (source: unknown): source is IncomingMessage =>
+  source instanceof IncomingMessage && "upgrade" in source && source.upgrade === true;
+
+/** How long a peer has to close its side of the socket after Sluice has closed its own. */
 const LINGER_MILLIS = 2000;
 
 /**
@@ -26,7 +51,10 @@ export class WebSocketOnlyMessage extends IncomingMessage {
   }
 }
 
-/** Closing the scope closes the sockets, which the server itself no longer knows of. */
+/**
+ * Hands a Node server's upgrade requests to `app`. Closing the scope closes their sockets, which
+ * the server itself no longer tracks.
+ */
 export const serveUpgrades = <R>(
   server: Server,
   app: HttpApp.Default<never, R>,
@@ -41,14 +69,14 @@ export const serveUpgrades = <R>(
       Effect.flatMap(FiberSet.run(sessions, app), Fiber.join),
     );
     const onUpgrade = (request: IncomingMessage, socket: Socket, head: Buffer) => {
-      // Node has taken its own listeners and timeouts away.
+      // Node removes its own listeners and timeouts from an upgraded socket.
       socket.on("error", () => socket.destroy());
       socket.once("finish", () => {
         socket.resume();
         setTimeout(() => socket.destroy(), LINGER_MILLIS).unref();
       });
       socket.unshift(head);
-      // This carries a refusal. After a session, the socket has gone and it writes nothing.
+      // This is for refusing the upgrade. After a session the socket is closed, so it writes nothing.
       const response = new ServerResponse(request);
       response.shouldKeepAlive = false;
       response.assignSocket(socket);

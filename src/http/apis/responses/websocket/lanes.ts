@@ -1,12 +1,14 @@
 import { Effect, Fiber, FiberSet, type Scope } from "effect";
 import { RequestError } from "../../../../domain/errors.ts";
-import type { Lane } from "./messages.ts";
+
+/** A message's `stream_id`. Messages without one share a lane. */
+export type Lane = string | undefined;
 
 export const MAX_LANES = 32;
 const MAX_TASKS = 128;
 
 /** Runs the tasks of one lane in order, and different lanes at once. */
-export interface Lanes {
+interface Lanes {
   readonly add: <R>(
     lane: Lane,
     task: Effect.Effect<void, never, R>,
@@ -19,16 +21,16 @@ export interface Lanes {
 export const makeLanes: Effect.Effect<Lanes, never, Scope.Scope> = Effect.map(
   FiberSet.make(),
   (tasks): Lanes => {
-    const lastOf = new Map<Lane, Fiber.RuntimeFiber<void>>();
+    const lastTasks = new Map<Lane, Fiber.RuntimeFiber<void>>();
     return {
       add: Effect.fnUntraced(function* (lane, task) {
-        const before = lastOf.get(lane);
-        if (!before && lastOf.size >= MAX_LANES) return yield* TOO_MANY_LANES;
+        const previous = lastTasks.get(lane);
+        if (!previous && lastTasks.size >= MAX_LANES) return yield* TOO_MANY_LANES;
         if ((yield* FiberSet.size(tasks)) >= MAX_TASKS) return yield* TOO_MANY_TASKS;
-        const inTurn = before ? Effect.zipRight(Fiber.await(before), task) : task;
-        const fiber = yield* FiberSet.run(tasks, inTurn);
-        lastOf.set(lane, fiber);
-        fiber.addObserver(() => lastOf.get(lane) === fiber && lastOf.delete(lane));
+        const queued = previous ? Effect.zipRight(Fiber.await(previous), task) : task;
+        const fiber = yield* FiberSet.run(tasks, queued);
+        lastTasks.set(lane, fiber);
+        fiber.addObserver(() => lastTasks.get(lane) === fiber && lastTasks.delete(lane));
       }),
       idle: FiberSet.awaitEmpty(tasks),
     };

@@ -1,21 +1,19 @@
-// What travels on the socket.
+// The messages of WebSocket mode: `response.create` from the client, events and errors to it.
 import { Either, Schema } from "effect";
 import { type GatewayError, RequestError, toHttpError } from "../../../../domain/errors.ts";
 import type { HeaderMap } from "../../../../domain/headers.ts";
 import { asObject, type JsonObject } from "../../../../domain/json.ts";
 import { decodeField } from "../../../../domain/responses/decode_field.ts";
 import { maybe } from "../../../../domain/responses/fields.ts";
-import { formatSize, quote } from "../../../../domain/text.ts";
-
-/** A `stream_id`. Messages without one share a lane. */
-export type Lane = string | undefined;
+import { quote } from "../../../../domain/text.ts";
+import type { Lane } from "./lanes.ts";
 
 /** A `response.create` message. */
-export interface Create {
+export interface CreateMessage {
   readonly lane: Lane;
   /** False for a warm-up, which is checked and can be continued, but calls no model. */
   readonly generate: boolean;
-  /** As `POST /v1/responses` takes it. */
+  /** The body that `POST /v1/responses` would take. */
   readonly body: JsonObject;
 }
 
@@ -29,13 +27,13 @@ const Envelope = Schema.Struct({
   generate: maybe(Schema.Boolean),
 });
 
-/** The lane to answer a message on, whatever else is wrong with it. */
+/** The lane to answer a message on, even if the rest of the message is invalid. */
 export const laneOf = (message: unknown): Lane => {
   const { stream_id } = asObject(message);
   return Schema.is(StreamId)(stream_id) ? stream_id : undefined;
 };
 
-export const readCreate = (message: unknown): Either.Either<Create, RequestError> =>
+export const decodeCreateMessage = (message: unknown): Either.Either<CreateMessage, RequestError> =>
   Either.flatMap(decodeField(Envelope, message, []), (envelope) => {
     const { type, stream_id, generate, ...body } = asObject(message);
     if (envelope.type !== "response.create") return Either.left(unsupportedEvent(envelope.type));
@@ -44,24 +42,24 @@ export const readCreate = (message: unknown): Either.Either<Create, RequestError
     return Either.right({ lane, generate: generate !== false, body: { ...body, stream: true } });
   });
 
-const TURN_HEADER = "x-codex-turn-metadata";
+const CODEX_METADATA = "x-codex-turn-metadata";
 
-/** The handshake's headers outlast a turn, so Codex repeats this one in each message. */
-export const headersFor = ({ body }: Create, handshake: HeaderMap): HeaderMap => {
-  const turn = asObject(body.client_metadata)[TURN_HEADER];
-  return typeof turn === "string" && /^[ -~]*$/.test(turn)
-    ? { ...handshake, [TURN_HEADER]: turn }
+/** A socket's headers are sent only once, so Codex puts this one's new value in each message. */
+export const headersFor = ({ body }: CreateMessage, handshake: HeaderMap): HeaderMap => {
+  const metadata = asObject(body.client_metadata)[CODEX_METADATA];
+  return typeof metadata === "string" && /^[ -~]*$/.test(metadata)
+    ? { ...handshake, [CODEX_METADATA]: metadata }
     : handshake;
 };
 
-export const eventFrame = (event: object, lane: Lane): string =>
+export const eventMessage = (event: object, lane: Lane): string =>
   JSON.stringify(lane === undefined ? event : { ...event, stream_id: lane });
 
-/** What HTTP would have answered with a status. */
-export const errorFrame = (cause: GatewayError, lane?: Lane): string => {
+/** An error that HTTP would have answered with a status. */
+export const errorMessage = (cause: GatewayError, lane?: Lane): string => {
   const { status, error, retryAfter } = toHttpError(cause);
   const headers = retryAfter === undefined ? undefined : { "retry-after": retryAfter };
-  return eventFrame({ type: "error", status, error, headers }, lane);
+  return eventMessage({ type: "error", status, error, headers }, lane);
 };
 
 const unsupportedEvent = (type: string) =>
@@ -77,14 +75,7 @@ const NO_BACKGROUND = new RequestError({
   message: "A WebSocket does not take 'background'. Use POST /v1/responses.",
 });
 
-export const NOT_TEXT = new RequestError({
+export const BINARY_MESSAGE = new RequestError({
   code: "invalid_json",
   message: "The message is binary. Send JSON in a text message.",
 });
-
-export const messageTooLarge = (limit: number): RequestError =>
-  new RequestError({
-    status: 413,
-    code: "request_too_large",
-    message: `The message is larger than ${formatSize(limit)} (limits.requestSize).`,
-  });

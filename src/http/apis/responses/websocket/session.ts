@@ -1,74 +1,195 @@
-import { Deferred, Effect, ExecutionStrategy, Exit, Scope } from "effect";
+// WebSocket mode: one socket carries many responses, each started by a `response.create` message.
+
+import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { Deferred, Effect, ExecutionStrategy, Exit, Option, Scope } from "effect";
 import type { Caller } from "../../../../domain/caller.ts";
 import { codeOf, type GatewayError, RequestError } from "../../../../domain/errors.ts";
-import type { GatewayServices } from "../../../../pipeline/gateway/mod.ts";
+import type { JsonObject } from "../../../../domain/json.ts";
+import type { ResponseEvent } from "../../../../domain/responses/events.ts";
+import { Gateway, type GatewayServices } from "../../../../pipeline/gateway/mod.ts";
+import type { CheckedRequest, OpenResponse } from "../../../../pipeline/gateway/open_response.ts";
+import type { GatewayService } from "../../../../pipeline/gateway/service.ts";
+import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
 import { scopedReservation } from "../../../../services/admission/in_flight.ts";
-import { parseBody } from "../../../transport/request_body.ts";
-import type { Incoming, Link } from "../../../transport/websocket/connection.ts";
+import { makeIdleTimer } from "../../../../services/fibers.ts";
+import { authenticate } from "../../../transport/auth.ts";
+import { observeMessage } from "../../../transport/observe.ts";
+import { parseJsonBody } from "../../../transport/request.ts";
+import { KEEPALIVE_AFTER } from "../../../transport/sse.ts";
+import type {
+  ReceivedMessage,
+  WebSocketConnection,
+} from "../../../transport/websocket/connection.ts";
+import { acceptWebSocket } from "../../../transport/websocket/upgrade.ts";
 import { reportDefect } from "../errors.ts";
-import { makeLanes } from "./lanes.ts";
-import { logTurn } from "./log_turn.ts";
-import { errorFrame, type Lane, laneOf, NOT_TEXT, readCreate } from "./messages.ts";
-import { runTurn } from "./turn.ts";
-import { makeChains } from "./unstored_responses.ts";
+import { type Lane, makeLanes } from "./lanes.ts";
+import {
+  BINARY_MESSAGE,
+  type CreateMessage,
+  decodeCreateMessage,
+  errorMessage,
+  eventMessage,
+  headersFor,
+  laneOf,
+} from "./messages.ts";
+import { makeUnstoredResponses, type UnstoredResponses } from "./unstored_responses.ts";
 
-const LIFETIME = "60 minutes";
+const MAX_LIFETIME = "60 minutes";
 
 const EXPIRED = new RequestError({
   code: "websocket_connection_limit_reached",
-  message: `This socket has been open for ${LIFETIME}, its limit. Open a new one to continue.`,
+  message: `This socket has been open for ${MAX_LIFETIME}, its limit. Open a new one to continue.`,
 });
 
-/** Answers a socket's messages until it is lost or has had its time. Its responses end with it. */
-export const runSession = (
-  link: Link,
-  caller: Required<Caller>,
-): Effect.Effect<void, never, GatewayServices> =>
-  Effect.gen(function* () {
-    const chains = yield* makeChains;
-    const messages = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential);
+const NOT_AN_UPGRADE = new RequestError({
+  status: 405,
+  code: "method_not_allowed",
+  message: "Use POST to create a response, or open a WebSocket.",
+});
+
+/** 426 makes Codex fall back to HTTP at once, where 404 costs it seven attempts. */
+const CANNOT_UPGRADE = new RequestError({
+  status: 426,
+  code: "websocket_not_supported",
+  message: "The server that Sluice runs in cannot open a WebSocket. Use POST /v1/responses.",
+});
+
+/** Upgrades the request, and serves responses on the socket for as long as that is open. */
+export const serveWebSocket: Effect.Effect<
+  HttpServerResponse.HttpServerResponse,
+  GatewayError,
+  GatewayServices | HttpServerRequest.HttpServerRequest
+> = Effect.gen(function* () {
+  const { headers } = yield* HttpServerRequest.HttpServerRequest;
+  if (headers.upgrade?.toLowerCase() !== "websocket") return yield* NOT_AN_UPGRADE;
+  const caller = yield* authenticate;
+  yield* (yield* Gateway).accepting;
+  const connection = yield* acceptWebSocket(errorMessage);
+  if (Option.isNone(connection)) return yield* CANNOT_UPGRADE;
+  yield* runSession(connection.value, caller);
+  return HttpServerResponse.empty({ status: 101 });
+}).pipe(Effect.scoped);
+
+/** Answers messages until the peer leaves or the socket expires. Its responses end with it. */
+const runSession = Effect.fnUntraced(
+  function* (connection: WebSocketConnection, caller: Required<Caller>) {
+    const unstored = yield* makeUnstoredResponses;
+    const messageScopes = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential);
     const lanes = yield* makeLanes;
-    // Why it takes no more work. What it has runs to its end, or a retry could repeat a tool.
-    const retired = yield* Deferred.make<never, GatewayError>();
+    // Fails with the reason why no new message is accepted. Responses that were accepted run to
+    // their end, because a client's retry could run a tool twice.
+    const draining = yield* Deferred.make<never, GatewayError>();
 
     const refuse = Effect.fnUntraced(function* (error: GatewayError, lane: Lane) {
       yield* Effect.annotateLogs(Effect.logInfo("Refused a message."), "error", codeOf(error));
-      yield* link.send([errorFrame(error, lane)]);
-      if (codeOf(error) === "shutting_down") yield* Deferred.fail(retired, error);
+      yield* connection.send([errorMessage(error, lane)]);
+      if (codeOf(error) === "shutting_down") yield* Deferred.fail(draining, error);
     });
-    const answeringErrors = (lane: Lane) => <R>(work: Effect.Effect<void, GatewayError, R>) =>
+    const sendErrorsTo = (lane: Lane) => <R>(work: Effect.Effect<void, GatewayError, R>) =>
       work.pipe(
         Effect.catchAllDefect(reportDefect("A message crashed.")),
         Effect.catchAll((error) => refuse(error, lane)),
       );
 
-    /** The message is in flight until it is refused, or its response has ended. */
-    const accept = Effect.fnUntraced(function* (text: Incoming) {
-      if (text === null) return yield* NOT_TEXT;
-      const held = yield* Scope.fork(messages, ExecutionStrategy.sequential);
-      const release = Scope.close(held, Exit.void);
-      const claim = yield* Scope.extend(scopedReservation, held);
-      const message = yield* Effect.onError(parseBody(text, claim), () => release);
-      const answered = answeringErrors(laneOf(message));
+    /** A message counts against `limits.inFlight` until it is refused or its response has ended. */
+    const accept = Effect.fnUntraced(function* (text: ReceivedMessage) {
+      if (text === null) return yield* BINARY_MESSAGE;
+      const scope = yield* Scope.fork(messageScopes, ExecutionStrategy.sequential);
+      const release = Scope.close(scope, Exit.void);
+      const reservation = yield* Scope.extend(scopedReservation, scope);
+      const json = yield* Effect.onError(parseJsonBody(text, reservation), () => release);
+      const sendErrors = sendErrorsTo(laneOf(json));
       yield* Effect.gen(function* () {
-        if (yield* Deferred.isDone(retired)) return yield* retired;
-        const create = yield* readCreate(message);
-        const turn = Effect.ensuring(runTurn(create, { link, chains, caller }), release);
-        yield* lanes.add(create.lane, logTurn(caller.tenant, answered(turn)));
-      }).pipe(Effect.onError(() => release), answered);
+        if (yield* Deferred.isDone(draining)) return yield* draining;
+        const message = yield* decodeCreateMessage(json);
+        const respond = runResponse(message, { connection, unstored, caller }).pipe(
+          Effect.ensuring(release),
+          sendErrors,
+        );
+        yield* lanes.add(message.lane, observeMessage("response.create", caller.tenant, respond));
+      }).pipe(Effect.onError(() => release), sendErrors);
     });
 
-    const retire = Effect.gen(function* () {
-      const why = yield* Effect.flip(retired);
+    const drained = Effect.gen(function* () {
+      const reason = yield* Effect.flip(draining);
       yield* lanes.idle;
-      if (codeOf(why) === EXPIRED.code) yield* link.send([errorFrame(why)]);
+      if (codeOf(reason) === EXPIRED.code) yield* connection.send([errorMessage(reason)]);
     });
-    yield* Effect.forkScoped(Effect.delay(Deferred.fail(retired, EXPIRED), LIFETIME));
-    yield* link.receive.pipe(
+    yield* Effect.forkScoped(Effect.delay(Deferred.fail(draining, EXPIRED), MAX_LIFETIME));
+    yield* connection.receive.pipe(
       Effect.flatMap(accept),
-      answeringErrors(undefined),
+      sendErrorsTo(undefined),
       Effect.forever,
       Effect.forkScoped,
     );
-    yield* Effect.race(link.lost, retire);
-  }).pipe(Effect.scoped);
+    yield* Effect.race(connection.disconnected, drained);
+  },
+  Effect.scoped,
+);
+
+/** What the responses on one socket share. */
+interface Session {
+  readonly connection: WebSocketConnection;
+  readonly unstored: UnstoredResponses;
+  readonly caller: Required<Caller>;
+}
+
+/** Runs one response and sends its events. It fails only if it has sent none. */
+const runResponse = (message: CreateMessage, { connection, unstored, ...session }: Session) =>
+  Effect.gen(function* () {
+    const { lane, body } = message;
+    const caller = { ...session.caller, headers: headersFor(message, session.caller.headers) };
+    const gateway = yield* Gateway;
+    const { request, history, forEachBatch } = yield* message.generate
+      ? gateway.open(body, caller, unstored.find)
+      : warmUp(gateway, body, caller, unstored.find);
+
+    const idle = yield* makeIdleTimer(KEEPALIVE_AFTER);
+    let started = false;
+    const send = (batch: ReadonlyArray<object>) => {
+      idle.touch();
+      return connection.send(batch.map((event) => eventMessage(event, lane)));
+    };
+    // An event and not a ping, because pings do not reset Codex's idle timer.
+    yield* idle.elapsed.pipe(
+      Effect.flatMap(() => send(started ? [{ type: "keepalive" }] : [])),
+      Effect.forever,
+      Effect.forkScoped,
+    );
+
+    const updateUnstored = (event: ResponseEvent | undefined) => {
+      if (event?.type === "response.failed") unstored.evict(body.previous_response_id);
+      if (event?.type !== "response.completed" && event?.type !== "response.incomplete") return;
+      if (request.store === false) unstored.add(lane, history, event.response);
+    };
+    yield* forEachBatch((batch) => {
+      started = true;
+      // Before sending, since the client may continue the response at once in another lane.
+      updateUnstored(batch.at(-1));
+      return send(batch);
+    });
+  }).pipe(
+    Effect.scoped,
+    Effect.onError(() => Effect.sync(() => unstored.evict(message.body.previous_response_id))),
+  );
+
+/** Answers `generate: false`: the request is checked, and completes unstored with no output. */
+const warmUp = Effect.fnUntraced(function* (
+  gateway: GatewayService,
+  body: JsonObject,
+  caller: Caller,
+  findUnstored: FindUnstored,
+): Effect.fn.Return<CheckedRequest & Pick<OpenResponse, "forEachBatch">, GatewayError> {
+  const checked = yield* gateway.check({ ...body, store: false }, caller, findUnstored);
+  const response = checked.starting;
+  const completed = { status: "completed", completed_at: response.created_at } as const;
+  return {
+    ...checked,
+    forEachBatch: (send) =>
+      send([
+        { type: "response.created", sequence_number: 0, response },
+        { type: "response.in_progress", sequence_number: 1, response },
+        { type: "response.completed", sequence_number: 2, response: { ...response, ...completed } },
+      ]),
+  };
+});

@@ -1,63 +1,64 @@
-// The unstored responses that a socket can continue: each lane's latest, and all that led to it.
+// Lets `previous_response_id` work with `store: false`. A socket remembers the latest response of
+// each lane, and the responses that it continued.
+
 import { Effect, type Scope } from "effect";
-import type { HistoryItem } from "../../../../domain/conversation/history.ts";
+import type { HistoryItem, InputHistory } from "../../../../domain/conversation/history.ts";
 import { countValues } from "../../../../domain/json.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
 import { InFlight, scopedReservation } from "../../../../services/admission/in_flight.ts";
 import { Config } from "../../../../services/config.ts";
-import type { InputHistory } from "../../domain/conversation/history.ts";
-import { MAX_LANES } from "./lanes.ts";
-import type { Lane } from "./messages.ts";
+import { type Lane, MAX_LANES } from "./lanes.ts";
 
-/** About what a parsed JSON value takes beside its text. */
-const VALUE_OVERHEAD = 32;
+export interface UnstoredResponses {
+  readonly find: FindUnstored;
+  /** Remembers a response as the latest of its lane. */
+  readonly add: (lane: Lane, history: InputHistory, response: ResponseObject) => void;
+  /** Stops a response from being continued. Its descendants keep its items. */
+  readonly evict: (id: unknown) => void;
+}
 
-interface Turn {
+interface Entry {
   readonly id: string;
-  readonly parent: Turn | undefined;
+  readonly parent: Entry | undefined;
+  /** The items that this response added to its parent's. */
   readonly items: ReadonlyArray<HistoryItem>;
   readonly size: number;
   evicted: boolean;
 }
 
-export interface Chains {
-  readonly history: FindUnstored;
-  readonly keep: (lane: Lane, inputHistory: InputHistory, response: ResponseObject) => void;
-  readonly evict: (id: unknown) => void;
-}
+/** About how many bytes a parsed JSON value takes beside its text. */
+const VALUE_OVERHEAD = 32;
 
-export const makeChains: Effect.Effect<Chains, never, Config | Scope.Scope> = Effect.gen(
-  function* () {
+export const makeUnstoredResponses: Effect.Effect<UnstoredResponses, never, Config | Scope.Scope> =
+  Effect.gen(function* () {
     const { requestSize } = (yield* Config).limits;
     const inFlight = yield* InFlight;
-    const claim = yield* scopedReservation;
-    // The lane that was used longest ago comes first.
-    const latest = new Map<Lane, Turn>();
-    let turns = new Map<unknown, Turn>();
+    const reservation = yield* scopedReservation;
+    // The least recently used lane comes first.
+    const latest = new Map<Lane, Entry>();
+    let entries = new Map<unknown, Entry>();
 
-    /** Drops lanes until the rest fit. Idle sockets must leave half of the room to requests. */
-    const fit = (): void => {
-      turns = byId(latest.values());
-      const size = [...turns.values()].reduce((sum, turn) => sum + turn.size, 0);
-      claim.release();
-      const room = Math.min(requestSize, inFlight.limit / 2 - inFlight.used());
-      if (size > Math.max(room, 0) || latest.size > MAX_LANES) {
+    /** Drops lanes until the rest fit. Idle sockets must leave half of `inFlight` to requests. */
+    const trim = (): void => {
+      entries = withAncestors(latest.values());
+      const size = [...entries.values()].reduce((sum, entry) => sum + entry.size, 0);
+      reservation.release();
+      const maxSize = Math.min(requestSize, inFlight.limit / 2 - inFlight.used());
+      if (size > Math.max(maxSize, 0) || latest.size > MAX_LANES) {
         latest.delete(latest.keys().next().value);
-        fit();
-      } else claim.forceReserve(size);
-    };
-
-    const history = (id: string) => {
-      const turn = turns.get(id);
-      // No stored chain has this key, so a stored response that continues it copies the items.
-      return turn?.evicted === false ? { key: id, items: itemsUpTo(turn) } : undefined;
+        trim();
+      } else reservation.forceReserve(size);
     };
 
     return {
-      history,
-      keep: (lane, { inherited, input }, { id, output }) => {
-        const parent = turns.get(inherited.key);
+      find: (id) => {
+        const entry = entries.get(id);
+        // The store has nothing under this key, so a stored continuation copies the items.
+        return entry?.evicted === false ? { key: id, items: itemsUpTo(entry) } : undefined;
+      },
+      add: (lane, { inherited, input }, { id, output }) => {
+        const parent = entries.get(inherited.key);
         const items = [
           ...parent ? [] : inherited.items,
           ...input.map(({ position, ...item }) => item),
@@ -67,31 +68,31 @@ export const makeChains: Effect.Effect<Chains, never, Config | Scope.Scope> = Ef
         const size = text.length + countValues(text) * VALUE_OVERHEAD;
         latest.delete(lane);
         latest.set(lane, { id, parent, items, size, evicted: false });
-        fit();
+        trim();
       },
       evict: (id) => {
-        const turn = turns.get(id);
-        if (turn === undefined) return;
-        turn.evicted = true;
-        for (const [lane, last] of latest) if (last === turn) latest.delete(lane);
-        fit();
+        const entry = entries.get(id);
+        if (entry === undefined) return;
+        entry.evicted = true;
+        for (const [lane, last] of latest) if (last === entry) latest.delete(lane);
+        trim();
       },
     };
-  },
-);
+  });
 
-const byId = (latest: Iterable<Turn>) => {
-  const turns = new Map<unknown, Turn>();
+/** The given entries and all their ancestors, by id. */
+const withAncestors = (latest: Iterable<Entry>) => {
+  const byId = new Map<unknown, Entry>();
   for (const last of latest) {
-    for (let turn: Turn | undefined = last; turn && !turns.has(turn.id); turn = turn.parent) {
-      turns.set(turn.id, turn);
+    for (let entry: Entry | undefined = last; entry && !byId.has(entry.id); entry = entry.parent) {
+      byId.set(entry.id, entry);
     }
   }
-  return turns;
+  return byId;
 };
 
-const itemsUpTo = (last: Turn): ReadonlyArray<HistoryItem> => {
+const itemsUpTo = (last: Entry): ReadonlyArray<HistoryItem> => {
   const lists = [];
-  for (let turn: Turn | undefined = last; turn; turn = turn.parent) lists.push(turn.items);
+  for (let entry: Entry | undefined = last; entry; entry = entry.parent) lists.push(entry.items);
   return lists.reverse().flat();
 };

@@ -25,7 +25,7 @@ export const toError = (cause: unknown): Error =>
 type Init = Pick<RequestInit, "method" | "body" | "signal">;
 
 /** Calls the gateway with the user's key. Paths have no leading slash. */
-export interface Client {
+interface Client {
   readonly send: (path: string, init?: Init) => Promise<Response>;
   readonly json: <A>(path: string, init?: Init) => Promise<A>;
   readonly events: (path: string, init?: Init) => AsyncIterable<ResponseEvent>;

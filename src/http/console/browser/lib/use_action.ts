@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { toError } from "./client.ts";
 
-export interface Action {
+interface Action {
   readonly run: (work: () => Promise<unknown>) => void;
   readonly busy: boolean;
   readonly error?: Error;

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 
-export interface Route {
+interface Route {
   readonly view: "playground" | "responses" | "status";
   /** The response that is being inspected. */
   readonly id?: string;

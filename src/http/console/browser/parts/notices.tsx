@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 
-export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
+type Tone = "good" | "bad" | "warn" | "busy" | "plain";
 
 interface Toned {
   readonly tone?: Tone;

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import type { ServerHealth, ServerSetup } from "../../contract.ts";
+import type { ServerSetup, ServerStatus } from "../../contract.ts";
 import { ClientContext } from "../lib/client.ts";
 import { plural } from "../lib/format.ts";
 import { useLoad } from "../lib/use_load.ts";
@@ -19,7 +19,7 @@ export function ServerCard({ server, serves }: Props): VNode {
   const client = useContext(ClientContext);
   const path = `console/check/server?label=${encodeURIComponent(label)}`;
   const { value, error } = useLoad(
-    (signal) => client.json<ServerHealth>(path, { method: "POST", signal }),
+    (signal) => client.json<ServerStatus>(path, { method: "POST", signal }),
     [path],
   );
   const tools = value?.tools ?? [];

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import type { UpstreamHealth } from "../../contract.ts";
+import type { UpstreamStatus } from "../../contract.ts";
 import { ClientContext } from "../lib/client.ts";
 import { plural } from "../lib/format.ts";
 import { useLoad } from "../lib/use_load.ts";
@@ -14,7 +14,7 @@ export function Upstreams(): VNode {
   const client = useContext(ClientContext);
   const { value, error } = useLoad(
     (signal) =>
-      client.json<ReadonlyArray<UpstreamHealth>>("console/check/upstreams", {
+      client.json<ReadonlyArray<UpstreamStatus>>("console/check/upstreams", {
         method: "POST",
         signal,
       }),

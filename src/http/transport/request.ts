@@ -1,8 +1,10 @@
+// Reads a request's JSON body and query string, within the configured limits.
 import { IncomingMessage } from "node:http";
 import { HttpServerRequest } from "@effect/platform";
-import { Effect, Option, type Scope, Stream } from "effect";
+import { Effect, Option, Schema, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
 import { countValues, sizeInMemory, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
 import { nestedTooDeep } from "../../pipeline/prepare/mod.ts";
 import {
@@ -13,18 +15,30 @@ import {
 } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 
-/** Closing a socket on unread data resets it, and the client would never see the refusal. */
+/**
+ * How long the rest of a refused body is read and thrown away. Closing a socket with unread data
+ * resets it, and the client would never see the error.
+ */
 const DISCARD_FOR = "30 seconds";
 
-/** Read in one step, which is much cheaper. That step copies all so far for each piece that comes. */
+/**
+ * A body up to this size is read with `arrayBuffer`, which is much cheaper than a stream. A larger
+ * one is not, because `arrayBuffer` copies everything read so far for each chunk that arrives.
+ */
 const SMALL_BODY = 16 * 1024;
 
-type Refusal = RequestError | UnavailableError;
+type BodyError = RequestError | UnavailableError;
 
-/** Reads the request's body as JSON, within the limits. It is in flight until the scope closes. */
+/** Decodes the query string. An error names the parameter that is wrong. */
+export const readQuery = <A, I>(
+  schema: Schema.Schema<A, I>,
+): Effect.Effect<A, RequestError, HttpServerRequest.ParsedSearchParams> =>
+  Effect.flatMap(HttpServerRequest.ParsedSearchParams, (params) => decodeField(schema, params, []));
+
+/** Reads the request's body as JSON. It counts against `limits.inFlight` until the scope closes. */
 export const readJsonBody: Effect.Effect<
   unknown,
-  Refusal,
+  BodyError,
   HttpServerRequest.HttpServerRequest | Config | Scope.Scope
 > = Effect.gen(function* () {
   const request = yield* HttpServerRequest.HttpServerRequest;
@@ -36,33 +50,36 @@ export const readJsonBody: Effect.Effect<
     const message = `Content-Encoding ${quote(encoding)} is not supported. Send plain JSON.`;
     return yield* new RequestError({ status: 415, code: "unsupported_encoding", message });
   }
-  // Only bytes that have come are counted, or a few idle sockets could claim all the room.
+  // The declared length is checked but not reserved, or a few idle sockets could take all memory.
   if (Number(length) > inFlight.available()) return yield* overBudget(inFlight);
 
-  const claim = yield* scopedReservation;
-  const bytes = Number(length) <= SMALL_BODY && comesAsDeclared(request)
+  const reservation = yield* scopedReservation;
+  const bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)
     ? yield* Effect.mapError(request.arrayBuffer, cutOff)
-    : yield* readBytes(request.stream, requestSize, claim);
+    : yield* readBytes(request.stream, requestSize, reservation);
   const text = yield* Effect.try({
     try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
     catch: () => invalidJson("it is not UTF-8 text"),
   });
-  return yield* parseBody(text, claim);
+  return yield* parseJsonBody(text, reservation);
 });
 
-/** Node holds a body to its length. A web `Request` does not, and a body once read never comes. */
-const comesAsDeclared = ({ source }: HttpServerRequest.HttpServerRequest) =>
+/**
+ * Node enforces `Content-Length`, and a web `Request` does not. If the host application has already
+ * read the body, `arrayBuffer` would wait for ever.
+ */
+const hasReliableLength = ({ source }: HttpServerRequest.HttpServerRequest) =>
   source instanceof IncomingMessage && source.readable;
 
-/** Parses a request that has arrived whole, and raises `claim` to what it then takes. */
-export const parseBody = Effect.fnUntraced(
-  function* (text: string, claim: Reservation): Effect.fn.Return<unknown, Refusal, Config> {
+/** Parses a request's JSON text, and grows `reservation` to the memory that the result takes. */
+export const parseJsonBody = Effect.fnUntraced(
+  function* (text: string, reservation: Reservation): Effect.fn.Return<unknown, BodyError, Config> {
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
     const size = Math.max(sizeInMemory(text), countValues(text) * VALUE_SIZE);
-    if (size > inFlight.limit) return yield* neverFits(size, inFlight.limit);
-    if (!claim.tryReserve(size)) return yield* overBudget(inFlight);
+    if (size > inFlight.limit) return yield* tooLargeOnceParsed(size, inFlight.limit);
+    if (!reservation.tryReserve(size)) return yield* overBudget(inFlight);
     return yield* Effect.try({
       try: (): unknown => JSON.parse(text),
       // The parser quotes the body after its first comma, and the body may hold a secret.
@@ -72,7 +89,7 @@ export const parseBody = Effect.fnUntraced(
 );
 
 const readBytes = Effect.fnUntraced(
-  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, claim: Reservation) {
+  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, reservation: Reservation) {
     const pull = yield* Stream.toPull(body);
     const next = pull.pipe(
       Effect.map(Option.some),
@@ -86,9 +103,9 @@ const readBytes = Effect.fnUntraced(
         pieces.push(piece);
         size += piece.length;
       }
-      if (size > limit || !claim.tryReserve(size)) {
-        // At once, so that the bodies that are arriving beside this one can finish.
-        claim.release();
+      if (size > limit || !reservation.tryReserve(size)) {
+        // Free the memory now, so that other bodies that are still arriving can finish.
+        reservation.release();
         pieces.length = 0;
         const discard = Effect.interruptible(Effect.forever(pull));
         yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
@@ -99,7 +116,7 @@ const readBytes = Effect.fnUntraced(
   },
 );
 
-const neverFits = (size: number, limit: number) =>
+const tooLargeOnceParsed = (size: number, limit: number) =>
   new RequestError({
     status: 413,
     code: "request_too_large",
@@ -116,8 +133,8 @@ const tooLarge = (limit: number) =>
 
 const cutOff = () => invalidJson("it is empty or was cut off");
 
-const invalidJson = (why: string) =>
+const invalidJson = (reason: string) =>
   new RequestError({
     code: "invalid_json",
-    message: `The request body is not valid JSON: ${why}.`,
+    message: `The request body is not valid JSON: ${reason}.`,
   });
