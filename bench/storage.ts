@@ -8,15 +8,15 @@ import { DEFAULT_TENANT } from "../src/domain/caller.ts";
 import { StoreUrl } from "../src/domain/config/fields.ts";
 import { digest } from "../src/domain/ids.ts";
 import { Gateway, Store } from "../src/mod.ts";
-import { connect } from "../src/services/store/sql/connect.ts";
+import { connect } from "../src/services/store/sql/sql_store.ts";
 import { memoryMcpLayer, type ScriptedTurn, ScriptedUpstream } from "../src/testing/mod.ts";
 
 const [SHORT, LONG] = [100, 1000];
-const MOST_GROWTH = 12;
+const MAX_GROWTH = 12;
 const TOOL_EVERY = 10;
 
 /** Text that differs for each seed, so that the store can share none of it. */
-const textOf = (seed: string, length: number) =>
+const uniqueText = (seed: string, length: number) =>
   Array.from({ length: length / 50 }, (_, i) => digest(`${seed}.${i}`).slice(0, 49)).join(" ");
 
 /** The first of every ten turns takes two model calls. */
@@ -25,18 +25,18 @@ const script = (body: Record<string, unknown>, position: number): ScriptedTurn =
   body.messages = undefined;
   return position % (TOOL_EVERY + 1) === 0
     ? { calls: [{ name: "docs__read", arguments: { page: `${position}` } }] }
-    : { text: textOf(`answer ${position}`, 600) };
+    : { text: uniqueText(`answer ${position}`, 600) };
 };
 
 const services = Layer.provideMerge(
   ScriptedUpstream.layer(script),
   memoryMcpLayer({
-    docs: { read: { run: (args) => Effect.succeed(textOf(JSON.stringify(args), 2000)) } },
+    docs: { read: { run: (args) => Effect.succeed(uniqueText(JSON.stringify(args), 2000)) } },
   }),
 );
 
 /** Counts statements as they go to the driver. BEGIN and COMMIT do not pass this way. */
-const counted = Effect.fnUntraced(function* <A, E, R>(effect: Effect.Effect<A, E, R>) {
+const countQueries = Effect.fnUntraced(function* <A, E, R>(effect: Effect.Effect<A, E, R>) {
   const count = yield* Ref.make(0);
   const value = yield* Statement.withTransformer(
     effect,
@@ -60,19 +60,19 @@ const bytesOnDisk = Effect.fnUntraced(function* (url: string) {
 const measure = Effect.fnUntraced(function* (url: string) {
   const { responses } = (yield* Store).forTenant(DEFAULT_TENANT);
   const empty = yield* bytesOnDisk(url);
-  const figures = [];
+  const results = [];
   let previous: string | undefined;
   for (let turns = 1; turns <= LONG; turns++) {
-    const turn = yield* counted(Gateway.create({
+    const turn = yield* countQueries(Gateway.create({
       model: "scripted",
-      input: textOf(`question ${turns}`, 200),
+      input: uniqueText(`question ${turns}`, 200),
       tools: [{ type: "mcp", server_label: "docs", require_approval: "never" }],
       previous_response_id: previous,
     }));
     previous = turn.value.id;
     if (turns !== SHORT && turns !== LONG) continue;
-    const load = yield* counted(responses.history(previous));
-    figures.push({
+    const load = yield* countQueries(responses.history(previous));
+    results.push({
       turns,
       items: typeof load.value === "object" ? load.value.items.length : 0,
       "bytes added": (yield* bytesOnDisk(url)) - empty,
@@ -80,19 +80,19 @@ const measure = Effect.fnUntraced(function* (url: string) {
       "queries in a turn": turn.queries,
     });
   }
-  return figures;
+  return results;
 });
 
 Effect.gen(function* () {
   const folder = yield* (yield* FileSystem.FileSystem).makeTempDirectoryScoped();
   const store = process.argv[2] ?? `sqlite:${folder}/sluice.db`;
-  const figures = yield* Effect.provide(measure(store), Gateway.layer({ store }, { services }));
-  yield* Console.table(figures);
-  const [short, long] = figures;
+  const results = yield* Effect.provide(measure(store), Gateway.layer({ store }, { services }));
+  yield* Console.table(results);
+  const [short, long] = results;
   if (!short || !long) return yield* Effect.dieMessage("A chain was not measured.");
   const growth = long["bytes added"] / short["bytes added"];
-  yield* Console.log(`Growth: ${growth.toFixed(2)} times. The most allowed is ${MOST_GROWTH}.`);
-  if (!(growth <= MOST_GROWTH)) return yield* Effect.fail("The store grows too quickly.");
+  yield* Console.log(`Growth: ${growth.toFixed(2)} times. The most allowed is ${MAX_GROWTH}.`);
+  if (!(growth <= MAX_GROWTH)) return yield* Effect.fail("The store grows too quickly.");
   if (long["queries to load"] !== short["queries to load"]) {
     return yield* Effect.fail("A longer chain takes more queries to load.");
   }

@@ -4,7 +4,7 @@ import * as Statement from "@effect/sql/Statement";
 import { Duration, Effect, Schedule, TestClock, TestContext } from "effect";
 import { expect, test } from "vitest";
 import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
-import { storeOn } from "../../src/services/store/sql/sql_store.ts";
+import { makeStore } from "../../src/services/store/sql/sql_store.ts";
 import { startGateway, startWithModel } from "../support/gateway.ts";
 import { noiseBytes } from "../support/images.ts";
 import { startModel } from "../support/model.ts";
@@ -82,7 +82,7 @@ test("limits.memoryStore is that bound", async () => {
 test("a store that stays open goes on sweeping", async () => {
   const { db } = await openDatabase("memory");
   await Effect.gen(function* () {
-    const { responses } = (yield* storeOn(db, { retention: Duration.minutes(3) })).forTenant(
+    const { responses } = (yield* makeStore(db, { retention: Duration.minutes(3) })).forTenant(
       "alice",
     );
     yield* responses.begin({ response: { id: "a" }, inherited: NO_HISTORY, input: [] });

@@ -3,8 +3,7 @@ import { Effect, Either, Exit, Layer, Schema, Scope } from "effect";
 import { onTestFinished, vi } from "vitest";
 import { StoreUrl } from "../../src/domain/config/fields.ts";
 import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
-import { connect } from "../../src/services/store/sql/connect.ts";
-import { storeOn } from "../../src/services/store/sql/sql_store.ts";
+import { connect, makeStore } from "../../src/services/store/sql/sql_store.ts";
 import { Store } from "../../src/services/store/store.ts";
 import { noiseBytes } from "../support/images.ts";
 import { scratchFolder } from "../support/process.ts";
@@ -59,7 +58,7 @@ export async function openDatabase(url) {
       Object.fromEntries(await Promise.all(TABLES.map(async (name) => [name, await count(name)]))),
     /** A store whose methods give promises. `options` puts it under a test's gateway. */
     async openStore(settings = {}) {
-      const service = await untilTestEnds(storeOn(db, settings));
+      const service = await untilTestEnds(makeStore(db, settings));
       return {
         service,
         forTenant: (tenant) => promising(service.forTenant(tenant)),

@@ -15,7 +15,7 @@ import { mediaIdsOf } from "../../domain/tools/views.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { TenantStore } from "../../services/store/contract.ts";
-import { RENEW_EVERY } from "../../services/store/lease.ts";
+import { RENEW_EVERY } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";

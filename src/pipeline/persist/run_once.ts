@@ -1,7 +1,7 @@
 import { Effect, Exit, Option, Schedule } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
-import { RENEW_EVERY } from "../../services/store/lease.ts";
+import { RENEW_EVERY } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 
 const CUT_OFF = failedResult({

@@ -1,4 +1,5 @@
-import type { Effect } from "effect";
+// What a store must do, whatever it is built on.
+import { Clock, Duration, Effect, type Redacted } from "effect";
 import type {
   ApprovalClaim,
   ApprovalRequest,
@@ -19,81 +20,104 @@ import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 
-type Done<A = void> = Effect.Effect<A, StoreError>;
+type StoreEffect<A = void> = Effect.Effect<A, StoreError>;
 
-/** Gives `undefined` if nothing has the id. */
-type Found<A> = Done<A | undefined>;
+/** Succeeds with `undefined` if nothing has the id. */
+type Lookup<A> = StoreEffect<A | undefined>;
 
 type Ids = ReadonlyArray<string>;
 type Metadata = Conversation["metadata"];
 
-/** One tenant's view of the store. Each write is all or nothing. */
+export interface StoreService {
+  /** One tenant's data. No other tenant's can be reached through it. */
+  readonly forTenant: (tenant: string) => TenantStore;
+  /** A secret that is created with the store. It is used for seals when the config has no key. */
+  readonly sealKey: Redacted.Redacted;
+  /** Succeeds if the store answers. */
+  readonly ping: StoreEffect;
+}
+
+export interface StoreOptions {
+  /** How long responses and conversations are kept. For ever by default. */
+  readonly retention?: Duration.Duration;
+  /** The size in bytes past which a store in memory deletes its oldest data. */
+  readonly memorySize: number;
+}
+
+/** One tenant's view of the store. Each write is atomic. */
 export interface TenantStore {
   readonly responses: {
-    /** Keeps a response that has started. It must be renewed until it is finished. */
-    readonly begin: (start: ResponseStart) => Done;
-    readonly renew: (id: string) => Done<"Running" | "Cancelling" | "Gone">;
-    /** Keeps media for as long as the response, and any item that names it, is kept. */
-    readonly attachMedia: (id: string, mediaId: string, media: Media) => Done;
-    /** False if the response had already been given up for dead. */
-    readonly finish: (end: ResponseEnd) => Done<boolean>;
-    readonly get: (id: string) => Found<StoredResponse>;
+    /** Stores a response that has started. Its lease must be renewed until it is finished. */
+    readonly begin: (start: ResponseStart) => StoreEffect;
+    /** Extends the lease, and says whether the response should go on. */
+    readonly renew: (id: string) => StoreEffect<"Running" | "Cancelling" | "Gone">;
+    /** Stores media for as long as the response, or any item that refers to it, is stored. */
+    readonly attachMedia: (id: string, mediaId: string, media: Media) => StoreEffect;
+    /** False if another process found the response abandoned and has already finished it. */
+    readonly finish: (end: ResponseEnd) => StoreEffect<boolean>;
+    readonly get: (id: string) => Lookup<StoredResponse>;
     /** Newest first. */
-    readonly list: (limit: number, after?: ListCursor) => Done<ReadonlyArray<ListedResponse>>;
-    /** All that a later response inherits from this one, in a fixed number of queries. */
-    readonly history: (id: string) => Found<History | "Running">;
-    /** A page of all that came before its output. */
-    readonly inputItems: (id: string, query: PageQuery) => Found<Page | "UnknownAfter">;
-    /** Frees all that no other response or conversation needs. False if there was none. */
-    readonly remove: (id: string) => Done<boolean>;
+    readonly list: (
+      limit: number,
+      after?: ListCursor,
+    ) => StoreEffect<ReadonlyArray<ListedResponse>>;
+    /** The history that a later response inherits from this one, in a fixed number of queries. */
+    readonly history: (id: string) => Lookup<History | "Running">;
+    /** A page of the items before its output, including those that it inherited. */
+    readonly inputItems: (id: string, query: PageQuery) => Lookup<Page | "UnknownAfter">;
+    /** Also deletes the items and media that nothing else needs. False if it was not found. */
+    readonly remove: (id: string) => StoreEffect<boolean>;
   };
-  /** How processes share a background response while one of them runs it. */
+  /** Lets any process follow or cancel a background response while one of them runs it. */
   readonly events: {
-    readonly append: (id: string, events: ReadonlyArray<ResponseEvent>) => Done;
-    /** The next events after a `sequence_number`, or some of them. */
-    readonly read: (id: string, after: number) => Found<EventPage>;
-    /** Makes `responses.renew` say `Cancelling`. */
-    readonly requestCancel: (id: string) => Done;
+    readonly append: (id: string, events: ReadonlyArray<ResponseEvent>) => StoreEffect;
+    /** The next page of events after a `sequence_number`. */
+    readonly read: (id: string, after: number) => Lookup<EventPage>;
+    /** Makes `responses.renew` return `Cancelling`. */
+    readonly requestCancel: (id: string) => StoreEffect;
   };
   readonly conversations: {
     readonly create: (
       id: string,
       metadata: Metadata,
       items: ReadonlyArray<HistoryItem>,
-    ) => Done<Conversation>;
-    readonly get: (id: string) => Found<Conversation>;
-    readonly update: (id: string, metadata: Metadata) => Found<Conversation>;
-    readonly remove: (id: string) => Done<boolean>;
-    readonly history: (id: string) => Found<History>;
-    readonly items: (id: string, query: PageQuery) => Found<Page | "UnknownAfter">;
-    readonly item: (id: string, itemId: string) => Found<JsonObject>;
+    ) => StoreEffect<Conversation>;
+    readonly get: (id: string) => Lookup<Conversation>;
+    readonly update: (id: string, metadata: Metadata) => Lookup<Conversation>;
+    readonly remove: (id: string) => StoreEffect<boolean>;
+    readonly history: (id: string) => Lookup<History>;
+    readonly items: (id: string, query: PageQuery) => Lookup<Page | "UnknownAfter">;
+    readonly item: (id: string, itemId: string) => Lookup<JsonObject>;
     /** Adds all of the items, or none if one of them is already there. */
     readonly addItems: (
       id: string,
       items: ReadonlyArray<HistoryItem>,
-    ) => Found<Page | { readonly repeated: string }>;
-    readonly removeItem: (id: string, itemId: string) => Found<Conversation>;
+    ) => Lookup<Page | { readonly repeated: string }>;
+    readonly removeItem: (id: string, itemId: string) => Lookup<Conversation>;
   };
   readonly approvals: {
-    /** They last as long as the stored response, or without one for 24 hours. */
-    readonly issue: (requests: ReadonlyArray<ApprovalRequest>, storedResponse?: string) => Done;
-    readonly find: (ids: Ids) => Done<ReadonlyMap<string, ApprovalRequest>>;
-    /** Only one caller is ever told `Yours`. It must renew the claim until it records a result. */
-    readonly claim: (id: string) => Done<ApprovalClaim>;
-    readonly renew: (id: string) => Done;
-    /** Keeps what the tool returned, for any later claim. Only the first counts. */
-    readonly recordResult: (id: string, result: ToolResult) => Done;
+    /** Stores requests for as long as `storedResponse` is stored, or without one for 24 hours. */
+    readonly issue: (
+      requests: ReadonlyArray<ApprovalRequest>,
+      storedResponse?: string,
+    ) => StoreEffect;
+    readonly find: (ids: Ids) => StoreEffect<ReadonlyMap<string, ApprovalRequest>>;
+    /** Only one caller ever gets `Yours`. It must renew the claim until it records a result. */
+    readonly claim: (id: string) => StoreEffect<ApprovalClaim>;
+    readonly renew: (id: string) => StoreEffect;
+    /** Stores what the tool returned, for later claims to read. Only the first result is kept. */
+    readonly recordResult: (id: string, result: ToolResult) => StoreEffect;
     /** Sets the `outcome` of the request that an exchange answers. */
-    readonly recordOutcome: (exchange: Exchange) => Done;
+    readonly recordOutcome: (exchange: Exchange) => StoreEffect;
   };
-  /** Those that are there, of any response or conversation, as the model is to see them. */
-  readonly findItems: (ids: Ids) => Done<ReadonlyMap<string, HistoryItem>>;
-  readonly findMedia: (ids: Ids) => Done<ReadonlyMap<string, Media>>;
+  /** Finds items in any response or conversation, in the form that the model is to see. */
+  readonly findItems: (ids: Ids) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
+  readonly findMedia: (ids: Ids) => StoreEffect<ReadonlyMap<string, Media>>;
 }
 
 export interface ResponseStart {
   readonly response: ResponseObject;
-  /** What came before it, as the store gave it. */
+  /** The history that it continues, as the store returned it. */
   readonly inherited: History;
   readonly input: ReadonlyArray<HistoryItem>;
 }
@@ -102,7 +126,7 @@ export interface ResponseEnd {
   readonly response: ResponseObject;
   readonly output: ReadonlyArray<HistoryItem>;
   readonly rounds: ReadonlyArray<RoundReport>;
-  /** The conversation to add the turn to, and how many of the items it already had. */
+  /** The conversation to add the turn to, and how many items the response inherited from it. */
   readonly appendTo?: { readonly conversation: string; readonly inherited: number };
 }
 
@@ -112,7 +136,7 @@ export interface StoredResponse {
   readonly rounds: ReadonlyArray<RoundReport>;
   /** Its calls, with each result as the model saw it. */
   readonly exchanges: ReadonlyArray<Exchange>;
-  /** Whether it has not ended, though its process has stopped saying that it is alive. */
+  /** Whether its lease ran out before it was finished. */
   readonly abandoned: boolean;
 }
 
@@ -121,3 +145,13 @@ export interface EventPage {
   /** Whether the response was still running before these were read, so that more may come. */
   readonly running: boolean;
 }
+
+/** How often a running response or approved call renews its lease, to show that it is alive. */
+export const RENEW_EVERY = Duration.seconds(5);
+const LEASE_DURATION = Duration.seconds(20);
+
+/** When a lease that is taken or renewed now will expire. */
+export const leaseExpiry: Effect.Effect<number> = Effect.map(
+  Clock.currentTimeMillis,
+  (now) => now + Duration.toMillis(LEASE_DURATION),
+);

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { Duration, Effect, Layer } from "effect";
 import { InFlight } from "../../../src/services/admission/in_flight.ts";
 import { MediaSpool } from "../../../src/services/media/spool/media_spool.ts";
-import { storeOn } from "../../../src/services/store/sql/sql_store.ts";
+import { makeStore } from "../../../src/services/store/sql/sql_store.ts";
 import { openSqlite } from "../../../src/services/store/sql/sqlite.ts";
 import { Store } from "../../../src/services/store/store.ts";
 import { startGateway } from "../../support/gateway.ts";
@@ -72,7 +72,7 @@ export async function startWorld(tasks, { count, around, sabotage }) {
     Effect.gen(function* () {
       inside.db = yield* openSqlite(join(folder, "sluice.db"));
       inside.inFlight = yield* InFlight;
-      const service = yield* storeOn(inside.db, {});
+      const service = yield* makeStore(inside.db, {});
       return sabotage.store?.(service) ?? service;
     }),
   );

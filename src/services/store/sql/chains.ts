@@ -1,71 +1,109 @@
-// A list of items is a chain of links, each naming the one before it, and is known by its tail. A
-// link's key is the hash of the whole list up to it, so lists that begin alike share that part:
-// later turns, forks, and the history that a client sends again.
+// A list of items is stored as a hash chain, like commits in Git. Each node, a row of
+// `sluice_links`, refers to one item and to the node before it. A node's key is a hash of the whole
+// list up to it, so lists that start the same share those nodes: later turns, forks, and history
+// that a client sends again.
 import { Effect } from "effect";
-import type { History, HistoryItem } from "../../../domain/conversation/history.ts";
+import type {
+  History,
+  HistoryItem,
+  Page,
+  PageQuery,
+} from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
+import type { JsonObject } from "../../../domain/json.ts";
 import { assignedId } from "../../../domain/responses/input.ts";
-import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
+import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 import {
+  type Audience,
+  decodeItems,
+  encodeItem,
+  hashKey,
   type ItemRow,
-  keyOf,
-  packItem,
   putItems,
-  type Reader,
-  readItems,
   releaseItems,
 } from "./items.ts";
 
-export type Tail = string | null;
+/** The key of a chain's last node, which identifies the chain. The empty chain has `null`. */
+export type ChainKey = string | null;
 
-/** Where a chain ends, and how many items it has. */
-export interface End {
-  readonly tail: Tail;
+export interface Chain {
+  readonly tail: ChainKey;
   readonly length: number;
 }
 
-export const EMPTY: End = { tail: null, length: 0 };
+export interface ChainNode {
+  readonly key: string;
+  readonly item_id: string;
+  readonly item_key: string;
+}
 
-/** The end of the chain with this tail, unless that has been freed. */
-export const findEnd = ({ sql, tenant }: Partition, tail: Tail): Query<End | undefined> =>
-  tail === null ? Effect.succeed(EMPTY) : Effect.map(
-    sql<
+export const EMPTY_CHAIN: Chain = { tail: null, length: 0 };
+
+/** The chain that ends at `tail`, unless it has been deleted. */
+export const findChain = Effect.fnUntraced(
+  function* ({ sql, tenant }: TenantDatabase, tail: ChainKey): QueryGen<Chain | undefined> {
+    if (tail === null) return EMPTY_CHAIN;
+    const [row] = yield* sql<
       { place: number }
-    >`SELECT place FROM sluice_links WHERE tenant = ${tenant} AND key = ${tail}`,
-    ([row]) => row && { tail, length: row.place + 1 },
-  );
+    >`SELECT place FROM sluice_links WHERE tenant = ${tenant} AND key = ${tail}`;
+    return row && { tail, length: row.place + 1 };
+  },
+);
 
-/** Adds items to a chain. One with no usable id gets one that depends on its place alone. */
-export const extend = Effect.fnUntraced(function* (
-  db: Partition,
-  end: End,
-  items: ReadonlyArray<HistoryItem>,
-  source: "input" | "output",
-): Queries<End> {
-  const { sql, tenant, among } = db;
-  let { tail } = end;
-  const added = items.map((given, i) => {
-    const packed = packItem(given);
-    const parent = tail;
-    const { id } = given.item;
-    const item_id = isPlainId(id) ? id : assignedId(given.item, keyOf(parent ?? "", packed.key));
-    const key = tail = keyOf(parent ?? "", item_id, packed.key);
-    return {
-      packed,
-      link: { key, parent, place: end.length + i, item_id, item_key: packed.key },
-    };
-  });
-  const [known] = source === "output" ? [] : yield* sql<{ place: number | null }>`
-    SELECT MAX(place) AS place FROM sluice_links
-    WHERE tenant = ${tenant} AND key ${among(added.map(({ link }) => link.key))}`;
-  const missing = added.filter(({ link }) => link.place > (known?.place ?? -1));
-  yield* putItems(db, missing.map(({ packed }) => packed), source === "output");
-  yield* insertMissing(db, "sluice_links", missing.map(({ link }) => link));
-  return { tail, length: end.length + items.length };
+/** The row of the node that would come next in a chain. */
+const nextNode = ({ tail, length }: Chain, item_id: string, item_key: string) => ({
+  key: hashKey(tail ?? "", item_id, item_key),
+  parent: tail,
+  place: length,
+  item_id,
+  item_key,
 });
 
-/** The links of a chain from a place on, as the table `chain`. CROSS JOIN fixes SQLite's order. */
-const walk = ({ sql, tenant }: Partition, tail: Tail, from: number) =>
+/** Appends items. One with no usable id gets an id derived from its content and what precedes it. */
+export const appendItems = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  chain: Chain,
+  items: ReadonlyArray<HistoryItem>,
+  source: "input" | "output",
+): QueryGen<Chain> {
+  const { sql, tenant, inList } = db;
+  let longer = chain;
+  const added = items.map((entry) => {
+    const encoded = encodeItem(entry);
+    const id = isPlainId(entry.item.id)
+      ? entry.item.id
+      : assignedId(entry.item, hashKey(longer.tail ?? "", encoded.key));
+    const node = nextNode(longer, id, encoded.key);
+    longer = { tail: node.key, length: node.place + 1 };
+    return { encoded, node };
+  });
+  // Input is often history that is sent again, so skip the part that is already stored.
+  const [stored] = source === "output" ? [] : yield* sql<{ place: number | null }>`
+    SELECT MAX(place) AS place FROM sluice_links
+    WHERE tenant = ${tenant} AND key ${inList(added.map(({ node }) => node.key))}`;
+  const missing = added.filter(({ node }) => node.place > (stored?.place ?? -1));
+  yield* putItems(db, missing.map(({ encoded }) => encoded), source === "output");
+  yield* insertOrIgnore(db, "sluice_links", missing.map(({ node }) => node));
+  return longer;
+});
+
+/** Appends items that are already stored, given their nodes in another chain. */
+export const copyNodes = (
+  db: TenantDatabase,
+  chain: Chain,
+  nodes: ReadonlyArray<ChainNode>,
+): Query<ChainKey> => {
+  let { tail } = chain;
+  const rows = nodes.map(({ item_id, item_key }, i) => {
+    const node = nextNode({ tail, length: chain.length + i }, item_id, item_key);
+    tail = node.key;
+    return node;
+  });
+  return Effect.as(insertOrIgnore(db, "sluice_links", rows), tail);
+};
+
+/** Defines `chain` as the nodes from index `from` on. CROSS JOIN fixes SQLite's join order. */
+const chainCte = ({ sql, tenant }: TenantDatabase, tail: ChainKey, from: number) =>
   sql`
     WITH RECURSIVE chain (key, parent, place, item_id, item_key) AS (
       SELECT key, parent, place, item_id, item_key FROM sluice_links
@@ -74,56 +112,83 @@ const walk = ({ sql, tenant }: Partition, tail: Tail, from: number) =>
       SELECT l.key, l.parent, l.place, l.item_id, l.item_key FROM chain CROSS JOIN sluice_links l
       WHERE l.tenant = ${tenant} AND l.key = chain.parent AND chain.place > ${from})`;
 
-/** The items of a chain from a place on, in two queries however many there are. */
-export const readChain = (db: Partition, tail: Tail, reader: Reader, from = 0): Query<History> =>
+/** The items of a chain from index `from` on, in at most two queries however many there are. */
+export const readChain = (
+  db: TenantDatabase,
+  tail: ChainKey,
+  audience: Audience,
+  from = 0,
+): Query<History> =>
   db.sql<ItemRow>`
-    ${walk(db, tail, from)}
+    ${chainCte(db, tail, from)}
     SELECT chain.item_id, i.body, i.memo FROM chain CROSS JOIN sluice_items i
     WHERE i.tenant = ${db.tenant} AND i.key = chain.item_key ORDER BY chain.place`.pipe(
-    Effect.flatMap((rows) => readItems(db, rows, reader)),
+    Effect.flatMap((rows) => decodeItems(db, rows, audience)),
     Effect.map((items) => ({ key: tail ?? undefined, items })),
   );
 
-export interface Link {
-  readonly key: string;
-  readonly item_id: string;
-  readonly item_key: string;
-}
+/** The nodes of a chain from index `from` on, without their items. */
+export const readNodes = (
+  db: TenantDatabase,
+  tail: ChainKey,
+  from = 0,
+): Query<ReadonlyArray<ChainNode>> =>
+  db.sql<ChainNode>`${
+    chainCte(db, tail, from)
+  } SELECT key, item_id, item_key FROM chain ORDER BY place`;
 
-export const readLinks = (db: Partition, tail: Tail, from = 0): Query<ReadonlyArray<Link>> =>
-  db.sql<Link>`${walk(db, tail, from)} SELECT key, item_id, item_key FROM chain ORDER BY place`;
-
-/** Adds items that are already stored to a chain. */
-export const relink = (db: Partition, end: End, links: ReadonlyArray<Link>): Query<Tail> => {
-  let { tail } = end;
-  const rows = links.map(({ item_id, item_key }, i) => {
-    const parent = tail;
-    const key = tail = keyOf(parent ?? "", item_id, item_key);
-    return { key, parent, place: end.length + i, item_id, item_key };
+/** The items that these nodes refer to, as a client sees them. */
+export const readItems = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  nodes: ReadonlyArray<ChainNode>,
+): QueryGen<ReadonlyArray<JsonObject>> {
+  const found = yield* db.sql<{ key: string; body: string }>`
+    SELECT key, body FROM sluice_items
+    WHERE tenant = ${db.tenant} AND key ${db.inList(nodes.map(({ item_key }) => item_key))}`;
+  const bodies = new Map(found.map(({ key, body }) => [key, body]));
+  const rows = nodes.flatMap(({ item_id, item_key }) => {
+    const body = bodies.get(item_key);
+    return body === undefined ? [] : { item_id, body, memo: null };
   });
-  return Effect.as(insertMissing(db, "sluice_links", rows), tail);
-};
+  return (yield* decodeItems(db, rows, "client")).map(({ item }) => item);
+});
 
-/** Frees a chain from its tail back, as far as no response, conversation or other chain needs it. */
-export const releaseChain = Effect.fnUntraced(function* (db: Partition, tail: Tail): Queries<void> {
-  const { sql, tenant, among } = db;
-  const isUnneeded = (freedChild: string) =>
+export const readPage = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  nodes: ReadonlyArray<ChainNode>,
+  { limit, order, after }: PageQuery,
+): QueryGen<Page | "UnknownAfter"> {
+  const ordered = order === "asc" ? nodes : nodes.toReversed();
+  // Take the last match, so that paging ends even if a client gave two items the same id.
+  const start = ordered.findLastIndex(({ item_id }) => item_id === after) + 1;
+  if (after !== undefined && start === 0) return "UnknownAfter";
+  const items = yield* readItems(db, ordered.slice(start, start + limit));
+  return { items, hasMore: start + limit < ordered.length };
+});
+
+/** Deletes nodes from the tail back, until a response, conversation or other chain needs one. */
+export const releaseChain = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  tail: ChainKey,
+): QueryGen<void> {
+  const { sql, tenant, inList } = db;
+  const isUnreferenced = (freedChild: string) =>
     sql`
       NOT EXISTS (SELECT 1 FROM sluice_links c
         WHERE c.tenant = ${tenant} AND c.parent = l.key AND c.key <> ${sql.literal(freedChild)})
       AND NOT EXISTS (SELECT 1 FROM sluice_responses WHERE tenant = ${tenant} AND tail = l.key)
       AND NOT EXISTS (SELECT 1 FROM sluice_conversations WHERE tenant = ${tenant} AND tail = l.key)`;
-  const freed = yield* sql<Link>`
+  const freed = yield* sql<Omit<ChainNode, "item_id">>`
     WITH RECURSIVE freed (key, parent, item_key) AS (
       SELECT key, parent, item_key FROM sluice_links l
-      WHERE l.tenant = ${tenant} AND l.key = ${tail} AND ${isUnneeded("''")}
+      WHERE l.tenant = ${tenant} AND l.key = ${tail} AND ${isUnreferenced("''")}
       UNION ALL
       SELECT l.key, l.parent, l.item_key FROM freed CROSS JOIN sluice_links l
-      WHERE l.tenant = ${tenant} AND l.key = freed.parent AND ${isUnneeded("freed.key")})
+      WHERE l.tenant = ${tenant} AND l.key = freed.parent AND ${isUnreferenced("freed.key")})
     SELECT key, item_key FROM freed`;
   if (freed.length === 0) return;
   yield* sql`
     DELETE FROM sluice_links
-    WHERE tenant = ${tenant} AND key ${among(freed.map(({ key }) => key))}`;
+    WHERE tenant = ${tenant} AND key ${inList(freed.map(({ key }) => key))}`;
   yield* releaseItems(db, freed.map(({ item_key }) => item_key));
 });

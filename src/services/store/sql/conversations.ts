@@ -1,80 +1,190 @@
+// A conversation is a row that points at a chain of items. Changing its items moves that pointer.
 import { Clock, Effect } from "effect";
-import type { Conversation, HistoryItem } from "../../../domain/conversation/history.ts";
-import { EMPTY, extend, releaseChain, type Tail } from "./chains.ts";
+import type {
+  Conversation,
+  History,
+  HistoryItem,
+  Page,
+  PageQuery,
+} from "../../../domain/conversation/history.ts";
+import type { JsonObject } from "../../../domain/json.ts";
+import { isAssignedId } from "../../../domain/responses/input.ts";
 import {
-  adding,
-  freeing,
-  insertMissing,
-  type Partition,
-  type Queries,
+  appendItems,
+  type Chain,
+  type ChainKey,
+  type ChainNode,
+  copyNodes,
+  EMPTY_CHAIN,
+  readChain,
+  readItems,
+  readNodes,
+  readPage,
+  releaseChain,
+} from "./chains.ts";
+import {
+  findRow,
+  insertOrIgnore,
   type Query,
+  type QueryGen,
+  type TenantDatabase,
+  withExclusiveLock,
+  withSharedLock,
 } from "./database.ts";
+import { hashKey } from "./items.ts";
 
-interface Row {
+interface ConversationRow {
   readonly id: string;
   readonly created_at: number;
-  readonly tail: Tail;
+  readonly tail: ChainKey;
   readonly metadata: string;
 }
 
-const toConversation = ({ id, created_at, metadata }: Row): Conversation => ({
+const findConversation = (db: TenantDatabase, id: string) =>
+  findRow<ConversationRow>(db, "sluice_conversations", id);
+
+const toConversation = ({ id, created_at, metadata }: ConversationRow): Conversation => ({
   id,
   object: "conversation",
   created_at: Math.floor(created_at / 1000),
   metadata: JSON.parse(metadata) as Conversation["metadata"],
 });
 
-/** Goes on with a conversation's row, or gives nothing if there is none. */
-export const withRow = <A>(
-  db: Partition,
-  id: string,
-  f: (row: Row) => Query<A>,
-): Query<A | undefined> =>
-  Effect.flatMap(
-    db.sql<Row>`SELECT * FROM sluice_conversations WHERE tenant = ${db.tenant} AND id = ${id}`,
-    ([row]) => row ? f(row) : Effect.succeed(undefined),
-  );
-
-export const createConversation = Effect.fnUntraced(function* (
-  db: Partition,
+export const create = Effect.fnUntraced(function* (
+  db: TenantDatabase,
   id: string,
   metadata: Conversation["metadata"],
   items: ReadonlyArray<HistoryItem>,
-): Queries<Conversation> {
+): QueryGen<Conversation> {
   const now = yield* Clock.currentTimeMillis;
-  const { tail } = yield* extend(db, EMPTY, items, "input");
-  const row = {
-    id,
-    created_at: now,
-    updated_at: now,
-    tail,
-    metadata: JSON.stringify(metadata),
-  };
-  yield* insertMissing(db, "sluice_conversations", [row]);
+  const { tail } = yield* appendItems(db, EMPTY_CHAIN, items, "input");
+  const row = { id, created_at: now, updated_at: now, tail, metadata: JSON.stringify(metadata) };
+  yield* insertOrIgnore(db, "sluice_conversations", [row]);
   return toConversation(row);
-}, (work, db) => adding(db, work));
+}, withSharedLock);
 
-export const getConversation = (db: Partition, id: string): Query<Conversation | undefined> =>
-  withRow(db, id, (row) => Effect.succeed(toConversation(row)));
+export const get = (db: TenantDatabase, id: string): Query<Conversation | undefined> =>
+  Effect.map(findConversation(db, id), (row) => row && toConversation(row));
 
-export const updateConversation = (
-  { sql, tenant }: Partition,
+export const update = Effect.fnUntraced(function* (
+  { sql, tenant }: TenantDatabase,
   id: string,
   metadata: Conversation["metadata"],
-): Query<Conversation | undefined> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) =>
-    sql<Row>`
+): QueryGen<Conversation | undefined> {
+  const now = yield* Clock.currentTimeMillis;
+  const [row] = yield* sql<ConversationRow>`
       UPDATE sluice_conversations SET metadata = ${JSON.stringify(metadata)}, updated_at = ${now}
-      WHERE tenant = ${tenant} AND id = ${id} RETURNING *`).pipe(
-      Effect.map(([row]) => row && toConversation(row)),
-    );
+      WHERE tenant = ${tenant} AND id = ${id} RETURNING *`;
+  return row && toConversation(row);
+});
 
-export const removeConversation = Effect.fnUntraced(
-  function* (db: Partition, id: string): Queries<boolean> {
-    const [row] = yield* db.sql<Row>`
+export const remove = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+): QueryGen<boolean> {
+  const [row] = yield* db.sql<Pick<ConversationRow, "tail">>`
       DELETE FROM sluice_conversations WHERE tenant = ${db.tenant} AND id = ${id} RETURNING tail`;
-    if (row) yield* releaseChain(db, row.tail);
-    return row !== undefined;
-  },
-  (work, db) => freeing(db, work),
-);
+  if (row) yield* releaseChain(db, row.tail);
+  return row !== undefined;
+}, withExclusiveLock);
+
+export const history = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+): QueryGen<History | undefined> {
+  const row = yield* findConversation(db, id);
+  return row && (yield* readChain(db, row.tail, "model"));
+}, withSharedLock);
+
+export const items = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+  query: PageQuery,
+): QueryGen<Page | "UnknownAfter" | undefined> {
+  const nodes = yield* findNodes(db, id);
+  return nodes && (yield* readPage(db, nodes, query));
+}, withSharedLock);
+
+export const item = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+  itemId: string,
+): QueryGen<JsonObject | undefined> {
+  const nodes = yield* findNodes(db, id);
+  if (nodes === undefined) return undefined;
+  const [found] = yield* readItems(db, nodes.filter(({ item_id }) => item_id === itemId));
+  return found;
+}, withSharedLock);
+
+export const addItems = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+  entries: ReadonlyArray<HistoryItem>,
+): QueryGen<Page | { readonly repeated: string } | undefined> {
+  const nodes = yield* findNodesForUpdate(db, id);
+  if (nodes === undefined) return undefined;
+  const ids = new Set(entries.map((entry) => entry.item.id));
+  const repeated = nodes.find(({ item_id }) => ids.has(item_id))?.item_id;
+  if (repeated !== undefined) return { repeated };
+  const { tail } = yield* appendItems(db, chainOf(nodes), entries, "input");
+  yield* setTail(db, id, tail);
+  const added = yield* readChain(db, tail, "client", nodes.length);
+  return { items: added.items.map((entry) => entry.item), hasMore: false };
+}, withSharedLock);
+
+export const removeItem = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+  itemId: string,
+): QueryGen<Conversation | undefined> {
+  const nodes = (yield* findNodesForUpdate(db, id)) ?? [];
+  const at = nodes.findIndex(({ item_id }) => item_id === itemId);
+  if (at === -1) return undefined;
+  yield* setTail(db, id, yield* copyNodes(db, chainOf(nodes.slice(0, at)), nodes.slice(at + 1)));
+  yield* releaseChain(db, chainOf(nodes).tail);
+  return yield* get(db, id);
+}, withExclusiveLock);
+
+/** Appends the items of a response's chain from index `from` on. Call it within a transaction. */
+export const appendTurn = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+  responseTail: ChainKey,
+  from: number,
+): QueryGen<void> {
+  const nodes = yield* findNodesForUpdate(db, id);
+  if (nodes === undefined) return;
+  const turn = yield* readNodes(db, responseTail, from);
+  yield* setTail(db, id, yield* copyNodes(db, chainOf(nodes), withUniqueIds(turn, nodes)));
+});
+
+/** Concurrent turns with the same input are assigned the same ids, so the later one gets new ids. */
+const withUniqueIds = (turn: ReadonlyArray<ChainNode>, existing: ReadonlyArray<ChainNode>) => {
+  const taken = new Set(existing.map(({ item_id }) => item_id));
+  return turn.map(({ item_id, ...node }) => ({
+    ...node,
+    item_id: taken.has(item_id) && isAssignedId(item_id)
+      ? item_id.slice(0, -32) + hashKey(chainOf(existing).tail ?? "", item_id)
+      : item_id,
+  }));
+};
+
+const findNodes = Effect.fnUntraced(function* (db: TenantDatabase, id: string) {
+  const row = yield* findConversation(db, id);
+  return row && (yield* readNodes(db, row.tail));
+});
+
+/** Locks the conversation first, so that concurrent writers cannot lose each other's items. */
+const findNodesForUpdate = (db: TenantDatabase, id: string) =>
+  Effect.zipRight(db.lock(id, "exclusive"), findNodes(db, id));
+
+const chainOf = (nodes: ReadonlyArray<ChainNode>): Chain => ({
+  tail: nodes.at(-1)?.key ?? null,
+  length: nodes.length,
+});
+
+const setTail = ({ sql, tenant }: TenantDatabase, id: string, tail: ChainKey) =>
+  Effect.flatMap(Clock.currentTimeMillis, (now) =>
+    sql`
+      UPDATE sluice_conversations SET tail = ${tail}, updated_at = ${now}
+      WHERE tenant = ${tenant} AND id = ${id}`);

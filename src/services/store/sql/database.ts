@@ -1,60 +1,104 @@
-import type { SqlClient } from "@effect/sql/SqlClient";
+// What all of the store's queries share: the SQL dialect, transactions and retries.
+import { type SqlClient, TransactionConnection } from "@effect/sql/SqlClient";
 import type { SqlError } from "@effect/sql/SqlError";
 import type { Fragment } from "@effect/sql/Statement";
-import { Array, Effect } from "effect";
+import { Array, Context, Effect, Predicate, Schedule } from "effect";
 
 export type Query<A> = Effect.Effect<A, SqlError>;
 
-/** What the generator of an `Effect.fnUntraced` returns, for the function to give a `Query`. */
-export type Queries<A> = Effect.fn.Return<A, SqlError>;
+/** The return type of a generator that `Effect.fnUntraced` turns into a `Query`. */
+export type QueryGen<A> = Effect.fn.Return<A, SqlError>;
 
-/** A SQL client, and the few things that SQLite and PostgreSQL spell differently. */
+type LockMode = "shared" | "exclusive";
+
+/** A SQL client, and the few things that differ between SQLite and PostgreSQL. */
 export interface Database {
   readonly sql: SqlClient;
   readonly bytesType: string;
-  /** `IN (values)`, for any number of them. */
-  readonly among: (values: ReadonlyArray<string>) => Fragment;
+  /** `IN (values)`, as one parameter however many values there are. */
+  readonly inList: (values: ReadonlyArray<string>) => Fragment;
   /** Holds a named lock until the transaction ends. */
-  readonly lock: (name: string, mode: "shared" | "exclusive") => Query<unknown>;
-  /** For the rest of the transaction, rows come in an index's order and are not fetched to sort. */
-  readonly neverSort: Query<unknown>;
-  /** Whether what failed so may go through next time. */
+  readonly lock: (name: string, mode: LockMode) => Query<unknown>;
+  /** Makes the planner use an index for ORDER BY, for the rest of the transaction. */
+  readonly disableSort: Query<unknown>;
+  /** Whether a query that failed with this error is worth retrying. */
   readonly isTransient: (error: SqlError) => boolean;
 }
 
-/** One tenant's part of the database. Every query names the tenant. */
-export interface Partition extends Database {
+/** A database as one tenant uses it. Every query must filter on `tenant`. */
+export interface TenantDatabase extends Database {
   readonly tenant: string;
 }
 
-type Row = Record<string, string | number | Uint8Array | null>;
+/** The effect comes first, so that `Effect.fnUntraced` can apply one to a function of `db`. */
+type Transaction = <A, E>(
+  work: Effect.Effect<A, E>,
+  db: TenantDatabase,
+) => Effect.Effect<A, E | SqlError>;
 
-/** Both databases limit a statement's parameters. */
-const ROWS_AT_ONCE = 200;
+const withTenantLock = (mode: LockMode): Transaction => (work, db) =>
+  db.sql.withTransaction(Effect.zipRight(db.lock(`tenant ${db.tenant}`, mode), work));
 
-/** Adds the rows that are not there yet. */
-export const insertMissing = (
-  { sql, tenant }: Partition,
+/** A transaction that reads or adds rows. Any number of these can run at once. */
+export const withSharedLock: Transaction = withTenantLock("shared");
+
+/**
+ * A transaction that deletes rows. Responses and conversations share items and media, so this waits
+ * until no other transaction of the tenant is reading them or adding a reference to them.
+ */
+export const withExclusiveLock: Transaction = withTenantLock("exclusive");
+
+/** The tenant's response or conversation with this id, if there is one. */
+export const findRow = <Row extends object>(
+  { sql, tenant }: TenantDatabase,
+  table: "sluice_responses" | "sluice_conversations",
+  id: string,
+): Query<Row | undefined> =>
+  Effect.map(
+    sql<Row>`SELECT * FROM ${sql.literal(table)} WHERE tenant = ${tenant} AND id = ${id}`,
+    ([row]) => row,
+  );
+
+/** Both databases limit the number of parameters in a statement. */
+const MAX_ROWS_PER_INSERT = 200;
+
+/** Inserts rows for the tenant, and skips those that already exist. */
+export const insertOrIgnore = (
+  { sql, tenant }: TenantDatabase,
   table: string,
-  rows: ReadonlyArray<Row>,
+  rows: ReadonlyArray<Record<string, string | number | Uint8Array | null>>,
 ): Query<void> =>
   Effect.forEach(
-    Array.chunksOf(rows.map((row) => ({ tenant, ...row })), ROWS_AT_ONCE),
-    (some) => sql`INSERT INTO ${sql(table)} ${sql.insert(some)} ON CONFLICT DO NOTHING`,
+    Array.chunksOf(rows.map((row) => ({ tenant, ...row })), MAX_ROWS_PER_INSERT),
+    (batch) => sql`INSERT INTO ${sql(table)} ${sql.insert(batch)} ON CONFLICT DO NOTHING`,
     { discard: true },
   );
 
-const transaction =
-  (mode: "shared" | "exclusive") => <A, E>(db: Partition, work: Effect.Effect<A, E>) =>
-    db.sql.withTransaction(Effect.zipRight(db.lock(`tenant ${db.tenant}`, mode), work));
+/** About 6 s in all, enough for a database to restart. An attempt that hangs so long is the last. */
+const RETRY_SCHEDULE = Schedule.upTo(Schedule.exponential("50 millis"), "5 seconds");
 
-type Transaction = <A, E>(
-  db: Partition,
-  work: Effect.Effect<A, E>,
-) => Effect.Effect<A, E | SqlError>;
+const isSqlError = (cause: unknown): cause is SqlError => Predicate.isTagged(cause, "SqlError");
 
-/** A transaction that reads or builds on shared rows. Any number run at once. */
-export const adding: Transaction = transaction("shared");
-
-/** A transaction that may free shared rows, and so runs while none is building on them. */
-export const freeing: Transaction = transaction("exclusive");
+/**
+ * Runs queries, and retries them after a transient error. They must be safe to repeat, because a
+ * commit may have succeeded just before its connection was lost.
+ */
+export const withRetries = <A, E>(
+  queries: Effect.Effect<A, E>,
+  db: Database,
+): Effect.Effect<A, E | SqlError> =>
+  queries.pipe(
+    // @effect/sql reports a failed COMMIT or ROLLBACK as a defect.
+    Effect.catchAllDefect((defect) =>
+      isSqlError(defect) ? Effect.fail(defect) : Effect.die(defect)
+    ),
+    Effect.retry({
+      schedule: RETRY_SCHEDULE,
+      while: (error) => isSqlError(error) && db.isTransient(error),
+    }),
+    Effect.withTracerEnabled(false),
+    // If the embedder has a transaction open, the queries would otherwise run on its connection.
+    Effect.mapInputContext((context: Context.Context<never>) =>
+      Context.omit(TransactionConnection)(context)
+    ),
+  );

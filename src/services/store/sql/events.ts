@@ -1,20 +1,19 @@
-// The events of a background response, so that any process can replay and follow them. The last
-// ones are not here: they say no more than the response's own row does.
+// The events of a background response are stored so that any process can replay and follow them.
+// The terminal events are not stored, because they can be rebuilt from the response's row.
 import { Clock, Effect } from "effect";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { EventPage } from "../contract.ts";
-import { adding, type Partition, type Queries, type Query } from "./database.ts";
+import { type Query, type QueryGen, type TenantDatabase, withSharedLock } from "./database.ts";
 
-const BATCHES_AT_ONCE = 256;
+const MAX_BATCHES_PER_READ = 256;
 
 /** Does nothing once the response has ended or been deleted. */
-export const appendEvents = (
-  db: Partition,
+export const append = (
+  db: TenantDatabase,
   id: string,
   events: ReadonlyArray<ResponseEvent>,
 ): Query<void> =>
-  Effect.asVoid(adding(
-    db,
+  Effect.asVoid(withSharedLock(
     db.sql`
       INSERT INTO sluice_events (tenant, response_id, last_number, batch)
       SELECT tenant, id, CAST(${events.at(-1)?.sequence_number ?? -1} AS INTEGER),
@@ -22,13 +21,14 @@ export const appendEvents = (
       FROM sluice_responses
       WHERE tenant = ${db.tenant} AND id = ${id} AND alive_until IS NOT NULL
       ON CONFLICT DO NOTHING`,
+    db,
   ));
 
-export const readEvents = Effect.fnUntraced(function* (
-  { sql, tenant }: Partition,
+export const read = Effect.fnUntraced(function* (
+  { sql, tenant }: TenantDatabase,
   id: string,
   after: number,
-): Queries<EventPage | undefined> {
+): QueryGen<EventPage | undefined> {
   const [response] = yield* sql<{ alive_until: number | null }>`
     SELECT alive_until FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id}`;
   if (response === undefined) return undefined;
@@ -36,8 +36,8 @@ export const readEvents = Effect.fnUntraced(function* (
   const rows = yield* sql<{ batch: string }>`
     SELECT batch FROM sluice_events
     WHERE tenant = ${tenant} AND response_id = ${id} AND last_number > ${after}
-    ORDER BY last_number LIMIT ${BATCHES_AT_ONCE}`;
-  // A write that was tried again may repeat the start of its batch.
+    ORDER BY last_number LIMIT ${MAX_BATCHES_PER_READ}`;
+  // A batch that was retried may start with events that are already stored.
   const events: Array<ResponseEvent> = [];
   for (const event of rows.flatMap(({ batch }) => JSON.parse(batch) as Array<ResponseEvent>)) {
     if (event.sequence_number > (events.at(-1)?.sequence_number ?? after)) events.push(event);
@@ -45,8 +45,8 @@ export const readEvents = Effect.fnUntraced(function* (
   return { events, running };
 });
 
-/** The process that runs the response sees this when it next renews it. */
-export const requestCancel = ({ sql, tenant }: Partition, id: string): Query<void> =>
+/** The process that runs the response sees this when it next renews its lease. */
+export const requestCancel = ({ sql, tenant }: TenantDatabase, id: string): Query<void> =>
   Effect.asVoid(sql`
     UPDATE sluice_responses SET cancelling = 1
     WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL`);

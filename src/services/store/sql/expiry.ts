@@ -1,74 +1,75 @@
+// Deletes old data: what has expired, and the oldest in a store in memory that has grown too large.
 import { Clock, Duration, Effect } from "effect";
 import { yieldToEventLoop } from "../../fibers.ts";
-import { removeApproval, UNSTORED_FOR } from "./approvals.ts";
-import { removeConversation } from "./conversations.ts";
+import { APPROVAL_TTL, remove as removeApproval } from "./approvals.ts";
+import { remove as removeConversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";
-import { removeResponse } from "./responses.ts";
+import { remove as removeResponse } from "./responses.ts";
 
-const REMOVERS = {
+const REMOVE = {
   response: removeResponse,
   conversation: removeConversation,
   approval: removeApproval,
 };
 
-interface Old {
-  readonly kind: keyof typeof REMOVERS;
+interface Candidate {
+  readonly kind: keyof typeof REMOVE;
   readonly tenant: string;
   readonly id: string;
 }
 
-const BATCH = 100;
+const BATCH_SIZE = 100;
 
 /**
- * The oldest of what was last written before `before`, and of approvals that end before `due`. Each
- * table has its own limit, or a full store would be sorted whole on every write.
+ * The oldest responses and conversations from before `cutoff`, and approvals that expire before
+ * `expiry`. Each table has its own LIMIT, or every write to a full store would sort all its rows.
  */
-const oldest = ({ sql }: Database, before: number, due: number, now: number) =>
-  sql<Old>`
+const findOldest = ({ sql }: Database, cutoff: number, expiry: number, now: number) =>
+  sql<Candidate>`
     SELECT * FROM (
       SELECT 'response' AS kind, tenant, id, created_at AS age FROM sluice_responses
-      WHERE created_at < ${before} AND (alive_until IS NULL OR alive_until < ${now})
-      ORDER BY created_at LIMIT ${BATCH}) responses
+      WHERE created_at < ${cutoff} AND (alive_until IS NULL OR alive_until < ${now})
+      ORDER BY created_at LIMIT ${BATCH_SIZE}) responses
     UNION ALL SELECT * FROM (
       SELECT 'conversation' AS kind, tenant, id, updated_at FROM sluice_conversations
-      WHERE updated_at < ${before} ORDER BY updated_at LIMIT ${BATCH}) conversations
+      WHERE updated_at < ${cutoff} ORDER BY updated_at LIMIT ${BATCH_SIZE}) conversations
     UNION ALL SELECT * FROM (
-      SELECT 'approval' AS kind, tenant, id, expires_at - ${UNSTORED_FOR} FROM sluice_approvals
-      WHERE expires_at < ${due} ORDER BY expires_at LIMIT ${BATCH}) approvals
-    ORDER BY age LIMIT ${BATCH}`;
+      SELECT 'approval' AS kind, tenant, id, expires_at - ${APPROVAL_TTL} FROM sluice_approvals
+      WHERE expires_at < ${expiry} ORDER BY expires_at LIMIT ${BATCH_SIZE}) approvals
+    ORDER BY age LIMIT ${BATCH_SIZE}`;
 
-/** Removes the oldest, each in a transaction of its own, until there is none or it is `enough`. */
+/** Removes what `find` returns, one transaction at a time, until none is left or `isDone`. */
 const removeOldest = Effect.fnUntraced(
-  function* (db: Database, find: Query<ReadonlyArray<Old>>, enough: Query<boolean>) {
-    while (!(yield* enough)) {
+  function* (db: Database, find: Query<ReadonlyArray<Candidate>>, isDone: Query<boolean>) {
+    while (!(yield* isDone)) {
       const batch = yield* find;
       for (const { kind, tenant, id } of batch) {
-        yield* REMOVERS[kind]({ ...db, tenant }, id);
-        if (yield* enough) return;
-        // SQLite's queries are synchronous, and sockets are waiting.
+        yield* REMOVE[kind]({ ...db, tenant }, id);
+        if (yield* isDone) return;
+        // SQLite's queries are synchronous, so a long sweep would otherwise block all other I/O.
         yield* yieldToEventLoop;
       }
-      if (batch.length < BATCH) return;
+      if (batch.length < BATCH_SIZE) return;
     }
   },
 );
 
-/** Removes the approvals that have run out, and all that is older than `retention`. */
+/** Removes expired approvals, and the responses and conversations older than `retention`. */
 export const removeExpired = (
   db: Database,
   retention: Duration.Duration | undefined,
 ): Query<void> =>
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
-    const before = retention ? now - Duration.toMillis(retention) : 0;
-    return removeOldest(db, oldest(db, before, now, now), Effect.succeed(false));
+    const cutoff = retention ? now - Duration.toMillis(retention) : 0;
+    return removeOldest(db, findOldest(db, cutoff, now, now), Effect.succeed(false));
   });
 
-/** Keeps a SQLite database within `size` bytes. */
-export const trimTo = (db: Database, size: number): Query<void> =>
+/** Removes the oldest data from a SQLite database until it takes at most `size` bytes. */
+export const trimToSize = (db: Database, size: number): Query<void> =>
   Effect.flatMap(Clock.currentTimeMillis, (now) =>
     removeOldest(
       db,
-      oldest(db, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER, now),
+      findOldest(db, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER, now),
       Effect.map(
         db.sql<{ used: number }>`
           SELECT page_count * page_size AS used FROM pragma_page_count, pragma_page_size`,

@@ -1,42 +1,50 @@
-// An item is kept once, under the hash of what it holds. Its id belongs to the links that list it.
+// An item is stored once, under the hash of its content. Its id is kept apart, in the chain nodes
+// that refer to it, so that items which differ only in id share a row.
 import { Effect, Schema } from "effect";
 import type { HistoryItem } from "../../../domain/conversation/history.ts";
 import { RoundRecord } from "../../../domain/conversation/sealed.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
 import { withoutSecrets } from "../../../domain/responses/input.ts";
-import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
-import { releaseMedia, shareMedia } from "./media.ts";
-import { pack, type Packed, putFiles, unpacker } from "./packing.ts";
+import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
+import {
+  type ExtractedJson,
+  extractFiles,
+  putFiles,
+  releaseMedia,
+  restoreFiles,
+  shareMedia,
+} from "./media.ts";
 
-const MemoJson = Schema.parseJson(RoundRecord);
-const encodeMemo = Schema.encodeSync(MemoJson);
-const decodeMemo = Schema.decodeSync(MemoJson);
+const RoundRecordJson = Schema.parseJson(RoundRecord);
+const encodeRecord = Schema.encodeSync(RoundRecordJson);
+const decodeRecord = Schema.decodeSync(RoundRecordJson);
 
-export const keyOf = (...parts: ReadonlyArray<string>): string =>
+export const hashKey = (...parts: ReadonlyArray<string>): string =>
   digest(parts.join("\n")).slice(0, 32);
 
-export interface PackedItem {
+interface EncodedItem {
   readonly key: string;
-  readonly body: Packed;
+  readonly body: ExtractedJson;
   readonly memo: string | null;
+  /** The ids of stored media that the item refers to. */
   readonly media: ReadonlyArray<string>;
 }
 
-export const packItem = ({ item, memo, media = [] }: HistoryItem): PackedItem => {
+export const encodeItem = ({ item, memo, media = [] }: HistoryItem): EncodedItem => {
   const { id, ...fields } = withoutSecrets(item);
-  const body = pack(fields);
-  const memoJson = memo ? encodeMemo(memo) : null;
-  return { key: keyOf(body.json, memoJson ?? ""), body, memo: memoJson, media };
+  const body = extractFiles(fields);
+  const record = memo ? encodeRecord(memo) : null;
+  return { key: hashKey(body.json, record ?? ""), body, memo: record, media };
 };
 
-/** `issued` marks Sluice's own output, which a client's copy under the same id never hides. */
+/** `issued` marks Sluice's own output, which `findItems` prefers to a client's copy of it. */
 export const putItems = Effect.fnUntraced(function* (
-  db: Partition,
-  items: ReadonlyArray<PackedItem>,
+  db: TenantDatabase,
+  items: ReadonlyArray<EncodedItem>,
   issued: boolean,
-): Queries<void> {
-  // Writers that take rows in one order cannot deadlock over them.
+): QueryGen<void> {
+  // Transactions that insert rows in the same order cannot deadlock over them.
   const sorted = items.toSorted((a, b) => a.key < b.key ? -1 : 1);
   const rows = sorted.map(({ key, body, memo }) => ({
     key,
@@ -44,7 +52,7 @@ export const putItems = Effect.fnUntraced(function* (
     body: body.json,
     memo,
   }));
-  yield* insertMissing(db, "sluice_items", rows);
+  yield* insertOrIgnore(db, "sluice_items", rows);
   for (const { key, body, media } of sorted) {
     if (body.files.size > 0) yield* putFiles(db, key, body);
     if (media.length > 0) yield* shareMedia(db, key, media);
@@ -54,60 +62,61 @@ export const putItems = Effect.fnUntraced(function* (
 export interface ItemRow {
   readonly item_id: string;
   readonly body: string;
+  /** The item's `RoundRecord`, as JSON. */
   readonly memo: string | null;
 }
 
-/** For the model, images stay as markers, since most of a long history's are never sent. */
-export type Reader = "model" | "client";
+/** A client gets whole items. For the model, images stay as markers, since few of them are sent. */
+export type Audience = "model" | "client";
 
-export const readItems = (
-  db: Partition,
+export const decodeItems = (
+  db: TenantDatabase,
   rows: ReadonlyArray<ItemRow>,
-  reader: Reader,
+  audience: Audience,
 ): Query<ReadonlyArray<HistoryItem>> => {
-  const bodies = rows.map((row) => ({
-    row,
+  const stored = rows.map((row) => ({
     json: row.body,
-    except: reader === "model" ? deferredField(row) : undefined,
+    skipField: audience === "model" ? lazyImageField(row) : undefined,
   }));
-  return Effect.map(unpacker(db, bodies), (read) =>
-    bodies.map((body) => ({
-      item: { id: body.row.item_id, ...asObject(read(body)) },
-      memo: body.row.memo === null ? undefined : decodeMemo(body.row.memo),
+  return Effect.map(restoreFiles(db, stored), (bodies) =>
+    rows.map(({ item_id, memo }, i) => ({
+      item: { id: item_id, ...asObject(bodies[i]) },
+      memo: memo === null ? undefined : decodeRecord(memo),
     })));
 };
 
-const deferredField = ({ body, memo }: ItemRow): string | undefined => {
+/** The field of an item whose images need not be loaded with it, if there is one. */
+const lazyImageField = ({ body, memo }: ItemRow): string | undefined => {
   if (memo !== null) return "result";
   if (!body.includes('"image_url"')) return undefined;
-  // Other items may go upstream unread.
+  // Items of other types may be passed upstream as they are, so they must not contain markers.
   const { type = "message" } = asObject(JSON.parse(body));
   return type === "message" || type === "function_call_output" ? "image_url" : undefined;
 };
 
 export const findItems = Effect.fnUntraced(function* (
-  db: Partition,
+  db: TenantDatabase,
   ids: ReadonlyArray<string>,
-): Queries<ReadonlyMap<string, HistoryItem>> {
-  const { sql, tenant, among } = db;
+): QueryGen<ReadonlyMap<string, HistoryItem>> {
+  const { sql, tenant, inList } = db;
   const rows = yield* sql<ItemRow>`
     SELECT found.item_id, i.body, i.memo FROM (
       SELECT DISTINCT item_id, item_key FROM sluice_links
-      WHERE tenant = ${tenant} AND item_id ${among(ids.filter(isPlainId))}
+      WHERE tenant = ${tenant} AND item_id ${inList(ids.filter(isPlainId))}
     ) found CROSS JOIN sluice_items i WHERE i.tenant = ${tenant} AND i.key = found.item_key
     ORDER BY i.issued`;
-  const items = yield* readItems(db, rows, "model");
+  const items = yield* decodeItems(db, rows, "model");
   return new Map(items.map((found) => [String(found.item.id), found]));
 });
 
-/** Removes those of the items that nothing lists any more. */
+/** Deletes those of the items that no chain refers to any more. */
 export const releaseItems = Effect.fnUntraced(
-  function* (db: Partition, keys: ReadonlyArray<string>): Queries<void> {
-    const { sql, tenant, among } = db;
-    const gone = yield* sql<{ key: string }>`
-      DELETE FROM sluice_items WHERE tenant = ${tenant} AND key ${among(keys)} AND NOT EXISTS (
+  function* (db: TenantDatabase, keys: ReadonlyArray<string>): QueryGen<void> {
+    const { sql, tenant, inList } = db;
+    const deleted = yield* sql<{ key: string }>`
+      DELETE FROM sluice_items WHERE tenant = ${tenant} AND key ${inList(keys)} AND NOT EXISTS (
         SELECT 1 FROM sluice_links l WHERE l.tenant = ${tenant} AND l.item_key = sluice_items.key)
       RETURNING key`;
-    yield* releaseMedia(db, gone.map(({ key }) => key));
+    yield* releaseMedia(db, deleted.map(({ key }) => key));
   },
 );

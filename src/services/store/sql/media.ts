@@ -1,70 +1,154 @@
-// Bytes are kept once, under their hash. Each id that stands for them has a row for each owner (an
-// item, an approval or a response), and they go with their last owner.
+// Bytes are stored once, as a blob under their hash. A media id has one row for each of its owners
+// (an item, an approval or a response), and a blob is deleted with its last owner.
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
-import { asBuffer } from "../../../domain/media/media.ts";
-import { insertMissing, type Partition, type Queries, type Query } from "./database.ts";
+import { asBuffer, dataUrl, markedMedia, mediaMarker } from "../../../domain/media/media.ts";
+import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 
-export interface HashedMedia extends Media {
+interface HashedMedia extends Media {
   readonly hash: string;
 }
 
-export const hashed = (media: Media): HashedMedia => ({ ...media, hash: digest(media.bytes) });
+export const withHash = (media: Media): HashedMedia => ({ ...media, hash: digest(media.bytes) });
 
 export const putMedia = Effect.fnUntraced(function* (
-  db: Partition,
+  db: TenantDatabase,
   owner: string,
   id: string,
   { mimeType, bytes, hash }: HashedMedia,
-): Queries<void> {
+): QueryGen<void> {
   const { sql, tenant } = db;
-  const known = yield* sql`SELECT 1 FROM sluice_blobs WHERE tenant = ${tenant} AND hash = ${hash}`;
-  if (known.length === 0) {
-    yield* insertMissing(db, "sluice_blobs", [{ hash, bytes: asBuffer(bytes) }]);
+  const found = yield* sql`SELECT 1 FROM sluice_blobs WHERE tenant = ${tenant} AND hash = ${hash}`;
+  if (found.length === 0) {
+    yield* insertOrIgnore(db, "sluice_blobs", [{ hash, bytes: asBuffer(bytes) }]);
   }
-  yield* insertMissing(db, "sluice_media", [{ id, owner, mime_type: mimeType, hash }]);
+  yield* insertOrIgnore(db, "sluice_media", [{ id, owner, mime_type: mimeType, hash }]);
 });
 
-/** Gives media that is already stored another owner. */
+/** Adds an owner to media that is already stored. */
 export const shareMedia = (
-  { sql, tenant, among }: Partition,
+  { sql, tenant, inList }: TenantDatabase,
   owner: string,
   ids: ReadonlyArray<string>,
 ): Query<unknown> =>
   sql`
     INSERT INTO sluice_media (tenant, id, owner, mime_type, hash)
     SELECT DISTINCT tenant, id, CAST(${owner} AS TEXT), mime_type, hash FROM sluice_media
-    WHERE tenant = ${tenant} AND id ${among(ids)}
+    WHERE tenant = ${tenant} AND id ${inList(ids)}
     ON CONFLICT DO NOTHING`;
 
 export const findMedia = (
-  { sql, tenant, among }: Partition,
+  { sql, tenant, inList }: TenantDatabase,
   ids: ReadonlyArray<string>,
 ): Query<ReadonlyMap<string, Media>> =>
   ids.length === 0 ? Effect.succeed(new Map()) : Effect.map(
     sql<{ id: string; mime_type: string; bytes: ArrayBuffer }>`
       SELECT found.id, found.mime_type, b.bytes FROM (
         SELECT DISTINCT id, mime_type, hash FROM sluice_media
-        WHERE tenant = ${tenant} AND id ${among(ids.filter(isPlainId))}
+        WHERE tenant = ${tenant} AND id ${inList(ids.filter(isPlainId))}
       ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${tenant} AND b.hash = found.hash`,
     (rows) =>
-      new Map(rows.map((row) => [row.id, { mimeType: row.mime_type, bytes: view(row.bytes) }])),
+      new Map(rows.map((row) => [row.id, { mimeType: row.mime_type, bytes: asBytes(row.bytes) }])),
   );
 
-/** One driver gives a Buffer and the other an ArrayBuffer. */
-const view = (bytes: ArrayBuffer | Uint8Array): Uint8Array =>
+/** One driver returns a Buffer and the other an ArrayBuffer. */
+const asBytes = (bytes: ArrayBuffer | Uint8Array): Uint8Array =>
   bytes instanceof Uint8Array ? bytes : new Uint8Array(bytes);
 
+/** Removes these owners, and deletes the blobs that then have none. */
 export const releaseMedia = Effect.fnUntraced(
-  function* (db: Partition, owners: ReadonlyArray<string>): Queries<void> {
-    const { sql, tenant, among } = db;
+  function* (db: TenantDatabase, owners: ReadonlyArray<string>): QueryGen<void> {
+    const { sql, tenant, inList } = db;
     const released = yield* sql<{ hash: string }>`
-      DELETE FROM sluice_media WHERE tenant = ${tenant} AND owner ${among(owners)} RETURNING hash`;
+      DELETE FROM sluice_media WHERE tenant = ${tenant} AND owner ${inList(owners)} RETURNING hash`;
     if (released.length === 0) return;
+    const hashes = released.map(({ hash }) => hash);
     yield* sql`
       DELETE FROM sluice_blobs
-      WHERE tenant = ${tenant} AND hash ${among(released.map(({ hash }) => hash))} AND NOT EXISTS (
+      WHERE tenant = ${tenant} AND hash ${inList(hashes)} AND NOT EXISTS (
         SELECT 1 FROM sluice_media m WHERE m.tenant = ${tenant} AND m.hash = sluice_blobs.hash)`;
   },
 );
+
+// A file that arrives inside JSON, as base64, is stored as media too. A marker takes its place.
+
+/** The fields that hold an image, a file, a generated image, and a block of a tool's result. */
+const FILE_FIELDS = ["image_url", "file_data", "result", "base64"];
+const MARKER_FIELD = new RegExp(`"(${FILE_FIELDS.join("|")})":"([^"]{1,64})"`, "g");
+const DATA_URL_PREFIX = /^data:([\w.+-]{1,64}\/[\w.+-]{1,128});base64,/;
+const MIN_FILE_LENGTH = 1024;
+
+/** The MIME type given to base64 that was not in a data URL, so that it is restored without one. */
+const RAW_BASE64 = "application/x-sluice-base64";
+
+/** JSON with markers in place of its files, and those files by id. */
+export interface ExtractedJson {
+  readonly json: string;
+  readonly files: ReadonlyMap<string, HashedMedia>;
+}
+
+export const extractFiles = (value: unknown): ExtractedJson => {
+  const files = new Map<string, HashedMedia>();
+  const json = JSON.stringify(value, (field, text: unknown) => {
+    const file = typeof text === "string" && FILE_FIELDS.includes(field) && decodeFile(text);
+    if (!file) return text;
+    const id = `media_${digest(file.mimeType + file.hash).slice(0, 32)}`;
+    files.set(id, file);
+    return mediaMarker(id);
+  });
+  return { json, files };
+};
+
+/** Text counts as a file only if encoding its bytes again gives exactly the same text. */
+const decodeFile = (text: string): HashedMedia | undefined => {
+  if (text.length < MIN_FILE_LENGTH) return undefined;
+  const [prefix = "", mimeType = RAW_BASE64] = DATA_URL_PREFIX.exec(text) ?? [];
+  const file = { mimeType, bytes: Buffer.from(text.slice(prefix.length), "base64") };
+  return encodeFile(file) === text ? withHash(file) : undefined;
+};
+
+const encodeFile = ({ mimeType, bytes }: Media): string =>
+  mimeType === RAW_BASE64 ? asBuffer(bytes).toString("base64") : dataUrl(mimeType, bytes);
+
+export const putFiles = (
+  db: TenantDatabase,
+  owner: string,
+  { files }: ExtractedJson,
+): Query<void> =>
+  Effect.forEach(files, ([id, file]) => putMedia(db, owner, id, file), { discard: true });
+
+interface StoredJson {
+  readonly json: string;
+  /** A field whose markers are left as they are. */
+  readonly skipField?: string;
+}
+
+/** Parses stored JSON and puts its files back. One query loads the files of all the values. */
+export const restoreFiles = (
+  db: TenantDatabase,
+  values: ReadonlyArray<StoredJson>,
+): Query<ReadonlyArray<unknown>> =>
+  Effect.map(
+    findMedia(db, values.flatMap(markedIds)),
+    (files) => values.map((value) => parseWithFiles(value, files)),
+  );
+
+const markedIds = ({ json, skipField }: StoredJson): ReadonlyArray<string> =>
+  [...json.matchAll(MARKER_FIELD)].flatMap(([, field, value = ""]) =>
+    field === skipField ? [] : markedMedia(value) ?? []
+  );
+
+function parseWithFiles(
+  { json, skipField }: StoredJson,
+  files: ReadonlyMap<string, Media>,
+): unknown {
+  if (files.size === 0) return JSON.parse(json);
+  return JSON.parse(json, (field, value: unknown) => {
+    if (typeof value !== "string" || field === skipField || !FILE_FIELDS.includes(field)) {
+      return value;
+    }
+    const file = files.get(markedMedia(value) ?? "");
+    return file ? encodeFile(file) : value;
+  });
+}

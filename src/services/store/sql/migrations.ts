@@ -2,16 +2,15 @@ import type { SqlError } from "@effect/sql/SqlError";
 import { Data, Effect } from "effect";
 import type { Database } from "./database.ts";
 
-/** Milliseconds since the epoch. The driver would give PostgreSQL's BIGINT as text. */
+/** Milliseconds since the epoch. Not BIGINT, which the PostgreSQL driver returns as text. */
 const TIME = "DOUBLE PRECISION";
 
 /**
- * The statements that make each version of the format from the one before. A version that has been
- * released never changes: add another.
+ * The statements that build each version of the format from the one before. Never change a version
+ * that has been released: add another.
  *
- * Where a table has several indexes, none that a lookup could use begins with the tenant.
- * PostgreSQL takes a tenant that is not in its statistics for a small one, and would search through
- * it by any index that did.
+ * If a table has several indexes, do not start one with the tenant. PostgreSQL assumes that a
+ * tenant missing from its statistics has few rows, and would scan them all through that index.
  */
 const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
   ({ bytesType }) => [
@@ -43,7 +42,7 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
       PRIMARY KEY (id, tenant))`,
     "CREATE INDEX sluice_responses_by_tail ON sluice_responses (tail, tenant)",
     "CREATE INDEX sluice_responses_by_age ON sluice_responses (created_at)",
-    // Every row meets the condition. It keeps the index from any query that does not state it.
+    // This one must start with the tenant. Its always-true condition hides it from other queries.
     `CREATE INDEX sluice_responses_listed ON sluice_responses (tenant, created_at, id)
       WHERE created_at >= 0`,
     `CREATE TABLE sluice_events (
@@ -66,6 +65,11 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
   ],
 ];
 
+/** A row of `sluice_meta`, which holds the format version and the seal key. */
+export interface MetaRow {
+  readonly value: string;
+}
+
 export class NewerFormat extends Data.TaggedError("NewerFormat")<{ readonly found: string }> {
   override get message(): string {
     return `its format is version ${this.found}, and this Sluice knows only up to version ` +
@@ -73,20 +77,18 @@ export class NewerFormat extends Data.TaggedError("NewerFormat")<{ readonly foun
   }
 }
 
-/** Brings the format up to date, all or nothing. Replicas that start together take turns. */
+/** Brings the format up to date in one transaction. Replicas that start together take turns. */
 export const migrate = (db: Database): Effect.Effect<void, SqlError | NewerFormat> =>
   db.sql.withTransaction(Effect.gen(function* () {
     const { sql } = db;
     yield* db.lock("migrations", "exclusive");
     yield* sql`CREATE TABLE IF NOT EXISTS sluice_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)`;
-    const [row] = yield* sql<
-      { value: string }
-    >`SELECT value FROM sluice_meta WHERE name = 'format'`;
+    const [row] = yield* sql<MetaRow>`SELECT value FROM sluice_meta WHERE name = 'format'`;
     const found = row?.value ?? "0";
     if (!(Number(found) <= MIGRATIONS.length)) return yield* new NewerFormat({ found });
-    const due = MIGRATIONS.slice(Number(found)).flatMap((migration) => migration(db));
-    if (due.length === 0) return;
-    for (const statement of due) yield* sql.unsafe(statement);
+    const pending = MIGRATIONS.slice(Number(found)).flatMap((migration) => migration(db));
+    if (pending.length === 0) return;
+    for (const statement of pending) yield* sql.unsafe(statement);
     yield* sql`
       INSERT INTO sluice_meta VALUES ('format', ${String(MIGRATIONS.length)})
       ON CONFLICT (name) DO UPDATE SET value = excluded.value`;

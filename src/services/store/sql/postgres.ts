@@ -6,31 +6,35 @@ import { digest } from "../../../domain/ids.ts";
 import type { Database } from "./database.ts";
 
 /** A deadlock, a server that is stopping or starting, or a connection that broke. */
-const PASSING_CODE = /^(40P01|40001|57P0[123]|53300|08...|ECONN(REFUSED|RESET)|EPIPE|ETIMEDOUT)$/;
+const TRANSIENT_CODE = /^(40P01|40001|57P0[123]|53300|08...|ECONN(REFUSED|RESET)|EPIPE|ETIMEDOUT)$/;
 
-/** The driver gives these no code. */
-const PASSING_MESSAGE = /^Connection terminated|connection error and is not queryable/;
+/** The driver reports these broken connections without a code. */
+const TRANSIENT_MESSAGE = /^Connection terminated|connection error and is not queryable/;
 
 const isTransient = ({ cause }: SqlError): boolean =>
   Predicate.hasProperty(cause, "code")
-    ? PASSING_CODE.test(String(cause.code))
-    : cause instanceof Error && PASSING_MESSAGE.test(cause.message);
+    ? TRANSIENT_CODE.test(String(cause.code))
+    : cause instanceof Error && TRANSIENT_MESSAGE.test(cause.message);
 
-const switchOff = (...names: ReadonlyArray<string>) =>
+const disable = (...names: ReadonlyArray<string>) =>
   names.map((name) => `SET LOCAL ${name} = off`).join("; ");
 
 /**
- * A query must see what was committed while it waited for its lock. And every query looks rows up
- * by key: the planner cannot tell how short a chain is, and would read a whole table to join it.
+ * READ COMMITTED lets a query see what was committed while it waited for its lock. The other
+ * settings force lookups by key, since the planner cannot estimate the length of a chain and would
+ * scan a whole table to join it.
  */
 const SETTINGS = [
   "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
-  switchOff("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit"),
+  disable("enable_seqscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit"),
 ].join("; ");
 
-const LOCKS = { shared: "pg_advisory_xact_lock_shared", exclusive: "pg_advisory_xact_lock" };
+const LOCK_FUNCTIONS = {
+  shared: "pg_advisory_xact_lock_shared",
+  exclusive: "pg_advisory_xact_lock",
+};
 
-const lockNumber = (name: string): number => parseInt(digest(name).slice(0, 13), 16);
+const lockId = (name: string): number => parseInt(digest(name).slice(0, 13), 16);
 
 export const openPostgres = (
   url: Redacted.Redacted,
@@ -40,10 +44,11 @@ export const openPostgres = (
     Effect.map((sql) => ({
       sql,
       bytesType: "BYTEA",
-      among: (values) => sql`= ANY(${values}::text[])`,
+      inList: (values) => sql`= ANY(${values}::text[])`,
       // Every transaction begins with a lock, so its settings need no round trip of their own.
-      lock: (name, mode) => sql.unsafe(`${SETTINGS}; SELECT ${LOCKS[mode]}(${lockNumber(name)})`),
-      neverSort: sql.unsafe(switchOff("enable_sort", "enable_incremental_sort")),
+      lock: (name, mode) =>
+        sql.unsafe(`${SETTINGS}; SELECT ${LOCK_FUNCTIONS[mode]}(${lockId(name)})`),
+      disableSort: sql.unsafe(disable("enable_sort", "enable_incremental_sort")),
       isTransient,
     })),
   );

@@ -1,36 +1,82 @@
+// A response's row is written when it starts and again when it ends. It points at one chain of
+// items: the history that it inherited, then its own input, and then its output.
 import { Clock, Effect, Schema } from "effect";
-import { type Media, titleOf } from "../../../domain/conversation/history.ts";
-import type { ResponseObject } from "../../../domain/responses/response.ts";
-import type { ResponseEnd, ResponseStart } from "../contract.ts";
-import { leaseEnd } from "../lease.ts";
-import { removeApprovalsOf } from "./approvals.ts";
-import { EMPTY, extend, findEnd, releaseChain } from "./chains.ts";
-import { appendTurn } from "./conversation_items.ts";
 import {
-  adding,
-  freeing,
-  insertMissing,
-  type Partition,
-  type Queries,
-  type Query,
+  type History,
+  type ListCursor,
+  type ListedResponse,
+  type Media,
+  type Page,
+  type PageQuery,
+  titleOf,
+} from "../../../domain/conversation/history.ts";
+import { RoundReport } from "../../../domain/conversation/round_report.ts";
+import type { ResponseObject } from "../../../domain/responses/response.ts";
+import {
+  leaseExpiry,
+  type ResponseEnd,
+  type ResponseStart,
+  type StoredResponse,
+} from "../contract.ts";
+import * as approvals from "./approvals.ts";
+import {
+  appendItems,
+  type ChainKey,
+  EMPTY_CHAIN,
+  findChain,
+  readChain,
+  readNodes,
+  readPage,
+  releaseChain,
+} from "./chains.ts";
+import * as conversations from "./conversations.ts";
+import {
+  findRow,
+  insertOrIgnore,
+  type QueryGen,
+  type TenantDatabase,
+  withExclusiveLock,
+  withSharedLock,
 } from "./database.ts";
-import { hashed, putMedia, releaseMedia } from "./media.ts";
-import { RoundsJson, type Row, withRow } from "./response_row.ts";
+import { putMedia, releaseMedia, withHash } from "./media.ts";
+
+interface ResponseRow {
+  readonly id: string;
+  readonly created_at: number;
+  /** When its lease expires, or null once it has finished. */
+  readonly alive_until: number | null;
+  readonly tail: ChainKey;
+  /** How many items of the chain come before its output. */
+  readonly inputs: number;
+  /** Stored as JSON, because PostgreSQL refuses some characters in text. */
+  readonly title: string;
+  readonly rounds: string;
+  /** The response object as JSON, without its output. */
+  readonly body: string;
+}
+
+const RoundsJson = Schema.parseJson(Schema.Array(RoundReport));
+
+const findResponse = (db: TenantDatabase, id: string) =>
+  findRow<ResponseRow>(db, "sluice_responses", id);
 
 const bodyOf = (response: ResponseObject) => JSON.stringify({ ...response, output: [] });
 
-export const beginResponse = Effect.fnUntraced(function* (
-  db: Partition,
+const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: number): boolean =>
+  alive_until !== null && alive_until < now;
+
+export const begin = Effect.fnUntraced(function* (
+  db: TenantDatabase,
   { response, inherited, input }: ResponseStart,
-): Queries<void> {
-  // What it continues may have been deleted since it was read.
-  const before = (yield* findEnd(db, inherited.key ?? null)) ??
-    (yield* extend(db, EMPTY, inherited.items, "input"));
-  const { tail, length } = yield* extend(db, before, input, "input");
-  yield* insertMissing(db, "sluice_responses", [{
+): QueryGen<void> {
+  // The inherited history may have been deleted since it was read. If so, store it again.
+  const before = (yield* findChain(db, inherited.key ?? null)) ??
+    (yield* appendItems(db, EMPTY_CHAIN, inherited.items, "input"));
+  const { tail, length } = yield* appendItems(db, before, input, "input");
+  yield* insertOrIgnore(db, "sluice_responses", [{
     id: response.id,
     created_at: yield* Clock.currentTimeMillis,
-    alive_until: yield* leaseEnd,
+    alive_until: yield* leaseExpiry,
     cancelling: 0,
     tail,
     inputs: length,
@@ -38,61 +84,130 @@ export const beginResponse = Effect.fnUntraced(function* (
     rounds: "[]",
     body: bodyOf(response),
   }]);
-}, (work, db) => adding(db, work));
+}, withSharedLock);
 
-export const attachMedia = (
-  db: Partition,
+export const renew = Effect.fnUntraced(function* (
+  { sql, tenant }: TenantDatabase,
+  id: string,
+): QueryGen<"Running" | "Cancelling" | "Gone"> {
+  const [row] = yield* sql<{ cancelling: number }>`
+      UPDATE sluice_responses SET alive_until = ${yield* leaseExpiry}
+      WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL RETURNING cancelling`;
+  if (row === undefined) return "Gone";
+  return row.cancelling ? "Cancelling" : "Running";
+});
+
+export const attachMedia = Effect.fnUntraced(function* (
+  db: TenantDatabase,
   id: string,
   mediaId: string,
   media: Media,
-): Query<void> =>
-  Effect.asVoid(adding(db, withRow(db, id, () => putMedia(db, id, mediaId, hashed(media)))));
+): QueryGen<void> {
+  if (yield* findResponse(db, id)) yield* putMedia(db, id, mediaId, withHash(media));
+}, withSharedLock);
 
-/** False if it had already been ended. One that has been deleted stays deleted. */
-export const finishResponse = Effect.fnUntraced(function* (
-  db: Partition,
+export const finish = Effect.fnUntraced(function* (
+  db: TenantDatabase,
   { response, output, rounds, appendTo }: ResponseEnd,
-): Queries<boolean> {
+): QueryGen<boolean> {
   const { sql, tenant } = db;
   const { id } = response;
-  const [row] = yield* sql<Row>`
+  const body = bodyOf(response);
+  const [row] = yield* sql<Pick<ResponseRow, "tail" | "inputs">>`
     UPDATE sluice_responses
-    SET alive_until = NULL, body = ${bodyOf(response)},
+    SET alive_until = NULL, body = ${body},
       rounds = ${Schema.encodeSync(RoundsJson)(rounds)}
     WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL RETURNING tail, inputs`;
   if (row === undefined) {
-    // An earlier try may have been committed just as its connection was lost.
-    const isOurs = ({ body }: Row) => Effect.succeed(body === bodyOf(response));
-    return (yield* withRow(db, id, isOurs)) ?? true;
+    // It is not an error if the response was deleted, or if this is a retry of a write that was
+    // committed just before its connection was lost.
+    const finished = yield* findResponse(db, id);
+    return finished === undefined || finished.body === body;
   }
-  const { tail } = yield* extend(db, { tail: row.tail, length: row.inputs }, output, "output");
+  const { tail } = yield* appendItems(db, { tail: row.tail, length: row.inputs }, output, "output");
   yield* sql`UPDATE sluice_responses SET tail = ${tail} WHERE tenant = ${tenant} AND id = ${id}`;
-  if (appendTo) yield* appendTurn(db, appendTo.conversation, tail, appendTo.inherited);
+  if (appendTo) {
+    yield* conversations.appendTurn(db, appendTo.conversation, tail, appendTo.inherited);
+  }
   return true;
-}, (work, db) => adding(db, work));
+}, withSharedLock);
 
-export const removeResponse = Effect.fnUntraced(
-  function* (db: Partition, id: string): Queries<boolean> {
-    const { sql, tenant } = db;
-    const [row] = yield* sql<Row>`
-      DELETE FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id} RETURNING tail`;
-    if (row === undefined) return false;
-    yield* sql`DELETE FROM sluice_events WHERE tenant = ${tenant} AND response_id = ${id}`;
-    yield* removeApprovalsOf(db, id);
-    yield* releaseMedia(db, [id]);
-    yield* releaseChain(db, row.tail);
-    return true;
-  },
-  (work, db) => freeing(db, work),
-);
-
-/** Says that a response is alive, and learns whether it should go on. */
-export const renewResponse = (
-  { sql, tenant }: Partition,
+export const get = Effect.fnUntraced(function* (
+  db: TenantDatabase,
   id: string,
-): Query<"Running" | "Cancelling" | "Gone"> =>
-  Effect.flatMap(leaseEnd, (until) =>
-    sql<{ cancelling: number }>`
-      UPDATE sluice_responses SET alive_until = ${until}
-      WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL RETURNING cancelling`)
-    .pipe(Effect.map(([row]) => row ? (row.cancelling ? "Cancelling" : "Running") : "Gone"));
+): QueryGen<StoredResponse | undefined> {
+  const row = yield* findResponse(db, id);
+  if (row === undefined) return undefined;
+  const { items } = yield* readChain(db, row.tail, "client", row.inputs);
+  return {
+    response: { ...JSON.parse(row.body), output: items.map(({ item }) => item) } as ResponseObject,
+    title: JSON.parse(row.title) as string,
+    rounds: Schema.decodeSync(RoundsJson)(row.rounds),
+    exchanges: items.flatMap(({ memo }) => memo?.exchanges ?? []),
+    abandoned: isAbandoned(row, yield* Clock.currentTimeMillis),
+  };
+}, withSharedLock);
+
+const FIRST_PAGE: ListCursor = { storedAt: Number.MAX_SAFE_INTEGER, id: "" };
+
+export const list = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  limit: number,
+  after: ListCursor = FIRST_PAGE,
+): QueryGen<ReadonlyArray<ListedResponse>> {
+  yield* db.disableSort;
+  // `created_at >= 0` lets the query use the partial index `sluice_responses_listed`.
+  const rows = yield* db.sql<Omit<ResponseRow, "tail" | "inputs" | "rounds">>`
+    SELECT id, created_at, alive_until, title, body FROM sluice_responses
+    WHERE tenant = ${db.tenant} AND created_at >= 0
+      AND (created_at, id) < (${after.storedAt}, ${after.id})
+    ORDER BY created_at DESC, id DESC LIMIT ${limit}`;
+  const now = yield* Clock.currentTimeMillis;
+  return rows.map((row) => {
+    const { created_at, model, status, background } = JSON.parse(row.body) as ResponseObject;
+    return {
+      id: row.id,
+      storedAt: row.created_at,
+      title: JSON.parse(row.title) as string,
+      created_at,
+      model,
+      status: isAbandoned(row, now) ? "failed" : status,
+      background,
+    };
+  });
+}, withSharedLock);
+
+export const history = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+): QueryGen<History | "Running" | undefined> {
+  const row = yield* findResponse(db, id);
+  if (row === undefined) return undefined;
+  return row.alive_until === null ? yield* readChain(db, row.tail, "model") : "Running";
+}, withSharedLock);
+
+export const inputItems = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+  query: PageQuery,
+): QueryGen<Page | "UnknownAfter" | undefined> {
+  const row = yield* findResponse(db, id);
+  if (row === undefined) return undefined;
+  const nodes = yield* readNodes(db, row.tail);
+  return yield* readPage(db, nodes.slice(0, row.inputs), query);
+}, withSharedLock);
+
+export const remove = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  id: string,
+): QueryGen<boolean> {
+  const { sql, tenant } = db;
+  const [row] = yield* sql<Pick<ResponseRow, "tail">>`
+      DELETE FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id} RETURNING tail`;
+  if (row === undefined) return false;
+  yield* sql`DELETE FROM sluice_events WHERE tenant = ${tenant} AND response_id = ${id}`;
+  yield* approvals.removeForResponse(db, id);
+  yield* releaseMedia(db, [id]);
+  yield* releaseChain(db, row.tail);
+  return true;
+}, withExclusiveLock);

@@ -1,36 +1,37 @@
+// Opens a database, and builds the store from the queries in this folder.
 import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
-import { type Context, type Duration, Effect, Redacted, Schedule, type Scope } from "effect";
+import { type Cause, type Duration, Effect, Redacted, Schedule, type Scope } from "effect";
 import type { StoreLocation } from "../../../domain/config/fields.ts";
-import { ConfigError } from "../../../domain/errors.ts";
+import { ConfigError, StoreError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { describeCause, escapeName } from "../../../domain/text.ts";
-import type { TenantStore } from "../contract.ts";
-import type { Store, StoreOptions } from "../store.ts";
+import type { StoreOptions, StoreService, TenantStore } from "../contract.ts";
 import * as approvals from "./approvals.ts";
-import { connect } from "./connect.ts";
-import * as items from "./conversation_items.ts";
 import * as conversations from "./conversations.ts";
-import { adding, type Database, type Partition, type Query } from "./database.ts";
+import {
+  type Database,
+  type Query,
+  type TenantDatabase,
+  withRetries,
+  withSharedLock,
+} from "./database.ts";
 import * as events from "./events.ts";
-import { removeExpired, trimTo } from "./expiry.ts";
+import { removeExpired, trimToSize } from "./expiry.ts";
 import { findItems } from "./items.ts";
 import { findMedia } from "./media.ts";
-import { migrate, type NewerFormat } from "./migrations.ts";
-import { listResponses } from "./response_list.ts";
-import { getResponse, responseHistory, responseInputs } from "./response_reads.ts";
+import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
 import * as responses from "./responses.ts";
-import { persist, run, toStoreError } from "./run_query.ts";
 
 const SWEEP_EVERY = "1 minute";
 
 export const openStore = (
   location: StoreLocation,
   { retention, memorySize }: StoreOptions,
-): Effect.Effect<Context.Tag.Service<Store>, ConfigError, Scope.Scope> =>
+): Effect.Effect<StoreService, ConfigError, Scope.Scope> =>
   connect(location).pipe(
     Effect.flatMap((db) =>
-      storeOn(db, { retention, maxSize: location._tag === "Memory" ? memorySize : undefined })
+      makeStore(db, { retention, maxSize: location._tag === "Memory" ? memorySize : undefined })
     ),
     Effect.mapError((error) =>
       new ConfigError({
@@ -39,97 +40,118 @@ export const openStore = (
     ),
   );
 
-/** The store in an open database. Only one in memory has a `maxSize`. */
-export const storeOn = (
-  db: Database,
-  { retention, maxSize }: { readonly retention?: Duration.Duration; readonly maxSize?: number },
-): Effect.Effect<Context.Tag.Service<Store>, SqlError | NewerFormat, Scope.Scope> =>
-  Effect.gen(function* () {
-    const sealKey = yield* persist(db, Effect.zipRight(migrate(db), sealKeyOf(db)));
-    if (maxSize === undefined || retention) {
-      yield* run(db, removeExpired(db, retention)).pipe(
-        Effect.catchAll((error) => Effect.logWarning(error.message)),
-        Effect.repeat(Schedule.spaced(SWEEP_EVERY)),
-        Effect.interruptible,
-        Effect.forkScoped,
-      );
-    }
-    const makeRoom = maxSize === undefined ? Effect.void : trimTo(db, maxSize);
-    return {
-      forTenant: (tenant: string) => tenantStore({ ...db, tenant: escapeName(tenant) }, makeRoom),
-      sealKey,
-      ping: Effect.mapError(Effect.asVoid(db.sql`SELECT 1`), toStoreError),
-    };
-  });
-
 const nameOf = (location: StoreLocation): string =>
   location._tag === "Sqlite" ? location.path : location._tag === "Memory" ? "memory" : "PostgreSQL";
 
-const sealKeyOf = Effect.fnUntraced(function* ({ sql }: Database) {
+/** Loads only the driver that the location needs. */
+export const connect = Effect.fnUntraced(function* (
+  location: StoreLocation,
+): Effect.fn.Return<Database, SqlError | Cause.UnknownException, Scope.Scope> {
+  if (location._tag === "Postgres") {
+    const { openPostgres } = yield* Effect.tryPromise(() => import("./postgres.ts"));
+    return yield* openPostgres(location.url);
+  }
+  const { openSqlite } = yield* Effect.tryPromise(() => import("./sqlite.ts"));
+  return yield* openSqlite(location._tag === "Sqlite" ? location.path : undefined);
+});
+
+/** Migrates an open database and builds the store on it. Only one in memory has a `maxSize`. */
+export const makeStore = Effect.fnUntraced(function* (
+  db: Database,
+  { retention, maxSize }: { readonly retention?: Duration.Duration; readonly maxSize?: number },
+): Effect.fn.Return<StoreService, SqlError | NewerFormat, Scope.Scope> {
+  const sealKey = yield* withRetries(Effect.zipRight(migrate(db), loadSealKey(db)), db);
+  if (maxSize === undefined || retention) {
+    yield* runQuery(removeExpired(db, retention), db).pipe(
+      Effect.catchAll((error) => Effect.logWarning(error.message)),
+      Effect.repeat(Schedule.spaced(SWEEP_EVERY)),
+      Effect.interruptible,
+      Effect.forkScoped,
+    );
+  }
+  const trim = maxSize === undefined ? Effect.void : trimToSize(db, maxSize);
+  return {
+    forTenant: (tenant) => makeTenantStore({ ...db, tenant: escapeName(tenant) }, trim),
+    sealKey,
+    ping: Effect.mapError(Effect.asVoid(db.sql`SELECT 1`), toStoreError),
+  };
+});
+
+/** The first process to start creates the key, and all others read it. */
+const loadSealKey = Effect.fnUntraced(function* ({ sql }: Database) {
   const fresh = randomBytes(32).toString("base64url");
   yield* sql`INSERT INTO sluice_meta VALUES ('seal_key', ${fresh}) ON CONFLICT DO NOTHING`;
-  const [row] = yield* sql<
-    { value: string }
-  >`SELECT value FROM sluice_meta WHERE name = 'seal_key'`;
+  const [row] = yield* sql<MetaRow>`SELECT value FROM sluice_meta WHERE name = 'seal_key'`;
   return Redacted.make(row?.value ?? fresh);
 });
 
-const tenantStore = (db: Partition, makeRoom: Query<void>): TenantStore => {
-  type Operation<Args extends Array<unknown>, A> = (db: Partition, ...args: Args) => Query<A>;
-  const op = <Args extends Array<unknown>, A>(f: Operation<Args, A>) => (...args: Args) =>
-    run(db, Effect.suspend(() => f(db, ...args)));
-  const growing = <Args extends Array<unknown>, A>(f: Operation<Args, A>) =>
-    op((db, ...args: Args) => Effect.zipRight(makeRoom, f(db, ...args)));
-  // A client's id may be text that the database refuses.
-  const byId = <Args extends Array<unknown>, A>(f: Operation<[string, ...Args], A>) =>
-    op((db, id: string, ...args: Args) =>
-      isPlainId(id) ? f(db, id, ...args) : Effect.succeed(undefined)
+const toStoreError = (error: SqlError) => new StoreError({ reason: describeCause(error) });
+
+const runQuery = <A>(query: Query<A>, db: Database): Effect.Effect<A, StoreError> =>
+  Effect.mapError(withRetries(query, db), toStoreError);
+
+type Operation<Args extends Array<unknown>, A> = (db: TenantDatabase, ...args: Args) => Query<A>;
+
+function makeTenantStore(db: TenantDatabase, trim: Query<void>): TenantStore {
+  const method = <Args extends Array<unknown>, A>(f: Operation<Args, A>) => (...args: Args) =>
+    runQuery(Effect.suspend(() => f(db, ...args)), db);
+
+  /** For a write that adds data, which must first bring a store in memory within its size. */
+  const afterTrim =
+    <Args extends Array<unknown>, A>(f: Operation<Args, A>): Operation<Args, A> => (...args) =>
+      Effect.zipRight(trim, f(...args));
+
+  /** A client's id may be text that the database refuses. Such an id is simply not found. */
+  const byId = <Args extends Array<unknown>, A, B>(
+    f: Operation<[string, ...Args], A>,
+    notFound: B,
+  ) =>
+    method((db, id: string, ...args: Args): Query<A | B> =>
+      isPlainId(id) ? f(db, id, ...args) : Effect.succeed(notFound)
     );
-  const removing = (f: Operation<[string], boolean>) =>
-    op((db, id: string) => isPlainId(id) ? f(db, id) : Effect.succeed(false));
-  const lookUp = <A>(f: Operation<[ReadonlyArray<string>], ReadonlyMap<string, A>>) =>
-    op((db, ids: ReadonlyArray<string>) =>
-      ids.length === 0 ? Effect.succeed(new Map<string, A>()) : adding(db, f(db, ids))
+
+  const byIds = <A>(f: Operation<[ReadonlyArray<string>], ReadonlyMap<string, A>>) =>
+    method((db, ids: ReadonlyArray<string>) =>
+      ids.length === 0 ? Effect.succeed(new Map<string, A>()) : withSharedLock(f(db, ids), db)
     );
+
   return {
     responses: {
-      begin: growing(responses.beginResponse),
-      renew: op(responses.renewResponse),
-      attachMedia: growing(responses.attachMedia),
-      finish: op(responses.finishResponse),
-      get: byId(getResponse),
-      list: op(listResponses),
-      history: byId(responseHistory),
-      inputItems: byId(responseInputs),
-      remove: removing(responses.removeResponse),
+      begin: method(afterTrim(responses.begin)),
+      renew: method(responses.renew),
+      attachMedia: method(afterTrim(responses.attachMedia)),
+      finish: method(responses.finish),
+      get: byId(responses.get, undefined),
+      list: method(responses.list),
+      history: byId(responses.history, undefined),
+      inputItems: byId(responses.inputItems, undefined),
+      remove: byId(responses.remove, false),
     },
     events: {
-      append: op(events.appendEvents),
-      read: byId(events.readEvents),
-      requestCancel: op(events.requestCancel),
+      append: method(events.append),
+      read: byId(events.read, undefined),
+      requestCancel: method(events.requestCancel),
     },
     conversations: {
-      create: growing(conversations.createConversation),
-      get: byId(conversations.getConversation),
-      update: byId(conversations.updateConversation),
-      remove: removing(conversations.removeConversation),
-      history: byId(items.conversationHistory),
-      items: byId(items.conversationPage),
-      item: byId(items.conversationItem),
-      addItems: byId((db, id, added) =>
-        Effect.zipRight(makeRoom, items.addToConversation(db, id, added))
-      ),
-      removeItem: byId(items.removeFromConversation),
+      create: method(afterTrim(conversations.create)),
+      get: byId(conversations.get, undefined),
+      update: byId(conversations.update, undefined),
+      remove: byId(conversations.remove, false),
+      history: byId(conversations.history, undefined),
+      items: byId(conversations.items, undefined),
+      item: byId(conversations.item, undefined),
+      addItems: byId(afterTrim(conversations.addItems), undefined),
+      removeItem: byId(conversations.removeItem, undefined),
     },
     approvals: {
-      issue: growing(approvals.issueApprovals),
-      find: op(approvals.findApprovals),
-      claim: op(approvals.claimApproval),
-      renew: op(approvals.renewApproval),
-      recordResult: op(approvals.recordResult),
-      recordOutcome: op(approvals.recordOutcome),
+      issue: method(afterTrim(approvals.issue)),
+      find: method(approvals.find),
+      claim: method(approvals.claim),
+      renew: method(approvals.renew),
+      recordResult: method(approvals.recordResult),
+      recordOutcome: method(approvals.recordOutcome),
     },
-    findItems: lookUp(findItems),
-    findMedia: lookUp(findMedia),
+    findItems: byIds(findItems),
+    findMedia: byIds(findMedia),
   };
-};
+}

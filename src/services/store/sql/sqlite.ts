@@ -13,7 +13,7 @@ import type { Database } from "./database.ts";
 
 const PRAGMAS = [
   "busy_timeout = 5000",
-  // What is deleted gives its space back, and is not left readable in the file.
+  // Deleted data gives its space back, and is not left readable in the file.
   "auto_vacuum = FULL",
   "secure_delete = FAST",
   // A commit survives a killed process. Waiting for the disk as well would stall every stream.
@@ -22,36 +22,36 @@ const PRAGMAS = [
   "journal_size_limit = 16777216",
 ];
 
-const STATEMENTS_KEPT = 128;
+const MAX_CACHED_STATEMENTS = 128;
 
-const attempt = <A>(work: () => A) =>
+const trySql = <A>(work: () => A) =>
   Effect.try({ try: work, catch: (cause) => new SqlError({ cause }) });
 
 /** libsql aborts the whole process if it is used once it has been closed. */
 const ifOpen = <A>(db: Libsql.Database, work: () => A) =>
   Effect.suspend(() =>
-    db.open ? attempt(work) : new SqlError({ cause: new Error("The database has been closed") })
+    db.open ? trySql(work) : new SqlError({ cause: new Error("The database has been closed") })
   );
 
-/** Opens a file, making it if need be, or without one a database in memory. */
+/** Opens or creates the file at `path`. With no path, it opens a database in memory. */
 export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Scope.Scope> =>
   Effect.gen(function* () {
     const db = yield* Effect.acquireRelease(
-      attempt(() => new Libsql(path === undefined ? ":memory:" : privateFile(path))),
-      // After the checkpoint the one file holds everything.
+      trySql(() => new Libsql(path === undefined ? ":memory:" : ensurePrivateFile(path))),
+      // The checkpoint moves the write-ahead log into the main file.
       (db) =>
-        attempt(() => db.exec("PRAGMA wal_checkpoint(TRUNCATE)")).pipe(
+        trySql(() => db.exec("PRAGMA wal_checkpoint(TRUNCATE)")).pipe(
           Effect.ignore,
           Effect.map(() => db.close()),
         ),
     );
-    yield* attempt(() => PRAGMAS.forEach((pragma) => db.exec(`PRAGMA ${pragma}`)));
-    const turns = yield* Effect.makeSemaphore(1);
-    const connection = connectionTo(db);
+    yield* trySql(() => PRAGMAS.forEach((pragma) => db.exec(`PRAGMA ${pragma}`)));
+    const mutex = yield* Effect.makeSemaphore(1);
+    const connection = makeConnection(db);
     // A COMMIT that fails can leave its transaction open.
-    const release = Effect.zipRight(Effect.ignore(rollBack(db)), turns.release(1));
+    const release = Effect.zipRight(Effect.ignore(rollBack(db)), mutex.release(1));
     const sql = yield* SqlClient.make({
-      acquirer: Effect.as(Effect.acquireRelease(turns.take(1), () => release), connection),
+      acquirer: Effect.as(Effect.acquireRelease(mutex.take(1), () => release), connection),
       compiler: makeCompilerSqlite(),
       beginTransaction: "BEGIN IMMEDIATE",
       spanAttributes: [],
@@ -59,30 +59,30 @@ export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Sco
     return {
       sql,
       bytesType: "BLOB",
-      among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
-      // A transaction has the whole database.
+      inList: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
+      // A transaction already locks the whole database.
       lock: () => Effect.void,
-      neverSort: Effect.void,
+      disableSort: Effect.void,
       isTransient: () => false,
     };
   });
 
 /** The file holds conversations and the key to the seals, so only its owner may read it. */
-const privateFile = (path: string): string => {
+const ensurePrivateFile = (path: string): string => {
   const file = resolve(path);
-  makeFolder(dirname(file));
+  ensureFolder(dirname(file));
   try {
     closeSync(openSync(file, "wx", 0o600));
   } catch {
-    // It is there already, or SQLite is about to say what is wrong.
+    // Either the file exists, or SQLite will report the problem when it opens it.
   }
   return file;
 };
 
-/** Node's `recursive` never returns where a folder exists but refuses children, as /proc does. */
-const makeFolder = (folder: string): void => {
+/** Not `mkdirSync` with `recursive`, which hangs if a parent refuses new entries, as /proc does. */
+const ensureFolder = (folder: string): void => {
   if (existsSync(folder) || dirname(folder) === folder) return;
-  makeFolder(dirname(folder));
+  ensureFolder(dirname(folder));
   try {
     mkdirSync(folder, { mode: 0o700 });
   } catch (cause) {
@@ -91,23 +91,23 @@ const makeFolder = (folder: string): void => {
   }
 };
 
-/** SQLite rolls back by itself after some failures, and would then refuse to do so again. */
+/** SQLite rolls back by itself after some failures, and a second ROLLBACK would then fail. */
 const rollBack = (db: Libsql.Database) =>
   ifOpen(db, () => {
     if (db.inTransaction) db.exec("ROLLBACK");
     return [];
   });
 
-const connectionTo = (db: Libsql.Database): Connection => {
+const makeConnection = (db: Libsql.Database): Connection => {
   const statements = new Map<string, Libsql.Statement>();
   const execute = (text: string, params: ReadonlyArray<unknown>) =>
     text === "ROLLBACK" ? rollBack(db) : ifOpen(db, (): ReadonlyArray<Row> => {
       const statement = statements.get(text) ?? db.prepare(text);
-      // One that throws is not kept, since it may not have been reset.
+      // A statement that throws may not have been reset, so it must not stay in the cache.
       statements.delete(text);
       const rows = statement.all(params) as Array<Row>;
-      if (statements.size >= STATEMENTS_KEPT) statements.clear();
-      // A statement holds on to its last parameters.
+      if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
+      // A cached statement keeps its last parameters in memory.
       if (!params.some(isLarge)) statements.set(text, statement);
       return rows;
     });
