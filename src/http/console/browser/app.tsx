@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
 import type { Setup } from "../contract.ts";
+import { ClientContext, isUnauthorized, makeClient } from "./client.ts";
+import { Failure, Loading } from "./components.tsx";
+import { useLoad } from "./hooks.ts";
 import { KeyForm } from "./key_form.tsx";
-import { ClientContext, isUnauthorized, makeClient } from "./lib/client.ts";
-import { useLoad } from "./lib/use_load.ts";
 import { useRemembered } from "./lib/use_remembered.ts";
 import { useTheme } from "./lib/use_theme.ts";
-import { Failure, Loading } from "./parts/notices.tsx";
 import { Shell } from "./shell.tsx";
 
 /** Asks for a key if one is needed, and then shows the console. */

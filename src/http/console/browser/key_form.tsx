@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
+import { Notice } from "./components.tsx";
 import { Brand } from "./parts/icon.tsx";
-import { Notice } from "./parts/notices.tsx";
 
 interface Props {
   /** Whether the last key was wrong. */

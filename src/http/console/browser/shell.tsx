@@ -6,7 +6,7 @@ import { useRoute } from "./lib/use_route.ts";
 import type { Theme } from "./lib/use_theme.ts";
 import { Brand, Icon } from "./parts/icon.tsx";
 import { Playground } from "./playground/playground.tsx";
-import { Status } from "./status/status.tsx";
+import { Status } from "./status.tsx";
 
 const VIEWS = { playground: "Playground", responses: "Responses", status: "Status" } as const;
 

@@ -1,9 +1,9 @@
 import { Fragment, type VNode } from "preact";
 import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/round_report.ts";
 import { formatSize } from "../../../../domain/text.ts";
-import { formatCount, percent, plural } from "../lib/format.ts";
+import { Badge } from "../components.tsx";
+import { formatCount, percent, plural } from "../format.ts";
 import { Fold } from "../parts/fold.tsx";
-import { Badge } from "../parts/notices.tsx";
 import { TextBlock } from "../parts/text_block.tsx";
 
 /** The server's count where it gave one, and otherwise Sluice's estimate. */

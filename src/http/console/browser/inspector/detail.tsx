@@ -1,19 +1,19 @@
 import type { VNode } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
-import { ClientContext, isNotFound } from "../lib/client.ts";
-import { formatJson } from "../lib/format.ts";
-import { follow, isRunning } from "../output/follow.ts";
+import { ClientContext, isNotFound } from "../client.ts";
+import { Failure, Loading, Notice } from "../components.tsx";
+import { formatJson } from "../format.ts";
 import { Output } from "../output/output.tsx";
+import { follow, isRunning } from "../output/response.ts";
 import { useInspection } from "../output/use_inspection.ts";
 import { Fold } from "../parts/fold.tsx";
 import { Icon } from "../parts/icon.tsx";
-import { Failure, Loading, Notice } from "../parts/notices.tsx";
 import { TextBlock } from "../parts/text_block.tsx";
+import { Timeline } from "./charts.tsx";
 import { ContextChart } from "./context.tsx";
 import { Heading } from "./heading.tsx";
 import { InputItems } from "./input.tsx";
-import { Timeline } from "./timeline.tsx";
 
 interface Props {
   readonly id: string;

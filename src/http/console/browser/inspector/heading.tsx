@@ -1,13 +1,13 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import type { Inspection } from "../../contract.ts";
-import { ClientContext } from "../lib/client.ts";
-import { formatMoment } from "../lib/format.ts";
+import { ClientContext } from "../client.ts";
+import { Badge, Failure, StatusBadge } from "../components.tsx";
+import { formatMoment } from "../format.ts";
 import { useAction } from "../lib/use_action.ts";
 import { responseLink } from "../lib/use_route.ts";
-import { isRunning } from "../output/follow.ts";
+import { isRunning } from "../output/response.ts";
 import { totalsOf } from "../output/totals.ts";
-import { Badge, Failure, StatusBadge } from "../parts/notices.tsx";
 
 interface Props {
   readonly inspection: Inspection;

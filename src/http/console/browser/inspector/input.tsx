@@ -2,11 +2,11 @@ import type { VNode } from "preact";
 import { useContext, useState } from "preact/hooks";
 import { asArray, asObject, asString, type JsonObject } from "../../../../domain/json.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
-import { ClientContext } from "../lib/client.ts";
-import { formatJson } from "../lib/format.ts";
-import { useLoad } from "../lib/use_load.ts";
+import { ClientContext } from "../client.ts";
+import { Failure, Loading } from "../components.tsx";
+import { formatJson } from "../format.ts";
+import { useLoad } from "../hooks.ts";
 import { Fold } from "../parts/fold.tsx";
-import { Failure, Loading } from "../parts/notices.tsx";
 import { Picture } from "../parts/picture.tsx";
 import { TextBlock } from "../parts/text_block.tsx";
 

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { Empty } from "../parts/notices.tsx";
+import { Empty } from "../components.tsx";
 import { Detail } from "./detail.tsx";
 import { ResponseListView } from "./list.tsx";
 

@@ -1,12 +1,12 @@
 import type { TargetedKeyboardEvent, VNode } from "preact";
 import { useContext, useEffect, useState } from "preact/hooks";
 import type { ResponseList } from "../../contract.ts";
-import { ClientContext } from "../lib/client.ts";
-import { formatMoment } from "../lib/format.ts";
-import { useLoad, usePolling } from "../lib/use_load.ts";
+import { ClientContext } from "../client.ts";
+import { Empty, Failure, Loading, StatusBadge } from "../components.tsx";
+import { formatMoment } from "../format.ts";
+import { useLoad, usePolling } from "../hooks.ts";
 import { responseLink } from "../lib/use_route.ts";
-import { isRunning } from "../output/follow.ts";
-import { Empty, Failure, Loading, StatusBadge } from "../parts/notices.tsx";
+import { isRunning } from "../output/response.ts";
 
 const POLL_MILLIS = 2000;
 

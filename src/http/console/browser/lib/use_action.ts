@@ -1,5 +1,5 @@
 import { useState } from "preact/hooks";
-import { toError } from "./client.ts";
+import { toError } from "../client.ts";
 
 interface Action {
   readonly run: (work: () => Promise<unknown>) => void;

@@ -3,9 +3,9 @@ import type { OriginalResult } from "../../../../domain/conversation/round_repor
 import type { Exchange } from "../../../../domain/conversation/sealed.ts";
 import { markedMedia } from "../../../../domain/media/media.ts";
 import { formatSize } from "../../../../domain/text.ts";
-import { Notice } from "../parts/notices.tsx";
+import { Notice } from "../components.tsx";
+import { StoredImage } from "../media.tsx";
 import { Picture } from "../parts/picture.tsx";
-import { StoredImage } from "../parts/stored_image.tsx";
 import { StoredText } from "../parts/stored_text.tsx";
 import { TextBlock } from "../parts/text_block.tsx";
 import { OriginalFiles } from "./original_files.tsx";

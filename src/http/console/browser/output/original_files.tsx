@@ -2,10 +2,10 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OriginalResult } from "../../../../domain/conversation/round_report.ts";
 import { formatSize } from "../../../../domain/text.ts";
-import { plural } from "../lib/format.ts";
+import { Notice } from "../components.tsx";
+import { plural } from "../format.ts";
+import { isRaster, StoredImage } from "../media.tsx";
 import { Download } from "../parts/download.tsx";
-import { Notice } from "../parts/notices.tsx";
-import { isRaster, StoredImage } from "../parts/stored_image.tsx";
 
 /** The images and files of a tool's result, and the blocks that held none. */
 export function OriginalFiles(

@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { asObject, asString } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
-import { formatArguments, formatDuration } from "../lib/format.ts";
+import { Badge, StatusBadge } from "../components.tsx";
+import { formatArguments, formatDuration } from "../format.ts";
 import { Fold } from "../parts/fold.tsx";
-import { Badge, StatusBadge } from "../parts/notices.tsx";
 import { Picture } from "../parts/picture.tsx";
 import { TextBlock } from "../parts/text_block.tsx";
 import {

@@ -1,5 +1,5 @@
 import type { Inspection } from "../../contract.ts";
-import { formatCount, formatDuration, plural } from "../lib/format.ts";
+import { formatCount, formatDuration, plural } from "../format.ts";
 
 /** A response's time, rounds and tokens, as far as they are known. */
 export const totalsOf = ({ response: { usage }, rounds }: Inspection): ReadonlyArray<string> => {

@@ -1,8 +1,8 @@
 import { useContext } from "preact/hooks";
 import type { Inspection } from "../../contract.ts";
-import { ClientContext, isNotFound } from "../lib/client.ts";
-import { type Loaded, useLoad, usePolling } from "../lib/use_load.ts";
-import { isRunning } from "./follow.ts";
+import { ClientContext, isNotFound } from "../client.ts";
+import { type Loaded, useLoad, usePolling } from "../hooks.ts";
+import { isRunning } from "./response.ts";
 
 const POLL_MILLIS = 1000;
 

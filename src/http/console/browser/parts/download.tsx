@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
-import { ClientContext } from "../lib/client.ts";
+import { ClientContext } from "../client.ts";
+import { Failure } from "../components.tsx";
 import { useAction } from "../lib/use_action.ts";
 import { Icon } from "./icon.tsx";
-import { Failure } from "./notices.tsx";
 
 /** A browser has begun to save a file long before this. */
 const KEEP_URL_MILLIS = 60_000;

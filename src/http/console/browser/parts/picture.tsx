@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import { Notice } from "./notices.tsx";
+import { Notice } from "../components.tsx";
 
 interface Props {
   /** A blob or data URL. The page's policy allows no other. */

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import { useContext, useRef } from "preact/hooks";
 import { formatSize } from "../../../../domain/text.ts";
-import { ClientContext } from "../lib/client.ts";
-import { useLoad } from "../lib/use_load.ts";
+import { ClientContext } from "../client.ts";
+import { Failure, Loading } from "../components.tsx";
+import { useLoad } from "../hooks.ts";
 import { useSeen } from "../lib/use_seen.ts";
 import { Download, mediaPath } from "./download.tsx";
-import { Failure, Loading } from "./notices.tsx";
 
 const FIRST_BYTES = 2 ** 16;
 

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { abbreviate } from "../../../../domain/text.ts";
-import { plural } from "../lib/format.ts";
+import { plural } from "../format.ts";
 
 /** A browser takes seconds to lay out megabytes of text. */
 const FIRST_SHOWN = 65_536;

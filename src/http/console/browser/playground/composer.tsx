@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { Failure } from "../components.tsx";
 import { useAction } from "../lib/use_action.ts";
 import { CopyButton } from "../parts/copy_button.tsx";
 import { Icon } from "../parts/icon.tsx";
-import { Failure } from "../parts/notices.tsx";
 import { Attachments, readAttachment } from "./attachments.tsx";
 import { isBlank, type Message, NO_MESSAGE } from "./request.ts";
 

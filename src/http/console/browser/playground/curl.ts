@@ -1,6 +1,6 @@
 import type { JsonObject } from "../../../../domain/json.ts";
-import { urlOf } from "../lib/client.ts";
-import { formatJson } from "../lib/format.ts";
+import { urlOf } from "../client.ts";
+import { formatJson } from "../format.ts";
 
 const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
 

@@ -1,15 +1,15 @@
 import type { VNode } from "preact";
 import { useContext, useState } from "preact/hooks";
 import type { Setup } from "../../contract.ts";
-import { ClientContext } from "../lib/client.ts";
-import { useLoad } from "../lib/use_load.ts";
-import { Empty } from "../parts/notices.tsx";
+import { ClientContext } from "../client.ts";
+import { Empty } from "../components.tsx";
+import { useLoad } from "../hooks.ts";
 import { Composer } from "./composer.tsx";
+import { useConversation } from "./conversation.ts";
 import { curlFor } from "./curl.ts";
 import type { Choices } from "./request.ts";
 import { type ModelList, Settings } from "./settings.tsx";
 import { TurnView } from "./turn.tsx";
-import { useConversation } from "./use_conversation.ts";
 import { usePinned } from "./use_pinned.ts";
 
 /** For a gateway with a server of this label, as the demo has. */

@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Setup } from "../../contract.ts";
-import type { Loaded } from "../lib/use_load.ts";
+import { Failure } from "../components.tsx";
+import type { Loaded } from "../hooks.ts";
 import { Icon } from "../parts/icon.tsx";
-import { Failure } from "../parts/notices.tsx";
 import type { Choices } from "./request.ts";
 import { Check, Servers } from "./servers.tsx";
 

@@ -1,15 +1,15 @@
 import type { VNode } from "preact";
+import { Badge, Failure, StatusBadge } from "../components.tsx";
 import { responseLink } from "../lib/use_route.ts";
-import { isRunning } from "../output/follow.ts";
 import { Output } from "../output/output.tsx";
+import { isRunning } from "../output/response.ts";
 import { totalsOf } from "../output/totals.ts";
 import { useInspection } from "../output/use_inspection.ts";
 import { CopyButton } from "../parts/copy_button.tsx";
-import { Badge, Failure, StatusBadge } from "../parts/notices.tsx";
 import { Attachments } from "./attachments.tsx";
+import { type Conversation, type Turn, unanswered } from "./conversation.ts";
 import { curlFor } from "./curl.ts";
 import { isBlank } from "./request.ts";
-import { type Conversation, type Turn, unanswered } from "./use_conversation.ts";
 
 interface Props {
   readonly turn: Turn;

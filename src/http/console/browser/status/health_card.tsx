@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
-import { formatDuration } from "../lib/format.ts";
-import { Badge, Notice } from "../parts/notices.tsx";
+import { Badge, Notice } from "../components.tsx";
+import { formatDuration } from "../format.ts";
 
 interface Props {
   readonly name: string;

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import type { ServerSetup, ServerStatus } from "../../contract.ts";
-import { ClientContext } from "../lib/client.ts";
-import { plural } from "../lib/format.ts";
-import { useLoad } from "../lib/use_load.ts";
+import { ClientContext } from "../client.ts";
+import { Badge } from "../components.tsx";
+import { plural } from "../format.ts";
+import { useLoad } from "../hooks.ts";
 import { Fold } from "../parts/fold.tsx";
-import { Badge } from "../parts/notices.tsx";
 import { FEW, HealthCard } from "./health_card.tsx";
 
 interface Props {

@@ -1,11 +1,11 @@
 import type { VNode } from "preact";
 import { useContext } from "preact/hooks";
 import type { UpstreamStatus } from "../../contract.ts";
-import { ClientContext } from "../lib/client.ts";
-import { plural } from "../lib/format.ts";
-import { useLoad } from "../lib/use_load.ts";
+import { ClientContext } from "../client.ts";
+import { Failure, Loading } from "../components.tsx";
+import { plural } from "../format.ts";
+import { useLoad } from "../hooks.ts";
 import { Fold } from "../parts/fold.tsx";
-import { Failure, Loading } from "../parts/notices.tsx";
 import { FEW, HealthCard } from "./health_card.tsx";
 
 const API_NAMES = { chat: "Chat Completions API", responses: "Responses API" };

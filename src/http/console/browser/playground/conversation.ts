@@ -1,8 +1,8 @@
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import type { JsonObject } from "../../../../domain/json.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
-import { ClientContext, toError } from "../lib/client.ts";
-import { follow } from "../output/follow.ts";
+import { ClientContext, toError } from "../client.ts";
+import { follow } from "../output/response.ts";
 import { type Answers, type Choices, type Message, NO_MESSAGE, requestFor } from "./request.ts";
 
 export interface Turn {

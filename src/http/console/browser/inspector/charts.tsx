@@ -2,7 +2,7 @@ import { Fragment, type VNode } from "preact";
 import type { RoundReport } from "../../../../domain/conversation/round_report.ts";
 import { asObject } from "../../../../domain/json.ts";
 import type { Inspection } from "../../contract.ts";
-import { formatCount, formatDuration, percent } from "../lib/format.ts";
+import { formatCount, formatDuration, percent } from "../format.ts";
 import { nameOfCall } from "../output/calls.ts";
 
 interface Props {

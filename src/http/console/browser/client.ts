@@ -1,7 +1,7 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { createContext } from "preact";
-import { asObject, asString, parseJson } from "../../../../domain/json.ts";
-import type { ResponseEvent } from "../../../../domain/responses/events.ts";
+import { asObject, asString, parseJson } from "../../../domain/json.ts";
+import type { ResponseEvent } from "../../../domain/responses/events.ts";
 
 /** The gateway answered, and with an error. */
 class Refusal extends Error {

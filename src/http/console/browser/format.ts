@@ -1,4 +1,4 @@
-import { parseJson } from "../../../../domain/json.ts";
+import { parseJson } from "../../../domain/json.ts";
 
 export const formatCount = (count: number): string => Math.round(count).toLocaleString("en");
 

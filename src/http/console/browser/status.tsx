@@ -1,8 +1,8 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Setup } from "../../contract.ts";
-import { ServerCard } from "./server.tsx";
-import { Upstreams } from "./upstreams.tsx";
+import type { Setup } from "../contract.ts";
+import { ServerCard } from "./status/server.tsx";
+import { Upstreams } from "./status/upstreams.tsx";
 
 export function Status({ setup: { version, servers, builtins } }: { setup: Setup }): VNode {
   const [checks, setChecks] = useState(0);

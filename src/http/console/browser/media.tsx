@@ -1,12 +1,12 @@
 import type { VNode } from "preact";
 import { useContext, useEffect, useMemo } from "preact/hooks";
-import { formatSize } from "../../../../domain/text.ts";
-import { ClientContext } from "../lib/client.ts";
-import { useLoad } from "../lib/use_load.ts";
-import { useSeen } from "../lib/use_seen.ts";
-import { Download, mediaPath } from "./download.tsx";
-import { Failure, Loading } from "./notices.tsx";
-import { Picture } from "./picture.tsx";
+import { formatSize } from "../../../domain/text.ts";
+import { ClientContext } from "./client.ts";
+import { Failure, Loading } from "./components.tsx";
+import { useLoad } from "./hooks.ts";
+import { useSeen } from "./lib/use_seen.ts";
+import { Download, mediaPath } from "./parts/download.tsx";
+import { Picture } from "./parts/picture.tsx";
 
 interface Props {
   readonly id: string;
