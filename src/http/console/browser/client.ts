@@ -1,10 +1,11 @@
+// Calls the gateway from the page.
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { createContext } from "preact";
 import { asObject, asString, parseJson } from "../../../domain/json.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 
-/** The gateway answered, and with an error. */
-class Refusal extends Error {
+/** An error response from the gateway. */
+class ApiError extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -14,10 +15,10 @@ class Refusal extends Error {
 }
 
 export const isUnauthorized = (error: Error | undefined): boolean =>
-  error instanceof Refusal && error.status === 401;
+  error instanceof ApiError && error.status === 401;
 
 export const isNotFound = (error: Error | undefined): boolean =>
-  error instanceof Refusal && error.status === 404;
+  error instanceof ApiError && error.status === 404;
 
 export const toError = (cause: unknown): Error =>
   cause instanceof Error ? cause : new Error(String(cause));
@@ -41,7 +42,7 @@ export const makeClient = (key: string, onUnauthorized?: () => void): Client => 
       ...(key !== "" && { authorization: `Bearer ${key}` }),
       ...(init?.body !== undefined && { "content-type": "application/json" }),
     };
-    // One tenant's media must not wait in the browser's cache for the next.
+    // Nothing is cached, so that the next tenant to sign in cannot see this one's media.
     const response = await fetch(urlOf(path), { ...init, headers, cache: "no-store" })
       .catch((cause: unknown) => {
         throw new Error("Sluice cannot be reached. Is it running?", { cause });
@@ -49,7 +50,7 @@ export const makeClient = (key: string, onUnauthorized?: () => void): Client => 
     if (response.ok) return response;
     if (response.status === 401) onUnauthorized?.();
     const { message } = asObject(asObject(parseJson(await response.text())).error);
-    throw new Refusal(response.status, asString(message) || `HTTP ${response.status}`);
+    throw new ApiError(response.status, asString(message) || `HTTP ${response.status}`);
   };
 
   return {

@@ -13,7 +13,7 @@ export const formatDuration = (millis: number): string => {
 };
 
 /** The time of day, with the date unless it is today's. */
-export const formatMoment = (millis: number): string => {
+export const formatTimestamp = (millis: number): string => {
   const date = new Date(millis);
   return date.toDateString() === new Date().toDateString()
     ? date.toLocaleTimeString()

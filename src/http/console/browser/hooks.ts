@@ -1,16 +1,18 @@
-import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
+// Hooks that several views share.
+import type { RefObject } from "preact";
+import { useCallback, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { toError } from "./client.ts";
 
 export interface Loaded<A> {
-  /** It outlasts a reload, even one that fails, but not a change of inputs. */
+  /** Kept during a reload, even one that fails, and cleared when the inputs change. */
   readonly value?: A;
   readonly error?: Error;
   readonly loading: boolean;
   readonly reload: () => void;
 }
 
-interface Outcome<A> extends Pick<Loaded<A>, "value" | "error"> {
-  readonly subject: symbol;
+interface LoadResult<A> extends Pick<Loaded<A>, "value" | "error"> {
+  readonly inputsKey: symbol;
   readonly attempt: number;
 }
 
@@ -19,27 +21,27 @@ export const useLoad = <A>(
   load: (signal: AbortSignal) => Promise<A>,
   inputs: ReadonlyArray<unknown>,
 ): Loaded<A> => {
-  const subject = useMemo(() => Symbol(), inputs);
+  const inputsKey = useMemo(() => Symbol(), inputs);
   const [attempt, setAttempt] = useState(0);
-  const [latest, setLatest] = useState<Outcome<A>>();
-  const outcome = latest?.subject === subject ? latest : undefined;
+  const [latest, setLatest] = useState<LoadResult<A>>();
+  const current = latest?.inputsKey === inputsKey ? latest : undefined;
 
   useEffect(() => {
     const abort = new AbortController();
     const settle = (result: Pick<Loaded<A>, "value" | "error">) => {
-      if (!abort.signal.aborted) setLatest({ subject, attempt, ...result });
+      if (!abort.signal.aborted) setLatest({ inputsKey, attempt, ...result });
     };
     load(abort.signal).then(
       (value) => settle({ value }),
-      (cause: unknown) => settle({ value: outcome?.value, error: toError(cause) }),
+      (cause: unknown) => settle({ value: current?.value, error: toError(cause) }),
     );
     return () => abort.abort();
-  }, [subject, attempt]);
+  }, [inputsKey, attempt]);
 
   return {
-    value: outcome?.value,
-    error: outcome?.error,
-    loading: outcome?.attempt !== attempt,
+    value: current?.value,
+    error: current?.error,
+    loading: current?.attempt !== attempt,
     reload: useCallback(() => setAttempt((count) => count + 1), []),
   };
 };
@@ -55,3 +57,85 @@ export const usePolling = (
     const timer = setTimeout(reload, millis);
     return () => clearTimeout(timer);
   }, [active, loading]);
+
+interface Action {
+  readonly run: (work: () => Promise<unknown>) => void;
+  readonly busy: boolean;
+  readonly error?: Error;
+}
+
+/** Runs work that the user starts, and tracks whether it is busy or has failed. */
+export const useAction = (): Action => {
+  const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  const run: Action["run"] = (work) => {
+    setState({ busy: true });
+    work().then(
+      () => setState({ busy: false }),
+      (cause: unknown) => setState({ busy: false, error: toError(cause) }),
+    );
+  };
+  return { ...state, run };
+};
+
+/** A browser may be set to refuse storage. The value then lasts as long as the page. */
+const tryStorage = <A>(work: () => A): A | undefined => {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+};
+
+/** State that is saved in the browser's storage. Setting it to an empty string removes it. */
+export const useStorage = (
+  storage: "localStorage" | "sessionStorage",
+  name: string,
+): readonly [string, (value: string) => void] => {
+  const [value, setValue] = useState(() => tryStorage(() => window[storage].getItem(name)) ?? "");
+  const store = (next: string) => {
+    tryStorage(() =>
+      next === "" ? window[storage].removeItem(name) : window[storage].setItem(name, next)
+    );
+    setValue(next);
+  };
+  return [value, store];
+};
+
+/** Whether an element has come into view yet, so that a thousand files do not load at once. */
+export const useHasBeenVisible = (): readonly [RefObject<HTMLDivElement | null>, boolean] => {
+  const element = useRef<HTMLDivElement>(null);
+  const [visible, setVisible] = useState(false);
+  useEffect(() => {
+    if (visible || element.current === null) return;
+    const observer = new IntersectionObserver((entries) =>
+      setVisible(entries.some(({ isIntersecting }) => isIntersecting))
+    );
+    observer.observe(element.current);
+    return () => observer.disconnect();
+  }, [visible]);
+  return [element, visible];
+};
+
+interface HashLocation {
+  readonly view: "playground" | "responses" | "status";
+  /** The response that is being inspected. */
+  readonly id?: string;
+}
+
+export const responseHref = (id: string): string => `#/responses/${id}`;
+
+const parseHash = (hash: string): HashLocation => {
+  const [, view, id] = /^#\/(\w+)(?:\/(\w+))?/.exec(hash) ?? [];
+  return view === "responses" || view === "status" ? { view, id } : { view: "playground" };
+};
+
+export const useHashLocation = (): HashLocation => {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    const update = () => setHash(location.hash);
+    addEventListener("hashchange", update);
+    update();
+    return () => removeEventListener("hashchange", update);
+  }, []);
+  return parseHash(hash);
+};

@@ -1,4 +1,153 @@
-import { render } from "preact";
-import { App } from "./app.tsx";
+// The console's entry: signing in, the top bar, and the choice of view.
+import { render, type VNode } from "preact";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { Setup } from "../contract.ts";
+import { ClientContext, isUnauthorized, makeClient } from "./client.ts";
+import { Brand, ErrorNotice, Icon, Loading, Notice } from "./components.tsx";
+import { useHashLocation, useLoad, useStorage } from "./hooks.ts";
+import { Inspector } from "./inspector/inspector.tsx";
+import { Playground } from "./playground/playground.tsx";
+import { Status } from "./status.tsx";
+
+/** Asks for a key if one is needed, and then shows the console. */
+function App(): VNode {
+  const theme = useTheme();
+  const [key, setKey] = useStorage("sessionStorage", "sluice.key");
+  const setup = useLoad((signal) => makeClient(key).json<Setup>("console/setup", { signal }), [
+    key,
+  ]);
+  // A 401 may be a model server's, so only the gateway's own route can say that the key is bad.
+  const client = useMemo(() => makeClient(key, setup.reload), [key]);
+
+  if (isUnauthorized(setup.error)) return <KeyForm refused={key !== ""} onKey={setKey} />;
+  if (setup.value === undefined) {
+    return (
+      <main class="gate">
+        {setup.error ? <ErrorNotice error={setup.error} onRetry={setup.reload} /> : <Loading />}
+      </main>
+    );
+  }
+  return (
+    <ClientContext value={client}>
+      <Shell key={key} setup={setup.value} theme={theme} onSignOut={() => setKey("")} />
+    </ClientContext>
+  );
+}
+
+interface KeyFormProps {
+  /** Whether the last key was wrong. */
+  readonly refused: boolean;
+  readonly onKey: (key: string) => void;
+}
+
+function KeyForm({ refused, onKey }: KeyFormProps): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  useEffect(() => input.current?.focus(), []);
+  const submit = (event: Event) => {
+    event.preventDefault();
+    onKey(input.current?.value.trim() ?? "");
+  };
+  return (
+    <main class="gate">
+      <form class="card stack" onSubmit={submit}>
+        <h1>
+          <Brand />
+        </h1>
+        <label class="field">
+          API key
+          <input
+            ref={input}
+            type="password"
+            autocomplete="off"
+            required
+            pattern="\s*[!-~]+\s*"
+            title="A key is printable ASCII with no spaces."
+          />
+        </label>
+        {refused && <Notice tone="bad">That key is not one of this gateway's.</Notice>}
+        <button type="submit" class="primary">Open the console</button>
+        <p class="hint">The key is kept in this tab only. You will see its tenant's data.</p>
+      </form>
+    </main>
+  );
+}
+
+const VIEWS = { playground: "Playground", responses: "Responses", status: "Status" } as const;
+
+interface ShellProps {
+  readonly setup: Setup;
+  readonly theme: Theme;
+  readonly onSignOut: () => void;
+}
+
+function Shell({ setup, theme, onSignOut }: ShellProps): VNode {
+  const { view, id } = useHashLocation();
+  useEffect(() => {
+    document.title = `${VIEWS[view]} · Sluice`;
+  }, [view]);
+  const themeLabel = `Use the ${theme.isDark ? "light" : "dark"} theme`;
+
+  return (
+    <div class="shell">
+      <header class="top">
+        <Brand />
+        <nav aria-label="Console">
+          {Object.entries(VIEWS).map(([name, label]) => (
+            <a key={name} href={`#/${name}`} aria-current={name === view ? "page" : undefined}>
+              {label}
+            </a>
+          ))}
+        </nav>
+        <div class="row">
+          {setup.tenant !== undefined && (
+            <>
+              <span class="badge plain clip" title="Tenant">{setup.tenant}</span>
+              <button type="button" class="quiet" onClick={onSignOut}>Sign out</button>
+            </>
+          )}
+          <button
+            type="button"
+            class="quiet"
+            aria-label={themeLabel}
+            title={themeLabel}
+            onClick={theme.toggle}
+          >
+            <Icon name={theme.isDark ? "sun" : "moon"} />
+          </button>
+        </div>
+      </header>
+      <main>
+        {/* It stays mounted, so that a conversation goes on behind the other views. */}
+        <Playground setup={setup} hidden={view !== "playground"} />
+        {view === "responses" && <Inspector id={id} />}
+        {view === "status" && <Status setup={setup} />}
+      </main>
+    </div>
+  );
+}
+
+interface Theme {
+  readonly isDark: boolean;
+  readonly toggle: () => void;
+}
+
+/** The system's theme, unless the user has chosen the other. */
+const useTheme = (): Theme => {
+  const [system] = useState(() => matchMedia("(prefers-color-scheme: dark)"));
+  const [systemIsDark, setSystemIsDark] = useState(system.matches);
+  const [chosen, choose] = useStorage("localStorage", "sluice.theme");
+  useEffect(() => {
+    system.onchange = () => setSystemIsDark(system.matches);
+  }, []);
+  useLayoutEffect(() => {
+    document.documentElement.style.colorScheme = chosen;
+  }, [chosen]);
+
+  const isDark = chosen === "" ? systemIsDark : chosen === "dark";
+  return {
+    isDark,
+    toggle: () => choose(isDark !== systemIsDark ? "" : isDark ? "light" : "dark"),
+  };
+};
 
 render(<App />, document.getElementById("console") ?? document.body);

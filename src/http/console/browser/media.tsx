@@ -1,43 +1,164 @@
+// Shows and downloads images, texts and files from the gateway's /v1/media.
 import type { VNode } from "preact";
-import { useContext, useEffect, useMemo } from "preact/hooks";
+import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatSize } from "../../../domain/text.ts";
 import { ClientContext } from "./client.ts";
-import { Failure, Loading } from "./components.tsx";
-import { useLoad } from "./hooks.ts";
-import { useSeen } from "./lib/use_seen.ts";
-import { Download, mediaPath } from "./parts/download.tsx";
-import { Picture } from "./parts/picture.tsx";
+import { ErrorNotice, Icon, Loading, Notice } from "./components.tsx";
+import { useAction, useHasBeenVisible, useLoad } from "./hooks.ts";
 
-interface Props {
+interface PictureProps {
+  /** A blob or data URL. The page's policy allows no other. */
+  readonly src: string;
+  readonly alt: string;
+  /** Shown after the dimensions. */
+  readonly caption?: string;
+  readonly action?: VNode;
+}
+
+/** An image, with the dimensions that the browser found in it. */
+export function Picture({ src, alt, caption, action }: PictureProps): VNode {
+  const [size, setSize] = useState<string>();
+  const [broken, setBroken] = useState<string>();
+  const image = (
+    <img
+      src={src}
+      alt={alt}
+      decoding="async"
+      onLoad={({ currentTarget: { naturalWidth, naturalHeight } }) =>
+        setSize(`${naturalWidth}×${naturalHeight}`)}
+      onError={() => setBroken(src)}
+    />
+  );
+  const framed = src.startsWith("blob:")
+    ? <a href={src} target="_blank" rel="noreferrer" title="Open at full size">{image}</a>
+    : image;
+  return (
+    <figure class="picture">
+      <figcaption>
+        {size && <strong>{size}</strong>}
+        <span class="hint">{caption}</span>
+        {action}
+      </figcaption>
+      {broken === src ? <Notice tone="warn">This browser cannot show the image.</Notice> : framed}
+    </figure>
+  );
+}
+
+interface StoredImageProps {
   readonly id: string;
   readonly alt: string;
 }
 
-/** Not SVG, which can hold scripts. */
+/** True for every image type but SVG, which can hold scripts. */
 export const isRaster = (mimeType: string): boolean => /^image\/[a-z0-9-]+$/.test(mimeType);
 
 /** An image from the gateway's media, fetched once it comes into view. */
-export function StoredImage({ id, alt }: Props): VNode {
+export function StoredImage({ id, alt }: StoredImageProps): VNode {
   const client = useContext(ClientContext);
-  const [element, seen] = useSeen();
+  const [element, visible] = useHasBeenVisible();
   const { value, error, reload } = useLoad(
-    async (signal) => seen ? (await client.send(mediaPath(id), { signal })).blob() : undefined,
-    [id, seen],
+    async (signal) => visible ? (await client.send(mediaPath(id), { signal })).blob() : undefined,
+    [id, visible],
   );
   return (
     <div ref={element} class={value || error ? undefined : "placeholder"}>
       {value
         ? <BlobImage id={id} alt={alt} blob={value} />
         : error
-        ? <Failure error={error} onRetry={reload} />
+        ? <ErrorNotice error={error} onRetry={reload} />
         : <Loading />}
     </div>
   );
 }
 
-function BlobImage({ id, alt, blob }: Props & { readonly blob: Blob }): VNode {
+function BlobImage({ id, alt, blob }: StoredImageProps & { readonly blob: Blob }): VNode {
   const url = useMemo(() => URL.createObjectURL(isRaster(blob.type) ? blob : blob.slice()), [blob]);
   useEffect(() => () => URL.revokeObjectURL(url), [url]);
   const caption = `${blob.type.replace("image/", "").toUpperCase()}, ${formatSize(blob.size)}`;
   return <Picture src={url} alt={alt} caption={caption} action={<Download id={id} />} />;
+}
+
+const INITIAL_BYTES = 2 ** 16;
+
+/** A longer text can only be downloaded. */
+const MAX_BYTES = 2 ** 20;
+
+/** Reads the first `bytes` of a body, and abandons the rest. */
+const readStart = async ({ body }: Response, bytes: number) => {
+  const reader = body?.getReader();
+  const decoder = new TextDecoder();
+  let [text, size] = ["", 0];
+  while (size < bytes) {
+    const piece = (await reader?.read())?.value?.subarray(0, bytes - size);
+    if (piece === undefined) break;
+    text += decoder.decode(piece, { stream: true });
+    size += piece.length;
+  }
+  await reader?.cancel();
+  return { text, size };
+};
+
+/** A text from the gateway's media, which may be many megabytes long. */
+export function StoredText({ id, size }: { readonly id: string; readonly size: number }): VNode {
+  const client = useContext(ClientContext);
+  const [element, visible] = useHasBeenVisible();
+  const wanted = useRef(INITIAL_BYTES);
+  const { value, error, loading, reload } = useLoad(
+    async (signal) =>
+      visible ? readStart(await client.send(mediaPath(id), { signal }), wanted.current) : undefined,
+    [id, visible],
+  );
+  const showMore = () => {
+    wanted.current *= 4;
+    reload();
+  };
+  return (
+    <div ref={element} class="stack tight">
+      {value ? <pre tabIndex={0}>{value.text}</pre> : !error && <Loading />}
+      {value && value.size < size && (
+        <div class="row">
+          <span class="hint">The first {formatSize(value.size)} of {formatSize(size)}</span>
+          {value.size < MAX_BYTES && (
+            <button type="button" class="quiet" disabled={loading} onClick={showMore}>
+              Show more
+            </button>
+          )}
+          <Download id={id} />
+        </div>
+      )}
+      <ErrorNotice error={error} onRetry={reload} />
+    </div>
+  );
+}
+
+/** How long a download's URL stays valid. The browser starts to save well within this time. */
+const KEEP_URL_MILLIS = 60_000;
+
+const mediaPath = (id: string): string => `v1/media/${encodeURIComponent(id)}`;
+
+const save = async (response: Response) => {
+  const disposition = response.headers.get("content-disposition") ?? "";
+  // With its own type, a tool's HTML or SVG could be opened as a page of this origin.
+  const bytes = new Blob([await response.blob()], { type: "application/octet-stream" });
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(bytes);
+  link.download = /filename="(.*)"/.exec(disposition)?.[1] ?? "download";
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), KEEP_URL_MILLIS);
+};
+
+/** A button and not a link, since a link cannot carry the API key. */
+export function Download({ id }: { readonly id: string }): VNode {
+  const client = useContext(ClientContext);
+  const { run, busy, error } = useAction();
+  const download = () => run(async () => save(await client.send(mediaPath(id))));
+  return (
+    <>
+      <button type="button" class="quiet push" disabled={busy} onClick={download}>
+        <Icon name="download" />
+        <span>Download</span>
+      </button>
+      <ErrorNotice error={error} />
+    </>
+  );
 }

@@ -1,17 +1,22 @@
+// The charts of a response's rounds: time, and use of the context window.
 import { Fragment, type VNode } from "preact";
-import type { RoundReport } from "../../../../domain/conversation/round_report.ts";
+import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/round_report.ts";
 import { asObject } from "../../../../domain/json.ts";
+import { formatSize } from "../../../../domain/text.ts";
 import type { Inspection } from "../../contract.ts";
-import { formatCount, formatDuration, percent } from "../format.ts";
-import { nameOfCall } from "../output/calls.ts";
+import { Badge, Collapsible, TextBlock } from "../components.tsx";
+import { formatCount, formatDuration, percent, plural } from "../format.ts";
+import { nameOfCall } from "../output/tool_call.tsx";
 
-interface Props {
+interface TimelineProps {
   readonly inspection: Inspection;
   readonly onPick: (itemId: string) => void;
 }
 
 /** Each model call and tool call, on one axis of time. */
-export function Timeline({ inspection: { rounds, response }, onPick }: Props): VNode | null {
+export function Timeline(
+  { inspection: { rounds, response }, onPick }: TimelineProps,
+): VNode | null {
   const [first, last] = [rounds[0], rounds.at(-1)];
   if (!first || !last) return null;
   const whole = last.endedAt - first.preparingAt;
@@ -50,7 +55,7 @@ export function Timeline({ inspection: { rounds, response }, onPick }: Props): V
                       bar("writing", firstOutputAt, modelDoneAt)}
                   </td>
                   <td>{formatDuration(modelDoneAt - round.preparingAt)}</td>
-                  <td class="hint">{tokensOf(round)}</td>
+                  <td class="hint">{describeTokens(round)}</td>
                 </tr>
                 {round.calls.map(({ id, startedAt, endedAt }) => {
                   const item = response.output.find((one) => one.id === id);
@@ -77,11 +82,96 @@ export function Timeline({ inspection: { rounds, response }, onPick }: Props): V
   );
 }
 
-const tokensOf = ({ context, usage }: RoundReport): string => {
+const describeTokens = ({ context, usage }: RoundReport): string => {
   if (context === undefined) return "No model call";
   if (usage === undefined) return "Tokens not reported";
   const within = (count: number, kind: string) =>
     count > 0 ? ` (${formatCount(count)} ${kind})` : "";
   return `${formatCount(usage.input)} in${within(usage.cached, "cached")}, ` +
     `${formatCount(usage.output)} out${within(usage.reasoning, "reasoning")}`;
+};
+
+/** The server's count where it gave one, and otherwise Sluice's estimate. */
+const promptSizeOf = ({ usage, context }: RoundReport) => usage?.input || (context?.size ?? 0);
+
+/** Each round's prompt against the model's window, and what was cut to fit it. */
+export function ContextChart({ rounds }: { rounds: ReadonlyArray<RoundReport> }): VNode | null {
+  if (!rounds.some(({ context, shrinks }) => context ?? shrinks)) return null;
+  const largest = Math.max(...rounds.map(promptSizeOf));
+  const windowKnown = rounds.some(({ context }) => context?.window !== undefined);
+  return (
+    <section class="stack tight" aria-label="Context">
+      <header class="row">
+        <h2>Context</h2>
+        <span class="hint push">
+          {windowKnown
+            ? "Tokens, against the window"
+            : "Tokens. The window is not known: set contextWindow"}
+        </span>
+      </header>
+      <table class="chart">
+        <tbody>
+          {rounds.map((round, i) => {
+            const [size, window] = [promptSizeOf(round), round.context?.window];
+            return (
+              <Fragment key={i}>
+                {round.shrinks?.map((shrink, j) => <Shrink key={j} {...shrink} />)}
+                {round.context && (
+                  <tr>
+                    <th scope="row">Round {i + 1}</th>
+                    <td class={window === undefined ? "track" : "track window"}>
+                      <span
+                        class={window === undefined ? "bar waiting" : "bar writing"}
+                        style={{ width: percent(size, window ?? largest) }}
+                      />
+                    </td>
+                    <td>{round.usage?.input ? "" : "≈ "}{formatCount(size)}</td>
+                    <td class="hint">
+                      {window && `${Math.round(size / window * 100)}% of ${formatCount(window)}`}
+                    </td>
+                  </tr>
+                )}
+              </Fragment>
+            );
+          })}
+        </tbody>
+      </table>
+    </section>
+  );
+}
+
+function Shrink({ how, usage }: ShrinkReport): VNode {
+  const summary = how._tag === "Cut" ? how.summary?.text : how.summary;
+  const cost = usage.input + usage.output;
+  return (
+    <tr class="shrink">
+      <th scope="row">
+        <Badge tone="warn">Compaction</Badge>
+      </th>
+      <td colSpan={3}>
+        {describeShrink(how).join(" ")}
+        {summary && (
+          <Collapsible
+            title={`The summary${cost > 0 ? `, which cost ${plural(cost, "token")}` : ""}`}
+          >
+            {() => <TextBlock text={summary} />}
+          </Collapsible>
+        )}
+      </td>
+    </tr>
+  );
+}
+
+const allBut = (kept: number) => kept === 0 ? "" : ` but the newest ${kept}`;
+
+const describeShrink = (how: ShrinkReport["how"]): ReadonlyArray<string> => {
+  if (how._tag === "Compaction") return ["The conversation was replaced by a compaction item."];
+  const { summary, results, resultSize, images } = how;
+  const steps = [
+    ...summary?.text ? ["Earlier turns were summarised."] : [],
+    ...summary?.lossy ? ["Some earlier turns were dropped."] : [],
+    ...results === undefined ? [] : [`Any long tool results${allBut(results)} were cleared.`],
+    ...resultSize ? [`Tool results were shortened to ${formatSize(resultSize)}.`] : [],
+  ];
+  return steps.length > 0 ? steps : [`Earlier images${allBut(images)} were removed.`];
 };

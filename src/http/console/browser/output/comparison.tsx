@@ -1,19 +1,17 @@
 import type { ComponentChildren, VNode } from "preact";
+import { useState } from "preact/hooks";
 import type { OriginalResult } from "../../../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../../../domain/conversation/sealed.ts";
 import { markedMedia } from "../../../../domain/media/media.ts";
 import { formatSize } from "../../../../domain/text.ts";
-import { Notice } from "../components.tsx";
-import { StoredImage } from "../media.tsx";
-import { Picture } from "../parts/picture.tsx";
-import { StoredText } from "../parts/stored_text.tsx";
-import { TextBlock } from "../parts/text_block.tsx";
-import { OriginalFiles } from "./original_files.tsx";
+import { Notice, TextBlock } from "../components.tsx";
+import { plural } from "../format.ts";
+import { Download, isRaster, Picture, StoredImage, StoredText } from "../media.tsx";
 
-/** The line that stands for the middle of a long text. */
-const GAP = /\n(\[Characters \d+ to \d+ of \d+ are left out\.[^\n]*\])\n/;
+/** The line that replaces the middle of a truncated text. */
+const TRUNCATION_NOTE = /\n(\[Characters \d+ to \d+ of \d+ are left out\.[^\n]*\])\n/;
 
-interface Props {
+interface ComparisonProps {
   /** Absent if the call never returned. */
   readonly original: OriginalResult | undefined;
   readonly seen: Exchange["result"];
@@ -22,13 +20,13 @@ interface Props {
 }
 
 /** A result as the tool returned it, beside what the model was given. */
-export function Comparison({ original, seen, generated }: Props): VNode {
+export function Comparison({ original, seen, generated }: ComparisonProps): VNode {
   const texts = seen.flatMap((part) => part._tag === "Text" ? [part.text] : []);
   const images = seen.flatMap((part) => part._tag === "Image" ? markedMedia(part.url) ?? [] : []);
   return (
     <div class="comparison">
       {generated === undefined
-        ? <Returned original={original} seen={seen} />
+        ? <OriginalPane original={original} seen={seen} />
         : (
           <Pane title="The tool returned" textSize={0}>
             <Picture src={generated} alt="The generated image" />
@@ -36,13 +34,13 @@ export function Comparison({ original, seen, generated }: Props): VNode {
         )}
       <Pane title="The model saw" textSize={new Blob(texts).size}>
         {images.map((id, i) => <StoredImage key={i} id={id} alt="What the model saw" />)}
-        {texts.map((text, i) => <SeenText key={i} text={text} />)}
+        {texts.map((text, i) => <ModelText key={i} text={text} />)}
       </Pane>
     </div>
   );
 }
 
-function Returned({ original, seen }: Omit<Props, "generated">): VNode {
+function OriginalPane({ original, seen }: Omit<ComparisonProps, "generated">): VNode {
   const { text, media = [], unusable } = original ?? {};
   const asSeen = text?._tag === "AsSeen" ? seen[text.part] : text;
   const inline = asSeen && "text" in asSeen ? asSeen.text : "";
@@ -61,14 +59,14 @@ function Returned({ original, seen }: Omit<Props, "generated">): VNode {
   );
 }
 
-function SeenText({ text }: { readonly text: string }): VNode {
-  const gap = GAP.exec(text);
-  if (gap === null) return <TextBlock text={text} />;
+function ModelText({ text }: { readonly text: string }): VNode {
+  const note = TRUNCATION_NOTE.exec(text);
+  if (note === null) return <TextBlock text={text} />;
   return (
     <div class="stack tight halves">
-      <TextBlock text={text.slice(0, gap.index)} />
-      <Notice tone="warn">{gap[1]}</Notice>
-      <TextBlock text={text.slice(gap.index + gap[0].length)} />
+      <TextBlock text={text.slice(0, note.index)} />
+      <Notice tone="warn">{note[1]}</Notice>
+      <TextBlock text={text.slice(note.index + note[0].length)} />
     </div>
   );
 }
@@ -88,5 +86,35 @@ function Pane({ title, textSize, children }: PaneProps): VNode {
       </header>
       {children}
     </section>
+  );
+}
+
+/** The images and files of a tool's result, and why any others were not kept. */
+function OriginalFiles(
+  { media, unusable }: Pick<OriginalResult, "media" | "unusable">,
+): VNode {
+  const unlisted = unusable ? unusable.count - unusable.reasons.length : 0;
+  return (
+    <>
+      {media.map((file, i) => <OriginalFile key={i} {...file} />)}
+      {unusable?.reasons.map((reason, i) => <Notice key={i} tone="warn">Not kept: {reason}.
+      </Notice>)}
+      {unlisted > 0 && <Notice tone="warn">Not kept: {plural(unlisted, "more block")}.</Notice>}
+    </>
+  );
+}
+
+/** An image that Sluice would not decode could hang the tab, so it is shown only on request. */
+function OriginalFile({ id, mimeType, size, decoded }: OriginalResult["media"][number]): VNode {
+  const [shown, setShown] = useState(decoded);
+  if (shown) return <StoredImage id={id} alt="What the tool returned" />;
+  return (
+    <div class="row file">
+      <span>{mimeType}, {formatSize(size)}</span>
+      {isRaster(mimeType) && (
+        <button type="button" class="quiet" onClick={() => setShown(true)}>Try to show</button>
+      )}
+      <Download id={id} />
+    </div>
   );
 }

@@ -4,22 +4,19 @@ import { textOf } from "../../../../domain/conversation/context.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract.ts";
-import { Badge, Notice } from "../components.tsx";
+import { Badge, Collapsible, Notice, TextBlock } from "../components.tsx";
 import { formatJson, plural } from "../format.ts";
-import { Fold } from "../parts/fold.tsx";
-import { TextBlock } from "../parts/text_block.tsx";
-import { nameOfCall, recordOf } from "./calls.ts";
-import { Arguments, ToolCall } from "./tool_call.tsx";
+import { Arguments, findCallRecord, nameOfCall, ToolCall } from "./tool_call.tsx";
 
-interface Props {
+interface OutputProps {
   readonly response: ResponseObject;
   readonly inspection?: Inspection;
   /** What to show under an approval request. */
-  readonly answerTo?: (id: string) => ComponentChildren;
+  readonly renderApproval?: (id: string) => ComponentChildren;
 }
 
-/** A response's items, the calls that left none, and why it ended badly if it did. */
-export function Output({ response, inspection, answerTo }: Props): VNode {
+/** A response's items, then the calls that were refused, then its error if it has one. */
+export function Output({ response, inspection, renderApproval }: OutputProps): VNode {
   const { output, error, incomplete_details } = response;
   const refused = inspection?.exchanges.filter(({ id }) => !output.some((item) => item.id === id));
   return (
@@ -32,7 +29,7 @@ export function Output({ response, inspection, answerTo }: Props): VNode {
                 The model asks to run <code>{nameOfCall(item)}</code>
               </p>
               <Arguments text={item.arguments} />
-              {answerTo?.(item.id)}
+              {renderApproval?.(item.id)}
             </div>
           )
           : <Item key={item.id} item={item} inspection={inspection} />
@@ -70,22 +67,27 @@ const viewOf = (item: OutputItem, inspection: Inspection | undefined): VNode | n
       );
     case "reasoning": {
       const text = [...item.summary, ...item.content].map((part) => part.text).join("\n\n");
-      // One with no text is a seal.
-      return text === ""
-        ? null
-        : <Fold title="Reasoning" startsOpen>{() => <p class="prose thought">{text}</p>}</Fold>;
+      // A reasoning item with no text only carries the gateway's sealed state.
+      return text === "" ? null : (
+        <Collapsible title="Reasoning" startsOpen>
+          {() => <p class="prose thought">{text}</p>}
+        </Collapsible>
+      );
     }
     case "mcp_list_tools":
       return (
-        <Fold title={`${item.server_label} offers ${plural(item.tools.length, "tool")}`}>
-          {() => <TextBlock text={item.tools.map(({ name }) => name).join("\n")} />}
-        </Fold>
+        <Collapsible title={`${item.server_label} offers ${plural(item.tools.length, "tool")}`}>
+          {() => (
+            <TextBlock text={item.tools.map(({ name }) => name).join("\n")} />
+          )}
+        </Collapsible>
       );
     case "compaction":
       return <Notice>The conversation so far was compacted.</Notice>;
     default:
       return item.type.endsWith("_call")
-        ? <ToolCall item={item} {...recordOf(inspection, item.id)} />
-        : <Fold title={item.type}>{() => <TextBlock text={formatJson(item)} />}</Fold>;
+        ? <ToolCall item={item} {...findCallRecord(inspection, item.id)} />
+        : <Collapsible title={item.type}>{() => <TextBlock text={formatJson(item)} />}
+        </Collapsible>;
   }
 };

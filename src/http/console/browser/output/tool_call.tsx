@@ -1,18 +1,13 @@
+// Shows a tool call of any type: MCP, built-in or the client's own.
 import type { VNode } from "preact";
-import { asObject, asString } from "../../../../domain/json.ts";
+import type { CallReport } from "../../../../domain/conversation/round_report.ts";
+import type { Exchange } from "../../../../domain/conversation/sealed.ts";
+import { asArray, asObject, asString } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
-import { Badge, StatusBadge } from "../components.tsx";
+import type { Inspection } from "../../contract.ts";
+import { Badge, Collapsible, StatusBadge, TextBlock } from "../components.tsx";
 import { formatArguments, formatDuration } from "../format.ts";
-import { Fold } from "../parts/fold.tsx";
-import { Picture } from "../parts/picture.tsx";
-import { TextBlock } from "../parts/text_block.tsx";
-import {
-  argumentsOfCall,
-  type CallRecord,
-  generatedImageOf,
-  nameOfCall,
-  outputOfCall,
-} from "./calls.ts";
+import { Picture } from "../media.tsx";
 import { Comparison } from "./comparison.tsx";
 
 export function Arguments({ text }: { readonly text: string }): VNode | null {
@@ -42,7 +37,7 @@ export function ToolCall(
   );
   return (
     <div data-item={item.id}>
-      <Fold class="call" title={title} startsOpen>
+      <Collapsible class="call" title={title} startsOpen>
         {() => (
           <>
             <Arguments text={exchange?.call.arguments ?? argumentsOfCall(item)} />
@@ -59,7 +54,43 @@ export function ToolCall(
               : output !== "" && <TextBlock text={output} />}
           </>
         )}
-      </Fold>
+      </Collapsible>
     </div>
   );
 }
+
+/** What the store knows of a call beyond its item. */
+interface CallRecord {
+  readonly exchange?: Exchange;
+  readonly report?: CallReport;
+}
+
+export const findCallRecord = (inspection: Inspection | undefined, id: string): CallRecord => ({
+  exchange: inspection?.exchanges.find((exchange) => exchange.id === id),
+  report: inspection?.rounds.flatMap(({ calls }) => calls).find((call) => call.id === id),
+});
+
+export const nameOfCall = (item: OutputItem): string => {
+  const { server_label, name } = asObject(item);
+  return [asString(server_label), asString(name) || item.type.replace(/_call$/, "")]
+    .filter(Boolean).join(" / ");
+};
+
+/** Each built-in tool keeps its arguments in a different field. */
+const argumentsOfCall = (item: OutputItem): string => {
+  const { arguments: args, input, code, revised_prompt, queries, action } = asObject(item);
+  const value = args ?? input ?? code ?? revised_prompt ?? queries ?? action ?? "";
+  return typeof value === "string" ? value : JSON.stringify(value);
+};
+
+/** The result as the client received it. */
+const outputOfCall = (item: OutputItem): string => {
+  const { output, error } = asObject(item);
+  const { message, content } = asObject(error);
+  return [output, message, asObject(asArray(content)[0]).text].map(asString).find(Boolean) ?? "";
+};
+
+const generatedImageOf = (item: OutputItem): string | undefined => {
+  if (item.type !== "image_generation_call" || asString(item.result) === "") return undefined;
+  return `data:image/${asString(item.output_format) || "png"};base64,${asString(item.result)}`;
+};

@@ -1,13 +1,10 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { Failure } from "../components.tsx";
-import { useAction } from "../lib/use_action.ts";
-import { CopyButton } from "../parts/copy_button.tsx";
-import { Icon } from "../parts/icon.tsx";
-import { Attachments, readAttachment } from "./attachments.tsx";
-import { isBlank, type Message, NO_MESSAGE } from "./request.ts";
+import { CopyButton, ErrorNotice, Icon } from "../components.tsx";
+import { useAction } from "../hooks.ts";
+import { type Attachment, EMPTY_MESSAGE, isBlank, type Message } from "./request.ts";
 
-interface Props {
+interface ComposerProps {
   readonly running: boolean;
   readonly hasModel: boolean;
   readonly curl: (message: Message) => string;
@@ -17,13 +14,15 @@ interface Props {
   readonly onClear?: () => void;
 }
 
-export function Composer({ running, hasModel, curl, onSend, onStop, onClear }: Props): VNode {
-  const [draft, setDraft] = useState(NO_MESSAGE);
+export function Composer(
+  { running, hasModel, curl, onSend, onStop, onClear }: ComposerProps,
+): VNode {
+  const [draft, setDraft] = useState(EMPTY_MESSAGE);
   const box = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
   const reading = useAction();
   const ready = hasModel && !isBlank(draft) && !reading.busy;
-  // The button that began or stopped a turn is gone, and the focus with it.
+  // The focus is lost when the button that had it disappears, so move it to the text box.
   useEffect(() => {
     if (document.activeElement === document.body) box.current?.focus();
   }, [running, onClear === undefined]);
@@ -32,7 +31,7 @@ export function Composer({ running, hasModel, curl, onSend, onStop, onClear }: P
     event.preventDefault();
     if (!ready || running) return;
     onSend(draft);
-    setDraft(NO_MESSAGE);
+    setDraft(EMPTY_MESSAGE);
     box.current?.focus();
   };
   const onKeyDown = (event: KeyboardEvent) => {
@@ -56,7 +55,7 @@ export function Composer({ running, hasModel, curl, onSend, onStop, onClear }: P
       onDragOver={(event) => event.preventDefault()}
       onDrop={(event) => attach(event, event.dataTransfer?.files)}
     >
-      <Failure error={reading.error} />
+      <ErrorNotice error={reading.error} />
       <Attachments
         images={draft.images}
         onRemove={(image) =>
@@ -95,5 +94,41 @@ export function Composer({ running, hasModel, curl, onSend, onStop, onClear }: P
           : <button key="send" type="submit" class="primary" disabled={!ready}>Send</button>}
       </div>
     </form>
+  );
+}
+
+const readAttachment = (file: File): Promise<Attachment> =>
+  new Promise((resolve, reject) => {
+    if (!file.type.startsWith("image/")) throw new Error(`${file.name} is not an image.`);
+    const reader = new FileReader();
+    reader.onload = () => resolve({ name: file.name, url: reader.result as string });
+    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
+    reader.readAsDataURL(file);
+  });
+
+interface AttachmentsProps {
+  readonly images: ReadonlyArray<Attachment>;
+  readonly onRemove?: (image: Attachment) => void;
+}
+
+export function Attachments({ images, onRemove }: AttachmentsProps): VNode | null {
+  if (images.length === 0) return null;
+  return (
+    <ul class="attachments">
+      {images.map((image, i) => (
+        <li key={i}>
+          <img src={image.url} alt={image.name} title={image.name} />
+          {onRemove && (
+            <button
+              type="button"
+              aria-label={`Remove ${image.name}`}
+              onClick={() => onRemove(image)}
+            >
+              <Icon name="close" />
+            </button>
+          )}
+        </li>
+      ))}
+    </ul>
   );
 }

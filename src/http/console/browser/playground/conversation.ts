@@ -2,8 +2,14 @@ import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import type { JsonObject } from "../../../../domain/json.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import { ClientContext, toError } from "../client.ts";
-import { follow } from "../output/response.ts";
-import { type Answers, type Choices, type Message, NO_MESSAGE, requestFor } from "./request.ts";
+import { followResponse } from "../output/response.ts";
+import {
+  type Approvals,
+  type ChatSettings,
+  EMPTY_MESSAGE,
+  type Message,
+  requestFor,
+} from "./request.ts";
 
 export interface Turn {
   readonly key: symbol;
@@ -13,8 +19,8 @@ export interface Turn {
   /** Absent until the gateway has accepted the request. */
   readonly response?: ResponseObject;
   readonly error?: Error;
-  /** To this turn's approval requests. */
-  readonly answers: Answers;
+  /** The user's answers to this turn's approval requests. */
+  readonly approvals: Approvals;
 }
 
 export interface Conversation {
@@ -24,18 +30,18 @@ export interface Conversation {
   readonly running: boolean;
   readonly requestOf: (message: Message) => JsonObject;
   readonly send: (message: Message) => void;
-  /** Goes on by itself once every request has its answer. */
+  /** Answers an approval request. The last answer sends them all. */
   readonly answer: (id: string, approve: boolean) => void;
   readonly stop: () => void;
   readonly clear: () => void;
 }
 
 /** The ids of a turn's approval requests that the user has yet to answer. */
-export const unanswered = ({ response, answers }: Turn): ReadonlyArray<string> =>
+export const pendingApprovals = ({ response, approvals }: Turn): ReadonlyArray<string> =>
   (response?.output ?? [])
-    .flatMap(({ id, type }) => type === "mcp_approval_request" && !(id in answers) ? [id] : []);
+    .flatMap(({ id, type }) => type === "mcp_approval_request" && !(id in approvals) ? [id] : []);
 
-export const useConversation = (choices: Choices): Conversation => {
+export const useConversation = (settings: ChatSettings): Conversation => {
   const client = useContext(ClientContext);
   const [turns, setTurns] = useState<ReadonlyArray<Turn>>([]);
   const abort = useRef<AbortController>(null);
@@ -45,20 +51,20 @@ export const useConversation = (choices: Choices): Conversation => {
   const current = turns.findLast(({ response }) => response !== undefined);
   const change = (key: symbol, fields: Partial<Turn>) =>
     setTurns((all) => all.map((turn) => turn.key === key ? { ...turn, ...fields } : turn));
-  const requestOf = (message: Message, answers = current?.answers ?? {}) =>
-    requestFor(choices, current?.response?.id, message, answers);
+  const requestOf = (message: Message, approvals = current?.approvals ?? {}) =>
+    requestFor(settings, current?.response?.id, message, approvals);
 
-  const send = (message: Message, answers?: Answers) => {
-    const [key, request] = [Symbol(), requestOf(message, answers)];
+  const send = (message: Message, approvals?: Approvals) => {
+    const [key, request] = [Symbol(), requestOf(message, approvals)];
     const { signal } = abort.current = new AbortController();
-    // A refused turn is no part of the conversation, so the next takes its place.
+    // A turn that the gateway refused is not part of the conversation, so this one replaces it.
     setTurns((all) => [
       ...all.filter(({ response }) => response !== undefined),
-      { key, message, request, running: true, answers: {} },
+      { key, message, request, running: true, approvals: {} },
     ]);
     const body = JSON.stringify(request);
     const events = client.events("v1/responses", { method: "POST", body, signal });
-    follow(events, (response) => change(key, { response })).then(
+    followResponse(events, (response) => change(key, { response })).then(
       () => change(key, { running: false }),
       (cause: unknown) =>
         change(key, { running: false, error: signal.aborted ? undefined : toError(cause) }),
@@ -67,9 +73,9 @@ export const useConversation = (choices: Choices): Conversation => {
 
   const answer = (id: string, approve: boolean) => {
     if (current === undefined) return;
-    const answers = { ...current.answers, [id]: approve };
-    change(current.key, { answers });
-    if (unanswered({ ...current, answers }).length === 0) send(NO_MESSAGE, answers);
+    const approvals = { ...current.approvals, [id]: approve };
+    change(current.key, { approvals });
+    if (pendingApprovals({ ...current, approvals }).length === 0) send(EMPTY_MESSAGE, approvals);
   };
 
   const clear = () => {

@@ -1,28 +1,26 @@
-import type { VNode } from "preact";
-import { useContext, useState } from "preact/hooks";
+import type { RefObject, VNode } from "preact";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import type { Setup } from "../../contract.ts";
 import { ClientContext } from "../client.ts";
-import { Empty } from "../components.tsx";
+import { EmptyState } from "../components.tsx";
 import { useLoad } from "../hooks.ts";
 import { Composer } from "./composer.tsx";
 import { useConversation } from "./conversation.ts";
-import { curlFor } from "./curl.ts";
-import type { Choices } from "./request.ts";
-import { type ModelList, Settings } from "./settings.tsx";
+import { type ChatSettings, curlFor } from "./request.ts";
+import { type ModelList, SettingsPanel } from "./settings.tsx";
 import { TurnView } from "./turn.tsx";
-import { usePinned } from "./use_pinned.ts";
 
-/** For a gateway with a server of this label, as the demo has. */
+/** A first message to offer if the gateway has the demo's server. */
 const SUGGESTION = { label: "painter", text: "Paint a sunset" };
 
-const firstChoices = ({ servers }: Setup): Choices => ({
+const initialSettings = ({ servers }: Setup): ChatSettings => ({
   model: "",
   instructions: "",
   servers: servers.map(({ label, attached }) => ({
     label,
     attached,
     on: attached,
-    asks: !attached,
+    needsApproval: !attached,
   })),
   builtins: [],
 });
@@ -30,33 +28,33 @@ const firstChoices = ({ servers }: Setup): Choices => ({
 export function Playground({ setup, hidden }: { setup: Setup; hidden: boolean }): VNode {
   const client = useContext(ClientContext);
   const models = useLoad((signal) => client.json<ModelList>("v1/models", { signal }), []);
-  const [chosen, setChosen] = useState(() => firstChoices(setup));
-  const choices = { ...chosen, model: chosen.model || (models.value?.data[0]?.id ?? "") };
-  const conversation = useConversation(choices);
+  const [chosen, setChosen] = useState(() => initialSettings(setup));
+  const settings = { ...chosen, model: chosen.model || (models.value?.data[0]?.id ?? "") };
+  const conversation = useConversation(settings);
   const { turns, running, send } = conversation;
-  const scroller = usePinned(turns.length);
+  const scroller = useScrollToEnd(turns.length);
   const needsKey = setup.tenant !== undefined;
-  const canPaint = choices.servers.some(({ label, on }) => on && label === SUGGESTION.label);
+  const canPaint = settings.servers.some(({ label, on }) => on && label === SUGGESTION.label);
 
   return (
     <div class="playground" hidden={hidden}>
-      <Settings setup={setup} models={models} choices={choices} onChange={setChosen} />
+      <SettingsPanel setup={setup} models={models} settings={settings} onChange={setChosen} />
       <section class="chat" aria-label="Conversation">
         <div class="transcript" ref={scroller}>
           <div class="column">
             {turns.length === 0 && (
-              <Empty title="Talk to a model through Sluice">
+              <EmptyState title="Talk to a model through Sluice">
                 <p>Each tool result is shown as the tool returned it, beside what the model saw.</p>
                 {canPaint && (
                   <button
                     type="button"
-                    disabled={choices.model === ""}
+                    disabled={settings.model === ""}
                     onClick={() => send({ text: SUGGESTION.text, images: [] })}
                   >
                     {SUGGESTION.text}
                   </button>
                 )}
-              </Empty>
+              </EmptyState>
             )}
             {turns.map((turn) => (
               <TurnView
@@ -70,7 +68,7 @@ export function Playground({ setup, hidden }: { setup: Setup; hidden: boolean })
         </div>
         <Composer
           running={running}
-          hasModel={choices.model !== ""}
+          hasModel={settings.model !== ""}
           curl={(message) => curlFor(conversation.requestOf(message), needsKey)}
           onSend={send}
           onStop={conversation.stop}
@@ -80,3 +78,34 @@ export function Playground({ setup, hidden }: { setup: Setup; hidden: boolean })
     </div>
   );
 }
+
+/** Scrolling is not exact to the pixel. */
+const END_TOLERANCE = 32;
+
+/** Scrolls to the end as content grows. Scrolling up stops this, and a new turn starts it again. */
+const useScrollToEnd = (turns: number): RefObject<HTMLDivElement | null> => {
+  const scroller = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const element = scroller.current;
+    if (!element?.firstElementChild) return;
+    let [pinned, top, height] = [true, element.scrollTop, element.scrollHeight];
+    element.onscroll = () => {
+      const { scrollTop, scrollHeight, clientHeight } = element;
+      // The browser also scrolls up by itself, when content changes size.
+      if (scrollTop < top && scrollHeight === height) pinned = false;
+      if (scrollHeight - scrollTop - clientHeight < END_TOLERANCE) pinned = true;
+      [top, height] = [scrollTop, scrollHeight];
+    };
+    // A section that the user expands must not scroll away.
+    element.onclick = ({ target }) => {
+      if (target instanceof Element && target.closest("summary")) pinned = false;
+    };
+    const observer = new ResizeObserver(() => {
+      if (pinned) element.scrollTop = element.scrollHeight;
+      [top, height] = [element.scrollTop, element.scrollHeight];
+    });
+    observer.observe(element.firstElementChild);
+    return () => observer.disconnect();
+  }, [turns]);
+  return scroller;
+};

@@ -1,34 +1,30 @@
 import type { VNode } from "preact";
-import { Badge, Failure, StatusBadge } from "../components.tsx";
-import { responseLink } from "../lib/use_route.ts";
+import { Badge, CopyButton, ErrorNotice, StatusBadge } from "../components.tsx";
+import { responseHref } from "../hooks.ts";
 import { Output } from "../output/output.tsx";
-import { isRunning } from "../output/response.ts";
-import { totalsOf } from "../output/totals.ts";
-import { useInspection } from "../output/use_inspection.ts";
-import { CopyButton } from "../parts/copy_button.tsx";
-import { Attachments } from "./attachments.tsx";
-import { type Conversation, type Turn, unanswered } from "./conversation.ts";
-import { curlFor } from "./curl.ts";
-import { isBlank } from "./request.ts";
+import { describeTotals, isRunning, useInspection } from "../output/response.ts";
+import { Attachments } from "./composer.tsx";
+import { type Conversation, pendingApprovals, type Turn } from "./conversation.ts";
+import { curlFor, isBlank } from "./request.ts";
 
-interface Props {
+interface TurnProps {
   readonly turn: Turn;
   readonly conversation: Conversation;
   readonly needsKey: boolean;
 }
 
-export function TurnView({ turn, conversation, needsKey }: Props): VNode {
+export function TurnView({ turn, conversation, needsKey }: TurnProps): VNode {
   const { message, running, error } = turn;
   const stored = useInspection(running ? undefined : turn.response?.id);
   const inspection = stored.value && !isRunning(stored.value.response) ? stored.value : undefined;
   const response = inspection?.response ?? turn.response;
-  const brokenOff = error ? "failed" : "cancelled";
+  const statusIfUnfinished = error ? "failed" : "cancelled";
   const status = response && !isRunning(response)
     ? response.status
     : running
     ? "in_progress"
-    : brokenOff;
-  const awaitsUser = !running && turn === conversation.current && unanswered(turn).length > 0;
+    : statusIfUnfinished;
+  const awaitsUser = !running && turn === conversation.current && pendingApprovals(turn).length > 0;
 
   return (
     <article class="turn stack" aria-busy={running}>
@@ -42,30 +38,37 @@ export function TurnView({ turn, conversation, needsKey }: Props): VNode {
         <Output
           response={response}
           inspection={inspection}
-          answerTo={(id) => <Answer id={id} turn={turn} conversation={conversation} />}
+          renderApproval={(id) => (
+            <ApprovalButtons id={id} turn={turn} conversation={conversation} />
+          )}
         />
       )}
-      <Failure error={error} onRetry={response ? undefined : () => conversation.send(message)} />
-      {!error && <Failure error={stored.error} onRetry={stored.reload} />}
+      <ErrorNotice
+        error={error}
+        onRetry={response ? undefined : () => conversation.send(message)}
+      />
+      {!error && <ErrorNotice error={stored.error} onRetry={stored.reload} />}
       <footer class="row">
         <span role="status">
           {awaitsUser
             ? <Badge tone="warn">Waiting for you</Badge>
             : <StatusBadge status={status} />}
         </span>
-        <span class="hint">{inspection && totalsOf(inspection).join(" · ")}</span>
+        <span class="hint">{inspection && describeTotals(inspection).join(" · ")}</span>
         <span class="row push">
           <CopyButton label="Copy as curl" text={() => curlFor(turn.request, needsKey)} />
-          {response && <a class="button quiet" href={responseLink(response.id)}>Inspect</a>}
+          {response && <a class="button quiet" href={responseHref(response.id)}>Inspect</a>}
         </span>
       </footer>
     </article>
   );
 }
 
-function Answer({ id, turn, conversation }: Omit<Props, "needsKey"> & { id: string }): VNode {
+function ApprovalButtons(
+  { id, turn, conversation }: Omit<TurnProps, "needsKey"> & { id: string },
+): VNode {
   const { current, running, answer } = conversation;
-  const approved = turn.answers[id];
+  const approved = turn.approvals[id];
   if (approved !== undefined || turn !== current) {
     const word = approved === undefined ? "Not answered" : approved ? "Approved" : "Denied";
     return (
