@@ -11,7 +11,7 @@ import { InFlight } from "../../src/services/admission/in_flight.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { heldTurn } from "../support/background.ts";
 import { answerOf, startWithModel } from "../support/gateway.ts";
-import { watchResources } from "../support/leftovers.ts";
+import { watchResources } from "../support/leaks.ts";
 import { startModel } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 import { calling, DONE, startWithTools } from "../support/tools.ts";

@@ -3,9 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Array as Arr, Effect } from "effect";
 import { Agent } from "undici";
 import { HOUR, travel } from "../../store/support.ts";
-import { watchResources } from "../../support/leftovers.ts";
+import { watchResources } from "../../support/leaks.ts";
+import { startWorld } from "./environment.ts";
 import { makeUser } from "./user.ts";
-import { startWorld } from "./world.ts";
 
 const USERS = 10;
 const WAVE = 290;
