@@ -2,9 +2,8 @@ import { describe, expect, test } from "vitest";
 import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { freePort } from "../support/loopback.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { DONE, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { DIALECTS, imagesIn, resultsIn, sse, toolNamesIn } from "../support/model.ts";
-import { DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const BYTES = await noise(96, 64).png().toBuffer();
 const IMAGE = BYTES.toString("base64");

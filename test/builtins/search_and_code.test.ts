@@ -4,9 +4,8 @@ import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { imagesIn, resultsIn } from "../support/model.ts";
-import { DONE, startWithTools } from "../support/tools.ts";
 
 const USER = { role: "user", content: "hi" };
 

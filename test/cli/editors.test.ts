@@ -4,10 +4,9 @@ import { basename, join } from "node:path";
 import { Redacted } from "effect";
 import { expect, test } from "vitest";
 import { itemsOf, mcpTool } from "../support/gateway.ts";
-import { stdioServer } from "../support/mcp.ts";
+import { calling, DONE, stdioServer } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import { folderWith, listening, scratchFolder } from "../support/process.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { startCli } from "./in_process.ts";
 import { load } from "./support.ts";
 

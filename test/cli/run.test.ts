@@ -1,10 +1,9 @@
 import { expect, test } from "vitest";
 import { answerOf, typesOf } from "../support/gateway.ts";
 import { freePort } from "../support/loopback.ts";
-import { READ_ONLY, startMcp } from "../support/mcp.ts";
+import { calling, DONE, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { chunk, raw, refusal, sse, startModel } from "../support/model.ts";
 import { folderWith, sluice } from "../support/process.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { finished, finishedProcess } from "./support.ts";
 
 async function setUp(script, { server = {}, models = undefined } = {}) {

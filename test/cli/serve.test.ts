@@ -4,9 +4,9 @@ import sharp from "sharp";
 import { expect, test } from "vitest";
 import { answerOf, typesOf } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
+import { DONE } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import { folderWith, launch, listening, ROOT, sluice } from "../support/process.ts";
-import { DONE } from "../support/tools.ts";
 import { startCli } from "./in_process.ts";
 
 test.each([

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { startGateway } from "../support/gateway.ts";
+import { DONE } from "../support/mcp.ts";
 import { refusal, startModel } from "../support/model.ts";
-import { DONE } from "../support/tools.ts";
 
 async function through(path, turn) {
   const model = await startModel([turn]);

@@ -6,8 +6,8 @@ import { describe, expect, test } from "vitest";
 import { promptOf } from "../history/support.ts";
 import { CODEX, user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
+import { DONE } from "../support/mcp.ts";
 import { DIALECTS, raw, resultsIn } from "../support/model.ts";
-import { DONE } from "../support/tools.ts";
 
 const THINKING = { reasoning: ["Let me ", "think."], text: "Yes." };
 const THOUGHT = "Let me think.";

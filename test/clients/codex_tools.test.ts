@@ -15,8 +15,8 @@ import {
   user,
 } from "../support/codex.ts";
 import { functionTool, startWithModel, typesOf } from "../support/gateway.ts";
+import { DONE, startWithTools } from "../support/mcp.ts";
 import { DIALECTS, raw, resultsIn, toolNamesIn } from "../support/model.ts";
-import { DONE, startWithTools } from "../support/tools.ts";
 
 /** The conversation after the client has answered the response's last item. */
 const answering = ({ output }, fields) => {

@@ -4,7 +4,7 @@ import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
-import { printedIn } from "../support/set_ups.ts";
+import { printedIn } from "../support/programs.ts";
 
 const LISTING = [{ calls: [{ name: "files__list" }] }, { text: "Some notes." }];
 

@@ -1,9 +1,8 @@
 import { expect, test } from "vitest";
 import { user } from "../support/codex.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { cachedShare, chatOf, prose, startStrict, wordsIn } from "./strict_model.ts";
 
 test("results are cleared in rare large steps, and not a little on every round", async () => {

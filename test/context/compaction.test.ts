@@ -4,8 +4,8 @@ import { describe, expect, test } from "vitest";
 import { callTo, user } from "../support/codex.ts";
 import { functionTool, itemsOf, typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { imagesIn, refusal, resultsIn } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { chatOf, promptTokens, prose, startStrict, turnsIn, wordsIn } from "./strict_model.ts";
 
 const HISTORY = [{ role: "developer", content: "Be kind." }, ...chatOf(8)];

@@ -1,9 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
-import { answerOf, startWithModel } from "../support/gateway.ts";
+import { ANN, answerOf, apiKeys, BOB, startWithModel } from "../support/gateway.ts";
+import { DONE } from "../support/mcp.ts";
 import { refusal } from "../support/model.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { DONE } from "../support/tools.ts";
 import { chatOf, prose, startStrict, WINDOW } from "./strict_model.ts";
 
 /** A token for each character, which is four times the estimate. */

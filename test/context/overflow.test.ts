@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { CODEX, user } from "../support/codex.ts";
 import { answerOf, functionTool, itemsOf, startWithModel, typesOf } from "../support/gateway.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { chunk, DIALECTS, raw, refusal } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { chatOf, promptTokens, prose, startStrict, WINDOW, wordsIn } from "./strict_model.ts";
 
 const LONG = [...chatOf(28), user("And now?")];

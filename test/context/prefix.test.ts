@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
-import { DONE } from "../support/tools.ts";
+import { DONE } from "../support/mcp.ts";
 
 test("an item of an unknown type goes upstream unchanged on a later, stored turn", async () => {
   const { gateway, model } = await startWithModel([DONE, DONE], { api: "responses" });

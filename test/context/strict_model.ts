@@ -1,8 +1,8 @@
 // A scripted model behind a server that refuses whatever a real one might.
 import { user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
+import { startWithTools } from "../support/mcp.ts";
 import { imagesIn, refusal } from "../support/model.ts";
-import { startWithTools } from "../support/tools.ts";
 
 export const WINDOW = 8192;
 const MOST_IMAGES = 4;

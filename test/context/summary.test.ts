@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { callTo, user } from "../support/codex.ts";
 import { answerOf, functionTool } from "../support/gateway.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { refusal, resultsIn } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { chatOf, promptTokens, prose, startStrict, wordsIn } from "./strict_model.ts";
 
 const THREE_WINDOWS = [...chatOf(60), user("And now?")];

@@ -1,13 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { HOUR, range, travel } from "../store/support.ts";
 import { user } from "../support/codex.ts";
-import { itemsOf, mcpTool, typesOf } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, mcpTool, typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { gate } from "../support/loopback.ts";
-import { imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { answer, expectPrefix, startLasting } from "./support.ts";
 
 const tools = [mcpTool("s", { require_approval: "always" })];

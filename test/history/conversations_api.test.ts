@@ -2,9 +2,9 @@ import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
+import { apiKeys } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { refusal, resultsIn } from "../support/model.ts";
-import { apiKeys } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 import { expectPrefix } from "./support.ts";
 
 describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {

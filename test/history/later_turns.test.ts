@@ -1,11 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
-import { functionTool, itemsOf } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, functionTool, itemsOf } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { expectPrefix, startLasting } from "./support.ts";
 
 const WIDE = await solid(2600, 40).png().toBuffer();

@@ -2,10 +2,9 @@ import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
-import { mcpTool, typesOf } from "../support/gateway.ts";
+import { apiKeys, mcpTool, typesOf } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
-import { apiKeys } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 import { expectPrefix } from "./support.ts";
 
 const counting = (_, position) => ({ text: `answer ${position}` });

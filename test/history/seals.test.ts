@@ -1,10 +1,9 @@
 import { expect, test } from "vitest";
 import { sqliteUrl } from "../store/support.ts";
 import { user } from "../support/codex.ts";
-import { functionTool, itemsOf, startGateway } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, functionTool, itemsOf, startGateway } from "../support/gateway.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { chunk, raw, resultsIn, startModel } from "../support/model.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { expectPrefix, startLasting } from "./support.ts";
 
 const [OLD_KEY, NEW_KEY] = ["o", "n"].map((letter) => letter.repeat(32));

@@ -5,8 +5,7 @@ import { expect, test } from "vitest";
 import { sqliteUrl } from "../store/support.ts";
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
-import { startMcp } from "../support/mcp.ts";
-import { DONE } from "../support/tools.ts";
+import { DONE, startMcp } from "../support/mcp.ts";
 import { answer } from "./support.ts";
 
 test("no credential of an MCP server reaches the database, the log or a response", async () => {

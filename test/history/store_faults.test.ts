@@ -6,13 +6,11 @@ import { StoreError } from "../../src/domain/errors.ts";
 import { Store } from "../../src/services/store/store.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { NO_ROWS, openDatabase, sqliteUrl, travel } from "../store/support.ts";
-import { ended, resume } from "../support/background.ts";
-import { itemsOf, mcpTool } from "../support/gateway.ts";
+import { ended, itemsOf, mcpTool, resume } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { gate } from "../support/loopback.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { callChunk, chunk, resultsIn, sse } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 import { answer } from "./support.ts";
 
 const FULL = new StoreError({ reason: "the disk is full" });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { answerOf, functionTool, mcpTool, startWithModel } from "../support/gateway.ts";
-import { DONE } from "../support/tools.ts";
+import { DONE } from "../support/mcp.ts";
 
 const nested = (depth) =>
   `{"model":"m","input":"hi","x":${"[".repeat(depth - 1)}${"]".repeat(depth - 1)}}`;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { startWithModel } from "../support/gateway.ts";
-import { DONE } from "../support/tools.ts";
+import { DONE } from "../support/mcp.ts";
 
 const BODY = '{\r\n"model": "m",\r\n"input": "café"\r\n}\r\n';
 

@@ -5,8 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
 import { answerOf, eventsOf, startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, sse } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const SILENT = () => undefined;
 const MID_TEXT = (response) => response.write(sse(chunk({ content: "Half" })));

@@ -5,15 +5,28 @@ import { expect, onTestFinished, test } from "vitest";
 import { toWebHandler } from "../../src/http/mod.ts";
 import { chatOf, startStrict } from "../context/strict_model.ts";
 import { range, travel } from "../store/support.ts";
-import { heldTurn } from "../support/background.ts";
-import { itemsOf, startGateway, startWithModel } from "../support/gateway.ts";
+import {
+  ANN,
+  apiKeys,
+  BOB,
+  heldTurn,
+  itemsOf,
+  startGateway,
+  startWithModel,
+} from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { freePort } from "../support/loopback.ts";
-import { imageBlock, READ_ONLY, startMcp, stdioServer } from "../support/mcp.ts";
+import {
+  calling,
+  DONE,
+  imageBlock,
+  READ_ONLY,
+  startMcp,
+  startWithTools,
+  stdioServer,
+} from "../support/mcp.ts";
 import { imagesIn, resultsIn, startModel } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const send = ({ url }, path, headers) =>
   fetch(`${url}/console/${path}`, { method: path.startsWith("check/") ? "POST" : "GET", headers });

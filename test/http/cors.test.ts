@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
-import { startWithModel } from "../support/gateway.ts";
-import { ANN, apiKeys } from "../support/tenants.ts";
-import { DONE } from "../support/tools.ts";
+import { ANN, apiKeys, startWithModel } from "../support/gateway.ts";
+import { DONE } from "../support/mcp.ts";
 
 const APP = "https://app.example";
 const ASKED = "authorization,content-type,x-stainless-lang,x-stainless-retry-count";

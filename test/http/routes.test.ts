@@ -4,8 +4,8 @@ import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { answerOf, startGateway, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";
+import { DONE } from "../support/mcp.ts";
 import { chunk, sse } from "../support/model.ts";
-import { DONE } from "../support/tools.ts";
 
 /** For the headers that `fetch` will not send. */
 async function send(url, headers, body) {

@@ -2,9 +2,8 @@ import { once } from "node:events";
 import { describe, expect, test } from "vitest";
 import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { freePort } from "../support/loopback.ts";
-import { READ_ONLY, startMcp } from "../support/mcp.ts";
+import { calling, DONE, READ_ONLY, startMcp, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const callIn = async (gateway, request) =>
   itemsOf((await gateway.stream(request)).response, "mcp_call")[0];

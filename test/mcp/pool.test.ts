@@ -1,11 +1,9 @@
 import { expect, test } from "vitest";
-import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";
-import { stdioServer } from "../support/mcp.ts";
+import { calling, DONE, startWithTools, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { isRunning } from "../support/process.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const USER = { role: "user", content: "hi" };
 const SESSION = { session: (_, { sessionId }) => sessionId };

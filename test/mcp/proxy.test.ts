@@ -5,10 +5,9 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { bypassing } from "../../src/domain/hosts.ts";
 import { Resolver } from "../../src/services/tools/mcp/network.ts";
 import { answerOf, itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
-import { startMcp } from "../support/mcp.ts";
+import { startProxy } from "../support/loopback.ts";
+import { calling, DONE, startMcp, startWithTools } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
-import { startProxy } from "../support/proxy.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const TOOLS = { read: () => "read" };
 const portOf = ({ url }) => Number(new URL(url).port);

@@ -3,9 +3,8 @@ import { join } from "node:path";
 import { Clock, Effect, Layer } from "effect";
 import { expect, test } from "vitest";
 import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
-import { stdioServer } from "../support/mcp.ts";
+import { calling, DONE, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { scratchFolder } from "../support/process.ts";
-import { calling, DONE, thenAnswer } from "../support/tools.ts";
 
 /** A clock that tells the time it is set to, and sleeps as the real one does. */
 function stoppedClock() {

@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
-import { startMcp, stdioServer } from "../support/mcp.ts";
+import { calling, DONE, startMcp, stdioServer } from "../support/mcp.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 
 const TOKEN = "SECRET/token+1";
 const text = (text) => ({ type: "text", text });

@@ -1,8 +1,8 @@
 import { expect, test, vi } from "vitest";
 import { lineSplitter } from "../../src/services/tools/mcp/stdio/messages.ts";
 import { mcpTool, startWithModel } from "../support/gateway.ts";
+import { runCalls } from "../support/mcp.ts";
 import { isRunning } from "../support/process.ts";
-import { runCalls } from "./stdio_calls.ts";
 
 test("a server gets an allow-listed environment and its own variables", async () => {
   vi.stubEnv("GATEWAY_SECRET", "private");

@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { itemsOf } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
+import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 
 test("a media link dies with the last response that needs it", async () => {
   const picture = await noise(400, 400).png().toBuffer();

@@ -5,10 +5,9 @@ import { Gateway } from "../../src/mod.ts";
 import { ScriptedUpstream } from "../../src/testing/mod.ts";
 import { answerOf, startWithModel } from "../support/gateway.ts";
 import { blankPng, solid } from "../support/images.ts";
-import { imageBlock, startMcp, stdioServer } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startMcp, stdioServer } from "../support/mcp.ts";
 import { chunk, imagesIn, sse, startModel } from "../support/model.ts";
 import { folderWith, isRunning, listening, scratchFolder, sluice } from "../support/process.ts";
-import { calling, DONE } from "../support/tools.ts";
 
 /** Starts a process, and spools enough text to need a file. */
 const WORK = calling("pid", ["repeat", { text: "word ", times: 60_000 }]);

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { readLongText } from "../../src/services/tools/read_tool_output.ts";
 import { functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const BUDGET = 32 * 1024;
 const USER = { role: "user", content: "hi" };

@@ -1,9 +1,7 @@
 import { expect, test } from "vitest";
-import { itemsOf } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
+import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 
 async function linkTo(block, config, request = {}) {
   const { gateway } = await startWithTools([calling("get"), DONE], {

@@ -2,9 +2,8 @@ import sharp from "sharp";
 import { describe, expect, test } from "vitest";
 import { itemsOf, startWithModel } from "../support/gateway.ts";
 import { blankPng, noise, solid } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { DIALECTS, imagesIn, raw, refusal, resultsIn } from "../support/model.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const USER = { role: "user", content: "hi" };
 const png = (width, height, colour) => solid(width, height, colour).png().toBuffer();

@@ -3,12 +3,17 @@ import { FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { valueCounter } from "../../src/domain/json.ts";
-import { answerOf, itemsOf, startWithModel } from "../support/gateway.ts";
+import { answerOf, inFlightOf, itemsOf, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";
-import { startMcp, stdioServer } from "../support/mcp.ts";
-import { inFlightOf } from "../support/metrics.ts";
+import {
+  calling,
+  DONE,
+  startMcp,
+  startWithTools,
+  stdioServer,
+  thenAnswer,
+} from "../support/mcp.ts";
 import { chunk, raw } from "../support/model.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const MiB = 2 ** 20;
 const limits = { inFlight: MiB, requestSize: MiB, messageSize: MiB };

@@ -1,11 +1,10 @@
 import { Effect, Logger, LogLevel } from "effect";
 import { expect, test } from "vitest";
 import { terminalFormat } from "../../src/cli/logging.ts";
-import { startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, refusal, sse, startModel } from "../support/model.ts";
 import { listening, sluice } from "../support/process.ts";
-import { ANN, apiKeys } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const PRIVATE = "my-private-words";
 

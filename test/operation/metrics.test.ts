@@ -1,12 +1,9 @@
 import { Effect, Metric } from "effect";
 import { expect, test } from "vitest";
-import { mcpTool, startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, mcpTool, scrape, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock, startMcp } from "../support/mcp.ts";
-import { scrape } from "../support/metrics.ts";
+import { calling, DONE, imageBlock, startMcp, startWithTools } from "../support/mcp.ts";
 import { chunk, refusal, sse } from "../support/model.ts";
-import { ANN, apiKeys } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 /** Metrics belong to the process, so a test looks at how they change. */
 async function changesTo(gateway, headers) {

@@ -1,11 +1,9 @@
 import { Effect, Layer } from "effect";
 import { expect, test } from "vitest";
 import { Store, StoreError } from "../../src/mod.ts";
-import { heldTurn } from "../support/background.ts";
-import { answerOf, startWithModel } from "../support/gateway.ts";
+import { answerOf, apiKeys, heldTurn, startWithModel } from "../support/gateway.ts";
 import { startModel } from "../support/model.ts";
 import { folderWith, listening, sluice } from "../support/process.ts";
-import { apiKeys } from "../support/tenants.ts";
 
 const statusOf = async ({ url }, path) => (await fetch(url + path)).status;
 

@@ -6,11 +6,10 @@ import { Effect, Redacted, Tracer } from "effect";
 import { traceSettings } from "../../src/cli/traces/settings.ts";
 import { Gateway } from "../../src/mod.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock, startMcp } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startMcp } from "../support/mcp.ts";
 import { refusal, startModel } from "../support/model.ts";
 import { folderWith, listening, sluice } from "../support/process.ts";
 import { testLayer } from "../support/stages.ts";
-import { calling, DONE } from "../support/tools.ts";
 
 const PRIVATE = "my-private-words";
 const TRACE = "0af7651916cd43dd8448eb211c80319c";

@@ -7,7 +7,7 @@ import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
 import { chatOf, startStrict, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
-import { DONE } from "../support/tools.ts";
+import { DONE } from "../support/mcp.ts";
 
 setTracingDisabled(true);
 

@@ -7,8 +7,8 @@ import { contextTokens } from "../../src/domain/conversation/tokens.ts";
 import { KNOWN, prose, startStrict, tokensIn, turnsIn, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
 import { solid } from "../support/images.ts";
+import { DONE } from "../support/mcp.ts";
 import { DIALECTS, refusal } from "../support/model.ts";
-import { DONE } from "../support/tools.ts";
 
 const PNG = `data:image/png;base64,${(await solid(600, 500).png().toBuffer()).toString("base64")}`;
 

@@ -13,9 +13,9 @@ import {
   noiseBytes,
   solid,
 } from "../support/images.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
 import { collect, testLayer } from "../support/stages.ts";
-import { calling, DONE } from "../support/tools.ts";
 
 const images = { maxEdge: 300, maxSize: 60_000, maxCount: 5, maxTotalSize: 120_000 };
 const RESULT_TEXT = 4096;

@@ -4,9 +4,9 @@ import sharp from "sharp";
 import { expect, test } from "vitest";
 import { itemsOf, startWithModel } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { imagesIn, resultsIn } from "../support/model.ts";
 import { isRunning, ROOT, scratchFolder } from "../support/process.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { chromiumPath } from "./support/console.ts";
 import { requireLoopbackOnly } from "./support/network.ts";
 

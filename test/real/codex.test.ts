@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { callTo, PATCH } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, resultsIn, toolNamesIn } from "../support/model.ts";
-import { printedSetUp } from "../support/set_ups.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
+import { printedSetUp } from "../support/programs.ts";
 import { codexAt } from "./support/codex.ts";
 
 const SHELL = { cmd: "echo sum=$((6 * 7))" };

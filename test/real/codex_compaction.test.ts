@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { flawIn, isSummaryRequest, turnsIn, wordsIn } from "../context/strict_model.ts";
 import { callTo } from "../support/codex.ts";
+import { DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";
-import { DONE, startWithTools } from "../support/tools.ts";
 import { codexAt } from "./support/codex.ts";
 
 /** Codex asks for a summary in words of its own, unless it takes the provider for OpenAI. */

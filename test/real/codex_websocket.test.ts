@@ -2,8 +2,8 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { WebSocket } from "ws";
 import { callTo } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, resultsIn } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 import { codexAt } from "./support/codex.ts";
 
 const overSocket = (config) => `${config}supports_websockets = true\n`;

@@ -3,15 +3,12 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { heldTurn } from "../support/background.ts";
-import { startWithModel } from "../support/gateway.ts";
+import { apiKeys, heldTurn, startWithModel } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { gate } from "../support/loopback.ts";
-import { startMcp } from "../support/mcp.ts";
+import { calling, DONE, startMcp, startWithTools } from "../support/mcp.ts";
 import { chunk, imagesIn, refusal, resultsIn, sse, toolNamesIn } from "../support/model.ts";
 import { listening, scratchFolder, sluice } from "../support/process.ts";
-import { apiKeys } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 import {
   button,
   lastTurn,

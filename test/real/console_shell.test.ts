@@ -6,13 +6,11 @@ import { expect, test } from "vitest";
 import { router } from "../../src/http/mod.ts";
 import { Gateway } from "../../src/mod.ts";
 import { untilTestEnds } from "../store/support.ts";
-import { startGateway, startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, startGateway, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { freePort } from "../support/loopback.ts";
-import { imageBlock, startMcp } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startMcp, startWithTools } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 import {
   button,
   lastTurn,

@@ -3,9 +3,8 @@ import { join } from "node:path";
 import { assert, describe, expect, it } from "vitest";
 import { fitted } from "../media/fitting.ts";
 import { opened } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { imagesIn } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const root = process.env.SLUICE_TEST_DATA;
 assert(root, "Set SLUICE_TEST_DATA to the folder that holds images/");

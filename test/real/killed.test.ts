@@ -3,10 +3,9 @@ import { expect, test } from "vitest";
 import { NO_ROWS, openDatabase, range, sqliteUrl } from "../store/support.ts";
 import { itemsOf } from "../support/gateway.ts";
 import { noise, noiseBytes } from "../support/images.ts";
-import { imageBlock, startMcp } from "../support/mcp.ts";
+import { calling, imageBlock, startMcp, thenAnswer } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import { folderWith, listening, sluice } from "../support/process.ts";
-import { calling, thenAnswer } from "../support/tools.ts";
 import { usePostgres } from "./support/postgres.ts";
 
 const postgres = usePostgres();

@@ -5,9 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { functionTool, itemsOf } from "../support/gateway.ts";
 import { gate, serveOnLoopback } from "../support/loopback.ts";
-import { startMcp, stdioServer } from "../support/mcp.ts";
+import { calling, startMcp, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { resultsIn, startModel } from "../support/model.ts";
-import { calling, thenAnswer } from "../support/tools.ts";
 import { crowd, MiB, padded, pour, startCapped, startSink, tally } from "./support/crowd.ts";
 
 vi.setConfig({ testTimeout: 300_000 });

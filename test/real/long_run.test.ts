@@ -3,9 +3,8 @@ import { KNOWN, prose, startStrict, turnsIn, wordsIn } from "../context/strict_m
 import { user } from "../support/codex.ts";
 import { answerOf, itemsOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 
 const ROUNDS = 60;
 const page = (n) => `Page ${n}. ${prose(16_000, n)}`.slice(0, 55_000);

@@ -5,9 +5,8 @@ import { contentsOf, NO_ROWS, openDatabase, range, said } from "../store/support
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
 import { freePort, gate } from "../support/loopback.ts";
-import { startMcp } from "../support/mcp.ts";
+import { calling, DONE, startMcp } from "../support/mcp.ts";
 import { chunk, resultsIn, sse, startModel } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { usePostgres } from "./support/postgres.ts";
 
 const postgres = usePostgres();

@@ -2,8 +2,7 @@
 import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
-import { ended, heldTurn, resume } from "../support/background.ts";
-import { answerOf, itemsOf, mcpTool } from "../support/gateway.ts";
+import { answerOf, ended, heldTurn, itemsOf, mcpTool, resume } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { gate } from "../support/loopback.ts";
 import { imageBlock, startMcp } from "../support/mcp.ts";

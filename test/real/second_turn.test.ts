@@ -10,8 +10,8 @@ import { describe, expect, test } from "vitest";
 import { answer, expectPrefix } from "../history/support.ts";
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 // With store false the AI SDK warns, rightly, that it drops the results.
 globalThis.AI_SDK_LOG_WARNINGS = false;

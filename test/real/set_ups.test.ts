@@ -3,7 +3,7 @@ import { startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
-import { printedSetUp } from "../support/set_ups.ts";
+import { printedSetUp } from "../support/programs.ts";
 
 test.each([
   ["The openai SDK", {}],

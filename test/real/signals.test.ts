@@ -3,10 +3,9 @@ import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { itemsOf } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
-import { stdioServer } from "../support/mcp.ts";
+import { calling, DONE, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { chunk, sse, startModel } from "../support/model.ts";
 import { folderWith, isRunning, listening, scratchFolder, sluice } from "../support/process.ts";
-import { calling, DONE, thenAnswer } from "../support/tools.ts";
 
 test.each(["SIGINT", "SIGTERM", "SIGHUP"])(
   "on %s it ends each stream properly, and leaves no process or file",

@@ -6,9 +6,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Agent, getGlobalDispatcher, setGlobalDispatcher } from "undici";
 import { expect, onTestFinished, test } from "vitest";
 import { answerOf, startWithModel } from "../support/gateway.ts";
+import { calling, startWithTools } from "../support/mcp.ts";
 import { chunk, sse } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
-import { calling, startWithTools } from "../support/tools.ts";
 
 test("fetch's own timeouts bind neither the upstream nor a tool", async () => {
   const original = getGlobalDispatcher();

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runCalls } from "../mcp/stdio_calls.ts";
 import { mcpTool, startWithModel } from "../support/gateway.ts";
+import { runCalls } from "../support/mcp.ts";
 import { isRunning, scratchFolder } from "../support/process.ts";
 
 /** Never answers, and is slow to stop. It logs how many earlier ones were alive as it started. */

@@ -4,10 +4,9 @@ import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { onTerminal } from "../cli/support.ts";
 import { gate } from "../support/loopback.ts";
-import { startMcp, stdioServer } from "../support/mcp.ts";
+import { calling, DONE, startMcp, stdioServer } from "../support/mcp.ts";
 import { resultsIn, startModel } from "../support/model.ts";
 import { isRunning, ROOT, sluice } from "../support/process.ts";
-import { calling, DONE } from "../support/tools.ts";
 
 async function runWith(script, server, env = {}) {
   const model = await startModel(script);

@@ -7,12 +7,14 @@ import { Gateway } from "../../src/mod.ts";
 import { closeAbandonedItems } from "../../src/pipeline/persist/stored_response.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { sqliteUrl, travel } from "../store/support.ts";
-import { ended, heldTurn, resume } from "../support/background.ts";
 import {
   answerOf,
+  ended,
   functionTool,
+  heldTurn,
   itemsOf,
   mcpTool,
+  resume,
   startGateway,
   startWithModel,
   typesOf,

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { answerOf, itemsOf, startGateway, startWithModel, typesOf } from "../support/gateway.ts";
 import { freePort } from "../support/loopback.ts";
+import { calling, DONE, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { chunk, raw, refusal, sse } from "../support/model.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
 
 const TOOLS = { count: () => "1" };
 

@@ -7,8 +7,8 @@ import {
   startWithModel,
   typesOf,
 } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { callChunk, chunk, DIALECTS, raw, resultsIn, toolNamesIn } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const TOOLS = { add: ({ a = 0, b = 0 }) => String(a + b), other: () => "other" };
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { functionTool, itemsOf, startGateway, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import {
   callChunk,
   chunk,
@@ -11,7 +11,6 @@ import {
   startModel,
   toolNamesIn,
 } from "../support/model.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const USER = { role: "user", content: "hi" };
 const rolesIn = ({ messages }) => messages.map(({ role }) => role);

@@ -6,12 +6,10 @@ import { Effect } from "effect";
 import { expect, test } from "vitest";
 import { digest } from "../../src/domain/ids.ts";
 import { memoryMcpLayer } from "../../src/testing/mod.ts";
-import { itemsOf, startWithModel } from "../support/gateway.ts";
+import { apiKeys, BOB, itemsOf, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import { imageBlock } from "../support/mcp.ts";
+import { DONE, imageBlock } from "../support/mcp.ts";
 import { imagesIn, resultsIn } from "../support/model.ts";
-import { apiKeys, BOB } from "../support/tenants.ts";
-import { DONE } from "../support/tools.ts";
 import { NO_ROWS, openDatabase, travel } from "./support.ts";
 
 /** The tenant whose rows the dumps hold. */

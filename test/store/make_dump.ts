@@ -6,8 +6,8 @@ import { answer } from "../history/support.ts";
 import { user } from "../support/codex.ts";
 import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
+import { calling, DONE } from "../support/mcp.ts";
 import { chunk, raw } from "../support/model.ts";
-import { calling, DONE } from "../support/tools.ts";
 import { ALICE, startOn, viewIn } from "./formats.ts";
 import { openDatabase } from "./support.ts";
 

@@ -7,9 +7,9 @@ import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
 import { makeStore } from "../../src/services/store/sql/sql_store.ts";
 import { startGateway, startWithModel } from "../support/gateway.ts";
 import { noiseBytes } from "../support/images.ts";
+import { DONE } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import { listening, scratchFolder, sluice } from "../support/process.ts";
-import { DONE } from "../support/tools.ts";
 import { begin, openDatabase, promising, range, said, sqliteUrl, turn } from "./support.ts";
 import { everyOperation } from "./workload.ts";
 

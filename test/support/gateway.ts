@@ -3,7 +3,8 @@ import { expect, onTestFinished } from "vitest";
 import { serveHttp } from "../../src/http/server.ts";
 import { Gateway } from "../../src/mod.ts";
 import { checkStream } from "../../src/testing/mod.ts";
-import { startModel } from "./model.ts";
+import { gate } from "./loopback.ts";
+import { chunk, sse, startModel } from "./model.ts";
 
 /** The events of an SSE body, which must end with `[DONE]`. */
 export function eventsOf(body) {
@@ -101,3 +102,45 @@ export const functionTool = (name, parameters = { type: "object", properties: {}
   name,
   parameters,
 });
+
+/** A model's turn that says `first`, and says `second` and ends only when it is released. */
+export function heldTurn(first, second) {
+  const { open, opened } = gate();
+  const turn = async (response) => {
+    response.writeHead(200).write(sse(chunk({ content: first })));
+    await opened;
+    response.end(sse(chunk({ content: second }, "stop"), "[DONE]"));
+  };
+  return { turn, release: open };
+}
+
+/** The events of a background response, to its end. */
+export async function resume({ url }, id, after) {
+  const from = after === undefined ? "" : `&starting_after=${after}`;
+  return eventsOf(await (await fetch(`${url}/v1/responses/${id}?stream=true${from}`)).text());
+}
+
+/** Polls a stored response until it has ended. */
+export async function ended({ url }, id) {
+  let response;
+  await expect.poll(async () => {
+    response = await (await fetch(`${url}/v1/responses/${id}`)).json();
+    return response.status;
+  }).toMatch(/^(completed|incomplete|failed|cancelled)$/);
+  return response;
+}
+
+/** The samples on a gateway's /metrics, by name and labels as they are written there. */
+export async function scrape({ url }, headers = {}) {
+  const text = await (await fetch(`${url}/metrics`, { headers })).text();
+  const samples = [...text.matchAll(/^(sluice_.*) (\S+)$/gm)];
+  return Object.fromEntries(samples.map(([, series, value]) => [series, Number(value)]));
+}
+
+export const inFlightOf = async (gateway) => (await scrape(gateway)).sluice_in_flight_bytes;
+
+export const apiKeys = { ann: "key-of-ann", bob: "key-of-bob" };
+
+/** The headers of each tenant's requests. */
+export const ANN = { authorization: `Bearer ${apiKeys.ann}` };
+export const BOB = { authorization: `Bearer ${apiKeys.bob}` };

@@ -1,5 +1,7 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, request as send } from "node:http";
+import { connect } from "node:net";
+import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 
@@ -31,4 +33,46 @@ export function gate() {
   let open;
   const opened = new Promise((resolve) => open = resolve);
   return { open, opened };
+}
+
+/**
+ * A forward proxy on loopback, which alone knows the names in `ports`: each stands for that port of
+ * loopback. With `login`, as "NAME:PASSWORD", it serves nobody else.
+ */
+export async function startProxy(ports, login) {
+  const seen = [];
+  const expected = login && `Basic ${btoa(login)}`;
+  const judge = (request, { hostname }) => {
+    seen.push(`${request.method} ${request.url}`);
+    if (request.headers["proxy-authorization"] !== expected) return { status: 407 };
+    return hostname in ports ? { host: "127.0.0.1", port: ports[hostname] } : { status: 403 };
+  };
+
+  const { server, ...address } = await serveOnLoopback((request, response, body) => {
+    const url = new URL(request.url);
+    const { status, ...target } = judge(request, url);
+    if (status) return response.writeHead(status).end();
+    const { "proxy-authorization": _, ...headers } = request.headers;
+    const onward = send({
+      ...target,
+      path: url.pathname + url.search,
+      method: request.method,
+      headers,
+    });
+    onward.on("error", () => response.destroy()).end(body && JSON.stringify(body));
+    onward.on("response", (answer) => {
+      response.writeHead(answer.statusCode, answer.headers).flushHeaders();
+      pipeline(answer, response, () => undefined);
+    });
+  });
+  const tunnels = [];
+  server.on("connect", (request, socket) => {
+    tunnels.push(socket.on("error", () => undefined));
+    const { status, ...target } = judge(request, new URL(`http://${request.url}`));
+    if (status) return socket.end(`HTTP/1.1 ${status} No\r\n\r\n`);
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(socket, connect(target), socket, () => undefined);
+  });
+  onTestFinished(() => tunnels.forEach((socket) => socket.destroy()));
+  return { ...address, seen, url: address.url.replace("//", login ? `//${login}@` : "//") };
 }

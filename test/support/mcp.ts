@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { itemsOf, startWithModel } from "./gateway.ts";
 import { serveOnLoopback } from "./loopback.ts";
 import { mcpServerOf } from "./mcp_tools.js";
 
@@ -75,3 +76,36 @@ export const imageBlock = (bytes, mimeType = "image/png") => ({
   mimeType,
   data: Buffer.from(bytes).toString("base64"),
 });
+
+/** A gateway, a scripted model, and a real MCP server that is attached under the label "s". */
+export async function startWithTools(script, tools, { mcp: mcpOptions, server, ...config } = {}) {
+  const mcp = await startMcp(tools, mcpOptions);
+  const mcpServers = { s: { url: mcp.url, attach: true, ...server } };
+  return { mcp, ...await startWithModel(script, { mcpServers, ...config }) };
+}
+
+/** A turn that calls tools of the server "s", each given as a name or `[name, arguments]`. */
+export const calling = (...calls) => ({
+  calls: calls.map((call) => [call].flat()).map(([name, args]) => ({
+    name: `s__${name}`,
+    arguments: args,
+  })),
+});
+
+export const DONE = { text: "Done." };
+
+/** A script for any number of responses: `turn` first, then an answer once there are results. */
+export const thenAnswer = (turn) => (body) => {
+  const last = (body.messages ?? body.input).at(-1);
+  return last.role === "user" && !JSON.stringify(last).includes("image_url") ? turn : DONE;
+};
+
+/** Makes each call in a round of its own, and gives their items. */
+export async function runCalls(calls, { server, ...config } = {}) {
+  const script = [...calls.map((call) => calling(call)), DONE];
+  const { gateway } = await startWithModel(script, {
+    mcpServers: { s: stdioServer({ attach: true, ...server }) },
+    ...config,
+  });
+  return { gateway, items: itemsOf((await gateway.stream()).response, "mcp_call") };
+}

@@ -1,9 +1,14 @@
 import { expect, test } from "vitest";
-import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { imageBlock, stdioServer } from "../support/mcp.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../support/tools.ts";
+import {
+  calling,
+  DONE,
+  imageBlock,
+  startWithTools,
+  stdioServer,
+  thenAnswer,
+} from "../support/mcp.ts";
 
 const ASKING = [mcpTool("s", { require_approval: "always" })];
 

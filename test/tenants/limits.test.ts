@@ -1,10 +1,8 @@
 import { expect, it, test } from "@effect/vitest";
 import { Effect, TestClock } from "effect";
 import { Gateway } from "../../src/mod.ts";
-import { heldTurn } from "../support/background.ts";
-import { startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, heldTurn, startWithModel } from "../support/gateway.ts";
 import { testLayer } from "../support/stages.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
 
 test("a tenant at its limit of open responses gets 429, and others do not", async () => {
   const { turn, release } = heldTurn("Half", "");

@@ -1,10 +1,8 @@
 import { expect, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
-import { mcpTool, startWithModel } from "../support/gateway.ts";
-import { startMcp } from "../support/mcp.ts";
+import { ANN, apiKeys, BOB, mcpTool, startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startMcp, thenAnswer } from "../support/mcp.ts";
 import { toolNamesIn } from "../support/model.ts";
-import { ANN, apiKeys, BOB } from "../support/tenants.ts";
-import { calling, DONE, thenAnswer } from "../support/tools.ts";
 
 const TOOLS = { look: () => "seen", search: () => "found" };
 

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { answerOf, startWithModel } from "../support/gateway.ts";
+import { DONE } from "../support/mcp.ts";
 import { refusal } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
-import { DONE } from "../support/tools.ts";
 
 const SILENT = () => undefined;
 const as = (key) => ({ headers: { authorization: `Bearer ${key}` } });

@@ -7,9 +7,9 @@ import { checkStream } from "../../src/testing/mod.ts";
 import { callTo, CODEX } from "../support/codex.ts";
 import { answerOf, functionTool, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { gate } from "../support/loopback.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, refusal, resultsIn, sse, toolNamesIn } from "../support/model.ts";
 import { connect, isLast } from "../support/socket.ts";
-import { calling, DONE, startWithTools } from "../support/tools.ts";
 
 const said = ({ messages }) => messages.map(({ content }) => content);
 const after = ({ id }, input, fields) => ({

@@ -5,7 +5,7 @@ import { json } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { expect, onTestFinished } from "vitest";
 import { encodeAnswer } from "../../../src/testing/script.ts";
-import { inFlightOf } from "../../support/metrics.ts";
+import { inFlightOf } from "../../support/gateway.ts";
 import { folderWith, listening, sluice } from "../../support/process.ts";
 
 export const MiB = 2 ** 20;

@@ -2,9 +2,8 @@ import { expect, test } from "vitest";
 import { DEFAULT_TENANT } from "../../../src/domain/caller.ts";
 import { itemsOf, mcpTool, startWithModel } from "../../support/gateway.ts";
 import { solid } from "../../support/images.ts";
-import { imageBlock } from "../../support/mcp.ts";
+import { calling, DONE, imageBlock, startWithTools, thenAnswer } from "../../support/mcp.ts";
 import { chunk, sse } from "../../support/model.ts";
-import { calling, DONE, startWithTools, thenAnswer } from "../../support/tools.ts";
 import { NO_ROWS, range } from "../support.ts";
 
 /** Makes the database refuse the end of a response. PostgreSQL does so at COMMIT itself. */
