@@ -4,7 +4,7 @@ import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
-import { printedIn } from "../support/programs.ts";
+import { snippetIn } from "../support/programs.ts";
 
 const LISTING = [{ calls: [{ name: "files__list" }] }, { text: "Some notes." }];
 
@@ -18,7 +18,7 @@ async function run(page, language, gateway, given) {
   const opening = given === undefined ? "" : `import OpenAI from "openai";
     const client = new OpenAI({ baseURL: "${gateway.url}/v1", apiKey: "none" });
     const { ${Object.keys(given).join()} } = ${JSON.stringify(given)};`;
-  const code = opening + printedIn(page, language, gateway);
+  const code = opening + snippetIn(page, language, gateway);
   const program = launch(process.execPath, ["--input-type=module", "-e", code], { cwd: ROOT });
   expect(await program.exited, program.stderr).toBe(0);
   return program.stdout.trim();

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { listing, loadedInOllama, OLLAMA, startUpstream, textOf } from "./window_support.ts";
 
 const LM_STUDIO = listing({ id: "m", owned_by: "organization_owner" });
@@ -115,7 +115,7 @@ test("a server that hangs holds requests for two seconds, once", async () => {
 });
 
 test("the client that caused the question can leave without harm to the others", async () => {
-  const { open, opened } = gate();
+  const { open, opened } = latch();
   const upstream = await startUpstream({ "/v1/models": open });
   const leaving = new AbortController();
   const first = upstream.route("m", { signal: leaving.signal });

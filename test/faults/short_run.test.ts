@@ -3,8 +3,8 @@ import { expect, test } from "vitest";
 import { planTasks } from "./support/plan.ts";
 import { faultRun, NO_FINDINGS } from "./support/run.ts";
 
-test("a few tasks among faults break no stream, repeat no tool and leave nothing", async () => {
-  const { tally, findings } = await faultRun(planTasks(1, 12));
+test("a short run with injected faults breaks no stream, repeats no tool and leaks nothing", async () => {
+  const { counts, findings } = await faultRun(planTasks(1, 12));
   expect(findings).toEqual(NO_FINDINGS);
-  expect(tally["streams checked"]).toBeGreaterThan(0);
+  expect(counts["streams checked"]).toBeGreaterThan(0);
 });

@@ -3,7 +3,7 @@ import { HOUR, range, travel } from "../store/support.ts";
 import { user } from "../support/codex.ts";
 import { ANN, apiKeys, BOB, itemsOf, mcpTool, typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { answer, expectPrefix, startLasting } from "./support.ts";
@@ -214,7 +214,7 @@ test("approval does not get round allowed_tools", async () => {
 });
 
 test("concurrent and repeated answers run it once, and all get its result", async () => {
-  const { open, opened } = gate();
+  const { open, opened } = latch();
   const { gateway, mcp, restart } = await start({ pay: () => opened.then(() => "receipt 1") });
   const [request] = requestsOf(await gateway.create({ tools }));
   const body = { tools, input: [user("hi"), answer(request), answer(request)] };
@@ -230,7 +230,7 @@ test("concurrent and repeated answers run it once, and all get its result", asyn
 });
 
 test("a call that was cut off by its client leaving is not run again", async () => {
-  const { gateway, mcp, model } = await start({ pay: () => gate().opened });
+  const { gateway, mcp, model } = await start({ pay: () => latch().opened });
   const [request] = requestsOf(await gateway.create({ tools }));
   const body = { tools, input: [user("hi"), answer(request)] };
   const http = await gateway.post({ ...body, stream: true });

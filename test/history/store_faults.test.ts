@@ -8,7 +8,7 @@ import { checkStream } from "../../src/testing/mod.ts";
 import { NO_ROWS, openDatabase, sqliteUrl, travel } from "../store/support.ts";
 import { ended, itemsOf, mcpTool, resume } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { callChunk, chunk, resultsIn, sse } from "../support/model.ts";
 import { answer } from "./support.ts";
@@ -76,7 +76,7 @@ test("a background request that has started is never refused, or it would be sen
 });
 
 test("one that is deleted as it runs leaves nothing, not even a later approval", async () => {
-  const { open, opened } = gate();
+  const { open, opened } = latch();
   const { responses, rows } = await start([async (http) => {
     http.write(sse(chunk({ content: "Paying." })));
     await opened;

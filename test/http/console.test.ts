@@ -5,15 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { toWebHandler } from "../../src/http/mod.ts";
 import { chatOf, startStrict } from "../context/strict_model.ts";
 import { range, travel } from "../store/support.ts";
-import {
-  ANN,
-  apiKeys,
-  BOB,
-  heldTurn,
-  itemsOf,
-  startGateway,
-  startWithModel,
-} from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, startGateway, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { freePort } from "../support/loopback.ts";
 import {
@@ -25,7 +17,7 @@ import {
   startWithTools,
   stdioServer,
 } from "../support/mcp.ts";
-import { imagesIn, resultsIn, startModel } from "../support/model.ts";
+import { heldTurn, imagesIn, resultsIn, startModel } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
 
 const send = ({ url }, path, headers) =>

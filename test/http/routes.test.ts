@@ -3,7 +3,7 @@ import { request } from "node:http";
 import { json } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { answerOf, startGateway, startWithModel } from "../support/gateway.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { DONE } from "../support/mcp.ts";
 import { chunk, sse } from "../support/model.ts";
 
@@ -80,7 +80,7 @@ test("an unknown route gets an error in OpenAI's shape", async () => {
 });
 
 test("past the limit on open responses, a request gets 503 until one ends", async () => {
-  const finish = gate();
+  const finish = latch();
   const slow = (response) =>
     finish.opened.then(() => response.end(sse(chunk({ content: "a" }, "stop"))));
   const { gateway, model } = await startWithModel([slow, DONE], { limits: { openResponses: 1 } });

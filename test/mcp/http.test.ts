@@ -5,7 +5,7 @@ import { freePort } from "../support/loopback.ts";
 import { calling, DONE, READ_ONLY, startMcp, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";
 
-const callIn = async (gateway, request) =>
+const firstCall = async (gateway, request) =>
   itemsOf((await gateway.stream(request)).response, "mcp_call")[0];
 
 describe.each(["http", "json", "sse"])("over %s", (transport) => {
@@ -14,7 +14,7 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
 
   test("concurrent responses share one handshake and one listing", async () => {
     const { gateway, mcp } = await start(thenAnswer(calling("ping")), { ping: () => "pong" });
-    const calls = await Promise.all([1, 2, 3, 4].map(() => callIn(gateway)));
+    const calls = await Promise.all([1, 2, 3, 4].map(() => firstCall(gateway)));
     expect(calls.map(({ output }) => output)).toEqual(["pong", "pong", "pong", "pong"]);
     expect([mcp.handshakes, mcp.listings]).toEqual([1, 1]);
   });
@@ -60,9 +60,9 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
       const { gateway, mcp } = await start(thenAnswer(calling("write")), { write: () => "ok" }, {
         mcp: { staleStatus },
       });
-      await callIn(gateway);
+      await firstCall(gateway);
       mcp.forgetSessions();
-      expect((await callIn(gateway)).output).toBe("ok");
+      expect((await firstCall(gateway)).output).toBe("ok");
       expect([mcp.handshakes, mcp.calls.length]).toEqual([2, 2]);
     },
   );
@@ -71,30 +71,32 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
     ["a write is not sent again", {}, 1, {
       error: { message: expect.stringContaining("outcome of the call is unknown") },
     }],
-    ["a read is", READ_ONLY, 2, { output: "ok" }],
-    ["an idempotent call is", { annotations: { idempotentHint: true } }, 2, { output: "ok" }],
+    ["a read is sent again", READ_ONLY, 2, { output: "ok" }],
+    ["an idempotent call is sent again", { annotations: { idempotentHint: true } }, 2, {
+      output: "ok",
+    }],
   ])("when the connection drops mid-call, %s", async (_, hints, runs, item) => {
     const run = () => mcp.calls.length > 1 ? "ok" : new Promise(() => mcp.cutConnections());
     const { gateway, mcp } = await start(thenAnswer(calling("count")), {
       count: { run, ...hints },
     });
-    expect(await callIn(gateway)).toMatchObject(item);
+    expect(await firstCall(gateway)).toMatchObject(item);
     expect(mcp.calls).toHaveLength(runs);
-    expect((await callIn(gateway)).output).toBe("ok");
+    expect((await firstCall(gateway)).output).toBe("ok");
   });
 
-  test("a silent call is cancelled on the server, and the model is told", async () => {
+  test("a call with no progress is cancelled on the server, and the model is told", async () => {
     let cancelled = false;
     const hang = (_, { signal }) => once(signal, "abort").then(() => cancelled = true);
     const { gateway, model } = await start([calling("hang"), DONE], { hang }, {
       server: { timeout: "1500ms" },
     });
-    expect((await callIn(gateway)).error).toMatchObject({ code: -32001 });
+    expect((await firstCall(gateway)).error).toMatchObject({ code: -32001 });
     expect(resultsIn(model.requests[1])[0]).toContain("timed out");
     await expect.poll(() => cancelled).toBe(true);
   });
 
-  test("an answer past the size limit fails that call by name, and the next one works", async () => {
+  test("an answer past the size limit fails that call and names the limit, and the next one works", async () => {
     const tools = { big: () => "word ".repeat(100_000), small: () => "ok" };
     const { gateway } = await start([calling("big"), calling("small"), DONE], tools, {
       limits: { messageSize: "200 KiB" },
@@ -106,7 +108,7 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
   });
 });
 
-test("a tool that adds another is noticed between rounds, though the server declared no such notice", async () => {
+test("a tool that adds another is noticed between rounds, though the server did not declare listChanged", async () => {
   const tools = {
     unlock: async (_, { sendNotification }) => {
       tools.secret = () => "found";
@@ -127,7 +129,7 @@ test("a tool that adds another is noticed between rounds, though the server decl
   expect(mcp.listings).toBe(2);
 });
 
-test("follows a listing's pages, even in a circle", async () => {
+test("follows a listing's pages, even if its cursors form a cycle", async () => {
   const page = (cursor = "a") => ({
     tools: [{ name: cursor }, { nameless: true }],
     nextCursor: { a: "b", b: "c", c: "b" }[cursor],
@@ -160,7 +162,7 @@ test("one bad block does not lose the rest of a result", async () => {
   expect(resultsIn(model.requests[1])[0]).toContain("unknown type 'hologram'");
 });
 
-test("a failed listing fails the request, names the cause, and is not remembered", async () => {
+test("a failed listing fails the request, names the cause, and is not cached", async () => {
   let healthy = false;
   const intercept = (_, response) =>
     !healthy && response.writeHead(401).end("Bad token hunter2-secret");
@@ -190,10 +192,10 @@ test("a server that has gone away fails the call, which did not run", async () =
   });
   await gateway.stream();
   await mcp.stop();
-  expect((await callIn(gateway)).error.message).toMatch(/ECONNREFUSED.*did not run/);
+  expect((await firstCall(gateway)).error.message).toMatch(/ECONNREFUSED.*did not run/);
 });
 
-test("a server that was never there is named", async () => {
+test("the error names a server that cannot be reached", async () => {
   const { gateway } = await startWithModel([], {
     mcpServers: { gone: { url: `http://127.0.0.1:${await freePort()}/mcp` } },
   });
@@ -209,7 +211,7 @@ test("ends its sessions when it stops", async () => {
   });
   await gateway.stream();
   await gateway.stop();
-  expect(mcp.goodbyes).toBe(1);
+  expect(mcp.terminations).toBe(1);
 });
 
 test("a 400 about some other session is the tool's own error, and is not sent again", async () => {
@@ -220,7 +222,7 @@ test("a 400 about some other session is the tool's own error, and is not sent ag
   const { gateway } = await startWithTools([calling("order"), DONE], { order: () => "" }, {
     mcp: { intercept },
   });
-  expect([(await callIn(gateway)).error.code, sent]).toEqual([400, 1]);
+  expect([(await firstCall(gateway)).error.code, sent]).toEqual([400, 1]);
 });
 
 test("a long token and a key in the URL are removed from a server's error", async () => {
@@ -239,7 +241,7 @@ test("a long token and a key in the URL are removed from a server's error", asyn
   );
 });
 
-test("a stream that is cut and cannot be resumed fails its call without waiting for the timeout", async () => {
+test("a stream that breaks and cannot be resumed fails its call without waiting for the timeout", async () => {
   const intercept = (request, response, body) =>
     request.method === "GET" ? response.writeHead(405).end() : body?.method === "tools/call" &&
       response.writeHead(200, { "content-type": "text/event-stream" }).end(
@@ -248,5 +250,5 @@ test("a stream that is cut and cannot be resumed fails its call without waiting 
   const { gateway } = await startWithTools([calling("write"), DONE], { write: () => "" }, {
     mcp: { intercept },
   });
-  expect((await callIn(gateway)).error.message).toContain("outcome of the call is unknown");
+  expect((await firstCall(gateway)).error.message).toContain("outcome of the call is unknown");
 });

@@ -1,9 +1,5 @@
-import { Layer } from "effect";
 import { describe, expect, test } from "vitest";
-import { isPublicAddress } from "../../src/domain/hosts.ts";
-import { Resolver } from "../../src/services/tools/mcp/network.ts";
 import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
-import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, DONE, READ_ONLY, startMcp, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { toolNamesIn } from "../support/model.ts";
 
@@ -61,7 +57,7 @@ describe("approval", () => {
     ["always", "never", ["read", "write", "erase"]],
     [{ always: { tool_names: ["erase"] } }, "never", ["erase"]],
   ])(
-    "with requireApproval %j and require_approval %j, is asked for %j",
+    "with requireApproval %j and require_approval %j, is requested for %j",
     async (requireApproval, require_approval, asked) => {
       const { gateway, mcp } = await startWithTools([calling("read", "write", "erase")], TOOLS, {
         server: { requireApproval },
@@ -74,7 +70,7 @@ describe("approval", () => {
     },
   );
 
-  test("keeps a tool from requests that did not name its attached server", async () => {
+  test("hides a tool from requests that did not name its attached server", async () => {
     const { gateway } = await startWithTools([calling("erase"), DONE], TOOLS, {
       server: { requireApproval: { never: { read_only: true } } },
     });
@@ -153,113 +149,32 @@ describe("headers", () => {
   });
 });
 
-describe("a request's server_url", () => {
-  /** Counts connections, and resolves every name to loopback. */
-  const guarded = async (allowNet = []) => {
-    const { server, port } = await serveOnLoopback((_, response) => response.end());
-    const seen = { connections: 0 };
-    server.on("connection", () => seen.connections++);
-    const around = Layer.succeed(
-      Resolver,
-      () => Promise.resolve([{ address: "127.0.0.1", family: 4 }]),
-    );
-    return { seen, port, ...await startWithModel([DONE], { allowNet, options: { around } }) };
-  };
-
-  test.each([
-    "127.0.0.1",
-    "localhost",
-    "0x7f.1",
-    "2130706433",
-    "0177.0.0.1",
-    "127.1",
-    "127.0.0.1.",
-    "１２７。０。０。１",
-    "%31%32%37.0.0.1",
-    "[0:0:0:0:0:ffff:7f00:1]",
-    "[::ffff:127.0.0.1]",
-    "[::1]",
-    "tools.example",
-  ])("may not be at %s", async (host) => {
-    const { gateway, port, seen } = await guarded(["127.0.0.1:1"]);
-    expect(
-      await gateway.refused({
-        tools: [mcpTool("s", { server_url: `http://${host}:${port}/mcp` })],
-      }),
-    ).toMatchObject({
-      status: 400,
-      param: "tools[0].server_url",
-      message: expect.stringContaining("--allow-net"),
-    });
-    expect(seen.connections).toBe(0);
-  });
-
-  test("is not followed to another origin", async () => {
-    const { port, seen } = await guarded();
-    const redirect = await serveOnLoopback((_, response) =>
-      response.writeHead(307, { location: `http://127.0.0.1:${port}/mcp` }).end()
-    );
-    const { gateway } = await startWithModel([], { allowNet: [`127.0.0.1:${redirect.port}`] });
-    expect((await gateway.refused({ tools: [mcpTool("s", { server_url: redirect.url })] })).message)
-      .toMatch(/Redirect.*not followed/);
-    expect(seen.connections).toBe(0);
-  });
-
-  test("is followed within its origin", async () => {
-    const intercept = (request, response) =>
-      request.url === "/mcp" && response.writeHead(307, { location: "/mcp/" }).end();
-    const mcp = await startMcp(TOOLS, { intercept });
-    const { gateway } = await startWithModel([calling("read"), DONE], { allowNet: ["127.0.0.1"] });
-    const { response } = await gateway.stream({ tools: [mcpTool("s", { server_url: mcp.url })] });
-    expect(response.output[1].output).toBe("read");
-  });
-
-  // Only the judgement: nothing here connects to these.
-  test("is public only outside every special range", () => {
-    const special = [
-      "0.0.0.0",
-      "10.1.2.3",
-      "100.64.0.1",
-      "169.254.0.1",
-      "172.16.0.1",
-      "192.168.1.1",
-      "224.0.0.1",
-      "::",
-      "fe80::1",
-      "fc00::1",
-      "::ffff:10.0.0.1",
-      "::a00:1",
-      "64:ff9b::a00:1",
-      "2002:a00:1::",
-    ];
-    expect(special.filter(isPublicAddress)).toEqual([]);
-    expect(["11.0.0.1", "172.32.0.1", "2600::1"].every(isPublicAddress)).toBe(true);
-  });
-});
-
-const ODD = "a\r\n\r\nevent: forged\r\nx-forged: 1";
+const WITH_LINE_BREAKS = "a\r\n\r\nevent: forged\r\nx-forged: 1";
 
 test("a label and a tool's name with line breaks are called, shown and logged as text", async () => {
-  const mcp = await startMcp({ [ODD]: () => new Promise(() => undefined) });
+  const mcp = await startMcp({ [WITH_LINE_BREAKS]: () => new Promise(() => undefined) });
   const script = (body, position) =>
     position === 0 ? { calls: [{ name: toolNamesIn(body)[0] }] } : DONE;
   const { gateway, model } = await startWithModel(script, {
     mcpServers: { s: { url: mcp.url, timeout: 1 } },
   });
   const { response, body } = await gateway.stream({
-    tools: [mcpTool(ODD, { server_url: mcp.url })],
+    tools: [mcpTool(WITH_LINE_BREAKS, { server_url: mcp.url })],
   });
   expect(toolNamesIn(model.requests[0])[0]).toMatch(/^[\w-]+$/);
-  expect(mcp.calls).toMatchObject([{ name: ODD }]);
-  expect(itemsOf(response, "mcp_call")).toMatchObject([{ name: ODD, server_label: ODD }]);
+  expect(mcp.calls).toMatchObject([{ name: WITH_LINE_BREAKS }]);
+  expect(itemsOf(response, "mcp_call")).toMatchObject([{
+    name: WITH_LINE_BREAKS,
+    server_label: WITH_LINE_BREAKS,
+  }]);
   expect(gateway.logs.join()).toContain("forged");
   expect(body + gateway.logs.join()).not.toMatch(/^(event: |x-)forged/m);
 });
 
 test.each([
-  ["authorization", { authorization: ODD }],
-  ["headers", { headers: { a: ODD } }],
-  ["headers", { headers: { [ODD]: "1" } }],
+  ["authorization", { authorization: WITH_LINE_BREAKS }],
+  ["headers", { headers: { a: WITH_LINE_BREAKS } }],
+  ["headers", { headers: { [WITH_LINE_BREAKS]: "1" } }],
 ])("line breaks in %s are refused, and reach no server", async (field, fields) => {
   const mcp = await startMcp({});
   const { gateway } = await startWithModel([DONE], { allowNet: [mcp.host] });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ANN, apiKeys, BOB, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { calling, DONE, startWithTools, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { isRunning } from "../support/process.ts";
@@ -25,7 +25,7 @@ test.each([[undefined, 2], ["shared", 1], ["conversation", 3]])(
   },
 );
 
-test("a conversation is known by the items that it sends back, and is told when its state is gone", async () => {
+test("a conversation is recognised by the items that it sends back, and is told when its state is gone", async () => {
   const { gateway, model, mcp } = await startWithTools(thenAnswer(calling("session")), SESSION, {
     server: { isolation: "conversation" },
   });
@@ -51,7 +51,7 @@ test("an idle process is stopped, and started again when it is needed", async ()
   expect(outputOf(await gateway.stream())).not.toBe(pid);
 });
 
-test("at the limit on processes, an unused one makes room", async () => {
+test("at the limit on processes, an unused one is stopped for a new one", async () => {
   const mcpServers = { s: stdioServer({ attach: true }) };
   const { gateway } = await startWithModel(thenAnswer(calling("pid")), {
     mcpServers,
@@ -63,8 +63,8 @@ test("at the limit on processes, an unused one makes room", async () => {
   await expect.poll(() => [anns, bobs].map(isRunning)).toEqual([false, true]);
 });
 
-test("at the limit on connections, a busy one is kept and the newcomer is refused by name", async () => {
-  const finish = gate();
+test("at the limit on connections, a busy one is kept and the error for a new one names the limit", async () => {
+  const finish = latch();
   const { gateway, mcp } = await startWithTools([calling("slow"), DONE], {
     slow: () => finish.opened,
   }, { apiKeys, limits: { mcpConnections: 1 } });

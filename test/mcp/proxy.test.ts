@@ -11,7 +11,7 @@ import { startModel } from "../support/model.ts";
 
 const TOOLS = { read: () => "read" };
 const portOf = ({ url }) => Number(new URL(url).port);
-const behind = (url, proxy, rest = {}) =>
+const startBehindProxy = (url, proxy, rest = {}) =>
   startGateway({ upstreams: { far: { url } }, proxy, ...rest });
 
 test.each(["http", "sse"])(
@@ -21,7 +21,7 @@ test.each(["http", "sse"])(
     const mcp = await startMcp(TOOLS, { transport });
     const ports = { "model.example": portOf(model), "tools.example": portOf(mcp) };
     const proxy = await startProxy(ports, "me:100%");
-    const gateway = await behind("http://model.example/v1", { http: proxy.url }, {
+    const gateway = await startBehindProxy("http://model.example/v1", { http: proxy.url }, {
       mcpServers: { s: { url: "http://tools.example/mcp", attach: true } },
     });
     const { response } = await gateway.stream();
@@ -45,18 +45,18 @@ test("HTTPS is tunnelled, and TLS is spoken with the server itself", async () =>
   await once(server, "listening");
   onTestFinished(() => void server.close());
   const proxy = await startProxy({ "model.example": server.address().port }, "me:secret");
-  const gateway = await behind("https://model.example/v1", { https: proxy.url });
+  const gateway = await startBehindProxy("https://model.example/v1", { https: proxy.url });
   expect((await gateway.refused()).status).toBe(502);
   expect(new Set(proxy.seen)).toEqual(new Set(["CONNECT model.example:443"]));
   expect(new Set(names)).toEqual(new Set(["model.example"]));
 });
 
 test.each(["http", "https"])(
-  "a proxy's refusal of %s is named, and its password is not",
+  "a proxy's refusal of %s is reported without its password",
   async (scheme) => {
     const proxy = await startProxy({}, "me:right");
     const wrong = { [scheme]: proxy.url.replace("right", "wrong-password") };
-    const gateway = await behind(`${scheme}://model.example/v1`, wrong, {
+    const gateway = await startBehindProxy(`${scheme}://model.example/v1`, wrong, {
       mcpServers: { s: { url: `${scheme}://tools.example/mcp` } },
     });
     const refusals = [await gateway.refused(), await gateway.refused({ tools: [mcpTool("s")] })];
@@ -68,16 +68,16 @@ test.each(["http", "https"])(
   },
 );
 
-test("the limit on an upstream's silence holds behind a proxy", async () => {
+test("an upstream's idle timeout applies behind a proxy", async () => {
   const model = await startModel([() => undefined]);
   const proxy = await startProxy({ "model.example": portOf(model) });
-  const gateway = await behind("http://model.example/v1", { http: proxy.url }, {
+  const gateway = await startBehindProxy("http://model.example/v1", { http: proxy.url }, {
     limits: { upstreamSilence: 1 },
   });
   expect((await gateway.refused()).message).toContain("limits.upstreamSilence");
 });
 
-test("an upstream's header that belongs to the proxy is named", async () => {
+test("the error names an upstream header that is meant for the proxy", async () => {
   const proxy = await startProxy({});
   const gateway = await startGateway({
     upstreams: { far: { url: "http://model.example", headers: { "proxy-authorization": "x" } } },
@@ -101,11 +101,11 @@ test("the environment's proxy settings are not read", async () => {
   const theirs = await startProxy({});
   vi.stubEnv("http_proxy", theirs.url).stubEnv("no_proxy", "*");
   onTestFinished(() => void vi.unstubAllEnvs());
-  await (await behind("http://model.example/v1", { http: ours.url })).stream();
+  await (await startBehindProxy("http://model.example/v1", { http: ours.url })).stream();
   expect([ours.seen.length, theirs.seen]).toEqual([2, []]);
 });
 
-test("a request's server_url takes the proxy only if allowNet names it", async () => {
+test("a request's server_url uses the proxy only if allowNet names it", async () => {
   const mcp = await startMcp(TOOLS);
   const proxy = await startProxy({ "named.example": portOf(mcp), "other.example": portOf(mcp) });
   const around = Layer.succeed(Resolver, async () => [{ address: "127.0.0.1", family: 4 }]);
@@ -123,7 +123,7 @@ test("a request's server_url takes the proxy only if allowNet names it", async (
   expect(mcp.calls).toHaveLength(1);
 });
 
-// Only the judgement: nothing here connects to these.
+// This only matches the hosts, and connects to none of them.
 test.each([
   ["", ["localhost", "a.localhost", "127.9.9.9", "[::1]", "[::ffff:127.0.0.1]", "0.0.0.0"], [
     "a.example",

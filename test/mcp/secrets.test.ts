@@ -7,7 +7,7 @@ const TOKEN = "SECRET/token+1";
 const text = (text) => ({ type: "text", text });
 
 /** Calls the tool "t" of a server that the request names, with `fields` in its `mcp` tool. */
-async function run(tools, { query = "", ...fields }) {
+async function callWith(tools, { query = "", ...fields }) {
   const mcp = await startMcp(tools);
   const { gateway, model } = await startWithModel([calling("t"), DONE], { allowNet: [mcp.host] });
   const tool = mcpTool("s", { server_url: mcp.url + query, ...fields });
@@ -29,7 +29,7 @@ test.each([
   }],
   ["a block's type", { content: [{ type: TOKEN }] }],
 ])("a token that is echoed in %s goes no further", async (_, result) => {
-  const { seen, everything } = await run({ t: () => result }, { authorization: TOKEN });
+  const { seen, everything } = await callWith({ t: () => result }, { authorization: TOKEN });
   expect(seen).toContain("<redacted>");
   expect(everything).not.toContain("SECRET");
 });
@@ -42,16 +42,16 @@ test.each([
   [{ headers: { "a-key": "SECRET-1", "b-key": "SECRET-1-SECRET" } }, "SECRET-1-SECRET"],
   [{ query: "?apikey=SECRET%20word" }, "SECRET word"],
 ])("with %j, a result loses %s", async (fields, echo) => {
-  expect((await run({ t: () => `a ${echo} dark` }, fields)).seen).toBe("a <redacted> dark");
+  expect((await callWith({ t: () => `a ${echo} dark` }, fields)).seen).toBe("a <redacted> dark");
 });
 
-test("a listing loses its server's credentials, and any tool named after them", async () => {
+test("a listing has its credentials redacted, and omits a tool whose name contains them", async () => {
   const inputSchema = { type: "object", properties: { key: { type: "string", default: TOKEN } } };
   const tools = {
     t: { run: () => "ok", description: `Acts as ${TOKEN}.`, inputSchema },
     [`as ${TOKEN}`]: () => "ok",
   };
-  const { model, everything } = await run(tools, { authorization: TOKEN });
+  const { model, everything } = await callWith(tools, { authorization: TOKEN });
   expect(toolNamesIn(model.requests[0]).filter((name) => name.startsWith("s__"))).toEqual(["s__t"]);
   expect(everything).toContain("Acts as <redacted>.");
   expect(everything).not.toContain("SECRET");
@@ -66,14 +66,14 @@ test("ordinary values stay in a result, and only those that describe the request
     "x-key": "1",
   };
   const said = Object.values(headers).join(" ");
-  expect((await run({ t: () => said }, { headers })).seen).toBe(said);
+  expect((await callWith({ t: () => said }, { headers })).seen).toBe(said);
   const failing = { t: () => ({ isError: true, content: [text(said)] }) };
-  expect((await run(failing, { headers })).seen).toContain(
+  expect((await callWith(failing, { headers })).seen).toContain(
     said.replace("us-east-1 postgres", "<redacted> <redacted>"),
   );
 });
 
-test("a process's credentials are taken from its results, and its settings are not", async () => {
+test("a process's credentials are redacted from its results, and its settings are not", async () => {
   const env = { API_KEY: TOKEN, DB: "postgres://me:SECRET-word@db/x", ROOT: "/srv/project-2024/a" };
   const { gateway } = await startWithModel([calling("env"), DONE], {
     mcpServers: { s: stdioServer({ attach: true, env }) },
@@ -86,7 +86,7 @@ test("a process's credentials are taken from its results, and its settings are n
   });
 });
 
-test("more values than can be searched for are refused before connecting", async () => {
+test("a server with too many values to redact is refused before connecting", async () => {
   const mcp = await startMcp({});
   const { gateway } = await startWithModel([], { allowNet: [mcp.host] });
   const headers = Object.fromEntries(

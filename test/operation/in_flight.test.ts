@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { valueCounter } from "../../src/domain/json.ts";
 import { answerOf, inFlightOf, itemsOf, startWithModel } from "../support/gateway.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import {
   calling,
   DONE,
@@ -18,10 +18,10 @@ import { chunk, raw } from "../support/model.ts";
 const MiB = 2 ** 20;
 const limits = { inFlight: MiB, requestSize: MiB, messageSize: MiB };
 const LARGE = "word ".repeat(100_000);
-const NAMED = expect.stringContaining("limits.inFlight");
+const NAMES_THE_LIMIT = expect.stringContaining("limits.inFlight");
 
-/** Sends `size` bytes of a body that never ends. Gives a function that hangs up. */
-async function occupy(gateway, size, headers = {}) {
+/** Sends `size` bytes of a body that never ends. Returns a function that disconnects. */
+async function stallUpload(gateway, size, headers = {}) {
   const upload = request(`${gateway.url}/v1/responses`, { method: "POST", headers });
   upload.on("error", () => undefined).write(" ".repeat(size));
   onTestFinished(() => void upload.destroy());
@@ -35,34 +35,37 @@ async function occupy(gateway, size, headers = {}) {
 test.each([
   ["with its length", (text) => text],
   ["in chunks", (text) => new Blob([text]).stream()],
-])("a body sent %s gets 503 while there is no room for it", async (_, bodyOf) => {
+])("a body sent %s gets 503 while the memory budget is full", async (_, bodyOf) => {
   const { gateway } = await startWithModel(() => DONE, { limits });
   const send = () =>
     gateway.post("", {
       body: bodyOf(JSON.stringify({ model: "m", input: LARGE })),
       duplex: "half",
     });
-  const leave = await occupy(gateway, 700_000);
+  const disconnect = await stallUpload(gateway, 700_000);
 
   const http = await send();
   expect([http.status, http.headers.get("retry-after"), (await http.json()).error])
-    .toMatchObject([503, "1", { code: "overloaded", message: NAMED }]);
+    .toMatchObject([503, "1", { code: "overloaded", message: NAMES_THE_LIMIT }]);
   expect(answerOf(await gateway.create())).toBe("Done.");
-  await leave();
+  await disconnect();
   expect((await send()).status).toBe(200);
   await expect.poll(() => inFlightOf(gateway)).toBe(0);
 });
 
-test("a length that is only declared takes no room", async () => {
+test("a declared Content-Length reserves no memory", async () => {
   const { gateway } = await startWithModel(() => DONE, { limits });
-  await occupy(gateway, 10, { "content-length": MiB });
+  await stallUpload(gateway, 10, { "content-length": MiB });
   expect(answerOf(await gateway.create({ input: LARGE }))).toBe("Done.");
 });
 
 test("a body of tiny values counts for what it would take once parsed", async () => {
   const { gateway } = await startWithModel(() => DONE, { limits });
   const values = Array(20_000).fill(0);
-  expect(await gateway.refused({ values })).toMatchObject({ status: 413, message: NAMED });
+  expect(await gateway.refused({ values })).toMatchObject({
+    status: 413,
+    message: NAMES_THE_LIMIT,
+  });
   expect(answerOf(await gateway.create({ input: JSON.stringify(values) }))).toBe("Done.");
 });
 
@@ -73,12 +76,12 @@ test.each(["語", "\\u8a9e"])("text with one %s in it counts double", async (wid
     { limits },
   );
   expect(await gateway.refused(`{"model":"m","input":"${wide}${padding}"}`))
-    .toMatchObject({ status: 413, message: NAMED });
-  expect(await gateway.refused()).toMatchObject({ status: 503, message: NAMED });
+    .toMatchObject({ status: 413, message: NAMES_THE_LIMIT });
+  expect(await gateway.refused()).toMatchObject({ status: 503, message: NAMES_THE_LIMIT });
 });
 
 test.each(["stdio", "http", "json", "sse"])(
-  "a result over %s fails its call while there is no room for it",
+  "a result over %s fails its call while the memory budget is full",
   async (transport) => {
     const repeat = ({ text, times }) => text.repeat(times);
     const server = transport === "stdio"
@@ -89,17 +92,17 @@ test.each(["stdio", "http", "json", "sse"])(
       { limits, mcpServers: { s: { ...server, attach: true } } },
     );
     const call = async () => itemsOf(await gateway.create(), "mcp_call")[0];
-    const leave = await occupy(gateway, 700_000);
+    const disconnect = await stallUpload(gateway, 700_000);
 
-    expect(await call()).toMatchObject({ status: "failed", error: { message: NAMED } });
-    await leave();
+    expect(await call()).toMatchObject({ status: "failed", error: { message: NAMES_THE_LIMIT } });
+    await disconnect();
     expect((await call()).output).toBe(LARGE);
     await expect.poll(() => inFlightOf(gateway)).toBe(0);
   },
 );
 
 test("a result's text stays counted until its response ends", async () => {
-  const finish = gate();
+  const finish = latch();
   const { gateway, model } = await startWithTools(
     [calling("read"), (response) => finish.opened.then(() => response.writeHead(400).end())],
     { read: () => LARGE },
@@ -112,21 +115,21 @@ test("a result's text stays counted until its response ends", async () => {
   await expect.poll(() => inFlightOf(gateway)).toBe(0);
 });
 
-test("a large upstream event fails its response while there is no room for it", async () => {
+test("a large upstream event fails its response while the memory budget is full", async () => {
   const { gateway } = await startWithModel(() => ({ text: [LARGE] }), { limits });
-  const leave = await occupy(gateway, 700_000);
-  expect(await gateway.refused()).toMatchObject({ status: 503, message: NAMED });
-  await leave();
+  const disconnect = await stallUpload(gateway, 700_000);
+  expect(await gateway.refused()).toMatchObject({ status: 503, message: NAMES_THE_LIMIT });
+  await disconnect();
   expect(answerOf(await gateway.create())).toBe(LARGE);
   await expect.poll(() => inFlightOf(gateway)).toBe(0);
 });
 
-test("small messages need no room, however many there are", async () => {
+test("small messages are not counted, however many there are", async () => {
   const text = Array(20_000).fill("word ");
   const { gateway } = await startWithTools([calling("read"), { text }], { read: () => "ok" }, {
     limits,
   });
-  await occupy(gateway, 700_000);
+  await stallUpload(gateway, 700_000);
   expect(answerOf(await gateway.create())).toBe(text.join(""));
 });
 
@@ -135,7 +138,7 @@ test("a size that could never fit is a mistake in the config", () => {
     .toBe("limits.inFlight must be at least limits.messageSize.");
 });
 
-test("values are counted the same wherever the text is cut, and not inside strings", () => {
+test("values are counted the same wherever the text is split, and not inside strings", () => {
   const inside = (value) =>
     typeof value === "object" && value !== null
       ? Object.values(value).reduce((sum, child) => sum + 1 + inside(child), 0) || 1

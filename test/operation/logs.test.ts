@@ -11,8 +11,8 @@ const PRIVATE = "my-private-words";
 /** The level at which Effect logs the error of any fiber that fails. */
 const options = { around: Logger.minimumLogLevel(LogLevel.Debug) };
 
-/** Runs the CLI around `use`, and gives what that gave and every line of the log. */
-async function logged(script, env, use) {
+/** Runs the CLI while `use` runs, and returns its result and every line of the log. */
+async function captureLogs(script, env, use) {
   const model = await startModel(script);
   const gateway = await listening(
     sluice(["serve", "--upstream", model.url, "--port", "0"], { env }),
@@ -24,7 +24,7 @@ async function logged(script, env, use) {
 }
 
 test("off a terminal, each request is one line of JSON with the id in its header", async () => {
-  const { result: { headers, response }, lines } = await logged(
+  const { result: { headers, response }, lines } = await captureLogs(
     [{ text: PRIVATE, usage: { input: 30, output: 4 } }],
     { SLUICE_API_KEYS: `ann=${apiKeys.ann}` },
     async (gateway) => {
@@ -65,14 +65,14 @@ test("off a terminal, each request is one line of JSON with the id in its header
 test.each([["debug", ["GET /healthz", "GET /v1/models"]], ["warn", []]])(
   "at the level %s it logs %j",
   async (level, messages) => {
-    const { lines } = await logged([], { SLUICE_LOG_LEVEL: level }, async ({ url }) => {
+    const { lines } = await captureLogs([], { SLUICE_LOG_LEVEL: level }, async ({ url }) => {
       for (const path of ["/healthz", "/v1/models"]) await fetch(url + path);
     });
     expect(lines.map(({ message }) => message)).toEqual(messages);
   },
 );
 
-test("on a terminal an entry is one line, and its text cannot drive the terminal", () => {
+test("on a terminal an entry is one line, and its text cannot send control codes", () => {
   const lines = [];
   const logger = Logger.map(terminalFormat(false), (line) => lines.push(line));
   Effect.logWarning("GET /\x1b[2J\r\n12:00:00 INFO forged").pipe(
@@ -84,7 +84,7 @@ test("on a terminal an entry is one line, and its text cannot drive the terminal
     .toEqual(["WARN  GET /�[2J�\n    12:00:00 INFO forged model=�1m status=404"]);
 });
 
-test("a proxy's request id is kept, unless it is not a plain one", async () => {
+test("a proxy's request id is kept, unless it is malformed", async () => {
   const { gateway } = await startWithModel([]);
   const idFor = async (id) =>
     (await fetch(gateway.url + "/nothing", { headers: { "x-request-id": id } }))
@@ -94,7 +94,7 @@ test("a proxy's request id is kept, unless it is not a plain one", async () => {
   expect(await idFor("a".repeat(129))).toMatch(/^req_/);
 });
 
-test("a client that leaves is logged too, and is sent no second status", async () => {
+test("a client that disconnects is logged too, and is sent no second status", async () => {
   const half = (http) => http.write(sse(chunk({ content: "Half" })));
   const { gateway } = await startWithModel([half], { options });
   const http = await gateway.post({ stream: true });
@@ -125,7 +125,7 @@ test.each([
   expect(gateway.logs.join()).not.toContain(PRIVATE);
 });
 
-test("nor does its refusal of a tool's result", async () => {
+test("a model server's refusal of a tool's result reaches the caller and not the log", async () => {
   const { gateway } = await startWithTools(
     [calling("look"), refusal(400, `Cannot read ${PRIVATE}`)],
     { look: () => PRIVATE },

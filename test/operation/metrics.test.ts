@@ -52,7 +52,7 @@ test("responses, model calls, tools, images and tokens are counted", async () =>
   });
 });
 
-test("they need a key, and name nothing that a client chose or a tenant must not know", async () => {
+test("metrics need a key, and their labels hold no client's text or private names", async () => {
   const mcp = await startMcp({ look: () => "seen" });
   const own = await startMcp({ look: () => "seen" });
   const calls = ["chosen__look", "hidden__look"].map((name) => ({ name }));

@@ -1,14 +1,14 @@
 import { Effect, Layer } from "effect";
 import { expect, test } from "vitest";
 import { Store, StoreError } from "../../src/mod.ts";
-import { answerOf, apiKeys, heldTurn, startWithModel } from "../support/gateway.ts";
-import { startModel } from "../support/model.ts";
+import { answerOf, apiKeys, startWithModel } from "../support/gateway.ts";
+import { heldTurn, startModel } from "../support/model.ts";
 import { folderWith, listening, sluice } from "../support/process.ts";
 
 const statusOf = async ({ url }, path) => (await fetch(url + path)).status;
 
-/** A gateway that has had SIGTERM in the middle of a stream, which `finish` lets the model end. */
-async function draining() {
+/** Sends a gateway SIGTERM in the middle of a stream. `finish` lets the model end that stream. */
+async function startDraining() {
   const { turn, release } = heldTurn("Half", " and half");
   const model = await startModel([turn]);
   const cwd = folderWith({ port: 0, limits: { drain: "1 hour" } });
@@ -21,7 +21,7 @@ async function draining() {
 }
 
 test("SIGTERM lets an open response finish, and refuses new ones meanwhile", async () => {
-  const { gateway, open, finish } = await draining();
+  const { gateway, open, finish } = await startDraining();
   const refusal = await gateway.refused();
   expect(refusal).toMatchObject({ status: 503, code: "shutting_down" });
   expect(Object.fromEntries(refusal.headers))
@@ -34,12 +34,15 @@ test("SIGTERM lets an open response finish, and refuses new ones meanwhile", asy
   expect(await gateway.exited).toBe(0);
 });
 
-test.each(["SIGTERM", "SIGINT"])("%s during the drain fails the rest properly", async (signal) => {
-  const { gateway, open } = await draining();
-  gateway.child.kill(signal);
-  expect((await gateway.read(open)).response.error.code).toBe("shutting_down");
-  expect(await gateway.exited).toBe(0);
-});
+test.each(["SIGTERM", "SIGINT"])(
+  "%s during the drain fails the open responses cleanly",
+  async (signal) => {
+    const { gateway, open } = await startDraining();
+    gateway.child.kill(signal);
+    expect((await gateway.read(open)).response.error.code).toBe("shutting_down");
+    expect(await gateway.exited).toBe(0);
+  },
+);
 
 test.each([
   ["fails", new StoreError({ reason: "db.internal refused" })],

@@ -16,8 +16,8 @@ const TRACE = "0af7651916cd43dd8448eb211c80319c";
 const CALLER = "b7ad6b7169203331";
 const parent = (flags) => ({ traceparent: `00-${TRACE}-${CALLER}-${flags}` });
 
-/** Runs the CLI around `use`, and gives the batches that it sent to a collector on loopback. */
-async function exported(script, env, use, status = 200) {
+/** Runs the CLI while `use` runs, and returns the batches that it sent to a collector on loopback. */
+async function captureTraces(script, env, use, status = 200) {
   const batches = [];
   const collector = createServer(async (request, response) => {
     batches.push({ path: request.url, headers: request.headers, body: await buffer(request) });
@@ -43,10 +43,10 @@ async function exported(script, env, use, status = 200) {
   return { batches, log: gateway.stderr };
 }
 
-const flat = (attributes) =>
+const toRecord = (attributes) =>
   Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
 
-test("a response's spans continue the caller's trace, and hold nothing that was said", async () => {
+test("a response's spans continue the caller's trace, and hold no text from the conversation", async () => {
   const script = [
     { ...calling(["look", { at: PRIVATE }]), usage: { input: 30, output: 4 } },
     { text: PRIVATE, usage: { input: 90, output: 2 } },
@@ -59,7 +59,7 @@ test("a response's spans continue the caller's trace, and hold nothing that was 
     OTEL_RESOURCE_ATTRIBUTES: "service.name=edge,zone=a",
   };
   let id;
-  const { batches } = await exported(script, env, async (gateway) => {
+  const { batches } = await captureTraces(script, env, async (gateway) => {
     ({ id } = await gateway.create({ input: PRIVATE }, parent("01")));
     await gateway.refused({ input: PRIVATE });
     await gateway.create({}, parent("00"));
@@ -72,7 +72,7 @@ test("a response's spans continue the caller's trace, and hold nothing that was 
     spans.filter(({ parentSpanId }) => parentSpanId === parentId).map((span) => ({
       name: span.name,
       failed: span.status.code === 2,
-      ...flat(span.attributes),
+      ...toRecord(span.attributes),
       children: under(span.spanId),
     }));
 
@@ -80,7 +80,10 @@ test("a response's spans continue the caller's trace, and hold nothing that was 
     path: "/v1/traces",
     headers: { authorization: "Basic YTpi==" },
   });
-  expect(flat(sent[0].resource.attributes)).toMatchObject({ "service.name": "edge", zone: "a" });
+  expect(toRecord(sent[0].resource.attributes)).toMatchObject({
+    "service.name": "edge",
+    zone: "a",
+  });
   expect(under(CALLER)).toMatchObject([{
     name: "POST /v1/responses",
     "http.response.status_code": 200,
@@ -104,7 +107,7 @@ test("a response's spans continue the caller's trace, and hold nothing that was 
 });
 
 test("the default is protobuf, and a collector's refusal is logged and harms nothing", async () => {
-  const { batches: [{ headers, body }], log } = await exported(
+  const { batches: [{ headers, body }], log } = await captureTraces(
     [DONE],
     {},
     (gateway) => gateway.create({}, parent("01")),

@@ -5,7 +5,7 @@ import { callTo, PATCH } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, resultsIn, toolNamesIn } from "../support/model.ts";
-import { printedSetUp } from "../support/programs.ts";
+import { clientSnippet } from "../support/programs.ts";
 import { codexAt } from "./support/codex.ts";
 
 const SHELL = { cmd: "echo sum=$((6 * 7))" };
@@ -111,7 +111,7 @@ test("Codex goes on after a search with the wrong arguments", async () => {
 
 test("the set-up printed for Codex runs", async () => {
   const { gateway } = await startWithModel([DONE]);
-  const [settings, provider] = printedSetUp("Codex", gateway).split("\n\n");
+  const [settings, provider] = clientSnippet("Codex", gateway).split("\n\n");
   const asPrinted = (config) =>
     `${settings}\n${config.replace(/^model(_provider)? = .*\n/gm, "")}\n${provider}`;
   const shown = await codexAt(gateway, "local-model", asPrinted).exec("Say so.");

@@ -2,9 +2,10 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { chatOf, startStrict } from "../context/strict_model.ts";
 import { range } from "../store/support.ts";
-import { heldTurn, startWithModel } from "../support/gateway.ts";
+import { startWithModel } from "../support/gateway.ts";
 import { hollowPng, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock, READ_ONLY, startWithTools } from "../support/mcp.ts";
+import { heldTurn } from "../support/model.ts";
 import { button, link, region, shows, useBrowser } from "./support/console.ts";
 
 const open = useBrowser();

@@ -3,11 +3,19 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { apiKeys, heldTurn, startWithModel } from "../support/gateway.ts";
+import { apiKeys, startWithModel } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { calling, DONE, startMcp, startWithTools } from "../support/mcp.ts";
-import { chunk, imagesIn, refusal, resultsIn, sse, toolNamesIn } from "../support/model.ts";
+import {
+  chunk,
+  heldTurn,
+  imagesIn,
+  refusal,
+  resultsIn,
+  sse,
+  toolNamesIn,
+} from "../support/model.ts";
 import { listening, scratchFolder, sluice } from "../support/process.ts";
 import {
   button,
@@ -40,7 +48,7 @@ test("the demo shows the original beside what the model saw", async () => {
 });
 
 test("reasoning, text and calls show as they come, and the next turn continues", async () => {
-  const [tool, answer] = [gate(), heldTurn("It is", " sunny.")];
+  const [tool, answer] = [latch(), heldTurn("It is", " sunny.")];
   const { gateway, model } = await startWithTools(
     [
       { reasoning: ["Let me ", "look."], ...calling(["weather", { city: "Oslo" }]) },

@@ -10,10 +10,10 @@ import { faultRun, NO_FINDINGS } from "../faults/support/run.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 
 test("a short run of faults breaks no stream, repeats no tool and leaves nothing", async () => {
-  const { tally, findings } = await faultRun(planTasks(1, 80));
+  const { counts, findings } = await faultRun(planTasks(1, 80));
   expect(findings).toEqual(NO_FINDINGS);
-  expect(tally["streams checked"]).toBeGreaterThan(20);
-  expect(tally["http tool works"]).toBeGreaterThan(0);
+  expect(counts["streams checked"]).toBeGreaterThan(20);
+  expect(counts["http tool works"]).toBeGreaterThan(0);
 }, 180_000);
 
 test("each of the run's checks finds the fault that it is for", async () => {
@@ -31,7 +31,7 @@ test("each of the run's checks finds the fault that it is for", async () => {
       writeFileSync(join(folder, "stray"), "");
       yield* Effect.dieMessage("A stage has a bug.");
     });
-  const sabotage = {
+  const bugs = {
     events: (events) => events.toSpliced(2, 1),
     stage: (folder) => (events) => undo.length > 0 ? events : Stream.drain(leak(folder)),
     // It forgets that an approved call has been claimed.
@@ -45,7 +45,7 @@ test("each of the run's checks finds the fault that it is for", async () => {
     }),
   };
 
-  const calm = { model: "well", breaks: "nothing" };
+  const calm = { model: "works", breaks: "nothing" };
   const act = (n) => ({ name: "http__act", arguments: { token: `${n}`, how: "works" } });
   const plain = { api: "chat", server: "http", via: "blocking", store: true };
   const answer = () => ({ ...calm, calls: [] });
@@ -53,9 +53,9 @@ test("each of the run's checks finds the fault that it is for", async () => {
   const tasks = [0, 1, 2, 3].map((n) =>
     n < 2
       ? { ...plain, n, via: "stream", rounds: [answer()] }
-      : { ...plain, n, asks: true, rounds: [{ ...calm, calls: [act(n)] }, answer()] }
+      : { ...plain, n, needsApproval: true, rounds: [{ ...calm, calls: [act(n)] }, answer()] }
   );
-  const { findings } = await faultRun(tasks, { sabotage, settleMillis: 500 });
+  const { findings } = await faultRun(tasks, { bugs, settleMillis: 500 });
   expect(Object.keys(findings).filter((check) => findings[check].length > 0))
     .toEqual(Object.keys(NO_FINDINGS));
 });

@@ -20,9 +20,9 @@ const MUST_HAPPEN = [
 
 test(`1,000 responses among faults, from seed ${seed}`, async () => {
   // Approvals and retries make more responses than tasks.
-  const { tally, findings } = await faultRun(planTasks(seed, 850));
-  console.log(Object.entries(tally).sort().map((entry) => entry.join(": ")).join("\n"));
+  const { counts, findings } = await faultRun(planTasks(seed, 850));
+  console.log(Object.entries(counts).sort().map((entry) => entry.join(": ")).join("\n"));
   expect(findings).toEqual(NO_FINDINGS);
-  expect(tally.responses).toBeGreaterThanOrEqual(1000);
-  expect(MUST_HAPPEN.filter((what) => !tally[what])).toEqual([]);
+  expect(counts.responses).toBeGreaterThanOrEqual(1000);
+  expect(MUST_HAPPEN.filter((what) => !counts[what])).toEqual([]);
 }, 600_000);

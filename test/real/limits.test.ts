@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { functionTool, itemsOf } from "../support/gateway.ts";
-import { gate, serveOnLoopback } from "../support/loopback.ts";
+import { latch, serveOnLoopback } from "../support/loopback.ts";
 import { calling, startMcp, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { resultsIn, startModel } from "../support/model.ts";
 import { crowd, MiB, padded, pour, startCapped, startSink, tally } from "./support/crowd.ts";
@@ -50,7 +50,7 @@ describe("requests", () => {
     ["of 8 MiB", 64, textOf(8)],
     ["of half a million objects", 12, [`${REQUEST}[${"{},".repeat(500_000)}{}]}`]],
   ])("%s, when there are more than fit in flight", async (_, count, body) => {
-    const answer = gate();
+    const answer = latch();
     const model = await startSink(answer.opened);
     const gateway = await startCapped(model);
     const { answers, all } = crowd(gateway, count, body);
@@ -68,7 +68,7 @@ describe("requests", () => {
   });
 
   test("past 2,000 open responses", async () => {
-    const answer = gate();
+    const answer = latch();
     const model = await startSink(answer.opened);
     const gateway = await startCapped(model);
     const held = [];

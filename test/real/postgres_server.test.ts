@@ -4,7 +4,7 @@ import { opensEveryFormat } from "../store/formats.ts";
 import { contentsOf, NO_ROWS, openDatabase, range, said } from "../store/support.ts";
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
-import { freePort, gate } from "../support/loopback.ts";
+import { freePort, latch } from "../support/loopback.ts";
 import { calling, DONE, startMcp } from "../support/mcp.ts";
 import { chunk, resultsIn, sse, startModel } from "../support/model.ts";
 import { usePostgres } from "./support/postgres.ts";
@@ -59,7 +59,7 @@ test.each(["fast", "immediate"])(
   "a commit that a shutdown (%s) cuts is made again",
   async (mode) => {
     const store = await postgres.newDatabase();
-    const { open, opened } = gate();
+    const { open, opened } = latch();
     const { gateway } = await startWithModel([async (http) => {
       http.write(sse(chunk({ content: "Hello" })));
       await opened;

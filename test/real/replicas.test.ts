@@ -2,11 +2,11 @@
 import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
-import { answerOf, ended, heldTurn, itemsOf, mcpTool, resume } from "../support/gateway.ts";
+import { answerOf, ended, itemsOf, mcpTool, resume } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { imageBlock, startMcp } from "../support/mcp.ts";
-import { imagesIn, resultsIn, startModel } from "../support/model.ts";
+import { heldTurn, imagesIn, resultsIn, startModel } from "../support/model.ts";
 import { folderWith, listening, sluice } from "../support/process.ts";
 import { usePostgres } from "./support/postgres.ts";
 
@@ -103,7 +103,7 @@ test("what a killed process was running fails on the other, and no tool runs aga
       messages[0].content === "talk"
         ? heldTurn("one ", "two").turn
         : { calls: [{ name: "s__pay" }] },
-    { pay: () => gate().opened },
+    { pay: () => latch().opened },
   );
   const tools = [mcpTool("s", { require_approval: "always" })];
   const asked = await a.create({ tools });

@@ -3,7 +3,7 @@ import { startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
-import { printedSetUp } from "../support/programs.ts";
+import { clientSnippet } from "../support/programs.ts";
 
 test.each([
   ["The openai SDK", {}],
@@ -17,7 +17,7 @@ test.each([
     [{ calls: [{ name: "files__list" }] }, { text: "Some notes." }],
     { mcpServers: { files: { url: mcp.url } } },
   );
-  const code = printedSetUp(heading, gateway)
+  const code = clientSnippet(heading, gateway)
     .replace("http://127.0.0.1:3001/mcp", mcp.url)
     .replace(/from "(.+)"/g, (_, name) => `from "${newer[name] ?? name}"`);
   const run = launch(process.execPath, ["--input-type=module", "-e", code], { cwd: ROOT });

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { mcpTool, startWithModel } from "../support/gateway.ts";
-import { runCalls } from "../support/mcp.ts";
+import { runStdioCalls } from "../support/mcp.ts";
 import { isRunning, scratchFolder } from "../support/process.ts";
 
 /** Never answers, and is slow to stop. It logs how many earlier ones were alive as it started. */
@@ -51,7 +51,7 @@ test.each([["never answers", ""], ["exits", "process.exit(1)"]])(
 test.each([["hang", "2"], ["freeze", "1"]])(
   "after a call to %s times out, the server is replaced only if it is frozen",
   async (tool, count) => {
-    const { items } = await runCalls(["count", tool, "count"], { server: { timeout: 2 } });
+    const { items } = await runStdioCalls(["count", tool, "count"], { server: { timeout: 2 } });
     expect(items).toMatchObject([{ output: "1" }, { error: { code: -32001 } }, { output: count }]);
   },
 );

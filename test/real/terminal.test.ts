@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { expect, test } from "vitest";
 import { onTerminal } from "../cli/support.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { calling, DONE, startMcp, stdioServer } from "../support/mcp.ts";
 import { resultsIn, startModel } from "../support/model.ts";
 import { isRunning, ROOT, sluice } from "../support/process.ts";
@@ -19,7 +19,7 @@ const linesLeft = ({ stdout }) =>
   stdout.split("\r\n").map((line) => stripVTControlCharacters(line.split("\r").at(-1)));
 
 test("shows a call while it runs, and leaves a line for it", async () => {
-  const { open, opened } = gate();
+  const { open, opened } = latch();
   const mcp = await startMcp({
     slow: () => opened,
     broken: () => ({ isError: true, content: [{ type: "text", text: "No such file" }] }),

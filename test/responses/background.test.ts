@@ -11,7 +11,6 @@ import {
   answerOf,
   ended,
   functionTool,
-  heldTurn,
   itemsOf,
   mcpTool,
   resume,
@@ -19,9 +18,9 @@ import {
   startWithModel,
   typesOf,
 } from "../support/gateway.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { startMcp } from "../support/mcp.ts";
-import { refusal, resultsIn } from "../support/model.ts";
+import { heldTurn, refusal, resultsIn } from "../support/model.ts";
 
 const background = true;
 const sdk = ({ url }, Client = OpenAI) =>
@@ -113,7 +112,7 @@ test("cancelling stops the model, keeps what it said, and can be repeated", asyn
 });
 
 test.each(["cancel", "delete"])("%s reaches a running tool, and no round follows", async (how) => {
-  const [started, aborted] = [gate(), gate()];
+  const [started, aborted] = [latch(), latch()];
   const mcp = await startMcp({
     wait: (_, { signal }) => {
       signal.addEventListener("abort", aborted.open);

@@ -1,10 +1,10 @@
+// Starts a gateway in this process, and talks to a gateway over HTTP.
 import { Effect, Exit, Layer, Logger, Scope } from "effect";
 import { expect, onTestFinished } from "vitest";
 import { serveHttp } from "../../src/http/server.ts";
 import { Gateway } from "../../src/mod.ts";
 import { checkStream } from "../../src/testing/mod.ts";
-import { gate } from "./loopback.ts";
-import { chunk, sse, startModel } from "./model.ts";
+import { startModel } from "./model.ts";
 
 /** The events of an SSE body, which must end with `[DONE]`. */
 export function eventsOf(body) {
@@ -18,7 +18,7 @@ export function eventsOf(body) {
   });
 }
 
-/** A client for the gateway at `url`. Every stream that it reads goes through the checker. */
+/** A client for the gateway at `url`. It checks every stream that it reads with `checkStream`. */
 export function clientOf(url) {
   const post = (body, init = {}) =>
     fetch(`${url}/v1/responses`, {
@@ -44,7 +44,7 @@ export function clientOf(url) {
       expect(http.status, JSON.stringify(response)).toBe(200);
       return response;
     },
-    /** Sends a request that must get an HTTP error, and gives that. */
+    /** Sends a request that must get an HTTP error, and returns the error. */
     refused: async (body = {}, headers = {}) => {
       const http = await post(body, { headers });
       const text = await http.text();
@@ -56,7 +56,7 @@ export function clientOf(url) {
   };
 }
 
-/** Serves a gateway on loopback until the test ends. `around` is a Layer to put beneath it. */
+/** Serves a gateway on loopback until the test ends. `around` is a Layer to provide to it. */
 export async function startGateway(config, { around = Layer.empty, ...options } = {}) {
   const logs = [];
   const logger = Logger.replace(
@@ -103,18 +103,7 @@ export const functionTool = (name, parameters = { type: "object", properties: {}
   parameters,
 });
 
-/** A model's turn that says `first`, and says `second` and ends only when it is released. */
-export function heldTurn(first, second) {
-  const { open, opened } = gate();
-  const turn = async (response) => {
-    response.writeHead(200).write(sse(chunk({ content: first })));
-    await opened;
-    response.end(sse(chunk({ content: second }, "stop"), "[DONE]"));
-  };
-  return { turn, release: open };
-}
-
-/** The events of a background response, to its end. */
+/** Streams a background response to its end, and returns its events. */
 export async function resume({ url }, id, after) {
   const from = after === undefined ? "" : `&starting_after=${after}`;
   return eventsOf(await (await fetch(`${url}/v1/responses/${id}?stream=true${from}`)).text());
@@ -130,7 +119,7 @@ export async function ended({ url }, id) {
   return response;
 }
 
-/** The samples on a gateway's /metrics, by name and labels as they are written there. */
+/** The samples on a gateway's /metrics, keyed by name and labels as printed there. */
 export async function scrape({ url }, headers = {}) {
   const text = await (await fetch(`${url}/metrics`, { headers })).text();
   const samples = [...text.matchAll(/^(sluice_.*) (\S+)$/gm)];
@@ -139,6 +128,7 @@ export async function scrape({ url }, headers = {}) {
 
 export const inFlightOf = async (gateway) => (await scrape(gateway)).sluice_in_flight_bytes;
 
+/** The config's `apiKeys` for two tenants. */
 export const apiKeys = { ann: "key-of-ann", bob: "key-of-bob" };
 
 /** The headers of each tenant's requests. */

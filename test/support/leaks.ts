@@ -3,7 +3,7 @@ import { Effect, Supervisor } from "effect";
 import { onTestFinished } from "vitest";
 import { isRunning } from "./process.ts";
 
-/** Gives the list that a field of each message on some channels is added to. */
+/** Collects one field of each message on these diagnostics channels into a list that grows. */
 function collect(field, ...channels) {
   const all = [];
   const add = (message) => all.push(message[field]);
@@ -14,7 +14,7 @@ function collect(field, ...channels) {
 
 const describe = (fiber) => `#${fiber.id().id} in ${fiber.currentSpan?.name ?? "no span"}`;
 
-/** Watches every socket and child of this process, and the fibers that start above `layer`. */
+/** Watches every socket and child of this process, and the fibers that `layer` is provided to. */
 export function watchResources() {
   const sockets = collect("socket", "net.client.socket", "net.server.socket");
   const children = collect("process", "child_process");

@@ -28,21 +28,21 @@ export async function freePort() {
   return port;
 }
 
-/** A promise that a test opens by hand, in place of a sleep. */
-export function gate() {
+/** A promise that a test resolves by calling `open`, so that it need not sleep. */
+export function latch() {
   let open;
   const opened = new Promise((resolve) => open = resolve);
   return { open, opened };
 }
 
 /**
- * A forward proxy on loopback, which alone knows the names in `ports`: each stands for that port of
- * loopback. With `login`, as "NAME:PASSWORD", it serves nobody else.
+ * A forward proxy on loopback. `ports` maps host names, which only the proxy can resolve, to
+ * loopback ports. If `login` is given, as "NAME:PASSWORD", the proxy requires it.
  */
 export async function startProxy(ports, login) {
   const seen = [];
   const expected = login && `Basic ${btoa(login)}`;
-  const judge = (request, { hostname }) => {
+  const resolveTarget = (request, { hostname }) => {
     seen.push(`${request.method} ${request.url}`);
     if (request.headers["proxy-authorization"] !== expected) return { status: 407 };
     return hostname in ports ? { host: "127.0.0.1", port: ports[hostname] } : { status: 403 };
@@ -50,17 +50,17 @@ export async function startProxy(ports, login) {
 
   const { server, ...address } = await serveOnLoopback((request, response, body) => {
     const url = new URL(request.url);
-    const { status, ...target } = judge(request, url);
+    const { status, ...target } = resolveTarget(request, url);
     if (status) return response.writeHead(status).end();
     const { "proxy-authorization": _, ...headers } = request.headers;
-    const onward = send({
+    const forwarded = send({
       ...target,
       path: url.pathname + url.search,
       method: request.method,
       headers,
     });
-    onward.on("error", () => response.destroy()).end(body && JSON.stringify(body));
-    onward.on("response", (answer) => {
+    forwarded.on("error", () => response.destroy()).end(body && JSON.stringify(body));
+    forwarded.on("response", (answer) => {
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
       pipeline(answer, response, () => undefined);
     });
@@ -68,7 +68,7 @@ export async function startProxy(ports, login) {
   const tunnels = [];
   server.on("connect", (request, socket) => {
     tunnels.push(socket.on("error", () => undefined));
-    const { status, ...target } = judge(request, new URL(`http://${request.url}`));
+    const { status, ...target } = resolveTarget(request, new URL(`http://${request.url}`));
     if (status) return socket.end(`HTTP/1.1 ${status} No\r\n\r\n`);
     socket.write("HTTP/1.1 200 OK\r\n\r\n");
     pipeline(socket, connect(target), socket, () => undefined);

@@ -1,3 +1,4 @@
+// Starts real MCP servers, and scripts a model to call their tools.
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
@@ -11,52 +12,56 @@ import { mcpServerOf } from "./mcp_tools.js";
  * "json" (streamable HTTP with plain replies) or "sse". `intercept(request, response, body)` may
  * answer a request itself by returning true.
  */
-export async function startMcp(tools, { transport = "http", staleStatus = 404, intercept } = {}) {
+export async function startMcp(
+  tools,
+  { transport: kind = "http", staleStatus = 404, intercept } = {},
+) {
   const sessions = new Map();
-  const seen = { calls: [], listings: 0, handshakes: 0, goodbyes: 0 };
-  const connect = (link) => {
+  const seen = { calls: [], listings: 0, handshakes: 0, terminations: 0 };
+  const connect = (transport) => {
     seen.handshakes++;
     return mcpServerOf(tools, {
       onList: () => seen.listings++,
       onCall: (call) => seen.calls.push(call),
-    }).connect(link);
+    }).connect(transport);
   };
-  const stale = (response) => response.writeHead(staleStatus).end("The session is no longer valid");
+  const rejectSession = (response) =>
+    response.writeHead(staleStatus).end("The session is no longer valid");
 
   const streamable = async (request, response, body) => {
     const id = request.headers["mcp-session-id"];
-    if (id !== undefined && !sessions.has(id)) return stale(response);
-    if (request.method === "DELETE") seen.goodbyes++;
-    const link = sessions.get(id) ?? new StreamableHTTPServerTransport({
+    if (id !== undefined && !sessions.has(id)) return rejectSession(response);
+    if (request.method === "DELETE") seen.terminations++;
+    const transport = sessions.get(id) ?? new StreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
-      enableJsonResponse: transport === "json",
-      onsessioninitialized: (minted) => sessions.set(minted, link),
+      enableJsonResponse: kind === "json",
+      onsessioninitialized: (id) => sessions.set(id, transport),
     });
-    if (id === undefined) await connect(link);
-    await link.handleRequest(request, response, body);
+    if (id === undefined) await connect(transport);
+    await transport.handleRequest(request, response, body);
   };
 
-  const legacy = async (request, response, body) => {
+  const sse = async (request, response, body) => {
     if (request.method === "GET") {
-      const link = new SSEServerTransport("/messages", response);
-      sessions.set(link.sessionId, link);
-      return connect(link);
+      const transport = new SSEServerTransport("/messages", response);
+      sessions.set(transport.sessionId, transport);
+      return connect(transport);
     }
     const id = new URL(request.url, "http://127.0.0.1").searchParams.get("sessionId");
     if (id === null) return response.writeHead(405).end();
     return sessions.has(id)
       ? sessions.get(id).handlePostMessage(request, response, body)
-      : stale(response);
+      : rejectSession(response);
   };
 
   const { server, url, port, stop } = await serveOnLoopback((...exchange) =>
-    intercept?.(...exchange) || (transport === "sse" ? legacy : streamable)(...exchange)
+    intercept?.(...exchange) || (kind === "sse" ? sse : streamable)(...exchange)
   );
   return Object.assign(seen, {
     url: `${url}/mcp`,
     host: `127.0.0.1:${port}`,
     stop,
-    /** What a restart looks like to a client whose sockets survive behind a proxy. */
+    /** Simulates a restart behind a proxy, where the client's sockets stay open. */
     forgetSessions: () => sessions.clear(),
     cutConnections: () => server.closeAllConnections(),
   });
@@ -100,8 +105,8 @@ export const thenAnswer = (turn) => (body) => {
   return last.role === "user" && !JSON.stringify(last).includes("image_url") ? turn : DONE;
 };
 
-/** Makes each call in a round of its own, and gives their items. */
-export async function runCalls(calls, { server, ...config } = {}) {
+/** Calls tools of the stdio server, each in a round of its own, and returns the `mcp_call` items. */
+export async function runStdioCalls(calls, { server, ...config } = {}) {
   const script = [...calls.map((call) => calling(call)), DONE];
   const { gateway } = await startWithModel(script, {
     mcpServers: { s: stdioServer({ attach: true, ...server }) },

@@ -3,7 +3,7 @@ import { ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 /**
  * A real MCP server for `tools`: by name, a `run(args, extra)` function or an object with `run` and
- * the rest of a definition. `run` gives text or a whole result, which is sent unchecked.
+ * the rest of a definition. `run` returns text or a whole result, which is sent unchecked.
  */
 export function mcpServerOf(tools, { onList = () => {}, onCall = () => {} } = {}) {
   const server = new Server({ name: "test", version: "1" }, { capabilities: { tools: {} } });

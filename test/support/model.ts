@@ -1,10 +1,10 @@
 import { encodeAnswer } from "../../src/testing/script.ts";
-import { serveOnLoopback } from "./loopback.ts";
+import { latch, serveOnLoopback } from "./loopback.ts";
 
 export const DIALECTS = ["chat", "responses"];
 
 /**
- * A scripted model behind real HTTP. `script` is a list of turns, or gives one for
+ * A scripted model behind real HTTP. `script` is a list of turns, or a function of
  * `(body, position)`. A turn is a `ScriptedTurn`, optionally with `headers`, or a function that
  * writes the `response` itself.
  */
@@ -33,13 +33,24 @@ export const refusal = (status, message, fields = {}) => ({
   body: JSON.stringify({ error: { message, ...fields } }),
 });
 
-/** Events as SSE. A string, such as `"[DONE]"`, goes as it is. */
+/** Events as SSE. A string, such as `"[DONE]"`, is sent as it is. */
 export const sse = (...events) =>
   events.map((event) => `data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`)
     .join("");
 
 /** A turn made of exactly these events. */
 export const raw = (...events) => ({ status: 200, body: sse(...events) });
+
+/** A turn that streams `first`, waits for `release`, and then ends with `second`. */
+export function heldTurn(first, second) {
+  const { open, opened } = latch();
+  const turn = async (response) => {
+    response.writeHead(200).write(sse(chunk({ content: first })));
+    await opened;
+    response.end(sse(chunk({ content: second }, "stop"), "[DONE]"));
+  };
+  return { turn, release: open };
+}
 
 /** One Chat chunk. */
 export const chunk = (delta, finish_reason = null) => ({

@@ -23,7 +23,7 @@ export function folderWith(config) {
   return cwd;
 }
 
-/** Starts a program, which is stopped when the test ends. `exited` gives its exit code. */
+/** Starts a program, which is stopped when the test ends. `exited` resolves to its exit code. */
 export function launch(command, args, { env, ...options } = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("SLUICE_"));
   const child = spawn(command, args, {

@@ -1,4 +1,5 @@
-// Runs programs against the built package, as an application that had installed it would.
+// Runs programs against the built package, as an application that had installed it would, and
+// reads the code snippets of the manual.
 import { readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { transformSync } from "esbuild";
@@ -54,15 +55,16 @@ export const EXAMPLE_CHECKS = {
   },
 };
 
-const read = (page) => readFileSync(join(ROOT, page), "utf8");
+const readPage = (page) => readFileSync(join(ROOT, page), "utf8");
 
-const firstCode = (text, language, gateway) =>
+const firstCodeBlock = (text, language, gateway) =>
   new RegExp("```" + language + "\\n([^]*?)```").exec(text)[1]
     .replace("http://127.0.0.1:4100", gateway.url);
 
-/** A page's first code in a language, pointed at this gateway. */
-export const printedIn = (page, language, gateway) => firstCode(read(page), language, gateway);
+/** A page's first code block in a language, with this gateway's URL put in. */
+export const snippetIn = (page, language, gateway) =>
+  firstCodeBlock(readPage(page), language, gateway);
 
-/** The same for the code under a heading of docs/clients.md. */
-export const printedSetUp = (heading, gateway) =>
-  firstCode(read("docs/clients.md").split(`\n## ${heading}\n`)[1], "\\w+", gateway);
+/** The first code block under a heading of docs/clients.md, with this gateway's URL put in. */
+export const clientSnippet = (heading, gateway) =>
+  firstCodeBlock(readPage("docs/clients.md").split(`\n## ${heading}\n`)[1], "\\w+", gateway);

@@ -3,9 +3,9 @@ import { json } from "node:stream/consumers";
 import { expect, onTestFinished } from "vitest";
 import { WebSocket } from "ws";
 import { checkStream } from "../../src/testing/mod.ts";
-import { gate } from "./loopback.ts";
+import { latch } from "./loopback.ts";
 
-/** An error with a status stands for a whole response. One without precedes `response.failed`. */
+/** An error with a status ends a response. One without a status precedes `response.failed`. */
 export const isLast = ({ type, status }) =>
   type === "error" ? status !== undefined : /^response\.(completed|incomplete|failed)$/.test(type);
 
@@ -14,10 +14,10 @@ export async function connect({ url }, options = {}) {
   const ws = new WebSocket(`${url.replace("http", "ws")}/v1/responses`, options);
   onTestFinished(() => ws.terminate());
   const frames = [];
-  let wake = gate();
+  let changed = latch();
   const notify = () => {
-    wake.open();
-    wake = gate();
+    changed.open();
+    changed = latch();
   };
   ws.on("message", (data) => notify(frames.push(JSON.parse(data)))).on("close", notify);
   const closed = new Promise((resolve) => ws.on("close", resolve));
@@ -29,22 +29,22 @@ export async function connect({ url }, options = {}) {
 
   const send = (body = {}) =>
     ws.send(JSON.stringify({ type: "response.create", model: "m", input: "hi", ...body }));
-  /** Takes a lane's frames up to one that ends a response, or all of them if the socket closes. */
-  const take = async (lane, until = isLast) => {
+  /** Takes a stream's frames up to one that ends a response, or all if the socket closes. */
+  const take = async (streamId, until = isLast) => {
     const taken = [];
     for (;;) {
       for (let i = 0; i < frames.length; i++) {
-        if (frames[i].stream_id !== lane) continue;
+        if (frames[i].stream_id !== streamId) continue;
         taken.push(...frames.splice(i--, 1));
         if (until(taken.at(-1))) return taken;
       }
       if (ws.readyState === WebSocket.CLOSED) return taken;
-      await wake.opened;
+      await changed.opened;
     }
   };
-  const response = async (lane) => checkStream(await take(lane));
-  const refusal = async (lane) => {
-    const taken = await take(lane);
+  const response = async (streamId) => checkStream(await take(streamId));
+  const refusal = async (streamId) => {
+    const taken = await take(streamId);
     expect(taken).toMatchObject([{ type: "error", status: expect.any(Number) }]);
     const [{ status, error, headers }] = taken;
     return { status, headers, ...error };

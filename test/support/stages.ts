@@ -15,11 +15,11 @@ export const testLayer = ({ script = [], servers = {}, config = {}, ...options }
 
 export const collect = (stream) => Effect.map(Stream.runCollect(stream), Chunk.toArray);
 
-/** The events that a stage gives for these, fed one chunk each. */
+/** Runs events through a stage, one in each chunk, and collects its output. */
 export const through = (stage, events) =>
   collect(stage(Stream.fromChunks(...events.map((event) => Chunk.of(event)))));
 
-/** Events in short, as "Open 0". */
+/** Summarises each event as its tag and index, such as "Open 0". */
 export const outline = (events) => events.map(({ _tag, index }) => `${_tag} ${index ?? ""}`.trim());
 
 export const COMPLETED = { _tag: "Completed" };
@@ -53,7 +53,7 @@ export const itemEvents = (index, item) => {
   ];
 };
 
-/** A call to one of a round's gateway tools, as `intercept` would give it. */
+/** A call to one of a round's gateway tools, as `intercept` would emit it. */
 export const gatewayCall = (round, index, name, args = "{}") => ({
   index,
   tool: round.tools.offered.find(({ definition }) => definition.name === name).gateway,

@@ -3,7 +3,8 @@ import { once } from "node:events";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { mcpServerOf } from "./mcp_tools.js";
 
-const STUBBORN = "process.on('SIGTERM', () => {}); console.log('up'); setTimeout(() => {}, 120000)";
+const IGNORE_SIGTERM =
+  "process.on('SIGTERM', () => {}); console.log('up'); setTimeout(() => {}, 120000)";
 
 let count = 0;
 
@@ -25,7 +26,10 @@ await mcpServerOf({
   /** Starts two children that ignore SIGTERM, one in a process group of its own. */
   spawn: async () => {
     const children = [false, true].map((detached) =>
-      spawn(process.execPath, ["-e", STUBBORN], { detached, stdio: ["ignore", "pipe", "ignore"] })
+      spawn(process.execPath, ["-e", IGNORE_SIGTERM], {
+        detached,
+        stdio: ["ignore", "pipe", "ignore"],
+      })
     );
     await Promise.all(children.map(({ stdout }) => once(stdout, "data")));
     return JSON.stringify([process.pid, ...children.map(({ pid }) => pid)]);

@@ -10,15 +10,15 @@ import {
   thenAnswer,
 } from "../support/mcp.ts";
 
-const ASKING = [mcpTool("s", { require_approval: "always" })];
+const NEEDS_APPROVAL = [mcpTool("s", { require_approval: "always" })];
 
 const sender = ({ url }) => async (headers, method, path, body) => {
   const http = await fetch(`${url}/v1${path}`, { method, headers, body: JSON.stringify(body) });
   return { status: http.status, body: await http.text() };
 };
 
-/** Gives Ann one of everything that has an id. */
-async function annsThings() {
+/** Creates, as Ann, one of each kind of object that has an id. */
+async function createAnnsObjects() {
   const picture = imageBlock(await solid(8, 8).png().toBuffer());
   const started = await startWithTools(thenAnswer(calling("look")), {
     look: () => ({ content: [picture] }),
@@ -27,7 +27,7 @@ async function annsThings() {
   const send = sender(gateway);
   const conversation = JSON.parse((await send(ANN, "POST", "/conversations", {})).body).id;
   const response = await gateway.create({ conversation }, ANN);
-  const asked = await gateway.create({ tools: ASKING }, ANN);
+  const asked = await gateway.create({ tools: NEEDS_APPROVAL }, ANN);
   const ids = {
     conversation,
     response: response.id,
@@ -44,14 +44,14 @@ const approving = (
   id,
 ) => [{ type: "mcp_approval_response", approval_request_id: id, approve: true }];
 
-/** Every way to name an id, with those that delete last. */
-const usesOf = ({ response, conversation, item, media, approval }) => [
+/** Every request that can name an id. The deletions come last. */
+const requestsNaming = ({ response, conversation, item, media, approval }) => [
   ["GET", `/responses/${response}`],
   ["GET", `/responses/${response}/input_items`],
   create({ previous_response_id: response }),
   ["POST", "/responses/input_tokens", { model: "m", input: "hi", previous_response_id: response }],
   create({ input: [{ type: "item_reference", id: item }, ...ITEMS.items] }),
-  create({ tools: ASKING, input: approving(approval) }),
+  create({ tools: NEEDS_APPROVAL, input: approving(approval) }),
   ["GET", `/media/${media}`],
   create({ conversation }),
   ["GET", `/conversations/${conversation}`],
@@ -64,14 +64,14 @@ const usesOf = ({ response, conversation, item, media, approval }) => [
   ["DELETE", `/responses/${response}`],
 ];
 
-test("another tenant's ids get the answer that ids which do not exist get", async () => {
-  const { send, ids, model, mcp } = await annsThings();
+test("another tenant's ids are answered exactly like ids that do not exist", async () => {
+  const { send, ids, model, mcp } = await createAnnsObjects();
   const before = [model.requests.length, mcp.calls.length];
   const unknownLike = (id) => id.slice(0, -4) + (id.endsWith("0000") ? "1111" : "0000");
   const swap = (text) =>
     Object.values(ids).reduce((swapped, id) => swapped.replaceAll(id, unknownLike(id)), text);
 
-  for (const use of usesOf(ids)) {
+  for (const use of requestsNaming(ids)) {
     const foreign = await send(BOB, ...use);
     const unknown = await send(BOB, ...JSON.parse(swap(JSON.stringify(use))));
     expect({ ...foreign, body: swap(foreign.body) }, JSON.stringify(use)).toEqual(unknown);
@@ -79,14 +79,14 @@ test("another tenant's ids get the answer that ids which do not exist get", asyn
   }
   expect([model.requests.length, mcp.calls.length]).toEqual(before);
 
-  // So each request was a right one, and none of Bob's deleted anything.
-  for (const use of usesOf(ids)) {
+  // This shows that each request was valid, and that none of Bob's deleted anything.
+  for (const use of requestsNaming(ids)) {
     const { status, body } = await send(ANN, ...use);
     expect(status, `${JSON.stringify(use)} ${body}`).toBe(200);
   }
 });
 
-test("another tenant's seal gives the model nothing", async () => {
+test("another tenant's sealed item reveals nothing to the model", async () => {
   const { gateway, model } = await startWithTools([calling("look"), DONE, DONE, DONE], {
     look: () => "Ann's own result",
   }, { apiKeys });

@@ -1,7 +1,8 @@
 import { expect, it, test } from "@effect/vitest";
 import { Effect, TestClock } from "effect";
 import { Gateway } from "../../src/mod.ts";
-import { ANN, apiKeys, BOB, heldTurn, startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, startWithModel } from "../support/gateway.ts";
+import { heldTurn } from "../support/model.ts";
 import { testLayer } from "../support/stages.ts";
 
 test("a tenant at its limit of open responses gets 429, and others do not", async () => {
@@ -34,13 +35,14 @@ const tenantLimits = {
   cat: { openResponses: 1 },
 };
 
-/** Opens a response and keeps it open. Gives "ok", or the seconds to wait. */
-const hold = (tenant) =>
+/** Opens a response and keeps it open. Returns "ok", or the seconds to wait. */
+const openResponse = (tenant) =>
   Effect.flatMap(Gateway, (gateway) => gateway.open({ model: "m", input: "hi" }, { tenant })).pipe(
     Effect.match({ onSuccess: () => "ok", onFailure: ({ retryAfter }) => retryAfter }),
   );
 
-const attempts = (tenant, times) => Effect.replicateEffect(Effect.scoped(hold(tenant)), times);
+const attempts = (tenant, times) =>
+  Effect.replicateEffect(Effect.scoped(openResponse(tenant)), times);
 
 it.effect("a minute's responses may come at once, and Retry-After is when the next may", () =>
   Effect.gen(function* () {
@@ -56,9 +58,9 @@ it.effect("a minute's responses may come at once, and Retry-After is when the ne
     expect(yield* attempts("ann", 4)).toEqual(["ok", "ok", "ok", "20"]);
   }).pipe(Effect.provide(testLayer({ config: { tenantLimits } }))));
 
-it.effect("an override keeps the defaults that it omits, and a refusal uses no turn", () =>
+it.effect("an override keeps the defaults that it omits, and a refusal uses no token", () =>
   Effect.gen(function* () {
-    const whileOneIsOpen = Effect.scoped(Effect.zipRight(hold("cat"), attempts("cat", 4)));
+    const whileOneIsOpen = Effect.scoped(Effect.zipRight(openResponse("cat"), attempts("cat", 4)));
     expect(yield* whileOneIsOpen).toEqual(["1", "1", "1", "1"]);
     expect(yield* attempts("cat", 3)).toEqual(["ok", "ok", "20"]);
   }).pipe(Effect.provide(testLayer({ config: { tenantLimits } }))));

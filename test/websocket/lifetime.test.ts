@@ -9,10 +9,10 @@ import { serveHttp } from "../../src/http/server.ts";
 import { Gateway } from "../../src/mod.ts";
 import { InFlight } from "../../src/services/admission/in_flight.ts";
 import { checkStream } from "../../src/testing/mod.ts";
-import { answerOf, heldTurn, startWithModel } from "../support/gateway.ts";
+import { answerOf, startWithModel } from "../support/gateway.ts";
 import { watchResources } from "../support/leaks.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
-import { startModel } from "../support/model.ts";
+import { heldTurn, startModel } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 
 const isDelta = ({ type }) => type.endsWith(".delta");

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
 import { callTo, CODEX } from "../support/codex.ts";
 import { answerOf, functionTool, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
-import { gate } from "../support/loopback.ts";
+import { latch } from "../support/loopback.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, refusal, resultsIn, sse, toolNamesIn } from "../support/model.ts";
 import { connect, isLast } from "../support/socket.ts";
@@ -155,7 +155,7 @@ test.each([[[], []], [[{ role: "user", content: "early" }], ["early"]], ["early"
 );
 
 test("a lane runs in order, beside the others", async () => {
-  const finish = gate();
+  const finish = latch();
   const slow = (response) =>
     finish.opened.then(() => response.end(sse(chunk({ content: "1" }, "stop"))));
   const script = (body) => said(body)[0] === "1" ? slow : { text: said(body)[0] };

@@ -18,14 +18,14 @@ import { STDIO_LABELS } from "./plan.ts";
 import { faultyTools } from "./tools.js";
 
 const OUTAGE_MILLIS = 40;
-/** For a call. A server may take longer to start. */
+/** This limits each call. A server may take longer to start. */
 const timeout = "2s";
 const STDIO_SERVER = fileURLToPath(new URL("./stdio_server.js", import.meta.url));
 
-async function startHttpServer(ledger, transport) {
+async function startHttpServer(runLog, transport) {
   let refusals = 0;
   const server = await startMcp(
-    faultyTools(ledger, {
+    faultyTools(runLog, {
       name: "http",
       die: () => {
         refusals = 2;
@@ -39,42 +39,44 @@ async function startHttpServer(ledger, transport) {
   return { url: server.url, timeout };
 }
 
-export async function startWorld(tasks, { count, around, sabotage }) {
+/** Starts the gateway with a model, MCP servers, a store and a spool that fail as planned. */
+export async function startEnvironment(tasks, { count, around, bugs }) {
   const folder = scratchFolder();
-  const [ledger, spoolFolder] = [join(folder, "ledger"), join(folder, "spool")];
-  writeFileSync(ledger, "");
+  const [runLog, spoolFolder] = [join(folder, "runLog"), join(folder, "spool")];
+  writeFileSync(runLog, "");
   mkdirSync(spoolFolder);
-  const inside = {};
+  const internals = {};
 
-  const sql = (text) => Effect.runPromise(inside.db.sql.unsafe(text));
+  const sql = (text) => Effect.runPromise(internals.db.sql.unsafe(text));
   const outages = {
     writes: [() => sql("PRAGMA query_only = ON"), () => sql("PRAGMA query_only = OFF")],
     reads: [
       () => sql("ALTER TABLE sluice_responses RENAME TO lost"),
       () => sql("ALTER TABLE lost RENAME TO sluice_responses"),
     ],
-    // Its files go, and no folder can be made in their place.
+    // The spool's folder is replaced by a file, so that it cannot be made again.
     disk: [
       () => (rmSync(spoolFolder, { recursive: true, maxRetries: 5 }),
         writeFileSync(spoolFolder, "")),
       () => (rmSync(spoolFolder), mkdirSync(spoolFolder)),
     ],
   };
-  let mended = Promise.resolve();
-  const breakSomething = (what) => {
+  let recovered = Promise.resolve();
+  const startOutage = (what) => {
     if (what === "nothing") return;
     const [begin, end] = outages[what];
-    const lasting = OUTAGE_MILLIS * (what === "disk" ? 10 : 1);
-    mended = mended.then(begin).then(() => (count(`outage of ${what}`), sleep(lasting))).then(end);
+    const duration = OUTAGE_MILLIS * (what === "disk" ? 10 : 1);
+    recovered = recovered.then(begin).then(() => (count(`outage of ${what}`), sleep(duration)))
+      .then(end);
   };
 
   const store = Layer.scoped(
     Store,
     Effect.gen(function* () {
-      inside.db = yield* openSqlite(join(folder, "sluice.db"));
-      inside.inFlight = yield* InFlight;
-      const service = yield* makeStore(inside.db, {});
-      return sabotage.store?.(service) ?? service;
+      internals.db = yield* openSqlite(join(folder, "sluice.db"));
+      internals.inFlight = yield* InFlight;
+      const service = yield* makeStore(internals.db, {});
+      return bugs.store?.(service) ?? service;
     }),
   );
   const spool = MediaSpool.layer({
@@ -84,37 +86,37 @@ export async function startWorld(tasks, { count, around, sabotage }) {
   })
     .pipe(
       Layer.tap((built) =>
-        Effect.provide(Effect.map(MediaSpool, (it) => inside.spool = it), built)
+        Effect.provide(Effect.map(MediaSpool, (it) => internals.spool = it), built)
       ),
     );
 
-  const model = await startFaultyModel(tasks, { count, breakSomething });
+  const model = await startFaultyModel(tasks, { count, startOutage });
   const upstream = (api) => [api, { url: model.url, api, models: [api] }];
   const stdio = (
     label,
-  ) => [label, { command: process.execPath, args: [STDIO_SERVER, ledger, label], timeout }];
+  ) => [label, { command: process.execPath, args: [STDIO_SERVER, runLog, label], timeout }];
   const gateway = await startGateway({
     upstreams: Object.fromEntries(["chat", "responses"].map(upstream)),
     mcpServers: {
-      http: await startHttpServer(ledger, "http"),
-      json: await startHttpServer(ledger, "json"),
+      http: await startHttpServer(runLog, "http"),
+      json: await startHttpServer(runLog, "json"),
       ...Object.fromEntries(STDIO_LABELS.map(stdio)),
     },
     limits: { upstreamSilence: "3s", mcpIdle: "2s" },
   }, {
     around,
     services: Layer.merge(store, spool),
-    afterExecute: sabotage.stage?.(spoolFolder),
+    afterExecute: bugs.stage?.(spoolFolder),
   });
 
   return {
     gateway,
     model,
-    inside,
+    internals,
     spoolFolder,
-    mended: () => mended,
+    awaitRecovery: () => recovered,
     toolRuns: () =>
-      readFileSync(ledger, "utf8").split("\n").filter(Boolean).map((line) => JSON.parse(line)),
+      readFileSync(runLog, "utf8").split("\n").filter(Boolean).map((line) => JSON.parse(line)),
   };
 }
 
@@ -125,27 +127,27 @@ const GARBAGE = [
   "data: [7]\n\n",
 ];
 
-/** A model that follows the tasks' plans. A round goes wrong only the first time that it is asked. */
-export function startFaultyModel(tasks, { count, breakSomething }) {
-  const asked = new Set();
+/** A model that follows the tasks' plans. A round fails only the first time it is requested. */
+export function startFaultyModel(tasks, { count, startOutage }) {
+  const requested = new Set();
   return startModel((body) => {
     const prompt = JSON.stringify(body.messages ?? body.input);
     const task = tasks[[...prompt.matchAll(/Task (\d+)\./g)].at(-1)[1]];
-    // So a prompt that has lost a call gets that call again.
+    // The round is chosen from the prompt, so a call that is missing from it is made again.
     const round = task.rounds.find(({ calls: [call] }) =>
       !call || !prompt.includes(`"${call.arguments.token}\\"`)
     );
     const answer = { reasoning: "Hm.", text: ["One, ", "two, ", "three."], calls: round.calls };
-    if (asked.has(round)) return answer;
-    asked.add(round);
+    if (requested.has(round)) return answer;
+    requested.add(round);
     count(`model ${round.model}`);
-    breakSomething(round.breaks);
+    startOutage(round.breaks);
 
     const whole = encodeAnswer(task.api, answer);
-    const cutAt = Math.floor(whole.length * task.patience / 13);
+    const cutAt = Math.floor(whole.length * task.eventsToRead / 13);
     const [start, rest] = [whole.slice(0, cutAt), whole.slice(cutAt)];
     return {
-      well: answer,
+      works: answer,
       cuts: (response) => response.write(start, () => response.destroy()),
       ends: (response) => response.end(start),
       stalls: (response) => task.n % 2 === 0 && response.write(start),

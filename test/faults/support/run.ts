@@ -4,13 +4,13 @@ import { Array as Arr, Effect } from "effect";
 import { Agent } from "undici";
 import { HOUR, travel } from "../../store/support.ts";
 import { watchResources } from "../../support/leaks.ts";
-import { startWorld } from "./environment.ts";
+import { startEnvironment } from "./environment.ts";
 import { makeUser } from "./user.ts";
 
 const USERS = 10;
-const WAVE = 290;
+const BATCH_SIZE = 290;
 
-/** A task that takes longer is most likely waiting for a lease that a broken store has left. */
+/** A task that takes longer is most likely waiting for a lease that a store outage left behind. */
 const STUCK_MILLIS = 3500;
 
 export const NO_FINDINGS = {
@@ -24,44 +24,45 @@ export const NO_FINDINGS = {
   files: [],
 };
 
-const atMost = (millis, promise) => Promise.race([promise, sleep(millis, null, { ref: false })]);
+const waitAtMost = (millis, promise) =>
+  Promise.race([promise, sleep(millis, null, { ref: false })]);
 
 /**
- * Runs tasks against a gateway while all around it fails. Gives what happened as `tally`, and what
- * must not have as `findings`. `sabotage` adds faults to the gateway itself, for the checks to find.
+ * Runs tasks against a gateway while its dependencies fail. `counts` says what happened, and
+ * `findings` lists what went wrong. `bugs` breaks the gateway itself, to test the checks.
  */
-export async function faultRun(tasks, { sabotage = {}, settleMillis = 20_000 } = {}) {
-  const tally = {};
-  const count = (what) => tally[what] = (tally[what] ?? 0) + 1;
+export async function faultRun(tasks, { bugs = {}, settleMillis = 20_000 } = {}) {
+  const counts = {};
+  const count = (what) => counts[what] = (counts[what] ?? 0) + 1;
   const resources = watchResources();
-  const world = await startWorld(tasks, { count, sabotage, around: resources.layer });
-  const { gateway, model, inside } = world;
-  const standing = resources.fibers();
+  const environment = await startEnvironment(tasks, { count, bugs, around: resources.layer });
+  const { gateway, model, internals } = environment;
+  const baselineFibers = resources.fibers();
 
   const dispatcher = new Agent();
-  const users = Arr.makeBy(USERS, () => makeUser(gateway, { dispatcher, count, sabotage }));
+  const users = Arr.makeBy(USERS, () => makeUser(gateway, { dispatcher, count, bugs }));
   const streams = [];
-  for (const wave of Arr.chunksOf(tasks, WAVE)) {
-    const begun = [];
-    await Promise.all(users.map(async ({ perform }, place) => {
-      for (const task of wave.filter(({ n }) => n % USERS === place)) {
-        begun.push(
-          perform(task).catch(({ message }) => streams.push(`${JSON.stringify(task)}: ${message}`)),
+  for (const batch of Arr.chunksOf(tasks, BATCH_SIZE)) {
+    const started = [];
+    await Promise.all(users.map(async ({ runTask }, userIndex) => {
+      for (const task of batch.filter(({ n }) => n % USERS === userIndex)) {
+        started.push(
+          runTask(task).catch(({ message }) => streams.push(`${JSON.stringify(task)}: ${message}`)),
         );
-        await atMost(STUCK_MILLIS, begun.at(-1));
+        await waitAtMost(STUCK_MILLIS, started.at(-1));
       }
     }));
-    await world.mended();
-    // This ends those leases, and forgives the stdio servers their crashes.
+    await environment.awaitRecovery();
+    // This expires those leases, and resets the stdio servers' back-off.
     travel(70_000);
-    await Promise.all(begun);
-    // The sockets would otherwise seem to have been silent for longer with each wave.
-    await Promise.all(users.map(({ hangUp }) => hangUp()));
+    await Promise.all(started);
+    // Otherwise each jump of the clock would add to the sockets' idle time.
+    await Promise.all(users.map(({ disconnect }) => disconnect()));
   }
-  await world.mended();
+  await environment.awaitRecovery();
   await dispatcher.close();
 
-  /** Gives what the probes still find once they have had time to find nothing. */
+  /** Polls until the probes find nothing, or returns what they still find after `settleMillis`. */
   const settled = async (probes) => {
     for (const start = performance.now();; await sleep(100)) {
       const found = Object.entries(probes).map(([name, probe]) => [name, probe()]);
@@ -69,20 +70,20 @@ export async function faultRun(tasks, { sabotage = {}, settleMillis = 20_000 } =
       if (isClean || performance.now() - start > settleMillis) return Object.fromEntries(found);
     }
   };
-  const inSpool = () => readdirSync(world.spoolFolder, { recursive: true });
+  const inSpool = () => readdirSync(environment.spoolFolder, { recursive: true });
 
-  // Stopping would sweep up much that a response had leaked, so look first while it is idle.
+  // Stopping would clean up most leaks, so the first check is made while the gateway is idle.
   travel(2 * HOUR);
   const idle = await settled({
     held: () => [
       ...model.calls.flatMap(({ closed }, i) => closed ? [] : `model call ${i}`),
-      ...inside.inFlight.used() > 0 ? [`${inside.inFlight.used()} bytes in flight`] : [],
+      ...internals.inFlight.used() > 0 ? [`${internals.inFlight.used()} bytes in flight`] : [],
     ],
-    fibers: () => Arr.difference(resources.fibers(), standing),
+    fibers: () => Arr.difference(resources.fibers(), baselineFibers),
     children: resources.children,
   });
   // Any use of the spool clears what has expired, unless something still holds it.
-  await Effect.runPromise(Effect.scoped(inside.spool.put("", new Uint8Array(1), "text/plain")));
+  await Effect.runPromise(Effect.scoped(internals.spool.put("", new Uint8Array(1), "text/plain")));
   const spooled = inSpool().filter((path) => path.includes("media_"));
   await gateway.stop();
   const stopped = await settled({
@@ -92,7 +93,7 @@ export async function faultRun(tasks, { sabotage = {}, settleMillis = 20_000 } =
     files: inSpool,
   });
 
-  const runs = world.toolRuns();
+  const runs = environment.toolRuns();
   for (const { host, how } of runs) count(`${host} tool ${how}`);
   const acts = runs.filter(({ tool }) => tool === "act").map(({ token }) => token);
   const findings = {
@@ -105,5 +106,5 @@ export async function faultRun(tasks, { sabotage = {}, settleMillis = 20_000 } =
     children: Arr.union(idle.children, stopped.children),
     files: [...spooled, ...stopped.files],
   };
-  return { tally, findings };
+  return { counts, findings };
 }

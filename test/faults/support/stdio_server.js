@@ -5,6 +5,6 @@ import { faultyTools } from "./tools.js";
 await mcpServerOf(faultyTools(process.argv[2], {
   name: "stdio",
   die: () => process.kill(process.pid, "SIGKILL"),
-  // It answers first, so the next call finds it gone or going.
+  // It answers first, so the next call finds that it has exited or is exiting.
   restart: () => void setTimeout(() => process.exit(0), 5),
 })).connect(new StdioServerTransport());

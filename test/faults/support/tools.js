@@ -6,13 +6,13 @@ import { appendFileSync } from "node:fs";
 const BLOB = randomBytes(300_000).toString("base64");
 
 /**
- * Tools that misbehave as their arguments say. Each run is written to the file `ledger` first, and
- * for `act` that is its side effect. `host` can make their server die or restart.
+ * Tools that misbehave as their arguments say. Each run is first appended to the file `runLog`,
+ * which is the side effect of `act`. `host` can make their server die or restart.
  */
-export function faultyTools(ledger, host) {
+export function faultyTools(runLog, host) {
   const behaviours = {
     works: () => "Done.",
-    paints: () => ({
+    returnsBlob: () => ({
       content: [{ type: "resource", resource: { uri: "file:///a.bin", blob: BLOB } }],
     }),
     throws: () => Promise.reject(new Error("It went wrong.")),
@@ -21,7 +21,7 @@ export function faultyTools(ledger, host) {
     restarts: host.restart,
   };
   const run = (tool) => ({ token, how }, { signal }) => {
-    appendFileSync(ledger, `${JSON.stringify({ tool, token, how, host: host.name })}\n`);
+    appendFileSync(runLog, `${JSON.stringify({ tool, token, how, host: host.name })}\n`);
     return behaviours[how](signal) ?? "Done.";
   };
   return { act: run("act"), look: { run: run("look"), annotations: { readOnlyHint: true } } };

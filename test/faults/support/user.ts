@@ -5,12 +5,12 @@ import { checkStream } from "../../../src/testing/mod.ts";
 import { itemsOf, mcpTool } from "../../support/gateway.ts";
 import { connect, isLast } from "../../support/socket.ts";
 
-const LONGEST_CHAIN = 4;
+const MAX_CHAIN_LENGTH = 4;
 
-/** What the `openai` SDK sends again by itself. */
+/** The statuses that the `openai` SDK retries. */
 const isRetried = ({ status }) => [408, 409, 429].includes(status) || status >= 500;
 
-/** A user, who does tasks, continues the last one where the plan says, and approves everything. */
+/** A user who runs tasks, continues the previous one if the plan says so, and approves every call. */
 export function makeUser(gateway, options) {
   const { count } = options;
   const client = makeClient(gateway, options);
@@ -27,8 +27,8 @@ export function makeUser(gateway, options) {
     return response?.status === "completed" ? response : undefined;
   };
 
-  /** The fields that put `input` after an earlier exchange, in the way that the task can. */
-  const following = (before, input, task) => {
+  /** The request fields that continue an earlier exchange with `input`, by id or by replay. */
+  const continuation = (before, input, task) => {
     if (before === undefined) return { input };
     const onSocket = [before.task, task].every(({ via, leaves }) => via === "socket" && !leaves);
     const how = before.task.store ? "the store" : onSocket ? "the socket" : "its items";
@@ -39,15 +39,22 @@ export function makeUser(gateway, options) {
   };
 
   const exchange = async (before, input, task) => {
-    const tools = [mcpTool(task.server, { require_approval: task.asks ? "always" : "never" })];
-    const body = { model: task.api, store: task.store, tools, ...following(before, input, task) };
+    const tools = [
+      mcpTool(task.server, { require_approval: task.needsApproval ? "always" : "never" }),
+    ];
+    const body = {
+      model: task.api,
+      store: task.store,
+      tools,
+      ...continuation(before, input, task),
+    };
     const response = await send(body, task);
     const items = [...before?.items ?? [], ...input, ...response?.output ?? []];
     return response && { ...response, task, items, length: (before?.length ?? 0) + 1 };
   };
 
-  const perform = async (task) => {
-    const before = task.continues && last?.length < LONGEST_CHAIN ? last : undefined;
+  const runTask = async (task) => {
+    const before = task.continues && last?.length < MAX_CHAIN_LENGTH ? last : undefined;
     const first = last = await exchange(
       before,
       [{ role: "user", content: `Task ${task.n}.` }],
@@ -60,18 +67,16 @@ export function makeUser(gateway, options) {
     count("approved twice");
     [last] = await Promise.all([1, 2].map(() => exchange(first, answers, task)));
   };
-  return { perform, hangUp: client.hangUp };
+  return { runTask, disconnect: client.disconnect };
 }
 
-// Each way of sending a request gives `{ response }`, `{ refusal }`, or nothing if the client left.
-
-/** Reads events until there are `most`, and then leaves. Says whether it came to the end. */
-async function readInto(events, http, most = Infinity) {
+/** Reads until there are `max` events and then disconnects. Returns whether the stream ended. */
+async function readInto(events, http, max = Infinity) {
   const messages = http.body.pipeThrough(new TextDecoderStream())
     .pipeThrough(new EventSourceParserStream());
   for await (const { data } of messages) {
     if (data === "[DONE]") return true;
-    if (data !== '{"type":"keepalive"}' && events.push(JSON.parse(data)) >= most) return false;
+    if (data !== '{"type":"keepalive"}' && events.push(JSON.parse(data)) >= max) return false;
   }
   throw new Error(`A stream ended with no [DONE], after ${events.at(-1)?.type}.`);
 }
@@ -80,15 +85,18 @@ const refusalOf = async (http) => ({
   refusal: { status: http.status, ...(await http.json()).error },
 });
 
-/** One user, who has one socket at a time. */
-export function makeClient(gateway, { dispatcher, count, sabotage }) {
+/**
+ * A client with one WebSocket at a time. `send` resolves to `{ response }`, `{ refusal }`, or
+ * nothing if the client disconnected.
+ */
+function makeClient(gateway, { dispatcher, count, bugs }) {
   const checked = (events) => {
     count("streams checked");
-    return { response: checkStream(sabotage.events?.(events) ?? events) };
+    return { response: checkStream(bugs.events?.(events) ?? events) };
   };
   const post = (body, signal) => gateway.post(body, { dispatcher, signal });
-  /** For a request that is safe to repeat while the store is down. */
-  const insist = async (path, method = "GET") => {
+  /** Repeats an idempotent request for as long as the store is down. */
+  const fetchWithRetry = async (path, method = "GET") => {
     for (;; await sleep(20)) {
       const http = await fetch(`${gateway.url}/v1/responses/${path}`, { method, dispatcher });
       if (http.ok) return http;
@@ -96,10 +104,10 @@ export function makeClient(gateway, { dispatcher, count, sabotage }) {
     }
   };
   let connecting;
-  let lanes = 0;
+  let nextStreamId = 0;
 
-  const blocking = async (body, { leaves, patience }) => {
-    const signal = leaves ? AbortSignal.timeout(patience * 10) : undefined;
+  const blocking = async (body, { leaves, eventsToRead }) => {
+    const signal = leaves ? AbortSignal.timeout(eventsToRead * 10) : undefined;
     try {
       const http = await post(body, signal);
       return http.ok ? { response: await http.json() } : await refusalOf(http);
@@ -108,34 +116,37 @@ export function makeClient(gateway, { dispatcher, count, sabotage }) {
     }
   };
 
-  const stream = async (body, { leaves, patience }) => {
+  const stream = async (body, { leaves, eventsToRead }) => {
     const [http, events] = [await post({ ...body, stream: true }), []];
     if (!http.ok) return refusalOf(http);
-    if (await readInto(events, http, leaves ? patience : Infinity)) return checked(events);
+    if (await readInto(events, http, leaves ? eventsToRead : Infinity)) return checked(events);
   };
 
-  const background = async (body, { inBackground, patience }) => {
+  const background = async (body, { inBackground, eventsToRead }) => {
     const [http, events] = [await post({ ...body, stream: true, background: true }), []];
     if (!http.ok) return refusalOf(http);
-    if (!await readInto(events, http, inBackground === "follows" ? Infinity : patience)) {
+    if (!await readInto(events, http, inBackground === "follows" ? Infinity : eventsToRead)) {
       const { id } = events[0].response;
       count(`client ${inBackground}`);
-      if (inBackground === "cancels") await (await insist(`${id}/cancel`, "POST")).json();
-      await readInto(events, await insist(`${id}?stream=true&starting_after=${events.length - 1}`));
+      if (inBackground === "cancels") await (await fetchWithRetry(`${id}/cancel`, "POST")).json();
+      await readInto(
+        events,
+        await fetchWithRetry(`${id}?stream=true&starting_after=${events.length - 1}`),
+      );
     }
     return checked(events);
   };
 
-  const socket = async (body, { leaves, patience }) => {
-    const link = await (leaves ? connect(gateway) : connecting ??= connect(gateway));
-    const stream_id = `${lanes++}`;
+  const socket = async (body, { leaves, eventsToRead }) => {
+    const connection = await (leaves ? connect(gateway) : connecting ??= connect(gateway));
+    const stream_id = `${nextStreamId++}`;
     let seen = 0;
-    link.send({ ...body, stream_id });
-    const events = await link.take(
+    connection.send({ ...body, stream_id });
+    const events = await connection.take(
       stream_id,
-      (event) => isLast(event) || leaves && ++seen >= patience,
+      (event) => isLast(event) || leaves && ++seen >= eventsToRead,
     );
-    if (leaves) link.ws.terminate();
+    if (leaves) connection.ws.terminate();
     const last = events.at(-1);
     if (leaves && !isLast(last)) return undefined;
     return events.length === 1
@@ -145,7 +156,7 @@ export function makeClient(gateway, { dispatcher, count, sabotage }) {
 
   return {
     send: (body, task) => ({ blocking, stream, background, socket })[task.via](body, task),
-    hangUp: async () => {
+    disconnect: async () => {
       (await connecting)?.ws.close();
       connecting = undefined;
     },
