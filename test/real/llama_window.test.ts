@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { textOf, upstreamAt } from "../context/window_support.ts";
+import { textOf, upstreamAt } from "../upstream/support.ts";
 import { CONTEXT_WINDOW, startLlama } from "./support/llama.ts";
 
 test("llama-server's loaded window is found, and its overflow error teaches the scale", async () => {

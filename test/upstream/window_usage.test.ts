@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { listing, loadedInOllama, OLLAMA, startUpstream, textOf } from "./window_support.ts";
+import { listing, loadedInOllama, OLLAMA, startUpstream, textOf } from "./support.ts";
 
 const HOSTED = listing({ id: "m", owned_by: "system" });
 const UNTOUCHED = { window: undefined, scale: 1 };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { latch } from "../support/loopback.ts";
-import { listing, loadedInOllama, OLLAMA, startUpstream, textOf } from "./window_support.ts";
+import { listing, loadedInOllama, OLLAMA, startUpstream, textOf } from "./support.ts";
 
 const LM_STUDIO = listing({ id: "m", owned_by: "organization_owner" });
 const VLLM = listing({ id: "other", max_model_len: 512 }, { id: "m", max_model_len: 8192 });
