@@ -3,7 +3,7 @@ import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts
 import { noise, solid } from "../support/images.ts";
 import { freePort } from "../support/loopback.ts";
 import { DONE, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
-import { DIALECTS, imagesIn, resultsIn, sse, toolNamesIn } from "../support/model.ts";
+import { imagesIn, resultsIn, sse, toolNamesIn, APIS } from "../support/model.ts";
 
 const BYTES = await noise(96, 64).png().toBuffer();
 const IMAGE = BYTES.toString("base64");
@@ -30,7 +30,7 @@ function start(paint, { route, server, script = thenAnswer(drawing()), ...config
 
 const paintsPng = () => ({ content: [imageBlock(BYTES)] });
 
-test.each(DIALECTS)(
+test.each(APIS)(
   "the client gets the whole image and a %s model a summary, now and when it is replayed",
   async (api) => {
     const { gateway, model } = await start(paintsPng, { api, script: [drawing(), DONE, DONE] });

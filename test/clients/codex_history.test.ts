@@ -1,13 +1,13 @@
 import { createOpenAI as provider3 } from "@ai-sdk/openai";
+import { createOpenAI as provider4 } from "ai-sdk-openai-4";
 import * as ai6 from "ai";
 import * as ai7 from "ai-7";
-import { createOpenAI as provider4 } from "ai-sdk-openai-4";
 import { describe, expect, test } from "vitest";
 import { promptOf } from "../history/support.ts";
 import { CODEX, user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { DONE } from "../support/mcp.ts";
-import { DIALECTS, raw, resultsIn } from "../support/model.ts";
+import { raw, resultsIn, APIS } from "../support/model.ts";
 
 const THINKING = { reasoning: ["Let me ", "think."], text: "Yes." };
 const THOUGHT = "Let me think.";
@@ -21,7 +21,7 @@ const said = (text) => ({
 
 const timesIn = (body, text) => JSON.stringify(body).split(text).length - 1;
 
-describe.each(DIALECTS)("over a %s upstream", (api) => {
+describe.each(APIS)("over a %s upstream", (api) => {
   test("a retry's trailing messages are kept once each, and are not a prefill", async () => {
     const { gateway, model } = await startWithModel([DONE], { api });
     const input = [user("hi"), said("Looking."), said("Looking."), said("Still on it.")];

@@ -2,21 +2,10 @@ import { FastCheck as fc } from "effect";
 import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
-import {
-  APPLY_PATCH,
-  callsIn,
-  callTo,
-  CODEX,
-  deferred,
-  functionsIn,
-  namespace,
-  PATCH,
-  SEARCH,
-  user,
-} from "../support/codex.ts";
+import { APPLY_PATCH, callsIn, callTo, CODEX, deferred, functionsIn, namespace, PATCH, SEARCH, user } from "../support/codex.ts";
 import { functionTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { DONE, startWithTools } from "../support/mcp.ts";
-import { DIALECTS, raw, resultsIn, toolNamesIn } from "../support/model.ts";
+import { raw, resultsIn, toolNamesIn, APIS } from "../support/model.ts";
 
 /** The conversation after the client has answered the response's last item. */
 const answering = ({ output }, fields) => {
@@ -25,7 +14,7 @@ const answering = ({ output }, fields) => {
   return [user("hi"), ...output, { type: answer, call_id, ...fields }];
 };
 
-describe.each(DIALECTS)("over a %s upstream", (api) => {
+describe.each(APIS)("over a %s upstream", (api) => {
   test("a namespace is flattened going up, restored coming back, and flattened in history", async () => {
     const script = [callTo("mcp__crm__find", { id: 1 }), DONE, DONE];
     const { gateway, model } = await startWithModel(script, { api });

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
 import { functionTool, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
-import { chunk, DIALECTS, raw, refusal, resultsIn } from "../support/model.ts";
+import { APIS, chunk, raw, refusal, resultsIn } from "../support/model.ts";
 
 const REQUEST = { model: "m", input: "hi" };
 
@@ -18,7 +18,7 @@ const CITY = {
 const ADD = { calls: [{ name: "maths__add", arguments: { a: 2, b: 3 } }] };
 
 const CASES = [[6, OpenAI6], [7, OpenAI7]].flatMap(([major, OpenAI]) =>
-  DIALECTS.map((api) => [major, api, OpenAI])
+  APIS.map((api) => [major, api, OpenAI])
 );
 
 async function collect(stream) {

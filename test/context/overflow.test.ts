@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { CODEX, user } from "../support/codex.ts";
 import { answerOf, functionTool, itemsOf, startWithModel, typesOf } from "../support/gateway.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { chunk, DIALECTS, raw, refusal } from "../support/model.ts";
+import { chunk, raw, refusal, APIS } from "../support/model.ts";
 import { chatOf, promptTokens, prose, startStrict, WINDOW, wordsIn } from "./strict_model.ts";
 
 const LONG = [...chatOf(28), user("And now?")];
@@ -50,7 +50,7 @@ const IN_STREAM = {
   responses: raw({ type: "response.created" }, { type: "response.failed", response: { error } }),
 };
 
-describe.each(DIALECTS)("an overflow inside a 200 %s stream", (api) => {
+describe.each(APIS)("an overflow inside a 200 %s stream", (api) => {
   test("is retried unseen", async () => {
     const { gateway, overflows } = await startStrict(() => DONE, {
       api,

@@ -21,7 +21,7 @@ export const prose = (tokens, seed = 0) =>
 const textIn = (content) =>
   typeof content === "string" ? content : (content ?? []).map(({ text = "" }) => text).join("\n");
 
-/** A request of either dialect as `{ role, text, calls, answers }`, one for each turn. */
+/** A request of either protocol as `{ role, text, calls, answers }`, one for each turn. */
 export function turnsIn(body) {
   if (body.messages) {
     return body.messages.map(({ role, content, tool_calls = [], tool_call_id }) => ({

@@ -3,7 +3,7 @@ import { user } from "../support/codex.ts";
 import { ANN, apiKeys, BOB, functionTool, itemsOf } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
-import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
+import { imagesIn, resultsIn, APIS } from "../support/model.ts";
 import { expectPrefix, startLasting } from "./support.ts";
 
 const WIDE = await solid(2600, 40).png().toBuffer();
@@ -33,7 +33,7 @@ const CONTINUATIONS = {
   "whole items": ({ output }) => ({ input: [QUESTION, ...output, user("more")] }),
 };
 
-describe.each(DIALECTS)("over a %s upstream", (api) => {
+describe.each(APIS)("over a %s upstream", (api) => {
   const ROUNDS = [
     { reasoning: "Hmm.", text: "Looking.", ...calling("shoot", "unknown", "fail") },
     calling("unknown"),

@@ -97,7 +97,7 @@ test("each round is restored once and in its place, however its seal comes back"
 
 const DONE_BY_CLIENT = { role: "assistant", content: "Done." };
 
-/** Two upstreams of one dialect, for the models "a" and "b". Only "a" says `first`. */
+/** Two upstreams of one protocol, for the models "a" and "b". Only "a" says `first`. */
 async function startTwo(api, first) {
   const a = await startModel((_, position) => position === 0 ? first : DONE);
   const b = await startModel(() => DONE);

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { itemsOf, startWithModel } from "../support/gateway.ts";
 import { blankPng, noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
-import { DIALECTS, imagesIn, raw, refusal, resultsIn } from "../support/model.ts";
+import { imagesIn, raw, refusal, resultsIn, APIS } from "../support/model.ts";
 
 const USER = { role: "user", content: "hi" };
 const png = (width, height, colour) => solid(width, height, colour).png().toBuffer();
@@ -43,7 +43,7 @@ async function afterTool(result, config = {}) {
   return { gateway, item, sent: model.requests[1], text: resultsIn(model.requests[1])[0] };
 }
 
-describe.each(DIALECTS)("over a %s upstream", (api) => {
+describe.each(APIS)("over a %s upstream", (api) => {
   test("a 4K screenshot reaches the model fitted, with both sizes, and the client gets the original", async () => {
     const original = await png(3840, 2160);
     const { sent, text, item } = await afterTool(

@@ -8,7 +8,7 @@ import { KNOWN, prose, startStrict, tokensIn, turnsIn, wordsIn } from "../contex
 import { user } from "../support/codex.ts";
 import { solid } from "../support/images.ts";
 import { DONE } from "../support/mcp.ts";
-import { DIALECTS, refusal } from "../support/model.ts";
+import { refusal, APIS } from "../support/model.ts";
 
 const PNG = `data:image/png;base64,${(await solid(600, 500).png().toBuffer()).toString("base64")}`;
 
@@ -61,7 +61,7 @@ function itemsOf({ calls, ...message }, at) {
 
 test("any history gives a request that a strict server takes, or the overflow error", async () => {
   const server = fc.record({
-    api: fc.constantFrom(...DIALECTS),
+    api: fc.constantFrom(...APIS),
     known: fc.constantFrom(...KNOWN),
     window: fc.integer({ min: 512, max: 12_000 }),
     summary: fc.constantFrom({ text: "Short." }, { text: prose(3000) }, refusal(500, "Oops.")),

@@ -4,17 +4,9 @@ import sharp from "sharp";
 import { Gateway } from "../../src/mod.ts";
 import { checkStream, ScriptedUpstream } from "../../src/testing/mod.ts";
 import { mcpTool } from "../support/gateway.ts";
-import {
-  animation,
-  blankPng,
-  bmp,
-  heicHeader,
-  noise,
-  noiseBytes,
-  solid,
-} from "../support/images.ts";
+import { animation, blankPng, bmp, heicHeader, noise, noiseBytes, solid } from "../support/images.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
+import { imagesIn, resultsIn, APIS } from "../support/model.ts";
 import { collect, testLayer } from "../support/stages.ts";
 
 const images = { maxEdge: 300, maxSize: 60_000, maxCount: 5, maxTotalSize: 120_000 };
@@ -76,7 +68,7 @@ const result = fc.record({
 
 it.live.prop(
   "whatever a tool returns, the next request is within budget",
-  [fc.constantFrom(...DIALECTS), fc.array(result, { minLength: 1, maxLength: 3 })],
+  [fc.constantFrom(...APIS), fc.array(result, { minLength: 1, maxLength: 3 })],
   ([api, results]) =>
     Effect.gen(function* () {
       const events = yield* collect(

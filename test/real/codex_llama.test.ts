@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { APPLY_PATCH, CODEX, namespace, SEARCH, user } from "../support/codex.ts";
 import { functionTool, startGateway } from "../support/gateway.ts";
-import { DIALECTS } from "../support/model.ts";
+import { APIS } from "../support/model.ts";
 import { startLlama } from "./support/llama.ts";
 
-test.each(DIALECTS)("llama-server's %s dialect takes Codex's tools and its retry", async (api) => {
+test.each(APIS)("llama-server's %s protocol takes Codex's tools and its retry", async (api) => {
   const gateway = await startGateway({ upstreams: { llama: { url: await startLlama(), api } } });
   const city = { type: "object", properties: { city: { enum: ["Oslo"] } }, required: ["city"] };
   const said = (content) => ({ type: "message", id: "msg_1", role: "assistant", content });

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
 import { functionTool, itemsOf, mcpTool, startGateway } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
-import { DIALECTS } from "../support/model.ts";
+import { APIS } from "../support/model.ts";
 import { CONTEXT_WINDOW, startLlama } from "./support/llama.ts";
 
 // The model's weights are random. It is llama-server's grammar that makes its calls valid.
@@ -35,7 +35,7 @@ async function statusWithoutSluice(url, fields) {
   return http.status;
 }
 
-describe.each(DIALECTS)("llama-server's %s dialect", (api) => {
+describe.each(APIS)("llama-server's %s protocol", (api) => {
   const start = async (config = {}) => {
     const url = await startLlama();
     return { url, gateway: await startGateway({ upstreams: { llama: { url, api } }, ...config }) };

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { itemsOf, startGateway, typesOf } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
-import { DIALECTS } from "../support/model.ts";
+import { APIS } from "../support/model.ts";
 import { startLlama } from "./support/llama.ts";
 
 const WINDOW = 2048;
@@ -10,7 +10,7 @@ const PAGE = "A row of the page. ".repeat(2900);
 
 const NO_ARGUMENTS = { type: "object", properties: {}, additionalProperties: false };
 
-test.each(DIALECTS)(
+test.each(APIS)(
   "a 2,048-token llama-server survives a run that overflows it, on %s",
   async (api) => {
     const mcp = await startMcp({ page: { inputSchema: NO_ARGUMENTS, run: () => PAGE } });

@@ -4,7 +4,7 @@ import { user } from "../support/codex.ts";
 import { answerOf, itemsOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
-import { DIALECTS, imagesIn, resultsIn } from "../support/model.ts";
+import { imagesIn, resultsIn, APIS } from "../support/model.ts";
 
 const ROUNDS = 60;
 const page = (n) => `Page ${n}. ${prose(16_000, n)}`.slice(0, 55_000);
@@ -25,7 +25,7 @@ function browse(_, n) {
   return calling(...tools.map((tool) => [tool, { n }]));
 }
 
-describe.each(DIALECTS)("on a strict %s server", (api) => {
+describe.each(APIS)("on a strict %s server", (api) => {
   test.each(KNOWN)("60 rounds of pages and screenshots end well, the window %s", async (known) => {
     const { gateway, flaws, overflows, answered } = await startStrict(browse, {
       api,

@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { encodeAnswer } from "../../src/testing/script.ts";
 import { answerOf, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import { DIALECTS, imagesIn, resultsIn, toolNamesIn } from "../support/model.ts";
+import { APIS, imagesIn, resultsIn, toolNamesIn } from "../support/model.ts";
 import { scratchFolder } from "../support/process.ts";
 import { referenceServer, startEverything } from "./support/everything.ts";
 
@@ -159,7 +159,7 @@ describe("server-filesystem", () => {
   });
 
   // The server sends the file twice in base64, which makes a message of over 53 MB.
-  test.each(DIALECTS)("a 20 MB PNG reaches a %s model fitted, and never as text", async (api) => {
+  test.each(APIS)("a 20 MB PNG reaches a %s model fitted, and never as text", async (api) => {
     const { folder, config } = serve();
     const path = join(folder, "noise.png");
     const png = await noise(3200, 2100).png().toBuffer();

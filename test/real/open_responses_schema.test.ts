@@ -2,7 +2,7 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { describe, expect, test } from "vitest";
 import { callTo } from "../support/codex.ts";
 import { functionTool, startWithModel } from "../support/gateway.ts";
-import { DIALECTS } from "../support/model.ts";
+import { APIS } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 import { recorded } from "./support/data.ts";
 
@@ -60,7 +60,7 @@ const CASES = {
   }, { text: "Two." }],
 };
 
-describe.each(DIALECTS)("from a %s upstream, the Open Responses schema accepts", (api) => {
+describe.each(APIS)("from a %s upstream, the Open Responses schema accepts", (api) => {
   test.each(Object.entries(CASES))("%s", async (_, [request, turn]) => {
     const { gateway } = await startWithModel(() => turn, { api });
     const body = await gateway.create(request);

@@ -8,9 +8,9 @@ import {
   typesOf,
 } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { chunk, DIALECTS, imagesIn, raw, resultsIn, startModel } from "../support/model.ts";
+import { APIS, chunk, imagesIn, raw, resultsIn, startModel } from "../support/model.ts";
 
-describe.each(DIALECTS)("over a %s upstream", (api) => {
+describe.each(APIS)("over a %s upstream", (api) => {
   test("streams reasoning and text with complete usage", async () => {
     const turn = { reasoning: ["Hm", "m"], text: ["Hel", "lo"], usage: { input: 7, output: 4 } };
     const { gateway } = await startWithModel([turn], { api });

@@ -1,18 +1,11 @@
 import { describe, expect, test } from "vitest";
-import {
-  answerOf,
-  functionTool,
-  itemsOf,
-  mcpTool,
-  startWithModel,
-  typesOf,
-} from "../support/gateway.ts";
+import { answerOf, functionTool, itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
-import { callChunk, chunk, DIALECTS, raw, resultsIn, toolNamesIn } from "../support/model.ts";
+import { callChunk, chunk, raw, resultsIn, toolNamesIn, APIS } from "../support/model.ts";
 
 const TOOLS = { add: ({ a = 0, b = 0 }) => String(a + b), other: () => "other" };
 
-describe.each(DIALECTS)("over a %s upstream", (api) => {
+describe.each(APIS)("over a %s upstream", (api) => {
   test("a tool round and its answer are one response, with no trace of the function call", async () => {
     const first = {
       reasoning: "Hm",
@@ -305,7 +298,7 @@ test("Codex gets the last round's usage, and no attached tools when it compacts"
   expect(toolNamesIn(model.requests[2])).toEqual([]);
 });
 
-test.each(DIALECTS)(
+test.each(APIS)(
   "a replayed response gives a %s upstream the rounds that it had",
   async (api) => {
     const script = [{ reasoning: "Hm", ...calling("add", "add") }, calling("other"), DONE, DONE];

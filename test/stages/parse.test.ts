@@ -4,7 +4,7 @@ import { UpstreamError } from "../../src/mod.ts";
 import { parse } from "../../src/pipeline/mod.ts";
 import { firstRound } from "../../src/testing/mod.ts";
 import { encodeAnswer } from "../../src/testing/script.ts";
-import { callChunk, chunk, DIALECTS, sse } from "../support/model.ts";
+import { APIS, callChunk, chunk, sse } from "../support/model.ts";
 import { collect, outline, testLayer, through } from "../support/stages.ts";
 
 const roundOn = (api, limits = {}) =>
@@ -31,7 +31,7 @@ const answer = fc.record({
   }),
 });
 
-describe.each(DIALECTS)("%s", async (api) => {
+describe.each(APIS)("%s", async (api) => {
   // A gateway for each case of a property would take most of its time.
   const round = await Effect.runPromise(Effect.scoped(roundOn(api)));
 

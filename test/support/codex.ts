@@ -29,7 +29,7 @@ export const user = (content) => ({ role: "user", content });
 /** A turn with one call. */
 export const callTo = (name, args) => ({ calls: [{ name, arguments: args }] });
 
-/** The name and arguments of each call in an upstream request of either dialect. */
+/** The name and arguments of each call in an upstream request of either protocol. */
 export const callsIn = (body) =>
   (body.messages?.flatMap(({ tool_calls = [] }) => tool_calls.map((call) => call.function)) ??
     body.input.filter(({ type }) => type === "function_call"))

@@ -1,7 +1,7 @@
 import { encodeAnswer } from "../../src/testing/script.ts";
 import { latch, serveOnLoopback } from "./loopback.ts";
 
-export const DIALECTS = ["chat", "responses"];
+export { APIS } from "../../src/domain/protocols/mod.ts";
 
 /**
  * A scripted model behind real HTTP. `script` is a list of turns, or a function of
@@ -61,17 +61,17 @@ export const chunk = (delta, finish_reason = null) => ({
 export const callChunk = ({ name, args, ...identity }) =>
   chunk({ tool_calls: [{ ...identity, function: { name, arguments: args } }] });
 
-/** The text of each tool result in an upstream request of either dialect. */
+/** The text of each tool result in an upstream request of either protocol. */
 export const resultsIn = (body) =>
   body.messages?.filter(({ role }) => role === "tool").map(({ content }) => content) ??
     body.input.filter(({ type }) => type === "function_call_output").map(({ output }) =>
       typeof output === "string" ? output : output.flatMap(({ text }) => text ?? []).join("\n")
     );
 
-/** The URL of each image in an upstream request of either dialect. */
+/** The URL of each image in an upstream request of either protocol. */
 export const imagesIn = (body) =>
   (body.messages ?? body.input).flatMap(({ content, output }) => content ?? output ?? [])
     .flatMap(({ image_url }) => image_url?.url ?? image_url ?? []);
 
-/** The names of the functions in an upstream request of either dialect. */
+/** The names of the functions in an upstream request of either protocol. */
 export const toolNamesIn = (body) => (body.tools ?? []).map((tool) => (tool.function ?? tool).name);

@@ -1,8 +1,9 @@
 import { expect, it } from "@effect/vitest";
-import { Effect, FastCheck as fc } from "effect";
+import { Effect, Exit, FastCheck as fc, Scheduler } from "effect";
+import { CANCELLED } from "../../src/domain/errors.ts";
 import { PROTOCOLS } from "../../src/domain/protocols/mod.ts";
 import { catchEarlyError } from "../../src/services/upstream/early_error.ts";
-import { toStream } from "../../src/services/upstream/transport.ts";
+import { makeBodyBuffer, toStream } from "../../src/services/upstream/transport.ts";
 import { chunk, sse } from "../support/model.ts";
 import { collect } from "../support/stages.ts";
 
@@ -15,6 +16,7 @@ const REFUSALS = [
   `event: error\n${sse(LINE)}`,
   `error: ${LINE}\n\n`,
   `\n${ERROR}`,
+  sse({ type: "response.created" }, { type: "response.failed", response: JSON.parse(ERROR) }),
 ];
 const ANSWERS = [
   PREAMBLE + sse(chunk({ content: "é" }), LINE),
@@ -47,3 +49,24 @@ it.effect.prop(
     }),
   { fastCheck: { seed: 5, numRuns: 120 } },
 );
+
+const PIECE = Buffer.from("data");
+const STEPS = 12;
+
+it.each([
+  ["a piece", (buffer) => buffer.add(PIECE), Exit.succeed([PIECE])],
+  ["the end", (buffer) => buffer.end(), Exit.succeed([])],
+  ["an error", (buffer) => buffer.end(CANCELLED), Exit.fail(CANCELLED)],
+])("%s reaches a reader, at whichever step Effect has made it yield", (_, arrive, expected) => {
+  const exits = Array.from({ length: STEPS }, (_, yieldAt) => {
+    const buffer = makeBodyBuffer(() => undefined);
+    const tasks = [];
+    let step = 0;
+    const scheduler = Scheduler.make((task) => tasks.push(task), () => step++ === yieldAt && 0);
+    const reader = Effect.runFork(buffer.read, { scheduler });
+    arrive(buffer);
+    for (const task of tasks) task();
+    return reader.unsafePoll();
+  });
+  expect(exits).toEqual(Array(STEPS).fill(expected));
+});

@@ -40,8 +40,8 @@ test.each([
   }],
 ])("the loaded window is asked once of %s", async (_, pages, model = "m") => {
   const upstream = await startUpstream(pages);
-  const gauges = await Promise.all(Array.from({ length: 10 }, () => upstream.gauge(model)));
-  expect(gauges).toEqual(Array(10).fill({ window: 8192, scale: 1 }));
+  const windows = await Promise.all(Array.from({ length: 10 }, () => upstream.gauge(model)));
+  expect(windows).toEqual(Array(10).fill({ window: 8192, scale: 1 }));
   await upstream.pass("9 minutes");
   expect((await upstream.route(model)).contextWindow).toBe(8192);
   expect(upstream.asked).toEqual(Object.keys(pages));
@@ -114,7 +114,7 @@ test("a server that hangs holds requests for two seconds, once", async () => {
   await expect.poll(() => upstream.asked).toHaveLength(2);
 });
 
-test("the client that caused the question can leave without harm to the others", async () => {
+test("the client that started the probe can leave without harm to the others", async () => {
   const { open, opened } = latch();
   const upstream = await startUpstream({ "/v1/models": open });
   const leaving = new AbortController();

@@ -26,7 +26,7 @@ const exchange = (call_id, name = "f") => [
 test.each([
   ["nested", (message) => ({ error: { message } })],
   ["flat", (message) => ({ object: "error", message, code: 400 })],
-])("a refusal inside a stream is learnt from when its error is %s", async (_, errorOf) => {
+])("a refusal inside a stream leads to an adaptation when its error is %s", async (_, errorOf) => {
   const { gateway, model } = await startWithModel((body) =>
     body.stream_options ? raw(errorOf("Unknown field: stream_options")) : DONE
   );

@@ -75,8 +75,8 @@ test("no stated sizes let the refused request fit", () => {
   const known = fc.record({ window: maybe, scale: fc.double({ min: 0.6, max: 8, noNaN: true }) });
   const stated = fc.record({ window: maybe, prompt: maybe, promptAtLeast: maybe, excess: maybe });
   fc.assert(
-    fc.property(known, size, fc.nat(20_000), stated, (gauge, estimate, output, overflow) => {
-      const { window, scale } = windowAfterOverflow(gauge, textOf(estimate), output, overflow);
+    fc.property(known, size, fc.nat(20_000), stated, (before, estimate, output, overflow) => {
+      const { window, scale } = windowAfterOverflow(before, textOf(estimate), output, overflow);
       expect(estimate * scale + output).toBeGreaterThan(window);
     }),
     { seed: 1, numRuns: 2000 },
@@ -96,9 +96,9 @@ test.each([
   ["published", listing({ id: "m", max_model_len: 32_768 }), {}],
 ])("a stated window beats a larger %s one for an hour", async (_, pages, config) => {
   const upstream = await startUpstream(pages, config);
-  const gauge = await upstream.overflowed(textOf(3000), 500, WORDINGS[1][0]);
-  expect(gauge).toEqual({ window: 8192, scale: 3 });
-  expect(await upstream.gauge()).toEqual(gauge);
+  const after = await upstream.overflowed(textOf(3000), 500, WORDINGS[1][0]);
+  expect(after).toEqual({ window: 8192, scale: 3 });
+  expect(await upstream.gauge()).toEqual(after);
   expect((await upstream.gauge("another")).scale).toBe(1);
   await upstream.pass("59 minutes");
   expect(await upstream.window()).toBe(8192);

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { makeBoundedMap } from "../../src/services/upstream/cache.ts";
 import { listing, loadedInOllama, OLLAMA, startUpstream, textOf } from "./support.ts";
 
 const HOSTED = listing({ id: "m", owned_by: "system" });
@@ -32,7 +33,7 @@ test.each([
   ["a billion tokens", textOf(5000), 1e9],
   ["no number", textOf(5000), NaN],
   ["text that compresses well", textOf(50_000), 3117],
-])("%s teaches nothing", async (_, prompt, tokens) => {
+])("%s changes no estimate", async (_, prompt, tokens) => {
   const upstream = await startUpstream(HOSTED);
   await upstream.measured(prompt, tokens);
   await upstream.measured(prompt, tokens);
@@ -40,7 +41,7 @@ test.each([
   expect(upstream.logs).toEqual([]);
 });
 
-test("a prompt that Ollama cut is warned of once, and its loaded window beats the config", async () => {
+test("a prompt that Ollama truncated is warned of once, and its loaded window beats the config", async () => {
   const pages = { ...OLLAMA, "/api/ps": loadedInOllama(4096) };
   const upstream = await startUpstream(pages, { contextWindow: 32_768 });
   await upstream.measured(textOf(8000), 2050);
@@ -49,7 +50,7 @@ test("a prompt that Ollama cut is warned of once, and its loaded window beats th
   expect(upstream.logs).toEqual([expect.stringMatching(/WARN.*2050.*4096.*OLLAMA_CONTEXT_LENGTH/)]);
 });
 
-test("a shortfall finds that Ollama has loaded the model with less", async () => {
+test("a low count finds that Ollama has loaded the model with less", async () => {
   const pages = { ...OLLAMA, "/api/ps": loadedInOllama(32_768) };
   const upstream = await startUpstream(pages);
   await upstream.measured(textOf(8000), 2050);
@@ -82,9 +83,16 @@ test.each([
 test.each([
   ["has answered a longer prompt", HOSTED, 9000, undefined],
   ["lists its window", listing({ id: "m", max_model_len: 8192 }), 100, 8192],
-])("a server that %s is not thought to cut", async (_, pages, earlier, window) => {
+])("a server that %s is not thought to truncate", async (_, pages, earlier, window) => {
   const upstream = await startUpstream(pages);
   await upstream.measured(textOf(earlier), earlier);
   await upstream.measured(textOf(8000), 2050);
   expect([await upstream.gauge(), upstream.logs]).toEqual([{ window, scale: 1 }, []]);
+});
+
+test("only the last 1,000 names are kept, and long ones are told apart", () => {
+  const map = makeBoundedMap();
+  const names = Array.from({ length: 1001 }, (_, n) => "m".repeat(100) + n);
+  names.forEach((name, n) => map.set(name, n));
+  expect(names.map(map.get)).toEqual(names.map((_, n) => n === 0 ? undefined : n));
 });
