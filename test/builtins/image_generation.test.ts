@@ -3,7 +3,7 @@ import { itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts
 import { noise, solid } from "../support/images.ts";
 import { freePort } from "../support/loopback.ts";
 import { DONE, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
-import { imagesIn, resultsIn, sse, toolNamesIn, APIS } from "../support/model.ts";
+import { APIS, imagesIn, resultsIn, sse, toolNamesIn } from "../support/model.ts";
 
 const BYTES = await noise(96, 64).png().toBuffer();
 const IMAGE = BYTES.toString("base64");

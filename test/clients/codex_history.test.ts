@@ -7,7 +7,7 @@ import { promptOf } from "../history/support.ts";
 import { CODEX, user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { DONE } from "../support/mcp.ts";
-import { raw, resultsIn, APIS } from "../support/model.ts";
+import { APIS, raw, resultsIn } from "../support/model.ts";
 
 const THINKING = { reasoning: ["Let me ", "think."], text: "Yes." };
 const THOUGHT = "Let me think.";

@@ -2,10 +2,21 @@ import { FastCheck as fc } from "effect";
 import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
-import { APPLY_PATCH, callsIn, callTo, CODEX, deferred, functionsIn, namespace, PATCH, SEARCH, user } from "../support/codex.ts";
+import {
+  APPLY_PATCH,
+  callsIn,
+  callTo,
+  CODEX,
+  deferred,
+  functionsIn,
+  namespace,
+  PATCH,
+  SEARCH,
+  user,
+} from "../support/codex.ts";
 import { functionTool, startWithModel, typesOf } from "../support/gateway.ts";
 import { DONE, startWithTools } from "../support/mcp.ts";
-import { raw, resultsIn, toolNamesIn, APIS } from "../support/model.ts";
+import { APIS, raw, resultsIn, toolNamesIn } from "../support/model.ts";
 
 /** The conversation after the client has answered the response's last item. */
 const answering = ({ output }, fields) => {

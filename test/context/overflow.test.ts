@@ -2,7 +2,7 @@ import { describe, expect, test } from "vitest";
 import { CODEX, user } from "../support/codex.ts";
 import { answerOf, functionTool, itemsOf, startWithModel, typesOf } from "../support/gateway.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { chunk, raw, refusal, APIS } from "../support/model.ts";
+import { APIS, chunk, raw, refusal } from "../support/model.ts";
 import { chatOf, promptTokens, prose, startStrict, WINDOW, wordsIn } from "./strict_model.ts";
 
 const LONG = [...chatOf(28), user("And now?")];

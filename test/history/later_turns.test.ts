@@ -3,7 +3,7 @@ import { user } from "../support/codex.ts";
 import { ANN, apiKeys, BOB, functionTool, itemsOf } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
-import { imagesIn, resultsIn, APIS } from "../support/model.ts";
+import { APIS, imagesIn, resultsIn } from "../support/model.ts";
 import { expectPrefix, startLasting } from "./support.ts";
 
 const WIDE = await solid(2600, 40).png().toBuffer();

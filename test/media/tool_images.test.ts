@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { itemsOf, startWithModel } from "../support/gateway.ts";
 import { blankPng, noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
-import { imagesIn, raw, refusal, resultsIn, APIS } from "../support/model.ts";
+import { APIS, imagesIn, raw, refusal, resultsIn } from "../support/model.ts";
 
 const USER = { role: "user", content: "hi" };
 const png = (width, height, colour) => solid(width, height, colour).png().toBuffer();

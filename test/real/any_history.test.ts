@@ -8,7 +8,7 @@ import { KNOWN, prose, startStrict, tokensIn, turnsIn, wordsIn } from "../contex
 import { user } from "../support/codex.ts";
 import { solid } from "../support/images.ts";
 import { DONE } from "../support/mcp.ts";
-import { refusal, APIS } from "../support/model.ts";
+import { APIS, refusal } from "../support/model.ts";
 
 const PNG = `data:image/png;base64,${(await solid(600, 500).png().toBuffer()).toString("base64")}`;
 

@@ -4,9 +4,17 @@ import sharp from "sharp";
 import { Gateway } from "../../src/mod.ts";
 import { checkStream, ScriptedUpstream } from "../../src/testing/mod.ts";
 import { mcpTool } from "../support/gateway.ts";
-import { animation, blankPng, bmp, heicHeader, noise, noiseBytes, solid } from "../support/images.ts";
+import {
+  animation,
+  blankPng,
+  bmp,
+  heicHeader,
+  noise,
+  noiseBytes,
+  solid,
+} from "../support/images.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { imagesIn, resultsIn, APIS } from "../support/model.ts";
+import { APIS, imagesIn, resultsIn } from "../support/model.ts";
 import { collect, testLayer } from "../support/stages.ts";
 
 const images = { maxEdge: 300, maxSize: 60_000, maxCount: 5, maxTotalSize: 120_000 };

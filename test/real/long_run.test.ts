@@ -4,7 +4,7 @@ import { user } from "../support/codex.ts";
 import { answerOf, itemsOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
-import { imagesIn, resultsIn, APIS } from "../support/model.ts";
+import { APIS, imagesIn, resultsIn } from "../support/model.ts";
 
 const ROUNDS = 60;
 const page = (n) => `Page ${n}. ${prose(16_000, n)}`.slice(0, 55_000);

@@ -1,7 +1,14 @@
 import { describe, expect, test } from "vitest";
-import { answerOf, functionTool, itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
+import {
+  answerOf,
+  functionTool,
+  itemsOf,
+  mcpTool,
+  startWithModel,
+  typesOf,
+} from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
-import { callChunk, chunk, raw, resultsIn, toolNamesIn, APIS } from "../support/model.ts";
+import { APIS, callChunk, chunk, raw, resultsIn, toolNamesIn } from "../support/model.ts";
 
 const TOOLS = { add: ({ a = 0, b = 0 }) => String(a + b), other: () => "other" };
 

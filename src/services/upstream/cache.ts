@@ -13,7 +13,7 @@ export interface BoundedMap<A> {
   readonly set: (key: string, value: A) => void;
 }
 
-export const makeBoundedMap = <A extends NonNullable<unknown>>(): BoundedMap<A> => {
+export const makeBoundedMap = <A extends object | number>(): BoundedMap<A> => {
   const cache = new LRUCache<string, A>({ max: MAX_KEYS });
   const bounded = (key: string) => key.length < MAX_KEY_LENGTH ? key : digest(key);
   return {
