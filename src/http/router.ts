@@ -2,7 +2,7 @@ import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platf
 import { Effect, type Scope } from "effect";
 import { type GatewayError, notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
-import type { GatewayServices } from "../pipeline/gateway/mod.ts";
+import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
 import { respondToErrors } from "./apis/responses/errors.ts";
 import { responsesApi } from "./apis/responses/routes.ts";
@@ -35,6 +35,10 @@ const dropStreamForHead = (
     ? HttpServerResponse.empty({ status: response.status, headers: response.headers })
     : response;
 
+/** An application's context may hold another `Store`, say, than the one that the gateway writes. */
+const withGatewayServices = <A, E, R>(handler: Effect.Effect<A, E, R>) =>
+  Effect.flatMap(Gateway, ({ services }) => Effect.provide(handler, services));
+
 /** Sluice's routes, to serve as they are or to mount among an application's own. */
 export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.empty.pipe(
   HttpRouter.concat(responsesApi),
@@ -42,7 +46,7 @@ export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.
   HttpRouter.options("/v1/*", preflight),
   HttpRouter.concat(probeRoutes),
   HttpRouter.concat(consoleRoutes),
-  HttpRouter.use(withMiddleware),
+  HttpRouter.use((handler) => withMiddleware(withGatewayServices(handler))),
 );
 
 /** The router on its own, where a path that it does not know gets an error in OpenAI's shape. */

@@ -1,5 +1,5 @@
 import { HttpApp } from "@effect/platform";
-import { ManagedRuntime } from "effect";
+import { ManagedRuntime, Scope } from "effect";
 import type { GatewayConfig } from "../domain/config/schema.ts";
 import { Gateway, type GatewayOptions } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
@@ -16,7 +16,7 @@ export interface WebHandler {
 /** Sluice as a function from `Request` to `Response`. */
 export const toWebHandler = <Provided = never, E = never>(
   config: GatewayConfig = {},
-  options: GatewayOptions<Provided, E, Config, never> = {},
+  options: GatewayOptions<Provided, E, Config, Scope.Scope> = {},
 ): WebHandler => {
   const runtime = ManagedRuntime.make(Gateway.layer(config, options));
   // The terminal belongs to the host program, so by default requests are not logged.

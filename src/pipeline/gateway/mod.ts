@@ -1,4 +1,4 @@
-import { Context, Effect, identity, Layer, Option, Stream } from "effect";
+import { Context, Effect, identity, Layer, Option, Scope, Stream } from "effect";
 import type { Caller } from "../../domain/caller.ts";
 import type { GatewayConfig } from "../../domain/config/schema.ts";
 import type { ConfigError, GatewayError } from "../../domain/errors.ts";
@@ -19,8 +19,12 @@ import { outcomeOf } from "./open_response.ts";
 import { type GatewayService, makeGateway } from "./service.ts";
 
 export interface GatewayOptions<Provided, E, R, Needs> {
-  /** Replaces any of the default services. It may depend on `Config`. */
+  /**
+   * Replaces any of the default services. It may use `Config` and the defaults, and so wrap one.
+   * Like any Layer it is built once in a graph, so give each gateway its own, or use `Layer.fresh`.
+   */
   readonly services?: Layer.Layer<Provided, E, R>;
+  /** A stage of your own, which sees each tool result before the model or the client does. */
   readonly afterExecute?: AfterExecute<Needs>;
 }
 
@@ -37,15 +41,14 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
     GatewayServices | Provided,
     ConfigError | E,
     Exclude<
-      R | Exclude<Exclude<Needs, Sealer>, Provided>,
+      R | Exclude<Exclude<Needs, Scope.Scope>, Provided | Sealer>,
       Config | Exclude<PipelineServices, Sealer>
     >
   > {
     const replacements = options.services ?? Layer.empty as Layer.Layer<Provided>;
     return Layer.scoped(Gateway, makeGateway<Needs>(options.afterExecute ?? identity)).pipe(
-      Layer.provideMerge(sealerUnlessReplaced),
-      Layer.provideMerge(replacements),
-      Layer.provideMerge(defaultServices.pipe(Layer.provideMerge(Config.layer(config)))),
+      Layer.provideMerge(Layer.flatMap(replacements, withSealer)),
+      Layer.provideMerge(ownCopy(Layer.provideMerge(defaultServices, Config.layer(config)))),
     );
   }
 
@@ -69,7 +72,7 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
 const open = (request: ResponseRequest, caller: Caller | undefined) =>
   Effect.flatMap(Gateway, (gateway) => gateway.open(request, caller));
 
-export const defaultServices = Layer.mergeAll(
+const defaultServices = Layer.mergeAll(
   Upstream.layer,
   McpClients.layer,
   ImageBudget.layer,
@@ -81,8 +84,20 @@ export const defaultServices = Layer.mergeAll(
   )),
 ).pipe(Layer.provideMerge(InFlight.layer));
 
-/** It comes after the replacements, since it takes its key from whichever store is in use. */
-export const sealerUnlessReplaced = Layer.unwrapEffect(Effect.map(
-  Effect.serviceOption(Sealer),
-  Option.match({ onNone: () => Sealer.layer, onSome: (sealer) => Layer.succeed(Sealer, sealer) }),
-));
+/**
+ * A copy that no other gateway in the graph shares. It is suspended because `provideMerge` uses its
+ * Layer twice, and would build a bare `Layer.fresh` each time.
+ */
+const ownCopy = <A, E, R>(layer: Layer.Layer<A, E, R>) => Layer.suspend(() => Layer.fresh(layer));
+
+/** Adds the default `Sealer` unless there is one. It takes its key from the store that is in use. */
+const withSealer = <A>(
+  replaced: Context.Context<A>,
+): Layer.Layer<A | Sealer, never, Config | Store> =>
+  Layer.provideMerge(
+    Option.match(Context.getOption(replaced, Sealer), {
+      onNone: () => ownCopy(Sealer.layer),
+      onSome: (sealer) => Layer.succeed(Sealer, sealer),
+    }),
+    Layer.succeedContext(replaced),
+  );

@@ -1,12 +1,20 @@
-import { Context, Deferred, Effect, type Scope, Stream, Tracer } from "effect";
+import { Context, Deferred, Effect, Scope, Stream, Tracer } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
+import { InFlight } from "../../services/admission/in_flight.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config } from "../../services/config.ts";
+import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import { Sealer } from "../../services/sealer.ts";
+import { Store } from "../../services/store/store.ts";
+import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
+import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { batchesOf } from "../fusion.ts";
 import { type Job, startJob } from "../job.ts";
 import { makeObserver } from "../observe.ts";
@@ -17,20 +25,14 @@ import { type AfterExecute, type PipelineServices, respond } from "../respond.ts
 import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
 import { checked, type CheckedRequest, type OpenResponse, outcomeOf } from "./open_response.ts";
 
+type OpenArguments = [request: unknown, caller?: Caller, findUnstored?: FindUnstored];
+
 /** What the `Gateway` tag stands for. */
 export interface GatewayService {
   /** @internal Checks a request. Closing the scope stops its model call and its tools. */
-  readonly open: (
-    request: unknown,
-    caller?: Caller,
-    findUnstored?: FindUnstored,
-  ) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
-  /** @internal Checks a request whose words are still to come, and runs nothing. */
-  readonly check: (
-    request: unknown,
-    caller?: Caller,
-    findUnstored?: FindUnstored,
-  ) => Effect.Effect<CheckedRequest, GatewayError>;
+  readonly open: (...args: OpenArguments) => Effect.Effect<OpenResponse, GatewayError, Scope.Scope>;
+  /** @internal Checks a request, whose input may be empty, and runs nothing. */
+  readonly check: (...args: OpenArguments) => Effect.Effect<CheckedRequest, GatewayError>;
   /** The events of a background response after a `sequence_number`, and then live to its end. */
   readonly resume: (
     id: string,
@@ -43,6 +45,8 @@ export interface GatewayService {
   readonly compact: (request: unknown, caller?: Caller) => Effect.Effect<JsonObject, GatewayError>;
   /** Estimates the tokens of a request's prompt. */
   readonly countTokens: (request: unknown, caller?: Caller) => Effect.Effect<number, GatewayError>;
+  /** @internal The services that it stores and calls through, whatever a caller's context has. */
+  readonly services: Context.Context<PipelineServices>;
   /** @internal Fails once `drain` or `shutdown` has begun. */
   readonly accepting: Effect.Effect<void, GatewayError>;
   /** Refuses new responses, and waits up to `limits.drain` for the open ones to end. */
@@ -53,42 +57,57 @@ export interface GatewayService {
 
 const tenantOf = (caller: Caller | undefined) => caller?.tenant ?? DEFAULT_TENANT;
 
+const pickServices = Context.pick(Upstream, McpClients, ImageBudget, MediaSpool, Store, Sealer);
+
+/** @internal */
 export const makeGateway = Effect.fnUntraced(function* <Needs>(
   afterExecute: AfterExecute<Needs>,
-): Effect.fn.Return<GatewayService, never, Config | PipelineServices | Needs | Scope.Scope> {
-  // A response belongs to its caller's trace, not to the one that built the Layer.
-  const services = Context.omit(Tracer.ParentSpan)(
-    yield* Effect.context<Config | PipelineServices | Needs>(),
-  ) as Context.Context<Config | PipelineServices | Needs>;
+): Effect.fn.Return<
+  GatewayService,
+  never,
+  Config | PipelineServices | Needs | Scope.Scope
+> {
+  type Services = PipelineServices | Needs | Scope.Scope;
   const settings = yield* Config;
   const responses = yield* makeOpenResponses(settings);
   // Before the finalizer, so that its responses are failed and not merely interrupted.
   const background = yield* makeBackground;
   yield* Effect.addFinalizer(() => responses.shutdown);
 
-  const admit = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
-    responses.admit(tenantOf(caller)).pipe(
-      Effect.flatMap((halt) =>
-        prepare(request, settingsFor(tenantOf(caller))(settings), caller, findUnstored).pipe(
-          Effect.flatMap((prepared) => startJob(prepared, halt)),
-        )
-      ),
-      // The caller's context goes on top, so that a job gets its scope and not the Layer's.
-      Effect.mapInputContext((context: Context.Context<Scope.Scope>) =>
-        Context.add(
-          Context.merge(services, context),
-          Config,
-          settingsFor(tenantOf(caller))(settings),
-        )
-      ),
-    );
-  const start = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
-    Effect.tap(admit(request, caller, findUnstored), requireInput);
+  // A response belongs to its caller's trace, not to the one that built the Layer.
+  const atStartUp = Context.omit(Tracer.ParentSpan)(yield* Effect.context<never>());
+  const services = pickServices(yield* Effect.context<PipelineServices>());
+  const own = services.pipe(
+    Context.add(Config, settings),
+    Context.add(InFlight, yield* InFlight),
+    Context.add(RecentCuts, yield* RecentCuts),
+  );
 
-  const run = (job: Job): Effect.Effect<OpenResponse> =>
-    Effect.map(makeObserver(job, settings), (observer) => {
+  /** The gateway's own services come first, then the caller's, then those from start-up. */
+  const inGateway = <A, E>(effect: Effect.Effect<A, E, Services>) =>
+    Effect.mapInputContext(
+      effect,
+      (ofCaller: Context.Context<Scope.Scope>) =>
+        Context.mergeAll(atStartUp, ofCaller, own) as Context.Context<Services>,
+    );
+
+  const admit = Effect.fnUntraced(function* (...[request, caller, findUnstored]: OpenArguments) {
+    const tenant = tenantOf(caller);
+    const halt = yield* responses.admit(tenant);
+    const prepared = yield* prepare(request, settingsFor(tenant)(settings), caller, findUnstored);
+    return yield* startJob(prepared, halt);
+  });
+  const start = (...args: OpenArguments) => Effect.tap(admit(...args), requireInput);
+
+  const run = Effect.fnUntraced(
+    function* (job: Job): Effect.fn.Return<OpenResponse, never, Services> {
+      const observer = yield* makeObserver(job, settings);
       const events = respond(job, afterExecute, observer);
-      const context = Context.add(services, Tracer.ParentSpan, observer.span);
+      // With the job's scope, whatever `afterExecute` acquires is released when the response ends.
+      const context = (yield* Effect.context<Services>()).pipe(
+        Context.add(Tracer.ParentSpan, observer.span),
+        Context.add(Scope.Scope, job.scope),
+      );
       return {
         ...checked(job),
         events: Stream.provideSomeContext(events, context),
@@ -96,33 +115,31 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         forEachBatch: (f) => Effect.provide(batchesOf(events)(f), context),
         failure: Deferred.await(job.failure),
       };
-    });
+    },
+  );
 
-  // Once the Layer has closed, nothing would run to be refused.
-  const runInBackground = (request: unknown, caller?: Caller, findUnstored?: FindUnstored) =>
-    Effect.zipRight(
-      responses.accepting,
-      background.start(start(request, caller, findUnstored), run),
-    );
+  const open = (...args: OpenArguments) =>
+    asObject(args[0]).background === true
+      // Once the Layer has closed, nothing would run to be refused.
+      ? Effect.zipRight(responses.accepting, background.start(start(...args), run))
+      : Effect.flatMap(start(...args), run);
 
   return {
-    open: (request, caller, findUnstored) =>
-      asObject(request).background === true
-        ? runInBackground(request, caller, findUnstored)
-        : Effect.flatMap(start(request, caller, findUnstored), run),
-    check: (request, caller, findUnstored) =>
-      Effect.scoped(Effect.map(admit(request, caller, findUnstored), checked)),
+    open: (...args) => inGateway(open(...args)),
+    check: (...args) => Effect.scoped(inGateway(Effect.map(admit(...args), checked))),
     resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
     cancel: (id, caller) => background.cancel(tenantOf(caller), id),
-    compact: Effect.fnUntraced(function* (request, caller) {
-      const job = yield* start(askingToCompact(request), caller);
-      return compactedResponse(job, yield* outcomeOf(yield* run(job)));
-    }, Effect.scoped),
+    compact: Effect.fnUntraced(
+      function* (request, caller) {
+        const job = yield* start(askingToCompact(request), caller);
+        return compactedResponse(job, yield* outcomeOf(yield* run(job)));
+      },
+      inGateway,
+      Effect.scoped,
+    ),
     countTokens: (request, caller) =>
-      Effect.flatMap(start(request, caller), countTokens).pipe(
-        Effect.scoped,
-        Effect.provide(services),
-      ),
+      Effect.scoped(inGateway(Effect.flatMap(start(request, caller), countTokens))),
+    services,
     accepting: responses.accepting,
     drain: responses.drain,
     shutdown: responses.shutdown,

@@ -35,10 +35,10 @@ interface Running {
 
 export interface Background {
   /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
-  readonly start: (
-    prepare: Effect.Effect<Job, GatewayError, Scope.Scope>,
-    open: (job: Job) => Effect.Effect<OpenResponse>,
-  ) => Effect.Effect<OpenResponse, GatewayError>;
+  readonly start: <R>(
+    prepare: Effect.Effect<Job, GatewayError, R>,
+    open: (job: Job) => Effect.Effect<OpenResponse, never, R>,
+  ) => Effect.Effect<OpenResponse, GatewayError, Exclude<R, Scope.Scope>>;
   readonly resume: (
     tenant: string,
     id: string,
