@@ -48,6 +48,17 @@ export default defineConfig(
   ),
   forbidImports(["src/mod.ts"], ["cli", "testing"]),
   {
+    files: ["src/**/*.ts"],
+    ignores: ["src/pipeline/{fusion.ts,stages/parse.ts,loop/**}"],
+    rules: {
+      "no-restricted-syntax": ["error", {
+        selector: "ImportSpecifier[imported.name='Channel'], " +
+          "ImportDeclaration[source.value='effect/Channel']",
+        message: "Write a stage as a step with fusion.ts, or with Stream's operators.",
+      }],
+    },
+  },
+  {
     // The page shares the domain's types, which bring Node's with them.
     files: ["src/http/console/browser/**/*.{ts,tsx}"],
     rules: { "no-restricted-globals": ["error", "Buffer", "process", "require"] },
