@@ -1,7 +1,7 @@
 // Writes the JSON Schema with which editors complete and check a config file.
 import { writeFileSync } from "node:fs";
 import { JSONSchema, Schema } from "effect";
-import { FileServerKeys } from "../src/cli/config/editors/server.ts";
+import { FileServerKeys } from "../src/cli/config/editors.ts";
 import { named } from "../src/domain/config/fields.ts";
 import { GatewayConfig, McpServerKeys } from "../src/domain/config/schema.ts";
 import { asArray, asNumber, asObject, isObject, type JsonObject } from "../src/domain/json.ts";

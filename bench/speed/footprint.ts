@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Contender, using } from "./contender.ts";
-import type { Field } from "./field.ts";
+import { type Contender, using } from "./gateway.ts";
 import { figure, median, report } from "./measure.ts";
+import type { Field } from "./testbed.ts";
 
 const STREAMS = 500;
 const MiB = 2 ** 20;

@@ -1,8 +1,8 @@
 // Ten times the input must cost about ten times the CPU, and no more.
-import { type Asking, type Entrant, using } from "./contender.ts";
-import { type Field, WITH_TOOLS } from "./field.ts";
+import { type Asking, type Entrant, using } from "./gateway.ts";
 import { alternate, figure, inTurn, median, ratio, report } from "./measure.ts";
 import type { Script } from "./servers.ts";
+import { type Field, WITH_TOOLS } from "./testbed.ts";
 
 const TARGET = 12;
 

@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import sharp from "sharp";
-import { type Contender, using } from "./contender.ts";
-import { type Field, WITH_TOOLS } from "./field.ts";
+import { type Contender, using } from "./gateway.ts";
 import { atOnce, figure, median, quantile, report } from "./measure.ts";
+import { type Field, WITH_TOOLS } from "./testbed.ts";
 
 /** Soft noise, which like a photograph neither compresses to nothing nor fills the limits. */
 async function picture(folder: string, name: string, width: number, height: number) {

@@ -1,11 +1,11 @@
 // Runs the workloads that are named as arguments, or all but `soak`. See docs/performance.md.
 import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus, networkInterfaces } from "node:os";
-import { type Field, installPeer, makeField } from "./field.ts";
 import { memory, soak, startUp } from "./footprint.ts";
 import { growth } from "./growth.ts";
 import { gaps, replay } from "./images.ts";
 import { relaying } from "./relaying.ts";
+import { type Field, installPeer, makeField } from "./testbed.ts";
 
 const USUAL = { relaying, memory, growth, replay, gaps, startUp };
 const WORKLOADS = new Map<string, (field: Field) => Promise<void>>(

@@ -1,4 +1,4 @@
-import type { Contender } from "./contender.ts";
+import type { Contender } from "./gateway.ts";
 
 const ROUNDS = 5;
 

@@ -1,7 +1,7 @@
 // What it costs to pass a response on, beside the floor and the peer.
-import { asker, type Contender, using } from "./contender.ts";
-import { type Field, WITH_TOOLS } from "./field.ts";
+import { asker, type Contender, using } from "./gateway.ts";
 import { alternate, atOnce, figure, inTurn, median, quantile, ratio, report } from "./measure.ts";
+import { type Field, WITH_TOOLS } from "./testbed.ts";
 
 const SHORT = { deltas: 5 };
 const WARM_UP_REQUESTS = 4000;

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
 import { Cause, Effect, FiberRef, HashMap, HashSet, Logger } from "effect";
 import { describeCause } from "../domain/text.ts";
-import { indented } from "./terminal/inert.ts";
+import { indented } from "./sanitize.ts";
 
 const entries = Logger.make(({ date, logLevel, message, annotations, cause }) => ({
   date,

@@ -7,8 +7,8 @@ import { MANUALS, sluice } from "./commands.ts";
 import { helpFor } from "./help.ts";
 import { jsonFormat, terminalFormat } from "./logging.ts";
 import { flagKeptByNpm } from "./npm_start.ts";
+import { inert } from "./sanitize.ts";
 import { strayFlag } from "./stray_flag.ts";
-import { inert } from "./terminal/inert.ts";
 
 /** The `sluice` command, given its arguments. It prints why it fails, and never ends the process. */
 export const program = (

@@ -8,7 +8,7 @@ import { demoBanner } from "./demo/mod.ts";
 import { drainOnSigterm } from "./drain.ts";
 import type { ConfigFlags } from "./flags.ts";
 import { watchNpmStart } from "./npm_start.ts";
-import { checkServable, lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "./set_up.ts";
+import { checkServable, lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "./startup.ts";
 import { exportTraces } from "./traces/mod.ts";
 
 /** `sluice serve`, which runs until a signal stops it. */

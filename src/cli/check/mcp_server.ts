@@ -9,7 +9,7 @@ import { Config } from "../../services/config.ts";
 import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { divertLogs } from "../logging.ts";
-import { fail, type Finding, listing, ok, warn } from "./finding.ts";
+import { fail, type Finding, listing, ok, warn } from "./result.ts";
 
 /** Connects to a server, lists its tools, and stops it again. It calls none of them. */
 export const checkMcpServer = (

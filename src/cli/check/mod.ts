@@ -5,16 +5,16 @@ import { counted } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
 import { ExitCode } from "../exit_code.ts";
 import type { ConfigFlags } from "../flags.ts";
+import { type Screen, withScreen } from "../screen.ts";
 import {
   checkServable,
   lacksUpstream,
   NAME_AN_UPSTREAM,
   type SetUp,
   withSetUp,
-} from "../set_up.ts";
-import { type Screen, withScreen } from "../terminal/screen.ts";
-import { fail, type Finding, formatFinding, ok } from "./finding.ts";
+} from "../startup.ts";
 import { checkMcpServer } from "./mcp_server.ts";
+import { fail, type Finding, formatFinding, ok } from "./result.ts";
 import { checkStore } from "./store.ts";
 import { checkUpstream } from "./upstream.ts";
 

@@ -1,7 +1,7 @@
 import { Effect } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
 import { openStore } from "../../services/store/sql/sql_store.ts";
-import { fail, type Finding, ok } from "./finding.ts";
+import { fail, type Finding, ok } from "./result.ts";
 
 /** Opens the store as `serve` would, but without `retention`: a check must delete no response. */
 export const checkStore = ({ store, limits }: Settings): Effect.Effect<Finding> =>

@@ -13,7 +13,7 @@ import {
   makeEndpoint,
 } from "../../services/upstream/endpoint.ts";
 import { CONNECTION_FAILED, httpTransport } from "../../services/upstream/transport.ts";
-import { fail, type Finding, listing, ok, warn } from "./finding.ts";
+import { fail, type Finding, listing, ok, warn } from "./result.ts";
 
 const PATIENCE = "10 seconds";
 

@@ -1,6 +1,6 @@
 import type { ResponseEvent } from "../../domain/responses/events.ts";
-import { inert } from "../terminal/inert.ts";
-import type { Screen } from "../terminal/screen.ts";
+import { inert } from "../sanitize.ts";
+import type { Screen } from "../screen.ts";
 
 /** Prints the model's text as it comes, and ends each message's last line. */
 export const printAnswer = (screen: Screen): (event: ResponseEvent) => void => {

@@ -2,8 +2,8 @@ import { createInterface } from "node:readline";
 import { Effect } from "effect";
 import { parseJson } from "../../domain/json.ts";
 import type { OutputItem } from "../../domain/responses/items.ts";
-import { escaped } from "../terminal/inert.ts";
-import { paint, type Screen } from "../terminal/screen.ts";
+import { escaped } from "../sanitize.ts";
+import { paint, type Screen } from "../screen.ts";
 
 export type ApprovalRequest = Extract<OutputItem, { type: "mcp_approval_request" }>;
 

@@ -7,13 +7,13 @@ import { Gateway } from "../../pipeline/gateway/mod.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { RunFlags } from "../commands.ts";
 import { ExitCode } from "../exit_code.ts";
-import { lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "../set_up.ts";
-import { escaped, indented } from "../terminal/inert.ts";
-import { type Screen, withScreen } from "../terminal/screen.ts";
+import { escaped, indented } from "../sanitize.ts";
+import { type Screen, withScreen } from "../screen.ts";
+import { lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "../startup.ts";
 import { printAnswer } from "./answer.ts";
 import { approverFor, nameOf } from "./approval.ts";
 import { approvalRequestsOf, converse } from "./converse.ts";
-import { showProgress, summaryOf } from "./progress.ts";
+import { showProgress, summaryOf } from "./output.ts";
 import { onlyModel, readPrompt, toolsOf } from "./request.ts";
 
 /** The command reports a failure itself. An entry with a stack has more lines, and is shown. */

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Entrant } from "./contender.ts";
+import type { Entrant } from "./gateway.ts";
 import { listen, mcpOverHttp, model } from "./servers.ts";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));

@@ -1,8 +1,8 @@
 import type { WriteStream } from "node:tty";
 import { styleText } from "node:util";
 import { Clock, Effect, Schedule, type Scope } from "effect";
-import { divertLogs } from "../logging.ts";
-import { indented, onOneLine } from "./inert.ts";
+import { divertLogs } from "./logging.ts";
+import { indented, onOneLine } from "./sanitize.ts";
 
 export type Colour = "green" | "red" | "yellow" | "gray" | "bold";
 

@@ -2,8 +2,8 @@ import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { McpCallError, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { abbreviate, counted } from "../../domain/text.ts";
-import { onOneLine } from "../terminal/inert.ts";
-import { paint, type Screen } from "../terminal/screen.ts";
+import { onOneLine } from "../sanitize.ts";
+import { paint, type Screen } from "../screen.ts";
 import { nameOf } from "./approval.ts";
 
 const EXCERPT = 160;

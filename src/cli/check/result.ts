@@ -1,6 +1,6 @@
 import { abbreviate, counted } from "../../domain/text.ts";
-import { inert, onOneLine } from "../terminal/inert.ts";
-import { paint } from "../terminal/screen.ts";
+import { inert, onOneLine } from "../sanitize.ts";
+import { paint } from "../screen.ts";
 
 /** What came of trying one part. */
 export interface Finding {

@@ -2,13 +2,13 @@ import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Option, Record, Schema } from "effect";
-import { describeIssue } from "../../../domain/config/decode.ts";
-import { Flag, optional, withDefault } from "../../../domain/config/fields.ts";
-import { decode } from "../../../domain/decode.ts";
-import { asObject, isObject, type JsonObject, withoutEmpty } from "../../../domain/json.ts";
-import { Name } from "../../../domain/responses/fields.ts";
-import { readTextFile } from "../file.ts";
-import { type Environment, expandVariables } from "../variables.ts";
+import { describeIssue } from "../../domain/config/decode.ts";
+import { Flag, optional, withDefault } from "../../domain/config/fields.ts";
+import { decode } from "../../domain/decode.ts";
+import { asObject, isObject, type JsonObject, withoutEmpty } from "../../domain/json.ts";
+import { Name } from "../../domain/responses/fields.ts";
+import { readTextFile } from "./file.ts";
+import { type Environment, expandVariables } from "./variables.ts";
 
 /** The keys of a server that only a file can have. They are spent here. */
 export const FileServerKeys = Schema.Struct({
