@@ -1,11 +1,11 @@
 import { defaultTeardown, type Teardown } from "@effect/platform/Runtime";
 import { Effect } from "effect";
 
-/** 1 is for flags or a config that cannot be used, which any command reports by failing. */
+/** 1 is not listed: a command exits with it by failing, when its flags or config are unusable. */
 export const ExitCode = { ok: 0, failed: 2, unfinished: 3, interrupted: 130 } as const;
 export type ExitCode = (typeof ExitCode)[keyof typeof ExitCode];
 
-/** For a command that ends by itself. One that a signal stops must not pass for a success. */
+/** Exits with the code that the command returns, or with `interrupted` if a signal stops it. */
 export const withExitCode = <E, R>(
   command: Effect.Effect<ExitCode, E, R>,
 ): Effect.Effect<void, E, R> =>

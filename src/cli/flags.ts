@@ -13,7 +13,7 @@ export type ValuesOf<Flags> = {
   readonly [Name in keyof Flags]: Flags[Name] extends Flag<infer A> ? A : never;
 };
 
-export const text = (
+const textFlag = (
   name: string,
   value: string,
   description: string,
@@ -23,32 +23,46 @@ export const text = (
   description,
 });
 
-export const toggle = (name: string, description: string): Flag<boolean> => ({
+const booleanFlag = (name: string, description: string): Flag<boolean> => ({
   option: Options.boolean(name),
   usage: `--${name}`,
   description,
 });
 
-// Flags that set configuration stay text, since they are checked with the file's keys.
+// Flags that set configuration are read as text, since the config's schema validates them.
 
 /** What every command needs to build a gateway. */
 export const gatewayFlags = {
-  config: text("config", "FILE", "The config file, or an editor's MCP file (sluice.yaml)"),
-  upstream: text("upstream", "URL", "The model server, such as http://127.0.0.1:8000/v1"),
-  api: text("api", APIS.join("|"), "The API that the model server speaks (chat)"),
-  store: text("store", "URL", "sqlite:PATH, postgres://... or memory (a SQLite file)"),
-  demo: toggle("demo", "Use a scripted model if no upstream is configured"),
+  config: textFlag("config", "FILE", "The config file, or an editor's MCP file (sluice.yaml)"),
+  upstream: textFlag("upstream", "URL", "The model server, such as http://127.0.0.1:8000/v1"),
+  api: textFlag("api", APIS.join("|"), "The API that the model server speaks (chat)"),
+  store: textFlag("store", "URL", "sqlite:PATH, postgres://... or memory (a SQLite file)"),
+  demo: booleanFlag("demo", "Use a scripted model if no upstream is configured"),
 };
 
 export const listeningFlags = {
-  host: text("host", "HOST", "The address to listen on (127.0.0.1)"),
-  port: text("port", "N", "The port to listen on, or 0 for a free one (4100)"),
-  allowNet: text(
+  host: textFlag("host", "HOST", "The address to listen on (127.0.0.1)"),
+  port: textFlag("port", "N", "The port to listen on, or 0 for a free one (4100)"),
+  allowNet: textFlag(
     "allow-net",
     "HOST[:PORT],...",
     "Private hosts that a request's server_url may name",
   ),
-  noAuth: toggle("no-auth", "Listen beyond loopback even though no apiKeys are set"),
+  noAuth: booleanFlag("no-auth", "Listen beyond loopback even though no apiKeys are set"),
 };
 
 export type ConfigFlags = Partial<ValuesOf<typeof gatewayFlags & typeof listeningFlags>>;
+
+export const runFlags = {
+  model: textFlag("model", "NAME", "The model to ask (the only one, if there is just one)"),
+  json: booleanFlag("json", "Print the response object in place of its text"),
+  yes: booleanFlag("yes", "Approve every tool call without asking"),
+  ...gatewayFlags,
+};
+
+export type RunFlags = ValuesOf<typeof runFlags>;
+
+const FLAG = /^(--?[a-z][\w-]*)(?:=\S*)?$/i;
+
+/** The flag's name if `word` looks like a flag. The value is left out, since it may be a secret. */
+export const flagNameOf = (word: string): string | undefined => FLAG.exec(word)?.[1];

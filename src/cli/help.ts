@@ -1,8 +1,11 @@
-// @effect/cli's own help gives each flag seven lines, and writes escape codes into a pipe.
-import type { Flag } from "./flags.ts";
+// The text of `--help`, and the error for an unknown flag. @effect/cli's own help gives each flag
+// seven lines, and writes escape codes into a pipe.
+import { nearest } from "../domain/config/decode.ts";
+import { quote } from "../domain/text.ts";
+import { type Flag, flagNameOf } from "./flags.ts";
 
 /** What `--help` says of a command. */
-export interface Manual {
+export interface CommandSpec {
   readonly name: string;
   readonly operand?: string;
   readonly summary: string;
@@ -14,19 +17,19 @@ export interface Manual {
 /** The help that the arguments ask for, if they do. */
 export const helpFor = (
   args: ReadonlyArray<string>,
-  manuals: ReadonlyArray<Manual>,
+  commands: ReadonlyArray<CommandSpec>,
 ): string | undefined => {
   const [first = "help", second] = args;
   const flags = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
   if (first !== "help" && !flags.includes("--help") && !flags.includes("-h")) return undefined;
-  const manual = manuals.find(({ name }) => name === (first === "help" ? second : first));
-  return (manual ? commandHelp(manual) : overview(manuals)).join("\n\n");
+  const command = commands.find(({ name }) => name === (first === "help" ? second : first));
+  return (command ? commandHelp(command) : overview(commands)).join("\n\n");
 };
 
-const overview = (manuals: ReadonlyArray<Manual>) => [
+const overview = (commands: ReadonlyArray<CommandSpec>) => [
   "Sluice serves the OpenAI Responses API in front of any model server, and runs MCP tools.",
   "Usage: sluice COMMAND [FLAGS]",
-  block("Commands", columns(manuals.map(({ name, summary }) => [name, summary]))),
+  block("Commands", columns(commands.map(({ name, summary }) => [name, summary]))),
   block(
     "Flags",
     columns([
@@ -34,10 +37,10 @@ const overview = (manuals: ReadonlyArray<Manual>) => [
       ["--version", "Show the version"],
     ]),
   ),
-  block("Examples", manuals.flatMap(({ examples }) => examples.slice(0, 2))),
+  block("Examples", commands.flatMap(({ examples }) => examples.slice(0, 2))),
 ];
 
-const commandHelp = ({ name, operand = "", summary, flags, notes, examples }: Manual) => [
+const commandHelp = ({ name, operand = "", summary, flags, notes, examples }: CommandSpec) => [
   `${summary}.`,
   `Usage: sluice ${name} [FLAGS] ${operand}`.trim(),
   block(
@@ -53,4 +56,24 @@ const block = (title: string, lines: ReadonlyArray<string>) => [`${title}:`, ...
 const columns = (rows: ReadonlyArray<readonly [string, string]>) => {
   const width = Math.max(...rows.map(([left]) => left.length));
   return rows.map(([left, right]) => `${left.padEnd(width)}  ${right}`);
+};
+
+/**
+ * Says what is wrong with the first flag that the command's help does not list. The parser would
+ * take it for a word of the prompt, or for one of its own, such as `--wizard`.
+ */
+export const checkFlags = (
+  args: ReadonlyArray<string>,
+  commands: ReadonlyArray<CommandSpec>,
+): string | undefined => {
+  const command = commands.find(({ name }) => name === args[0]);
+  const known = Object.values(command?.flags ?? {}).map(({ usage }) => usage.replace(/ .*/, ""));
+  const unknown = args.flatMap((word) => flagNameOf(word) ?? [])
+    .find((flag) => flag !== "--version" && !known.includes(flag));
+  if (unknown === undefined) return undefined;
+  return command
+    ? `${quote(unknown)} is not a flag of ${command.name}. Did you mean ${
+      quote(nearest(unknown, known))
+    }? See sluice ${command.name} --help.`
+    : `${quote(unknown)} needs a command before it. See sluice --help.`;
 };

@@ -1,7 +1,7 @@
 import { styleText } from "node:util";
-import { Cause, Effect, FiberRef, HashMap, HashSet, Logger } from "effect";
+import { Cause, Effect, FiberRef, HashMap, HashSet, Layer, Logger } from "effect";
 import { describeCause } from "../domain/text.ts";
-import { indented } from "./sanitize.ts";
+import { sanitizeIndented } from "./sanitize.ts";
 
 const entries = Logger.make(({ date, logLevel, message, annotations, cause }) => ({
   date,
@@ -11,36 +11,47 @@ const entries = Logger.make(({ date, logLevel, message, annotations, cause }) =>
   cause: Cause.isEmpty(cause) ? undefined : Cause.pretty(cause),
 }));
 
-/** One JSON object to a line. */
-export const jsonFormat: Logger.Logger<unknown, string> = Logger.map(
+/** One JSON object per line. */
+const jsonFormat: Logger.Logger<unknown, string> = Logger.map(
   entries,
   ({ date, level, message, fields, cause }) =>
     JSON.stringify({ time: date, level, message, ...Object.fromEntries(fields), cause }),
 );
 
-const COLOURS: Readonly<Record<string, "yellow" | "red">> = { warn: "yellow", error: "red" };
+const COLORS: Readonly<Record<string, "yellow" | "red">> = { warn: "yellow", error: "red" };
 
 /** For a person to read. Effect's own pretty logger gives each field a line. */
-export const terminalFormat = (colours: boolean): Logger.Logger<unknown, string> =>
+export const terminalFormat = (colors: boolean): Logger.Logger<unknown, string> =>
   Logger.map(entries, ({ date, level, message, fields, cause }) => {
-    const paint = (colour: "yellow" | "red" | "gray" | undefined, text: string) =>
-      colours && colour && text ? styleText(colour, text) : text;
+    const colorize = (color: "yellow" | "red" | "gray" | undefined, text: string) =>
+      colors && color && text ? styleText(color, text) : text;
     return [
-      paint("gray", date.toTimeString().slice(0, 8)),
-      paint(COLOURS[level], level.toUpperCase().padEnd(5)),
-      indented(message),
-      paint("gray", indented(fields.map(([name, value]) => `${name}=${String(value)}`).join(" "))),
-      indented(cause === undefined ? "" : `\n${cause}`),
+      colorize("gray", date.toTimeString().slice(0, 8)),
+      colorize(COLORS[level], level.toUpperCase().padEnd(5)),
+      sanitizeIndented(message),
+      colorize(
+        "gray",
+        sanitizeIndented(fields.map(([name, value]) => `${name}=${String(value)}`).join(" ")),
+      ),
+      sanitizeIndented(cause === undefined ? "" : `\n${cause}`),
     ].filter(Boolean).join(" ");
   });
 
-/** Hands each entry's message to `take`, in place of the process's own log. */
-export const divertLogs = (
-  take: (message: string) => void,
+/** Passes each log message to `onMessage`, instead of logging it. */
+export const redirectLogs = (
+  onMessage: (message: string) => void,
 ): <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> => {
   const logger: Logger.Logger<unknown, unknown> = Logger.map(
     entries,
-    ({ message, cause }) => take(cause === undefined ? message : `${message}\n${cause}`),
+    ({ message, cause }) => onMessage(cause === undefined ? message : `${message}\n${cause}`),
   );
   return Effect.locally(FiberRef.currentLoggers, HashSet.make(logger));
 };
+
+/** Logs go to standard error, so that standard output holds only a command's own output. */
+export const logToStderr: Layer.Layer<never> = Logger.replace(
+  Logger.defaultLogger,
+  Logger.withConsoleError(
+    process.stderr.isTTY ? terminalFormat(process.stderr.hasColors()) : jsonFormat,
+  ),
+);

@@ -1,16 +1,81 @@
-import { Command, ValidationError } from "@effect/cli";
+// The `sluice` command and its subcommands.
+import { Args, Command, Options, ValidationError } from "@effect/cli";
 import * as NodeContext from "@effect/platform-node/NodeContext";
-import { Cause, Console, Effect, Layer, Logger } from "effect";
+import { Cause, Console, Effect, Layer, Record } from "effect";
 import { ConfigError } from "../domain/errors.ts";
 import { VERSION } from "../services/version.ts";
-import { MANUALS, sluice } from "./commands.ts";
-import { helpFor } from "./help.ts";
-import { jsonFormat, terminalFormat } from "./logging.ts";
-import { flagKeptByNpm } from "./npm_start.ts";
-import { inert } from "./sanitize.ts";
-import { strayFlag } from "./stray_flag.ts";
+import type { Environment } from "./config/variables.ts";
+import { withExitCode } from "./exit_code.ts";
+import { type Flag, gatewayFlags, listeningFlags, runFlags, type ValuesOf } from "./flags.ts";
+import { checkFlags, type CommandSpec, helpFor } from "./help.ts";
+import { logToStderr } from "./logging.ts";
+import { sanitize } from "./sanitize.ts";
+import { serve } from "./serve.ts";
 
-/** The `sluice` command, given its arguments. It prints why it fails, and never ends the process. */
+const SERVE = {
+  name: "serve",
+  summary: "Serve the Responses API over HTTP",
+  flags: { ...gatewayFlags, ...listeningFlags },
+  examples: [
+    "sluice serve --demo",
+    "sluice serve --upstream http://127.0.0.1:8000/v1",
+    "sluice serve --upstream http://127.0.0.1:8000/v1 --config .vscode/mcp.json",
+  ],
+} satisfies CommandSpec;
+
+const CHECK = {
+  name: "check",
+  summary: "Try each upstream, MCP server and the store, and say what to mend",
+  flags: SERVE.flags,
+  notes: "Exits with 0 if all is well, 1 if the config cannot be used, and 2 if a part fails.",
+  examples: ["sluice check", "sluice check --upstream http://127.0.0.1:8000/v1"],
+} satisfies CommandSpec;
+
+const RUN = {
+  name: "run",
+  operand: "[PROMPT]",
+  summary: "Run one response in the terminal, with every configured MCP server",
+  flags: runFlags,
+  notes: "Without PROMPT, it is read from standard input.\n" +
+    "Exits with 0 if the response completes, 1 if the flags or the config cannot be used,\n" +
+    "2 if it fails, and 3 if it is cut short or needs an approval that nobody can give.",
+  examples: [
+    'sluice run --demo "Paint a sunset"',
+    'sluice run --model qwen3 "Which files can you see?"',
+    'echo "Say hello" | sluice run --json',
+  ],
+} satisfies CommandSpec;
+
+const COMMANDS: ReadonlyArray<CommandSpec> = [SERVE, CHECK, RUN];
+
+const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) =>
+  Options.all(Record.map(flags, ({ option }) => option)) as Options.Options<ValuesOf<Flags>>;
+
+// `check` and `run` are loaded when they are used, so that `serve` starts without them.
+
+const sluice = Command.make("sluice").pipe(Command.withSubcommands([
+  Command.make(SERVE.name, { flags: optionsOf(SERVE.flags) }, ({ flags }) => serve(flags)),
+  Command.make(
+    CHECK.name,
+    { flags: optionsOf(CHECK.flags) },
+    ({ flags }) =>
+      Effect.promise(() => import("./check/mod.ts")).pipe(
+        Effect.flatMap(({ check }) => check(flags)),
+        withExitCode,
+      ),
+  ),
+  Command.make(
+    RUN.name,
+    { flags: optionsOf(RUN.flags), words: Args.repeated(Args.text({ name: "prompt" })) },
+    ({ flags, words }) =>
+      Effect.promise(() => import("./run/mod.ts")).pipe(
+        Effect.flatMap(({ run }) => run(flags, words)),
+        withExitCode,
+      ),
+  ),
+]));
+
+/** Runs `sluice` with the given arguments. It prints its errors, and never ends the process. */
 export const program = (
   args: ReadonlyArray<string>,
 ): Effect.Effect<void, ConfigError | ValidationError.ValidationError> =>
@@ -20,27 +85,26 @@ export const program = (
         // The argument parser has printed its own error.
         ValidationError.isValidationError(error)
           ? "See sluice --help."
-          : `sluice: ${inert(error.message)}`,
+          : `sluice: ${sanitize(error.message)}`,
       )
     ),
-    Effect.tapDefect((cause) => Console.error(inert(Cause.pretty(cause)))),
+    Effect.tapDefect((cause) => Console.error(sanitize(Cause.pretty(cause)))),
     Effect.provide(Layer.merge(NodeContext.layer, logToStderr)),
   );
 
 const dispatch = Effect.fnUntraced(function* (args: ReadonlyArray<string>) {
-  const help = helpFor(args, MANUALS);
+  const help = helpFor(args, COMMANDS);
   if (help !== undefined) return yield* Console.log(help);
-  const message = strayFlag(args, MANUALS) ?? flagKeptByNpm(process.env);
+  const message = checkFlags(args, COMMANDS) ?? flagKeptByNpm(process.env);
   if (message !== undefined) return yield* new ConfigError({ message });
-  // The parser wants a whole `argv`, whose first two words name the program.
+  // The parser expects a whole `argv`, whose first two words name the program.
   const argv = [...process.argv.slice(0, 2), ...args];
   yield* Command.run(sluice, { name: "Sluice", version: VERSION })(argv);
 });
 
-// Standard output is kept for what a command has to say.
-const logToStderr = Logger.replace(
-  Logger.defaultLogger,
-  Logger.withConsoleError(
-    process.stderr.isTTY ? terminalFormat(process.stderr.hasColors()) : jsonFormat,
-  ),
-);
+/** Without `--`, npm takes a flag as its own config. It shows up as `npm_config_NAME`. */
+const flagKeptByNpm = (env: Environment): string | undefined => {
+  if (env.npm_lifecycle_event !== "start") return undefined;
+  const flag = ["upstream", "config", "port"].find((name) => env[`npm_config_${name}`]);
+  return flag && `npm kept --${flag} for itself. Put -- before it: npm start -- --${flag} ...`;
+};

@@ -1,18 +1,18 @@
-// What a model, a tool or a server says must not be able to drive the terminal.
+// Makes text from a model, a tool or a server safe to print, so it cannot control the terminal.
 
-/** Keeps line feeds and tabs, and no other control character. */
-export const inert = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
+/** Replaces every control character except line feeds and tabs. */
+export const sanitize = (text: string): string => text.replace(/[^\P{Cc}\n\t]/gu, "\uFFFD");
 
-/** The same, and no later line of it can pass for the start of something else. */
-export const indented = (text: string): string => inert(text).replaceAll("\n", "\n    ");
+/** Also indents every line after the first, so that none can look like a new log entry. */
+export const sanitizeIndented = (text: string): string => sanitize(text).replaceAll("\n", "\n    ");
 
-export const onOneLine = (text: string): string => inert(text.replace(/\s+/g, " ").trim());
+export const sanitizeOneLine = (text: string): string => sanitize(text.replace(/\s+/g, " ").trim());
 
 /**
- * Spells out controls, and what is invisible or reorders text, as JSON's escapes. So nothing is
- * hidden from a reader, and compact JSON keeps its meaning.
+ * Writes control, invisible and reordering characters as JSON escapes. Nothing is then hidden from
+ * the reader, and compact JSON keeps its meaning.
  */
-export const escaped = (text: string): string =>
+export const escapeInvisible = (text: string): string =>
   text.replace(
     /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
     (char) =>

@@ -1,12 +1,12 @@
 import type { WriteStream } from "node:tty";
 import { styleText } from "node:util";
 import { Clock, Effect, Schedule, type Scope } from "effect";
-import { divertLogs } from "./logging.ts";
-import { indented, onOneLine } from "./sanitize.ts";
+import { redirectLogs } from "./logging.ts";
+import { sanitizeIndented, sanitizeOneLine } from "./sanitize.ts";
 
-export type Colour = "green" | "red" | "yellow" | "gray" | "bold";
+type Color = "green" | "red" | "yellow" | "gray" | "bold";
 
-/** Standard output and error, with a status line beneath them. It writes what it is given. */
+/** Standard output and error, with a status line beneath them. Callers sanitize their text. */
 export interface Screen {
   /** Whether a person is watching standard error. */
   readonly isLive: boolean;
@@ -14,37 +14,37 @@ export interface Screen {
   readonly print: (text: string) => void;
   /** Writes a line to standard error. */
   readonly note: (line: string) => void;
-  /** Says, with a spinner, what is being waited for. `undefined` clears it. */
+  /** Shows a spinner and what the command is waiting for. `undefined` clears it. */
   readonly status: (text: string | undefined) => void;
 }
 
 /** Colours text, if `stream` shows colours. */
-export const paint = (stream: WriteStream, colour: Colour, text: string): string =>
-  stream.isTTY && stream.hasColors() ? styleText(colour, text, { validateStream: false }) : text;
+export const colorize = (stream: WriteStream, color: Color, text: string): string =>
+  stream.isTTY && stream.hasColors() ? styleText(color, text, { validateStream: false }) : text;
 
 const SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 const FRAME_MILLIS = 100;
 const CLEAR_LINE = "\r\x1b[K";
 
-/** A status line that wrapped could not be cleared. */
-const unwrapped = (text: string) => `\x1b[?7l${text}\x1b[?7h`;
+/** Turns off line wrapping, since a status line that wrapped could not be cleared. */
+const withoutWrapping = (text: string) => `\x1b[?7l${text}\x1b[?7h`;
 
-/** Runs a command with a screen, which shows its log too. It stops if its reader leaves. */
+/** Runs a command with a screen, which also shows its log. It stops if standard output closes. */
 export const withScreen = <A, E, R>(
   command: (screen: Screen) => Effect.Effect<A, E, R>,
-  unshown?: RegExp,
+  hiddenLogs?: RegExp,
 ): Effect.Effect<A, E, R> =>
   Effect.scoped(Effect.flatMap(makeScreen, (screen) =>
     command(screen).pipe(
-      divertLogs((message) => {
-        if (unshown?.test(message)) return;
-        screen.note(`${paint(process.stderr, "yellow", "!")} ${indented(message)}`);
+      redirectLogs((message) => {
+        if (hiddenLogs?.test(message)) return;
+        screen.note(`${colorize(process.stderr, "yellow", "!")} ${sanitizeIndented(message)}`);
       }),
-      Effect.raceFirst(readerLeft),
+      Effect.raceFirst(stdoutClosed),
     )));
 
-/** As `head` does once it has enough. The listener stays, since later writes fail as well. */
-const readerLeft = Effect.async<never>((resume) => {
+/** Interrupts when the pipe closes, as with `| head`. Later writes need the listener too. */
+const stdoutClosed = Effect.async<never>((resume) => {
   process.stdout.on("error", () => resume(Effect.interrupt));
 });
 
@@ -63,8 +63,8 @@ const makeScreen: Effect.Effect<Screen, never, Scope.Scope> = Effect.gen(functio
   const draw = (now: number) => {
     if (status === undefined || isMidLine) return;
     const frame = SPINNER.charAt(Math.floor((now - started) / FRAME_MILLIS) % SPINNER.length);
-    const line = `${frame} ${Math.floor((now - started) / 1000)}s ${onOneLine(status)}`;
-    stderr.write(CLEAR_LINE + unwrapped(paint(stderr, "gray", line)));
+    const line = `${frame} ${Math.floor((now - started) / 1000)}s ${sanitizeOneLine(status)}`;
+    stderr.write(CLEAR_LINE + withoutWrapping(colorize(stderr, "gray", line)));
     isDrawn = true;
   };
   const endLine = () => {
@@ -72,7 +72,12 @@ const makeScreen: Effect.Effect<Screen, never, Scope.Scope> = Effect.gen(functio
     isMidLine = false;
   };
 
-  yield* Effect.addFinalizer(() => Effect.sync(() => [erase, endLine].forEach((step) => step())));
+  yield* Effect.addFinalizer(() =>
+    Effect.sync(() => {
+      erase();
+      endLine();
+    })
+  );
   if (isLive) {
     const spin = Effect.repeat(
       Effect.map(Clock.currentTimeMillis, draw),

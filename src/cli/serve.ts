@@ -1,33 +1,88 @@
 import type { FileSystem } from "@effect/platform";
-import { Console, Effect, Layer } from "effect";
+import { Console, Deferred, Effect, Layer, Logger, Schedule, type Scope } from "effect";
 import type { ConfigError } from "../domain/errors.ts";
 import { serveHttp } from "../http/server.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
+import { runDetached } from "../services/fibers.ts";
 import { ImageBudget } from "../services/media/images/image_budget.ts";
+import type { Environment } from "./config/variables.ts";
 import { demoBanner } from "./demo/mod.ts";
-import { drainOnSigterm } from "./drain.ts";
 import type { ConfigFlags } from "./flags.ts";
-import { watchNpmStart } from "./npm_start.ts";
-import { checkServable, lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "./startup.ts";
-import { exportTraces } from "./traces/mod.ts";
+import { checkServable, lacksUpstream, NO_UPSTREAM, type Startup, withStartup } from "./startup.ts";
+import { traceSettings } from "./traces/settings.ts";
 
 /** `sluice serve`, which runs until a signal stops it. */
 export const serve = (
   flags: ConfigFlags,
 ): Effect.Effect<void, ConfigError, FileSystem.FileSystem> =>
-  Effect.flatMap(watchNpmStart, (ended) => withSetUp(flags, (setUp) => serveUntil(ended, setUp)));
-
-const serveUntil = Effect.fnUntraced(function* (ended: Effect.Effect<unknown>, setUp: SetUp) {
-  if (lacksUpstream(setUp)) return yield* NO_UPSTREAM;
-  yield* checkServable(setUp);
-  yield* exportTraces(process.env);
-  const services = yield* Layer.build(
-    Gateway.layer(setUp.config, { services: ImageBudget.layerExclusive }),
+  Effect.flatMap(
+    watchNpmStart,
+    (npmStopped) => withStartup(flags, (startup) => serveUntil(npmStopped, startup)),
   );
-  const url = yield* Effect.provide(Effect.zipLeft(serveHttp, drainOnSigterm), services);
-  yield* Console.log(`listening on ${url}`);
-  // A program that starts Sluice gets just the one line to read.
-  if (setUp.isDemo || process.stdout.isTTY) yield* Console.log(`The console is at ${url}/`);
-  if (setUp.isDemo) yield* Console.log(demoBanner(url));
-  yield* ended;
+
+const serveUntil = Effect.fnUntraced(
+  function* (npmStopped: Effect.Effect<unknown>, startup: Startup) {
+    if (lacksUpstream(startup)) return yield* NO_UPSTREAM;
+    yield* checkServable(startup);
+    yield* exportTraces(process.env);
+    const services = yield* Layer.build(
+      Gateway.layer(startup.config, { services: ImageBudget.layerExclusive }),
+    );
+    const url = yield* Effect.provide(Effect.zipLeft(serveHttp, drainOnSigterm), services);
+    yield* Console.log(`listening on ${url}`);
+    // A program that starts Sluice reads its output, so it gets only the line above.
+    if (startup.isDemo || process.stdout.isTTY) yield* Console.log(`The console is at ${url}/`);
+    if (startup.isDemo) yield* Console.log(demoBanner(url));
+    yield* npmStopped;
+  },
+);
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
+
+/**
+ * After SIGTERM, open responses get time to finish before the scope closes. A second signal stops
+ * the wait, and Ctrl-C skips it.
+ */
+const drainOnSigterm: Effect.Effect<void, never, Gateway | Scope.Scope> = Effect.gen(
+  function* () {
+    const gateway = yield* Gateway;
+    const skipDrain = yield* Deferred.make<void>();
+    let terminated = false;
+    const onSignal = (signal: NodeJS.Signals) => {
+      if (terminated || signal !== "SIGTERM") Deferred.unsafeDone(skipDrain, Effect.void);
+      else terminated = true;
+    };
+    yield* Effect.acquireRelease(
+      Effect.sync(() => SIGNALS.forEach((signal) => process.on(signal, onSignal))),
+      () => Effect.sync(() => SIGNALS.forEach((signal) => process.off(signal, onSignal))),
+    );
+    const drain = Effect.interruptible(Effect.race(gateway.drain, Deferred.await(skipDrain)));
+    yield* Effect.addFinalizer(() => terminated ? runDetached(drain) : Effect.void);
+  },
+);
+
+/**
+ * Returns an effect that completes when the `npm start` that began this process has been stopped,
+ * and otherwise never. npm passes a signal only to its shell, and some shells then die and leave
+ * their child running.
+ */
+const watchNpmStart: Effect.Effect<Effect.Effect<unknown>> = Effect.sync(() => {
+  if (process.env.npm_lifecycle_event !== "start") return Effect.never;
+  const shell = process.ppid;
+  return Effect.repeat(Effect.sync(() => process.ppid), {
+    while: (parent) => parent === shell,
+    schedule: Schedule.spaced("250 millis"),
+  });
 });
+
+/** Exports traces until the scope closes, if the environment asks for it. */
+const exportTraces = (env: Environment): Effect.Effect<void, ConfigError, Scope.Scope> =>
+  Effect.gen(function* () {
+    const settings = yield* traceSettings(env);
+    if (settings === undefined) return;
+    // The exporter is loaded on first use.
+    const { otlpTracer } = yield* Effect.promise(() => import("./traces/exporter.ts"));
+    yield* Effect.withTracerScoped(yield* otlpTracer(settings));
+    // This logger would copy each log entry into a span, even a crashed MCP server's output.
+    yield* Layer.build(Logger.remove(Logger.tracerLogger));
+  });

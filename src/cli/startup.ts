@@ -1,45 +1,47 @@
+// What every command does first: load the config, warn about it, and start the demo if asked.
+import { homedir } from "node:os";
+import { isAbsolute, relative, resolve, sep } from "node:path";
 import type { FileSystem } from "@effect/platform";
 import { Effect, identity, Record, type Scope } from "effect";
 import { checkHost, decodeConfig } from "../domain/config/decode.ts";
 import { ConfigError } from "../domain/errors.ts";
-import { abbreviate } from "../domain/text.ts";
+import { abbreviate, quote } from "../domain/text.ts";
 import { withLogLevel } from "../services/telemetry/logging.ts";
-import { warnOfExposure } from "./config/exposure.ts";
 import { loadConfig, type LoadedConfig } from "./config/load.ts";
 import { withDemo } from "./demo/mod.ts";
 import type { ConfigFlags } from "./flags.ts";
 import { traceSettings } from "./traces/settings.ts";
 
-export interface SetUp extends LoadedConfig {
+export interface Startup extends LoadedConfig {
   readonly isDemo: boolean;
 }
 
-export const NAME_AN_UPSTREAM = "Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
+export const UPSTREAM_ADVICE = "Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
   "list upstreams in sluice.yaml, or try --demo.";
 
 export const NO_UPSTREAM = new ConfigError({
-  message: `No upstream is configured. ${NAME_AN_UPSTREAM}`,
+  message: `No upstream is configured. ${UPSTREAM_ADVICE}`,
 });
 
 export const lacksUpstream = ({ settings }: LoadedConfig): boolean =>
   Record.isEmptyReadonlyRecord(settings.upstreams);
 
-/** Refuses, before anything is opened, what `serve` alone cannot use. */
+/** Checks the settings that only `serve` uses, before anything is opened. */
 export const checkServable = (
   { settings, withSource }: LoadedConfig,
 ): Effect.Effect<void, ConfigError> =>
   Effect.zipRight(Effect.mapError(checkHost(settings), withSource), traceSettings(process.env));
 
-/** What every command starts with: the config, its warnings, its log level, and the demo if due. */
-export const withSetUp = <A, E, R>(
+/** Runs a command with the loaded config, at its log level. */
+export const withStartup = <A, E, R>(
   flags: ConfigFlags,
-  command: (setUp: SetUp) => Effect.Effect<A, E, R>,
+  command: (startup: Startup) => Effect.Effect<A, E, R>,
 ): Effect.Effect<A, E | ConfigError, Exclude<R, Scope.Scope> | FileSystem.FileSystem> =>
   Effect.flatMap(loadConfig(flags, process.env), (loaded) => {
     const { logLevel } = loaded.settings;
     return Effect.gen(function* () {
-      yield* warnOfIgnored(loaded);
-      yield* warnOfExposure(loaded);
+      yield* warnOfIgnoredKeys(loaded);
+      yield* warnOfExposedFiles(loaded);
       const isDemo = flags.demo === true && lacksUpstream(loaded);
       const config = isDemo ? yield* withDemo(loaded.config) : loaded.config;
       const settings = isDemo ? yield* decodeConfig(config) : loaded.settings;
@@ -47,7 +49,37 @@ export const withSetUp = <A, E, R>(
     }).pipe(Effect.scoped, logLevel ? withLogLevel(logLevel) : identity);
   });
 
-const warnOfIgnored = ({ path = "", ignored }: LoadedConfig) =>
+const warnOfIgnoredKeys = ({ path = "", ignored }: LoadedConfig) =>
   ignored.length === 0 ? Effect.void : Effect.logWarning(
     `${path}: these keys are taken for an editor's, and ignored: ${abbreviate(ignored.join(", "))}`,
   );
+
+/** Warns of each stdio server whose arguments name a folder that holds the config or the store. */
+const warnOfExposedFiles = ({ settings, path }: LoadedConfig): Effect.Effect<void> => {
+  const files = [
+    { what: "config file", path, risk: "read the secrets there, and change what Sluice runs" },
+    {
+      what: "store",
+      path: settings.store._tag === "Sqlite" ? settings.store.path : undefined,
+      risk: "read and rewrite every conversation",
+    },
+  ];
+  const warnings = Object.entries(settings.mcpServers).flatMap(([name, { args, cwd = "." }]) =>
+    files.flatMap(({ what, path, risk }) => {
+      const covering = path && args.find((arg) => covers(asPath(arg, cwd), resolve(path)));
+      return covering
+        ? `MCP server ${quote(name)} is given ${quote(covering)}, which covers the ${what} ` +
+          `${path}. Its tools could ${risk}.`
+        : [];
+    })
+  );
+  return Effect.forEach(warnings, (warning) => Effect.logWarning(warning), { discard: true });
+};
+
+const asPath = (arg: string, cwd: string): string =>
+  resolve(cwd, arg.replace(/^--[\w-]+=(?=.)/, "").replace(/^~(?=$|[/\\])/, () => homedir()));
+
+const covers = (folder: string, file: string): boolean => {
+  const fromFolder = relative(folder, file);
+  return fromFolder.split(sep)[0] !== ".." && !isAbsolute(fromFolder);
+};

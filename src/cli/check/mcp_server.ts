@@ -8,70 +8,75 @@ import { bindConfiguredServer } from "../../http/console/status.ts";
 import { Config } from "../../services/config.ts";
 import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import { divertLogs } from "../logging.ts";
-import { fail, type Finding, listing, ok, warn } from "./result.ts";
+import { redirectLogs } from "../logging.ts";
+import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
 
 /** Connects to a server, lists its tools, and stops it again. It calls none of them. */
 export const checkMcpServer = (
   label: string,
   config: McpServerConfig,
-): Effect.Effect<Finding, never, Config> =>
+): Effect.Effect<CheckResult, never, Config> =>
   Effect.gen(function* () {
     const settings = yield* Config;
     const options = { settings, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
     const binding = yield* Effect.orDie(bindConfiguredServer(label, options));
-    // What a process wrote before it died is logged, and often says just what it lacks.
+    // A crashed server's output is logged, and often says what is missing.
     const logged = new Set<string>();
     const listed = yield* Effect.flatMap(McpClients, ({ listTools }) => listTools(binding)).pipe(
       Effect.provide(McpClients.layer),
-      divertLogs((message) => logged.add(message)),
+      redirectLogs((message) => logged.add(message)),
       Effect.either,
     );
     return Either.match(listed, {
       onLeft: (error) => failure(error, config, [...logged]),
       onRight: (tools) =>
-        checkNames(tools.map(({ name }) => name), toolsNamed(label, config, settings)),
+        checkNames(tools.map(({ name }) => name), toolReferences(label, config, settings)),
     });
   });
 
 const failure = (error: McpError, config: McpServerConfig, logged: ReadonlyArray<string>) => {
-  const seen = [error.message, ...logged.flatMap((entry) => entry.split("\n").slice(1))].join("\n");
+  const summary = [error.message, ...logged.flatMap((entry) => entry.split("\n").slice(1))].join(
+    "\n",
+  );
   if (config.command !== undefined) {
     return fail(
-      seen,
+      summary,
       error.message.includes("ENOENT")
         ? `Install ${quote(config.command)}, or correct its command and cwd.`
         : "Correct its command, args or env. It must speak MCP on standard input and output.",
     );
   }
   if (error.code !== 401 && error.code !== 403) {
-    return fail(seen, "Start the server, or correct its url, which often ends in /mcp or /sse.");
+    return fail(summary, "Start the server, or correct its url, which often ends in /mcp or /sse.");
   }
   return config.forwardHeaders.length > 0
-    ? warn(seen, "Nothing, if callers bring the credentials: a check has no headers to forward.")
-    : fail(seen, "Put credentials that the server accepts in its headers.");
+    ? warn(summary, "Nothing, if callers bring the credentials: a check has no headers to forward.")
+    : fail(summary, "Put credentials that the server accepts in its headers.");
 };
 
-interface Mention {
+interface ToolReference {
   readonly key: string;
   readonly tool: string;
 }
 
 /** A misspelt name hides a tool, or lets one run without the approval that was meant for it. */
-const checkNames = (tools: ReadonlyArray<string>, mentions: ReadonlyArray<Mention>): Finding => {
-  const seen = listing(tools, "tool");
-  const strays = mentions.filter(({ tool }) => !tools.includes(tool)).map(({ key, tool }) =>
+const checkNames = (
+  tools: ReadonlyArray<string>,
+  references: ReadonlyArray<ToolReference>,
+): CheckResult => {
+  const summary = describeList(tools, "tool");
+  const unknownTools = references.filter(({ tool }) => !tools.includes(tool)).map(({ key, tool }) =>
     `${key} names ${quote(tool)}, which is not among them.` +
     (tools.length > 0 ? ` Did you mean ${quote(nearest(tool, tools))}?` : "")
   );
-  return strays.length === 0 ? ok(seen) : fail(seen, strays.join("\n"));
+  return unknownTools.length === 0 ? ok(summary) : fail(summary, unknownTools.join("\n"));
 };
 
-const toolsNamed = (
+const toolReferences = (
   label: string,
   { allowedTools = [], requireApproval }: McpServerConfig,
   { builtinTools }: Settings,
-): ReadonlyArray<Mention> => {
+): ReadonlyArray<ToolReference> => {
   const under = (key: string, tools: ReadonlyArray<string> | null | undefined) =>
     (tools ?? []).map((tool) => ({ key, tool }));
   const filters = typeof requireApproval === "string" ? [] : Object.values(requireApproval);

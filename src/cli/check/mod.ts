@@ -1,74 +1,75 @@
 import type { FileSystem } from "@effect/platform";
 import { Effect, Stream } from "effect";
+import type { Settings } from "../../domain/config/schema.ts";
 import type { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
+import { openStore } from "../../services/store/sql/sql_store.ts";
 import { ExitCode } from "../exit_code.ts";
 import type { ConfigFlags } from "../flags.ts";
 import { type Screen, withScreen } from "../screen.ts";
 import {
   checkServable,
   lacksUpstream,
-  NAME_AN_UPSTREAM,
-  type SetUp,
-  withSetUp,
+  type Startup,
+  UPSTREAM_ADVICE,
+  withStartup,
 } from "../startup.ts";
 import { checkMcpServer } from "./mcp_server.ts";
-import { fail, type Finding, formatFinding, ok } from "./result.ts";
-import { checkStore } from "./store.ts";
+import { type CheckResult, fail, formatResult, ok } from "./result.ts";
 import { checkUpstream } from "./upstream.ts";
 
-const AT_ONCE = 8;
+const CONCURRENCY = 8;
 
-/** A part, by its key in the config, and the way to try it. */
-type Part = readonly [key: string, trial: Effect.Effect<Finding, never, Config>];
+/** A key of the config, and the check of what it configures. */
+type Check = readonly [key: string, run: Effect.Effect<CheckResult, never, Config>];
 
-/** `sluice check`: tries every part, whichever of the others fail. */
+/** `sluice check`: runs every check, even if some fail. */
 export const check = (
   flags: ConfigFlags,
 ): Effect.Effect<ExitCode, ConfigError, FileSystem.FileSystem> =>
   withScreen((screen) =>
-    withSetUp(flags, (setUp) =>
-      checkServable(setUp).pipe(
-        Effect.zipRight(report(partsOf(setUp), screen)),
-        Effect.provideService(Config, setUp.settings),
+    withStartup(flags, (startup) =>
+      checkServable(startup).pipe(
+        Effect.zipRight(report(checksOf(startup), screen)),
+        Effect.provideService(Config, startup.settings),
       ))
   );
 
-const partsOf = (setUp: SetUp): ReadonlyArray<Part> => {
-  const { path, settings } = setUp;
+const checksOf = (startup: Startup): ReadonlyArray<Check> => {
+  const { path, settings } = startup;
   const each = <A>(
     key: string,
     configs: Readonly<Record<string, A>>,
-    trial: (name: string, config: A) => Part[1],
+    run: (name: string, config: A) => Check[1],
   ) =>
-    Object.entries(configs).map(([name, config]): Part => [`${key}.${name}`, trial(name, config)]);
-  const noUpstream: Part = [
+    Object.entries(configs).map(([name, config]): Check => [`${key}.${name}`, run(name, config)]);
+  const noUpstream: Check = [
     "upstreams",
-    Effect.succeed(fail("No upstream is configured.", NAME_AN_UPSTREAM)),
+    Effect.succeed(fail("No upstream is configured.", UPSTREAM_ADVICE)),
   ];
   return [
     ["config", Effect.succeed(ok(path ?? "no file, only flags and variables"))],
-    ...lacksUpstream(setUp) ? [noUpstream] : each("upstreams", settings.upstreams, checkUpstream),
+    ...lacksUpstream(startup) ? [noUpstream] : each("upstreams", settings.upstreams, checkUpstream),
     ...each("mcpServers", settings.mcpServers, checkMcpServer),
     ["store", checkStore(settings)],
   ];
 };
 
-const report = Effect.fnUntraced(function* (parts: ReadonlyArray<Part>, screen: Screen) {
-  const failures = yield* Stream.fromIterable(parts).pipe(
-    Stream.mapEffect(([key, trial]) => Effect.map(trial, (finding) => ({ key, finding })), {
-      concurrency: AT_ONCE,
+const report = Effect.fnUntraced(function* (checks: ReadonlyArray<Check>, screen: Screen) {
+  const failures = yield* Stream.fromIterable(checks).pipe(
+    Stream.mapEffect(([key, run]) => Effect.map(run, (result) => ({ key, result })), {
+      concurrency: CONCURRENCY,
     }),
     Stream.zipWithIndex,
-    Stream.tap(([{ key, finding }, i]) =>
+    Stream.tap(([{ key, result }, i]) =>
       Effect.sync(() => {
-        screen.print(formatFinding(key, finding));
-        const next = parts[i + 1];
+        screen.print(formatResult(key, result));
+        const next = checks[i + 1];
         screen.status(next && `Trying ${next[0]}`);
       })
     ),
-    Stream.filter(([{ finding }]) => finding.verdict === "fail"),
+    Stream.filter(([{ result }]) => result.status === "fail"),
     Stream.runCount,
   );
   screen.print(
@@ -76,3 +77,27 @@ const report = Effect.fnUntraced(function* (parts: ReadonlyArray<Part>, screen: 
   );
   return failures === 0 ? ExitCode.ok : ExitCode.failed;
 });
+
+/** Opens the store as `serve` would, but without `retention`: a check must delete no response. */
+const checkStore = ({ store, limits }: Settings): Effect.Effect<CheckResult> =>
+  openStore(store, { memorySize: limits.memoryStore }).pipe(
+    Effect.flatMap(({ ping }) => ping),
+    Effect.scoped,
+    Effect.match({
+      onSuccess: () =>
+        ok(
+          store._tag === "Sqlite"
+            ? `SQLite, in ${store.path}`
+            : store._tag === "Postgres"
+            ? "PostgreSQL"
+            : "in memory, so nothing outlasts the process",
+        ),
+      onFailure: ({ message }) =>
+        fail(
+          message.replace(/^store: /, ""),
+          store._tag === "Postgres"
+            ? "Start PostgreSQL, or correct the URL's host, database, user or password."
+            : "Name a file that this user can write, as in --store sqlite:sluice.db.",
+        ),
+    }),
+  );

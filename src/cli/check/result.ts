@@ -1,33 +1,43 @@
 import { abbreviate, counted } from "../../domain/text.ts";
-import { inert, onOneLine } from "../sanitize.ts";
-import { paint } from "../screen.ts";
+import { sanitize, sanitizeOneLine } from "../sanitize.ts";
+import { colorize } from "../screen.ts";
 
-/** What came of trying one part. */
-export interface Finding {
-  /** With `warn` it works, though perhaps not as was meant. */
-  readonly verdict: "ok" | "warn" | "fail";
-  readonly seen: string;
+/** The result of checking one upstream, MCP server or store. */
+export interface CheckResult {
+  /** `warn` means that it works, but perhaps not as intended. */
+  readonly status: "ok" | "warn" | "fail";
+  readonly message: string;
   /** What to change. */
-  readonly mend?: string;
+  readonly advice?: string;
 }
 
-export const ok = (seen: string): Finding => ({ verdict: "ok", seen });
+export const ok = (message: string): CheckResult => ({ status: "ok", message });
 
-export const warn = (seen: string, mend: string): Finding => ({ verdict: "warn", seen, mend });
+export const warn = (message: string, advice: string): CheckResult => ({
+  status: "warn",
+  message,
+  advice,
+});
 
-export const fail = (seen: string, mend: string): Finding => ({ verdict: "fail", seen, mend });
+export const fail = (message: string, advice: string): CheckResult => ({
+  status: "fail",
+  message,
+  advice,
+});
 
 /** Such as "2 tools: read, write". */
-export const listing = (names: ReadonlyArray<string>, noun: string): string =>
+export const describeList = (names: ReadonlyArray<string>, noun: string): string =>
   `${counted(names.length, noun)}${names.length > 0 ? ": " : ""}${
     abbreviate(names.join(", "), 100)
   }`;
 
-const COLOURS = { ok: "green", warn: "yellow", fail: "red" } as const;
+const COLORS = { ok: "green", warn: "yellow", fail: "red" } as const;
 
-export const formatFinding = (key: string, { verdict, seen, mend }: Finding): string => {
-  const [first = "", ...rest] = inert(seen.replaceAll("\r", "")).split("\n");
-  const mends = mend?.split("\n").map((line) => `→ ${inert(line)}`) ?? [];
-  const mark = paint(process.stdout, COLOURS[verdict], verdict.padEnd(4));
-  return `${[`${mark}  ${onOneLine(key)}: ${first}`, ...rest, ...mends].join("\n      ")}\n`;
+export const formatResult = (key: string, { status, message, advice }: CheckResult): string => {
+  const [first = "", ...rest] = sanitize(message.replaceAll("\r", "")).split("\n");
+  const adviceLines = advice?.split("\n").map((line) => `→ ${sanitize(line)}`) ?? [];
+  const mark = colorize(process.stdout, COLORS[status], status.padEnd(4));
+  return `${
+    [`${mark}  ${sanitizeOneLine(key)}: ${first}`, ...rest, ...adviceLines].join("\n      ")
+  }\n`;
 };

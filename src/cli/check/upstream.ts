@@ -13,67 +13,67 @@ import {
   makeEndpoint,
 } from "../../services/upstream/endpoint.ts";
 import { CONNECTION_FAILED, httpTransport } from "../../services/upstream/transport.ts";
-import { fail, type Finding, listing, ok, warn } from "./result.ts";
+import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
 
-const PATIENCE = "10 seconds";
+const TIMEOUT = "10 seconds";
 
-type Fault = "unreachable" | "key" | "route";
+type Problem = "unreachable" | "key" | "route";
 
 /** Tries a model server's route and its list of models, without running a model. */
 export const checkUpstream = (
   name: string,
   config: UpstreamConfig,
-): Effect.Effect<Finding, never, Config> =>
+): Effect.Effect<CheckResult, never, Config> =>
   Effect.scoped(Effect.gen(function* () {
     const transport = yield* httpTransport;
-    const serverWith = (changes: Partial<UpstreamConfig>) =>
+    const endpointWith = (changes: Partial<UpstreamConfig>) =>
       makeEndpoint(name, { ...config, ...changes }, transport);
-    const server = serverWith({});
-    const refusal = yield* knock(server);
-    if (Option.isNone(refusal)) return yield* checkModels(server);
+    const endpoint = endpointWith({});
+    const failure = yield* probe(endpoint);
+    if (Option.isNone(failure)) return yield* checkModels(endpoint);
 
-    const { fault, message } = refusal.value;
-    if (fault !== "route") return fail(message, MENDS[fault]);
-    const better = yield* Effect.findFirst(
+    const { problem, message } = failure.value;
+    if (problem !== "route") return fail(message, ADVICE[problem]);
+    const working = yield* Effect.findFirst(
       alternativesTo(config),
       ({ changes }) =>
-        Effect.map(knock(serverWith(changes)), (tried) =>
-          !Option.exists(tried, ({ fault }) => fault !== "key")),
+        Effect.map(probe(endpointWith(changes)), (tried) =>
+          !Option.exists(tried, ({ problem }) => problem !== "key")),
     );
-    return fail(message, Option.getOrUndefined(better)?.mend ?? MENDS.route);
+    return fail(message, Option.getOrUndefined(working)?.advice ?? ADVICE.route);
   }));
 
-const MENDS: Readonly<Record<Fault, string>> = {
+const ADVICE: Readonly<Record<Problem, string>> = {
   unreachable: "Start the model server and see its log, or correct its url.",
   key: "Set its apiKey, or SLUICE_UPSTREAM_API_KEY, to a key that the server accepts.",
   route: "Set its url to the base of an OpenAI-compatible API, which often ends in /v1.",
 };
 
-/** Sends an empty request. Refusing that as invalid shows that the route and the key are right. */
-const knock = ({ name, config, send }: Endpoint) =>
+/** Sends an empty request. If the server refuses it as invalid, the route and the key are right. */
+const probe = ({ name, config, send }: Endpoint) =>
   Effect.scoped(send(PROTOCOLS[config.api].path, {})).pipe(
     Effect.timeoutFail({
-      duration: PATIENCE,
+      duration: TIMEOUT,
       onTimeout: () =>
-        brokenUpstream(`Upstream ${quote(name)} did not answer in ${PATIENCE}.`, CONNECTION_FAILED),
+        brokenUpstream(`Upstream ${quote(name)} did not answer in ${TIMEOUT}.`, CONNECTION_FAILED),
     }),
     Effect.match({
       onSuccess: () => Option.none(),
       onFailure: (error) =>
         Option.map(
-          Option.fromNullable(faultIn(error)),
-          (fault) => ({ fault, message: error.message }),
+          Option.fromNullable(problemOf(error)),
+          (problem) => ({ problem, message: error.message }),
         ),
     }),
   );
 
-const faultIn = (error: GatewayError): Fault | undefined => {
+const problemOf = (error: GatewayError): Problem | undefined => {
   const { status, error: { code, message } } = toHttpError(error);
   if (status === 401 || status === 403) return "key";
   // Some servers say with a 404 that the request names no model of theirs.
   if (status === 404) return /: .*\bmodel\b/i.test(message) ? undefined : "route";
   if (status === 405 || status === 501) return "route";
-  // Others answer an invalid request with 500, so only a gateway's errors count.
+  // Others answer an invalid request with 500, so only 502 and above mean that it is down.
   return code === CONNECTION_FAILED || status >= 502 ? "unreachable" : undefined;
 };
 
@@ -82,22 +82,22 @@ const alternativesTo = ({ url, api }: UpstreamConfig) => {
   return [
     ...APIS.filter((other) => other !== api).map((other) => ({
       changes: { api: other },
-      mend: `It answers at /${PROTOCOLS[other].path}. Set api to ${other}.`,
+      advice: `It answers at /${PROTOCOLS[other].path}. Set api to ${other}.`,
     })),
     ...isVersioned(apiUrl(url, "")) ? [] : [{
       changes: { url: versioned.href },
-      mend: `It answers under ${versioned.pathname}. Add /v1 to its url.`,
+      advice: `It answers under ${versioned.pathname}. Add /v1 to its url.`,
     }],
   ];
 };
 
-const checkModels = (server: Endpoint): Effect.Effect<Finding> =>
-  Effect.map(Effect.either(fetchModels(server)), (result) => {
-    const { api, models, aliases } = server.config;
+const checkModels = (endpoint: Endpoint): Effect.Effect<CheckResult> =>
+  Effect.map(Effect.either(fetchModels(endpoint)), (result) => {
+    const { api, models, aliases } = endpoint.config;
     const ids = Either.getOrElse(result, () => []).map(({ id }) => id);
     if (Either.isLeft(result)) {
-      const fault = faultIn(result.left);
-      if (fault !== "route") return fail(result.left.message, MENDS[fault ?? "unreachable"]);
+      const problem = problemOf(result.left);
+      if (problem !== "route") return fail(result.left.message, ADVICE[problem ?? "unreachable"]);
     }
     if (ids.length === 0) {
       return warn(
@@ -105,13 +105,13 @@ const checkModels = (server: Endpoint): Effect.Effect<Finding> =>
         "Load a model, or correct its url. A server that keeps no list needs no change.",
       );
     }
-    const seen = `${api} API, ${listing(ids, "model")}`;
+    const summary = `${api} API, ${describeList(ids, "model")}`;
     const unlisted = [...models.filter((id) => !id.includes("*")), ...Object.values(aliases)]
       .find((id) => !ids.includes(id));
     if (unlisted !== undefined) {
-      return warn(seen, `It does not list ${quote(unlisted)}. Correct its models or aliases.`);
+      return warn(summary, `It does not list ${quote(unlisted)}. Correct its models or aliases.`);
     }
-    return ids.some(server.serves) || Object.keys(aliases).length > 0
-      ? ok(seen)
-      : warn(seen, "None of these matches its models, so no request can name one.");
+    return ids.some(endpoint.serves) || Object.keys(aliases).length > 0
+      ? ok(summary)
+      : warn(summary, "None of these matches its models, so no request can name one.");
   });

@@ -1,36 +1,103 @@
-import { resolve } from "node:path";
+// Reads the MCP config files of Claude Desktop, Cursor and VS Code.
+import { homedir } from "node:os";
+import { basename, dirname, resolve, sep } from "node:path";
 import { parseEnv } from "node:util";
 import type { FileSystem } from "@effect/platform";
-import { Effect, Option, Record, Schema } from "effect";
+import { Effect, Either, Option, Record, Schema } from "effect";
+import { distance } from "fastest-levenshtein";
 import { describeIssue } from "../../domain/config/decode.ts";
 import { Flag, optional, withDefault } from "../../domain/config/fields.ts";
+import { GatewayConfig } from "../../domain/config/schema.ts";
 import { decode } from "../../domain/decode.ts";
-import { asObject, isObject, type JsonObject, withoutEmpty } from "../../domain/json.ts";
+import {
+  asArray,
+  asObject,
+  asString,
+  isObject,
+  type JsonObject,
+  withoutEmpty,
+} from "../../domain/json.ts";
 import { Name } from "../../domain/responses/fields.ts";
 import { readTextFile } from "./file.ts";
 import { type Environment, expandVariables } from "./variables.ts";
 
-/** The keys of a server that only a file can have. They are spent here. */
+/** A file's keys, with an editor's servers moved to where Sluice has them. */
+interface EditorFile {
+  readonly keys: JsonObject;
+  /** The file's own name for `mcpServers`. */
+  readonly serversKey: string;
+  /** What VS Code would ask its user for. */
+  readonly inputs: ReadonlyArray<JsonObject>;
+  /** The editor's own settings. */
+  readonly ignored: ReadonlyArray<string>;
+}
+
+const OWN_KEYS = Object.keys(GatewayConfig.fields);
+
+/** Claude Desktop's other settings, which are often pasted along with `mcpServers`. */
+const PASTED_KEYS = ["globalShortcut", "preferences"];
+
+/** Finds the servers: in `mcpServers`, VS Code's `servers`, or the `mcp` of its settings.json. */
+export const findServers = (file: JsonObject): Either.Either<EditorFile, string> => {
+  const { mcpServers, servers, inputs, mcp, ...rest } = file;
+  const blocks = Object.entries({ mcpServers, servers, "mcp.servers": asObject(mcp).servers })
+    .filter(([, block]) => block != null);
+  if (blocks.length > 1) {
+    return Either.left(`${blocks.map(([key]) => key).join(" and ")} both list servers. Keep one.`);
+  }
+  const [serversKey, block] = blocks[0] ?? ["mcpServers", undefined];
+  // Any other use of `mcp` is kept, so that servers put directly under it are reported.
+  const others = mcp === undefined || serversKey === "mcp.servers" ? rest : { ...rest, mcp };
+
+  // Editors often add settings, so any file counts as theirs unless a key looks like Sluice's.
+  const isEditorFile = block !== undefined && !Object.keys(others).some(resemblesOwnKey);
+  const ignored = Object.keys(others).filter((key) =>
+    key !== "$schema" && (isEditorFile || PASTED_KEYS.includes(key))
+  );
+  return Either.right({
+    keys: { ...Record.filter(others, (_, key) => !ignored.includes(key)), mcpServers: block },
+    serversKey,
+    inputs: asArray(inputs ?? asObject(mcp).inputs).filter(isObject),
+    ignored,
+  });
+};
+
+const resemblesOwnKey = (key: string): boolean =>
+  key !== "$schema" && OWN_KEYS.some((own) => distance(key.toLowerCase(), own.toLowerCase()) <= 2);
+
+/** The server keys that only a file can have. `readServer` applies and removes them. */
 export const FileServerKeys = Schema.Struct({
   disabled: withDefault(Flag, false, "Leaves the server out."),
   envFile: optional(Name, "A file of NAME=VALUE lines to add to env."),
 });
 
-/** They mean something only inside an editor, and the server runs the same without them. */
-const IGNORED = ["name", "description", "version", "gallery", "dev", "autoApprove", "alwaysAllow"];
+/** These matter only inside an editor, and the server runs the same without them. */
+const IGNORED_KEYS = [
+  "name",
+  "description",
+  "version",
+  "gallery",
+  "dev",
+  "autoApprove",
+  "alwaysAllow",
+];
 
 const NO_OAUTH = "Sluice cannot sign in with OAuth. Put a token in 'headers'";
 const NO_SANDBOX = "Sluice has no sandbox. Remove this key to run the server without one";
 
-/** To ignore one of these would be to run the server on terms that its user did not set. */
-const REFUSED = { oauth: NO_OAUTH, auth: NO_OAUTH, sandboxEnabled: NO_SANDBOX };
+/** These are refused, since ignoring one would run the server less safely than its user meant. */
+const UNSUPPORTED_KEYS = { oauth: NO_OAUTH, auth: NO_OAUTH, sandboxEnabled: NO_SANDBOX };
 
-const SPENT = [...Object.keys({ ...FileServerKeys.fields, ...REFUSED }), ...IGNORED, "sandbox"];
+const FILE_ONLY_KEYS = [
+  ...Object.keys({ ...FileServerKeys.fields, ...UNSUPPORTED_KEYS }),
+  ...IGNORED_KEYS,
+  "sandbox",
+];
 
-/** A server as a file gives it, in the form that the gateway takes. None if it is disabled. */
+/** Converts a file's server entry to the gateway's own form. Returns `None` if it is disabled. */
 export const readServer = (
   label: string,
-  written: JsonObject,
+  raw: JsonObject,
   variables: Environment,
   workspace: string | undefined,
 ): Effect.Effect<Option.Option<JsonObject>, string, FileSystem.FileSystem> =>
@@ -42,25 +109,25 @@ export const readServer = (
       Effect.flatMap(expand(keys), (expanded) =>
         Effect.mapError(
           decode(FileServerKeys, expanded),
-          (fault) => describeIssue({ ...fault, path: [...path, ...fault.path] }),
+          (issue) => describeIssue({ ...issue, path: [...path, ...issue.path] }),
         ));
 
-    // First and alone, since the variables of a disabled server need not be set.
-    if ((yield* fileKeys({ disabled: written.disabled })).disabled) return Option.none();
-    const refusal = Object.entries(REFUSED).find(([key]) => written[key]);
-    if (refusal) {
+    // `disabled` is read first, since the variables of a disabled server need not be set.
+    if ((yield* fileKeys({ disabled: raw.disabled })).disabled) return Option.none();
+    const unsupported = Object.entries(UNSUPPORTED_KEYS).find(([key]) => raw[key]);
+    if (unsupported) {
       return yield* Effect.fail(
-        `${[...path, refusal[0]].join(".")}: ${refusal[1]}, or set 'disabled'.`,
+        `${[...path, unsupported[0]].join(".")}: ${unsupported[1]}, or set 'disabled'.`,
       );
     }
-    const { envFile } = yield* fileKeys({ envFile: written.envFile });
+    const { envFile } = yield* fileKeys({ envFile: raw.envFile });
     const fromFile = envFile === undefined ? {} : parseEnv(
       yield* Effect.mapError(
         readTextFile(resolve(workspace ?? ".", envFile)),
-        (why) => `${path.join(".")}.envFile: ${why}`,
+        (reason) => `${path.join(".")}.envFile: ${reason}`,
       ),
     );
-    const server = yield* expand(Record.filter(written, (_, key) => !SPENT.includes(key)));
+    const server = yield* expand(Record.filter(raw, (_, key) => !FILE_ONLY_KEYS.includes(key)));
     const env = server.env ?? {};
     return Option.some(
       server.command === undefined ? server : {
@@ -71,3 +138,25 @@ export const readServer = (
       },
     );
   });
+
+/** The project that an editor's file belongs to. One in the home folder serves every project. */
+export const workspaceOf = (file: string): string | undefined => {
+  const folder = dirname(resolve(file));
+  const inProject = [".vscode", ".cursor"].includes(basename(folder));
+  return inProject && dirname(folder) !== homedir() ? dirname(folder) : undefined;
+};
+
+/** The variables that VS Code and Cursor define, and the defaults of VS Code's inputs. */
+export const editorVariables = (
+  inputs: ReadonlyArray<JsonObject>,
+  workspace = process.cwd(),
+): Environment => ({
+  workspaceFolder: workspace,
+  workspaceFolderBasename: basename(workspace),
+  userHome: homedir(),
+  pathSeparator: sep,
+  "/": sep,
+  ...Object.fromEntries(
+    inputs.map((input) => [`input:${asString(input.id)}`, asString(input.default) || undefined]),
+  ),
+});

@@ -1,37 +1,39 @@
+// Builds the config from the file, the environment and the flags.
+import { homedir } from "node:os";
+import { isAbsolute, join } from "node:path";
 import type { FileSystem } from "@effect/platform";
-import { Effect, Either } from "effect";
+import { Effect, Either, Record } from "effect";
 import { decodeConfig } from "../../domain/config/decode.ts";
 import type { GatewayConfig, Settings } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
-import type { JsonObject } from "../../domain/json.ts";
+import { asObject, isObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
-import { readConfigFile } from "./file.ts";
+import { editorVariables, findServers, readServer, workspaceOf } from "./editors.ts";
+import { type ConfigFile, readConfigFile } from "./file.ts";
 import { overridesFrom, proxyFrom } from "./overrides.ts";
-import { defaultStore, withHome } from "./state_folder.ts";
-import type { Environment } from "./variables.ts";
-import { interpret, NOTHING_WRITTEN } from "./written.ts";
+import { type Environment, expandVariables } from "./variables.ts";
 
 export interface LoadedConfig {
   readonly config: GatewayConfig;
   readonly settings: Settings;
   /** The config file, if there is one. */
   readonly path: string | undefined;
-  /** The file's keys that are an editor's own. */
+  /** The file's keys that were ignored as an editor's own settings. */
   readonly ignored: ReadonlyArray<string>;
-  /** Adds the file, the flag or the variable to an error that starts with a key. */
+  /** Prefixes an error about a config key with the file, flag or variable that set the key. */
   readonly withSource: (error: ConfigError) => ConfigError;
 }
 
-/** Merges the file, the variables and the flags, each beating the one before, and checks the lot. */
+/** Loads and validates the config. Flags override variables, and variables override the file. */
 export const loadConfig = (
   flags: ConfigFlags,
   env: Environment,
 ): Effect.Effect<LoadedConfig, ConfigError, FileSystem.FileSystem> =>
   Effect.gen(function* () {
     const file = yield* readConfigFile(flags.config ?? (env.SLUICE_CONFIG || undefined));
-    const { keys: written, ignored, blame } = file ? yield* interpret(file, env) : NOTHING_WRITTEN;
-    const overrides = [...proxyFrom(env, written.proxy ?? {}), ...overridesFrom(flags, env)];
-    let config: JsonObject = { ...written, store: written.store ?? defaultStore(env) };
+    const { keys: fromFile, ignored, toError } = file ? yield* interpretFile(file, env) : NO_FILE;
+    const overrides = [...proxyFrom(env, fromFile.proxy ?? {}), ...overridesFrom(flags, env)];
+    let config: JsonObject = { ...fromFile, store: fromFile.store ?? defaultStore(env) };
     for (const { source, apply } of overrides) {
       const keys = apply(config);
       if (typeof keys === "string") {
@@ -39,11 +41,68 @@ export const loadConfig = (
       }
       config = { ...config, ...keys };
     }
-    config = { ...config, store: withHome(config.store) };
+    config = { ...config, store: expandHome(config.store) };
     const withSource = ({ message }: ConfigError) => {
       const source = overrides.findLast(({ keys }) => keys.test(message))?.source;
-      return source ? new ConfigError({ message: `${source}: ${message}` }) : blame(message);
+      return source ? new ConfigError({ message: `${source}: ${message}` }) : toError(message);
     };
     const settings = yield* Either.mapLeft(decodeConfig(config), withSource);
     return { config, settings, path: file?.path, ignored, withSource };
   });
+
+/** What a file says, in the gateway's own keys and with its variables expanded. */
+interface FileConfig {
+  readonly keys: JsonObject;
+  /** An editor's settings that are not about MCP servers. */
+  readonly ignored: ReadonlyArray<string>;
+  /** Makes an error that names the file, and the key as the file has it. */
+  readonly toError: (message: string) => ConfigError;
+}
+
+const NO_FILE: FileConfig = {
+  keys: {},
+  ignored: [],
+  toError: (message) => new ConfigError({ message }),
+};
+
+/** Reads a file of Sluice's own, or of Claude Desktop, Cursor or VS Code. */
+const interpretFile = (
+  file: ConfigFile,
+  env: Environment,
+): Effect.Effect<FileConfig, ConfigError, FileSystem.FileSystem> =>
+  Effect.gen(function* () {
+    const inFile = (message: string) => new ConfigError({ message: `${file.path}: ${message}` });
+    const found = yield* Effect.mapError(findServers(file.keys), inFile);
+    const toError = (message: string) => inFile(message.replace(/^mcpServers\b/, found.serversKey));
+    const workspace = workspaceOf(file.path);
+    const variables = { ...env, ...editorVariables(found.inputs, workspace) };
+
+    const { mcpServers, ...rest } = found.keys;
+    const keys = asObject(yield* Effect.mapError(expandVariables(rest, variables), toError));
+    // A value of the wrong shape is passed on, for the schema to report.
+    const servers = !isObject(mcpServers) ? mcpServers : Record.getSomes(
+      yield* Effect.all(Record.map(mcpServers, (server, label) =>
+        isObject(server)
+          ? Effect.mapError(readServer(label, server, variables, workspace), toError)
+          : Effect.succeedSome(server))),
+    );
+    return { keys: { ...keys, mcpServers: servers }, ignored: found.ignored, toError };
+  });
+
+/** The store to use when none is named: a file where this system keeps a user's state. */
+const defaultStore = (env: Environment): string =>
+  `sqlite:${join(stateFolder(env), "sluice", "sluice.db")}`;
+
+/** No shell expands the `~` in `sqlite:~/x.db`, and a folder named `~` is dangerous to remove. */
+const expandHome = (store: unknown): unknown =>
+  typeof store === "string"
+    ? store.replace(/(?<=^sqlite:(?:\/\/)?)~(?=[/\\])/, () => homedir())
+    : store;
+
+const stateFolder = ({ XDG_STATE_HOME = "", LOCALAPPDATA }: Environment): string => {
+  if (isAbsolute(XDG_STATE_HOME)) return XDG_STATE_HOME;
+  if (process.platform === "win32") return LOCALAPPDATA ?? join(homedir(), "AppData", "Local");
+  return process.platform === "darwin"
+    ? join(homedir(), "Library", "Application Support")
+    : join(homedir(), ".local", "state");
+};

@@ -8,12 +8,12 @@ import type { Environment } from "./variables.ts";
 const UPSTREAM = "default";
 
 /** A setting that a flag or a variable made. */
-export interface Override {
+interface Override {
   /** The flag or the variable. */
   readonly source: string;
-  /** Matches a message that starts with a config key that it set. */
+  /** Matches an error message about one of the config keys that it sets. */
   readonly keys: RegExp;
-  /** Gives the top-level keys to replace, or why the value is wrong. */
+  /** Returns the top-level keys to replace, or why the value is wrong. */
   readonly apply: (config: JsonObject) => JsonObject | string;
 }
 
@@ -21,7 +21,7 @@ type Setter = (value: string, config: JsonObject) => JsonObject | string;
 
 const list = (text: string) => text.split(",").map((item) => item.trim()).filter(Boolean);
 
-/** What has the wrong shape is left for the schema to report. */
+/** Sets `key` on every upstream. A value of the wrong shape is left for the schema to report. */
 const onEachUpstream = (key: string): Setter => (value, { upstreams }) => ({
   upstreams: isObject(upstreams)
     ? Record.map(upstreams, (one) => isObject(one) ? { ...one, [key]: value } : one)
@@ -61,7 +61,7 @@ const SETTINGS: ReadonlyArray<
   ["api-keys", undefined, /^apiKeys\b/, setApiKeys],
 ];
 
-/** What the flags and the `SLUICE_*` variables set. A flag beats its variable. */
+/** What the flags and the `SLUICE_*` variables set. A flag overrides its variable. */
 export const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArray<Override> =>
   SETTINGS.flatMap(([name, flag, keys, set]) => {
     const variable = `SLUICE_${name.toUpperCase().replaceAll("-", "_")}`;
@@ -72,7 +72,7 @@ export const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArr
 
 const PROXY_VARIABLES = { https: "https_proxy", http: "http_proxy", bypass: "no_proxy" };
 
-/** These variables are set for every program on a machine, so they fill in only what the file omits. */
+/** These variables apply to every program on a machine, so the file's `proxy` overrides them. */
 export const proxyFrom = (env: Environment, proxy: unknown): ReadonlyArray<Override> =>
   Object.entries(PROXY_VARIABLES).flatMap(([key, name]) => {
     const source = env[name] ? name : name.toUpperCase();

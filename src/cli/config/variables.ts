@@ -8,7 +8,7 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 const REFERENCE =
   /\$\$\{|\$\{(?:env:)?((?:input|config|command|workspaceFolder):[^:}]+|[A-Za-z_]\w*(?:-\w+)*|\/)(?::-([^}]*))?\}/g;
 
-/** The variable that answers what VS Code would ask for at `${input:ID}`. */
+/** VS Code prompts for `${input:ID}`. Sluice reads it from `SLUICE_INPUT_ID` instead. */
 const variableFor = (name: string): string | undefined =>
   name.startsWith("input:") ? `SLUICE_${name.toUpperCase().replace(/\W/g, "_")}` : undefined;
 

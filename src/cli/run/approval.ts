@@ -1,13 +1,20 @@
+// Runs a response, and asks the user to approve its tool calls.
 import { createInterface } from "node:readline";
-import { Effect } from "effect";
+import { type Array, Effect } from "effect";
+import type { GatewayError } from "../../domain/errors.ts";
 import { parseJson } from "../../domain/json.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { OutputItem } from "../../domain/responses/items.ts";
-import { escaped } from "../sanitize.ts";
-import { paint, type Screen } from "../screen.ts";
+import type { ResponseRequest } from "../../domain/responses/request.ts";
+import type { ResponseObject } from "../../domain/responses/response.ts";
+import { Gateway } from "../../pipeline/gateway/mod.ts";
+import { finalResponse, type ForEachBatch } from "../../pipeline/gateway/open_response.ts";
+import { escapeInvisible } from "../sanitize.ts";
+import { colorize, type Screen } from "../screen.ts";
 
-export type ApprovalRequest = Extract<OutputItem, { type: "mcp_approval_request" }>;
+type ApprovalRequest = Extract<OutputItem, { type: "mcp_approval_request" }>;
 
-export type Approver = (request: ApprovalRequest) => Effect.Effect<boolean>;
+type Approver = (request: ApprovalRequest) => Effect.Effect<boolean>;
 
 /** Who decides: `--yes`, the person at the terminal, or nobody. */
 export const approverFor = (yes: boolean, screen: Screen): Approver | undefined => {
@@ -15,26 +22,29 @@ export const approverFor = (yes: boolean, screen: Screen): Approver | undefined 
   return process.stdin.isTTY && process.stderr.isTTY ? askAtTerminal(screen) : undefined;
 };
 
-export const nameOf = (call: { readonly server_label: string; readonly name: string }): string =>
-  escaped(`${call.server_label}.${call.name}`);
+export const toolNameOf = (
+  call: { readonly server_label: string; readonly name: string },
+): string => escapeInvisible(`${call.server_label}.${call.name}`);
 
 const askAtTerminal = (screen: Screen): Approver => (request) =>
   Effect.suspend(() => {
-    // All of the arguments, as the tool will get them: what is cut off could be what matters.
+    // The arguments are never shortened, since the part left out could be the dangerous one.
     const lines = JSON.stringify(parseJson(request.arguments) ?? request.arguments, null, 2)
-      .split("\n").map(escaped);
+      .split("\n").map(escapeInvisible);
     screen.status(undefined);
-    screen.note(`${paint(process.stderr, "yellow", "?")} ${nameOf(request)} ${lines.join("\n  ")}`);
-    const question = paint(process.stderr, "bold", `  Run ${nameOf(request)}? [y/N] `);
+    screen.note(
+      `${colorize(process.stderr, "yellow", "?")} ${toolNameOf(request)} ${lines.join("\n  ")}`,
+    );
+    const question = colorize(process.stderr, "bold", `  Run ${toolNameOf(request)}? [y/N] `);
     return Effect.map(ask(question), (answer) => {
-      // With no Enter, the question's line is still open.
+      // The input ended without Enter, so end the question's line.
       if (answer === undefined) screen.note("");
       screen.status("Working");
       return /^y(es)?$/i.test(answer?.trim() ?? "");
     });
   });
 
-/** The terminal keeps its own line editing, and so its Ctrl-C. The end of input is no answer. */
+/** Reads a line, or `undefined` at the end of input. `terminal: false` keeps Ctrl-C working. */
 const ask = (question: string) =>
   Effect.acquireUseRelease(
     Effect.sync(() => createInterface({ input: process.stdin, terminal: false })),
@@ -47,3 +57,39 @@ const ask = (question: string) =>
       }),
     (lines) => Effect.sync(() => lines.close()),
   );
+
+export const approvalRequestsOf = ({ output }: ResponseObject): ReadonlyArray<ApprovalRequest> =>
+  output.filter((item) => item.type === "mcp_approval_request");
+
+/** Runs a response, and another after each that asks for approval. Returns them all. */
+export const respondWithApprovals = (
+  request: ResponseRequest,
+  onEvent: (event: ResponseEvent) => void,
+  approve: Approver | undefined,
+): Effect.Effect<Array.NonEmptyReadonlyArray<ResponseObject>, GatewayError, Gateway> =>
+  Effect.gen(function* () {
+    const response = yield* respond(request, onEvent);
+    const asked = approvalRequestsOf(response);
+    if (response.status !== "completed" || asked.length === 0 || !approve) return [response];
+
+    const input = yield* Effect.forEach(asked, (item) =>
+      Effect.map(approve(item), (approved) => ({
+        type: "mcp_approval_response",
+        approval_request_id: item.id,
+        approve: approved,
+      })));
+    const next = { ...request, input, previous_response_id: response.id };
+    return [response, ...yield* respondWithApprovals(next, onEvent, approve)];
+  });
+
+const respond = Effect.fnUntraced(
+  function* (request: ResponseRequest, onEvent: (event: ResponseEvent) => void) {
+    const opened = yield* (yield* Gateway).open(request);
+    const forEachBatch: ForEachBatch = (read) =>
+      opened.forEachBatch((batch) =>
+        Effect.zipRight(Effect.sync(() => batch.forEach(onEvent)), read(batch))
+      );
+    return yield* finalResponse({ ...opened, forEachBatch });
+  },
+  Effect.scoped,
+);

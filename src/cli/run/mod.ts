@@ -1,26 +1,32 @@
+import { text } from "node:stream/consumers";
 import type { FileSystem } from "@effect/platform";
 import { Array, Effect } from "effect";
-import { type ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
+import { DEFAULT_TENANT } from "../../domain/caller.ts";
+import type { Settings } from "../../domain/config/schema.ts";
+import { settingsFor } from "../../domain/config/tenants.ts";
+import { ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { Typed } from "../../domain/responses/fields.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
+import { abbreviate, quote } from "../../domain/text.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
-import type { RunFlags } from "../commands.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
+import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
-import { escaped, indented } from "../sanitize.ts";
+import { flagNameOf, type RunFlags } from "../flags.ts";
+import { redirectLogs } from "../logging.ts";
+import { escapeInvisible, sanitizeIndented } from "../sanitize.ts";
 import { type Screen, withScreen } from "../screen.ts";
-import { lacksUpstream, NO_UPSTREAM, type SetUp, withSetUp } from "../startup.ts";
-import { printAnswer } from "./answer.ts";
-import { approverFor, nameOf } from "./approval.ts";
-import { approvalRequestsOf, converse } from "./converse.ts";
-import { showProgress, summaryOf } from "./output.ts";
-import { onlyModel, readPrompt, toolsOf } from "./request.ts";
+import { lacksUpstream, NO_UPSTREAM, type Startup, withStartup } from "../startup.ts";
+import { approvalRequestsOf, approverFor, respondWithApprovals, toolNameOf } from "./approval.ts";
+import { printAnswer, showProgress, summaryOf } from "./output.ts";
 
-/** The command reports a failure itself. An entry with a stack has more lines, and is shown. */
+/** Hidden, since the command reports failures itself. A stack trace does not match. */
 const FAILURE_LOG = /^Response \S+ failed: .*$/;
 
-const withAdvice = (why: string) =>
-  `${why}\nsluice check tries each server, lists the models, and says what to mend.`;
+const withAdvice = (reason: string) =>
+  `${reason}\nsluice check tries each server, lists the models, and says what to mend.`;
 
 /** `sluice run`: one prompt, answered through a gateway in this process. */
 export const run = (
@@ -30,44 +36,44 @@ export const run = (
   Effect.gen(function* () {
     const prompt = yield* readPrompt(words);
     return yield* withScreen(
-      (screen) => withSetUp(flags, answerOn(screen, prompt, flags)),
+      (screen) => withStartup(flags, answerOn(screen, prompt, flags)),
       FAILURE_LOG,
     );
   });
 
-const answerOn = (screen: Screen, prompt: string, flags: RunFlags) => (setUp: SetUp) => {
-  if (lacksUpstream(setUp)) return Effect.fail(NO_UPSTREAM);
-  return answer(prompt, flags, setUp, screen).pipe(
+const answerOn = (screen: Screen, prompt: string, flags: RunFlags) => (startup: Startup) => {
+  if (lacksUpstream(startup)) return Effect.fail(NO_UPSTREAM);
+  return answer(prompt, flags, startup, screen).pipe(
     Effect.catchAll((error) =>
-      error._tag === "ConfigError" ? Effect.fail(error) : refused(error, flags, screen)
+      error._tag === "ConfigError" ? Effect.fail(error) : reportError(error, flags, screen)
     ),
-    Effect.provide(Gateway.layer(setUp.config, { services: ImageBudget.layerExclusive })),
+    Effect.provide(Gateway.layer(startup.config, { services: ImageBudget.layerExclusive })),
   );
 };
 
 const answer = Effect.fnUntraced(
-  function* (input: string, flags: RunFlags, setUp: SetUp, screen: Screen) {
-    const watchers = [
+  function* (input: string, flags: RunFlags, startup: Startup, screen: Screen) {
+    const listeners = [
       ...flags.json ? [] : [printAnswer(screen)],
       ...screen.isLive ? [showProgress(screen)] : [],
     ];
-    const watch = (event: ResponseEvent) => watchers.forEach((watcher) => watcher(event));
+    const onEvent = (event: ResponseEvent) => listeners.forEach((listener) => listener(event));
     screen.status("Waiting for the model");
-    const model = flags.model ?? (yield* onlyModel(setUp.settings));
-    const request = { model, input, tools: toolsOf(setUp) };
-    const responses = yield* converse(request, watch, approverFor(flags.yes, screen));
+    const model = flags.model ?? (yield* onlyModel(startup.settings));
+    const request = { model, input, tools: toolsOf(startup) };
+    const responses = yield* respondWithApprovals(request, onEvent, approverFor(flags.yes, screen));
     screen.status(undefined);
 
     const last = Array.lastNonEmpty(responses);
     if (flags.json) printJson(last, screen);
-    const [code, why] = verdictOn(last);
-    if (why !== undefined) screen.note(`sluice: ${indented(why)}`);
+    const [code, reason] = exitCodeOf(last);
+    if (reason !== undefined) screen.note(`sluice: ${sanitizeIndented(reason)}`);
     else if (screen.isLive) screen.note(summaryOf(model, responses));
     return code;
   },
 );
 
-const verdictOn = (response: ResponseObject): readonly [ExitCode, why?: string] => {
+const exitCodeOf = (response: ResponseObject): readonly [ExitCode, reason?: string] => {
   if (response.error) return [ExitCode.failed, withAdvice(response.error.message)];
   if (response.incomplete_details) {
     return [
@@ -75,7 +81,7 @@ const verdictOn = (response: ResponseObject): readonly [ExitCode, why?: string] 
       `The response was cut short (${response.incomplete_details.reason}).`,
     ];
   }
-  const waiting = approvalRequestsOf(response).map(nameOf);
+  const waiting = approvalRequestsOf(response).map(toolNameOf);
   return waiting.length === 0 ? [ExitCode.ok] : [
     ExitCode.unfinished,
     `Approval is needed for ${waiting.join(", ")}, and there is no terminal to ask at. ` +
@@ -83,14 +89,68 @@ const verdictOn = (response: ResponseObject): readonly [ExitCode, why?: string] 
   ];
 };
 
-/** The request failed before there was a response. */
-const refused = (error: GatewayError, { json }: RunFlags, screen: Screen) =>
+/** Reports a request that failed before there was a response. */
+const reportError = (error: GatewayError, { json }: RunFlags, screen: Screen) =>
   Effect.sync(() => {
     screen.status(undefined);
     if (json) printJson({ error: toHttpError(error).error }, screen);
-    screen.note(`sluice: ${indented(withAdvice(error.message))}`);
+    screen.note(`sluice: ${sanitizeIndented(withAdvice(error.message))}`);
     return ExitCode.failed;
   });
 
 const printJson = (value: unknown, screen: Screen) =>
-  screen.print(`${escaped(JSON.stringify(value))}\n`);
+  screen.print(`${escapeInvisible(JSON.stringify(value))}\n`);
+
+const usageError = (message: string) => new ConfigError({ message });
+
+/** Reads the arguments or standard input, never both, since a script's input may never end. */
+const readPrompt = (words: ReadonlyArray<string>): Effect.Effect<string, ConfigError> =>
+  Effect.gen(function* () {
+    // The argument parser takes a flag that it cannot use for a word.
+    const flag = words.map(flagNameOf).find(Boolean);
+    if (flag !== undefined) {
+      return yield* usageError(
+        `${quote(flag)} lacks its value or is repeated. See sluice run --help.`,
+      );
+    }
+    const given = words.join(" ");
+    const isPiped = given === "-" || (words.length === 0 && !process.stdin.isTTY);
+    const prompt = isPiped ? yield* Effect.promise(() => text(process.stdin)) : given;
+    return prompt.trim() === ""
+      ? yield* usageError('There is no prompt. Give one, as in: sluice run "Say hello"')
+      : prompt;
+  });
+
+/** The model to use when none is named. It never picks among several, whose prices may differ. */
+const onlyModel = (
+  { upstreams }: Settings,
+): Effect.Effect<string, ConfigError | GatewayError, Upstream> =>
+  Effect.gen(function* () {
+    const { models } = yield* Upstream;
+    // With one upstream, its failure is the command's error, so logging it would show it twice.
+    const isOnlyUpstream = Object.keys(upstreams).length === 1;
+    const ids = (yield* isOnlyUpstream ? redirectLogs(() => undefined)(models) : models).map((
+      { id },
+    ) => id);
+    const aliases = Object.values(upstreams).flatMap(({ aliases }) => Object.keys(aliases));
+    const own = ids.filter((id) => !aliases.includes(id));
+    const [only, ...others] = own.length > 0 ? own : ids;
+    if (only !== undefined && others.length === 0) return only;
+    const choice = only === undefined
+      ? "none is listed"
+      : `there are ${abbreviate(ids.join(", "), 500)}`;
+    return yield* usageError(`Name a model with --model: ${choice}.`);
+  });
+
+/**
+ * A tool for each configured server. If a server's config does not set approval, as in an editor's
+ * file, Sluice does what the editor would: it asks before any call that may write.
+ */
+const toolsOf = ({ config, settings }: LoadedConfig): ReadonlyArray<Typed> =>
+  Object.entries(settingsFor(DEFAULT_TENANT)(settings).mcpServers).map(([label, { attach }]) => ({
+    type: "mcp",
+    server_label: label,
+    require_approval: attach || config.mcpServers?.[label]?.requireApproval != null
+      ? "never"
+      : { never: { read_only: true } },
+  }));

@@ -1,16 +1,32 @@
+// What `sluice run` prints while a response runs: its text, and its progress.
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { McpCallError, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { abbreviate, counted } from "../../domain/text.ts";
-import { onOneLine } from "../sanitize.ts";
-import { paint, type Screen } from "../screen.ts";
-import { nameOf } from "./approval.ts";
+import { sanitize, sanitizeOneLine } from "../sanitize.ts";
+import { colorize, type Screen } from "../screen.ts";
+import { toolNameOf } from "./approval.ts";
 
-const EXCERPT = 160;
+/** Prints the model's text as it comes, and ends each message's last line. */
+export const printAnswer = (screen: Screen): (event: ResponseEvent) => void => {
+  let isMidLine = false;
+  return (event) => {
+    if (event.type === "response.output_text.delta" || event.type === "response.refusal.delta") {
+      const text = sanitize(event.delta.replaceAll("\r", ""));
+      screen.print(text);
+      if (text !== "") isMidLine = !text.endsWith("\n");
+    } else if (isMidLine && event.type === "response.content_part.done") {
+      screen.print("\n");
+      isMidLine = false;
+    }
+  };
+};
 
-const gray = (text: string) => paint(process.stderr, "gray", text);
+const MAX_EXCERPT_LENGTH = 160;
 
-const excerpt = (text: string) => gray(onOneLine(abbreviate(text, EXCERPT)));
+const gray = (text: string) => colorize(process.stderr, "gray", text);
+
+const excerpt = (text: string) => gray(sanitizeOneLine(abbreviate(text, MAX_EXCERPT_LENGTH)));
 
 /** Shows a person what is under way, and leaves a line for each listing and call that ends. */
 export const showProgress = (screen: Screen): (event: ResponseEvent) => void => {
@@ -33,7 +49,7 @@ const activityOf = (item: OutputItem): string => {
     case "mcp_list_tools":
       return `Connecting to ${item.server_label}`;
     case "mcp_call":
-      return `Calling ${nameOf(item)}`;
+      return `Calling ${toolNameOf(item)}`;
     case "reasoning":
       return "Thinking";
     default:
@@ -43,14 +59,16 @@ const activityOf = (item: OutputItem): string => {
 
 const outcomeOf = (item: OutputItem): string | undefined => {
   if (item.type === "mcp_list_tools") {
-    return gray(`· ${onOneLine(item.server_label)}: ${counted(item.tools.length, "tool")}`);
+    return gray(`· ${sanitizeOneLine(item.server_label)}: ${counted(item.tools.length, "tool")}`);
   }
   if (item.type !== "mcp_call") return undefined;
   const mark = item.status === "completed"
-    ? paint(process.stderr, "green", "✓")
-    : paint(process.stderr, "red", "✗");
+    ? colorize(process.stderr, "green", "✓")
+    : colorize(process.stderr, "red", "✗");
   const result = item.error ? reasonOf(item.error) : item.output ?? "";
-  return `${mark} ${nameOf(item)} ${excerpt(item.arguments)}${result && `\n  ${excerpt(result)}`}`;
+  return `${mark} ${toolNameOf(item)} ${excerpt(item.arguments)}${
+    result && `\n  ${excerpt(result)}`
+  }`;
 };
 
 const reasonOf = (error: McpCallError): string =>
@@ -63,5 +81,5 @@ export const summaryOf = (model: string, responses: ReadonlyArray<ResponseObject
   const tokens = sum("input_tokens") > 0
     ? `: ${sum("input_tokens")} tokens in, ${sum("output_tokens")} out`
     : "";
-  return gray(`· ${onOneLine(model)}${tokens}`);
+  return gray(`· ${sanitizeOneLine(model)}${tokens}`);
 };

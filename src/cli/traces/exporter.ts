@@ -7,8 +7,8 @@ import { isOwnSpan } from "../../services/telemetry/spans.ts";
 import { VERSION } from "../../services/version.ts";
 import type { TraceSettings } from "./settings.ts";
 
-/** A collector that hangs would otherwise be sent batch after batch, and all would be held. */
-const EXPORT_WAIT = "10 seconds";
+/** Without a timeout, batches for a collector that hangs would pile up in memory. */
+const EXPORT_TIMEOUT = "10 seconds";
 
 /** A tracer that sends Sluice's spans in batches, and the last of them when the scope closes. */
 export const otlpTracer = (
@@ -25,11 +25,11 @@ export const otlpTracer = (
         json ? OtlpSerialization.layerJson : OtlpSerialization.layerProtobuf,
         client,
       ]),
-      // The variables have been read, and it would add the service's name a second time.
+      // The exporter would read the variables again, and add the service's name twice.
       Effect.withConfigProvider(ConfigProvider.fromMap(new Map())),
     );
     return Tracer.make({
-      // Libraries make spans too, such as one for each query, and nothing vouches for their text.
+      // Libraries' spans, such as one for each query, are dropped since they may hold user data.
       span: (name, parent, context, ...rest) =>
         (isOwnSpan(context) && isSampled(parent) ? exporting : silent)
           .span(name, parent, context, ...rest),
@@ -37,17 +37,17 @@ export const otlpTracer = (
     });
   });
 
-/** The caller decides. Neither tracer passes its decision down by itself. */
+/** Follows the caller's sampling decision, which neither tracer passes down to child spans. */
 const isSampled = (parent: Option.Option<Tracer.AnySpan>): boolean =>
   Option.isNone(parent) ||
   (parent.value._tag === "Span" ? isSampled(parent.value.parent) : parent.value.sampled);
 
-/** The exporter itself says nothing of a failure above the debug level. */
+/** The exporter logs its own failures only at debug level. */
 const warn = (error: HttpClientError.HttpClientError) => {
-  const why = error._tag === "ResponseError"
+  const reason = error._tag === "ResponseError"
     ? `HTTP ${error.response.status}`
     : describeCause(error);
-  return Effect.logWarning(`The collector did not take a batch of traces: ${why}.`);
+  return Effect.logWarning(`The collector did not take a batch of traces: ${reason}.`);
 };
 
 const client = Layer.effect(
@@ -59,12 +59,12 @@ const client = Layer.effect(
         HttpClient.filterStatusOk(plain),
         (exchange, request) =>
           Effect.timeoutFail(exchange, {
-            duration: EXPORT_WAIT,
+            duration: EXPORT_TIMEOUT,
             onTimeout: () =>
               new HttpClientError.RequestError({
                 request,
                 reason: "Transport",
-                cause: new Error(`no answer in ${EXPORT_WAIT}`),
+                cause: new Error(`no answer in ${EXPORT_TIMEOUT}`),
               }),
           }).pipe(Effect.tapError(warn)),
       ),

@@ -60,7 +60,7 @@ export const nodeConnection = (
     };
     const onControlFrame = (payload: Buffer) => addUnread(-payload.length - CONTROL_HEADER_SIZE);
     socket.prependListener("data", (bytes: Buffer) => addUnread(bytes.length));
-    // A ping queues behind all that a slow peer has yet to read, so a drain also counts as activity.
+    // A ping queues behind all that a slow peer has yet to read, so a drain counts as activity.
     socket.on("data", idle.touch).on("drain", idle.touch);
     ws.on("ping", onControlFrame).on("pong", onControlFrame).on("error", disconnect);
     ws.on("message", (data: Buffer, isBinary) => {

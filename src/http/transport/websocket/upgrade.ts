@@ -76,7 +76,7 @@ export const serveUpgrades = <R>(
         setTimeout(() => socket.destroy(), LINGER_MILLIS).unref();
       });
       socket.unshift(head);
-      // This is for refusing the upgrade. After a session the socket is closed, so it writes nothing.
+      // This response can refuse the upgrade. After a session, its socket is already closed.
       const response = new ServerResponse(request);
       response.shouldKeepAlive = false;
       response.assignSocket(socket);
