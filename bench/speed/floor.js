@@ -1,4 +1,4 @@
-// The least that a gateway can do: parse, renumber and write again each event, one write a read.
+// The baseline: the least that a gateway can do. It parses, renumbers and writes each event.
 import { Agent, createServer, request } from "node:http";
 
 const [port, upstream] = process.argv.slice(2);

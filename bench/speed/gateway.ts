@@ -1,12 +1,13 @@
+// Starts a gateway in a process of its own, and sends it requests.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
 import { connect } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
+import { Effect, Schedule } from "effect";
 import { listen, type Script } from "./servers.ts";
 
 /** How to start a gateway. */
-export interface Entrant {
+export interface GatewaySpec {
   readonly name: string;
   readonly command: (port: number) => readonly [script: string, ...args: Array<string>];
   readonly headers?: Readonly<Record<string, string>>;
@@ -20,30 +21,30 @@ export interface Usage {
   readonly imageJobs: number;
 }
 
-export interface Asking {
+export interface SendOptions {
   readonly fields?: object;
   readonly signal?: AbortSignal;
   /** Called for each read that holds a delta. */
   readonly onDelta?: () => void;
 }
 
-export interface Contender {
+export interface RunningGateway {
   readonly name: string;
   /** Milliseconds from the process's start until its port was open. */
   readonly startUp: number;
-  readonly usage: (question?: "watchImages") => Promise<Usage>;
+  readonly usage: (message?: "watchImages") => Promise<Usage>;
   /** Streams one response and gives its text. It throws unless every delta and the end arrive. */
-  readonly ask: (script: Script, asking?: Asking) => Promise<string>;
+  readonly send: (script: Script, asking?: SendOptions) => Promise<string>;
   readonly stop: () => Promise<void>;
 }
 
 const DELTA = "event: response.output_text.delta";
 const PROBE = new URL("probe.js", import.meta.url).href;
 
-export function asker(
+export function makeSender(
   port: number,
-  { name, headers, fields }: Omit<Entrant, "command">,
-): Contender["ask"] {
+  { name, headers, fields }: Omit<GatewaySpec, "command">,
+): RunningGateway["send"] {
   const agent = new Agent({ keepAlive: true });
   return async (script, { fields: own, signal, onDelta } = {}) => {
     const call = request(`http://127.0.0.1:${port}/v1/responses`, {
@@ -85,29 +86,34 @@ const isOpen = (port: number) =>
     }).on("error", () => resolve(false));
   });
 
-export async function start(entrant: Entrant): Promise<Contender> {
-  const spare = await listen(() => undefined);
-  spare.close();
-  const [script, ...args] = entrant.command(spare.port);
-  const began = performance.now();
+async function start(spec: GatewaySpec): Promise<RunningGateway> {
+  const freePort = await listen(() => undefined);
+  freePort.close();
+  const [script, ...args] = spec.command(freePort.port);
+  const startedAt = performance.now();
   const child = fork(script, args, {
     execArgv: ["--import", PROBE, ...process.env.BENCH_NODE_FLAGS?.split(" ") ?? []],
     env: { PATH: process.env.PATH, NODE_ENV: "production" },
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });
   const exited = once(child, "exit");
-  while (!(await isOpen(spare.port))) {
-    if (child.exitCode !== null) throw new Error(`${entrant.name} did not start.`);
-    await sleep(5);
-  }
+  const isUp = Effect.promise(() => isOpen(freePort.port)).pipe(
+    Effect.filterOrDieMessage(
+      (open) => open || child.exitCode === null,
+      `${spec.name} did not start.`,
+    ),
+  );
+  await Effect.runPromise(
+    Effect.repeat(isUp, { until: Boolean, schedule: Schedule.spaced("5 millis") }),
+  );
   return {
-    name: entrant.name,
-    startUp: performance.now() - began,
-    usage: async (question) => {
-      child.send(question ?? "usage");
+    name: spec.name,
+    startUp: performance.now() - startedAt,
+    usage: async (message) => {
+      child.send(message ?? "usage");
       return (await once(child, "message"))[0] as Usage;
     },
-    ask: asker(spare.port, entrant),
+    send: makeSender(freePort.port, spec),
     stop: async () => {
       child.kill();
       await exited;
@@ -115,16 +121,16 @@ export async function start(entrant: Entrant): Promise<Contender> {
   };
 }
 
-/** Runs `work` with a new process for each entrant. */
-export async function using<A>(
-  entrants: ReadonlyArray<Entrant>,
-  work: (contenders: ReadonlyArray<Contender>) => Promise<A>,
+/** Runs `work` with a new process for each gateway. */
+export async function withGateways<A>(
+  specs: ReadonlyArray<GatewaySpec>,
+  work: (gateways: ReadonlyArray<RunningGateway>) => Promise<A>,
 ): Promise<A> {
-  const contenders: Array<Contender> = [];
+  const gateways: Array<RunningGateway> = [];
   try {
-    for (const entrant of entrants) contenders.push(await start(entrant));
-    return await work(contenders);
+    for (const spec of specs) gateways.push(await start(spec));
+    return await work(gateways);
   } finally {
-    await Promise.all(contenders.map(({ stop }) => stop()));
+    await Promise.all(gateways.map(({ stop }) => stop()));
   }
 }

@@ -1,11 +1,12 @@
+// The workloads that measure the cost of resizing tools' images.
 import { join } from "node:path";
 import sharp from "sharp";
-import { type Contender, using } from "./gateway.ts";
-import { atOnce, figure, median, quantile, report } from "./measure.ts";
-import { type Field, WITH_TOOLS } from "./testbed.ts";
+import { type RunningGateway, withGateways } from "./gateway.ts";
+import { concurrently, formatNumber, median, quantile, report } from "./measure.ts";
+import { type Testbed, WITH_TOOLS } from "./testbed.ts";
 
 /** Soft noise, which like a photograph neither compresses to nothing nor fills the limits. */
-async function picture(folder: string, name: string, width: number, height: number) {
+async function writeImage(folder: string, name: string, width: number, height: number) {
   const noise = { type: "gaussian", mean: 128, sigma: 40 } as const;
   const small = await sharp({
     create: { width: 64, height: 64, channels: 3, background: "#000", noise },
@@ -19,16 +20,16 @@ async function picture(folder: string, name: string, width: number, height: numb
   return file;
 }
 
-const showing = (file: string) => ({ deltas: 5, call: { file } });
+const scriptForImage = (file: string) => ({ deltas: 5, call: { file } });
 
-export const replay = ({ sluiceOnStdio, folder }: Field): Promise<void> =>
-  using([sluiceOnStdio], async ([gateway]) => {
+export const replay = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
+  withGateways([sluiceOnStdio], async ([gateway]) => {
     if (!gateway) return;
     await gateway.usage("watchImages");
     let previous_response_id: string | undefined;
-    const turn = async (script: Parameters<Contender["ask"]>[0]) => {
+    const turn = async (script: Parameters<RunningGateway["send"]>[0]) => {
       const before = await gateway.usage();
-      const body = await gateway.ask(script, {
+      const body = await gateway.send(script, {
         fields: { ...WITH_TOOLS, store: true, previous_response_id },
       });
       previous_response_id = /resp_\w+/.exec(body)?.[0];
@@ -37,21 +38,21 @@ export const replay = ({ sluiceOnStdio, folder }: Field): Promise<void> =>
     };
     let fitting = 0;
     for (let i = 0; i < 20; i++) {
-      fitting += (await turn(showing(await picture(folder, `${i}`, 4000, 600)))).jobs;
+      fitting += (await turn(scriptForImage(await writeImage(folder, `${i}`, 4000, 600)))).jobs;
     }
     const { jobs, cpu } = await turn({ deltas: 5 });
     report("A turn that replays 20 large images", [
       `${jobs} image jobs, after ${fitting} to fit them`,
-      `${figure(cpu / 1000)} ms`,
+      `${formatNumber(cpu / 1000)} ms`,
     ], ["none", jobs === 0 && fitting > 0]);
   });
 
 /** The p99 of the gaps between deltas, in 8 streams that get one every 10 ms. */
-async function gapsDuring({ ask }: Contender, work: () => Promise<unknown>) {
+async function gapsDuring({ send }: RunningGateway, work: () => Promise<unknown>) {
   const gaps: Array<number> = [];
   let isOver = false;
   const isRunning = () => !isOver;
-  const streams = atOnce(8, async () => {
+  const streams = concurrently(8, async () => {
     while (isRunning()) {
       let last: number | undefined;
       const onDelta = () => {
@@ -59,7 +60,7 @@ async function gapsDuring({ ask }: Contender, work: () => Promise<unknown>) {
         if (last !== undefined) gaps.push(now - last);
         last = now;
       };
-      await ask({ deltas: 200, every: 10 }, { onDelta });
+      await send({ deltas: 200, every: 10 }, { onDelta });
     }
   });
   await work();
@@ -68,29 +69,29 @@ async function gapsDuring({ ask }: Contender, work: () => Promise<unknown>) {
   return quantile(gaps, 0.99);
 }
 
-export const gaps = ({ floor, sluiceOnStdio, folder }: Field): Promise<void> =>
-  using([floor, sluiceOnStdio], async ([bare, gateway]) => {
-    if (!bare || !gateway) return;
-    const fit = (file: string) => gateway.ask(showing(file), { fields: WITH_TOOLS });
-    await fit(await picture(folder, "warm", 3000, 3000));
-    const [idle, busy, beside]: [Array<number>, Array<number>, Array<number>] = [[], [], []];
+export const gaps = ({ floor, sluiceOnStdio, folder }: Testbed): Promise<void> =>
+  withGateways([floor, sluiceOnStdio], async ([baseline, gateway]) => {
+    if (!baseline || !gateway) return;
+    const fit = (file: string) => gateway.send(scriptForImage(file), { fields: WITH_TOOLS });
+    await fit(await writeImage(folder, "warm", 3000, 3000));
+    const [idle, busy, inFloor]: [Array<number>, Array<number>, Array<number>] = [[], [], []];
     for (let round = 0; round < 3; round++) {
       const files = [
-        await picture(folder, "a", 8000, 8000),
-        await picture(folder, "b", 8000, 8000),
+        await writeImage(folder, "a", 8000, 8000),
+        await writeImage(folder, "b", 8000, 8000),
       ];
       idle.push(await gapsDuring(gateway, () => Promise.resolve()));
       const fitting = Promise.all(files.map(fit));
       // The floor does no fitting, so its gaps are what the busy cores alone cause.
       const [own = NaN, others = NaN] = await Promise.all(
-        [gateway, bare].map((one) => gapsDuring(one, () => fitting)),
+        [gateway, baseline].map((one) => gapsDuring(one, () => fitting)),
       );
       busy.push(own);
-      beside.push(others);
+      inFloor.push(others);
     }
     report("p99 gap between deltas", [
-      `${figure(median(idle))} ms`,
-      `${figure(median(busy))} ms while two 64 MP images are fitted`,
-      `${figure(median(beside))} ms in the floor meanwhile`,
+      `${formatNumber(median(idle))} ms`,
+      `${formatNumber(median(busy))} ms while two 64 MP images are fitted`,
+      `${formatNumber(median(inFloor))} ms in the floor meanwhile`,
     ], ["20 ms more", median(busy) - median(idle) < 20]);
   });

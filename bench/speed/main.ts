@@ -5,15 +5,15 @@ import { memory, soak, startUp } from "./footprint.ts";
 import { growth } from "./growth.ts";
 import { gaps, replay } from "./images.ts";
 import { relaying } from "./relaying.ts";
-import { type Field, installPeer, makeField } from "./testbed.ts";
+import { installPeer, makeTestbed, type Testbed } from "./testbed.ts";
 
-const USUAL = { relaying, memory, growth, replay, gaps, startUp };
-const WORKLOADS = new Map<string, (field: Field) => Promise<void>>(
-  Object.entries({ ...USUAL, soak }),
+const DEFAULT_WORKLOADS = { relaying, memory, growth, replay, gaps, startUp };
+const WORKLOADS = new Map<string, (testbed: Testbed) => Promise<void>>(
+  Object.entries({ ...DEFAULT_WORKLOADS, soak }),
 );
-const LONGEST_MINUTES = 30;
+const MAX_MINUTES = 30;
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(USUAL);
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(DEFAULT_WORKLOADS);
 const unknown = names.find((name) => !WORKLOADS.has(name));
 if (unknown) {
   throw new Error(`There is no '${unknown}'. Choose from: ${[...WORKLOADS.keys()].join(" ")}`);
@@ -36,13 +36,13 @@ if (isIsolated) installPeer();
 else console.log("The peer is left out, since no network namespace can be made here.");
 
 setTimeout(() => {
-  throw new Error(`The benchmark has run for ${LONGEST_MINUTES} minutes.`);
-}, LONGEST_MINUTES * 60_000).unref();
+  throw new Error(`The benchmark has run for ${MAX_MINUTES} minutes.`);
+}, MAX_MINUTES * 60_000).unref();
 
 console.log(`${availableParallelism()} × ${cpus()[0]?.model ?? "CPU"}, Node ${process.version}`);
-const field = await makeField(isIsolated);
+const testbed = await makeTestbed(isIsolated);
 try {
-  for (const name of names) await WORKLOADS.get(name)?.(field);
+  for (const name of names) await WORKLOADS.get(name)?.(testbed);
 } finally {
-  field.close();
+  testbed.close();
 }

@@ -1,4 +1,5 @@
-import type { Contender } from "./gateway.ts";
+// Sampling, statistics and the format of the results.
+import type { RunningGateway } from "./gateway.ts";
 
 const ROUNDS = 5;
 
@@ -9,49 +10,49 @@ export const quantile = (values: ReadonlyArray<number>, share: number): number =
 
 export const median = (values: ReadonlyArray<number>): number => quantile(values, 0.5);
 
-export const inTurn = async (count: number, work: () => Promise<unknown>): Promise<void> => {
+export const sequentially = async (count: number, work: () => Promise<unknown>): Promise<void> => {
   for (let done = 0; done < count; done++) await work();
 };
 
-export const atOnce = (count: number, work: () => Promise<unknown>): Promise<unknown> =>
+export const concurrently = (count: number, work: () => Promise<unknown>): Promise<unknown> =>
   Promise.all(Array.from({ length: count }, work));
 
 /** One thing to time: a process, and what it is made to do. */
-export type Trial = readonly [Contender, () => Promise<unknown>];
+export type Trial = readonly [RunningGateway, () => Promise<unknown>];
 
 /**
- * The CPU microseconds of each trial, round by round. The trials take turns, so that a noisy spell
- * falls on all of them.
+ * The CPU microseconds of each trial, round by round. The trials take turns, so that noise on
+ * the machine affects all of them alike.
  */
-export async function alternate(
+export async function measureCpu(
   trials: ReadonlyArray<Trial>,
   warmUps: number,
 ): Promise<ReadonlyArray<ReadonlyArray<number>>> {
   const samples = trials.map((): Array<number> => []);
   for (let round = -warmUps; round < ROUNDS; round++) {
-    for (const [i, [contender, work]] of trials.entries()) {
-      const before = await contender.usage();
+    for (const [i, [gateway, work]] of trials.entries()) {
+      const before = await gateway.usage();
       await work();
-      const after = await contender.usage();
+      const after = await gateway.usage();
       if (round >= 0) samples[i]?.push(after.cpu - before.cpu);
     }
   }
   return samples;
 }
 
-/** The median of the rounds' own ratios. */
+/** Takes the ratio in each round, and returns the median. */
 export const ratio = (
   samples: ReadonlyArray<number> = [],
   base: ReadonlyArray<number> = [],
 ): number => median(samples.map((sample, round) => sample / (base[round] ?? NaN)));
 
-export const figure = (value: number): string => String(Number(value.toPrecision(3)));
+export const formatNumber = (value: number): string => String(Number(value.toPrecision(3)));
 
 export function report(
   workload: string,
   figures: ReadonlyArray<string>,
   target?: [string, boolean],
 ): void {
-  const verdict = target ? ` | target ${target[0]}: ${target[1] ? "met" : "MISSED"}` : "";
-  console.log(`${workload} | ${figures.join(" | ")}${verdict}`);
+  const outcome = target ? ` | target ${target[0]}: ${target[1] ? "met" : "MISSED"}` : "";
+  console.log(`${workload} | ${figures.join(" | ")}${outcome}`);
 }

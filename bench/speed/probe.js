@@ -1,8 +1,8 @@
-// Loaded into each contender, to say what it has used when the benchmark asks.
+// Loaded into each gateway's process, to report its CPU time and memory on request.
 let imageJobs = 0;
 
-process.on("message", async (question) => {
-  if (question === "watchImages") {
+process.on("message", async (message) => {
+  if (message === "watchImages") {
     const { default: sharp } = await import("sharp");
     // It fires once as a job is queued, and once as it leaves the queue.
     sharp.queue.on("change", () => imageJobs += 0.5);

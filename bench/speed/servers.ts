@@ -1,4 +1,4 @@
-// The scripted model and the MCP server that every contender is put in front of.
+// The scripted model and the MCP server that every gateway is put in front of.
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type RequestListener, type ServerResponse } from "node:http";
@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { toolServer } from "./tools.js";
 
-/** What the model is to do. It travels as the model's name, which every contender passes on. */
+/** What the model is to do. It travels as the model's name, which every gateway passes on. */
 export interface Script {
   readonly deltas: number;
   /** Milliseconds between deltas. Without it, all come in one write. */
@@ -48,20 +48,20 @@ const lifecycle = (phase: string, status: string, output: ReadonlyArray<object> 
     },
   });
 
-const OPENING = lifecycle("created", "in_progress") + lifecycle("in_progress", "in_progress");
-const PLACE = { item_id: ID, output_index: 0, content_index: 0 };
-const DELTA = frame("output_text.delta", { ...PLACE, delta: WORD, logprobs: [] });
+const FIRST_EVENTS = lifecycle("created", "in_progress") + lifecycle("in_progress", "in_progress");
+const PART_POSITION = { item_id: ID, output_index: 0, content_index: 0 };
+const DELTA = frame("output_text.delta", { ...PART_POSITION, delta: WORD, logprobs: [] });
 
-function say({ deltas, every }: Script, response: ServerResponse): void {
+function sendText({ deltas, every }: Script, response: ServerResponse): void {
   const part = (text: string) => ({ type: "output_text", text, annotations: [], logprobs: [] });
   const message = { id: ID, type: "message", role: "assistant" };
   const whole = WORD.repeat(deltas);
   const item = { ...message, status: "completed", content: [part(whole)] };
   const added = { ...message, status: "in_progress", content: [] };
-  const head = OPENING + frame("output_item.added", { output_index: 0, item: added }) +
-    frame("content_part.added", { ...PLACE, part: part("") });
-  const tail = frame("output_text.done", { ...PLACE, text: whole, logprobs: [] }) +
-    frame("content_part.done", { ...PLACE, part: part(whole) }) +
+  const head = FIRST_EVENTS + frame("output_item.added", { output_index: 0, item: added }) +
+    frame("content_part.added", { ...PART_POSITION, part: part("") });
+  const tail = frame("output_text.done", { ...PART_POSITION, text: whole, logprobs: [] }) +
+    frame("content_part.done", { ...PART_POSITION, part: part(whole) }) +
     frame("output_item.done", { output_index: 0, item }) +
     lifecycle("completed", "completed", [item]);
   if (every === undefined) return void response.end(head + DELTA.repeat(deltas) + tail);
@@ -84,7 +84,8 @@ function call(args: object, response: ServerResponse): void {
     arguments: JSON.stringify(args),
   };
   response.end(
-    OPENING + frame("output_item.added", { output_index: 0, item: { ...item, arguments: "" } }) +
+    FIRST_EVENTS +
+      frame("output_item.added", { output_index: 0, item: { ...item, arguments: "" } }) +
       frame("output_item.done", { output_index: 0, item }) +
       lifecycle("completed", "completed", [item]),
   );
@@ -99,20 +100,20 @@ export const model: RequestListener = (request, response) => {
       body.input.at(-1)?.type === "function_call_output";
     response.writeHead(200, { "content-type": "text/event-stream" });
     if (script.call && !hasResult) call(script.call, response);
-    else say(script, response);
+    else sendText(script, response);
   });
 };
 
-/** `seen` counts its handshakes and listings. */
-export function mcpOverHttp(seen: { setUps: number }): RequestListener {
+/** An MCP server over HTTP. It counts its handshakes and tool listings in `counts`. */
+export function mcpOverHttp(counts: { setUps: number }): RequestListener {
   const sessions = new Map<unknown, StreamableHTTPServerTransport>();
   const open = async () => {
-    seen.setUps++;
+    counts.setUps++;
     const transport: StreamableHTTPServerTransport = new StreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
       onsessioninitialized: (id) => void sessions.set(id, transport),
     });
-    await toolServer(() => seen.setUps++).connect(transport);
+    await toolServer(() => counts.setUps++).connect(transport);
     return transport;
   };
   return (request, response) =>

@@ -1,14 +1,15 @@
-// Who takes part.
+// The gateways that are compared, and the servers behind them.
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Entrant } from "./gateway.ts";
+import type { GatewaySpec } from "./gateway.ts";
 import { listen, mcpOverHttp, model } from "./servers.ts";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
+/** The peer is Portkey, another gateway written for Node. */
 const PEER_FOLDER = here("../../.cache/bench");
 const PEER = join(PEER_FOLDER, "node_modules/@portkey-ai/gateway/build/start-server.js");
 
@@ -18,33 +19,34 @@ export function installPeer(): void {
   const manifest = {
     private: true,
     dependencies: { "@portkey-ai/gateway": "1.15.2" },
-    // With a later one it does not stream.
+    // With a later version, Portkey does not stream.
     overrides: { "@hono/node-server": "1.13.8" },
   };
   writeFileSync(join(PEER_FOLDER, "package.json"), JSON.stringify(manifest));
   execFileSync("npm", ["install", "--ignore-scripts"], { cwd: PEER_FOLDER, stdio: "ignore" });
 }
 
-export interface Field {
-  readonly floor: Entrant;
+export interface Testbed {
+  /** The baseline in floor.js. */
+  readonly floor: GatewaySpec;
   /** With `store: false`, and its MCP server over HTTP. */
-  readonly sluice: Entrant;
-  readonly sluiceOnStdio: Entrant;
+  readonly sluice: GatewaySpec;
+  readonly sluiceOnStdio: GatewaySpec;
   /** The floor, Sluice, Sluice with SQLite, and the peer if it can be run. */
-  readonly all: ReadonlyArray<Entrant>;
+  readonly all: ReadonlyArray<GatewaySpec>;
   readonly modelPort: number;
   readonly mcp: { readonly setUps: number };
   readonly folder: string;
   readonly close: () => void;
 }
 
-export async function makeField(withPeer: boolean): Promise<Field> {
+export async function makeTestbed(withPeer: boolean): Promise<Testbed> {
   const folder = mkdtempSync(join(tmpdir(), "sluice-bench-"));
   const mcp = { setUps: 0 };
   const servers = [await listen(model), await listen(mcpOverHttp(mcp))] as const;
   const [url = "", mcpUrl = ""] = servers.map(({ port }) => `http://127.0.0.1:${port}/v1`);
 
-  const sluiceWith = (name: string, store: boolean, tools: object): Entrant => ({
+  const sluiceWith = (name: string, store: boolean, tools: object): GatewaySpec => ({
     name,
     fields: { store },
     command: (port) => {
@@ -55,9 +57,12 @@ export async function makeField(withPeer: boolean): Promise<Field> {
       return [here("../../dist/cli/main.js"), "serve", "--config", path];
     },
   });
-  const floor: Entrant = { name: "floor", command: (port) => [here("floor.js"), `${port}`, url] };
+  const floor: GatewaySpec = {
+    name: "floor",
+    command: (port) => [here("floor.js"), `${port}`, url],
+  };
   const sluice = sluiceWith("Sluice", false, { url: mcpUrl });
-  const peer: Entrant = {
+  const peer: GatewaySpec = {
     name: "Portkey",
     command: (port) => [PEER, `--port=${port}`, "--headless"],
     headers: { "x-portkey-provider": "openai", "x-portkey-custom-host": url },
