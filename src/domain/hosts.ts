@@ -69,7 +69,7 @@ const ruleOf = (entry: string): Rule => {
  * Whether a URL is reached without the proxy. `bypass` is written as `NO_PROXY` is. That is shared
  * with other programs, so an entry that means nothing here is passed over.
  */
-export const bypassing = (bypass: string): Rule => {
+export const parseProxyBypass = (bypass: string): Rule => {
   const rules = [isThisMachine, ...bypass.split(/[\s,]+/).map(ruleOf)];
   return (url) => rules.some((rule) => rule(url));
 };

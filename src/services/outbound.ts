@@ -1,7 +1,7 @@
 import { unescape } from "node:querystring";
 import { Effect, Redacted, type Scope } from "effect";
 import { Agent, type Dispatcher, Pool, ProxyAgent } from "undici";
-import { bypassing } from "../domain/hosts.ts";
+import { parseProxyBypass } from "../domain/hosts.ts";
 import { Config } from "./config.ts";
 
 /** Chooses the dispatcher for a URL: a direct one, or one that goes through a proxy. */
@@ -34,7 +34,7 @@ export const makeOutbound = (
         : scopedDispatcher(() => proxyAgent(new URL(Redacted.value(address)), timeouts));
     const http = yield* dispatcherFor(proxy.http);
     const https = yield* dispatcherFor(proxy.https);
-    const isDirect = bypassing(proxy.bypass);
+    const isDirect = parseProxyBypass(proxy.bypass);
     return (url) => {
       const proxied = url.protocol === "https:" ? https : http;
       return proxied === direct || isDirect(url) ? direct : proxied;

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:tls";
 import { Layer } from "effect";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { bypassing } from "../../src/domain/hosts.ts";
+import { parseProxyBypass } from "../../src/domain/hosts.ts";
 import { Resolver } from "../../src/services/tools/mcp/network.ts";
 import { answerOf, itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
 import { startProxy } from "../support/loopback.ts";
@@ -137,7 +137,7 @@ test.each([
     "[2001:db8::2]",
   ]],
 ])("with the bypass %j, %j are reached directly and %j are not", (bypass, direct, proxied) => {
-  const isDirect = bypassing(bypass);
+  const isDirect = parseProxyBypass(bypass);
   expect([...direct, ...proxied].filter((host) => isDirect(new URL(`http://${host}`)))).toEqual(
     direct,
   );

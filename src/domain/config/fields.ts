@@ -81,7 +81,7 @@ export const Size = quantity(
 );
 
 /** Timers overflow, and fire at once, past this many milliseconds. */
-export const LONGEST_TIMER = 2 ** 31 - 1;
+export const MAX_TIMER_MILLIS = 2 ** 31 - 1;
 
 const duration = (description: string, longest: number) =>
   Schema.compose(
@@ -107,7 +107,7 @@ const duration = (description: string, longest: number) =>
 /** A duration to wait for. */
 export const Timeout = duration(
   "a duration of up to 24 days: seconds, or text such as '500ms', '30s' or '2 minutes'",
-  LONGEST_TIMER,
+  MAX_TIMER_MILLIS,
 );
 
 /** A duration to compare with. It needs a unit, since nobody means "30" as seconds here. */

@@ -133,7 +133,7 @@ export const TenantLimits = Schema.Struct({
 });
 export type TenantLimits = typeof TenantLimits.Type;
 
-const BuiltinRoute = Schema.Struct({
+const BuiltinToolConfig = Schema.Struct({
   server: Name,
   tool: Name,
   arguments: named(
@@ -142,10 +142,12 @@ const BuiltinRoute = Schema.Struct({
   ),
   defaults: named(Schema.Unknown, "Arguments to add to each call."),
 });
-export type BuiltinRoute = typeof BuiltinRoute.Type;
+export type BuiltinToolConfig = typeof BuiltinToolConfig.Type;
 
-const BuiltinRoutes = Schema.Struct(Object.fromEntries(
-  BUILTINS.map(({ name }) => [name, optional(BuiltinRoute, `The MCP tool that serves ${name}.`)]),
+const BuiltinTools = Schema.Struct(Object.fromEntries(
+  BUILTINS.map((
+    { name },
+  ) => [name, optional(BuiltinToolConfig, `The MCP tool that serves ${name}.`)]),
 ));
 
 /** Spelt exactly as a browser sends it, since it is compared as text. */
@@ -197,7 +199,7 @@ export const GatewayConfig = Schema.Struct({
     "Model servers by name. The first that matches serves a request.",
   ),
   mcpServers: named(McpServerConfig, "MCP servers by label."),
-  builtinTools: section(BuiltinRoutes, "OpenAI's built-in tools, each served by an MCP tool."),
+  builtinTools: section(BuiltinTools, "OpenAI's built-in tools, each served by an MCP tool."),
   apiKeys: named(ApiKey, "Each tenant's key, by the tenant's name."),
   allowNet: withDefault(
     Schema.Array(HostRuleText),

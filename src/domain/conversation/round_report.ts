@@ -1,6 +1,6 @@
 // Where to find a tool's result as the tool returned it. Nothing that is stored elsewhere is copied.
 import { Schema } from "effect";
-import { resultText, type StoredResult } from "../tools/views.ts";
+import { resultText, type SpooledResult } from "../tools/views.ts";
 import type { Part } from "./context.ts";
 import { Cut } from "./cut.ts";
 import type { Compaction } from "./sealed.ts";
@@ -28,7 +28,7 @@ export const OriginalResult = Schema.Struct({
 export type OriginalResult = typeof OriginalResult.Type;
 
 export const locateOriginal = (
-  result: StoredResult,
+  result: SpooledResult,
   modelView: ReadonlyArray<Part>,
 ): OriginalResult => {
   const reasons = result.blocks.flatMap((block) => block._tag === "Omitted" ? [block.reason] : []);
@@ -44,7 +44,7 @@ export const locateOriginal = (
 };
 
 const originalText = (
-  result: StoredResult,
+  result: SpooledResult,
   modelView: ReadonlyArray<Part>,
 ): OriginalResult["text"] => {
   if (result.wholeText) return { _tag: "Stored", ...result.wholeText };

@@ -38,7 +38,7 @@ export const isSummary = (entry: Entry): entry is Message & { readonly aside: "s
 export const summaryText = ({ parts }: Message): string => textOf(parts.slice(1, 2));
 
 /** Asks for a summary, of up to `size` tokens, of all that comes before it. */
-export const askForSummary = (size: number): Message =>
+export const summaryPrompt = (size: number): Message =>
   aside("note", [note(
     "The conversation above is about to be replaced by a summary, from which you will carry on. " +
       `Write that summary now, in at most ${Math.ceil(size * WORDS_PER_TOKEN)} words. Keep the ` +
@@ -47,12 +47,12 @@ export const askForSummary = (size: number): Message =>
   )]);
 
 /** Asks for the summary `soFar` to be carried on through a piece of a transcript. */
-export const askAboutPiece = (soFar: string, piece: string, size: number): Message =>
+export const rollingSummaryPrompt = (soFar: string, piece: string, size: number): Message =>
   aside("note", [
     ...soFar === "" ? [] : [note("A summary of how the conversation began:"), textPart(soFar)],
     note("A transcript:"),
     textPart(piece),
-    ...askForSummary(size).parts,
+    ...summaryPrompt(size).parts,
   ]);
 
 const partText = (part: Part): string => part._tag === "Text" ? part.text : `[${part._tag}]`;

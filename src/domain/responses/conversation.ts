@@ -5,7 +5,7 @@ import type { JsonObject } from "../json.ts";
 import { decodeField } from "./decode_field.ts";
 import { AnyObject, maybe, Metadata, Typed } from "./fields.ts";
 import {
-  ApprovalAnswer,
+  InputApprovalResponse,
   InputFunctionCall,
   InputFunctionOutput,
   InputMcpCall,
@@ -28,7 +28,7 @@ const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
   ["function_call", InputFunctionCall],
   ["function_call_output", InputFunctionOutput],
   ["mcp_call", InputMcpCall],
-  ["mcp_approval_response", ApprovalAnswer],
+  ["mcp_approval_response", InputApprovalResponse],
 ]);
 
 /** Refuses now an item that would otherwise fail every later turn. */

@@ -63,7 +63,7 @@ export const InputMcpCall = Schema.Struct({
 });
 
 /** An `mcp_approval_response` item. */
-export const ApprovalAnswer = Schema.Struct({
+export const InputApprovalResponse = Schema.Struct({
   approval_request_id: Name,
   approve: Schema.Boolean,
   reason: maybe(Schema.String),

@@ -80,10 +80,10 @@ const grammarOf = ({ format }: CustomTool): string | undefined =>
     : undefined;
 
 /** Functions have no group to describe, so a group's first tool says what it is for. */
-export const aboutGroup = (group: string, description: string): string =>
+export const describeToolGroup = (group: string, description: string): string =>
   `About the ${group} tools: ${description}`;
 
-export const aboutDeferred = (names: ReadonlyArray<string>): string =>
+export const describeDeferredTools = (names: ReadonlyArray<string>): string =>
   `The tools that it can load include: ${abbreviate(names.join(", "), 2000)}`;
 
 // A custom tool takes free text, which a function can only carry inside JSON.

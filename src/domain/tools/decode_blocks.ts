@@ -1,16 +1,16 @@
 import { base64Of, decodeBase64, findBase64Runs } from "../media/base64.ts";
 import { sniffImageType } from "../media/image_format.ts";
-import { type BlobBlock, type Block, omitted, type ToolResult } from "./result.ts";
+import { type BlobBlock, type ContentBlock, omitted, type ToolResult } from "./result.ts";
 
 /** A blob once it is decoded. Its type comes from its bytes wherever they tell. */
-export interface Bytes {
+export interface BytesBlock {
   readonly _tag: "Bytes";
   readonly bytes: Uint8Array;
   readonly mimeType: string;
   readonly image: boolean;
 }
 
-export type DecodedBlock = Exclude<Block, BlobBlock> | Bytes;
+export type DecodedBlock = Exclude<ContentBlock, BlobBlock> | BytesBlock;
 
 const SVG = "image/svg+xml";
 const UNKNOWN_TYPE = "application/octet-stream";
@@ -24,7 +24,7 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
   const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
   const hasText = blocks.some((block) => block._tag === "Text" && block.text !== "");
   // Servers mirror their blocks in structuredContent, so it counts only where there is no text.
-  const all: ReadonlyArray<Block> = hasText || structured === undefined
+  const all: ReadonlyArray<ContentBlock> = hasText || structured === undefined
     ? blocks
     : [...blocks, { _tag: "Text", text: withoutMirrors(structured, blobs) }];
 

@@ -27,7 +27,7 @@ export interface OmittedBlock {
   readonly reason: string;
 }
 
-export type Block = TextBlock | BlobBlock | LinkBlock | OmittedBlock;
+export type ContentBlock = TextBlock | BlobBlock | LinkBlock | OmittedBlock;
 
 /** How a call failed: the tool said so in its blocks, or the call got no result. */
 export type ToolFailure =
@@ -36,7 +36,7 @@ export type ToolFailure =
 
 /** What a call came to. A failure is a result too: the model reads it and goes on. */
 export interface ToolResult {
-  readonly blocks: ReadonlyArray<Block>;
+  readonly blocks: ReadonlyArray<ContentBlock>;
   /** MCP's `structuredContent`. */
   readonly structured?: unknown;
   readonly failure?: ToolFailure;
@@ -77,7 +77,7 @@ export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult =>
 
 export const omitted = (reason: string): OmittedBlock => ({ _tag: "Omitted", reason });
 
-const readBlock = (raw: unknown): Block => {
+const readBlock = (raw: unknown): ContentBlock => {
   if (typeof raw === "string") return { _tag: "Text", text: raw };
   const block = asObject(raw);
   switch (block.type) {
@@ -100,12 +100,12 @@ const readBlock = (raw: unknown): Block => {
   }
 };
 
-const readText = (text: unknown): Block =>
+const readText = (text: unknown): ContentBlock =>
   typeof text === "string" || asNumber(text) !== undefined
     ? { _tag: "Text", text: String(text) }
     : omitted("a text block has no text");
 
-const readBlob = (data: unknown, mimeType: unknown, image: boolean): Block =>
+const readBlob = (data: unknown, mimeType: unknown, image: boolean): ContentBlock =>
   asString(data) === ""
     ? omitted(`${image ? "an image" : "a media block"} has no data`)
     : { _tag: "Blob", base64: asString(data), mimeType: asString(mimeType), image };

@@ -13,11 +13,11 @@ export interface MediaBlock {
   readonly fit?: ImageFit;
 }
 
-export type StoredBlock = TextBlock | MediaBlock | LinkBlock | OmittedBlock;
+export type SpooledBlock = TextBlock | MediaBlock | LinkBlock | OmittedBlock;
 
 /** A tool result whose media is in the spool. The model's and the client's views come from it. */
-export interface StoredResult {
-  readonly blocks: ReadonlyArray<StoredBlock>;
+export interface SpooledResult {
+  readonly blocks: ReadonlyArray<SpooledBlock>;
   readonly failure?: ToolFailure;
   readonly notice?: string;
   /** All of the result's text, spooled because a view has to cut it. */
@@ -27,7 +27,7 @@ export interface StoredResult {
 }
 
 /** All of a result's text: why it failed, its text blocks and its links. */
-export const resultText = ({ blocks, failure }: StoredResult): string =>
+export const resultText = ({ blocks, failure }: SpooledResult): string =>
   [
     ...(failure === undefined || failure._tag === "Reported" ? [] : [failure.message]),
     ...blocks.flatMap((block) => {
@@ -47,7 +47,7 @@ export const markdownLink = (label: string, url: string): string => {
 };
 
 /** All that a result has in the spool. */
-export const mediaIdsOf = (result: StoredResult): ReadonlyArray<string> => {
+export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
   const refs = result.blocks.flatMap((block) =>
     block._tag === "Media"
       ? [block.ref, ...block.fit?._tag === "Fitted" ? block.fit.images : []]
@@ -71,7 +71,7 @@ export const CALL_FAILED = note("The tool call failed.");
 export const EMPTY_RESULT = note("The tool returned nothing.");
 
 /** Whether `modelView` might cut this much text, which must then be kept for reading on. */
-export const mayCutText = (result: StoredResult, size: number, budget: number): boolean => {
+export const mayCutText = (result: SpooledResult, size: number, budget: number): boolean => {
   const hasNotes = result.notice !== undefined || result.failure !== undefined ||
     result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
   return size > (hasNotes ? MIN_TEXT : budget);
@@ -85,7 +85,7 @@ export interface ViewLimits {
 }
 
 /** A result as the model sees it: text, then images, with a note for all that was changed. */
-export const modelView = (result: StoredResult, limits: ViewLimits): ReadonlyArray<Part> => {
+export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyArray<Part> => {
   const before = [
     ...(result.notice === undefined ? [] : [note(result.notice)]),
     ...(result.failure === undefined ? [] : [CALL_FAILED]),
@@ -101,7 +101,7 @@ export const modelView = (result: StoredResult, limits: ViewLimits): ReadonlyArr
 const sizeOf = (part: Part): number =>
   part._tag === "Text" ? Buffer.byteLength(part.text) : IMAGE_MARK_SIZE;
 
-const mediaParts = ({ blocks }: StoredResult, maxImages: number): ReadonlyArray<Part> => {
+const mediaParts = ({ blocks }: SpooledResult, maxImages: number): ReadonlyArray<Part> => {
   const parts: Array<Part> = [];
   const omissions: Array<string> = [];
   let room = maxImages;
@@ -115,7 +115,7 @@ const mediaParts = ({ blocks }: StoredResult, maxImages: number): ReadonlyArray<
     }
     const images = fit.images.slice(0, room);
     room -= images.length;
-    if (images.length > 0) parts.push(...shownImages(`Image ${ref.id}`, images, fit.change));
+    if (images.length > 0) parts.push(...fittedImageParts(`Image ${ref.id}`, images, fit.change));
     if (images.length < fit.images.length) {
       const what = images.length === 0 ? "is not shown" : `is shown only to strip ${images.length}`;
       omissions.push(`Image ${ref.id} ${what}: this model takes ${maxImages} images at once.`);
@@ -129,7 +129,7 @@ const mediaParts = ({ blocks }: StoredResult, maxImages: number): ReadonlyArray<
 };
 
 /** Fitted images, after a note of their change so that the model can scale coordinates. */
-export const shownImages = (
+export const fittedImageParts = (
   name: string,
   images: ReadonlyArray<FittedImage>,
   change: string | undefined,
@@ -158,7 +158,7 @@ export type ClientView =
   | { readonly output: null; readonly error: McpCallError };
 
 /** A result as the `output` or `error` of an `mcp_call` item. */
-export const clientView = (result: StoredResult, baseUrl: string): ClientView => {
+export const clientView = (result: SpooledResult, baseUrl: string): ClientView => {
   const limited = (text: string) => limitedText(text, result, baseUrl);
   const { failure } = result;
   if (failure !== undefined && failure._tag !== "Reported") {
@@ -190,7 +190,11 @@ const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
   markdownLink(`${label}, ${formatSize(ref.size)}`, mediaUrl(baseUrl, ref));
 
 /** Text from `result` within the client's limit. */
-export const limitedText = (text: string, { wholeText }: StoredResult, baseUrl: string): string => {
+export const limitedText = (
+  text: string,
+  { wholeText }: SpooledResult,
+  baseUrl: string,
+): string => {
   const head = headBytes(text, CLIENT_TEXT_LIMIT).toWellFormed();
   if (head.length === text.length) return head;
   return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;

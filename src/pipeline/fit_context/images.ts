@@ -8,8 +8,8 @@ import {
 import { imagesOf, limitImages, replaceImages } from "../../domain/conversation/images.ts";
 import type { StoreError } from "../../domain/errors.ts";
 import { decodeBase64 } from "../../domain/media/base64.ts";
-import { dataUrl, markedMedia, type RequestImageLimits } from "../../domain/media/media.ts";
-import { shownImages } from "../../domain/tools/views.ts";
+import { dataUrl, mediaIdOfMarker, type RequestImageLimits } from "../../domain/media/media.ts";
+import { fittedImageParts } from "../../domain/tools/views.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { readMedia } from "../../services/media/read.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -50,7 +50,7 @@ const fitTogether = Effect.fnUntraced(function* (
   images.forEach((image, i) => {
     const fit = fits[i];
     const parts = fit?._tag === "Fitted"
-      ? shownImages("The next image", fit.images, fit.change, image.detail)
+      ? fittedImageParts("The next image", fit.images, fit.change, image.detail)
       : notShown(sources[i]?.length ? fit?.reason ?? "" : "it is not valid base64");
     fitted.set(image, parts);
   });
@@ -65,11 +65,11 @@ export const loadImages = Effect.fnUntraced(function* (
   maxCount: number,
 ): Effect.fn.Return<ModelContext, StoreError, MediaSpool | Store> {
   const newest = limitImages(context, { maxCount, maxTotalSize: Infinity });
-  const ids = newest.flatMap(imagesOf).flatMap(({ url }) => markedMedia(url) ?? []);
+  const ids = newest.flatMap(imagesOf).flatMap(({ url }) => mediaIdOfMarker(url) ?? []);
   if (ids.length === 0) return newest;
   const found = yield* readMedia(tenant, ids);
   return replaceImages(newest, (image) => {
-    const id = markedMedia(image.url);
+    const id = mediaIdOfMarker(image.url);
     if (id === undefined) return undefined;
     const media = found.get(id);
     return media ? [{ ...image, url: dataUrl(media.mimeType, media.bytes) }] : EXPIRED;

@@ -3,11 +3,11 @@ import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import { type ModelContext, textOf } from "../../domain/conversation/context.ts";
 import type { SummaryPlan } from "../../domain/conversation/plan_cut.ts";
 import {
-  askAboutPiece,
-  askForSummary,
   asPlainText,
   isSummary,
+  rollingSummaryPrompt,
   type Summary,
+  summaryPrompt,
   summaryText,
 } from "../../domain/conversation/summary.ts";
 import { contextTokens, type ContextWindow, headTokens } from "../../domain/conversation/tokens.ts";
@@ -67,7 +67,7 @@ const inPlace = Effect.fnUntraced(
     const { head, blocks } = splitIntoBlocks(request.context);
     const asking = (shown: ReadonlyArray<ModelContext>, size: number) => ({
       ...request,
-      context: [...head, ...shown.flat(), askForSummary(size)],
+      context: [...head, ...shown.flat(), summaryPrompt(size)],
     });
     let left = (yield* writer.roomAfter(asking([], size))) - size * MIN_SHARE;
     const shown = blocks.slice(0, Math.max(dropped, blocks.length - 1))
@@ -87,7 +87,7 @@ const inPieces = Effect.fnUntraced(
       ...request,
       functions: [],
       hostedTools: [],
-      context: [askAboutPiece(soFar, piece, size)],
+      context: [rollingSummaryPrompt(soFar, piece, size)],
     });
     let text = headTokens(dropped.filter(isSummary).map(summaryText).join("\n"), most);
     let unread = asPlainText(dropped.filter((entry) => !isSummary(entry)));

@@ -3,7 +3,7 @@ import { Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { newId } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
-import { markedMedia } from "../../domain/media/media.ts";
+import { mediaIdOfMarker } from "../../domain/media/media.ts";
 import { listedItem } from "../../domain/responses/input.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
@@ -58,6 +58,6 @@ export const compactedResponse = (
 const withoutMarkers = (message: JsonObject): JsonObject => ({
   ...message,
   content: asArray(message.content).filter((part) =>
-    markedMedia(asString(asObject(part).image_url)) === undefined
+    mediaIdOfMarker(asString(asObject(part).image_url)) === undefined
   ),
 });

@@ -4,14 +4,18 @@ import { sizeInMemory } from "../../domain/json.ts";
 import { withoutBase64 } from "../../domain/media/base64.ts";
 import type { ImageFit } from "../../domain/media/media.ts";
 import { quote } from "../../domain/text.ts";
-import { type Bytes, decodeBlocks, type DecodedBlock } from "../../domain/tools/decode_blocks.ts";
+import {
+  type BytesBlock,
+  decodeBlocks,
+  type DecodedBlock,
+} from "../../domain/tools/decode_blocks.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 import {
   CLIENT_TEXT_LIMIT,
   mayCutText,
   resultText,
-  type StoredBlock,
-  type StoredResult,
+  type SpooledBlock,
+  type SpooledResult,
 } from "../../domain/tools/views.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
 import { SMALL_MESSAGE } from "../../services/admission/message_meter.ts";
@@ -58,7 +62,7 @@ const storeResult = Effect.fnUntraced(function* (
   round: Round,
   label: string,
   result: ToolResult,
-): Effect.fn.Return<StoredResult, never, ImageBudget | MediaSpool | Scope.Scope> {
+): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool | Scope.Scope> {
   const { job } = round;
   const spool = yield* MediaSpool;
   const put = (bytes: Uint8Array, mimeType: string) =>
@@ -67,12 +71,14 @@ const storeResult = Effect.fnUntraced(function* (
   // The result is in memory whether or not there is room. Counting it keeps others from coming.
   (yield* scopedReservation).forceReserve(sizeOfMedia(result));
   const decoded = decodeBlocks(result);
-  const images = decoded.filter((block): block is Bytes => block._tag === "Bytes" && block.image);
+  const images = decoded.filter((block): block is BytesBlock =>
+    block._tag === "Bytes" && block.image
+  );
   const fits = yield* fitImages(job, images);
   yield* warnOfLosses(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
   let showable = job.route.images.maxCount;
-  const storeMedia = Effect.fnUntraced(function* (block: Bytes) {
+  const storeMedia = Effect.fnUntraced(function* (block: BytesBlock) {
     const ref = yield* put(block.bytes, block.mimeType);
     const fit = fits.get(block);
     if (fit?._tag !== "Fitted") return { _tag: "Media", ref, fit } as const;
@@ -86,7 +92,7 @@ const storeResult = Effect.fnUntraced(function* (
   });
   const blocks = yield* Effect.forEach(
     decoded,
-    (block): Effect.Effect<StoredBlock> =>
+    (block): Effect.Effect<SpooledBlock> =>
       block._tag === "Bytes" ? storeMedia(block) : Effect.succeed(block),
   );
 
@@ -112,7 +118,7 @@ const sizeOfMedia = ({ blocks }: ToolResult) =>
   blocks.reduce((size, block) => size + (block._tag === "Blob" ? block.base64.length : 0), 0);
 
 const fitImages = Effect.fnUntraced(
-  function* ({ route }: PreparedRequest, images: ReadonlyArray<Bytes>) {
+  function* ({ route }: PreparedRequest, images: ReadonlyArray<BytesBlock>) {
     if (route.images.maxCount === 0) return new Map(images.map((image) => [image, NO_VISION]));
     const budget = yield* ImageBudget;
     const fits = yield* budget.fit(images.map(({ bytes }) => bytes), route.images);

@@ -3,10 +3,10 @@ import { Effect } from "effect";
 import { asNumber, type JsonObject } from "../../domain/json.ts";
 import { quote } from "../../domain/text.ts";
 import {
-  assumedTool,
   type BuiltinUse,
   interpret,
   modelSchema,
+  placeholderTool,
   serverArguments,
 } from "../../domain/tools/builtins/use.ts";
 import { NOT_STRICT } from "../../domain/tools/client_tools.ts";
@@ -34,7 +34,7 @@ export const builtinSource: ToolSource = {
 const offerBuiltin = (use: BuiltinUse, { listings, clientNames }: ListOptions): OfferedTool => {
   const { builtin, binding, route } = use;
   const listed = listings.find((listing) => listing.binding === binding)?.tools
-    .find(({ name }) => name === route.tool) ?? assumedTool(use);
+    .find(({ name }) => name === route.tool) ?? placeholderTool(use);
   return {
     definition: {
       name: builtinAlias(builtin.name, clientNames),

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../json.ts";
 import type { ResponseEvent } from "../../responses/events.ts";
 import type { HostedType } from "../../responses/items.ts";
 import type { ToolResult } from "../result.ts";
-import type { StoredResult } from "../views.ts";
+import type { SpooledResult } from "../views.ts";
 
 /** One of OpenAI's hosted tools, described so that any MCP tool can stand in for it. */
 export interface Builtin {
@@ -57,7 +57,7 @@ export interface Interpreted {
 }
 
 export interface FinishedCall {
-  readonly result: StoredResult;
+  readonly result: SpooledResult;
   readonly found?: JsonObject;
 }
 

@@ -1,6 +1,6 @@
 // Fits a built-in tool and the MCP tool that serves it to each other.
 
-import type { BuiltinRoute } from "../../config/schema.ts";
+import type { BuiltinToolConfig } from "../../config/schema.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../json.ts";
 import type { Binding, ListedTool } from "../mcp_server.ts";
 import { errorIn, payloadsOf } from "../payloads.ts";
@@ -10,7 +10,7 @@ import type { Builtin, Interpreted } from "./builtin.ts";
 /** A built-in tool as one request uses it. */
 export interface BuiltinUse {
   readonly builtin: Builtin;
-  readonly route: BuiltinRoute;
+  readonly route: BuiltinToolConfig;
   readonly binding: Binding;
   /** The `type` that the request asked for it by. */
   readonly type: string;
@@ -21,7 +21,7 @@ export interface BuiltinUse {
 }
 
 /** Stands for the tool while its server cannot be listed, so that the call is what fails. */
-export const assumedTool = ({ builtin, route }: BuiltinUse): ListedTool => ({
+export const placeholderTool = ({ builtin, route }: BuiltinUse): ListedTool => ({
   name: route.tool,
   description: builtin.description,
   inputSchema: {
@@ -33,10 +33,10 @@ export const assumedTool = ({ builtin, route }: BuiltinUse): ListedTool => ({
   idempotent: false,
 });
 
-const openAiName = ({ arguments: names }: BuiltinRoute, name: string): string =>
+const openAiName = ({ arguments: names }: BuiltinToolConfig, name: string): string =>
   Object.keys(names).find((key) => names[key] === name) ?? name;
 
-const withOpenAiNames = (route: BuiltinRoute, fields: JsonObject): JsonObject =>
+const withOpenAiNames = (route: BuiltinToolConfig, fields: JsonObject): JsonObject =>
   Object.fromEntries(
     Object.entries(fields).map(([name, value]) => [openAiName(route, name), value]),
   );

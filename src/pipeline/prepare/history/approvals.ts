@@ -6,7 +6,7 @@ import { RequestError, type StoreError } from "../../../domain/errors.ts";
 import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
-import { ApprovalAnswer } from "../../../domain/responses/input.ts";
+import { InputApprovalResponse } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
 import { type Binding, serverDigest } from "../../../domain/tools/mcp_server.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
@@ -63,7 +63,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     }
     if (step.item.type !== "mcp_approval_response") return [step];
     const path = ["input", step.position ?? 0];
-    const answer = yield* decodeField(ApprovalAnswer, step.item, path);
+    const answer = yield* decodeField(InputApprovalResponse, step.item, path);
     const id = answer.approval_request_id;
     if (settled.has(id)) return [];
     settled.add(id);

@@ -9,11 +9,11 @@ import { InputTools } from "../../../domain/responses/input.ts";
 import { ClientToolSpec, NamespaceTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";
 import {
-  aboutDeferred,
-  aboutGroup,
   asFunction,
   type ClientTool,
   type ClientToolName,
+  describeDeferredTools,
+  describeToolGroup,
   identityOf,
   isDeferred,
   TOOL_SEARCH,
@@ -143,10 +143,12 @@ export const offerClientTools = (
 
   const introduced = new Set<string | undefined>();
   const remarksOn = ({ type, namespace, about }: ClientTool): ReadonlyArray<string> => {
-    if (type === TOOL_SEARCH.type) return deferred.size > 0 ? [aboutDeferred([...deferred])] : [];
+    if (type === TOOL_SEARCH.type) {
+      return deferred.size > 0 ? [describeDeferredTools([...deferred])] : [];
+    }
     if (namespace === undefined || !about || introduced.has(namespace)) return [];
     introduced.add(namespace);
-    return [aboutGroup(namespace, about)];
+    return [describeToolGroup(namespace, about)];
   };
   const functions = [...clientTools].map(([name, tool]) => asFunction(tool, name, remarksOn(tool)));
   return { functions, clientTools, nameFor };

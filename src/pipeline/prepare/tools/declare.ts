@@ -1,5 +1,5 @@
 import { Array, Either, Record } from "effect";
-import type { BuiltinRoute, Settings } from "../../../domain/config/schema.ts";
+import type { BuiltinToolConfig, Settings } from "../../../domain/config/schema.ts";
 import { formatPath } from "../../../domain/decode.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
@@ -129,7 +129,7 @@ const filledOut = (filter: ToolFilter | null | undefined) =>
 
 export interface Routed {
   readonly builtin: Builtin;
-  readonly route: BuiltinRoute;
+  readonly route: BuiltinToolConfig;
 }
 
 /** The built-in tools that the config routes to an MCP tool. */

@@ -3,7 +3,7 @@
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
-import { asBuffer, dataUrl, markedMedia, mediaMarker } from "../../../domain/media/media.ts";
+import { asBuffer, dataUrl, mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 
 interface HashedMedia extends Media {
@@ -136,7 +136,7 @@ export const restoreFiles = (
 
 const markedIds = ({ json, skipField }: StoredJson): ReadonlyArray<string> =>
   [...json.matchAll(MARKER_FIELD)].flatMap(([, field, value = ""]) =>
-    field === skipField ? [] : markedMedia(value) ?? []
+    field === skipField ? [] : mediaIdOfMarker(value) ?? []
   );
 
 function parseWithFiles(
@@ -148,7 +148,7 @@ function parseWithFiles(
     if (typeof value !== "string" || field === skipField || !FILE_FIELDS.includes(field)) {
       return value;
     }
-    const file = files.get(markedMedia(value) ?? "");
+    const file = files.get(mediaIdOfMarker(value) ?? "");
     return file ? encodeFile(file) : value;
   });
 }

@@ -10,7 +10,7 @@ import type {
   ListedTool,
   StdioEndpoint,
 } from "../../../domain/tools/mcp_server.ts";
-import type { Block, ToolResult } from "../../../domain/tools/result.ts";
+import type { ContentBlock, ToolResult } from "../../../domain/tools/result.ts";
 import { McpError } from "./connection.ts";
 
 /** Each list is sorted longest first, so that a secret is redacted before any part of it. */
@@ -116,7 +116,7 @@ const redactJson = (value: unknown, secrets: ReadonlyArray<string>): unknown => 
   );
 };
 
-const redactBlock = (block: Block, secrets: ReadonlyArray<string>): Block => {
+const redactBlock = (block: ContentBlock, secrets: ReadonlyArray<string>): ContentBlock => {
   switch (block._tag) {
     case "Text":
       return { ...block, text: redact(block.text, secrets) };

@@ -3,7 +3,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { McpError as SdkError, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
 import { Deferred, Effect, type Scope } from "effect";
-import { LONGEST_TIMER } from "../../../domain/config/fields.ts";
+import { MAX_TIMER_MILLIS } from "../../../domain/config/fields.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";
@@ -74,7 +74,7 @@ export const connectTransport = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Effect.ignore(Effect.tryPromise(() => transport.close())));
   yield* Effect.tryPromise({
     try: () => {
-      const connecting = client.connect(transport, { timeout: LONGEST_TIMER });
+      const connecting = client.connect(transport, { timeout: MAX_TIMER_MILLIS });
       ignoreHandlerErrors(transport);
       return connecting;
     },
@@ -92,7 +92,7 @@ export const connectTransport = Effect.fnUntraced(function* (
       const controller = new AbortController();
       const { signal } = controller;
       // The SDK's schema for each method would reject a whole result for one bad block.
-      client.request({ method, params }, ResultSchema, { signal, timeout: LONGEST_TIMER }).then(
+      client.request({ method, params }, ResultSchema, { signal, timeout: MAX_TIMER_MILLIS }).then(
         (result) => resume(Effect.succeed(result)),
         (cause: unknown) => {
           if (signal.aborted) return;

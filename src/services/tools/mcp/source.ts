@@ -3,7 +3,7 @@ import { Effect } from "effect";
 import { ListingError, RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
-import { aboutGroup, NOT_STRICT } from "../../../domain/tools/client_tools.ts";
+import { describeToolGroup, NOT_STRICT } from "../../../domain/tools/client_tools.ts";
 import {
   type Binding,
   type ListedTool,
@@ -90,7 +90,7 @@ const offerListing = (
   return mcpToolsOf(declared, listing).map((listed, position) => {
     const name = { label: binding.label, name: listed.name };
     const about = position === 0 && binding.description
-      ? `\n\n${aboutGroup(binding.label, binding.description)}`
+      ? `\n\n${describeToolGroup(binding.label, binding.description)}`
       : "";
     return {
       definition: {

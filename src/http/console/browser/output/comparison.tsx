@@ -2,7 +2,7 @@ import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OriginalResult } from "../../../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../../../domain/conversation/sealed.ts";
-import { markedMedia } from "../../../../domain/media/media.ts";
+import { mediaIdOfMarker } from "../../../../domain/media/media.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import { Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
@@ -22,7 +22,9 @@ interface ComparisonProps {
 /** A result as the tool returned it, beside what the model was given. */
 export function Comparison({ original, seen, generated }: ComparisonProps): VNode {
   const texts = seen.flatMap((part) => part._tag === "Text" ? [part.text] : []);
-  const images = seen.flatMap((part) => part._tag === "Image" ? markedMedia(part.url) ?? [] : []);
+  const images = seen.flatMap((part) =>
+    part._tag === "Image" ? mediaIdOfMarker(part.url) ?? [] : []
+  );
   return (
     <div class="comparison">
       {generated === undefined
