@@ -11,10 +11,10 @@ import { base64Of, decodeBase64, findBase64Runs, withoutBase64 } from "../../med
 import { checkStructure, runSliced, sniffImageType } from "../../media/image_format.ts";
 import { asBuffer } from "../../media/media.ts";
 import { abbreviate } from "../../text.ts";
-import { errorIn, unwrap } from "../payloads.ts";
 import { failedResult, reportedFailure, textResult } from "../result.ts";
 import { resultText } from "../views.ts";
 import type { Builtin } from "./builtin.ts";
+import { errorIn, unwrap } from "./payloads.ts";
 
 const MESSAGE_LENGTH = 1000;
 

@@ -3,9 +3,9 @@
 import type { BuiltinToolConfig } from "../../config/schema.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../json.ts";
 import type { Binding, ListedTool } from "../mcp_server.ts";
-import { errorIn, payloadsOf } from "../payloads.ts";
 import { REPORTED, type ToolResult } from "../result.ts";
 import type { Builtin, Interpreted } from "./builtin.ts";
+import { errorIn, payloadsOf } from "./payloads.ts";
 
 /** A built-in tool as one request uses it. */
 export interface BuiltinUse {

@@ -7,9 +7,9 @@ import {
   type JsonObject,
   parseJson,
   textNestsDeeperThan,
-} from "../json.ts";
-import { abbreviate } from "../text.ts";
-import type { ToolResult } from "./result.ts";
+} from "../../json.ts";
+import { abbreviate } from "../../text.ts";
+import type { ToolResult } from "../result.ts";
 
 /** How many wrappings are taken off. Proxies stack two or three. */
 const MAX_WRAPPERS = 8;
