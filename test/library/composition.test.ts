@@ -160,3 +160,10 @@ describe("afterExecute", () => {
       }),
   );
 });
+
+it.scoped("a Sealer that the application provides to the gateway's Layer is used", () =>
+  Effect.gen(function* () {
+    const sealer = { seal: () => "sealed", open: () => Option.none() };
+    const layer = Layer.provide(Gateway.layer(), Layer.succeed(Sealer, sealer));
+    expect(yield* Effect.provide(Sealer, layer)).toBe(sealer);
+  }));

@@ -90,14 +90,15 @@ const defaultServices = Layer.mergeAll(
  */
 const ownCopy = <A, E, R>(layer: Layer.Layer<A, E, R>) => Layer.suspend(() => Layer.fresh(layer));
 
-/** Adds the default `Sealer` unless there is one. It takes its key from the store that is in use. */
+/**
+ * Adds the default `Sealer`, after the replacements because its key comes from the store in use.
+ * One from the surrounding context is kept, unless another gateway has put it there.
+ */
 const withSealer = <A>(
   replaced: Context.Context<A>,
 ): Layer.Layer<A | Sealer, never, Config | Store> =>
-  Layer.provideMerge(
-    Option.match(Context.getOption(replaced, Sealer), {
-      onNone: () => ownCopy(Sealer.layer),
-      onSome: (sealer) => Layer.succeed(Sealer, sealer),
-    }),
-    Layer.succeedContext(replaced),
-  );
+  Layer.unwrapEffect(Effect.contextWith((outer: Context.Context<never>) => {
+    const isNested = Option.isSome(Context.getOption(outer, Gateway));
+    const sealer = Context.getOption(isNested ? replaced : Context.merge(outer, replaced), Sealer);
+    return Option.isSome(sealer) ? Layer.succeed(Sealer, sealer.value) : ownCopy(Sealer.layer);
+  })).pipe(Layer.provideMerge(Layer.succeedContext(replaced)));
