@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest";
 import { Effect, Stream } from "effect";
-import { UpstreamError } from "../../src/mod.ts";
+import { Store, UpstreamError } from "../../src/mod.ts";
 import { emit } from "../../src/pipeline/mod.ts";
 import { checkStream, firstRound } from "../../src/testing/mod.ts";
 import { mcpTool, typesOf } from "../support/gateway.ts";
@@ -104,4 +104,22 @@ it.scoped("fails, with nothing sent, while the opening events are still held", (
       Stream.either(emit(round.job)(Stream.concat(listings, Stream.fail(ERROR)))),
     );
     expect(out).toMatchObject([{ _tag: "Left", left: { code: "busy" } }]);
+  }).pipe(Effect.provide(layer)));
+
+it.scoped("stores an approved call's outcome, even if a stage has rebuilt its result", () =>
+  Effect.gen(function* () {
+    const round = yield* makeRound;
+    const { approvals } = (yield* Store).forTenant("default");
+    const { call } = gatewayCall(round, 0, "s__look");
+    const approvalId = "mcpr_1";
+    yield* approvals.issue([
+      { id: approvalId, label: "s", name: "look", place: "", issuer: "local", call },
+    ]);
+    // Only the events from before `afterExecute` name the approval.
+    const events = twoRounds(round).map((event) =>
+      ["CallOpened", "CallReady"].includes(event._tag) ? { ...event, approvalId } : event
+    );
+    const { output } = checkStream(yield* collect(emit(round.job)(Stream.fromIterable(events))));
+    expect((yield* approvals.find([approvalId])).get(approvalId).outcome)
+      .toMatchObject({ id: output[1].id, result: [] });
   }).pipe(Effect.provide(layer)));

@@ -42,6 +42,8 @@ interface Recording {
   readonly records: Array<RoundRecord>;
   /** The ids of the media that each item needs. */
   readonly mediaByItem: Map<string, ReadonlyArray<string>>;
+  /** The approved calls by item id, noted before `afterExecute` can rewrite their results. */
+  readonly approved: Map<string, Omit<Exchange, "result">>;
   /** What is yet to be written. After a failure it stays here. */
   readonly unwritten: {
     start: boolean;
@@ -66,6 +68,7 @@ export const makeRecorder = Effect.fnUntraced(function* (
     reporter: new RoundReporter(() => clock.unsafeCurrentTimeMillis()),
     records: [],
     mediaByItem: new Map(),
+    approved: new Map(),
     unwritten: { start: job.stored, media: [], approvals: [], outcomes: [] },
   };
   return {
@@ -82,16 +85,18 @@ export const makeRecorder = Effect.fnUntraced(function* (
 });
 
 const read = (recording: Recording, event: LoopEvent, id: string): void => {
-  const { job, reporter, mediaByItem, unwritten } = recording;
+  const { job, reporter, mediaByItem, approved, unwritten } = recording;
   reporter.read(event, id);
   if (event._tag === "Settled" || event._tag === "Shrunk") {
     const media = event._tag === "Settled" ? mediaIdsOf(event.result) : event.media;
     mediaByItem.set(id, media);
     unwritten.media.push(...media);
   }
-  if (event._tag === "Settled" && event.approvalId) {
-    const { approvalId, call, modelView } = event;
-    unwritten.outcomes.push({ id, approvalId, call, result: withMediaMarkers(modelView) });
+  if (event._tag === "CallReady" && event.approvalId) {
+    approved.set(id, { id, approvalId: event.approvalId, call: event.call });
+  } else if (event._tag === "Settled") {
+    const call = approved.get(id);
+    if (call) unwritten.outcomes.push({ ...call, result: withMediaMarkers(event.modelView) });
   } else if (event._tag === "ApprovalNeeded") {
     const { tool: { label, name, server }, call } = event;
     const place = server ? serverDigest(server.binding) : "";
