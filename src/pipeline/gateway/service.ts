@@ -22,7 +22,7 @@ import { makeBackground } from "../persist/background.ts";
 import type { FindUnstored } from "../prepare/history/load.ts";
 import { prepare, requireInput } from "../prepare/mod.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
-import { askingToCompact, compactedResponse, countTokens } from "./inspect.ts";
+import { askingToCompact, compactedResponse, countTokens } from "./compaction.ts";
 import { checked, type CheckedRequest, type OpenResponse, outcomeOf } from "./open_response.ts";
 
 type OpenArguments = [request: unknown, caller?: Caller, findUnstored?: FindUnstored];
