@@ -12,7 +12,7 @@ import {
   solid,
   withPngChunk,
 } from "../support/images.ts";
-import { fitOne, fitted, LIMITS, near, omitted } from "./fitting.ts";
+import { fitOne, fitted, LIMITS, near, omitted } from "./support.ts";
 
 const RED = [255, 0, 0, 255];
 const BLUE = [0, 0, 255, 255];

@@ -8,7 +8,7 @@ import {
   noiseBytes,
   solid,
 } from "../support/images.ts";
-import { fitAll, fitOne, fitted, omitted, watchedFitter } from "./fitting.ts";
+import { fitAll, fitOne, fitted, omitted, watchedFitter } from "./support.ts";
 
 const UNSUPPORTED = "the data is not in a supported image format";
 const UNDECODABLE = omitted("the PNG cannot be decoded");

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { encodingAttempts } from "../../src/services/media/images/transcode.ts";
 import { blankPng, noise, noiseBytes, painted, pixelAt, solid } from "../support/images.ts";
-import { fitOne, fitted, near, omitted, watchedFitter } from "./fitting.ts";
+import { fitOne, fitted, near, omitted, watchedFitter } from "./support.ts";
 
 describe("the edge limit", () => {
   it("resizes a 4K screenshot and gives both sizes", async () => {

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { assert, describe, expect, it } from "vitest";
-import { fitted } from "../media/fitting.ts";
+import { fitted } from "../media/support.ts";
 import { opened } from "../support/images.ts";
 import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { imagesIn } from "../support/model.ts";

@@ -2,8 +2,8 @@ import { describe } from "vitest";
 import { approvalContract } from "./contract/approvals.ts";
 import { conversationContract } from "./contract/conversations.ts";
 import { gatewayContract } from "./contract/gateway.ts";
-import { lifetimeContract } from "./contract/lifetime.ts";
 import { responseContract } from "./contract/responses.ts";
+import { lifetimeContract } from "./contract/retention.ts";
 import { openDatabase } from "./support.ts";
 
 /** What every store must do. `newUrl` gives the URL of an empty one. */

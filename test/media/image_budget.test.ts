@@ -7,7 +7,7 @@ import { runCooperatively } from "../../src/services/media/images/codec.ts";
 import { cacheKey, makeFitCache } from "../../src/services/media/images/fitter.ts";
 import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
 import { blankPng, bmp, hollowPng, noise, pngChunk, withPngChunk } from "../support/images.ts";
-import { fitAll, LIMITS, omitted, watchedFitter } from "./fitting.ts";
+import { fitAll, LIMITS, omitted, watchedFitter } from "./support.ts";
 
 describe("the cache", () => {
   it("is not needed for the same source to give the same bytes", async () => {
