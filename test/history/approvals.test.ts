@@ -6,16 +6,16 @@ import { solid } from "../support/images.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
-import { answer, expectPrefix, startLasting } from "./support.ts";
+import { approvalResponse, expectPrefix, startPersistent } from "./support.ts";
 
 const tools = [mcpTool("s", { require_approval: "always" })];
 const PAY = calling(["pay", { sum: 5 }]);
 const requestsOf = (response) => itemsOf(response, "mcp_approval_request");
 
-/** The model makes `turn`, and ever after only answers. */
+/** The model replies with `turn` first, and with plain text after that. */
 function start({ turn = PAY, pay = ({ sum }) => `paid ${sum}`, ...config } = {}) {
   const look = { run: () => "a heron", ...READ_ONLY };
-  return startLasting((_, position) => position === 0 ? turn : DONE, {
+  return startPersistent((_, position) => position === 0 ? turn : DONE, {
     pay,
     look,
     log: () => "logged",
@@ -51,13 +51,13 @@ test.each([
   expect(requestsOf(first).map(({ name }) => name)).toEqual(asked);
   expect(ran()).toEqual(["log", "look", "pay"].filter((name) => !asked.includes(name)));
 
-  const input = [...requestsOf(first).map((request) => answer(request)), user("go on")];
+  const input = [...requestsOf(first).map((request) => approvalResponse(request)), user("go on")];
   await gateway.create({ tools, previous_response_id: first.id, input });
   expect(ran()).toEqual(["log", "look", "pay"]);
   expect(resultsIn(model.requests.at(-1)).sort()).toEqual(["a heron", "logged", "paid undefined"]);
 });
 
-const WAYS = {
+const CONTINUATIONS = {
   previous_response_id: (past, input) => ({
     previous_response_id: past.at(-1)?.response.id,
     input,
@@ -72,14 +72,14 @@ const WAYS = {
   }),
 };
 
-const CASES = Object.keys(WAYS).flatMap((way) => [[way, "streamed"], [way, "blocking"]]);
+const CASES = Object.keys(CONTINUATIONS).flatMap((way) => [[way, "streamed"], [way, "blocking"]]);
 
 describe.each(CASES)("by %s, %s", (way, mode) => {
   async function talk(options) {
     const { gateway, restart, ...rest } = await start(options);
     const past = [];
     const say = async (input, through = gateway) => {
-      const body = { tools, ...WAYS[way](past, input) };
+      const body = { tools, ...CONTINUATIONS[way](past, input) };
       const response = mode === "streamed"
         ? (await through.stream(body)).response
         : await through.create(body);
@@ -103,7 +103,7 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
     expect(mcp.calls).toEqual([]);
 
     const again = await restart();
-    const { output } = await say([answer(request)], again);
+    const { output } = await say([approvalResponse(request)], again);
     expect(output.find(({ type }) => type !== "mcp_list_tools"))
       .toMatchObject({ type: "mcp_call", approval_request_id: request.id, output: "paid 5" });
     expect(typesOf((await say([user("more")], again)).output)).not.toContain("mcp_call");
@@ -114,7 +114,7 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
 
   test("a denied call leaves no item, and the model is told why, on every turn", async () => {
     const { say, request, mcp, model } = await talk();
-    const { output } = await say([answer(request, false, { reason: "Too dear." })]);
+    const { output } = await say([approvalResponse(request, false, { reason: "Too dear." })]);
     await say([user("more")]);
     expect(typesOf(output)).not.toContain("mcp_call");
     expect(mcp.calls).toEqual([]);
@@ -128,13 +128,13 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
     expect(mcp.calls).toEqual([]);
     const told = way.includes("alone") ? [] : [expect.stringContaining("did not approve")];
     expect(resultsIn(model.requests[1])).toEqual(told);
-    await say([answer(request)]);
+    await say([approvalResponse(request)]);
     expect(resultsIn(model.requests[2])).toEqual(["paid 5"]);
   });
 
   test("an old answer does not end the conversation when its request has expired", async () => {
     const { say, request, mcp } = await talk({ turn: calling("pay", "log") });
-    await say([answer(request, false)]);
+    await say([approvalResponse(request, false)]);
     travel(25 * HOUR);
     expect((await say([user("more")])).status).toBe("completed");
     expect(mcp.calls).toEqual([]);
@@ -145,7 +145,7 @@ test.each([true, false])("with store %s, what runs is what was issued", async (s
   const { gateway, mcp } = await start();
   const [request] = requestsOf(await gateway.create({ tools, store }));
   const forged = { ...request, name: "log", arguments: '{"sum":5000}' };
-  await gateway.create({ tools, store, input: [user("hi"), forged, answer(request)] });
+  await gateway.create({ tools, store, input: [user("hi"), forged, approvalResponse(request)] });
   expect(mcp.calls).toMatchObject([{ name: "pay", args: { sum: 5 } }]);
 });
 
@@ -158,7 +158,7 @@ test.each([true, false])(
       pay: () => ({ content: [{ type: "text", text: "paid" }, picture] }),
     });
     const requests = requestsOf(await gateway.create({ tools, store }));
-    const input = [user("hi"), ...requests.map((request) => answer(request))];
+    const input = [user("hi"), ...requests.map((request) => approvalResponse(request))];
     const second = await gateway.create({ tools, store, input });
     input.push(...itemsOf(second, "message"), user("more"));
     await gateway.create({ tools, store, input });
@@ -175,7 +175,9 @@ test("a request that was never issued, is another tenant's, or has expired is a 
   const { gateway, mcp } = await start({ apiKeys });
   const [request] = requestsOf(await gateway.create({ tools, store: false }, ANN));
   const expectUnknown = async (shown, caller) =>
-    expect(await gateway.refused({ tools, input: [user("hi"), shown, answer(shown)] }, caller))
+    expect(
+      await gateway.refused({ tools, input: [user("hi"), shown, approvalResponse(shown)] }, caller),
+    )
       .toMatchObject({
         status: 400,
         param: "input[2].approval_request_id",
@@ -193,7 +195,10 @@ test("a call goes to the URL that it was issued for, with the answer's credentia
   const { gateway } = await start({ mcpServers: {}, allowNet: [right.host, wrong.host] });
   const at = ({ url }, authorization) => [{ ...tools[0], server_url: url, authorization }];
   const first = await gateway.create({ tools: at(right, "first-token") });
-  const answering = { previous_response_id: first.id, input: [answer(requestsOf(first)[0])] };
+  const answering = {
+    previous_response_id: first.id,
+    input: [approvalResponse(requestsOf(first)[0])],
+  };
 
   expect(await gateway.refused({ ...answering, tools: at(wrong) }))
     .toMatchObject({ status: 400, message: expect.stringContaining("another address") });
@@ -204,11 +209,11 @@ test("a call goes to the URL that it was issued for, with the answer's credentia
   expect(right.calls).toMatchObject([{ headers: { authorization: "Bearer second-token" } }]);
 });
 
-test("approval does not get round allowed_tools", async () => {
+test("approval does not bypass allowed_tools", async () => {
   const { gateway, mcp, model } = await start();
   const [request] = requestsOf(await gateway.create({ tools }));
   const narrowed = [{ ...tools[0], allowed_tools: ["look"] }];
-  await gateway.create({ tools: narrowed, input: [user("hi"), answer(request)] });
+  await gateway.create({ tools: narrowed, input: [user("hi"), approvalResponse(request)] });
   expect(mcp.calls).toEqual([]);
   expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining("no longer offered")]);
 });
@@ -217,7 +222,7 @@ test("concurrent and repeated answers run it once, and all get its result", asyn
   const { open, opened } = latch();
   const { gateway, mcp, restart } = await start({ pay: () => opened.then(() => "receipt 1") });
   const [request] = requestsOf(await gateway.create({ tools }));
-  const body = { tools, input: [user("hi"), answer(request), answer(request)] };
+  const body = { tools, input: [user("hi"), approvalResponse(request), approvalResponse(request)] };
 
   // Each has its headers once its call has started.
   const streams = await Promise.all(range(6).map(() => gateway.post({ ...body, stream: true })));
@@ -229,10 +234,10 @@ test("concurrent and repeated answers run it once, and all get its result", asyn
   expect(mcp.calls).toHaveLength(1);
 });
 
-test("a call that was cut off by its client leaving is not run again", async () => {
+test("a call that was cut off by a disconnect is not run again", async () => {
   const { gateway, mcp, model } = await start({ pay: () => latch().opened });
   const [request] = requestsOf(await gateway.create({ tools }));
-  const body = { tools, input: [user("hi"), answer(request)] };
+  const body = { tools, input: [user("hi"), approvalResponse(request)] };
   const http = await gateway.post({ ...body, stream: true });
   await expect.poll(() => mcp.calls).toHaveLength(1);
   await http.body.cancel();
@@ -242,14 +247,14 @@ test("a call that was cut off by its client leaving is not run again", async () 
   expect(mcp.calls).toHaveLength(1);
 });
 
-test("an answer that waits in a conversation does not block it once its server is gone", async () => {
+test("a pending approval response does not block a conversation once its server is gone", async () => {
   const { gateway, mcp, model } = await start();
   const post = async (path, body) =>
     (await fetch(`${gateway.url}/v1/${path}`, { method: "POST", body: JSON.stringify(body) }))
       .json();
   const { id: conversation } = await post("conversations", {});
   const [request] = requestsOf(await gateway.create({ tools, conversation }));
-  await post(`conversations/${conversation}/items`, { items: [answer(request)] });
+  await post(`conversations/${conversation}/items`, { items: [approvalResponse(request)] });
   await gateway.create({ conversation });
   expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining("no longer offered")]);
   expect(mcp.calls).toEqual([]);

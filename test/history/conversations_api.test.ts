@@ -80,7 +80,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
       .toEqual(["one", "two", "go"]);
   });
 
-  test("each turn that ends well is appended, tool results included", async () => {
+  test("each successful turn is appended, tool results included", async () => {
     const script = [calling("look"), DONE, refusal(400, "No."), DONE, DONE];
     const { conversations, ask, list, model } = await start(script);
     const { id } = await conversations.create();

@@ -4,7 +4,7 @@ import { ANN, apiKeys, BOB, functionTool, itemsOf } from "../support/gateway.ts"
 import { noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { APIS, imagesIn, resultsIn } from "../support/model.ts";
-import { expectPrefix, startLasting } from "./support.ts";
+import { expectPrefix, startPersistent } from "./support.ts";
 
 const WIDE = await solid(2600, 40).png().toBuffer();
 const PHOTO = await noise(40, 40).png().toBuffer();
@@ -42,7 +42,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
   const script = (_, position) => ROUNDS[position] ?? DONE;
 
   test("a later turn has the same model view, byte for byte, even after a restart", async () => {
-    const { gateway, model, restart } = await startLasting(script, TOOLS, { api });
+    const { gateway, model, restart } = await startPersistent(script, TOOLS, { api });
     const { response } = await gateway.stream({ input: [QUESTION] });
     const last = model.requests.at(-1);
     expect([resultsIn(last).length, imagesIn(last).length]).toEqual([5, 3]);
@@ -59,8 +59,8 @@ describe.each(APIS)("over a %s upstream", (api) => {
     await goOn(await restart());
   });
 
-  test("so has a stateless client, but for images that have left the spool", async () => {
-    const { gateway, model, restart } = await startLasting(script, TOOLS, { api });
+  test("a stateless client has the same model view, except for images that have left the spool", async () => {
+    const { gateway, model, restart } = await startPersistent(script, TOOLS, { api });
     const { output } = await gateway.create({ input: [QUESTION], store: false });
     const last = model.requests.at(-1);
     const kept = output.filter(({ type }) => !type.startsWith("mcp_"));
@@ -76,7 +76,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
 
   test("a round with the client's call and the gateway's stays one round", async () => {
     const round = { calls: [{ name: "f", id: "c1" }, { name: "s__fail" }] };
-    const { gateway, model } = await startLasting([round, DONE, DONE], TOOLS, { api });
+    const { gateway, model } = await startPersistent([round, DONE, DONE], TOOLS, { api });
     const tools = [functionTool("f")];
     const first = await gateway.create({ tools });
     const output = [{ type: "input_image", image_url: PHOTO_URL }];
@@ -98,7 +98,7 @@ test("media links and read_tool_output outlast a restart and the response's dele
     const [, id] = /with the id (\w+)/.exec(JSON.stringify(messages));
     return { calls: [{ name: "read_tool_output", arguments: { id, search: "needle" } }] };
   };
-  const { gateway, model, restart } = await startLasting(
+  const { gateway, model, restart } = await startPersistent(
     (body, position) =>
       position === 0 ? calling("shoot", "read") : position === 3 ? reading(body) : DONE,
     TOOLS,
@@ -128,7 +128,7 @@ test("media links and read_tool_output outlast a restart and the response's dele
 
 test("a generated image reads back whole, and the model still gets only its summary", async () => {
   const drawing = { calls: [{ name: "image_generation", arguments: { prompt: "A cat" } }] };
-  const { gateway, model, restart } = await startLasting(
+  const { gateway, model, restart } = await startPersistent(
     [drawing, DONE, DONE, DONE],
     { paint: () => ({ content: [imageBlock(PHOTO)] }) },
     {
@@ -148,15 +148,15 @@ test("a generated image reads back whole, and the model still gets only its summ
   expect((await read(`${id}/input_items`)).data[0]).toEqual(response.output[0]);
 });
 
-test("a client that shortens a result has the model see its version", async () => {
-  const { gateway, model } = await startLasting([calling("read"), DONE, DONE], TOOLS);
+test("if a client shortens a result, the model sees the shorter version", async () => {
+  const { gateway, model } = await startPersistent([calling("read"), DONE, DONE], TOOLS);
   const [call] = itemsOf(await gateway.create(), "mcp_call");
   await gateway.create({ input: [user("hi"), { ...call, output: "Too long." }, user("more")] });
   expect(resultsIn(model.requests[2])).toEqual(["Too long."]);
 });
 
 test("a client's own ids never bring in an item of another conversation", async () => {
-  const { gateway, model } = await startLasting(() => DONE, TOOLS);
+  const { gateway, model } = await startPersistent(() => DONE, TOOLS);
   const exchange = (args, output) => [
     user("hi"),
     { id: "fc_1", type: "function_call", call_id: "c1", name: "f", arguments: args },

@@ -7,12 +7,12 @@ import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { expectPrefix } from "./support.ts";
 
-const counting = (_, position) => ({ text: `answer ${position}` });
+const numberedAnswers = (_, position) => ({ text: `answer ${position}` });
 const textsOf = (items) => items.map(({ content }) => content[0].text);
-const saidTo = (model) => model.requests.at(-1).messages.map(({ content }) => content);
+const lastPrompt = (model) => model.requests.at(-1).messages.map(({ content }) => content);
 
 describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
-  async function start(script = counting) {
+  async function start(script = numberedAnswers) {
     const { gateway, model } = await startWithTools(script, { look: () => "a heron" }, {
       apiKeys,
       server: { attach: false },
@@ -58,9 +58,9 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     const root = await create("one", { instructions: "Be brief." });
     const left = await create("two", { previous_response_id: root.id });
     await create("other", { previous_response_id: root.id, instructions: "Be kind." });
-    expect(saidTo(model)).toEqual(["Be kind.", "one", "answer 0", "other"]);
+    expect(lastPrompt(model)).toEqual(["Be kind.", "one", "answer 0", "other"]);
     await create("three", { previous_response_id: left.id });
-    expect(saidTo(model)).toEqual(["one", "answer 0", "two", "answer 1", "three"]);
+    expect(lastPrompt(model)).toEqual(["one", "answer 0", "two", "answer 1", "three"]);
     expect(left.previous_response_id).toBe(root.id);
     await expect(bob.create({ model: "m", input: "x", previous_response_id: root.id })).rejects
       .toMatchObject({ code: "previous_response_not_found" });
@@ -118,7 +118,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     ["references", ({ id }) => ({ type: "item_reference", id })],
     ["references with no type", ({ id }) => ({ id })],
     ["emptied items", emptied],
-  ])("%s stand for the stored items", async (_, replay) => {
+  ])("%s are replaced by the stored items", async (_, replay) => {
     const { bob, create, model } = await start([
       { reasoning: "Let me look.", ...calling("look") },
       ...Array(4).fill(DONE),
@@ -145,6 +145,6 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     await create([{ id: "m1", ...user("one") }, ...first.output, { id: "m1", ...user("two") }], {
       previous_response_id: first.id,
     });
-    expect(saidTo(model)).toEqual(["one", "answer 0", "two"]);
+    expect(lastPrompt(model)).toEqual(["one", "answer 0", "two"]);
   });
 });

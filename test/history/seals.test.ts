@@ -4,7 +4,7 @@ import { user } from "../support/codex.ts";
 import { ANN, apiKeys, BOB, functionTool, itemsOf, startGateway } from "../support/gateway.ts";
 import { calling, DONE } from "../support/mcp.ts";
 import { chunk, raw, resultsIn, startModel } from "../support/model.ts";
-import { expectPrefix, startLasting } from "./support.ts";
+import { expectPrefix, startPersistent } from "./support.ts";
 
 const [OLD_KEY, NEW_KEY] = ["o", "n"].map((letter) => letter.repeat(32));
 const NOTE = "could not be restored";
@@ -12,7 +12,7 @@ const NOTE = "could not be restored";
 /** A response of two rounds of calls, whose results are left only in its seals. */
 async function start(config, caller) {
   const rounds = [{ text: "First.", ...calling("one") }, { text: "Second.", ...calling("two") }];
-  const started = await startLasting(
+  const started = await startPersistent(
     (_, position) => rounds[position] ?? DONE,
     { one: () => "a heron", two: () => "an egret" },
     config,
@@ -98,7 +98,7 @@ test("each round is restored once and in its place, however its seal comes back"
 const DONE_BY_CLIENT = { role: "assistant", content: "Done." };
 
 /** Two upstreams of one protocol, for the models "a" and "b". Only "a" says `first`. */
-async function startTwo(api, first) {
+async function startTwoUpstreams(api, first) {
   const a = await startModel((_, position) => position === 0 ? first : DONE);
   const b = await startModel(() => DONE);
   const gateway = await startGateway({
@@ -119,7 +119,7 @@ test.each(WAYS)(
   async (_, store, goOn) => {
     const extra_content = { google: { thought_signature: "signed-by-a" } };
     const call = { index: 0, id: "c1", function: { name: "f", arguments: "{}" }, extra_content };
-    const { a, b, gateway } = await startTwo(
+    const { a, b, gateway } = await startTwoUpstreams(
       "chat",
       raw(chunk({ tool_calls: [call] }, "tool_calls")),
     );
@@ -143,7 +143,7 @@ test.each(WAYS)(
       { type: "message", role: "assistant", content: [{ type: "output_text", text: "Hello." }] },
     ];
     const completed = { type: "response.completed", response: { status: "completed", output } };
-    const { a, b, gateway } = await startTwo("responses", raw(completed));
+    const { a, b, gateway } = await startTwoUpstreams("responses", raw(completed));
     const response = await gateway.create({ model: "a", store });
     const foreign = {
       type: "reasoning",

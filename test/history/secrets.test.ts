@@ -6,7 +6,7 @@ import { sqliteUrl } from "../store/support.ts";
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { DONE, startMcp } from "../support/mcp.ts";
-import { answer } from "./support.ts";
+import { approvalResponse } from "./support.ts";
 
 test("no credential of an MCP server reaches the database, the log or a response", async () => {
   const mcp = await startMcp({
@@ -42,7 +42,7 @@ test("no credential of an MCP server reaches the database, the log or a response
   };
   const listing = { type: "tool_search_output", execution: "server", tools };
   const first = await send("responses", { model: "m", tools, input: [user("hi"), listing] });
-  const input = itemsOf(first, "mcp_approval_request").map((request) => answer(request));
+  const input = itemsOf(first, "mcp_approval_request").map((request) => approvalResponse(request));
   const next = { model: "m", tools, input, previous_response_id: first.id };
   await send("responses", { ...next, stream: true });
   const { id } = await send("responses", next);

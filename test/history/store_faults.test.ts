@@ -11,13 +11,13 @@ import { solid } from "../support/images.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { callChunk, chunk, resultsIn, sse } from "../support/model.ts";
-import { answer } from "./support.ts";
+import { approvalResponse } from "./support.ts";
 
-const FULL = new StoreError({ reason: "the disk is full" });
-const failing = (times) => (effect) => Effect.suspend(() => times-- > 0 ? FULL : effect);
-const asking = [mcpTool("s", { require_approval: "always" })];
+const DISK_FULL = new StoreError({ reason: "the disk is full" });
+const failing = (times) => (effect) => Effect.suspend(() => times-- > 0 ? DISK_FULL : effect);
+const toolsNeedingApproval = [mcpTool("s", { require_approval: "always" })];
 
-/** A gateway on a real store, with `around` put round the method at `path`. */
+/** A gateway on a real store, whose method at `path` is wrapped by `around`. */
 async function start(script, path = "", around = undefined) {
   const { openStore, rows } = await openDatabase(sqliteUrl());
   const { service, forTenant } = await openStore();
@@ -37,24 +37,29 @@ async function start(script, path = "", around = undefined) {
   return { ...started, responses, rows, store: forTenant(DEFAULT_TENANT) };
 }
 
-test.each([false, true])("a failed commit is kept as that (background %s)", async (background) => {
-  const { gateway, responses } = await start([DONE], "responses.finish", failing(1));
-  const { response } = await gateway.stream({ background });
-  expect(response.error.code).toBe("store_unavailable");
-  expect(await responses.retrieve(response.id)).toMatchObject(response);
-});
+test.each([false, true])(
+  "a failed commit is stored as a failure (background %s)",
+  async (background) => {
+    const { gateway, responses } = await start([DONE], "responses.finish", failing(1));
+    const { response } = await gateway.stream({ background });
+    expect(response.error.code).toBe("store_unavailable");
+    expect(await responses.retrieve(response.id)).toMatchObject(response);
+  },
+);
 
 test("an approval request that the store first refused can still be answered", async () => {
   const { gateway, mcp } = await start([calling("pay"), DONE], "approvals.issue", failing(1));
-  const { response } = await gateway.stream({ tools: asking, background: true });
+  const { response } = await gateway.stream({ tools: toolsNeedingApproval, background: true });
   expect(response.status).toBe("failed");
-  const input = itemsOf(response, "mcp_approval_request").map((request) => answer(request));
-  await gateway.create({ tools: asking, previous_response_id: response.id, input });
+  const input = itemsOf(response, "mcp_approval_request").map((request) =>
+    approvalResponse(request)
+  );
+  await gateway.create({ tools: toolsNeedingApproval, previous_response_id: response.id, input });
   expect(mcp.calls).toHaveLength(1);
 });
 
 test.each([[1, 1], [Infinity, 0]])(
-  "a response whose media is refused %d time(s) is kept as failed, with %d of it",
+  "a response whose media is refused %d time(s) is stored as failed, with %d blob(s)",
   async (times, blobs) => {
     const { gateway, rows } = await start(
       [calling("look")],
@@ -75,7 +80,7 @@ test("a background request that has started is never refused, or it would be sen
   expect(model.requests).toHaveLength(1);
 });
 
-test("one that is deleted as it runs leaves nothing, not even a later approval", async () => {
+test("a response that is deleted as it runs leaves nothing, not even a later approval", async () => {
   const { open, opened } = latch();
   const { responses, rows } = await start([async (http) => {
     http.write(sse(chunk({ content: "Paying." })));
@@ -83,7 +88,7 @@ test("one that is deleted as it runs leaves nothing, not even a later approval",
     const call = callChunk({ index: 0, id: "c", name: "s__pay", args: "{}" });
     http.end(sse(call, chunk({}, "tool_calls"), "[DONE]"));
   }]);
-  const stream = responses.stream({ model: "m", input: "hi", tools: asking });
+  const stream = responses.stream({ model: "m", input: "hi", tools: toolsNeedingApproval });
   await responses.delete((await stream.emitted("response.created")).response.id);
   open();
   expect(itemsOf(await stream.finalResponse(), "mcp_approval_request")).toHaveLength(1);

@@ -4,7 +4,7 @@ import { startGateway } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 
-export const answer = ({ id }, approve = true, fields = {}) => ({
+export const approvalResponse = ({ id }, approve = true, fields = {}) => ({
   type: "mcp_approval_response",
   approval_request_id: id,
   approve,
@@ -25,7 +25,7 @@ export function expectPrefix(earlier, later) {
  * A gateway on a SQLite file, with an MCP server under the label "s". `restart` gives a new gateway
  * on the same file, with any changes to the config.
  */
-export async function startLasting(script, tools, { api, server, ...config } = {}) {
+export async function startPersistent(script, tools, { api, server, ...config } = {}) {
   const [mcp, model] = await Promise.all([startMcp(tools), startModel(script)]);
   const base = {
     store: sqliteUrl(),

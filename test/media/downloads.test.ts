@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { extensionOf } from "../../src/services/media/extension.ts";
 import { ANN, apiKeys, BOB, itemsOf } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
@@ -65,4 +66,65 @@ test("links start with publicUrl, and those of an unstored response expire with 
   await expect.poll(async () => (await fetch(link.replace(/.*sluice/, gateway.url))).status).toBe(
     404,
   );
+});
+
+test("a media link stops working once the last response that needs it is deleted", async () => {
+  const picture = await noise(400, 400).png().toBuffer();
+  const { gateway } = await startWithTools([calling("get"), DONE, DONE], {
+    get: () => ({ content: [imageBlock(picture)] }),
+  });
+  const first = await gateway.create();
+  const second = await gateway.create({ previous_response_id: first.id });
+  const [, link] = /\((\S+)\)$/.exec(itemsOf(first, "mcp_call")[0].output);
+  const afterDeleting = async ({ id }) => {
+    await fetch(`${gateway.url}/v1/responses/${id}`, { method: "DELETE" });
+    return fetch(link);
+  };
+  expect(Buffer.from(await (await afterDeleting(first)).arrayBuffer()).equals(picture)).toBe(true);
+  expect((await afterDeleting(second)).status).toBe(404);
+});
+
+// An update of the MIME library must not change the name of a download.
+test.each(Object.entries({
+  "application/gzip": "gz",
+  "application/json": "json",
+  "application/pdf": "pdf",
+  "application/xml": "xml",
+  "application/zip": "zip",
+  "audio/aac": "aac",
+  "audio/flac": "flac",
+  "audio/mp4": "m4a",
+  "audio/mpeg": "mp3",
+  "audio/ogg": "ogg",
+  "audio/wav": "wav",
+  "audio/webm": "weba",
+  "audio/x-wav": "wav",
+  "image/avif": "avif",
+  "image/bmp": "bmp",
+  "image/gif": "gif",
+  "image/heic": "heic",
+  "image/jpeg": "jpg",
+  "image/png": "png",
+  "image/svg+xml": "svg",
+  "image/tiff": "tiff",
+  "image/webp": "webp",
+  "text/csv": "csv",
+  "text/html": "html",
+  "text/markdown": "md",
+  "text/plain": "txt",
+  "video/mp4": "mp4",
+  "video/webm": "webm",
+}))("%s has the extension %s", (mimeType, extension) => {
+  expect(extensionOf(mimeType)).toBe(extension);
+});
+
+test.each([
+  "application/java-archive",
+  "application/msix",
+  "application/msword",
+  "application/x-msdownload",
+  "application/x-sh",
+  "text/javascript",
+])("a tool cannot get a runnable extension by choosing %s", (mimeType) => {
+  expect(extensionOf(mimeType)).toBe("bin");
 });

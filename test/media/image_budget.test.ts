@@ -7,7 +7,7 @@ import { runCooperatively } from "../../src/services/media/images/codec.ts";
 import { cacheKey, makeFitCache } from "../../src/services/media/images/fitter.ts";
 import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
 import { blankPng, bmp, hollowPng, noise, pngChunk, withPngChunk } from "../support/images.ts";
-import { fitAll, LIMITS, omitted, watchedFitter } from "./support.ts";
+import { fitAll, LIMITS, omitted, spiedFitter } from "./support.ts";
 
 describe("the cache", () => {
   it("is not needed for the same source to give the same bytes", async () => {
@@ -20,16 +20,16 @@ describe("the cache", () => {
     expect(await fitAll(sources, { maxEdge: 500 })).toEqual(first);
   });
 
-  it("spares a later turn the decode, whatever the outcome was", async () => {
-    const { run, decodes } = watchedFitter();
+  it("saves a later turn the decode, whatever the outcome was", async () => {
+    const { run, decodes } = spiedFitter();
     const sources = [blankPng(64, 48), blankPng(2100, 48), hollowPng(2100, 48)];
     const first = await run(sources);
     expect(await run(sources.map((source) => new Uint8Array(source)))).toEqual(first);
     expect(decodes.started).toBe(3);
   });
 
-  it("passes its own output without a decode, as a fresh process would with one", async () => {
-    const { run, decodes } = watchedFitter();
+  it("passes a re-encoded image with no decode, and gives what a cold cache gives", async () => {
+    const { run, decodes } = spiedFitter();
     const fits = await run([await noise(2100, 48).jpeg().toBuffer(), blankPng(100, 6000)]);
     const copies = fits.flatMap(({ images }) => images).map(({ base64 }) =>
       Buffer.from(base64, "base64")
@@ -40,22 +40,22 @@ describe("the cache", () => {
   });
 
   it.each([{ maxEdge: 50 }, { maxSize: 100 }, { webp: false }])(
-    "does not answer for other limits: %o",
+    "misses when the limits differ: %o",
     async (other) => {
-      const { run } = watchedFitter();
+      const { run } = spiedFitter();
       const source = await noise(64, 48).webp().toBuffer();
       const first = await run([source], { webp: true });
       expect(await run([source], { webp: true, ...other })).not.toEqual(first);
     },
   );
 
-  it("answers callers that queued for the same source", async () => {
-    const { run, decodes } = watchedFitter();
+  it("serves callers that queued for the same source", async () => {
+    const { run, decodes } = spiedFitter();
     await Promise.all(Array.from({ length: 10 }, () => run([blankPng(2100, 48)])));
     expect(decodes.started).toBeLessThanOrEqual(2);
   });
 
-  it("is bounded by bytes, and drops what was used least recently", () => {
+  it("is bounded by bytes, and evicts the least recently used entry", () => {
     const entry = (size: number) => {
       const image = { mimeType: "image/png", base64: "A".repeat(size), width: 1, height: 1 };
       return { outcome: { _tag: "Fitted", images: [image] }, costs: [] } as const;
@@ -73,10 +73,10 @@ describe("the cache", () => {
   });
 });
 
-describe("the permits", () => {
-  it("stay with jobs whose callers have left, and queued callers start none", async () => {
+describe("the concurrency limit", () => {
+  it("counts running jobs of interrupted callers, and starts none of their queued jobs", async () => {
     const gate = Effect.unsafeMakeLatch();
-    const { fit, run, decodes } = watchedFitter(() => Effect.runPromise(gate.await));
+    const { fit, run, decodes } = spiedFitter(() => Effect.runPromise(gate.await));
     const start = (index: number) => Effect.runFork(fit([blankPng(64 + index, 48)], LIMITS));
 
     const working = [0, 1].map(start);
@@ -115,7 +115,7 @@ describe("work on a large source", () => {
     ["a PNG of one chunk", () => checkStructure("image/png", oneChunk)],
     ["a PNG of many chunks", () => checkStructure("image/png", manyChunks)],
     ["a JPEG", () => checkStructure("image/jpeg", jpeg)],
-  ])("lets the event loop turn: %s", async (_, work) => {
+  ])("yields to the event loop: %s", async (_, work) => {
     const fiber = Effect.runFork(runCooperatively(work));
     let turns = 0;
     for (; fiber.unsafePoll() === null; turns++) await setImmediate();
@@ -139,7 +139,7 @@ describe("loading", () => {
       Effect.runPromise,
     );
 
-  it("waits for a real image, and omits it if sharp is broken", async () => {
+  it("imports sharp only for a real image, and omits the image if that fails", async () => {
     const load = broken("sharp");
     expect(await fitWith(ImageBudget.layerExclusive, [])).toEqual([]);
     await fitWith(ImageBudget.layerExclusive, [Buffer.from("junk")]);

@@ -8,13 +8,13 @@ import {
   noiseBytes,
   solid,
 } from "../support/images.ts";
-import { fitAll, fitOne, fitted, omitted, watchedFitter } from "./support.ts";
+import { expectFitted, fitAll, fitOne, omitted, spiedFitter } from "./support.ts";
 
 const UNSUPPORTED = "the data is not in a supported image format";
 const UNDECODABLE = omitted("the PNG cannot be decoded");
-const OVER_ALLOWANCE = omitted("the result's images exceed 256 million pixels in all");
+const OVER_BUDGET = omitted("the result's images exceed 256 million pixels in all");
 
-describe("a source that is not a sound image", () => {
+describe("a corrupt or unsupported image", () => {
   it.each([
     ["nothing", Buffer.alloc(0), "the image is empty"],
     ["junk", noiseBytes(1000), UNSUPPORTED],
@@ -38,7 +38,7 @@ describe("a source that is not a sound image", () => {
     ["JPEG", () => noise(200, 200).jpeg({ progressive: true }).toBuffer()],
     ["WebP", () => noise(200, 200).webp().toBuffer()],
     ["BMP", () => Promise.resolve(bmp(200, 200, () => [1, 2, 3]))],
-  ])("is called truncated wherever it is cut: %s", async (name, make) => {
+  ])("is reported as truncated wherever it is cut: %s", async (name, make) => {
     const source = await make();
     const cuts = [20, 40, source.length >> 1, -12, -1].map((end) => source.subarray(0, end));
     expect(await fitAll(cuts, { webp: true })).toEqual(
@@ -51,17 +51,17 @@ describe("a source that is not a sound image", () => {
     expect(await fitOne(source.subarray(0, source.length >> 1))).toMatchObject({ _tag: "Omitted" });
   });
 
-  it("is not taken as whole for the end marker of a thumbnail", async () => {
+  it("is still truncated if it contains a thumbnail's end marker", async () => {
     const jpeg = await noise(200, 200).jpeg().toBuffer();
     const thumbnail = await solid(8, 8).jpeg().toBuffer();
     const segment = Buffer.from([0xff, 0xe5, 0, 0, ...thumbnail]);
     segment.writeUInt16BE(segment.length - 2, 2);
     const source = Buffer.concat([jpeg.subarray(0, 2), segment, jpeg.subarray(2)]);
-    expect((await fitted(source)).change).toBeUndefined();
+    expect((await expectFitted(source)).change).toBeUndefined();
     expect(await fitOne(source.subarray(0, -100))).toEqual(omitted("the JPEG is truncated"));
   });
 
-  it("never passes as it is when a JPEG has lost the middle of its data", async () => {
+  it("is never sent unchanged when a JPEG has lost the middle of its data", async () => {
     const jpeg = await noise(200, 200).jpeg().toBuffer();
     const source = Buffer.concat([jpeg.subarray(0, 5000), jpeg.subarray(-2)]);
     expect(await fitOne(source)).not.toMatchObject({
@@ -72,7 +72,7 @@ describe("a source that is not a sound image", () => {
 
 describe("the pixel limits", () => {
   it("refuse 81 million pixels without a decode", async () => {
-    const { run, decodes } = watchedFitter();
+    const { run, decodes } = spiedFitter();
     expect(await run([blankPng(9000, 9000)])).toEqual([
       omitted("the PNG is 9000×9000, over the limit of 64 million pixels"),
     ]);
@@ -80,7 +80,9 @@ describe("the pixel limits", () => {
   });
 
   it("allow exactly 64 million", async () => {
-    expect((await fitted(blankPng(8000, 8000))).change).toBe("resized from 8000×8000 to 2000×2000");
+    expect((await expectFitted(blankPng(8000, 8000))).change).toBe(
+      "resized from 8000×8000 to 2000×2000",
+    );
     expect(await fitOne(blankPng(8000, 8001))).toEqual(
       omitted("the PNG is 8000×8001, over the limit of 64 million pixels"),
     );
@@ -121,46 +123,46 @@ describe("the pixel limits", () => {
   });
 });
 
-describe("the allowance of one result", () => {
+describe("the pixel budget of one result", () => {
   const full = hollowPng(8000, 8000);
   const small = blankPng(64, 48);
 
-  it("is spent by decodes that fail, and is whole again for the next result", async () => {
-    const { run } = watchedFitter();
+  it("is spent by decodes that fail, and is reset for the next result", async () => {
+    const { run } = spiedFitter();
     expect(await run([full, full, full, full, small])).toEqual([
       ...Array(4).fill(UNDECODABLE),
-      OVER_ALLOWANCE,
+      OVER_BUDGET,
     ]);
     expect(await run([small])).toMatchObject([{ _tag: "Fitted" }]);
   });
 
-  it("skips an image that it cannot pay for, undecoded, and takes a smaller one", async () => {
-    const { run, decodes } = watchedFitter();
+  it("skips an image that exceeds it without a decode, and accepts a smaller one", async () => {
+    const { run, decodes } = spiedFitter();
     const large = [7996, 7997, 7998, 7999, 8000].map((height) => hollowPng(8000, height));
-    expect((await run([...large, small])).slice(4)).toMatchObject([OVER_ALLOWANCE, {
+    expect((await run([...large, small])).slice(4)).toMatchObject([OVER_BUDGET, {
       _tag: "Fitted",
     }]);
     expect(decodes.started).toBe(5);
   });
 
-  it("is not spent by what is refused from its header", async () => {
+  it("is not spent by an image that is refused from its header", async () => {
     const junk = Array(10).fill([hollowPng(9000, 9000), full.subarray(0, -1)]).flat();
     expect((await fitAll([...junk, small])).at(-1)).toMatchObject({ _tag: "Fitted" });
   });
 
   it("runs out at the same image whether or not the images are cached", async () => {
-    // Small enough to pass, so it is charged for the proof and again for the attempt to re-encode.
+    // It meets the limits, so it is decoded twice: to check it, and then to try to re-encode it.
     const twice = hollowPng(2000, 2000);
     const sources = [full, full, full, hollowPng(8000, 7000), twice, small];
     const cold = await fitAll(sources);
-    expect(cold.slice(4)).toEqual([UNDECODABLE, OVER_ALLOWANCE]);
+    expect(cold.slice(4)).toEqual([UNDECODABLE, OVER_BUDGET]);
 
-    const { run } = watchedFitter();
+    const { run } = spiedFitter();
     for (const source of sources) await run([source]);
     expect(await run(sources)).toEqual(cold);
   });
 
-  it("lets hundreds of small images pass whole", async () => {
+  it("lets hundreds of small images pass unchanged", async () => {
     const sources = Array.from({ length: 200 }, (_, index) => blankPng(32 + index, 32));
     expect(await fitAll(sources)).toMatchObject(
       sources.map((source) => ({ images: [{ base64: source.toString("base64") }] })),

@@ -11,7 +11,7 @@ const textBlock = (text) => ({ type: "text", text });
 const read = (args) => ({ calls: [{ name: "read_tool_output", arguments: args }] });
 const idIn = (body) => /with the id (\w+)/.exec(resultsIn(body)[0])[1];
 
-async function shown(get, config) {
+async function shownToModel(get, config) {
   const { gateway, model } = await startWithTools([calling("get"), DONE], { get }, config);
   await gateway.stream();
   return resultsIn(model.requests[1])[0];
@@ -19,8 +19,8 @@ async function shown(get, config) {
 
 test("text of exactly the budget passes whole, and one byte more is cut", async () => {
   const exact = "é ".repeat(10_000).padEnd(BUDGET - 10_000);
-  expect(await shown(() => exact)).toBe(exact);
-  expect(await shown(() => `${exact}!`)).toMatch(/^é é [^]*are left out[^]* !$/);
+  expect(await shownToModel(() => exact)).toBe(exact);
+  expect(await shownToModel(() => `${exact}!`)).toMatch(/^é é [^]*are left out[^]* !$/);
 });
 
 test.each([
@@ -30,7 +30,7 @@ test.each([
   ["a reported error", () => ({ isError: true, content: [textBlock(PAGE)] })],
   ["a protocol error", () => Promise.reject(new Error(PAGE))],
 ])("the budget covers %s, keeping the head and the tail", async (_, get) => {
-  const text = await shown(get);
+  const text = await shownToModel(get);
   expect(Buffer.byteLength(text)).toBeLessThanOrEqual(BUDGET);
   expect(Buffer.byteLength(text)).toBeGreaterThan(BUDGET - 16);
   expect(text).toMatch(
@@ -101,7 +101,7 @@ test("another tenant's id reads like one that never existed", async () => {
   }
 });
 
-test("read_tool_output is offered only beside gateway tools, and yields its name to the client", async () => {
+test("read_tool_output is offered only beside gateway tools, and is renamed if a client's tool has its name", async () => {
   const plain = await startWithModel([DONE]);
   await plain.gateway.stream({ tools: [functionTool("f")] });
   expect(toolNamesIn(plain.model.requests[0])).toEqual(["f"]);
@@ -123,7 +123,7 @@ describe("reading", () => {
     [{ search: ".*" }, "[No match for '.*' from offset 0.]"],
   ])("with %j", (args, expected) => expect(readLongText("a🌊b", args, 1024)).toBe(expected));
 
-  test("a search with many matches says where to go on", () => {
+  test("a search with many matches says where to continue", () => {
     const found = readLongText(PAGE, { search: "row" }, 1024);
     expect(Buffer.byteLength(found)).toBeLessThanOrEqual(1024);
     expect(PAGE.startsWith("Row", Number(/again from offset (\d+)/.exec(found)[1]))).toBe(true);

@@ -193,7 +193,7 @@ describe("the spool's directory", () => {
     expect(directories()).toEqual([]);
   });
 
-  it.effect("is removed if a forerunner had this process's id, and nothing else is", () =>
+  it.effect("is removed if an earlier process had this process's id, and nothing else is", () =>
     Effect.gen(function* () {
       yield* fill;
       const [own = ""] = readdirSync(parent);

@@ -45,7 +45,7 @@ describe("a spool", () => {
       expect(yield* get(id, "bob")).toEqual(Option.none());
     }).pipe(withSpool));
 
-  it.effect("expires an entry at its age, however lately it was read", () =>
+  it.effect("expires an entry at its age, however recently it was read", () =>
     Effect.gen(function* () {
       yield* TestClock.adjust("10 seconds");
       const older = yield* Effect.scoped(put());
@@ -57,7 +57,7 @@ describe("a spool", () => {
       expect(yield* present(ref)).toEqual([false]);
     }).pipe(withSpool));
 
-  it.effect("keeps an old entry until its last holder has gone", () =>
+  it.effect("keeps an old entry until it is no longer in use", () =>
     Effect.gen(function* () {
       const [writer, reader] = [yield* Scope.make(), yield* Scope.make()];
       const ref = yield* Scope.extend(put(), writer);
@@ -69,7 +69,7 @@ describe("a spool", () => {
       expect(yield* present(ref)).toEqual([false]);
     }).pipe(withSpool));
 
-  it.effect("drops the oldest entry once it is over its size", () =>
+  it.effect("evicts the oldest entry once it is over its size", () =>
     Effect.gen(function* () {
       const refs = yield* Effect.replicateEffect(Effect.scoped(put()), 3);
       expect(yield* present(...refs)).toEqual([true, true, true]);
@@ -77,7 +77,7 @@ describe("a spool", () => {
       expect(yield* present(...refs, last)).toEqual([false, true, true, true]);
     }).pipe(withSpool));
 
-  it.effect("passes over a held entry, which is first to go once released", () =>
+  it.effect("skips an entry that is in use, and evicts it first once it is released", () =>
     Effect.gen(function* () {
       const scope = yield* Scope.make();
       const held = yield* Scope.extend(put(), scope);
@@ -88,7 +88,7 @@ describe("a spool", () => {
       expect(yield* present(held, ...others)).toEqual([false, false, true, true]);
     }).pipe(withSpool));
 
-  it.effect("keeps an entry larger than itself for just as long as it is held", () =>
+  it.effect("keeps an entry larger than itself only while it is in use", () =>
     Effect.gen(function* () {
       const scope = yield* Scope.make();
       const ref = yield* Scope.extend(put(new Uint8Array(10 * SIZE)), scope);

@@ -22,7 +22,7 @@ export async function fitOne(source: Uint8Array, limits?: Partial<ImageLimits>):
 }
 
 /** Fits a source that must reach the model, and checks all that is promised of every such image. */
-export async function fitted(source: Uint8Array, overrides: Partial<ImageLimits> = {}) {
+export async function expectFitted(source: Uint8Array, overrides: Partial<ImageLimits> = {}) {
   const limits = { ...LIMITS, ...overrides };
   const fit = await fitOne(source, limits);
   if (fit._tag === "Omitted") assert.fail(fit.reason);
@@ -48,7 +48,7 @@ async function expectSendable(image: FittedImage, limits: ImageLimits) {
 export const omitted = (reason: string): ImageFit => ({ _tag: "Omitted", reason });
 
 /** A fitter on the real sharp that counts decodes of sources. Each waits for `before`, if given. */
-export function watchedFitter(before?: () => Promise<void>) {
+export function spiedFitter(before?: () => Promise<void>) {
   const decodes = { started: 0, running: 0, peak: 0 };
   const watched = (input: Uint8Array, options: SharpOptions) => {
     const image = sharp(input, options);

@@ -15,7 +15,8 @@ const shapeOf = async (url) => {
   return `${format} ${width}x${height}`;
 };
 const shapesIn = (body) => Promise.all(imagesIn(body).map(shapeOf));
-const distinct = (count) => Promise.all(Array.from({ length: count }, (_, i) => png(40 + i, 40)));
+const distinctImages = (count) =>
+  Promise.all(Array.from({ length: count }, (_, i) => png(40 + i, 40)));
 const widthsIn = async (body) =>
   (await shapesIn(body)).map((shape) => Number(/\d+/.exec(shape)[0]) - 40);
 
@@ -78,7 +79,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
   });
 });
 
-test("each bad block becomes a note, and costs no other block", async () => {
+test("each bad block becomes a note, and the other blocks are kept", async () => {
   const good = await png(64, 64);
   const content = [
     imageBlock(good.subarray(0, -20)),
@@ -114,7 +115,7 @@ test("thousands of junk blocks do not crowd out a good image", async () => {
 
 test("of one result's many images, the model gets the first 20 and the client all", async () => {
   const { sent, text, item } = await afterTool({
-    content: (await distinct(26)).map((image) => imageBlock(image)),
+    content: (await distinctImages(26)).map((image) => imageBlock(image)),
   });
   expect(await widthsIn(sent)).toEqual([...Array(20).keys()]);
   expect(text).toMatch(/takes 20 images at once[^]*2 more blocks/);
@@ -174,8 +175,8 @@ test.each([
 });
 
 describe("the images of one request", () => {
-  test("give way by the oldest half, so that most requests keep the prefix", async () => {
-    const urls = (await distinct(32)).map((image) => dataUrl(image));
+  test("lose their oldest half at once, so that most requests keep the prefix", async () => {
+    const urls = (await distinctImages(32)).map((image) => dataUrl(image));
     const { gateway, model } = await startWithModel(() => DONE);
     for (let turns = 19; turns <= 32; turns++) {
       await gateway.create({ input: screenshots(urls.slice(0, turns)) });
@@ -238,8 +239,8 @@ describe("an upstream that refuses", () => {
     [raw({ error: { message: "At most 4 image(s) may be provided" } }), [2, 3, 4]],
     [refusal(400, "Invalid image request"), [3, 4]],
     [{ status: 413, body: "<html>Too large</html>" }, [3, 4]],
-  ])("their number is sent the newest (%#)", async (refused, widths) => {
-    const urls = (await distinct(5)).map((image) => dataUrl(image));
+  ])("too many images is sent the newest (%#)", async (refused, widths) => {
+    const urls = (await distinctImages(5)).map((image) => dataUrl(image));
     expect(await widthsIn(await adapts(urls, async (body) => imagesIn(body).length > 4 && refused)))
       .toEqual(widths);
   });
@@ -277,7 +278,7 @@ describe("an upstream that refuses", () => {
   });
 
   test("one image is sent the others", async () => {
-    const urls = (await distinct(3)).map((image) => dataUrl(image));
+    const urls = (await distinctImages(3)).map((image) => dataUrl(image));
     const sent = await adapts(
       urls,
       async (body) => imagesIn(body).includes(urls[1]) && refusal(400, "Could not process image"),
@@ -308,8 +309,8 @@ describe("an upstream that refuses", () => {
     ["while it is down", undefined, refusal(502, "The container image is not ready"), 2],
     ["for a timeout", undefined, refusal(500, "llama-vision: context deadline exceeded")],
     ["one image's format", undefined, refusal(400, "The format of this image is not supported")],
-  ])("%s costs later requests no image", async (_, remote, refused, times = 1) => {
-    const urls = [...await distinct(2), await png(1600, 800)].map((image) => dataUrl(image));
+  ])("%s does not remove images from later requests", async (_, remote, refused, times = 1) => {
+    const urls = [...await distinctImages(2), await png(1600, 800)].map((image) => dataUrl(image));
     const { gateway, model } = await startWithModel((_, position) =>
       position < times ? refused : DONE
     );

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { assert, describe, expect, it } from "vitest";
-import { fitted } from "../media/support.ts";
+import { expectFitted } from "../media/support.ts";
 import { opened } from "../support/images.ts";
 import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { imagesIn } from "../support/model.ts";
@@ -16,7 +16,7 @@ const names = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter(
 const pngs = names.filter((name) => name.endsWith(".png"));
 const jpegs = names.filter((name) => name.endsWith(".jpg"));
 
-const fit = (name: string) => fitted(readFileSync(join(folder, name)));
+const fit = (name: string) => expectFitted(readFileSync(join(folder, name)));
 
 /** Coarse enough to hide the digit that tells the samples apart, but not a turn or a mirroring. */
 const thumbnail = (image: { base64: string }) =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { openDatabase, turn } from "../store/support.ts";
-import { everyOperation } from "../store/workload.ts";
+import { openDatabase, storeTurn } from "../store/support.ts";
+import { runEveryOperation } from "../store/workload.ts";
 import { usePostgres } from "./support/postgres.ts";
 
 const postgres = usePostgres();
@@ -33,7 +33,7 @@ test.each([
 ])("with %s, no operation reads rows that are not its own", async (_, steps) => {
   const url = await postgres.newDatabase();
   const store = (await (await openDatabase(url)).openStore()).forTenant("alice");
-  await turn(store, "first");
+  await storeTurn(store, "first");
   for (const step of steps.split("|")) await postgres.psql(url, step);
 
   // A connection reports what it has read by the time it ends.
@@ -43,7 +43,7 @@ test.each([
     return postgres.psql(url, sql);
   };
   await afterRestart("SELECT pg_stat_reset()");
-  await everyOperation(store);
+  await runEveryOperation(store);
   const read = await afterRestart(`
     SELECT json_object_agg(relname, seq_tup_read +
       (SELECT SUM(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid))

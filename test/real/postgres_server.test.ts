@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { answer } from "../history/support.ts";
-import { opensEveryFormat } from "../store/formats.ts";
-import { contentsOf, NO_ROWS, openDatabase, range, said } from "../store/support.ts";
+import { approvalResponse } from "../history/support.ts";
+import { testEveryFormat } from "../store/formats.ts";
+import { contentsOf, NO_ROWS, openDatabase, range, userItem } from "../store/support.ts";
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool, startGateway, startWithModel } from "../support/gateway.ts";
 import { freePort, latch } from "../support/loopback.ts";
@@ -11,7 +11,7 @@ import { usePostgres } from "./support/postgres.ts";
 
 const postgres = usePostgres();
 
-opensEveryFormat(postgres.newDatabase);
+testEveryFormat(postgres.newDatabase);
 
 test("replicas that start together share one schema, one key and each approval", async () => {
   const mcp = await startMcp({ pay: () => "paid" });
@@ -24,7 +24,7 @@ test("replicas that start together share one schema, one key and each approval",
   const replicas = await Promise.all(range(5).map(() => startGateway(config)));
   const request = { tools: [mcpTool("s", { require_approval: "always" })], store: false };
   const [asked] = itemsOf(await replicas[0].create(request), "mcp_approval_request");
-  const input = [user("hi"), answer(asked)];
+  const input = [user("hi"), approvalResponse(asked)];
   const responses = await Promise.all(replicas.map((one) => one.create({ ...request, input })));
   expect(mcp.calls).toHaveLength(1);
 
@@ -48,7 +48,7 @@ test("a stricter default isolation loses no write", async () => {
   );
   await stores[0].conversations.create("conv_1", {}, []);
   await Promise.all(
-    range(20).map((i) => stores[i % 4].conversations.addItems("conv_1", [said(`${i}`)])),
+    range(20).map((i) => stores[i % 4].conversations.addItems("conv_1", [userItem(`${i}`)])),
   );
   expect(contentsOf(await stores[0].conversations.history("conv_1"))).toHaveLength(20);
   await stores[1].conversations.remove("conv_1");

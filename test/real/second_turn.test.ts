@@ -7,7 +7,7 @@ import { createOpenAI as createOpenAI4 } from "ai-sdk-openai-4";
 import OpenAI6 from "openai";
 import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
-import { answer, expectPrefix } from "../history/support.ts";
+import { approvalResponse, expectPrefix } from "../history/support.ts";
 import { user } from "../support/codex.ts";
 import { itemsOf, mcpTool } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
@@ -30,7 +30,7 @@ const openai = (OpenAI) => ({ connection, serverUrl, requireApproval, stream }) 
   return {
     say: send,
     decide: (approve) =>
-      send(itemsOf(last, "mcp_approval_request").map((one) => answer(one, approve))),
+      send(itemsOf(last, "mcp_approval_request").map((one) => approvalResponse(one, approve))),
   };
 };
 

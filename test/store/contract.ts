@@ -3,7 +3,7 @@ import { approvalContract } from "./contract/approvals.ts";
 import { conversationContract } from "./contract/conversations.ts";
 import { gatewayContract } from "./contract/gateway.ts";
 import { responseContract } from "./contract/responses.ts";
-import { lifetimeContract } from "./contract/retention.ts";
+import { retentionContract } from "./contract/retention.ts";
 import { openDatabase } from "./support.ts";
 
 /** What every store must do. `newUrl` gives the URL of an empty one. */
@@ -17,6 +17,6 @@ export function storeContract(newUrl) {
   describe("responses", () => responseContract(open));
   describe("conversations", () => conversationContract(open));
   describe("approvals", () => approvalContract(open));
-  describe("lifetime", () => lifetimeContract(open));
+  describe("retention and format", () => retentionContract(open));
   describe("under a gateway", () => gatewayContract(open));
 }

@@ -1,10 +1,10 @@
 import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { DUMPS, FOLDER, loadDump, opensEveryFormat } from "./formats.ts";
+import { DUMPS, FOLDER, loadDump, testEveryFormat } from "./formats.ts";
 import { dumpOf, fillStore, schemaOf } from "./make_dump.ts";
 import { openDatabase, sqliteUrl } from "./support.ts";
 
-opensEveryFormat(sqliteUrl);
+testEveryFormat(sqliteUrl);
 
 test.each(DUMPS)("format %s migrates to the schema of a new store", async (name) => {
   const [old, fresh] = [await loadDump("memory", name), await openDatabase("memory")];

@@ -21,8 +21,8 @@ export const DUMPS = readdirSync(FOLDER).flatMap((name) => /^(v\d+)\.sql$/.exec(
 
 const PICTURE = await noise(20, 20).png().toBuffer();
 
-/** The gateway that makes a dump, and the one that opens it. `paid` notes each payment. */
-export async function startOn(store, script) {
+/** The gateway that makes a dump, and the one that opens it. `paid` records each payment. */
+export async function startDumpGateway(store, script) {
   const paid = [];
   const services = memoryMcpLayer({
     s: {
@@ -47,13 +47,13 @@ export async function startOn(store, script) {
 }
 
 /** What the model is shown, apart from how a request happens to be built. */
-export const viewIn = (body) => ({
+export const modelViewOf = (body) => ({
   results: resultsIn(body),
   images: imagesIn(body).map(digest),
   marks: JSON.stringify(body).match(/(signature|summary)-\d/g),
 });
 
-/** A dump has one statement on each line, in SQLite's spelling. Only bytes are spelt otherwise. */
+/** A dump has one statement on each line, in SQLite's dialect. Only bytes differ in PostgreSQL. */
 const forPostgres = (line) =>
   /^(CREATE TABLE|INSERT INTO) sluice_blobs/.test(line)
     ? line.replace(" BLOB ", " BYTEA ").replace("X'", "'\\x")
@@ -67,13 +67,13 @@ export async function loadDump(url, name) {
   return database;
 }
 
-export function opensEveryFormat(newUrl) {
-  test.each(DUMPS)("a store of format %s opens whole", async (name) => {
+export function testEveryFormat(newUrl) {
+  test.each(DUMPS)("a store of format %s opens with all its data", async (name) => {
     const given = JSON.parse(readFileSync(`${FOLDER}${name}.json`, "utf8"));
     const url = await newUrl();
     const { rows, openStore } = await loadDump(url, name);
     travel(given.madeAt - Date.now());
-    const { gateway, model, paid, send } = await startOn(url, () => DONE);
+    const { gateway, model, paid, send } = await startDumpGateway(url, () => DONE);
 
     for (const [path, body] of Object.entries(given.reads)) {
       expect(await (await send(path)).json(), path).toMatchObject(body);
@@ -93,7 +93,7 @@ export function opensEveryFormat(newUrl) {
     }
     for (const { request, view } of given.laterTurns) {
       await gateway.create({ ...request, store: false }, ALICE);
-      expect(viewIn(model.requests.at(-1))).toEqual(view);
+      expect(modelViewOf(model.requests.at(-1))).toEqual(view);
     }
     for (const { request, output } of given.answers) {
       expect(itemsOf(await gateway.create(request, ALICE), "mcp_call")).toMatchObject([{ output }]);

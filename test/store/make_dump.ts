@@ -2,13 +2,13 @@ import { Effect, Layer } from "effect";
 import { expect } from "vitest";
 import { digest } from "../../src/domain/ids.ts";
 import { Config, Sealer, Store } from "../../src/mod.ts";
-import { answer } from "../history/support.ts";
+import { approvalResponse } from "../history/support.ts";
 import { user } from "../support/codex.ts";
 import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { calling, DONE } from "../support/mcp.ts";
 import { chunk, raw } from "../support/model.ts";
-import { ALICE, startOn, viewIn } from "./formats.ts";
+import { ALICE, modelViewOf, startDumpGateway } from "./formats.ts";
 import { openDatabase } from "./support.ts";
 
 const SIGNED_CALL = raw(
@@ -25,7 +25,7 @@ const SIGNED_CALL = raw(
   }, "tool_calls"),
 );
 
-const sealUnder = (store, contents) =>
+const sealWithStoreKey = (store, contents) =>
   Effect.map(Sealer, (sealer) => sealer.seal("alice", contents)).pipe(
     Effect.provide(Layer.provide(Sealer.layer, [Config.layer({}), Layer.succeed(Store, store)])),
     Effect.runSync,
@@ -34,7 +34,7 @@ const sealUnder = (store, contents) =>
 /** Stores some of everything that a store or a seal can hold, and gives what must come of it. */
 export async function fillStore(url) {
   const turns = [];
-  const { gateway, model, send } = await startOn(url, () => turns.shift() ?? DONE);
+  const { gateway, model, send } = await startDumpGateway(url, () => turns.shift() ?? DONE);
   const given = {
     madeAt: Date.now(),
     reads: {},
@@ -54,7 +54,7 @@ export async function fillStore(url) {
   };
   const laterTurn = async (request, results, marks = null) => {
     await create({ ...request, store: false });
-    const view = viewIn(model.requests.at(-1));
+    const view = modelViewOf(model.requests.at(-1));
     expect([view.results.length, view.marks]).toEqual([results, marks]);
     given.laterTurns.push({ request, view });
   };
@@ -76,7 +76,7 @@ export async function fillStore(url) {
 
   for (const [sum, store] of [[1, true], [2, true], [3, false]]) {
     const asking = await create({ store }, calling(["pay", { sum }]));
-    const input = [user("hi"), answer(itemsOf(asking, "mcp_approval_request")[0])];
+    const input = [user("hi"), approvalResponse(itemsOf(asking, "mcp_approval_request")[0])];
     if (sum === 1) await create({ input });
     given.answers.push({ request: { tools, input, store: false }, output: `paid ${sum}` });
   }
@@ -104,7 +104,13 @@ export async function fillStore(url) {
 
   const { service, forTenant } = await (await openDatabase(url)).openStore();
   const summary = { text: "summary-2", lossy: false, keep: 1 };
-  const cut = sealUnder(service, { _tag: "Cut", summary, results: 0, resultSize: 1024, images: 0 });
+  const cut = sealWithStoreKey(service, {
+    _tag: "Cut",
+    summary,
+    results: 0,
+    resultSize: 1024,
+    images: 0,
+  });
   const input = [...talk, { type: "reasoning", summary: [], encrypted_content: cut }];
   await laterTurn({ input }, 0, ["summary-2"]);
 

@@ -1,33 +1,43 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import * as Statement from "@effect/sql/Statement";
+import { expect, it, test } from "@effect/vitest";
 import { Duration, Effect, Schedule, TestClock, TestContext } from "effect";
-import { expect, test } from "vitest";
+import * as Statement from "@effect/sql/Statement";
 import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
 import { makeStore } from "../../src/services/store/sql/sql_store.ts";
+import { Store } from "../../src/services/store/store.ts";
 import { startGateway, startWithModel } from "../support/gateway.ts";
 import { noiseBytes } from "../support/images.ts";
 import { DONE } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import { listening, scratchFolder, sluice } from "../support/process.ts";
-import { begin, openDatabase, promising, range, said, sqliteUrl, turn } from "./support.ts";
-import { everyOperation } from "./workload.ts";
+import { testLayer } from "../support/stages.ts";
+import {
+  begin,
+  openDatabase,
+  promisify,
+  range,
+  sqliteUrl,
+  storeTurn,
+  userItem,
+} from "./support.ts";
+import { runEveryOperation } from "./workload.ts";
 
 const fileOf = (url) => url.slice("sqlite:".length);
 
 /** A tenant's store, and each statement that it has run. */
-async function watchedStore() {
+async function spiedStore() {
   const database = await openDatabase("memory");
   const { service } = await database.openStore({ maxSize: Infinity });
   const statements = [];
   const note = (statement) => Effect.sync(() => (statements.push(statement.compile()), statement));
-  const store = promising(service.forTenant("alice"), Statement.withTransformer(note));
+  const store = promisify(service.forTenant("alice"), Statement.withTransformer(note));
   return { ...database, store, statements };
 }
 
 test("every query finds its rows by key, and the list by its own index", async () => {
-  const { store, statements, query } = await watchedStore();
-  await everyOperation(store);
+  const { store, statements, query } = await spiedStore();
+  await runEveryOperation(store);
   const steps = new Set();
   for (const [text, params] of new Map(statements)) {
     for (const { detail } of await query(`EXPLAIN QUERY PLAN ${text}`, params)) steps.add(detail);
@@ -43,8 +53,8 @@ test("every query finds its rows by key, and the list by its own index", async (
 });
 
 test("a long chain is loaded in as many queries as a short one", async () => {
-  const { store, statements } = await watchedStore();
-  for (const i of range(60)) await turn(store, `r${i}`, { after: i && `r${i - 1}` });
+  const { store, statements } = await spiedStore();
+  for (const i of range(60)) await storeTurn(store, `r${i}`, { after: i && `r${i - 1}` });
   const queriesFor = async (id) => {
     statements.length = 0;
     return [(await store.responses.history(id)).items.length, statements.length];
@@ -52,13 +62,13 @@ test("a long chain is loaded in as many queries as a short one", async () => {
   expect([await queriesFor("r1"), await queriesFor("r59")]).toEqual([[4, 2], [120, 2]]);
 });
 
-test("a store in memory lets its oldest go, and never a running response", async () => {
+test("a store in memory evicts its oldest responses, but never a running one", async () => {
   const { openStore, query } = await openDatabase("memory");
   const maxSize = 2 ** 20;
   const store = (await openStore({ maxSize })).forTenant("alice");
   await begin(store, "running");
   for (const i of range(60)) {
-    await turn(store, `r${i}`, { input: [said(noiseBytes(30_000, i).toString("hex"))] });
+    await storeTurn(store, `r${i}`, { input: [userItem(noiseBytes(30_000, i).toString("hex"))] });
     const [{ used }] = await query(
       "SELECT page_count * page_size AS used FROM pragma_page_count, pragma_page_size",
     );
@@ -70,7 +80,7 @@ test("a store in memory lets its oldest go, and never a running response", async
   expect(await store.responses.history("running")).toBe("Running");
 });
 
-test("limits.memoryStore is that bound", async () => {
+test("limits.memoryStore sets the size of a store in memory", async () => {
   const { gateway } = await startWithModel(() => DONE, { limits: { memoryStore: "400 KiB" } });
   const ids = [];
   for (const i of range(6)) ids.push((await gateway.create({ input: `${i} `.repeat(50_000) })).id);
@@ -79,7 +89,7 @@ test("limits.memoryStore is that bound", async () => {
   await gateway.create({ previous_response_id: ids[5] });
 });
 
-test("a store that stays open goes on sweeping", async () => {
+test("an open store keeps deleting what expires", async () => {
   const { db } = await openDatabase("memory");
   await Effect.gen(function* () {
     const { responses } = (yield* makeStore(db, { retention: Duration.minutes(3) })).forTenant(
@@ -115,7 +125,7 @@ test("the file is private, and keeps no trace of what was deleted", async () => 
   expect(["a kept", "a regretted"].filter((text) => bytes.includes(text))).toEqual(["a kept"]);
 });
 
-test("a file that is not a database is named, and left alone", async () => {
+test("a file that is not a database is named in the error, and not changed", async () => {
   const store = sqliteUrl();
   const text = "Not a database. ".repeat(100);
   writeFileSync(fileOf(store), text);
@@ -137,3 +147,11 @@ test("processes that start together share the default store, in the user's state
   expect((await fetch(`${other.url}/v1/conversations/${id}`)).status).toBe(200);
   expect(statSync(join(env.XDG_STATE_HOME, "sluice/sluice.db")).isFile()).toBe(true);
 });
+
+// A stream that an embedder drops after `dispose` still tries to store its response.
+it.effect("a closed store fails with an error, and does not abort the process", () =>
+  Effect.gen(function* () {
+    const store = yield* Effect.provide(Store, testLayer());
+    const error = yield* Effect.flip(store.forTenant("default").responses.get("resp_1"));
+    expect(error._tag).toBe("StoreError");
+  }));

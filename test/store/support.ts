@@ -27,28 +27,28 @@ export const NO_ROWS = Object.fromEntries(TABLES.map((table) => [table, 0]));
 export function untilTestEnds(effect) {
   const scope = Effect.runSync(Scope.make());
   onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)));
-  return settle(Scope.extend(effect, scope));
+  return runOrThrow(Scope.extend(effect, scope));
 }
 
 /** Rejects with the typed error itself. */
-const settle = async (effect) =>
+const runOrThrow = async (effect) =>
   Either.getOrThrowWith(await Effect.runPromise(Effect.either(effect)), (error) => error);
 
-/** A service whose methods give promises. `around` changes each effect first. */
-export const promising = (service, around = (effect) => effect) =>
+/** Makes a service's methods return promises. `around` wraps each effect first. */
+export const promisify = (service, around = (effect) => effect) =>
   Object.fromEntries(
     Object.entries(service).map(([name, member]) => [
       name,
       typeof member === "function"
-        ? (...args) => settle(around(member(...args)))
-        : promising(member, around),
+        ? (...args) => runOrThrow(around(member(...args)))
+        : promisify(member, around),
     ]),
   );
 
-/** The database at `url`, to look into and to open stores on. */
+/** The database at `url`, for a test to query and to open stores on. */
 export async function openDatabase(url) {
   const db = await untilTestEnds(connect(Schema.decodeSync(StoreUrl)(url)));
-  const query = (text, params) => settle(db.sql.unsafe(text, params));
+  const query = (text, params) => runOrThrow(db.sql.unsafe(text, params));
   const count = async (table) =>
     Number((await query(`SELECT COUNT(*) AS n FROM sluice_${table}`))[0].n);
   return {
@@ -56,12 +56,12 @@ export async function openDatabase(url) {
     query,
     rows: async () =>
       Object.fromEntries(await Promise.all(TABLES.map(async (name) => [name, await count(name)]))),
-    /** A store whose methods give promises. `options` puts it under a test's gateway. */
+    /** A store whose methods return promises. Pass `options` to a gateway to make it use this store. */
     async openStore(settings = {}) {
       const service = await untilTestEnds(makeStore(db, settings));
       return {
         service,
-        forTenant: (tenant) => promising(service.forTenant(tenant)),
+        forTenant: (tenant) => promisify(service.forTenant(tenant)),
         options: { services: Layer.succeed(Store, service) },
       };
     },
@@ -79,36 +79,40 @@ export function travel(millis) {
 
 export const HOUR = 3_600_000;
 
-export const said = (content) => ({ item: { role: "user", content } });
+export const userItem = (content) => ({ item: { role: "user", content } });
 
-export const reply = (id) => ({
+export const assistantItem = (id) => ({
   item: { id: `msg_${id}`, type: "message", role: "assistant", content: `reply ${id}` },
 });
 
 const pictureUrl = (seed) => `data:image/png;base64,${noiseBytes(3000, seed).toString("base64")}`;
 
-export const showing = (text, seed) =>
-  said([{ type: "input_text", text }, { type: "input_image", image_url: pictureUrl(seed) }]);
+export const imageItem = (text, seed) =>
+  userItem([{ type: "input_text", text }, { type: "input_image", image_url: pictureUrl(seed) }]);
 
-export const begin = async (store, id, { after, input = [said(`ask ${id}`)], inherited } = {}) =>
+export const begin = async (
+  store,
+  id,
+  { after, input = [userItem(`ask ${id}`)], inherited } = {},
+) =>
   store.responses.begin({
     response: { id, status: "in_progress" },
     inherited: inherited ?? (after ? await store.responses.history(after) : NO_HISTORY),
     input,
   });
 
-export const finish = (store, id, { output = [reply(id)], rounds = [], appendTo } = {}) =>
+export const finish = (store, id, { output = [assistantItem(id)], rounds = [], appendTo } = {}) =>
   store.responses.finish({ response: { id, status: "completed" }, output, rounds, appendTo });
 
 /** Stores a whole response, which by default has "ask ID" for input and "reply ID" for output. */
-export async function turn(store, id, parts) {
+export async function storeTurn(store, id, parts) {
   await begin(store, id, parts);
   await finish(store, id, parts);
 }
 
 export const contentsOf = ({ items }) => items.map((one) => (one.item ?? one).content);
 
-export const approvalOf = (id) => ({
+export const approvalRequest = (id) => ({
   id,
   label: "s",
   name: "pay",

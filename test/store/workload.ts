@@ -1,25 +1,39 @@
-import { approvalOf, begin, finish, range, reply, said, showing, turn } from "./support.ts";
+import {
+  approvalRequest,
+  assistantItem,
+  begin,
+  finish,
+  imageItem,
+  range,
+  storeTurn,
+  userItem,
+} from "./support.ts";
 
 const PAGE = { limit: 5, order: "desc" };
 const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
 
 /** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
-export async function everyOperation({ responses, conversations, approvals, events, ...finders }) {
+export async function runEveryOperation(
+  { responses, conversations, approvals, events, ...finders },
+) {
   const store = { responses };
   for (const i of range(4)) {
-    await turn(store, `w${i}`, { after: i && `w${i - 1}`, input: [showing(`w${i}`, 9000 + i)] });
+    await storeTurn(store, `w${i}`, {
+      after: i && `w${i - 1}`,
+      input: [imageItem(`w${i}`, 9000 + i)],
+    });
   }
-  await conversations.create("conv_w", {}, [said("w"), reply("w")]);
+  await conversations.create("conv_w", {}, [userItem("w"), assistantItem("w")]);
   await begin(store, "w4", { inherited: await conversations.history("conv_w") });
   await responses.renew("w4");
   await events.append("w4", [{ sequence_number: 0 }]);
   await events.read("w4", -1);
   await events.requestCancel("w4");
   await responses.attachMedia("w4", "media_w", SOUND);
-  await approvals.issue([approvalOf("mcpr_w")], "w4");
+  await approvals.issue([approvalRequest("mcpr_w")], "w4");
   await approvals.recordOutcome({ approvalId: "mcpr_w", id: "mcp_w", result: [] });
   await finish(store, "w4", {
-    output: [{ ...reply("w4"), media: ["media_w"] }],
+    output: [{ ...assistantItem("w4"), media: ["media_w"] }],
     appendTo: { conversation: "conv_w", inherited: 2 },
   });
   await approvals.find(["mcpr_w"]);
@@ -33,7 +47,7 @@ export async function everyOperation({ responses, conversations, approvals, even
   await finders.findItems(["msg_w1", "msg_w2"]);
   await finders.findMedia(["media_w"]);
   await conversations.update("conv_w", {});
-  await conversations.addItems("conv_w", [said("more")]);
+  await conversations.addItems("conv_w", [userItem("more")]);
   await conversations.items("conv_w", PAGE);
   await conversations.item("conv_w", "msg_w");
   await conversations.removeItem("conv_w", "msg_w");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { noiseBytes } from "../../support/images.ts";
-import { approvalOf, NO_ROWS, range, travel, turn } from "../support.ts";
+import { approvalRequest, NO_ROWS, range, storeTurn, travel } from "../support.ts";
 
 const RESULT = {
   blocks: [
@@ -18,32 +18,32 @@ const RESULT = {
 export function approvalContract(open) {
   test("one of many claims wins, and the rest get its result", async () => {
     const { store: { approvals } } = await open();
-    await approvals.issue([approvalOf("mcpr_1")]);
+    await approvals.issue([approvalRequest("mcpr_1")]);
     expect(await approvals.find(["mcpr_1", "mcpr_2"]))
-      .toEqual(new Map([["mcpr_1", approvalOf("mcpr_1")]]));
+      .toEqual(new Map([["mcpr_1", approvalRequest("mcpr_1")]]));
 
     const claims = await Promise.all(range(20).map(() => approvals.claim("mcpr_1")));
     expect(claims.map(({ _tag }) => _tag).sort()).toEqual([...Array(19).fill("Running"), "Yours"]);
     await approvals.recordResult("mcpr_1", RESULT);
     await approvals.recordResult("mcpr_1", { blocks: [] });
-    await approvals.issue([approvalOf("mcpr_1")]);
+    await approvals.issue([approvalRequest("mcpr_1")]);
     expect(await approvals.claim("mcpr_1")).toEqual({ _tag: "Done", result: RESULT });
   });
 
   test("a request keeps what the model last saw of its call, for its tenant alone", async () => {
     const { store: { approvals }, forTenant } = await open();
     const seen = (text) => ({ id: "mcp_1", result: [{ _tag: "Text", text }] });
-    await approvals.issue([approvalOf("mcpr_1")]);
+    await approvals.issue([approvalRequest("mcpr_1")]);
     await approvals.recordOutcome({ ...seen("first"), approvalId: "mcpr_1" });
     await approvals.recordOutcome({ ...seen("paid\0"), approvalId: "mcpr_1" });
     await forTenant("bob").approvals.recordOutcome({ ...seen("forged"), approvalId: "mcpr_1" });
     expect(await approvals.find(["mcpr_1"]))
-      .toEqual(new Map([["mcpr_1", { ...approvalOf("mcpr_1"), outcome: seen("paid\0") }]]));
+      .toEqual(new Map([["mcpr_1", { ...approvalRequest("mcpr_1"), outcome: seen("paid\0") }]]));
   });
 
-  test("a claim whose runner has died is never handed out again", async () => {
+  test("an approval is never claimed again after its lease has expired", async () => {
     const { store: { approvals } } = await open();
-    await approvals.issue([approvalOf("dead"), approvalOf("alive")]);
+    await approvals.issue([approvalRequest("dead"), approvalRequest("alive")]);
     await Promise.all([approvals.claim("dead"), approvals.claim("alive")]);
     travel(15_000);
     await approvals.renew("alive");
@@ -52,15 +52,15 @@ export function approvalContract(open) {
     expect(await approvals.claim("alive")).toEqual({ _tag: "Running" });
   });
 
-  test("an approval and its result go with their response", async () => {
+  test("an approval and its result are deleted with their response", async () => {
     const { store, rows } = await open();
-    await turn(store, "a");
-    await store.approvals.issue([approvalOf("mcpr_1")], "a");
+    await storeTurn(store, "a");
+    await store.approvals.issue([approvalRequest("mcpr_1")], "a");
     await store.approvals.claim("mcpr_1");
     await store.approvals.recordResult("mcpr_1", RESULT);
     expect(await rows()).toMatchObject({ approvals: 1, blobs: 1 });
     await store.responses.remove("a");
-    await store.approvals.issue([approvalOf("mcpr_late")], "a");
+    await store.approvals.issue([approvalRequest("mcpr_late")], "a");
     expect(await rows()).toEqual(NO_ROWS);
   });
 }

@@ -1,11 +1,19 @@
 import { expect, test } from "vitest";
-import { contentsOf, NO_ROWS, range, reply, said, showing, turn } from "../support.ts";
+import {
+  assistantItem,
+  contentsOf,
+  imageItem,
+  NO_ROWS,
+  range,
+  storeTurn,
+  userItem,
+} from "../support.ts";
 
 const ALL = { limit: 100, order: "asc" };
 
 export function conversationContract(open) {
   const turnIn = (store, id, inherited, input) =>
-    turn(store, id, {
+    storeTurn(store, id, {
       inherited,
       input,
       appendTo: { conversation: "conv_1", inherited: inherited.items.length },
@@ -14,7 +22,7 @@ export function conversationContract(open) {
   test("a conversation and its responses can each be deleted without the other", async () => {
     const { store, rows } = await open();
     const { conversations, responses } = store;
-    await conversations.create("conv_1", { topic: "x" }, [said("start")]);
+    await conversations.create("conv_1", { topic: "x" }, [userItem("start")]);
     await turnIn(store, "a", await conversations.history("conv_1"));
     await turnIn(store, "b", await conversations.history("conv_1"));
     const all = ["start", "ask a", "reply a", "ask b", "reply b"];
@@ -29,7 +37,7 @@ export function conversationContract(open) {
 
   test("deleting an item frees it, and the rest keep their ids", async () => {
     const { store: { conversations }, rows } = await open();
-    await conversations.create("conv_1", {}, [said("a"), showing("b", 1), said("c")]);
+    await conversations.create("conv_1", {}, [userItem("a"), imageItem("b", 1), userItem("c")]);
     const [a, b, c] = (await conversations.items("conv_1", ALL)).items;
     await conversations.removeItem("conv_1", b.id);
     expect((await conversations.items("conv_1", ALL)).items).toEqual([a, c]);
@@ -38,22 +46,22 @@ export function conversationContract(open) {
     expect(await rows()).toEqual({ ...NO_ROWS, conversations: 1 });
   });
 
-  test("adding is all or nothing", async () => {
+  test("adding items is atomic", async () => {
     const { store: { conversations } } = await open();
-    await conversations.create("conv_1", {}, [reply("a")]);
-    expect(await conversations.addItems("conv_1", [reply("b"), reply("a")]))
+    await conversations.create("conv_1", {}, [assistantItem("a")]);
+    expect(await conversations.addItems("conv_1", [assistantItem("b"), assistantItem("a")]))
       .toEqual({ repeated: "msg_a" });
     expect(contentsOf(await conversations.history("conv_1"))).toEqual(["reply a"]);
   });
 
   test("concurrent writers lose no item, and no two items get one id", async () => {
     const { store } = await open();
-    await store.conversations.create("conv_1", {}, [said("start")]);
+    await store.conversations.create("conv_1", {}, [userItem("start")]);
     const inherited = await store.conversations.history("conv_1");
     await Promise.all(
       range(6).flatMap((i) => [
-        turnIn(store, `r${i}`, inherited, [said("again")]),
-        store.conversations.addItems("conv_1", [said(`added ${i}`)]),
+        turnIn(store, `r${i}`, inherited, [userItem("again")]),
+        store.conversations.addItems("conv_1", [userItem(`added ${i}`)]),
       ]),
     );
     const page = await store.conversations.items("conv_1", ALL);
@@ -63,9 +71,9 @@ export function conversationContract(open) {
     expect(new Set(page.items.map(({ id }) => id)).size).toBe(19);
   });
 
-  test("a page is whole while other items are being deleted", async () => {
+  test("a page is complete while other items are being deleted", async () => {
     const { store: { conversations } } = await open();
-    await conversations.create("conv_1", {}, [...range(20).map(reply), said("last")]);
+    await conversations.create("conv_1", {}, [...range(20).map(assistantItem), userItem("last")]);
     const read = async () => contentsOf(await conversations.items("conv_1", ALL)).at(-1);
     for (const i of range(20)) {
       const [before, , after] = await Promise.all(

@@ -6,8 +6,8 @@ import { calling, DONE, imageBlock, startWithTools, thenAnswer } from "../../sup
 import { chunk, sse } from "../../support/model.ts";
 import { NO_ROWS, range } from "../support.ts";
 
-/** Makes the database refuse the end of a response. PostgreSQL does so at COMMIT itself. */
-const refuseEndings = (url) =>
+/** Makes the write that finishes a response fail. In PostgreSQL the COMMIT itself fails. */
+const failOnFinish = (url) =>
   url.startsWith("postgres")
     ? `CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS
         'BEGIN RAISE ''the disk is full''; END';
@@ -32,7 +32,7 @@ export function gatewayContract(open) {
     for (const i of range(12)) {
       input.push({ role: "user", content: `question ${i}` });
       const { output } = await gateway.create({ input });
-      // As the Agents SDK does, it leaves out each result. As others do, it adds a field.
+      // Like the Agents SDK, it leaves out each result. Like some other clients, it adds a field.
       input.push(...output.map((item) => ({ ...item, output: undefined, parsed: null })));
       totals.push(await rows());
     }
@@ -57,7 +57,7 @@ export function gatewayContract(open) {
   test("a commit that fails fails the response", async () => {
     const { options, query, url } = await open();
     const { gateway } = await startWithModel(() => DONE, { options });
-    await query(refuseEndings(url));
+    await query(failOnFinish(url));
 
     const { response } = await gateway.stream();
     expect(response).toMatchObject({ status: "failed", error: { code: "store_unavailable" } });
@@ -66,7 +66,7 @@ export function gatewayContract(open) {
     expect(await gateway.refused()).toMatchObject({ status: 503, code: "store_unavailable" });
   });
 
-  test("a client that leaves finds what it was sent", async () => {
+  test("a client that disconnects can retrieve what it was sent", async () => {
     const { options } = await open();
     const { gateway, model } = await startWithModel([
       (http) => http.write(sse(chunk({ content: "So far" }))),

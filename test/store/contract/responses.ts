@@ -1,17 +1,17 @@
 import { expect, test } from "vitest";
 import { noiseBytes } from "../../support/images.ts";
 import {
-  approvalOf,
+  approvalRequest,
+  assistantItem,
   begin,
   contentsOf,
   finish,
+  imageItem,
   NO_ROWS,
   range,
-  reply,
-  said,
-  showing,
+  storeTurn,
   travel,
-  turn,
+  userItem,
 } from "../support.ts";
 
 const ALL = { limit: 100, order: "asc" };
@@ -30,12 +30,12 @@ export function responseContract(open) {
     expect(await finish(store, "a")).toBe(true);
     expect(await store.responses.renew("a")).toBe("Gone");
     expect(await store.responses.get("a")).toMatchObject({
-      response: { id: "a", status: "completed", output: [reply("a").item] },
+      response: { id: "a", status: "completed", output: [assistantItem("a").item] },
       abandoned: false,
     });
   });
 
-  test("events read back once each, to their tenant, and go with their response", async () => {
+  test("each event is read once, only by its tenant, and is deleted with its response", async () => {
     const { store, forTenant, rows } = await open();
     const numbered = (...numbers) => numbers.map((sequence_number) => ({ sequence_number }));
     await begin(store, "a");
@@ -66,10 +66,10 @@ export function responseContract(open) {
 
   test("a tenant's responses are listed newest first, in pages that survive a deletion", async () => {
     const { store, forTenant } = await open();
-    await begin(store, "a", { input: [said("early"), said(`\0${"long ".repeat(40)}`)] });
+    await begin(store, "a", { input: [userItem("early"), userItem(`\0${"long ".repeat(40)}`)] });
     travel(30_000);
-    await turn(store, "b", { input: [showing("Look", 1)] });
-    await turn(forTenant("bob"), "bobs");
+    await storeTurn(store, "b", { input: [imageItem("Look", 1)] });
+    await storeTurn(forTenant("bob"), "bobs");
     travel(1000);
     await begin(store, "c", { after: "b", input: [] });
 
@@ -93,13 +93,13 @@ export function responseContract(open) {
       .toEqual(["c", "b", "a"]);
   });
 
-  test("a tenant reaches nothing of another's, even under the same ids", async () => {
+  test("a tenant cannot reach another's data, even with the same ids", async () => {
     const { store, forTenant, rows } = await open();
     const bob = forTenant("bob");
-    await turn(store, "a");
+    await storeTurn(store, "a");
     await store.responses.attachMedia("a", "media_1", SOUND);
-    await store.approvals.issue([approvalOf("mcpr_1")], "a");
-    await store.conversations.create("conv_1", {}, [reply("c")]);
+    await store.approvals.issue([approvalRequest("mcpr_1")], "a");
+    await store.conversations.create("conv_1", {}, [assistantItem("c")]);
     const before = await rows();
 
     const found = await Promise.all([
@@ -107,7 +107,7 @@ export function responseContract(open) {
       ...["get", "history", "items"].map((read) => bob.conversations[read]("conv_1", ALL)),
       bob.conversations.item("conv_1", "msg_c"),
       bob.conversations.update("conv_1", { by: "bob" }),
-      bob.conversations.addItems("conv_1", [said("mine")]),
+      bob.conversations.addItems("conv_1", [userItem("mine")]),
       bob.conversations.removeItem("conv_1", "msg_c"),
     ]);
     expect(found.filter((one) => one !== undefined)).toEqual([]);
@@ -118,7 +118,7 @@ export function responseContract(open) {
     expect((await bob.approvals.find(["mcpr_1"])).size).toBe(0);
     expect(await bob.approvals.claim("mcpr_1")).not.toEqual({ _tag: "Yours" });
 
-    await turn(bob, "a");
+    await storeTurn(bob, "a");
     await bob.responses.attachMedia("a", "media_1", SOUND);
     await bob.responses.remove("a");
     expect(await rows()).toEqual(before);
@@ -126,12 +126,12 @@ export function responseContract(open) {
     expect(await store.approvals.claim("mcpr_1")).toEqual({ _tag: "Yours" });
   });
 
-  test("forks share their past, and deleting frees exactly what nothing needs", async () => {
+  test("forks share their history, and deleting frees exactly what nothing needs", async () => {
     const { store, rows } = await open();
-    await turn(store, "root");
-    await turn(store, "left", { after: "root" });
-    await turn(store, "right", { after: "root" });
-    await turn(store, "leaf", { after: "left" });
+    await storeTurn(store, "root");
+    await storeTurn(store, "left", { after: "root" });
+    await storeTurn(store, "right", { after: "root" });
+    await storeTurn(store, "leaf", { after: "left" });
     const kept = (responses, items) => ({ ...NO_ROWS, responses, items, links: items });
     expect(await rows()).toEqual(kept(4, 8));
 
@@ -152,22 +152,24 @@ export function responseContract(open) {
     expect(await rows()).toEqual(NO_ROWS);
   });
 
-  test("media is kept once for each content, and goes with its last owner", async () => {
+  test("media is kept once for each content, and is deleted with its last owner", async () => {
     const { store, rows } = await open();
-    await turn(store, "a", { input: [showing("one", 1), showing("two", 1), showing("three", 2)] });
-    await turn(store, "b", { input: [showing("four", 1)] });
+    await storeTurn(store, "a", {
+      input: [imageItem("one", 1), imageItem("two", 1), imageItem("three", 2)],
+    });
+    await storeTurn(store, "b", { input: [imageItem("four", 1)] });
     await begin(store, "c");
     await store.responses.attachMedia("c", "media_1", SOUND);
     await store.responses.attachMedia("c", "media_2", SOUND);
-    await finish(store, "c", { output: [{ ...reply("c"), media: ["media_1"] }] });
-    await turn(store, "d", { after: "c" });
+    await finish(store, "c", { output: [{ ...assistantItem("c"), media: ["media_1"] }] });
+    await storeTurn(store, "d", { after: "c" });
     expect((await rows()).blobs).toBe(3);
 
     await store.responses.remove("a");
     await store.responses.remove("c");
     expect((await rows()).blobs).toBe(2);
     expect((await store.responses.inputItems("b", ALL)).items).toMatchObject([
-      showing("four", 1).item,
+      imageItem("four", 1).item,
     ]);
     const found = await store.findMedia(["media_1", "media_2"]);
     expect([...found.keys()]).toEqual(["media_1"]);
@@ -179,14 +181,14 @@ export function responseContract(open) {
     expect(await rows()).toEqual(NO_ROWS);
   });
 
-  test("NUL and lone surrogates survive in all text, and name nothing by accident", async () => {
+  test("NUL and lone surrogates survive in all text, and match no other id", async () => {
     const { forTenant } = await open();
     const odd = "a\0b\ud800c\udfff'\"\\u0000 $1 ?";
     const store = forTenant(`t\0\ud800`);
     const output = [{ item: { id: "msg_a", [odd]: odd } }];
-    await turn(store, "a", { input: [{ item: { id: odd, content: odd } }], output });
-    await store.conversations.create("conv_1", { [odd]: odd }, [said(odd)]);
-    await store.approvals.issue([{ ...approvalOf("mcpr_1"), name: odd }]);
+    await storeTurn(store, "a", { input: [{ item: { id: odd, content: odd } }], output });
+    await store.conversations.create("conv_1", { [odd]: odd }, [userItem(odd)]);
+    await store.approvals.issue([{ ...approvalRequest("mcpr_1"), name: odd }]);
 
     expect((await store.responses.get("a")).response.output).toEqual([output[0].item]);
     expect(contentsOf(await store.responses.inputItems("a", ALL))).toEqual([odd]);
@@ -204,16 +206,16 @@ export function responseContract(open) {
   test("a response with thousands of items is kept in order", async () => {
     const { store } = await open();
     const texts = range(3000).map((i) => `text ${i % 1000}`);
-    await turn(store, "a", { input: texts.map(said) });
+    await storeTurn(store, "a", { input: texts.map(userItem) });
     expect(contentsOf(await store.responses.history("a"))).toEqual([...texts, "reply a"]);
   });
 
-  test("a response outlives the deletion of what it continues, whenever that comes", async () => {
+  test("a response outlives the deletion of what it continues, whenever that happens", async () => {
     const { store, rows } = await open();
-    await turn(store, "a");
+    await storeTurn(store, "a");
     const inherited = await store.responses.history("a");
     await store.responses.remove("a");
-    await turn(store, "b", { inherited });
+    await storeTurn(store, "b", { inherited });
     await begin(store, "c", { after: "b" });
     await store.responses.remove("b");
     await finish(store, "c");
@@ -229,15 +231,18 @@ export function responseContract(open) {
 
   test("concurrent commits and deletes of shared items lose nothing and leak nothing", async () => {
     const { store, rows } = await open();
-    const shared = [showing("first", 1), said("second"), showing("third", 2)];
+    const shared = [imageItem("first", 1), userItem("second"), imageItem("third", 2)];
     await Promise.all(
       range(8).map(async (worker) => {
         const input = worker % 2 ? shared : shared.toReversed();
         for (const step of range(6)) {
           const [first, second] = ["a", "b"].map((name) => `${name}${worker}.${step}`);
-          await turn(store, first, { input });
+          await storeTurn(store, first, { input });
           const inherited = await store.responses.history(first);
-          await Promise.all([turn(store, second, { inherited }), store.responses.remove(first)]);
+          await Promise.all([
+            storeTurn(store, second, { inherited }),
+            store.responses.remove(first),
+          ]);
           expect(contentsOf(await store.responses.inputItems(second, ALL)))
             .toEqual([...contentsOf({ items: input }), `reply ${first}`, `ask ${second}`]);
           expect(await store.responses.remove(second)).toBe(true);

@@ -1,26 +1,26 @@
 import { Duration, Redacted } from "effect";
 import { expect, test } from "vitest";
 import {
-  approvalOf,
+  approvalRequest,
   begin,
   contentsOf,
   HOUR,
+  imageItem,
   NO_ROWS,
   range,
-  said,
-  showing,
+  storeTurn,
   travel,
-  turn,
+  userItem,
 } from "../support.ts";
 
-// A store sweeps as it opens, so these tests open it again where time has passed.
-export function lifetimeContract(open) {
+// A store deletes expired data when it opens, so these tests reopen it after moving the date on.
+export function retentionContract(open) {
   test("without retention only the approvals of unstored responses expire", async () => {
     const { store, rows, openStore } = await open();
-    await turn(store, "a");
-    await store.conversations.create("conv_1", {}, [said("hello")]);
-    await store.approvals.issue([approvalOf("stored")], "a");
-    await store.approvals.issue([approvalOf("unstored")]);
+    await storeTurn(store, "a");
+    await store.conversations.create("conv_1", {}, [userItem("hello")]);
+    await store.approvals.issue([approvalRequest("stored")], "a");
+    await store.approvals.issue([approvalRequest("unstored")]);
     const before = await rows();
     const findable = async () => [...(await store.approvals.find(["stored", "unstored"])).keys()];
 
@@ -33,19 +33,19 @@ export function lifetimeContract(open) {
     await expect.poll(rows).toEqual({ ...before, approvals: 1 });
   });
 
-  test("retention removes the old, and spares what the young and the running need", async () => {
+  test("retention deletes old data, but keeps what newer and running responses need", async () => {
     const { store, rows, openStore } = await open();
     const retention = Duration.hours(10);
-    await turn(store, "parent");
+    await storeTurn(store, "parent");
     for (const i of range(105)) {
-      await turn(store, `old${i}`, { input: i % 50 ? [] : [showing(`${i}`, i)] });
+      await storeTurn(store, `old${i}`, { input: i % 50 ? [] : [imageItem(`${i}`, i)] });
     }
     await begin(store, "running");
-    await store.conversations.create("conv_idle", {}, [said("idle")]);
-    await store.conversations.create("conv_used", {}, [said("used")]);
+    await store.conversations.create("conv_idle", {}, [userItem("idle")]);
+    await store.conversations.create("conv_used", {}, [userItem("used")]);
     travel(6 * HOUR);
-    await turn(store, "child", { after: "parent" });
-    await store.conversations.addItems("conv_used", [said("again")]);
+    await storeTurn(store, "child", { after: "parent" });
+    await store.conversations.addItems("conv_used", [userItem("again")]);
     travel(6 * HOUR);
     await store.responses.renew("running");
 
