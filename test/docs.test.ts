@@ -23,6 +23,19 @@ test("every link leads somewhere", () => {
   expect(links.filter(([page, path]) => !existsSync(join(ROOT, dirname(page), path)))).toEqual([]);
 });
 
+test("every link to a section names a heading", () => {
+  const anchorsOf = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+      heading.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-")
+    );
+  const links = found(/\]\(([^)#]*#[^)]+)\)/g);
+  expect(links.length).toBeGreaterThan(0);
+  expect(links.filter(([page, link]) => {
+    const [path, anchor] = link.split("#");
+    return !anchorsOf(path === "" ? page : join(dirname(page), path)).includes(anchor);
+  })).toEqual([]);
+});
+
 test("the configuration page names every top-level key and every limit", () => {
   const defaults = decodeConfig({}).right;
   const page = read("docs/configuration.md");
@@ -30,7 +43,7 @@ test("the configuration page names every top-level key and every limit", () => {
   expect(keys.filter((key) => !page.includes(`| \`${key}\``))).toEqual([]);
 });
 
-test("the architecture page shows the stage that its example runs", () => {
-  const [, shown] = /```ts\n([^]*?)```/.exec(read("docs/architecture.md"));
+test("the library page shows the stage that its example runs", () => {
+  const [shown] = /\/\/ Bounded[^]*?\n {2}\}\);\n/.exec(read("docs/library.md"));
   expect(read("examples/add_stage.ts")).toContain(shown);
 });
