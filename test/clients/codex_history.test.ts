@@ -12,30 +12,35 @@ import { APIS, raw, resultsIn } from "../support/model.ts";
 const THINKING = { reasoning: ["Let me ", "think."], text: "Yes." };
 const THOUGHT = "Let me think.";
 
-const said = (text) => ({
+const assistantMessage = (text) => ({
   type: "message",
   id: "msg_1",
   role: "assistant",
   content: [{ type: "output_text", text }],
 });
 
-const timesIn = (body, text) => JSON.stringify(body).split(text).length - 1;
+const countIn = (body, text) => JSON.stringify(body).split(text).length - 1;
 
 describe.each(APIS)("over a %s upstream", (api) => {
   test("a retry's trailing messages are kept once each, and are not a prefill", async () => {
     const { gateway, model } = await startWithModel([DONE], { api });
-    const input = [user("hi"), said("Looking."), said("Looking."), said("Still on it.")];
+    const input = [
+      user("hi"),
+      assistantMessage("Looking."),
+      assistantMessage("Looking."),
+      assistantMessage("Still on it."),
+    ];
     await gateway.stream({ input }, CODEX);
     const [request] = model.requests;
-    expect([timesIn(request, "Looking."), timesIn(request, "Still on it.")]).toEqual([1, 1]);
+    expect([countIn(request, "Looking."), countIn(request, "Still on it.")]).toEqual([1, 1]);
     expect(promptOf(request).at(-1).role).toBe("user");
   });
 
-  test("a retry that left only reasoning or an empty message asks what was first asked", async () => {
+  test("a retry that left only reasoning or an empty message repeats the original prompt", async () => {
     const { gateway, model } = await startWithModel([DONE, DONE], { api });
     const thought = { type: "reasoning", content: [{ type: "reasoning_text", text: "Hm" }] };
     await gateway.stream({ input: [user("hi")] }, CODEX);
-    await gateway.stream({ input: [user("hi"), thought, said("")] }, CODEX);
+    await gateway.stream({ input: [user("hi"), thought, assistantMessage("")] }, CODEX);
     expect(model.requests[1]).toEqual(model.requests[0]);
   });
 
@@ -45,7 +50,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     const call = { type: "custom_tool_call", call_id: "c", name: "exec", input: "go()" };
     const input = [user("hi"), call, output("one"), output("two")];
     await gateway.stream({ input });
-    await gateway.stream({ input: [...input, said("Waiting."), output("three")] });
+    await gateway.stream({ input: [...input, assistantMessage("Waiting."), output("three")] });
     expect(model.requests.map(resultsIn)).toEqual([["one\ntwo"], ["one\ntwo"]]);
     expect(JSON.stringify(promptOf(model.requests[1]).at(-1))).toMatch(/More from exec.*three/);
   });
@@ -60,7 +65,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
 
     for (const form of [thought, { ...thought, content: null }, { ...thought, summary: [] }]) {
       await gateway.stream({ input: [user("hi"), form, answer, user("more")] }, CODEX);
-      expect(timesIn(model.requests.at(-1), THOUGHT)).toBe(1);
+      expect(countIn(model.requests.at(-1), THOUGHT)).toBe(1);
       expect(JSON.stringify(model.requests.at(-1))).toBe(JSON.stringify(model.requests[1]));
     }
   });
@@ -77,7 +82,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
       expect(await first.reasoningText).toBe(THOUGHT);
       const messages = [user("hi"), ...(await first.response).messages, user("more")];
       expect((await ai.generateText({ ...settings, messages })).reasoningText).toBe(THOUGHT);
-      expect(timesIn(model.requests[1], THOUGHT)).toBe(1);
+      expect(countIn(model.requests[1], THOUGHT)).toBe(1);
     },
   );
 });
@@ -92,7 +97,10 @@ test("another client gets a Chat upstream's reasoning as a summary only by askin
 test("an upstream's own summary is shown as it is, and never goes back as raw reasoning", async () => {
   const summary = [{ type: "summary_text", text: "In short." }];
   const thought = { type: "reasoning", id: "rs_1", summary, encrypted_content: "secret" };
-  const turn = raw({ type: "response.completed", response: { output: [thought, said("Yes.")] } });
+  const turn = raw({
+    type: "response.completed",
+    response: { output: [thought, assistantMessage("Yes.")] },
+  });
   const { gateway, model } = await startWithModel([turn, DONE], { api: "responses" });
   const { output } = await gateway.create({}, CODEX);
   expect(output[0]).toMatchObject({ summary, content: [] });

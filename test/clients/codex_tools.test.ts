@@ -19,14 +19,14 @@ import { DONE, startWithTools } from "../support/mcp.ts";
 import { APIS, raw, resultsIn, toolNamesIn } from "../support/model.ts";
 
 /** The conversation after the client has answered the response's last item. */
-const answering = ({ output }, fields) => {
+const withToolOutput = ({ output }, fields) => {
   const { type, call_id } = output.at(-1);
   const answer = type === "tool_search_call" ? "tool_search_output" : `${type}_output`;
   return [user("hi"), ...output, { type: answer, call_id, ...fields }];
 };
 
 describe.each(APIS)("over a %s upstream", (api) => {
-  test("a namespace is flattened going up, restored coming back, and flattened in history", async () => {
+  test("a namespace is flattened in the upstream's tools and history, and restored in output", async () => {
     const script = [callTo("mcp__crm__find", { id: 1 }), DONE, DONE];
     const { gateway, model } = await startWithModel(script, { api });
     const tools = [functionTool("find"), namespace("mcp__crm", "find", "drop")];
@@ -43,7 +43,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     expect(response.tools[1]).toEqual(tools[1]);
     expect(headers.get("x-sluice-ignored-tools")).toBeNull();
 
-    const input = answering(response, { output: "Ada" });
+    const input = withToolOutput(response, { output: "Ada" });
     await gateway.stream({ tools, input });
     await gateway.stream({ tools: [], input });
     for (const request of model.requests.slice(1)) {
@@ -77,7 +77,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     }]);
 
     const output = [{ type: "input_text", text: "Applied." }];
-    await gateway.stream({ tools, input: answering(response, { output }) });
+    await gateway.stream({ tools, input: withToolOutput(response, { output }) });
     expect(callsIn(model.requests[1])).toEqual([["apply_patch", JSON.stringify({ input: PATCH })]]);
     expect(resultsIn(model.requests[1])).toEqual(["Applied."]);
   });
@@ -94,7 +94,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     ]);
 
     const found = [namespace("crm", deferred("find")), deferred("late")];
-    const input = answering(response, { execution: "client", tools: found });
+    const input = withToolOutput(response, { execution: "client", tools: found });
     const next = await gateway.create({ tools, input });
     const [first, second] = model.requests;
     expect(toolNamesIn(second)).toEqual(["tool_search", "crm__find", "late"]);
@@ -104,7 +104,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     expect(next.output).toMatchObject([{ name: "find", namespace: "crm" }]);
   });
 
-  test("a search that is the server's to run offers every deferred tool", async () => {
+  test("a server-side tool search offers every deferred tool", async () => {
     const { gateway, model } = await startWithModel([DONE], { api });
     const crm = namespace("crm", deferred("find"));
     const search = { execution: "server", call_id: null };
@@ -172,14 +172,14 @@ describe("a custom tool's input", () => {
     expect(output).toMatchObject([{ status: "completed", input }]);
   });
 
-  test("is not mended when it was cut off", async () => {
+  test("is not repaired when it was cut off", async () => {
     const cut = '{"input":"rm -r build/';
     const response = await inputFrom({ ...callTo("apply_patch", cut), cutOff: true });
     expect(response.status).toBe("incomplete");
     expect(response.output).toMatchObject([{ status: "incomplete", input: cut }]);
   });
 
-  test("keeps its place among other calls while the ending is awaited", async () => {
+  test("keeps its place among other calls until the model has finished", async () => {
     const calls = [{ name: "apply_patch", arguments: PATCH }, { name: "s__ping" }, { name: "f" }];
     const { gateway, mcp } = await startWithTools([{ calls }], { ping: () => "pong" });
     const { response } = await gateway.stream({ tools: [APPLY_PATCH, functionTool("f")] });
@@ -190,7 +190,7 @@ describe("a custom tool's input", () => {
 });
 
 describe("names", () => {
-  test("are legal and distinct, lead back to their tool, and hold as tools are added", async () => {
+  test("are valid and distinct, map back to their tool, and stay stable as tools are added", async () => {
     let position;
     const { gateway, model } = await startWithModel((body) => callTo(toolNamesIn(body)[position]));
     const word = fc.constantFrom(
@@ -250,7 +250,7 @@ describe("names", () => {
     expect([item.type, item.namespace]).toEqual([expected ? "function_call" : "message", expected]);
   });
 
-  test("with a namespace of the upstream's own making are understood", async () => {
+  test("with a namespace that the upstream added are understood", async () => {
     const call = { type: "function_call", namespace: "crm", name: "find", arguments: "{}" };
     const turn = raw({ type: "response.completed", response: { output: [call] } });
     const { gateway } = await startWithModel([turn], { api: "responses" });
@@ -295,7 +295,7 @@ test("a request for a summary gets none of the tools that its history loaded", a
   const { gateway, model } = await startWithModel([DONE]);
   const headers = { ...CODEX, "x-codex-turn-metadata": '{"request_kind":"compaction"}' };
   const output = [{ type: "tool_search_call", call_id: "c", arguments: { query: "crm" } }];
-  const input = answering({ output }, { tools: [namespace("crm", "find")] });
+  const input = withToolOutput({ output }, { tools: [namespace("crm", "find")] });
   await gateway.stream({ tools: [], input }, headers);
   expect(model.requests[0]).not.toHaveProperty("tools");
   expect(resultsIn(model.requests[0])[0]).toContain("crm__find");
@@ -326,7 +326,9 @@ test.each([[6, OpenAI6], [7, OpenAI7]])(
   },
 );
 
-const adding = (...tools) => ({ input: [{ type: "additional_tools", tools }, user("hi")] });
+const withAdditionalTools = (...tools) => ({
+  input: [{ type: "additional_tools", tools }, user("hi")],
+});
 
 test.each([
   ["tools[0].tools", { tools: [{ type: "namespace", name: "n" }] }],
@@ -339,11 +341,11 @@ test.each([
   }],
   ["tools", { tools: [namespace("n", "a", "b"), namespace("m", "a", "b")] }],
   ["tool_choice", { tools: [APPLY_PATCH], tool_choice: { type: "custom", name: "other" } }],
-  ["input[0].tools[0].name", adding({ type: "custom" })],
-  ["input[0].tools[0]", adding({ type: "mcp", server_label: "s" })],
+  ["input[0].tools[0].name", withAdditionalTools({ type: "custom" })],
+  ["input[0].tools[0]", withAdditionalTools({ type: "mcp", server_label: "s" })],
   ["input[0].input", { input: [{ type: "custom_tool_call", call_id: "c", name: "t" }] }],
   ["input[0].call_id", { input: [{ type: "custom_tool_call_output", call_id: "c", output: "" }] }],
-])("a fault in %s is refused by that name", async (param, request) => {
+])("an invalid %s is refused, and named in param", async (param, request) => {
   const { gateway, model } = await startWithModel([], { limits: { tools: 3 } });
   expect(await gateway.refused(request)).toMatchObject({ status: 400, param });
   expect(model.requests).toEqual([]);

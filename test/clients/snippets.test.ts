@@ -13,12 +13,12 @@ async function startWithFiles() {
   return startWithModel(LISTING, { mcpServers: { files: { url: mcp.url } } });
 }
 
-/** Runs a page's code. A fragment is given a client, and the values that it takes for granted. */
+/** Runs a page's code. A fragment is given a client, and the variables that it uses. */
 async function run(page, language, gateway, given) {
-  const opening = given === undefined ? "" : `import OpenAI from "openai";
+  const prelude = given === undefined ? "" : `import OpenAI from "openai";
     const client = new OpenAI({ baseURL: "${gateway.url}/v1", apiKey: "none" });
     const { ${Object.keys(given).join()} } = ${JSON.stringify(given)};`;
-  const code = opening + snippetIn(page, language, gateway);
+  const code = prelude + snippetIn(page, language, gateway);
   const program = launch(process.execPath, ["--input-type=module", "-e", code], { cwd: ROOT });
   expect(await program.exited, program.stderr).toBe(0);
   return program.stdout.trim();

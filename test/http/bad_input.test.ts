@@ -110,7 +110,7 @@ const CASES = [
 ];
 
 test.each(CASES)(
-  "bad input %# names its field and cause, and the gateway lives on",
+  "bad input %# names its field and cause, and the gateway keeps serving",
   async (body, param, code, message) => {
     const { gateway, model } = await startWithModel([DONE], { upstream: { models: ["m"] } });
     const error = await gateway.refused(
@@ -148,4 +148,20 @@ test("a body past the limit is refused, with or without a length", async () => {
   });
   expect([chunked.status, (await chunked.json()).error.code]).toEqual([413, "request_too_large"]);
   expect(answerOf(await gateway.create(padded(1024)))).toBe("Done.");
+});
+
+const BODY = '{\r\n"model": "m",\r\n"input": "café"\r\n}\r\n';
+
+test("a body may have a byte-order mark and CRLF", async () => {
+  const { gateway, model } = await startWithModel([DONE]);
+  expect((await gateway.post(`\uFEFF${BODY}`)).status).toBe(200);
+  expect(model.requests[0].messages).toEqual([{ role: "user", content: "café" }]);
+});
+
+test("a body in another encoding is refused, and not passed on garbled", async () => {
+  const { gateway, model } = await startWithModel([DONE]);
+  const http = await gateway.post("", { body: Buffer.from(BODY, "latin1") });
+  expect([http.status, (await http.json()).error.message])
+    .toEqual([400, expect.stringContaining("not UTF-8")]);
+  expect(model.requests).toEqual([]);
 });

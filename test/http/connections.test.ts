@@ -16,11 +16,11 @@ const open = (gateway, stream) =>
   request(`${gateway.url}/v1/responses`, { method: "POST" }).on("error", () => undefined)
     .end(JSON.stringify({ model: "m", input: "hi", stream }));
 
-describe.each([true, false])("a client that leaves, with stream: %s,", (stream) => {
+describe.each([true, false])("a client that disconnects, with stream: %s,", (stream) => {
   test.each([["during prefill", SILENT], ["mid-text", MID_TEXT]])(
     "%s aborts the upstream",
-    async (when, turn) => {
-      const { gateway, model } = await startWithModel([turn, DONE], {
+    async (when, reply) => {
+      const { gateway, model } = await startWithModel([reply, DONE], {
         limits: { openResponses: 1 },
       });
       const client = open(gateway, stream);
@@ -46,7 +46,7 @@ describe.each([true, false])("a client that leaves, with stream: %s,", (stream) 
   });
 });
 
-test("a client that stops reading stops the upstream, with little held in between", async () => {
+test("a client that stops reading pauses the upstream, and little is buffered", async () => {
   const frame = sse(chunk({ content: "x".repeat(1000) }));
   const upstream = { sent: 0, finishing: false };
   const flood = async (response) => {
@@ -74,9 +74,9 @@ test("one connection to the upstream serves many responses", async () => {
 });
 
 test.each([["before its headers", SILENT], ["mid-text", MID_TEXT]])(
-  "an upstream that goes silent %s is given up at limits.upstreamSilence",
-  async (_, turn) => {
-    const { gateway } = await startWithModel([turn], { limits: { upstreamSilence: "200ms" } });
+  "an upstream that goes silent %s times out at limits.upstreamSilence",
+  async (_, reply) => {
+    const { gateway } = await startWithModel([reply], { limits: { upstreamSilence: "200ms" } });
     expect(await gateway.refused()).toMatchObject({
       status: 504,
       message: expect.stringContaining("limits.upstreamSilence"),

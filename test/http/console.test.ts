@@ -120,7 +120,7 @@ test("the operator sees where servers are, and none of their secrets", async () 
   expect(JSON.stringify(setup)).not.toContain("secret");
 });
 
-test("the list comes in pages, and a wrong cursor is named", async () => {
+test("responses are listed in pages, and a bad cursor is refused", async () => {
   const { gateway } = await startWithModel(() => DONE);
   for (const i of range(32)) await gateway.create({ input: String(i) });
   const first = await read(gateway, "responses");
@@ -132,7 +132,7 @@ test("the list comes in pages, and a wrong cursor is named", async () => {
   expect((await read(gateway, "responses?after=x")).error).toMatchObject({ param: "after" });
 });
 
-test("an inspection leads to each original, and to the very bytes that the model got", async () => {
+test("an inspection links to each original result, and to the bytes that the model got", async () => {
   const png = await solid(3000, 300).png().toBuffer();
   const long = "A line.\n".repeat(300_000);
   const encoded = `data: ${Buffer.from(long.slice(0, 6000)).toString("base64")}`;
@@ -182,7 +182,7 @@ test("a response whose lease has run out reads as failed", async () => {
   expect((await read(gateway, `responses/${id}`)).response.error.code).toBe("response_abandoned");
 });
 
-test("each upstream is reported by itself", async () => {
+test("each upstream's status is reported separately", async () => {
   const models = [{ id: "m", max_model_len: 8192 }, { id: "other" }];
   const gateway = await startGateway({
     upstreams: {

@@ -4,7 +4,7 @@ import { ANN, apiKeys, startWithModel } from "../support/gateway.ts";
 import { DONE } from "../support/mcp.ts";
 
 const APP = "https://app.example";
-const ASKED = "authorization,content-type,x-stainless-lang,x-stainless-retry-count";
+const REQUESTED_HEADERS = "authorization,content-type,x-stainless-lang,x-stainless-retry-count";
 
 const start = async (config) => (await startWithModel(() => DONE, config)).gateway;
 
@@ -14,7 +14,7 @@ const preflight = ({ url }, origin) =>
     headers: {
       origin,
       "access-control-request-method": "POST",
-      "access-control-request-headers": ASKED,
+      "access-control-request-headers": REQUESTED_HEADERS,
     },
   });
 
@@ -23,33 +23,41 @@ const corsOf = ({ headers }) =>
 
 test.each([
   ["nothing is configured", { apiKeys }, APP],
-  ["its origin only begins alike", { apiKeys, allowOrigins: [APP] }, `${APP}.evil.example`],
+  [
+    "its origin only starts with an allowed one",
+    { apiKeys, allowOrigins: [APP] },
+    `${APP}.evil.example`,
+  ],
   ["its scheme differs", { apiKeys, allowOrigins: [APP] }, "http://app.example"],
-])("a page is allowed nothing if %s", async (_, config, origin) => {
+])("a page gets no CORS headers if %s", async (_, config, origin) => {
   const gateway = await start(config);
-  const asked = await preflight(gateway, origin);
-  const answer = await gateway.post({}, { headers: { ...ANN, origin } });
-  expect([asked.status, corsOf(asked), corsOf(answer)]).toEqual([403, {}, {}]);
-  expect((await asked.json()).error.message).toContain("allowOrigins");
+  const preflightResponse = await preflight(gateway, origin);
+  const response = await gateway.post({}, { headers: { ...ANN, origin } });
+  expect([preflightResponse.status, corsOf(preflightResponse), corsOf(response)]).toEqual([
+    403,
+    {},
+    {},
+  ]);
+  expect((await preflightResponse.json()).error.message).toContain("allowOrigins");
 });
 
 test.each([APP, "*"])("with %s allowed, a page may send and read everything", async (allowed) => {
   const gateway = await start({ apiKeys, allowOrigins: [allowed] });
-  const asked = await preflight(gateway, APP);
-  expect([asked.status, corsOf(asked)]).toMatchObject([204, {
+  const preflightResponse = await preflight(gateway, APP);
+  expect([preflightResponse.status, corsOf(preflightResponse)]).toMatchObject([204, {
     "access-control-allow-origin": APP,
     "access-control-allow-methods": "GET, POST, DELETE",
-    "access-control-allow-headers": ASKED,
+    "access-control-allow-headers": REQUESTED_HEADERS,
   }]);
 
-  const answers = [
+  const responses = [
     await gateway.post({ stream: true }, { headers: { ...ANN, origin: APP } }),
     await gateway.post({}, { headers: { origin: APP } }),
     await fetch(`${gateway.url}/v1/nothing`, { headers: { origin: APP } }),
   ];
-  expect(answers.map(({ status }) => status)).toEqual([200, 401, 404]);
-  for (const answer of answers) {
-    expect([answer.headers.get("vary"), corsOf(answer)]).toEqual(["origin", {
+  expect(responses.map(({ status }) => status)).toEqual([200, 401, 404]);
+  for (const response of responses) {
+    expect([response.headers.get("vary"), corsOf(response)]).toEqual(["origin", {
       "access-control-allow-origin": APP,
       "access-control-expose-headers": expect.stringMatching(/x-request-id.*retry-after/),
     }]);

@@ -1,15 +1,17 @@
-// What a client is sent while nothing happens. The clock is the test's.
+// How a response reaches an HTTP client: statuses, keep-alives and SSE frames.
 import { HttpApp } from "@effect/platform";
-import { expect, it } from "@effect/vitest";
-import { Deferred, Effect, Layer, Logger, TestClock } from "effect";
+import { it } from "@effect/vitest";
+import { Deferred, Effect, FastCheck as fc, Layer, Logger, TestClock } from "effect";
+import { expect, test } from "vitest";
+import { makeEventEncoder } from "../../src/http/apis/responses/delivery.ts";
 import { router } from "../../src/http/mod.ts";
 import { Gateway, Upstream, UpstreamError } from "../../src/mod.ts";
 import { checkStream, ScriptedUpstream } from "../../src/testing/mod.ts";
 import { answerOf, eventsOf, typesOf } from "../support/gateway.ts";
 
-const REFUSAL = new UpstreamError({ status: 400, code: "late", message: "Too late" });
+const UPSTREAM_ERROR = new UpstreamError({ status: 400, code: "late", message: "Too late" });
 
-/** Posts to a gateway whose upstream keeps quiet for `delay`, and then answers or refuses. */
+/** Posts to a gateway whose upstream waits for `delay` on the test clock, then answers or fails. */
 const post = (stream, delay, outcome = Effect.void) =>
   Effect.gen(function* () {
     const called = yield* Deferred.make();
@@ -38,7 +40,7 @@ const post = (stream, delay, outcome = Effect.void) =>
     })).finally(() => isOver = true);
 
     yield* Deferred.await(called);
-    // In small steps with a real turn between them, so that the body is read as it is written.
+    // Yield to the event loop between small steps, so that the body is read as it is written.
     for (let second = 0; second < 300 && !isOver; second += 5) {
       yield* Effect.promise(() => new Promise(setImmediate));
       yield* TestClock.adjust("5 seconds");
@@ -46,12 +48,12 @@ const post = (stream, delay, outcome = Effect.void) =>
     return yield* Effect.promise(() => finished);
   });
 
-it.scoped("a refusal within 2 s is an HTTP status", () =>
-  Effect.map(post(true, "1900 millis", REFUSAL), ({ status }) => expect(status).toBe(400)));
+it.scoped("an upstream error within 2 s is an HTTP status", () =>
+  Effect.map(post(true, "1900 millis", UPSTREAM_ERROR), ({ status }) => expect(status).toBe(400)));
 
-it.scoped("a later one comes inside the stream", () =>
+it.scoped("an upstream error after 2 s comes inside the stream", () =>
   Effect.map(
-    post(true, "2100 millis", REFUSAL),
+    post(true, "2100 millis", UPSTREAM_ERROR),
     ({ status, body }) =>
       expect([status, checkStream(eventsOf(body)).error.code]).toEqual([200, "late"]),
   ));
@@ -70,14 +72,39 @@ it.scoped("a silent stream gets a keepalive event every 15 s, after response.cre
     expect(answerOf(checkStream(events))).toBe("Hi");
   }));
 
-it.scoped("a blocking request keeps its status for 240 s", () =>
-  Effect.map(post(false, "239 seconds", REFUSAL), ({ status }) => expect(status).toBe(400)));
+it.scoped("a blocking request that fails within 240 s gets an HTTP status", () =>
+  Effect.map(post(false, "239 seconds", UPSTREAM_ERROR), ({ status }) => expect(status).toBe(400)));
 
-it.scoped.each([["completed", Effect.void], ["failed", REFUSAL]])(
-  "after that it gets 200 and a newline every 15 s, then the %s response",
+it.scoped.each([["completed", Effect.void], ["failed", UPSTREAM_ERROR]])(
+  "a slower blocking request gets 200, a newline every 15 s, then the %s response",
   ([status, outcome]) =>
     Effect.map(post(false, "280 seconds", outcome), (http) => {
       expect([http.status, http.body.slice(0, 4)]).toEqual([200, "\n\n\n{"]);
       expect(JSON.parse(http.body).status).toBe(status);
     }),
 );
+
+const deltaFields = { item_id: fc.constantFrom("a", "b"), delta: fc.string({ unit: "binary" }) };
+const deltaOfType = (type, fields = {}) =>
+  fc.record({ type: fc.constant(`response.${type}`), ...deltaFields, ...fields });
+
+const event = fc.oneof(
+  deltaOfType("output_text.delta", {
+    content_index: fc.nat(1),
+    logprobs: fc.array(fc.nat(), { maxLength: 1 }),
+  }),
+  deltaOfType("refusal.delta", { content_index: fc.nat(1) }),
+  deltaOfType("reasoning_summary_text.delta", { summary_index: fc.nat(1) }),
+  deltaOfType("function_call_arguments.delta"),
+);
+
+test("encoded deltas parse back unchanged, whatever their order and text", () =>
+  fc.assert(
+    fc.property(fc.array(event, { size: "medium" }), (unnumbered) => {
+      const events = unnumbered.map((one, sequence_number) => ({ ...one, sequence_number }));
+      const encode = makeEventEncoder();
+      const body = events.map((one) => encode([one])).join("");
+      expect(eventsOf(`${body}data: [DONE]\n\n`)).toEqual(events);
+    }),
+    { seed: 3, numRuns: 100 },
+  ));

@@ -58,7 +58,7 @@ test("without keys, another site's Origin or Host is refused", async () => {
   }
 });
 
-test("half a WebSocket handshake gets 400, and an offer of HTTP/2 is ignored", async () => {
+test("an incomplete WebSocket handshake gets 400, and an offer of HTTP/2 is ignored", async () => {
   const { gateway } = await startWithModel([DONE]);
   const url = `${gateway.url}/v1/responses`;
   expect(await send(url, { connection: "Upgrade", upgrade: "websocket" })).toMatchObject({

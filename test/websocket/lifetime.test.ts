@@ -17,9 +17,9 @@ import { connect } from "../support/socket.ts";
 
 const isDelta = ({ type }) => type.endsWith(".delta");
 
-const pausing = () => heldTurn("Half", " and half.").turn;
+const pausedReply = () => heldTurn("Half", " and half.").turn;
 
-/** Runs `server` over a gateway whose clock moves only by `pass`. */
+/** Runs `server` over a gateway whose clock moves only by `advance`. */
 async function startOnTestClock(script, server = Layer.empty) {
   const model = await startModel(script);
   const config = {
@@ -38,7 +38,7 @@ async function startOnTestClock(script, server = Layer.empty) {
     model,
     fibers: resources.fibers,
     run: runtime.runPromise,
-    pass: (span) => runtime.runPromise(TestClock.adjust(span)),
+    advance: (span) => runtime.runPromise(TestClock.adjust(span)),
   };
 }
 
@@ -52,17 +52,17 @@ async function serveOnTestClock(script) {
   return { ...gateway, url };
 }
 
-test.each(["close", "terminate"])("a client's %s stops its responses and tools", async (leave) => {
+test.each(["close", "terminate"])("a client's %s stops its responses and tools", async (method) => {
   let cancelled = false;
   const hang = (_, { signal }) => once(signal, "abort").then(() => cancelled = true);
-  const { gateway, model, mcp } = await startWithTools([calling("hang"), pausing()], { hang });
+  const { gateway, model, mcp } = await startWithTools([calling("hang"), pausedReply()], { hang });
   const socket = await connect(gateway);
   socket.send();
   socket.send();
   await expect.poll(() => mcp.calls.length).toBe(1);
   socket.send({ stream_id: "b" });
   const [{ response: { id } }] = await socket.take("b", isDelta);
-  socket.ws[leave]();
+  socket.ws[method]();
 
   await expect.poll(() => [cancelled, model.calls[1].closed]).toEqual([true, true]);
   await expect.poll(async () => (await fetch(`${gateway.url}/v1/responses/${id}`)).json())
@@ -72,73 +72,73 @@ test.each(["close", "terminate"])("a client's %s stops its responses and tools",
 });
 
 test("a quiet response gets keepalives, and a peer that answers no ping is dropped", async () => {
-  const gateway = await serveOnTestClock([pausing(), DONE]);
+  const gateway = await serveOnTestClock([pausedReply(), DONE]);
   const before = gateway.fibers();
   const socket = await connect(gateway, { autoPong: false });
   socket.send({ stream_id: "a" });
   await socket.take("a", isDelta);
   await socket.create({ store: false });
-  await gateway.pass("110 seconds");
+  await gateway.advance("110 seconds");
   await socket.take("a", ({ type }) => type === "keepalive");
   expect(gateway.model.calls[0].closed).toBe(false);
-  await gateway.pass("10 seconds");
+  await gateway.advance("10 seconds");
   await socket.closed;
   await expect.poll(() => gateway.model.calls[0].closed).toBe(true);
   await expect.poll(gateway.fibers).toEqual(before);
   expect((await gateway.run(InFlight)).used()).toBe(0);
 });
 
-test("after 60 minutes a socket finishes what it has, takes no more, and closes", async () => {
+test("after 60 minutes a socket finishes its responses, refuses new ones, and closes", async () => {
   const { turn, release } = heldTurn("Half", " and half.");
   const gateway = await serveOnTestClock([DONE, turn]);
   const socket = await connect(gateway);
-  const passMinute = async () => {
-    await Promise.all([once(socket.ws, "ping"), gateway.pass("1 minute")]);
+  const advanceMinute = async () => {
+    await Promise.all([once(socket.ws, "ping"), gateway.advance("1 minute")]);
     await socket.flushed();
   };
-  for (let minute = 0; minute < 59; minute++) await passMinute();
+  for (let minute = 0; minute < 59; minute++) await advanceMinute();
   await socket.create();
   socket.send({ stream_id: "a", store: false });
-  const begun = await socket.take("a", isDelta);
-  await passMinute();
+  const firstEvents = await socket.take("a", isDelta);
+  await advanceMinute();
 
   const LIMIT = { status: 400, code: "websocket_connection_limit_reached" };
   expect(await socket.refused()).toMatchObject(LIMIT);
   release();
-  expect(answerOf(checkStream([...begun, ...await socket.take("a")]))).toBe("Half and half.");
+  expect(answerOf(checkStream([...firstEvents, ...await socket.take("a")]))).toBe("Half and half.");
   expect(await socket.refusal()).toMatchObject(LIMIT);
   expect(await socket.closed).toBe(1001);
 });
 
-test("a drain lets a response finish, and sends new work elsewhere", async () => {
+test("a drain lets a response finish, and refuses new ones", async () => {
   const { turn, release } = heldTurn("Half", " and half.");
   const gateway = await serveOnTestClock([turn]);
   const socket = await connect(gateway);
   socket.send({ stream_id: "a" });
-  const begun = await socket.take("a", isDelta);
+  const firstEvents = await socket.take("a", isDelta);
   const drained = gateway.run(Effect.flatMap(Gateway, ({ drain }) => drain));
 
   const STOPPING = { status: 503, code: "shutting_down" };
   await expect(connect(gateway)).rejects.toMatchObject(STOPPING);
   expect(await socket.refused()).toMatchObject(STOPPING);
   release();
-  expect(checkStream([...begun, ...await socket.take("a")]).status).toBe("completed");
+  expect(checkStream([...firstEvents, ...await socket.take("a")]).status).toBe("completed");
   expect(await socket.closed).toBe(1001);
   await drained;
 });
 
-test("a shutdown fails open responses properly and closes every socket, even a deaf one", async () => {
-  const { gateway } = await startWithModel([pausing()]);
-  const [busy, idle, deaf] = await Promise.all([1, 2, 3].map(() => connect(gateway)));
-  deaf.ws.pause();
+test("a shutdown fails open responses and closes every socket, even an unresponsive one", async () => {
+  const { gateway } = await startWithModel([pausedReply()]);
+  const [busy, idle, unresponsive] = await Promise.all([1, 2, 3].map(() => connect(gateway)));
+  unresponsive.ws.pause();
   busy.send();
-  const begun = await busy.take(undefined, isDelta);
+  const firstEvents = await busy.take(undefined, isDelta);
   await gateway.stop();
-  expect(checkStream([...begun, ...await busy.take()]).error.code).toBe("shutting_down");
+  expect(checkStream([...firstEvents, ...await busy.take()]).error.code).toBe("shutting_down");
   expect([await busy.closed, await idle.closed]).toEqual([1001, 1001]);
 });
 
-/** Leaves only what every platform offers. */
+/** Hides Node's request, so that the router must use the platform's generic socket. */
 const withoutNodeRequest = Effect.updateService(
   HttpServerRequest.HttpServerRequest,
   (request) => {
@@ -158,7 +158,7 @@ test.each([["Node's", identity], ["the platform's own", withoutNodeRequest]])(
   async (_, adapt) => {
     const app = adapt(HttpRouter.mount(HttpRouter.empty, "/ai", router));
     const { run, model } = await startOnTestClock(
-      [DONE, pausing()],
+      [DONE, pausedReply()],
       Layer.provideMerge(
         HttpServer.serve(app),
         NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 }),

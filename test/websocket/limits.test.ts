@@ -5,15 +5,15 @@ import { refusal } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 
 const SILENT = () => undefined;
-const as = (key) => ({ headers: { authorization: `Bearer ${key}` } });
+const withKey = (key) => ({ headers: { authorization: `Bearer ${key}` } });
 
 test("the handshake needs a key, and the key decides the tenant and its limits", async () => {
   const { gateway } = await startWithModel(() => DONE, {
     apiKeys: { ann: "a", bob: "b" },
     tenantLimits: { ann: { responsesPerMinute: 2 } },
   });
-  await expect(connect(gateway, as("c"))).rejects.toMatchObject({ status: 401 });
-  const [ann, bob] = [await connect(gateway, as("a")), await connect(gateway, as("b"))];
+  await expect(connect(gateway, withKey("c"))).rejects.toMatchObject({ status: 401 });
+  const [ann, bob] = [await connect(gateway, withKey("a")), await connect(gateway, withKey("b"))];
   const { id } = await ann.create();
   expect((await bob.refused({ previous_response_id: id })).code)
     .toBe("previous_response_not_found");
@@ -34,7 +34,7 @@ test("without keys, another site's Origin or Host is refused", async () => {
   expect(answerOf(await socket.create())).toBe("Done.");
 });
 
-test("a bad message gets an error that names its fault, and the socket goes on", async () => {
+test("a bad message gets an error that says what is wrong, and the socket stays open", async () => {
   const { gateway } = await startWithModel([refusal(401, "Wrong key."), DONE]);
   const socket = await connect(gateway);
   const create = (fields) => JSON.stringify({ type: "response.create", model: "m", ...fields });
@@ -64,7 +64,7 @@ test("a bad message gets an error that names its fault, and the socket goes on",
   expect(answerOf(await socket.create())).toBe("Done.");
 });
 
-test("a message past limits.requestSize is refused by name, and closes the socket", async () => {
+test("a message past limits.requestSize gets an error that names it, and closes the socket", async () => {
   const { gateway } = await startWithModel([], { limits: { requestSize: "1MiB" } });
   const socket = await connect(gateway);
   expect(await socket.refused({ input: "x".repeat(8 * 2 ** 20) })).toMatchObject({
@@ -78,17 +78,17 @@ test("messages count against limits.inFlight while they arrive, wait and run", a
   const { gateway, model } = await startWithModel((body) => body.user ? DONE : SILENT, {
     limits: { inFlight: "1MiB", requestSize: "1MiB", messageSize: "1KiB" },
   });
-  const NO_ROOM = { status: 503, message: expect.stringContaining("limits.inFlight") };
+  const OVER_BUDGET = { status: 503, message: expect.stringContaining("limits.inFlight") };
   const input = "x".repeat(500_000);
   const [holder, small, large] = await Promise.all([1, 2, 3].map(() => connect(gateway)));
   holder.send({ input });
   holder.send({ input });
   await holder.refused({ type: "probe", stream_id: "b" });
   await expect.poll(() => model.calls.length).toBe(1);
-  expect(await small.refused({ input: input.slice(0, 100_000) })).toMatchObject(NO_ROOM);
+  expect(await small.refused({ input: input.slice(0, 100_000) })).toMatchObject(OVER_BUDGET);
 
   large.ws.send(input, { fin: false });
-  expect(await large.refusal()).toMatchObject(NO_ROOM);
+  expect(await large.refusal()).toMatchObject(OVER_BUDGET);
   expect(await large.closed).toBe(1013);
 
   holder.ws.terminate();

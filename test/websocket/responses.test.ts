@@ -11,8 +11,8 @@ import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { chunk, raw, refusal, resultsIn, sse, toolNamesIn } from "../support/model.ts";
 import { connect, isLast } from "../support/socket.ts";
 
-const said = ({ messages }) => messages.map(({ content }) => content);
-const after = ({ id }, input, fields) => ({
+const contentsOf = ({ messages }) => messages.map(({ content }) => content);
+const continuing = ({ id }, input, fields) => ({
   store: false,
   previous_response_id: id,
   input,
@@ -53,31 +53,31 @@ describe.each([[6, OpenAI6, Socket6], [7, OpenAI7, Socket7]])("openai %s", (_, O
   });
 });
 
-describe("an unstored chain", () => {
+describe("a chain of unstored responses", () => {
   test("keeps what the model saw of a tool, and only this socket knows it", async () => {
     const { gateway, model, mcp } = await startWithTools([calling("word"), DONE, DONE, DONE], {
       word: () => "heron",
     });
     const socket = await connect(gateway);
     const first = await socket.create({ store: false });
-    await socket.create(after(await socket.create(after(first, "two")), "three"));
+    await socket.create(continuing(await socket.create(continuing(first, "two")), "three"));
     const [, before, , last] = model.requests;
     expect(resultsIn(last)).toEqual(["heron"]);
     expect(last.messages.slice(0, 3)).toEqual(before.messages);
-    expect(said(last).slice(3)).toEqual(["Done.", "two", "Done.", "three"]);
+    expect(contentsOf(last).slice(3)).toEqual(["Done.", "two", "Done.", "three"]);
     expect(mcp.calls).toHaveLength(1);
 
-    expect(await (await connect(gateway)).refused(after(first, "x"))).toMatchObject(NOT_FOUND);
-    expect(await gateway.refused(after(first, "x"))).toMatchObject(NOT_FOUND);
+    expect(await (await connect(gateway)).refused(continuing(first, "x"))).toMatchObject(NOT_FOUND);
+    expect(await gateway.refused(continuing(first, "x"))).toMatchObject(NOT_FOUND);
   });
 
   test("can follow a stored response, and be followed by one", async () => {
     const { gateway, model } = await startWithModel(() => DONE);
     const socket = await connect(gateway);
-    const second = await socket.create(after(await gateway.create({ input: "one" }), "two"));
-    const third = await socket.create(after(second, "three", { store: true }));
-    await gateway.create(after(third, "four"));
-    expect(said(model.requests[3]))
+    const second = await socket.create(continuing(await gateway.create({ input: "one" }), "two"));
+    const third = await socket.create(continuing(second, "three", { store: true }));
+    await gateway.create(continuing(third, "four"));
+    expect(contentsOf(model.requests[3]))
       .toEqual(["one", "Done.", "two", "Done.", "three", "Done.", "four"]);
   });
 
@@ -90,10 +90,10 @@ describe("an unstored chain", () => {
     const asked = await socket.create({ store: false, tools });
     const [{ id }] = itemsOf(asked, "mcp_approval_request");
     const yes = [{ type: "mcp_approval_response", approval_request_id: id, approve: true }];
-    await socket.create(after(asked, yes, { tools }));
-    const again = await socket.create(after(asked, yes, { tools }));
+    await socket.create(continuing(asked, yes, { tools }));
+    const again = await socket.create(continuing(asked, yes, { tools }));
     expect(itemsOf(again, "mcp_call")).toMatchObject([{ output: "paid" }]);
-    await socket.create(after(again, "Thanks.", { tools }));
+    await socket.create(continuing(again, "Thanks.", { tools }));
     expect(mcp.calls).toHaveLength(1);
   });
 
@@ -103,9 +103,9 @@ describe("an unstored chain", () => {
       const { gateway } = await startWithModel([DONE, failure]);
       const socket = await connect(gateway);
       const first = await socket.create({ store: false });
-      socket.send(after(first, "two"));
+      socket.send(continuing(first, "two"));
       expect((await socket.take()).at(-1).type).toMatch(/^(error|response.failed)$/);
-      expect(await socket.refused(after(first, "two"))).toMatchObject(NOT_FOUND);
+      expect(await socket.refused(continuing(first, "two"))).toMatchObject(NOT_FOUND);
     },
   );
 
@@ -113,19 +113,19 @@ describe("an unstored chain", () => {
     const { gateway, model } = await startWithModel(() => DONE);
     const socket = await connect(gateway);
     const root = await socket.create({ store: false, input: "root" });
-    await socket.create(after(root, "left"));
-    await socket.create(after(root, "right", { stream_id: "b" }));
-    expect(said(model.requests[2])).toEqual(["root", "Done.", "right"]);
+    await socket.create(continuing(root, "left"));
+    await socket.create(continuing(root, "right", { stream_id: "b" }));
+    expect(contentsOf(model.requests[2])).toEqual(["root", "Done.", "right"]);
     await socket.create({ store: false });
     await socket.create({ store: false, stream_id: "b" });
-    expect(await socket.refused(after(root, "x"))).toMatchObject(NOT_FOUND);
+    expect(await socket.refused(continuing(root, "x"))).toMatchObject(NOT_FOUND);
   });
 
   test.each([
     ["size", { requestSize: "100KiB" }, 2, 60_000],
-    ["room", { inFlight: "400KiB", requestSize: "400KiB", messageSize: "1KiB" }, 3, 60_000],
+    ["memory", { inFlight: "400KiB", requestSize: "400KiB", messageSize: "1KiB" }, 3, 60_000],
     ["lanes", {}, 33, 1],
-  ])("gives way to newer ones past the limit on %s", async (_, limits, count, length) => {
+  ])("is evicted by newer ones past the limit on %s", async (_, limits, count, length) => {
     const { gateway } = await startWithModel(() => DONE, { limits });
     const socket = await connect(gateway);
     const made = [];
@@ -134,8 +134,8 @@ describe("an unstored chain", () => {
         await socket.create({ store: false, stream_id: `${i}`, input: "x".repeat(length) }),
       );
     }
-    expect(await socket.refused(after(made[0], "x"))).toMatchObject(NOT_FOUND);
-    expect(answerOf(await socket.create(after(made.at(-1), "x")))).toBe("Done.");
+    expect(await socket.refused(continuing(made[0], "x"))).toMatchObject(NOT_FOUND);
+    expect(answerOf(await socket.create(continuing(made.at(-1), "x")))).toBe("Done.");
   });
 });
 
@@ -147,24 +147,24 @@ test.each([[[], []], [[{ role: "user", content: "early" }], ["early"]], ["early"
     expect(await socket.refused({ generate: false, top_p: 7 })).toMatchObject({ param: "top_p" });
     const warm = await socket.create({ generate: false, input });
     expect(warm).toMatchObject({ status: "completed", output: [], store: false });
-    await socket.create(after(warm, "late"));
+    await socket.create(continuing(warm, "late"));
     expect(model.requests).toHaveLength(1);
-    expect(JSON.stringify(said(model.requests[0])).match(/early|late|…/g))
+    expect(JSON.stringify(contentsOf(model.requests[0])).match(/early|late|…/g))
       .toEqual([...kept, "late"]);
   },
 );
 
-test("a lane runs in order, beside the others", async () => {
+test("a lane runs its responses in order, while other lanes run concurrently", async () => {
   const finish = latch();
   const slow = (response) =>
     finish.opened.then(() => response.end(sse(chunk({ content: "1" }, "stop"))));
-  const script = (body) => said(body)[0] === "1" ? slow : { text: said(body)[0] };
+  const script = (body) => contentsOf(body)[0] === "1" ? slow : { text: contentsOf(body)[0] };
   const { gateway, model } = await startWithModel(script);
   const socket = await connect(gateway);
   socket.send({ stream_id: "a", input: "1" });
   socket.send({ stream_id: "a", input: "2" });
   expect(answerOf(await socket.create({ stream_id: "b", input: "3" }))).toBe("3");
-  expect(model.requests.flatMap(said)).not.toContain("2");
+  expect(model.requests.flatMap(contentsOf)).not.toContain("2");
   finish.open();
   expect([await socket.response("a"), await socket.response("a")].map(answerOf)).toEqual([
     "1",
@@ -173,13 +173,13 @@ test("a lane runs in order, beside the others", async () => {
   expect(JSON.stringify(model.requests)).not.toContain("stream_id");
 });
 
-test("a late failure has no status, on which Codex would retry and repeat the tool", async () => {
+test("a failure after a tool has no status, since Codex would retry and repeat the tool", async () => {
   const { gateway } = await startWithTools([calling("pay"), BROKEN], { pay: () => "paid" });
   const socket = await connect(gateway, { headers: CODEX });
   expect((await socket.create()).error.code).toBe("invalid_prompt");
 });
 
-test("Codex's compaction is known by its message, not by the handshake", async () => {
+test("Codex's compaction is recognised by its message, not by the handshake", async () => {
   const { gateway, model } = await startWithTools(() => DONE, { pay: () => "paid" });
   const kind = (request_kind) => ({ "x-codex-turn-metadata": JSON.stringify({ request_kind }) });
   const socket = await connect(gateway, { headers: { ...CODEX, ...kind("compaction") } });
