@@ -64,6 +64,11 @@ export default defineConfig(
     rules: { "no-restricted-globals": ["error", "Buffer", "process", "require"] },
   },
   {
+    // Its types are Effect 4's, which only the app in test/real/package.test.ts has.
+    files: ["examples/effect_4.ts"],
+    extends: [ts.configs.disableTypeChecked],
+  },
+  {
     // Tests read untyped JSON and need no annotations. A lost promise is still an error.
     files: ["test/**/*.ts"],
     extends: [ts.configs.disableTypeChecked],

@@ -1,5 +1,6 @@
 // Bundles the command with Effect, whose hundreds of modules take seconds to load one by one. The
-// library is not bundled, since it must share its embedder's copy of Effect.
+// library is not bundled, since it must share its embedder's copy of Effect. An Effect package that
+// only the command uses is a development dependency, so users never install it.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { build, transform } from "esbuild";
@@ -10,7 +11,7 @@ const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 const ownDependencies = {
   name: "own-dependencies",
   setup: ({ onResolve }) => {
-    const names = Object.keys(dependencies).filter((name) => !name.startsWith("@effect/"));
+    const names = Object.keys(dependencies).filter((name) => !/^(effect$|@effect\/)/.test(name));
     const filter = new RegExp(`^(${names.join("|")})(/|$)`);
     onResolve({ filter }, ({ path }) => ({ path, external: true, sideEffects: false }));
   },

@@ -3,9 +3,16 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { answerOf, clientOf } from "../support/gateway.ts";
-import { startModel } from "../support/model.ts";
+import { chunk, sse, startModel } from "../support/model.ts";
 import { launch, listening, ROOT } from "../support/process.ts";
-import { installApp, MANIFEST, runIn, SOURCES } from "./support/package.ts";
+import {
+  EFFECT_4,
+  installApp,
+  installEffect4App,
+  MANIFEST,
+  runIn,
+  SOURCES,
+} from "./support/package.ts";
 
 const INSTALL_TIMEOUT = 600_000;
 
@@ -21,11 +28,23 @@ async function expectDemo(run) {
   expect(await gateway.exited, gateway.stderr).toBe(0);
 }
 
+const copiesOf = async (name, cwd) => JSON.parse(await runIn(cwd, "npm", "query", `#${name}`));
+
+/** Waits for an example to listen, and gives its URL. */
+async function urlOf(app) {
+  await expect.poll(() => app.stdout + app.stderr).toMatch(/Listening on http:\S+:\d+/);
+  return /Listening on (http:\S+:\d+)/.exec(app.stdout)[1];
+}
+
 const KINDS = Object.keys(SOURCES);
 const folder = mkdtempSync(join(tmpdir(), "sluice-test-"));
+const sources = {};
 
 beforeAll(async () => {
-  await Promise.all(KINDS.map((kind) => installApp(join(folder, kind), kind)));
+  await Promise.all(KINDS.map(async (kind) => {
+    sources[kind] = await SOURCES[kind](join(folder, `${kind}-source`));
+    await installApp(join(folder, kind), sources[kind]);
+  }));
 }, INSTALL_TIMEOUT);
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
@@ -43,8 +62,8 @@ describe.each(KINDS)("installed from %s", (kind) => {
   test("it holds what it should, and brings no development tool", async () => {
     expect(readdirSync(installed).sort())
       .toEqual(["LICENSE", "README.md", "dist", "package.json", "sluice.schema.json"]);
-    expect(["vitest", "esbuild"].filter((name) => existsSync(join(installed, "..", name))))
-      .toEqual([]);
+    const unneeded = ["vitest", "esbuild", "@effect/cli", "@effect/opentelemetry"];
+    expect(unneeded.filter((name) => existsSync(join(installed, "..", name)))).toEqual([]);
     expect((await runIn(cwd, bin, "--version")).trim()).toBe(MANIFEST.version);
   });
 
@@ -54,8 +73,9 @@ describe.each(KINDS)("installed from %s", (kind) => {
     expectDemo(deno("node_modules/sluice-gateway/dist/cli/main.js", ...demo)));
 
   test.each(["effect", "@effect/platform"])("there is one copy of %s", async (name) => {
-    const copies = JSON.parse(await runIn(cwd, "npm", "query", `#${name}`));
-    expect(copies.map(({ location }) => location)).toEqual([`node_modules/${name}`]);
+    expect((await copiesOf(name, cwd)).map(({ location }) => location)).toEqual([
+      `node_modules/${name}`,
+    ]);
   });
 
   test("an Effect app type-checks against it, and runs", async () => {
@@ -67,8 +87,49 @@ describe.each(KINDS)("installed from %s", (kind) => {
 
     const model = await startModel(() => ({ text: "Hello" }));
     const app = launch(process.execPath, ["out/http.js", model.url], { cwd });
-    await expect.poll(() => app.stdout + app.stderr).toMatch(/Listening on http:\S+:\d+/);
-    const [, url] = /Listening on (http:\S+:\d+)/.exec(app.stdout);
-    expect(answerOf((await clientOf(url).stream()).response)).toBe("Hello");
+    expect(answerOf((await clientOf(await urlOf(app)).stream()).response)).toBe("Hello");
   }, INSTALL_TIMEOUT);
+});
+
+const [effect4, platformNode4] = ["effect", "@effect/platform-node"].map((name) =>
+  `${name}@${EFFECT_4}`
+);
+
+describe.each([
+  ["after", (sluice) => [[effect4, platformNode4], [sluice]]],
+  // npm moves Sluice's Effect 3 aside for `effect` itself, but not for a package that needs it.
+  ["before", (sluice) => [[sluice], [effect4], [platformNode4]]],
+])("installed %s Effect 4", (order, steps) => {
+  const cwd = join(folder, order);
+  beforeAll(() => installEffect4App(cwd, ...steps(sources.tarball)), INSTALL_TIMEOUT);
+
+  test("the app has its Effect, and Sluice one of its own", async () => {
+    const copies = await copiesOf("effect", cwd);
+    expect(Object.fromEntries(copies.map(({ location, version }) => [location, version]))).toEqual({
+      "node_modules/effect": EFFECT_4,
+      [`node_modules/${MANIFEST.name}/node_modules/effect`]: expect.stringMatching(/^3\./),
+    });
+  });
+
+  test(
+    "the example type-checks, serves, and stops the upstream when its client leaves",
+    async () => {
+      await runIn(cwd, join(cwd, "node_modules/.bin/tsc"));
+      const model = await startModel([
+        { text: "Hello" },
+        (response) => response.write(sse(chunk({ content: "Half" }))),
+      ]);
+      const app = launch(process.execPath, ["out/effect_4.js", model.url], { cwd });
+      const gateway = clientOf(await urlOf(app));
+      const { response } = await gateway.stream();
+      expect(answerOf(response)).toBe("Hello");
+      expect(await (await fetch(`${gateway.url}/v1/responses/${response.id}`)).json())
+        .toEqual(response);
+      expect(await (await fetch(`${gateway.url}/hello`)).text()).toContain("own");
+
+      await (await gateway.post({ stream: true })).body.cancel();
+      await expect.poll(() => model.calls[1].closed).toBe(true);
+    },
+    INSTALL_TIMEOUT,
+  );
 });
