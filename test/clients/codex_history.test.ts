@@ -1,7 +1,3 @@
-import { createOpenAI as provider3 } from "@ai-sdk/openai";
-import { createOpenAI as provider4 } from "ai-sdk-openai-4";
-import * as ai6 from "ai";
-import * as ai7 from "ai-7";
 import { describe, expect, test } from "vitest";
 import { promptOf } from "../history/support.ts";
 import { CODEX, user } from "../support/codex.ts";
@@ -69,22 +65,6 @@ describe.each(APIS)("over a %s upstream", (api) => {
       expect(JSON.stringify(model.requests.at(-1))).toBe(JSON.stringify(model.requests[1]));
     }
   });
-
-  test.each([[6, ai6, provider3], [7, ai7, provider4]])(
-    "AI SDK %i shows raw reasoning, and sends it back",
-    async (_, ai, createOpenAI) => {
-      const { gateway, model } = await startWithModel(() => THINKING, { api });
-      const settings = {
-        model: createOpenAI({ baseURL: `${gateway.url}/v1`, apiKey: "none" })("m"),
-        providerOptions: { openai: { store: false } },
-      };
-      const first = ai.streamText({ ...settings, prompt: "hi" });
-      expect(await first.reasoningText).toBe(THOUGHT);
-      const messages = [user("hi"), ...(await first.response).messages, user("more")];
-      expect((await ai.generateText({ ...settings, messages })).reasoningText).toBe(THOUGHT);
-      expect(countIn(model.requests[1], THOUGHT)).toBe(1);
-    },
-  );
 });
 
 test("another client gets a Chat upstream's reasoning as a summary only by asking for one", async () => {

@@ -1,13 +1,15 @@
 import { createOpenAI as provider3 } from "@ai-sdk/openai";
 import { Agent, OpenAIResponsesModel, run, setTracingDisabled } from "@openai/agents";
+import { createOpenAI as provider4 } from "ai-sdk-openai-4";
 import * as ai6 from "ai";
 import * as ai7 from "ai-7";
-import { createOpenAI as provider4 } from "ai-sdk-openai-4";
 import OpenAI from "openai";
 import { describe, expect, test } from "vitest";
 import { chatOf, startStrict, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
+import { startWithModel } from "../support/gateway.ts";
 import { DONE } from "../support/mcp.ts";
+import { APIS } from "../support/model.ts";
 
 setTracingDisabled(true);
 
@@ -69,3 +71,26 @@ describe.each([["6", ai6, provider3], ["7", ai7, provider4]])(
     });
   },
 );
+
+const THINKING = { reasoning: ["Let me ", "think."], text: "Yes." };
+const THOUGHT = "Let me think.";
+
+const countIn = (body, text) => JSON.stringify(body).split(text).length - 1;
+
+describe.each(APIS)("over a %s upstream", (api) => {
+  test.each([[6, ai6, provider3], [7, ai7, provider4]])(
+    "AI SDK %i shows raw reasoning, and sends it back",
+    async (_, ai, createOpenAI) => {
+      const { gateway, model } = await startWithModel(() => THINKING, { api });
+      const settings = {
+        model: createOpenAI({ baseURL: `${gateway.url}/v1`, apiKey: "none" })("m"),
+        providerOptions: { openai: { store: false } },
+      };
+      const first = ai.streamText({ ...settings, prompt: "hi" });
+      expect(await first.reasoningText).toBe(THOUGHT);
+      const messages = [user("hi"), ...(await first.response).messages, user("more")];
+      expect((await ai.generateText({ ...settings, messages })).reasoningText).toBe(THOUGHT);
+      expect(countIn(model.requests[1], THOUGHT)).toBe(1);
+    },
+  );
+});

@@ -6,8 +6,9 @@ import { itemsOf, startWithModel } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, DONE } from "../support/mcp.ts";
 import { imagesIn, resultsIn } from "../support/model.ts";
-import { isRunning, ROOT, scratchFolder } from "../support/process.ts";
+import { isRunning, scratchFolder } from "../support/process.ts";
 import { chromiumPath } from "./support/console.ts";
+import { installedFile } from "./support/installed.ts";
 import { requireLoopbackOnly } from "./support/network.ts";
 
 const rows = Array.from(
@@ -42,7 +43,7 @@ test(
     const browser = {
       command: process.execPath,
       args: [
-        join(ROOT, "node_modules/@playwright/mcp/cli.js"),
+        installedFile("@playwright/mcp", "cli.js"),
         ...["--headless", "--isolated", "--executable-path", chromium, "--timeout-action", "60000"],
         ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
       ],

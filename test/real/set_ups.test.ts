@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startWithModel } from "../support/gateway.ts";
 import { startMcp } from "../support/mcp.ts";
@@ -20,7 +21,9 @@ test.each([
   const code = clientSnippet(heading, gateway)
     .replace("http://127.0.0.1:3001/mcp", mcp.url)
     .replace(/from "(.+)"/g, (_, name) => `from "${newer[name] ?? name}"`);
-  const run = launch(process.execPath, ["--input-type=module", "-e", code], { cwd: ROOT });
+  const run = launch(process.execPath, ["--input-type=module", "-e", code], {
+    cwd: join(ROOT, "test/real"),
+  });
 
   expect(await run.exited, run.stderr).toBe(0);
   expect(run.stdout.trim(), run.stderr).toBe("Some notes.");

@@ -2,9 +2,12 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { stdioServer } from "../../support/mcp.ts";
-import { launch, ROOT, scratchFolder } from "../../support/process.ts";
+import { launch, scratchFolder } from "../../support/process.ts";
 import { dataPath } from "./data.ts";
+import { installedFile } from "./installed.ts";
 import { requireLoopbackOnly } from "./network.ts";
+
+const CODEX = installedFile("@openai/codex", "bin/codex.js");
 
 /**
  * The real Codex CLI in an empty folder, with an MCP server of its own under the name "own".
@@ -30,7 +33,7 @@ export function codexAt(gateway, model, amend = (config) => config) {
   /** Runs `codex exec`, which must succeed, and gives the items that it showed. */
   const exec = async (...words) => {
     const options = ["--skip-git-repo-check", "--json", "-m", model, "-s", "workspace-write"];
-    const run = launch(join(ROOT, "node_modules/.bin/codex"), ["exec", ...options, ...words], {
+    const run = launch(process.execPath, [CODEX, "exec", ...options, ...words], {
       cwd,
       env: { CODEX_HOME: home, GW_KEY: "none", SLUICE_KEY: "none" },
     });

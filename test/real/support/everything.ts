@@ -2,12 +2,13 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { freePort } from "../../support/loopback.ts";
-import { launch, ROOT, scratchFolder } from "../../support/process.ts";
+import { launch, scratchFolder } from "../../support/process.ts";
+import { installedFile } from "./installed.ts";
 import { requireLoopbackOnly } from "./network.ts";
 
 /** The script of one of the MCP project's reference servers. */
 export const referenceServer = (name) =>
-  join(ROOT, "node_modules/@modelcontextprotocol", name, "dist/index.js");
+  installedFile(`@modelcontextprotocol/${name}`, "dist/index.js");
 
 const SCRIPT = referenceServer("server-everything");
 
