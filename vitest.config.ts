@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
+import manifest from "./package.json" with { type: "json" };
 
 // The timeouts only catch a hang. No test asserts how fast anything is.
 const timeouts = {
@@ -17,7 +18,11 @@ export default defineConfig({
     isolate: false,
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/real"] } },
-      { test: { ...shared, name: "real", include: ["test/real/**/*.test.ts"] } },
+      {
+        test: { ...shared, name: "real", include: ["test/real/**/*.test.ts"] },
+        // test/real/node_modules has copies of some of these, and a test must get the gateway's.
+        resolve: { dedupe: Object.keys(manifest.dependencies) },
+      },
     ],
   },
 });
