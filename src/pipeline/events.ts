@@ -22,56 +22,61 @@ import type { RoundState } from "./round.ts";
 /** From `reorder`. */
 export type OrderedEvent = ModelEvent & Brand.Brand<"Ordered">;
 
-interface MaybeApproved {
-  /** The approval request that the call answers, if it does. */
+interface WithApproval {
+  /** The id of the approval request, if the call needed one. */
   readonly approvalId?: string;
 }
 
 /** The model's call to a tool that the gateway runs. */
-export interface GatewayCall extends MaybeApproved {
+export interface GatewayCall extends WithApproval {
   readonly index: number;
   readonly tool: GatewayTool;
   readonly call: Call;
 }
 
-export type CallEvent =
-  | Indexed<"CallOpened"> & MaybeApproved & { readonly tool: GatewayTool }
+type CallEvent =
+  | Indexed<"CallOpened"> & WithApproval & { readonly tool: GatewayTool }
   | Indexed<"CallReady"> & GatewayCall
   | Indexed<"ApprovalNeeded"> & GatewayCall
   /** The call leaves no item, and the model is told the reason. */
-  | Indexed<"CallRefused"> & MaybeApproved & { readonly call: Call; readonly reason: string };
+  | Indexed<"CallRefused"> & WithApproval & { readonly call: Call; readonly reason: string };
 
-/** From `intercept`. `Sorted` ends the round, and holds the calls to run. */
+/** From `intercept`. `Sorted` is its last event, and holds the calls that the gateway is to run. */
 export type InterceptedEvent =
   | ItemEvent
   | CallEvent
   | Ending<"Sorted"> & { readonly calls: ReadonlyArray<GatewayCall> };
 
-/** `ModelDone` comes before any call starts, and no delta follows it. */
-type PassedOn =
+/**
+ * What the stages after `execute` leave alone. `ModelDone` follows all deltas and precedes all
+ * calls.
+ */
+type ForwardedEvent =
   | ItemEvent
   | CallEvent
   | Ending<"ModelDone">
   | Indexed<"CallStarted">
   | Indexed<"Preview"> & { readonly preview: Preview };
 
+/** A call's result, as its tool gave it. */
 export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: ToolResult };
 
 /** From `execute`. */
-export type ExecutedEvent = PassedOn | Returned;
+export type ExecutedEvent = ForwardedEvent | Returned;
 
 export type Budgeted = Indexed<"Budgeted"> & GatewayCall & FinishedCall;
 
 /** From `budget`. */
-export type BudgetedEvent = PassedOn | Budgeted;
+export type BudgetedEvent = ForwardedEvent | Budgeted;
 
-export type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
+/** A call that is complete. */
+type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
   /** What the model will see of the result. */
   readonly modelView: ReadonlyArray<Part>;
 };
 
 /** From `compact`. */
-export type SettledEvent = PassedOn | Settled;
+export type SettledEvent = ForwardedEvent | Settled;
 
 /** The last event of a round: the response goes on, or is over. */
 export type RoundDecision =
@@ -81,11 +86,11 @@ export type RoundDecision =
 /** A whole round: its settled events, and then the decision. */
 export type CompactedEvent = SettledEvent | RoundDecision;
 
-/** The context was cut to fit, or compacted. Later turns learn of that from an item. */
+/** The context was cut to fit, or compacted. An output item carries `contents` to later turns. */
 export interface Shrunk {
   readonly _tag: "Shrunk";
   readonly contents: Cut | Compaction;
-  /** The ids of the media that it names. */
+  /** The ids of the media that `contents` refers to. */
   readonly media: ReadonlyArray<string>;
   /** What the summary cost. */
   readonly usage: Usage;
@@ -99,5 +104,5 @@ export type LoopEvent =
   | { readonly _tag: "Calling"; readonly context: RoundReport["context"] }
   | { readonly _tag: "ListingStarted"; readonly label: string }
   | { readonly _tag: "Listed"; readonly label: string; readonly tools: ReadonlyArray<ListedTool> }
-  /** The upstream has accepted, or is slow. Either way, a refusal is no longer worth waiting for. */
+  /** The upstream has accepted the request, or is slow to answer, so `emit` may start to send. */
   | { readonly _tag: "Underway" };

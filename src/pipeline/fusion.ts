@@ -1,9 +1,10 @@
-// Every Stream operator adds a layer that each delta must climb. A stream made here can instead
-// call the next stage directly, so a run of stages costs one layer. To anyone else it is a Stream.
+// Every Stream operator adds a channel that each delta must pass through. The stages made here call
+// the next stage directly instead, so a run of them costs one channel. Each is still an ordinary
+// Stream, so any operator can go between two of them.
 import { Cause, Channel, Chunk, Effect, Either, Stream } from "effect";
 
-/** Writes events, and is done. */
-export type Writing<A, E = never, R = never> = Channel.Channel<
+/** A channel that writes batches of events. */
+type Output<A, E = never, R = never> = Channel.Channel<
   Chunk.Chunk<A>,
   unknown,
   E,
@@ -14,16 +15,16 @@ export type Writing<A, E = never, R = never> = Channel.Channel<
 >;
 
 /** All that comes after a stage, as a function of one batch of its events. */
-export type Next<A, B, E = never, R = never> = (batch: ReadonlyArray<A>) => Writing<B, E, R>;
+export type Next<A, B, E = never, R = never> = (batch: ReadonlyArray<A>) => Output<B, E, R>;
 
-type Feed<A, E, R> = <B, E2, R2>(next: Next<A, B, E2, R2>) => Writing<B, E | E2, R | R2>;
+type Feed<A, E, R> = <B, E2, R2>(next: Next<A, B, E2, R2>) => Output<B, E | E2, R | R2>;
 
 const FEED = Symbol("feed");
 
-export const write = <A>(batch: ReadonlyArray<A>): Writing<A> =>
+export const write = <A>(batch: ReadonlyArray<A>): Output<A> =>
   batch.length === 0 ? Channel.void : Channel.write(Chunk.unsafeFromArray(batch));
 
-/** The stream of all that `run` passes to `next`. It is called for each run, so it may keep state. */
+/** A stream of what `run` passes to `next`. `run` is called anew for each run of the stream. */
 export const fusable = <A, E, R>(run: Feed<A, E, R>): Stream.Stream<A, E, R> => {
   const lazily: Feed<A, E, R> = (next) => Channel.suspend(() => run(next));
   return Object.assign(Stream.fromChannel(lazily(write)), { [FEED]: lazily });
@@ -33,7 +34,7 @@ export const fusable = <A, E, R>(run: Feed<A, E, R>): Stream.Stream<A, E, R> => 
 export const feed = <A, E, R, B, E2, R2>(
   events: Stream.Stream<A, E, R> & { readonly [FEED]?: Feed<A, E, R> },
   next: Next<A, B, E2, R2>,
-): Writing<B, E | E2, R | R2> => {
+): Output<B, E | E2, R | R2> => {
   if (events[FEED]) return events[FEED](next);
   const read: Channel.Channel<Chunk.Chunk<B>, Chunk.Chunk<A>, E | E2, E, unknown, unknown, R2> =
     Channel.readWithCause({
@@ -49,23 +50,23 @@ export const feed = <A, E, R, B, E2, R2>(
 /** Reads one event and adds to `out` the events that it leads to. It must not throw. */
 export type Step<In, Out> = (event: In, out: Array<Out>) => void;
 
-/** Makes a stage of a step, so that a delta costs it a function call. */
+/** Makes a stage from a step function, so that a delta costs it only a function call. */
 export const lift =
   <In, Out>(makeStep: () => Step<In, Out>) =>
   <E, R>(events: Stream.Stream<In, E, R>): Stream.Stream<Out, E, R> =>
     fusable((next) => feed(events, stepThrough(makeStep(), next)));
 
-const stepThrough =
-  <In, Out, B, E, R>(step: Step<In, Out>, next: Next<Out, B, E, R>): Next<In, B, E, R> =>
-  (
-    batch,
-  ) => {
-    const out: Array<Out> = [];
-    for (const event of batch) step(event, out);
-    return next(out);
-  };
+const stepThrough = <In, Out, B, E, R>(
+  step: Step<In, Out>,
+  next: Next<Out, B, E, R>,
+): Next<In, B, E, R> =>
+(batch) => {
+  const out: Array<Out> = [];
+  for (const event of batch) step(event, out);
+  return next(out);
+};
 
-export interface StepWithEnd<In, Out, E = never, R = never> {
+interface StepWithEnd<In, Out, E = never, R = never> {
   readonly step: Step<In, Out>;
   /** The events that follow, once the input has ended without an error. */
   readonly end: () => ReadonlyArray<Out> | Stream.Stream<Out, E, R>;
@@ -87,7 +88,7 @@ const isBatch = <A>(value: ReadonlyArray<A> | object): value is ReadonlyArray<A>
   Array.isArray(value);
 
 export interface FinalStage<In, Out, E> {
-  /** Reads a batch, the first of which is empty. It gives an Effect only when it has to wait. */
+  /** Reads a batch. The first batch is empty. It returns an Effect only when it has to wait. */
   readonly read: (
     batch: ReadonlyArray<In>,
   ) => ReadonlyArray<Out> | Effect.Effect<ReadonlyArray<Out>, E>;
@@ -117,7 +118,7 @@ export const liftFinal =
       );
     }));
 
-export interface SlowEvents<In, Slow extends In, Out, E, R> {
+interface SlowEvents<In, Slow extends In, Out, E, R> {
   readonly isSlow: (event: In) => event is Slow;
   /** Whether an event means that a slow one is to come. */
   readonly announces: (event: In) => boolean;
@@ -126,7 +127,8 @@ export interface SlowEvents<In, Slow extends In, Out, E, R> {
 
 /**
  * Maps the slow events concurrently and in any order, and passes on the others. Concurrency costs
- * hundreds of microseconds an event, so it starts at the first slow event, and not for a lone one.
+ * hundreds of microseconds an event, so it starts only at the first slow event, and only if more
+ * than one is expected.
  */
 export const mapSlowEvents = <In, Slow extends In, Mapped, E2, R2>(
   { isSlow, announces, run }: SlowEvents<In, Slow, Mapped, E2, R2>,
@@ -136,22 +138,15 @@ export const mapSlowEvents = <In, Slow extends In, Mapped, E2, R2>(
 ): Stream.Stream<Exclude<In, Slow> | Mapped, E | E2, R | R2> =>
   fusable(<B, E3, R3>(next: Next<Exclude<In, Slow> | Mapped, B, E3, R3>) => {
     type Input = Chunk.Chunk<In>;
-    type Reading = Channel.Channel<
-      Chunk.Chunk<B>,
-      Input,
-      E | E2 | E3,
-      E,
-      unknown,
-      unknown,
-      R2 | R3
-    >;
+    type Failure = E | E2 | E3;
+    type Reader = Channel.Channel<Chunk.Chunk<B>, Input, Failure, E, unknown, unknown, R2 | R3>;
     const isFast = (event: In): event is Exclude<In, Slow> => !isSlow(event);
     const map = (event: In): Effect.Effect<Exclude<In, Slow> | Mapped, E2, R2> =>
       isFast(event) ? Effect.succeed(event) : run(event as Slow);
     let announced = 0;
 
-    const inOrder = (batch: ReadonlyArray<In>): Reading =>
-      batch.reduceRight<Reading>(
+    const inOrder = (batch: ReadonlyArray<In>): Reader =>
+      batch.reduceRight<Reader>(
         (rest, event) =>
           Channel.flatMap(
             Channel.fromEffect(map(event)),
@@ -160,20 +155,20 @@ export const mapSlowEvents = <In, Slow extends In, Mapped, E2, R2>(
         read,
       );
 
-    const concurrently = (chunk: Input): Reading => {
+    const concurrently = (chunk: Input): Reader => {
       const [before, rest] = Chunk.splitWhere(chunk, isSlow);
       const remaining = Channel.zipRight(
         Channel.write(rest),
         Channel.identity<Input, E, unknown>(),
       );
-      // A Stream's type has no input. This one's comes from the pipe that it runs in.
+      // A Stream has no input type, but this one reads from the pipe that it runs in.
       const mapped = Stream.fromChannel(remaining as Channel.Channel<Input, unknown, E>).pipe(
         Stream.mapEffect(map, { concurrency: "unbounded", unordered: true }),
       );
       return Channel.zipRight(next([...before].filter(isFast)), feed(mapped, next));
     };
 
-    const read: Reading = Channel.readWithCause({
+    const read: Reader = Channel.readWithCause({
       onInput: (chunk: Input) => {
         const batch = Chunk.toReadonlyArray(chunk);
         for (const event of batch) if (announces(event)) announced++;
@@ -187,7 +182,7 @@ export const mapSlowEvents = <In, Slow extends In, Mapped, E2, R2>(
     return Channel.pipeTo(Stream.toChannel(events), read);
   });
 
-/** `Stream.runForEachChunk`, without its fiber and its two layers. No batch is empty. */
+/** Like `Stream.runForEachChunk`, without its extra fiber and channels. No batch is empty. */
 export const batchesOf =
   <A, E, R>(events: Stream.Stream<A, E, R>) =>
   (f: (batch: ReadonlyArray<A>) => Effect.Effect<void>): Effect.Effect<void, E, R> =>

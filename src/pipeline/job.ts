@@ -1,3 +1,4 @@
+// A response in two halves: the prepared request, and the resources that it holds while it runs.
 import { Cause, Deferred, Effect, ExecutionStrategy, Exit, Fiber, FiberId, Scope } from "effect";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
@@ -46,7 +47,7 @@ export interface PreparedRequest {
   readonly listed: ReadonlySet<string>;
   /** @internal The bytes of text that one tool result may put before the model. */
   readonly textBudget: number;
-  /** @internal What becomes of the oldest turns when nothing less will make room. */
+  /** @internal What to do with the oldest turns when smaller cuts do not make the context fit. */
   readonly whenFull: "summarize" | "drop" | "refuse";
   /** @internal Whether the request asks for a `compaction` item, and no answer. */
   readonly onlyCompacts: boolean;
@@ -61,7 +62,7 @@ export interface ResponseResources {
 
   /** @internal */
   readonly truncatedTexts: TruncatedTexts;
-  /** @internal Gives a meter for one upstream body. */
+  /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
   /** @internal Holds the response as its terminal event gives it. */
   readonly ending: Deferred.Deferred<ResponseObject>;
@@ -89,10 +90,33 @@ export const startJob = Effect.fnUntraced(function* (
   return { ...prepared, ...resources };
 });
 
-/** It gives its exit and never fails, or Effect would log the error, which may quote a user. */
+/** Forks `effect`. The fiber is interrupted if the response is halted or its scope closes. */
+export const forkFor = <A, E, R>(
+  resources: ResponseResources,
+  effect: Effect.Effect<A, E, R>,
+): Effect.Effect<Forked<A, E>, never, R> =>
+  forkUntilHalted(resources, effect).pipe(
+    Effect.tap((fiber) => Scope.addFinalizer(resources.scope, stopFiber(fiber))),
+    Effect.uninterruptible,
+  );
+
+/** Interrupts `effect` if the job is halted, and then fails with the reason. */
+export const untilHalted = <A, E, R>(
+  resources: ResponseResources,
+  effect: Effect.Effect<A, E, R>,
+): Effect.Effect<A, E | GatewayError, R> =>
+  Effect.flatMap(
+    Effect.acquireUseRelease(forkUntilHalted(resources, effect), Fiber.await, stopFiber),
+    Exit.flatten,
+  );
+
+export const stopFiber = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Effect.Effect<unknown> =>
+  Effect.suspend(() => fiber.unsafePoll() ? Effect.void : Fiber.interrupt(fiber));
+
+/** The fiber returns its exit, since Effect would log a failure, which may quote a user. */
 type Forked<A, E> = Fiber.RuntimeFiber<Exit.Exit<A, E | GatewayError>>;
 
-/** Only for an uninterruptible region, whose end must see to it that the fiber is stopped. */
+/** Call this in an uninterruptible region, which must arrange for the fiber to be stopped. */
 const forkUntilHalted = <A, E, R>(
   { halt }: ResponseResources,
   effect: Effect.Effect<A, E, R>,
@@ -111,26 +135,3 @@ const forkUntilHalted = <A, E, R>(
       return fiber;
     }),
   );
-
-/** Runs `effect` beside the caller, until it ends, or the job is halted or closed. */
-export const forkFor = <A, E, R>(
-  job: ResponseResources,
-  effect: Effect.Effect<A, E, R>,
-): Effect.Effect<Forked<A, E>, never, R> =>
-  forkUntilHalted(job, effect).pipe(
-    Effect.tap((fiber) => Scope.addFinalizer(job.scope, stopFiber(fiber))),
-    Effect.uninterruptible,
-  );
-
-/** Interrupts `effect` if the job is halted, and then fails with the reason. */
-export const untilHalted = <A, E, R>(
-  job: ResponseResources,
-  effect: Effect.Effect<A, E, R>,
-): Effect.Effect<A, E | GatewayError, R> =>
-  Effect.flatMap(
-    Effect.acquireUseRelease(forkUntilHalted(job, effect), Fiber.await, stopFiber),
-    Exit.flatten,
-  );
-
-export const stopFiber = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Effect.Effect<unknown> =>
-  Effect.suspend(() => fiber.unsafePoll() ? Effect.void : Fiber.interrupt(fiber));

@@ -1,9 +1,9 @@
 import type { Stream } from "effect";
 import type { GatewayError } from "../domain/errors.ts";
 import type { ResponseEvent } from "../domain/responses/events.ts";
-import { MediaSpool } from "../services/media/spool/media_spool.ts";
-import { Sealer } from "../services/sealer.ts";
-import { Store } from "../services/store/store.ts";
+import type { MediaSpool } from "../services/media/spool/media_spool.ts";
+import type { Sealer } from "../services/sealer.ts";
+import type { Store } from "../services/store/store.ts";
 import type { BudgetedEvent, CompactedEvent, LoopEvent } from "./events.ts";
 import type { Job } from "./job.ts";
 import { decide } from "./loop/decide.ts";
@@ -29,7 +29,8 @@ export type {
 export type { Job } from "./job.ts";
 export type { Round } from "./round.ts";
 
-// A program that composes the stages has no loop and no recorder, so these two bring their own.
+// A program that composes the stages itself has no loop and no recorder, so the public `compact`
+// and `emit` include what they need of those.
 
 /**
  * Adds to each result the model's view of it, and ends the round with `Next`, which holds the next

@@ -1,3 +1,4 @@
+// Makes the spans, metrics and log fields of a response from its events.
 import { Cause, Deferred, Effect, Exit, Option, type Stream, type Tracer } from "effect";
 import type { Settings } from "../domain/config/schema.ts";
 import { codeOf, type GatewayError } from "../domain/errors.ts";
@@ -9,7 +10,7 @@ import { metrics } from "../services/telemetry/metrics.ts";
 import { type Attributes, startSpan, type TimedSpan } from "../services/telemetry/spans.ts";
 import type { GatewayCall, LoopEvent } from "./events.ts";
 import { lift } from "./fusion.ts";
-import type { Job } from "./job.ts";
+import type { Job, PreparedRequest, ResponseResources } from "./job.ts";
 
 /** One response's spans and metrics. */
 export interface Observer {
@@ -18,13 +19,6 @@ export interface Observer {
   /** A stage that reads the events on their way to `emit`. */
   readonly watch: <E, R>(events: Stream.Stream<LoopEvent, E, R>) => Stream.Stream<LoopEvent, E, R>;
   readonly finish: (exit: Exit.Exit<unknown, GatewayError>) => Effect.Effect<void>;
-}
-
-interface Watching {
-  readonly job: Job;
-  readonly response: TimedSpan;
-  readonly model: ReturnType<typeof watchModelCalls>;
-  readonly tools: Watcher;
 }
 
 export const makeObserver = Effect.fnUntraced(
@@ -47,21 +41,27 @@ export const makeObserver = Effect.fnUntraced(
     return {
       span: response.span,
       watch,
-      finish: (exit) => finish({ job, response, model, tools }, exit),
+      finish: (exit) => finish(job, response, model, tools, exit),
     };
   },
 );
 
 const finish = Effect.fnUntraced(
-  function* ({ job, response, model, tools }: Watching, exit: Exit.Exit<unknown, GatewayError>) {
+  function* (
+    job: Job,
+    response: TimedSpan,
+    model: ModelWatcher,
+    tools: Watcher,
+    exit: Exit.Exit<unknown, GatewayError>,
+  ) {
     const failure = yield* failureOf(job, exit);
-    // A response that stops with no ending was left by its reader.
+    // A response has no terminal event if its reader left early.
     const ended = (yield* Deferred.isDone(job.ending)) ? yield* job.ending : undefined;
     const status = ended?.status ?? (failure === undefined ? "cancelled" : "failed");
     const error = status === "failed" && failure !== undefined ? codeOf(failure) : undefined;
     model.abandon(error);
     tools.abandon(error);
-    // On the wire the reason must be one of OpenAI's.
+    // The client is told only `max_messages`, one of OpenAI's reasons, so the log gives the cause.
     if (ended?.incomplete_details?.reason === "max_messages") {
       yield* Effect.logWarning(
         `Response ${job.id} was ended, as its model went on calling tools past ` +
@@ -84,9 +84,9 @@ const finish = Effect.fnUntraced(
   },
 );
 
-const failureOf = (job: Job, exit: Exit.Exit<unknown, GatewayError>) =>
+const failureOf = ({ failure }: ResponseResources, exit: Exit.Exit<unknown, GatewayError>) =>
   Effect.flatMap(
-    Deferred.poll(job.failure),
+    Deferred.poll(failure),
     Option.match({
       onSome: Effect.flip,
       onNone: () =>
@@ -97,39 +97,40 @@ const failureOf = (job: Job, exit: Exit.Exit<unknown, GatewayError>) =>
   );
 
 /** Follows one kind of work through a response's events. */
-export interface Watcher {
+interface Watcher {
   readonly read: (event: LoopEvent) => void;
   /** Ends whatever is still running when the response ends, with its error's code if it failed. */
   readonly abandon: (error: string | undefined) => void;
 }
 
+interface ModelWatcher extends Watcher {
+  readonly usage: () => Usage;
+}
+
 /** The `status` of work that the response's end cut short. */
-export const statusIfUnfinished = (error: string | undefined): string =>
+const statusIfUnfinished = (error: string | undefined): string =>
   error === undefined ? "cancelled" : "failed";
 
-export const modelAttributes = ({ route }: Job): Attributes => ({
+const modelAttributes = ({ route }: PreparedRequest): Attributes => ({
   "gen_ai.provider.name": route.upstream,
   "gen_ai.request.model": abbreviate(route.model),
 });
 
-export const usageAttributes = (usage: Usage | undefined): Attributes => ({
+const usageAttributes = (usage: Usage | undefined): Attributes => ({
   "gen_ai.usage.input_tokens": usage?.input,
   "gen_ai.usage.cache_read.input_tokens": usage?.cached,
   "gen_ai.usage.output_tokens": usage?.output,
 });
 
 /** A span and metrics for each call to the model. */
-export const watchModelCalls = (
-  job: Job,
-  response: TimedSpan,
-): Watcher & { readonly usage: () => Usage } => {
-  const { upstream, model } = job.route;
+const watchModelCalls = (prepared: PreparedRequest, response: TimedSpan): ModelWatcher => {
+  const { upstream, model } = prepared.route;
   let running: TimedSpan | undefined;
   let awaitingOutput = false;
   let round = 1;
   let total = NO_USAGE;
 
-  const spend = (usage: Usage) => {
+  const countTokens = (usage: Usage) => {
     total = addUsage(total, usage);
     for (const type of ["input", "cached", "output"] as const) {
       metrics.tokens({ upstream, type }, usage[type]);
@@ -142,16 +143,16 @@ export const watchModelCalls = (
     const seconds = running.end({ ...usageAttributes(usage), "sluice.status": status }, error);
     running = undefined;
     metrics.modelCall({ upstream, status }, seconds);
-    if (usage !== undefined) spend(usage);
+    if (usage !== undefined) countTokens(usage);
   };
 
   const start = () => {
-    // A call that is made again within its round was refused.
+    // A second call in one round means that the server refused the first.
     stop("failed", "retried");
     awaitingOutput = true;
     running = response.child(`chat ${abbreviate(model)}`, {
       "gen_ai.operation.name": "chat",
-      ...modelAttributes(job),
+      ...modelAttributes(prepared),
       "sluice.round": round,
     }, "client");
   };
@@ -174,7 +175,7 @@ export const watchModelCalls = (
           break;
         }
         case "Shrunk":
-          spend(event.usage);
+          countTokens(event.usage);
           break;
         case "Next":
           round++;
@@ -189,7 +190,7 @@ export const watchModelCalls = (
 };
 
 /** A span and metrics for each tool call, from its start until the model's view of it is ready. */
-export const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher => {
+const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher => {
   const ready = new Map<number, GatewayCall>();
   const running = new Map<number, TimedSpan & { readonly label: string }>();
 
@@ -199,23 +200,23 @@ export const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): W
 
   const start = ({ index, call, tool }: GatewayCall) => {
     const name = abbreviate(tool.name);
-    const timed = response.child(`execute_tool ${name}`, {
+    const span = response.child(`execute_tool ${name}`, {
       "gen_ai.operation.name": "execute_tool",
       "gen_ai.tool.name": name,
       "gen_ai.tool.call.id": abbreviate(call.callId),
       "gen_ai.tool.type": "extension",
       "sluice.server": abbreviate(tool.label),
     });
-    running.set(index, { ...timed, label: tool.label });
+    running.set(index, { ...span, label: tool.label });
   };
 
   const stop = (index: number, status: string, error?: string) => {
     // A call whose arguments are broken settles without starting.
-    const timed = running.get(index);
-    if (timed === undefined) return;
+    const span = running.get(index);
+    if (span === undefined) return;
     running.delete(index);
-    const seconds = timed.end({ "sluice.status": status }, error);
-    metrics.toolCall({ server: serverOf(timed.label), status }, seconds);
+    const seconds = span.end({ "sluice.status": status }, error);
+    metrics.toolCall({ server: serverOf(span.label), status }, seconds);
   };
 
   return {

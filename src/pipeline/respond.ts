@@ -21,7 +21,7 @@ import { intercept } from "./stages/intercept.ts";
 import { parse } from "./stages/parse.ts";
 import { reorder } from "./stages/reorder.ts";
 
-/** A stage of one's own. It sees each tool result before the model or the client does. */
+/** A stage of your own. It sees each tool result before the model or the client does. */
 export type AfterExecute<Needs = never> = <R>(
   events: Stream.Stream<ExecutedEvent, GatewayError, R>,
   round: Round,
@@ -38,8 +38,8 @@ export const respond = <Needs>(
   loop(job, {
     fromModel: (round, upstreamBytes) =>
       upstreamBytes.pipe(parse(round), reorder, intercept(round)),
-    fromCalls: (round, sorted) =>
-      sorted.pipe(
+    fromCalls: (round, intercepted) =>
+      intercepted.pipe(
         execute(round),
         (events) => afterExecute(events, round),
         budget(round),

@@ -15,11 +15,11 @@ const MAX_ROUNDS_WITHOUT_A_RUN = 3;
 export interface RoundState {
   readonly context: ModelContext;
   readonly roundsDone: number;
-  /** Gateway calls so far, against `max_tool_calls`. */
+  /** The gateway calls so far, which count towards `max_tool_calls`. */
   readonly toolCalls: number;
-  /** Against `max_output_tokens`. */
+  /** The tokens written so far, which count towards `max_output_tokens`. */
   readonly outputTokens: number;
-  /** Rounds in a row whose calls could not run. */
+  /** How many rounds in a row have made only calls that could not run. */
   readonly fruitless: number;
   /** Whether the last round held neither an answer nor a call. */
   readonly wasEmpty: boolean;
@@ -46,7 +46,7 @@ export const firstState = ({ context }: PreparedRequest): RoundState => ({
   wasEmpty: false,
 });
 
-/** Whether the model has had its rounds, and is now asked for an answer alone. */
+/** Whether the model has used up its rounds, and may no longer call tools. */
 export const mustAnswer = ({ limits }: PreparedRequest, state: RoundState): boolean =>
   state.roundsDone >= limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
 

@@ -1,5 +1,4 @@
 import { execFileSync } from "node:child_process";
-import { join } from "node:path";
 import sharp from "sharp";
 import { expect, test } from "vitest";
 import { itemsOf, startWithModel } from "../support/gateway.ts";
@@ -21,14 +20,17 @@ const PAGE = `<!doctype html><title>Rows</title><body style="margin:0">${rows.jo
 const sizesIn = (body) =>
   Promise.all(
     imagesIn(body).map(async (url) => {
-      const { width, height } = await sharp(Buffer.from(url.split(",")[1], "base64")).metadata();
+      const { width, height } = await sharp(
+        Buffer.from(url.split(",")[1], "base64"),
+      ).metadata();
       return `${width}x${height}`;
     }),
   );
 
 /** The processes that were given this folder, which a browser's are as their temporary one. */
 const processesUsing = (folder) =>
-  execFileSync("ps", ["-A", "-ww", "-o", "pid=,args="], { encoding: "utf8" }).split("\n")
+  execFileSync("ps", ["-A", "-ww", "-o", "pid=,args="], { encoding: "utf8" })
+    .split("\n")
     .filter((line) => line.includes(folder)).map((line) => parseInt(line));
 
 test(
@@ -44,7 +46,14 @@ test(
       command: process.execPath,
       args: [
         installedFile("@playwright/mcp", "cli.js"),
-        ...["--headless", "--isolated", "--executable-path", chromium, "--timeout-action", "60000"],
+        ...[
+          "--headless",
+          "--isolated",
+          "--executable-path",
+          chromium,
+          "--timeout-action",
+          "60000",
+        ],
         ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
       ],
       cwd: folder,
@@ -53,15 +62,21 @@ test(
       isolation: "conversation",
     };
     const { gateway, model } = await startWithModel([
-      calling(["browser_navigate", { url }], ["browser_resize", { width: 3840, height: 2160 }], [
+      calling(["browser_navigate", { url }], ["browser_resize", {
+        width: 3840,
+        height: 2160,
+      }], [
         "browser_take_screenshot",
         { type: "png", scale: "css" },
       ]),
-      calling(["browser_resize", { width: 1280, height: 720 }], ["browser_take_screenshot", {
-        type: "jpeg",
-        scale: "css",
-        fullPage: true,
-      }]),
+      calling(["browser_resize", { width: 1280, height: 720 }], [
+        "browser_take_screenshot",
+        {
+          type: "jpeg",
+          scale: "css",
+          fullPage: true,
+        },
+      ]),
       calling("browser_snapshot"),
       DONE,
     ], { mcpServers: { s: browser } });
@@ -71,7 +86,10 @@ test(
 
     expect(await sizesIn(model.requests[1])).toEqual(["2000x1125"]);
     const strips = (await sizesIn(model.requests[2])).slice(1);
-    expect(strips).toEqual([...Array(7).fill("1280x2000"), expect.stringMatching(/^1280x/)]);
+    expect(strips).toEqual([
+      ...Array(7).fill("1280x2000"),
+      expect.stringMatching(/^1280x/),
+    ]);
     expect(resultsIn(model.requests[2]).at(-1)).toMatch(/1280×14000.*strips/);
 
     const snapshot = resultsIn(model.requests[3]).at(-1);

@@ -6,7 +6,7 @@ import { RequestError, type UnavailableError } from "../../domain/errors.ts";
 import { countValues, sizeInMemory, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
-import { nestedTooDeep } from "../../pipeline/prepare/mod.ts";
+import { nestedTooDeep } from "../../pipeline/prepare/request.ts";
 import {
   InFlight,
   overBudget,

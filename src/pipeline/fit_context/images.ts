@@ -1,3 +1,4 @@
+// Loads a context's images and fits them to an upstream's limits.
 import { Effect } from "effect";
 import {
   type ImagePart,
@@ -23,12 +24,12 @@ export const fitImages = Effect.fnUntraced(function* (
   context: ModelContext,
   limits: RequestImageLimits,
 ): Effect.fn.Return<ModelContext, never, ImageBudget> {
-  // By number first, so that a long history costs no work on images that will not be sent.
+  // The count is limited first, so that no work is spent on images that will not be sent.
   const newest = limitImages(context, { ...limits, maxTotalSize: Infinity });
   const fitted = new Map<ImagePart, ReadonlyArray<Part>>();
   for (const entry of newest) {
     const inline = imagesOf(entry).filter(isInline);
-    if (inline.length > 0) yield* fitTogether(inline, limits, fitted);
+    if (inline.length > 0) yield* fitEntryImages(inline, limits, fitted);
   }
   if (fitted.size === 0) return newest;
   return limitImages(replaceImages(newest, (image) => fitted.get(image)), limits);
@@ -40,7 +41,7 @@ const isInline = ({ url }: ImagePart) => /^data:/i.test(url) || !url.slice(0, 32
 const notShown = (reason: string) => [note(`An image is not shown: ${reason}.`)];
 
 /** The images of one message or result share a decode allowance. */
-const fitTogether = Effect.fnUntraced(function* (
+const fitEntryImages = Effect.fnUntraced(function* (
   images: ReadonlyArray<ImagePart>,
   limits: RequestImageLimits,
   fitted: Map<ImagePart, ReadonlyArray<Part>>,

@@ -23,79 +23,97 @@ import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import type { Shrunk } from "../events.ts";
-import type { Job } from "../job.ts";
+import type { Job, PreparedRequest } from "../job.ts";
 import { modelRequestOf, type Round, withContext } from "../round.ts";
 import { summarize } from "./summarize.ts";
 import { contextLimit, overflowError, promptSize, realTokens } from "./window.ts";
 
-/** A compaction must save this share of its threshold, or every round would have one for nothing. */
+/** A compaction must save this share of its threshold, or every round would compact again. */
 const MIN_SAVING = 1 / 8;
 
 /** A round on its way to the model. */
 export interface Attempt {
   readonly round: Round;
-  readonly window: ContextWindow;
+  readonly contextWindow: ContextWindow;
   /** The cuts made so far. */
   readonly cuts: ReadonlyArray<Shrunk>;
   /** Each time that the server found the prompt too long. */
   readonly overflows: ReadonlyArray<UpstreamError>;
 }
 
-const wantsCompaction = ({ onlyCompacts, request }: Job) =>
-  onlyCompacts || compactThreshold(request) !== undefined;
-
-const mayDrop = (job: Job) => job.whenFull !== "refuse" || wantsCompaction(job);
-
-/** A scale was learnt from other prompts. If it leaves this one no hope, the server is the judge. */
-export const resetScaleIfNothingFits = (round: Round, window: ContextWindow): ContextWindow => {
-  const request = modelRequestOf(round);
-  const { context } = request;
-  const overflows = (context: ModelContext) =>
-    overflowError(request, context, window, true) !== undefined;
-  if (window.scale <= 1 || !overflows(context)) return window;
-  const plan = planCut(context, contextLimit(request, window), mayDrop(round.job));
-  return overflows(previewPlan(context, plan)) ? { ...window, scale: 1 } : window;
-};
-
-/** The plan that an attempt needs, if any. Nothing is asked of the model for a hopeless one. */
+/**
+ * Plans the cut that an attempt needs, if any. If no cut can fit, it fails before any model call.
+ */
 export const planFit = Effect.fnUntraced(function* (
-  { round, window, overflows }: Attempt,
+  { round, contextWindow, overflows }: Attempt,
 ): Effect.fn.Return<CutPlan | undefined, GatewayError, Upstream> {
   const { job, state: { context } } = round;
   const request = modelRequestOf(round);
-  const limit = contextLimit(request, window);
-  const asked = askedPlan(round, window, limit);
-  if (contextTokens(asked ? previewPlan(context, asked) : context) <= limit) return asked;
+  const limit = contextLimit(request, contextWindow);
+  const requested = requestedPlan(round, contextWindow, limit);
+  if (contextTokens(requested ? previewPlan(context, requested) : context) <= limit) {
+    return requested;
+  }
 
-  const plan = asked ?? planCut(context, limit, mayDrop(job));
+  const plan = requested ?? planCut(context, limit, mayDrop(job));
   const result = previewPlan(context, plan);
   const shrinks = contextTokens(result) < contextTokens(context);
-  const refusal = shrinks ? undefined : overflows.at(-1);
-  const known = yield* (yield* Upstream).window(job);
+  const lastOverflow = shrinks ? undefined : overflows.at(-1);
+  const reported = yield* (yield* Upstream).window(job);
   const overflow = overflowError(
     request,
     result,
-    { ...window, window: known },
-    refusal !== undefined,
+    { ...contextWindow, window: reported },
+    lastOverflow !== undefined,
   );
   if (overflow) return yield* overflow;
-  if (refusal && overflowError(request, result, window, true)) return yield* refusal;
+  if (lastOverflow && overflowError(request, result, contextWindow, true)) {
+    return yield* lastOverflow;
+  }
   return shrinks || job.onlyCompacts ? plan : undefined;
 });
 
+/**
+ * The scale comes from other prompts. If by that scale no cut could make this one fit, it is reset,
+ * so that the server decides.
+ */
+export const resetScaleIfNothingFits = (
+  round: Round,
+  contextWindow: ContextWindow,
+): ContextWindow => {
+  const request = modelRequestOf(round);
+  const { context } = request;
+  const overflows = (context: ModelContext) =>
+    overflowError(request, context, contextWindow, true) !== undefined;
+  if (contextWindow.scale <= 1 || !overflows(context)) return contextWindow;
+  const plan = planCut(context, contextLimit(request, contextWindow), mayDrop(round.job));
+  return overflows(previewPlan(context, plan)) ? { ...contextWindow, scale: 1 } : contextWindow;
+};
+
+const wantsCompaction = ({ onlyCompacts, request }: PreparedRequest) =>
+  onlyCompacts || compactThreshold(request) !== undefined;
+
+const mayDrop = (prepared: PreparedRequest) =>
+  prepared.whenFull !== "refuse" || wantsCompaction(prepared);
+
 /** The compaction that the request asks for, if it is due. */
-const askedPlan = (round: Round, window: ContextWindow, limit: number): CutPlan | undefined => {
+const requestedPlan = (
+  round: Round,
+  contextWindow: ContextWindow,
+  limit: number,
+): CutPlan | undefined => {
   const { job, state: { context } } = round;
   if (job.onlyCompacts) return planCompaction(context, limit, false);
   const threshold = compactThreshold(job.request);
   if (
-    threshold === undefined || realTokens(promptSize(modelRequestOf(round)), window) < threshold
+    threshold === undefined ||
+    realTokens(promptSize(modelRequestOf(round)), contextWindow) < threshold
   ) {
     return undefined;
   }
   const plan = planCompaction(context, limit, true);
   const size = plannedSize(context, plan);
-  const gain = (contextTokens(context) - size) * window.scale;
+  const gain = (contextTokens(context) - size) * contextWindow.scale;
   return size <= limit && gain >= threshold * MIN_SAVING ? plan : undefined;
 };
 
@@ -104,7 +122,7 @@ export const applyPlan = Effect.fnUntraced(function* (
   plan: CutPlan,
 ): Effect.fn.Return<Attempt, GatewayError, Upstream | ImageBudget | MediaSpool> {
   const { round, round: { job } } = attempt;
-  const { summary, usage, window } = yield* summaryFor(attempt, plan);
+  const { summary, usage, contextWindow } = yield* summaryFor(attempt, plan);
   const cut = { ...plan.cut, summary };
   const context = applyCut(round.state.context, cut, job.truncatedTexts.saveFullText);
   const kept = plan.drop && wantsCompaction(job)
@@ -112,31 +130,29 @@ export const applyPlan = Effect.fnUntraced(function* (
     // A replayed history may show more images at this point, if fewer come before them.
     : { contents: { ...cut, images: removableImages(context).length }, media: [] };
   const cuts = [...attempt.cuts, { _tag: "Shrunk", ...kept, usage } as const];
-  return { ...attempt, round: withContext(round, context), window, cuts };
+  return { ...attempt, round: withContext(round, context), contextWindow, cuts };
 });
 
-const summaryFor = Effect.fnUntraced(function* ({ round, window }: Attempt, { drop }: CutPlan) {
-  const { job, state } = round;
-  if (drop === undefined || splitIntoBlocks(state.context).blocks.length <= drop.keep) {
-    return { summary: undefined, usage: NO_USAGE, window };
-  }
-  const written = drop.size > 0 && (job.whenFull === "summarize" || wantsCompaction(job))
-    ? yield* summarize(round, drop, window)
-    : { summary: { text: "", lossy: true }, usage: NO_USAGE, window };
-  return { ...written, summary: { ...written.summary, keep: drop.keep } };
-});
+const summaryFor = Effect.fnUntraced(
+  function* ({ round, contextWindow }: Attempt, { drop }: CutPlan) {
+    const { job, state } = round;
+    if (drop === undefined || splitIntoBlocks(state.context).blocks.length <= drop.keep) {
+      return { summary: undefined, usage: NO_USAGE, contextWindow };
+    }
+    const result = drop.size > 0 && (job.whenFull === "summarize" || wantsCompaction(job))
+      ? yield* summarize(round, drop, contextWindow)
+      : { summary: { text: "", lossy: true }, usage: NO_USAGE, contextWindow };
+    return { ...result, summary: { ...result.summary, keep: drop.keep } };
+  },
+);
 
-export interface Compacted {
-  readonly contents: Compaction;
-  /** The ids of its images, which are spooled so that the item stays small. */
-  readonly media: ReadonlyArray<string>;
-}
-
-/** A context as a `compaction` item holds it. */
-export const toCompaction = Effect.fnUntraced(function* (
+/**
+ * The contents of a `compaction` item. Its images go to the spool, so that the item stays small.
+ */
+const toCompaction = Effect.fnUntraced(function* (
   job: Job,
   context: ModelContext,
-): Effect.fn.Return<Compacted, never, MediaSpool> {
+): Effect.fn.Return<Pick<Shrunk, "contents" | "media">, never, MediaSpool> {
   const spool = yield* MediaSpool;
   const markers = new Map<ImagePart, ReadonlyArray<Part>>();
   const media: Array<string> = [];
@@ -152,7 +168,7 @@ export const toCompaction = Effect.fnUntraced(function* (
   const contents: Compaction = {
     _tag: "Compaction",
     issuer: job.route.upstream,
-    // Instructions belong to their own request alone.
+    // `instructions` apply to one request only, so they are left out.
     head: head.slice(job.request.instructions ? 1 : 0),
     entries: blocks.flat(),
   };

@@ -1,5 +1,5 @@
-// A client that sends back only roles and content returns no seal. Its cuts are found again by the
-// history that they were made in, so that it does not pay for a summary on every turn.
+// Some clients send back only roles and content, and lose the sealed item that records a cut. Their
+// cuts are cached by a hash of the history, so that they do not pay for a summary on every turn.
 import { createHash } from "node:crypto";
 import { Context, Effect, Layer } from "effect";
 import { LRUCache } from "lru-cache";
@@ -12,20 +12,20 @@ const MAX_HISTORIES = 1000;
 
 type Cuts = ReadonlyArray<Cut>;
 
-/** The cuts lately made, by the key of the history that they were made in. */
+/** Recent cuts, by the key of the history that they were made in. */
 export class RecentCuts extends Context.Reference<RecentCuts>()("sluice/RecentCuts", {
-  defaultValue: (): { kept?: LRUCache<string, Cuts> } => ({}),
+  defaultValue: (): { cache?: LRUCache<string, Cuts> } => ({}),
 }) {
   static readonly layer: Layer.Layer<never> = Layer.sync(RecentCuts, () => ({}));
 }
 
 /** A job's first context, with the cuts that earlier requests made in the same history. */
 export const withRecentCuts = (job: Job): Effect.Effect<ModelContext> =>
-  Effect.map(RecentCuts, ({ kept }) => {
+  Effect.map(RecentCuts, ({ cache }) => {
     // Until a first cut is kept, no history need be hashed.
-    if (kept === undefined || hasItsSeals(job)) return job.context;
-    // A cut at the very end is made anew, since this client may be one that keeps its seal.
-    const found = keysOf(job).slice(0, -1).map((key) => kept.get(key));
+    if (cache === undefined || inheritsHistory(job)) return job.context;
+    // A cut at the very end is made again, so that a client which keeps sealed items gets one.
+    const found = keysOf(job).slice(0, -1).map((key) => cache.get(key));
     let context: Array<Entry> = [];
     job.context.forEach((entry, at) => {
       context.push(entry);
@@ -36,22 +36,26 @@ export const withRecentCuts = (job: Job): Effect.Effect<ModelContext> =>
     return context;
   });
 
-/** Keeps the cuts that were made in a job's first context. */
+/** Caches the cuts that were made in a request's first context. */
 export const rememberCuts = (
-  job: PreparedRequest,
+  prepared: PreparedRequest,
   made: ReadonlyArray<Shrunk>,
 ): Effect.Effect<void> =>
   Effect.map(RecentCuts, (recent) => {
     const cuts = made.map(({ contents }) => contents);
-    if (hasItsSeals(job) || !cuts.every((cut) => cut._tag === "Cut")) return;
-    (recent.kept ??= new LRUCache({ max: MAX_HISTORIES })).set(keysOf(job).at(-1) ?? "", cuts);
+    if (inheritsHistory(prepared) || !cuts.every((cut) => cut._tag === "Cut")) return;
+    (recent.cache ??= new LRUCache({ max: MAX_HISTORIES })).set(
+      keysOf(prepared).at(-1) ?? "",
+      cuts,
+    );
   });
 
-const hasItsSeals = ({ history }: PreparedRequest) => history.inherited.items.length > 0;
+/** An inherited history holds its own cuts. */
+const inheritsHistory = ({ history }: PreparedRequest) => history.inherited.items.length > 0;
 
 /**
- * A key for each start of the context. It covers all that a summary made there could have read, so
- * that the summary reaches no one who has not sent all of that too.
+ * A key for each prefix of the context. It hashes all that a summary made there could have read, so
+ * that only a client which has sent the same history gets the summary.
  */
 const keysOf = ({ tenant, route, whenFull, context }: PreparedRequest): ReadonlyArray<string> => {
   const hash = createHash("sha256")

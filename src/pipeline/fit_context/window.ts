@@ -1,4 +1,5 @@
-// Turns a model's window, which is in its own tokens, into room in estimated ones.
+// A model's window is in its own tokens, and a context is measured in estimated ones. These
+// functions convert between them.
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ModelContext } from "../../domain/conversation/context.ts";
 import {
@@ -11,12 +12,14 @@ import {
 import { CONTEXT_OVERFLOW, RequestError } from "../../domain/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 
-/** The least that OpenAI accepts as a limit. */
+/** The lowest output limit that OpenAI accepts. */
 const MIN_OUTPUT = 16;
 const MAX_RESERVED = 8192;
-/** Servers refuse a prompt and an output limit that together pass the window by one token. */
+/**
+ * Allows for a low estimate, since servers refuse a prompt and limit that pass the window at all.
+ */
 const MARGIN = 1.1;
-/** An estimate can be this far over, so only the server may refuse what is nearer the line. */
+/** An estimate may be too high, so only this share of it is counted when a prompt is refused. */
 const ESTIMATE_ERROR = 0.8;
 
 export const promptSize = (request: ModelRequest): PromptSize => {
@@ -28,8 +31,8 @@ export const promptSize = (request: ModelRequest): PromptSize => {
 export const realTokens = ({ estimate }: PromptSize, { scale }: ContextWindow): number =>
   Math.ceil(estimate * scale);
 
-/** A window that leaves no more room than either. */
-export const stricter = (
+/** Combines two estimates of a window, taking the tighter value of each field. */
+export const stricterWindow = (
   contextWindow: ContextWindow,
   other: ContextWindow | undefined,
 ): ContextWindow =>
@@ -60,29 +63,29 @@ export const outputWithin = (
   return Math.min(wanted, Math.max(Math.floor(safely), MIN_OUTPUT));
 };
 
-/** Refuses a context that is too large to be worth sending. Unless `sure`, it must be well over. */
+/** The error for a context that is too large to send. Unless `strict`, it must be well over. */
 export const overflowError = (
   request: ModelRequest,
   context: ModelContext,
   contextWindow: ContextWindow,
-  sure: boolean,
+  strict: boolean,
 ): RequestError | undefined => {
   const { window = Infinity, scale } = contextWindow;
   const overflows = (context: ModelContext) => {
     const { estimate, text } = promptSize({ ...request, context });
-    return (sure ? estimate : text * ESTIMATE_ERROR) * scale >= window;
+    return (strict ? estimate : text * ESTIMATE_ERROR) * scale >= window;
   };
   if (!overflows(context)) return undefined;
-  const layout = splitIntoBlocks(context);
+  const split = splitIntoBlocks(context);
   const size = (context: ModelContext) =>
     `about ${realTokens(promptSize({ ...request, context }), contextWindow)} tokens`;
   const limit = `the model's context window is ${window}`;
-  const message = overflows(layout.head)
-    ? `The instructions and tools alone take ${size(layout.head)}, and ${limit}. ` +
+  const message = overflows(split.head)
+    ? `The instructions and tools alone take ${size(split.head)}, and ${limit}. ` +
       "Raise the window on the model server, or send fewer tools."
-    : overflows(pinnedEntries(layout))
+    : overflows(pinnedEntries(split))
     ? `The instructions, tools and latest user message take ${
-      size(pinnedEntries(layout))
+      size(pinnedEntries(split))
     }, and ${limit}.`
     : `The conversation takes ${size(context)} after all that may be cut, and ${limit}. ` +
       "Set 'truncation' to 'auto', or compact it.";

@@ -1,32 +1,13 @@
-// The answers of the routes that take a request for a response, and do not give one.
-import { Effect } from "effect";
-import type { GatewayError } from "../../domain/errors.ts";
+// `POST /v1/responses/compact`, as a request for a response that only compacts.
 import { newId } from "../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
 import { mediaIdOfMarker } from "../../domain/media/media.ts";
 import { listedItem } from "../../domain/responses/input.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import { listServer } from "../../services/tools/mcp/source.ts";
-import { Upstream } from "../../services/upstream/upstream.ts";
-import { promptSize, realTokens } from "../fit_context/window.ts";
-import type { Job, PreparedRequest } from "../job.ts";
-import { firstState, modelRequestOf, planRound } from "../round.ts";
+import type { PreparedRequest } from "../job.ts";
 
-/** The size of a job's first prompt before any new cut. It is an estimate. */
-export const countTokens = Effect.fnUntraced(
-  function* (job: Job): Effect.fn.Return<number, GatewayError, Upstream | McpClients> {
-    const listings = yield* Effect.forEach(job.tools.bindings, listServer, {
-      concurrency: "unbounded",
-    });
-    const round = yield* planRound(job, firstState(job), listings);
-    const window = yield* (yield* Upstream).gauge(job);
-    return realTokens(promptSize(modelRequestOf(round)), window);
-  },
-);
-
-/** The same request, made to ask for a compaction and nothing else. */
-export const askingToCompact = (body: unknown): unknown => {
+/** Makes a request ask for a compaction only. A malformed one is left for `prepare` to refuse. */
+export const toCompactionRequest = (body: unknown): unknown => {
   const { input = [], ...fields } = asObject(body);
   const items = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
   if (Object.keys(fields).length === 0 || !Array.isArray(items)) return body;
@@ -54,7 +35,9 @@ export const compactedResponse = (
   };
 };
 
-/** A stored message's images were not fetched, and the model reads only the item anyway. */
+/**
+ * Drops the markers of stored images, which were not loaded. The model reads only the compaction.
+ */
 const withoutMarkers = (message: JsonObject): JsonObject => ({
   ...message,
   content: asArray(message.content).filter((part) =>

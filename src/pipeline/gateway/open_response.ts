@@ -18,14 +18,16 @@ export interface CheckedRequest extends Pick<PreparedRequest, "request" | "histo
   readonly ignoredTools: ReadonlyArray<string>;
 }
 
-export const checked = (job: PreparedRequest): CheckedRequest => ({
-  request: job.request,
-  history: job.history,
-  starting: startingResponse(job),
-  ignoredTools: job.tools.ignored,
+export const toCheckedRequest = (prepared: PreparedRequest): CheckedRequest => ({
+  request: prepared.request,
+  history: prepared.history,
+  starting: startingResponse(prepared),
+  ignoredTools: prepared.tools.ignored,
 });
 
-/** Unless it is for the background, nothing runs until its events are read, which is done once. */
+/**
+ * A response whose events can be read once. Unless it is in the background, it starts only then.
+ */
 export interface OpenResponse extends CheckedRequest {
   /**
    * A failure after the first event ends it with `response.failed`. Only a background response's
@@ -38,19 +40,19 @@ export interface OpenResponse extends CheckedRequest {
   readonly failure: Effect.Effect<never, GatewayError>;
 }
 
-/** The response as its terminal event holds it, or for a background one as its first does. */
+/** Runs a response to its end. A background response is returned at once, as queued. */
 export const finalResponse = Effect.fnUntraced(function* (
   { request, events, forEachBatch }: OpenResponse,
 ): Effect.fn.Return<ResponseObject, GatewayError> {
-  let telling: ResponseEvent | undefined;
-  if (request.background) telling = Option.getOrUndefined(yield* Stream.runHead(events));
-  else yield* forEachBatch((batch) => Effect.sync(() => telling = batch.at(-1)));
-  return telling && "response" in telling
-    ? telling.response
+  let event: ResponseEvent | undefined;
+  if (request.background) event = Option.getOrUndefined(yield* Stream.runHead(events));
+  else yield* forEachBatch((batch) => Effect.sync(() => event = batch.at(-1)));
+  return event && "response" in event
+    ? event.response
     : yield* Effect.dieMessage("A response ended with no terminal event.");
 });
 
-/** The same, with a response that failed as its error. */
+/** Like `finalResponse`, but a failed response is an error. */
 export const outcomeOf = (opened: OpenResponse): Effect.Effect<ResponseObject, GatewayError> =>
   Effect.flatMap(
     finalResponse(opened),

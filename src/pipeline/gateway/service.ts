@@ -13,17 +13,26 @@ import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import { listServer } from "../../services/tools/mcp/source.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
+import { promptSize, realTokens } from "../fit_context/window.ts";
 import { batchesOf } from "../fusion.ts";
 import { type Job, startJob } from "../job.ts";
 import { makeObserver } from "../observe.ts";
 import { makeBackground } from "../persist/background.ts";
 import type { FindUnstored } from "../prepare/history/load.ts";
-import { prepare, requireInput } from "../prepare/mod.ts";
+import { prepare } from "../prepare/mod.ts";
+import { requireInput } from "../prepare/request.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
-import { askingToCompact, compactedResponse, countTokens } from "./compaction.ts";
-import { checked, type CheckedRequest, type OpenResponse, outcomeOf } from "./open_response.ts";
+import { firstState, modelRequestOf, planRound } from "../round.ts";
+import { compactedResponse, toCompactionRequest } from "./compaction.ts";
+import {
+  type CheckedRequest,
+  type OpenResponse,
+  outcomeOf,
+  toCheckedRequest,
+} from "./open_response.ts";
 
 type OpenArguments = [request: unknown, caller?: Caller, findUnstored?: FindUnstored];
 
@@ -45,7 +54,7 @@ export interface GatewayService {
   readonly compact: (request: unknown, caller?: Caller) => Effect.Effect<JsonObject, GatewayError>;
   /** Estimates the tokens of a request's prompt. */
   readonly countTokens: (request: unknown, caller?: Caller) => Effect.Effect<number, GatewayError>;
-  /** @internal The services that it stores and calls through, whatever a caller's context has. */
+  /** @internal The gateway's own services, which take precedence over those of a caller. */
   readonly services: Context.Context<PipelineServices>;
   /** @internal Fails once `drain` or `shutdown` has begun. */
   readonly accepting: Effect.Effect<void, GatewayError>;
@@ -70,7 +79,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   type Services = PipelineServices | Needs | Scope.Scope;
   const settings = yield* Config;
   const responses = yield* makeOpenResponses(settings);
-  // Before the finalizer, so that its responses are failed and not merely interrupted.
+  // Made before the finalizer is added, so that shutdown fails its responses before they are
+  // interrupted.
   const background = yield* makeBackground;
   yield* Effect.addFinalizer(() => responses.shutdown);
 
@@ -87,8 +97,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const inGateway = <A, E>(effect: Effect.Effect<A, E, Services>) =>
     Effect.mapInputContext(
       effect,
-      (ofCaller: Context.Context<Scope.Scope>) =>
-        Context.mergeAll(atStartUp, ofCaller, own) as Context.Context<Services>,
+      (callerContext: Context.Context<Scope.Scope>) =>
+        Context.mergeAll(atStartUp, callerContext, own) as Context.Context<Services>,
     );
 
   const admit = Effect.fnUntraced(function* (...[request, caller, findUnstored]: OpenArguments) {
@@ -109,9 +119,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         Context.add(Scope.Scope, job.scope),
       );
       return {
-        ...checked(job),
+        ...toCheckedRequest(job),
         events: Stream.provideSomeContext(events, context),
-        // A Stream is given its context anew for each effect, and so for each read.
+        // A Stream provides its context again for each read. This provides it once.
         forEachBatch: (f) => Effect.provide(batchesOf(events)(f), context),
         failure: Deferred.await(job.failure),
       };
@@ -120,18 +130,18 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
 
   const open = (...args: OpenArguments) =>
     asObject(args[0]).background === true
-      // Once the Layer has closed, nothing would run to be refused.
+      // Checked here, since after the Layer has closed no fiber would start to refuse the request.
       ? Effect.zipRight(responses.accepting, background.start(start(...args), run))
       : Effect.flatMap(start(...args), run);
 
   return {
     open: (...args) => inGateway(open(...args)),
-    check: (...args) => Effect.scoped(inGateway(Effect.map(admit(...args), checked))),
+    check: (...args) => Effect.scoped(inGateway(Effect.map(admit(...args), toCheckedRequest))),
     resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
     cancel: (id, caller) => background.cancel(tenantOf(caller), id),
     compact: Effect.fnUntraced(
       function* (request, caller) {
-        const job = yield* start(askingToCompact(request), caller);
+        const job = yield* start(toCompactionRequest(request), caller);
         return compactedResponse(job, yield* outcomeOf(yield* run(job)));
       },
       inGateway,
@@ -145,3 +155,15 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     shutdown: responses.shutdown,
   };
 });
+
+/** Estimates the tokens of a response's first prompt, before any new cut. */
+const countTokens = Effect.fnUntraced(
+  function* (job: Job): Effect.fn.Return<number, GatewayError, Upstream | McpClients> {
+    const listings = yield* Effect.forEach(job.tools.bindings, listServer, {
+      concurrency: "unbounded",
+    });
+    const round = yield* planRound(job, firstState(job), listings);
+    const contextWindow = yield* (yield* Upstream).gauge(job);
+    return realTokens(promptSize(modelRequestOf(round)), contextWindow);
+  },
+);

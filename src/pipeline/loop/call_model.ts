@@ -6,14 +6,17 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages } from "../fit_context/images.ts";
 import type { Job } from "../job.ts";
 
-export type Body = Stream.Stream<Uint8Array, GatewayError>;
+export type UpstreamBody = Stream.Stream<Uint8Array, GatewayError>;
 
-/** Starts a model call that lasts until its body has been read, not until the tools have run. */
+/**
+ * Starts a model call. Its scope closes once the body is read, so it is not held while tools run.
+ * With `patient`, a busy upstream is retried.
+ */
 export const callModel = Effect.fnUntraced(function* (
   job: Job,
   request: ModelRequest,
   patient: boolean,
-): Effect.fn.Return<Body, GatewayError, Upstream | ImageBudget> {
+): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const upstream = yield* Upstream;
   const images = yield* ImageBudget;
   const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);

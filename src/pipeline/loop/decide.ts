@@ -1,5 +1,4 @@
 // Decides after each round whether the response goes on.
-
 import { Stream } from "effect";
 import {
   awaitsClient,
@@ -104,7 +103,7 @@ const decisionAfter = ({ job, state }: Round, totals: RoundTotals): RoundDecisio
   const calls = items.filter((item) => item._tag === "Call");
   const isEmpty = calls.length === 0;
   if (isEmpty && items.some(isAnswer)) return finish(outcome);
-  // An empty success would make an agent ask again for ever.
+  // An agent that got an empty but completed response would repeat its request for ever.
   if (isEmpty && state.wasEmpty) {
     const message = "The model twice ended its turn with no answer and no tool call.";
     return finish({ _tag: "Failed", error: brokenUpstream(message, "empty_response") });
@@ -117,7 +116,7 @@ const decisionAfter = ({ job, state }: Round, totals: RoundTotals): RoundDecisio
     return finish({ _tag: "Incomplete", reason: "max_output_tokens" });
   }
 
-  const answers = calls.map(({ callId }): Entry => ({
+  const resultEntries = calls.map(({ callId }): Entry => ({
     _tag: "Result",
     callId,
     parts: results.get(callId) ?? [note("This call has no result.")],
@@ -126,7 +125,7 @@ const decisionAfter = ({ job, state }: Round, totals: RoundTotals): RoundDecisio
     _tag: "Next",
     state: {
       context: limitImages(
-        state.context.concat(isEmpty ? [ASK_AGAIN] : [...items, ...answers]),
+        state.context.concat(isEmpty ? [ASK_AGAIN] : [...items, ...resultEntries]),
         job.route.images,
       ),
       roundsDone: state.roundsDone + 1,

@@ -1,3 +1,5 @@
+// A response's first events are held back for a moment, so that an upstream's refusal can still be
+// sent as an HTTP status.
 import { Channel, type Chunk, Clock, Effect, Fiber } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { awaitWithin } from "../../services/fibers.ts";
@@ -5,10 +7,9 @@ import type { LoopEvent } from "../events.ts";
 import { write } from "../fusion.ts";
 import { forkFor, type Job } from "../job.ts";
 
-/** How long a client waits for the first event, in the hope that a refusal comes first. */
 const HOLD_MILLIS = 2000;
 
-/** A stretch of a response's events, which is done with what the next stretch needs. */
+/** One part of the loop. It writes events, and its done value is what the next part needs. */
 export type Phase<A, R = never> = Channel.Channel<
   Chunk.Chunk<LoopEvent>,
   unknown,
@@ -22,7 +23,7 @@ export type Phase<A, R = never> = Channel.Channel<
 export const UNDERWAY: ReadonlyArray<LoopEvent> = [{ _tag: "Underway" }];
 
 /**
- * Waits for `effect`, saying `Underway` meanwhile if the hold runs out. Doing that here keeps the
+ * Waits for `effect`, and writes `Underway` if the hold runs out first. Timing it here keeps the
  * timer off the stream of deltas.
  */
 export const waitFor = <A, R>(job: Job, effect: Effect.Effect<A, GatewayError, R>): Phase<A, R> =>
@@ -31,10 +32,10 @@ export const waitFor = <A, R>(job: Job, effect: Effect.Effect<A, GatewayError, R
     Effect.flatMap(([fiber, now]) =>
       Effect.map(
         awaitWithin(fiber, Math.max(job.createdAt + HOLD_MILLIS - now, 0)),
-        (early) =>
+        (exit) =>
           Channel.zipRight(
-            write(early ? [] : UNDERWAY),
-            Channel.fromEffect(Effect.flatten(early ?? Fiber.join(fiber))),
+            write(exit ? [] : UNDERWAY),
+            Channel.fromEffect(Effect.flatten(exit ?? Fiber.join(fiber))),
           ),
       )
     ),

@@ -8,7 +8,7 @@ import { write } from "../fusion.ts";
 import type { Job } from "../job.ts";
 import { type Phase, waitFor } from "./hold.ts";
 
-/** Lists the job's servers concurrently, and shows the listings. */
+/** Lists the request's MCP servers concurrently, and writes an event for each new listing. */
 export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients> => {
   const { bindings } = job.tools;
   if (bindings.length === 0) return Channel.succeed([]);
@@ -19,7 +19,7 @@ export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients
       _tag: "ListingStarted",
       label,
     }));
-    // Kept as they come, so that one server's failure does not show the others as failed.
+    // Collected one by one, so that one server's failure does not mark the others as failed.
     const finished: Array<LoopEvent> = [];
     const listEach = Effect.forEach(bindings, (binding) =>
       listServer(binding).pipe(

@@ -12,55 +12,56 @@ import type { GatewayCall, InterceptedEvent, LoopEvent, SettledEvent } from "../
 import { withRecentCuts } from "../fit_context/recent_cuts.ts";
 import { type Job, type PreparedRequest, untilHalted } from "../job.ts";
 import { firstState, planRound, type Round, type RoundState } from "../round.ts";
-import type { Body } from "./call_model.ts";
+import type { UpstreamBody } from "./call_model.ts";
 import { decide } from "./decide.ts";
 import type { Phase } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
 import { modelRound, type RoundEnd, watchRound } from "./model_round.ts";
 
 type Services = Upstream | McpClients | ImageBudget | MediaSpool;
-type Sorted = Stream.Stream<InterceptedEvent, GatewayError>;
+type Intercepted = Stream.Stream<InterceptedEvent, GatewayError>;
 type Listings = ReadonlyArray<Listing>;
 
 /** The stages of a round, in two halves, since approved calls enter at the second. */
-export interface Stages<R> {
-  readonly fromModel: (round: Round, body: Body) => Sorted;
+interface Stages<R> {
+  readonly fromModel: (round: Round, body: UpstreamBody) => Intercepted;
   readonly fromCalls: (
     round: Round,
-    sorted: Sorted,
+    intercepted: Intercepted,
   ) => Stream.Stream<SettledEvent, GatewayError, R>;
 }
 
 /**
- * Lists the tools, then runs `stages` on one model call after another until the response is over. Each
- * round follows the last on the channel's done value. Recursing inside `Stream.flatMap` would put
- * every later delta through one more layer for each round.
+ * Lists the tools, then runs the stages on one model call after another until the response is over.
+ * Rounds are chained on the channel's done value, because recursing inside `Stream.flatMap` would
+ * put every later delta through one more channel for each round.
  */
 export const loop = <R>(
   job: Job,
   { fromModel, fromCalls }: Stages<R>,
 ): Stream.Stream<LoopEvent, GatewayError, R | Services> => {
-  const settle = (round: Round, sorted: Sorted) => decide(round)(fromCalls(round, sorted));
+  const finishRound = (round: Round, intercepted: Intercepted) =>
+    decide(round)(fromCalls(round, intercepted));
   const runRound = (
     round: Round,
     listings: Listings,
-    learnt?: ContextWindow,
+    learnedWindow?: ContextWindow,
   ): Phase<RoundEnd, R | Services> =>
     round.state.roundsDone === 0 && job.approved.length > 0
-      ? watchRound(settle(round, approvedCalls(job, listings)))
-      : modelRound(round, learnt, (sent, body) => settle(sent, fromModel(sent, body)));
+      ? watchRound(finishRound(round, approvedCalls(job, listings)))
+      : modelRound(round, learnedWindow, (sent, body) => finishRound(sent, fromModel(sent, body)));
 
-  const from = (
+  const roundsFrom = (
     state: RoundState,
     listings: Listings,
-    learnt?: ContextWindow,
+    learnedWindow?: ContextWindow,
   ): Phase<void, R | Services> =>
     Channel.fromEffect(planRound(job, state, listings)).pipe(
-      Channel.flatMap((round) => runRound(round, listings, learnt)),
-      Channel.flatMap(({ next, learnt }) =>
+      Channel.flatMap((round) => runRound(round, listings, learnedWindow)),
+      Channel.flatMap(({ next, learnedWindow }) =>
         next === undefined ? Channel.void : Channel.flatMap(
           Channel.fromEffect(untilHalted(job, refreshListings(listings))),
-          (fresh) => from(next, fresh, learnt),
+          (fresh) => roundsFrom(next, fresh, learnedWindow),
         )
       ),
     );
@@ -71,14 +72,14 @@ export const loop = <R>(
   return Stream.fromChannel(Channel.flatMap(listed, (listings) =>
     Channel.flatMap(
       Channel.fromEffect(withRecentCuts(job)),
-      (context) => from({ ...firstState(job), context }, listings),
+      (context) => roundsFrom({ ...firstState(job), context }, listings),
     )));
 };
 
 const WITHDRAWN = "The user approved this call, but the tool is no longer offered. It did not run.";
 
 /** The calls that a request approves, as if the model had just made them. */
-export const approvedCalls = (
+const approvedCalls = (
   { approved, tools }: PreparedRequest,
   listings: ReadonlyArray<Listing>,
 ): Stream.Stream<InterceptedEvent> => {

@@ -10,25 +10,25 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import type { LoopEvent, Shrunk } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
-import { outputWithin, promptSize, realTokens, stricter } from "../fit_context/window.ts";
+import { outputWithin, promptSize, realTokens, stricterWindow } from "../fit_context/window.ts";
 import { feed, write } from "../fusion.ts";
 import { untilHalted } from "../job.ts";
 import { modelRequestOf, type Round, type RoundState } from "../round.ts";
-import { type Body, callModel } from "./call_model.ts";
+import { callModel, type UpstreamBody } from "./call_model.ts";
 import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
 
-const MAX_REFUSALS = 6;
+const MAX_OVERFLOWS = 6;
 
 type Services = Upstream | ImageBudget | MediaSpool;
 
-/** All the stages, over one answer of the model's. */
-type Run<R> = (round: Round, body: Body) => Stream.Stream<LoopEvent, GatewayError, R>;
+/** Runs the stages of a round on the body of one model call. */
+type RunStages<R> = (round: Round, body: UpstreamBody) => Stream.Stream<LoopEvent, GatewayError, R>;
 
 export interface RoundEnd {
   /** Absent when the response is over. */
   readonly next?: RoundState;
-  /** What the server's refusals in this response have shown. */
-  readonly learnt?: ContextWindow;
+  /** The context window, as the server's overflow errors in this response have shown it. */
+  readonly learnedWindow?: ContextWindow;
 }
 
 const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
@@ -36,51 +36,54 @@ const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
 const endWith = (...events: ReadonlyArray<LoopEvent>): Phase<RoundEnd> =>
   Channel.as(write(events), {});
 
-/** Fits a round to the window and runs it, and again with less if the server finds it too long. */
+/** Fits a round to the context window and runs it. After an overflow it cuts more and retries. */
 export const modelRound = <R>(
   round: Round,
-  learnt: ContextWindow | undefined,
-  run: Run<R>,
+  learnedWindow: ContextWindow | undefined,
+  run: RunStages<R>,
 ): Phase<RoundEnd, R | Services> => {
   const { job } = round;
 
   const attempt = (unfitted: Attempt): Phase<RoundEnd, R | Services> =>
-    Channel.flatMap(fitted(unfitted), (ready) => {
-      if (job.onlyCompacts) return endWith(...ready.cuts, finish({ _tag: "Completed" }));
-      const prompt = promptSize(modelRequestOf(ready.round));
-      const sent = sizedTo(ready.window, ready.round, prompt);
-      const context = { size: realTokens(prompt, ready.window), window: ready.window.window };
+    Channel.flatMap(fitAttempt(unfitted), (fitted) => {
+      if (job.onlyCompacts) return endWith(...fitted.cuts, finish({ _tag: "Completed" }));
+      const prompt = promptSize(modelRequestOf(fitted.round));
+      const sent = limitToWindow(fitted.contextWindow, fitted.round, prompt);
+      const context = {
+        size: realTokens(prompt, fitted.contextWindow),
+        window: fitted.contextWindow.window,
+      };
 
-      const again = (error: UpstreamError) =>
+      const retry = (error: UpstreamError) =>
         Effect.flatMap(
           Upstream,
           (upstream) => upstream.overflowed(job, prompt, sent.outputLimit, error),
         ).pipe(
-          Effect.map((window) =>
-            ready.overflows.length >= MAX_REFUSALS
+          Effect.map((contextWindow) =>
+            fitted.overflows.length >= MAX_OVERFLOWS
               ? endWith(finish({ _tag: "Failed", error }))
-              : attempt({ ...ready, window, overflows: [...ready.overflows, error] })
+              : attempt({ ...fitted, contextWindow, overflows: [...fitted.overflows, error] })
           ),
           Channel.unwrap,
         );
-      const done = (seen: RoundResult) =>
-        Channel.as(Channel.fromEffect(learnFrom(seen, ready, prompt)), {
-          next: seen.next,
-          learnt: ready.overflows.length > 0 ? ready.window : learnt,
+      const done = (result: RoundResult) =>
+        Channel.as(Channel.fromEffect(learnFrom(result, fitted, prompt)), {
+          next: result.next,
+          learnedWindow: fitted.overflows.length > 0 ? fitted.contextWindow : learnedWindow,
         });
 
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
-        Channel.zipRight(call(sent, run, ready.cuts)),
-        Channel.flatMap((seen) => seen.overflow ? again(seen.overflow) : done(seen)),
+        Channel.zipRight(callAndRun(sent, run, fitted.cuts)),
+        Channel.flatMap((result) => result.overflow ? retry(result.overflow) : done(result)),
       );
     });
 
   return Channel.unwrap(Effect.map(
     Effect.flatMap(Upstream, (upstream) => upstream.gauge(job)),
-    (known) =>
+    (estimated) =>
       attempt({
         round,
-        window: stricter(resetScaleIfNothingFits(round, known), learnt),
+        contextWindow: stricterWindow(resetScaleIfNothingFits(round, estimated), learnedWindow),
         cuts: [],
         overflows: [],
       }),
@@ -96,30 +99,32 @@ const learnFrom = Effect.fnUntraced(function* (
   if (accepted && state.roundsDone === 0 && cuts.length > 0) yield* rememberCuts(job, cuts);
 });
 
-const fitted = (attempt: Attempt): Phase<Attempt, Services> =>
+const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>
   Channel.unwrap(Effect.map(
     planFit(attempt),
     (plan) =>
       plan ? waitFor(attempt.round.job, applyPlan(attempt, plan)) : Channel.succeed(attempt),
   ));
 
-/** The window can turn out smaller than it was thought to be when the response began. */
-const sizedTo = (
-  window: ContextWindow,
+/**
+ * Lowers a round's limits, since the window may have proved smaller than when the response began.
+ */
+const limitToWindow = (
+  contextWindow: ContextWindow,
   { job, state, tools, outputLimit }: Round,
   prompt: PromptSize,
 ): Round => ({
   job,
-  textBudget: textBudget(job.textBudget, (window.window ?? Infinity) / window.scale),
+  textBudget: textBudget(job.textBudget, (contextWindow.window ?? Infinity) / contextWindow.scale),
   state,
   tools,
-  outputLimit: outputLimit && outputWithin(outputLimit, prompt, window),
+  outputLimit: outputLimit && outputWithin(outputLimit, prompt, contextWindow),
 });
 
-/** An overflow ends the round alike, whether it comes as a status or inside the stream. */
-const call = <R>(
+/** Calls the model. An overflow gives the same result as an HTTP status or inside the stream. */
+const callAndRun = <R>(
   round: Round,
-  run: Run<R>,
+  run: RunStages<R>,
   cuts: ReadonlyArray<Shrunk>,
 ): Phase<RoundResult, R | Services> => {
   const { job, state: { roundsDone } } = round;
@@ -136,7 +141,7 @@ const call = <R>(
 };
 
 /** What the loop needs to know of a round that is over. */
-export interface RoundResult {
+interface RoundResult {
   /** Whether the model took the prompt and began to answer. */
   accepted: boolean;
   usage?: Usage;
@@ -146,35 +151,33 @@ export interface RoundResult {
 }
 
 /**
- * A round's events, and then what they showed. The `cuts` that led to it go out only once the model
- * answers, so that a call which fails anyway costs the conversation nothing.
+ * Writes a round's events, and is done with its result. The `cuts` made for the round are written
+ * only once the model answers, so that a failed call takes nothing from the conversation.
  */
 export const watchRound = <R>(
   events: Stream.Stream<LoopEvent, GatewayError, R>,
   cuts: ReadonlyArray<Shrunk> = [],
 ): Phase<RoundResult, R> =>
   Channel.suspend(() => {
-    const seen: RoundResult = { accepted: false };
+    const result: RoundResult = { accepted: false };
     const untilAccepted = (event: LoopEvent): ReadonlyArray<LoopEvent> => {
-      if (seen.accepted) return [event];
-      seen.accepted = isAnswer(event);
-      if (seen.accepted) return [...cuts, event];
+      if (result.accepted) return [event];
+      result.accepted = errorIn(event) === undefined;
+      if (result.accepted) return [...cuts, event];
       const error = event._tag === "Finish" ? errorIn(event) : undefined;
       if (error === undefined || !isOverflow(error)) return [event];
-      seen.overflow = error;
+      result.overflow = error;
       return [];
     };
     const watch = (batch: ReadonlyArray<LoopEvent>) => {
       for (const event of batch) {
-        if (event._tag === "ModelDone") seen.usage = event.usage;
-        else if (event._tag === "Next") seen.next = event.state;
+        if (event._tag === "ModelDone") result.usage = event.usage;
+        else if (event._tag === "Next") result.next = event.state;
       }
-      return write(seen.accepted ? batch : batch.flatMap(untilAccepted));
+      return write(result.accepted ? batch : batch.flatMap(untilAccepted));
     };
-    return Channel.as(feed(events, watch), seen);
+    return Channel.as(feed(events, watch), result);
   });
 
 const errorIn = (event: LoopEvent): GatewayError | undefined =>
   "outcome" in event && event.outcome._tag === "Failed" ? event.outcome.error : undefined;
-
-const isAnswer = (event: LoopEvent): boolean => errorIn(event) === undefined;

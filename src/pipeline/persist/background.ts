@@ -24,8 +24,8 @@ const POLL_EVERY = "100 millis";
 
 type Events = Stream.Stream<ResponseEvent, GatewayError>;
 
-/** A job with its opening events, which are in the store. */
-type Begun = readonly [Job, OpenResponse, ReadonlyArray<ResponseEvent>];
+/** A job with its first events, which are in the store. */
+type Started = readonly [Job, OpenResponse, ReadonlyArray<ResponseEvent>];
 
 interface Running {
   readonly job: Job;
@@ -33,7 +33,7 @@ interface Running {
   changed: Deferred.Deferred<void>;
 }
 
-export interface Background {
+interface Background {
   /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
   readonly start: <R>(
     prepare: Effect.Effect<Job, GatewayError, R>,
@@ -52,10 +52,11 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
   function* () {
     const store = yield* Store;
     const fibers = yield* FiberSet.make();
-    const here = new Map<string, Running>();
+    /** The responses that run in this process. */
+    const local = new Map<string, Running>();
 
     const nextChange = (id: string) => {
-      const running = here.get(id);
+      const running = local.get(id);
       return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
     };
     const eventsOf = (tenant: string, id: string, after: number) =>
@@ -65,9 +66,10 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
       function* (
         job: Job,
         opened: OpenResponse,
-        begun: Deferred.Deferred<Begun, GatewayError>,
+        started: Deferred.Deferred<Started, GatewayError>,
       ) {
-        // The request's own claim ends with its answer, but its body stays in memory.
+        // The request's memory reservation ends with its HTTP response, but its body stays in
+        // memory.
         (yield* scopedReservation).forceReserve(JSON.stringify(job.request).length);
         const running: Running = { job, changed: yield* Deferred.make<void>() };
         const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
@@ -76,38 +78,39 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
           return Deferred.succeed(changed, undefined);
         });
         yield* Effect.acquireRelease(
-          Effect.sync(() => here.set(job.id, running)),
-          () => Effect.zipRight(Effect.sync(() => here.delete(job.id)), signal),
+          Effect.sync(() => local.set(job.id, running)),
+          () => Effect.zipRight(Effect.sync(() => local.delete(job.id)), signal),
         );
         yield* opened.forEachBatch((batch) =>
-          Effect.zipRight(Deferred.succeed(begun, [job, opened, batch]), signal)
+          Effect.zipRight(Deferred.succeed(started, [job, opened, batch]), signal)
         );
       },
     );
 
-    const find = (tenant: string, id: string, param: string | undefined, what: string) =>
+    const find = (tenant: string, id: string, param: string | undefined, action: string) =>
       Effect.filterOrFail(
         retrieveResponse(store.forTenant(tenant), id),
         ({ background }) => background,
         () => {
-          const message = `Only a response that was created with 'background' can be ${what}.`;
+          const message = `Only a response that was created with 'background' can be ${action}.`;
           return new RequestError({ code: "invalid_value", param, message });
         },
       );
 
     return {
       start: Effect.fnUntraced(function* (prepare, open) {
-        const begun = yield* Deferred.make<Begun, GatewayError>();
+        const started = yield* Deferred.make<Started, GatewayError>();
         yield* prepare.pipe(
-          Effect.flatMap((job) => Effect.flatMap(open(job), (opened) => run(job, opened, begun))),
+          Effect.flatMap((job) => Effect.flatMap(open(job), (opened) => run(job, opened, started))),
           Effect.scoped,
-          Effect.onError((cause) => Deferred.failCause(begun, cause)),
+          Effect.onError((cause) => Deferred.failCause(started, cause)),
           Effect.exit,
           Effect.interruptible,
           (effect) => FiberSet.run(fibers, effect),
         );
-        const [job, opened, opening] = yield* Deferred.await(begun);
-        // Not read back from the store: a client would answer a failure by starting the job again.
+        const [job, opened, opening] = yield* Deferred.await(started);
+        // The first events are not read back: if that read failed, a client would start the job
+        // again.
         const rest = eventsOf(job.tenant, job.id, opening.length - 1);
         const events = Stream.concat(Stream.fromIterable(opening), rest);
         return { ...opened, events, forEachBatch: batchesOf(events) };
@@ -117,10 +120,10 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
       cancel: Effect.fnUntraced(function* (tenant, id) {
         yield* find(tenant, id, undefined, "cancelled");
         yield* store.forTenant(tenant).events.requestCancel(id);
-        const halt = here.get(id)?.job.halt;
+        const halt = local.get(id)?.job.halt;
         if (halt) yield* halt.stop(CANCELLED);
         const stopped = Effect.suspend(() => {
-          // Before the read, so that a change during it is not slept through.
+          // Taken before the read, so that a change during the read is not missed.
           const changed = nextChange(id);
           return Effect.flatMap(
             retrieveResponse(store.forTenant(tenant), id),
@@ -136,35 +139,35 @@ export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scop
   },
 );
 
-/** A follower outwaits a database that is restarting. */
+/** Lets a reader wait for a database that is restarting. */
 const WHILE_STORE_IS_DOWN = Schedule.upTo(Schedule.spaced("500 millis"), "30 seconds");
 
 /**
  * The events of a background response after a number, and then live to its end. `nextChange` gives
  * an effect that completes when there may be more to read.
  */
-export const followEvents = (
+const followEvents = (
   store: TenantStore,
   id: string,
   startingAfter: number,
   nextChange: () => Effect.Effect<void>,
 ): Stream.Stream<ResponseEvent, GatewayError> => {
   const read = Effect.fnUntraced(function* (after: number) {
-    // Before the read, so that nothing written during it is slept through.
+    // Taken before the read, so that a write during the read is not missed.
     const changed = nextChange();
     const page = yield* store.events.read(id, after);
     if (page === undefined) return yield* noSuchResponse(id);
     const last = page.events.at(-1)?.sequence_number;
     if (last !== undefined) return [Chunk.unsafeFromArray(page.events), Option.some(last)] as const;
     const response = page.running ? undefined : yield* retrieveResponse(store, id);
-    // A process that was taken for dead may have come back.
+    // A process that seemed to have died may have come back.
     if (response === undefined || isRunning(response)) {
       return yield* Effect.as(changed, [Chunk.empty<ResponseEvent>(), Option.some(after)] as const);
     }
-    // A client's own number may lie past the log, so it cannot say where the log ends.
-    const ending = yield* endingOf(store, response, after === startingAfter ? -1 : after);
-    const unseen = ending.filter(({ sequence_number }) => sequence_number > after);
-    return [Chunk.unsafeFromArray(unseen), Option.none<number>()] as const;
+    // A client may start past the end of the log, so its number does not tell where the log ends.
+    const ending = yield* lastEvents(store, response, after === startingAfter ? -1 : after);
+    const remaining = ending.filter(({ sequence_number }) => sequence_number > after);
+    return [Chunk.unsafeFromArray(remaining), Option.none<number>()] as const;
   });
   return Stream.paginateChunkEffect(startingAfter, (after) =>
     Effect.retry(read(after), {
@@ -173,15 +176,17 @@ export const followEvents = (
     }));
 };
 
-/** The events after `seen`, with those that are made from the stored response at their end. */
-const endingOf = Effect.fnUntraced(
-  function* (store: TenantStore, response: ResponseObject, seen: number) {
+/**
+ * The logged events after a number, and then the closing ones, which are made from the response.
+ */
+const lastEvents = Effect.fnUntraced(
+  function* (store: TenantStore, response: ResponseObject, after: number) {
     const abandoned = wasAbandoned(response);
-    const logged = yield* allEvents(store, response.id, abandoned ? -1 : seen);
+    const logged = yield* allEvents(store, response.id, abandoned ? -1 : after);
     const { output, closing } = abandoned
       ? closeAbandonedItems(logged)
       : { ...response, closing: [] };
-    const next = (logged.at(-1)?.sequence_number ?? seen) + 1;
+    const next = (logged.at(-1)?.sequence_number ?? after) + 1;
     const last = [...closing, ...terminalEvents({ ...response, output })];
     return [...logged, ...last.map((event, i) => ({ ...event, sequence_number: next + i }))];
   },

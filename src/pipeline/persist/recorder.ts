@@ -1,28 +1,26 @@
-// Writes a response to the store, each part before the client hears of it.
-
+// Writes a response to the store, each part before the client is sent it.
 import { Effect, Schedule } from "effect";
-import { ApprovalRequest } from "../../domain/conversation/history.ts";
+import type { ApprovalRequest } from "../../domain/conversation/history.ts";
 import { withMediaMarkers } from "../../domain/conversation/images.ts";
-import { Exchange, RoundRecord } from "../../domain/conversation/sealed.ts";
+import type { Exchange, RoundRecord } from "../../domain/conversation/sealed.ts";
 import { CANCELLED, StoreError } from "../../domain/errors.ts";
 import { roundOfId } from "../../domain/ids.ts";
-import { ResponseEvent } from "../../domain/responses/events.ts";
-import { OutputItem } from "../../domain/responses/items.ts";
+import type { ResponseEvent } from "../../domain/responses/events.ts";
+import type { OutputItem } from "../../domain/responses/items.ts";
 import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { serverDigest } from "../../domain/tools/mcp_server.ts";
 import { mediaIdsOf } from "../../domain/tools/views.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import type { TenantStore } from "../../services/store/contract.ts";
-import { RENEW_EVERY } from "../../services/store/contract.ts";
+import { RENEW_EVERY, type TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";
 import type { Recorder } from "../stages/emit/mod.ts";
 import { RoundReporter } from "./round_reporter.ts";
 
-/** Renewing is how a background response hears of a cancellation that reached another process. */
+/** A background response learns of a cancel sent to another process when it renews its lease. */
 const CHECK_CANCEL_EVERY = "1 second";
 
 const LEASE_EXPIRED = new StoreError({
@@ -78,9 +76,11 @@ export const makeRecorder = Effect.fnUntraced(function* (
       recording.records.push(record);
     },
     flush: (pending) =>
-      isBehind(recording, pending) ? catchUp(recording, pending, writeParts(recording)) : undefined,
+      hasUnwritten(recording, pending)
+        ? flush(recording, pending, writeParts(recording))
+        : undefined,
     commit: (response, pending) => commit(recording, response, pending),
-    hasBegun: () => job.stored && !recording.unwritten.start,
+    hasStarted: () => job.stored && !recording.unwritten.start,
   };
 });
 
@@ -108,13 +108,13 @@ const read = (recording: Recording, event: LoopEvent, id: string): void => {
 const keepsEvents = ({ starting }: Recording, pending: Events) =>
   starting.background && pending.length > 0;
 
-const isBehind = (recording: Recording, pending: Events): boolean => {
+const hasUnwritten = (recording: Recording, pending: Events): boolean => {
   const { start, media, approvals, outcomes } = recording.unwritten;
   return start || keepsEvents(recording, pending) ||
     media.length + approvals.length + outcomes.length > 0;
 };
 
-const catchUp = Effect.fnUntraced(function* (recording: Recording, pending: Events, parts: Write) {
+const flush = Effect.fnUntraced(function* (recording: Recording, pending: Events, parts: Write) {
   const { job, starting, store, unwritten } = recording;
   if (unwritten.start) {
     yield* store.responses.begin({ response: starting, ...job.history });
@@ -152,7 +152,7 @@ const writeParts = Effect.fnUntraced(function* ({ job, store, spool, unwritten }
   }
   media.length = 0;
 
-  // Few clients ever need these, so they are not worth failing for.
+  // Only a client that drops output items needs these, so a failed write is ignored.
   for (const outcome of outcomes.splice(0)) {
     yield* Effect.ignore(store.approvals.recordOutcome(outcome));
   }
@@ -164,15 +164,15 @@ const commit = Effect.fnUntraced(function* (
   pending: Events,
 ) {
   const { job, store, reporter, records, mediaByItem } = recording;
-  if (isBehind(recording, pending)) {
+  if (hasUnwritten(recording, pending)) {
     const parts = writeParts(recording);
-    // What the store has refused must not also keep it from recording the failure.
-    yield* catchUp(recording, pending, response.status === "failed" ? Effect.ignore(parts) : parts);
+    // A part that the store rejects must not stop the failure from being recorded.
+    yield* flush(recording, pending, response.status === "failed" ? Effect.ignore(parts) : parts);
   }
   if (!job.stored) return;
 
   const conversation = conversationOf(job.request);
-  const endedWell = response.status === "completed" || response.status === "incomplete";
+  const joinsConversation = response.status === "completed" || response.status === "incomplete";
   const byItem = recordsByItem(records, response.output);
   const kept = yield* store.responses.finish({
     response,
@@ -182,35 +182,37 @@ const commit = Effect.fnUntraced(function* (
       media: mediaByItem.get(item.id),
     })),
     rounds: reporter.reports,
-    appendTo: conversation !== undefined && endedWell
+    appendTo: conversation !== undefined && joinsConversation
       ? { conversation, inherited: job.history.inherited.items.length }
       : undefined,
   });
   if (!kept) return yield* LEASE_EXPIRED;
 });
 
-/** Divides the rounds' records among their items. A refused call is kept with a neighbour. */
+/**
+ * Divides the rounds' records among their items. A refused call has none, and joins a neighbour.
+ */
 const recordsByItem = (
   records: ReadonlyArray<RoundRecord>,
   output: ReadonlyArray<OutputItem>,
 ): ReadonlyMap<string | undefined, RoundRecord> => {
   const ids = new Set(output.map(({ id }) => id));
-  const carried = new Map<
+  const byItem = new Map<
     string | undefined,
     RoundRecord & { readonly exchanges: Array<Exchange> }
   >();
   for (const record of records) {
     const round = roundOfId(record.exchanges[0]?.id ?? "")?.round ?? Infinity;
-    let carrier = record.exchanges.find(({ id }) => ids.has(id))?.id ??
+    let itemId = record.exchanges.find(({ id }) => ids.has(id))?.id ??
       output.find(({ id, type }) =>
         type !== "mcp_list_tools" && (roundOfId(id)?.round ?? 0) >= round
       )?.id;
     for (const exchange of record.exchanges) {
-      if (ids.has(exchange.id)) carrier = exchange.id;
-      const exchanges: Array<Exchange> = carried.get(carrier)?.exchanges ?? [];
+      if (ids.has(exchange.id)) itemId = exchange.id;
+      const exchanges: Array<Exchange> = byItem.get(itemId)?.exchanges ?? [];
       exchanges.push(exchange);
-      carried.set(carrier, { ...record, exchanges });
+      byItem.set(itemId, { ...record, exchanges });
     }
   }
-  return carried;
+  return byItem;
 };

@@ -15,7 +15,7 @@ const UNTIL_DONE = Schedule.spaced("200 millis").pipe(
   Schedule.zipRight(Schedule.recurWhile(Option.isNone<ToolResult>)),
 );
 
-/** Runs an approved call if nothing ever has, and otherwise gives the result of that one run. */
+/** Runs an approved call at most once. A later request for it gets the result of that run. */
 export const runOnce = <E, R>(
   tenant: string,
   approvalId: string,

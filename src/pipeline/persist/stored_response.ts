@@ -1,3 +1,5 @@
+// Reads stored responses. One whose process has died is ended here, with its open items closed from
+// the events that it had written.
 import { Effect, Predicate } from "effect";
 import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
@@ -60,8 +62,6 @@ export const isRunning = ({ status }: ResponseObject): boolean =>
 
 export const wasAbandoned = ({ error }: ResponseObject): boolean => error?.code === ABANDONED.code;
 
-// Ends the items that a process left open when it died, from the events that it had written.
-
 const DELTA_KINDS: Readonly<Record<ContentPart["type"], DeltaKind>> = {
   output_text: "text",
   refusal: "refusal",
@@ -70,16 +70,16 @@ const DELTA_KINDS: Readonly<Record<ContentPart["type"], DeltaKind>> = {
 };
 
 /** The calls whose text is streamed: the field that it goes in, and the event that ends it. */
-const STREAMED: Readonly<Partial<Record<string, readonly [field: string, done: string]>>> = {
+const STREAMED_CALLS: Readonly<Partial<Record<string, readonly [field: string, done: string]>>> = {
   function_call: ["arguments", "response.function_call_arguments.done"],
   custom_tool_call: ["input", "response.custom_tool_call_input.done"],
   code_interpreter_call: ["code", "response.code_interpreter_call_code.done"],
   mcp_call: ["arguments", "response.mcp_call_arguments.done"],
 };
 
-export interface ClosedItems {
+interface ClosedItems {
   readonly output: ReadonlyArray<OutputItem>;
-  /** What a stream of `events` lacks before its terminal event. */
+  /** The events that are missing before the terminal event. */
   readonly closing: ReadonlyArray<UnnumberedEvent>;
 }
 
@@ -89,13 +89,13 @@ export const closeAbandonedItems = (events: ReadonlyArray<ResponseEvent>): Close
     if ("output_index" in event) (byItem[event.output_index] ??= []).push(event);
   }
   const closing: Array<UnnumberedEvent> = [];
-  const output = byItem.flatMap((own, output_index) => {
-    const [added, done] = own.flatMap((event) => "item" in event ? [event.item] : []);
+  const output = byItem.flatMap((itemEvents, output_index) => {
+    const [added, done] = itemEvents.flatMap((event) => "item" in event ? [event.item] : []);
     if (done || !added) return done ?? [];
-    const place = { item_id: added.id, output_index };
+    const position = { item_id: added.id, output_index };
     const fields = added.type === "message" || added.type === "reasoning"
-      ? closeProse(added.type, place, own, closing)
-      : closeCall(added, place, own, closing);
+      ? closeText(added.type, position, itemEvents, closing)
+      : closeCall(added, position, itemEvents, closing);
     const item = { ...added, ...fields } as OutputItem;
     closing.push({ type: "response.output_item.done", output_index, item });
     return item;
@@ -105,20 +105,22 @@ export const closeAbandonedItems = (events: ReadonlyArray<ResponseEvent>): Close
 
 const isDelta = (event: object): event is { readonly delta: string } => "delta" in event;
 
-const closeProse = (
+const closeText = (
   type: "message" | "reasoning",
-  place: ItemPosition,
+  position: ItemPosition,
   events: ReadonlyArray<ResponseEvent>,
   closing: Array<UnnumberedEvent>,
 ): JsonObject => {
   const [content, summary] = [false, true].map((isSummary) => {
-    const own = events.filter((event) => (isSummary ? "summary_index" : "content_index") in event);
+    const itemEvents = events.filter((event) =>
+      (isSummary ? "summary_index" : "content_index") in event
+    );
     // Writing the parts again gives the same events, and then the ones that are missing.
-    const again: Array<UnnumberedEvent> = [];
-    const parts = new PartWriter({ send: (event) => again.push(event) }, place);
+    const replayed: Array<UnnumberedEvent> = [];
+    const parts = new PartWriter({ send: (event) => replayed.push(event) }, position);
     let channel: DeltaKind = "text";
     let part = 0;
-    for (const event of own) {
+    for (const event of itemEvents) {
       if (event.type.endsWith(".done")) continue;
       if ("part" in event) [channel, part] = [DELTA_KINDS[event.part.type], part + 1];
       parts.append({
@@ -130,8 +132,8 @@ const closeProse = (
       });
     }
     parts.close();
-    const sent = own.filter((event) => !isDelta(event)).length;
-    closing.push(...again.filter((event) => !isDelta(event)).slice(sent));
+    const sent = itemEvents.filter((event) => !isDelta(event)).length;
+    closing.push(...replayed.filter((event) => !isDelta(event)).slice(sent));
     return parts.done;
   });
   return type === "message" ? { status: "incomplete", content } : { content, summary };
@@ -139,19 +141,19 @@ const closeProse = (
 
 const closeCall = (
   added: OutputItem,
-  place: ItemPosition,
+  position: ItemPosition,
   events: ReadonlyArray<ResponseEvent>,
   closing: Array<UnnumberedEvent>,
 ): JsonObject => {
   const has = (ending: string) => events.some(({ type }) => type.endsWith(ending));
   if (added.type === "mcp_list_tools") {
     if (!has(".completed") && !has(".failed")) {
-      closing.push({ type: "response.mcp_list_tools.failed", ...place });
+      closing.push({ type: "response.mcp_list_tools.failed", ...position });
     }
     return {};
   }
   if (added.type === "mcp_call" && !has(".in_progress")) {
-    closing.push({ type: "response.mcp_call.in_progress", ...place });
+    closing.push({ type: "response.mcp_call.in_progress", ...position });
   }
   // A call may have ended, and have been waiting for the items before it.
   const ending = ["completed", "failed"].find((phase) => has(`.${phase}`));
@@ -159,14 +161,16 @@ const closeCall = (
   const isBuiltin = BUILTINS.some(({ itemType }) => itemType === added.type);
   const fields = {
     ...("status" in added && { status: ending ?? (isBuiltin ? "failed" : "incomplete") }),
-    // The AI SDK needs one.
+    // The AI SDK rejects an image item that has no `result`.
     ...(added.type === "image_generation_call" && { result: "" }),
   };
-  const [field, type] = STREAMED[added.type] ?? [];
+  const [field, type] = STREAMED_CALLS[added.type] ?? [];
   if (field === undefined) return fields;
   const text = events.map((event) => isDelta(event) ? event.delta : "").join("");
   if (!events.some((event) => event.type === type)) {
-    closing.push({ type, ...place, name: asObject(added).name, [field]: text } as UnnumberedEvent);
+    closing.push(
+      { type, ...position, name: asObject(added).name, [field]: text } as UnnumberedEvent,
+    );
   }
   return { ...fields, [field]: text };
 };

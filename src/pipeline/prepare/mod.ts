@@ -1,22 +1,15 @@
-import { Clock, Effect, Either, Option } from "effect";
+import { Clock, Effect, Option } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
-import type { Limits, Settings } from "../../domain/config/schema.ts";
+import type { Settings } from "../../domain/config/schema.ts";
 import type { Sealed } from "../../domain/conversation/sealed.ts";
 import { RequestError, type StoreError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
-import {
-  asArray,
-  asObject,
-  asString,
-  type JsonObject,
-  nestsDeeperThan,
-} from "../../domain/json.ts";
+import { asString, type JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
-import { decodeField } from "../../domain/responses/decode_field.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import { textBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
-import { hasGatewayTools, tooManyTools } from "../../domain/tools/toolset.ts";
+import { hasGatewayTools } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
@@ -28,6 +21,7 @@ import { resolveApprovals } from "./history/approvals.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { type HistoryPiece, itemIdOf, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
+import { checkRequest } from "./request.ts";
 import { declareTools, routedBuiltins } from "./tools/declare.ts";
 
 type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store;
@@ -54,15 +48,15 @@ export const prepare = Effect.fnUntraced(function* (
   const restored = restoreHistory(all, { open, upstream: route.upstream });
   const thread = threadOf(request, items, restored);
 
-  const binding = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
-  const { tools, nameFor } = yield* declareTools(request, items, protocol, binding);
+  const bindOptions = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
+  const { tools, nameFor } = yield* declareTools(request, items, protocol, bindOptions);
   if (tools.ignored.length > 0) {
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
   }
 
   const clientNames = new Set(tools.functions.map(({ name }) => name));
   const { bindings } = tools;
-  const { steps, approved } = yield* resolveApprovals(restored, {
+  const { pieces, approved } = yield* resolveApprovals(restored, {
     store,
     bindings,
     clientNames,
@@ -70,7 +64,7 @@ export const prepare = Effect.fnUntraced(function* (
   });
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const truncatedTexts = new TruncatedTexts(hasGatewayTools(tools));
-  const input = yield* toContext(request.instructions, steps, {
+  const input = yield* toContext(request.instructions, pieces, {
     protocol,
     nameFor,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
@@ -106,15 +100,6 @@ export const prepare = Effect.fnUntraced(function* (
   };
 });
 
-export const requireInput = (prepared: PreparedRequest): Effect.Effect<void, RequestError> =>
-  prepared.context.length + prepared.approved.length > 0 ? Effect.void : NO_INPUT;
-
-const NO_INPUT = new RequestError({
-  code: "missing_required_parameter",
-  param: "input",
-  message: "Missing required parameter: 'input'. There is nothing for the model to read.",
-});
-
 const whenFull = (
   { truncation }: ResponseRequest,
   { context }: Settings,
@@ -123,9 +108,9 @@ const whenFull = (
   return truncation === "auto" ? "drop" : "refuse";
 };
 
-const listedLabel = (step: HistoryPiece): ReadonlyArray<string> =>
-  step._tag === "Item" && step.item.type === "mcp_list_tools"
-    ? [asString(step.item.server_label)]
+const listedLabel = (piece: HistoryPiece): ReadonlyArray<string> =>
+  piece._tag === "Item" && piece.item.type === "mcp_list_tools"
+    ? [asString(piece.item.server_label)]
     : [];
 
 /** Opens each sealed item once, however often it is sent or asked for. */
@@ -138,55 +123,18 @@ const cachedOpen = (tenant: string) =>
     };
   });
 
-/** What tells this conversation from the tenant's others. */
+/** The key that tells this conversation from the tenant's others. It is carried in ids. */
 const threadOf = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
-  steps: ReadonlyArray<HistoryPiece>,
+  pieces: ReadonlyArray<HistoryPiece>,
 ): string => {
   const continued = threadOfId(conversationOf(request) ?? request.previous_response_id ?? "");
   if (continued !== undefined) return continued;
   if (request.prompt_cache_key) return newThread(request.prompt_cache_key);
-  const ids = [...items.map((item) => item.approval_request_id ?? item.id), ...steps.map(itemIdOf)];
+  const ids = [
+    ...items.map((item) => item.approval_request_id ?? item.id),
+    ...pieces.map(itemIdOf),
+  ];
   return ids.map((id) => threadOfId(asString(id))).find(Boolean) ?? newThread();
-};
-
-export const nestedTooDeep = (limit: number): RequestError =>
-  new RequestError({
-    code: "json_too_deep",
-    message: `The request nests more than ${limit} levels deep (limits.jsonDepth).`,
-  });
-
-export const checkRequest = (
-  body: unknown,
-  limits: Limits,
-): Either.Either<ResponseRequest, RequestError> => {
-  const { length } = asArray(asObject(body).tools);
-  if (length > limits.tools) return Either.left(tooManyTools(length, limits.tools));
-  if (nestsDeeperThan(body, limits.jsonDepth)) return Either.left(nestedTooDeep(limits.jsonDepth));
-  return Either.flatMap(decodeField(ResponseRequest, body, []), checkSupported);
-};
-
-const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest, RequestError> => {
-  const refuse = (code: string, param: string, message: string) =>
-    Either.left(new RequestError({ code, param, message }));
-  if (request.previous_response_id && request.conversation) {
-    const message = "Give only one of 'previous_response_id' and 'conversation'.";
-    return refuse("mutually_exclusive_parameters", "conversation", message);
-  }
-  if (request.background && request.store === false) {
-    return refuse(
-      "invalid_value",
-      "store",
-      "A background response is stored, so 'store' must be true.",
-    );
-  }
-  // Ignoring it would lose the request's meaning.
-  return request.prompt
-    ? refuse(
-      "unsupported_parameter",
-      "prompt",
-      "Unsupported parameter: Sluice does not support 'prompt'.",
-    )
-    : Either.right(request);
 };

@@ -52,13 +52,13 @@ const budgetResult = (
   // Not in `execute`, so that what `afterExecute` removes from a result reaches no item either.
   const { result, found } = interpretResult(event.tool, event.result);
   return Effect.map(
-    untilHalted(round.job, storeResult(round, event.tool.label, result)),
-    (stored) => ({ ...event, _tag: "Budgeted", result: stored, found }),
+    untilHalted(round.job, spoolResult(round, event.tool.label, result)),
+    (spooled) => ({ ...event, _tag: "Budgeted", result: spooled, found }),
   );
 };
 
-/** Spools a result's media, held until the response ends, and fits its images. */
-const storeResult = Effect.fnUntraced(function* (
+/** Moves a result's media to the spool until the response ends, and fits its images. */
+const spoolResult = Effect.fnUntraced(function* (
   round: Round,
   label: string,
   result: ToolResult,
@@ -68,22 +68,22 @@ const storeResult = Effect.fnUntraced(function* (
   const put = (bytes: Uint8Array, mimeType: string) =>
     Scope.extend(spool.put(job.tenant, bytes, mimeType), job.scope);
 
-  // The result is in memory whether or not there is room. Counting it keeps others from coming.
+  // The result is already in memory, so it cannot be refused. Counting it holds back other work.
   (yield* scopedReservation).forceReserve(sizeOfMedia(result));
   const decoded = decodeBlocks(result);
   const images = decoded.filter((block): block is BytesBlock =>
     block._tag === "Bytes" && block.image
   );
   const fits = yield* fitImages(job, images);
-  yield* warnOfLosses(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
+  yield* warnOfOmitted(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
-  let showable = job.route.images.maxCount;
-  const storeMedia = Effect.fnUntraced(function* (block: BytesBlock) {
+  let imagesLeft = job.route.images.maxCount;
+  const spoolMedia = Effect.fnUntraced(function* (block: BytesBlock) {
     const ref = yield* put(block.bytes, block.mimeType);
     const fit = fits.get(block);
     if (fit?._tag !== "Fitted") return { _tag: "Media", ref, fit } as const;
     const images = yield* Effect.forEach(fit.images, (image) => {
-      if (showable-- <= 0) return Effect.succeed(image);
+      if (imagesLeft-- <= 0) return Effect.succeed(image);
       const bytes = Buffer.from(image.base64, "base64");
       const kept = bytes.equals(block.bytes) ? Effect.succeed(ref) : put(bytes, image.mimeType);
       return Effect.map(kept, ({ id }) => ({ ...image, id }));
@@ -93,25 +93,25 @@ const storeResult = Effect.fnUntraced(function* (
   const blocks = yield* Effect.forEach(
     decoded,
     (block): Effect.Effect<SpooledBlock> =>
-      block._tag === "Bytes" ? storeMedia(block) : Effect.succeed(block),
+      block._tag === "Bytes" ? spoolMedia(block) : Effect.succeed(block),
   );
 
-  const stored = { blocks, failure: result.failure, notice: result.notice };
-  const text = resultText(stored);
+  const spooled = { blocks, failure: result.failure, notice: result.notice };
+  const text = resultText(spooled);
   const size = Buffer.byteLength(text);
-  // A view is a slice of the text, and keeps all of it alive.
+  // The model's and the client's views are slices of this text, and keep all of it in memory.
   if (size > SMALL_MESSAGE) {
     (yield* Scope.extend(scopedReservation, job.scope)).forceReserve(sizeInMemory(text));
   }
-  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(stored, size, textBudgetOf(round))) {
-    return stored;
+  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(spooled, size, textBudgetOf(round))) {
+    return spooled;
   }
   const wholeText = yield* put(Buffer.from(text), "text/plain");
   const readable = withoutBase64(text);
   const readableText = readable === text
     ? wholeText
     : yield* put(Buffer.from(readable), "text/plain");
-  return { ...stored, wholeText, readableText };
+  return { ...spooled, wholeText, readableText };
 }, Effect.scoped);
 
 const sizeOfMedia = ({ blocks }: ToolResult) =>
@@ -126,13 +126,15 @@ const fitImages = Effect.fnUntraced(
   },
 );
 
-const warnOfLosses = (
+const warnOfOmitted = (
   label: string,
   outcomes: ReadonlyArray<DecodedBlock | ImageFit | undefined>,
 ) => {
-  const lost = outcomes.filter((outcome) => outcome?._tag === "Omitted");
-  return lost[0] === undefined ? Effect.void : Effect.logWarning(
-    `MCP server ${quote(label)} returned ${lost.length} block(s) that the model cannot be shown. ` +
-      `The first: ${lost[0].reason}.`,
+  const omitted = outcomes.filter((outcome) => outcome?._tag === "Omitted");
+  return omitted[0] === undefined ? Effect.void : Effect.logWarning(
+    `MCP server ${
+      quote(label)
+    } returned ${omitted.length} block(s) that the model cannot be shown. ` +
+      `The first: ${omitted[0].reason}.`,
   );
 };

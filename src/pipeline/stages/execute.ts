@@ -33,7 +33,7 @@ export const execute = (round: Round) =>
     };
   }));
 
-/** Gives the calls' events. The calls run beside their reader, and stop when it does. */
+/** Starts the calls in a fiber, and streams their events. They stop if the reader does. */
 const startCalls = Effect.fnUntraced(function* (round: Round, calls: ReadonlyArray<GatewayCall>) {
   const events = yield* Mailbox.make<ExecutedEvent, GatewayError>();
   const report = (event: ExecutedEvent) => void events.unsafeOffer(event);
@@ -86,14 +86,15 @@ const runQueued = Effect.fnUntraced(function* <E, R>(
   calls: ReadonlyArray<QueuedCall<E, R>>,
 ): Effect.fn.Return<void, E, R> {
   if (calls.length === 1 && calls[0]) return yield* calls[0].run;
-  const queues = new Map<string, { readonly exclusive: Fibers<E>; readonly since: Fibers<E> }>();
+  // For each queue, its last exclusive call and the calls that have come since.
+  const queues = new Map<string, { readonly exclusive: Fibers<E>; readonly shared: Fibers<E> }>();
   const all: Fibers<E> = [];
   for (const call of calls) {
-    const queue = queues.get(call.queue) ?? { exclusive: [], since: [] };
-    const before = call.exclusive ? [...queue.exclusive, ...queue.since] : queue.exclusive;
+    const queue = queues.get(call.queue) ?? { exclusive: [], shared: [] };
+    const before = call.exclusive ? [...queue.exclusive, ...queue.shared] : queue.exclusive;
     const fiber = yield* Effect.fork(Effect.zipRight(joinEach(before), call.run));
-    if (!call.exclusive) queue.since.push(fiber);
-    queues.set(call.queue, call.exclusive ? { exclusive: [fiber], since: [] } : queue);
+    if (!call.exclusive) queue.shared.push(fiber);
+    queues.set(call.queue, call.exclusive ? { exclusive: [fiber], shared: [] } : queue);
     all.push(fiber);
   }
   yield* joinEach(all);

@@ -18,8 +18,8 @@ import type { Round } from "../round.ts";
 const BAD_ARGUMENTS = "The arguments were cut off or are not a JSON object, so nothing ran.";
 
 /**
- * Sorts the model's calls by who runs them, and gives each its identity. Only the client's own
- * functions go on as items: the others become call events.
+ * Decides who runs each of the model's calls, and gives it a unique id. Calls to the client's tools
+ * go on as items, and the others become call events.
  */
 export const intercept = (
   round: Round,
@@ -27,56 +27,53 @@ export const intercept = (
   lift(() => interceptStep(round));
 
 /** An event that depends on how the round ends. */
-type AtEnd = (endedWell: boolean) => InterceptedEvent | undefined;
-
-/** Gives the call its regular form. What was cut off is not mended, lest half of it should run. */
-const closeCustom = (event: Close, call: Call, tool: CustomTool, complete: boolean): Close => {
-  const meant = complete ? recoverInput(call, tool.name) : call.arguments;
-  const fenceless = tool.format?.type === "grammar" && !tool.format.definition.includes("```");
-  const input = fenceless ? withoutCodeFence(meant) : meant;
-  return { ...event, complete, item: { ...call, arguments: wrapInput(input) } };
-};
+type AtEnd = (completed: boolean) => InterceptedEvent | undefined;
 
 const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
-  const sort = callRouter(round);
-  const sorted = new Map<number, CallRoute>();
+  const classify = callClassifier(round);
+  const handlings = new Map<number, CallHandling>();
   const toRun: Array<GatewayCall> = [];
   /**
-   * An approval request is whole when it appears, and is made only if the round ends well. Only the
-   * ending tells whether a custom tool's input was cut off, too. What follows either waits here.
+   * Two kinds of event wait for the round's outcome: an approval request, which is made only if the
+   * round completes, and the end of a custom call, which may have been cut off. To keep the order,
+   * all events after one of those wait too.
    */
   const held: Array<InterceptedEvent | AtEnd> = [];
   const approvals = new Map<number, InterceptedEvent>();
 
-  const close = (event: Close, sorting: CallRoute, call: Call): InterceptedEvent | undefined => {
+  const close = (
+    event: Close,
+    handling: CallHandling,
+    call: Call,
+  ): InterceptedEvent | undefined => {
     const { index } = event;
-    switch (sorting._tag) {
+    switch (handling._tag) {
       case "Client": {
-        const spec = sorting.tool?.spec;
+        const spec = handling.tool?.spec;
         if (spec?.type !== "custom") return { ...event, item: call };
         if (event.complete) return closeCustom(event, call, spec, true);
-        held.push((endedWell) => closeCustom(event, call, spec, endedWell));
+        held.push((completed) => closeCustom(event, call, spec, completed));
         return undefined;
       }
       case "Refused":
-        return { _tag: "CallRefused", index, call, reason: sorting.reason };
+        return { _tag: "CallRefused", index, call, reason: handling.reason };
       case "Run":
-        toRun.push({ index, tool: sorting.tool, call });
-        return { _tag: "CallReady", index, tool: sorting.tool, call };
+        toRun.push({ index, tool: handling.tool, call });
+        return { _tag: "CallReady", index, tool: handling.tool, call };
       case "Ask":
         if (!event.complete) return { _tag: "CallRefused", index, call, reason: BAD_ARGUMENTS };
-        approvals.set(index, { _tag: "ApprovalNeeded", index, tool: sorting.tool, call });
+        approvals.set(index, { _tag: "ApprovalNeeded", index, tool: handling.tool, call });
         return undefined;
     }
   };
 
   const open = (index: number, call: Call): InterceptedEvent | undefined => {
-    const sorting = sort(call);
-    sorted.set(index, sorting);
-    if (sorting._tag === "Client") return { _tag: "Open", index, item: sorting.call };
-    if (sorting._tag === "Run") return { _tag: "CallOpened", index, tool: sorting.tool };
-    if (sorting._tag === "Ask") {
-      held.push((endedWell) => endedWell ? approvals.get(index) : undefined);
+    const handling = classify(call);
+    handlings.set(index, handling);
+    if (handling._tag === "Client") return { _tag: "Open", index, item: handling.call };
+    if (handling._tag === "Run") return { _tag: "CallOpened", index, tool: handling.tool };
+    if (handling._tag === "Ask") {
+      held.push((completed) => completed ? approvals.get(index) : undefined);
     }
     return undefined;
   };
@@ -84,43 +81,54 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
   return (event, out) => {
     if (event._tag === "End") {
       const { outcome, usage } = event;
-      const endedWell = outcome._tag === "Completed";
+      const completed = outcome._tag === "Completed";
       for (const entry of held) {
-        const released = typeof entry === "function" ? entry(endedWell) : entry;
+        const released = typeof entry === "function" ? entry(completed) : entry;
         if (released) out.push(released);
       }
-      out.push({ _tag: "Sorted", outcome, usage, calls: endedWell ? toRun : [] });
+      out.push({ _tag: "Sorted", outcome, usage, calls: completed ? toRun : [] });
       return;
     }
-    const sorting = sorted.get(event.index);
+    const handling = handlings.get(event.index);
     let next: InterceptedEvent | undefined = event;
     if (event._tag === "Delta") {
-      if (sorting !== undefined && sorting._tag !== "Client") return;
+      if (handling !== undefined && handling._tag !== "Client") return;
     } else if (event.item._tag === "Call") {
       const { arguments: args, opaque } = event.item;
-      next = event._tag === "Close" && sorting
-        ? close(event, sorting, { ...sorting.call, arguments: args, opaque })
+      next = event._tag === "Close" && handling
+        ? close(event, handling, { ...handling.call, arguments: args, opaque })
         : open(event.index, event.item);
     }
     if (next) (held.length > 0 ? held : out).push(next);
   };
 };
 
-/** What is to become of a call, which now has its lasting id and its tool's proper name. */
-export type CallRoute =
+/**
+ * Normalises a custom tool's input. One that was cut off is not repaired, so that half of it cannot
+ * run.
+ */
+const closeCustom = (event: Close, call: Call, tool: CustomTool, complete: boolean): Close => {
+  const raw = complete ? recoverInput(call, tool.name) : call.arguments;
+  const forbidsFence = tool.format?.type === "grammar" && !tool.format.definition.includes("```");
+  const input = forbidsFence ? withoutCodeFence(raw) : raw;
+  return { ...event, complete, item: { ...call, arguments: wrapInput(input) } };
+};
+
+/** What to do with a call, which now has its final id and its tool's exact name. */
+type CallHandling =
   | { readonly _tag: "Client"; readonly call: Call; readonly tool?: ClientTool }
   | { readonly _tag: "Run" | "Ask"; readonly call: Call; readonly tool: GatewayTool }
   | { readonly _tag: "Refused"; readonly call: Call; readonly reason: string };
 
-/** Sorts the calls of one round, when asked in order. */
-export const callRouter = ({ job, state, tools }: Round): (call: Call) => CallRoute => {
+/** Classifies the calls of one round. It counts them, so it must be given them in order. */
+const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandling => {
   const find = toolFinder(tools);
   const limit = job.request.max_tool_calls ?? Infinity;
-  let spent = state.toolCalls;
+  let callsMade = state.toolCalls;
   let usedIds: Set<string> | undefined;
 
-  /** The upstream's own id where it can be kept, since some models depend on its format. */
-  const identify = ({ callId }: Call): string => {
+  /** Keeps the upstream's id if it is unique, since some models depend on its format. */
+  const uniqueId = ({ callId }: Call): string => {
     usedIds ??= new Set(
       state.context.flatMap((entry) => entry._tag === "Call" ? entry.callId : []),
     );
@@ -129,32 +137,33 @@ export const callRouter = ({ job, state, tools }: Round): (call: Call) => CallRo
     return id;
   };
 
-  return ({ namespace, ...asked }) => {
-    const callId = identify(asked);
-    const found = (namespace ? find(`${namespace}.${asked.name}`) : undefined) ?? find(asked.name);
+  return ({ namespace, ...requested }) => {
+    const callId = uniqueId(requested);
+    const found = (namespace ? find(`${namespace}.${requested.name}`) : undefined) ??
+      find(requested.name);
     if (found === undefined) {
       const names = tools.offered.map(({ definition }) => definition.name).join(", ");
-      const reason = `Unknown tool ${quote(asked.name)}. ` +
+      const reason = `Unknown tool ${quote(requested.name)}. ` +
         (names === "" ? "You have no tools." : `Your tools are: ${abbreviate(names, 1000)}`);
       // The name goes back to the upstream in the history, so it must be one that is accepted.
-      const name = asked.name.slice(0, 64).replace(/[^\w-]/g, "_") || "unnamed";
-      return { _tag: "Refused", call: { ...asked, callId, name }, reason };
+      const name = requested.name.slice(0, 64).replace(/[^\w-]/g, "_") || "unnamed";
+      return { _tag: "Refused", call: { ...requested, callId, name }, reason };
     }
     const { definition: { name }, gateway: tool, client } = found;
     if (tool === undefined) {
-      return { _tag: "Client", call: { ...asked, callId, name }, tool: client };
+      return { _tag: "Client", call: { ...requested, callId, name }, tool: client };
     }
 
-    const call = { ...asked, callId, name, target: { label: tool.label, name: tool.name } };
+    const call = { ...requested, callId, name, target: { label: tool.label, name: tool.name } };
     if (tools.choice === "none") {
       return { _tag: "Refused", call, reason: "Tools may not be called now. Give your answer." };
     }
-    if (spent >= limit) {
+    if (callsMade >= limit) {
       const reason = `The limit of ${limit} tool calls (max_tool_calls) is reached, so this one ` +
         "did not run. Answer with what you have.";
       return { _tag: "Refused", call, reason };
     }
-    spent++;
+    callsMade++;
     return { _tag: tool.needsApproval ? "Ask" : "Run", call, tool };
   };
 };

@@ -8,6 +8,14 @@ export const REORDER_WINDOW = 64;
 
 const ordered = Brand.nominal<OrderedEvent>();
 
+/**
+ * Opens and closes items in index order. An item waits only for a lower index that has not yet
+ * appeared, and the deltas of an open item never wait.
+ */
+export const reorder: <E, R>(
+  events: Stream.Stream<ModelEvent, E, R>,
+) => Stream.Stream<OrderedEvent, E, R> = lift(() => reorderStep());
+
 const reorderStep = (): Step<ModelEvent, OrderedEvent> => {
   /** The events of items that wait for a lower index. */
   const waiting = new Map<number, Array<ItemEvent>>();
@@ -57,11 +65,3 @@ const reorderStep = (): Step<ModelEvent, OrderedEvent> => {
     }
   };
 };
-
-/**
- * Opens and closes items in index order. An item waits only for a lower index that has not yet
- * appeared, and the deltas of an open item never wait.
- */
-export const reorder: <E, R>(
-  events: Stream.Stream<ModelEvent, E, R>,
-) => Stream.Stream<OrderedEvent, E, R> = lift(reorderStep);

@@ -16,7 +16,7 @@ import type { DeclaredTools, OfferedTool } from "../../domain/tools/toolset.ts";
 import { mcpHandler } from "./mcp/source.ts";
 import type { ListOptions, ToolCallOptions, ToolSource } from "./source.ts";
 
-/** OpenAI's own limit. It also bounds what waits for a slow client. */
+/** OpenAI's own limit. It also bounds the previews that are queued for a slow client. */
 const MAX_PREVIEWS = 3;
 
 export const builtinSource: ToolSource = {

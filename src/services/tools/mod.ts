@@ -1,5 +1,5 @@
 import { Effect, Either } from "effect";
-import { RequestError } from "../../domain/errors.ts";
+import type { RequestError } from "../../domain/errors.ts";
 import type { Interpreted } from "../../domain/tools/builtins/builtin.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
 import { OWN_LABEL } from "../../domain/tools/names.ts";

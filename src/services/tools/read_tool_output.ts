@@ -1,9 +1,8 @@
 // `read_tool_output`, with which a model reads the part of a result that it was not shown.
-
 import { Effect } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
-import { FunctionTool } from "../../domain/responses/tools.ts";
+import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { headBytes, quote } from "../../domain/text.ts";
 import { aliasOf, OWN_LABEL, READ_TOOL_OUTPUT } from "../../domain/tools/names.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
@@ -56,28 +55,28 @@ const storedText = Effect.fnUntraced(function* (tenant: string, id: string) {
   return media?.mimeType.startsWith("text/") ? Buffer.from(media.bytes).toString() : undefined;
 });
 
-/** Kept for the line that says where the reading stopped. */
+/** Bytes reserved for the last line, which says where to continue. */
 const FOOTER_SIZE = 256;
-const AROUND_MATCH = 120;
+const MATCH_CONTEXT = 120;
 
 /** The page of `text`, or the matches in it, that the arguments ask for, within `budget` bytes. */
 export const readLongText = (text: string, args: JsonObject, budget: number): string => {
   // Small models send numbers as strings.
-  const asked = Math.trunc(Number(args.offset ?? 0)) || 0;
-  const offset = onCharacter(text, Math.min(Math.max(asked, 0), text.length));
+  const requested = Math.trunc(Number(args.offset ?? 0)) || 0;
+  const offset = toCharacterStart(text, Math.min(Math.max(requested, 0), text.length));
   const search = asString(args.search);
-  const room = budget - FOOTER_SIZE;
-  return search === "" ? page(text, offset, room) : matches(text, search, offset, room);
+  const maxBytes = budget - FOOTER_SIZE;
+  return search === "" ? page(text, offset, maxBytes) : matches(text, search, offset, maxBytes);
 };
 
-const page = (text: string, offset: number, room: number): string => {
-  const shown = headBytes(text.slice(offset, onCharacter(text, offset + room)), room);
+const page = (text: string, offset: number, maxBytes: number): string => {
+  const shown = headBytes(text.slice(offset, toCharacterStart(text, offset + maxBytes)), maxBytes);
   const end = offset + shown.length;
   const next = end < text.length ? `Continue at offset ${end}.` : "That is the end.";
   return `${shown}\n[Characters ${offset} to ${end} of ${text.length}. ${next}]`;
 };
 
-const matches = (text: string, search: string, offset: number, room: number): string => {
+const matches = (text: string, search: string, offset: number, maxBytes: number): string => {
   const lowered = text.toLowerCase();
   // A few letters change length with their case, which would shift the offsets.
   const [haystack, needle] = lowered.length === text.length
@@ -87,11 +86,11 @@ const matches = (text: string, search: string, offset: number, room: number): st
   let size = 0;
   let at = haystack.indexOf(needle, offset);
   while (at !== -1) {
-    const from = onCharacter(text, Math.max(0, at - AROUND_MATCH));
-    const to = onCharacter(text, at + Math.min(needle.length, AROUND_MATCH) + AROUND_MATCH);
-    const excerpt = headBytes(`[At offset ${from}] ${text.slice(from, to)}\n`, room);
+    const from = toCharacterStart(text, Math.max(0, at - MATCH_CONTEXT));
+    const to = toCharacterStart(text, at + Math.min(needle.length, MATCH_CONTEXT) + MATCH_CONTEXT);
+    const excerpt = headBytes(`[At offset ${from}] ${text.slice(from, to)}\n`, maxBytes);
     size += Buffer.byteLength(excerpt);
-    if (size > room) return `${found}[There are more. Search again from offset ${at}.]`;
+    if (size > maxBytes) return `${found}[There are more. Search again from offset ${at}.]`;
     found += excerpt;
     at = haystack.indexOf(needle, Math.max(at + 1, to - needle.length + 1));
   }
@@ -101,5 +100,5 @@ const matches = (text: string, search: string, offset: number, room: number): st
 };
 
 /** Steps back from the middle of a surrogate pair. */
-const onCharacter = (text: string, at: number): number =>
+const toCharacterStart = (text: string, at: number): number =>
   /[\uDC00-\uDFFF]/.test(text.charAt(at)) && at > 0 ? at - 1 : at;

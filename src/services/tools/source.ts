@@ -1,15 +1,16 @@
-import { Effect } from "effect";
+// A tool source lists tools and runs their calls. To add one, put it in `SOURCES` in mod.ts.
+import type { Effect } from "effect";
 import type { ModelContext } from "../../domain/conversation/context.ts";
-import { StoreError } from "../../domain/errors.ts";
+import type { StoreError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { Interpreted, Preview } from "../../domain/tools/builtins/builtin.ts";
-import { TruncatedTexts } from "../../domain/tools/long_text.ts";
+import type { TruncatedTexts } from "../../domain/tools/long_text.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 import type { DeclaredTools, GatewayTool, OfferedTool } from "../../domain/tools/toolset.ts";
-import { MediaSpool } from "../media/spool/media_spool.ts";
-import { Store } from "../store/store.ts";
-import { McpClients } from "./mcp/mcp_clients.ts";
+import type { MediaSpool } from "../media/spool/media_spool.ts";
+import type { Store } from "../store/store.ts";
+import type { McpClients } from "./mcp/mcp_clients.ts";
 
 /** The services that a tool source may use. */
 export type ToolServices = McpClients | MediaSpool | Store;

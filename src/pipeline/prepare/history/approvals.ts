@@ -13,16 +13,16 @@ import { aliasOf } from "../../../domain/tools/names.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { type HistoryPiece, itemIdOf } from "./restore.ts";
 
-export interface ApprovalOptions {
+interface ApprovalOptions {
   readonly store: TenantStore;
   readonly bindings: ReadonlyArray<Binding>;
   readonly clientNames: ReadonlySet<string>;
   readonly upstream: string;
 }
 
-export interface ResolvedApprovals {
-  /** With what the model is told in the place of each request and answer. */
-  readonly steps: ReadonlyArray<HistoryPiece>;
+interface ResolvedApprovals {
+  /** The history, with a call and its result in place of each request and answer. */
+  readonly pieces: ReadonlyArray<HistoryPiece>;
   /** The calls to run now, as they were issued. Nothing in them comes from the client. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
 }
@@ -35,68 +35,72 @@ const denial = (reason: string | null | undefined) =>
   `The user denied this call, so it did not run.${reason ? ` Their reason: ${reason}` : ""}`;
 
 export const resolveApprovals = Effect.fnUntraced(function* (
-  steps: ReadonlyArray<HistoryPiece>,
-  answering: ApprovalOptions,
+  pieces: ReadonlyArray<HistoryPiece>,
+  options: ApprovalOptions,
 ): Effect.fn.Return<ResolvedApprovals, RequestError | StoreError> {
-  const shown = new Map(itemsOf(steps, "mcp_approval_request").map((item) => [item.id, item]));
-  const answers = itemsOf(steps, "mcp_approval_response");
-  if (shown.size + answers.length === 0) return { steps, approved: [] };
+  const shown = new Map(itemsOf(pieces, "mcp_approval_request").map((item) => [item.id, item]));
+  const answers = itemsOf(pieces, "mcp_approval_response");
+  if (shown.size + answers.length === 0) return { pieces, approved: [] };
 
-  const settled = new Set(steps.map(approvalSettledBy));
+  const settled = new Set(pieces.map(approvalSettledBy));
   const answered = new Set(answers.map((item) => asString(item.approval_request_id)));
-  const open = [...answered].filter((id) => !settled.has(id));
-  const issued = open.length === 0 ? undefined : yield* answering.store.approvals.find(open);
-  const isPast = pastTest(steps);
+  const pending = [...answered].filter((id) => !settled.has(id));
+  const issued = pending.length === 0 ? undefined : yield* options.store.approvals.find(pending);
+  const isOld = oldAnswerTest(pieces);
   const approved: Array<ApprovalRequest> = [];
 
-  const told = (id: string, outcome: string): ReadonlyArray<HistoryPiece> => {
-    const call = callOf(issued?.get(id), shown.get(id), answering);
+  const withResult = (id: string, outcome: string): ReadonlyArray<HistoryPiece> => {
+    const call = callOf(issued?.get(id), shown.get(id), options);
     if (call === undefined) return [];
     const result = { _tag: "Result", callId: call.callId, parts: [note(outcome)] } as const;
     return [{ _tag: "Entries", entries: [call, result] }];
   };
-  const read = Effect.fnUntraced(function* (step: HistoryPiece, index: number) {
-    if (step._tag !== "Item") return [step];
-    if (step.item.type === "mcp_approval_request") {
-      const id = asString(step.item.id);
-      return answered.has(id) || settled.has(id) ? [] : told(id, UNANSWERED);
+  const read = Effect.fnUntraced(function* (piece: HistoryPiece, index: number) {
+    if (piece._tag !== "Item") return [piece];
+    if (piece.item.type === "mcp_approval_request") {
+      const id = asString(piece.item.id);
+      return answered.has(id) || settled.has(id) ? [] : withResult(id, UNANSWERED);
     }
-    if (step.item.type !== "mcp_approval_response") return [step];
-    const path = ["input", step.position ?? 0];
-    const answer = yield* decodeField(InputApprovalResponse, step.item, path);
+    if (piece.item.type !== "mcp_approval_response") return [piece];
+    const path = ["input", piece.position ?? 0];
+    const answer = yield* decodeField(InputApprovalResponse, piece.item, path);
     const id = answer.approval_request_id;
     if (settled.has(id)) return [];
     settled.add(id);
     const request = issued?.get(id);
-    // An old answer comes back on every turn, and must not end the conversation by expiring.
-    if (isPast(id, index)) {
-      if (!answer.approve) return told(id, denial(answer.reason));
-      return recordedOutcome(request, answering.upstream) ?? told(id, FORGOTTEN);
+    // A client sends an old answer on every turn, so its expiry must not fail the request.
+    if (isOld(id, index)) {
+      if (!answer.approve) return withResult(id, denial(answer.reason));
+      return recordedOutcome(request, options.upstream) ?? withResult(id, FORGOTTEN);
     }
-    if (request === undefined) return step.position === undefined ? [] : yield* unknown(id, path);
-    if (!answer.approve) return told(id, denial(answer.reason));
-    const misplaced = checkServer(request, answering.bindings);
+    if (request === undefined) {
+      return piece.position === undefined ? [] : yield* approvalNotFound(id, path);
+    }
+    if (!answer.approve) return withResult(id, denial(answer.reason));
+    const serverError = checkServer(request, options.bindings);
     // A client cannot take back an inherited answer, so that one must not fail every turn.
-    if (misplaced) return step.position === undefined ? told(id, UNREACHABLE) : yield* misplaced;
-    approved.push({ ...request, call: forUpstream(request, answering.upstream) });
+    if (serverError) {
+      return piece.position === undefined ? withResult(id, UNREACHABLE) : yield* serverError;
+    }
+    approved.push({ ...request, call: forUpstream(request, options.upstream) });
     return [];
   });
-  return { steps: (yield* Effect.forEach(steps, read)).flat(), approved };
+  return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved };
 });
 
-const itemsOf = (steps: ReadonlyArray<HistoryPiece>, type: string): ReadonlyArray<JsonObject> =>
-  steps.flatMap((step) => step._tag === "Item" && step.item.type === type ? [step.item] : []);
+const itemsOf = (pieces: ReadonlyArray<HistoryPiece>, type: string): ReadonlyArray<JsonObject> =>
+  pieces.flatMap((piece) => piece._tag === "Item" && piece.item.type === type ? [piece.item] : []);
 
-const approvalSettledBy = (step: HistoryPiece): unknown =>
-  step._tag === "Exchange"
-    ? step.exchange.approvalId
-    : step._tag === "Item" && step.item.type === "mcp_call" && step.item.approval_request_id;
+const approvalSettledBy = (piece: HistoryPiece): unknown =>
+  piece._tag === "Exchange"
+    ? piece.exchange.approvalId
+    : piece._tag === "Item" && piece.item.type === "mcp_call" && piece.item.approval_request_id;
 
-/** Tells whether the answer at an index has had its response: some other's output follows it. */
-const pastTest = (steps: ReadonlyArray<HistoryPiece>) => {
-  const outputs = steps.flatMap((step, index) => {
-    const { role, type } = step._tag === "Item" ? step.item : {} as JsonObject;
-    const response = roundOfId(asString(itemIdOf(step)))?.response;
+/** An answer is old if a later response's output follows it, since it has then been acted on. */
+const oldAnswerTest = (pieces: ReadonlyArray<HistoryPiece>) => {
+  const outputs = pieces.flatMap((piece, index) => {
+    const { role, type } = piece._tag === "Item" ? piece.item : {} as JsonObject;
+    const response = roundOfId(asString(itemIdOf(piece)))?.response;
     const isOutput = role === "assistant" ||
       (role === undefined && response !== undefined &&
         !/_list_tools$|_output$|_response$/.test(asString(type)));
@@ -107,7 +111,7 @@ const pastTest = (steps: ReadonlyArray<HistoryPiece>) => {
     last !== undefined && last.index > index && last.response !== (roundOfId(id)?.response ?? "");
 };
 
-const unknown = (id: string, [field, position]: ReadonlyArray<string | number>) =>
+const approvalNotFound = (id: string, [field, position]: ReadonlyArray<string | number>) =>
   new RequestError({
     code: "approval_request_not_found",
     param: `${field}[${position}].approval_request_id`,
@@ -115,9 +119,12 @@ const unknown = (id: string, [field, position]: ReadonlyArray<string | number>) 
       "have expired: with 'store' false it lasts 24 hours.",
   });
 
-const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyArray<Binding>) => {
+const checkServer = (
+  { id, label, place: digest }: ApprovalRequest,
+  bindings: ReadonlyArray<Binding>,
+) => {
   const binding = bindings.find((one) => one.label === label && !one.builtinsOnly);
-  if (binding && serverDigest(binding) === place) return undefined;
+  if (binding && serverDigest(binding) === digest) return undefined;
   const why = binding
     ? "which is now at another address than the one that it was issued for"
     : "which is not in 'tools'. Send the tools again with the answer";
@@ -126,24 +133,21 @@ const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyAr
 };
 
 /** What the model saw of an approved call, for a client that has kept only its own answer. */
-export const recordedOutcome = (
+const recordedOutcome = (
   request: ApprovalRequest | undefined,
   upstream: string,
 ): ReadonlyArray<HistoryPiece> | undefined =>
   request?.outcome && [{
     _tag: "Exchange",
     exchange: { ...request.outcome, approvalId: request.id, call: forUpstream(request, upstream) },
-    beside: [],
+    clientCallIds: [],
   }];
 
 /** The call as it was issued, or failing that as the client's copy of the request shows it. */
-export const callOf = (
+const callOf = (
   issued: ApprovalRequest | undefined,
   shown: JsonObject | undefined,
-  { clientNames, upstream }: {
-    readonly clientNames: ReadonlySet<string>;
-    readonly upstream: string;
-  },
+  { clientNames, upstream }: ApprovalOptions,
 ): Call | undefined => {
   if (issued) return forUpstream(issued, upstream);
   if (shown === undefined) return undefined;

@@ -1,4 +1,4 @@
-// Fetches the items that a request stands for.
+// Loads the items that a request inherits or refers to.
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
 import {
@@ -19,14 +19,14 @@ import { findResponse } from "../../persist/stored_response.ts";
 /** Gives the history of a response that is not in the store, such as one that a WebSocket holds. */
 export type FindUnstored = (responseId: string) => History | undefined;
 
-type Loading<A> = Effect.fn.Return<A, RequestError | StoreError>;
+type Returns<A> = Effect.fn.Return<A, RequestError | StoreError>;
 
 export const loadHistory = Effect.fnUntraced(
   function* (
     request: ResponseRequest,
     store: TenantStore,
     findUnstored?: FindUnstored,
-  ): Loading<InputHistory> {
+  ): Returns<InputHistory> {
     const { input } = request;
     const inherited = yield* inheritedBy(request, store, findUnstored);
     const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
@@ -36,7 +36,7 @@ export const loadHistory = Effect.fnUntraced(
   },
 );
 
-/** Our own ids are unique. A client may use one of its own again for something new. */
+/** Whether an item repeats an inherited one. Our ids are unique, but a client may reuse its own. */
 const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =>
   inherited !== undefined && (roundOfId(asString(item.id)) !== undefined ||
     isDeepStrictEqual(listedItem(item), listedItem(inherited)));
@@ -53,7 +53,7 @@ const inheritedBy = Effect.fnUntraced(
     const unstored = findUnstored?.(previous);
     if (unstored) return unstored;
     const read = store.responses.history(previous);
-    // Finding a response whose process has died ends it, with what it had done.
+    // If its process has died, `findResponse` ends it, and its history can then be read.
     const history = yield* Effect.filterOrElse(
       read,
       (found) => found !== "Running",
@@ -82,7 +82,7 @@ export const resolveItems = Effect.fnUntraced(function* (
   items: ReadonlyArray<JsonObject>,
   store: TenantStore,
   param: string,
-): Loading<ReadonlyArray<InputItem>> {
+): Returns<ReadonlyArray<InputItem>> {
   const wanted = items.filter(mayStandForStored).map(({ id }) => asString(id));
   const found = wanted.length > 0 ? yield* store.findItems(wanted) : undefined;
   const resolved: Array<InputItem> = [];
@@ -106,7 +106,7 @@ const noSuchItem = (id: string, param: string) =>
 const mayStandForStored = (item: JsonObject): boolean => {
   if (typeOfItem(item) === "item_reference") return true;
   if (typeof item.id !== "string") return false;
-  // Of what the gateway ran, the store has more than a client was ever shown.
+  // For a call that the gateway ran, the store holds more than the client was shown.
   if (threadOfId(item.id) !== undefined) return true;
   // A client's own id may name something else in another conversation.
   const isOurs = roundOfId(item.id) !== undefined || isAssignedId(item.id);

@@ -1,3 +1,5 @@
+// Reads input items into the model's context. Every kind of tool call becomes the function call
+// that the model made.
 import { Either, Option, type Schema } from "effect";
 import {
   type Call,
@@ -43,7 +45,11 @@ import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
 import { clientToolsIn, type NameFor, runsOnClient } from "../tools/client_tools.ts";
 
-export interface ReadOptions extends ReplayOptions {
+export interface ReadOptions {
+  /** The names of the client's own functions, which no alias may take. */
+  readonly clientNames: ReadonlySet<string>;
+  readonly textBudget: number;
+  readonly saveFullText: SaveFullText;
   readonly protocol: Protocol;
   readonly nameFor: NameFor;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
@@ -55,7 +61,7 @@ type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
 
 /** What one input item adds to the context. */
 export const readItem = (item: JsonObject, position: number, options: ReadOptions): Entries => {
-  const as = <A, I>(schema: Schema.Schema<A, I>, f: (value: A) => ReadonlyArray<Entry>) =>
+  const decodeAs = <A, I>(schema: Schema.Schema<A, I>, f: (value: A) => ReadonlyArray<Entry>) =>
     Either.map(decodeField(schema, item, ["input", position]), f);
   const refuse = (code: string, message: string) =>
     Either.left(new RequestError({ code, param: `input[${position}]`, message }));
@@ -65,27 +71,27 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
 
   switch (typeOfItem(item)) {
     case "message":
-      return as(InputMessage, ({ role, content, phase }) => [{
+      return decodeAs(InputMessage, ({ role, content, phase }) => [{
         _tag: "Message",
         role: role === "developer" ? "system" : role,
         parts: toParts(content),
         phase: phase ?? undefined,
       }]);
     case "reasoning":
-      return as(InputReasoning, (reasoning) => [toReasoning(reasoning, options)]);
+      return decodeAs(InputReasoning, (reasoning) => [toReasoning(reasoning, options)]);
     case "function_call":
-      return as(InputFunctionCall, (call) => [replayFunctionCall(call, options.nameFor)]);
+      return decodeAs(InputFunctionCall, (call) => [replayFunctionCall(call, options.nameFor)]);
     case "custom_tool_call":
-      return as(InputCustomCall, (call) => [replayCustomCall(call, options.nameFor)]);
+      return decodeAs(InputCustomCall, (call) => [replayCustomCall(call, options.nameFor)]);
     case "function_call_output":
     case "custom_tool_call_output":
-      return as(InputFunctionOutput, ({ call_id: callId, output }) => [
+      return decodeAs(InputFunctionOutput, ({ call_id: callId, output }) => [
         { _tag: "Result", callId, parts: outputParts(output) },
       ]);
-    // After a server's search there is nothing to tell: every deferred tool is on offer.
+    // A search that a server ran adds nothing, since every deferred tool is offered anyway.
     case "tool_search_call":
       if (!runsOnClient(item)) return Either.right([]);
-      return as(InputSearchCall, (call) => [replaySearchCall(call, options.nameFor)]);
+      return decodeAs(InputSearchCall, (call) => [replaySearchCall(call, options.nameFor)]);
     case "tool_search_output":
       if (!runsOnClient(item)) return Either.right([]);
       return decodeField(InputSearchOutput, item, ["input", position]).pipe(
@@ -95,15 +101,15 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
     case "additional_tools":
       return Either.right([]);
     case "mcp_call":
-      return as(InputMcpCall, (call) => replayMcpCall(call, position, options));
-    // The tools come from the server.
+      return decodeAs(InputMcpCall, (call) => replayMcpCall(call, position, options));
+    // Tools are listed from the server again, so the item adds nothing.
     case "mcp_list_tools":
       return Either.right([]);
     default:
       if (options.protocol.hasHostedTools || typeof item.type !== "string") {
-        return as(Typed, (typed) => [{ _tag: "Opaque", item: asGiven(typed) }]);
+        return decodeAs(Typed, (typed) => [{ _tag: "Opaque", item: withoutAssignedId(typed) }]);
       }
-      // The record of a search that some other server ran. Its findings are in the answer after it.
+      // A hosted call that another server ran is skipped. Its findings are in the answer after it.
       if (asString(item.type).endsWith("_call") && item.call_id == null) return Either.right([]);
       return refuse(
         "unsupported_value",
@@ -113,7 +119,7 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
 };
 
 /** The store's id for an item that came with none would change the prompt on later turns. */
-const asGiven = (item: Typed): Typed =>
+const withoutAssignedId = (item: Typed): Typed =>
   isAssignedId(item.id) && asString(item.id).startsWith("item_")
     ? { ...item, id: undefined }
     : item;
@@ -151,27 +157,20 @@ const toParts = (content: Content): ReadonlyArray<Part> =>
     }
   });
 
-// Calls to the client's own tools and their outputs, as the function calls that the model made.
-
 const callTo = (
   tool: ClientToolName,
   callId: string,
   args: string,
   nameFor: NameFor,
-): Call => ({
-  _tag: "Call",
-  callId,
-  name: nameFor(tool),
-  arguments: args,
-});
+): Call => ({ _tag: "Call", callId, name: nameFor(tool), arguments: args });
 
-export const replayFunctionCall = (
+const replayFunctionCall = (
   { call_id, name, namespace, arguments: args }: typeof InputFunctionCall.Type,
   nameFor: NameFor,
 ): Call =>
   callTo({ type: "function", name, namespace: namespace || undefined }, call_id, args, nameFor);
 
-export const replayCustomCall = (
+const replayCustomCall = (
   { call_id, name, namespace, input }: typeof InputCustomCall.Type,
   nameFor: NameFor,
 ): Call => {
@@ -179,7 +178,7 @@ export const replayCustomCall = (
   return callTo(tool, call_id, wrapInput(input), nameFor);
 };
 
-export const replaySearchCall = (
+const replaySearchCall = (
   { call_id, arguments: args }: typeof InputSearchCall.Type,
   nameFor: NameFor,
 ): Call =>
@@ -191,7 +190,7 @@ export const replaySearchCall = (
   );
 
 /** The definitions join the model's functions, so the result need only name them. */
-export const replaySearchOutput = (
+const replaySearchOutput = (
   { call_id: callId, tools: found }: typeof InputSearchOutput.Type,
   position: number,
   nameFor: NameFor,
@@ -205,32 +204,23 @@ export const replaySearchOutput = (
     },
   );
 
-// Gateway calls that a client sends back, as the call and the result that the model had.
-
-export interface ReplayOptions {
-  /** The names of the client's own functions, which no alias may take. */
-  readonly clientNames: ReadonlySet<string>;
-  readonly textBudget: number;
-  readonly saveFullText: SaveFullText;
-}
-
-export const replayMcpCall = (
+const replayMcpCall = (
   item: typeof InputMcpCall.Type,
   position: number,
-  options: ReplayOptions,
+  options: ReadOptions,
 ): ReadonlyArray<Entry> => {
   const { output, error } = item;
   const target = { label: item.server_label, name: item.name };
   const call = { name: aliasOf(target, options.clientNames), arguments: item.arguments, target };
   const text = error != null ? errorText(error) : output ?? "[This result is not available.]";
-  return exchange(item.id ?? String(position), call, text, error != null, options);
+  return callWithResult(item.id ?? String(position), call, text, error != null, options);
 };
 
-export const replayBuiltinCall = (
+const replayBuiltinCall = (
   builtin: Builtin,
   item: JsonObject,
   position: number,
-  options: ReplayOptions,
+  options: ReadOptions,
 ): ReadonlyArray<Entry> => {
   const { subject, result } = builtin.replay(item);
   const call = {
@@ -238,21 +228,21 @@ export const replayBuiltinCall = (
     arguments: JSON.stringify({ [builtin.subject]: subject }),
   };
   const itemId = asString(item.id) || String(position);
-  return exchange(itemId, call, result, item.status === "failed", options);
+  return callWithResult(itemId, call, result, item.status === "failed", options);
 };
 
-const exchange = (
+const callWithResult = (
   itemId: string,
   call: Omit<Call, "_tag" | "callId">,
   text: string,
   failed: boolean,
-  { textBudget, saveFullText }: ReplayOptions,
+  { textBudget, saveFullText }: ReadOptions,
 ): ReadonlyArray<Entry> => {
   const callId = callIdOfItem(itemId);
   const whole = withoutBase64(text) || EMPTY_RESULT.text;
-  const room = textBudget - (failed ? CALL_FAILED.text.length + 1 : 0);
-  const shown = Buffer.byteLength(whole) > room
-    ? truncateText(whole, room, saveFullText(whole))
+  const budget = textBudget - (failed ? CALL_FAILED.text.length + 1 : 0);
+  const shown = Buffer.byteLength(whole) > budget
+    ? truncateText(whole, budget, saveFullText(whole))
     : whole;
   return [
     { _tag: "Call", callId, ...call },

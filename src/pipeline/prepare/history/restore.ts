@@ -1,3 +1,5 @@
+// Restores what the model saw of each earlier round, from the store or from a sealed item. A round
+// that is found in both is restored once.
 import { Array, Number, pipe } from "effect";
 import { isInstruction } from "../../../domain/conversation/blocks.ts";
 import { type Entry, forUpstream, note } from "../../../domain/conversation/context.ts";
@@ -12,30 +14,47 @@ import {
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
 
-/** A conversation on its way from items to a context. */
+/** A part of a conversation, between its input items and the context that is made of them. */
 export type HistoryPiece =
   | {
     readonly _tag: "Item";
     readonly item: JsonObject;
     readonly position?: number;
-    /** For a client's call, what its upstream wants back on it. */
+    /** For a client's call, the data that its upstream needs back with it. */
     readonly opaque?: JsonObject;
   }
   | {
     readonly _tag: "Exchange";
     readonly exchange: Exchange;
     /** The ids of the client's calls in the same round. */
-    readonly beside: ReadonlyArray<string>;
+    readonly clientCallIds: ReadonlyArray<string>;
   }
   | Cut
-  /** What the gateway has to tell the model. */
+  /** Entries that are ready for the context, such as notes from the gateway. */
   | { readonly _tag: "Entries"; readonly entries: ReadonlyArray<Entry> };
 
-/** The id of the item that a step came from. */
-export const itemIdOf = (step: HistoryPiece): unknown =>
-  step._tag === "Item" ? step.item.id : step._tag === "Exchange" ? step.exchange.id : undefined;
+interface RestoreOptions {
+  readonly open: (blob: string) => Sealed | undefined;
+  /** The upstream that is about to be called, which gets back only its own opaque data. */
+  readonly upstream: string;
+}
 
-// Puts back what the model saw of each round, from the store or from a seal, and only once.
+/** The pieces of a conversation, from its last compaction on. */
+export const restoreHistory = (
+  all: ReadonlyArray<InputItem>,
+  options: RestoreOptions,
+): ReadonlyArray<HistoryPiece> => {
+  const { preamble, entries, items } = sinceCompaction(all, options.open, options.upstream);
+  return [
+    ...restoreRounds(preamble, options),
+    { _tag: "Entries", entries },
+    ...restoreRounds(items, options),
+  ];
+};
+
+/** The id of the item that a piece came from. */
+export const itemIdOf = (piece: HistoryPiece): unknown =>
+  piece._tag === "Item" ? piece.item.id : piece._tag === "Exchange" ? piece.exchange.id : undefined;
 
 const UNREADABLE: HistoryPiece = {
   _tag: "Entries",
@@ -49,91 +68,80 @@ const UNREADABLE: HistoryPiece = {
   }],
 };
 
-export interface RestoreOptions {
-  readonly open: (blob: string) => Sealed | undefined;
-  /** The upstream that is about to be called, which gets back only its own opaque data. */
-  readonly upstream: string;
-}
-
-/** The steps of a conversation from its last compaction on. */
-export const restoreHistory = (
-  all: ReadonlyArray<InputItem>,
-  restoring: RestoreOptions,
-): ReadonlyArray<HistoryPiece> => {
-  const { preamble, entries, items } = sinceCompaction(all, restoring.open, restoring.upstream);
-  return [
-    ...restoreRounds(preamble, restoring),
-    { _tag: "Entries", entries },
-    ...restoreRounds(items, restoring),
-  ];
-};
-
 const restoreRounds = (
   items: ReadonlyArray<InputItem>,
   { open, upstream }: RestoreOptions,
 ): ReadonlyArray<HistoryPiece> => {
-  const contents = items.map(({ item }) => open(blobOf(item)));
+  const contents = items.map(({ item }) => open(encryptedContentOf(item)));
   const seals = contents.map((sealed) => sealed?._tag === "Memo" ? sealed : undefined);
   const sealsAfter = placeSeals(items.map(({ item }) => item), seals);
-  const memos = seals.filter((memo) => memo !== undefined);
-  const sealedIds = new Set(memos.flatMap(({ exchanges }) => exchanges.map(({ id }) => id)));
-  const signatures = new Map(
-    memos.filter(({ issuer }) => issuer === upstream)
+  const records = seals.filter((record) => record !== undefined);
+  const sealedIds = new Set(records.flatMap(({ exchanges }) => exchanges.map(({ id }) => id)));
+  const opaqueByCallId = new Map(
+    records.filter(({ issuer }) => issuer === upstream)
       .flatMap(({ clientCalls }) => clientCalls.map(({ callId, opaque }) => [callId, opaque])),
   );
 
   const restored = new Set<string>();
   const isFirst = (id: string) => !restored.has(id) && Boolean(restored.add(id));
-  const stepsOf = ({ exchanges, clientCalls, issuer }: RoundRecord): ReadonlyArray<HistoryPiece> =>
+  const piecesOf = ({ exchanges, clientCalls, issuer }: RoundRecord): ReadonlyArray<HistoryPiece> =>
     exchanges.filter(({ id }) => isFirst(id)).map(({ call, ...exchange }) => ({
       _tag: "Exchange",
       exchange: { ...exchange, call: forUpstream({ call, issuer }, upstream) },
-      beside: clientCalls.map(({ callId }) => callId),
+      clientCallIds: clientCalls.map(({ callId }) => callId),
     }));
 
-  const ownSteps = (
-    { item, memo, position }: InputItem,
+  const piecesOfItem = (
+    { item, memo: record, position }: InputItem,
     index: number,
   ): ReadonlyArray<HistoryPiece> => {
     const id = asString(item.id);
     if (seals[index] || sealedIds.has(id)) return [];
     if (item.type === "compaction_trigger") return [];
-    const before = memo ? stepsOf(memo) : [];
+    const before = record ? piecesOf(record) : [];
     const sealed = contents[index];
-    if (sealed?._tag === "Cut") return isFirst(blobOf(item)) ? around(sealed, id, before) : before;
+    if (sealed?._tag === "Cut") {
+      return isFirst(encryptedContentOf(item)) ? insertCut(sealed, id, before) : before;
+    }
     if (item.type === "compaction" || (sealed === undefined && isLostSeal(item))) {
       return [...before, UNREADABLE];
     }
     const isRepeat = threadOfId(id) !== undefined && !isFirst(id);
-    const opaque = signatures.get(asString(item.call_id));
+    const opaque = opaqueByCallId.get(asString(item.call_id));
     return isRepeat ? before : [...before, { _tag: "Item", item, position, opaque }];
   };
   return Array.flatMap(items, (item, index) => [
-    ...sealsAfter.get(index - 1)?.flatMap(stepsOf) ?? [],
-    ...ownSteps(item, index),
-  ]).concat(sealsAfter.get(items.length - 1)?.flatMap(stepsOf) ?? []);
+    ...sealsAfter.get(index - 1)?.flatMap(piecesOf) ?? [],
+    ...piecesOfItem(item, index),
+  ]).concat(sealsAfter.get(items.length - 1)?.flatMap(piecesOf) ?? []);
 };
 
-/** A cut opens its round, so the refused calls that the store keeps with it may be later ones. */
-const around = (
+/**
+ * A cut starts its round, so it goes after the refused calls of earlier rounds and before the rest.
+ */
+const insertCut = (
   cut: HistoryPiece,
   id: string,
   refused: ReadonlyArray<HistoryPiece>,
 ): ReadonlyArray<HistoryPiece> => {
   const roundOf = (id: unknown) => roundOfId(asString(id))?.round ?? 0;
-  const [earlier, later] = Array.span(refused, (step) => roundOf(itemIdOf(step)) < roundOf(id));
+  const [earlier, later] = Array.span(refused, (piece) => roundOf(itemIdOf(piece)) < roundOf(id));
   return [...earlier, cut, ...later];
 };
 
-const blobOf = (item: JsonObject): string =>
+const encryptedContentOf = (item: JsonObject): string =>
   item.type === "reasoning" ? asString(item.encrypted_content) : "";
 
-/** Reasoning that has its own text loses little with its seal. Another provider's is not ours. */
+/**
+ * Whether an item that could not be opened was one of our seals. Reasoning that has its own text is
+ * not counted, since little of it is lost.
+ */
 const isLostSeal = (item: JsonObject): boolean =>
-  blobOf(item) !== "" && asArray(item.content).length + asArray(item.summary).length === 0 &&
-  (blobOf(item).startsWith(SEAL_PREFIX) || roundOfId(asString(item.id)) !== undefined);
+  encryptedContentOf(item) !== "" &&
+  asArray(item.content).length + asArray(item.summary).length === 0 &&
+  (encryptedContentOf(item).startsWith(SEAL_PREFIX) || roundOfId(asString(item.id)) !== undefined);
 
-export interface Remainder {
+interface SinceCompaction {
   /** Instructions that the client has put before the compaction. */
   readonly preamble: ReadonlyArray<InputItem>;
   /** What the compaction holds. */
@@ -142,14 +150,14 @@ export interface Remainder {
 }
 
 /**
- * The last `compaction` item stands for all that came before it, so it reads the same whether or
- * not the client sends that again. Only the client's instructions beat the item's own.
+ * The last `compaction` item replaces all that came before it, whether or not the client sends that
+ * again. Only the client's instructions take precedence over the item's own.
  */
-export const sinceCompaction = (
+const sinceCompaction = (
   items: ReadonlyArray<InputItem>,
   open: (blob: string) => Sealed | undefined,
   upstream: string,
-): Remainder => {
+): SinceCompaction => {
   const contents = ({ item }: InputItem) =>
     item.type === "compaction" ? open(asString(item.encrypted_content)) : undefined;
   const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
@@ -177,14 +185,14 @@ export const sinceCompaction = (
 const preambleOf = (items: ReadonlyArray<InputItem>): ReadonlyArray<InputItem> =>
   pipe(
     items.filter(({ item }) => item.type !== "additional_tools"),
-    Array.dropWhile((given) => given.item.role === "user" && !instructs(given)),
-    Array.takeWhile(instructs),
+    Array.dropWhile((given) => given.item.role === "user" && !isInstructionItem(given)),
+    Array.takeWhile(isInstructionItem),
   );
 
-const instructs = ({ item: { role, content } }: InputItem) =>
+const isInstructionItem = ({ item: { role, content } }: InputItem) =>
   isInstruction(role, asString(content) || asString(asObject(asArray(content)[0]).text));
 
-interface Placed {
+interface RoundPosition {
   readonly index: number;
   readonly response: string;
   readonly round: number;
@@ -194,20 +202,22 @@ interface Placed {
  * The seals to restore after each index. A seal is sent as the last item of its round and usually
  * comes back there. If a client has moved it, the ids of its response's items say where it belongs.
  */
-export const placeSeals = (
+const placeSeals = (
   items: ReadonlyArray<JsonObject>,
   seals: ReadonlyArray<RoundRecord | undefined>,
 ): ReadonlyMap<number, ReadonlyArray<RoundRecord>> => {
-  const placed = (id: unknown, index: number): ReadonlyArray<Placed> => {
+  const positionOf = (id: unknown, index: number): ReadonlyArray<RoundPosition> => {
     const round = roundOfId(asString(id));
     return round ? [{ ...round, index }] : [];
   };
-  const byResponse = <A extends Placed>(all: ReadonlyArray<A>) =>
+  const byResponse = <A extends RoundPosition>(all: ReadonlyArray<A>) =>
     Array.groupBy(all, ({ response }) => response);
-  const anchors = byResponse(items.flatMap(({ id }, i) => seals[i] ? [] : placed(id, i)));
+  const anchors = byResponse(items.flatMap(({ id }, i) => seals[i] ? [] : positionOf(id, i)));
   const sealed = byResponse(
-    seals.flatMap((memo, index) =>
-      memo ? placed(memo.exchanges[0]?.id, index).map((place) => ({ ...place, memo })) : []
+    seals.flatMap((record, index) =>
+      record
+        ? positionOf(record.exchanges[0]?.id, index).map((position) => ({ ...position, record }))
+        : []
     ),
   );
   // The index of the user's message that each item follows.
@@ -218,21 +228,21 @@ export const placeSeals = (
   );
 
   const after = new Map<number, Array<RoundRecord>>();
-  for (const [response, ofResponse] of Object.entries(sealed)) {
+  for (const [response, sealsOfResponse] of Object.entries(sealed)) {
     const known = anchors[response] ?? [];
-    const once = Array.dedupeAdjacentWith(
-      ofResponse.toSorted((a, b) => b.round - a.round),
+    const distinct = Array.dedupeAdjacentWith(
+      sealsOfResponse.toSorted((a, b) => b.round - a.round),
       (a, b) => a.round === b.round,
     );
     let latest = Infinity;
-    for (const { index, round, memo } of once) {
+    for (const { index, round, record } of distinct) {
       const last = known.findLast((anchor) => anchor.round <= round)?.index;
       const next = known.find((anchor) => anchor.round > round)?.index;
       const minimum = last ?? (next === undefined ? -1 : turnStarts[next] ?? -1);
       const isInLaterTurn = last !== undefined && turnStarts[index] !== turnStarts[last];
       const maximum = Math.min(latest, isInLaterTurn ? last : (next ?? Infinity) - 1);
       latest = Number.clamp(index, { minimum, maximum });
-      after.set(latest, [memo, ...after.get(latest) ?? []]);
+      after.set(latest, [record, ...after.get(latest) ?? []]);
     }
   }
   return after;

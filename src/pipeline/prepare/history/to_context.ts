@@ -8,93 +8,93 @@ import { quote } from "../../../domain/text.ts";
 import { readItem, type ReadOptions } from "./read_item.ts";
 import { type HistoryPiece, itemIdOf } from "./restore.ts";
 
-/** Instructions and the steps of a conversation, as a context. */
+/** Builds the model's context from the instructions and the pieces of a conversation. */
 export const toContext = (
   instructions: string | null | undefined,
-  steps: ReadonlyArray<HistoryPiece>,
+  pieces: ReadonlyArray<HistoryPiece>,
   options: ReadOptions,
 ): Either.Either<ModelContext, RequestError> => {
   let context: Array<Entry> = instructions
     ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
     : [];
   const called = new Set<string>();
-  // A gateway call comes back with its result, which must wait for the rest of the model's turn.
+  // A gateway call comes with its result, which must wait until the round's other output is in.
   const held: Array<Entry> = [];
-  let turn: RoundKey | undefined;
-  const endTurn = () => {
+  let current: RoundKey | undefined;
+  const endRound = () => {
     for (const result of held.splice(0)) context.push(result);
   };
 
-  for (const [index, step] of steps.entries()) {
-    if (step._tag === "Cut") {
-      endTurn();
-      context = [...applyCut(context, step, options.saveFullText)];
+  for (const [index, piece] of pieces.entries()) {
+    if (piece._tag === "Cut") {
+      endRound();
+      context = [...applyCut(context, piece, options.saveFullText)];
       continue;
     }
-    const entries = entriesOf(step, index, options);
+    const entries = entriesOf(piece, index, options);
     if (Either.isLeft(entries)) return entries;
-    if (step._tag === "Entries") {
+    if (piece._tag === "Entries") {
       // These are already in their order.
-      endTurn();
+      endRound();
       for (const entry of entries.right) {
         if (entry._tag === "Call") called.add(entry.callId);
         context.push(entry);
       }
       continue;
     }
-    const next = roundKeyOf(step, turn);
-    if (next === undefined || next.round !== turn?.round) endTurn();
-    turn = next;
+    const next = roundKeyOf(piece, current);
+    if (next === undefined || next.round !== current?.round) endRound();
+    current = next;
 
     for (const entry of entries.right) {
       if (entry._tag === "Call") called.add(entry.callId);
       if (entry._tag !== "Result") context.push(entry);
       else if (called.has(entry.callId)) held.push(entry);
-      // An inherited output may have had its call deleted, which the client can no longer mend.
-      else if (step._tag === "Item" && step.position !== undefined) {
-        return Either.left(noSuchCall(entry.callId, step.position));
+      // An inherited output whose call was deleted is skipped, since the client cannot correct it.
+      else if (piece._tag === "Item" && piece.position !== undefined) {
+        return Either.left(noSuchCall(entry.callId, piece.position));
       }
     }
   }
-  endTurn();
+  endRound();
   return Either.right(context);
 };
 
-/** The round that steps belong to, and the client's calls in it if those are known. */
+/** The round that pieces belong to, and the client's calls in it if those are known. */
 interface RoundKey {
   readonly round: string;
-  readonly beside?: ReadonlyArray<string>;
+  readonly clientCallIds?: ReadonlyArray<string>;
 }
 
-const roundKeyOf = (step: HistoryPiece, current: RoundKey | undefined): RoundKey | undefined => {
-  const type = step._tag === "Item" ? asString(step.item.type) : "";
+const roundKeyOf = (piece: HistoryPiece, current: RoundKey | undefined): RoundKey | undefined => {
+  const type = piece._tag === "Item" ? asString(piece.item.type) : "";
   if (type.endsWith("_output")) return undefined;
-  const id = roundOfId(asString(itemIdOf(step)));
+  const id = roundOfId(asString(itemIdOf(piece)));
   if (id) {
     const round = `${id.response}.${id.round}`;
-    if (step._tag === "Exchange") return { round, beside: step.beside };
+    if (piece._tag === "Exchange") return { round, clientCallIds: piece.clientCallIds };
     return round === current?.round ? current : { round };
   }
-  // Some clients drop a call's id, and with it the round.
-  const isBeside = step._tag === "Item" && type.endsWith("_call") && step.item.call_id != null &&
-    (current?.beside?.includes(asString(step.item.call_id)) ?? true);
-  return isBeside ? current : undefined;
+  // Some clients drop a call's item id, which is what names its round.
+  const isInRound = piece._tag === "Item" && type.endsWith("_call") && piece.item.call_id != null &&
+    (current?.clientCallIds?.includes(asString(piece.item.call_id)) ?? true);
+  return isInRound ? current : undefined;
 };
 
 const entriesOf = (
-  step: Exclude<HistoryPiece, Cut>,
+  piece: Exclude<HistoryPiece, Cut>,
   index: number,
   options: ReadOptions,
 ): Either.Either<ReadonlyArray<Entry>, RequestError> => {
-  switch (step._tag) {
+  switch (piece._tag) {
     case "Entries":
-      return Either.right(step.entries);
+      return Either.right(piece.entries);
     case "Exchange": {
-      const { call, result: parts } = step.exchange;
+      const { call, result: parts } = piece.exchange;
       return Either.right([call, { _tag: "Result", callId: call.callId, parts }]);
     }
     case "Item": {
-      const { item, position, opaque } = step;
+      const { item, position, opaque } = piece;
       return Either.mapBoth(readItem(item, position ?? index, options), {
         onLeft: (error) => position === undefined ? inStoredItem(asString(item.id), error) : error,
         onRight: (entries) =>

@@ -1,3 +1,4 @@
+// Binds each MCP server of a request to its endpoint, headers and rules.
 import { Either, Record, Redacted } from "effect";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
 import { RequestError } from "../../../domain/errors.ts";
@@ -9,7 +10,6 @@ import { quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { OWN_LABEL } from "../../../domain/tools/names.ts";
 
-/** Who is binding servers, and on what terms. */
 export interface BindOptions {
   readonly settings: Settings;
   readonly tenant: string;
@@ -29,15 +29,15 @@ export interface NamedServer {
 /** A server of the config, and its key there. */
 type Configured = readonly [name: string, config: McpServerConfig];
 
-export interface Bindings {
+interface Bindings {
   readonly all: ReadonlyArray<Binding>;
   /** The binding of a configured server, which is added to `all` if it has none yet. */
   readonly forBuiltin: (name: string) => Binding;
 }
 
 /**
- * One binding for each server that the request names or the config attaches. With only one, no
- * route to a server can skip its headers.
+ * Makes one binding for each server that the request names or the config attaches. A server never
+ * has two, so no way of reaching it can skip its headers.
  */
 export const bindServers = (
   named: ReadonlyArray<NamedServer>,
@@ -68,7 +68,7 @@ export const bindServers = (
     }
     for (const configured of configs) {
       const [name, { attach }] = configured;
-      // A label that the request has taken for a server of its own stays the request's.
+      // If the request uses this label for a server of its own, the configured one is not attached.
       if (attach && options.attach && !byConfig.has(name) && !labels.has(name)) {
         add(bind(options, name, configured, undefined), name);
       }
@@ -117,9 +117,9 @@ const findConfigured = (
 };
 
 const sameUrl = (a: string, b: string): boolean => {
-  const place = ({ origin, pathname, search }: URL) =>
+  const normalize = ({ origin, pathname, search }: URL) =>
     origin + pathname.replace(/\/$/, "") + search;
-  return place(new URL(a)) === place(new URL(b));
+  return normalize(new URL(a)) === normalize(new URL(b));
 };
 
 const bind = (

@@ -1,4 +1,4 @@
-// Where a conversation declares tools, and which of the client's own each declaration holds.
+// Finds the client's own tools in a request and its input items, and offers them as functions.
 import { Array, Either } from "effect";
 import { formatPath, type Path } from "../../../domain/decode.ts";
 import { RequestError } from "../../../domain/errors.ts";
@@ -58,22 +58,26 @@ export const declarationsInItems = (
     return declarations;
   });
 
-/** Opens up namespaces, and checks each tool. Only the conversation may declare a tool again. */
+/**
+ * Flattens namespaces and checks each tool. Only an input item may declare a tool a second time.
+ */
 export const readClientTools = (
   declarations: ReadonlyArray<Declaration>,
   limit: number,
 ): Checked<Declaration<ClientTool>> =>
   Either.gen(function* () {
     const read: Array<Declaration<ClientTool>> = [];
-    const seen = new Set<string>();
+    const identities = new Set<string>();
     for (const { tool: declared, source, path } of declarations) {
       if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);
       for (const [at, tool] of (yield* clientToolsIn(declared, path)).entries()) {
-        const place = tool.namespace === undefined ? path : [...path, "tools", at];
+        const toolPath = tool.namespace === undefined ? path : [...path, "tools", at];
         const identity = identityOf(tool);
-        if (source === "request" && seen.has(identity)) yield* Either.left(repeated(tool, place));
-        yield* withinLimit(seen.add(identity).size, limit);
-        read.push({ tool, source, path: place });
+        if (source === "request" && identities.has(identity)) {
+          yield* Either.left(repeated(tool, toolPath));
+        }
+        yield* withinLimit(identities.add(identity).size, limit);
+        read.push({ tool, source, path: toolPath });
       }
     }
     return read;
@@ -121,8 +125,8 @@ interface ClientTools extends Pick<DeclaredTools, "functions" | "clientTools"> {
 }
 
 /**
- * The functions that stand for the client's tools. Names and places are given in the order of the
- * conversation, so a tool that comes later changes nothing about those before it.
+ * The functions that stand for the client's tools. They are named and ordered as the conversation
+ * declares them, so that a later tool does not change the earlier ones.
  */
 export const offerClientTools = (
   declarations: ReadonlyArray<Declaration<ClientTool>>,
@@ -142,7 +146,7 @@ export const offerClientTools = (
   }
 
   const introduced = new Set<string | undefined>();
-  const remarksOn = ({ type, namespace, about }: ClientTool): ReadonlyArray<string> => {
+  const notesFor = ({ type, namespace, about }: ClientTool): ReadonlyArray<string> => {
     if (type === TOOL_SEARCH.type) {
       return deferred.size > 0 ? [describeDeferredTools([...deferred])] : [];
     }
@@ -150,7 +154,7 @@ export const offerClientTools = (
     introduced.add(namespace);
     return [describeToolGroup(namespace, about)];
   };
-  const functions = [...clientTools].map(([name, tool]) => asFunction(tool, name, remarksOn(tool)));
+  const functions = [...clientTools].map(([name, tool]) => asFunction(tool, name, notesFor(tool)));
   return { functions, clientTools, nameFor };
 };
 

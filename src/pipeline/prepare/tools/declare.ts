@@ -28,7 +28,7 @@ const REDACTED = "<redacted>";
 const FUNCTION_DEFAULTS = { description: null, parameters: null, strict: null };
 
 /** The types of ignored tools go in a header, which must stay short and on one line. */
-const IGNORED_NAMED = 16;
+const MAX_IGNORED_TYPES = 16;
 
 /** Sorts the tools of a request, and those that its conversation adds, by who runs them. */
 export const declareTools = (
@@ -51,7 +51,7 @@ export const declareTools = (
     const client = yield* readClientTools(declarations, limit);
     const servers: Array<NamedServer> = [];
     const routes = routedBuiltins(options.settings);
-    const builtins = new Map<Routed, Typed>();
+    const builtins = new Map<RoutedBuiltin, Typed>();
     const others: Array<Typed> = [];
     const hostedTypes = new Set<string>();
     const echo: Array<Typed> = [];
@@ -88,13 +88,13 @@ export const declareTools = (
       bindings: bindings.all,
       builtins: uses,
       hosted: hasHostedTools ? others : [],
-      ignored: hasHostedTools ? [] : Array.take(types, IGNORED_NAMED),
+      ignored: hasHostedTools ? [] : Array.take(types, MAX_IGNORED_TYPES),
       echo,
     };
     return { tools, nameFor };
   });
 
-/** Input items are kept and shown as they came, which a server's credentials must not be. */
+/** Input items are stored and listed unchanged, which would expose a server's credentials. */
 const serverInItem = (param: string) =>
   new RequestError({
     code: "unsupported_value",
@@ -111,10 +111,10 @@ const echoOf = (tool: McpTool): Typed => {
     // A query string often holds a token.
     server_url: tool.server_url?.replace(/\?.*/s, `?${REDACTED}`) ?? null,
     server_description: tool.server_description ?? null,
-    allowed_tools: allowed != null && isNameList(allowed) ? allowed : filledOut(allowed),
+    allowed_tools: allowed != null && isNameList(allowed) ? allowed : withDefaults(allowed),
     require_approval: approval == null || typeof approval === "string"
       ? approval ?? "always"
-      : { always: filledOut(approval.always), never: filledOut(approval.never) },
+      : { always: withDefaults(approval.always), never: withDefaults(approval.never) },
     headers: headers == null
       ? null
       : Object.fromEntries(Object.keys(headers).map((name) => [name, REDACTED])),
@@ -122,25 +122,25 @@ const echoOf = (tool: McpTool): Typed => {
   };
 };
 
-const filledOut = (filter: ToolFilter | null | undefined) =>
+const withDefaults = (filter: ToolFilter | null | undefined) =>
   filter == null
     ? null
     : { read_only: filter.read_only ?? null, tool_names: filter.tool_names ?? [] };
 
-export interface Routed {
+interface RoutedBuiltin {
   readonly builtin: Builtin;
   readonly route: BuiltinToolConfig;
 }
 
 /** The built-in tools that the config routes to an MCP tool. */
-export const routedBuiltins = ({ builtinTools }: Settings): ReadonlyArray<Routed> =>
+export const routedBuiltins = ({ builtinTools }: Settings): ReadonlyArray<RoutedBuiltin> =>
   BUILTINS.flatMap((builtin) => {
     const route = builtinTools[builtin.name];
     return route ? [{ builtin, route }] : [];
   });
 
-export const useBuiltin = (
-  { builtin, route }: Routed,
+const useBuiltin = (
+  { builtin, route }: RoutedBuiltin,
   tool: Typed,
   request: ResponseRequest,
   binding: Binding,
@@ -149,9 +149,9 @@ export const useBuiltin = (
   route,
   binding,
   type: tool.type,
-  overrides: setFields(tool, builtin.parameters),
-  fallbacks: setFields(request, builtin.fromRequest ?? []),
+  overrides: definedFields(tool, builtin.parameters),
+  fallbacks: definedFields(request, builtin.fromRequest ?? []),
 });
 
-const setFields = (fields: JsonObject, names: ReadonlyArray<string>): JsonObject =>
+const definedFields = (fields: JsonObject, names: ReadonlyArray<string>): JsonObject =>
   Record.filter(fields, (value, name) => value != null && names.includes(name));

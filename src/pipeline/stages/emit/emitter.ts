@@ -1,4 +1,4 @@
-import { RoundRecord, type Sealed } from "../../../domain/conversation/sealed.ts";
+import type { RoundRecord, Sealed } from "../../../domain/conversation/sealed.ts";
 import type { GatewayError } from "../../../domain/errors.ts";
 import type { Delta, Outcome } from "../../../domain/protocols/events.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
@@ -27,7 +27,7 @@ const BEFORE_MODEL_ACCEPTS: ReadonlyArray<LoopEvent["_tag"]> = [
   "Finish",
 ];
 
-/** Is told what the output items stand for. */
+/** Receives what the output items stand for, so that it can be stored. */
 export interface OutputListener {
   /** Gets each event but the deltas, with the id of its item if it is about a call or a cut. */
   readonly onEvent: (event: LoopEvent, itemId: string) => void;
@@ -45,7 +45,7 @@ interface EmitterOptions {
 export class Emitter {
   /** Until this is set the events are held, so that a refusal can still be an HTTP status. */
   underway: boolean;
-  /** From `Finish`. */
+  /** Set by the `Finish` event. */
   outcome: Outcome | undefined;
 
   readonly #prepared: PreparedRequest;
@@ -196,10 +196,11 @@ export class Emitter {
     }
     const record = this.#log.endRound();
     this.#options.listener.onRoundEnd(record);
-    // A stored call is found again by its id. A client's own call may come back without one.
-    const optionsSeal = (!this.#prepared.stored && record.exchanges.length > 0) ||
+    // A stored gateway call is found again by its id, and needs no seal. A client's call may come
+    // back without its id, so its opaque data is always sealed.
+    const needsSeal = (!this.#prepared.stored && record.exchanges.length > 0) ||
       record.clientCalls.some(({ opaque }) => opaque);
-    if (optionsSeal) addSeal(this.#writer, this.#options.seal(record));
+    if (needsSeal) addSeal(this.#writer, this.#options.seal(record));
     this.#writer.nextRound();
   }
 }
@@ -210,17 +211,17 @@ const remove = <K, V>(map: Map<K, V>, key: K): V | undefined => {
   return value;
 };
 
-/** A reasoning item with nothing to show, which is the one kind that every client sends back. */
+/** Carries sealed data in an empty reasoning item, the one kind that every client sends back. */
 const addSeal = (writer: EventWriter, encrypted_content: string): string => {
   const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
-  const place = writer.add("rs", item);
-  writer.finish(place, { ...item(place.item_id), encrypted_content });
-  return place.item_id;
+  const position = writer.add("rs", item);
+  writer.finish(position, { ...item(position.item_id), encrypted_content });
+  return position.item_id;
 };
 
 const addCompaction = (writer: EventWriter, encrypted_content: string): string => {
   const item = (id: string) => ({ id, type: "compaction", encrypted_content }) as const;
-  const place = writer.add("cmp", item);
-  writer.finish(place, item(place.item_id));
-  return place.item_id;
+  const position = writer.add("cmp", item);
+  writer.finish(position, item(position.item_id));
+  return position.item_id;
 };

@@ -3,7 +3,7 @@ import type { Delta, DeltaKind } from "../../../domain/protocols/events.ts";
 import type { ResponseEvent, UnnumberedEvent } from "../../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../../domain/responses/items.ts";
 
-/** Where an item stands in the response, in the words of its events. */
+/** The fields by which an event refers to its item. */
 export interface ItemPosition {
   readonly item_id: string;
   readonly output_index: number;
@@ -41,10 +41,10 @@ export class EventWriter {
   }
 
   add(idPrefix: string, item: (id: string) => OutputItem): ItemPosition {
-    const place = { item_id: this.newId(idPrefix), output_index: this.#added++ };
-    const { item_id, output_index } = place;
+    const position = { item_id: this.newId(idPrefix), output_index: this.#added++ };
+    const { item_id, output_index } = position;
     this.send({ type: "response.output_item.added", output_index, item: item(item_id) });
-    return place;
+    return position;
   }
 
   /** Codex replays items in the order that they were done, so each waits for those before it. */
@@ -72,12 +72,12 @@ export class PartWriter {
   readonly done: Array<ContentPart> = [];
 
   readonly #writer: Pick<EventWriter, "send">;
-  readonly #place: ItemPosition;
+  readonly #position: ItemPosition;
   #open: OpenPart | undefined;
 
-  constructor(writer: Pick<EventWriter, "send">, place: ItemPosition) {
+  constructor(writer: Pick<EventWriter, "send">, position: ItemPosition) {
     this.#writer = writer;
-    this.#place = place;
+    this.#position = position;
   }
 
   append({ channel, part, text: delta, logprobs = NO_LOGPROBS }: Delta): void {
@@ -89,8 +89,8 @@ export class PartWriter {
     this.#open.text += delta;
     for (const logprob of logprobs) this.#open.logprobs.push(logprob);
 
-    // Spelt out, because this runs for every token and a spread is slow.
-    const { item_id, output_index } = this.#place;
+    // The fields are written out, because this runs for every token and a spread is slow.
+    const { item_id, output_index } = this.#position;
     const index = this.done.length;
     if (channel === "text") {
       const type = "response.output_text.delta";
@@ -110,7 +110,7 @@ export class PartWriter {
     if (this.#open === undefined) return;
     const part = toPart(this.#open, annotations);
     const { text, logprobs } = this.#open;
-    const inContent = { ...this.#place, content_index: this.done.length };
+    const inContent = { ...this.#position, content_index: this.done.length };
     switch (part.type) {
       case "output_text":
         this.#writer.send({ type: "response.output_text.done", ...inContent, text, logprobs });
@@ -122,7 +122,7 @@ export class PartWriter {
         this.#writer.send({ type: "response.reasoning_text.done", ...inContent, text });
         break;
       case "summary_text": {
-        const inSummary = { ...this.#place, summary_index: this.done.length };
+        const inSummary = { ...this.#position, summary_index: this.done.length };
         this.#writer.send({ type: "response.reasoning_summary_text.done", ...inSummary, text });
       }
     }
@@ -137,11 +137,11 @@ export class PartWriter {
       part.type === "summary_text"
         ? {
           type: `response.reasoning_summary_part.${phase}`,
-          ...this.#place,
+          ...this.#position,
           summary_index: at,
           part,
         }
-        : { type: `response.content_part.${phase}`, ...this.#place, content_index: at, part },
+        : { type: `response.content_part.${phase}`, ...this.#position, content_index: at, part },
     );
   }
 }

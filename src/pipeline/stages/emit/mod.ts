@@ -19,19 +19,19 @@ import { startingResponse } from "./response.ts";
 
 const NO_DECISION = Cause.die("The rounds ended with no decision.");
 
-/** Keeps a response. `emit` waits for it, so that no client hears of what was not kept. */
+/** Stores a response. `emit` waits for it, so that a client never sees what was not stored. */
 export interface Recorder extends OutputListener {
-  /** Keeps what must be kept before `pending` is sent. Most batches need nothing. */
+  /** Stores what must be stored before `pending` is sent. Most batches need nothing. */
   readonly flush: (
     pending: ReadonlyArray<ResponseEvent>,
   ) => Effect.Effect<void, StoreError> | undefined;
-  /** Keeps the response as it has ended. */
+  /** Stores the finished response. */
   readonly commit: (
     response: ResponseObject,
     pending: ReadonlyArray<ResponseEvent>,
   ) => Effect.Effect<void, StoreError>;
-  /** Whether it has kept the start of the response, and so must be given its end. */
-  readonly hasBegun: () => boolean;
+  /** Whether the response's start has been stored, in which case its end must be too. */
+  readonly hasStarted: () => boolean;
 }
 
 type MakeRecorder<R> = (job: Job, starting: ResponseObject) => Effect.Effect<Recorder, never, R>;
@@ -83,7 +83,7 @@ const makeStage = Effect.fnUntraced(function* <R>(
       })),
     // A client that leaves interrupts the stream, and its response ends as cancelled.
     finalizer: Effect.suspend(() =>
-      state !== "ended" && recorder.hasBegun()
+      state !== "ended" && recorder.hasStarted()
         ? Effect.ignore(commit(output, emitter.conclude({ _tag: "Failed", error: CANCELLED })))
         : Effect.void
     ),
@@ -99,7 +99,10 @@ interface Output {
 const commit = ({ emitter, recorder }: Output, response: ResponseObject) =>
   recorder.commit(response, emitter.pending);
 
-/** Commits the response and gives its last events. If `isHeld`, a failure is an error instead. */
+/**
+ * Commits the response and returns its last events. If nothing has been sent yet (`isHeld`), a
+ * failure fails the stream instead.
+ */
 const end = Effect.fnUntraced(function* (
   output: Output,
   cause: Cause.Cause<GatewayError> | undefined,
@@ -107,8 +110,8 @@ const end = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ReadonlyArray<ResponseEvent>, GatewayError> {
   const { job, emitter } = output;
   const outcome = cause
-    ? yield* failedBy(cause)
-    : emitter.outcome ?? (yield* failedBy(NO_DECISION));
+    ? yield* toFailure(cause)
+    : emitter.outcome ?? (yield* toFailure(NO_DECISION));
   if (outcome._tag === "Failed" && !isCancellation(outcome.error)) {
     const { error } = outcome;
     yield* reportFailure(output, error);
@@ -125,24 +128,24 @@ const end = Effect.fnUntraced(function* (
   return emitter.take();
 });
 
-/** What a response becomes when it could not be kept. */
+/** Fails a response that could not be stored. */
 const afterFailedCommit = Effect.fnUntraced(function* (
   output: Output,
   response: ResponseObject,
   cause: Cause.Cause<GatewayError>,
   outcome: Outcome,
 ) {
-  const failed = yield* failedBy(cause);
+  const failed = yield* toFailure(cause);
   yield* reportFailure(output, failed.error);
   if (outcome._tag === "Failed") return response;
-  // Otherwise it would be shown as running until its lease ran out.
+  // Try to store the failure, or the response would show as running until its lease ran out.
   const failure = output.emitter.conclude(failed);
   yield* Effect.exit(commit(output, failure));
   return failure;
 });
 
 /** A defect is logged here, and the client is told no more than that there was one. */
-const failedBy = (
+const toFailure = (
   cause: Cause.Cause<GatewayError>,
 ): Effect.Effect<Extract<Outcome, { readonly _tag: "Failed" }>> =>
   Option.match(Cause.failureOption(cause), {

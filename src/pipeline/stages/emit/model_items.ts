@@ -1,4 +1,5 @@
-// The lifecycles of the items that the model writes.
+// The events of the items that the model writes: messages, reasoning, hosted tools' items, and
+// calls for the client, each in the form that its tool was declared in.
 import {
   argumentsOf,
   type Call,
@@ -15,7 +16,14 @@ import { type ClientToolName, unwrapInput } from "../../../domain/tools/client_t
 import type { PreparedRequest } from "../../job.ts";
 import { type EventWriter, PartWriter } from "./event_writer.ts";
 
-export type Seal = (origin: ReasoningOrigin) => string;
+/** An item that the model is writing. */
+export interface OpenItem {
+  readonly append: (delta: Delta) => void;
+  /** Without an event, closes the item as cut off. */
+  readonly close: (event?: Close) => void;
+}
+
+type Seal = (origin: ReasoningOrigin) => string;
 
 export const openModelItem = (
   writer: EventWriter,
@@ -35,20 +43,20 @@ export const openModelItem = (
   }
 };
 
-const openMessage = (writer: EventWriter, head: Message): OpenItem => {
+const openMessage = (writer: EventWriter, opened: Message): OpenItem => {
   const fields = (id: string, { phase }: Message) =>
     ({ id, type: "message", role: "assistant", ...(phase !== undefined && { phase }) }) as const;
-  const place = writer.add(
+  const position = writer.add(
     "msg",
-    (id) => ({ ...fields(id, head), status: "in_progress", content: [] }),
+    (id) => ({ ...fields(id, opened), status: "in_progress", content: [] }),
   );
-  const content = new PartWriter(writer, place);
+  const content = new PartWriter(writer, position);
   return {
     append: (delta) => content.append(delta),
     close: (event) => {
       content.close(event?.annotations);
-      writer.finish(place, {
-        ...fields(place.item_id, event?.item._tag === "Message" ? event.item : head),
+      writer.finish(position, {
+        ...fields(position.item_id, event?.item._tag === "Message" ? event.item : opened),
         status: statusAt(event),
         content: content.done.filter((part) =>
           part.type === "output_text" || part.type === "refusal"
@@ -64,25 +72,26 @@ const showsRawAsSummary = ({ client, request, route }: PreparedRequest): boolean
   (!PROTOCOLS[route.api].hasReasoningSummaries && request.reasoning?.summary != null);
 
 const openReasoning = (writer: EventWriter, seal: Seal, rawAsSummary: boolean): OpenItem => {
-  const place = writer.add("rs", (id) => ({ id, type: "reasoning", summary: [], content: [] }));
-  const content = new PartWriter(writer, place);
-  const summary = new PartWriter(writer, place);
-  // Whichever the upstream starts with is the summary.
-  let summarised: DeltaKind | undefined = rawAsSummary ? undefined : "summary";
+  const position = writer.add("rs", (id) => ({ id, type: "reasoning", summary: [], content: [] }));
+  const content = new PartWriter(writer, position);
+  const summary = new PartWriter(writer, position);
+  // With `rawAsSummary`, whichever kind of delta comes first is shown as the summary.
+  let summaryKind: DeltaKind | undefined = rawAsSummary ? undefined : "summary";
   return {
     append: (delta) => {
-      summarised ??= delta.channel;
+      summaryKind ??= delta.channel;
       if (delta.channel !== "summary") content.append(delta);
-      if (delta.channel === summarised) summary.append({ ...delta, channel: "summary" });
+      if (delta.channel === summaryKind) summary.append({ ...delta, channel: "summary" });
     },
     close: (event) => {
       content.close();
       summary.close();
       const origin = event?.item._tag === "Reasoning" ? event.item.origin : undefined;
-      // An origin with a field marks a summary as the raw text, for a client that returns only that.
-      const field = origin?.field ?? (summarised === "reasoning" ? "reasoning_text" : undefined);
-      writer.finish(place, {
-        id: place.item_id,
+      // Setting `field` records that the summary is the raw text, in case a client returns only
+      // that.
+      const field = origin?.field ?? (summaryKind === "reasoning" ? "reasoning_text" : undefined);
+      writer.finish(position, {
+        id: position.item_id,
         type: "reasoning",
         summary: summary.done.filter((part) => part.type === "summary_text"),
         content: content.done.filter((part) => part.type === "reasoning_text"),
@@ -95,43 +104,33 @@ const openReasoning = (writer: EventWriter, seal: Seal, rawAsSummary: boolean): 
 /** Statuses that an item should have left by the time it is done. Azure leaves "generating". */
 const UNFINISHED = ["in_progress", "generating", "searching", "interpreting"];
 
-const openHosted = (writer: EventWriter, head: Opaque): OpenItem => {
+const openHosted = (writer: EventWriter, opened: Opaque): OpenItem => {
   const withId = ({ item }: Opaque, id: string) => ({ ...item, id, type: item.type as HostedType });
-  const prefix = /^[a-z]{1,8}(?=_)/.exec(asString(head.item.id))?.[0] ?? "item";
-  const place = writer.add(prefix, (id) => withId(head, id));
+  const prefix = /^[a-z]{1,8}(?=_)/.exec(asString(opened.item.id))?.[0] ?? "item";
+  const position = writer.add(prefix, (id) => withId(opened, id));
   return {
     append: () => undefined,
     close: (event) => {
-      const last = event?.item._tag === "Opaque" ? event.item : head;
-      writer.finish(place, {
-        ...withId(last, place.item_id),
+      const last = event?.item._tag === "Opaque" ? event.item : opened;
+      writer.finish(position, {
+        ...withId(last, position.item_id),
         ...(UNFINISHED.includes(asString(last.item.status)) && { status: statusAt(event) }),
       });
     },
   };
 };
 
-/** An item that the model is writing. */
-export interface OpenItem {
-  readonly append: (delta: Delta) => void;
-  /** Without an event, closes the item as cut off. */
-  readonly close: (event?: Close) => void;
-}
+type Status = "in_progress" | "completed" | "incomplete";
 
-export type Status = "in_progress" | "completed" | "incomplete";
+const statusAt = (event: Close | undefined): Status => event?.complete ? "completed" : "incomplete";
 
-export const statusAt = (event: Close | undefined): Status =>
-  event?.complete ? "completed" : "incomplete";
-
-// The lifecycles of the calls that the client runs, each in the form that its tool was declared in.
-
-interface Identity {
+interface CallFields {
   readonly call_id: string;
   readonly name: string;
   readonly namespace?: string;
 }
 
-export const openClientCall = (
+const openClientCall = (
   writer: EventWriter,
   call: Call,
   { type, name, namespace }: ClientToolName = { type: "function", name: call.name },
@@ -142,59 +141,61 @@ export const openClientCall = (
     ...(namespace !== undefined && { namespace }),
   });
 
-const openFunctionCall = (writer: EventWriter, identity: Identity): OpenItem => {
+const openFunctionCall = (writer: EventWriter, fields: CallFields): OpenItem => {
   let args = "";
   const item = (id: string, status: Status): OutputItem => ({
     id,
     type: "function_call",
     status,
-    ...identity,
+    ...fields,
     arguments: args,
   });
-  const place = writer.add("fc", (id) => item(id, "in_progress"));
-  const { item_id, output_index } = place;
+  const position = writer.add("fc", (id) => item(id, "in_progress"));
+  const { item_id, output_index } = position;
   return {
     append: ({ text: delta }) => {
       args += delta;
       writer.send({ type: "response.function_call_arguments.delta", item_id, output_index, delta });
     },
     close: (event) => {
-      const { name } = identity;
+      const { name } = fields;
       writer.send({
         type: "response.function_call_arguments.done",
-        ...place,
+        ...position,
         name,
         arguments: args,
       });
-      writer.finish(place, item(item_id, statusAt(event)));
+      writer.finish(position, item(item_id, statusAt(event)));
     },
   };
 };
 
-/** The input comes in one delta: what the model meant is known only once it has written it all. */
-const openCustomCall = (writer: EventWriter, identity: Identity): OpenItem => {
+/**
+ * The input is sent in one delta, since it can be unwrapped only when the model has finished it.
+ */
+const openCustomCall = (writer: EventWriter, fields: CallFields): OpenItem => {
   const item = (id: string, status: Status, input: string): OutputItem => ({
     id,
     type: "custom_tool_call",
     status,
-    ...identity,
+    ...fields,
     input,
   });
-  const place = writer.add("ctc", (id) => item(id, "in_progress", ""));
+  const position = writer.add("ctc", (id) => item(id, "in_progress", ""));
   return {
     append: () => undefined,
     close: (event) => {
       const input = event?.item._tag === "Call" ? unwrapInput(event.item) : "";
       if (input !== "") {
-        writer.send({ type: "response.custom_tool_call_input.delta", ...place, delta: input });
+        writer.send({ type: "response.custom_tool_call_input.delta", ...position, delta: input });
       }
-      writer.send({ type: "response.custom_tool_call_input.done", ...place, input });
-      writer.finish(place, item(place.item_id, statusAt(event), input));
+      writer.send({ type: "response.custom_tool_call_input.done", ...position, input });
+      writer.finish(position, item(position.item_id, statusAt(event), input));
     },
   };
 };
 
-const openSearchCall = (writer: EventWriter, { call_id }: Identity): OpenItem => {
+const openSearchCall = (writer: EventWriter, { call_id }: CallFields): OpenItem => {
   const item = (id: string, status: Status, args: JsonObject = {}): OutputItem => ({
     id,
     type: "tool_search_call",
@@ -203,12 +204,12 @@ const openSearchCall = (writer: EventWriter, { call_id }: Identity): OpenItem =>
     execution: "client",
     arguments: args,
   });
-  const place = writer.add("tsc", (id) => item(id, "in_progress"));
+  const position = writer.add("tsc", (id) => item(id, "in_progress"));
   return {
     append: () => undefined,
     close: (event) => {
       const args = event?.item._tag === "Call" ? argumentsOf(event.item) : undefined;
-      writer.finish(place, item(place.item_id, statusAt(event), args));
+      writer.finish(position, item(position.item_id, statusAt(event), args));
     },
   };
 };

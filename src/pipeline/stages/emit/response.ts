@@ -10,7 +10,7 @@ import { conversationOf } from "../../../domain/responses/request.ts";
 import type { ResponseObject, WireError } from "../../../domain/responses/response.ts";
 import type { PreparedRequest } from "../../job.ts";
 
-export const toSeconds = (millis: number): number => Math.floor(millis / 1000);
+const toSeconds = (millis: number): number => Math.floor(millis / 1000);
 
 /** A response as it starts: no output, and the request's settings with OpenAI's defaults. */
 export const startingResponse = (
@@ -66,21 +66,25 @@ export const finalFields = (
     case "Failed":
       return isCancellation(outcome.error)
         ? { status: "cancelled" }
-        : { status: "failed", error: wireError(prepared, outcome.error, ranTool) };
+        : { status: "failed", error: errorField(prepared, outcome.error, ranTool) };
   }
 };
 
-/** The error in a form that a client will not retry, if a retry could repeat a tool. */
+/** Wraps the error if a tool has run, so that a client does not retry and run it again. */
 export const markIfToolRan = (
   prepared: PreparedRequest,
   cause: GatewayError,
   ranTool: boolean,
 ): GatewayError => ranTool ? new AfterToolError({ responseId: prepared.id, cause }) : cause;
 
-const wireError = (prepared: PreparedRequest, cause: GatewayError, ranTool: boolean): WireError => {
+const errorField = (
+  prepared: PreparedRequest,
+  cause: GatewayError,
+  ranTool: boolean,
+): WireError => {
   const { error } = toHttpError(markIfToolRan(prepared, cause, ranTool));
   const { noRetryCode } = prepared.client;
-  // A client reacts to an overflow by compacting, which it must still do.
+  // An overflow keeps its code, since that is what makes a client compact.
   const keepsCode = !ranTool || error.code === CONTEXT_OVERFLOW;
   return keepsCode || noRetryCode === undefined ? error : { ...error, code: noRetryCode };
 };

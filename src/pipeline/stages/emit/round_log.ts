@@ -9,7 +9,9 @@ interface CallEntry extends Omit<Exchange, "result"> {
   result?: ReadonlyArray<Part>;
 }
 
-/** Collects what a round's output items do not show: its calls, as the model saw them. */
+/**
+ * Collects a round's calls and results as the model saw them, which the output items do not show.
+ */
 export class RoundLog {
   readonly #issuer: string;
   readonly #calls = new Map<number, CallEntry>();

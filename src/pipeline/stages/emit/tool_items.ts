@@ -1,4 +1,4 @@
-// The lifecycles of the items that stand for MCP servers' work.
+// The events of the items that the gateway adds: listings, approval requests and its tool calls.
 import { argumentsOf, type Call, type ToolName } from "../../../domain/conversation/context.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
@@ -30,12 +30,15 @@ export const openListing = (writer: EventWriter, server_label: string): OpenList
       annotations: { read_only: readOnly },
     })),
   });
-  const place = writer.add("mcpl", item);
-  writer.send({ type: "response.mcp_list_tools.in_progress", ...place });
+  const position = writer.add("mcpl", item);
+  writer.send({ type: "response.mcp_list_tools.in_progress", ...position });
   return {
     close: (tools) => {
-      writer.send({ type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`, ...place });
-      writer.finish(place, item(place.item_id, tools));
+      writer.send({
+        type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`,
+        ...position,
+      });
+      writer.finish(position, item(position.item_id, tools));
     },
   };
 };
@@ -68,32 +71,34 @@ export const openMcpCall = (
       output: null,
       error: null,
     }) as const;
-  const place = writer.add("mcp", item);
-  writer.send({ type: "response.mcp_call.in_progress", ...place });
+  const position = writer.add("mcp", item);
+  writer.send({ type: "response.mcp_call.in_progress", ...position });
 
   const ready = (delta: string) => {
     args = delta;
-    if (delta !== "") writer.send({ type: "response.mcp_call_arguments.delta", ...place, delta });
-    writer.send({ type: "response.mcp_call_arguments.done", ...place, arguments: args });
+    if (delta !== "") {
+      writer.send({ type: "response.mcp_call_arguments.delta", ...position, delta });
+    }
+    writer.send({ type: "response.mcp_call_arguments.done", ...position, arguments: args });
   };
   return {
-    id: place.item_id,
+    id: position.item_id,
     ready: (call) => ready(call.arguments),
     close: (finished) => {
       if (args === undefined) ready("");
       if (finished === undefined) {
-        writer.finish(place, { ...item(place.item_id), status: "incomplete" });
+        writer.finish(position, { ...item(position.item_id), status: "incomplete" });
         return;
       }
       const view = clientView(finished.result, baseUrl);
       const status = view.error === null ? "completed" : "failed";
-      writer.send({ type: `response.mcp_call.${status}`, ...place });
-      writer.finish(place, { ...item(place.item_id), status, ...view });
+      writer.send({ type: `response.mcp_call.${status}`, ...position });
+      writer.finish(position, { ...item(position.item_id), status, ...view });
     },
   };
 };
 
-/** Gives the id by which it is to be answered. */
+/** Returns the id that the client is to answer with. */
 export const addApprovalRequest = (
   writer: EventWriter,
   { label, name }: ToolName,
@@ -106,12 +111,12 @@ export const addApprovalRequest = (
     name,
     arguments: args,
   });
-  const place = writer.add("mcpr", item);
-  writer.finish(place, item(place.item_id));
-  return place.item_id;
+  const position = writer.add("mcpr", item);
+  writer.finish(position, item(position.item_id));
+  return position.item_id;
 };
 
-/** The lifecycle of any built-in tool's item. What differs between them is in their table. */
+/** Opens the item of any built-in tool. What differs between the tools is in `BUILTINS`. */
 export const openBuiltinCall = (
   writer: EventWriter,
   use: BuiltinUse,
@@ -119,45 +124,44 @@ export const openBuiltinCall = (
 ): OpenCall => {
   const { builtin } = use;
   const { itemType: type } = builtin;
-  let fromModel: JsonObject = {};
-
+  let modelArgs: JsonObject = {};
   let previews = 0;
 
   const callAs = (itemId: string): BuiltinCall => ({
     itemId,
-    subject: subjectOf(use, fromModel),
-    args: resolvedArguments(use, fromModel),
+    subject: subjectOf(use, modelArgs),
+    args: resolvedArguments(use, modelArgs),
     include: prepared.request.include ?? [],
     baseUrl: prepared.baseUrl,
   });
-  const place = writer.add(
+  const position = writer.add(
     builtin.idPrefix,
     (id) => ({ id, type, status: "in_progress", ...builtin.added(callAs(id)) }),
   );
-  writer.send({ type: `response.${type}.in_progress`, ...place });
+  writer.send({ type: `response.${type}.in_progress`, ...position });
 
   return {
-    id: place.item_id,
+    id: position.item_id,
     ready: (call) => {
-      fromModel = argumentsOf(call) ?? {};
+      modelArgs = argumentsOf(call) ?? {};
       if (!builtin.streamsCode) return;
-      const code = subjectOf(use, fromModel);
-      writer.send({ type: "response.code_interpreter_call_code.delta", ...place, delta: code });
-      writer.send({ type: "response.code_interpreter_call_code.done", ...place, code });
+      const code = subjectOf(use, modelArgs);
+      writer.send({ type: "response.code_interpreter_call_code.delta", ...position, delta: code });
+      writer.send({ type: "response.code_interpreter_call_code.done", ...position, code });
     },
-    started: () => writer.send({ type: builtin.running, ...place }),
+    started: () => writer.send({ type: builtin.running, ...position }),
     preview: (fields) => {
-      const event = { ...fields, ...place, partial_image_index: previews++ };
+      const event = { ...fields, ...position, partial_image_index: previews++ };
       writer.send({ ...event, type: "response.image_generation_call.partial_image" });
     },
     close: (finished) => {
       // These items have no `failed` event, and an image has no `incomplete` status.
       const failed = (finished === undefined || finished.result.failure !== undefined) &&
         !prepared.client.neverFailed?.includes(type);
-      if (!failed) writer.send({ type: `response.${type}.completed`, ...place });
-      const id = place.item_id;
+      if (!failed) writer.send({ type: `response.${type}.completed`, ...position });
+      const id = position.item_id;
       const status = failed ? "failed" : "completed";
-      writer.finish(place, { id, type, status, ...builtin.done(callAs(id), finished) });
+      writer.finish(position, { id, type, status, ...builtin.done(callAs(id), finished) });
     },
   };
 };

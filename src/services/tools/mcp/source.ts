@@ -14,7 +14,7 @@ import {
 import { aliasOf } from "../../../domain/tools/names.ts";
 import type { DeclaredTools, OfferedTool, ServerTool } from "../../../domain/tools/toolset.ts";
 import type { ToolCallOptions, ToolHandler, ToolSource } from "../source.ts";
-import { McpError } from "./connection.ts";
+import type { McpError } from "./connection.ts";
 import { McpClients, type ToolCall } from "./mcp_clients.ts";
 
 const BUILTIN_LISTING_WAIT = "10 seconds";
@@ -44,19 +44,19 @@ export const mcpHandler = (
       })),
 });
 
-/** Asks a server for its tools. One that only serves built-in tools may be down, and has none. */
+/** Asks a server for its tools. If one that only serves built-in tools is down, it lists none. */
 export const listServer = Effect.fnUntraced(function* (
   binding: Binding,
 ): Effect.fn.Return<Listing, RequestError | ListingError, McpClients> {
   const listing = (yield* McpClients).listTools(binding);
   const tools = yield* binding.builtinsOnly
-    ? orNone(binding, listing)
+    ? orNoTools(binding, listing)
     : Effect.mapError(listing, (error) => toGatewayError(binding, error));
   return { binding, tools };
 });
 
 /** Codex asks for web search on every request, and must not depend on that server being up. */
-const orNone = ({ label }: Binding, listing: Effect.Effect<Listing["tools"], McpError>) =>
+const orNoTools = ({ label }: Binding, listing: Effect.Effect<Listing["tools"], McpError>) =>
   listing.pipe(
     Effect.timeout(BUILTIN_LISTING_WAIT),
     Effect.catchAll(({ message }) =>

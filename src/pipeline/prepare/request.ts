@@ -1,0 +1,58 @@
+// Checks the body of a request.
+import { Effect, Either } from "effect";
+import { Limits } from "../../domain/config/schema.ts";
+import { RequestError } from "../../domain/errors.ts";
+import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
+import { ResponseRequest } from "../../domain/responses/request.ts";
+import { tooManyTools } from "../../domain/tools/toolset.ts";
+import type { PreparedRequest } from "../job.ts";
+
+export const checkRequest = (
+  body: unknown,
+  limits: Limits,
+): Either.Either<ResponseRequest, RequestError> => {
+  const { length } = asArray(asObject(body).tools);
+  if (length > limits.tools) return Either.left(tooManyTools(length, limits.tools));
+  if (nestsDeeperThan(body, limits.jsonDepth)) return Either.left(nestedTooDeep(limits.jsonDepth));
+  return Either.flatMap(decodeField(ResponseRequest, body, []), checkSupported);
+};
+
+const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest, RequestError> => {
+  const refuse = (code: string, param: string, message: string) =>
+    Either.left(new RequestError({ code, param, message }));
+  if (request.previous_response_id && request.conversation) {
+    const message = "Give only one of 'previous_response_id' and 'conversation'.";
+    return refuse("mutually_exclusive_parameters", "conversation", message);
+  }
+  if (request.background && request.store === false) {
+    return refuse(
+      "invalid_value",
+      "store",
+      "A background response is stored, so 'store' must be true.",
+    );
+  }
+  // A stored prompt cannot be ignored, since the request would lose its meaning.
+  return request.prompt
+    ? refuse(
+      "unsupported_parameter",
+      "prompt",
+      "Unsupported parameter: Sluice does not support 'prompt'.",
+    )
+    : Either.right(request);
+};
+
+export const nestedTooDeep = (limit: number): RequestError =>
+  new RequestError({
+    code: "json_too_deep",
+    message: `The request nests more than ${limit} levels deep (limits.jsonDepth).`,
+  });
+
+export const requireInput = (prepared: PreparedRequest): Effect.Effect<void, RequestError> =>
+  prepared.context.length + prepared.approved.length > 0 ? Effect.void : NO_INPUT;
+
+const NO_INPUT = new RequestError({
+  code: "missing_required_parameter",
+  param: "input",
+  message: "Missing required parameter: 'input'. There is nothing for the model to read.",
+});
