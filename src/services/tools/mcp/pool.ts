@@ -4,7 +4,7 @@ import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { type IdleTimer, makeIdleTimer } from "../../fibers.ts";
 import { type Connection, McpError } from "./connection.ts";
 
-export interface Pool<Session> {
+interface Pool<Session> {
   /** Runs `f` on the binding's session, and opens one first if there is none that works. */
   readonly use: <A>(
     binding: Binding,

@@ -36,7 +36,7 @@ export const stopProcessTree = Effect.fnUntraced(function* (
 const waitWhile = (condition: () => boolean, maxMillis: number) =>
   Effect.repeat(Effect.void, {
     while: condition,
-    schedule: Schedule.spaced(POLL_MILLIS),
+    schedule: Schedule.fixed(POLL_MILLIS),
     times: maxMillis / POLL_MILLIS,
   });
 
