@@ -14,7 +14,7 @@ const SealedJson = Schema.parseJson(Sealed);
 const encode = Schema.encodeSync(SealedJson);
 const decode = Schema.decodeOption(SealedJson);
 
-/** Encrypts and decrypts `encrypted_content`, in which clients carry state that is for the model. */
+/** Encrypts and decrypts `encrypted_content`, in which clients carry state for the model. */
 export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
   readonly seal: (tenant: string, contents: Sealed) => string;
   /** None if the blob was altered, or was sealed with an unknown key or for another tenant. */

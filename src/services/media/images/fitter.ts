@@ -16,7 +16,7 @@ const MAX_CONCURRENT_JOBS = 2;
 const MAX_PIXELS_PER_RESULT = 256_000_000;
 const MAX_CACHE_SIZE = 128 * 2 ** 20;
 
-/** Counted for each cache entry's key and objects, so that entries with no image are bounded too. */
+/** Counted for a cache entry's key and objects, so that entries with no image are bounded too. */
 const ENTRY_OVERHEAD = 4096;
 
 type Fit = (

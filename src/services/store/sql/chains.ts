@@ -59,7 +59,7 @@ const nextNode = ({ tail, length }: Chain, item_id: string, item_key: string) =>
   item_key,
 });
 
-/** Appends items. One with no usable id gets an id derived from its content and what precedes it. */
+/** Appends items. One with no usable id gets a hash of its content and of what precedes it. */
 export const appendItems = Effect.fnUntraced(function* (
   db: TenantDatabase,
   chain: Chain,

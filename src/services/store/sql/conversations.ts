@@ -158,7 +158,7 @@ export const appendTurn = Effect.fnUntraced(function* (
   yield* setTail(db, id, yield* copyNodes(db, chainOf(nodes), withUniqueIds(turn, nodes)));
 });
 
-/** Concurrent turns with the same input are assigned the same ids, so the later one gets new ids. */
+/** Concurrent turns with the same input are assigned the same ids. The later one gets new ids. */
 const withUniqueIds = (turn: ReadonlyArray<ChainNode>, existing: ReadonlyArray<ChainNode>) => {
   const taken = new Set(existing.map(({ item_id }) => item_id));
   return turn.map(({ item_id, ...node }) => ({

@@ -74,7 +74,7 @@ export const insertOrIgnore = (
     { discard: true },
   );
 
-/** About 6 s in all, enough for a database to restart. An attempt that hangs so long is the last. */
+/** About 6 s in all, enough for a database to restart. A try that hangs that long is the last. */
 const RETRY_SCHEDULE = Schedule.upTo(Schedule.exponential("50 millis"), "5 seconds");
 
 const isSqlError = (cause: unknown): cause is SqlError => Predicate.isTagged(cause, "SqlError");
