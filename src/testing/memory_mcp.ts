@@ -1,4 +1,4 @@
-import { Context, Effect, Layer, Record, Schema } from "effect";
+import { Context, Deferred, Effect, Layer, Record, Schema } from "effect";
 import { McpServerConfig } from "../domain/config/schema.ts";
 import { asObject, asString, type JsonObject } from "../domain/json.ts";
 import { Config } from "../services/config.ts";
@@ -46,7 +46,7 @@ export const memoryMcpLayer = (
       const tools = servers[label];
       const message = "No server in memory has this label.";
       return tools
-        ? Effect.succeed(memoryConnection(tools))
+        ? Effect.map(Deferred.make<void>(), (broken) => memoryConnection(tools, broken))
         : new McpError({ reason: "Undelivered", message });
     });
     const configs = Record.map(servers, (_, command) =>
@@ -56,7 +56,7 @@ export const memoryMcpLayer = (
     );
   }));
 
-const memoryConnection = (tools: Tools): Connection => ({
+const memoryConnection = (tools: Tools, broken: Deferred.Deferred<void>): Connection => ({
   request: (method, params, onProgress) => {
     if (method === "tools/list") {
       return Effect.succeed({ tools: Object.entries(tools).map(toDefinition) });
@@ -72,9 +72,7 @@ const memoryConnection = (tools: Tools): Connection => ({
     );
   },
   toolListChanges: () => 0,
-  isBroken: () => false,
-  awaitBroken: Effect.never,
-  markBroken: Effect.void,
+  broken,
 });
 
 const toDefinition = ([name, { description, inputSchema, readOnly }]: [string, MemoryTool]) => ({

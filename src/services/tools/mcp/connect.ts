@@ -1,5 +1,5 @@
 // Chooses the transport for a server, and limits how many processes start and how often.
-import { Clock, Duration, Effect, Redacted, type Scope } from "effect";
+import { Clock, Deferred, Duration, Effect, Redacted, type Scope } from "effect";
 import { digest } from "../../../domain/ids.ts";
 import type { StdioEndpoint } from "../../../domain/tools/mcp_server.ts";
 import { InFlight } from "../../admission/in_flight.ts";
@@ -76,7 +76,7 @@ const makeBackoff = (): Backoff => {
       // The caller's timeout arrives here as an interruption.
       Effect.onInterrupt(() => recordFailure("The server did not finish connecting.")),
     );
-    yield* connection.awaitBroken.pipe(
+    yield* Deferred.await(connection.broken).pipe(
       Effect.flatMap(() => recordFailure(connection.closeReason())),
       Effect.interruptible,
       Effect.forkScoped,

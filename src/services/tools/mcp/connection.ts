@@ -1,5 +1,5 @@
 // A connection to an MCP server and the ways it fails, apart from any transport or SDK.
-import { Data, Effect, type Scope } from "effect";
+import { Data, type Deferred, Effect, type Scope } from "effect";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../../domain/tools/result.ts";
@@ -14,11 +14,8 @@ export interface Connection {
   ) => Effect.Effect<JsonObject, McpError>;
   /** How many `tools/list_changed` notifications the server has sent. */
   readonly toolListChanges: () => number;
-  /** Whether the connection is unusable, as when the process exited or the session expired. */
-  readonly isBroken: () => boolean;
-  readonly awaitBroken: Effect.Effect<void>;
-  /** Makes the pool replace the connection. */
-  readonly markBroken: Effect.Effect<void>;
+  /** Completes when the connection is unusable. The pool then replaces it. */
+  readonly broken: Deferred.Deferred<void>;
 }
 
 /** Opens a connection, which lasts until the scope closes. */

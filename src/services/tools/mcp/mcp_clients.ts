@@ -1,4 +1,4 @@
-import { Context, Duration, Effect, Fiber, Layer, type Scope } from "effect";
+import { Context, Deferred, Duration, Effect, Fiber, Layer, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
@@ -179,7 +179,7 @@ const failIfFrozen = (connection: Connection): Effect.Effect<void, McpError> =>
   Effect.catchAll(ping(connection), ({ reason }) =>
     reason === "Timeout"
       ? Effect.zipRight(
-        connection.markBroken,
+        Deferred.succeed(connection.broken, undefined),
         new McpError({ reason: "Undelivered", message: "The server is frozen." }),
       )
       : Effect.void);

@@ -59,7 +59,9 @@ export const makePool = <Session extends { readonly connection: Connection }>(
           Effect.zipRight(evict(entry), Deferred.failCause(entry.session, cause))
         ),
         Effect.tap((session) => Deferred.succeed(entry.session, session)),
-        Effect.flatMap(({ connection }) => Effect.raceFirst(connection.awaitBroken, awaitIdle)),
+        Effect.flatMap(({ connection }) =>
+          Effect.raceFirst(Deferred.await(connection.broken), awaitIdle)
+        ),
         Effect.zipRight(evict(entry)),
         Effect.zipRight(Effect.never),
         Effect.raceFirst(Deferred.await(entry.close)),
@@ -125,8 +127,10 @@ export const makePool = <Session extends { readonly connection: Connection }>(
           Effect.fnUntraced(function* (entry) {
             const session = yield* Deferred.await(entry.session);
             // The entry's fiber would evict it too late to keep a retry off the same connection.
-            const evictIfBroken = () => session.connection.isBroken() ? evict(entry) : Effect.void;
-            return yield* Effect.tapError(f(session), evictIfBroken);
+            return yield* Effect.tapError(
+              f(session),
+              () => Effect.whenEffect(evict(entry), Deferred.isDone(session.connection.broken)),
+            );
           }),
           release,
         ),

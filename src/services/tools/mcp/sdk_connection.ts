@@ -34,12 +34,9 @@ export const connectTransport = Effect.fnUntraced(function* (
   const { transport } = options;
   const client = new Client({ name: "sluice", version: VERSION });
   const broken = yield* Deferred.make<void>();
-  const state = { isClosed: false, isBroken: false, toolListChanges: 0, lastProgressToken: 0 };
+  const state = { isClosed: false, toolListChanges: 0, lastProgressToken: 0 };
+  const markBroken = () => Deferred.unsafeDone(broken, Effect.void);
 
-  const markBroken = () => {
-    state.isBroken = true;
-    Deferred.unsafeDone(broken, Effect.void);
-  };
   client.onclose = () => {
     state.isClosed = true;
     markBroken();
@@ -119,8 +116,8 @@ export const connectTransport = Effect.fnUntraced(function* (
 
   return {
     request: (method, params, onProgress) =>
-      Effect.suspend(() => {
-        if (state.isBroken) return new McpError({ reason: "Undelivered", message: closeReason() });
+      Effect.flatMap(Deferred.isDone(broken), (isBroken) => {
+        if (isBroken) return new McpError({ reason: "Undelivered", message: closeReason() });
         if (onProgress === undefined) return sendDetectingExpiry(method, params);
         const progressToken = ++state.lastProgressToken;
         progressListeners.set(progressToken, onProgress);
@@ -130,9 +127,7 @@ export const connectTransport = Effect.fnUntraced(function* (
       }),
     closeReason,
     toolListChanges: () => state.toolListChanges,
-    isBroken: () => state.isBroken,
-    awaitBroken: Deferred.await(broken),
-    markBroken: Effect.sync(markBroken),
+    broken,
   };
 });
 
