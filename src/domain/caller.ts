@@ -7,21 +7,21 @@ export interface Caller {
   readonly tenant?: string;
   /** The caller's HTTP headers. They reach only the servers whose `forwardHeaders` name them. */
   readonly headers?: HeaderMap;
-  /** Where the caller reaches the gateway, which media links start with. */
+  /** The address at which the caller reaches the gateway. Media links start with it. */
   readonly baseUrl?: string;
 }
 
 export const DEFAULT_TENANT = "default";
 
-/** What one kind of client needs done differently. */
+/** How one kind of client, such as Codex, needs its responses to differ from the standard. */
 export interface ClientProfile {
-  /** Whether `usage` sums the rounds or gives the last, for a client that reads it as a size. */
+  /** Whether `usage` sums all rounds. A client that reads it as a context size needs the last. */
   readonly usage: "sum" | "last";
   /** The error code that stops this client from retrying a failed stream. */
   readonly noRetryCode?: string;
   /** Types of item that this client cannot send back with the status `failed`. */
   readonly neverFailed?: ReadonlyArray<string>;
-  /** Whether it shows only summaries of reasoning, so that raw reasoning must be one as well. */
+  /** Whether it shows only reasoning summaries, so raw reasoning must be sent as a summary too. */
   readonly readsSummaries?: boolean;
   /** Whether the request only asks for a summary of its history, and so must get no tools. */
   readonly isCompaction: (headers: HeaderMap) => boolean;
@@ -29,19 +29,18 @@ export interface ClientProfile {
 
 const STANDARD: ClientProfile = { usage: "sum", isCompaction: () => false };
 
-const PROFILES: ReadonlyArray<readonly [header: string, pattern: RegExp, profile: ClientProfile]> =
-  [
-    ["originator", /codex/i, {
-      usage: "last",
-      noRetryCode: "invalid_prompt",
-      readsSummaries: true,
-      isCompaction: (headers) =>
-        asObject(parseJson(headers["x-codex-turn-metadata"] ?? "{}")).request_kind === "compaction",
-    }],
-    // The Agents SDK throws on every turn after such an item.
-    ["user-agent", /^Agents\/JavaScript/, { ...STANDARD, neverFailed: ["code_interpreter_call"] }],
-    ["user-agent", /\bai-sdk[/-]/, { ...STANDARD, readsSummaries: true }],
-  ];
+const PROFILES: ReadonlyArray<readonly [header: string, pattern: RegExp, ClientProfile]> = [
+  ["originator", /codex/i, {
+    usage: "last",
+    noRetryCode: "invalid_prompt",
+    readsSummaries: true,
+    isCompaction: (headers) =>
+      asObject(parseJson(headers["x-codex-turn-metadata"] ?? "{}")).request_kind === "compaction",
+  }],
+  // The Agents SDK throws on every turn after a failed item of this type.
+  ["user-agent", /^Agents\/JavaScript/, { ...STANDARD, neverFailed: ["code_interpreter_call"] }],
+  ["user-agent", /\bai-sdk[/-]/, { ...STANDARD, readsSummaries: true }],
+];
 
 export const clientProfileOf = (headers: HeaderMap): ClientProfile =>
   PROFILES.find(([header, pattern]) => pattern.test(headers[header] ?? ""))?.[2] ?? STANDARD;

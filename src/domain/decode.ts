@@ -1,8 +1,9 @@
+// Reduces the tree of issues that Schema reports to the one that a user most needs to see.
 import { Either, Option, ParseResult, type Schema, SchemaAST } from "effect";
 
 export type Path = ReadonlyArray<PropertyKey>;
 
-/** The one thing to tell a user about a value that a schema refused. */
+/** Why a schema rejected a value, and where in the value. */
 export type DecodeIssue =
   | { readonly _tag: "Missing"; readonly path: Path }
   | { readonly _tag: "Unknown"; readonly path: Path; readonly known: ReadonlyArray<string> }
@@ -15,7 +16,7 @@ export type DecodeIssue =
     readonly code?: string;
   };
 
-/** Decodes a value, or gives the most specific fault in it. */
+/** Decodes a value, or gives the most specific issue in it. */
 export const decode = <A, I>(
   schema: Schema.Schema<A, I>,
   value: unknown,
@@ -54,28 +55,28 @@ const mostSpecificIssue = (
     case "Refinement":
     case "Transformation":
       return issue.kind === "Predicate" || issue.kind === "Transformation"
-        ? wrong("WrongValue", issue, path)
+        ? mismatch("WrongValue", issue, path)
         : mostSpecificIssue(issue.issue, path, issue.ast);
     case "Composite": {
-      const faults = [issue.issues].flat().map((inner) =>
+      const issues = [issue.issues].flat().map((inner) =>
         mostSpecificIssue(inner, path, issue.ast)
       );
-      // Of a union's members, the one that got furthest is the one that was meant.
-      const best = faults.reduce((a, b) => progress(b) > progress(a) ? b : a);
+      // Of a union's members, the one that matched furthest is probably the one that was meant.
+      const best = issues.reduce((a, b) => specificity(b) > specificity(a) ? b : a);
       return best._tag === "WrongType" && best.path.length === path.length
-        ? wrong("WrongType", issue, path)
+        ? mismatch("WrongType", issue, path)
         : best;
     }
     case "Type":
     case "Forbidden":
-      return wrong("WrongType", issue, path);
+      return mismatch("WrongType", issue, path);
   }
 };
 
-const progress = (fault: DecodeIssue): number =>
-  fault.path.length * 2 + (fault._tag === "WrongValue" ? 1 : 0);
+const specificity = (issue: DecodeIssue): number =>
+  issue.path.length * 2 + (issue._tag === "WrongValue" ? 1 : 0);
 
-const wrong = (
+const mismatch = (
   _tag: "WrongType" | "WrongValue",
   { ast, actual }: { readonly ast: SchemaAST.AST; readonly actual: unknown },
   path: Path,

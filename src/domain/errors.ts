@@ -1,7 +1,18 @@
+// The gateway's errors, how each is sent over HTTP, and what may be logged of it.
 import { Data } from "effect";
 import type { Overflow } from "./protocols/overflow.ts";
 import type { WireError } from "./responses/response.ts";
 import { quote } from "./text.ts";
+
+/** Any error that a request or a response can fail with. */
+export type GatewayError =
+  | RequestError
+  | UpstreamError
+  | ListingError
+  | UnavailableError
+  | StoreError
+  | InternalError
+  | AfterToolError;
 
 /** The request cannot be served as it stands. `param` is the path of the field at fault. */
 export class RequestError extends Data.TaggedError("RequestError")<{
@@ -10,12 +21,9 @@ export class RequestError extends Data.TaggedError("RequestError")<{
   readonly param?: string;
   /** 400 by default. */
   readonly status?: number;
-  /** In seconds, for a request that is refused only for now. */
+  /** The seconds to wait, when the same request may succeed later. */
   readonly retryAfter?: string;
 }> {}
-
-export const notFound = (message: string): RequestError =>
-  new RequestError({ status: 404, code: "not_found", message });
 
 /** The model server refused the call, broke off, or sent something unusable. */
 export class UpstreamError extends Data.TaggedError("UpstreamError")<{
@@ -68,14 +76,11 @@ export class AfterToolError extends Data.TaggedError("AfterToolError")<{
   }
 }
 
-export type GatewayError =
-  | RequestError
-  | UpstreamError
-  | ListingError
-  | UnavailableError
-  | StoreError
-  | InternalError
-  | AfterToolError;
+/** The configuration cannot be used. The message names the key. */
+export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly message: string }> {}
+
+export const notFound = (message: string): RequestError =>
+  new RequestError({ status: 404, code: "not_found", message });
 
 /** What stops a background response that a client has cancelled or deleted. */
 export const CANCELLED = new RequestError({
@@ -86,9 +91,6 @@ export const CANCELLED = new RequestError({
 export const isCancellation = (error: GatewayError): boolean =>
   error._tag === "RequestError" && error.code === CANCELLED.code;
 
-/** The configuration cannot be used. The message names the key. */
-export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly message: string }> {}
-
 export const CONTEXT_OVERFLOW = "context_length_exceeded";
 
 /** Whether the model's server found a prompt too long. */
@@ -98,55 +100,56 @@ export const isOverflow = (
   error._tag === "UpstreamError" && error.code === CONTEXT_OVERFLOW;
 
 /** An error as HTTP carries it. */
-export interface HttpError {
+interface HttpError {
   readonly status: number;
   readonly error: WireError;
   readonly retryAfter?: string;
 }
 
 export const toHttpError = (error: GatewayError): HttpError => {
-  const refusal = (status: number, code: string, param?: string, type = typeOf(status)) => ({
+  const httpError = (status: number, code: string, param?: string, type = errorTypeOf(status)) => ({
     status,
     error: { message: error.message, type, param: param ?? null, code },
   });
   switch (error._tag) {
     case "RequestError":
       return {
-        ...refusal(error.status ?? 400, error.code, error.param),
+        ...httpError(error.status ?? 400, error.code, error.param),
         retryAfter: error.retryAfter,
       };
     case "UpstreamError":
-      return { ...refusal(error.status, error.code), retryAfter: error.retryAfter };
+      return { ...httpError(error.status, error.code), retryAfter: error.retryAfter };
     case "ListingError":
-      return refusal(424, "http_error", "tools", "external_connector_error");
+      return httpError(424, "http_error", "tools", "external_connector_error");
     case "UnavailableError":
-      return { ...refusal(503, error.code), retryAfter: "1" };
+      return { ...httpError(503, error.code), retryAfter: "1" };
     case "StoreError":
-      return { ...refusal(503, "store_unavailable"), retryAfter: "1" };
+      return { ...httpError(503, "store_unavailable"), retryAfter: "1" };
     case "InternalError":
-      return refusal(500, "server_error");
+      return httpError(500, "server_error");
     case "AfterToolError": {
       const { code, type } = toHttpError(error.cause).error;
-      return refusal(424, code, undefined, type);
+      return httpError(424, code, undefined, type);
     }
   }
 };
 
-const typeOf = (status: number): string =>
+const errorTypeOf = (status: number): string =>
   status >= 500 ? "server_error" : status === 429 ? "rate_limit_error" : "invalid_request_error";
 
-// What may be said of an error in a log or a trace. Its message is for the caller alone, since a
-// model server's refusal or a complaint about a field can quote the prompt.
-
-/** An upstream chooses its own codes, and could put anything there. */
+/** An error's code, made safe for logs and metrics. An upstream could put any text there. */
 export const codeOf = (error: GatewayError): string => {
   const { code } = toHttpError(error).error;
   return /^[\w.-]{1,64}$/.test(code) ? code : "upstream_error";
 };
 
-/** The upstream failures that Sluice words itself, with nothing that the server sent. */
-const IN_OUR_WORDS = ["upstream_connection_failed", "upstream_timeout", "empty_response"];
+/** Sluice writes the messages of these upstream errors itself, and quotes nothing in them. */
+const SAFE_MESSAGE_CODES = ["upstream_connection_failed", "upstream_timeout", "empty_response"];
 
+/**
+ * Describes an error for a log or a trace. The message of a request error or an upstream error can
+ * quote the prompt, so only the caller sees it.
+ */
 export const describeForLog = (error: GatewayError): string => {
   switch (error._tag) {
     case "AfterToolError":
@@ -154,7 +157,7 @@ export const describeForLog = (error: GatewayError): string => {
     case "RequestError":
       return `The request was refused (${codeOf(error)}).`;
     case "UpstreamError":
-      return IN_OUR_WORDS.includes(error.code)
+      return SAFE_MESSAGE_CODES.includes(error.code)
         ? error.message
         : `The model server failed it with status ${error.status} (${codeOf(error)}).`;
     default:

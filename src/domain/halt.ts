@@ -2,8 +2,8 @@ import { Effect } from "effect";
 import type { GatewayError } from "./errors.ts";
 
 /**
- * Stops one response, with the error that it is to end in. A `Deferred` would do, but each of its
- * listeners is a fiber, and a response has several.
+ * A signal that stops one response, and holds the error that it ends with. It is not a `Deferred`,
+ * because that takes a fiber for each listener, and a response has several listeners.
  */
 export class Halt {
   readonly #listeners = new Set<(error: GatewayError) => void>();
@@ -29,7 +29,7 @@ export class Halt {
     });
   }
 
-  /** Calls `listener` at the stop, or now if that is past. Gives a function that withdraws it. */
+  /** Calls `listener` on the stop, or at once if already stopped. Returns a way to unsubscribe. */
   onStop(listener: (error: GatewayError) => void): () => void {
     if (this.#error === undefined) this.#listeners.add(listener);
     else listener(this.#error);

@@ -1,9 +1,10 @@
+// Schemas for the HTTP headers and URLs that users supply, and the secrets that those may hold.
 import { Schema } from "effect";
 
 /** HTTP headers, with names in lower case. */
 export type HeaderMap = Readonly<Record<string, string>>;
 
-/** The transport sets these. A value from elsewhere could reroute a request or take a session. */
+/** The transport sets these. A value from elsewhere could reroute a request or hijack a session. */
 const RESERVED = new Set([
   "connection",
   "content-length",
@@ -34,9 +35,6 @@ export const HeaderRecord = Schema.Record({ key: Schema.String, value: HeaderVal
   }),
 );
 
-export const lowerCaseNames = (headers: HeaderMap): HeaderMap =>
-  Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
-
 export const HttpUrl = Schema.String.pipe(
   Schema.filter((text) => {
     const url = URL.parse(text);
@@ -44,11 +42,14 @@ export const HttpUrl = Schema.String.pipe(
   }, { description: "an http:// or https:// URL with no user name or password" }),
 );
 
-/** Splits NAME=VALUE. Text with no "=" is a value with no name. */
-export const splitPair = (pair: string): readonly [name: string, value: string] => {
-  const at = pair.indexOf("=");
-  return [pair.slice(0, Math.max(at, 0)), pair.slice(at + 1)];
-};
+export const lowerCaseNames = (headers: HeaderMap): HeaderMap =>
+  Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
+
+/** The values to redact if a server echoes them: header values, tokens and query values. */
+export const secretsOf = (headers: HeaderMap, url: URL): ReadonlyArray<string> => [
+  ...Object.values(headers).flatMap((value) => [value, value.replace(/^\w+ /, "")]),
+  ...queryValuesOf(url).map(([, value]) => value),
+];
 
 /** The values in a URL's query by name, both as they are written and decoded. */
 export const queryValuesOf = (url: URL): ReadonlyArray<readonly [name: string, value: string]> => [
@@ -56,8 +57,8 @@ export const queryValuesOf = (url: URL): ReadonlyArray<readonly [name: string, v
   ...url.searchParams,
 ];
 
-/** What a server could echo that must not be passed on: header values, tokens and query values. */
-export const secretsOf = (headers: HeaderMap, url: URL): ReadonlyArray<string> => [
-  ...Object.values(headers).flatMap((value) => [value, value.replace(/^\w+ /, "")]),
-  ...queryValuesOf(url).map(([, value]) => value),
-];
+/** Splits NAME=VALUE. Text with no "=" is a value with no name. */
+export const splitPair = (pair: string): readonly [name: string, value: string] => {
+  const at = pair.indexOf("=");
+  return [pair.slice(0, Math.max(at, 0)), pair.slice(at + 1)];
+};

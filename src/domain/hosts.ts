@@ -1,14 +1,5 @@
-// What a host's name or address says of where it is.
+// Classifies hosts as loopback or public, and matches URLs against `allowNet` and `NO_PROXY`.
 import ipaddr from "ipaddr.js";
-
-/** A URL writes an IPv6 address in brackets. */
-export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, "");
-
-/** The address that a host is, unless it is a name. */
-export const addressOf = (host: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined => {
-  const bare = withoutBrackets(host);
-  return ipaddr.isValid(bare) ? ipaddr.process(bare) : undefined;
-};
 
 export const isLoopback = (host: string): boolean =>
   /(^|\.)localhost$/.test(host) || addressOf(host)?.range() === "loopback";
@@ -20,9 +11,18 @@ export const isPublicAddress = (address: string): boolean => {
     (parsed.kind() === "ipv4" || parsed.match(ipaddr.parseCIDR("2000::/3")));
 };
 
+/** Parses a host as an IP address. A host name gives `undefined`. */
+const addressOf = (host: string): ipaddr.IPv4 | ipaddr.IPv6 | undefined => {
+  const bare = withoutBrackets(host);
+  return ipaddr.isValid(bare) ? ipaddr.process(bare) : undefined;
+};
+
+/** A URL writes an IPv6 address in brackets. */
+export const withoutBrackets = (host: string): string => host.replace(/^\[|\]$/g, "");
+
 /** One entry of `allowNet`. With no port it allows every port. */
-export interface HostRule {
-  /** Spelt as `URL` spells it, so that `0x7f.1` and `127.0.0.1` are the same host. */
+interface HostRule {
+  /** Normalised by `URL`, so that `0x7f.1` and `127.0.0.1` are the same host. */
   readonly hostname: string;
   readonly port?: number;
 }
@@ -41,13 +41,22 @@ export const ruleAllows = (rule: HostRule, url: URL): boolean =>
 const portOf = (url: URL): number =>
   url.port === "" ? (url.protocol === "https:" ? 443 : 80) : Number(url.port);
 
-type Rule = (url: URL) => boolean;
+type UrlPredicate = (url: URL) => boolean;
 
-/** A proxy would take these for its own machine. */
-const isThisMachine: Rule = ({ hostname }) =>
+/**
+ * Tells whether a URL is reached without the proxy. `bypass` has the syntax of `NO_PROXY`. Other
+ * programs read that variable too, so an entry that Sluice does not understand is ignored.
+ */
+export const parseProxyBypass = (bypass: string): UrlPredicate => {
+  const rules = [isThisMachine, ...bypass.split(/[\s,]+/).map(parseBypassEntry)];
+  return (url) => rules.some((rule) => rule(url));
+};
+
+/** These hosts always bypass the proxy, which would take them to mean its own machine. */
+const isThisMachine: UrlPredicate = ({ hostname }) =>
   isLoopback(hostname.replace(/\.$/, "")) || addressOf(hostname)?.range() === "unspecified";
 
-const ruleOf = (entry: string): Rule => {
+const parseBypassEntry = (entry: string): UrlPredicate => {
   if (entry === "*") return () => true;
   if (ipaddr.isValidCIDR(entry)) {
     const range = ipaddr.parseCIDR(entry);
@@ -63,13 +72,4 @@ const ruleOf = (entry: string): Rule => {
       url.hostname.endsWith(`.${rule.hostname}`) ? { ...rule, hostname: url.hostname } : rule,
       url,
     );
-};
-
-/**
- * Whether a URL is reached without the proxy. `bypass` is written as `NO_PROXY` is. That is shared
- * with other programs, so an entry that means nothing here is passed over.
- */
-export const parseProxyBypass = (bypass: string): Rule => {
-  const rules = [isThisMachine, ...bypass.split(/[\s,]+/).map(ruleOf)];
-  return (url) => rules.some((rule) => rule(url));
 };

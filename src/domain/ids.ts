@@ -1,17 +1,9 @@
-// An id is a prefix and 48 hex digits: 16 for its thread, 12 for its response, 4 for its round and
-// 16 of its own. A client that keeps no state with us hands all that back simply by replaying items.
+// An id is a prefix and 48 hex digits: 16 for its thread (the conversation that it belongs to), 12
+// for its response, 4 for its round and 16 of its own. So the items that a stateless client sends
+// back tell where each of them came from.
 import { createHash, randomUUID } from "node:crypto";
 
 const ID = /^([a-z]+)_([0-9a-f]{16})([0-9a-f]{12})([0-9a-f]{4})[0-9a-f]{16}$/;
-
-export const digest = (data: string | Uint8Array): string =>
-  createHash("sha256").update(data).digest("hex");
-
-/** The digits of a UUID that hold no version or variant. */
-const randomHex = (length: number): string => {
-  const uuid = randomUUID();
-  return (uuid.slice(0, 8) + uuid.slice(9, 13) + uuid.slice(24)).slice(0, length);
-};
 
 /** What all ids of one conversation share. The same `name` gives the same thread. */
 export const newThread = (name?: string): string =>
@@ -24,19 +16,19 @@ export const newIdStem = (thread: string): string => thread + randomHex(12);
 export const newId = (prefix: string, stem: string, round = 0): string =>
   `${prefix}_${stem}${(round % 0x10000).toString(16).padStart(4, "0")}${randomHex(16)}`;
 
-/** For a call that its upstream gave no usable id. Some servers allow only 40 characters. */
+/** An id for a call that came with no usable one. Some servers allow only 40 characters. */
 export const newCallId = (): string => `call_${randomHex(24)}`;
 
-/** For a call that is rebuilt from an item, whose own id is longer than some servers allow. */
+/** A call id for a call rebuilt from an item. The item's own id is too long for some servers. */
 export const callIdOfItem = (itemId: string): string => `call_${digest(itemId).slice(0, 24)}`;
 
-/** The thread of what the gateway made or ran. A model's items may have come from elsewhere. */
+/** The thread in an id. Model items give none, since they may be from another conversation. */
 export const threadOfId = (id: string): string | undefined => {
   const [, prefix = "", thread] = ID.exec(id) ?? [];
   return ["msg", "rs", "fc"].includes(prefix) ? undefined : thread;
 };
 
-export interface RoundId {
+interface RoundId {
   readonly response: string;
   /** Counts from 0 within the response. */
   readonly round: number;
@@ -50,3 +42,12 @@ export const roundOfId = (id: string): RoundId | undefined => {
 /** Whether a client's text could be the id of anything stored. */
 export const isPlainId = (id: unknown): id is string =>
   typeof id === "string" && /^[\w.:-]{1,128}$/.test(id);
+
+export const digest = (data: string | Uint8Array): string =>
+  createHash("sha256").update(data).digest("hex");
+
+/** Takes the digits from a UUID, skipping its version and variant, which are not random. */
+const randomHex = (length: number): string => {
+  const uuid = randomUUID();
+  return (uuid.slice(0, 8) + uuid.slice(9, 13) + uuid.slice(24)).slice(0, length);
+};

@@ -1,9 +1,10 @@
+// Reads and measures JSON from other programs. Servers bend their own formats, so `asObject` and
+// the readers like it give an empty value in place of one of the wrong type.
+
 export type JsonObject = Readonly<Record<string, unknown>>;
 
 export const isObject = (value: unknown): value is JsonObject =>
   typeof value === "object" && value !== null && !Array.isArray(value);
-
-// Servers bend their own formats, so these readers give an empty value for a wrong one.
 
 export const asObject = (value: unknown): JsonObject => isObject(value) ? value : {};
 
@@ -15,7 +16,7 @@ export const asString = (value: unknown): string => typeof value === "string" ? 
 export const asNumber = (value: unknown): number | undefined =>
   typeof value === "number" && Number.isFinite(value) ? value : undefined;
 
-/** Gives `undefined`, which no JSON text stands for, when the text is not JSON. */
+/** Gives `undefined` when the text is not JSON. */
 export const parseJson = (text: string): unknown => {
   try {
     return JSON.parse(text);
@@ -27,7 +28,7 @@ export const parseJson = (text: string): unknown => {
 /** JSON in which half of a surrogate pair becomes U+FFFD. llama.cpp refuses a request with one. */
 export const toWellFormedJson = (value: unknown): string => {
   const json = JSON.stringify(value);
-  // Only a lone half is written as an escape.
+  // `JSON.stringify` escapes a surrogate only when it is unpaired.
   return json.includes("\\ud")
     ? json.replace(/\\(?:ud[89a-f]..|[^u])/g, (escape) => escape.length > 2 ? "\uFFFD" : escape)
     : json;
@@ -42,7 +43,7 @@ export const nestsDeeperThan = (value: unknown, limit: number): boolean =>
   typeof value === "object" && value !== null &&
   (limit === 0 || Object.values(value).some((child) => nestsDeeperThan(child, limit - 1)));
 
-/** The same check on JSON text, which spares building millions of nested arrays to refuse them. */
+/** The same check on JSON text, so that a hostile value is rejected before it is built. */
 export const textNestsDeeperThan = (text: string, limit: number): boolean => {
   let depth = 0;
   for (let at = 0; at < text.length; at++) {
@@ -63,6 +64,9 @@ const closingQuote = (text: string, opening: number): number => {
   return text.length;
 };
 
+/** The bytes charged for each parsed value. A list of `{}` takes twenty times its text's size. */
+export const VALUE_SIZE = 64;
+
 const LINE_FEED = 0x0a;
 const QUOTE = 0x22;
 const COMMA = 0x2c;
@@ -70,10 +74,7 @@ const OPEN_ARRAY = 0x5b;
 const BACKSLASH = 0x5c;
 const OPEN_OBJECT = 0x7b;
 
-const STRING_BREAKS = ['"', "\\", "\n"];
-
-/** What a parsed value is counted as. A list of `{}` takes twenty times the memory of its text. */
-export const VALUE_SIZE = 64;
+const SPECIAL_IN_STRING = ['"', "\\", "\n"];
 
 /**
  * Counts the values in each piece of a JSON text, without parsing it. It counts commas and opening
@@ -82,26 +83,26 @@ export const VALUE_SIZE = 64;
 export const valueCounter = (): (piece: string) => number => {
   let state: "between" | "string" | "escape" = "between";
   return (piece) => {
-    // Most of a large message is the inside of one string, which a search passes much faster.
-    if (state === "string" && !STRING_BREAKS.some((char) => piece.includes(char))) return 0;
+    // Most of a large message is the inside of one string, which `includes` skips much faster.
+    if (state === "string" && !SPECIAL_IN_STRING.some((char) => piece.includes(char))) return 0;
     let count = 0;
-    let now = state;
+    let current = state;
     for (let at = 0; at < piece.length; at++) {
       const char = piece.charCodeAt(at);
       // No string holds a line break, so a stray quote in a log line or a comment ends there.
-      if (char === LINE_FEED) now = "between";
-      else if (now === "escape") now = "string";
-      else if (char === QUOTE) now = now === "string" ? "between" : "string";
-      else if (now === "string") now = char === BACKSLASH ? "escape" : now;
+      if (char === LINE_FEED) current = "between";
+      else if (current === "escape") current = "string";
+      else if (char === QUOTE) current = current === "string" ? "between" : "string";
+      else if (current === "string") current = char === BACKSLASH ? "escape" : current;
       else if (char === COMMA || char === OPEN_ARRAY || char === OPEN_OBJECT) count++;
     }
-    state = now;
+    state = current;
     return count;
   };
 };
 
 export const countValues = (text: string): number => valueCounter()(text);
 
-/** One character past Latin-1, written or escaped, makes a whole string take two bytes for each. */
+/** One character beyond Latin-1, even an escaped one, makes a string take two bytes a character. */
 export const sizeInMemory = (text: string): number =>
   /[\u0100-\uffff]|\\u(?!00)/.test(text) ? text.length * 2 : text.length;

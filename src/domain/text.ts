@@ -1,4 +1,4 @@
-/** Cuts text for a message, which must stay short whatever it quotes. */
+/** Shortens text that a message quotes, without splitting a surrogate pair. */
 export const abbreviate = (text: string, length = 200): string =>
   text.length <= length ? text : `${text.slice(0, length).replace(/[\uD800-\uDBFF]$/, "")}…`;
 
@@ -11,6 +11,10 @@ export const formatSize = (bytes: number): string => {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power] ?? ""}`;
 };
+
+/** A count with its noun, such as "1 tool" or "2 tools". */
+export const counted = (count: number, noun: string): string =>
+  `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** The innermost message of a thrown value: `fetch failed` hides what went wrong in its cause. */
 export const describeCause = (cause: unknown): string => {
@@ -42,15 +46,12 @@ export const tailBytes = (text: string, limit: number): string => {
   return bytes.toString("utf8", start);
 };
 
-export const counted = (count: number, noun: string): string =>
-  `${count} ${noun}${count === 1 ? "" : "s"}`;
-
-/** The number that the first of the patterns to match captures, or else NaN. */
+/** The number captured by the first pattern that matches, or NaN if none does. */
 export const numberIn = (text: string, patterns: ReadonlyArray<RegExp>): number =>
   Number(patterns.map((pattern) => pattern.exec(text)?.[1]).find(Boolean));
 
 /**
- * A name with its NULs and lone surrogates escaped. PostgreSQL refuses the first, and UTF-8 turns
- * all of the second into one character, which would make two names the same.
+ * Escapes a name's NULs, which PostgreSQL refuses, and its lone surrogates, which UTF-8 turns into
+ * one and the same character, so that two names could collide.
  */
 export const escapeName = (name: string): string => JSON.stringify(name).slice(1, -1);

@@ -1,4 +1,5 @@
-// The kinds of key that the configuration has. Editors show `description`, from the JSON Schema.
+// Building blocks for the configuration's schema. Editors show each `description`, which they read
+// from the JSON Schema. YAML reads a key with no value as null, so null means the same as no key.
 import { Duration, ParseResult, Redacted, Schema } from "effect";
 
 type Defaulted<A, I> = Schema.PropertySignature<":", A, never, "?:", I | null | undefined, true>;
@@ -9,8 +10,6 @@ type Optional<A, I> = Schema.PropertySignature<
   "?:",
   I | null | undefined
 >;
-
-// YAML reads a key with nothing after it as null, so null means the same as leaving it out.
 
 export const withDefault = <A, I>(
   schema: Schema.Schema<A, I>,
@@ -41,11 +40,21 @@ const BooleanText = Schema.String.pipe(
   }),
 );
 
-/** A boolean. It may be text, which is all that a variable can hold, and how YAML reads `yes`. */
+/** A boolean. It may be text, because variables hold only text and YAML reads `yes` as text. */
 export const Flag = Schema.transform(Schema.Union(Schema.Boolean, BooleanText), Schema.Boolean, {
   decode: (given) => /^(true|yes|on|1)$/i.test(String(given)),
   encode: (on) => on,
 });
+
+/** A whole number. It may be text, because variables hold only text. */
+export const wholeNumber = (min: number, max: number): Schema.Schema<number, number | string> => {
+  const description = `a whole number from ${min} to ${max}`;
+  return Schema.Union(Schema.Number, Schema.NumberFromString.annotations({ description })).pipe(
+    Schema.filter((n) => Number.isInteger(n) && n >= min && n <= max, { description }),
+  );
+};
+
+export const Count = wholeNumber(1, 1_000_000_000);
 
 /** A positive number in the base unit, or text such as `"64 MiB"` in one of `units`. */
 const quantity = (
@@ -68,9 +77,6 @@ const quantity = (
     encode: (value) => ParseResult.succeed(value / bareUnit),
   }).annotations({ description });
 
-const unitNames = (factor: number, ...names: ReadonlyArray<string>) =>
-  Object.fromEntries(names.map((name) => [name, factor]));
-
 export const MiB = 2 ** 20;
 
 export const Size = quantity(
@@ -83,7 +89,10 @@ export const Size = quantity(
 /** Timers overflow, and fire at once, past this many milliseconds. */
 export const MAX_TIMER_MILLIS = 2 ** 31 - 1;
 
-const duration = (description: string, longest: number) =>
+const unitNames = (factor: number, ...names: ReadonlyArray<string>) =>
+  Object.fromEntries(names.map((name) => [name, factor]));
+
+const duration = (description: string, maxMillis: number) =>
   Schema.compose(
     quantity(
       description,
@@ -96,7 +105,7 @@ const duration = (description: string, longest: number) =>
         ...unitNames(604_800_000, "w", "week", "weeks"),
       },
       1000,
-      longest,
+      maxMillis,
     ),
     Schema.transform(Schema.Number, Schema.DurationFromSelf, {
       decode: (millis) => Duration.millis(millis),
@@ -110,7 +119,7 @@ export const Timeout = duration(
   MAX_TIMER_MILLIS,
 );
 
-/** A duration to compare with. It needs a unit, since nobody means "30" as seconds here. */
+/** How old something may get. It needs a unit, because nobody means 30 seconds by "30" here. */
 export const Age = Schema.compose(
   Schema.String.pipe(
     Schema.pattern(/[a-z]\s*$/i, { description: "a duration with its unit, such as '30 days'" }),
@@ -118,16 +127,6 @@ export const Age = Schema.compose(
   duration("a duration, such as '12 hours' or '30 days'", Number.MAX_SAFE_INTEGER),
   { strict: false },
 );
-
-/** A whole number. It may be text, which is all that a variable can hold. */
-export const wholeNumber = (min: number, max: number): Schema.Schema<number, number | string> => {
-  const description = `a whole number from ${min} to ${max}`;
-  return Schema.Union(Schema.Number, Schema.NumberFromString.annotations({ description })).pipe(
-    Schema.filter((n) => Number.isInteger(n) && n >= min && n <= max, { description }),
-  );
-};
-
-export const Count = wholeNumber(1, 1_000_000_000);
 
 export type StoreLocation =
   | { readonly _tag: "Memory" }

@@ -1,3 +1,4 @@
+// The schema of the configuration. `GatewayConfig`, at the end, puts its sections together.
 import { Duration, Schema } from "effect";
 import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { parseHostRule } from "../hosts.ts";
@@ -52,11 +53,11 @@ export const UpstreamConfig = Schema.Struct({
 });
 export type UpstreamConfig = typeof UpstreamConfig.Type;
 
-/** People write `8080` and `true` without quotes, where a process wants text. */
+/** People write `8080` and `true` without quotes, but arguments and variables must be text. */
 const Scalar = Schema.transform(
   Schema.Union(Schema.String, Schema.Number, Schema.Boolean),
   Schema.String,
-  { decode: (word) => String(word), encode: (word) => word },
+  { decode: (value) => String(value), encode: (text) => text },
 );
 
 export const McpServerKeys = Schema.Struct({
@@ -150,7 +151,7 @@ const BuiltinTools = Schema.Struct(Object.fromEntries(
   ) => [name, optional(BuiltinToolConfig, `The MCP tool that serves ${name}.`)]),
 ));
 
-/** Spelt exactly as a browser sends it, since it is compared as text. */
+/** Must be written exactly as a browser sends it, because it is compared as text. */
 const Origin = Schema.String.pipe(
   Schema.filter(
     (text) =>

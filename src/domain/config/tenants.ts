@@ -14,8 +14,8 @@ export const limitsOf = ({ tenantLimits }: Settings, tenant: string): TenantLimi
 };
 
 /**
- * The settings without the servers that are kept for other tenants, or the built-in tools that
- * those serve. A request is prepared from these, so no way of naming such a server can find it.
+ * The settings as one tenant sees them: without other tenants' MCP servers, or the built-in tools
+ * that those serve. Requests are prepared from these, so they cannot reach such a server at all.
  */
 export const settingsFor = (tenant: string) => (settings: Settings): Settings => {
   const mcpServers = Record.filter(
@@ -24,7 +24,7 @@ export const settingsFor = (tenant: string) => (settings: Settings): Settings =>
   );
   const builtinTools = Record.filter(
     settings.builtinTools,
-    (route) => route !== undefined && Object.hasOwn(mcpServers, route.server),
+    (builtin) => builtin !== undefined && Object.hasOwn(mcpServers, builtin.server),
   );
   return { ...settings, mcpServers, builtinTools };
 };

@@ -1,7 +1,25 @@
 // The conversation as the model sees it, before it is encoded for a protocol.
 import { isObject, type JsonObject, parseJson, textNestsDeeperThan } from "../json.ts";
 
-export interface TextPart {
+export type ModelContext = ReadonlyArray<Entry>;
+
+export type Entry = ModelItem | Result;
+
+/** What a model can produce. */
+export type ModelItem = Message | Reasoning | Call | Opaque;
+
+export interface Message {
+  readonly _tag: "Message";
+  readonly role: "system" | "user" | "assistant";
+  readonly parts: ReadonlyArray<Part>;
+  readonly phase?: string;
+  /** Marks a message that the gateway wrote, whatever its role, and says what kind it is. */
+  readonly aside?: "note" | "summary";
+}
+
+export type Part = TextPart | ImagePart | FilePart;
+
+interface TextPart {
   readonly _tag: "Text";
   readonly text: string;
 }
@@ -13,30 +31,19 @@ export interface ImagePart {
   readonly detail?: string;
   /** Known once the image has been fitted. */
   readonly pixels?: number;
-  /** Where these very bytes are kept, if they came from a tool. */
+  /** The id of these bytes in the spool, if they came from a tool. */
   readonly mediaId?: string;
 }
 
-export interface FilePart {
+interface FilePart {
   readonly _tag: "File";
   /** The fields of OpenAI's `input_file`, without `type`. */
   readonly file: JsonObject;
 }
 
-export type Part = TextPart | ImagePart | FilePart;
-
-export interface Message {
-  readonly _tag: "Message";
-  readonly role: "system" | "user" | "assistant";
-  readonly parts: ReadonlyArray<Part>;
-  readonly phase?: string;
-  /** Set when the gateway wrote it, whatever its role. */
-  readonly aside?: "note" | "summary";
-}
-
-/** What an upstream needs in order to take its own reasoning back. */
+/** Where reasoning came from, and what that upstream needs in order to accept it back. */
 export interface ReasoningOrigin {
-  /** The upstream's name. No other is sent `opaque`. */
+  /** The upstream's name. Only that upstream is sent `opaque`. */
   readonly issuer: string;
   /** The Chat field that the text came in. */
   readonly field?: string;
@@ -59,7 +66,7 @@ export interface ToolName {
 
 export interface Call {
   readonly _tag: "Call";
-  /** Empty when the upstream gave none, until `intercept` mints one. */
+  /** Empty when the upstream gave none, until `intercept` makes one. */
   readonly callId: string;
   /** The name that the model used. */
   readonly name: string;
@@ -84,17 +91,13 @@ export interface Opaque {
   readonly item: JsonObject & { readonly type: string };
 }
 
-/** What a model can produce. */
-export type ModelItem = Message | Reasoning | Call | Opaque;
-
-export type Entry = ModelItem | Result;
-
-export type ModelContext = ReadonlyArray<Entry>;
-
 export const textPart = (text: string): TextPart => ({ _tag: "Text", text });
 
-/** Words of the gateway's own, set apart from those of a user or a tool. */
+/** Text from the gateway. Brackets set it apart from what a user or a tool wrote. */
 export const note = (text: string): TextPart => textPart(`[${text}]`);
+
+export const partsOf = (entry: Entry): ReadonlyArray<Part> =>
+  entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
 
 export const textOf = (parts: ReadonlyArray<Part>, separator = "\n"): string =>
   parts.flatMap((part) => part._tag === "Text" ? [part.text] : []).join(separator);
@@ -104,16 +107,16 @@ export const awaitsClient = ({ item }: Opaque): boolean =>
   typeof item.call_id === "string" && item.type.endsWith("_call");
 
 /** Far past any real call, and far below what overflows `JSON.stringify`. */
-const ARGUMENT_DEPTH = 512;
+const MAX_ARGUMENT_DEPTH = 512;
 
 /** A call's arguments, or `undefined` when they are not a JSON object. */
 export const argumentsOf = (call: Call): JsonObject | undefined => {
-  if (textNestsDeeperThan(call.arguments, ARGUMENT_DEPTH)) return undefined;
+  if (textNestsDeeperThan(call.arguments, MAX_ARGUMENT_DEPTH)) return undefined;
   const value = parseJson(call.arguments);
   return isObject(value) ? value : undefined;
 };
 
-/** A stored call as `upstream` may be sent it. Only the one that made it gets its opaque data. */
+/** A stored call as `upstream` may see it. Only the upstream that made it gets `opaque`. */
 export const forUpstream = (
   { call: { opaque, ...call }, issuer }: { readonly call: Call; readonly issuer: string },
   upstream: string,

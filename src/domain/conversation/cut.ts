@@ -1,6 +1,6 @@
-// A cut counts from the end of a context, so it does the same to the history that a client sends
-// back later, even if that has lost some early items.
-import { Schema } from "effect";
+// A cut shrinks a context to fit the model's window. It counts from the end of the context, so it
+// has the same effect when a client sends the history back without some of its early items.
+import { Array, Schema } from "effect";
 import {
   fullTextId,
   type SaveFullText,
@@ -8,62 +8,46 @@ import {
   truncateText,
 } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
-import { pinnedEntries, splitIntoBlocks } from "./blocks.ts";
-import { type Entry, type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
-import { IMAGE_REMOVED, imagesOf, isImageNote, replaceImages } from "./images.ts";
+import { splitIntoBlocks } from "./blocks.ts";
+import { type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
+import { isImageNote, keepNewestImages } from "./images.ts";
 import { Summary, summaryMessage } from "./summary.ts";
 import { textTokens } from "./tokens.ts";
 
-/** One step of making room. It is sealed for clients to keep, so it must stay readable. */
+/** What to remove from a context. Clients keep it sealed, so its format must stay readable. */
 export const Cut = Schema.TaggedStruct("Cut", {
-  /** Stands for all but the newest `keep` blocks. */
+  /** Replaces all but the newest `keep` blocks. */
   summary: Schema.optional(Schema.Struct({ ...Summary.fields, keep: Schema.Number })),
   /** How many of the newest results of gateway tools are not cleared. */
   results: Schema.optional(Schema.Number),
   /** The bytes to which every result is shortened. */
   resultSize: Schema.optional(Schema.Number),
-  /** How many of the newest images stay, beside those in the user's latest message. */
+  /** How many of the newest images stay, besides those in the user's latest message. */
   images: Schema.Number,
 });
 export type Cut = typeof Cut.Type;
 
 export const applyCut = (
   context: ModelContext,
-  cut: Cut,
+  { summary, results, resultSize, images }: Cut,
   saveFullText: SaveFullText,
 ): ModelContext => {
-  const { summary, results, resultSize, images } = cut;
   const summarised = summary ? withSummary(context, summary, summary.keep) : context;
   const cleared = results === undefined
     ? summarised
     : clearResults(summarised, results, saveFullText);
-  return keepImages(
-    resultSize ? shortenResults(cleared, resultSize, saveFullText) : cleared,
-    images,
-  );
+  const shortened = resultSize ? shortenResults(cleared, resultSize, saveFullText) : cleared;
+  return keepNewestImages(shortened, images);
 };
 
 const withSummary = (context: ModelContext, summary: Summary, keep: number): ModelContext => {
   const { head, blocks, latest } = splitIntoBlocks(context);
-  const kept = blocks.slice(Math.max(blocks.length - keep, 0));
+  const kept = Array.takeRight(blocks, keep);
   const pinned = latest && !kept.includes(latest) ? latest : [];
   return [...head, ...pinned, summaryMessage(summary), ...kept.flat()];
 };
 
-export const gatewayResults = (context: ModelContext): ReadonlyArray<Result> => {
-  const calls = new Set(
-    context.flatMap((call) => call._tag === "Call" && call.target ? call.callId : []),
-  );
-  return context.filter((entry): entry is Result =>
-    entry._tag === "Result" && calls.has(entry.callId)
-  );
-};
-
-/** The same whether or not a result has lost its images yet, which a replayed one has not. */
-export const textWithoutImageNotes = ({ parts }: Result): string =>
-  textOf(parts.filter((part) => !isImageNote(part)));
-
-/** A result of up to this many tokens is hardly larger than its stub. */
+/** A result of up to this many tokens is hardly larger than the note that would replace it. */
 const NOT_WORTH_CLEARING = 64;
 
 const clearResults = (
@@ -71,8 +55,7 @@ const clearResults = (
   keep: number,
   saveFullText: SaveFullText,
 ): ModelContext => {
-  const all = gatewayResults(context);
-  const old = new Set<Entry>(all.slice(0, Math.max(all.length - keep, 0)));
+  const old = new Set(Array.dropRight(gatewayResults(context), keep));
   return context.map((entry) => {
     if (entry._tag !== "Result" || !old.has(entry)) return entry;
     const text = textWithoutImageNotes(entry);
@@ -97,16 +80,15 @@ const shortenResults = (
     return { ...entry, parts: [textPart(shorter), ...media] };
   });
 
-/** The images that a cut may remove, oldest first. */
-export const removableImages = (context: ModelContext): ReturnType<typeof imagesOf> => {
-  const kept = new Set(pinnedEntries(splitIntoBlocks(context)));
-  return context.flatMap((entry) => kept.has(entry) ? [] : imagesOf(entry));
+export const gatewayResults = (context: ModelContext): ReadonlyArray<Result> => {
+  const calls = new Set(
+    context.flatMap((call) => call._tag === "Call" && call.target ? call.callId : []),
+  );
+  return context.filter((entry): entry is Result =>
+    entry._tag === "Result" && calls.has(entry.callId)
+  );
 };
 
-const keepImages = (context: ModelContext, keep: number): ModelContext => {
-  const all = removableImages(context);
-  const old = new Set(all.slice(0, Math.max(all.length - keep, 0)));
-  return old.size === 0
-    ? context
-    : replaceImages(context, (image) => old.has(image) ? [IMAGE_REMOVED] : undefined);
-};
+/** Image notes are left out so that a replayed result, which has its images, is cut the same. */
+export const textWithoutImageNotes = ({ parts }: Result): string =>
+  textOf(parts.filter((part) => !isImageNote(part)));

@@ -1,4 +1,4 @@
-// What the store keeps.
+// The records that the store reads and writes.
 import { Schema } from "effect";
 import { asArray, asObject, asString, type JsonObject } from "../json.ts";
 import type { ResponseObject } from "../responses/response.ts";
@@ -6,9 +6,10 @@ import { abbreviate } from "../text.ts";
 import type { ToolResult } from "../tools/result.ts";
 import { Exchange, type RoundRecord, StoredCall } from "./sealed.ts";
 
-/** An item as clients see it, and what the model saw of it if that differs. */
+/** An item as clients see it, with what is stored beside it. */
 export interface HistoryItem {
   readonly item: JsonObject;
+  /** What the model saw of the item's round, where the items do not show it. */
   readonly memo?: RoundRecord;
   /** The ids of media that must last as long as the item does. */
   readonly media?: ReadonlyArray<string>;
@@ -16,7 +17,7 @@ export interface HistoryItem {
 
 /** The items of a response with all those before it, or of a conversation. Oldest first. */
 export interface History {
-  /** The store's own name for this list, which lets it share the items and not copy them. */
+  /** The store's key for this list, with which it shares the items instead of copying them. */
   readonly key: string | undefined;
   readonly items: ReadonlyArray<HistoryItem>;
 }
@@ -40,7 +41,7 @@ export interface Media {
   readonly bytes: Uint8Array;
 }
 
-/** Where a response stands in the list of them. It stays valid when the response is deleted. */
+/** A position in the list of responses. It stays valid when its response is deleted. */
 export interface ListCursor {
   /** In milliseconds since the epoch. */
   readonly storedAt: number;
@@ -53,12 +54,23 @@ export interface ListedResponse
   readonly title: string;
 }
 
+const MAX_TITLE_LENGTH = 80;
+
+/** The start of the user's latest message, if the items hold one. */
+export const titleOf = (items: ReadonlyArray<HistoryItem>): string | undefined => {
+  const latest = items.findLast(({ item }) => item.role === "user");
+  if (latest === undefined) return undefined;
+  const { content } = latest.item;
+  const texts = [content, ...asArray(content).map((part) => asObject(part).text)].map(asString);
+  return abbreviate(texts.find(Boolean)?.trim() ?? "", MAX_TITLE_LENGTH);
+};
+
 /** A call that waits for the client's yes or no. */
 export const ApprovalRequest = Schema.Struct({
   id: Schema.String,
   label: Schema.String,
   name: Schema.String,
-  /** A digest of where the server is, since a URL can hold a secret. */
+  /** The server's `serverDigest`. Its URL is not stored, because that can hold a secret. */
   place: Schema.String,
   /** The upstream's name. */
   issuer: Schema.String,
@@ -68,7 +80,7 @@ export const ApprovalRequest = Schema.Struct({
 });
 export type ApprovalRequest = typeof ApprovalRequest.Type;
 
-/** Who has an approved call. `Abandoned` means that its runner died, and left no result. */
+/** Who runs an approved call. `Abandoned` means that its runner died and left no result. */
 export type ApprovalClaim =
   | { readonly _tag: "Yours" | "Running" | "Abandoned" }
   | { readonly _tag: "Done"; readonly result: ToolResult };
@@ -90,14 +102,3 @@ export interface Page {
   readonly items: ReadonlyArray<JsonObject>;
   readonly hasMore: boolean;
 }
-
-const TITLE_LENGTH = 80;
-
-/** The start of the user's latest message, if the items hold one. */
-export const titleOf = (items: ReadonlyArray<HistoryItem>): string | undefined => {
-  const latest = items.findLast(({ item }) => item.role === "user");
-  if (latest === undefined) return undefined;
-  const { content } = latest.item;
-  const texts = [content, ...asArray(content).map((part) => asObject(part).text)].map(asString);
-  return abbreviate(texts.find(Boolean)?.trim() ?? "", TITLE_LENGTH);
-};

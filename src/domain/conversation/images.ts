@@ -1,16 +1,23 @@
+// Finds, replaces and limits the images in a model's context.
+import { Array } from "effect";
 import { mediaMarker, type RequestImageLimits } from "../media/media.ts";
-import { type Entry, type ImagePart, type ModelContext, note, type Part } from "./context.ts";
+import { pinnedEntries, splitIntoBlocks } from "./blocks.ts";
+import {
+  type Entry,
+  type ImagePart,
+  type ModelContext,
+  note,
+  type Part,
+  partsOf,
+} from "./context.ts";
 
-export const IMAGE_REMOVED = note(
+const IMAGE_REMOVED = note(
   "An image was removed here, to stay within what this model takes at once.",
 );
 const NO_VISION = note("An image is not shown: this model cannot see images.");
 
 export const isImageNote = (part: Part): boolean =>
   part._tag === "Text" && (part.text === IMAGE_REMOVED.text || part.text === NO_VISION.text);
-
-const partsOf = (entry: Entry): ReadonlyArray<Part> =>
-  entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
 
 export const imagesOf = (entry: Entry): ReadonlyArray<ImagePart> =>
   partsOf(entry).filter((part) => part._tag === "Image");
@@ -21,33 +28,50 @@ export const replaceImages = (
   replacement: (image: ImagePart) => ReadonlyArray<Part> | undefined,
 ): ModelContext =>
   context.map((entry) =>
-    (entry._tag === "Message" || entry._tag === "Result") && imagesOf(entry).length > 0
-      ? {
-        ...entry,
-        parts: entry.parts.flatMap((part) =>
-          (part._tag === "Image" && replacement(part)) || [part]
-        ),
-      }
-      : entry
+    imagesOf(entry).length === 0 ? entry : {
+      ...entry,
+      parts: partsOf(entry).flatMap((part) =>
+        (part._tag === "Image" && replacement(part)) || [part]
+      ),
+    }
   );
+
+/** A tool's result as it is stored, with a media marker in place of each image's bytes. */
+export const withMediaMarkers = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>
+  parts.map((part) =>
+    part._tag === "Image" ? { _tag: "Image", url: mediaMarker(part.mediaId ?? "") } : part
+  );
+
+/** The images that a cut may remove, oldest first. */
+export const removableImages = (context: ModelContext): ReadonlyArray<ImagePart> => {
+  const kept = new Set(pinnedEntries(splitIntoBlocks(context)));
+  return context.flatMap((entry) => kept.has(entry) ? [] : imagesOf(entry));
+};
+
+export const keepNewestImages = (context: ModelContext, keep: number): ModelContext => {
+  const old = new Set(Array.dropRight(removableImages(context), keep));
+  return old.size === 0
+    ? context
+    : replaceImages(context, (image) => old.has(image) ? [IMAGE_REMOVED] : undefined);
+};
 
 /**
  * Keeps a context within the number and total size of images that one request may hold. When new
- * images do not fit, the oldest half give way to notes at once. Which ones depends on the history
- * alone, so a request keeps the prefix of the one before it until the next such step.
+ * images do not fit, the oldest half are replaced with notes. The choice depends only on the
+ * history, so requests share a prefix until the next time that images are removed.
  */
 export const limitImages = (
   context: ModelContext,
   { maxCount, maxTotalSize }: Pick<RequestImageLimits, "maxCount" | "maxTotalSize">,
 ): ModelContext => {
-  const all = batchesOf(context);
+  const batches = batchesOf(context);
   const fits = (images: ReadonlyArray<ImagePart>) =>
     images.length <= maxCount &&
     images.reduce((sum, { url }) => sum + url.length, 0) <= maxTotalSize;
-  if (fits(all.flat())) return context;
+  if (fits(batches.flat())) return context;
 
   let kept: ReadonlyArray<ImagePart> = [];
-  for (const batch of all) {
+  for (const batch of batches) {
     let newest = maxCount === 0 ? [] : batch.slice(-maxCount);
     while (!fits(newest)) newest = newest.slice(1);
     while (!fits([...kept, ...newest])) kept = kept.slice(Math.ceil(kept.length / 2));
@@ -63,10 +87,10 @@ const batchesOf = (context: ModelContext): ReadonlyArray<ReadonlyArray<ImagePart
   const batches: Array<Array<ImagePart>> = [];
   let open: Array<ImagePart> | undefined;
   for (const entry of context) {
-    const isModels = entry._tag === "Message"
+    const isFromModel = entry._tag === "Message"
       ? entry.role === "assistant"
       : entry._tag !== "Result";
-    if (isModels) open = undefined;
+    if (isFromModel) open = undefined;
     for (const image of imagesOf(entry)) {
       if (open === undefined) batches.push(open = []);
       open.push(image);
@@ -74,9 +98,3 @@ const batchesOf = (context: ModelContext): ReadonlyArray<ReadonlyArray<ImagePart
   }
   return batches;
 };
-
-/** A tool's result as it is stored, with each image named and not held. */
-export const withMediaMarkers = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>
-  parts.map((part) =>
-    part._tag === "Image" ? { _tag: "Image", url: mediaMarker(part.mediaId ?? "") } : part
-  );

@@ -1,30 +1,10 @@
+// Decides what to cut from a context that is too long. A cut invalidates the server's prompt cache,
+// so each one frees much more than is needed, and the next is many requests away.
 import { hasUnansweredCall, pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import type { ModelContext } from "./context.ts";
-import {
-  applyCut,
-  type Cut,
-  gatewayResults,
-  removableImages,
-  textWithoutImageNotes,
-} from "./cut.ts";
-import { imagesOf } from "./images.ts";
+import { applyCut, type Cut, gatewayResults, textWithoutImageNotes } from "./cut.ts";
+import { imagesOf, removableImages } from "./images.ts";
 import { contextTokens, mediaTokens, textOfTokens } from "./tokens.ts";
-
-/** Of the room that the instructions and the user's latest message leave. */
-const SUMMARY_SHARE = 0.125;
-const LONGEST_SUMMARY = 2000;
-/** Even a short conversation may have this much said of it. */
-const SHORT_SUMMARY = 256;
-
-const ANY_ID = "text_".padEnd(29, "0");
-
-/** The older turns give way to a summary. */
-export interface SummaryPlan {
-  /** How many of the newest blocks stay. */
-  readonly keep: number;
-  /** The tokens that the summary may take. */
-  readonly size: number;
-}
 
 /** A cut whose summary is yet to be written. */
 export interface CutPlan {
@@ -32,52 +12,82 @@ export interface CutPlan {
   readonly drop?: SummaryPlan;
 }
 
-export const cutNothing = (context: ModelContext): CutPlan => ({
-  cut: { _tag: "Cut", images: removableImages(context).length },
-});
+/** A plan to replace the older turns with a summary. */
+export interface SummaryPlan {
+  /** How many of the newest blocks stay. */
+  readonly keep: number;
+  /** The tokens that the summary may take. */
+  readonly size: number;
+}
 
-/** The largest context that a plan can leave. */
-export const previewPlan = (context: ModelContext, { cut, drop }: CutPlan): ModelContext => {
-  const summary = drop && { text: textOfTokens(drop.size), lossy: true, keep: drop.keep };
-  return applyCut(context, { ...cut, summary }, () => ANY_ID);
+// Shares of the spare room, which is what the instructions and the user's latest message leave.
+const FULL_SHARE = 1;
+const TARGET_SHARE = 0.75;
+const SHARE_AFTER_CLEARING = 0.5;
+const NEWEST_TURNS_SHARE = 0.15;
+const SUMMARY_SHARE = 0.125;
+
+const MAX_SUMMARY_TOKENS = 2000;
+/** The summary of even a short conversation may be this long. */
+const SHORT_SUMMARY_TOKENS = 256;
+const MIN_RESULT_SIZE = 256;
+/** A model that loses its last round may repeat its calls, so a round this small is kept. */
+const SMALL_ROUND_TOKENS = 128;
+
+/** As long as the id of a truncated text, so that a preview has the right size. */
+const PLACEHOLDER_ID = "text_".padEnd(29, "0");
+
+/** How to bring a context within `limit` tokens, or as near to that as can be. */
+export const planCut = (context: ModelContext, limit: number, mayDrop: boolean): CutPlan => {
+  const split = splitIntoBlocks(context);
+  const fixed = contextTokens(pinnedEntries(split));
+  const spare = Math.max(limit - fixed, 0);
+  const input: CutInput = {
+    context,
+    newest: split.blocks.slice(-1).filter((block) => block !== split.latest).flat(),
+    spare,
+    mayDrop,
+    fits: (plan, share) => plannedSize(context, plan) <= fixed + spare * share,
+  };
+  return STRATEGIES.reduce(
+    (plan, [strategy, share]) => input.fits(plan, share) ? plan : strategy(plan, input),
+    cutNothing(context),
+  );
 };
 
-export const plannedSize = (context: ModelContext, plan: CutPlan): number =>
-  contextTokens(previewPlan(context, plan));
-
-export const summarySize = (spare: number): number =>
-  Math.floor(Math.min(Math.max(spare, 0) * SUMMARY_SHARE, LONGEST_SUMMARY));
-
 /**
- * A plan to summarise all that can be, for a request that asks for that. It keeps a round that is
- * `underway`, and one that awaits the client.
+ * Plans to summarise as much as possible, for a request that asks for compaction. It keeps the last
+ * round if that is `underway`, or has a call that the client has yet to answer.
  */
 export const planCompaction = (
   context: ModelContext,
   limit: number,
   underway: boolean,
 ): CutPlan => {
-  const layout = splitIntoBlocks(context);
+  const split = splitIntoBlocks(context);
   const size = Math.min(
-    summarySize(limit - contextTokens(pinnedEntries(layout))),
-    Math.max(Math.floor(contextTokens(context) / 4), SHORT_SUMMARY),
+    summarySize(limit - contextTokens(pinnedEntries(split))),
+    Math.max(Math.floor(contextTokens(context) / 4), SHORT_SUMMARY_TOKENS),
   );
-  const keep = underway || hasUnansweredCall(layout.blocks.at(-1) ?? []) ? 1 : 0;
+  const keep = underway || hasUnansweredCall(split.blocks.at(-1) ?? []) ? 1 : 0;
   return { ...cutNothing(context), drop: { keep, size } };
 };
 
-// Decides what to cut. Every cut costs the server its cached prefix, so each goes well past what is
-// needed, and the next is many requests away.
+/** The context that a plan would leave, if its summary took all the room that it may. */
+export const previewPlan = (context: ModelContext, { cut, drop }: CutPlan): ModelContext => {
+  const summary = drop && { text: textOfTokens(drop.size), lossy: true, keep: drop.keep };
+  return applyCut(context, { ...cut, summary }, () => PLACEHOLDER_ID);
+};
 
-// Shares of the spare room.
-const ALL = 1;
-const ENOUGH = 0.75;
-const AFTER_CLEARING = 0.5;
-const NEWEST_TURNS = 0.15;
+export const plannedSize = (context: ModelContext, plan: CutPlan): number =>
+  contextTokens(previewPlan(context, plan));
 
-const SHORTEST_RESULT = 256;
-/** A model that loses its last round may repeat its calls, which so few tokens are not worth. */
-const SMALL_ROUND = 128;
+const cutNothing = (context: ModelContext): CutPlan => ({
+  cut: { _tag: "Cut", images: removableImages(context).length },
+});
+
+const summarySize = (spare: number): number =>
+  Math.floor(Math.min(Math.max(spare, 0) * SUMMARY_SHARE, MAX_SUMMARY_TOKENS));
 
 interface CutInput {
   readonly context: ModelContext;
@@ -85,92 +95,74 @@ interface CutInput {
   readonly newest: ModelContext;
   /** The tokens that the instructions and the user's latest message leave. */
   readonly spare: number;
-  /** Whether what the client itself has sent may be lost. */
+  /** Whether content that the client sent may be dropped or shortened. */
   readonly mayDrop: boolean;
   readonly fits: (plan: CutPlan, share: number) => boolean;
 }
 
-type Strategy = (plan: CutPlan, task: CutInput) => CutPlan;
-
-/** How to bring a context within `limit` tokens, or as near to that as can be. */
-export const planCut = (context: ModelContext, limit: number, mayDrop: boolean): CutPlan => {
-  const layout = splitIntoBlocks(context);
-  const fixed = contextTokens(pinnedEntries(layout));
-  const spare = Math.max(limit - fixed, 0);
-  const task: CutInput = {
-    context,
-    newest: layout.blocks.slice(-1).filter((block) => block !== layout.latest).flat(),
-    spare,
-    mayDrop,
-    fits: (plan, share) => plannedSize(context, plan) <= fixed + spare * share,
-  };
-  return STRATEGIES.reduce(
-    (plan, [step, share]) => task.fits(plan, share) ? plan : step(plan, task),
-    cutNothing(context),
-  );
-};
+type Strategy = (plan: CutPlan, input: CutInput) => CutPlan;
 
 const removeOldImages: Strategy = (plan, { newest, fits }) =>
-  halveImages(plan, newest.flatMap(imagesOf).length, (fewer) => fits(fewer, ENOUGH));
+  halveImages(plan, newest.flatMap(imagesOf).length, (fewer) => fits(fewer, TARGET_SHARE));
 
 const clearOldResults: Strategy = (plan, { context, newest, fits }) =>
-  mostThatFit(
+  largestThatFits(
     [gatewayResults(newest).length, gatewayResults(context).length],
     (results) => withCut(plan, { results }),
-    (cleared) => fits(cleared, AFTER_CLEARING),
+    (cleared) => fits(cleared, SHARE_AFTER_CLEARING),
   );
 
 const dropOldTurns: Strategy = (plan, { context, spare, mayDrop, fits }) => {
   if (!mayDrop) return plan;
   const size = summarySize(spare);
-  const dropping = mostThatFit(
+  const dropping = largestThatFits(
     [1, splitIntoBlocks(context).blocks.length],
     (keep) => ({ ...plan, drop: { keep, size } }),
-    (shorter) => fits(shorter, NEWEST_TURNS + size / Math.max(spare, 1)),
+    (shorter) => fits(shorter, NEWEST_TURNS_SHARE + size / Math.max(spare, 1)),
   );
-  // A model call is not worth a small gain, unless the context must have it.
+  // A summary costs a model call. A small gain is worth that only if the context does not fit.
   const gain = plannedSize(context, plan) - plannedSize(context, dropping);
-  return gain > (fits(plan, ALL) ? size : 0) ? dropping : plan;
+  return gain > (fits(plan, FULL_SHARE) ? size : 0) ? dropping : plan;
 };
 
 const leaveHalfToText: Strategy = (plan, { context, spare, fits }) =>
   halveImages(
     plan,
     0,
-    (fewer) => fits(fewer, ALL) || mediaTokens(previewPlan(context, fewer)) <= spare / 2,
+    (fewer) => fits(fewer, FULL_SHARE) || mediaTokens(previewPlan(context, fewer)) <= spare / 2,
   );
 
 const shortenResults: Strategy = (plan, { context, spare, mayDrop, fits }) => {
-  const shortest = Math.max(SHORTEST_RESULT, mayDrop ? 0 : longestClientResult(context));
-  return mostThatFit(
+  const shortest = Math.max(MIN_RESULT_SIZE, mayDrop ? 0 : longestClientResult(context));
+  return largestThatFits(
     [shortest, textOfTokens(spare).length],
     (resultSize) => withCut(plan, { resultSize }),
-    (shorter) => fits(shorter, ALL),
+    (shorter) => fits(shorter, FULL_SHARE),
   );
 };
 
 const removeNewImages: Strategy = (plan, { fits }) =>
-  halveImages(plan, 0, (fewer) => fits(fewer, ALL));
+  halveImages(plan, 0, (fewer) => fits(fewer, FULL_SHARE));
 
 const dropNewestRound: Strategy = (plan, { context, newest, spare, mayDrop, fits }) => {
   if (!mayDrop) return plan;
   const keep = hasUnansweredCall(newest) ? 1 : 0;
   const summarised = { ...plan, drop: { keep, size: summarySize(spare) } };
-  if (fits(summarised, ALL)) return summarised;
+  if (fits(summarised, FULL_SHARE)) return summarised;
   const bare = { ...plan, drop: { keep, size: 0 } };
   const gain = plannedSize(context, plan) - plannedSize(context, bare);
-  return fits(bare, ALL) || gain > SMALL_ROUND ? bare : plan;
+  return fits(bare, FULL_SHARE) || gain > SMALL_ROUND_TOKENS ? bare : plan;
 };
 
-/** From mild to harsh. Each is taken only if the plan so far is over its share. */
+/** From mild to harsh. Each is applied only if the plan so far takes more than its share. */
 const STRATEGIES: ReadonlyArray<readonly [Strategy, share: number]> = [
-  [removeOldImages, ENOUGH],
-  [clearOldResults, ENOUGH],
-  [dropOldTurns, ENOUGH],
-  [leaveHalfToText, ALL],
-  [shortenResults, ALL],
-  [removeNewImages, ALL],
-  [dropNewestRound, ALL],
+  [removeOldImages, TARGET_SHARE],
+  [clearOldResults, TARGET_SHARE],
+  [dropOldTurns, TARGET_SHARE],
+  [leaveHalfToText, FULL_SHARE],
+  [shortenResults, FULL_SHARE],
+  [removeNewImages, FULL_SHARE],
+  [dropNewestRound, FULL_SHARE],
 ];
 
 const withCut = (plan: CutPlan, change: Partial<Cut>): CutPlan => ({
@@ -180,30 +172,28 @@ const withCut = (plan: CutPlan, change: Partial<Cut>): CutPlan => ({
 
 const halveImages = (
   plan: CutPlan,
-  least: number,
+  min: number,
   isEnough: (plan: CutPlan) => boolean,
 ): CutPlan => {
   const { images } = plan.cut;
-  if (images <= least || isEnough(plan)) return plan;
-  return halveImages(withCut(plan, { images: Math.max(images >> 1, least) }), least, isEnough);
+  if (images <= min || isEnough(plan)) return plan;
+  return halveImages(withCut(plan, { images: Math.max(images >> 1, min) }), min, isEnough);
 };
 
-/** The plan for the largest number in a range that fits, or for the least if none does. */
-const mostThatFit = (
-  [least, most]: readonly [number, number],
+/** Binary search for the largest count whose plan fits. If none fits, it takes the smallest. */
+const largestThatFits = (
+  [min, max]: readonly [number, number],
   planOf: (count: number) => CutPlan,
   fits: (plan: CutPlan) => boolean,
 ): CutPlan => {
-  if (least >= most) return planOf(least);
-  const middle = Math.ceil((least + most) / 2);
-  return mostThatFit(fits(planOf(middle)) ? [middle, most] : [least, middle - 1], planOf, fits);
+  if (min >= max) return planOf(min);
+  const middle = Math.ceil((min + max) / 2);
+  return largestThatFits(fits(planOf(middle)) ? [middle, max] : [min, middle - 1], planOf, fits);
 };
 
 const longestClientResult = (context: ModelContext): number => {
   const own = new Set(gatewayResults(context));
   return context.filter((entry) => entry._tag === "Result").filter((result) => !own.has(result))
-    .reduce(
-      (longest, result) => Math.max(longest, Buffer.byteLength(textWithoutImageNotes(result))),
-      0,
-    );
+    .map((result) => Buffer.byteLength(textWithoutImageNotes(result)))
+    .reduce((a, b) => Math.max(a, b), 0);
 };

@@ -1,5 +1,5 @@
-// What the model saw and the public items do not show. It is stored, and sealed for clients to
-// keep, so whatever these schemas have written must stay readable.
+// Records of what the model saw that the public items do not show. They are kept in the store, and
+// sealed (encrypted) for clients to keep, so all that these schemas ever wrote must stay readable.
 import { Schema } from "effect";
 import { AnyObject, Typed } from "../responses/fields.ts";
 import { Cut } from "./cut.ts";
@@ -14,7 +14,7 @@ const Image = Schema.TaggedStruct("Image", {
 
 const File = Schema.TaggedStruct("File", { file: AnyObject });
 
-export const StoredPart = Schema.Union(Text, Image, File);
+const StoredPart = Schema.Union(Text, Image, File);
 
 export const StoredCall = Schema.TaggedStruct("Call", {
   callId: Schema.String,
@@ -34,8 +34,9 @@ export const Exchange = Schema.Struct({
 });
 export type Exchange = typeof Exchange.Type;
 
+/** The tool calls of one round. Its stored tag is "Memo". */
 export const RoundRecord = Schema.TaggedStruct("Memo", {
-  /** The upstream's name. No other is sent the calls' `opaque`. */
+  /** The upstream's name. Only that upstream is sent the calls' `opaque`. */
   issuer: Schema.String,
   exchanges: Schema.Array(Exchange),
   /** The round's calls to the client's own tools. */
@@ -45,7 +46,7 @@ export const RoundRecord = Schema.TaggedStruct("Memo", {
 });
 export type RoundRecord = typeof RoundRecord.Type;
 
-export const StoredOrigin = Schema.Struct({
+const StoredOrigin = Schema.Struct({
   issuer: Schema.String,
   field: Schema.optional(Schema.String),
   opaque: Schema.optional(AnyObject),
@@ -68,9 +69,9 @@ const StoredEntry = Schema.Union(
   Schema.TaggedStruct("Opaque", { item: Typed }),
 );
 
-/** A whole context but for the request's `instructions`. Nothing before its item is needed. */
+/** A whole context, except the request's `instructions`. It replaces all earlier items. */
 export const Compaction = Schema.TaggedStruct("Compaction", {
-  /** The upstream's name. No other is sent the calls' `opaque`. */
+  /** The upstream's name. Only that upstream is sent the calls' `opaque`. */
   issuer: Schema.String,
   /** The instructions that the input began with. */
   head: Schema.Array(StoredEntry),
@@ -81,7 +82,7 @@ export type Compaction = typeof Compaction.Type;
 /** How every seal begins. The number is the version of the envelope. */
 export const SEAL_PREFIX = "sluice1.";
 
-/** What an `encrypted_content` can hold. Clients keep these, so none may become unreadable. */
+/** What an `encrypted_content` can hold. */
 export const Sealed = Schema.Union(
   Schema.TaggedStruct("Origin", StoredOrigin.fields),
   RoundRecord,

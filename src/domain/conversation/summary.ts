@@ -1,4 +1,4 @@
-// The words with which a summary is asked for, and in which it stands in a conversation.
+// The prompts that ask a model for a summary, and the message that holds one in a context.
 import { Schema } from "effect";
 import {
   type Entry,
@@ -20,42 +20,46 @@ export type Summary = typeof Summary.Type;
 const HEADING = note("This summary stands for the earlier part of the conversation:");
 const DROPPED = note("Some earlier turns were dropped here to make room.");
 
-const WORDS_PER_TOKEN = 0.6;
-
-const aside = (kind: Message["aside"], parts: ReadonlyArray<Part>): Message => ({
-  _tag: "Message",
-  role: "user",
-  aside: kind,
-  parts,
-});
-
 export const summaryMessage = ({ text, lossy }: Summary): Message =>
-  aside("summary", [...text === "" ? [] : [HEADING, textPart(text)], ...lossy ? [DROPPED] : []]);
+  gatewayMessage("summary", [
+    ...text === "" ? [] : [HEADING, textPart(text)],
+    ...lossy ? [DROPPED] : [],
+  ]);
 
 export const isSummary = (entry: Entry): entry is Message & { readonly aside: "summary" } =>
   entry._tag === "Message" && entry.aside === "summary";
 
 export const summaryText = ({ parts }: Message): string => textOf(parts.slice(1, 2));
 
+const WORDS_PER_TOKEN = 0.6;
+
 /** Asks for a summary, of up to `size` tokens, of all that comes before it. */
 export const summaryPrompt = (size: number): Message =>
-  aside("note", [note(
+  gatewayMessage("note", [note(
     "The conversation above is about to be replaced by a summary, from which you will carry on. " +
       `Write that summary now, in at most ${Math.ceil(size * WORDS_PER_TOKEN)} words. Keep the ` +
       "user's goals and wishes, what has been done and found, exact names, paths and numbers, and " +
       "what is left to do. Call no tool, and write nothing else.",
   )]);
 
-/** Asks for the summary `soFar` to be carried on through a piece of a transcript. */
+/** Asks for the summary so far to be extended with the next piece of a transcript. */
 export const rollingSummaryPrompt = (soFar: string, piece: string, size: number): Message =>
-  aside("note", [
+  gatewayMessage("note", [
     ...soFar === "" ? [] : [note("A summary of how the conversation began:"), textPart(soFar)],
     note("A transcript:"),
     textPart(piece),
     ...summaryPrompt(size).parts,
   ]);
 
-const partText = (part: Part): string => part._tag === "Text" ? part.text : `[${part._tag}]`;
+const gatewayMessage = (kind: Message["aside"], parts: ReadonlyArray<Part>): Message => ({
+  _tag: "Message",
+  role: "user",
+  aside: kind,
+  parts,
+});
+
+/** A conversation as plain text, which unlike messages can be cut anywhere. */
+export const asPlainText = (context: ModelContext): string => context.flatMap(lineOf).join("\n\n");
 
 const lineOf = (entry: Entry): ReadonlyArray<string> => {
   switch (entry._tag) {
@@ -71,5 +75,4 @@ const lineOf = (entry: Entry): ReadonlyArray<string> => {
   }
 };
 
-/** A conversation as plain text, which unlike messages can be cut anywhere. */
-export const asPlainText = (context: ModelContext): string => context.flatMap(lineOf).join("\n\n");
+const partText = (part: Part): string => part._tag === "Text" ? part.text : `[${part._tag}]`;

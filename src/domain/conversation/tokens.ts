@@ -1,8 +1,9 @@
-// Guesses at a prompt's size. Sluice has no tokenizer, so the usage that servers report corrects them.
+// Estimates a prompt's size. Sluice has no tokenizer, so it corrects these estimates with the usage
+// that servers report.
 import type { ModelRequest } from "../protocols/protocol.ts";
-import type { Entry, ModelContext, Part } from "./context.ts";
+import { type Entry, type ModelContext, type Part, partsOf } from "./context.ts";
 
-/** How much a model takes, and how to turn an estimate into its tokens. */
+/** A model's context size, and the factor that turns an estimate into that model's tokens. */
 export interface ContextWindow {
   /** The tokens that a prompt and its output must fit in, if that is known. */
   readonly window?: number;
@@ -26,10 +27,24 @@ const TEMPLATE_OVERHEAD = 6;
 const PIXELS_PER_TOKEN = 750;
 const MIN_IMAGE_TOKENS = 85;
 /** For an image that the upstream fetches itself, and for a file. */
-const UNKNOWN_SIZE = 1000;
+const UNKNOWN_MEDIA_TOKENS = 1000;
 
-const sum = <A>(all: ReadonlyArray<A>, size: (one: A) => number): number =>
-  all.reduce((total, one) => total + size(one), 0);
+export const contextTokens = (context: ModelContext): number => sum(context, entryTokens);
+
+/** The part of `contextTokens` that is for images and files, which is the least certain. */
+export const mediaTokens = (context: ModelContext): number =>
+  sum(
+    context.flatMap(partsOf),
+    (part) => part._tag === "Text" ? 0 : partTokens(part),
+  );
+
+export const toolTokens = (
+  { functions, hostedTools }: Pick<ModelRequest, "functions" | "hostedTools">,
+): number =>
+  sum(
+    [...functions, ...hostedTools],
+    (tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)),
+  );
 
 export const textTokens = (text: string): number =>
   Math.ceil(
@@ -37,7 +52,7 @@ export const textTokens = (text: string): number =>
       (Buffer.byteLength(text) - text.length) * TOKENS_PER_EXTRA_BYTE,
   );
 
-/** Any text of this many tokens. */
+/** Filler text that is estimated at this many tokens. */
 export const textOfTokens = (tokens: number): string => "x".repeat(tokens * CHARACTERS_PER_TOKEN);
 
 /** The start of a text, within a number of tokens. */
@@ -47,14 +62,6 @@ export const headTokens = (text: string, tokens: number): string => {
     head = head.slice(0, Math.floor(head.length * tokens / textTokens(head)));
   }
   return head.replace(/[\uD800-\uDBFF]$/, "");
-};
-
-const partTokens = (part: Part): number => {
-  if (part._tag === "Text") return textTokens(part.text);
-  const pixels = part._tag === "Image" ? part.pixels : undefined;
-  return pixels === undefined
-    ? UNKNOWN_SIZE
-    : Math.max(Math.ceil(pixels / PIXELS_PER_TOKEN), MIN_IMAGE_TOKENS);
 };
 
 const entryTokens = (entry: Entry): number => {
@@ -67,24 +74,18 @@ const entryTokens = (entry: Entry): number => {
     case "Call":
       return TEMPLATE_OVERHEAD * 2 + textTokens(entry.name) + textTokens(entry.arguments);
     case "Opaque":
-      // Its bulk may be an image.
-      return Math.min(textTokens(JSON.stringify(entry.item)), UNKNOWN_SIZE);
+      // Most of its JSON may be an image, which costs far less than as much text.
+      return Math.min(textTokens(JSON.stringify(entry.item)), UNKNOWN_MEDIA_TOKENS);
   }
 };
 
-export const contextTokens = (context: ModelContext): number => sum(context, entryTokens);
+const partTokens = (part: Part): number => {
+  if (part._tag === "Text") return textTokens(part.text);
+  const pixels = part._tag === "Image" ? part.pixels : undefined;
+  return pixels === undefined
+    ? UNKNOWN_MEDIA_TOKENS
+    : Math.max(Math.ceil(pixels / PIXELS_PER_TOKEN), MIN_IMAGE_TOKENS);
+};
 
-/** The part of `contextTokens` that is for images and files, which is the least certain. */
-export const mediaTokens = (context: ModelContext): number =>
-  sum(
-    context.flatMap((entry) => "parts" in entry ? entry.parts : []),
-    (part) => part._tag === "Text" ? 0 : partTokens(part),
-  );
-
-export const toolTokens = (
-  { functions, hostedTools }: Pick<ModelRequest, "functions" | "hostedTools">,
-): number =>
-  sum(
-    [...functions, ...hostedTools],
-    (tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)),
-  );
+const sum = <A>(all: ReadonlyArray<A>, size: (one: A) => number): number =>
+  all.reduce((total, one) => total + size(one), 0);

@@ -1,3 +1,4 @@
+// Decodes base64, and finds it inside the text of a tool's result.
 import { Buffer } from "node:buffer";
 import { sniffImageType } from "./image_format.ts";
 
@@ -14,19 +15,14 @@ export function decodeBase64(text: string): Uint8Array | undefined {
   const bytes = Buffer.from(text, "base64");
   if (bytes.toString("base64") === text) return bytes;
 
-  const digits = withoutPadding(text.replace(DATA_URL_PREFIX, "").replace(/\s+/g, ""));
+  const digits = text.replace(DATA_URL_PREFIX, "").replace(/\s+/g, "").replace(/==?$/, "");
   // A last digit on its own holds six bits, so some of the text has been lost.
   if (digits.length % 4 === 1 || NOT_A_DIGIT.test(digits)) return undefined;
   return Buffer.from(digits, "base64");
 }
 
-function withoutPadding(text: string): string {
-  if (text.endsWith("==")) return text.slice(0, -2);
-  return text.endsWith("=") ? text.slice(0, -1) : text;
-}
-
 /** A stretch of base64 inside text. */
-export interface Base64Run {
+interface Base64Run {
   readonly start: number;
   readonly end: number;
   /** Set when the bytes begin like an image. */
@@ -34,31 +30,31 @@ export interface Base64Run {
 }
 
 /** The shortest run that counts when it is an image or follows `base64,`. */
-const SHORTEST = 64;
-/** The shortest that counts otherwise. Tokens and keys, which a model may need, are shorter. */
-const SHORTEST_UNMARKED = 2048;
-const SHORTEST_LINE = 60;
-const WRAP_WIDTHS = [SHORTEST_LINE, 64, 76];
+const MIN_RUN = 64;
+/** The shortest other run that counts. Tokens and keys, which a model may need, are shorter. */
+const MIN_UNMARKED_RUN = 2048;
+const MIN_LINE = 60;
+const WRAP_WIDTHS = [MIN_LINE, 64, 76];
 
 const BACKSLASH = 0x5c;
-/** PHP's JSON escapes `/`, and that of .NET and Java `+` and `=`. */
+/** PHP escapes `/` in JSON, and .NET and Java escape `+` and `=`. */
 const ESCAPED_DIGIT = /\\(?:\/|u002[bf])/iy;
 const PADDING = /(?:=|\\u003d){1,2}/iy;
 const LINE_BREAK = /\r?\n|(?:\\r)?\\n/y;
 
-/** The URL-safe alphabet counts only for an image. Elsewhere it is a link or a token. */
+/** How images begin. Only these may be URL-safe: other such text is a link or a token. */
 const IMAGE_START = /iVBORw0KGgo|_9j_|R0lGOD|UklGR/y;
 
 /** Which character codes are digits. */
 type Alphabet = ReadonlyArray<boolean>;
 
-const alphabet = (digit: RegExp): Alphabet =>
+const alphabetOf = (digit: RegExp): Alphabet =>
   Array.from({ length: 128 }, (_, code) => digit.test(String.fromCharCode(code)));
 
-const STANDARD = alphabet(/[A-Za-z0-9+/]/);
-const URL_SAFE = alphabet(/[\w-]/);
-/** Both of those, and what their escapes are written with. */
-const ANY_RUN = alphabet(/[\w+/\\-]/);
+const STANDARD = alphabetOf(/[A-Za-z0-9+/]/);
+const URL_SAFE = alphabetOf(/[\w-]/);
+/** The digits of both alphabets, and the characters of their JSON escapes. */
+const RUN_CHARACTERS = alphabetOf(/[\w+/\\-]/);
 
 /** Finds binary payloads in text, in one pass. A regular expression overflows on a large one. */
 export const findBase64Runs = (text: string): ReadonlyArray<Base64Run> => {
@@ -66,26 +62,26 @@ export const findBase64Runs = (text: string): ReadonlyArray<Base64Run> => {
   let probeFrom = 0;
   for (let start = 0; start < text.length; start++) {
     if (start >= probeFrom) {
-      start = pastShortWords(text, start);
-      probeFrom = start + SHORTEST_LINE;
+      start = skipShortWords(text, start);
+      probeFrom = start + MIN_LINE;
     }
     const standardEnd = endOfRun(text, start, STANDARD);
-    const goesOn = (text[standardEnd] === "-" || text[standardEnd] === "_") &&
-      lengthOf(IMAGE_START, text, start) > 0;
-    const end = goesOn ? Math.max(standardEnd, endOfRun(text, start, URL_SAFE)) : standardEnd;
+    const isUrlSafe = (text[standardEnd] === "-" || text[standardEnd] === "_") &&
+      matchLength(IMAGE_START, text, start) > 0;
+    const end = isUrlSafe ? Math.max(standardEnd, endOfRun(text, start, URL_SAFE)) : standardEnd;
     if (end === start) {
       // The "n" of an escaped line break is not the start of what follows.
       if (text.charCodeAt(start) === BACKSLASH) start++;
       continue;
     }
-    const run = end - start >= SHORTEST ? classifyRun(text, start, end) : undefined;
+    const run = end - start >= MIN_RUN ? classifyRun(text, start, end) : undefined;
     if (run) runs.push(run);
     start = end - 1;
   }
   return runs;
 };
 
-/** Base64 means nothing to a model, and costs about a token for every two characters. */
+/** Replaces base64 with a note. A model cannot read it, and pays a token for two characters. */
 export const withoutBase64 = (text: string): string => {
   let at = 0;
   const pieces = findBase64Runs(text).map(({ start, end }) => {
@@ -103,53 +99,53 @@ export const base64Of = (text: string, { start, end }: Base64Run): string =>
     .replace(/\\[rn]?/g, "");
 
 /**
- * The first place from which a whole line of base64 could follow. It reads back from the end of
- * each such line, so that of ordinary text it sees only one word in about ten.
+ * Skips to the first position at which a full line of base64 could start. It scans backwards from
+ * where that line would end, so in ordinary text it reads only about one word in ten.
  */
-const pastShortWords = (text: string, from: number): number => {
+const skipShortWords = (text: string, from: number): number => {
   let start = from;
-  for (let at = start + SHORTEST_LINE - 1; at >= start; at--) {
+  for (let at = start + MIN_LINE - 1; at >= start; at--) {
     if (at >= text.length) return text.length;
-    if (isIn(ANY_RUN, text.charCodeAt(at))) continue;
+    if (inAlphabet(RUN_CHARACTERS, text.charCodeAt(at))) continue;
     start = at + 1;
-    at = start + SHORTEST_LINE;
+    at = start + MIN_LINE;
   }
   return start;
 };
 
-const isIn = (letters: Alphabet, code: number): boolean =>
-  code < letters.length && letters[code] === true;
+const inAlphabet = (alphabet: Alphabet, code: number): boolean =>
+  code < alphabet.length && alphabet[code] === true;
 
-const lengthOf = (sticky: RegExp, text: string, at: number): number => {
+const matchLength = (sticky: RegExp, text: string, at: number): number => {
   sticky.lastIndex = at;
   return sticky.test(text) ? sticky.lastIndex - at : 0;
 };
 
 /** How many characters the digit here takes, or 0 if there is none. */
-const digitAt = (text: string, at: number, digits: Alphabet): number => {
+const digitWidth = (text: string, at: number, alphabet: Alphabet): number => {
   const code = text.charCodeAt(at);
-  if (code === BACKSLASH) return lengthOf(ESCAPED_DIGIT, text, at);
-  return isIn(digits, code) ? 1 : 0;
+  if (code === BACKSLASH) return matchLength(ESCAPED_DIGIT, text, at);
+  return inAlphabet(alphabet, code) ? 1 : 0;
 };
 
-const endOfRun = (text: string, start: number, letters: Alphabet): number => {
+const endOfRun = (text: string, start: number, alphabet: Alphabet): number => {
   let end = start;
   for (;;) {
     let digits = 0;
-    for (let width; (width = digitAt(text, end, letters)) > 0; end += width) digits++;
-    const next = WRAP_WIDTHS.includes(digits) ? end + lengthOf(LINE_BREAK, text, end) : end;
-    if (next === end || digitAt(text, next, letters) === 0) break;
+    for (let width; (width = digitWidth(text, end, alphabet)) > 0; end += width) digits++;
+    const next = WRAP_WIDTHS.includes(digits) ? end + matchLength(LINE_BREAK, text, end) : end;
+    if (next === end || digitWidth(text, next, alphabet) === 0) break;
     end = next;
   }
-  return end - start < SHORTEST ? end : end + lengthOf(PADDING, text, end);
+  return end - start < MIN_RUN ? end : end + matchLength(PADDING, text, end);
 };
 
 const classifyRun = (text: string, start: number, end: number): Base64Run | undefined => {
-  const sample = base64Of(text, { start, end: Math.min(end, start + SHORTEST_UNMARKED) });
+  const sample = base64Of(text, { start, end: Math.min(end, start + MIN_UNMARKED_RUN) });
   const imageType = sniffImageType(Buffer.from(sample.slice(0, 128), "base64"));
   // Hashes, digits and DNA are long too, but lack one of these.
   const mixed = /[a-z]/.test(sample) && /[A-Z]/.test(sample) && /\d/.test(sample);
   const isPayload = imageType !== undefined || text.endsWith("base64,", start) ||
-    (mixed && end - start >= SHORTEST_UNMARKED);
+    (mixed && end - start >= MIN_UNMARKED_RUN);
   return isPayload ? { start, end, imageType } : undefined;
 };

@@ -1,3 +1,4 @@
+// What an image file's bytes show without decoding it: its format, and whether it is intact.
 import type { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
 
@@ -25,27 +26,10 @@ export function sniffImageType(bytes: Uint8Array): string | undefined {
   return SIGNATURES.find(([, signature]) => signature.test(head))?.[0];
 }
 
-/** How many bytes to work through between turns of the event loop. */
-export const SLICE = 256 * 1024;
+/** An `irregular` file may decode here and still be refused by a provider's decoder. */
+type FileStructure = "plain" | "animated" | "irregular" | "truncated";
 
-/** Synchronous work that yields after every slice or so. */
-export type Sliced<A> = Generator<void, A, void>;
-
-/** Does sliced work without a pause. */
-export const runSliced = <A>(work: Sliced<A>): A => {
-  for (;;) {
-    const step = work.next();
-    if (step.done) return step.value;
-  }
-};
-
-/**
- * What a file's structure shows and its header does not. An `irregular` file may decode here and
- * still be refused by a provider's decoder.
- */
-export type FileStructure = "plain" | "animated" | "irregular" | "truncated";
-
-/** Walks a file to its end without decoding it. Formats that are never sent are left to decoders. */
+/** Walks a file to its end without decoding it. It checks only the formats that models are sent. */
 export function* checkStructure(mimeType: string, bytes: Buffer): Sliced<FileStructure> {
   switch (mimeType) {
     case "image/png":
@@ -119,3 +103,17 @@ function walkWebp(bytes: Buffer): FileStructure {
   const flags = bytes.toString("latin1", 12, 16) === "VP8X" ? bytes[20] ?? 0 : 0;
   return flags & WEBP_ANIMATION_FLAG ? "animated" : "plain";
 }
+
+/** Synchronous work that yields after about every `SLICE` bytes, so that its caller can pause. */
+export type Sliced<A> = Generator<void, A, void>;
+
+/** How many bytes to work through between turns of the event loop. */
+export const SLICE = 256 * 1024;
+
+/** Does sliced work without a pause. */
+export const runSliced = <A>(work: Sliced<A>): A => {
+  for (;;) {
+    const next = work.next();
+    if (next.done) return next.value;
+  }
+};

@@ -1,6 +1,6 @@
-/** Stands for spooled bytes, so that the bytes themselves need not travel through the pipeline. */
+/** Refers to bytes in the spool, so that the bytes need not travel through the pipeline. */
 export interface MediaRef {
-  /** Unguessable: it is all that a media link holds. */
+  /** Must be unguessable, because it is the only secret in a media link. */
   readonly id: string;
   readonly mimeType: string;
   readonly size: number;
@@ -40,18 +40,18 @@ export type ImageFit =
     readonly _tag: "Fitted";
     /** One image, or the strips of a tall page from top to bottom. */
     readonly images: ReadonlyArray<FittedImage>;
-    /** Tells the model what changed. Absent when the source passed byte for byte. */
+    /** Tells the model what changed. Absent when the source is sent unchanged. */
     readonly change?: string;
   }
   | { readonly _tag: "Omitted"; readonly reason: string };
 
-const PREFIX = "sluice-media:";
+const MARKER_PREFIX = "sluice-media:";
 
-/** Stands where a data URL would, until the bytes are needed. */
-export const mediaMarker = (id: string): string => PREFIX + id;
+/** A placeholder for a data URL. It names the media, whose bytes are loaded only when needed. */
+export const mediaMarker = (id: string): string => MARKER_PREFIX + id;
 
 export const mediaIdOfMarker = (url: string): string | undefined =>
-  url.startsWith(PREFIX) ? url.slice(PREFIX.length) : undefined;
+  url.startsWith(MARKER_PREFIX) ? url.slice(MARKER_PREFIX.length) : undefined;
 
 export const dataUrl = (mimeType: string, bytes: Uint8Array): string =>
   `data:${mimeType};base64,${asBuffer(bytes).toString("base64")}`;

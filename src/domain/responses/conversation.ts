@@ -1,4 +1,4 @@
-// The bodies of the Conversations routes.
+// The request bodies of the Conversations API.
 import { Either, Schema } from "effect";
 import type { RequestError } from "../errors.ts";
 import type { JsonObject } from "../json.ts";
@@ -31,11 +31,8 @@ const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
   ["mcp_approval_response", InputApprovalResponse],
 ]);
 
-/** Refuses now an item that would otherwise fail every later turn. */
-export const checkItem = (
-  item: JsonObject,
-  position: number,
-): Either.Either<void, RequestError> => {
+/** Rejects a malformed item when it is added. Once stored, it would fail every later request. */
+export const checkItem = (item: JsonObject, index: number): Either.Either<void, RequestError> => {
   const schema: Schema.Schema.AnyNoContext = ITEM_SCHEMAS.get(typeOfItem(item)) ?? Typed;
-  return Either.map(decodeField(schema, item, ["items", position]), () => undefined);
+  return Either.map(decodeField(schema, item, ["items", index]), () => undefined);
 };

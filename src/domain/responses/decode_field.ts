@@ -11,24 +11,24 @@ export const decodeField = <A, I>(
 ): Either.Either<A, RequestError> =>
   Either.mapLeft(
     decode(schema, value),
-    (fault) => toRequestError(fault, abbreviate(formatPath([...path, ...fault.path]))),
+    (issue) => toRequestError(issue, abbreviate(formatPath([...path, ...issue.path]))),
   );
 
-const toRequestError = (fault: DecodeIssue, param: string): RequestError => {
-  if (fault._tag === "Missing" || fault._tag === "Unknown") {
+const toRequestError = (issue: DecodeIssue, param: string): RequestError => {
+  if (issue._tag === "Missing" || issue._tag === "Unknown") {
     const hint = param.endsWith(".image_url")
       ? " Sluice has no files, so 'file_id' cannot stand in."
       : "";
     const message = `Missing required parameter: '${param}'.${hint}`;
     return new RequestError({ code: "missing_required_parameter", param, message });
   }
-  const { expected, actual } = fault;
+  const { expected, actual } = issue;
   if (param === "") {
     const message = `The request body must be a JSON object, but it is ${kindOf(actual)}.`;
     return new RequestError({ code: "invalid_type", message });
   }
   const wrongChoice = typeof actual === "string" && expected.includes("'");
-  if (fault._tag === "WrongType" && !wrongChoice) {
+  if (issue._tag === "WrongType" && !wrongChoice) {
     const message = `Invalid type for '${param}': expected ${expected}, but got ${
       kindOf(actual)
     } instead.`;
@@ -37,7 +37,7 @@ const toRequestError = (fault: DecodeIssue, param: string): RequestError => {
   // Any other string may be a secret, so it is not echoed.
   const got = wrongChoice ? quote(actual) : typeof actual === "number" ? actual : undefined;
   return new RequestError({
-    code: fault.code ?? "invalid_value",
+    code: issue.code ?? "invalid_value",
     param,
     message: `Invalid '${param}': expected ${expected}${
       got === undefined ? "" : `, but got ${got} instead`

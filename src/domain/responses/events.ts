@@ -24,7 +24,7 @@ export const ResponseEvent = Schema.Union(
     "response.incomplete",
     "response.failed",
   ], { response: ResponseObject }),
-  // OpenAI's types have the error flat and its wire has it nested. Clients need one or the other.
+  // OpenAI's types declare a flat error, but its API sends a nested one. Clients read either.
   event(["error"], {
     code: Schema.String,
     message: Schema.String,

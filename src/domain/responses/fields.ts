@@ -1,3 +1,4 @@
+// Building blocks for the API's schemas. The `identifier` of a refinement is OpenAI's error code.
 import { Schema } from "effect";
 
 /** Clients send `null` and omit a field interchangeably. */
@@ -10,8 +11,6 @@ export const AnyObject = Schema.Record({ key: Schema.String, value: Schema.Unkno
 /** An object that is told apart by its `type`, and whose other fields are not examined. */
 export const Typed = Schema.Struct({ type: Schema.String }, AnyObject);
 export type Typed = typeof Typed.Type;
-
-// The identifiers below are OpenAI's error codes.
 
 export const integerFrom = (min: number): Schema.Schema<number> =>
   Schema.Number.pipe(

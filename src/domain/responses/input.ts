@@ -1,16 +1,17 @@
-// The input items that Sluice reads. Fields that are not named here are accepted and ignored.
+// Input items: the schemas of those that Sluice reads, and the form in which it stores and lists
+// them. Fields that a schema does not name are accepted and ignored.
 import { Schema } from "effect";
 import { asArray, asObject, asString, type JsonObject } from "../json.ts";
 import { AnyObject, maybe, Name, Typed } from "./fields.ts";
 
-const textPart = <Type extends string>(type: Type) =>
+const textPartSchema = <Type extends string>(type: Type) =>
   Schema.Struct({ type: Schema.Literal(type), text: Schema.String });
 
 // One literal for each member, or Schema cannot tell which member a faulty part was meant to be.
 const InputPart = Schema.Union(
-  textPart("input_text"),
-  textPart("output_text"),
-  textPart("text"),
+  textPartSchema("input_text"),
+  textPartSchema("output_text"),
+  textPartSchema("text"),
   Schema.Struct({ type: Schema.Literal("refusal"), refusal: Schema.String }),
   Schema.Struct({
     type: Schema.Literal("input_image"),
@@ -62,20 +63,11 @@ export const InputMcpCall = Schema.Struct({
   error: maybe(Schema.Union(Schema.String, AnyObject)),
 });
 
-/** An `mcp_approval_response` item. */
 export const InputApprovalResponse = Schema.Struct({
   approval_request_id: Name,
   approve: Schema.Boolean,
   reason: maybe(Schema.String),
 });
-
-const PREFIXES: Readonly<Record<string, string>> = {
-  message: "msg",
-  reasoning: "rs",
-  function_call: "fc",
-  function_call_output: "fco",
-  mcp_approval_response: "mcpa",
-};
 
 /** Clients may leave out the `type` of a message and of a reference. */
 export const typeOfItem = ({ type, id, role, content }: JsonObject): string =>
@@ -85,10 +77,18 @@ export const typeOfItem = ({ type, id, role, content }: JsonObject): string =>
     ? "item_reference"
     : "message";
 
+const ID_PREFIXES: Readonly<Record<string, string>> = {
+  message: "msg",
+  reasoning: "rs",
+  function_call: "fc",
+  function_call_output: "fco",
+  mcp_approval_response: "mcpa",
+};
+
 /** The id for an item that came with none. `digits` are 32 of hex. */
 export const assignedId = (item: JsonObject, digits: string): string => {
   const type = typeOfItem(item);
-  return `${Object.hasOwn(PREFIXES, type) ? PREFIXES[type] ?? "" : "item"}_${digits}`;
+  return `${Object.hasOwn(ID_PREFIXES, type) ? ID_PREFIXES[type] ?? "" : "item"}_${digits}`;
 };
 
 export const isAssignedId = (id: unknown): boolean =>
@@ -101,7 +101,7 @@ export const withoutSecrets = (item: JsonObject): JsonObject => {
   return { ...item, tools: tools.map(({ headers, authorization, server_url, ...tool }) => tool) };
 };
 
-/** An item in the full form that OpenAI lists it in, however briefly it was sent. */
+/** Expands an item that was sent in a short form to the full form that OpenAI lists. */
 export const listedItem = (item: JsonObject): JsonObject => {
   const type = typeOfItem(item);
   if (type === "function_call" || type === "function_call_output") {

@@ -1,3 +1,4 @@
+// The items of a response's output. `OutputItem`, at the end, is their union.
 import { Schema } from "effect";
 import { AnyObject } from "./fields.ts";
 
@@ -19,7 +20,7 @@ const SummaryText = Schema.Struct({ type: Schema.Literal("summary_text"), text: 
 export const ContentPart = Schema.Union(OutputText, Refusal, ReasoningText, SummaryText);
 export type ContentPart = typeof ContentPart.Type;
 
-const Message = Schema.Struct({
+const MessageItem = Schema.Struct({
   id: Schema.String,
   type: Schema.Literal("message"),
   status: Status,
@@ -28,7 +29,7 @@ const Message = Schema.Struct({
   phase: Schema.optional(Schema.String),
 });
 
-const Reasoning = Schema.Struct({
+const ReasoningItem = Schema.Struct({
   id: Schema.String,
   type: Schema.Literal("reasoning"),
   summary: Schema.Array(SummaryText),
@@ -115,26 +116,26 @@ const McpApprovalRequest = Schema.Struct({
   arguments: Schema.String,
 });
 
-const Compaction = Schema.Struct({
+const CompactionItem = Schema.Struct({
   id: Schema.String,
   type: Schema.Literal("compaction"),
   encrypted_content: Schema.String,
 });
 
-const ownItems = [
-  Message,
-  Reasoning,
+const KNOWN_ITEMS = [
+  MessageItem,
+  ReasoningItem,
   FunctionCall,
   CustomToolCall,
   ToolSearchCall,
   McpListTools,
   McpCall,
   McpApprovalRequest,
-  Compaction,
+  CompactionItem,
 ] as const;
 
 /**
- * A Responses upstream may send items of any other type. Only the common ones are spelt out,
+ * A Responses upstream may send items of any other type. Only the common ones are listed,
  * because a plain `string` here would stop `item.type` from narrowing the union.
  */
 export type HostedType =
@@ -146,10 +147,10 @@ export type HostedType =
 const HostedItem = Schema.Struct({
   id: Schema.String,
   type: Schema.declare((type): type is HostedType =>
-    typeof type === "string" && ownItems.every((item) => item.fields.type.literals[0] !== type)
+    typeof type === "string" && KNOWN_ITEMS.every((item) => item.fields.type.literals[0] !== type)
   ),
 }, AnyObject);
 
 /** One entry of a response's `output`. */
-export const OutputItem = Schema.Union(...ownItems, HostedItem);
+export const OutputItem = Schema.Union(...KNOWN_ITEMS, HostedItem);
 export type OutputItem = typeof OutputItem.Type;

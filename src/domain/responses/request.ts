@@ -78,6 +78,6 @@ export const wantsLogprobs = (request: ResponseRequest): boolean =>
 export const conversationOf = ({ conversation }: ResponseRequest): string | undefined =>
   typeof conversation === "string" ? conversation : conversation?.id;
 
-/** The size at which a request wants a `compaction` item: with no number, when the window is full. */
+/** The size at which a request wants compaction. `Infinity` means when the window is full. */
 export const compactThreshold = ({ context_management }: ResponseRequest): number | undefined =>
   context_management?.map((entry) => entry.compact_threshold ?? Infinity)[0];

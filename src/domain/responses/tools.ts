@@ -1,3 +1,4 @@
+// The schemas of a request's `tools` and `tool_choice`.
 import { Schema } from "effect";
 import { HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { AnyObject, maybe, Name } from "./fields.ts";
@@ -40,13 +41,13 @@ const ToolSearch = Schema.Struct({
 export const ClientToolSpec = Schema.Union(DeclaredFunction, CustomTool, ToolSearch);
 export type ClientToolSpec = typeof ClientToolSpec.Type;
 
-/** Each of a namespace's tools repeats its name. */
-const LONGEST_NAMESPACE = 256;
+/** The name is repeated for each tool in the namespace, so a long one would be multiplied. */
+const MAX_NAMESPACE_LENGTH = 256;
 
 export const NamespaceTool = Schema.Struct({
-  name: Name.pipe(Schema.maxLength(LONGEST_NAMESPACE, {
+  name: Name.pipe(Schema.maxLength(MAX_NAMESPACE_LENGTH, {
     identifier: "string_above_max_length",
-    description: `a string of at most ${LONGEST_NAMESPACE} characters`,
+    description: `a string of at most ${MAX_NAMESPACE_LENGTH} characters`,
   })),
   description: maybe(Schema.String),
   tools: Schema.Array(Schema.Union(DeclaredFunction, CustomTool)),

@@ -1,12 +1,13 @@
-import type { WireUsage } from "./response.ts";
+import { Schema } from "effect";
 
 /** Token counts. `cached` is part of `input`, and `reasoning` part of `output`. */
-export interface Usage {
-  readonly input: number;
-  readonly cached: number;
-  readonly output: number;
-  readonly reasoning: number;
-}
+export const Usage = Schema.Struct({
+  input: Schema.Number,
+  cached: Schema.Number,
+  output: Schema.Number,
+  reasoning: Schema.Number,
+});
+export type Usage = typeof Usage.Type;
 
 export const NO_USAGE: Usage = { input: 0, cached: 0, output: 0, reasoning: 0 };
 
@@ -17,7 +18,16 @@ export const addUsage = (a: Usage, b: Usage): Usage => ({
   reasoning: a.reasoning + b.reasoning,
 });
 
-export const toWireUsage = (usage: Usage): WireUsage => ({
+/** The same counts, as the API sends them. */
+export const WireUsage = Schema.Struct({
+  input_tokens: Schema.Number,
+  input_tokens_details: Schema.Struct({ cached_tokens: Schema.Number }),
+  output_tokens: Schema.Number,
+  output_tokens_details: Schema.Struct({ reasoning_tokens: Schema.Number }),
+  total_tokens: Schema.Number,
+});
+
+export const toWireUsage = (usage: Usage): typeof WireUsage.Type => ({
   input_tokens: usage.input,
   input_tokens_details: { cached_tokens: usage.cached },
   output_tokens: usage.output,

@@ -19,7 +19,7 @@ export interface ClientTool extends ClientToolName {
   readonly about?: string;
 }
 
-/** The same for two mentions of one tool. Functions and custom tools share their names. */
+/** A key that is equal for two mentions of one tool. Functions and custom tools share names. */
 export const identityOf = ({ type, name, namespace }: ClientToolName): string =>
   type === "tool_search" ? type : JSON.stringify([namespace ?? null, name]);
 
@@ -40,17 +40,17 @@ export const asFunction = (
   name: string,
   remarks: ReadonlyArray<string>,
 ): FunctionTool => {
-  const described = (...paragraphs: ReadonlyArray<string | null | undefined>) =>
+  const describe = (...paragraphs: ReadonlyArray<string | null | undefined>) =>
     [...paragraphs, ...remarks].filter(Boolean).join("\n\n") || spec.description;
   switch (spec.type) {
     case "function": {
       const { description, parameters, strict } = spec;
-      return { name, description: described(description), parameters, strict };
+      return { name, description: describe(description), parameters, strict };
     }
     case "custom":
       return {
         name,
-        description: described(spec.description, CALLING_CUSTOM, grammarOf(spec)),
+        description: describe(spec.description, CUSTOM_TOOL_HINT, grammarOf(spec)),
         parameters: {
           type: "object",
           properties: { [INPUT]: { type: "string", description: "The tool's whole input." } },
@@ -62,15 +62,15 @@ export const asFunction = (
     case "tool_search":
       return {
         name,
-        description: described(spec.description ?? "Finds more tools and makes them callable."),
+        description: describe(spec.description ?? "Finds more tools and makes them callable."),
         parameters: spec.parameters ?? QUERY,
         ...NOT_STRICT,
       };
   }
 };
 
-// Codex's own descriptions tell the model to write no JSON.
-const CALLING_CUSTOM =
+/** Codex's descriptions tell the model to write no JSON, so this corrects them. */
+const CUSTOM_TOOL_HINT =
   "Here this tool is a function, so its arguments are JSON like any other's: " +
   `put the raw text that it takes in the string "${INPUT}".`;
 
@@ -79,19 +79,20 @@ const grammarOf = ({ format }: CustomTool): string | undefined =>
     ? `That text must match this ${format.syntax} grammar:\n${format.definition.trim()}`
     : undefined;
 
-/** Functions have no group to describe, so a group's first tool says what it is for. */
+/** Functions cannot be grouped, so a group's description is added to that of its first tool. */
 export const describeToolGroup = (group: string, description: string): string =>
   `About the ${group} tools: ${description}`;
 
 export const describeDeferredTools = (names: ReadonlyArray<string>): string =>
   `The tools that it can load include: ${abbreviate(names.join(", "), 2000)}`;
 
-// A custom tool takes free text, which a function can only carry inside JSON.
-
+/** A custom tool takes free text, which a function can only carry inside JSON. */
 export const wrapInput = (input: string): string => JSON.stringify({ [INPUT]: input });
 
 /** The reverse of `wrapInput`. */
 export const unwrapInput = (call: Call): string => asString(argumentsOf(call)?.[INPUT]);
+
+const ONE_STRING_FIELD = /^\s*\{\s*"\w+"\s*:\s*"(.*)"\s*\}\s*$/s;
 
 /**
  * The text that a model meant to give the tool `name`. Small models rename the argument, repeat
@@ -100,8 +101,8 @@ export const unwrapInput = (call: Call): string => asString(argumentsOf(call)?.[
 export const recoverInput = (call: Call, name: string): string => {
   const args = argumentsOf(call);
   if (args === undefined) {
-    const quoted = ONE_FIELD.exec(call.arguments)?.[1];
-    if (quoted !== undefined) return unescaped(quoted);
+    const quoted = ONE_STRING_FIELD.exec(call.arguments)?.[1];
+    if (quoted !== undefined) return unescapeJson(quoted);
     return (/^\s*"/.test(call.arguments) && asString(parseJson(call.arguments))) || call.arguments;
   }
   const given = args[INPUT];
@@ -115,10 +116,8 @@ export const recoverInput = (call: Call, name: string): string => {
   return values.length <= 1 && typeof only === "string" ? only : call.arguments;
 };
 
-const ONE_FIELD = /^\s*\{\s*"\w+"\s*:\s*"(.*)"\s*\}\s*$/s;
-
 /** Undoes JSON's escapes, and leaves any other backslash as it is. */
-const unescaped = (text: string): string =>
+const unescapeJson = (text: string): string =>
   text.replace(/\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g, (escape) => asString(parseJson(`"${escape}"`)));
 
 /** Takes off a Markdown fence that holds the whole text. */

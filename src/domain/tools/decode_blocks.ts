@@ -2,7 +2,7 @@ import { base64Of, decodeBase64, findBase64Runs } from "../media/base64.ts";
 import { sniffImageType } from "../media/image_format.ts";
 import { type BlobBlock, type ContentBlock, omitted, type ToolResult } from "./result.ts";
 
-/** A blob once it is decoded. Its type comes from its bytes wherever they tell. */
+/** A blob once it is decoded. Its type is detected from its bytes where possible. */
 export interface BytesBlock {
   readonly _tag: "Bytes";
   readonly bytes: Uint8Array;
@@ -19,14 +19,14 @@ const UNKNOWN_TYPE = "application/octet-stream";
 const MAX_FILES = 1000;
 const TOO_MANY_FILES = omitted(`the result holds more than ${MAX_FILES} files`);
 
-/** A result's blocks with each payload decoded, and each present once. */
+/** Decodes a result's blobs, and the images in its text. An image in both is decoded once. */
 export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<DecodedBlock> => {
   const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
   const hasText = blocks.some((block) => block._tag === "Text" && block.text !== "");
-  // Servers mirror their blocks in structuredContent, so it counts only where there is no text.
+  // Servers repeat their blocks in structuredContent, so it is used only when there is no text.
   const all: ReadonlyArray<ContentBlock> = hasText || structured === undefined
     ? blocks
-    : [...blocks, { _tag: "Text", text: withoutMirrors(structured, blobs) }];
+    : [...blocks, { _tag: "Text", text: stringifyWithoutBlobs(structured, blobs) }];
 
   let files = 0;
   const decode = (blob: BlobBlock) => {
@@ -43,7 +43,7 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
   });
 };
 
-const withoutMirrors = (structured: unknown, blobs: ReadonlySet<unknown>): string =>
+const stringifyWithoutBlobs = (structured: unknown, blobs: ReadonlySet<unknown>): string =>
   JSON.stringify(structured, (_, value: unknown) => blobs.has(value) ? "[attached]" : value);
 
 /** Images that a tool wrote into its text, as a data URL or a JSON field. */
@@ -63,18 +63,18 @@ const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<Decod
   const sniffed = sniffImageType(bytes);
   if (sniffed !== undefined) return [{ _tag: "Bytes", bytes, mimeType: sniffed, image: true }];
 
-  const claimed = /^[\w.+-]{1,64}\/[\w.+-]{1,128}/.exec(mimeType)?.[0].toLowerCase() ??
+  const declaredType = /^[\w.+-]{1,64}\/[\w.+-]{1,128}/.exec(mimeType)?.[0].toLowerCase() ??
     UNKNOWN_TYPE;
-  const claimsImage = image || claimed.startsWith("image/");
+  const isDeclaredImage = image || declaredType.startsWith("image/");
   // Rasterising SVG can take any amount of time, and a model reads it well as it is.
-  if (claimed.startsWith("text/") || (claimsImage && looksLikeSvg(bytes))) {
+  if (declaredType.startsWith("text/") || (isDeclaredImage && looksLikeSvg(bytes))) {
     const text = new TextDecoder().decode(bytes);
-    const type = claimed.startsWith("text/") ? claimed : SVG;
+    const type = declaredType.startsWith("text/") ? declaredType : SVG;
     return [{ _tag: "Text", text }, { _tag: "Bytes", bytes, mimeType: type, image: false }];
   }
-  return claimsImage
+  return isDeclaredImage
     ? [omitted("an image is in no format that Sluice knows")]
-    : [{ _tag: "Bytes", bytes, mimeType: claimed, image: false }];
+    : [{ _tag: "Bytes", bytes, mimeType: declaredType, image: false }];
 };
 
 const looksLikeSvg = (bytes: Uint8Array): boolean =>

@@ -1,3 +1,4 @@
+// Truncates text that is too long for the model, leaving a note on how to read the rest.
 import { digest } from "../ids.ts";
 import { headBytes, tailBytes } from "../text.ts";
 import { READ_TOOL_OUTPUT } from "./names.ts";
@@ -6,13 +7,35 @@ import { READ_TOOL_OUTPUT } from "./names.ts";
 const BYTES_PER_TOKEN = 3;
 
 /** Less than this would leave no room beside the notes. */
-const SMALLEST_TEXT_BUDGET = 1024;
+const MIN_TEXT_BUDGET = 1024;
 
-/** The bytes of text that one result may put before the model. */
+/** The bytes of text that the model may see of one result. */
 export const textBudget = (limit: number, contextWindow = Infinity): number =>
-  Math.max(SMALLEST_TEXT_BUDGET, Math.min(limit, Math.floor(contextWindow / 4) * BYTES_PER_TOKEN));
+  Math.max(MIN_TEXT_BUDGET, Math.min(limit, Math.floor(contextWindow / 4) * BYTES_PER_TOKEN));
 
-/** What is shown of a text of `length` characters: all but those `from` one place `to` another. */
+/** Fits text in `budget` bytes, by keeping its two ends around a note on how to read the rest. */
+export const truncateText = (text: string, budget: number, id: string | undefined): string =>
+  Buffer.byteLength(text) <= budget ? text : formatExcerpt(
+    { head: text, tail: text, from: text.length, to: 0, length: text.length, id },
+    budget,
+  );
+
+/** The id of the full text, from the note that `truncateText` left. */
+export const fullTextId = (text: string): string | undefined => GAP_NOTE.exec(text)?.[4];
+
+/** Shortens a truncated text. Its note still refers to the full text, which a search must cover. */
+export const truncateFurther = (text: string, budget: number): string | undefined => {
+  const found = GAP_NOTE.exec(text);
+  if (found === null) return undefined;
+  const [note, from, to, length, id] = found;
+  const [head, tail] = [text.slice(0, found.index), text.slice(found.index + note.length)];
+  return formatExcerpt(
+    { head, tail, from: Number(from), to: Number(to), length: Number(length), id },
+    budget,
+  );
+};
+
+/** The two ends of a text of `length` characters. Those between `from` and `to` are left out. */
 interface Excerpt {
   readonly head: string;
   readonly tail: string;
@@ -30,43 +53,21 @@ const gapNote = ({ from, to, length, id }: Omit<Excerpt, "head" | "tail">) =>
     id === undefined ? "" : ` To read them, call ${READ_TOOL_OUTPUT.name} with the id ${id}.`
   }]\n`;
 
-const formatExcerpt = (ends: Excerpt, budget: number): string => {
-  const { length, id } = ends;
+const formatExcerpt = (excerpt: Excerpt, budget: number): string => {
+  const { length, id } = excerpt;
   const room = Math.max(budget - gapNote({ from: length, to: length, length, id }).length, 0);
-  const head = headBytes(ends.head, Math.ceil(room * 2 / 3));
-  const tail = tailBytes(ends.tail, Math.floor(room / 3));
-  const from = Math.max(ends.from - (ends.head.length - head.length), 0);
-  const to = Math.min(ends.to + ends.tail.length - tail.length, length);
+  const head = headBytes(excerpt.head, Math.ceil(room * 2 / 3));
+  const tail = tailBytes(excerpt.tail, Math.floor(room / 3));
+  const from = Math.max(excerpt.from - (excerpt.head.length - head.length), 0);
+  const to = Math.min(excerpt.to + excerpt.tail.length - tail.length, length);
   return head + gapNote({ from, to, length, id }) + tail;
 };
 
-/** Text within `budget` bytes: whole, or its head and tail around a note on how to read the rest. */
-export const truncateText = (text: string, budget: number, id: string | undefined): string =>
-  Buffer.byteLength(text) <= budget ? text : formatExcerpt(
-    { head: text, tail: text, from: text.length, to: 0, length: text.length, id },
-    budget,
-  );
-
-/** The id of the whole, for a text that `withinBudget` has cut. */
-export const fullTextId = (text: string): string | undefined => GAP_NOTE.exec(text)?.[4];
-
-/** Cuts such a text further. Its note still tells of the whole, which a search has to cover. */
-export const truncateFurther = (text: string, budget: number): string | undefined => {
-  const found = GAP_NOTE.exec(text);
-  if (found === null) return undefined;
-  const [note, from, to, length, id] = found;
-  const [head, tail] = [text.slice(0, found.index), text.slice(found.index + note.length)];
-  return formatExcerpt(
-    { head, tail, from: Number(from), to: Number(to), length: Number(length), id },
-    budget,
-  );
-};
-
-/** Keeps a text for the model to read back, and gives its id if the model has the tool for that. */
+/** Saves a text for the model to read back. Gives its id, if the model has `read_tool_output`. */
 export type SaveFullText = (text: string) => string | undefined;
 
 /**
- * The whole of each text that the model is shown only a part of, by the id in its note. These come
+ * The full version of each text that the model sees truncated, by the id in its note. These come
  * from the conversation itself, so they need no spool and have the same ids on every turn.
  */
 export class TruncatedTexts {

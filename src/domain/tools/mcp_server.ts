@@ -1,8 +1,31 @@
-import type { Duration, Redacted } from "effect";
+// An MCP server as a response uses it: where it is, and which tools are offered or need approval.
+import { type Duration, Predicate, type Redacted } from "effect";
 import type { HeaderMap } from "../headers.ts";
 import { digest } from "../ids.ts";
 import type { JsonObject } from "../json.ts";
 import type { AllowedTools, RequireApproval, ToolFilter } from "../responses/tools.ts";
+
+/** One MCP server as one response may use it: the config and the request, combined. */
+export interface Binding {
+  readonly label: string;
+  readonly description?: string;
+  readonly endpoint: StdioEndpoint | HttpEndpoint;
+  /** Bindings with the same key share a connection and its listing. */
+  readonly poolKey: string;
+  /** Whether the connection holds state that belongs to this conversation. */
+  readonly perConversation: boolean;
+  /** The request's field that names the server. Absent when the config attached it. */
+  readonly param?: string;
+  /** Whether the server is bound only to serve built-in tools, and so offers none of its own. */
+  readonly builtinsOnly: boolean;
+  /** A tool must pass every filter. */
+  readonly allowed: ReadonlyArray<AllowedTools>;
+  /** A tool needs approval if either policy requires it. */
+  readonly approval: { readonly config: RequireApproval; readonly request: RequireApproval };
+  readonly parallel: boolean;
+  /** The idle timeout: how long a call may go without a result or progress. */
+  readonly silence: Duration.Duration;
+}
 
 export interface StdioEndpoint {
   readonly _tag: "Stdio";
@@ -20,34 +43,6 @@ export interface HttpEndpoint {
   readonly trusted: boolean;
 }
 
-/** One MCP server as one response may use it: the config and the request, combined. */
-export interface Binding {
-  readonly label: string;
-  readonly description?: string;
-  readonly endpoint: StdioEndpoint | HttpEndpoint;
-  /** Bindings with the same key share a connection and its listing. */
-  readonly poolKey: string;
-  /** Whether the connection holds state that belongs to this conversation. */
-  readonly perConversation: boolean;
-  /** The request's field that names the server. Absent when the config attached it. */
-  readonly param?: string;
-  /** Whether the server is bound only to serve built-in tools, and so offers none of its own. */
-  readonly builtinsOnly: boolean;
-  /** A tool must pass every filter. */
-  readonly allowed: ReadonlyArray<AllowedTools>;
-  /** A tool needs approval if either says so. */
-  readonly approval: { readonly config: RequireApproval; readonly request: RequireApproval };
-  readonly parallel: boolean;
-  /** How long a call may go without a result or progress. */
-  readonly silence: Duration.Duration;
-}
-
-/** Tells where a server is, without its credentials and without giving a URL away. */
-export const serverDigest = ({ endpoint }: Binding): string =>
-  digest(JSON.stringify(
-    endpoint._tag === "Http" ? endpoint.url : [endpoint.command, endpoint.args, endpoint.cwd],
-  ));
-
 /** A tool as its server lists it. */
 export interface ListedTool {
   readonly name: string;
@@ -62,16 +57,21 @@ export interface Listing {
   readonly tools: ReadonlyArray<ListedTool>;
 }
 
+/** Identifies a server by its address or command. It is a hash, because a URL can hold a secret. */
+export const serverDigest = ({ endpoint }: Binding): string =>
+  digest(JSON.stringify(
+    endpoint._tag === "Http" ? endpoint.url : [endpoint.command, endpoint.args, endpoint.cwd],
+  ));
+
 /** The tools of a server that a binding lets the model see. */
 export const offeredTools = (
   binding: Binding,
   tools: ReadonlyArray<ListedTool>,
 ): ReadonlyArray<ListedTool> => {
   const filters = binding.allowed.map(allows);
-  const asks = needsApprovalIn(binding);
-  // A request that did not name the server does not expect to be asked about it.
-  const canAsk = binding.param !== undefined;
-  return tools.filter((tool) => filters.every((test) => test(tool)) && (canAsk || !asks(tool)));
+  // A client that did not name the server does not expect approval requests for its tools.
+  if (binding.param === undefined) filters.push(Predicate.not(needsApprovalIn(binding)));
+  return tools.filter(Predicate.every(filters));
 };
 
 /** Tells which of a binding's tools need approval. */
@@ -85,27 +85,27 @@ export const needsApprovalIn = ({ approval }: Binding): ToolPredicate => {
 export const configAsksApproval = (policy: RequireApproval, name: string): boolean =>
   [true, false].some((readOnly) => requires(policy, false)({ name, readOnly }));
 
-type ToolPredicate = (tool: Pick<ListedTool, "name" | "readOnly">) => boolean;
-
 export const isNameList = (allowed: AllowedTools): allowed is ReadonlyArray<string> =>
   Array.isArray(allowed);
+
+type ToolPredicate = (tool: Pick<ListedTool, "name" | "readOnly">) => boolean;
 
 const allows = (allowed: AllowedTools): ToolPredicate =>
   matches(isNameList(allowed) ? { tool_names: allowed } : allowed, true);
 
-/** `otherwise` decides for the tools that a policy with only an `always` filter leaves out. */
-const requires = (policy: RequireApproval, otherwise: boolean): ToolPredicate => {
+/** `byDefault` applies to the tools outside `always`, when the policy has no `never` filter. */
+const requires = (policy: RequireApproval, byDefault: boolean): ToolPredicate => {
   if (typeof policy === "string") return () => policy === "always";
   const always = matches(policy.always ?? {}, false);
-  const never = matches(policy.never ?? {}, !otherwise);
+  const never = matches(policy.never ?? {}, !byDefault);
   return (tool) => always(tool) || !never(tool);
 };
 
-/** A filter's conditions must all hold. With none, it gives `whenBlank`. */
-const matches = ({ tool_names, read_only }: ToolFilter, whenBlank: boolean): ToolPredicate => {
+/** A filter's conditions must all hold. With none, it gives `whenEmpty`. */
+const matches = ({ tool_names, read_only }: ToolFilter, whenEmpty: boolean): ToolPredicate => {
   // OpenAI echoes `{read_only: true}` with `tool_names: []`, and clients send the echo back.
   const byName = tool_names != null && (tool_names.length > 0 || read_only == null);
-  if (!byName && read_only == null) return () => whenBlank;
+  if (!byName && read_only == null) return () => whenEmpty;
   const names = new Set(tool_names);
   return (tool) =>
     (!byName || names.has(tool.name)) && (read_only == null || read_only === tool.readOnly);

@@ -4,7 +4,7 @@ import type { ClientToolName } from "./client_tools.ts";
 
 const MAX_LENGTH = 64;
 const HASH_LENGTH = 8;
-const LEGAL = /^[a-zA-Z_][\w-]*$/;
+const LEGAL_NAME = /^[a-zA-Z_][\w-]*$/;
 
 /** The label under which clients see the gateway's own tools. */
 export const OWN_LABEL = "sluice";
@@ -14,17 +14,21 @@ export const READ_TOOL_OUTPUT: ToolName = { label: OWN_LABEL, name: "read_tool_o
 /**
  * The function name under which the model sees an MCP tool. Upstreams refuse names that MCP allows
  * (dots, over 64 characters), so those are cut down and told apart by a hash. An alias depends on
- * the tool and the client's own functions alone, so it holds as other tools come and go.
+ * the tool and the client's own functions alone, so it is stable as other tools come and go.
  */
 export const aliasOf = ({ label, name }: ToolName, clientNames: ReadonlySet<string>): string => {
-  if (label === OWN_LABEL && !clientNames.has(name) && LEGAL.test(name)) return name;
+  if (label === OWN_LABEL && !clientNames.has(name) && LEGAL_NAME.test(name)) return name;
   const plain = `${label}__${name}`;
   // "a__b" + "c" and "a" + "b__c" would read the same, as would "a_" + "b" and "a" + "_b".
   const ambiguous = label.includes("__") || label.endsWith("_");
-  return !ambiguous && isFree(plain, clientNames)
+  return !ambiguous && isUsable(plain, clientNames)
     ? plain
-    : hashed(`${label.slice(0, 20)}__${name}`, [label, name], clientNames);
+    : hashedName(`${label.slice(0, 20)}__${name}`, [label, name], clientNames);
 };
+
+/** A built-in tool goes by its own name, unless a function of the client's has taken that. */
+export const builtinAlias = (name: string, clientNames: ReadonlySet<string>): string =>
+  aliasOf({ label: OWN_LABEL, name }, clientNames);
 
 /** The namespace that OpenAI's models know every plain function to be in. */
 const DEFAULT_NAMESPACE = "functions";
@@ -34,17 +38,17 @@ export const clientAlias = (
   { name, namespace = DEFAULT_NAMESPACE }: ClientToolName,
   taken: ReadonlySet<string>,
 ): string => {
-  const under = (prefix: string) => namespace === DEFAULT_NAMESPACE ? name : `${prefix}__${name}`;
-  return isFree(under(namespace), taken)
-    ? under(namespace)
-    : hashed(under(namespace.slice(0, 20)), [namespace, name], taken);
+  const qualify = (prefix: string) => namespace === DEFAULT_NAMESPACE ? name : `${prefix}__${name}`;
+  return isUsable(qualify(namespace), taken)
+    ? qualify(namespace)
+    : hashedName(qualify(namespace.slice(0, 20)), [namespace, name], taken);
 };
 
-const isFree = (name: string, taken: ReadonlySet<string>): boolean =>
-  name.length <= MAX_LENGTH && LEGAL.test(name) && !taken.has(name);
+const isUsable = (name: string, taken: ReadonlySet<string>): boolean =>
+  name.length <= MAX_LENGTH && LEGAL_NAME.test(name) && !taken.has(name);
 
 /** A legal name that starts like `readable`, and is told apart by a hash of `identity`. */
-const hashed = (
+const hashedName = (
   readable: string,
   identity: ReadonlyArray<string>,
   taken: ReadonlySet<string>,
@@ -56,7 +60,3 @@ const hashed = (
     if (!taken.has(name)) return name;
   }
 };
-
-/** A built-in tool goes by its own name, unless a function of the client's has taken that. */
-export const builtinAlias = (name: string, clientNames: ReadonlySet<string>): string =>
-  aliasOf({ label: OWN_LABEL, name }, clientNames);

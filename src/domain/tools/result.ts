@@ -1,12 +1,30 @@
+// The result of a tool call, and how one is read from MCP's format.
 import { asNumber, asObject, asString, type JsonObject, nestsDeeperThan } from "../json.ts";
 import { quote } from "../text.ts";
+
+/** The outcome of a call. A failure is a result too: the model reads it and goes on. */
+export interface ToolResult {
+  readonly blocks: ReadonlyArray<ContentBlock>;
+  /** MCP's `structuredContent`. */
+  readonly structured?: unknown;
+  readonly failure?: ToolFailure;
+  /** A note to the model from the gateway, not from the tool. */
+  readonly notice?: string;
+}
+
+/** How a call failed: the tool said so in its blocks, or the call got no result. */
+export type ToolFailure =
+  | { readonly _tag: "Reported" }
+  | { readonly _tag: "Protocol" | "Http"; readonly code: number; readonly message: string };
+
+export type ContentBlock = TextBlock | BlobBlock | LinkBlock | OmittedBlock;
 
 export interface TextBlock {
   readonly _tag: "Text";
   readonly text: string;
 }
 
-/** An image, audio or resource blob, still in base64. Its `mimeType` is only a claim. */
+/** An image, audio or resource blob, still in base64. Its `mimeType` has not been checked. */
 export interface BlobBlock {
   readonly _tag: "Blob";
   readonly base64: string;
@@ -21,27 +39,10 @@ export interface LinkBlock {
   readonly name: string;
 }
 
-/** A block that could not be used. It never costs the rest of the result. */
+/** A block that could not be used. The rest of the result is kept. */
 export interface OmittedBlock {
   readonly _tag: "Omitted";
   readonly reason: string;
-}
-
-export type ContentBlock = TextBlock | BlobBlock | LinkBlock | OmittedBlock;
-
-/** How a call failed: the tool said so in its blocks, or the call got no result. */
-export type ToolFailure =
-  | { readonly _tag: "Reported" }
-  | { readonly _tag: "Protocol" | "Http"; readonly code: number; readonly message: string };
-
-/** What a call came to. A failure is a result too: the model reads it and goes on. */
-export interface ToolResult {
-  readonly blocks: ReadonlyArray<ContentBlock>;
-  /** MCP's `structuredContent`. */
-  readonly structured?: unknown;
-  readonly failure?: ToolFailure;
-  /** Something that the model should know, from the gateway and not the tool. */
-  readonly notice?: string;
 }
 
 /** JSON-RPC error codes, for the failures that the gateway reports itself. */
@@ -63,6 +64,8 @@ export const reportedFailure = (text: string): ToolResult => ({
   failure: REPORTED,
 });
 
+export const omitted = (reason: string): OmittedBlock => ({ _tag: "Omitted", reason });
+
 /** Reads a `tools/call` result block by block. */
 export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult => {
   const blocks = [raw.content ?? []].flat().map(readBlock);
@@ -74,8 +77,6 @@ export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult =>
     failure: raw.isError === true ? REPORTED : undefined,
   };
 };
-
-export const omitted = (reason: string): OmittedBlock => ({ _tag: "Omitted", reason });
 
 const readBlock = (raw: unknown): ContentBlock => {
   if (typeof raw === "string") return { _tag: "Text", text: raw };

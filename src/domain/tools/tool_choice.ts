@@ -8,30 +8,30 @@ import type { OfferedTool, Toolset } from "./toolset.ts";
 const READ_TOOL_OUTPUT_REFERENCE = { type: "mcp", server_label: OWN_LABEL };
 
 /**
- * Narrows a toolset to the request's `tool_choice`. Once the model has `called` a gateway tool, a
- * choice that forces a call lapses, or the model could never answer.
+ * Narrows a toolset to the request's `tool_choice`. Once the model has called a gateway tool, no
+ * further call is forced, or the model could never answer.
  */
 export const applyChoice = (
   all: Toolset,
   choice: ToolChoice | null | undefined,
-  called: boolean,
+  hasCalled: boolean,
 ): Either.Either<Toolset, RequestError> => {
   if (choice == null) return Either.right(all);
   if (choice === "auto" || choice === "none") return Either.right({ ...all, choice });
-  const forcing = called ? "auto" : "required";
-  if (choice === "required") return Either.right({ ...all, choice: forcing });
+  const requiredMode = hasCalled ? "auto" : "required";
+  if (choice === "required") return Either.right({ ...all, choice: requiredMode });
   if (choice.type === "allowed_tools") {
-    const mode = choice.mode === "required" ? forcing : "auto";
+    const mode = choice.mode === "required" ? requiredMode : "auto";
     const references = choice.tools ?? [];
-    // Whoever may call a gateway tool may read the rest of its result.
-    const readable = mode === "auto" &&
+    // A model that may call a gateway tool may also read the rest of a truncated result.
+    const mayReadOutput = mode === "auto" &&
       select(all, references).offered.some(({ gateway }) => gateway);
     return Either.right({
-      ...select(all, readable ? [...references, READ_TOOL_OUTPUT_REFERENCE] : references),
+      ...select(all, mayReadOutput ? [...references, READ_TOOL_OUTPUT_REFERENCE] : references),
       choice: mode,
     });
   }
-  if (called) return Either.right({ ...all, choice: "auto" });
+  if (hasCalled) return Either.right({ ...all, choice: "auto" });
 
   const chosen = select(all, [choice]);
   const [first] = chosen.offered;
@@ -78,7 +78,7 @@ const keysOf = ({ client, gateway }: OfferedTool): ReadonlyArray<string> => {
     : [key("mcp", label, name), key("mcp", label, null)];
 };
 
-/** OpenAI's `tool_choice` has no field for a namespace, so clients leave it out or join it on. */
+/** OpenAI's `tool_choice` has no field for a namespace, so clients omit it or prefix the name. */
 const looseKeysOf = ({ client }: OfferedTool): ReadonlyArray<string> =>
   client?.namespace === undefined
     ? []

@@ -9,12 +9,13 @@ import type { Binding, ListedTool } from "./mcp_server.ts";
 
 /** The request's tools, by who runs them. */
 export interface DeclaredTools {
-  /** Every function that the model is offered for the client, whatever kind of tool it stands for. */
+  /** The client's tools of every kind, as the functions that the model is offered. */
   readonly functions: ReadonlyArray<FunctionTool>;
   /** What each of `functions` stands for, by its name. */
   readonly clientTools: ReadonlyMap<string, ClientTool>;
   readonly bindings: ReadonlyArray<Binding>;
   readonly builtins: ReadonlyArray<BuiltinUse>;
+  /** The tools that the upstream runs itself. */
   readonly hosted: ReadonlyArray<Typed>;
   /** The types of the tools that neither Sluice nor the upstream can run. */
   readonly ignored: ReadonlyArray<string>;

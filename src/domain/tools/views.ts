@@ -1,3 +1,5 @@
+// The two views of a tool's result. The model sees truncated text and fitted images, and the client
+// sees the text with links to the media.
 import { note, type Part, textPart } from "../conversation/context.ts";
 import { withoutBase64 } from "../media/base64.ts";
 import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
@@ -6,24 +8,24 @@ import { formatSize, headBytes } from "../text.ts";
 import { truncateText } from "./long_text.ts";
 import type { LinkBlock, OmittedBlock, TextBlock, ToolFailure } from "./result.ts";
 
-export interface MediaBlock {
-  readonly _tag: "Media";
-  readonly ref: MediaRef;
-  /** What the model can be shown of it. Only an image has one. */
-  readonly fit?: ImageFit;
-}
-
-export type SpooledBlock = TextBlock | MediaBlock | LinkBlock | OmittedBlock;
-
-/** A tool result whose media is in the spool. The model's and the client's views come from it. */
+/** A tool result whose media is in the spool. */
 export interface SpooledResult {
   readonly blocks: ReadonlyArray<SpooledBlock>;
   readonly failure?: ToolFailure;
   readonly notice?: string;
   /** All of the result's text, spooled because a view has to cut it. */
   readonly wholeText?: MediaRef;
-  /** The same without its base64, for the model to read on in. */
+  /** The same without its base64, for the model to read with `read_tool_output`. */
   readonly readableText?: MediaRef;
+}
+
+export type SpooledBlock = TextBlock | MediaBlock | LinkBlock | OmittedBlock;
+
+interface MediaBlock {
+  readonly _tag: "Media";
+  readonly ref: MediaRef;
+  /** Set for an image: the result of fitting it to the model's limits. */
+  readonly fit?: ImageFit;
 }
 
 /** All of a result's text: why it failed, its text blocks and its links. */
@@ -36,17 +38,7 @@ export const resultText = ({ blocks, failure }: SpooledResult): string =>
     }),
   ].join("\n");
 
-/** A tool chooses both strings, so neither may break out of the link. */
-export const markdownLink = (label: string, url: string): string => {
-  const escapedLabel = label.replace(/[\\[\]]/g, "\\$&").replace(/\s+/g, " ");
-  const escapedUrl = url.replace(
-    /[ \t\r\n()<>\\]/g,
-    (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`,
-  );
-  return `[${escapedLabel}](${escapedUrl})`;
-};
-
-/** All that a result has in the spool. */
+/** The ids of everything that a result has in the spool. */
 export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
   const refs = result.blocks.flatMap((block) =>
     block._tag === "Media"
@@ -58,27 +50,20 @@ export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
   ];
 };
 
-/** Thousands of bad blocks must not become thousands of notes. */
-const OMISSION_NOTES = 4;
+/** Bounds the notes when a result has thousands of unusable blocks. */
+const MAX_OMISSION_NOTES = 4;
 
 /** Room for the line that marks an image in a Chat tool message, or that later replaces it. */
 const IMAGE_MARK_SIZE = 96;
 
-const MIN_TEXT = 256;
+const MIN_TEXT_SIZE = 256;
 
 // A replayed result uses these too, so that it reads as it did when it was new.
 export const CALL_FAILED = note("The tool call failed.");
 export const EMPTY_RESULT = note("The tool returned nothing.");
 
-/** Whether `modelView` might cut this much text, which must then be kept for reading on. */
-export const mayCutText = (result: SpooledResult, size: number, budget: number): boolean => {
-  const hasNotes = result.notice !== undefined || result.failure !== undefined ||
-    result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
-  return size > (hasNotes ? MIN_TEXT : budget);
-};
-
-/** What one result may put before the model. */
-export interface ViewLimits {
+/** How much of one result the model may see. */
+interface ViewLimits {
   /** In bytes. The notes count too, but always leave room for the start of the text. */
   readonly text: number;
   readonly images: number;
@@ -92,10 +77,17 @@ export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyAr
   ];
   const after = mediaParts(result, limits.images);
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
-  const room = Math.max(limits.text - notesSize, MIN_TEXT);
+  const room = Math.max(limits.text - notesSize, MIN_TEXT_SIZE);
   const text = truncateText(withoutBase64(resultText(result)), room, result.readableText?.id);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
   return parts.length > 0 ? parts : [EMPTY_RESULT];
+};
+
+/** Whether `modelView` might truncate this much text, so that the whole must be spooled. */
+export const mayCutText = (result: SpooledResult, size: number, budget: number): boolean => {
+  const hasNotes = result.notice !== undefined || result.failure !== undefined ||
+    result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
+  return size > (hasNotes ? MIN_TEXT_SIZE : budget);
 };
 
 const sizeOf = (part: Part): number =>
@@ -121,14 +113,14 @@ const mediaParts = ({ blocks }: SpooledResult, maxImages: number): ReadonlyArray
       omissions.push(`Image ${ref.id} ${what}: this model takes ${maxImages} images at once.`);
     }
   }
-  const unnoted = omissions.length - OMISSION_NOTES;
+  const unnoted = omissions.length - MAX_OMISSION_NOTES;
   return parts.concat(
-    omissions.slice(0, OMISSION_NOTES).map((omission) => note(headBytes(omission, 200))),
+    omissions.slice(0, MAX_OMISSION_NOTES).map((omission) => note(headBytes(omission, 200))),
     unnoted > 0 ? [note(`${unnoted} more blocks were left out.`)] : [],
   );
 };
 
-/** Fitted images, after a note of their change so that the model can scale coordinates. */
+/** Fitted images, after a note on what changed, so that the model can scale coordinates. */
 export const fittedImageParts = (
   name: string,
   images: ReadonlyArray<FittedImage>,
@@ -153,7 +145,7 @@ const whyNotShown = ({ ref, fit }: MediaBlock): string =>
 /** The most text that goes in an item. A link stands for the rest. */
 export const CLIENT_TEXT_LIMIT = 2 ** 20;
 
-export type ClientView =
+type ClientView =
   | { readonly output: string; readonly error: null }
   | { readonly output: null; readonly error: McpCallError };
 
@@ -184,12 +176,7 @@ export const clientView = (result: SpooledResult, baseUrl: string): ClientView =
   return { output: null, error: { type: "mcp_tool_execution_error", content } };
 };
 
-export const mediaUrl = (baseUrl: string, { id }: MediaRef): string => `${baseUrl}/v1/media/${id}`;
-
-const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
-  markdownLink(`${label}, ${formatSize(ref.size)}`, mediaUrl(baseUrl, ref));
-
-/** Text from `result` within the client's limit. */
+/** Truncates text from a result to the client's limit, and links to the whole. */
 export const limitedText = (
   text: string,
   { wholeText }: SpooledResult,
@@ -198,4 +185,19 @@ export const limitedText = (
   const head = headBytes(text, CLIENT_TEXT_LIMIT).toWellFormed();
   if (head.length === text.length) return head;
   return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;
+};
+
+export const mediaUrl = (baseUrl: string, { id }: MediaRef): string => `${baseUrl}/v1/media/${id}`;
+
+const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
+  markdownLink(`${label}, ${formatSize(ref.size)}`, mediaUrl(baseUrl, ref));
+
+/** A tool chooses both strings, so both are escaped to keep them inside the link. */
+const markdownLink = (label: string, url: string): string => {
+  const escapedLabel = label.replace(/[\\[\]]/g, "\\$&").replace(/\s+/g, " ");
+  const escapedUrl = url.replace(
+    /[ \t\r\n()<>\\]/g,
+    (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`,
+  );
+  return `[${escapedLabel}](${escapedUrl})`;
 };

@@ -2,8 +2,8 @@
 import { Effect, Scope } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ImagePart, ModelContext, Part } from "../../domain/conversation/context.ts";
-import { applyCut, removableImages } from "../../domain/conversation/cut.ts";
-import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
+import { applyCut } from "../../domain/conversation/cut.ts";
+import { imagesOf, removableImages, replaceImages } from "../../domain/conversation/images.ts";
 import {
   type CutPlan,
   planCompaction,

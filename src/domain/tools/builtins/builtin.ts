@@ -11,7 +11,7 @@ export interface Builtin {
   /** The `type`s under which a request asks for it. */
   readonly toolTypes: RegExp;
   readonly description: string;
-  /** The argument that says what to do, such as `prompt`. */
+  /** The name of its main argument, such as `prompt`. */
   readonly subject: string;
   /** The fields of the request's tool that override the model's arguments. */
   readonly parameters: ReadonlyArray<string>;
@@ -31,7 +31,7 @@ export interface Builtin {
 
   /** Whether a payload can be the tool's own report of an error. By default any can. */
   readonly mayReportError?: (payload: unknown) => boolean;
-  /** Takes from a result what the item needs, and leaves what the model should see. */
+  /** Splits a result into the fields for the item and the result that the model sees. */
   readonly interpret?: (result: ToolResult, payloads: ReadonlyArray<unknown>) => Interpreted;
   /** The fields of a `partial_image` event, if a progress notification holds one. */
   readonly preview?: (progress: JsonObject) => Preview | undefined;
@@ -52,7 +52,7 @@ export interface BuiltinCall {
 
 export interface Interpreted {
   readonly result: ToolResult;
-  /** For `done`. It never reaches the model. */
+  /** Fields for `done` to put in the item. The model never sees them. */
   readonly found?: JsonObject;
 }
 

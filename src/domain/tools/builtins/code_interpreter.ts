@@ -2,22 +2,6 @@ import { asArray, asObject, asString, isObject, type JsonObject } from "../../js
 import { limitedText, mediaUrl, resultText } from "../views.ts";
 import type { Builtin, BuiltinCall, FinishedCall } from "./builtin.ts";
 
-/** The MCP server decides what a container is, so an automatic one is named after the call. */
-const containerOf = ({ args, itemId }: BuiltinCall): string =>
-  asString(args.container) || itemId.replace(/^ci_/, "cntr_");
-
-const outputsOf = ({ result }: FinishedCall, baseUrl: string): ReadonlyArray<JsonObject> => {
-  const logs = limitedText(resultText(result), result, baseUrl);
-  return [
-    ...(logs === "" ? [] : [{ type: "logs", logs }]),
-    ...result.blocks.flatMap((block) =>
-      block._tag === "Media" && block.ref.mimeType.startsWith("image/")
-        ? [{ type: "image", url: mediaUrl(baseUrl, block.ref) }]
-        : []
-    ),
-  ];
-};
-
 export const codeInterpreter: Builtin = {
   name: "code_interpreter",
   toolTypes: /^code_interpreter$/,
@@ -43,4 +27,20 @@ export const codeInterpreter: Builtin = {
     result: asArray(outputs).map((output) => asString(asObject(output).logs)).join("\n").trim() ||
       "The output of this code is no longer available.",
   }),
+};
+
+/** The MCP server decides what a container is, so an automatic one is named after the call. */
+const containerOf = ({ args, itemId }: BuiltinCall): string =>
+  asString(args.container) || itemId.replace(/^ci_/, "cntr_");
+
+const outputsOf = ({ result }: FinishedCall, baseUrl: string): ReadonlyArray<JsonObject> => {
+  const logs = limitedText(resultText(result), result, baseUrl);
+  return [
+    ...(logs === "" ? [] : [{ type: "logs", logs }]),
+    ...result.blocks.flatMap((block) =>
+      block._tag === "Media" && block.ref.mimeType.startsWith("image/")
+        ? [{ type: "image", url: mediaUrl(baseUrl, block.ref) }]
+        : []
+    ),
+  ];
 };

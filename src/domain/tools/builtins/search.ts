@@ -14,7 +14,7 @@ import type { Builtin } from "./builtin.ts";
 
 /** OpenAI's file search gives at most 50. */
 const MAX_RESULTS = 50;
-const RESULT_TEXT_LIMIT = Math.floor(CLIENT_TEXT_LIMIT / MAX_RESULTS);
+const MAX_RESULT_SIZE = Math.floor(CLIENT_TEXT_LIMIT / MAX_RESULTS);
 
 const NOT_KEPT = "The results of this search are no longer available.";
 
@@ -39,7 +39,10 @@ export const webSearch: Builtin = {
         { sources: urlsIn(resultText(finished.result)).map((url) => ({ type: "url", url })) }),
     },
   }),
-  replay: ({ action }) => ({ subject: asString(asObject(action).query), result: NOT_KEPT }),
+  replay: ({ action }) => ({
+    subject: asString(asObject(action).query),
+    result: NOT_KEPT,
+  }),
 };
 
 const urlsIn = (text: string): ReadonlyArray<string> => {
@@ -70,7 +73,8 @@ export const fileSearch: Builtin = {
   },
   replay: ({ queries, results }) => ({
     subject: asString(asArray(queries)[0]),
-    result: asArray(results).map((hit) => asString(asObject(hit).text)).join("\n") || NOT_KEPT,
+    result: asArray(results).map((hit) => asString(asObject(hit).text)).join("\n") ||
+      NOT_KEPT,
   }),
 };
 
@@ -82,12 +86,12 @@ const hitsIn = (payload: unknown): ReadonlyArray<unknown> | undefined =>
 const toHit = (raw: unknown): JsonObject => {
   const { file_id, filename, score, text, content, attributes } = asObject(raw);
   const pieces = asArray(content).map((piece) => asString(asObject(piece).text)).join("\n");
-  const said = [raw, text, content, pieces].map(asString).find(Boolean) ?? "";
+  const hitText = [raw, text, content, pieces].map(asString).find(Boolean) ?? "";
   return {
     file_id: asString(file_id),
     filename: asString(filename),
     score: asNumber(score) ?? 0,
-    text: headBytes(withoutBase64(said), RESULT_TEXT_LIMIT),
+    text: headBytes(withoutBase64(hitText), MAX_RESULT_SIZE),
     attributes: isObject(attributes) ? withoutEmpty(attributes) : {},
   };
 };

@@ -1,5 +1,4 @@
-// Fits a built-in tool and the MCP tool that serves it to each other.
-
+// Translates between one of OpenAI's built-in tools and the MCP tool that serves it.
 import type { BuiltinToolConfig } from "../../config/schema.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../json.ts";
 import type { Binding, ListedTool } from "../mcp_server.ts";
@@ -10,6 +9,7 @@ import { errorIn, payloadsOf } from "./payloads.ts";
 /** A built-in tool as one request uses it. */
 export interface BuiltinUse {
   readonly builtin: Builtin;
+  /** Its entry in `builtinTools`, which names the MCP tool and maps the arguments. */
   readonly route: BuiltinToolConfig;
   readonly binding: Binding;
   /** The `type` that the request asked for it by. */
@@ -20,7 +20,7 @@ export interface BuiltinUse {
   readonly fallbacks: JsonObject;
 }
 
-/** Stands for the tool while its server cannot be listed, so that the call is what fails. */
+/** Used while the server cannot be listed, so that only the call fails, and not the request. */
 export const placeholderTool = ({ builtin, route }: BuiltinUse): ListedTool => ({
   name: route.tool,
   description: builtin.description,
@@ -33,15 +33,7 @@ export const placeholderTool = ({ builtin, route }: BuiltinUse): ListedTool => (
   idempotent: false,
 });
 
-const openAiName = ({ arguments: names }: BuiltinToolConfig, name: string): string =>
-  Object.keys(names).find((key) => names[key] === name) ?? name;
-
-const withOpenAiNames = (route: BuiltinToolConfig, fields: JsonObject): JsonObject =>
-  Object.fromEntries(
-    Object.entries(fields).map(([name, value]) => [openAiName(route, name), value]),
-  );
-
-/** The server's schema as the model sees it: in OpenAI's names, less what is already decided. */
+/** The server's schema as the model sees it: in OpenAI's names, without overridden arguments. */
 export const modelSchema = ({ route, overrides }: BuiltinUse, schema: JsonObject): JsonObject => {
   const properties = Object.entries(withOpenAiNames(route, asObject(schema.properties)));
   const decided = { ...withOpenAiNames(route, route.defaults), ...overrides };
@@ -53,7 +45,7 @@ export const modelSchema = ({ route, overrides }: BuiltinUse, schema: JsonObject
   };
 };
 
-/** A call's arguments in OpenAI's names: the request's beat the model's, which beat the config's. */
+/** A call's arguments in OpenAI's names. The request outranks the model, which outranks config. */
 export const resolvedArguments = (use: BuiltinUse, fromModel: JsonObject): JsonObject => ({
   ...withOpenAiNames(use.route, use.route.defaults),
   ...use.fallbacks,
@@ -96,3 +88,11 @@ export const interpret = ({ builtin }: BuiltinUse, returned: ToolResult): Interp
   const interpreted = builtin.interpret?.(result, payloads) ?? { result };
   return { ...interpreted, result: { ...interpreted.result, notice: returned.notice } };
 };
+
+const withOpenAiNames = (config: BuiltinToolConfig, fields: JsonObject): JsonObject =>
+  Object.fromEntries(
+    Object.entries(fields).map(([name, value]) => [openAiName(config, name), value]),
+  );
+
+const openAiName = ({ arguments: names }: BuiltinToolConfig, name: string): string =>
+  Object.keys(names).find((key) => names[key] === name) ?? name;
