@@ -19,8 +19,8 @@ const drawing = (args = { prompt: "A cat" }) => ({
 const asText = (text) => ({ content: [{ type: "text", text }] });
 const rpc = (result) => ({ jsonrpc: "2.0", id: 1, result });
 
-function start(paint, { route, server, script = thenAnswer(drawing()), ...config } = {}) {
-  const builtinTools = { image_generation: { server: "s", tool: "paint", ...route } };
+function start(paint, { mapping, server, script = thenAnswer(drawing()), ...config } = {}) {
+  const builtinTools = { image_generation: { server: "s", tool: "paint", ...mapping } };
   return startWithTools(script, { paint, other: () => "other" }, {
     builtinTools,
     server: { attach: false, ...server },
@@ -128,7 +128,7 @@ test.each([
   expect(resultsIn(model.requests[1])[0].length).toBeLessThan(200);
 });
 
-describe("is a failure, in the item and for the model,", () => {
+describe("the item fails and the model is told why, after", () => {
   async function expectFailure({ gateway, model }, cause) {
     const { response, events } = await gateway.stream({ tools: [TOOL] });
     expect(response).toMatchObject({
@@ -186,14 +186,14 @@ describe("is a failure, in the item and for the model,", () => {
   });
 });
 
-test("the request's parameters beat the model's arguments, which beat the config's, all in the server's names", async () => {
+test("the request's parameters override the model's arguments, which override the config's, all in the server's names", async () => {
   const string = { type: "string" };
   const inputSchema = {
     type: "object",
     properties: { text: string, dimensions: string, steps: {}, style: string },
     required: ["text", "dimensions", "steps"],
   };
-  const route = {
+  const mapping = {
     arguments: { prompt: "text", size: "dimensions", moderation: null },
     defaults: { steps: 20, style: "flat" },
   };
@@ -201,7 +201,7 @@ test("the request's parameters beat the model's arguments, which beat the config
     drawing({ prompt: "A cat", size: "1x1", quality: "low", style: "oil", background: "opaque" }),
     DONE,
   ];
-  const { gateway, model, mcp } = await start({ run: paintsPng, inputSchema }, { route, script });
+  const { gateway, model, mcp } = await start({ run: paintsPng, inputSchema }, { mapping, script });
   const tool = { ...TOOL, size: "512x512", quality: "auto", background: null, moderation: "low" };
   const { response } = await gateway.stream({ tools: [tool], tool_choice: TOOL, user: "u1" });
 
@@ -259,7 +259,7 @@ test.each([[undefined, 0], [2, 2], [3, 3]])(
 );
 
 test.each(["label", "URL"])(
-  "a server also named by %s has one binding, no duplicate tool, and no route without the headers",
+  "a server also named by %s has one binding, no duplicate tool, and always gets the forwarded headers",
   async (way) => {
     const script = thenAnswer({ calls: [...drawing().calls, { name: "other" }] });
     const { gateway, model, mcp } = await start(paintsPng, {

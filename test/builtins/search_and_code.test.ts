@@ -10,7 +10,7 @@ import { imagesIn, resultsIn } from "../support/model.ts";
 const USER = { role: "user", content: "hi" };
 
 /** Runs one built-in call through the SDK's own stream reader, which refuses unknown events. */
-async function run(name, args, serve, request, defaultHeaders) {
+async function callBuiltin(name, args, serve, request, defaultHeaders) {
   const builtinTools = { [name]: { server: "s", tool: "serve" } };
   const script = [{ calls: [{ name, arguments: args }] }, DONE, DONE];
   const started = await startWithTools(script, { serve }, {
@@ -38,7 +38,7 @@ async function run(name, args, serve, request, defaultHeaders) {
 }
 
 test.each(["web_search", "web_search_preview", "web_search_preview_2025_03_11"])(
-  "%s",
+  "%s reports its query and sources",
   async (type) => {
     const found =
       "1. [Otters](https://a.example/otters).\n2. See https://b.example/?q=1, or https://a.example/otters.";
@@ -47,7 +47,7 @@ test.each(["web_search", "web_search_preview", "web_search_preview_2025_03_11"])
       tool_choice: { type },
       include: ["web_search_call.action.sources"],
     };
-    const { item, phases, mcp, model } = await run(
+    const { item, phases, mcp, model } = await callBuiltin(
       "web_search",
       { query: "otters" },
       () => found,
@@ -98,7 +98,7 @@ test.each([
   }]],
   ["results that were not asked for", JSON.stringify([HIT]), [], null],
 ])("file_search, with %s", async (_, text, include, results) => {
-  const { item, phases, mcp } = await run(
+  const { item, phases, mcp } = await callBuiltin(
     "file_search",
     { query: "otters", vector_store_ids: ["vs_other"] },
     () => text,
@@ -118,9 +118,14 @@ test.each([
 test("code_interpreter gives its logs and plots to the client and the model", async () => {
   const plot = await solid(64, 64).png().toBuffer();
   const serve = () => ({ content: [{ type: "text", text: "4" }, imageBlock(plot)] });
-  const { item, phases, model } = await run("code_interpreter", { code: "print(2+2)" }, serve, {
-    tools: [{ type: "code_interpreter", container: { type: "auto" } }],
-  });
+  const { item, phases, model } = await callBuiltin(
+    "code_interpreter",
+    { code: "print(2+2)" },
+    serve,
+    {
+      tools: [{ type: "code_interpreter", container: { type: "auto" } }],
+    },
+  );
 
   expect(phases).toEqual([
     ".in_progress",
@@ -146,9 +151,14 @@ test("code_interpreter gives its logs and plots to the client and the model", as
 test.each(["web_search", "file_search", "code_interpreter"])(
   "a failed %s is a failed item, and the model is told",
   async (type) => {
-    const { item, phases, model } = await run(type, { q: "x" }, () => '{"error":"No backend"}', {
-      tools: [{ type }],
-    });
+    const { item, phases, model } = await callBuiltin(
+      type,
+      { q: "x" },
+      () => '{"error":"No backend"}',
+      {
+        tools: [{ type }],
+      },
+    );
     expect([item.status, phases.includes(".completed")]).toEqual(["failed", false]);
     expect(resultsIn(model.requests[1])[0]).toMatch(/failed[^]*No backend/);
   },
@@ -166,7 +176,7 @@ test.each([
     { requireApproval: "always" },
     /cannot ask for approval/,
   ],
-])("a wrong route is refused (%#)", (builtinTools, server, message) => {
+])("a wrong builtinTools entry is refused (%#)", (builtinTools, server, message) => {
   expect(
     decodeConfig({ builtinTools, mcpServers: { s: { command: "x", ...server } } }).left.message,
   ).toMatch(message);
@@ -180,14 +190,14 @@ test.each([
   [TRACEBACK, {}, "failed"],
   [TRACEBACK, { "user-agent": "Agents/JavaScript 0.20.0" }, "completed"],
 ])("the model reads all of the code's output %s, with %j", async (text, headers, status) => {
-  const { item, model } = await run("code_interpreter", { code: "x" }, () => text, {
+  const { item, model } = await callBuiltin("code_interpreter", { code: "x" }, () => text, {
     tools: [{ type: "code_interpreter" }],
   }, headers);
   expect(item).toMatchObject({ status, outputs: [{ logs: text }] });
   expect(resultsIn(model.requests[1])[0]).toContain(text);
 });
 
-test("a route to a tool that the server lacks is logged", async () => {
+test("a builtinTools entry for a tool that the server lacks is logged", async () => {
   const builtinTools = { web_search: { server: "s", tool: "serch" } };
   const { gateway } = await startWithTools([DONE], { search: () => "" }, { builtinTools });
   await gateway.stream({ tools: [{ type: "web_search" }] });

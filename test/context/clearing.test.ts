@@ -5,7 +5,7 @@ import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { cachedShare, chatOf, prose, startStrict, wordsIn } from "./strict_model.ts";
 
-test("results are cleared in rare large steps, and not a little on every round", async () => {
+test("results are cleared in a few large batches, so most requests hit the prompt cache", async () => {
   const { gateway, model, summaries } = await startStrict(
     (_, n) => n < 20 ? calling(["get", { n }]) : DONE,
     { tools: { get: ({ n }) => prose(600, n) } },
@@ -16,7 +16,7 @@ test("results are cleared in rare large steps, and not a little on every round",
   expect(summaries).toEqual([]);
 });
 
-test("old images go before any text does", async () => {
+test("old images are removed before any text is", async () => {
   const shot = imageBlock(await solid(1280, 720).png().toBuffer());
   const { gateway, answered } = await startStrict((_, n) => n < 4 ? calling("look") : DONE, {
     window: 5000,
@@ -29,7 +29,7 @@ test("old images go before any text does", async () => {
   expect(results[3]).toContain("Image attached");
 });
 
-test("a stored cut stays before a refused call of its round", async () => {
+test("a stored cut keeps its place before a refused call of the same round", async () => {
   const { gateway, answered } = await startStrict(
     (_, n) => n === 0 ? calling("missing") : DONE,
     { tools: { get: () => "" } },

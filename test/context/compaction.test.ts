@@ -10,13 +10,13 @@ import { chatOf, promptTokens, prose, startStrict, turnsIn, wordsIn } from "./st
 
 const HISTORY = [{ role: "developer", content: "Be kind." }, ...chatOf(8)];
 const NEXT = user("And now?");
-const at = (compact_threshold) => [{ type: "compaction", compact_threshold }];
+const compactAt = (compact_threshold) => [{ type: "compaction", compact_threshold }];
 
 async function start(answer = () => DONE, { Client = OpenAI, ...config } = {}) {
   const started = await startStrict(answer, config);
-  const as = (apiKey) =>
+  const clientWith = (apiKey) =>
     new Client({ baseURL: `${started.gateway.url}/v1`, apiKey, maxRetries: 0 }).responses;
-  const responses = as("a");
+  const responses = clientWith("a");
   /** The upstream request that a client's request leads to. */
   const sentFor = async (fields, client = responses) => {
     await client.create({ model: "m", ...fields });
@@ -24,7 +24,7 @@ async function start(answer = () => DONE, { Client = OpenAI, ...config } = {}) {
   };
   const compact = (input, fields) => responses.compact({ model: "m", input, ...fields });
   const itemFor = async (...given) => (await compact(...given)).output.at(-1);
-  return { ...started, as, responses, sentFor, compact, itemFor };
+  return { ...started, clientWith, responses, sentFor, compact, itemFor };
 }
 
 describe.each([["6", OpenAI6], ["7", OpenAI]])("openai %s", (_, Client) => {
@@ -45,19 +45,23 @@ describe.each([["6", OpenAI6], ["7", OpenAI]])("openai %s", (_, Client) => {
   test("compact_threshold streams an item before the answer, once it is passed", async () => {
     const { responses, sentFor, answered, summaries } = await start(undefined, { Client });
     const ask = (threshold) =>
-      responses.stream({ model: "m", input: [...HISTORY, NEXT], context_management: at(threshold) })
+      responses.stream({
+        model: "m",
+        input: [...HISTORY, NEXT],
+        context_management: compactAt(threshold),
+      })
         .finalResponse();
     expect(typesOf((await ask(6000)).output)).toEqual(["message"]);
     const { id, output } = await ask(2000);
     expect(typesOf(output)).toEqual(["compaction", "message"]);
     expect(promptTokens(answered[1])).toBeLessThan(1000);
 
-    const next = { previous_response_id: id, input: "More.", context_management: at(2000) };
+    const next = { previous_response_id: id, input: "More.", context_management: compactAt(2000) };
     expect((await sentFor(next)).messages.slice(0, -2)).toEqual(answered[1].messages);
     expect(summaries).toHaveLength(1);
   });
 
-  test("inputTokens.count takes in the tools and the reported usage, and asks no model", async () => {
+  test("inputTokens.count includes the tools, learns from reported usage, and calls no model", async () => {
     const { responses, sentFor, model } = await start(undefined, {
       Client,
       tools: { get: () => "" },
@@ -80,7 +84,7 @@ test.each([true, false])("a tool loop is compacted as it goes, store %s", async 
     { tools: { get: ({ n }) => `Result ${n}. ${prose(200 + 50 * n)}` } },
   );
   const input = [user("Fetch.")];
-  const { response } = await gateway.stream({ input, store, context_management: at(3000) });
+  const { response } = await gateway.stream({ input, store, context_management: compactAt(3000) });
   expect(itemsOf(response, "compaction").length).toBeGreaterThanOrEqual(2);
   expect(Math.max(...answered.map(promptTokens))).toBeLessThan(3300);
   for (const [n, body] of answered.slice(1).entries()) {
@@ -94,11 +98,11 @@ test.each([true, false])("a tool loop is compacted as it goes, store %s", async 
   }
 });
 
-test("with no threshold, the item comes when the window is full, whatever else is off", async () => {
+test("with no threshold, the item comes when the window is full, even with summaries and truncation off", async () => {
   const { gateway, answered } = await start(undefined, { context: { summarize: false } });
   const ask = async (turns) => {
     const input = [...chatOf(turns), NEXT];
-    const fields = { input, context_management: at(), truncation: "disabled" };
+    const fields = { input, context_management: compactAt(), truncation: "disabled" };
     return typesOf((await gateway.create(fields)).output);
   };
   expect([await ask(10), await ask(30)]).toEqual([["message"], ["compaction", "message"]]);
@@ -108,7 +112,7 @@ test("with no threshold, the item comes when the window is full, whatever else i
 test("a threshold that the instructions alone pass compacts nothing", async () => {
   const { gateway, summaries } = await start();
   const input = [...chatOf(1, 20), NEXT];
-  await gateway.create({ instructions: prose(3000), input, context_management: at(1000) });
+  await gateway.create({ instructions: prose(3000), input, context_management: compactAt(1000) });
   expect(summaries).toEqual([]);
 });
 
@@ -127,7 +131,7 @@ test("compaction_trigger gives an item and no answer, and a stored chain goes on
 });
 
 describe("an item reads the same with and without the history before it", () => {
-  const both = async (history, rest, fields) => {
+  const expectSameEitherWay = async (history, rest, fields) => {
     const { itemFor, sentFor } = await start();
     const item = await itemFor(history, fields);
     const alone = await sentFor({ input: [item, ...rest] });
@@ -139,7 +143,7 @@ describe("an item reads the same with and without the history before it", () => 
     const png = await solid(900, 900).png({ compressionLevel: 0 }).toBuffer();
     const image_url = `data:image/png;base64,${png.toString("base64")}`;
     const history = [...HISTORY, user([{ type: "input_image", image_url }])];
-    const { item, alone } = await both(history, [NEXT]);
+    const { item, alone } = await expectSameEitherWay(history, [NEXT]);
     expect(imagesIn(alone)).toEqual([image_url]);
     expect(item.encrypted_content.length).toBeLessThan(2000);
   });
@@ -148,15 +152,22 @@ describe("an item reads the same with and without the history before it", () => 
     const call = (call_id) => ({ type: "function_call", call_id, name: "f", arguments: "{}" });
     const output = (call_id) => ({ type: "function_call_output", call_id, output: call_id });
     const history = [...HISTORY, NEXT, call("a"), call("b"), output("a")];
-    expect(resultsIn((await both(history, [output("b")])).alone)).toEqual(["a", "b"]);
+    expect(resultsIn((await expectSameEitherWay(history, [output("b")])).alone)).toEqual([
+      "a",
+      "b",
+    ]);
   });
 
   test("with a developer message inside the history", async () => {
-    await both(HISTORY.toSpliced(2, 0, { role: "developer", content: "Later." }), [NEXT]);
+    await expectSameEitherWay(HISTORY.toSpliced(2, 0, { role: "developer", content: "Later." }), [
+      NEXT,
+    ]);
   });
 
   test("and never brings back its own request's instructions", async () => {
-    const { alone } = await both(HISTORY, [NEXT], { instructions: "Only this once." });
+    const { alone } = await expectSameEitherWay(HISTORY, [NEXT], {
+      instructions: "Only this once.",
+    });
     expect(turnsIn(alone)[0].text).toBe("Be kind.");
   });
 });
@@ -169,7 +180,7 @@ test("the project rules among the user's messages do not displace the item's ins
     .toMatch(/^Be kind\.\n# AGENTS\.md instructions for \/a\s+Question 7\./);
 });
 
-test("a small window that is found out while compacting still gets its summary", async () => {
+test("a small window that is discovered while compacting still gets its summary", async () => {
   const { itemFor, sentFor, summaries } = await start(undefined, {
     window: 4096,
     known: "refused",
@@ -181,24 +192,26 @@ test("a small window that is found out while compacting still gets its summary",
 
 test("a call made after a compaction in its response is answered as usual", async () => {
   const { responses, sentFor } = await start((_, n) => n === 0 ? callTo("f") : DONE);
-  const request = { model: "m", tools: [functionTool("f")], context_management: at(2000) };
+  const request = { model: "m", tools: [functionTool("f")], context_management: compactAt(2000) };
   const { output } = await responses.create({ ...request, input: [...HISTORY, NEXT] });
   expect(typesOf(output)).toEqual(["compaction", "function_call"]);
   const result = { type: "function_call_output", call_id: output[1].call_id, output: "7" };
   expect(resultsIn(await sentFor({ ...request, input: [...output, result] }))).toEqual(["7"]);
 });
 
-test("an altered item, or another tenant's, gives nothing away and stops nothing", async () => {
-  const { itemFor, sentFor, as } = await start(undefined, { apiKeys: { ann: "a", bob: "b" } });
+test("an altered item, or another tenant's, reveals nothing and does not fail the request", async () => {
+  const { itemFor, sentFor, clientWith } = await start(undefined, {
+    apiKeys: { ann: "a", bob: "b" },
+  });
   const item = await itemFor(HISTORY);
   const altered = {
     ...item,
     encrypted_content: item.encrypted_content.replace(/\.(.)(.)/, ".$2$1A"),
   };
   for (const [given, key] of [[item, "b"], [altered, "a"]]) {
-    expect(wordsIn(await sentFor({ input: [given, NEXT] }, as(key))))
+    expect(wordsIn(await sentFor({ input: [given, NEXT] }, clientWith(key))))
       .toMatch(/^\[[^\n]*could not be restored here\.\]\nAnd now\?$/);
-    expect(wordsIn(await sentFor({ input: [...HISTORY, given, NEXT] }, as(key))))
+    expect(wordsIn(await sentFor({ input: [...HISTORY, given, NEXT] }, clientWith(key))))
       .toContain("Answer 0.");
   }
 });

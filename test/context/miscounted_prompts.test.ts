@@ -9,7 +9,7 @@ import { chatOf, prose, startStrict, WINDOW } from "./strict_model.ts";
 const DIGITS = "7".repeat(WINDOW + 100);
 const CHAT = [...chatOf(14), user("And now?")];
 
-describe("a tenant's conversation is sent whole after another's", () => {
+describe("a tenant's conversation is still sent whole after another tenant's", () => {
   test.each([
     ["dense prompt", { input: DIGITS }, undefined],
     [
@@ -22,14 +22,14 @@ describe("a tenant's conversation is sent whole after another's", () => {
       { input: DIGITS },
       () => refusal(400, "Invalid value: 'The maximum context length is 512 tokens.'"),
     ],
-  ])("%s", async (_, odd, overflow) => {
+  ])("%s", async (_, fields, overflow) => {
     const { gateway, answered, summaries } = await startStrict(() => DONE, { apiKeys, overflow });
-    await gateway.refused(odd, ANN);
+    await gateway.refused(fields, ANN);
     await gateway.create({ input: CHAT }, BOB);
     expect([summaries.length, answered[0].messages]).toEqual([0, CHAT]);
   });
 
-  test("count that looks like a cut", async () => {
+  test("token count that looks like silent truncation", async () => {
     const { gateway, model } = await startWithModel(
       () => ({ ...DONE, usage: { input: 1024, output: 1 } }),
       { apiKeys },
@@ -44,7 +44,7 @@ test.each([
   ["a long message", { input: [user(prose(5000))] }],
   ["a long message after a short chat", { input: [...chatOf(2), user(prose(3000))] }],
   ["a chat that may not be cut", { input: CHAT, truncation: "disabled" }],
-])("the scale that a dense prompt has left does not refuse %s", async (_, fields) => {
+])("an estimate that a dense prompt has inflated does not refuse %s", async (_, fields) => {
   const { gateway, answered } = await startStrict(() => DONE);
   await gateway.refused({ input: DIGITS });
   expect(answerOf(await gateway.create({ ...fields, max_output_tokens: 500 }))).toBe("Done.");

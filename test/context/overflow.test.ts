@@ -9,7 +9,7 @@ const LONG = [...chatOf(28), user("And now?")];
 const OVERFLOW = "context_length_exceeded";
 const MAXIMUM = `This model's maximum context length is ${WINDOW} tokens. However,`;
 
-const WORDINGS = {
+const MESSAGES = {
   "vLLM": () => `${MAXIMUM} your prompt contains at least ${WINDOW + 1} input tokens.`,
   "older vLLM": (m, b) =>
     `${MAXIMUM} you requested ${m + b} tokens (${m} in the messages, ${b} in the completion).`,
@@ -24,34 +24,34 @@ const WORDINGS = {
   "LiteLLM": () => "litellm.ContextWindowExceededError",
 };
 
-const worded = (words) => (_, prompt, output) => refusal(400, words(prompt, output));
+const refusingWith = (message) => (_, prompt, output) => refusal(400, message(prompt, output));
 
-describe.each(Object.entries(WORDINGS))("an overflow in the words of %s", (_, words) => {
-  test("is met with a summary and a shorter request", async () => {
+describe.each(Object.entries(MESSAGES))("an overflow error from %s", (_, message) => {
+  test("leads to a summary and a shorter request", async () => {
     const { gateway, answered } = await startStrict(() => DONE, {
       known: "refused",
-      overflow: worded(words),
+      overflow: refusingWith(message),
     });
     expect(answerOf(await gateway.create({ input: LONG }))).toBe("Done.");
     expect(wordsIn(answered[0])).toMatch(/SUMMARY[^]*And now\?$/);
     expect(wordsIn(answered[0])).not.toContain("were dropped");
   });
 
-  test("that never ends is given up on", async () => {
-    const { gateway, model } = await startWithModel(() => refusal(400, words(9000, 0)));
+  test("fails the request if it keeps coming", async () => {
+    const { gateway, model } = await startWithModel(() => refusal(400, message(9000, 0)));
     expect(await gateway.refused({ input: LONG })).toMatchObject({ status: 400, code: OVERFLOW });
     expect(model.requests.length).toBeLessThan(32);
   });
 });
 
-const error = { message: WORDINGS["llama.cpp"](12_000) };
+const error = { message: MESSAGES["llama.cpp"](12_000) };
 const IN_STREAM = {
   chat: raw(chunk({ role: "assistant", content: "" }), { error }),
   responses: raw({ type: "response.created" }, { type: "response.failed", response: { error } }),
 };
 
 describe.each(APIS)("an overflow inside a 200 %s stream", (api) => {
-  test("is retried unseen", async () => {
+  test("is retried without the client seeing it", async () => {
     const { gateway, overflows } = await startStrict(() => DONE, {
       api,
       known: "refused",
@@ -63,7 +63,7 @@ describe.each(APIS)("an overflow inside a 200 %s stream", (api) => {
       .toEqual([["reasoning", "message"], "Done."]);
   });
 
-  test("that never ends fails the response, which keeps none of the futile cuts", async () => {
+  test("fails the response if it keeps coming, and no cut is kept", async () => {
     const { gateway } = await startWithModel(() => IN_STREAM[api], { api });
     const { response } = await gateway.stream({ input: LONG });
     expect(response).toMatchObject({ status: "failed", error: { code: OVERFLOW }, output: [] });
@@ -90,7 +90,7 @@ test.each(["configured", "refused"])(
   },
 );
 
-describe("a hopeless request makes no model call, and gives both sizes", () => {
+describe("a request that cannot fit makes no model call, and its error gives both sizes", () => {
   const huge = "word ".repeat(16_000);
   const tools = [{ ...functionTool("f"), description: huge }];
   test.each([
@@ -106,12 +106,12 @@ describe("a hopeless request makes no model call, and gives both sizes", () => {
 });
 
 test("a window that is only guessed at is never quoted to the client", async () => {
-  const overflow = worded(WORDINGS.OpenAI);
+  const overflow = refusingWith(MESSAGES.OpenAI);
   const { gateway } = await startStrict(() => DONE, { known: "refused", overflow });
-  // The second request meets the guess that the first has left.
-  for (let asked = 0; asked < 2; asked++) {
+  // The second request is checked against the window guessed from the first.
+  for (let attempt = 0; attempt < 2; attempt++) {
     const { message } = await gateway.refused({ instructions: prose(20_000) });
-    expect(message).toBe(`Upstream 'local' answered HTTP 400: ${WORDINGS.OpenAI()}`);
+    expect(message).toBe(`Upstream 'local' answered HTTP 400: ${MESSAGES.OpenAI()}`);
   }
 });
 

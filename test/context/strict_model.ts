@@ -1,14 +1,14 @@
-// A scripted model behind a server that refuses whatever a real one might.
+// A scripted model behind a server that rejects every request that a real one might.
 import { user } from "../support/codex.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { startWithTools } from "../support/mcp.ts";
 import { imagesIn, refusal } from "../support/model.ts";
 
 export const WINDOW = 8192;
-const MOST_IMAGES = 4;
+const MAX_IMAGES = 4;
 const IMAGE_TOKENS = 400;
 
-/** Up to four letters, or any other character. For prose, that is a third over Sluice's estimate. */
+/** A token is up to four letters, or any other character: a third over Sluice's prose estimate. */
 export const tokensIn = (text) => text.match(/ ?[a-z]{1,4}|[^]/giu)?.length ?? 0;
 
 const WORDS = "the harbour was quiet and a heron stood by its nets until evening came".split(" ");
@@ -61,7 +61,7 @@ const MAY_FOLLOW = {
   tool: ["tool", "assistant", "user"],
 };
 
-/** What a strict chat template would say of a request, if anything. */
+/** Why a strict chat template would reject a request, if it would. */
 export function flawIn(body) {
   let last = "start";
   const awaited = [];
@@ -85,7 +85,7 @@ export function flawIn(body) {
 
 export const isSummaryRequest = (body) => turnsIn(body).at(-1).text.includes("Write that summary");
 
-const likeVllm = (window, prompt, output) =>
+const vllmOverflow = (window, prompt, output) =>
   refusal(
     400,
     `This model's maximum context length is ${window} tokens. However, you requested ` +
@@ -96,14 +96,14 @@ const likeVllm = (window, prompt, output) =>
 export const KNOWN = ["configured", "published", "refused"];
 
 /**
- * A gateway before the strict server. `answer` and `summarize` give a turn for a request that it
- * takes, and `overflow` for one that is too long. `tools` are those of an attached MCP server.
+ * A gateway in front of the strict server. `answer` and `summarize` reply to a request that fits,
+ * and `overflow` to one that is too long. `tools` are those of an attached MCP server.
  */
 export async function startStrict(answer, {
   window = WINDOW,
   known = "configured",
   summarize = () => ({ text: `SUMMARY ${prose(300)}` }),
-  overflow = likeVllm,
+  overflow = vllmOverflow,
   tools,
   upstream,
   ...config
@@ -113,7 +113,7 @@ export async function startStrict(answer, {
     const flaw = flawIn(body);
     if (flaw) return seen.flaws.push(flaw), refusal(400, flaw);
     const images = imagesIn(body);
-    if (images.length > MOST_IMAGES) return refusal(400, "At most 4 image(s) may be provided.");
+    if (images.length > MAX_IMAGES) return refusal(400, "At most 4 image(s) may be provided.");
     if (images.some((url) => url.startsWith("data:image/webp"))) {
       return refusal(400, "Failed to load image.");
     }

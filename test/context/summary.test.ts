@@ -36,7 +36,7 @@ test.each(["configured", "refused"])(
   },
 );
 
-test("of an endless history the newest part is summarised, in a bounded number of calls", async () => {
+test("only the newest part of a huge history is summarised, in a bounded number of calls", async () => {
   const { gateway, answered, summaries } = await startStrict(() => DONE, { window: 2048 });
   await gateway.create({ input: [...chatOf(300), user("And now?")] });
   expect(summaries.length).toBeLessThanOrEqual(32);
@@ -73,7 +73,7 @@ test("a summary that is rate-limited is left to the client's retry, and loses no
   expect(answered.map(wordsIn)).toEqual([expect.stringContaining("SUMMARY")]);
 });
 
-test("a summariser that fails leaves the summary before it, and one that rambles is cut", async () => {
+test("a summariser that fails leaves the previous summary, and an overlong summary is truncated", async () => {
   const { gateway, answered } = await startStrict(() => DONE, {
     summarize: (body) =>
       wordsIn(body).includes("Second half")
@@ -86,7 +86,7 @@ test("a summariser that fails leaves the summary before it, and one that rambles
   expect(wordsIn(answered[1])).toMatch(new RegExp(`SUMMARY[^]*${DROPPED}`));
 });
 
-test("a summary is plain text, whatever the answer must be", async () => {
+test("a summary is plain text, whatever format the request asks for", async () => {
   const { gateway, answered, summaries } = await startStrict(() => DONE);
   await gateway.create({
     input: [...chatOf(24), user("And now?")],
@@ -169,14 +169,14 @@ describe.each([true, false])("with store %s, read_tool_output gives back", (stor
         ? { previous_response_id: first.id }
         : { store, input: [...input, ...first.output, user("Again.")] },
     );
-    const [shown] = resultsIn(answered[calls.length]);
+    const [seenByModel] = resultsIn(answered[calls.length]);
     const gap = /\n\[Characters (\d+) to (\d+) .*\n/;
-    if (how === "cleared") expect(shown).toMatch(/^\[Cleared to make room/);
+    if (how === "cleared") expect(seenByModel).toMatch(/^\[Cleared to make room/);
     else {
-      const [head, from, to, tail] = shown.split(gap);
+      const [head, from, to, tail] = seenByModel.split(gap);
       expect([head, tail]).toEqual([textOf(half).slice(0, from), textOf(half).slice(to)]);
     }
-    expect(shown).not.toContain("plover");
+    expect(seenByModel).not.toContain("plover");
     for (const body of [answered.at(-3), answered.at(-1)]) {
       expect(resultsIn(body).at(-1)).toMatch(/^\[At offset \d+\].*The word is plover/);
     }
@@ -192,12 +192,12 @@ test("a client's result that is too long is shortened, and names no tool that th
 
 test("Codex's project rules and environment outlast a summary", async () => {
   const { gateway, answered } = await startStrict(() => DONE);
-  const standing = ["# AGENTS.md instructions for /a\n\nUse tabs.", "<environment_context>/a"];
-  await gateway.create({ input: [...standing.map(user), ...THREE_WINDOWS] });
-  expect(wordsIn(answered[0]).split("\n\n[This summary")[0]).toBe(standing.join("\n\n"));
+  const instructions = ["# AGENTS.md instructions for /a\n\nUse tabs.", "<environment_context>/a"];
+  await gateway.create({ input: [...instructions.map(user), ...THREE_WINDOWS] });
+  expect(wordsIn(answered[0]).split("\n\n[This summary")[0]).toBe(instructions.join("\n\n"));
 });
 
-test("a remembered summary is only for the same tenant, with all the same history", async () => {
+test("a cached summary is reused only for the same tenant and the same history", async () => {
   const { gateway, summaries } = await startStrict(() => ({ text: "Yes." }), {
     apiKeys: { ann: "a", bob: "b" },
   });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
-import { ANN, apiKeys, BOB, functionTool, itemsOf } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { APIS, imagesIn, resultsIn } from "../support/model.ts";
@@ -165,4 +165,11 @@ test("a client's own ids never bring in an item of another conversation", async 
   await gateway.create({ input: exchange('{"of":"heron"}', "a heron") });
   await gateway.create({ input: exchange("", "") });
   expect(JSON.stringify(model.requests[1])).not.toContain("heron");
+});
+
+test("an item of an unknown type goes upstream unchanged on a later, stored turn", async () => {
+  const { gateway, model } = await startWithModel([DONE, DONE], { api: "responses" });
+  const { id } = await gateway.create({ input: [user("hi"), { type: "memo" }, user("And?")] });
+  await gateway.create({ previous_response_id: id, input: "More." });
+  expect(model.requests.map(({ input }) => input[1])).toEqual([{ type: "memo" }, { type: "memo" }]);
 });
