@@ -27,7 +27,7 @@ export const replay = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
     if (!gateway) return;
     await gateway.usage("watchImages");
     let previous_response_id: string | undefined;
-    const turn = async (script: Parameters<RunningGateway["send"]>[0]) => {
+    const respond = async (script: Parameters<RunningGateway["send"]>[0]) => {
       const before = await gateway.usage();
       const body = await gateway.send(script, {
         fields: { ...WITH_TOOLS, store: true, previous_response_id },
@@ -38,9 +38,9 @@ export const replay = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
     };
     let fitting = 0;
     for (let i = 0; i < 20; i++) {
-      fitting += (await turn(scriptForImage(await writeImage(folder, `${i}`, 4000, 600)))).jobs;
+      fitting += (await respond(scriptForImage(await writeImage(folder, `${i}`, 4000, 600)))).jobs;
     }
-    const { jobs, cpu } = await turn({ deltas: 5 });
+    const { jobs, cpu } = await respond({ deltas: 5 });
     report("A turn that replays 20 large images", [
       `${jobs} image jobs, after ${fitting} to fit them`,
       `${formatNumber(cpu / 1000)} ms`,
