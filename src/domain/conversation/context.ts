@@ -19,7 +19,7 @@ export interface Message {
 
 export type Part = TextPart | ImagePart | FilePart;
 
-interface TextPart {
+export interface TextPart {
   readonly _tag: "Text";
   readonly text: string;
 }
@@ -35,7 +35,7 @@ export interface ImagePart {
   readonly mediaId?: string;
 }
 
-interface FilePart {
+export interface FilePart {
   readonly _tag: "File";
   /** The fields of OpenAI's `input_file`, without `type`. */
   readonly file: JsonObject;
