@@ -12,7 +12,6 @@ export const formatSize = (bytes: number): string => {
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power] ?? ""}`;
 };
 
-/** A count with its noun, such as "1 tool" or "2 tools". */
 export const counted = (count: number, noun: string): string =>
   `${count} ${noun}${count === 1 ? "" : "s"}`;
 

@@ -39,10 +39,7 @@ export const webSearch: Builtin = {
         { sources: urlsIn(resultText(finished.result)).map((url) => ({ type: "url", url })) }),
     },
   }),
-  replay: ({ action }) => ({
-    subject: asString(asObject(action).query),
-    result: NOT_KEPT,
-  }),
+  replay: ({ action }) => ({ subject: asString(asObject(action).query), result: NOT_KEPT }),
 };
 
 const urlsIn = (text: string): ReadonlyArray<string> => {
