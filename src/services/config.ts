@@ -3,7 +3,14 @@ import { decodeConfig } from "../domain/config/decode.ts";
 import type { GatewayConfig, Settings } from "../domain/config/schema.ts";
 import type { ConfigError } from "../domain/errors.ts";
 
-/** The checked configuration, with its defaults filled in. */
+/**
+ * The checked configuration, with its defaults filled in.
+ *
+ * @example
+ * ```ts
+ * const upstreamNames = Effect.map(Config, ({ upstreams }) => Object.keys(upstreams));
+ * ```
+ */
 export class Config extends Context.Tag("sluice/Config")<Config, Settings>() {
   /** Reads no file and no variable. */
   static layer(config: GatewayConfig = {}): Layer.Layer<Config, ConfigError> {

@@ -14,7 +14,14 @@ const SealedJson = Schema.parseJson(Sealed);
 const encode = Schema.encodeSync(SealedJson);
 const decode = Schema.decodeOption(SealedJson);
 
-/** Encrypts and decrypts `encrypted_content`, in which clients carry state for the model. */
+/**
+ * Encrypts and decrypts `encrypted_content`, in which clients carry state for the model.
+ *
+ * @example
+ * ```ts
+ * const open = (blob: string) => Effect.map(Sealer, (sealer) => sealer.open("ann", blob));
+ * ```
+ */
 export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
   readonly seal: (tenant: string, contents: Sealed) => string;
   /** None if the blob was altered, or was sealed with an unknown key or for another tenant. */

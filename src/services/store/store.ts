@@ -4,7 +4,14 @@ import { Config } from "../config.ts";
 import type { StoreOptions, StoreService } from "./contract.ts";
 import { openStore } from "./sql/sql_store.ts";
 
-/** Keeps responses, conversations, approvals and their media. */
+/**
+ * Keeps responses, conversations, approvals and their media.
+ *
+ * @example
+ * ```ts
+ * const latest = Effect.flatMap(Store, (store) => store.forTenant("ann").responses.list(10));
+ * ```
+ */
 export class Store extends Context.Tag("sluice/Store")<Store, StoreService>() {
   /** The store that the config names. It loads only that store's driver. */
   static readonly layer: Layer.Layer<Store, ConfigError, Config> = Layer.scoped(
@@ -17,7 +24,14 @@ export class Store extends Context.Tag("sluice/Store")<Store, StoreService>() {
   );
 }
 
-/** A store that never touches the disk. By default it keeps the newest 256 MiB. */
+/**
+ * A store that never touches the disk. By default it keeps the newest 256 MiB.
+ *
+ * @example
+ * ```ts
+ * const GatewayTest = Gateway.layer({}, { services: memoryStoreLayer() });
+ * ```
+ */
 export const memoryStoreLayer = (
   options: StoreOptions = { memorySize: 2 ** 28 },
 ): Layer.Layer<Store> => Layer.scoped(Store, Effect.orDie(openStore({ _tag: "Memory" }, options)));

@@ -19,7 +19,14 @@ import { type Endpoint, makeEndpoint } from "./endpoint.ts";
 import { httpTransport, type Transport } from "./transport.ts";
 import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./window_estimator.ts";
 
-/** The model servers. */
+/**
+ * Chooses the server for a model, calls it, and keeps track of its context window.
+ *
+ * @example
+ * ```ts
+ * const route = Effect.flatMap(Upstream, (upstream) => upstream.route("qwen3"));
+ * ```
+ */
 export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   /** Chooses the upstream for a requested model. */
   readonly route: (model: string) => Effect.Effect<Route, RequestError>;

@@ -9,7 +9,14 @@ const importSharpExclusively = Effect.tap(importSharp, (sharp) => {
   sharp.concurrency(1);
 });
 
-/** Makes images safe to send to a model, whose provider would refuse a bad one on every turn. */
+/**
+ * Makes images safe to send to a model, whose provider would refuse a bad one on every turn.
+ *
+ * @example
+ * ```ts
+ * const GatewayLive = Gateway.layer({}, { services: ImageBudget.layerExclusive });
+ * ```
+ */
 export class ImageBudget extends Context.Tag("sluice/ImageBudget")<ImageBudget, {
   /**
    * Fits the images of one tool result, and returns a result for each, in order. They share a

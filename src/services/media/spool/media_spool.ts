@@ -42,7 +42,14 @@ export interface SpooledMedia {
   readonly bytes: Stream.Stream<Uint8Array, MediaReadError>;
 }
 
-/** Keeps the bytes that tools return, so that only references travel through the pipeline. */
+/**
+ * Keeps the bytes that tools return, so that only references travel through the pipeline.
+ *
+ * @example
+ * ```ts
+ * const find = (id: string) => Effect.flatMap(MediaSpool, (spool) => spool.get("ann", id));
+ * ```
+ */
 export class MediaSpool extends Context.Tag("sluice/MediaSpool")<MediaSpool, {
   /** Keeps the bytes. They cannot expire until the scope closes. */
   readonly put: (
@@ -69,7 +76,14 @@ export class MediaSpool extends Context.Tag("sluice/MediaSpool")<MediaSpool, {
   }
 }
 
-/** A spool that never touches the disk. By default it keeps 256 MiB for an hour. */
+/**
+ * A spool that never touches the disk. By default it keeps 256 MiB for an hour.
+ *
+ * @example
+ * ```ts
+ * const GatewayTest = Gateway.layer({}, { services: memorySpoolLayer() });
+ * ```
+ */
 export const memorySpoolLayer = (
   options: SpoolLimits = { maxSize: 2 ** 28, maxAge: Duration.hours(1) },
 ): Layer.Layer<MediaSpool> => Layer.scoped(MediaSpool, makeSpool(memoryStorage, options));

@@ -8,7 +8,14 @@ import { digest } from "../../../domain/ids.ts";
 import type { MediaRef } from "../../../domain/media/media.ts";
 import { extensionOf } from "../extension.ts";
 
-/** The file behind a spooled entry could not be read. */
+/**
+ * The file behind a spooled entry could not be read.
+ *
+ * @example
+ * ```ts
+ * const bytes = Stream.fail(new MediaReadError({ id: "media_1", cause: "The bucket is down." }));
+ * ```
+ */
 export class MediaReadError extends Data.TaggedError("MediaReadError")<{
   readonly id: string;
   readonly cause: unknown;

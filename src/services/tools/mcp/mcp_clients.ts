@@ -26,16 +26,8 @@ export interface ToolCall {
  *
  * @example
  * ```ts
- * // Wraps the service to log the name of each tool that is called.
- * const logged = Layer.effect(
- *   McpClients,
- *   Effect.map(McpClients, (clients) =>
- *     McpClients.of({
- *       ...clients,
- *       callTool: (binding, call) =>
- *         Effect.zipRight(Effect.log(call.tool.name), clients.callTool(binding, call)),
- *     })),
- * ).pipe(Layer.provide(McpClients.layer));
+ * const withoutPings = Effect.map(McpClients, (real) => ({ ...real, ping: () => Effect.void }));
+ * const GatewayLive = Gateway.layer({}, { services: Layer.effect(McpClients, withoutPings) });
  * ```
  */
 export class McpClients extends Context.Tag("sluice/McpClients")<McpClients, {
