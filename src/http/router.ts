@@ -39,7 +39,14 @@ const dropStreamForHead = (
 const withGatewayServices = <A, E, R>(handler: Effect.Effect<A, E, R>) =>
   Effect.flatMap(Gateway, ({ services }) => Effect.provide(handler, services));
 
-/** Sluice's routes, to serve as they are or to mount among an application's own. */
+/**
+ * Sluice's routes, to serve as they are or to mount among an application's own.
+ *
+ * @example
+ * ```ts
+ * const server = HttpServer.serve(router).pipe(Layer.provide(Gateway.layer({})));
+ * ```
+ */
 export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.empty.pipe(
   HttpRouter.concat(responsesApi),
   HttpRouter.get("/v1/media/:id", getMedia),

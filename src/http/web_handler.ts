@@ -6,6 +6,14 @@ import type { Config } from "../services/config.ts";
 import { withLogLevel } from "../services/telemetry/logging.ts";
 import { app } from "./router.ts";
 
+/**
+ * A gateway for a server that does not use Effect, as `toWebHandler` returns it.
+ *
+ * @example
+ * ```ts
+ * const { handler, dispose }: WebHandler = toWebHandler({ store: "sqlite:sluice.db" });
+ * ```
+ */
 export interface WebHandler {
   /** Rejects with a `ConfigError` if the configuration is wrong. */
   readonly handler: (request: Request) => Promise<Response>;
@@ -13,7 +21,15 @@ export interface WebHandler {
   readonly dispose: () => Promise<void>;
 }
 
-/** Sluice as a function from `Request` to `Response`. */
+/**
+ * Makes Sluice a function from `Request` to `Response`. It takes the arguments of `Gateway.layer`.
+ *
+ * @example
+ * ```ts
+ * const { handler } = toWebHandler({ upstreams: { local: { url: "http://127.0.0.1:8000/v1" } } });
+ * const models = await handler(new Request("http://localhost/v1/models"));
+ * ```
+ */
 export const toWebHandler = <Provided = never, E = never>(
   config: GatewayConfig = {},
   options: GatewayOptions<Provided, E, Config, Scope.Scope> = {},

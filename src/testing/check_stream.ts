@@ -28,8 +28,8 @@ const asEvent = (event: unknown): ResponseEvent => {
  *
  * @example
  * ```ts
- * const response = checkStream(await Effect.runPromise(Stream.runCollect(events)));
- * assert.equal(response.status, "completed");
+ * const events = Stream.runCollect(Gateway.stream({ model: "any", input: "Hello" }));
+ * const response = Effect.map(events, checkStream);
  * ```
  */
 export const checkStream = (stream: Iterable<unknown>): ResponseObject => {

@@ -11,7 +11,14 @@ import { Config } from "../services/config.ts";
 import type { McpError } from "../services/tools/mcp/connection.ts";
 import { McpClients } from "../services/tools/mcp/mcp_clients.ts";
 
-/** The first round of a request, with its tools listed: what a stage needs in order to run alone. */
+/**
+ * The first round of a request, with its tools listed. A stage needs it in order to run alone.
+ *
+ * @example
+ * ```ts
+ * const parseStage = Effect.map(firstRound({ model: "any", input: "Hello" }), parse);
+ * ```
+ */
 export const firstRound = (
   request: ResponseRequest,
   caller?: Caller,

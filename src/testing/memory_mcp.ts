@@ -34,7 +34,7 @@ type Tools = Readonly<Record<string, MemoryTool>>;
  * @example
  * ```ts
  * const servers = memoryMcpLayer({ weather: { today: { run: () => Effect.succeed("Sunny") } } });
- * const gateway = Gateway.layer(config, { services: servers });
+ * const gateway = Gateway.layer({}, { services: servers });
  * ```
  */
 export const memoryMcpLayer = (

@@ -25,9 +25,25 @@ export interface ScriptedReply {
   readonly body: string;
 }
 
+/**
+ * How a scripted model answers one call: with what it says, or with a raw HTTP reply.
+ *
+ * @example
+ * ```ts
+ * const greeting: ScriptedTurn = { text: ["Hello", " there."] };
+ * const refusal: ScriptedTurn = { status: 429, body: "Too many requests." };
+ * ```
+ */
 export type ScriptedTurn = ScriptedAnswer | ScriptedReply;
 
-/** One turn for each model call in order, or a function of the call's body and its number from 0. */
+/**
+ * One turn for each model call in order, or a function of the call's body and its number from 0.
+ *
+ * @example
+ * ```ts
+ * const script: Script = [{ calls: [{ name: "shop__stock" }] }, { text: "There are 3." }];
+ * ```
+ */
 export type Script =
   | ReadonlyArray<ScriptedTurn>
   | ((body: JsonObject, position: number) => ScriptedTurn);

@@ -10,7 +10,14 @@ import { encodeAnswer, type Script, type ScriptedReply } from "./script.ts";
 const SCRIPT_OVER: ScriptedReply = { status: 400, body: "The script has no more turns." };
 const MODELS: ScriptedReply = { status: 200, body: '{"data":[{"id":"scripted"}]}' };
 
-/** A model that follows a script. Routing, request building and parsing are the real ones. */
+/**
+ * A model that follows a script. Routing, request building and parsing are the real ones.
+ *
+ * @example
+ * ```ts
+ * const gateway = Gateway.layer({}, { services: ScriptedUpstream.layer([{ text: "Hello." }]) });
+ * ```
+ */
 export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<ScriptedUpstream, {
   /** The body of each model call so far. */
   readonly requests: Effect.Effect<ReadonlyArray<JsonObject>>;

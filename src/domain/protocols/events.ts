@@ -46,5 +46,12 @@ export interface Ending<Tag extends string> {
   readonly usage?: Usage;
 }
 
-/** From `parse`: every item opened and closed, then one `End`. */
+/**
+ * An event from `parse`. Every item is opened and closed, and then one `End` follows.
+ *
+ * @example
+ * ```ts
+ * const textOf = (event: ModelEvent) => event._tag === "Delta" ? event.text : "";
+ * ```
+ */
 export type ModelEvent = ItemEvent | Ending<"End">;
