@@ -205,7 +205,7 @@ test("it counts as open until it ends, and a shutdown fails it in the store", as
   expect([stopped.status, stopped.error.code]).toEqual(["failed", "shutting_down"]);
 });
 
-test("one whose lease has run out is failed, with what it had done", async () => {
+test("one whose lease has expired is failed, and keeps its output", async () => {
   const mcp = await startMcp({ add: () => "3" });
   const held = heldTurn("one ", "two");
   const { gateway, model } = await startWithModel(
@@ -237,7 +237,7 @@ test("one whose lease has run out is failed, with what it had done", async () =>
   expect([resultsIn(model.requests[2]), mcp.calls.length]).toEqual([["3"], 1]);
 });
 
-test("a stream that is cut after any event can be given a proper ending", async () => {
+test("a stream that is cut after any event can be closed into a valid one", async () => {
   const mcp = await startMcp({ add: () => "3", run: () => "4", bad: () => ({ isError: true }) });
   const calls = (...names) => names.map((name) => ({ name, arguments: { code: "1", input: "x" } }));
   const { gateway } = await startWithModel([

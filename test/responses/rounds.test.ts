@@ -81,7 +81,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     expect(resultsIn(sent)).toEqual(ids.map((id) => `for ${id}`));
   });
 
-  test("a call with cut-off arguments never runs, and never poisons the history", async () => {
+  test("a call with cut-off arguments never runs, and never breaks the history", async () => {
     const { gateway, model, mcp } = await startWithTools(
       [calling(["add", '{"path": "a']), DONE, DONE],
       TOOLS,
@@ -120,7 +120,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
   });
 });
 
-test("reasoning stays first when the item after it is only ever done", async () => {
+test("reasoning stays first when the item after it has only a done event", async () => {
   const said = { type: "message", content: [{ type: "output_text", text: "4" }] };
   const { gateway } = await startWithModel([raw(
     { type: "response.output_item.added", output_index: 0, item: { type: "reasoning" } },

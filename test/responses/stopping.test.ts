@@ -1,19 +1,21 @@
-// An embedder who stops reading.
+// Responses that end because their reader leaves or the gateway shuts down.
 import { expect, it } from "@effect/vitest";
-import { Deferred, Effect, Fiber, Layer } from "effect";
+import { Deferred, Effect, Fiber, Layer, Option, TestClock } from "effect";
 import { Gateway, Store } from "../../src/mod.ts";
 import { ScriptedUpstream } from "../../src/testing/mod.ts";
 import { testLayer } from "../support/stages.ts";
 
-it.effect("a response that is left while it is first stored does not stay in progress", () =>
+const REQUEST = { model: "m", input: "hi" };
+
+it.effect("a response whose reader leaves while it is first stored does not stay in progress", () =>
   Effect.gen(function* () {
-    const begun = yield* Deferred.make();
+    const stored = yield* Deferred.make();
     const left = yield* Deferred.make();
     const slowToBegin = (responses) => ({
       ...responses,
       begin: (record) =>
         responses.begin(record).pipe(
-          Effect.zipLeft(Deferred.succeed(begun, record.response.id)),
+          Effect.zipLeft(Deferred.succeed(stored, record.response.id)),
           Effect.zipLeft(left),
         ),
     });
@@ -31,9 +33,9 @@ it.effect("a response that is left while it is first stored does not stay in pro
     const context = yield* Layer.build(testLayer({ services }));
 
     const reader = yield* Effect.fork(
-      Effect.provide(Gateway.create({ model: "m", input: "hi" }), context),
+      Effect.provide(Gateway.create(REQUEST), context),
     );
-    const id = yield* begun;
+    const id = yield* stored;
     yield* Fiber.interruptFork(reader);
     yield* Deferred.succeed(left, undefined);
     yield* Fiber.await(reader);
@@ -41,3 +43,18 @@ it.effect("a response that is left while it is first stored does not stay in pro
     const { response } = yield* store.forTenant("default").responses.get(id);
     expect(response.status).toBe("cancelled");
   }).pipe(Effect.scoped));
+
+it.effect("shutdown refuses new responses and gives open ones 2 s, even if it is interrupted", () =>
+  Effect.gen(function* () {
+    const gateway = yield* Gateway;
+    yield* gateway.open(REQUEST);
+    const stopping = yield* Effect.fork(Effect.uninterruptible(gateway.shutdown));
+    yield* TestClock.adjust("1 second");
+    expect((yield* Effect.flip(gateway.open(REQUEST))).code).toBe("shutting_down");
+
+    yield* Fiber.interruptFork(stopping);
+    yield* TestClock.adjust("900 millis");
+    expect(Option.isNone(yield* Fiber.poll(stopping))).toBe(true);
+    yield* TestClock.adjust("100 millis");
+    yield* Fiber.await(stopping);
+  }).pipe(Effect.scoped, Effect.provide(testLayer())));

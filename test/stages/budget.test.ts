@@ -71,7 +71,7 @@ it.scopedLive("a small result does not wait for a large one", () =>
     expect(outline(out)).toEqual(["Budgeted 1", "Budgeted 0"]);
   }).pipe(Effect.provide(layer)));
 
-it.scopedLive("after the first result, a failure still comes through and an interruption still goes back", () =>
+it.scopedLive("after the first result, a failure still reaches the reader and an interruption the source", () =>
   Effect.gen(function* () {
     const round = yield* makeRound;
     const first = Stream.succeed(returned(round, 0));

@@ -1,4 +1,4 @@
-// Every other test leans on the checker, so each of its rules is shown to fail.
+// The other tests rely on `checkStream`, so each of its rules is shown to fail here.
 import { Effect } from "effect";
 import { expect, test } from "vitest";
 import { Gateway } from "../../src/mod.ts";
@@ -33,7 +33,7 @@ test("accepts a good stream, with keepalives", () => {
 });
 
 test.each(each)("refuses a stream that loses its %s (%i)", (type, position) => {
-  // A call's ending says all that its start would.
+  // An MCP item may lack its `in_progress` event, so only the gap in the numbers is an error.
   if (/mcp_\w+\.in_progress/.test(type)) {
     expect(() => checkStream(good.toSpliced(position, 1))).toThrow(/sequence/);
   } else expect(() => checkStream(renumbered(good.toSpliced(position, 1)))).toThrow();
@@ -65,8 +65,8 @@ test.each([
         "failed",
     /no error/,
   ],
-])("refuses %s", (_, spoil, message) => {
+])("refuses %s", (_, corrupt, message) => {
   const events = copy();
-  spoil((suffix) => events.find(({ type }) => type.endsWith(suffix)));
+  corrupt((suffix) => events.find(({ type }) => type.endsWith(suffix)));
   expect(() => checkStream(events)).toThrow(message);
 });

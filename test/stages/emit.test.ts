@@ -75,7 +75,7 @@ it.scoped("gives all rounds one lifecycle, dense indexes and summed usage", () =
 it.scoped.each([
   ["failure", Stream.fail(ERROR), "busy"],
   ["defect", Stream.die(new Error("a secret detail")), "server_error"],
-  ["missing verdict", Stream.empty, "server_error"],
+  ["missing decision", Stream.empty, "server_error"],
 ])(
   "turns a %s at any point into a valid failed stream",
   ([, ending, code]) =>

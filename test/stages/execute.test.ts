@@ -6,15 +6,17 @@ import { firstRound } from "../../src/testing/mod.ts";
 import { mcpTool } from "../support/gateway.ts";
 import { COMPLETED, gatewayCall, testLayer, through } from "../support/stages.ts";
 
-/** Sleeps for `seconds`, with progress every `beat` seconds, and gives the time at which it began. */
-const run = ({ seconds = 10, beat = 1000 }, progress) =>
+/**
+ * Sleeps for `seconds`, reporting progress at intervals, and returns the time at which it started.
+ */
+const run = ({ seconds = 10, progressEvery = 1000 }, progress) =>
   Effect.gen(function* () {
-    const began = yield* TestClock.currentTimeMillis;
+    const startedAt = yield* TestClock.currentTimeMillis;
     yield* Effect.raceFirst(
       Effect.sleep(seconds * 1000),
-      Effect.forever(Effect.delay(progress(), beat * 1000)),
+      Effect.forever(Effect.delay(progress(), progressEvery * 1000)),
     );
-    return String(began / 1000);
+    return String(startedAt / 1000);
   });
 
 const failing = { run: () => new McpError({ reason: "Rpc", code: -32602, message: "bad" }) };
@@ -23,7 +25,7 @@ const servers = {
   t: { write: { run } },
 };
 
-const started = (calls) =>
+const startCalls = (calls) =>
   Effect.gen(function* () {
     const round = yield* firstRound({
       model: "m",
@@ -41,7 +43,7 @@ const started = (calls) =>
 /** The results, in the order that they leave the stage. */
 const results = (calls, config = {}) =>
   Effect.gen(function* () {
-    const { fiber } = yield* started(calls);
+    const { fiber } = yield* startCalls(calls);
     yield* TestClock.adjust("1 hour");
     const out = yield* Fiber.join(fiber);
     expect(out[0]._tag).toBe("ModelDone");
@@ -56,7 +58,7 @@ const MIXED = [["s__read"], ["s__read"], ["s__write"], ["s__read"], ["s__read"],
 it.scoped("on one server, a write waits for the calls before it and holds back those after it", () =>
   Effect.map(results(MIXED), (out) => expect(startTimes(out)).toEqual([0, 0, 10, 20, 20, 0])));
 
-it.scoped("`parallel` lifts that", () =>
+it.scoped("with `parallel`, all calls to a server start at once", () =>
   Effect.map(
     results(MIXED, { mcpServers: { s: { command: "s", parallel: true } } }),
     (out) => expect(startTimes(out)).toEqual([0, 0, 0, 0, 0, 0]),
@@ -74,11 +76,11 @@ it.scoped.each([
     code: -32602,
     message: expect.stringContaining("did not run"),
   }],
-  ["silence", ["s__write", '{"seconds":121}'], {
+  ["a timeout with no progress", ["s__write", '{"seconds":121}'], {
     code: -32001,
     message: expect.stringContaining("2m with no result or progress"),
   }],
-  ["endless progress", ["s__write", '{"seconds":601,"beat":60}'], {
+  ["endless progress", ["s__write", '{"seconds":601,"progressEvery":60}'], {
     code: -32001,
     message: expect.stringContaining("limits.toolTotal"),
   }],
@@ -90,13 +92,13 @@ it.scoped.each([
 
 it.scoped("progress keeps a call alive past its timeout", () =>
   Effect.map(
-    results([["s__write", '{"seconds":599,"beat":119}']]),
+    results([["s__write", '{"seconds":599,"progressEvery":119}']]),
     ([{ result }]) => expect(result.failure).toBeUndefined(),
   ));
 
 it.scoped("halting the response stops its calls", () =>
   Effect.gen(function* () {
-    const { round, fiber } = yield* started([["s__write"]]);
+    const { round, fiber } = yield* startCalls([["s__write"]]);
     yield* TestClock.adjust("1 second");
     const error = new UnavailableError({ code: "stop", message: "stop" });
     yield* round.job.halt.stop(error);

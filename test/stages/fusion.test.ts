@@ -32,8 +32,8 @@ it.effect.prop(
         Stream.mapConcat((n) => n % 2 === 1 ? [n, n] : []),
       ));
       const fused = source.pipe(runningSum, oddsTwice);
-      const parted = source.pipe(runningSum, Stream.rechunk(1), oddsTwice);
-      expect(yield* Effect.forEach([fused, fused, parted], collect)).toEqual([
+      const unfused = source.pipe(runningSum, Stream.rechunk(1), oddsTwice);
+      expect(yield* Effect.forEach([fused, fused, unfused], collect)).toEqual([
         expected,
         expected,
         expected,

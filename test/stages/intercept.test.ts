@@ -13,16 +13,16 @@ const tools = [
   mcpTool("t"),
 ];
 
-const sort = (calls, request = {}, outcome = COMPLETED) =>
+const runIntercept = (calls, request = {}, outcome = COMPLETED) =>
   Effect.gen(function* () {
     const round = yield* firstRound({ model: "m", input: "hi", tools, ...request });
     const events = calls.flatMap((item, index) => itemEvents(index, item));
     return yield* through(intercept(round), [...events, { _tag: "End", outcome }]);
   }).pipe(Effect.provide(testLayer({ servers })));
 
-it.scoped("sorts calls by who runs them, and keeps their order", () =>
+it.scoped("classifies calls by who runs them, and keeps their order", () =>
   Effect.gen(function* () {
-    const out = yield* sort([
+    const out = yield* runIntercept([
       call("s__guarded"),
       call("own"),
       call("nope"),
@@ -48,7 +48,7 @@ it.scoped("sorts calls by who runs them, and keeps their order", () =>
 it.scoped("gives a missing, repeated or already used id a new one, once", () =>
   Effect.gen(function* () {
     const input = [{ type: "function_call", call_id: "old", name: "own", arguments: "{}" }];
-    const out = yield* sort(["", "", "x", "x", "old"].map((id) => call("own", "{}", id)), {
+    const out = yield* runIntercept(["", "", "x", "x", "old"].map((id) => call("own", "{}", id)), {
       input,
     });
     const ids = (tag) => out.filter(({ _tag }) => _tag === tag).map(({ item }) => item.callId);
@@ -65,13 +65,13 @@ it.scoped.each([
   ["nope<|channel|>commentary", "CallRefused", "nope__channel__commentary"],
 ])("reads the name %s", ([name, tag, resolved]) =>
   Effect.gen(function* () {
-    const last = (yield* sort([call(name)])).at(-2);
+    const last = (yield* runIntercept([call(name)])).at(-2);
     expect([last._tag, (last.call ?? last.item).name]).toEqual([tag, resolved]);
   }));
 
-it.scoped("neither runs nor asks about the calls of a round that was cut off", () =>
+it.scoped("neither runs nor requests approval for the calls of a round that was cut off", () =>
   Effect.gen(function* () {
-    const out = yield* sort([call("s__free"), call("s__guarded")], {}, {
+    const out = yield* runIntercept([call("s__free"), call("s__guarded")], {}, {
       _tag: "Incomplete",
       reason: "max_output_tokens",
     });
@@ -87,7 +87,7 @@ it.scoped.each([["none"], [{
   "refuses a call that tool_choice %j rules out",
   ([tool_choice]) =>
     Effect.map(
-      sort([call("s__free")], { tool_choice }),
+      runIntercept([call("s__free")], { tool_choice }),
       (out) => expect(outline(out)).toEqual(["CallRefused 0", "Sorted"]),
     ),
 );
