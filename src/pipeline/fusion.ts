@@ -4,12 +4,12 @@
 import { Cause, Channel, Chunk, Effect, Either, Stream } from "effect";
 
 /** A channel that writes batches of events. */
-type Output<A, E = never, R = never> = Channel.Channel<
+export type Output<A, E = never, R = never, Done = unknown> = Channel.Channel<
   Chunk.Chunk<A>,
   unknown,
   E,
   unknown,
-  unknown,
+  Done,
   unknown,
   R
 >;

@@ -65,7 +65,7 @@ export interface ResponseResources {
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
   /** @internal Holds the response as its terminal event gives it. */
-  readonly ending: Deferred.Deferred<ResponseObject>;
+  readonly finalResponse: Deferred.Deferred<ResponseObject>;
   /** @internal Holds the typed error of a response that ended in `response.failed`. */
   readonly failure: Deferred.Deferred<never, GatewayError>;
 }
@@ -82,7 +82,7 @@ export const startJob = Effect.fnUntraced(function* (
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.fullTexts),
     newMeter: yield* eventMeters,
-    ending: yield* Deferred.make<ResponseObject>(),
+    finalResponse: yield* Deferred.make<ResponseObject>(),
     failure: yield* Deferred.make<never, GatewayError>(),
     // A scope of its own, so that what the response holds outlasts whatever reads its events.
     scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),

@@ -21,47 +21,35 @@ export interface Observer {
   readonly finish: (exit: Exit.Exit<unknown, GatewayError>) => Effect.Effect<void>;
 }
 
-export const makeObserver = Effect.fnUntraced(
-  function* (job: Job, settings: Settings): Effect.fn.Return<Observer> {
-    const response = yield* startSpan("invoke_agent", {
-      "gen_ai.operation.name": "invoke_agent",
-      ...modelAttributes(job),
-      "gen_ai.response.id": job.id,
-      "sluice.tenant": job.tenant,
-    });
-    const model = watchModelCalls(job, response);
-    const tools = watchToolCalls(settings, response);
-    const watch: Observer["watch"] = lift(() => (event: LoopEvent, out: Array<LoopEvent>) => {
-      out.push(event);
-      if (event._tag === "Delta") return;
-      model.read(event);
-      tools.read(event);
-    });
+export const makeObserver = Effect.fnUntraced(function* (
+  job: Job,
+  settings: Settings,
+): Effect.fn.Return<Observer> {
+  const response = yield* startSpan("invoke_agent", {
+    "gen_ai.operation.name": "invoke_agent",
+    ...modelAttributes(job),
+    "gen_ai.response.id": job.id,
+    "sluice.tenant": job.tenant,
+  });
+  const model = watchModelCalls(job, response);
+  const tools = watchToolCalls(settings, response);
+  const watch: Observer["watch"] = lift(() => (event: LoopEvent, out: Array<LoopEvent>) => {
+    out.push(event);
+    if (event._tag === "Delta") return;
+    model.read(event);
+    tools.read(event);
+  });
 
-    return {
-      span: response.span,
-      watch,
-      finish: (exit) => finish(job, response, model, tools, exit),
-    };
-  },
-);
-
-const finish = Effect.fnUntraced(
-  function* (
-    job: Job,
-    response: TimedSpan,
-    model: ModelWatcher,
-    tools: Watcher,
-    exit: Exit.Exit<unknown, GatewayError>,
-  ) {
+  const finish: Observer["finish"] = Effect.fnUntraced(function* (exit) {
     const failure = yield* failureOf(job, exit);
     // A response has no terminal event if its reader left early.
-    const ended = (yield* Deferred.isDone(job.ending)) ? yield* job.ending : undefined;
+    const { finalResponse } = job;
+    const ended = (yield* Deferred.isDone(finalResponse)) ? yield* finalResponse : undefined;
     const status = ended?.status ?? (failure === undefined ? "cancelled" : "failed");
     const error = status === "failed" && failure !== undefined ? codeOf(failure) : undefined;
     model.abandon(error);
     tools.abandon(error);
-    // The client is told only `max_messages`, one of OpenAI's reasons, so the log gives the cause.
+    // The client gets only `max_messages`, one of OpenAI's reasons, so the log gives the cause.
     if (ended?.incomplete_details?.reason === "max_messages") {
       yield* Effect.logWarning(
         `Response ${job.id} was ended, as its model went on calling tools past ` +
@@ -81,19 +69,18 @@ const finish = Effect.fnUntraced(
       input_tokens: usage.input,
       output_tokens: usage.output,
     });
-  },
-);
+  });
+
+  return { span: response.span, watch, finish };
+});
 
 const failureOf = ({ failure }: ResponseResources, exit: Exit.Exit<unknown, GatewayError>) =>
   Effect.flatMap(
     Deferred.poll(failure),
-    Option.match({
-      onSome: Effect.flip,
-      onNone: () =>
-        Effect.succeed(
-          Exit.isFailure(exit) ? Option.getOrUndefined(Cause.failureOption(exit.cause)) : undefined,
-        ),
-    }),
+    (failed) =>
+      Option.isSome(failed) ? Effect.flip(failed.value) : Effect.succeed(
+        Option.getOrUndefined(Option.flatMap(Exit.causeOption(exit), Cause.failureOption)),
+      ),
   );
 
 /** Follows one kind of work through a response's events. */
@@ -101,10 +88,6 @@ interface Watcher {
   readonly read: (event: LoopEvent) => void;
   /** Ends whatever is still running when the response ends, with its error's code if it failed. */
   readonly abandon: (error: string | undefined) => void;
-}
-
-interface ModelWatcher extends Watcher {
-  readonly usage: () => Usage;
 }
 
 /** The `status` of work that the response's end cut short. */
@@ -123,7 +106,10 @@ const usageAttributes = (usage: Usage | undefined): Attributes => ({
 });
 
 /** A span and metrics for each call to the model. */
-const watchModelCalls = (prepared: PreparedRequest, response: TimedSpan): ModelWatcher => {
+const watchModelCalls = (
+  prepared: PreparedRequest,
+  response: TimedSpan,
+): Watcher & { readonly usage: () => Usage } => {
   const { upstream, model } = prepared.route;
   let running: TimedSpan | undefined;
   let awaitingOutput = false;

@@ -41,9 +41,7 @@ export interface Attempt {
   readonly overflows: ReadonlyArray<UpstreamError>;
 }
 
-/**
- * Plans the cut that an attempt needs, if any. If no cut can fit, it fails before any model call.
- */
+/** Plans the cut that an attempt needs, if any. If none can fit, it fails with no model call. */
 export const planFit = Effect.fnUntraced(function* (
   { round, contextWindow, overflows }: Attempt,
 ): Effect.fn.Return<CutPlan | undefined, GatewayError, Upstream> {
@@ -59,13 +57,8 @@ export const planFit = Effect.fnUntraced(function* (
   const result = previewPlan(context, plan);
   const shrinks = contextTokens(result) < contextTokens(context);
   const lastOverflow = shrinks ? undefined : overflows.at(-1);
-  const reported = yield* (yield* Upstream).window(job);
-  const overflow = overflowError(
-    request,
-    result,
-    { ...contextWindow, window: reported },
-    lastOverflow !== undefined,
-  );
+  const reported = { ...contextWindow, window: yield* (yield* Upstream).window(job) };
+  const overflow = overflowError(request, result, reported, lastOverflow !== undefined);
   if (overflow) return yield* overflow;
   if (lastOverflow && overflowError(request, result, contextWindow, true)) {
     return yield* lastOverflow;
@@ -105,12 +98,8 @@ const requestedPlan = (
   const { job, state: { context } } = round;
   if (job.onlyCompacts) return planCompaction(context, limit, false);
   const threshold = compactThreshold(job.request);
-  if (
-    threshold === undefined ||
-    realTokens(promptSize(modelRequestOf(round)), contextWindow) < threshold
-  ) {
-    return undefined;
-  }
+  if (threshold === undefined) return undefined;
+  if (realTokens(promptSize(modelRequestOf(round)), contextWindow) < threshold) return undefined;
   const plan = planCompaction(context, limit, true);
   const size = plannedSize(context, plan);
   const gain = (contextTokens(context) - size) * contextWindow.scale;
@@ -146,9 +135,7 @@ const summaryFor = Effect.fnUntraced(
   },
 );
 
-/**
- * The contents of a `compaction` item. Its images go to the spool, so that the item stays small.
- */
+/** The contents of a `compaction` item. Its images go to the spool, to keep the item small. */
 const toCompaction = Effect.fnUntraced(function* (
   job: Job,
   context: ModelContext,

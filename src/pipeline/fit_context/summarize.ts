@@ -187,9 +187,7 @@ interface Answer {
   readonly usage: Usage;
 }
 
-/**
- * Makes a model call that the client does not see. An upstream's failure is returned as a value.
- */
+/** Makes a model call that the client does not see. An upstream error is returned as a value. */
 const askForText = Effect.fnUntraced(function* (
   round: Round,
   request: ModelRequest,

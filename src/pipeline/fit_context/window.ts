@@ -15,9 +15,7 @@ import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 /** The lowest output limit that OpenAI accepts. */
 const MIN_OUTPUT = 16;
 const MAX_RESERVED = 8192;
-/**
- * Allows for a low estimate, since servers refuse a prompt and limit that pass the window at all.
- */
+/** Allows for a low estimate. Servers refuse a prompt and output limit that are one token over. */
 const MARGIN = 1.1;
 /** An estimate may be too high, so only this share of it is counted when a prompt is refused. */
 const ESTIMATE_ERROR = 0.8;

@@ -35,9 +35,7 @@ export const compactedResponse = (
   };
 };
 
-/**
- * Drops the markers of stored images, which were not loaded. The model reads only the compaction.
- */
+/** Drops stored images, which were not loaded. The model reads only the compaction anyway. */
 const withoutMarkers = (message: JsonObject): JsonObject => ({
   ...message,
   content: asArray(message.content).filter((part) =>

@@ -25,9 +25,7 @@ export const toCheckedRequest = (prepared: PreparedRequest): CheckedRequest => (
   ignoredTools: prepared.tools.ignored,
 });
 
-/**
- * A response whose events can be read once. Unless it is in the background, it starts only then.
- */
+/** Its events can be read once. Unless it is in the background, it starts only then. */
 export interface OpenResponse extends CheckedRequest {
   /**
    * A failure after the first event ends it with `response.failed`. Only a background response's

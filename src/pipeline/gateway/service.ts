@@ -60,7 +60,7 @@ export interface GatewayService {
   readonly accepting: Effect.Effect<void, GatewayError>;
   /** Refuses new responses, and waits up to `limits.drain` for the open ones to end. */
   readonly drain: Effect.Effect<void>;
-  /** @internal Refuses new responses and fails the open ones. The Layer's finalizer does this too. */
+  /** @internal Refuses new responses and fails the open ones, as closing the Layer does. */
   readonly shutdown: Effect.Effect<void>;
 }
 
@@ -71,16 +71,11 @@ const pickServices = Context.pick(Upstream, McpClients, ImageBudget, MediaSpool,
 /** @internal */
 export const makeGateway = Effect.fnUntraced(function* <Needs>(
   afterExecute: AfterExecute<Needs>,
-): Effect.fn.Return<
-  GatewayService,
-  never,
-  Config | PipelineServices | Needs | Scope.Scope
-> {
+): Effect.fn.Return<GatewayService, never, Config | PipelineServices | Needs | Scope.Scope> {
   type Services = PipelineServices | Needs | Scope.Scope;
   const settings = yield* Config;
   const responses = yield* makeOpenResponses(settings);
-  // Made before the finalizer is added, so that shutdown fails its responses before they are
-  // interrupted.
+  // Made before the finalizer, so that shutdown fails its responses and does not interrupt them.
   const background = yield* makeBackground;
   yield* Effect.addFinalizer(() => responses.shutdown);
 
@@ -93,7 +88,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(RecentCuts, yield* RecentCuts),
   );
 
-  /** The gateway's own services come first, then the caller's, then those from start-up. */
+  /** A service is looked up among the gateway's own, then the caller's, then those of start-up. */
   const inGateway = <A, E>(effect: Effect.Effect<A, E, Services>) =>
     Effect.mapInputContext(
       effect,
@@ -109,24 +104,22 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   });
   const start = (...args: OpenArguments) => Effect.tap(admit(...args), requireInput);
 
-  const run = Effect.fnUntraced(
-    function* (job: Job): Effect.fn.Return<OpenResponse, never, Services> {
-      const observer = yield* makeObserver(job, settings);
-      const events = respond(job, afterExecute, observer);
-      // With the job's scope, whatever `afterExecute` acquires is released when the response ends.
-      const context = (yield* Effect.context<Services>()).pipe(
-        Context.add(Tracer.ParentSpan, observer.span),
-        Context.add(Scope.Scope, job.scope),
-      );
-      return {
-        ...toCheckedRequest(job),
-        events: Stream.provideSomeContext(events, context),
-        // A Stream provides its context again for each read. This provides it once.
-        forEachBatch: (f) => Effect.provide(batchesOf(events)(f), context),
-        failure: Deferred.await(job.failure),
-      };
-    },
-  );
+  const run = Effect.fnUntraced(function* (job: Job) {
+    const observer = yield* makeObserver(job, settings);
+    const events = respond(job, afterExecute, observer);
+    // With the job's scope, whatever `afterExecute` acquires is released when the response ends.
+    const context = (yield* Effect.context<Services>()).pipe(
+      Context.add(Tracer.ParentSpan, observer.span),
+      Context.add(Scope.Scope, job.scope),
+    );
+    return {
+      ...toCheckedRequest(job),
+      events: Stream.provideSomeContext(events, context),
+      // A Stream provides its context again for each read. This provides it once.
+      forEachBatch: (f) => Effect.provide(batchesOf(events)(f), context),
+      failure: Deferred.await(job.failure),
+    } satisfies OpenResponse;
+  });
 
   const open = (...args: OpenArguments) =>
     asObject(args[0]).background === true
@@ -157,13 +150,11 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
 });
 
 /** Estimates the tokens of a response's first prompt, before any new cut. */
-const countTokens = Effect.fnUntraced(
-  function* (job: Job): Effect.fn.Return<number, GatewayError, Upstream | McpClients> {
-    const listings = yield* Effect.forEach(job.tools.bindings, listServer, {
-      concurrency: "unbounded",
-    });
-    const round = yield* planRound(job, firstState(job), listings);
-    const contextWindow = yield* (yield* Upstream).gauge(job);
-    return realTokens(promptSize(modelRequestOf(round)), contextWindow);
-  },
-);
+const countTokens = Effect.fnUntraced(function* (job: Job) {
+  const listings = yield* Effect.forEach(job.tools.bindings, listServer, {
+    concurrency: "unbounded",
+  });
+  const round = yield* planRound(job, firstState(job), listings);
+  const contextWindow = yield* (yield* Upstream).gauge(job);
+  return realTokens(promptSize(modelRequestOf(round)), contextWindow);
+});

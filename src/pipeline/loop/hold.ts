@@ -1,24 +1,16 @@
 // A response's first events are held back for a moment, so that an upstream's refusal can still be
 // sent as an HTTP status.
-import { Channel, type Chunk, Clock, Effect, Fiber } from "effect";
+import { Channel, Clock, Effect, Fiber } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { awaitWithin } from "../../services/fibers.ts";
 import type { LoopEvent } from "../events.ts";
-import { write } from "../fusion.ts";
+import { type Output, write } from "../fusion.ts";
 import { forkFor, type Job } from "../job.ts";
 
 const HOLD_MILLIS = 2000;
 
 /** One part of the loop. It writes events, and its done value is what the next part needs. */
-export type Phase<A, R = never> = Channel.Channel<
-  Chunk.Chunk<LoopEvent>,
-  unknown,
-  GatewayError,
-  unknown,
-  A,
-  unknown,
-  R
->;
+export type Phase<A, R = never> = Output<LoopEvent, GatewayError, R, A>;
 
 export const UNDERWAY: ReadonlyArray<LoopEvent> = [{ _tag: "Underway" }];
 

@@ -31,11 +31,6 @@ export interface RoundEnd {
   readonly learnedWindow?: ContextWindow;
 }
 
-const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
-
-const endWith = (...events: ReadonlyArray<LoopEvent>): Phase<RoundEnd> =>
-  Channel.as(write(events), {});
-
 /** Fits a round to the context window and runs it. After an overflow it cuts more and retries. */
 export const modelRound = <R>(
   round: Round,
@@ -47,29 +42,27 @@ export const modelRound = <R>(
   const attempt = (unfitted: Attempt): Phase<RoundEnd, R | Services> =>
     Channel.flatMap(fitAttempt(unfitted), (fitted) => {
       if (job.onlyCompacts) return endWith(...fitted.cuts, finish({ _tag: "Completed" }));
+      const { contextWindow, overflows } = fitted;
       const prompt = promptSize(modelRequestOf(fitted.round));
-      const sent = limitToWindow(fitted.contextWindow, fitted.round, prompt);
-      const context = {
-        size: realTokens(prompt, fitted.contextWindow),
-        window: fitted.contextWindow.window,
-      };
+      const sent = limitToWindow(contextWindow, fitted.round, prompt);
+      const context = { size: realTokens(prompt, contextWindow), window: contextWindow.window };
 
       const retry = (error: UpstreamError) =>
         Effect.flatMap(
           Upstream,
           (upstream) => upstream.overflowed(job, prompt, sent.outputLimit, error),
         ).pipe(
-          Effect.map((contextWindow) =>
-            fitted.overflows.length >= MAX_OVERFLOWS
+          Effect.map((smaller) =>
+            overflows.length >= MAX_OVERFLOWS
               ? endWith(finish({ _tag: "Failed", error }))
-              : attempt({ ...fitted, contextWindow, overflows: [...fitted.overflows, error] })
+              : attempt({ ...fitted, contextWindow: smaller, overflows: [...overflows, error] })
           ),
           Channel.unwrap,
         );
       const done = (result: RoundResult) =>
         Channel.as(Channel.fromEffect(learnFrom(result, fitted, prompt)), {
           next: result.next,
-          learnedWindow: fitted.overflows.length > 0 ? fitted.contextWindow : learnedWindow,
+          learnedWindow: overflows.length > 0 ? contextWindow : learnedWindow,
         });
 
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
@@ -90,6 +83,11 @@ export const modelRound = <R>(
   ));
 };
 
+const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
+
+const endWith = (...events: ReadonlyArray<LoopEvent>): Phase<RoundEnd> =>
+  Channel.as(write(events), {});
+
 const learnFrom = Effect.fnUntraced(function* (
   { usage, accepted }: RoundResult,
   { round: { job, state }, cuts }: Attempt,
@@ -106,9 +104,7 @@ const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>
       plan ? waitFor(attempt.round.job, applyPlan(attempt, plan)) : Channel.succeed(attempt),
   ));
 
-/**
- * Lowers a round's limits, since the window may have proved smaller than when the response began.
- */
+/** Lowers a round's limits, since the window may have proved smaller than was first thought. */
 const limitToWindow = (
   contextWindow: ContextWindow,
   { job, state, tools, outputLimit }: Round,

@@ -176,9 +176,7 @@ const followEvents = (
     }));
 };
 
-/**
- * The logged events after a number, and then the closing ones, which are made from the response.
- */
+/** The logged events after a number, then the closing ones, which are made from the response. */
 const lastEvents = Effect.fnUntraced(
   function* (store: TenantStore, response: ResponseObject, after: number) {
     const abandoned = wasAbandoned(response);

@@ -189,18 +189,13 @@ const commit = Effect.fnUntraced(function* (
   if (!kept) return yield* LEASE_EXPIRED;
 });
 
-/**
- * Divides the rounds' records among their items. A refused call has none, and joins a neighbour.
- */
+/** Divides the records among their items. A refused call has no item, and joins a neighbour. */
 const recordsByItem = (
   records: ReadonlyArray<RoundRecord>,
   output: ReadonlyArray<OutputItem>,
 ): ReadonlyMap<string | undefined, RoundRecord> => {
   const ids = new Set(output.map(({ id }) => id));
-  const byItem = new Map<
-    string | undefined,
-    RoundRecord & { readonly exchanges: Array<Exchange> }
-  >();
+  const byItem = new Map<string | undefined, RoundRecord & { exchanges: Array<Exchange> }>();
   for (const record of records) {
     const round = roundOfId(record.exchanges[0]?.id ?? "")?.round ?? Infinity;
     let itemId = record.exchanges.find(({ id }) => ids.has(id))?.id ??

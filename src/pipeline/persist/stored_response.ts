@@ -123,13 +123,8 @@ const closeText = (
     for (const event of itemEvents) {
       if (event.type.endsWith(".done")) continue;
       if ("part" in event) [channel, part] = [DELTA_KINDS[event.part.type], part + 1];
-      parts.append({
-        _tag: "Delta",
-        index: 0,
-        channel,
-        part,
-        text: isDelta(event) ? event.delta : "",
-      });
+      const text = isDelta(event) ? event.delta : "";
+      parts.append({ _tag: "Delta", index: 0, channel, part, text });
     }
     parts.close();
     const sent = itemEvents.filter((event) => !isDelta(event)).length;

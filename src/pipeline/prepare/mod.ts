@@ -100,10 +100,7 @@ export const prepare = Effect.fnUntraced(function* (
   };
 });
 
-const whenFull = (
-  { truncation }: ResponseRequest,
-  { context }: Settings,
-): PreparedRequest["whenFull"] => {
+const whenFull = ({ truncation }: ResponseRequest, { context }: Settings) => {
   if (truncation !== "disabled" && context.summarize) return "summarize";
   return truncation === "auto" ? "drop" : "refuse";
 };

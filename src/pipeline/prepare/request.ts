@@ -1,6 +1,6 @@
 // Checks the body of a request.
 import { Effect, Either } from "effect";
-import { Limits } from "../../domain/config/schema.ts";
+import type { Limits } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
@@ -26,20 +26,13 @@ const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest
     return refuse("mutually_exclusive_parameters", "conversation", message);
   }
   if (request.background && request.store === false) {
-    return refuse(
-      "invalid_value",
-      "store",
-      "A background response is stored, so 'store' must be true.",
-    );
+    const message = "A background response is stored, so 'store' must be true.";
+    return refuse("invalid_value", "store", message);
   }
   // A stored prompt cannot be ignored, since the request would lose its meaning.
-  return request.prompt
-    ? refuse(
-      "unsupported_parameter",
-      "prompt",
-      "Unsupported parameter: Sluice does not support 'prompt'.",
-    )
-    : Either.right(request);
+  if (!request.prompt) return Either.right(request);
+  const message = "Unsupported parameter: Sluice does not support 'prompt'.";
+  return refuse("unsupported_parameter", "prompt", message);
 };
 
 export const nestedTooDeep = (limit: number): RequestError =>

@@ -61,8 +61,12 @@ type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
 
 /** What one input item adds to the context. */
 export const readItem = (item: JsonObject, position: number, options: ReadOptions): Entries => {
+  const { nameFor } = options;
   const decodeAs = <A, I>(schema: Schema.Schema<A, I>, f: (value: A) => ReadonlyArray<Entry>) =>
     Either.map(decodeField(schema, item, ["input", position]), f);
+  const callTo = (tool: ClientToolName, callId: string, args: string): ReadonlyArray<Call> => [
+    { _tag: "Call", callId, name: nameFor(tool), arguments: args },
+  ];
   const refuse = (code: string, message: string) =>
     Either.left(new RequestError({ code, param: `input[${position}]`, message }));
 
@@ -80,9 +84,15 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
     case "reasoning":
       return decodeAs(InputReasoning, (reasoning) => [toReasoning(reasoning, options)]);
     case "function_call":
-      return decodeAs(InputFunctionCall, (call) => [replayFunctionCall(call, options.nameFor)]);
+      return decodeAs(InputFunctionCall, ({ call_id, name, namespace, arguments: args }) => {
+        const tool = { type: "function", name, namespace: namespace || undefined } as const;
+        return callTo(tool, call_id, args);
+      });
     case "custom_tool_call":
-      return decodeAs(InputCustomCall, (call) => [replayCustomCall(call, options.nameFor)]);
+      return decodeAs(InputCustomCall, ({ call_id, name, namespace, input }) => {
+        const tool = { type: "custom", name, namespace: namespace || undefined } as const;
+        return callTo(tool, call_id, wrapInput(input));
+      });
     case "function_call_output":
     case "custom_tool_call_output":
       return decodeAs(InputFunctionOutput, ({ call_id: callId, output }) => [
@@ -91,11 +101,14 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
     // A search that a server ran adds nothing, since every deferred tool is offered anyway.
     case "tool_search_call":
       if (!runsOnClient(item)) return Either.right([]);
-      return decodeAs(InputSearchCall, (call) => [replaySearchCall(call, options.nameFor)]);
+      return decodeAs(InputSearchCall, ({ call_id, arguments: args }) => {
+        const text = typeof args === "string" ? args : JSON.stringify(args ?? {});
+        return callTo(TOOL_SEARCH, call_id, text);
+      });
     case "tool_search_output":
       if (!runsOnClient(item)) return Either.right([]);
       return decodeField(InputSearchOutput, item, ["input", position]).pipe(
-        Either.flatMap((output) => replaySearchOutput(output, position, options.nameFor)),
+        Either.flatMap((output) => replaySearchOutput(output, position, nameFor)),
         Either.map((result) => [result]),
       );
     case "additional_tools":
@@ -156,38 +169,6 @@ const toParts = (content: Content): ReadonlyArray<Part> =>
         return textPart(part.text);
     }
   });
-
-const callTo = (
-  tool: ClientToolName,
-  callId: string,
-  args: string,
-  nameFor: NameFor,
-): Call => ({ _tag: "Call", callId, name: nameFor(tool), arguments: args });
-
-const replayFunctionCall = (
-  { call_id, name, namespace, arguments: args }: typeof InputFunctionCall.Type,
-  nameFor: NameFor,
-): Call =>
-  callTo({ type: "function", name, namespace: namespace || undefined }, call_id, args, nameFor);
-
-const replayCustomCall = (
-  { call_id, name, namespace, input }: typeof InputCustomCall.Type,
-  nameFor: NameFor,
-): Call => {
-  const tool = { type: "custom", name, namespace: namespace || undefined } as const;
-  return callTo(tool, call_id, wrapInput(input), nameFor);
-};
-
-const replaySearchCall = (
-  { call_id, arguments: args }: typeof InputSearchCall.Type,
-  nameFor: NameFor,
-): Call =>
-  callTo(
-    TOOL_SEARCH,
-    call_id,
-    typeof args === "string" ? args : JSON.stringify(args ?? {}),
-    nameFor,
-  );
 
 /** The definitions join the model's functions, so the result need only name them. */
 const replaySearchOutput = (

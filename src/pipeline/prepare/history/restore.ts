@@ -116,9 +116,7 @@ const restoreRounds = (
   ]).concat(sealsAfter.get(items.length - 1)?.flatMap(piecesOf) ?? []);
 };
 
-/**
- * A cut starts its round, so it goes after the refused calls of earlier rounds and before the rest.
- */
+/** A cut starts its round, so only the refused calls of earlier rounds go before it. */
 const insertCut = (
   cut: HistoryPiece,
   id: string,

@@ -73,16 +73,11 @@ export const bindServers = (
         add(bind(options, name, configured, undefined), name);
       }
     }
-    const forBuiltin = (name: string) =>
-      byConfig.get(name) ?? add({
-        ...bind(
-          options,
-          name,
-          configs.find(([key]) => key === name),
-          undefined,
-        ),
-        builtinsOnly: true,
-      }, name);
+    const forBuiltin = (name: string) => {
+      const configured = configs.find(([key]) => key === name);
+      return byConfig.get(name) ??
+        add({ ...bind(options, name, configured, undefined), builtinsOnly: true }, name);
+    };
     return { all, forBuiltin };
   });
 

@@ -58,9 +58,7 @@ export const declarationsInItems = (
     return declarations;
   });
 
-/**
- * Flattens namespaces and checks each tool. Only an input item may declare a tool a second time.
- */
+/** Flattens namespaces and checks each tool. Only an input item may declare a tool again. */
 export const readClientTools = (
   declarations: ReadonlyArray<Declaration>,
   limit: number,

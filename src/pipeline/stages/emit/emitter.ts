@@ -7,7 +7,7 @@ import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/res
 import type { LoopEvent } from "../../events.ts";
 import type { PreparedRequest } from "../../job.ts";
 import { EventWriter } from "./event_writer.ts";
-import { type OpenItem, openModelItem } from "./model_items.ts";
+import { type OpenItem, openModelItem, type Seal } from "./model_items.ts";
 import { finalFields, markIfToolRan } from "./response.ts";
 import { RoundLog } from "./round_log.ts";
 import {
@@ -92,17 +92,11 @@ export class Emitter {
   /** Writes the public events for one event. For a call or a cut, it gives the item's id. */
   #write(event: Exclude<LoopEvent, Delta>): string | undefined {
     switch (event._tag) {
-      case "Open":
-        this.#items.set(
-          event.index,
-          openModelItem(
-            this.#writer,
-            event.item,
-            this.#prepared,
-            (origin) => this.#options.seal({ ...origin, _tag: "Origin" }),
-          ),
-        );
+      case "Open": {
+        const seal: Seal = (origin) => this.#options.seal({ ...origin, _tag: "Origin" });
+        this.#items.set(event.index, openModelItem(this.#writer, event.item, this.#prepared, seal));
         break;
+      }
       case "Close":
         remove(this.#items, event.index)?.close(event);
         break;
@@ -141,10 +135,8 @@ export class Emitter {
         return addApprovalRequest(this.#writer, event.tool, event.call.arguments);
       case "ModelDone":
         if (event.usage === undefined) break;
-        this.#usage = addUsage(
-          this.#prepared.client.usage === "sum" ? this.#usage : NO_USAGE,
-          event.usage,
-        );
+        if (this.#prepared.client.usage !== "sum") this.#usage = NO_USAGE;
+        this.#usage = addUsage(this.#usage, event.usage);
         break;
       case "Shrunk": {
         const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
@@ -170,13 +162,13 @@ export class Emitter {
   }
 
   /** Closes whatever is open, and gives the response as it would end. */
-  conclude(ending: Outcome): ResponseObject {
+  conclude(outcome: Outcome): ResponseObject {
     this.#endRound();
     return {
       ...this.#options.starting,
       output: this.#writer.output,
       usage: toWireUsage(this.#usage),
-      ...finalFields(this.#prepared, ending, { ranTool: this.#ranTool, now: this.#options.now() }),
+      ...finalFields(this.#prepared, outcome, { ranTool: this.#ranTool, now: this.#options.now() }),
     };
   }
 
@@ -212,16 +204,10 @@ const remove = <K, V>(map: Map<K, V>, key: K): V | undefined => {
 };
 
 /** Carries sealed data in an empty reasoning item, the one kind that every client sends back. */
-const addSeal = (writer: EventWriter, encrypted_content: string): string => {
-  const item = (id: string) => ({ id, type: "reasoning", summary: [], content: [] }) as const;
-  const position = writer.add("rs", item);
-  writer.finish(position, { ...item(position.item_id), encrypted_content });
-  return position.item_id;
-};
+const addSeal = (writer: EventWriter, encrypted_content: string): string =>
+  writer.addDone("rs", (id) => ({ id, type: "reasoning", summary: [], content: [] }), {
+    encrypted_content,
+  });
 
-const addCompaction = (writer: EventWriter, encrypted_content: string): string => {
-  const item = (id: string) => ({ id, type: "compaction", encrypted_content }) as const;
-  const position = writer.add("cmp", item);
-  writer.finish(position, item(position.item_id));
-  return position.item_id;
-};
+const addCompaction = (writer: EventWriter, encrypted_content: string): string =>
+  writer.addDone("cmp", (id) => ({ id, type: "compaction", encrypted_content }));

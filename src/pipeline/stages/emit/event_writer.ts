@@ -47,6 +47,13 @@ export class EventWriter {
     return position;
   }
 
+  /** Adds and finishes an item, and returns its id. Only the finished item has `fields`. */
+  addDone(idPrefix: string, item: (id: string) => OutputItem, fields?: object): string {
+    const position = this.add(idPrefix, item);
+    this.finish(position, { ...item(position.item_id), ...fields });
+    return position.item_id;
+  }
+
   /** Codex replays items in the order that they were done, so each waits for those before it. */
   finish({ output_index }: ItemPosition, finished: OutputItem): void {
     this.#finished.set(output_index, finished);

@@ -124,7 +124,7 @@ const end = Effect.fnUntraced(function* (
     onFailure: (cause) => afterFailedCommit(output, response, cause, outcome),
   });
   emitter.sendTerminalEvent(committed);
-  yield* Deferred.succeed(job.ending, committed);
+  yield* Deferred.succeed(job.finalResponse, committed);
   return emitter.take();
 });
 

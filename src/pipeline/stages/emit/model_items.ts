@@ -23,7 +23,7 @@ export interface OpenItem {
   readonly close: (event?: Close) => void;
 }
 
-type Seal = (origin: ReasoningOrigin) => string;
+export type Seal = (origin: ReasoningOrigin) => string;
 
 export const openModelItem = (
   writer: EventWriter,
@@ -158,21 +158,14 @@ const openFunctionCall = (writer: EventWriter, fields: CallFields): OpenItem => 
       writer.send({ type: "response.function_call_arguments.delta", item_id, output_index, delta });
     },
     close: (event) => {
-      const { name } = fields;
-      writer.send({
-        type: "response.function_call_arguments.done",
-        ...position,
-        name,
-        arguments: args,
-      });
+      const type = "response.function_call_arguments.done";
+      writer.send({ type, ...position, name: fields.name, arguments: args });
       writer.finish(position, item(item_id, statusAt(event)));
     },
   };
 };
 
-/**
- * The input is sent in one delta, since it can be unwrapped only when the model has finished it.
- */
+/** The input is sent in one delta, since it can be unwrapped only once it is complete. */
 const openCustomCall = (writer: EventWriter, fields: CallFields): OpenItem => {
   const item = (id: string, status: Status, input: string): OutputItem => ({
     id,

@@ -9,9 +9,7 @@ interface CallEntry extends Omit<Exchange, "result"> {
   result?: ReadonlyArray<Part>;
 }
 
-/**
- * Collects a round's calls and results as the model saw them, which the output items do not show.
- */
+/** Collects a round's calls and results as the model saw them, which its items do not show. */
 export class RoundLog {
   readonly #issuer: string;
   readonly #calls = new Map<number, CallEntry>();

@@ -103,18 +103,14 @@ export const addApprovalRequest = (
   writer: EventWriter,
   { label, name }: ToolName,
   args: string,
-): string => {
-  const item = (id: string): OutputItem => ({
+): string =>
+  writer.addDone("mcpr", (id) => ({
     id,
     type: "mcp_approval_request",
     server_label: label,
     name,
     arguments: args,
-  });
-  const position = writer.add("mcpr", item);
-  writer.finish(position, item(position.item_id));
-  return position.item_id;
-};
+  }));
 
 /** Opens the item of any built-in tool. What differs between the tools is in `BUILTINS`. */
 export const openBuiltinCall = (
