@@ -1,10 +1,11 @@
 import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { answerOf, clientOf } from "../support/gateway.ts";
 import { chunk, sse, startModel } from "../support/model.ts";
-import { launch, listening, ROOT } from "../support/process.ts";
+import { launch, listening } from "../support/process.ts";
 import {
   EFFECT_4,
   installApp,
@@ -15,6 +16,9 @@ import {
 } from "./support/package.ts";
 
 const INSTALL_TIMEOUT = 600_000;
+
+/** The binary. After an install without scripts, `.bin/deno` is a wrapper that passes on no signal. */
+const DENO = createRequire(import.meta.url)("deno/install_api.cjs").runInstall();
 
 async function expectDemo(run) {
   const gateway = await listening(run);
@@ -54,7 +58,7 @@ describe.each(KINDS)("installed from %s", (kind) => {
   const installed = join(cwd, "node_modules", MANIFEST.name);
   const demo = ["serve", "--demo", "--port", "0"];
   const deno = (...args) =>
-    launch(join(ROOT, "node_modules/.bin/deno"), ["run", "-A", ...args], {
+    launch(DENO, ["run", "-A", ...args], {
       cwd,
       env: { DENO_DIR: join(folder, "deno"), DENO_NO_UPDATE_CHECK: "1" },
     });
