@@ -122,15 +122,14 @@ const respond = (between, answers, readSize) =>
 const withoutRandomParts = (value) =>
   JSON.parse(JSON.stringify(value).replace(/_[0-9a-f]{24,}|sluice1\.[\w-]+/g, "…"));
 
-it.layer(layer)("the real stages", (it) => {
-  it.effect.prop(
-    "give the same events fused and unfused",
-    [fc.array(anyAnswer, { minLength: 1, maxLength: 3 }), fc.integer({ min: 7, max: 600 })],
-    ([answers, readSize]) =>
-      Effect.gen(function* () {
-        const fused = yield* respond(identity, answers, readSize);
-        expect(yield* respond(Stream.rechunk(1), answers, readSize)).toEqual(fused);
-      }),
-    { fastCheck: { seed: 7, numRuns: 30 } },
-  );
-});
+// Not `it.layer`, which replaces the methods of the `it` that all test files share.
+it.effect.prop(
+  "the real stages give the same events fused and unfused",
+  [fc.array(anyAnswer, { minLength: 1, maxLength: 3 }), fc.integer({ min: 7, max: 600 })],
+  ([answers, readSize]) =>
+    Effect.gen(function* () {
+      const fused = yield* respond(identity, answers, readSize);
+      expect(yield* respond(Stream.rechunk(1), answers, readSize)).toEqual(fused);
+    }).pipe(Effect.provide(layer)),
+  { fastCheck: { seed: 7, numRuns: 30 } },
+);
