@@ -1,7 +1,14 @@
 import type { HeaderMap } from "./headers.ts";
 import { asObject, parseJson } from "./json.ts";
 
-/** Who a request comes from. */
+/**
+ * Who a request comes from.
+ * @example
+ * ```ts
+ * const caller: Caller = { tenant: "ann" };
+ * const answer = Gateway.create({ model: "qwen3", input: "Hello" }, caller);
+ * ```
+ */
 export interface Caller {
   /** Callers share MCP connections and media only within a tenant. `"default"` by default. */
   readonly tenant?: string;

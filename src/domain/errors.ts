@@ -4,7 +4,13 @@ import type { Overflow } from "./protocols/overflow.ts";
 import type { WireError } from "./responses/response.ts";
 import { quote } from "./text.ts";
 
-/** Any error that a request or a response can fail with. */
+/**
+ * Any error that a request or a response can fail with.
+ * @example
+ * ```ts
+ * const report = (error: GatewayError) => Effect.logError(`${error._tag}: ${error.message}`);
+ * ```
+ */
 export type GatewayError =
   | RequestError
   | UpstreamError
@@ -14,7 +20,13 @@ export type GatewayError =
   | InternalError
   | AfterToolError;
 
-/** The request cannot be served as it stands. `param` is the path of the field at fault. */
+/**
+ * The request cannot be served as it stands. `param` is the path of the field at fault.
+ * @example
+ * ```ts
+ * const explain = (error: RequestError) => `${error.param ?? "request"}: ${error.message}`;
+ * ```
+ */
 export class RequestError extends Data.TaggedError("RequestError")<{
   readonly code: string;
   readonly message: string;
@@ -25,7 +37,13 @@ export class RequestError extends Data.TaggedError("RequestError")<{
   readonly retryAfter?: string;
 }> {}
 
-/** The model server refused the call, broke off, or sent something unusable. */
+/**
+ * The model server refused the call, broke off, or sent something unusable.
+ * @example
+ * ```ts
+ * const busy = new UpstreamError({ status: 429, code: "rate_limit_exceeded", message: "Busy." });
+ * ```
+ */
 export class UpstreamError extends Data.TaggedError("UpstreamError")<{
   readonly status: number;
   readonly code: string;
@@ -35,7 +53,13 @@ export class UpstreamError extends Data.TaggedError("UpstreamError")<{
   readonly overflow?: Overflow;
 }> {}
 
-/** An MCP server's tools could not be listed, which fails the request. */
+/**
+ * An MCP server's tools could not be listed, which fails the request.
+ * @example
+ * ```ts
+ * const warn = (error: ListingError) => Effect.logWarning(`${error.label}: ${error.reason}`);
+ * ```
+ */
 export class ListingError extends Data.TaggedError("ListingError")<{
   readonly label: string;
   readonly reason: string;
@@ -47,25 +71,49 @@ export class ListingError extends Data.TaggedError("ListingError")<{
   }
 }
 
-/** The gateway is at a limit, or is stopping. */
+/**
+ * The gateway is at a limit, or is stopping.
+ * @example
+ * ```ts
+ * const isWorthRetrying = (error: GatewayError) => error instanceof UnavailableError;
+ * ```
+ */
 export class UnavailableError extends Data.TaggedError("UnavailableError")<{
   readonly code: string;
   readonly message: string;
 }> {}
 
-/** The store could not be read or written. */
+/**
+ * The store could not be read or written.
+ * @example
+ * ```ts
+ * const failedWrite = Effect.fail(new StoreError({ reason: "the disk is full" }));
+ * ```
+ */
 export class StoreError extends Data.TaggedError("StoreError")<{ readonly reason: string }> {
   override get message(): string {
     return `The store failed: ${this.reason}.`;
   }
 }
 
-/** A defect. It is logged, and its details stay off the wire. */
+/**
+ * Sluice met a defect. The details are logged, and are not sent to the client.
+ * @example
+ * ```ts
+ * const shouldAlert = (error: GatewayError) => error instanceof InternalError;
+ * ```
+ */
 export class InternalError extends Data.TaggedError("InternalError") {
   override readonly message = "Sluice failed unexpectedly. Its log has the cause.";
 }
 
-/** The response failed after a tool ran, so sending the request again could repeat the tool. */
+/**
+ * The response failed after a tool ran, so sending the request again could repeat the tool.
+ * @example
+ * ```ts
+ * const causeOf = (error: GatewayError) => error instanceof AfterToolError ? error.cause : error;
+ * ```
+ */
 export class AfterToolError extends Data.TaggedError("AfterToolError")<{
   readonly responseId: string;
   readonly cause: GatewayError;
@@ -76,7 +124,14 @@ export class AfterToolError extends Data.TaggedError("AfterToolError")<{
   }
 }
 
-/** The configuration cannot be used. The message names the key. */
+/**
+ * The configuration cannot be used. The message names the key.
+ * @example
+ * ```ts
+ * const report = (error: ConfigError) => Console.error(error.message);
+ * const GatewayLive = Gateway.layer({ store: "sqlite:sluice.db" }).pipe(Layer.tapError(report));
+ * ```
+ */
 export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly message: string }> {}
 
 export const notFound = (message: string): RequestError =>

@@ -4,6 +4,10 @@ import type { GatewayError } from "./errors.ts";
 /**
  * A signal that stops one response, and holds the error that it ends with. It is not a `Deferred`,
  * because that takes a fiber for each listener, and a response has several listeners.
+ * @example
+ * ```ts
+ * const pause = (halt: Halt) => Effect.raceFirst(Effect.sleep("1 second"), halt.await);
+ * ```
  */
 export class Halt {
   readonly #listeners = new Set<(error: GatewayError) => void>();

@@ -222,7 +222,14 @@ export const GatewayConfig = Schema.Struct({
   logLevel: optional(Schema.Literal("debug", "info", "warn", "error"), "By default info."),
 });
 
-/** The configuration as it is written: the config file's keys, as an object. */
+/**
+ * The configuration as it is written: the config file's keys, as an object.
+ * @example
+ * ```ts
+ * const config: GatewayConfig = { upstreams: { local: { url: "http://127.0.0.1:8000/v1" } } };
+ * const GatewayLive = Gateway.layer(config);
+ * ```
+ */
 export type GatewayConfig = typeof GatewayConfig.Encoded;
 
 /** The configuration once it is checked and its defaults are filled in. */

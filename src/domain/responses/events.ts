@@ -14,7 +14,14 @@ const delta = Schema.String;
 const text = Schema.String;
 const logprobs = Schema.Array(Schema.Unknown);
 
-/** One event of a streamed response. */
+/**
+ * One event of a streamed response.
+ * @example
+ * ```ts
+ * const textOf = (event: ResponseEvent) =>
+ *   event.type === "response.output_text.delta" ? event.delta : "";
+ * ```
+ */
 export const ResponseEvent = Schema.Union(
   event([
     "response.created",

@@ -151,6 +151,12 @@ const HostedItem = Schema.Struct({
   ),
 }, AnyObject);
 
-/** One entry of a response's `output`. */
+/**
+ * One entry of a response's `output`.
+ * @example
+ * ```ts
+ * const toolNameOf = (item: OutputItem) => item.type === "mcp_call" ? item.name : undefined;
+ * ```
+ */
 export const OutputItem = Schema.Union(...KNOWN_ITEMS, HostedItem);
 export type OutputItem = typeof OutputItem.Type;

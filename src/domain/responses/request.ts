@@ -63,6 +63,10 @@ const fields = {
 /**
  * The body of `POST /v1/responses`. Input items and tools are checked by their `type` when the
  * request is prepared. Any other top-level field is forwarded to the model server.
+ * @example
+ * ```ts
+ * const request: ResponseRequest = { model: "qwen3", input: "Hello", top_k: 20 };
+ * ```
  */
 export const ResponseRequest = Schema.Struct(fields, AnyObject);
 export type ResponseRequest = typeof ResponseRequest.Type;

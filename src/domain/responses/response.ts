@@ -15,7 +15,13 @@ export const WireError = Schema.Struct({
 });
 export type WireError = typeof WireError.Type;
 
-/** A response, as `POST /v1/responses` returns it and as its lifecycle events carry it. */
+/**
+ * A response, as `POST /v1/responses` returns it and as its lifecycle events carry it.
+ * @example
+ * ```ts
+ * const parseResponse = Schema.decodeUnknownSync(Schema.parseJson(ResponseObject));
+ * ```
+ */
 export const ResponseObject = Schema.Struct({
   id: Schema.String,
   object: Schema.Literal("response"),
