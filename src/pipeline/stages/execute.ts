@@ -57,7 +57,8 @@ const runCall = Effect.fnUntraced(function* (
   const { tenant, truncatedTexts } = round.job;
   const args = argumentsOf(pending.call);
   if (args === undefined) {
-    return report({ _tag: "Returned", ...pending, result: INVALID_ARGUMENTS });
+    report({ _tag: "Returned", ...pending, result: INVALID_ARGUMENTS });
+    return;
   }
 
   report({ _tag: "CallStarted", index });

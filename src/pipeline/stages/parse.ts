@@ -22,7 +22,7 @@ export const parse =
         parser.end(error);
         return next(parser.take());
       };
-      // A channel can stop at the last event, without waiting for the server to hang up.
+      // A channel is used because it can stop at the last event, before the server hangs up.
       const read: Channel.Channel<Chunk.Chunk<B>, Bytes, E2, GatewayError, unknown, unknown, R2> =
         Channel
           .readWithCause({
