@@ -1,4 +1,5 @@
-import { existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -50,7 +51,7 @@ beforeAll(async () => {
     await installApp(join(folder, kind), sources[kind]);
   }));
 }, INSTALL_TIMEOUT);
-afterAll(() => rmSync(folder, { recursive: true, force: true }));
+afterAll(() => rm(folder, { recursive: true, force: true }), INSTALL_TIMEOUT);
 
 describe.each(KINDS)("installed from %s", (kind) => {
   const cwd = join(folder, kind);
@@ -64,7 +65,8 @@ describe.each(KINDS)("installed from %s", (kind) => {
     });
 
   test("it holds what it should, and brings no development tool", async () => {
-    expect(readdirSync(installed).sort())
+    // npm nests a dependency there if the app has another version of it.
+    expect(readdirSync(installed).filter((name) => name !== "node_modules").sort())
       .toEqual(["LICENSE", "README.md", "dist", "package.json", "sluice.schema.json"]);
     const unneeded = ["vitest", "esbuild", "@effect/cli", "@effect/opentelemetry"];
     expect(unneeded.filter((name) => existsSync(join(installed, "..", name)))).toEqual([]);
