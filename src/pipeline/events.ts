@@ -19,7 +19,14 @@ import type { ToolResult } from "../domain/tools/result.ts";
 import type { GatewayTool } from "../domain/tools/toolset.ts";
 import type { RoundState } from "./round.ts";
 
-/** From `reorder`. */
+/**
+ * A model event from `reorder`, after which items open and close in the order of their indexes.
+ *
+ * @example
+ * ```ts
+ * const isLast = (event: OrderedEvent) => event._tag === "End";
+ * ```
+ */
 export type OrderedEvent = ModelEvent & Brand.Brand<"Ordered">;
 
 interface WithApproval {
@@ -41,7 +48,15 @@ type CallEvent =
   /** The call leaves no item, and the model is told the reason. */
   | Indexed<"CallRefused"> & WithApproval & { readonly call: Call; readonly reason: string };
 
-/** From `intercept`. `Sorted` is its last event, and holds the calls that the gateway is to run. */
+/**
+ * An event from `intercept`. The last is `Sorted`, which holds the calls that the gateway is to
+ * run.
+ *
+ * @example
+ * ```ts
+ * const callsIn = (event: InterceptedEvent) => event._tag === "Sorted" ? event.calls : [];
+ * ```
+ */
 export type InterceptedEvent =
   | ItemEvent
   | CallEvent
@@ -61,12 +76,26 @@ type ForwardedEvent =
 /** A call's result, as its tool gave it. */
 export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: ToolResult };
 
-/** From `execute`. */
+/**
+ * An event from `execute`. A `Returned` event holds a result as its tool gave it.
+ *
+ * @example
+ * ```ts
+ * const blocksIn = (event: ExecutedEvent) => event._tag === "Returned" ? event.result.blocks : [];
+ * ```
+ */
 export type ExecutedEvent = ForwardedEvent | Returned;
 
 export type Budgeted = Indexed<"Budgeted"> & GatewayCall & FinishedCall;
 
-/** From `budget`. */
+/**
+ * An event from `budget`. A `Budgeted` event holds a result whose media is in the spool.
+ *
+ * @example
+ * ```ts
+ * const failed = (event: BudgetedEvent) => event._tag === "Budgeted" && event.result.failure;
+ * ```
+ */
 export type BudgetedEvent = ForwardedEvent | Budgeted;
 
 /** A call that is complete. */
@@ -83,7 +112,14 @@ export type RoundDecision =
   | { readonly _tag: "Next"; readonly state: RoundState }
   | { readonly _tag: "Finish"; readonly outcome: Outcome };
 
-/** A whole round: its settled events, and then the decision. */
+/**
+ * An event from `compact`. The last is `Next` if the response goes on, or else `Finish`.
+ *
+ * @example
+ * ```ts
+ * const nextState = (event: CompactedEvent) => event._tag === "Next" ? event.state : undefined;
+ * ```
+ */
 export type CompactedEvent = SettledEvent | RoundDecision;
 
 /** The context was cut to fit, or compacted. An output item carries `contents` to later turns. */
@@ -96,7 +132,14 @@ export interface Shrunk {
   readonly usage: Usage;
 }
 
-/** What `emit` reads: the listings, then the events of every round. */
+/**
+ * An event that `emit` reads: first the listings of tools, then the events of every round.
+ *
+ * @example
+ * ```ts
+ * const finish: LoopEvent = { _tag: "Finish", outcome: { _tag: "Completed" } };
+ * ```
+ */
 export type LoopEvent =
   | CompactedEvent
   | Shrunk

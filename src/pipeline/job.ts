@@ -70,7 +70,14 @@ export interface ResponseResources {
   readonly failure: Deferred.Deferred<never, GatewayError>;
 }
 
-/** A response that is running: its prepared request and its resources. */
+/**
+ * A response that is running: its prepared request and its resources.
+ *
+ * @example
+ * ```ts
+ * const describe = ({ id, tenant, route }: Job) => `${id} for ${tenant} on ${route.model}`;
+ * ```
+ */
 export interface Job extends PreparedRequest, ResponseResources {}
 
 /** @internal Gives a request its resources, which last until the scope closes. */

@@ -35,6 +35,11 @@ export type { Round } from "./round.ts";
 /**
  * Adds to each result the model's view of it, and ends the round with `Next`, which holds the next
  * round's state, or with `Finish`.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, events: Stream.Stream<BudgetedEvent>) => compact(round)(events);
+ * ```
  */
 export const compact =
   (round: Round) =>
@@ -44,6 +49,11 @@ export const compact =
 /**
  * Turns the events of all rounds into those of the Responses API, and stores the response. The
  * stream fails only if it has sent nothing. After that, a failure becomes `response.failed`.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, events: Stream.Stream<LoopEvent>) => emit(round.job)(events);
+ * ```
  */
 export const emit = (job: Job) =>
 <R>(

@@ -21,7 +21,16 @@ import { intercept } from "./stages/intercept.ts";
 import { parse } from "./stages/parse.ts";
 import { reorder } from "./stages/reorder.ts";
 
-/** A stage of your own. It sees each tool result before the model or the client does. */
+/**
+ * A stage of your own, which sees each tool result before the model or the client does. It runs
+ * with the services of its request, and a `Scope` that closes when the response ends.
+ *
+ * @example
+ * ```ts
+ * const logResults: AfterExecute = (events) =>
+ *   Stream.tap(events, (e) => e._tag === "Returned" ? Effect.log(e.tool.name) : Effect.void);
+ * ```
+ */
 export type AfterExecute<Needs = never> = <R>(
   events: Stream.Stream<ExecutedEvent, GatewayError, R>,
   round: Round,

@@ -25,7 +25,14 @@ export interface RoundState {
   readonly wasEmpty: boolean;
 }
 
-/** One model call within a response. */
+/**
+ * One model call within a response. `firstRound` makes one for a test.
+ *
+ * @example
+ * ```ts
+ * const toolNames = (round: Round) => round.tools.offered.map(({ definition }) => definition.name);
+ * ```
+ */
 export interface Round {
   readonly job: Job;
   readonly state: RoundState;
@@ -47,8 +54,8 @@ export const firstState = ({ context }: PreparedRequest): RoundState => ({
 });
 
 /** Whether the model has used up its rounds, and may no longer call tools. */
-export const mustAnswer = ({ limits }: PreparedRequest, state: RoundState): boolean =>
-  state.roundsDone >= limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
+export const mustAnswer = (prepared: PreparedRequest, state: RoundState): boolean =>
+  state.roundsDone >= prepared.limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
 
 export const planRound = (
   job: Job,

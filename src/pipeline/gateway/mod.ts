@@ -18,6 +18,14 @@ import type { AfterExecute, PipelineServices } from "../respond.ts";
 import { outcomeOf } from "./open_response.ts";
 import { type GatewayService, makeGateway } from "./service.ts";
 
+/**
+ * The second argument of `Gateway.layer` and of `toWebHandler`.
+ *
+ * @example
+ * ```ts
+ * const options: GatewayOptions<Store, never, never, never> = { services: memoryStoreLayer() };
+ * ```
+ */
 export interface GatewayOptions<Provided, E, R, Needs> {
   /**
    * Replaces any of the default services. It may use `Config` and the defaults, and so wrap one.
@@ -28,10 +36,32 @@ export interface GatewayOptions<Provided, E, R, Needs> {
   readonly afterExecute?: AfterExecute<Needs>;
 }
 
-/** All that `Gateway.layer` provides. */
+/**
+ * All the services that `Gateway.layer` provides.
+ *
+ * @example
+ * ```ts
+ * const GatewayLive: Layer.Layer<GatewayServices, ConfigError> = Gateway.layer();
+ * ```
+ */
 export type GatewayServices = Gateway | Config | PipelineServices;
 
-/** Serves Responses API requests. */
+/** The services that are there before any replacement is built. */
+type Defaults = Config | Exclude<PipelineServices, Sealer>;
+
+type StageNeeds<Needs, Provided> = Exclude<Exclude<Exclude<Needs, Sealer>, Provided>, Defaults>;
+
+/**
+ * Answers Responses API requests inside an Effect program.
+ *
+ * @example
+ * ```ts
+ * const response = await Gateway.create({ model: "qwen3", input: "Hello" }).pipe(
+ *   Effect.provide(Gateway.layer({ upstreams: { local: { url: "http://127.0.0.1:8000/v1" } } })),
+ *   Effect.runPromise,
+ * );
+ * ```
+ */
 export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayService>() {
   /** The gateway and its services. It reads no file and no variable. */
   static layer<Provided = never, E = never, R = never, Needs = never>(
@@ -40,13 +70,19 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
   ): Layer.Layer<
     GatewayServices | Provided,
     ConfigError | E,
-    Exclude<
-      R | Exclude<Exclude<Needs, Scope.Scope>, Provided | Sealer>,
-      Config | Exclude<PipelineServices, Sealer>
-    >
+    Exclude<R, Defaults> | Exclude<StageNeeds<Needs, Provided>, Scope.Scope>
   > {
     const replacements = options.services ?? Layer.empty as Layer.Layer<Provided>;
-    return Layer.scoped(Gateway, makeGateway<Needs>(options.afterExecute ?? identity)).pipe(
+    // The compiler cannot tell that these exclusions are the declared ones in another order.
+    const gateway = Layer.scoped(
+      Gateway,
+      makeGateway<Needs>(options.afterExecute ?? identity),
+    ) as Layer.Layer<
+      Gateway,
+      never,
+      Config | PipelineServices | Exclude<StageNeeds<Needs, Provided>, Scope.Scope>
+    >;
+    return gateway.pipe(
       Layer.provideMerge(Layer.flatMap(replacements, withSealer)),
       Layer.provideMerge(ownCopy(Layer.provideMerge(defaultServices, Config.layer(config)))),
     );

@@ -34,6 +34,11 @@ const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see im
 /**
  * Fits the images of each result for the model, and moves its media to the spool. A small result
  * does not wait for a large one.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, events: Stream.Stream<ExecutedEvent>) => budget(round)(events);
+ * ```
  */
 export const budget = (round: Round) =>
 <E, R>(

@@ -16,7 +16,14 @@ const INVALID_ARGUMENTS = failedResult({
   message: "The arguments were cut off or are not a valid JSON object, so the tool did not run.",
 });
 
-/** Runs a round's gateway calls once the model has finished. Results leave as they finish. */
+/**
+ * Runs a round's gateway calls once the model has finished. Results leave as they finish.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, events: Stream.Stream<InterceptedEvent>) => execute(round)(events);
+ * ```
+ */
 export const execute = (round: Round) =>
 <E, R>(
   events: Stream.Stream<InterceptedEvent, E, R>,

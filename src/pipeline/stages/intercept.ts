@@ -20,6 +20,11 @@ const BAD_ARGUMENTS = "The arguments were cut off or are not a JSON object, so n
 /**
  * Decides who runs each of the model's calls, and gives it a unique id. Calls to the client's tools
  * go on as items, and the others become call events.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, events: Stream.Stream<OrderedEvent>) => intercept(round)(events);
+ * ```
  */
 export const intercept = (
   round: Round,

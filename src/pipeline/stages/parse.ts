@@ -8,8 +8,13 @@ import type { Round } from "../round.ts";
 type Bytes = Chunk.Chunk<Uint8Array>;
 
 /**
- * Turns an upstream's body, in any protocol, into model events. However the body ends, every
- * item is closed and the last event is one `End` with the outcome.
+ * Turns an upstream's body, in any protocol, into model events. However the body ends, every item
+ * is closed and the last event is one `End` with the outcome.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, body: Stream.Stream<Uint8Array>) => body.pipe(parse(round));
+ * ```
  */
 export const parse =
   (round: Round) =>

@@ -11,6 +11,11 @@ const ordered = Brand.nominal<OrderedEvent>();
 /**
  * Opens and closes items in index order. An item waits only for a lower index that has not yet
  * appeared, and the deltas of an open item never wait.
+ *
+ * @example
+ * ```ts
+ * const run = (round: Round, body: Stream.Stream<Uint8Array>) => body.pipe(parse(round), reorder);
+ * ```
  */
 export const reorder: <E, R>(
   events: Stream.Stream<ModelEvent, E, R>,
