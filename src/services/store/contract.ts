@@ -26,6 +26,7 @@ type StoreEffect<A = void> = Effect.Effect<A, StoreError>;
 type Lookup<A> = StoreEffect<A | undefined>;
 
 type Ids = ReadonlyArray<string>;
+type Items = ReadonlyArray<HistoryItem>;
 type Metadata = Conversation["metadata"];
 
 export interface StoreService {
@@ -77,11 +78,7 @@ export interface TenantStore {
     readonly requestCancel: (id: string) => StoreEffect;
   };
   readonly conversations: {
-    readonly create: (
-      id: string,
-      metadata: Metadata,
-      items: ReadonlyArray<HistoryItem>,
-    ) => StoreEffect<Conversation>;
+    readonly create: (id: string, metadata: Metadata, items: Items) => StoreEffect<Conversation>;
     readonly get: (id: string) => Lookup<Conversation>;
     readonly update: (id: string, metadata: Metadata) => Lookup<Conversation>;
     readonly remove: (id: string) => StoreEffect<boolean>;
@@ -89,10 +86,7 @@ export interface TenantStore {
     readonly items: (id: string, query: PageQuery) => Lookup<Page | "UnknownAfter">;
     readonly item: (id: string, itemId: string) => Lookup<JsonObject>;
     /** Adds all of the items, or none if one of them is already there. */
-    readonly addItems: (
-      id: string,
-      items: ReadonlyArray<HistoryItem>,
-    ) => Lookup<Page | { readonly repeated: string }>;
+    readonly addItems: (id: string, items: Items) => Lookup<Page | { readonly repeated: string }>;
     readonly removeItem: (id: string, itemId: string) => Lookup<Conversation>;
   };
   readonly approvals: {
@@ -119,12 +113,12 @@ export interface ResponseStart {
   readonly response: ResponseObject;
   /** The history that it continues, as the store returned it. */
   readonly inherited: History;
-  readonly input: ReadonlyArray<HistoryItem>;
+  readonly input: Items;
 }
 
 export interface ResponseEnd {
   readonly response: ResponseObject;
-  readonly output: ReadonlyArray<HistoryItem>;
+  readonly output: Items;
   readonly rounds: ReadonlyArray<RoundReport>;
   /** The conversation to add the turn to, and how many items the response inherited from it. */
   readonly appendTo?: { readonly conversation: string; readonly inherited: number };

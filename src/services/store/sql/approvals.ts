@@ -1,19 +1,20 @@
 // An approval's row records who runs the call and what it returned, so that it runs only once.
 import { Clock, Duration, Effect, Schema } from "effect";
-import { type ApprovalClaim, ApprovalRequest } from "../../../domain/conversation/history.ts";
-import type { Exchange } from "../../../domain/conversation/sealed.ts";
+import { ApprovalRequest } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
-import { leaseExpiry } from "../contract.ts";
+import { leaseExpiry, type TenantStore } from "../contract.ts";
 import {
   insertOrIgnore,
+  type QueriesFor,
   type Query,
-  type QueryGen,
   type TenantDatabase,
   withExclusiveLock,
   withSharedLock,
 } from "./database.ts";
 import { extractFiles, putFiles, releaseMedia, restoreFiles } from "./media.ts";
+
+type Queries = QueriesFor<TenantStore["approvals"]>;
 
 /** How many milliseconds an approval is kept if its response is not stored. */
 export const APPROVAL_TTL = Duration.toMillis("24 hours");
@@ -22,11 +23,7 @@ const RequestJson = Schema.parseJson(ApprovalRequest);
 const encodeRequest = Schema.encodeSync(RequestJson);
 const decodeRequest = Schema.decodeSync(RequestJson);
 
-export const issue = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  requests: ReadonlyArray<ApprovalRequest>,
-  storedResponse: string | undefined,
-): QueryGen<void> {
+export const issue: Queries["issue"] = Effect.fnUntraced(function* (db, requests, storedResponse) {
   const now = yield* Clock.currentTimeMillis;
   if (storedResponse !== undefined) {
     const owners = yield* db.sql`
@@ -43,10 +40,7 @@ export const issue = Effect.fnUntraced(function* (
   yield* insertOrIgnore(db, "sluice_approvals", rows);
 }, withSharedLock);
 
-export const find = Effect.fnUntraced(function* (
-  { sql, tenant, inList }: TenantDatabase,
-  ids: ReadonlyArray<string>,
-): QueryGen<ReadonlyMap<string, ApprovalRequest>> {
+export const find: Queries["find"] = Effect.fnUntraced(function* ({ sql, tenant, inList }, ids) {
   const rows = yield* sql<{ id: string; request: string }>`
       SELECT id, request FROM sluice_approvals
       WHERE tenant = ${tenant} AND id ${inList(ids.filter(isPlainId))}
@@ -54,10 +48,7 @@ export const find = Effect.fnUntraced(function* (
   return new Map(rows.map(({ id, request }) => [id, decodeRequest(request)]));
 });
 
-export const claim = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-): QueryGen<ApprovalClaim> {
+export const claim: Queries["claim"] = Effect.fnUntraced(function* (db, id) {
   const { sql, tenant } = db;
   // `alive_until` never goes back to null, so this matches for just one caller in any process.
   const claimed = yield* sql`
@@ -74,20 +65,13 @@ export const claim = Effect.fnUntraced(function* (
   return { _tag: "Done", result: result as ToolResult };
 });
 
-export const renew = Effect.fnUntraced(function* (
-  { sql, tenant }: TenantDatabase,
-  id: string,
-): QueryGen<void> {
+export const renew: Queries["renew"] = Effect.fnUntraced(function* ({ sql, tenant }, id) {
   const until = yield* leaseExpiry;
   yield* sql`
       UPDATE sluice_approvals SET alive_until = ${until} WHERE tenant = ${tenant} AND id = ${id}`;
 });
 
-export const recordResult = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  result: ToolResult,
-): QueryGen<void> {
+export const recordResult: Queries["recordResult"] = Effect.fnUntraced(function* (db, id, result) {
   const extracted = extractFiles(result);
   const recorded = yield* db.sql`
       UPDATE sluice_approvals SET result = ${extracted.json}
@@ -95,10 +79,8 @@ export const recordResult = Effect.fnUntraced(function* (
   if (recorded.length > 0) yield* putFiles(db, id, extracted);
 }, withSharedLock);
 
-export const recordOutcome = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  { approvalId = "", id, result }: Exchange,
-): QueryGen<void> {
+export const recordOutcome: Queries["recordOutcome"] = Effect.fnUntraced(function* (db, exchange) {
+  const { approvalId = "", id, result } = exchange;
   const request = (yield* find(db, [approvalId])).get(approvalId);
   if (request === undefined) return;
   yield* db.sql`

@@ -82,7 +82,7 @@ export const appendItems = Effect.fnUntraced(function* (
     SELECT MAX(place) AS place FROM sluice_links
     WHERE tenant = ${tenant} AND key ${inList(added.map(({ node }) => node.key))}`;
   const missing = added.filter(({ node }) => node.place > (stored?.place ?? -1));
-  yield* putItems(db, missing.map(({ encoded }) => encoded), source === "output");
+  yield* putItems(db, missing.map(({ encoded }) => encoded), source === "output" ? 1 : 0);
   yield* insertOrIgnore(db, "sluice_links", missing.map(({ node }) => node));
   return longer;
 });
@@ -133,9 +133,7 @@ export const readNodes = (
   tail: ChainKey,
   from = 0,
 ): Query<ReadonlyArray<ChainNode>> =>
-  db.sql<ChainNode>`${
-    chainCte(db, tail, from)
-  } SELECT key, item_id, item_key FROM chain ORDER BY place`;
+  db.sql`${chainCte(db, tail, from)} SELECT key, item_id, item_key FROM chain ORDER BY place`;
 
 /** The items that these nodes refer to, as a client sees them. */
 export const readItems = Effect.fnUntraced(function* (

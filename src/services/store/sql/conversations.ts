@@ -1,14 +1,8 @@
 // A conversation is a row that points at a chain of items. Changing its items moves that pointer.
 import { Clock, Effect } from "effect";
-import type {
-  Conversation,
-  History,
-  HistoryItem,
-  Page,
-  PageQuery,
-} from "../../../domain/conversation/history.ts";
-import type { JsonObject } from "../../../domain/json.ts";
+import type { Conversation } from "../../../domain/conversation/history.ts";
 import { isAssignedId } from "../../../domain/responses/input.ts";
+import type { TenantStore } from "../contract.ts";
 import {
   appendItems,
   type Chain,
@@ -25,13 +19,15 @@ import {
 import {
   findRow,
   insertOrIgnore,
-  type Query,
+  type QueriesFor,
   type QueryGen,
   type TenantDatabase,
   withExclusiveLock,
   withSharedLock,
 } from "./database.ts";
 import { hashKey } from "./items.ts";
+
+type Queries = QueriesFor<TenantStore["conversations"]>;
 
 interface ConversationRow {
   readonly id: string;
@@ -50,12 +46,7 @@ const toConversation = ({ id, created_at, metadata }: ConversationRow): Conversa
   metadata: JSON.parse(metadata) as Conversation["metadata"],
 });
 
-export const create = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  metadata: Conversation["metadata"],
-  items: ReadonlyArray<HistoryItem>,
-): QueryGen<Conversation> {
+export const create: Queries["create"] = Effect.fnUntraced(function* (db, id, metadata, items) {
   const now = yield* Clock.currentTimeMillis;
   const { tail } = yield* appendItems(db, EMPTY_CHAIN, items, "input");
   const row = { id, created_at: now, updated_at: now, tail, metadata: JSON.stringify(metadata) };
@@ -63,64 +54,42 @@ export const create = Effect.fnUntraced(function* (
   return toConversation(row);
 }, withSharedLock);
 
-export const get = (db: TenantDatabase, id: string): Query<Conversation | undefined> =>
+export const get: Queries["get"] = (db, id) =>
   Effect.map(findConversation(db, id), (row) => row && toConversation(row));
 
-export const update = Effect.fnUntraced(function* (
-  { sql, tenant }: TenantDatabase,
-  id: string,
-  metadata: Conversation["metadata"],
-): QueryGen<Conversation | undefined> {
+export const update: Queries["update"] = Effect.fnUntraced(function* (db, id, metadata) {
   const now = yield* Clock.currentTimeMillis;
-  const [row] = yield* sql<ConversationRow>`
+  const [row] = yield* db.sql<ConversationRow>`
       UPDATE sluice_conversations SET metadata = ${JSON.stringify(metadata)}, updated_at = ${now}
-      WHERE tenant = ${tenant} AND id = ${id} RETURNING *`;
+      WHERE tenant = ${db.tenant} AND id = ${id} RETURNING *`;
   return row && toConversation(row);
 });
 
-export const remove = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-): QueryGen<boolean> {
+export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   const [row] = yield* db.sql<Pick<ConversationRow, "tail">>`
       DELETE FROM sluice_conversations WHERE tenant = ${db.tenant} AND id = ${id} RETURNING tail`;
   if (row) yield* releaseChain(db, row.tail);
   return row !== undefined;
 }, withExclusiveLock);
 
-export const history = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-): QueryGen<History | undefined> {
+export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findConversation(db, id);
   return row && (yield* readChain(db, row.tail, "model"));
 }, withSharedLock);
 
-export const items = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  query: PageQuery,
-): QueryGen<Page | "UnknownAfter" | undefined> {
+export const items: Queries["items"] = Effect.fnUntraced(function* (db, id, query) {
   const nodes = yield* findNodes(db, id);
   return nodes && (yield* readPage(db, nodes, query));
 }, withSharedLock);
 
-export const item = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  itemId: string,
-): QueryGen<JsonObject | undefined> {
+export const item: Queries["item"] = Effect.fnUntraced(function* (db, id, itemId) {
   const nodes = yield* findNodes(db, id);
   if (nodes === undefined) return undefined;
   const [found] = yield* readItems(db, nodes.filter(({ item_id }) => item_id === itemId));
   return found;
 }, withSharedLock);
 
-export const addItems = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  entries: ReadonlyArray<HistoryItem>,
-): QueryGen<Page | { readonly repeated: string } | undefined> {
+export const addItems: Queries["addItems"] = Effect.fnUntraced(function* (db, id, entries) {
   const nodes = yield* findNodesForUpdate(db, id);
   if (nodes === undefined) return undefined;
   const ids = new Set(entries.map((entry) => entry.item.id));
@@ -132,11 +101,7 @@ export const addItems = Effect.fnUntraced(function* (
   return { items: added.items.map((entry) => entry.item), hasMore: false };
 }, withSharedLock);
 
-export const removeItem = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  itemId: string,
-): QueryGen<Conversation | undefined> {
+export const removeItem: Queries["removeItem"] = Effect.fnUntraced(function* (db, id, itemId) {
   const nodes = (yield* findNodesForUpdate(db, id)) ?? [];
   const at = nodes.findIndex(({ item_id }) => item_id === itemId);
   if (at === -1) return undefined;

@@ -30,6 +30,14 @@ export interface TenantDatabase extends Database {
   readonly tenant: string;
 }
 
+/** The query behind each method of the store. It takes the database before the method's arguments. */
+export type QueriesFor<Methods> = {
+  [Name in keyof Methods]: Methods[Name] extends
+    (...args: infer Args) => Effect.Effect<infer A, unknown>
+    ? (db: TenantDatabase, ...args: Args) => Query<A>
+    : never;
+};
+
 /** The effect comes first, so that `Effect.fnUntraced` can apply one to a function of `db`. */
 type Transaction = <A, E>(
   work: Effect.Effect<A, E>,
@@ -54,10 +62,8 @@ export const findRow = <Row extends object>(
   table: "sluice_responses" | "sluice_conversations",
   id: string,
 ): Query<Row | undefined> =>
-  Effect.map(
-    sql<Row>`SELECT * FROM ${sql.literal(table)} WHERE tenant = ${tenant} AND id = ${id}`,
-    ([row]) => row,
-  );
+  sql<Row>`SELECT * FROM ${sql.literal(table)} WHERE tenant = ${tenant} AND id = ${id}`
+    .pipe(Effect.map(([row]) => row));
 
 /** Both databases limit the number of parameters in a statement. */
 const MAX_ROWS_PER_INSERT = 200;
@@ -98,7 +104,5 @@ export const withRetries = <A, E>(
     }),
     Effect.withTracerEnabled(false),
     // If the embedder has a transaction open, the queries would otherwise run on its connection.
-    Effect.mapInputContext((context: Context.Context<never>) =>
-      Context.omit(TransactionConnection)(context)
-    ),
+    Effect.mapInputContext<never, never>(Context.omit(TransactionConnection)),
   );

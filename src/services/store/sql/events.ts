@@ -2,17 +2,15 @@
 // The terminal events are not stored, because they can be rebuilt from the response's row.
 import { Clock, Effect } from "effect";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
-import type { EventPage } from "../contract.ts";
-import { type Query, type QueryGen, type TenantDatabase, withSharedLock } from "./database.ts";
+import type { TenantStore } from "../contract.ts";
+import { type QueriesFor, withSharedLock } from "./database.ts";
+
+type Queries = QueriesFor<TenantStore["events"]>;
 
 const MAX_BATCHES_PER_READ = 256;
 
 /** Does nothing once the response has ended or been deleted. */
-export const append = (
-  db: TenantDatabase,
-  id: string,
-  events: ReadonlyArray<ResponseEvent>,
-): Query<void> =>
+export const append: Queries["append"] = (db, id, events) =>
   Effect.asVoid(withSharedLock(
     db.sql`
       INSERT INTO sluice_events (tenant, response_id, last_number, batch)
@@ -24,11 +22,7 @@ export const append = (
     db,
   ));
 
-export const read = Effect.fnUntraced(function* (
-  { sql, tenant }: TenantDatabase,
-  id: string,
-  after: number,
-): QueryGen<EventPage | undefined> {
+export const read: Queries["read"] = Effect.fnUntraced(function* ({ sql, tenant }, id, after) {
   const [response] = yield* sql<{ alive_until: number | null }>`
     SELECT alive_until FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id}`;
   if (response === undefined) return undefined;
@@ -46,7 +40,7 @@ export const read = Effect.fnUntraced(function* (
 });
 
 /** The process that runs the response sees this when it next renews its lease. */
-export const requestCancel = ({ sql, tenant }: TenantDatabase, id: string): Query<void> =>
+export const requestCancel: Queries["requestCancel"] = ({ sql, tenant }, id) =>
   Effect.asVoid(sql`
     UPDATE sluice_responses SET cancelling = 1
     WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL`);

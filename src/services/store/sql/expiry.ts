@@ -1,16 +1,12 @@
 // Deletes old data: what has expired, and the oldest in a store in memory that has grown too large.
 import { Clock, Duration, Effect } from "effect";
 import { yieldToEventLoop } from "../../fibers.ts";
-import { APPROVAL_TTL, remove as removeApproval } from "./approvals.ts";
-import { remove as removeConversation } from "./conversations.ts";
+import { APPROVAL_TTL, remove as approval } from "./approvals.ts";
+import { remove as conversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";
-import { remove as removeResponse } from "./responses.ts";
+import { remove as response } from "./responses.ts";
 
-const REMOVE = {
-  response: removeResponse,
-  conversation: removeConversation,
-  approval: removeApproval,
-};
+const REMOVE = { response, conversation, approval };
 
 interface Candidate {
   readonly kind: keyof typeof REMOVE;
@@ -55,10 +51,7 @@ const removeOldest = Effect.fnUntraced(
 );
 
 /** Removes expired approvals, and the responses and conversations older than `retention`. */
-export const removeExpired = (
-  db: Database,
-  retention: Duration.Duration | undefined,
-): Query<void> =>
+export const removeExpired = (db: Database, retention?: Duration.Duration): Query<void> =>
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const cutoff = retention ? now - Duration.toMillis(retention) : 0;
     return removeOldest(db, findOldest(db, cutoff, now, now), Effect.succeed(false));
@@ -66,13 +59,9 @@ export const removeExpired = (
 
 /** Removes the oldest data from a SQLite database until it takes at most `size` bytes. */
 export const trimToSize = (db: Database, size: number): Query<void> =>
-  Effect.flatMap(Clock.currentTimeMillis, (now) =>
-    removeOldest(
-      db,
-      findOldest(db, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER, now),
-      Effect.map(
-        db.sql<{ used: number }>`
-          SELECT page_count * page_size AS used FROM pragma_page_count, pragma_page_size`,
-        ([row]) => (row?.used ?? 0) <= size,
-      ),
-    ));
+  Effect.flatMap(Clock.currentTimeMillis, (now) => {
+    const usage = db.sql<{ used: number }>`
+          SELECT page_count * page_size AS used FROM pragma_page_count, pragma_page_size`;
+    const oldest = findOldest(db, Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER, now);
+    return removeOldest(db, oldest, Effect.map(usage, ([row]) => (row?.used ?? 0) <= size));
+  });

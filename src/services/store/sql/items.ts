@@ -42,16 +42,11 @@ export const encodeItem = ({ item, memo, media = [] }: HistoryItem): EncodedItem
 export const putItems = Effect.fnUntraced(function* (
   db: TenantDatabase,
   items: ReadonlyArray<EncodedItem>,
-  issued: boolean,
+  issued: 0 | 1,
 ): QueryGen<void> {
   // Transactions that insert rows in the same order cannot deadlock over them.
   const sorted = items.toSorted((a, b) => a.key < b.key ? -1 : 1);
-  const rows = sorted.map(({ key, body, memo }) => ({
-    key,
-    issued: Number(issued),
-    body: body.json,
-    memo,
-  }));
+  const rows = sorted.map(({ key, body, memo }) => ({ key, issued, body: body.json, memo }));
   yield* insertOrIgnore(db, "sluice_items", rows);
   for (const { key, body, media } of sorted) {
     if (body.files.size > 0) yield* putFiles(db, key, body);

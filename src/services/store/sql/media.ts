@@ -4,7 +4,14 @@ import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asBuffer, dataUrl, mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
-import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
+import type { TenantStore } from "../contract.ts";
+import {
+  insertOrIgnore,
+  type QueriesFor,
+  type Query,
+  type QueryGen,
+  type TenantDatabase,
+} from "./database.ts";
 
 interface HashedMedia extends Media {
   readonly hash: string;
@@ -38,10 +45,7 @@ export const shareMedia = (
     WHERE tenant = ${tenant} AND id ${inList(ids)}
     ON CONFLICT DO NOTHING`;
 
-export const findMedia = (
-  { sql, tenant, inList }: TenantDatabase,
-  ids: ReadonlyArray<string>,
-): Query<ReadonlyMap<string, Media>> =>
+export const findMedia: QueriesFor<TenantStore>["findMedia"] = ({ sql, tenant, inList }, ids) =>
   ids.length === 0 ? Effect.succeed(new Map()) : Effect.map(
     sql<{ id: string; mime_type: string; bytes: ArrayBuffer }>`
       SELECT found.id, found.mime_type, b.bytes FROM (
@@ -111,12 +115,8 @@ const decodeFile = (text: string): HashedMedia | undefined => {
 const encodeFile = ({ mimeType, bytes }: Media): string =>
   mimeType === RAW_BASE64 ? asBuffer(bytes).toString("base64") : dataUrl(mimeType, bytes);
 
-export const putFiles = (
-  db: TenantDatabase,
-  owner: string,
-  { files }: ExtractedJson,
-): Query<void> =>
-  Effect.forEach(files, ([id, file]) => putMedia(db, owner, id, file), { discard: true });
+export const putFiles = (db: TenantDatabase, owner: string, json: ExtractedJson): Query<void> =>
+  Effect.forEach(json.files, ([id, file]) => putMedia(db, owner, id, file), { discard: true });
 
 interface StoredJson {
   readonly json: string;
@@ -139,16 +139,12 @@ const markedIds = ({ json, skipField }: StoredJson): ReadonlyArray<string> =>
     field === skipField ? [] : mediaIdOfMarker(value) ?? []
   );
 
-function parseWithFiles(
-  { json, skipField }: StoredJson,
-  files: ReadonlyMap<string, Media>,
-): unknown {
+function parseWithFiles(stored: StoredJson, files: ReadonlyMap<string, Media>): unknown {
+  const { json, skipField } = stored;
   if (files.size === 0) return JSON.parse(json);
   return JSON.parse(json, (field, value: unknown) => {
-    if (typeof value !== "string" || field === skipField || !FILE_FIELDS.includes(field)) {
-      return value;
-    }
-    const file = files.get(mediaIdOfMarker(value) ?? "");
+    if (typeof value !== "string" || field === skipField) return value;
+    const file = FILE_FIELDS.includes(field) && files.get(mediaIdOfMarker(value) ?? "");
     return file ? encodeFile(file) : value;
   });
 }

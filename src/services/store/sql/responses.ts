@@ -1,23 +1,10 @@
 // A response's row is written when it starts and again when it ends. It points at one chain of
 // items: the history that it inherited, then its own input, and then its output.
 import { Clock, Effect, Schema } from "effect";
-import {
-  type History,
-  type ListCursor,
-  type ListedResponse,
-  type Media,
-  type Page,
-  type PageQuery,
-  titleOf,
-} from "../../../domain/conversation/history.ts";
+import { type ListCursor, titleOf } from "../../../domain/conversation/history.ts";
 import { RoundReport } from "../../../domain/conversation/round_report.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
-import {
-  leaseExpiry,
-  type ResponseEnd,
-  type ResponseStart,
-  type StoredResponse,
-} from "../contract.ts";
+import { leaseExpiry, type TenantStore } from "../contract.ts";
 import * as approvals from "./approvals.ts";
 import {
   appendItems,
@@ -29,16 +16,18 @@ import {
   readPage,
   releaseChain,
 } from "./chains.ts";
-import * as conversations from "./conversations.ts";
+import { appendTurn } from "./conversations.ts";
 import {
   findRow,
   insertOrIgnore,
-  type QueryGen,
+  type QueriesFor,
   type TenantDatabase,
   withExclusiveLock,
   withSharedLock,
 } from "./database.ts";
 import { putMedia, releaseMedia, withHash } from "./media.ts";
+
+type Queries = QueriesFor<TenantStore["responses"]>;
 
 interface ResponseRow {
   readonly id: string;
@@ -65,10 +54,8 @@ const bodyOf = (response: ResponseObject) => JSON.stringify({ ...response, outpu
 const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: number): boolean =>
   alive_until !== null && alive_until < now;
 
-export const begin = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  { response, inherited, input }: ResponseStart,
-): QueryGen<void> {
+export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
+  const { response, inherited, input } = start;
   // The inherited history may have been deleted since it was read. If so, store it again.
   const before = (yield* findChain(db, inherited.key ?? null)) ??
     (yield* appendItems(db, EMPTY_CHAIN, inherited.items, "input"));
@@ -86,10 +73,7 @@ export const begin = Effect.fnUntraced(function* (
   }]);
 }, withSharedLock);
 
-export const renew = Effect.fnUntraced(function* (
-  { sql, tenant }: TenantDatabase,
-  id: string,
-): QueryGen<"Running" | "Cancelling" | "Gone"> {
+export const renew: Queries["renew"] = Effect.fnUntraced(function* ({ sql, tenant }, id) {
   const [row] = yield* sql<{ cancelling: number }>`
       UPDATE sluice_responses SET alive_until = ${yield* leaseExpiry}
       WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL RETURNING cancelling`;
@@ -97,19 +81,15 @@ export const renew = Effect.fnUntraced(function* (
   return row.cancelling ? "Cancelling" : "Running";
 });
 
-export const attachMedia = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  mediaId: string,
-  media: Media,
-): QueryGen<void> {
-  if (yield* findResponse(db, id)) yield* putMedia(db, id, mediaId, withHash(media));
-}, withSharedLock);
+export const attachMedia: Queries["attachMedia"] = Effect.fnUntraced(
+  function* (db, id, mediaId, media) {
+    if (yield* findResponse(db, id)) yield* putMedia(db, id, mediaId, withHash(media));
+  },
+  withSharedLock,
+);
 
-export const finish = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  { response, output, rounds, appendTo }: ResponseEnd,
-): QueryGen<boolean> {
+export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
+  const { response, output, rounds, appendTo } = end;
   const { sql, tenant } = db;
   const { id } = response;
   const body = bodyOf(response);
@@ -126,16 +106,11 @@ export const finish = Effect.fnUntraced(function* (
   }
   const { tail } = yield* appendItems(db, { tail: row.tail, length: row.inputs }, output, "output");
   yield* sql`UPDATE sluice_responses SET tail = ${tail} WHERE tenant = ${tenant} AND id = ${id}`;
-  if (appendTo) {
-    yield* conversations.appendTurn(db, appendTo.conversation, tail, appendTo.inherited);
-  }
+  if (appendTo) yield* appendTurn(db, appendTo.conversation, tail, appendTo.inherited);
   return true;
 }, withSharedLock);
 
-export const get = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-): QueryGen<StoredResponse | undefined> {
+export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
   const { items } = yield* readChain(db, row.tail, "client", row.inputs);
@@ -150,11 +125,7 @@ export const get = Effect.fnUntraced(function* (
 
 const FIRST_PAGE: ListCursor = { storedAt: Number.MAX_SAFE_INTEGER, id: "" };
 
-export const list = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  limit: number,
-  after: ListCursor = FIRST_PAGE,
-): QueryGen<ReadonlyArray<ListedResponse>> {
+export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, after = FIRST_PAGE) {
   yield* db.disableSort;
   // `created_at >= 0` lets the query use the partial index `sluice_responses_listed`.
   const rows = yield* db.sql<Omit<ResponseRow, "tail" | "inputs" | "rounds">>`
@@ -177,30 +148,20 @@ export const list = Effect.fnUntraced(function* (
   });
 }, withSharedLock);
 
-export const history = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-): QueryGen<History | "Running" | undefined> {
+export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
   return row.alive_until === null ? yield* readChain(db, row.tail, "model") : "Running";
 }, withSharedLock);
 
-export const inputItems = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-  query: PageQuery,
-): QueryGen<Page | "UnknownAfter" | undefined> {
+export const inputItems: Queries["inputItems"] = Effect.fnUntraced(function* (db, id, query) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
   const nodes = yield* readNodes(db, row.tail);
   return yield* readPage(db, nodes.slice(0, row.inputs), query);
 }, withSharedLock);
 
-export const remove = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  id: string,
-): QueryGen<boolean> {
+export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   const { sql, tenant } = db;
   const [row] = yield* sql<Pick<ResponseRow, "tail">>`
       DELETE FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id} RETURNING tail`;

@@ -28,17 +28,16 @@ const SWEEP_EVERY = "1 minute";
 export const openStore = (
   location: StoreLocation,
   { retention, memorySize }: StoreOptions,
-): Effect.Effect<StoreService, ConfigError, Scope.Scope> =>
-  connect(location).pipe(
-    Effect.flatMap((db) =>
-      makeStore(db, { retention, maxSize: location._tag === "Memory" ? memorySize : undefined })
-    ),
+): Effect.Effect<StoreService, ConfigError, Scope.Scope> => {
+  const maxSize = location._tag === "Memory" ? memorySize : undefined;
+  const problem = `store: ${nameOf(location)} cannot be used`;
+  return connect(location).pipe(
+    Effect.flatMap((db) => makeStore(db, { retention, maxSize })),
     Effect.mapError((error) =>
-      new ConfigError({
-        message: `store: ${nameOf(location)} cannot be used: ${describeCause(error)}.`,
-      })
+      new ConfigError({ message: `${problem}: ${describeCause(error)}.` })
     ),
   );
+};
 
 const nameOf = (location: StoreLocation): string =>
   location._tag === "Sqlite" ? location.path : location._tag === "Memory" ? "memory" : "PostgreSQL";
@@ -102,11 +101,8 @@ function makeTenantStore(db: TenantDatabase, trim: Query<void>): TenantStore {
       Effect.zipRight(trim, f(...args));
 
   /** A client's id may be text that the database refuses. Such an id is simply not found. */
-  const byId = <Args extends Array<unknown>, A, B>(
-    f: Operation<[string, ...Args], A>,
-    notFound: B,
-  ) =>
-    method((db, id: string, ...args: Args): Query<A | B> =>
+  const byId = <Args extends Array<unknown>, A>(f: Operation<[string, ...Args], A>, notFound: A) =>
+    method<[string, ...Args], A>((db, id, ...args) =>
       isPlainId(id) ? f(db, id, ...args) : Effect.succeed(notFound)
     );
 
