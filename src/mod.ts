@@ -6,7 +6,8 @@ export { ImageBudget } from "./services/media/images/image_budget.ts";
 export { McpClients } from "./services/tools/mcp/mcp_clients.ts";
 export { McpError } from "./services/tools/mcp/connection.ts";
 export { Sealer } from "./services/sealer.ts";
-export { MediaReadError, MediaSpool } from "./services/media/spool/media_spool.ts";
+export { MediaSpool } from "./services/media/spool/media_spool.ts";
+export { MediaReadError } from "./services/media/spool/storage.ts";
 export { Store } from "./services/store/store.ts";
 export { Upstream } from "./services/upstream/upstream.ts";
 

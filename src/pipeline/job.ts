@@ -11,7 +11,7 @@ import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { TruncatedTexts } from "../domain/tools/long_text.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
-import { type EventMeter, eventMeters } from "../services/admission/message_meter.ts";
+import { type EventMeter, eventMeters } from "../services/admission/in_flight.ts";
 
 /** A checked request, with all that was worked out from it. It is plain data and never changes. */
 export interface PreparedRequest {

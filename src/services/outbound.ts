@@ -16,16 +16,11 @@ interface Timeouts {
 export const scopedDispatcher = (
   make: () => Dispatcher,
 ): Effect.Effect<Dispatcher, never, Scope.Scope> =>
-  Effect.acquireRelease(
-    Effect.sync(make),
-    (dispatcher) => Effect.promise(() => dispatcher.destroy()),
-  );
+  Effect.acquireRelease(Effect.sync(make), (made) => Effect.promise(() => made.destroy()));
 
 /** Makes the dispatchers for hosts that the operator named. They use the configured proxies. */
-export const makeOutbound = (
-  timeouts: Timeouts,
-): Effect.Effect<Outbound, never, Config | Scope.Scope> =>
-  Effect.gen(function* () {
+export const makeOutbound = Effect.fnUntraced(
+  function* (timeouts: Timeouts): Effect.fn.Return<Outbound, never, Config | Scope.Scope> {
     const { proxy } = yield* Config;
     const direct = yield* scopedDispatcher(() => new Agent(timeouts));
     const dispatcherFor = (address: Redacted.Redacted | undefined) =>
@@ -39,7 +34,8 @@ export const makeOutbound = (
       const proxied = url.protocol === "https:" ? https : http;
       return proxied === direct || isDirect(url) ? direct : proxied;
     };
-  });
+  },
+);
 
 const proxyAgent = ({ origin, username, password }: URL, timeouts: Timeouts) =>
   new ProxyAgent({

@@ -4,8 +4,11 @@ import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { checkStructure, SLICE, type Sliced } from "../../src/domain/media/image_format.ts";
 import { runCooperatively } from "../../src/services/media/images/codec.ts";
-import { cacheKey, makeFitCache } from "../../src/services/media/images/fitter.ts";
-import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
+import {
+  cacheKey,
+  ImageBudget,
+  makeFitCache,
+} from "../../src/services/media/images/image_budget.ts";
 import { blankPng, bmp, hollowPng, noise, pngChunk, withPngChunk } from "../support/images.ts";
 import { fitAll, LIMITS, omitted, spiedFitter } from "./support.ts";
 

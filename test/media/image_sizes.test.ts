@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { encodingAttempts } from "../../src/services/media/images/transcode.ts";
+import { encodingAttempts } from "../../src/services/media/images/fit_image.ts";
 import { blankPng, noise, noiseBytes, painted, pixelAt, solid } from "../support/images.ts";
 import { expectFitted, fitOne, near, omitted, spiedFitter } from "./support.ts";
 

@@ -2,8 +2,7 @@ import { Effect } from "effect";
 import sharp, { type SharpConstructor, type SharpOptions } from "sharp";
 import { assert, expect } from "vitest";
 import type { FittedImage, ImageFit, ImageLimits } from "../../src/domain/media/media.ts";
-import { makeFitter } from "../../src/services/media/images/fitter.ts";
-import { ImageBudget } from "../../src/services/media/images/image_budget.ts";
+import { ImageBudget, makeImageBudget } from "../../src/services/media/images/image_budget.ts";
 import { opened } from "../support/images.ts";
 
 export const LIMITS: ImageLimits = { maxEdge: 2000, maxSize: 5 * 2 ** 20, webp: false };
@@ -63,7 +62,7 @@ export function spiedFitter(before?: () => Promise<void>) {
       },
     });
   };
-  const fit = Effect.runSync(makeFitter(Effect.succeed(watched as SharpConstructor)));
+  const { fit } = Effect.runSync(makeImageBudget(Effect.succeed(watched as SharpConstructor)));
   return {
     decodes,
     fit,

@@ -17,8 +17,7 @@ import {
   type SpooledBlock,
   type SpooledResult,
 } from "../../domain/tools/views.ts";
-import { scopedReservation } from "../../services/admission/in_flight.ts";
-import { SMALL_MESSAGE } from "../../services/admission/message_meter.ts";
+import { scopedReservation, SMALL_MESSAGE } from "../../services/admission/in_flight.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { interpretResult } from "../../services/tools/mod.ts";

@@ -30,8 +30,7 @@ export const readMedia = Effect.fnUntraced(function* (
     const media = yield* readSpooled(tenant, id);
     if (media) spooled.set(id, media);
   }
-  const stored = yield* (yield* Store).forTenant(tenant).findMedia(
-    ids.filter((id) => !spooled.has(id)),
-  );
+  const missing = ids.filter((id) => !spooled.has(id));
+  const stored = yield* (yield* Store).forTenant(tenant).findMedia(missing);
   return new Map([...spooled, ...stored]);
 });

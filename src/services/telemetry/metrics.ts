@@ -31,9 +31,7 @@ const family = (key: MetricKey.MetricKey<Numeric>): Family => {
     let series = cache.get(id);
     if (series === undefined) {
       // The labels are sorted so that a series is always printed the same way.
-      const tags = Object.entries(labels).sort().map(([name, value]) =>
-        MetricLabel.make(name, value)
-      );
+      const tags = Object.entries(labels).sort().map((label) => MetricLabel.make(...label));
       cache.set(id, series = Metric.fromMetricKey(MetricKey.taggedWithLabels(key, tags)));
     }
     series.unsafeUpdate(value, []);
@@ -67,10 +65,8 @@ type Series = MetricPair.MetricPair.Untyped;
 export const prometheusText: Effect.Effect<string> = Effect.map(Metric.snapshot, (all) => {
   const own = all.filter(({ metricKey }) => metricKey.name.startsWith(METRIC_PREFIX));
   const families = Object.values(Array.groupBy(own, ({ metricKey }) => metricKey.name));
-  return families.flatMap((
-    family,
-  ) => [...formatHeader(family[0]), ...family.flatMap(formatSamples)])
-    .map((line) => `${line}\n`).join("");
+  const lines = families.flatMap((one) => [...formatHeader(one[0]), ...one.flatMap(formatSamples)]);
+  return lines.map((line) => `${line}\n`).join("");
 });
 
 const formatHeader = ({ metricKey: { name, description }, metricState }: Series) => {
@@ -91,10 +87,9 @@ const formatSamples = ({ metricKey: { name, tags }, metricState: state }: Series
   if (!MetricState.isHistogramState(state)) return [];
   const bucket = (bound: string, count: number) =>
     sample("_bucket", count, [...labels, formatLabel("le", bound)]);
+  const bounded = state.buckets.filter(([bound]) => bound < Number.MAX_VALUE);
   return [
-    ...state.buckets.flatMap(([bound, count]) =>
-      bound < Number.MAX_VALUE ? bucket(String(bound), count) : []
-    ),
+    ...bounded.map(([bound, count]) => bucket(String(bound), count)),
     bucket("+Inf", state.count),
     sample("_sum", state.sum),
     sample("_count", state.count),

@@ -6,6 +6,7 @@ export type Attributes = Readonly<Record<string, string | number | undefined>>;
 class OwnSpan extends Context.Tag("sluice/OwnSpan")<OwnSpan, true>() {}
 
 const OWN_SPAN = Context.make(OwnSpan, true);
+const OWN_SPAN_OPTIONS = { context: OWN_SPAN, captureStackTrace: false };
 
 export const isOwnSpan = (context: Context.Context<never>): boolean =>
   Option.isSome(Context.getOption(context, OwnSpan));
@@ -53,11 +54,7 @@ export const startSpan = Effect.fnUntraced(function* (
       },
     };
   };
-  const span = yield* Effect.makeSpan(name, {
-    ...options,
-    context: OWN_SPAN,
-    captureStackTrace: false,
-  });
+  const span = yield* Effect.makeSpan(name, { ...options, ...OWN_SPAN_OPTIONS });
   return timed(span, attributes, clock.unsafeCurrentTimeNanos());
 });
 

@@ -120,9 +120,8 @@ export const nextAdaptation = Effect.fnUntraced(function* (
   }
   // The server takes each image alone, so there are too many, unless it failed by chance.
   if (isFirst) return {};
-  return urls.length > 1
-    ? { images: { ...profile.images, maxCount: urls.length >> 1 } }
-    : undefined;
+  const maxCount = urls.length >> 1;
+  return maxCount > 0 ? { images: { ...profile.images, maxCount } } : undefined;
 });
 
 /** The images that a server refuses even one at a time, unless it is refusing everything. */
@@ -130,7 +129,7 @@ const findRejectedImages = Effect.fnUntraced(function* (request: ModelRequest, t
   if (yield* failsWith(trial(tinyRequest(request)), () => true)) return undefined;
   return yield* Effect.filter(request.context.flatMap(imagesOf), (image) =>
     failsWith(
-      trial(tinyRequest(request, [image])),
+      trial(tinyRequest(request, image)),
       (error) => isImageRefusal(error, [image.url], request.request.model),
     ));
 });
@@ -162,11 +161,8 @@ const findRejectedTool = Effect.fnUntraced(function* (request: ModelRequest, tri
   return (yield* isRejected(tools)) ? tools[0] : undefined;
 });
 
-const tinyRequest = (
-  { request: { model } }: ModelRequest,
-  images: ReadonlyArray<ImagePart> = [],
-): ModelRequest => ({
-  request: { model, input: "" },
+const tinyRequest = ({ request }: ModelRequest, ...images: Array<ImagePart>): ModelRequest => ({
+  request: { model: request.model, input: "" },
   context: [{ _tag: "Message", role: "user", parts: [textPart("hi"), ...images] }],
   functions: [],
   hostedTools: [],

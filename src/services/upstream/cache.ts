@@ -1,5 +1,5 @@
 // How what is known of a server is kept. Time comes from Effect's Clock.
-import { Clock, Duration, Effect, Fiber, Option, type Scope } from "effect";
+import { Clock, Duration, Effect, Either, Fiber, Option, type Scope } from "effect";
 import { LRUCache } from "lru-cache";
 import type { GatewayError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
@@ -70,13 +70,9 @@ export const makeCachedProbe = Effect.fnUntraced(function* <A>(
   let running: { readonly fiber: Fiber.Fiber<void>; readonly since: number } | undefined;
 
   const refresh = Effect.fnUntraced(function* (since: number) {
-    const result = yield* Effect.match(probe, {
-      onFailure: resultOf,
-      onSuccess: (value): ProbeResult => {
-        answer = value;
-        return "answered";
-      },
-    });
+    const outcome = yield* Effect.either(probe);
+    if (Either.isRight(outcome)) answer = outcome.right;
+    const result = Either.isRight(outcome) ? "answered" : resultOf(outcome.left);
     const at = yield* Clock.currentTimeMillis;
     last = { at, result, wasSlow: at - since >= MAX_WAIT_MILLIS };
   });

@@ -3,6 +3,7 @@
 import { Duration, Effect, Schedule, Scope, Stream } from "effect";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
@@ -53,89 +54,57 @@ export interface CallOptions {
   readonly fitImages: FitImages;
 }
 
-/** What the attempts at one call share. */
-interface ModelCall extends CallOptions {
-  readonly endpoint: Endpoint;
-  readonly profiles: Profiles;
-  readonly route: Route;
-  readonly request: ModelRequest;
-  /** The model's profile when the call began. */
-  readonly profile: Profile;
-  /** A driver, since a refusal inside the stream comes after the call has returned. */
-  readonly backoff: Schedule.ScheduleDriver<unknown, UpstreamError>;
-  readonly scope: Scope.Scope;
-}
-
 /** Calls a model, and adapts the request to what its server refuses. */
 export const callModel = Effect.fnUntraced(function* (
-  { endpoint, profiles }: Pick<ModelCall, "endpoint" | "profiles">,
+  { endpoint, profiles }: { readonly endpoint: Endpoint; readonly profiles: Profiles },
   route: Route,
-  request: ModelRequest,
-  options: CallOptions,
+  original: ModelRequest,
+  { halt, patient, fitImages }: CallOptions,
 ): Effect.fn.Return<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope> {
-  const scope = yield* Effect.scope;
-  const profile = yield* profiles.get(route.model, request.functions.length > 0);
-  const backoff = yield* Schedule.driver<unknown, UpstreamError, never>(
-    options.patient ? WHILE_BUSY : ONCE_IF_DISCONNECTED,
-  );
-  const call = { ...options, endpoint, profiles, route, request, profile, backoff, scope };
-  return toStream(yield* attempt(call, []));
-});
-
-const attempt = Effect.fnUntraced(function* (
-  call: ModelCall,
-  adaptations: ReadonlyArray<Adaptation>,
-): Effect.fn.Return<Read, GatewayError> {
-  const { route, fitImages, scope } = call;
-  const adapted = adaptations.reduce((all, one) => ({ ...all, ...one }), {});
-  const profile = { ...call.profile, ...adapted };
-  const request = yield* withAcceptedImages(call.request, route, profile, fitImages);
-  const onError = (error: UpstreamError) =>
-    recover(call, adaptations, { error, request, route, profile });
-  return yield* send(call, request, profile, { onError, onOutput: remember(call, adapted) }).pipe(
-    Scope.extend(scope),
-    Effect.catchTag("UpstreamError", onError),
-  );
-});
-
-/** Tries again with an adaptation, or else unchanged after a wait, or else gives up. */
-const recover = Effect.fnUntraced(function* (
-  call: ModelCall,
-  adaptations: ReadonlyArray<Adaptation>,
-  refusal: Refusal,
-): Effect.fn.Return<Read, GatewayError> {
-  const trial = trialWith(call, refusal.profile);
-  if (adaptations.length < MAX_ADAPTATIONS) {
-    const adaptation = yield* nextAdaptation(refusal, trial, adaptations.length === 0);
-    if (adaptation) return yield* attempt(call, [...adaptations, adaptation]);
-  }
-  const hasWaited = Effect.isSuccess(call.backoff.next(refusal.error));
-  if (yield* Effect.raceFirst(hasWaited, call.halt.await)) return yield* attempt(call, adaptations);
-  return yield* Effect.flatMap(nameRejectedTool(refusal, trial), Effect.fail);
-});
-
-/** Sends one request. An HTTP error fails it, and an error before any output goes to `onError`. */
-const send = (
-  { endpoint, route, halt }: ModelCall,
-  request: ModelRequest,
-  profile: Profile,
-  { onError, onOutput }: EarlyHandlers<UpstreamError>,
-) => {
+  const { upstream, model } = route;
   const { path, encode, errors } = PROTOCOLS[route.api];
-  const json = encode(request, { upstream: route.upstream, model: route.model, profile });
-  return Effect.map(endpoint.send(path, json, halt), (body) =>
-    catchEarlyError(body, errors, {
-      onError: (payload) => onError(endpoint.readError(payload)),
-      onOutput,
-    }));
-};
-
-const trialWith = (call: ModelCall, profile: Profile): Trial => (request) =>
-  send(call, request, profile, { onError: Effect.fail, onOutput: Effect.void }).pipe(
-    Effect.flatMap((body) => Stream.runDrain(toStream(body))),
-    Effect.scoped,
+  const scope = yield* Effect.scope;
+  const known = yield* profiles.get(model, original.functions.length > 0);
+  // A driver, since a refusal inside the stream comes after the call has returned.
+  const backoff = yield* Schedule.driver<unknown, UpstreamError, never>(
+    patient ? WHILE_BUSY : ONCE_IF_DISCONNECTED,
   );
 
-/** An adaptation is kept only once it has worked, so one odd refusal cannot spoil later requests. */
-const remember = ({ profiles, route }: ModelCall, adaptation: Adaptation) =>
-  Object.keys(adaptation).length === 0 ? Effect.void : profiles.adapt(route.model, adaptation);
+  /** Sends one request. An HTTP error fails it, and an error before any output goes to `onError`. */
+  const send = (request: ModelRequest, profile: Profile, early: EarlyHandlers<UpstreamError>) => {
+    const sent = endpoint.send(path, encode(request, { upstream, model, profile }), halt);
+    const onError = (payload: JsonObject) => early.onError(endpoint.readError(payload));
+    return Effect.map(sent, (body) => catchEarlyError(body, errors, { ...early, onError }));
+  };
+
+  const attempt = (tried: ReadonlyArray<Adaptation>): Effect.Effect<Read, GatewayError> => {
+    const adapted = tried.reduce((all, one) => ({ ...all, ...one }), {});
+    const profile = { ...known, ...adapted };
+    // An adaptation is kept only once it has worked, so one odd refusal cannot spoil later requests.
+    const onOutput = Object.keys(adapted).length > 0 ? profiles.adapt(model, adapted) : Effect.void;
+    return Effect.flatMap(withAcceptedImages(original, route, profile, fitImages), (request) => {
+      const onError = (error: UpstreamError) => recover(tried, { error, request, route, profile });
+      const sent = Scope.extend(send(request, profile, { onError, onOutput }), scope);
+      return Effect.catchTag(sent, "UpstreamError", onError);
+    });
+  };
+
+  /** Tries again with an adaptation, or else unchanged after a wait, or else gives up. */
+  const recover = (tried: ReadonlyArray<Adaptation>, refusal: Refusal) =>
+    Effect.gen(function* () {
+      const trial: Trial = (request) =>
+        send(request, refusal.profile, { onError: Effect.fail, onOutput: Effect.void }).pipe(
+          Effect.flatMap((body) => Stream.runDrain(toStream(body))),
+          Effect.scoped,
+        );
+      if (tried.length < MAX_ADAPTATIONS) {
+        const adaptation = yield* nextAdaptation(refusal, trial, tried.length === 0);
+        if (adaptation) return yield* attempt([...tried, adaptation]);
+      }
+      const hasWaited = Effect.isSuccess(backoff.next(refusal.error));
+      if (yield* Effect.raceFirst(hasWaited, halt.await)) return yield* attempt(tried);
+      return yield* Effect.flatMap(nameRejectedTool(refusal, trial), Effect.fail);
+    });
+
+  return toStream(yield* attempt([]));
+});

@@ -56,8 +56,9 @@ export const makeCatalog = Effect.fnUntraced(
   },
 );
 
-const summarize = (models: ReadonlyArray<ListedModel>) => {
-  const vendor = vendorOf(models);
+const summarize = (models: Listing) => {
+  // Every model must agree, since a hosted API can list a few that look the part.
+  const vendor = VENDORS.find(({ matches }) => models.length > 0 && models.every(matches));
   const windows = new Map(models.map(({ id, window }) => [id, window]));
   const only = vendor?.takesAnyName && models.length === 1 ? models[0] : undefined;
   return {
@@ -77,10 +78,8 @@ export interface Model {
   readonly owned_by: string;
 }
 
-/** A model in a server's own list. */
-interface ListedModel extends Model {
-  readonly window?: number;
-}
+/** A server's own list of models. */
+type Listing = ReadonlyArray<Model & { readonly window?: number }>;
 
 /** Gets what a server says of its models at `path`, within a bounded time and size. */
 const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, GatewayError> =>
@@ -96,11 +95,9 @@ const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, 
   );
 
 /** The models that a server says it has. */
-export const fetchModels = (
-  endpoint: Endpoint,
-): Effect.Effect<ReadonlyArray<ListedModel>, GatewayError> =>
+export const fetchModels = (endpoint: Endpoint): Effect.Effect<Listing, GatewayError> =>
   Effect.map(fetchJson(endpoint, "models"), ({ data }) =>
-    asArray(data).map(asObject)
+    objectsIn(data)
       .map(({ id, created, owned_by, max_model_len, meta, context_length }) => ({
         ...model(asString(id), asString(owned_by) || endpoint.name, asNumber(created)),
         // vLLM and SGLang, llama.cpp (for one slot), and OpenRouter.
@@ -110,19 +107,7 @@ export const fetchModels = (
 
 /** Every model that a request can name. A server that is down costs only its own models. */
 export const listModels = Effect.fnUntraced(function* (endpoints: ReadonlyArray<Endpoint>) {
-  const [errors, listed] = yield* Effect.partition(
-    endpoints,
-    (endpoint) =>
-      fetchModels(endpoint).pipe(
-        Effect.map((models) =>
-          models.filter(({ id }) => endpoint.serves(id)).map(({ id, owned_by, created }) =>
-            model(id, owned_by, created)
-          )
-        ),
-        Effect.tapError((error) => Effect.logWarning(error.message)),
-      ),
-    { concurrency: "unbounded" },
-  );
+  const [errors, listed] = yield* Effect.partition(endpoints, served, { concurrency: "unbounded" });
   const configured = endpoints.flatMap(({ name, config }) =>
     [...config.models.filter((id) => !id.includes("*")), ...Object.keys(config.aliases)]
       .map((id) => model(id, name))
@@ -131,6 +116,13 @@ export const listModels = Effect.fnUntraced(function* (endpoints: ReadonlyArray<
   const models = Object.values(byId).map(Array.headNonEmpty);
   return models.length === 0 && errors[0] ? yield* Effect.fail(errors[0]) : models;
 });
+
+const served = (endpoint: Endpoint) =>
+  fetchModels(endpoint).pipe(
+    Effect.map(Array.filter(({ id }) => endpoint.serves(id))),
+    Effect.map(Array.map(({ window, ...model }): Model => model)),
+    Effect.tapError((error) => Effect.logWarning(error.message)),
+  );
 
 const model = (id: string, owner: string, created = 0): Model => ({
   id,
@@ -166,7 +158,7 @@ type LoadedWindows = (model: string) => number | undefined;
 
 /** A kind of server whose list of models lacks the loaded window, which it gives elsewhere. */
 interface Vendor {
-  readonly matches: (model: ListedModel) => boolean;
+  readonly matches: (model: Model) => boolean;
   readonly fetchWindows: (endpoint: Endpoint) => Effect.Effect<LoadedWindows, GatewayError>;
   /** Whether a model has no window until its first call. */
   readonly loadsOnDemand: boolean;
@@ -176,9 +168,7 @@ interface Vendor {
 
 const objectsIn = (list: unknown) => asArray(list).map(asObject);
 
-const windowsByName = (
-  windows: ReadonlyArray<readonly [name: unknown, window: unknown]>,
-): LoadedWindows => {
+const windowsByName = (windows: ReadonlyArray<readonly [unknown, unknown]>): LoadedWindows => {
   const byName = new Map(windows.map(([name, size]) => [asString(name).toLowerCase(), size]));
   return (model) => asWindow(byName.get(model.toLowerCase()));
 };
@@ -212,27 +202,20 @@ const instancesOf = ({ key, loaded_instances }: JsonObject) =>
     [key, id].map((name) => [name, asObject(config).context_length] as const)
   );
 
+/** The format before LM Studio 0.4. */
+const oldLmStudioWindows = ({ data }: JsonObject) =>
+  windowsByName(objectsIn(data).map((one) => [one.id, one.loaded_context_length]));
+
 const lmStudio: Vendor = {
   matches: ({ owned_by }) => owned_by === "organization_owner",
   fetchWindows: (endpoint) =>
     fetchJson(endpoint, "../api/v1/models").pipe(
       Effect.filterOrFail(({ models }) => Array.isArray(models)),
       Effect.map(({ models }) => windowsByName(objectsIn(models).flatMap(instancesOf))),
-      // Before LM Studio 0.4.
-      Effect.orElse(() =>
-        Effect.map(
-          fetchJson(endpoint, "../api/v0/models"),
-          ({ data }) =>
-            windowsByName(objectsIn(data).map((one) => [one.id, one.loaded_context_length])),
-        )
-      ),
+      Effect.orElse(() => Effect.map(fetchJson(endpoint, "../api/v0/models"), oldLmStudioWindows)),
     ),
   loadsOnDemand: true,
   takesAnyName: false,
 };
 
 const VENDORS: ReadonlyArray<Vendor> = [llamaCpp, ollama, lmStudio];
-
-/** Every model must agree, since a hosted API can list a few that look the part. */
-const vendorOf = (models: ReadonlyArray<ListedModel>): Vendor | undefined =>
-  models.length > 0 ? VENDORS.find(({ matches }) => models.every(matches)) : undefined;

@@ -41,31 +41,23 @@ export const catchEarlyError = (
   return Effect.suspend(() => next);
 };
 
-interface Preamble {
-  readonly held: ReadonlyArray<Uint8Array>;
-  /** The event that ended the preamble, or "preamble" if the body stopped before one. */
-  readonly first: EarlyEvent;
-  readonly rest: Read;
-}
-
-const readPreamble = Effect.fnUntraced(
-  function* (body: Read, errors: ErrorReader): Effect.fn.Return<Preamble> {
-    const scanner = makeScanner(errors);
-    const held: Array<Uint8Array> = [];
-    let first: EarlyEvent = "preamble";
-    for (let size = 0; first === "preamble" && size <= MAX_HELD_BYTES;) {
-      const pieces = yield* Effect.either(body);
-      if (Either.isLeft(pieces)) return { held, first, rest: Effect.fail(pieces.left) };
-      if (pieces.right.length === 0) return { held, first: scanner.end(), rest: END_OF_BODY };
-      for (const bytes of pieces.right) {
-        held.push(bytes);
-        size += bytes.length;
-        first = scanner.feed(bytes);
-      }
+/** Reads up to the `first` event after the preamble, which is "preamble" if the body stops early. */
+const readPreamble = Effect.fnUntraced(function* (body: Read, errors: ErrorReader) {
+  const scanner = makeScanner(errors);
+  const held: Array<Uint8Array> = [];
+  let first: EarlyEvent = "preamble";
+  for (let size = 0; first === "preamble" && size <= MAX_HELD_BYTES;) {
+    const pieces = yield* Effect.either(body);
+    if (Either.isLeft(pieces)) return { held, first, rest: Effect.fail(pieces.left) };
+    if (pieces.right.length === 0) return { held, first: scanner.end(), rest: END_OF_BODY };
+    for (const bytes of pieces.right) {
+      held.push(bytes);
+      size += bytes.length;
+      first = scanner.feed(bytes);
     }
-    return { held, first: first === "preamble" ? "output" : first, rest: body };
-  },
-);
+  }
+  return { held, first: first === "preamble" ? "output" : first, rest: body };
+});
 
 /** Looks for the first event that is not a preamble, in a stream or in one JSON body. */
 const makeScanner = ({ classify }: ErrorReader) => {

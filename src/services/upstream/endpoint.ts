@@ -29,11 +29,7 @@ export interface Endpoint {
   ) => Effect.Effect<Read, GatewayError, Scope.Scope>;
 }
 
-export const makeEndpoint = (
-  name: string,
-  config: UpstreamConfig,
-  transport: Transport,
-): Endpoint => {
+export function makeEndpoint(name: string, config: UpstreamConfig, transport: Transport): Endpoint {
   const key = config.apiKey === undefined ? "" : Redacted.value(config.apiKey);
   const custom = config.headers === undefined ? {} : lowerCaseNames(Redacted.value(config.headers));
   const headers = {
@@ -45,27 +41,18 @@ export const makeEndpoint = (
   const { errors } = PROTOCOLS[config.api];
 
   const failWithBody = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {
-    const text = yield* readText(incoming.read, MAX_ERROR_BYTES).pipe(
-      Effect.orElseSucceed(() => ""),
-    );
+    const text = yield* Effect.orElseSucceed(readText(incoming.read, MAX_ERROR_BYTES), () => "");
     // Once before the message is cut, and once after JSON's escapes are undone.
     const safe = redact(text, secrets);
-    const { status, code, message, retryAfter, overflow } = withoutSecrets(
-      errors.read(parseJson(safe) ?? safe, incoming),
-      secrets,
-    );
+    const error = withoutSecrets(errors.read(parseJson(safe) ?? safe, incoming), secrets);
     const where = incoming.status === 404 || incoming.status < 400 ? ` at ${url.pathname}` : "";
     const hint = incoming.status === 404 && !isVersioned(url)
       ? ` (upstreams.${name}.url may lack /v1)`
       : "";
     const summary = `Upstream ${quote(name)} answered HTTP ${incoming.status}${where}${hint}`;
-    return yield* new UpstreamError({
-      status,
-      code,
-      retryAfter,
-      overflow,
-      message: `${summary}: ${message}`,
-    });
+    const message = `${summary}: ${error.message}`;
+    const { status, code, retryAfter, overflow } = error;
+    return yield* new UpstreamError({ status, code, retryAfter, overflow, message });
   });
 
   return {
@@ -84,7 +71,7 @@ export const makeEndpoint = (
       );
     },
   };
-};
+}
 
 /** `*` stands for any text. A regular expression could backtrack on a client's long name. */
 const matchesGlob = (pattern: string, text: string): boolean => {

@@ -124,7 +124,6 @@ export const imageLimitsFor = (
   if (status === 413 && urls.length > 1) return { maxCount: urls.length >> 1 };
 
   const tooBig = status === 413 || /too (large|big)|exceed|dimension|resolution/i.test(message);
-  return tooBig && limits.maxEdge >= 2 * MIN_IMAGE_EDGE
-    ? { maxEdge: limits.maxEdge >> 1 }
-    : undefined;
+  const halved = limits.maxEdge >> 1;
+  return tooBig && halved >= MIN_IMAGE_EDGE ? { maxEdge: halved } : undefined;
 };

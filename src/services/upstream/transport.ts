@@ -36,13 +36,10 @@ export const CONNECTION_FAILED = "upstream_connection_failed";
 export const END_OF_BODY: Read = Effect.succeed([]);
 
 export const toStream = (body: Read): Stream.Stream<Uint8Array, GatewayError> => {
-  const step = Effect.map(
-    body,
-    (pieces) =>
-      pieces.length === 0
-        ? Option.none()
-        : Option.some([Chunk.unsafeFromArray(pieces), undefined] as const),
-  );
+  const step = Effect.map(body, (pieces) => {
+    const chunk = Chunk.unsafeFromArray(pieces);
+    return pieces.length === 0 ? Option.none() : Option.some([chunk, undefined] as const);
+  });
   return Stream.unfoldChunkEffect(undefined, () => step);
 };
 
@@ -67,16 +64,11 @@ const LINGER_MILLIS = 100;
 
 export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope> = Effect.gen(
   function* () {
-    const { limits } = yield* Config;
+    const { upstreamSilence } = (yield* Config).limits;
     // The defaults, which `fetch` also has, would end a long prefill at 300 s.
-    const timeout = Duration.toMillis(limits.upstreamSilence);
+    const timeout = Duration.toMillis(upstreamSilence);
     const outbound = yield* makeOutbound({ headersTimeout: timeout, bodyTimeout: timeout });
-    return (request) =>
-      dispatch(
-        outbound(request.url),
-        request,
-        (cause) => toUpstreamError(request, cause, limits.upstreamSilence),
-      );
+    return (request) => dispatch(outbound(request.url), request, upstreamSilence);
   },
 );
 
@@ -86,9 +78,10 @@ export const httpTransport: Effect.Effect<Transport, never, Config | Scope.Scope
  */
 const dispatch = Effect.fnUntraced(function* (
   agent: Dispatcher,
-  { url, headers, body, halt }: Outgoing,
-  toError: (cause: unknown) => UpstreamError,
+  { upstream, url, headers, body, halt }: Outgoing,
+  timeout: Duration.Duration,
 ) {
+  const toError = (cause: unknown) => toUpstreamError(upstream, cause, timeout);
   const head = yield* Deferred.make<Incoming, GatewayError>();
   let controller: Dispatcher.DispatchController | undefined;
   const buffer = makeBodyBuffer(() => controller?.resume());
@@ -147,7 +140,7 @@ const dispatch = Effect.fnUntraced(function* (
   return yield* Deferred.await(head);
 });
 
-const toUpstreamError = ({ upstream }: Outgoing, cause: unknown, timeout: Duration.Duration) =>
+const toUpstreamError = (upstream: string, cause: unknown, timeout: Duration.Duration) =>
   cause instanceof errors.HeadersTimeoutError || cause instanceof errors.BodyTimeoutError
     ? new UpstreamError({
       status: 504,

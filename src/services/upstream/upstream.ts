@@ -41,11 +41,7 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   /** The same window without guesses, which are good enough to fit to but not to tell a client. */
   readonly window: (use: ModelUse) => Effect.Effect<number | undefined>;
   /** Learns from the input tokens that the server reported for a prompt. */
-  readonly measured: (
-    use: ModelUse,
-    prompt: PromptSize,
-    inputTokens: number,
-  ) => Effect.Effect<void>;
+  readonly measured: (use: ModelUse, prompt: PromptSize, tokens: number) => Effect.Effect<void>;
   /**
    * Learns from a `context_length_exceeded`, and gives a window in which the same prompt and output
    * do not fit. Retry with that one: `gauge` keeps only what holds for other requests too.
@@ -72,9 +68,8 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
 export const makeUpstream = Effect.fnUntraced(function* (
   transport: Transport,
 ): Effect.fn.Return<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> {
-  const endpoints = Object.entries((yield* Config).upstreams).map(([name, config]) =>
-    makeEndpoint(name, config, transport)
-  );
+  const configs = Object.entries((yield* Config).upstreams);
+  const endpoints = configs.map(([name, config]) => makeEndpoint(name, config, transport));
   const upstreams = yield* Effect.forEach(endpoints, withCaches);
   const upstreamOf = (route: Route) =>
     Effect.fromNullable(upstreams.find(({ endpoint }) => endpoint.name === route.upstream));
@@ -102,11 +97,8 @@ export const makeUpstream = Effect.fnUntraced(function* (
     window: (use) => Effect.map(estimate(use), ({ knownWindow }) => knownWindow),
     measured: (use, prompt, tokens) =>
       withEstimator(use, (estimator) => estimator.recordUsage(use, prompt, tokens)),
-    overflowed: (use, prompt, outputLimit = 0, { message, overflow = readOverflow(message) }) =>
-      withEstimator(
-        use,
-        (estimator) => estimator.recordOverflow(use, prompt, outputLimit, overflow),
-      ),
+    overflowed: (use, prompt, output = 0, { message, overflow = readOverflow(message) }) =>
+      withEstimator(use, (estimator) => estimator.recordOverflow(use, prompt, output, overflow)),
     models: listModels(endpoints),
     survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
   };
@@ -120,10 +112,8 @@ const withCaches = (endpoint: Endpoint) =>
     estimator: makeWindowEstimator(endpoint, catalog),
   }));
 
-const routeTo = (
-  { name, config, serves, secrets }: Endpoint,
-  requested: string,
-): Route | undefined => {
+function routeTo(endpoint: Endpoint, requested: string): Route | undefined {
+  const { name, config, serves, secrets } = endpoint;
   const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
   if (alias === undefined && !serves(requested)) return undefined;
   const { api, vision, images: { maxSize, maxTotalSize, maxCount } } = config;
@@ -133,17 +123,14 @@ const routeTo = (
     maxSize: Math.min(maxSize, maxTotalSize),
   };
   return { upstream: name, model: alias ?? requested, api, images, secrets };
-};
+}
 
 const modelNotFound = (model: string, endpoints: ReadonlyArray<Endpoint>) => {
   const served = endpoints.map(({ config }) => config)
     .flatMap(({ models, aliases }) => [...models, ...Object.keys(aliases)]);
-  return new RequestError({
-    code: "model_not_found",
-    param: "model",
-    message: `The requested model ${quote(model)} does not exist. ` +
-      (served.length > 0
-        ? `The upstreams serve: ${served.join(", ")}.`
-        : "No upstream is configured."),
-  });
+  const hint = served.length > 0
+    ? `The upstreams serve: ${served.join(", ")}.`
+    : "No upstream is configured.";
+  const message = `The requested model ${quote(model)} does not exist. ${hint}`;
+  return new RequestError({ code: "model_not_found", param: "model", message });
 };

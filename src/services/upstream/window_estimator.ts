@@ -1,3 +1,5 @@
+// Learns a model's context window and token scale from what its server counts and refuses. The
+// scale is the ratio of the tokens that the server counts to those that Sluice estimates.
 import { Clock, Effect } from "effect";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
@@ -6,15 +8,6 @@ import { quote } from "../../domain/text.ts";
 import { type Expiring, expiring, makeBoundedMap, RETRY_MILLIS, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
-import {
-  inferWindow,
-  isLowCount,
-  mayOverflow,
-  scaleAfterOverflow,
-  scaleAfterUsage,
-  type TokenCount,
-  windowAfterOverflow,
-} from "./token_counts.ts";
 
 /** A smaller guess comes from an odd request, and would make ordinary ones fail. */
 const MIN_KEPT_GUESS = 4096;
@@ -38,7 +31,6 @@ interface Estimate extends ContextWindow {
   readonly knownWindow: number | undefined;
 }
 
-/** Works out the context windows and token scales of one server's models. */
 export interface WindowEstimator {
   /** The window that is configured or published, which holds for every tenant. */
   readonly sharedWindow: (model: string) => Effect.Effect<number | undefined>;
@@ -166,7 +158,8 @@ export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): Win
       const after = windowAfterOverflow(before, prompt, outputLimit, overflow);
 
       const counted = overflow.prompt ?? overflow.promptAtLeast ?? 0;
-      recordScale(use, scale, scaleAfterOverflow(scale, prompt, counted), now);
+      // The prompt had at least this many tokens, so the count can only raise the scale.
+      recordScale(use, scale, Math.max(scale, moveScale(scale, prompt, counted, 1)), now);
       if (stated !== undefined) {
         record(use, { learnt: expiring(stated, TTL.learnt, now), guessed: undefined });
       } else if (!isCrowded && after.window >= MIN_KEPT_GUESS) {
@@ -190,3 +183,85 @@ const warnOfTruncation = ({ upstream, model }: Route, count: TokenCount, window:
       "Ollama, set OLLAMA_CONTEXT_LENGTH), and keep the upstream's contextWindow, if it has one, " +
       "no larger.",
   );
+
+/** English text is near 1, and a byte a token is 4. A ratio outside these says nothing of the tokenizer. */
+const MIN_SCALE = 0.6;
+const MAX_SCALE = 8;
+
+/** Below this, a count is mostly the chat template's own text. */
+const MIN_PROMPT_TOKENS = 128;
+
+/** The size of prompt that moves the scale halfway. */
+const HALF_WEIGHT_TOKENS = 400;
+
+/** Too low a scale costs a refusal or a truncated prompt, and too high a one only some room. */
+const MAX_WEIGHT = { up: 0.75, down: 0.3 };
+
+const moveScale = (scale: number, prompt: PromptSize, tokens: number, weight: number) => {
+  const { estimate, text } = prompt;
+  const ratio = tokens / estimate;
+  const isUsable = text >= MIN_PROMPT_TOKENS && ratio >= MIN_SCALE && ratio <= MAX_SCALE;
+  // What images cost says little about the next prompt's text.
+  return isUsable ? scale + (ratio - scale) * weight * Math.min(1, text / estimate) : scale;
+};
+
+/** The scale after a server has answered a prompt that it counted as `tokens`. */
+const scaleAfterUsage = (scale: number, prompt: PromptSize, tokens: number): number => {
+  const max = tokens > prompt.estimate * scale ? MAX_WEIGHT.up : MAX_WEIGHT.down;
+  const weight = Math.min(max, prompt.text / (prompt.text + HALF_WEIGHT_TOKENS));
+  return moveScale(scale, prompt, tokens, weight);
+};
+
+/** How far an estimate can be out with nothing amiss. */
+const TOLERANCE = 0.75;
+
+/** No default window truncates a prompt to less. */
+const MIN_TRUNCATED_TOKENS = 1024;
+
+/** A prompt's estimated text, and the tokens that the server counted in it. */
+interface TokenCount {
+  readonly text: number;
+  readonly tokens: number;
+}
+
+/** Ollama answers a prompt that is too long by dropping its start. Only a low count shows it. */
+const isLowCount = ({ text, tokens }: TokenCount, scale: number): boolean =>
+  text * scale > MIN_TRUNCATED_TOKENS && tokens < text * scale * TOLERANCE;
+
+/** Whether a prompt is so near the window that it may really have been over it. */
+const mayOverflow = ({ estimate }: PromptSize, scale: number, window = Infinity): boolean =>
+  estimate * scale > window * TOLERANCE;
+
+/**
+ * The window that a low count points to. Text that compresses well counts low too, so the count
+ * must be one that truncation leaves, or the same as for an `earlier` prompt of another size.
+ */
+const inferWindow = ({ text, tokens }: TokenCount, earlier?: TokenCount) => {
+  if (tokens < MIN_TRUNCATED_TOKENS) return undefined;
+  // Ollama keeps half of the window and two tokens. Older releases keep the whole window.
+  if (Number.isInteger(Math.log2(tokens - 2))) return (tokens - 2) * 2;
+  const isUnchanged = earlier?.tokens === tokens && Math.abs(earlier.text - text) > text / 20;
+  return isUnchanged || Number.isInteger(Math.log2(tokens)) ? tokens : undefined;
+};
+
+/** The share of a refused request to try next, when the server gives no usable size. */
+const RETRY_SHARE = 0.75;
+
+/** A window and scale under which a refused prompt and its output no longer fit. */
+export const windowAfterOverflow = (
+  known: ContextWindow,
+  { estimate }: PromptSize,
+  output: number,
+  { window: stated, prompt, promptAtLeast = 0, excess }: Overflow,
+): Required<ContextWindow> => {
+  // vLLM's lower bound is one token over, so a retry that trusted it would be refused again.
+  const counted = prompt ?? promptAtLeast / RETRY_SHARE;
+  const scale = Math.max(known.scale, counted / Math.max(estimate, 1));
+  const tokens = estimate * scale;
+  const sent = Math.floor(tokens + output);
+  const window = Math.min(known.window ?? Infinity, stated ?? Infinity);
+  if (sent > window && stated !== undefined) return { window, scale };
+
+  const guess = excess === undefined ? sent * RETRY_SHARE : Math.max(tokens - excess, tokens / 4);
+  return { window: Math.min(window, Math.floor(guess)), scale };
+};

@@ -1,10 +1,9 @@
 // Reads BMP files, which sharp does not support.
-import { Buffer } from "node:buffer";
 import { Effect } from "effect";
 import type { Sharp, SharpConstructor } from "sharp";
 import { SLICE } from "../../../domain/media/image_format.ts";
 import { yieldToEventLoop } from "../../fibers.ts";
-import { ImageRefused, type ImageSkipped, importCodec } from "./codec.ts";
+import { ImageRefused, type ImageSkipped, importCodec, refuse } from "./codec.ts";
 import type { Size } from "./geometry.ts";
 
 /** The byte offset of each header field. */
@@ -25,8 +24,6 @@ const RUN_LENGTH = [1, 2];
 /** The range of offsets at which pixels start, after the two headers and an optional palette. */
 const MIN_PIXEL_OFFSET = 14 + BASIC_HEADER_SIZE;
 const MAX_PIXEL_OFFSET = 14 + 124 + 256 * 4;
-
-const refuse = (reason: string) => Effect.fail(new ImageRefused({ reason }));
 
 /** Reads the size by hand, since bmp-ts decodes the whole image as soon as it sees the header. */
 export function readBmpSize(bytes: Buffer): Effect.Effect<Size, ImageRefused> {

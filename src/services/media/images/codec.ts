@@ -10,6 +10,9 @@ export class ImageRefused extends Data.TaggedError("ImageRefused")<{ readonly re
 /** Something other than the image is at fault, so the outcome must not be cached. */
 export class ImageSkipped extends Data.TaggedError("ImageSkipped")<{ readonly reason: string }> {}
 
+export const refuse = (reason: string): Effect.Effect<never, ImageRefused> =>
+  Effect.fail(new ImageRefused({ reason }));
+
 /** Imports an image library. The cause of a failure goes to the log, and not to the model. */
 export const importCodec = <A>(
   name: string,
@@ -29,13 +32,10 @@ export const importSharp: Effect.Effect<SharpConstructor, ImageSkipped> = import
  * Waits for one sharp job. A job cannot be cancelled, so the wait cannot be interrupted either.
  * sharp mixes up the error messages of concurrent jobs, so the caller supplies the reason.
  */
-export const sharpJob = <A>(
-  start: () => Promise<A>,
-  reason: string,
-): Effect.Effect<A, ImageRefused> =>
-  Effect.uninterruptible(
-    Effect.tryPromise({ try: start, catch: () => new ImageRefused({ reason }) }),
-  );
+export function sharpJob<A>(run: () => Promise<A>, reason: string): Effect.Effect<A, ImageRefused> {
+  const job = Effect.tryPromise({ try: run, catch: () => new ImageRefused({ reason }) });
+  return Effect.uninterruptible(job);
+}
 
 /** Runs synchronous work one slice at a time, and yields to the event loop between slices. */
 export const runCooperatively = Effect.fnUntraced(

@@ -1,7 +1,22 @@
-import { Context, Effect, Layer } from "effect";
-import type { ImageFit, ImageLimits } from "../../../domain/media/media.ts";
-import { importSharp } from "./codec.ts";
-import { makeFitter } from "./fitter.ts";
+// Bounds the cost of fitting images, with a cache, a concurrency limit and a budget of pixels.
+import { createHash } from "node:crypto";
+import { Context, Effect, Exit, Layer } from "effect";
+import { LRUCache } from "lru-cache";
+import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
+import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
+import { metrics } from "../../telemetry/metrics.ts";
+import { startSpan } from "../../telemetry/spans.ts";
+import { ImageRefused, ImageSkipped, importSharp, runCooperatively } from "./codec.ts";
+import { fitImage, type FitOutcome, type SpendPixels } from "./fit_image.ts";
+import { identify, mimeTypeOf, type Source } from "./source.ts";
+
+/** Half of libuv's thread pool. Four jobs would fill it, and stall file reads and DNS lookups. */
+const MAX_CONCURRENT_JOBS = 2;
+const MAX_PIXELS_PER_RESULT = 256_000_000;
+const MAX_CACHE_SIZE = 128 * 2 ** 20;
+
+/** Counted for a cache entry's key and objects, so that entries with no image are bounded too. */
+const ENTRY_OVERHEAD = 4096;
 
 /** Gives each job one thread, and turns off sharp's operation cache, which only holds memory. */
 const importSharpExclusively = Effect.tap(importSharp, (sharp) => {
@@ -30,12 +45,134 @@ export class ImageBudget extends Context.Tag("sluice/ImageBudget")<ImageBudget, 
   /** Loads sharp on first use, and leaves its process-wide settings to the host program. */
   static readonly layer: Layer.Layer<ImageBudget> = Layer.effect(
     ImageBudget,
-    Effect.map(makeFitter(importSharp), (fit) => ({ fit })),
+    Effect.suspend(() => makeImageBudget(importSharp)),
   );
 
   /** For a process in which nothing else uses sharp: also sets its process-wide settings. */
   static readonly layerExclusive: Layer.Layer<ImageBudget> = Layer.effect(
     ImageBudget,
-    Effect.map(makeFitter(importSharpExclusively), (fit) => ({ fit })),
+    Effect.suspend(() => makeImageBudget(importSharpExclusively)),
   );
+}
+
+/** All callers share one import of sharp, a semaphore and a cache. */
+export const makeImageBudget = Effect.fnUntraced(function* (
+  loadSharp: typeof importSharp,
+): Effect.fn.Return<Context.Tag.Service<ImageBudget>> {
+  // Uninterruptible, or the first caller's interruption would be cached as the result.
+  const getSharp = Effect.uninterruptible(yield* Effect.cached(loadSharp));
+  const semaphore = yield* Effect.makeSemaphore(MAX_CONCURRENT_JOBS);
+  const cache = makeFitCache(MAX_CACHE_SIZE);
+
+  // A sharp job cannot be cancelled. With `disconnect` an interrupted caller returns at once, while
+  // a background fiber keeps the permit until the job has ended.
+  const withPermit = <A, E>(work: Effect.Effect<A, E>) =>
+    Effect.disconnect(semaphore.withPermits(1)(work));
+
+  const fitAndCache = Effect.fnUntraced(
+    function* (key: string, source: Source, limits: ImageLimits, spend: SpendPixels) {
+      const costs: Array<number> = [];
+      const spendAndRecord: SpendPixels = (pixels) =>
+        Effect.tap(spend(pixels), () => costs.push(pixels));
+      const fitted = fitImage(yield* getSharp, source, limits, spendAndRecord);
+      const outcome = yield* Effect.catchTag(fitted, "ImageRefused", omit);
+      cache.set(key, { outcome, costs });
+      // A re-encoded image comes back on every later turn. Caching it now saves that decode.
+      for (const { base64, width, height } of imagesOf(outcome)) {
+        const key = yield* runCooperatively(() => cacheKey(Buffer.from(base64, "base64"), limits));
+        const size = { width, height };
+        cache.set(key, { outcome: { _tag: "Unchanged", size }, costs: [width * height] });
+      }
+      return outcome;
+    },
+  );
+
+  const fitOne = Effect.fnUntraced(
+    function* (bytes: Uint8Array, limits: ImageLimits, spend: SpendPixels) {
+      const source = yield* identify(bytes);
+      const key = yield* runCooperatively(() => cacheKey(bytes, limits));
+
+      // A hit spends as many pixels as the miss did, so that the cache never changes a result.
+      const cachedOr = (onMiss: Effect.Effect<FitOutcome, ImageSkipped>) =>
+        Effect.suspend(() => {
+          const hit = cache.get(key);
+          return hit ? Effect.as(Effect.forEach(hit.costs, spend), hit.outcome) : onMiss;
+        });
+
+      // Look twice, since another caller may fit the same image while this one waits for a permit.
+      const onMiss = withPermit(cachedOr(fitAndCache(key, source, limits, spend)));
+      return toImageFit(source, yield* cachedOr(onMiss));
+    },
+    Effect.catchAll(omit),
+    withTelemetry,
+  );
+
+  return {
+    fit: (sources, limits) =>
+      Effect.suspend(() => {
+        const spend = makePixelBudget();
+        // One image at a time, so that the budget always runs out at the same one.
+        return Effect.forEach(sources, (bytes) => fitOne(bytes, limits, spend));
+      }),
+  };
+});
+
+const omit = ({ reason }: ImageRefused | ImageSkipped) =>
+  Effect.succeed<ImageFit>({ _tag: "Omitted", reason });
+
+function toImageFit({ format, bytes }: Source, outcome: FitOutcome): ImageFit {
+  if (outcome._tag !== "Unchanged") return outcome;
+  const image = { mimeType: mimeTypeOf(format), base64: bytes.toString("base64"), ...outcome.size };
+  return { _tag: "Fitted", images: [image] };
+}
+
+/** The budget of one tool result. A refusal costs nothing, so a smaller image may still follow. */
+const makePixelBudget = (): SpendPixels => {
+  const reason = `the result's images exceed ${MAX_PIXELS_PER_RESULT / 1e6} million pixels in all`;
+  let left = MAX_PIXELS_PER_RESULT;
+  return (pixels) =>
+    Effect.suspend(() => {
+      if (pixels > left) return new ImageSkipped({ reason });
+      left -= pixels;
+      return Effect.void;
+    });
+};
+
+/** Counts one image and gives it a span, which includes its wait for a permit. */
+const withTelemetry = (fit: Effect.Effect<ImageFit>, bytes: Uint8Array): Effect.Effect<ImageFit> =>
+  Effect.acquireUseRelease(
+    startSpan("fit_image", { "sluice.image.size": bytes.length }),
+    () => fit,
+    ({ end }, exit) =>
+      Effect.sync(() => {
+        const status = Exit.isSuccess(exit) ? exit.value._tag.toLowerCase() : "cancelled";
+        end({ "sluice.status": status });
+        metrics.images({ status }, 1);
+      }),
+  );
+
+interface CachedFit {
+  readonly outcome: FitOutcome;
+  /** The pixels that each decode took from the budget. */
+  readonly costs: ReadonlyArray<number>;
+}
+
+/** A cache of at most `maxSize` bytes. Effect's `Cache` can only limit the number of entries. */
+export const makeFitCache = (maxSize: number): LRUCache<string, CachedFit> =>
+  new LRUCache({
+    maxSize,
+    sizeCalculation: ({ outcome }) =>
+      imagesOf(outcome).reduce((size, image) => size + image.base64.length, ENTRY_OVERHEAD),
+  });
+
+const imagesOf = (outcome: FitOutcome): ReadonlyArray<FittedImage> =>
+  outcome._tag === "Fitted" ? outcome.images : [];
+
+export function* cacheKey(bytes: Uint8Array, limits: ImageLimits): Sliced<string> {
+  const hash = createHash("sha256");
+  for (let at = 0; at < bytes.length; at += SLICE) {
+    hash.update(bytes.subarray(at, at + SLICE));
+    yield;
+  }
+  return [hash.digest("base64"), limits.maxEdge, limits.maxSize, limits.webp].join();
 }

@@ -1,11 +1,10 @@
 // What can be learnt about a source image without decoding it: its format and its header.
-import type { Buffer } from "node:buffer";
-import { Effect, Either } from "effect";
+import { Effect } from "effect";
 import type { SharpConstructor } from "sharp";
 import { checkStructure, sniffImageType } from "../../../domain/media/image_format.ts";
 import { asBuffer } from "../../../domain/media/media.ts";
 import { readBmpSize } from "./bmp.ts";
-import { ImageRefused, runCooperatively, sharpJob } from "./codec.ts";
+import { type ImageRefused, refuse, runCooperatively, sharpJob } from "./codec.ts";
 import { formatDimensions, type Size } from "./geometry.ts";
 
 const FORMATS = ["PNG", "JPEG", "WebP", "GIF", "TIFF", "AVIF", "BMP"] as const;
@@ -35,15 +34,14 @@ export interface Header extends Size {
 export const mimeTypeOf = (format: Format): string => `image/${format.toLowerCase()}`;
 
 /** Recognises an image by its bytes, or says why it cannot be decoded. */
-export function identify(bytes: Uint8Array): Either.Either<Source, ImageRefused> {
-  const refuse = (reason: string) => Either.left(new ImageRefused({ reason }));
+export function identify(bytes: Uint8Array): Effect.Effect<Source, ImageRefused> {
   if (bytes.length === 0) return refuse("the image is empty");
   const type = sniffImageType(bytes);
   if (type === "image/heic") return refuse("HEIC cannot be decoded; use PNG or JPEG");
   const format = FORMATS.find((format) => mimeTypeOf(format) === type);
   return format === undefined
     ? refuse("the data is not in a supported image format")
-    : Either.right({ format, bytes: asBuffer(bytes) });
+    : Effect.succeed({ format, bytes: asBuffer(bytes) });
 }
 
 /** Reads an image's header, and refuses an image that is truncated or too large to decode. */
@@ -53,20 +51,16 @@ export const readHeader = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Header, ImageRefused> {
   const { format, bytes } = source;
   const structure = yield* runCooperatively(() => checkStructure(mimeTypeOf(format), bytes));
-  if (structure === "truncated") {
-    return yield* new ImageRefused({ reason: `the ${format} is truncated` });
-  }
+  if (structure === "truncated") return yield* refuse(`the ${format} is truncated`);
   const header = yield* format === "BMP" ? bmpHeader(source) : sharpHeader(sharp, source);
   const subject = `the ${format} is ${formatDimensions(header)}`;
   if (header.width * header.height > MAX_PIXELS) {
-    return yield* new ImageRefused({
-      reason: `${subject}, over the limit of ${MAX_PIXELS / 1e6} million pixels`,
-    });
+    return yield* refuse(`${subject}, over the limit of ${MAX_PIXELS / 1e6} million pixels`);
   }
   if (header.fullDecodeSize > MAX_FULL_DECODE_MIB * 2 ** 20) {
-    return yield* new ImageRefused({
-      reason: `${subject} and must be decoded whole, which takes over ${MAX_FULL_DECODE_MIB} MiB`,
-    });
+    return yield* refuse(
+      `${subject} and must be decoded whole, which takes over ${MAX_FULL_DECODE_MIB} MiB`,
+    );
   }
   return {
     ...header,
@@ -84,10 +78,8 @@ const bmpHeader = ({ bytes }: Source): Effect.Effect<Header, ImageRefused> =>
     fullDecodeSize: size.width * size.height * 4,
   }));
 
-const sharpHeader = Effect.fnUntraced(function* (
-  sharp: SharpConstructor,
-  { format, bytes }: Source,
-): Effect.fn.Return<Header, ImageRefused> {
+const sharpHeader = Effect.fnUntraced(function* (sharp: SharpConstructor, source: Source) {
+  const { format, bytes } = source;
   const metadata = yield* sharpJob(
     // sharp would throw past its own pixel limit, and the note could not then give the size.
     () => sharp(bytes, { failOn: "error", limitInputPixels: false }).metadata(),

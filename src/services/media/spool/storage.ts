@@ -41,17 +41,42 @@ export const diskStorage = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SpoolStorage, never, FileSystem.FileSystem | Scope.Scope> {
   const fs = yield* FileSystem.FileSystem;
   const self = yield* currentProcess;
-  yield* removeOrphanedDirectories(fs, parent, self);
-  const directory = yield* makeLazyDirectory(fs, parent, self);
+  const removeOrWarn = (path: string) =>
+    fs.remove(path, { recursive: true, force: true }).pipe(
+      // A write that is under way can add a file to a directory that has just been emptied.
+      Effect.retry({ times: 2 }),
+      Effect.catchAll(({ message }) =>
+        Effect.logWarning(`Could not clear spooled media: ${message}`)
+      ),
+    );
+
+  // A process that is killed cannot remove its own directory.
+  for (const name of yield* Effect.orElseSucceed(fs.readDirectory(parent), () => [])) {
+    const owner = ownerOf(name);
+    if (owner !== undefined && isDead(owner, self)) yield* removeOrWarn(join(parent, name));
+  }
+
+  // The system creates a temporary directory with mode 0700.
+  const createDirectory = Effect.acquireRelease(
+    fs.makeTempDirectory({ directory: parent, prefix: directoryPrefix(self) }),
+    removeOrWarn,
+  ).pipe(Scope.extend(yield* Effect.scope));
+
+  // It is created on first use, and again if a cleaner of temporary files has removed it.
+  const current = yield* SynchronizedRef.make(Option.none<string>());
+  const directory = SynchronizedRef.modifyEffect(current, (existing) =>
+    existing.pipe(
+      Effect.tap((path) => fs.access(path)),
+      Effect.orElse(() => createDirectory),
+      Effect.map((path) => [path, Option.some(path)] as const),
+    ));
 
   const write = Effect.fnUntraced(function* ({ id, mimeType }: MediaRef, bytes: Uint8Array) {
-    const path = join(yield* directory.path, `${id}.${extensionOf(mimeType)}`);
-    const remove = removeOrWarn(fs, path);
+    const path = join(yield* directory, `${id}.${extensionOf(mimeType)}`);
+    const remove = removeOrWarn(path);
     yield* Effect.onError(fs.writeFile(path, bytes, { flag: "wx", mode: 0o600 }), () => remove);
-    return {
-      bytes: Stream.mapError(fs.stream(path), (cause) => new MediaReadError({ id, cause })),
-      remove,
-    } satisfies StoredBytes;
+    const read = Stream.mapError(fs.stream(path), (cause) => new MediaReadError({ id, cause }));
+    return { bytes: read, remove };
   });
 
   return (ref, bytes) =>
@@ -62,50 +87,6 @@ export const diskStorage = Effect.fnUntraced(function* (
       Effect.orElse(() => memoryStorage(ref, bytes)),
     );
 });
-
-/**
- * A directory that is removed when the scope closes. `path` creates it on first use, and again if
- * a cleaner of temporary files has removed it.
- */
-const makeLazyDirectory = Effect.fnUntraced(
-  function* (fs: FileSystem.FileSystem, parent: string, owner: Owner) {
-    const scope = yield* Effect.scope;
-    const current = yield* SynchronizedRef.make(Option.none<string>());
-
-    // The system creates a temporary directory with mode 0700.
-    const create = Effect.acquireRelease(
-      fs.makeTempDirectory({ directory: parent, prefix: directoryPrefix(owner) }),
-      (path) => removeOrWarn(fs, path),
-    ).pipe(Scope.extend(scope));
-
-    const path = SynchronizedRef.modifyEffect(current, (existing) =>
-      existing.pipe(
-        Effect.tap((path) => fs.access(path)),
-        Effect.orElse(() => create),
-        Effect.map((path) => [path, Option.some(path)] as const),
-      ));
-    return { path };
-  },
-);
-
-const removeOrWarn = (fs: FileSystem.FileSystem, path: string): Effect.Effect<void> =>
-  fs.remove(path, { recursive: true, force: true }).pipe(
-    // A write that is under way can add a file to a directory that has just been emptied.
-    Effect.retry({ times: 2 }),
-    Effect.catchAll((error) =>
-      Effect.logWarning(`Could not clear spooled media: ${error.message}`)
-    ),
-  );
-
-/** Removes the directories of processes that were killed before they could remove their own. */
-const removeOrphanedDirectories = Effect.fnUntraced(
-  function* (fs: FileSystem.FileSystem, parent: string, self: Owner) {
-    for (const name of yield* Effect.orElseSucceed(fs.readDirectory(parent), () => [])) {
-      const owner = ownerOf(name);
-      if (owner !== undefined && isDead(owner, self)) yield* removeOrWarn(fs, join(parent, name));
-    }
-  },
-);
 
 /** The process that created a directory. It is recorded in the directory's name. */
 interface Owner {

@@ -29,68 +29,62 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
         yield* acquireProcessPermit;
         return yield* withBackoff(endpoint, connectStdio(label, endpoint, makeLimiter()));
       }
-      const { connectHttp } = yield* Effect.promise(() => import("./http/connect.ts"));
+      const { connectHttp } = yield* Effect.promise(() => import("./http.ts"));
       return yield* connectHttp(endpoint, network, makeLimiter);
     });
   },
 );
 
 type Start = Effect.Effect<SdkConnection, McpError, Scope.Scope>;
-type Backoff = (start: Start) => Start;
 
-/**
- * Backs off by command and not by connection, since each new conversation can ask for a process of
- * its own. The map stays small, because commands come only from the config.
- */
-const makeBackoffByCommand = (): (endpoint: StdioEndpoint, start: Start) => Start => {
-  const backoffs = new Map<string, Backoff>();
-  return ({ command, args, cwd, env }, start) =>
-    Effect.suspend(() => {
-      const key = digest(JSON.stringify([command, args, cwd, Redacted.value(env)]));
-      const backoff = backoffs.get(key) ?? makeBackoff();
-      backoffs.set(key, backoff);
-      return backoff(start);
-    });
-};
+/** What is known of the starts of one command. */
+interface Backoff {
+  readonly lock: Effect.Semaphore;
+  failures?: Failures;
+}
 
 /**
  * Keeps a command that crashes from being started over and over. It is not a `Schedule`, because
  * nothing waits or retries: a start that comes too soon fails at once and says how long to wait.
+ *
+ * It backs off by command and not by connection, since each new conversation can ask for a process
+ * of its own. The map stays small, because commands come only from the config.
  */
-const makeBackoff = (): Backoff => {
-  const lock = Effect.unsafeMakeSemaphore(1);
-  let failures: Failures | undefined;
-
-  const attempt = Effect.fnUntraced(function* (start: Start) {
-    const previous = failures;
-    const now = yield* Clock.currentTimeMillis;
-    if (previous && now < previous.retryAt) return yield* tooSoon(previous, now);
-    const recordFailure = (message: string) =>
-      Effect.map(Clock.currentTimeMillis, (failedAt) => {
-        // Processes that ran side by side and died together count as one failure.
-        if (failures === previous) failures = addFailure(previous, message, failedAt);
-      });
-
-    const connection = yield* start.pipe(
-      Effect.tapError(({ message }) => recordFailure(message)),
-      // The caller's timeout arrives here as an interruption.
-      Effect.onInterrupt(() => recordFailure("The server did not finish connecting.")),
-    );
-    yield* Deferred.await(connection.broken).pipe(
-      Effect.flatMap(() => recordFailure(connection.closeReason())),
-      Effect.interruptible,
-      Effect.forkScoped,
-    );
-    return connection;
-  });
-
-  // After a recent failure, starts go one at a time, so that one more failure stops the rest.
-  return (start) =>
-    Effect.flatMap(
-      Clock.currentTimeMillis,
-      (now) => isRecent(failures, now) ? lock.withPermits(1)(attempt(start)) : attempt(start),
-    );
+const makeBackoffByCommand = () => {
+  const backoffs = new Map<string, Backoff>();
+  return ({ command, args, cwd, env }: StdioEndpoint, start: Start) =>
+    Effect.flatMap(Clock.currentTimeMillis, (now) => {
+      const key = digest(JSON.stringify([command, args, cwd, Redacted.value(env)]));
+      const backoff = backoffs.get(key) ?? { lock: Effect.unsafeMakeSemaphore(1) };
+      backoffs.set(key, backoff);
+      const attempt = tryStart(backoff, start);
+      // After a recent failure, starts go one at a time, so that one more failure stops the rest.
+      return isRecent(backoff.failures, now) ? backoff.lock.withPermits(1)(attempt) : attempt;
+    });
 };
+
+const tryStart = Effect.fnUntraced(function* (backoff: Backoff, start: Start) {
+  const previous = backoff.failures;
+  const now = yield* Clock.currentTimeMillis;
+  if (previous && now < previous.retryAt) return yield* tooSoon(previous, now);
+  const recordFailure = (message: string) =>
+    Effect.map(Clock.currentTimeMillis, (failedAt) => {
+      // Processes that ran side by side and died together count as one failure.
+      if (backoff.failures === previous) backoff.failures = addFailure(previous, message, failedAt);
+    });
+
+  const connection = yield* start.pipe(
+    Effect.tapError(({ message }) => recordFailure(message)),
+    // The caller's timeout arrives here as an interruption.
+    Effect.onInterrupt(() => recordFailure("The server did not finish connecting.")),
+  );
+  yield* Deferred.await(connection.broken).pipe(
+    Effect.flatMap(() => recordFailure(connection.closeReason())),
+    Effect.interruptible,
+    Effect.forkScoped,
+  );
+  return connection;
+});
 
 /** The consecutive failures of one command. */
 interface Failures {

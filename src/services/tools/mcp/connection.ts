@@ -69,6 +69,7 @@ export const toFailedResult = ({ reason, message, code }: McpError): ToolResult 
 };
 
 const PING_TIMEOUT = "5 seconds";
+const PING_TIMED_OUT = `The server did not answer in ${PING_TIMEOUT}.`;
 
 /** Succeeds if the server answers. A JSON-RPC error counts, since some servers lack `ping`. */
 export const ping = (connection: Connection): Effect.Effect<void, McpError> =>
@@ -76,10 +77,6 @@ export const ping = (connection: Connection): Effect.Effect<void, McpError> =>
     Effect.catchIf(({ reason }) => reason === "Rpc", () => Effect.void),
     Effect.timeoutFail({
       duration: PING_TIMEOUT,
-      onTimeout: () =>
-        new McpError({
-          reason: "Timeout",
-          message: `The server did not answer in ${PING_TIMEOUT}.`,
-        }),
+      onTimeout: () => new McpError({ reason: "Timeout", message: PING_TIMED_OUT }),
     }),
   );

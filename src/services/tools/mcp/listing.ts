@@ -12,32 +12,34 @@ const MAX_AGE_MILLIS = Duration.toMillis("5 minutes");
 const METHOD_NOT_FOUND = -32601;
 
 type Tools = ReadonlyArray<ListedTool>;
+type ListTools = Effect.Effect<Tools, McpError>;
 
 /** Makes an effect that lists a connection's tools, and caches them until they may have changed. */
-export const cachedListing = (
+export function cachedListing(
   connection: Connection,
   limits: Limits,
   secrets: Secrets,
-  withTimeout: (listing: Effect.Effect<Tools, McpError>) => Effect.Effect<Tools, McpError>,
-): Effect.Effect<Effect.Effect<Tools, McpError>> =>
-  Effect.map(Effect.makeSemaphore(1), (lock) => {
-    let cached: { tools: Tools; changes: number; listedAt: number } | undefined;
-    const refresh = Effect.fnUntraced(function* (listedAt: number) {
-      // This is read before listing, so that a change during the listing is not missed.
-      const changes = connection.toolListChanges();
-      cached = { tools: yield* listAllPages(connection, limits, secrets), changes, listedAt };
-      return cached.tools;
-    });
-    const cachedOr = (list: (now: number) => Effect.Effect<Tools, McpError>) =>
-      Effect.flatMap(Clock.currentTimeMillis, (now) =>
+  withTimeout: (listing: ListTools) => ListTools,
+): ListTools {
+  const lock = Effect.unsafeMakeSemaphore(1);
+  let cached: { tools: Tools; changes: number; listedAt: number } | undefined;
+  const refresh = Effect.fnUntraced(function* (listedAt: number) {
+    // This is read before listing, so that a change during the listing is not missed.
+    const changes = connection.toolListChanges();
+    cached = { tools: yield* listAllPages(connection, limits, secrets), changes, listedAt };
+    return cached.tools;
+  });
+  const cachedOr = (list: (now: number) => ListTools) =>
+    Effect.flatMap(
+      Clock.currentTimeMillis,
+      (now) =>
         cached?.changes === connection.toolListChanges() && now - cached.listedAt <= MAX_AGE_MILLIS
           ? Effect.succeed(cached.tools)
-          : list(now));
-    // The cache is checked again under the lock, since its last holder may have refreshed it.
-    return cachedOr(() =>
-      withTimeout(lock.withPermits(1)(cachedOr(refresh)))
+          : list(now),
     );
-  });
+  // The cache is checked again under the lock, since its last holder may have refreshed it.
+  return cachedOr(() => withTimeout(lock.withPermits(1)(cachedOr(refresh))));
+}
 
 const listAllPages = Effect.fnUntraced(
   function* (connection: Connection, limits: Limits, secrets: Secrets) {

@@ -41,35 +41,28 @@ export class McpClients extends Context.Tag("sluice/McpClients")<McpClients, {
   /** Connects over stdio, streamable HTTP or SSE. Its finalizer stops every server it started. */
   static readonly layer: Layer.Layer<McpClients, never, Config> = Layer.scoped(
     McpClients,
-    Effect.flatMap(makeConnect, makeMcpClients),
+    Effect.flatMap(makeConnect, (connect) => makeMcpClients(connect)),
   );
 }
 
 /** Builds the `McpClients` service on the connections that `connect` opens. */
-export function makeMcpClients(
+export const makeMcpClients = Effect.fnUntraced(function* (
   connect: Connect,
-): Effect.Effect<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> {
-  return Effect.gen(function* () {
-    const { limits } = yield* Config;
-    const pool = yield* makePool(limits, (binding) => openSession(connect, binding, limits));
-    return {
-      listTools: (binding) =>
-        pool.use(binding, ({ listTools }) => listTools).pipe(retryIfSafe({ idempotent: true })),
-
-      ping: (binding) =>
-        pool.use(binding, ({ connection }) => ping(connection)).pipe(
-          retryIfSafe({ idempotent: true }),
-        ),
-
-      callTool: (binding, call) =>
-        pool.use(binding, (session) => callInSession(session, binding, call, limits)).pipe(
-          retryIfSafe({ idempotent: call.tool.readOnly || call.tool.idempotent }),
-          Effect.tapError((error) => logFailedCall(binding, call, error)),
-          Effect.catchAll((error) => Effect.succeed(toFailedResult(error))),
-        ),
-    };
-  });
-}
+): Effect.fn.Return<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> {
+  const { limits } = yield* Config;
+  const withSession = yield* makePool(limits, (binding) => openSession(connect, binding, limits));
+  return {
+    listTools: (binding) => retryOnce(withSession(binding, ({ listTools }) => listTools)),
+    ping: (binding) => retryOnce(withSession(binding, ({ connection }) => ping(connection))),
+    callTool: (binding, call) => {
+      const sent = withSession(binding, (session) => callInSession(session, binding, call, limits));
+      return retryOnce(sent, call.tool).pipe(
+        Effect.tapError((error) => logFailedCall(binding, call, error)),
+        Effect.catchAll((error) => Effect.succeed(toFailedResult(error))),
+      );
+    },
+  };
+});
 
 /** A pooled connection and the state that goes with it. */
 interface Session {
@@ -80,83 +73,75 @@ interface Session {
   lastCallTimedOut: boolean;
 }
 
-const openSession = Effect.fnUntraced(function* (
-  connect: Connect,
-  binding: Binding,
-  limits: Limits,
-): Effect.fn.Return<Session, McpError, Scope.Scope> {
-  // A short `timeout` is meant for calls, and must not stop a server that is slow to start.
-  const duration = Duration.max(binding.silence, limits.toolSilence);
-  const timeoutTo = (action: string) =>
-    Effect.timeoutFail({
-      duration,
-      onTimeout: () => timedOut(`The server did not ${action} in ${Duration.format(duration)}.`),
-    });
+const openSession = Effect.fnUntraced(
+  function* (connect: Connect, binding: Binding, limits: Limits) {
+    // A short `timeout` is meant for calls, and must not stop a server that is slow to start.
+    const duration = Duration.max(binding.silence, limits.toolSilence);
+    const timeoutTo = (action: string) =>
+      Effect.timeoutFail({
+        duration,
+        onTimeout: () => timedOut(`The server did not ${action} in ${Duration.format(duration)}.`),
+      });
 
-  const secrets = yield* boundedSecrets(binding);
-  const connection = yield* connect(binding).pipe(timeoutTo("finish connecting"));
-  const listTools = yield* cachedListing(connection, limits, secrets, timeoutTo("list its tools"));
-  return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
-});
+    const secrets = yield* boundedSecrets(binding);
+    const connection = yield* connect(binding).pipe(timeoutTo("finish connecting"));
+    const listTools = cachedListing(connection, limits, secrets, timeoutTo("list its tools"));
+    return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
+  },
+);
 
 const STATE_LOST = "The connection to this server was closed after your earlier calls, so any " +
   "state that they left there (open pages, variables) is gone.";
 
-const callInSession = Effect.fnUntraced(function* (
-  session: Session,
-  binding: Binding,
-  call: ToolCall,
-  limits: Limits,
-): Effect.fn.Return<ToolResult, McpError> {
-  if (session.lastCallTimedOut) yield* failIfFrozen(session.connection);
-  const stateLost = binding.perConversation && call.continues && !session.hasBeenCalled;
-  session.hasBeenCalled = true;
-  session.lastCallTimedOut = false;
+const callInSession = Effect.fnUntraced(
+  function* (session: Session, binding: Binding, call: ToolCall, limits: Limits) {
+    if (session.lastCallTimedOut) yield* failIfFrozen(session.connection);
+    const stateLost = binding.perConversation && call.continues && !session.hasBeenCalled;
+    session.hasBeenCalled = true;
+    session.lastCallTimedOut = false;
 
-  const answer = yield* Effect.tapError(
-    sendCall(session.connection, binding, call, limits),
-    ({ reason }) => Effect.sync(() => session.lastCallTimedOut ||= reason === "Timeout"),
-  );
-  const result = redactResult(readToolResult(answer, limits.jsonDepth), session.secrets);
-  return stateLost ? { ...result, notice: STATE_LOST } : result;
-});
+    const answer = yield* Effect.tapError(
+      sendCall(session.connection, binding, call, limits),
+      ({ reason }) => Effect.sync(() => session.lastCallTimedOut ||= reason === "Timeout"),
+    );
+    const result = redactResult(readToolResult(answer, limits.jsonDepth), session.secrets);
+    return stateLost ? { ...result, notice: STATE_LOST } : result;
+  },
+);
 
 /** Sends `tools/call`, and cancels it if it reports no progress or takes too long in total. */
-const sendCall = Effect.fnUntraced(function* (
-  connection: Connection,
-  binding: Binding,
-  call: ToolCall,
-  limits: Limits,
-): Effect.fn.Return<JsonObject, McpError> {
-  const totalTimeout = Duration.max(limits.toolTotal, binding.silence);
-  const idle = yield* makeIdleTimer(binding.silence);
-  // Nothing touches this timer, so it measures the whole call.
-  const total = yield* makeIdleTimer(totalTimeout);
+const sendCall = Effect.fnUntraced(
+  function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
+    const totalTimeout = Duration.max(limits.toolTotal, binding.silence);
+    const idle = yield* makeIdleTimer(binding.silence);
+    // Nothing touches this timer, so it measures the whole call.
+    const total = yield* makeIdleTimer(totalTimeout);
 
-  const params = { name: call.tool.name, arguments: call.arguments };
-  const onProgress = (progress: JsonObject) => {
-    idle.touch();
-    call.onProgress?.(progress);
-  };
-  const request = yield* connection.request("tools/call", params, onProgress).pipe(
-    // Effect logs the error of a fiber that fails, and this error may quote the arguments.
-    Effect.either,
-    Effect.interruptible,
-    Effect.fork,
-  );
+    const params = { name: call.tool.name, arguments: call.arguments };
+    const onProgress = (progress: JsonObject) => {
+      idle.touch();
+      call.onProgress?.(progress);
+    };
+    const request = yield* connection.request("tools/call", params, onProgress).pipe(
+      // Effect logs the error of a fiber that fails, and this error may quote the arguments.
+      Effect.either,
+      Effect.interruptible,
+      Effect.fork,
+    );
 
-  const awaitUntilDeadline = Effect.suspend(() => {
-    if (idle.left() === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
-    if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
-    return awaitWithin(request, Math.min(idle.left(), total.left()));
-  });
-  // The wait repeats because progress may have moved the deadline in the meantime.
-  const exit = yield* Effect.onError(
-    Effect.repeat(awaitUntilDeadline, { until: (exit) => exit !== undefined }),
-    () => Fiber.interrupt(request),
-  );
-  return yield* Effect.flatten(exit);
-});
+    const awaitUntilDeadline = Effect.suspend(() => {
+      if (idle.left() === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
+      if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
+      return awaitWithin(request, Math.min(idle.left(), total.left()));
+    });
+    // The wait repeats because progress may have moved the deadline in the meantime.
+    const exit = yield* Effect.onError(
+      Effect.repeat(awaitUntilDeadline, { until: (exit) => exit !== undefined }),
+      () => Fiber.interrupt(request),
+    );
+    return yield* Effect.flatten(exit);
+  },
+);
 
 const IDLE_LIMIT = "with no result or progress (timeout, limits.toolSilence)";
 const TOTAL_LIMIT = "in all (limits.toolTotal)";
@@ -168,21 +153,20 @@ const cancelledAfter = (duration: Duration.Duration, limit: string) =>
 
 /** A frozen server would time out every later call, so its connection has to be replaced. */
 const failIfFrozen = (connection: Connection): Effect.Effect<void, McpError> =>
-  Effect.catchAll(ping(connection), ({ reason }) =>
-    reason === "Timeout"
-      ? Effect.zipRight(
-        Deferred.succeed(connection.broken, undefined),
-        new McpError({ reason: "Undelivered", message: "The server is frozen." }),
-      )
-      : Effect.void);
+  Effect.catchAll(ping(connection), ({ reason }) => {
+    if (reason !== "Timeout") return Effect.void;
+    Deferred.unsafeDone(connection.broken, Effect.void);
+    return new McpError({ reason: "Undelivered", message: "The server is frozen." });
+  });
 
-/** Retries once, but only when that cannot run a side effect twice. */
-const retryIfSafe =
-  ({ idempotent }: { readonly idempotent: boolean }) => <A>(request: Effect.Effect<A, McpError>) =>
-    Effect.retry(request, {
-      times: 1,
-      while: ({ reason }) => reason === "Undelivered" || (reason === "Lost" && idempotent),
-    });
+/** Retries only when that cannot run a side effect twice. Only a call of a `tool` may have one. */
+const retryOnce = <A>(request: Effect.Effect<A, McpError>, tool?: ListedTool) => {
+  const isIdempotent = tool === undefined || tool.readOnly || tool.idempotent;
+  return Effect.retry(request, {
+    times: 1,
+    while: ({ reason }) => reason === "Undelivered" || (reason === "Lost" && isIdempotent),
+  });
+};
 
 /** Logs none of the server's own text, which may quote the call's arguments or result. */
 const logFailedCall = ({ label }: Binding, { tool }: ToolCall, error: McpError) => {

@@ -1,7 +1,6 @@
 import { Effect, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
-import type { MemoryBudget, Reservation } from "../../admission/in_flight.ts";
-import { messageMeter } from "../../admission/message_meter.ts";
+import { type MemoryBudget, messageMeter, type Reservation } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
 
 /** Applies `limits.messageSize` and `limits.inFlight` to a stream's messages as they arrive. */

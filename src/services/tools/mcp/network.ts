@@ -45,6 +45,7 @@ const forbidden = (host: string): Error =>
   });
 
 type AddressFilter = (address: string) => boolean;
+type Connector = buildConnector.connector;
 
 /** Resolves a name, and fails if any of its addresses is not allowed. */
 export const guardedLookup =
@@ -59,10 +60,7 @@ export const guardedLookup =
   };
 
 /** An undici connector that opens sockets only to allowed addresses. */
-export const guardedConnector = (
-  resolve: Resolve,
-  isAllowed: AddressFilter,
-): buildConnector.connector => {
+export const guardedConnector = (resolve: Resolve, isAllowed: AddressFilter): Connector => {
   const connect = buildConnector({ lookup: guardedLookup(resolve, isAllowed) });
   return (options, callback) => {
     // Node does not call `lookup` for an IP address, so that case is checked here.

@@ -4,13 +4,11 @@ import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { type IdleTimer, makeIdleTimer } from "../../fibers.ts";
 import { type Connection, McpError } from "./connection.ts";
 
-interface Pool<Session> {
-  /** Runs `f` on the binding's session, and opens one first if there is none that works. */
-  readonly use: <A>(
-    binding: Binding,
-    f: (session: Session) => Effect.Effect<A, McpError>,
-  ) => Effect.Effect<A, McpError>;
-}
+/** Runs `f` on the binding's session, and opens one first if there is none that works. */
+type WithSession<Session> = <A>(
+  binding: Binding,
+  f: (session: Session) => Effect.Effect<A, McpError>,
+) => Effect.Effect<A, McpError>;
 
 interface Entry<Session> {
   readonly key: string;
@@ -32,7 +30,7 @@ interface Entry<Session> {
 export const makePool = <Session extends { readonly connection: Connection }>(
   limits: Limits,
   open: (binding: Binding) => Effect.Effect<Session, McpError, Scope.Scope>,
-): Effect.Effect<Pool<Session>, never, Scope.Scope> =>
+): Effect.Effect<WithSession<Session>, never, Scope.Scope> =>
   Effect.gen(function* () {
     // The least recently used entry comes first.
     const entries = new Map<string, Entry<Session>>();
@@ -73,10 +71,9 @@ export const makePool = <Session extends { readonly connection: Connection }>(
       );
     };
 
-    const evictIfFull = (
-      counted: ReadonlyArray<Entry<Session>>,
-      limit: "stdioProcesses" | "mcpConnections",
-    ) => {
+    const evictIfFull = (limit: "stdioProcesses" | "mcpConnections") => {
+      const all = [...entries.values()];
+      const counted = limit === "stdioProcesses" ? all.filter(({ isStdio }) => isStdio) : all;
       if (counted.length < limits[limit]) return Effect.void;
       const unused = counted.find(({ refCount }) => refCount === 0);
       const message = `All ${limits[limit]} connections are in use (limits.${limit}).`;
@@ -85,11 +82,8 @@ export const makePool = <Session extends { readonly connection: Connection }>(
 
     const addEntry = Effect.fnUntraced(function* (binding: Binding) {
       const isStdio = binding.endpoint._tag === "Stdio";
-      if (isStdio) {
-        const processes = [...entries.values()].filter((entry) => entry.isStdio);
-        yield* evictIfFull(processes, "stdioProcesses");
-      }
-      yield* evictIfFull([...entries.values()], "mcpConnections");
+      if (isStdio) yield* evictIfFull("stdioProcesses");
+      yield* evictIfFull("mcpConnections");
       const entry: Entry<Session> = {
         key: binding.poolKey,
         isStdio,
@@ -120,19 +114,13 @@ export const makePool = <Session extends { readonly connection: Connection }>(
         return entries.get(entry.key) === entry ? Effect.void : evict(entry);
       });
 
-    return {
-      use: (binding, f) =>
-        Effect.acquireUseRelease(
-          acquire(binding),
-          Effect.fnUntraced(function* (entry) {
-            const session = yield* Deferred.await(entry.session);
-            // The entry's fiber would evict it too late to keep a retry off the same connection.
-            return yield* Effect.tapError(
-              f(session),
-              () => Effect.whenEffect(evict(entry), Deferred.isDone(session.connection.broken)),
-            );
-          }),
-          release,
-        ),
+    return (binding, f) => {
+      const use = Effect.fnUntraced(function* (entry: Entry<Session>) {
+        const session = yield* Deferred.await(entry.session);
+        // The entry's fiber would evict it too late to keep a retry off the same connection.
+        const isBroken = Deferred.isDone(session.connection.broken);
+        return yield* Effect.tapError(f(session), () => Effect.whenEffect(evict(entry), isBroken));
+      });
+      return Effect.acquireUseRelease(acquire(binding), use, release);
     };
   });

@@ -95,16 +95,14 @@ export const secretsOf = (endpoint: Binding["endpoint"]): Secrets =>
 /** Each secret costs a pass over every result, and a request decides how many there are. */
 const MAX_SECRETS = 256;
 
-export const boundedSecrets = ({ endpoint }: Binding): Effect.Effect<Secrets, McpError> =>
-  Effect.filterOrFail(
-    Effect.sync(() => secretsOf(endpoint)),
-    ({ all }) => endpoint._tag === "Stdio" || all.length <= MAX_SECRETS,
-    () =>
-      new McpError({
-        reason: "Limit",
-        message: `Its headers and URL hold over ${MAX_SECRETS} values to keep secret.`,
-      }),
-  );
+export function boundedSecrets({ endpoint }: Binding): Effect.Effect<Secrets, McpError> {
+  const secrets = secretsOf(endpoint);
+  if (endpoint._tag === "Stdio" || secrets.all.length <= MAX_SECRETS) {
+    return Effect.succeed(secrets);
+  }
+  const message = `Its headers and URL hold over ${MAX_SECRETS} values to keep secret.`;
+  return new McpError({ reason: "Limit", message });
+}
 
 /** This recurses, so the caller must have limited the depth of `value`. */
 const redactJson = (value: unknown, secrets: ReadonlyArray<string>): unknown => {
@@ -129,17 +127,14 @@ const redactBlock = (block: ContentBlock, secrets: ReadonlyArray<string>): Conte
   }
 };
 
-export const redactResult = (
-  result: ToolResult,
-  { credentials, inFailures }: Secrets,
-): ToolResult => {
+export function redactResult(result: ToolResult, { credentials, inFailures }: Secrets): ToolResult {
   const secrets = result.failure ? inFailures : credentials;
   return secrets.length === 0 ? result : {
     ...result,
     blocks: result.blocks.map((block) => redactBlock(block, secrets)),
     structured: redactJson(result.structured, secrets),
   };
-};
+}
 
 export const redactTool = (tool: ListedTool, { credentials }: Secrets): ListedTool =>
   credentials.length === 0 ? tool : {

@@ -61,11 +61,8 @@ export const connectTransport = Effect.fnUntraced(function* (
     if (reason === "Undelivered") markBroken();
     // Truncating first could leave half of a secret. The model reads a JSON-RPC error in full.
     const redacted = redact(message, secrets);
-    return new McpError({
-      reason,
-      code,
-      message: reason === "Rpc" ? redacted : abbreviate(redacted, MAX_ERROR_LENGTH),
-    });
+    const shown = reason === "Rpc" ? redacted : abbreviate(redacted, MAX_ERROR_LENGTH);
+    return new McpError({ reason, code, message: shown });
   };
 
   yield* Effect.addFinalizer(() => Effect.ignore(Effect.tryPromise(() => transport.close())));

@@ -104,15 +104,15 @@ class StdioTransport implements Transport {
   #listen(child: ChildProcess): void {
     const ignore = () => undefined;
     child.on("error", ignore).stdin?.on("error", ignore);
-    child.stdout?.on(
-      "data",
-      lineSplitter(this.#limiter, {
-        onLine: (line) => this.#deliver(parseMessage(line)),
-        // Only that call fails, so the server keeps its state.
-        onOverLimit: (head, tail, { message }) =>
-          this.#deliver(errorForUnreadable(head, tail, message)),
-      }),
-    );
+    const deliver = (message?: JSONRPCMessage) => {
+      if (message) this.onmessage?.(message);
+    };
+    const onData = lineSplitter(this.#limiter, {
+      onLine: (line) => deliver(parseMessage(line)),
+      // Only that call fails, so the server keeps its state.
+      onOverLimit: (head, tail, { message }) => deliver(errorForUnreadable(head, tail, message)),
+    });
+    child.stdout?.on("data", onData);
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
       this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
     });
@@ -123,10 +123,6 @@ class StdioTransport implements Transport {
       setTimeout(() => this.#reportClosed(), OUTPUT_GRACE_MILLIS).unref();
     });
     child.on("close", () => this.#reportClosed());
-  }
-
-  #deliver(message: JSONRPCMessage | undefined): void {
-    if (message) this.onmessage?.(message);
   }
 
   #reportClosed(): void {

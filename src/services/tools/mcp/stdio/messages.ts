@@ -14,6 +14,8 @@ const END_LENGTH = 128;
 const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)/;
 const TRAILING_ID = /"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
 
+type OnData = (chunk: Buffer) => void;
+
 interface LineHandlers {
   readonly onLine: (line: string) => void;
   /** Receives only the two ends of a line that was over a limit. */
@@ -21,10 +23,7 @@ interface LineHandlers {
 }
 
 /** Splits bytes into lines in linear time: each chunk is searched once and copied once. */
-export const lineSplitter = (
-  limiter: MessageLimiter,
-  handlers: LineHandlers,
-): (chunk: Buffer) => void => {
+export function lineSplitter(limiter: MessageLimiter, handlers: LineHandlers): OnData {
   let chunks: Array<Buffer> = [];
   let overLimit: { readonly head: string; readonly error: McpError } | undefined;
 
@@ -55,7 +54,7 @@ export const lineSplitter = (
     }
     if (start < chunk.length) append(chunk.subarray(start));
   };
-};
+}
 
 /**
  * Parses a line, and skips banners and logs. It repairs an irregular response, because the SDK
@@ -94,8 +93,6 @@ export const errorForUnreadable = (
   return id === undefined ? undefined : errorResponse(Number(id), RpcCode.internal, message);
 };
 
-const errorResponse = (id: number, code: number, message: string): JSONRPCMessage => ({
-  jsonrpc: "2.0",
-  id,
-  error: { code, message },
-});
+function errorResponse(id: number, code: number, message: string): JSONRPCMessage {
+  return { jsonrpc: "2.0", id, error: { code, message } };
+}
