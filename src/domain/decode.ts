@@ -1,5 +1,6 @@
 // Reduces the tree of issues that Schema reports to the one that a user most needs to see.
 import { Either, Option, ParseResult, type Schema, SchemaAST } from "effect";
+import type { AST } from "effect/SchemaAST";
 
 export type Path = ReadonlyArray<PropertyKey>;
 
@@ -22,10 +23,8 @@ export const decode = <A, I>(
   value: unknown,
   options?: SchemaAST.ParseOptions,
 ): Either.Either<A, DecodeIssue> =>
-  Either.mapLeft(
-    ParseResult.decodeUnknownEither(schema)(value, options),
-    (issue) => mostSpecificIssue(issue, [], schema.ast),
-  );
+  ParseResult.decodeUnknownEither(schema)(value, options)
+    .pipe(Either.mapLeft((issue) => reduceIssue(issue, [], schema.ast)));
 
 export const formatPath = (path: Path): string =>
   path.map((key, i) => typeof key === "number" ? `[${key}]` : `${i > 0 ? "." : ""}${String(key)}`)
@@ -38,14 +37,10 @@ export const kindOf = (value: unknown): string => {
   return typeof value === "object" ? "an object" : `a ${typeof value}`;
 };
 
-const mostSpecificIssue = (
-  issue: ParseResult.ParseIssue,
-  path: Path,
-  parent: SchemaAST.AST,
-): DecodeIssue => {
+const reduceIssue = (issue: ParseResult.ParseIssue, path: Path, parent: AST): DecodeIssue => {
   switch (issue._tag) {
     case "Pointer":
-      return mostSpecificIssue(issue.issue, path.concat(issue.path), parent);
+      return reduceIssue(issue.issue, path.concat(issue.path), parent);
     case "Missing":
       return { _tag: "Missing", path };
     case "Unexpected": {
@@ -53,44 +48,35 @@ const mostSpecificIssue = (
       return { _tag: "Unknown", path, known };
     }
     case "Refinement":
-    case "Transformation":
+    case "Transformation": {
+      const code = Option.getOrUndefined(SchemaAST.getIdentifierAnnotation(issue.ast));
       return issue.kind === "Predicate" || issue.kind === "Transformation"
-        ? mismatch("WrongValue", issue, path)
-        : mostSpecificIssue(issue.issue, path, issue.ast);
+        ? { _tag: "WrongValue", path, ...mismatch(issue), code }
+        : reduceIssue(issue.issue, path, issue.ast);
+    }
     case "Composite": {
-      const issues = [issue.issues].flat().map((inner) =>
-        mostSpecificIssue(inner, path, issue.ast)
-      );
+      const issues = [issue.issues].flat().map((inner) => reduceIssue(inner, path, issue.ast));
       // Of a union's members, the one that matched furthest is probably the one that was meant.
       const best = issues.reduce((a, b) => specificity(b) > specificity(a) ? b : a);
       return best._tag === "WrongType" && best.path.length === path.length
-        ? mismatch("WrongType", issue, path)
+        ? { _tag: "WrongType", path, ...mismatch(issue) }
         : best;
     }
     case "Type":
     case "Forbidden":
-      return mismatch("WrongType", issue, path);
+      return { _tag: "WrongType", path, ...mismatch(issue) };
   }
 };
 
 const specificity = (issue: DecodeIssue): number =>
   issue.path.length * 2 + (issue._tag === "WrongValue" ? 1 : 0);
 
-const mismatch = (
-  _tag: "WrongType" | "WrongValue",
-  { ast, actual }: { readonly ast: SchemaAST.AST; readonly actual: unknown },
-  path: Path,
-): DecodeIssue => ({
-  _tag,
-  path,
+const mismatch = ({ ast, actual }: { readonly ast: AST; readonly actual: unknown }) => ({
   actual,
   expected: [...new Set(expectations(ast))].join(" or "),
-  code: _tag === "WrongValue"
-    ? Option.getOrUndefined(SchemaAST.getIdentifierAnnotation(ast))
-    : undefined,
 });
 
-const expectations = (ast: SchemaAST.AST): ReadonlyArray<string> => {
+const expectations = (ast: AST): ReadonlyArray<string> => {
   switch (ast._tag) {
     case "Union":
       return ast.types.flatMap(expectations);

@@ -167,11 +167,10 @@ export const toHttpError = (error: GatewayError): HttpError => {
     error: { message: error.message, type, param: param ?? null, code },
   });
   switch (error._tag) {
-    case "RequestError":
-      return {
-        ...httpError(error.status ?? 400, error.code, error.param),
-        retryAfter: error.retryAfter,
-      };
+    case "RequestError": {
+      const { status, code, param, retryAfter } = error;
+      return { ...httpError(status ?? 400, code, param), retryAfter };
+    }
     case "UpstreamError":
       return { ...httpError(error.status, error.code), retryAfter: error.retryAfter };
     case "ListingError":

@@ -66,10 +66,9 @@ const parseBypassEntry = (entry: string): UrlPredicate => {
     };
   }
   const rule = parseHostRule(entry.replace(/^\*?\./, ""));
-  return (url) =>
-    rule !== undefined &&
-    ruleAllows(
-      url.hostname.endsWith(`.${rule.hostname}`) ? { ...rule, hostname: url.hostname } : rule,
-      url,
-    );
+  if (rule === undefined) return () => false;
+  return (url) => {
+    const isSubdomain = url.hostname.endsWith(`.${rule.hostname}`);
+    return ruleAllows(isSubdomain ? { ...rule, hostname: url.hostname } : rule, url);
+  };
 };

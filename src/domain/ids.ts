@@ -28,13 +28,8 @@ export const threadOfId = (id: string): string | undefined => {
   return ["msg", "rs", "fc"].includes(prefix) ? undefined : thread;
 };
 
-interface RoundId {
-  readonly response: string;
-  /** Counts from 0 within the response. */
-  readonly round: number;
-}
-
-export const roundOfId = (id: string): RoundId | undefined => {
+/** The response that an id is from, and its round in that response, counting from 0. */
+export const roundOfId = (id: string): { response: string; round: number } | undefined => {
   const [, , , response, round = ""] = ID.exec(id) ?? [];
   return response === undefined ? undefined : { response, round: parseInt(round, 16) };
 };

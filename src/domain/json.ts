@@ -55,6 +55,10 @@ export const textNestsDeeperThan = (text: string, limit: number): boolean => {
   return false;
 };
 
+/** Like `parseJson`, but also gives `undefined` when the text nests more than `limit` levels. */
+export const parseJsonWithin = (text: string, limit: number): unknown =>
+  textNestsDeeperThan(text, limit) ? undefined : parseJson(text);
+
 const closingQuote = (text: string, opening: number): number => {
   for (let at = text.indexOf('"', opening + 1); at !== -1; at = text.indexOf('"', at + 1)) {
     let backslashes = 0;

@@ -38,10 +38,10 @@ export const describeIssue = (issue: DecodeIssue): string => {
   switch (issue._tag) {
     case "Missing":
       return `${key} is missing.`;
-    case "Unknown":
-      return `${key} is not a known key. Did you mean '${
-        nearest(String(issue.path.at(-1)), issue.known)
-      }'?`;
+    case "Unknown": {
+      const meant = nearest(String(issue.path.at(-1)), issue.known);
+      return `${key} is not a known key. Did you mean '${meant}'?`;
+    }
     case "WrongType":
       return typeof issue.actual === "string"
         ? `${key} must be ${issue.expected}.`

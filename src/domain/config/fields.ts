@@ -1,24 +1,18 @@
 // Building blocks for the configuration's schema. Editors show each `description`, which they read
 // from the JSON Schema. YAML reads a key with no value as null, so null means the same as no key.
-import { Duration, ParseResult, Redacted, Schema } from "effect";
+import { Either, ParseResult, Redacted, Schema } from "effect";
 
-type Defaulted<A, I> = Schema.PropertySignature<":", A, never, "?:", I | null | undefined, true>;
-type Optional<A, I> = Schema.PropertySignature<
-  "?:",
-  A | undefined,
-  never,
-  "?:",
-  I | null | undefined
->;
+type Nullish<I> = I | null | undefined;
+type Defaulted<A, I> = Schema.PropertySignature<":", A, never, "?:", Nullish<I>, true>;
+type Optional<A, I> = Schema.PropertySignature<"?:", A | undefined, never, "?:", Nullish<I>>;
 
 export const withDefault = <A, I>(
   schema: Schema.Schema<A, I>,
   value: NoInfer<A>,
   description: string,
 ): Defaulted<A, I> =>
-  Schema.optionalWith(schema, { default: () => value, nullable: true }).annotations({
-    description,
-  });
+  Schema.optionalWith(schema, { default: () => value, nullable: true })
+    .annotations({ description });
 
 export const optional = <A, I>(schema: Schema.Schema<A, I>, description: string): Optional<A, I> =>
   Schema.optionalWith(schema, { nullable: true }).annotations({ description });
@@ -56,34 +50,28 @@ export const wholeNumber = (min: number, max: number): Schema.Schema<number, num
 
 export const Count = wholeNumber(1, 1_000_000_000);
 
-/** A positive number in the base unit, or text such as `"64 MiB"` in one of `units`. */
-const quantity = (
-  description: string,
-  units: Readonly<Record<string, number>>,
-  bareUnit: number,
-  max: number,
-) =>
+/** What each unit is worth, by its name in lower case. The name "" stands for a bare number. */
+type Units = Readonly<Record<string, number>> & { readonly "": number };
+
+/** A positive number, or text such as `"64 MiB"` in one of `units`. */
+const quantity = (description: string, units: Units, max = Number.MAX_SAFE_INTEGER) =>
   Schema.transformOrFail(Schema.Union(Schema.Number, Schema.String), Schema.Number, {
     decode: (input, _, ast) => {
-      const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/i.exec(String(input).trim()) ??
-        [];
-      const value = Math.round(
-        Number(amount) * (unit === "" ? bareUnit : units[unit.toLowerCase()] ?? NaN),
-      );
+      const text = String(input).trim();
+      const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/i.exec(text) ?? [];
+      const value = Math.round(Number(amount) * (units[unit.toLowerCase()] ?? NaN));
       return value > 0 && value <= max
         ? ParseResult.succeed(value)
         : ParseResult.fail(new ParseResult.Type(ast, input));
     },
-    encode: (value) => ParseResult.succeed(value / bareUnit),
+    encode: (value) => ParseResult.succeed(value / units[""]),
   }).annotations({ description });
 
 export const MiB = 2 ** 20;
 
 export const Size = quantity(
   "a size, such as 65536 or '64 MiB'",
-  { b: 1, kb: 1e3, mb: 1e6, gb: 1e9, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30 },
-  1,
-  Number.MAX_SAFE_INTEGER,
+  { "": 1, b: 1, kb: 1e3, mb: 1e6, gb: 1e9, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30 },
 );
 
 /** Timers overflow, and fire at once, past this many milliseconds. */
@@ -92,26 +80,18 @@ export const MAX_TIMER_MILLIS = 2 ** 31 - 1;
 const unitNames = (factor: number, ...names: ReadonlyArray<string>) =>
   Object.fromEntries(names.map((name) => [name, factor]));
 
-const duration = (description: string, maxMillis: number) =>
-  Schema.compose(
-    quantity(
-      description,
-      {
-        ...unitNames(1, "ms", "millis"),
-        ...unitNames(1000, "s", "sec", "second", "seconds"),
-        ...unitNames(60_000, "m", "min", "minute", "minutes"),
-        ...unitNames(3_600_000, "h", "hour", "hours"),
-        ...unitNames(86_400_000, "d", "day", "days"),
-        ...unitNames(604_800_000, "w", "week", "weeks"),
-      },
-      1000,
-      maxMillis,
-    ),
-    Schema.transform(Schema.Number, Schema.DurationFromSelf, {
-      decode: (millis) => Duration.millis(millis),
-      encode: (duration) => Duration.toMillis(duration),
-    }),
-  );
+const TIME_UNITS: Units = {
+  "": 1000,
+  ...unitNames(1, "ms", "millis"),
+  ...unitNames(1000, "s", "sec", "second", "seconds"),
+  ...unitNames(60_000, "m", "min", "minute", "minutes"),
+  ...unitNames(3_600_000, "h", "hour", "hours"),
+  ...unitNames(86_400_000, "d", "day", "days"),
+  ...unitNames(604_800_000, "w", "week", "weeks"),
+};
+
+const duration = (description: string, maxMillis?: number) =>
+  Schema.compose(quantity(description, TIME_UNITS, maxMillis), Schema.DurationFromMillis);
 
 /** A duration to wait for. */
 export const Timeout = duration(
@@ -124,7 +104,7 @@ export const Age = Schema.compose(
   Schema.String.pipe(
     Schema.pattern(/[a-z]\s*$/i, { description: "a duration with its unit, such as '30 days'" }),
   ),
-  duration("a duration, such as '12 hours' or '30 days'", Number.MAX_SAFE_INTEGER),
+  duration("a duration, such as '12 hours' or '30 days'"),
   { strict: false },
 );
 
@@ -149,12 +129,8 @@ export const StoreUrl: Schema.Schema<StoreLocation, string> = Schema.transformOr
   Schema.String,
   Schema.declare((location): location is StoreLocation => typeof location === "object"),
   {
-    decode: (url, _, ast) => {
-      const location = parseStoreUrl(url);
-      return location
-        ? ParseResult.succeed(location)
-        : ParseResult.fail(new ParseResult.Type(ast, url));
-    },
+    decode: (url, _, ast) =>
+      Either.fromNullable(parseStoreUrl(url), () => new ParseResult.Type(ast, url)),
     encode: (location) => ParseResult.succeed(formatStoreUrl(location)),
   },
 ).annotations({ description: "sqlite:PATH, a postgres:// URL, or memory" });

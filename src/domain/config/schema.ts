@@ -1,5 +1,5 @@
 // The schema of the configuration. `GatewayConfig`, at the end, puts its sections together.
-import { Duration, Schema } from "effect";
+import { Duration, Record, Schema } from "effect";
 import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { parseHostRule } from "../hosts.ts";
 import { APIS } from "../protocols/mod.ts";
@@ -22,6 +22,12 @@ import {
   withDefault,
 } from "./fields.ts";
 
+const { seconds, minutes, hours } = Duration;
+
+const Names = Schema.Array(Name);
+const Profile = Schema.Literal(...PROFILE_NAMES);
+const Isolation = Schema.Literal("tenant", "shared", "conversation");
+
 const Images = Schema.Struct({
   maxEdge: withDefault(wholeNumber(256, 16_384), 2000, "An image's longest side, in pixels."),
   maxSize: withDefault(Size, 5 * MiB, "The size of one image."),
@@ -37,16 +43,9 @@ export const UpstreamConfig = Schema.Struct({
   api: withDefault(Schema.Literal(...APIS), "chat", "The API that the server speaks."),
   apiKey: optional(Schema.Redacted(HeaderValue), "Sent as a bearer token."),
   headers: optional(Schema.Redacted(HeaderRecord), "More headers to send."),
-  models: withDefault(
-    Schema.Array(Name),
-    ["*"],
-    "The names that it serves. * stands for any text.",
-  ),
+  models: withDefault(Names, ["*"], "The names that it serves. * stands for any text."),
   aliases: named(Name, "A requested name, and the server's own for it."),
-  profile: optional(
-    Schema.Literal(...PROFILE_NAMES),
-    "The kind of server, if it is not to be detected.",
-  ),
+  profile: optional(Profile, "The kind of server, if it is not to be detected."),
   contextWindow: optional(Count, "In tokens. By default it is found from the server."),
   vision: withDefault(Flag, true, "With false, the model gets a note in place of each image."),
   images: section(Images, "What images are fitted to before the model sees them."),
@@ -75,17 +74,11 @@ export const McpServerKeys = Schema.Struct({
   attach: withDefault(Flag, false, "Offers the server's tools to every request."),
   // Not nullable: a key left empty by mistake must not open the server to everyone.
   tenants: Schema.optional(
-    Schema.Array(Name).annotations({
-      description: "The tenants for which the server exists. By default all.",
-    }),
+    Names.annotations({ description: "The tenants for which the server exists. By default all." }),
   ),
   allowedTools: optional(AllowedTools, "The tools that may be used. By default all."),
   requireApproval: withDefault(RequireApproval, "never", "The tools whose calls need approval."),
-  isolation: withDefault(
-    Schema.Literal("tenant", "shared", "conversation"),
-    "tenant",
-    "Who shares a connection.",
-  ),
+  isolation: withDefault(Isolation, "tenant", "Who shares a connection."),
   parallel: withDefault(Flag, false, "Lets calls that may write run at the same time."),
   timeout: optional(Timeout, "How long a call may go with no result or progress."),
 });
@@ -112,19 +105,15 @@ export const Limits = Schema.Struct({
   openResponses: withDefault(Count, 2000, "Responses running at once."),
   stdioProcesses: withDefault(Count, 32, "Running stdio servers."),
   mcpConnections: withDefault(Count, 256, "Open MCP connections, stdio included."),
-  mcpIdle: withDefault(Timeout, Duration.minutes(10), "How long an unused connection stays open."),
-  upstreamSilence: withDefault(Timeout, Duration.minutes(10), "How long a model may send nothing."),
-  toolSilence: withDefault(
-    Timeout,
-    Duration.minutes(2),
-    "How long an MCP server may send nothing.",
-  ),
-  toolTotal: withDefault(Timeout, Duration.minutes(10), "How long a call may take in all."),
+  mcpIdle: withDefault(Timeout, minutes(10), "How long an unused connection stays open."),
+  upstreamSilence: withDefault(Timeout, minutes(10), "How long a model may send nothing."),
+  toolSilence: withDefault(Timeout, minutes(2), "How long an MCP server may send nothing."),
+  toolTotal: withDefault(Timeout, minutes(10), "How long a call may take in all."),
   resultText: withDefault(Size, 32 * 1024, "The text of one tool result that the model sees."),
   spoolSize: withDefault(Size, 2048 * MiB, "The media that is kept for links."),
-  spoolAge: withDefault(Timeout, Duration.hours(1), "How long media is kept for links."),
+  spoolAge: withDefault(Timeout, hours(1), "How long media is kept for links."),
   memoryStore: withDefault(Size, 256 * MiB, "What the memory store holds."),
-  drain: withDefault(Timeout, Duration.seconds(25), "How long responses may go on after SIGTERM."),
+  drain: withDefault(Timeout, seconds(25), "How long responses may go on after SIGTERM."),
 });
 export type Limits = typeof Limits.Type;
 
@@ -145,10 +134,9 @@ const BuiltinToolConfig = Schema.Struct({
 });
 export type BuiltinToolConfig = typeof BuiltinToolConfig.Type;
 
-const BuiltinTools = Schema.Struct(Object.fromEntries(
-  BUILTINS.map((
-    { name },
-  ) => [name, optional(BuiltinToolConfig, `The MCP tool that serves ${name}.`)]),
+const BuiltinTools = Schema.Struct(Record.fromIterableWith(
+  BUILTINS,
+  ({ name }) => [name, optional(BuiltinToolConfig, `The MCP tool that serves ${name}.`)],
 ));
 
 /** Must be written exactly as a browser sends it, because it is compared as text. */
@@ -162,7 +150,7 @@ const Origin = Schema.String.pipe(
   ),
 );
 
-const HostRuleText = Schema.String.pipe(
+const HostRule = Schema.String.pipe(
   Schema.filter((text) => parseHostRule(text) !== undefined, {
     description: "HOST or HOST:PORT, such as 127.0.0.1:3001",
   }),
@@ -202,11 +190,7 @@ export const GatewayConfig = Schema.Struct({
   mcpServers: named(McpServerConfig, "MCP servers by label."),
   builtinTools: section(BuiltinTools, "OpenAI's built-in tools, each served by an MCP tool."),
   apiKeys: named(ApiKey, "Each tenant's key, by the tenant's name."),
-  allowNet: withDefault(
-    Schema.Array(HostRuleText),
-    [],
-    "Private hosts that a server_url may name.",
-  ),
+  allowNet: withDefault(Schema.Array(HostRule), [], "Private hosts that a server_url may name."),
   allowOrigins: withDefault(Schema.Array(Origin), [], "Web pages that may call Sluice."),
   limits: section(Limits, "Limits on sizes, counts and times."),
   tenantLimits: named(TenantLimits, "Limits by tenant, or under * for every tenant."),

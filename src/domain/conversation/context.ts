@@ -1,5 +1,5 @@
 // The conversation as the model sees it, before it is encoded for a protocol.
-import { isObject, type JsonObject, parseJson, textNestsDeeperThan } from "../json.ts";
+import { isObject, type JsonObject, parseJsonWithin } from "../json.ts";
 
 export type ModelContext = ReadonlyArray<Entry>;
 
@@ -111,8 +111,7 @@ const MAX_ARGUMENT_DEPTH = 512;
 
 /** A call's arguments, or `undefined` when they are not a JSON object. */
 export const argumentsOf = (call: Call): JsonObject | undefined => {
-  if (textNestsDeeperThan(call.arguments, MAX_ARGUMENT_DEPTH)) return undefined;
-  const value = parseJson(call.arguments);
+  const value = parseJsonWithin(call.arguments, MAX_ARGUMENT_DEPTH);
   return isObject(value) ? value : undefined;
 };
 

@@ -27,16 +27,11 @@ export const Cut = Schema.TaggedStruct("Cut", {
 });
 export type Cut = typeof Cut.Type;
 
-export const applyCut = (
-  context: ModelContext,
-  { summary, results, resultSize, images }: Cut,
-  saveFullText: SaveFullText,
-): ModelContext => {
+export const applyCut = (context: ModelContext, cut: Cut, save: SaveFullText): ModelContext => {
+  const { summary, results, resultSize, images } = cut;
   const summarised = summary ? withSummary(context, summary, summary.keep) : context;
-  const cleared = results === undefined
-    ? summarised
-    : clearResults(summarised, results, saveFullText);
-  const shortened = resultSize ? shortenResults(cleared, resultSize, saveFullText) : cleared;
+  const cleared = results === undefined ? summarised : clearResults(summarised, results, save);
+  const shortened = resultSize ? shortenResults(cleared, resultSize, save) : cleared;
   return keepNewestImages(shortened, images);
 };
 
@@ -50,33 +45,25 @@ const withSummary = (context: ModelContext, summary: Summary, keep: number): Mod
 /** A result of up to this many tokens is hardly larger than the note that would replace it. */
 const NOT_WORTH_CLEARING = 64;
 
-const clearResults = (
-  context: ModelContext,
-  keep: number,
-  saveFullText: SaveFullText,
-): ModelContext => {
+const clearResults = (context: ModelContext, keep: number, save: SaveFullText): ModelContext => {
   const old = new Set(Array.dropRight(gatewayResults(context), keep));
   return context.map((entry) => {
     if (entry._tag !== "Result" || !old.has(entry)) return entry;
     const text = textWithoutImageNotes(entry);
     if (textTokens(text) <= NOT_WORTH_CLEARING) return entry;
-    const id = fullTextId(text) ?? saveFullText(text);
+    const id = fullTextId(text) ?? save(text);
     const where = id === undefined ? "" : ` ${READ_TOOL_OUTPUT.name} has it under the id ${id}.`;
     return { ...entry, parts: [note(`Cleared to make room.${where}`)] };
   });
 };
 
-const shortenResults = (
-  context: ModelContext,
-  size: number,
-  saveFullText: SaveFullText,
-): ModelContext =>
+const shortenResults = (context: ModelContext, size: number, save: SaveFullText): ModelContext =>
   context.map((entry) => {
     if (entry._tag !== "Result") return entry;
     const text = textWithoutImageNotes(entry);
     if (Buffer.byteLength(text) <= size) return entry;
     const media = entry.parts.filter((part) => part._tag !== "Text" || isImageNote(part));
-    const shorter = truncateFurther(text, size) ?? truncateText(text, size, saveFullText(text));
+    const shorter = truncateFurther(text, size) ?? truncateText(text, size, save(text));
     return { ...entry, parts: [textPart(shorter), ...media] };
   });
 
@@ -84,9 +71,8 @@ export const gatewayResults = (context: ModelContext): ReadonlyArray<Result> => 
   const calls = new Set(
     context.flatMap((call) => call._tag === "Call" && call.target ? call.callId : []),
   );
-  return context.filter((entry): entry is Result =>
-    entry._tag === "Result" && calls.has(entry.callId)
-  );
+  return context.filter((entry) => entry._tag === "Result")
+    .filter(({ callId }) => calls.has(callId));
 };
 
 /** Image notes are left out so that a replayed result, which has its images, is cut the same. */

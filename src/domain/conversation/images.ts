@@ -27,14 +27,11 @@ export const replaceImages = (
   context: ModelContext,
   replacement: (image: ImagePart) => ReadonlyArray<Part> | undefined,
 ): ModelContext =>
-  context.map((entry) =>
-    imagesOf(entry).length === 0 ? entry : {
-      ...entry,
-      parts: partsOf(entry).flatMap((part) =>
-        (part._tag === "Image" && replacement(part)) || [part]
-      ),
-    }
-  );
+  context.map((entry) => {
+    if (imagesOf(entry).length === 0) return entry;
+    const replace = (part: Part) => (part._tag === "Image" && replacement(part)) || [part];
+    return { ...entry, parts: partsOf(entry).flatMap(replace) };
+  });
 
 /** A tool's result as it is stored, with a media marker in place of each image's bytes. */
 export const withMediaMarkers = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>

@@ -57,19 +57,15 @@ export const planCut = (context: ModelContext, limit: number, mayDrop: boolean):
 
 /**
  * Plans to summarise as much as possible, for a request that asks for compaction. It keeps the last
- * round if that is `underway`, or has a call that the client has yet to answer.
+ * round if the response is `midway`, or if the client has yet to answer one of its calls.
  */
-export const planCompaction = (
-  context: ModelContext,
-  limit: number,
-  underway: boolean,
-): CutPlan => {
+export const planCompaction = (context: ModelContext, limit: number, midway: boolean): CutPlan => {
   const split = splitIntoBlocks(context);
   const size = Math.min(
     summarySize(limit - contextTokens(pinnedEntries(split))),
     Math.max(Math.floor(contextTokens(context) / 4), SHORT_SUMMARY_TOKENS),
   );
-  const keep = underway || hasUnansweredCall(split.blocks.at(-1) ?? []) ? 1 : 0;
+  const keep = midway || hasUnansweredCall(split.blocks.at(-1) ?? []) ? 1 : 0;
   return { ...cutNothing(context), drop: { keep, size } };
 };
 
@@ -170,14 +166,10 @@ const withCut = (plan: CutPlan, change: Partial<Cut>): CutPlan => ({
   cut: { ...plan.cut, ...change },
 });
 
-const halveImages = (
-  plan: CutPlan,
-  min: number,
-  isEnough: (plan: CutPlan) => boolean,
-): CutPlan => {
+const halveImages = (plan: CutPlan, min: number, fits: (plan: CutPlan) => boolean): CutPlan => {
   const { images } = plan.cut;
-  if (images <= min || isEnough(plan)) return plan;
-  return halveImages(withCut(plan, { images: Math.max(images >> 1, min) }), min, isEnough);
+  if (images <= min || fits(plan)) return plan;
+  return halveImages(withCut(plan, { images: Math.max(images >> 1, min) }), min, fits);
 };
 
 /** Binary search for the largest count whose plan fits. If none fits, it takes the smallest. */

@@ -88,13 +88,10 @@ export const locateOriginal = (
   };
 };
 
-const originalText = (
-  result: SpooledResult,
-  modelView: ReadonlyArray<Part>,
-): OriginalResult["text"] => {
+const originalText = (result: SpooledResult, view: ReadonlyArray<Part>): OriginalResult["text"] => {
   if (result.wholeText) return { _tag: "Stored", ...result.wholeText };
   const text = resultText(result);
   if (text === "") return undefined;
-  const part = modelView.findIndex((seen) => seen._tag === "Text" && seen.text === text);
+  const part = view.findIndex((seen) => seen._tag === "Text" && seen.text === text);
   return part === -1 ? { _tag: "Inline", text } : { _tag: "AsSeen", part };
 };

@@ -1,14 +1,6 @@
 // The prompts that ask a model for a summary, and the message that holds one in a context.
 import { Schema } from "effect";
-import {
-  type Entry,
-  type Message,
-  type ModelContext,
-  note,
-  type Part,
-  textOf,
-  textPart,
-} from "./context.ts";
+import { type Entry, type Message, note, type Part, textOf, textPart } from "./context.ts";
 
 export const Summary = Schema.Struct({
   text: Schema.String,
@@ -59,7 +51,8 @@ const gatewayMessage = (kind: Message["aside"], parts: ReadonlyArray<Part>): Mes
 });
 
 /** A conversation as plain text, which unlike messages can be cut anywhere. */
-export const asPlainText = (context: ModelContext): string => context.flatMap(lineOf).join("\n\n");
+export const asPlainText = (entries: ReadonlyArray<Entry>): string =>
+  entries.flatMap(lineOf).join("\n\n");
 
 const lineOf = (entry: Entry): ReadonlyArray<string> => {
   switch (entry._tag) {

@@ -33,24 +33,17 @@ export const contextTokens = (context: ModelContext): number => sum(context, ent
 
 /** The part of `contextTokens` that is for images and files, which is the least certain. */
 export const mediaTokens = (context: ModelContext): number =>
-  sum(
-    context.flatMap(partsOf),
-    (part) => part._tag === "Text" ? 0 : partTokens(part),
-  );
+  sum(context.flatMap(partsOf), (part) => part._tag === "Text" ? 0 : partTokens(part));
 
-export const toolTokens = (
-  { functions, hostedTools }: Pick<ModelRequest, "functions" | "hostedTools">,
-): number =>
-  sum(
-    [...functions, ...hostedTools],
-    (tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)),
-  );
+export const toolTokens = (request: Pick<ModelRequest, "functions" | "hostedTools">): number => {
+  const tools = [...request.functions, ...request.hostedTools];
+  return sum(tools, (tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)));
+};
 
-export const textTokens = (text: string): number =>
-  Math.ceil(
-    text.length / CHARACTERS_PER_TOKEN +
-      (Buffer.byteLength(text) - text.length) * TOKENS_PER_EXTRA_BYTE,
-  );
+export const textTokens = (text: string): number => {
+  const extraBytes = Buffer.byteLength(text) - text.length;
+  return Math.ceil(text.length / CHARACTERS_PER_TOKEN + extraBytes * TOKENS_PER_EXTRA_BYTE);
+};
 
 /** Filler text that is estimated at this many tokens. */
 export const textOfTokens = (tokens: number): string => "x".repeat(tokens * CHARACTERS_PER_TOKEN);

@@ -31,16 +31,9 @@ type FileStructure = "plain" | "animated" | "irregular" | "truncated";
 
 /** Walks a file to its end without decoding it. It checks only the formats that models are sent. */
 export function* checkStructure(mimeType: string, bytes: Buffer): Sliced<FileStructure> {
-  switch (mimeType) {
-    case "image/png":
-      return yield* walkPng(bytes);
-    case "image/jpeg":
-      return yield* walkJpeg(bytes);
-    case "image/webp":
-      return walkWebp(bytes);
-    default:
-      return "plain";
-  }
+  if (mimeType === "image/png") return yield* walkPng(bytes);
+  if (mimeType === "image/jpeg") return yield* walkJpeg(bytes);
+  return mimeType === "image/webp" ? walkWebp(bytes) : "plain";
 }
 
 /** After the signature, each chunk is a length, a type, its data and a CRC of the last two. */

@@ -29,18 +29,13 @@ const toRequestError = (issue: DecodeIssue, param: string): RequestError => {
   }
   const wrongChoice = typeof actual === "string" && expected.includes("'");
   if (issue._tag === "WrongType" && !wrongChoice) {
-    const message = `Invalid type for '${param}': expected ${expected}, but got ${
-      kindOf(actual)
-    } instead.`;
+    const kind = kindOf(actual);
+    const message = `Invalid type for '${param}': expected ${expected}, but got ${kind} instead.`;
     return new RequestError({ code: "invalid_type", param, message });
   }
   // Any other string may be a secret, so it is not echoed.
   const got = wrongChoice ? quote(actual) : typeof actual === "number" ? actual : undefined;
-  return new RequestError({
-    code: issue.code ?? "invalid_value",
-    param,
-    message: `Invalid '${param}': expected ${expected}${
-      got === undefined ? "" : `, but got ${got} instead`
-    }.`,
-  });
+  const butGot = got === undefined ? "" : `, but got ${got} instead`;
+  const message = `Invalid '${param}': expected ${expected}${butGot}.`;
+  return new RequestError({ code: issue.code ?? "invalid_value", param, message });
 };

@@ -1,7 +1,9 @@
 // Input items: the schemas of those that Sluice reads, and the form in which it stores and lists
 // them. Fields that a schema does not name are accepted and ignored.
-import { Schema } from "effect";
+import { type Either, Schema } from "effect";
+import type { RequestError } from "../errors.ts";
 import { asArray, asObject, asString, type JsonObject } from "../json.ts";
+import { decodeField } from "./decode_field.ts";
 import { AnyObject, maybe, Name, Typed } from "./fields.ts";
 
 const textPartSchema = <Type extends string>(type: Type) =>
@@ -70,12 +72,23 @@ export const InputApprovalResponse = Schema.Struct({
 });
 
 /** Clients may leave out the `type` of a message and of a reference. */
-export const typeOfItem = ({ type, id, role, content }: JsonObject): string =>
-  type != null
-    ? asString(type)
-    : id && role === undefined && content === undefined
-    ? "item_reference"
-    : "message";
+export const typeOfItem = ({ type, id, role, content }: JsonObject): string => {
+  if (type != null) return asString(type);
+  return id && role === undefined && content === undefined ? "item_reference" : "message";
+};
+
+const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
+  ["message", InputMessage],
+  ["reasoning", InputReasoning],
+  ["function_call", InputFunctionCall],
+  ["function_call_output", InputFunctionOutput],
+  ["mcp_call", InputMcpCall],
+  ["mcp_approval_response", InputApprovalResponse],
+]);
+
+/** Checks an item for a conversation. Once stored, a malformed one would fail every request. */
+export const checkItem = (item: JsonObject, index: number): Either.Either<unknown, RequestError> =>
+  decodeField(ITEM_SCHEMAS.get(typeOfItem(item)) ?? Typed, item, ["items", index]);
 
 const ID_PREFIXES: Readonly<Record<string, string>> = {
   message: "msg",

@@ -1,3 +1,4 @@
+// The request bodies of the Responses API and of the Conversations API.
 import { Schema } from "effect";
 import { AnyObject, decimalIn, integerFrom, maybe, Metadata, Name, Typed } from "./fields.ts";
 import { ToolChoice } from "./tools.ts";
@@ -43,12 +44,10 @@ const fields = {
   previous_response_id: maybe(Schema.String),
   conversation: maybe(Schema.Union(Name, Schema.Struct({ id: Name }))),
   prompt: maybe(AnyObject),
-  context_management: maybe(Schema.Array(
-    Schema.Struct({
-      type: Schema.Literal("compaction"),
-      compact_threshold: maybe(integerFrom(1000)),
-    }),
-  )),
+  context_management: maybe(Schema.Array(Schema.Struct({
+    type: Schema.Literal("compaction"),
+    compact_threshold: maybe(integerFrom(1000)),
+  }))),
   truncation: maybe(Schema.Literal("auto", "disabled")),
 
   metadata: maybe(Metadata),
@@ -85,3 +84,11 @@ export const conversationOf = ({ conversation }: ResponseRequest): string | unde
 /** The size at which a request wants compaction. `Infinity` means when the window is full. */
 export const compactThreshold = ({ context_management }: ResponseRequest): number | undefined =>
   context_management?.map((entry) => entry.compact_threshold ?? Infinity)[0];
+
+const Items = Schema.Array(AnyObject).pipe(
+  Schema.maxItems(20, { identifier: "array_above_max_length", description: "at most 20 items" }),
+);
+
+export const NewConversation = Schema.Struct({ metadata: maybe(Metadata), items: maybe(Items) });
+export const ConversationUpdate = Schema.Struct({ metadata: Schema.NullOr(Metadata) });
+export const NewItems = Schema.Struct({ items: Items });

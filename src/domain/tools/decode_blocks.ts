@@ -1,6 +1,6 @@
 import { base64Of, decodeBase64, findBase64Runs } from "../media/base64.ts";
 import { sniffImageType } from "../media/image_format.ts";
-import { type BlobBlock, type ContentBlock, omitted, type ToolResult } from "./result.ts";
+import { type BlobBlock, omitted, type PlainBlock, type ToolResult } from "./result.ts";
 
 /** A blob once it is decoded. Its type is detected from its bytes where possible. */
 export interface BytesBlock {
@@ -10,7 +10,7 @@ export interface BytesBlock {
   readonly image: boolean;
 }
 
-export type DecodedBlock = Exclude<ContentBlock, BlobBlock> | BytesBlock;
+export type DecodedBlock = PlainBlock | BytesBlock;
 
 const SVG = "image/svg+xml";
 const UNKNOWN_TYPE = "application/octet-stream";
@@ -24,7 +24,7 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
   const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
   const hasText = blocks.some((block) => block._tag === "Text" && block.text !== "");
   // Servers repeat their blocks in structuredContent, so it is used only when there is no text.
-  const all: ReadonlyArray<ContentBlock> = hasText || structured === undefined
+  const all: typeof blocks = hasText || structured === undefined
     ? blocks
     : [...blocks, { _tag: "Text", text: stringifyWithoutBlobs(structured, blobs) }];
 
@@ -37,9 +37,8 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
   };
   return all.flatMap((block) => {
     if (block._tag === "Blob") return decode(block);
-    return block._tag === "Text"
-      ? [block, ...imagesIn(block.text, blobs).flatMap(decode)]
-      : [block];
+    const images = block._tag === "Text" ? imagesIn(block.text, blobs) : [];
+    return [block, ...images.flatMap(decode)];
   });
 };
 

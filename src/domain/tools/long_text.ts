@@ -29,10 +29,8 @@ export const truncateFurther = (text: string, budget: number): string | undefine
   if (found === null) return undefined;
   const [note, from, to, length, id] = found;
   const [head, tail] = [text.slice(0, found.index), text.slice(found.index + note.length)];
-  return formatExcerpt(
-    { head, tail, from: Number(from), to: Number(to), length: Number(length), id },
-    budget,
-  );
+  const excerpt = { head, tail, from: Number(from), to: Number(to), length: Number(length), id };
+  return formatExcerpt(excerpt, budget);
 };
 
 /** The two ends of a text of `length` characters. Those between `from` and `to` are left out. */
@@ -71,23 +69,19 @@ export type SaveFullText = (text: string) => string | undefined;
  * from the conversation itself, so they need no spool and have the same ids on every turn.
  */
 export class TruncatedTexts {
-  readonly #byId: Map<string, string>;
+  readonly byId: Map<string, string>;
   readonly #canReadBack: boolean;
 
   /** Unless the model has `read_tool_output`, nothing is saved, so that no note points to it. */
   constructor(canReadBack: boolean, saved?: ReadonlyMap<string, string>) {
     this.#canReadBack = canReadBack;
-    this.#byId = new Map(saved);
-  }
-
-  get byId(): ReadonlyMap<string, string> {
-    return this.#byId;
+    this.byId = new Map(saved);
   }
 
   readonly saveFullText: SaveFullText = (text) => {
     if (!this.#canReadBack) return undefined;
     const id = `text_${digest(text).slice(0, 24)}`;
-    this.#byId.set(id, text);
+    this.byId.set(id, text);
     return id;
   };
 }

@@ -48,11 +48,7 @@ const isUsable = (name: string, taken: ReadonlySet<string>): boolean =>
   name.length <= MAX_LENGTH && LEGAL_NAME.test(name) && !taken.has(name);
 
 /** A legal name that starts like `readable`, and is told apart by a hash of `identity`. */
-const hashedName = (
-  readable: string,
-  identity: ReadonlyArray<string>,
-  taken: ReadonlySet<string>,
-): string => {
+const hashedName = (readable: string, identity: [string, string], taken: ReadonlySet<string>) => {
   const stem = readable.slice(0, MAX_LENGTH - HASH_LENGTH - 2)
     .replace(/[^\w-]/g, "_").replace(/^(?=[\d-])/, "_");
   for (let hash = digest(JSON.stringify(identity));; hash = digest(hash)) {

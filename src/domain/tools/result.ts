@@ -17,12 +17,13 @@ export type ToolFailure =
   | { readonly _tag: "Reported" }
   | { readonly _tag: "Protocol" | "Http"; readonly code: number; readonly message: string };
 
-export type ContentBlock = TextBlock | BlobBlock | LinkBlock | OmittedBlock;
+export type ContentBlock = PlainBlock | BlobBlock;
 
-export interface TextBlock {
-  readonly _tag: "Text";
-  readonly text: string;
-}
+/** A block with no bytes. `Omitted` stands for one that could not be used, so the rest is kept. */
+export type PlainBlock =
+  | { readonly _tag: "Text"; readonly text: string }
+  | { readonly _tag: "Link"; readonly uri: string; readonly name: string }
+  | { readonly _tag: "Omitted"; readonly reason: string };
 
 /** An image, audio or resource blob, still in base64. Its `mimeType` has not been checked. */
 export interface BlobBlock {
@@ -31,18 +32,6 @@ export interface BlobBlock {
   readonly mimeType: string;
   /** Whether the tool sent it as an image. */
   readonly image: boolean;
-}
-
-export interface LinkBlock {
-  readonly _tag: "Link";
-  readonly uri: string;
-  readonly name: string;
-}
-
-/** A block that could not be used. The rest of the result is kept. */
-export interface OmittedBlock {
-  readonly _tag: "Omitted";
-  readonly reason: string;
 }
 
 /** JSON-RPC error codes, for the failures that the gateway reports itself. */
@@ -64,7 +53,7 @@ export const reportedFailure = (text: string): ToolResult => ({
   failure: REPORTED,
 });
 
-export const omitted = (reason: string): OmittedBlock => ({ _tag: "Omitted", reason });
+export const omitted = (reason: string): PlainBlock => ({ _tag: "Omitted", reason });
 
 /** Reads a `tools/call` result block by block. */
 export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult => {

@@ -47,12 +47,11 @@ export const applyChoice = (
 const key = (...parts: ReadonlyArray<string | null | undefined>) =>
   JSON.stringify(parts.map((part) => part ?? null));
 
+const keyOfReference = ({ type, server_label, namespace, name }: ToolReference) =>
+  key(type, server_label ?? namespace, name);
+
 const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset => {
-  const keys = new Set(
-    references.map(({ type, server_label, namespace, name }) =>
-      key(type, server_label ?? namespace, name)
-    ),
-  );
+  const keys = new Set(references.map(keyOfReference));
   const types = new Set(references.map(({ type }) => type));
   const exact = new Set(all.offered.flatMap(keysOf));
   const isChosen = (tool: OfferedTool) =>
@@ -79,18 +78,15 @@ const keysOf = ({ client, gateway }: OfferedTool): ReadonlyArray<string> => {
 };
 
 /** OpenAI's `tool_choice` has no field for a namespace, so clients omit it or prefix the name. */
-const looseKeysOf = ({ client }: OfferedTool): ReadonlyArray<string> =>
-  client?.namespace === undefined
-    ? []
-    : [client.name, `${client.namespace}.${client.name}`].map((name) =>
-      key(client.type, null, name)
-    );
+const looseKeysOf = ({ client }: OfferedTool): ReadonlyArray<string> => {
+  if (client?.namespace === undefined) return [];
+  const { type, namespace, name } = client;
+  return [key(type, null, name), key(type, null, `${namespace}.${name}`)];
+};
 
-const notOffered = ({ type, server_label, namespace, name }: ToolReference) =>
-  new RequestError({
-    code: "invalid_value",
-    param: "tool_choice",
-    message: `Invalid 'tool_choice': ${
-      quote([type, server_label, namespace, name].filter(Boolean).join(" "))
-    } is not among the tools that the model is offered.`,
-  });
+const notOffered = ({ type, server_label, namespace, name }: ToolReference) => {
+  const tool = quote([type, server_label, namespace, name].filter(Boolean).join(" "));
+  const message =
+    `Invalid 'tool_choice': ${tool} is not among the tools that the model is offered.`;
+  return new RequestError({ code: "invalid_value", param: "tool_choice", message });
+};

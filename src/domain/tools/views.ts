@@ -6,7 +6,7 @@ import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
 import type { McpCallError } from "../responses/items.ts";
 import { formatSize, headBytes } from "../text.ts";
 import { truncateText } from "./long_text.ts";
-import type { LinkBlock, OmittedBlock, TextBlock, ToolFailure } from "./result.ts";
+import type { PlainBlock, ToolFailure } from "./result.ts";
 
 /** A tool result whose media is in the spool. */
 export interface SpooledResult {
@@ -19,7 +19,7 @@ export interface SpooledResult {
   readonly readableText?: MediaRef;
 }
 
-export type SpooledBlock = TextBlock | MediaBlock | LinkBlock | OmittedBlock;
+export type SpooledBlock = PlainBlock | MediaBlock;
 
 interface MediaBlock {
   readonly _tag: "Media";
@@ -29,25 +29,22 @@ interface MediaBlock {
 }
 
 /** All of a result's text: why it failed, its text blocks and its links. */
-export const resultText = ({ blocks, failure }: SpooledResult): string =>
-  [
-    ...(failure === undefined || failure._tag === "Reported" ? [] : [failure.message]),
-    ...blocks.flatMap((block) => {
-      if (block._tag === "Link") return [markdownLink(block.name, block.uri)];
-      return block._tag === "Text" ? [block.text] : [];
-    }),
-  ].join("\n");
+export const resultText = ({ blocks, failure }: SpooledResult): string => {
+  const reason = failure === undefined || failure._tag === "Reported" ? [] : [failure.message];
+  return [...reason, ...blocks.flatMap(blockText)].join("\n");
+};
+
+const blockText = (block: SpooledBlock): ReadonlyArray<string> => {
+  if (block._tag === "Link") return [markdownLink(block.name, block.uri)];
+  return block._tag === "Text" ? [block.text] : [];
+};
 
 /** The ids of everything that a result has in the spool. */
 export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
-  const refs = result.blocks.flatMap((block) =>
-    block._tag === "Media"
-      ? [block.ref, ...block.fit?._tag === "Fitted" ? block.fit.images : []]
-      : []
-  );
-  return [
-    ...new Set([...refs, result.wholeText, result.readableText].flatMap((ref) => ref?.id ?? [])),
-  ];
+  const media = result.blocks.filter((block) => block._tag === "Media")
+    .flatMap(({ ref, fit }) => fit?._tag === "Fitted" ? [ref, ...fit.images] : [ref]);
+  const refs = [...media, result.wholeText, result.readableText];
+  return [...new Set(refs.flatMap((ref) => ref?.id ?? []))];
 };
 
 /** Bounds the notes when a result has thousands of unusable blocks. */
@@ -157,31 +154,18 @@ export const clientView = (result: SpooledResult, baseUrl: string): ClientView =
     const type = failure._tag === "Http" ? "http_error" : "mcp_protocol_error";
     return { output: null, error: { type, code: failure.code, message: limited(failure.message) } };
   }
-  const text = limited(
-    result.blocks.flatMap((block) => {
-      switch (block._tag) {
-        case "Text":
-          return [block.text];
-        case "Link":
-          return [markdownLink(block.name, block.uri)];
-        case "Media":
-          return [mediaLink(block.ref.mimeType, baseUrl, block.ref)];
-        case "Omitted":
-          return [];
-      }
-    }).join("\n"),
+  const lines = result.blocks.flatMap((block) =>
+    block._tag === "Media" ? mediaLink(block.ref.mimeType, baseUrl, block.ref) : blockText(block)
   );
+  const text = limited(lines.join("\n"));
   if (failure === undefined) return { output: text, error: null };
   const content = [{ type: "text", text, annotations: null, meta: null } as const];
   return { output: null, error: { type: "mcp_tool_execution_error", content } };
 };
 
 /** Truncates text from a result to the client's limit, and links to the whole. */
-export const limitedText = (
-  text: string,
-  { wholeText }: SpooledResult,
-  baseUrl: string,
-): string => {
+export const limitedText = (text: string, result: SpooledResult, baseUrl: string): string => {
+  const { wholeText } = result;
   const head = headBytes(text, CLIENT_TEXT_LIMIT).toWellFormed();
   if (head.length === text.length) return head;
   return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;

@@ -35,12 +35,8 @@ const containerOf = ({ args, itemId }: BuiltinCall): string =>
 
 const outputsOf = ({ result }: FinishedCall, baseUrl: string): ReadonlyArray<JsonObject> => {
   const logs = limitedText(resultText(result), result, baseUrl);
-  return [
-    ...(logs === "" ? [] : [{ type: "logs", logs }]),
-    ...result.blocks.flatMap((block) =>
-      block._tag === "Media" && block.ref.mimeType.startsWith("image/")
-        ? [{ type: "image", url: mediaUrl(baseUrl, block.ref) }]
-        : []
-    ),
-  ];
+  const images = result.blocks.filter((block) => block._tag === "Media")
+    .filter(({ ref }) => ref.mimeType.startsWith("image/"))
+    .map(({ ref }) => ({ type: "image", url: mediaUrl(baseUrl, ref) }));
+  return logs === "" ? images : [{ type: "logs", logs }, ...images];
 };

@@ -1,3 +1,4 @@
+import { Record } from "effect";
 import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../../json.ts";
 import { withoutBase64 } from "../../media/base64.ts";
 import { abbreviate } from "../../text.ts";
@@ -36,10 +37,7 @@ export const imageGeneration: Builtin = {
     // Null would break the AI SDK.
     result: "",
     revised_prompt: subject,
-    ...withoutEmpty({
-      quality: asString(quality) || null,
-      background: asString(background) || null,
-    }),
+    ...Record.filter({ quality, background }, (value) => asString(value) !== ""),
     ...finished?.found,
     ...(finished?.result.failure && {
       error: {
@@ -58,15 +56,12 @@ export const imageGeneration: Builtin = {
     const image = failure ? undefined : findImage(payloads);
     if (image === undefined) {
       const texts = blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []);
-      const detail = errorIn(payloads) ??
-        (texts.length > 0 || structured === undefined
-          ? texts.join("\n")
-          : JSON.stringify(structured));
+      const useText = texts.length > 0 || structured === undefined;
+      const detail = errorIn(payloads) ?? (useText ? texts.join("\n") : JSON.stringify(structured));
       const reason = failure ? detail : `The tool returned no image, or a broken one. ${detail}`;
       // The item says that there is no image, so no payload may reach the model as one.
-      return {
-        result: reportedFailure(abbreviate(withoutBase64(reason).trim(), MAX_ERROR_LENGTH)),
-      };
+      const message = abbreviate(withoutBase64(reason).trim(), MAX_ERROR_LENGTH);
+      return { result: reportedFailure(message) };
     }
     const fields = imageFields(image);
     const revised_prompt = revisedPromptIn(payloads);

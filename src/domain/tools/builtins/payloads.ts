@@ -4,15 +4,7 @@ import { imageMeta } from "image-meta";
 import { base64Of, decodeBase64, findBase64Runs } from "../../media/base64.ts";
 import { checkStructure, runSliced, sniffImageType } from "../../media/image_format.ts";
 import { asBuffer } from "../../media/media.ts";
-import {
-  asArray,
-  asObject,
-  asString,
-  isObject,
-  type JsonObject,
-  parseJson,
-  textNestsDeeperThan,
-} from "../../json.ts";
+import { asArray, asObject, asString, isObject, parseJson, parseJsonWithin } from "../../json.ts";
 import { abbreviate } from "../../text.ts";
 import type { ToolResult } from "../result.ts";
 
@@ -39,17 +31,14 @@ const unwrap = (value: unknown, wrappers = MAX_WRAPPERS): ReadonlyArray<unknown>
   if (typeof value === "string") {
     const events = eventsIn(value);
     if (events.length > 0) return inner(events);
-    const isJson = /^\s*[[{"]/.test(value) && !textNestsDeeperThan(value, MAX_JSON_DEPTH);
-    const json = isJson ? parseJson(value) : undefined;
+    const json = /^\s*[[{"]/.test(value) ? parseJsonWithin(value, MAX_JSON_DEPTH) : undefined;
     return json === undefined ? [value] : inner([json]);
   }
-  return isObject(value) ? [value, ...inner(contentsOf(value))] : [value];
+  // An object may be a JSON-RPC reply or an MCP result, which carry their payloads in these fields.
+  const { result, content, structuredContent } = asObject(value);
+  const texts = asArray(content).map((block) => asObject(block).text);
+  return [value, ...inner([result, ...texts, structuredContent].filter((one) => one != null))];
 };
-
-/** What a JSON-RPC reply or an MCP result carries. */
-const contentsOf = ({ result, content, structuredContent }: JsonObject): ReadonlyArray<unknown> =>
-  [result, ...asArray(content).map((block) => asObject(block).text), structuredContent]
-    .filter((value) => value != null);
 
 const eventsIn = (text: string): ReadonlyArray<unknown> => {
   // A data URL starts with "data:" too.
@@ -111,10 +100,10 @@ export const findImage = (
 
 const children = (value: unknown): ReadonlyArray<unknown> => {
   if (Array.isArray(value)) return value;
+  const fields = asObject(value);
   // A relayed stream holds its previews too.
-  const isPreview = isObject(value) &&
-    /partial|progress/.test(asString(value.type ?? value.method));
-  return isObject(value) && !isPreview ? Object.values(value) : [];
+  const isPreview = /partial|progress/.test(asString(fields.type ?? fields.method));
+  return isPreview ? [] : Object.values(fields);
 };
 
 const imageInString = (text: string, depth: number): FoundImage | undefined => {

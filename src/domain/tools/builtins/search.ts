@@ -1,12 +1,4 @@
-import {
-  asArray,
-  asNumber,
-  asObject,
-  asString,
-  isObject,
-  type JsonObject,
-  withoutEmpty,
-} from "../../json.ts";
+import { asArray, asNumber, asObject, asString, withoutEmpty } from "../../json.ts";
 import { withoutBase64 } from "../../media/base64.ts";
 import { headBytes } from "../../text.ts";
 import { CLIENT_TEXT_LIMIT, resultText } from "../views.ts";
@@ -70,8 +62,7 @@ export const fileSearch: Builtin = {
   },
   replay: ({ queries, results }) => ({
     subject: asString(asArray(queries)[0]),
-    result: asArray(results).map((hit) => asString(asObject(hit).text)).join("\n") ||
-      NOT_KEPT,
+    result: asArray(results).map((hit) => asString(asObject(hit).text)).join("\n") || NOT_KEPT,
   }),
 };
 
@@ -80,7 +71,7 @@ const hitsIn = (payload: unknown): ReadonlyArray<unknown> | undefined =>
   [payload, asObject(payload).results, asObject(payload).data].find(Array.isArray);
 
 /** Every field is given, because the AI SDK demands them all. */
-const toHit = (raw: unknown): JsonObject => {
+const toHit = (raw: unknown) => {
   const { file_id, filename, score, text, content, attributes } = asObject(raw);
   const pieces = asArray(content).map((piece) => asString(asObject(piece).text)).join("\n");
   const hitText = [raw, text, content, pieces].map(asString).find(Boolean) ?? "";
@@ -89,6 +80,6 @@ const toHit = (raw: unknown): JsonObject => {
     filename: asString(filename),
     score: asNumber(score) ?? 0,
     text: headBytes(withoutBase64(hitText), MAX_RESULT_SIZE),
-    attributes: isObject(attributes) ? withoutEmpty(attributes) : {},
+    attributes: withoutEmpty(asObject(attributes)),
   };
 };

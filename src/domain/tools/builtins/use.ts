@@ -90,9 +90,7 @@ export const interpret = ({ builtin }: BuiltinUse, returned: ToolResult): Interp
 };
 
 const withOpenAiNames = (config: BuiltinToolConfig, fields: JsonObject): JsonObject =>
-  Object.fromEntries(
-    Object.entries(fields).map(([name, value]) => [openAiName(config, name), value]),
-  );
+  Object.fromEntries(Object.keys(fields).map((name) => [openAiName(config, name), fields[name]]));
 
 const openAiName = ({ arguments: names }: BuiltinToolConfig, name: string): string =>
   Object.keys(names).find((key) => names[key] === name) ?? name;

@@ -5,14 +5,13 @@ import { Effect, type Schema } from "effect";
 import { notFound, RequestError } from "../../../domain/errors.ts";
 import { isPlainId, newId, newIdStem, newThread } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
+import { decodeField } from "../../../domain/responses/decode_field.ts";
+import { assignedId, checkItem, listedItem } from "../../../domain/responses/input.ts";
 import {
-  checkItem,
   ConversationUpdate,
   NewConversation,
   NewItems,
-} from "../../../domain/responses/conversation.ts";
-import { decodeField } from "../../../domain/responses/decode_field.ts";
-import { assignedId, listedItem } from "../../../domain/responses/input.ts";
+} from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
 import { noSuchConversation, resolveItems } from "../../../pipeline/prepare/history/load.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
