@@ -3,8 +3,7 @@ import type { ModelContext } from "../domain/conversation/context.ts";
 import type { RequestError } from "../domain/errors.ts";
 import type { ModelRequest } from "../domain/protocols/protocol.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
-import { applyChoice } from "../domain/tools/tool_choice.ts";
-import type { Toolset } from "../domain/tools/toolset.ts";
+import { applyChoice, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
 import type { Job, PreparedRequest } from "./job.ts";
 

@@ -1,5 +1,7 @@
-// The result of a tool call, and how one is read from MCP's format.
+// The result of a tool call, how one is read from MCP's format, and how its media is decoded.
 import { asNumber, asObject, asString, type JsonObject, nestsDeeperThan } from "../json.ts";
+import { base64Of, decodeBase64, findBase64Runs } from "../media/base64.ts";
+import { sniffImageType } from "../media/image_format.ts";
 import { quote } from "../text.ts";
 
 /** The outcome of a call. A failure is a result too: the model reads it and goes on. */
@@ -26,7 +28,7 @@ export type PlainBlock =
   | { readonly _tag: "Omitted"; readonly reason: string };
 
 /** An image, audio or resource blob, still in base64. Its `mimeType` has not been checked. */
-export interface BlobBlock {
+interface BlobBlock {
   readonly _tag: "Blob";
   readonly base64: string;
   readonly mimeType: string;
@@ -53,7 +55,7 @@ export const reportedFailure = (text: string): ToolResult => ({
   failure: REPORTED,
 });
 
-export const omitted = (reason: string): PlainBlock => ({ _tag: "Omitted", reason });
+const omitted = (reason: string): PlainBlock => ({ _tag: "Omitted", reason });
 
 /** Reads a `tools/call` result block by block. */
 export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult => {
@@ -99,3 +101,80 @@ const readBlob = (data: unknown, mimeType: unknown, image: boolean): ContentBloc
   asString(data) === ""
     ? omitted(`${image ? "an image" : "a media block"} has no data`)
     : { _tag: "Blob", base64: asString(data), mimeType: asString(mimeType), image };
+
+/** A blob once it is decoded. Its type is detected from its bytes where possible. */
+export interface BytesBlock {
+  readonly _tag: "Bytes";
+  readonly bytes: Uint8Array;
+  readonly mimeType: string;
+  readonly image: boolean;
+}
+
+export type DecodedBlock = PlainBlock | BytesBlock;
+
+const SVG = "image/svg+xml";
+const UNKNOWN_TYPE = "application/octet-stream";
+
+/** Each file costs a spool entry and, for an image, some milliseconds, however small it is. */
+const MAX_FILES = 1000;
+const TOO_MANY_FILES = omitted(`the result holds more than ${MAX_FILES} files`);
+
+/** Decodes a result's blobs, and the images in its text. An image in both is decoded once. */
+export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<DecodedBlock> => {
+  const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
+  const hasText = blocks.some((block) => block._tag === "Text" && block.text !== "");
+  // Servers repeat their blocks in structuredContent, so it is used only when there is no text.
+  const all: typeof blocks = hasText || structured === undefined
+    ? blocks
+    : [...blocks, { _tag: "Text", text: stringifyWithoutBlobs(structured, blobs) }];
+
+  let files = 0;
+  const decode = (blob: BlobBlock) => {
+    const decoded = files < MAX_FILES ? decodeBlob(blob) : [TOO_MANY_FILES];
+    // Junk is not counted, so it cannot crowd out what follows it.
+    if (decoded.some((block) => block._tag === "Bytes")) files++;
+    return decoded;
+  };
+  return all.flatMap((block) => {
+    if (block._tag === "Blob") return decode(block);
+    const images = block._tag === "Text" ? imagesIn(block.text, blobs) : [];
+    return [block, ...images.flatMap(decode)];
+  });
+};
+
+const stringifyWithoutBlobs = (structured: unknown, blobs: ReadonlySet<unknown>): string =>
+  JSON.stringify(structured, (_, value: unknown) => blobs.has(value) ? "[attached]" : value);
+
+/** Images that a tool wrote into its text, as a data URL or a JSON field. */
+const imagesIn = (text: string, seen: Set<string>): ReadonlyArray<BlobBlock> =>
+  findBase64Runs(text).flatMap((run) => {
+    const base64 = run.imageType === undefined ? "" : base64Of(text, run);
+    if (base64 === "" || seen.has(base64)) return [];
+    seen.add(base64);
+    return [{ _tag: "Blob", base64, mimeType: "", image: true }];
+  });
+
+const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<DecodedBlock> => {
+  const bytes = decodeBase64(base64);
+  if (bytes === undefined || bytes.length === 0) {
+    return [omitted(`${image ? "an image" : "a media block"} is not valid base64`)];
+  }
+  const sniffed = sniffImageType(bytes);
+  if (sniffed !== undefined) return [{ _tag: "Bytes", bytes, mimeType: sniffed, image: true }];
+
+  const declaredType = /^[\w.+-]{1,64}\/[\w.+-]{1,128}/.exec(mimeType)?.[0].toLowerCase() ??
+    UNKNOWN_TYPE;
+  const isDeclaredImage = image || declaredType.startsWith("image/");
+  // Rasterising SVG can take any amount of time, and a model reads it well as it is.
+  if (declaredType.startsWith("text/") || (isDeclaredImage && looksLikeSvg(bytes))) {
+    const text = new TextDecoder().decode(bytes);
+    const type = declaredType.startsWith("text/") ? declaredType : SVG;
+    return [{ _tag: "Text", text }, { _tag: "Bytes", bytes, mimeType: type, image: false }];
+  }
+  return isDeclaredImage
+    ? [omitted("an image is in no format that Sluice knows")]
+    : [{ _tag: "Bytes", bytes, mimeType: declaredType, image: false }];
+};
+
+const looksLikeSvg = (bytes: Uint8Array): boolean =>
+  /^\s*<(?:[^]*<)?svg[\s/>]/.test(new TextDecoder().decode(bytes.subarray(0, 2048)));

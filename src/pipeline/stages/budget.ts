@@ -8,8 +8,8 @@ import {
   type BytesBlock,
   decodeBlocks,
   type DecodedBlock,
-} from "../../domain/tools/decode_blocks.ts";
-import type { ToolResult } from "../../domain/tools/result.ts";
+  type ToolResult,
+} from "../../domain/tools/result.ts";
 import {
   CLIENT_TEXT_LIMIT,
   mayCutText,
