@@ -6,8 +6,16 @@ import { ConfigError } from "../domain/errors.ts";
 import { VERSION } from "../services/version.ts";
 import type { Environment } from "./config/variables.ts";
 import { withExitCode } from "./exit_code.ts";
-import { type Flag, gatewayFlags, listeningFlags, runFlags, type ValuesOf } from "./flags.ts";
-import { checkFlags, type CommandSpec, helpFor } from "./help.ts";
+import {
+  checkFlags,
+  type CommandSpec,
+  type Flag,
+  gatewayFlags,
+  helpFor,
+  listeningFlags,
+  runFlags,
+  type ValuesOf,
+} from "./flags.ts";
 import { logToStderr } from "./logging.ts";
 import { sanitize } from "./sanitize.ts";
 import { serve } from "./serve.ts";

@@ -9,7 +9,7 @@ import { responsesApi } from "./apis/responses/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { getMedia } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
-import { corsHeaders, preflight } from "./transport/cors.ts";
+import { corsHeaders, preflight } from "./transport/auth.ts";
 import { type Handler, observeRequest } from "./transport/observe.ts";
 
 /** What every route gets: errors in OpenAI's shape, CORS headers, a request id and a log line. */

@@ -2,7 +2,7 @@ import { readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { describe, expect, test } from "vitest";
-import { encodeAnswer } from "../../src/testing/script.ts";
+import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { answerOf, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { APIS, imagesIn, resultsIn, toolNamesIn } from "../support/model.ts";

@@ -11,7 +11,7 @@ import {
   reorder,
 } from "../../src/pipeline/mod.ts";
 import { checkStream, firstRound } from "../../src/testing/mod.ts";
-import { encodeAnswer } from "../../src/testing/script.ts";
+import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { mcpTool } from "../support/gateway.ts";
 import { collect, testLayer } from "../support/stages.ts";
 

@@ -3,7 +3,7 @@ import { Effect, FastCheck as fc, Stream } from "effect";
 import { UpstreamError } from "../../src/mod.ts";
 import { parse } from "../../src/pipeline/mod.ts";
 import { firstRound } from "../../src/testing/mod.ts";
-import { encodeAnswer } from "../../src/testing/script.ts";
+import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { APIS, callChunk, chunk, sse } from "../support/model.ts";
 import { collect, outline, testLayer, through } from "../support/stages.ts";
 

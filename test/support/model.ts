@@ -1,4 +1,4 @@
-import { encodeAnswer } from "../../src/testing/script.ts";
+import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { latch, serveOnLoopback } from "./loopback.ts";
 
 export { APIS } from "../../src/domain/protocols/mod.ts";

@@ -9,7 +9,7 @@ import { MediaSpool } from "../../../src/services/media/spool/media_spool.ts";
 import { makeStore } from "../../../src/services/store/sql/sql_store.ts";
 import { openSqlite } from "../../../src/services/store/sql/sqlite.ts";
 import { Store } from "../../../src/services/store/store.ts";
-import { encodeAnswer } from "../../../src/testing/script.ts";
+import { encodeAnswer } from "../../../src/testing/scripted_upstream.ts";
 import { startGateway } from "../../support/gateway.ts";
 import { startMcp } from "../../support/mcp.ts";
 import { refusal, startModel } from "../../support/model.ts";

@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { expect, onTestFinished } from "vitest";
-import { encodeAnswer } from "../../../src/testing/script.ts";
+import { encodeAnswer } from "../../../src/testing/scripted_upstream.ts";
 import { inFlightOf } from "../../support/gateway.ts";
 import { folderWith, listening, sluice } from "../../support/process.ts";
 
