@@ -1,15 +1,12 @@
 // Small components that several views share.
-import type { ComponentChildren, VNode } from "preact";
+import type { ComponentChildren, RenderableProps, VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { abbreviate } from "../../../domain/text.ts";
-import { plural } from "./format.ts";
+import { formatJson, plural } from "./format.ts";
 
 type Tone = "good" | "bad" | "warn" | "busy" | "plain";
 
-interface ToneProps {
-  readonly tone?: Tone;
-  readonly children: ComponentChildren;
-}
+type ToneProps = RenderableProps<{ tone?: Tone }>;
 
 export function Badge({ tone = "plain", children }: ToneProps): VNode {
   return <span class={`badge ${tone}`}>{children}</span>;
@@ -48,16 +45,13 @@ export function ErrorNotice({ error, onRetry }: ErrorNoticeProps): VNode | null 
   );
 }
 
-export function Loading(): VNode {
+/** Stands in for a value that has not been loaded, with the error if that is why. */
+export function Loading({ error, onRetry }: Partial<ErrorNoticeProps>): VNode {
+  if (error) return <ErrorNotice error={error} onRetry={onRetry} />;
   return <p class="hint loading" role="status">Loading…</p>;
 }
 
-interface EmptyStateProps {
-  readonly title: string;
-  readonly children: ComponentChildren;
-}
-
-export function EmptyState({ title, children }: EmptyStateProps): VNode {
+export function EmptyState({ title, children }: RenderableProps<{ title: string }>): VNode {
   return (
     <div class="empty">
       <h2>{title}</h2>
@@ -140,6 +134,10 @@ export function TextBlock({ text }: { readonly text: string }): VNode {
       )}
     </>
   );
+}
+
+export function CollapsedJson({ title, value }: { title: string; value: unknown }): VNode {
+  return <Collapsible title={title}>{() => <TextBlock text={formatJson(value)} />}</Collapsible>;
 }
 
 const CONFIRM_MILLIS = 2000;

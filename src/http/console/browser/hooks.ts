@@ -1,7 +1,6 @@
 // Hooks that several views share.
-import type { RefObject } from "preact";
-import { useCallback, useEffect, useMemo, useRef, useState } from "preact/hooks";
-import { toError } from "./client.ts";
+import { useCallback, useContext, useEffect, useMemo, useState } from "preact/hooks";
+import { ClientContext, toError } from "./client.ts";
 
 export interface Loaded<A> {
   /** Kept during a reload, even one that fails, and cleared when the inputs change. */
@@ -18,7 +17,7 @@ interface LoadResult<A> extends Pick<Loaded<A>, "value" | "error"> {
 
 /** Loads a value whenever `inputs` change. A load that is no longer wanted is aborted. */
 export const useLoad = <A>(
-  load: (signal: AbortSignal) => Promise<A>,
+  load: (signal: AbortSignal) => Promise<A | undefined>,
   inputs: ReadonlyArray<unknown>,
 ): Loaded<A> => {
   const inputsKey = useMemo(() => Symbol(), inputs);
@@ -44,6 +43,15 @@ export const useLoad = <A>(
     loading: current?.attempt !== attempt,
     reload: useCallback(() => setAttempt((count) => count + 1), []),
   };
+};
+
+/** Loads JSON from the gateway whenever `path` changes. With no path it loads nothing. */
+export const useJson = <A>(path: string | undefined, method?: "POST"): Loaded<A> => {
+  const client = useContext(ClientContext);
+  return useLoad(
+    async (signal) => path === undefined ? undefined : client.json<A>(path, { method, signal }),
+    [path],
+  );
 };
 
 /** Reloads `millis` after each load has ended, for as long as `active` holds. */
@@ -99,21 +107,6 @@ export const useStorage = (
     setValue(next);
   };
   return [value, store];
-};
-
-/** Whether an element has come into view yet, so that a thousand files do not load at once. */
-export const useHasBeenVisible = (): readonly [RefObject<HTMLDivElement | null>, boolean] => {
-  const element = useRef<HTMLDivElement>(null);
-  const [visible, setVisible] = useState(false);
-  useEffect(() => {
-    if (visible || element.current === null) return;
-    const observer = new IntersectionObserver((entries) =>
-      setVisible(entries.some(({ isIntersecting }) => isIntersecting))
-    );
-    observer.observe(element.current);
-    return () => observer.disconnect();
-  }, [visible]);
-  return [element, visible];
 };
 
 interface HashLocation {

@@ -3,7 +3,7 @@ import { render, type VNode } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Setup } from "../contract.ts";
 import { ClientContext, isUnauthorized, makeClient } from "./client.ts";
-import { Brand, ErrorNotice, Icon, Loading, Notice } from "./components.tsx";
+import { Brand, Icon, Loading, Notice } from "./components.tsx";
 import { useHashLocation, useLoad, useStorage } from "./hooks.ts";
 import { Inspector } from "./inspector/inspector.tsx";
 import { Playground } from "./playground/playground.tsx";
@@ -13,9 +13,9 @@ import { Status } from "./status.tsx";
 function App(): VNode {
   const theme = useTheme();
   const [key, setKey] = useStorage("sessionStorage", "sluice.key");
-  const setup = useLoad((signal) => makeClient(key).json<Setup>("console/setup", { signal }), [
-    key,
-  ]);
+  const loadSetup = (signal: AbortSignal) =>
+    makeClient(key).json<Setup>("console/setup", { signal });
+  const setup = useLoad(loadSetup, [key]);
   // A 401 may be a model server's, so only the gateway's own route can say that the key is bad.
   const client = useMemo(() => makeClient(key, setup.reload), [key]);
 
@@ -23,7 +23,7 @@ function App(): VNode {
   if (setup.value === undefined) {
     return (
       <main class="gate">
-        {setup.error ? <ErrorNotice error={setup.error} onRetry={setup.reload} /> : <Loading />}
+        <Loading error={setup.error} onRetry={setup.reload} />
       </main>
     );
   }
@@ -34,13 +34,8 @@ function App(): VNode {
   );
 }
 
-interface KeyFormProps {
-  /** Whether the last key was wrong. */
-  readonly refused: boolean;
-  readonly onKey: (key: string) => void;
-}
-
-function KeyForm({ refused, onKey }: KeyFormProps): VNode {
+/** `refused` says that the last key was wrong. */
+function KeyForm({ refused, onKey }: { refused: boolean; onKey: (key: string) => void }): VNode {
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => input.current?.focus(), []);
   const submit = (event: Event) => {
@@ -76,7 +71,7 @@ const VIEWS = { playground: "Playground", responses: "Responses", status: "Statu
 
 interface ShellProps {
   readonly setup: Setup;
-  readonly theme: Theme;
+  readonly theme: ReturnType<typeof useTheme>;
   readonly onSignOut: () => void;
 }
 
@@ -85,7 +80,7 @@ function Shell({ setup, theme, onSignOut }: ShellProps): VNode {
   useEffect(() => {
     document.title = `${VIEWS[view]} · Sluice`;
   }, [view]);
-  const themeLabel = `Use the ${theme.isDark ? "light" : "dark"} theme`;
+  const themeLabel = `Use the ${theme.other} theme`;
 
   return (
     <div class="shell">
@@ -126,13 +121,8 @@ function Shell({ setup, theme, onSignOut }: ShellProps): VNode {
   );
 }
 
-interface Theme {
-  readonly isDark: boolean;
-  readonly toggle: () => void;
-}
-
 /** The system's theme, unless the user has chosen the other. */
-const useTheme = (): Theme => {
+const useTheme = () => {
   const [system] = useState(() => matchMedia("(prefers-color-scheme: dark)"));
   const [systemIsDark, setSystemIsDark] = useState(system.matches);
   const [chosen, choose] = useStorage("localStorage", "sluice.theme");
@@ -144,10 +134,8 @@ const useTheme = (): Theme => {
   }, [chosen]);
 
   const isDark = chosen === "" ? systemIsDark : chosen === "dark";
-  return {
-    isDark,
-    toggle: () => choose(isDark !== systemIsDark ? "" : isDark ? "light" : "dark"),
-  };
+  const other = isDark ? "light" : "dark";
+  return { isDark, other, toggle: () => choose(isDark === systemIsDark ? other : "") };
 };
 
 render(<App />, document.getElementById("console") ?? document.body);

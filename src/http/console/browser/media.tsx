@@ -4,7 +4,7 @@ import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatSize } from "../../../domain/text.ts";
 import { ClientContext } from "./client.ts";
 import { ErrorNotice, Icon, Loading, Notice } from "./components.tsx";
-import { useAction, useHasBeenVisible, useLoad } from "./hooks.ts";
+import { useAction, useLoad } from "./hooks.ts";
 
 interface PictureProps {
   /** A blob or data URL. The page's policy allows no other. */
@@ -52,21 +52,32 @@ interface StoredImageProps {
 /** True for every image type but SVG, which can hold scripts. */
 export const isRaster = (mimeType: string): boolean => /^image\/[a-z0-9-]+$/.test(mimeType);
 
-/** An image from the gateway's media, fetched once it comes into view. */
-export function StoredImage({ id, alt }: StoredImageProps): VNode {
+/** Loads media once `element` has come into view, so that a thousand files do not load at once. */
+function useMedia<A>(id: string, read: (response: Response) => Promise<A>) {
   const client = useContext(ClientContext);
-  const [element, visible] = useHasBeenVisible();
-  const { value, error, reload } = useLoad(
-    async (signal) => visible ? (await client.send(mediaPath(id), { signal })).blob() : undefined,
-    [id, visible],
-  );
+  const element = useRef<HTMLDivElement>(null);
+  const [visible, setVisible] = useState(false);
+  useEffect(() => {
+    if (visible || element.current === null) return;
+    const observer = new IntersectionObserver((entries) =>
+      setVisible(entries.some(({ isIntersecting }) => isIntersecting))
+    );
+    observer.observe(element.current);
+    return () => observer.disconnect();
+  }, [visible]);
+  const load = async (signal: AbortSignal) =>
+    visible ? read(await client.send(mediaPath(id), { signal })) : undefined;
+  return { element, ...useLoad(load, [id, visible]) };
+}
+
+/** An image from the gateway's media. */
+export function StoredImage({ id, alt }: StoredImageProps): VNode {
+  const { element, value, error, reload } = useMedia(id, (response) => response.blob());
   return (
     <div ref={element} class={value || error ? undefined : "placeholder"}>
       {value
         ? <BlobImage id={id} alt={alt} blob={value} />
-        : error
-        ? <ErrorNotice error={error} onRetry={reload} />
-        : <Loading />}
+        : <Loading error={error} onRetry={reload} />}
     </div>
   );
 }
@@ -100,14 +111,9 @@ const readStart = async ({ body }: Response, bytes: number) => {
 
 /** A text from the gateway's media, which may be many megabytes long. */
 export function StoredText({ id, size }: { readonly id: string; readonly size: number }): VNode {
-  const client = useContext(ClientContext);
-  const [element, visible] = useHasBeenVisible();
   const wanted = useRef(INITIAL_BYTES);
-  const { value, error, loading, reload } = useLoad(
-    async (signal) =>
-      visible ? readStart(await client.send(mediaPath(id), { signal }), wanted.current) : undefined,
-    [id, visible],
-  );
+  const read = (response: Response) => readStart(response, wanted.current);
+  const { element, value, error, loading, reload } = useMedia(id, read);
   const showMore = () => {
     wanted.current *= 4;
     reload();

@@ -1,16 +1,16 @@
 // The Status view, which checks each upstream and MCP server.
 import type { ComponentChildren, VNode } from "preact";
-import { useContext, useState } from "preact/hooks";
+import { useState } from "preact/hooks";
 import type { ServerSetup, ServerStatus, Setup, UpstreamStatus } from "../contract.ts";
-import { ClientContext } from "./client.ts";
-import { Badge, Collapsible, ErrorNotice, Loading, Notice } from "./components.tsx";
+import { Badge, Collapsible, Loading, Notice } from "./components.tsx";
 import { formatDuration, plural } from "./format.ts";
-import { useLoad } from "./hooks.ts";
+import { useJson } from "./hooks.ts";
 
 /** A list of tools or models starts expanded if it has at most this many. */
 const MAX_EXPANDED_ITEMS = 6;
 
-export function Status({ setup: { version, servers, builtins } }: { setup: Setup }): VNode {
+export function Status({ setup }: { setup: Setup }): VNode {
+  const { version, servers } = setup;
   const [checks, setChecks] = useState(0);
   return (
     <div class="status">
@@ -33,13 +33,7 @@ export function Status({ setup: { version, servers, builtins } }: { setup: Setup
               None is configured. Add one under <code>mcpServers</code>.
             </p>
           )}
-          {servers.map((server) => (
-            <ServerCard
-              key={server.label}
-              server={server}
-              serves={builtins.filter((one) => one.server === server.label).map(({ name }) => name)}
-            />
-          ))}
+          {servers.map((server) => <ServerCard key={server.label} server={server} setup={setup} />)}
         </section>
       </div>
     </div>
@@ -49,16 +43,8 @@ export function Status({ setup: { version, servers, builtins } }: { setup: Setup
 const API_NAMES = { chat: "Chat Completions API", responses: "Responses API" };
 
 function Upstreams(): VNode {
-  const client = useContext(ClientContext);
-  const { value, error } = useLoad(
-    (signal) =>
-      client.json<ReadonlyArray<UpstreamStatus>>("console/check/upstreams", {
-        method: "POST",
-        signal,
-      }),
-    [],
-  );
-  if (value === undefined) return error ? <ErrorNotice error={error} /> : <Loading />;
+  const { value, error } = useJson<Array<UpstreamStatus>>("console/check/upstreams", "POST");
+  if (value === undefined) return <Loading error={error} />;
   return (
     <>
       {value.length === 0 && (
@@ -68,75 +54,56 @@ function Upstreams(): VNode {
       )}
       {value.map(({ name, api, place, models, ...health }) => (
         <HealthCard key={name} name={name} facts={[api && API_NAMES[api], place]} health={health}>
-          <Collapsible
-            title={plural(models.length, "model")}
-            startsOpen={models.length <= MAX_EXPANDED_ITEMS}
-          >
-            {() => (
-              <ul class="facts">
-                {models.map(({ id, window }) => (
-                  <li key={id} class="row">
-                    <code>{id}</code>
-                    {window && <span class="hint push">A window of {plural(window, "token")}</span>}
-                  </li>
-                ))}
-              </ul>
-            )}
-          </Collapsible>
+          <FactList noun="model">
+            {models.map(({ id, window }) => (
+              <li key={id} class="row">
+                <code>{id}</code>
+                {window && <span class="hint push">A window of {plural(window, "token")}</span>}
+              </li>
+            ))}
+          </FactList>
         </HealthCard>
       ))}
     </>
   );
 }
 
-interface ServerCardProps {
-  readonly server: ServerSetup;
-  /** The built-in tools that are routed to it. */
-  readonly serves: ReadonlyArray<string>;
-}
-
-function ServerCard({ server, serves }: ServerCardProps): VNode {
+function ServerCard({ server, setup }: { server: ServerSetup; setup: Setup }): VNode {
   const { label, transport, place, attached, isolation } = server;
-  const client = useContext(ClientContext);
   const path = `console/check/server?label=${encodeURIComponent(label)}`;
-  const { value, error } = useLoad(
-    (signal) => client.json<ServerStatus>(path, { method: "POST", signal }),
-    [path],
-  );
+  const { value, error } = useJson<ServerStatus>(path, "POST");
+  const health = error ? { millis: 0, error: error.message } : value;
   const tools = value?.tools ?? [];
   const facts = [
     transport === "http" ? "HTTP" : transport,
     place,
     attached ? "attached to every request" : undefined,
     isolation === "shared" ? "shared by all tenants" : `a connection for each ${isolation}`,
-    ...serves.map((name) => `serves ${name}`),
+    ...setup.builtins.filter((one) => one.server === label).map(({ name }) => `serves ${name}`),
   ];
   return (
-    <HealthCard
-      name={label}
-      facts={facts}
-      health={error ? { millis: 0, error: error.message } : value}
-    >
-      <Collapsible
-        title={plural(tools.length, "tool")}
-        startsOpen={tools.length <= MAX_EXPANDED_ITEMS}
-      >
-        {() => (
-          <ul class="facts">
-            {tools.map(({ name, description, readOnly, needsApproval }) => (
-              <li key={name}>
-                <div class="row">
-                  <code>{name}</code>
-                  {readOnly && <Badge>Read-only</Badge>}
-                  {needsApproval && <Badge tone="warn">Needs approval</Badge>}
-                </div>
-                <p class="hint">{description}</p>
-              </li>
-            ))}
-          </ul>
-        )}
-      </Collapsible>
+    <HealthCard name={label} facts={facts} health={health}>
+      <FactList noun="tool">
+        {tools.map(({ name, description, readOnly, needsApproval }) => (
+          <li key={name}>
+            <div class="row">
+              <code>{name}</code>
+              {readOnly && <Badge>Read-only</Badge>}
+              {needsApproval && <Badge tone="warn">Needs approval</Badge>}
+            </div>
+            <p class="hint">{description}</p>
+          </li>
+        ))}
+      </FactList>
     </HealthCard>
+  );
+}
+
+function FactList({ noun, children: items }: { noun: string; children: Array<VNode> }): VNode {
+  return (
+    <Collapsible title={plural(items.length, noun)} startsOpen={items.length <= MAX_EXPANDED_ITEMS}>
+      {() => <ul class="facts">{items}</ul>}
+    </Collapsible>
   );
 }
 

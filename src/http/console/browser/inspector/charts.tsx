@@ -1,5 +1,5 @@
 // The charts of a response's rounds: time, and use of the context window.
-import { Fragment, type VNode } from "preact";
+import { Fragment, type RenderableProps, type VNode } from "preact";
 import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/round_report.ts";
 import { asObject } from "../../../../domain/json.ts";
 import { formatSize } from "../../../../domain/text.ts";
@@ -8,15 +8,28 @@ import { Badge, Collapsible, TextBlock } from "../components.tsx";
 import { formatCount, formatDuration, percent, plural } from "../format.ts";
 import { nameOfCall } from "../output/tool_call.tsx";
 
+function Chart({ title, legend, children }: RenderableProps<{ title: string; legend: VNode }>) {
+  return (
+    <section class="stack tight" aria-label={title}>
+      <header class="row">
+        <h2>{title}</h2>
+        {legend}
+      </header>
+      <table class="chart">
+        <tbody>{children}</tbody>
+      </table>
+    </section>
+  );
+}
+
 interface TimelineProps {
   readonly inspection: Inspection;
   readonly onPick: (itemId: string) => void;
 }
 
 /** Each model call and tool call, on one axis of time. */
-export function Timeline(
-  { inspection: { rounds, response }, onPick }: TimelineProps,
-): VNode | null {
+export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
+  const { rounds, response } = inspection;
   const [first, last] = [rounds[0], rounds.at(-1)];
   if (!first || !last) return null;
   const whole = last.endedAt - first.preparingAt;
@@ -28,57 +41,50 @@ export function Timeline(
     />
   );
 
+  const roundRow = (round: RoundReport, i: number) => {
+    const { preparingAt, startedAt, modelDoneAt = round.endedAt, firstOutputAt = modelDoneAt } =
+      round;
+    return (
+      <tr>
+        <th scope="row">Round {i + 1}</th>
+        <td class="track">
+          {startedAt > preparingAt && bar("preparing", preparingAt, startedAt)}
+          {round.context && bar("waiting", startedAt, firstOutputAt)}
+          {round.context && round.firstOutputAt && bar("writing", firstOutputAt, modelDoneAt)}
+        </td>
+        <td>{formatDuration(modelDoneAt - preparingAt)}</td>
+        <td class="hint">{describeTokens(round)}</td>
+      </tr>
+    );
+  };
+  const callRow = ({ id, startedAt, endedAt }: RoundReport["calls"][number]) => {
+    const item = response.output.find((one) => one.id === id);
+    const failed = asObject(item).status !== "completed";
+    return (
+      <tr key={id}>
+        <th scope="row">
+          <button type="button" class="link clip" onClick={() => onPick(id)}>
+            {item ? nameOfCall(item) : id}
+          </button>
+        </th>
+        <td class="track">{bar(failed ? "bad" : "tool", startedAt, endedAt)}</td>
+        <td>{formatDuration(endedAt - startedAt)}</td>
+        <td class="hint">{failed && "Did not succeed"}</td>
+      </tr>
+    );
+  };
+  const legend = (
+    <ul class="legend push">
+      <li class="preparing" title="Listing tools, and fitting the context">Preparing</li>
+      <li class="waiting">Waiting</li>
+      <li class="writing">Writing</li>
+      <li class="tool">Tool</li>
+    </ul>
+  );
   return (
-    <section class="stack tight" aria-label="Timeline">
-      <header class="row">
-        <h2>Timeline</h2>
-        <ul class="legend push">
-          <li class="preparing" title="Listing tools, and fitting the context">Preparing</li>
-          <li class="waiting">Waiting</li>
-          <li class="writing">Writing</li>
-          <li class="tool">Tool</li>
-        </ul>
-      </header>
-      <table class="chart">
-        <tbody>
-          {rounds.map((round, i) => {
-            const { startedAt, modelDoneAt = round.endedAt, firstOutputAt = modelDoneAt } = round;
-            return (
-              <Fragment key={i}>
-                <tr>
-                  <th scope="row">Round {i + 1}</th>
-                  <td class="track">
-                    {startedAt > round.preparingAt &&
-                      bar("preparing", round.preparingAt, startedAt)}
-                    {round.context && bar("waiting", startedAt, firstOutputAt)}
-                    {round.context && round.firstOutputAt &&
-                      bar("writing", firstOutputAt, modelDoneAt)}
-                  </td>
-                  <td>{formatDuration(modelDoneAt - round.preparingAt)}</td>
-                  <td class="hint">{describeTokens(round)}</td>
-                </tr>
-                {round.calls.map(({ id, startedAt, endedAt }) => {
-                  const item = response.output.find((one) => one.id === id);
-                  const failed = asObject(item).status !== "completed";
-                  return (
-                    <tr key={id}>
-                      <th scope="row">
-                        <button type="button" class="link clip" onClick={() => onPick(id)}>
-                          {item ? nameOfCall(item) : id}
-                        </button>
-                      </th>
-                      <td class="track">{bar(failed ? "bad" : "tool", startedAt, endedAt)}</td>
-                      <td>{formatDuration(endedAt - startedAt)}</td>
-                      <td class="hint">{failed && "Did not succeed"}</td>
-                    </tr>
-                  );
-                })}
-              </Fragment>
-            );
-          })}
-        </tbody>
-      </table>
-    </section>
+    <Chart title="Timeline" legend={legend}>
+      {rounds.map((round, i) => [roundRow(round, i), round.calls.map(callRow)])}
+    </Chart>
   );
 }
 
@@ -98,51 +104,42 @@ const promptSizeOf = ({ usage, context }: RoundReport) => usage?.input || (conte
 export function ContextChart({ rounds }: { rounds: ReadonlyArray<RoundReport> }): VNode | null {
   if (!rounds.some(({ context, shrinks }) => context ?? shrinks)) return null;
   const largest = Math.max(...rounds.map(promptSizeOf));
-  const windowKnown = rounds.some(({ context }) => context?.window !== undefined);
+  const scale = rounds.some(({ context }) => context?.window !== undefined)
+    ? "Tokens, against the window"
+    : "Tokens. The window is not known: set contextWindow";
   return (
-    <section class="stack tight" aria-label="Context">
-      <header class="row">
-        <h2>Context</h2>
-        <span class="hint push">
-          {windowKnown
-            ? "Tokens, against the window"
-            : "Tokens. The window is not known: set contextWindow"}
-        </span>
-      </header>
-      <table class="chart">
-        <tbody>
-          {rounds.map((round, i) => {
-            const [size, window] = [promptSizeOf(round), round.context?.window];
-            return (
-              <Fragment key={i}>
-                {round.shrinks?.map((shrink, j) => <Shrink key={j} {...shrink} />)}
-                {round.context && (
-                  <tr>
-                    <th scope="row">Round {i + 1}</th>
-                    <td class={window === undefined ? "track" : "track window"}>
-                      <span
-                        class={window === undefined ? "bar waiting" : "bar writing"}
-                        style={{ width: percent(size, window ?? largest) }}
-                      />
-                    </td>
-                    <td>{round.usage?.input ? "" : "≈ "}{formatCount(size)}</td>
-                    <td class="hint">
-                      {window && `${Math.round(size / window * 100)}% of ${formatCount(window)}`}
-                    </td>
-                  </tr>
-                )}
-              </Fragment>
-            );
-          })}
-        </tbody>
-      </table>
-    </section>
+    <Chart title="Context" legend={<span class="hint push">{scale}</span>}>
+      {rounds.map((round, i) => {
+        const [size, window] = [promptSizeOf(round), round.context?.window];
+        return (
+          <Fragment key={i}>
+            {round.shrinks?.map((shrink, j) => <Shrink key={j} {...shrink} />)}
+            {round.context && (
+              <tr>
+                <th scope="row">Round {i + 1}</th>
+                <td class={window === undefined ? "track" : "track window"}>
+                  <span
+                    class={window === undefined ? "bar waiting" : "bar writing"}
+                    style={{ width: percent(size, window ?? largest) }}
+                  />
+                </td>
+                <td>{round.usage?.input ? "" : "≈ "}{formatCount(size)}</td>
+                <td class="hint">
+                  {window && `${Math.round(size / window * 100)}% of ${formatCount(window)}`}
+                </td>
+              </tr>
+            )}
+          </Fragment>
+        );
+      })}
+    </Chart>
   );
 }
 
 function Shrink({ how, usage }: ShrinkReport): VNode {
   const summary = how._tag === "Cut" ? how.summary?.text : how.summary;
   const cost = usage.input + usage.output;
+  const title = `The summary${cost > 0 ? `, which cost ${plural(cost, "token")}` : ""}`;
   return (
     <tr class="shrink">
       <th scope="row">
@@ -150,13 +147,7 @@ function Shrink({ how, usage }: ShrinkReport): VNode {
       </th>
       <td colSpan={3}>
         {describeShrink(how).join(" ")}
-        {summary && (
-          <Collapsible
-            title={`The summary${cost > 0 ? `, which cost ${plural(cost, "token")}` : ""}`}
-          >
-            {() => <TextBlock text={summary} />}
-          </Collapsible>
-        )}
+        {summary && <Collapsible title={title}>{() => <TextBlock text={summary} />}</Collapsible>}
       </td>
     </tr>
   );

@@ -7,6 +7,7 @@ import type { Inspection } from "../../contract.ts";
 import { ClientContext, isNotFound } from "../client.ts";
 import {
   Badge,
+  CollapsedJson,
   Collapsible,
   ErrorNotice,
   Icon,
@@ -16,19 +17,14 @@ import {
   TextBlock,
 } from "../components.tsx";
 import { formatJson, formatTimestamp } from "../format.ts";
-import { responseHref, useAction, useLoad } from "../hooks.ts";
+import { responseHref, useAction, useJson } from "../hooks.ts";
 import { Picture } from "../media.tsx";
 import { Output } from "../output/output.tsx";
 import { describeTotals, followResponse, isRunning, useInspection } from "../output/response.ts";
 import { ContextChart, Timeline } from "./charts.tsx";
 
-interface DetailProps {
-  readonly id: string;
-  /** Called when the response has been cancelled or deleted. */
-  readonly onChange: () => void;
-}
-
-export function Detail({ id, onChange }: DetailProps): VNode {
+/** `onChange` is called when the response has been cancelled or deleted. */
+export function Detail({ id, onChange }: { id: string; onChange: () => void }): VNode {
   const { value, error, reload } = useInspection(id);
   const inspection = isNotFound(error) ? undefined : value;
   const running = inspection !== undefined && isRunning(inspection.response);
@@ -68,9 +64,7 @@ export function Detail({ id, onChange }: DetailProps): VNode {
             <Collapsible title="Input">
               {() => <InputItems response={inspection.response} />}
             </Collapsible>
-            <Collapsible title="The response as JSON">
-              {() => <TextBlock text={formatJson(inspection.response)} />}
-            </Collapsible>
+            <CollapsedJson title="The response as JSON" value={inspection.response} />
           </div>
         </>
       )}
@@ -92,13 +86,10 @@ const useLiveResponse = (id: string | undefined): ResponseObject | undefined => 
   return live;
 };
 
-interface HeadingProps {
-  readonly inspection: Inspection;
-  readonly onChange: () => void;
-}
-
 /** A response's title and totals, with the buttons that cancel and delete it. */
-function Heading({ inspection, onChange }: HeadingProps): VNode {
+function Heading(
+  { inspection, onChange }: { inspection: Inspection; onChange: () => void },
+): VNode {
   const { response, title } = inspection;
   const { id, model, status, background, created_at, previous_response_id } = response;
   const client = useContext(ClientContext);
@@ -163,14 +154,11 @@ function InputItems({ response }: { readonly response: ResponseObject }): VNode 
 
 /** A page of input items, oldest first. Earlier pages load above it on request. */
 function InputPage({ id, after }: { readonly id: string; readonly after?: string }): VNode {
-  const client = useContext(ClientContext);
   const [showsEarlier, setShowsEarlier] = useState(false);
   const query = after === undefined ? "" : `?after=${encodeURIComponent(after)}`;
   const path = `v1/responses/${id}/input_items${query}`;
-  const { value, error, reload } = useLoad((signal) => client.json<ItemPage>(path, { signal }), []);
-  if (value === undefined) {
-    return error ? <ErrorNotice error={error} onRetry={reload} /> : <Loading />;
-  }
+  const { value, error, reload } = useJson<ItemPage>(path);
+  if (value === undefined) return <Loading error={error} onRetry={reload} />;
   return (
     <>
       {showsEarlier
@@ -178,21 +166,20 @@ function InputPage({ id, after }: { readonly id: string; readonly after?: string
         : value.has_more && (
           <button type="button" onClick={() => setShowsEarlier(true)}>Show earlier items</button>
         )}
-      {value.data.toReversed().map((item, i) =>
-        item.type === "message"
-          ? (
-            <section key={i} class="stack tight">
-              <h3>{asString(item.role)}</h3>
-              {asArray(item.content).map((part, j) => <InputPart key={j} part={asObject(part)} />)}
-            </section>
-          )
-          : (
-            <Collapsible key={i} title={`${asString(item.type)} ${asString(item.name)}`}>
-              {() => <TextBlock text={formatJson(item)} />}
-            </Collapsible>
-          )
-      )}
+      {value.data.toReversed().map((item, i) => <InputItem key={i} item={item} />)}
     </>
+  );
+}
+
+function InputItem({ item }: { readonly item: JsonObject }): VNode {
+  if (item.type !== "message") {
+    return <CollapsedJson title={`${asString(item.type)} ${asString(item.name)}`} value={item} />;
+  }
+  return (
+    <section class="stack tight">
+      <h3>{asString(item.role)}</h3>
+      {asArray(item.content).map((part, i) => <InputPart key={i} part={asObject(part)} />)}
+    </section>
   );
 }
 

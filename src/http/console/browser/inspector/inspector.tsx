@@ -1,11 +1,10 @@
 // The Responses view: the list of stored responses, beside the one that is selected.
 import type { TargetedKeyboardEvent, VNode } from "preact";
-import { useContext, useEffect, useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import type { ResponseList } from "../../contract.ts";
-import { ClientContext } from "../client.ts";
 import { EmptyState, ErrorNotice, Loading, StatusBadge } from "../components.tsx";
 import { formatTimestamp } from "../format.ts";
-import { responseHref, useLoad, usePolling } from "../hooks.ts";
+import { responseHref, useJson, usePolling } from "../hooks.ts";
 import { isRunning } from "../output/response.ts";
 import { Detail } from "./detail.tsx";
 
@@ -44,11 +43,10 @@ const moveFocus = (event: TargetedKeyboardEvent<HTMLLIElement>) => {
 };
 
 function ResponseSidebar({ selected, changes }: ListProps): VNode {
-  const client = useContext(ClientContext);
-  const [cursors, setCursors] = useState<ReadonlyArray<string>>([]);
+  const [cursors, setCursors] = useState<ReadonlyArray<ResponseList["next"]>>([]);
   const after = cursors.at(-1);
   const path = `console/responses${after === undefined ? "" : `?after=${after}`}`;
-  const page = useLoad((signal) => client.json<ResponseList>(path, { signal }), [path]);
+  const page = useJson<ResponseList>(path);
   const { responses, next } = page.value ?? {};
   usePolling(page, responses?.some(isRunning) ?? false, POLL_MILLIS);
   useEffect(() => {
@@ -93,11 +91,7 @@ function ResponseSidebar({ selected, changes }: ListProps): VNode {
             Newer
           </button>
           <span class="hint">Page {cursors.length + 1}</span>
-          <button
-            type="button"
-            disabled={!next}
-            onClick={() => setCursors([...cursors, next ?? ""])}
-          >
+          <button type="button" disabled={!next} onClick={() => setCursors([...cursors, next])}>
             Older
           </button>
         </footer>

@@ -1,4 +1,4 @@
-import type { ComponentChildren, VNode } from "preact";
+import type { RenderableProps, VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OriginalResult } from "../../../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../../../domain/conversation/sealed.ts";
@@ -46,12 +46,14 @@ function OriginalPane({ original, seen }: Omit<ComparisonProps, "generated">): V
   const { text, media = [], unusable } = original ?? {};
   const asSeen = text?._tag === "AsSeen" ? seen[text.part] : text;
   const inline = asSeen && "text" in asSeen ? asSeen.text : "";
+  const textSize = text?._tag === "Stored" ? text.size : new Blob([inline]).size;
+  const notKept = unusable?.reasons ?? [];
+  const unlisted = (unusable?.count ?? 0) - notKept.length;
   return (
-    <Pane
-      title="The tool returned"
-      textSize={text?._tag === "Stored" ? text.size : new Blob([inline]).size}
-    >
-      <OriginalFiles media={media} unusable={unusable} />
+    <Pane title="The tool returned" textSize={textSize}>
+      {media.map((file, i) => <OriginalFile key={i} {...file} />)}
+      {notKept.map((reason, i) => <Notice key={i} tone="warn">Not kept: {reason}.</Notice>)}
+      {unlisted > 0 && <Notice tone="warn">Not kept: {plural(unlisted, "more block")}.</Notice>}
       {text?._tag === "Stored" && <StoredText id={text.id} size={text.size} />}
       {inline !== "" && <TextBlock text={inline} />}
       {!text && !unusable && media.length === 0 && (
@@ -73,13 +75,7 @@ function ModelText({ text }: { readonly text: string }): VNode {
   );
 }
 
-interface PaneProps {
-  readonly title: string;
-  readonly textSize: number;
-  readonly children: ComponentChildren;
-}
-
-function Pane({ title, textSize, children }: PaneProps): VNode {
+function Pane({ title, textSize, children }: RenderableProps<{ title: string; textSize: number }>) {
   return (
     <section class="stack tight" aria-label={title}>
       <header class="row">
@@ -88,21 +84,6 @@ function Pane({ title, textSize, children }: PaneProps): VNode {
       </header>
       {children}
     </section>
-  );
-}
-
-/** The images and files of a tool's result, and why any others were not kept. */
-function OriginalFiles(
-  { media, unusable }: Pick<OriginalResult, "media" | "unusable">,
-): VNode {
-  const unlisted = unusable ? unusable.count - unusable.reasons.length : 0;
-  return (
-    <>
-      {media.map((file, i) => <OriginalFile key={i} {...file} />)}
-      {unusable?.reasons.map((reason, i) => <Notice key={i} tone="warn">Not kept: {reason}.
-      </Notice>)}
-      {unlisted > 0 && <Notice tone="warn">Not kept: {plural(unlisted, "more block")}.</Notice>}
-    </>
   );
 }
 

@@ -4,9 +4,9 @@ import { textOf } from "../../../../domain/conversation/context.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract.ts";
-import { Badge, Collapsible, Notice, TextBlock } from "../components.tsx";
-import { formatJson, plural } from "../format.ts";
-import { Arguments, findCallRecord, nameOfCall, ToolCall } from "./tool_call.tsx";
+import { Badge, CollapsedJson, Collapsible, Notice, TextBlock } from "../components.tsx";
+import { plural } from "../format.ts";
+import { Arguments, nameOfCall, ToolCall } from "./tool_call.tsx";
 
 interface OutputProps {
   readonly response: ResponseObject;
@@ -86,8 +86,7 @@ const viewOf = (item: OutputItem, inspection: Inspection | undefined): VNode | n
       return <Notice>The conversation so far was compacted.</Notice>;
     default:
       return item.type.endsWith("_call")
-        ? <ToolCall item={item} {...findCallRecord(inspection, item.id)} />
-        : <Collapsible title={item.type}>{() => <TextBlock text={formatJson(item)} />}
-        </Collapsible>;
+        ? <ToolCall item={item} inspection={inspection} />
+        : <CollapsedJson title={item.type} value={item} />;
   }
 };

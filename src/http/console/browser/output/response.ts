@@ -1,13 +1,12 @@
 // Keeps a response up to date, from its events or from the store.
-import { useContext } from "preact/hooks";
 import { asArray, asObject, asString, type JsonObject } from "../../../../domain/json.ts";
 import type { ResponseEvent } from "../../../../domain/responses/events.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract.ts";
-import { ClientContext, isNotFound } from "../client.ts";
+import { isNotFound } from "../client.ts";
 import { formatCount, formatDuration, plural } from "../format.ts";
-import { type Loaded, useLoad, usePolling } from "../hooks.ts";
+import { type Loaded, useJson, usePolling } from "../hooks.ts";
 
 type ItemEvent = Extract<ResponseEvent, { readonly item_id: string }>;
 
@@ -76,13 +75,8 @@ const withPart = (before: unknown, index: number, event: ItemEvent) => {
 const POLL_MILLIS = 1000;
 
 /** Loads a stored response, and polls until it has ended. */
-export const useInspection = (id: string | undefined): Loaded<Inspection | undefined> => {
-  const client = useContext(ClientContext);
-  const loaded = useLoad(
-    async (signal) =>
-      id === undefined ? undefined : client.json<Inspection>(`console/responses/${id}`, { signal }),
-    [id],
-  );
+export const useInspection = (id: string | undefined): Loaded<Inspection> => {
+  const loaded = useJson<Inspection>(id && `console/responses/${id}`);
   const running = loaded.value !== undefined && isRunning(loaded.value.response);
   usePolling(loaded, running && !isNotFound(loaded.error), POLL_MILLIS);
   return loaded;

@@ -1,7 +1,5 @@
 // Shows a tool call of any type: MCP, built-in or the client's own.
 import type { VNode } from "preact";
-import type { CallReport } from "../../../../domain/conversation/round_report.ts";
-import type { Exchange } from "../../../../domain/conversation/sealed.ts";
 import { asArray, asObject, asString } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { Inspection } from "../../contract.ts";
@@ -22,8 +20,10 @@ export function Arguments({ text }: { readonly text: string }): VNode | null {
 
 /** Until the response is stored, only the client's view of the result is known. */
 export function ToolCall(
-  { item, exchange, report }: CallRecord & { readonly item: OutputItem },
+  { item, inspection }: { item: OutputItem; inspection?: Inspection },
 ): VNode {
+  const exchange = inspection?.exchanges.find(({ id }) => id === item.id);
+  const report = inspection?.rounds.flatMap(({ calls }) => calls).find(({ id }) => id === item.id);
   const generated = generatedImageOf(item);
   const output = outputOfCall(item);
   const title = (
@@ -35,40 +35,28 @@ export function ToolCall(
       {report && <span class="hint push">{formatDuration(report.endedAt - report.startedAt)}</span>}
     </>
   );
+  const result = () => {
+    if (exchange) {
+      return (
+        <Comparison original={report?.original} seen={exchange.result} generated={generated} />
+      );
+    }
+    if (generated !== undefined) return <Picture src={generated} alt="The generated image" />;
+    return output !== "" && <TextBlock text={output} />;
+  };
   return (
     <div data-item={item.id}>
       <Collapsible class="call" title={title} startsOpen>
         {() => (
           <>
             <Arguments text={exchange?.call.arguments ?? argumentsOfCall(item)} />
-            {exchange
-              ? (
-                <Comparison
-                  original={report?.original}
-                  seen={exchange.result}
-                  generated={generated}
-                />
-              )
-              : generated !== undefined
-              ? <Picture src={generated} alt="The generated image" />
-              : output !== "" && <TextBlock text={output} />}
+            {result()}
           </>
         )}
       </Collapsible>
     </div>
   );
 }
-
-/** What the store knows of a call beyond its item. */
-interface CallRecord {
-  readonly exchange?: Exchange;
-  readonly report?: CallReport;
-}
-
-export const findCallRecord = (inspection: Inspection | undefined, id: string): CallRecord => ({
-  exchange: inspection?.exchanges.find((exchange) => exchange.id === id),
-  report: inspection?.rounds.flatMap(({ calls }) => calls).find((call) => call.id === id),
-});
 
 export const nameOfCall = (item: OutputItem): string => {
   const { server_label, name } = asObject(item);

@@ -14,9 +14,8 @@ interface ComposerProps {
   readonly onClear?: () => void;
 }
 
-export function Composer(
-  { running, hasModel, curl, onSend, onStop, onClear }: ComposerProps,
-): VNode {
+export function Composer(props: ComposerProps): VNode {
+  const { running, hasModel, curl, onSend, onStop, onClear } = props;
   const [draft, setDraft] = useState(EMPTY_MESSAGE);
   const box = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
@@ -47,6 +46,8 @@ export function Composer(
       setDraft(({ text, images }) => ({ text, images: [...images, ...added] }));
     });
   };
+  const detach = (image: Attachment) =>
+    setDraft({ ...draft, images: draft.images.filter((one) => one !== image) });
 
   return (
     <form
@@ -56,11 +57,7 @@ export function Composer(
       onDrop={(event) => attach(event, event.dataTransfer?.files)}
     >
       <ErrorNotice error={reading.error} />
-      <Attachments
-        images={draft.images}
-        onRemove={(image) =>
-          setDraft({ ...draft, images: draft.images.filter((one) => one !== image) })}
-      />
+      <Attachments images={draft.images} onRemove={detach} />
       <textarea
         ref={box}
         aria-label="Message"

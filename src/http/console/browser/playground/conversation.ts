@@ -82,14 +82,6 @@ export const useConversation = (settings: ChatSettings): Conversation => {
     stop();
     setTurns([]);
   };
-  return {
-    turns,
-    current,
-    running: turns.at(-1)?.running ?? false,
-    requestOf,
-    send,
-    answer,
-    stop,
-    clear,
-  };
+  const running = turns.at(-1)?.running ?? false;
+  return { turns, current, running, requestOf, send, answer, stop, clear };
 };

@@ -1,9 +1,8 @@
-import type { RefObject, VNode } from "preact";
-import { useContext, useEffect, useRef, useState } from "preact/hooks";
+import type { VNode } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { Setup } from "../../contract.ts";
-import { ClientContext } from "../client.ts";
 import { EmptyState } from "../components.tsx";
-import { useLoad } from "../hooks.ts";
+import { useJson } from "../hooks.ts";
 import { Composer } from "./composer.tsx";
 import { useConversation } from "./conversation.ts";
 import { type ChatSettings, curlFor } from "./request.ts";
@@ -26,8 +25,7 @@ const initialSettings = ({ servers }: Setup): ChatSettings => ({
 });
 
 export function Playground({ setup, hidden }: { setup: Setup; hidden: boolean }): VNode {
-  const client = useContext(ClientContext);
-  const models = useLoad((signal) => client.json<ModelList>("v1/models", { signal }), []);
+  const models = useJson<ModelList>("v1/models");
   const [chosen, setChosen] = useState(() => initialSettings(setup));
   const settings = { ...chosen, model: chosen.model || (models.value?.data[0]?.id ?? "") };
   const conversation = useConversation(settings);
@@ -83,7 +81,7 @@ export function Playground({ setup, hidden }: { setup: Setup; hidden: boolean })
 const END_TOLERANCE = 32;
 
 /** Scrolls to the end as content grows. Scrolling up stops this, and a new turn starts it again. */
-const useScrollToEnd = (turns: number): RefObject<HTMLDivElement | null> => {
+const useScrollToEnd = (turns: number) => {
   const scroller = useRef<HTMLDivElement>(null);
   useEffect(() => {
     const element = scroller.current;

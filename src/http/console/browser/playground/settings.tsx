@@ -21,6 +21,7 @@ export function SettingsPanel({ setup, models, settings, onChange }: SettingsPan
   // The panel collapses only on a narrow screen.
   const [open, setOpen] = useState(false);
   const change = (fields: Partial<ChatSettings>) => onChange({ ...settings, ...fields });
+  const setModel = (model: string) => change({ model });
   const setBuiltin = (name: string, on: boolean) =>
     change({ builtins: [...settings.builtins.filter((one) => one !== name), ...on ? [name] : []] });
 
@@ -31,11 +32,7 @@ export function SettingsPanel({ setup, models, settings, onChange }: SettingsPan
         <Icon name={open ? "close" : "down"} />
       </button>
       <div class="stack">
-        <ModelField
-          models={models}
-          model={settings.model}
-          onChange={(model) => change({ model })}
-        />
+        <ModelField models={models} model={settings.model} onChange={setModel} />
         <Servers servers={settings.servers} onChange={(servers) => change({ servers })} />
         {setup.builtins.length > 0 && (
           <fieldset class="stack tight">
@@ -129,12 +126,8 @@ function Servers({ servers, onChange }: ServersProps): VNode {
     event.preventDefault();
     const fields = new FormData(event.currentTarget);
     const [label, url] = [asString(fields.get("label")), asString(fields.get("url"))];
-    onChange([...servers.filter((one) => one.label !== label), {
-      label,
-      url,
-      on: true,
-      needsApproval: true,
-    }]);
+    const others = servers.filter((one) => one.label !== label);
+    onChange([...others, { label, url, on: true, needsApproval: true }]);
     event.currentTarget.reset();
   };
 

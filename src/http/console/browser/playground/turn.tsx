@@ -18,13 +18,12 @@ export function TurnView({ turn, conversation, needsKey }: TurnProps): VNode {
   const stored = useInspection(running ? undefined : turn.response?.id);
   const inspection = stored.value && !isRunning(stored.value.response) ? stored.value : undefined;
   const response = inspection?.response ?? turn.response;
-  const statusIfUnfinished = error ? "failed" : "cancelled";
-  const status = response && !isRunning(response)
-    ? response.status
-    : running
-    ? "in_progress"
-    : statusIfUnfinished;
+  const statusIfStopped = error ? "failed" : "cancelled";
+  const statusIfUnfinished = running ? "in_progress" : statusIfStopped;
+  const status = response && !isRunning(response) ? response.status : statusIfUnfinished;
   const awaitsUser = !running && turn === conversation.current && pendingApprovals(turn).length > 0;
+  const buttons = (id: string) => <Approval id={id} turn={turn} conversation={conversation} />;
+  const retry = () => conversation.send(message);
 
   return (
     <article class="turn stack" aria-busy={running}>
@@ -34,19 +33,8 @@ export function TurnView({ turn, conversation, needsKey }: TurnProps): VNode {
           {message.text !== "" && <p class="prose">{message.text}</p>}
         </div>
       )}
-      {response && (
-        <Output
-          response={response}
-          inspection={inspection}
-          renderApproval={(id) => (
-            <ApprovalButtons id={id} turn={turn} conversation={conversation} />
-          )}
-        />
-      )}
-      <ErrorNotice
-        error={error}
-        onRetry={response ? undefined : () => conversation.send(message)}
-      />
+      {response && <Output response={response} inspection={inspection} renderApproval={buttons} />}
+      <ErrorNotice error={error} onRetry={response ? undefined : retry} />
       {!error && <ErrorNotice error={stored.error} onRetry={stored.reload} />}
       <footer class="row">
         <span role="status">
@@ -64,9 +52,7 @@ export function TurnView({ turn, conversation, needsKey }: TurnProps): VNode {
   );
 }
 
-function ApprovalButtons(
-  { id, turn, conversation }: Omit<TurnProps, "needsKey"> & { id: string },
-): VNode {
+function Approval({ id, turn, conversation }: Omit<TurnProps, "needsKey"> & { id: string }): VNode {
   const { current, running, answer } = conversation;
   const approved = turn.approvals[id];
   if (approved !== undefined || turn !== current) {
