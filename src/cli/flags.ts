@@ -1,3 +1,5 @@
+// The flags, the text of `--help`, and the error for an unknown flag. @effect/cli's own help gives
+// each flag seven lines, and writes escape codes into a pipe.
 import { Options } from "@effect/cli";
 import { Option } from "effect";
 import { nearest } from "../domain/config/decode.ts";
@@ -15,11 +17,7 @@ export type ValuesOf<Flags> = {
   readonly [Name in keyof Flags]: Flags[Name] extends Flag<infer A> ? A : never;
 };
 
-const textFlag = (
-  name: string,
-  value: string,
-  description: string,
-): Flag<string | undefined> => ({
+const textFlag = (name: string, value: string, description: string): Flag<string | undefined> => ({
   option: Options.text(name).pipe(Options.optional, Options.map(Option.getOrUndefined)),
   usage: `--${name} ${value}`,
   description,
@@ -69,9 +67,6 @@ const FLAG = /^(--?[a-z][\w-]*)(?:=\S*)?$/i;
 /** The flag's name if `word` looks like a flag. The value is left out, since it may be a secret. */
 export const flagNameOf = (word: string): string | undefined => FLAG.exec(word)?.[1];
 
-// The text of `--help`, and the error for an unknown flag. @effect/cli's own help gives each flag
-// seven lines, and writes escape codes into a pipe.
-
 /** What `--help` says of a command. */
 export interface CommandSpec {
   readonly name: string;
@@ -94,17 +89,16 @@ export const helpFor = (
   return (command ? commandHelp(command) : overview(commands)).join("\n\n");
 };
 
+const OWN_FLAGS = [
+  ["-h, --help", "Show this, or after a command its flags"],
+  ["--version", "Show the version"],
+] as const;
+
 const overview = (commands: ReadonlyArray<CommandSpec>) => [
   "Sluice serves the OpenAI Responses API in front of any model server, and runs MCP tools.",
   "Usage: sluice COMMAND [FLAGS]",
   block("Commands", columns(commands.map(({ name, summary }) => [name, summary]))),
-  block(
-    "Flags",
-    columns([
-      ["-h, --help", "Show this, or after a command its flags"],
-      ["--version", "Show the version"],
-    ]),
-  ),
+  block("Flags", columns(OWN_FLAGS)),
   block("Examples", commands.flatMap(({ examples }) => examples.slice(0, 2))),
 ];
 
@@ -139,9 +133,7 @@ export const checkFlags = (
   const unknown = args.flatMap((word) => flagNameOf(word) ?? [])
     .find((flag) => flag !== "--version" && !known.includes(flag));
   if (unknown === undefined) return undefined;
-  return command
-    ? `${quote(unknown)} is not a flag of ${command.name}. Did you mean ${
-      quote(nearest(unknown, known))
-    }? See sluice ${command.name} --help.`
-    : `${quote(unknown)} needs a command before it. See sluice --help.`;
+  if (!command) return `${quote(unknown)} needs a command before it. See sluice --help.`;
+  return `${quote(unknown)} is not a flag of ${command.name}. ` +
+    `Did you mean ${quote(nearest(unknown, known))}? See sluice ${command.name} --help.`;
 };

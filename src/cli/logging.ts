@@ -25,14 +25,12 @@ export const terminalFormat = (colors: boolean): Logger.Logger<unknown, string> 
   Logger.map(entries, ({ date, level, message, fields, cause }) => {
     const colorize = (color: "yellow" | "red" | "gray" | undefined, text: string) =>
       colors && color && text ? styleText(color, text) : text;
+    const pairs = fields.map(([name, value]) => `${name}=${String(value)}`).join(" ");
     return [
       colorize("gray", date.toTimeString().slice(0, 8)),
       colorize(COLORS[level], level.toUpperCase().padEnd(5)),
       sanitizeIndented(message),
-      colorize(
-        "gray",
-        sanitizeIndented(fields.map(([name, value]) => `${name}=${String(value)}`).join(" ")),
-      ),
+      colorize("gray", sanitizeIndented(pairs)),
       sanitizeIndented(cause === undefined ? "" : `\n${cause}`),
     ].filter(Boolean).join(" ");
   });

@@ -56,30 +56,25 @@ const RUN = {
 
 const COMMANDS: ReadonlyArray<CommandSpec> = [SERVE, CHECK, RUN];
 
-const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) =>
-  Options.all(Record.map(flags, ({ option }) => option)) as Options.Options<ValuesOf<Flags>>;
+const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) => ({
+  flags: Options.all(Record.map(flags, ({ option }) => option)) as Options.Options<ValuesOf<Flags>>,
+});
 
-// `check` and `run` are loaded when they are used, so that `serve` starts without them.
+// These are loaded when they are used, so that `serve` starts without them.
+const loadCheck = Effect.promise(() => import("./check/mod.ts"));
+const loadRun = Effect.promise(() => import("./run/mod.ts"));
 
 const sluice = Command.make("sluice").pipe(Command.withSubcommands([
-  Command.make(SERVE.name, { flags: optionsOf(SERVE.flags) }, ({ flags }) => serve(flags)),
+  Command.make(SERVE.name, optionsOf(SERVE.flags), ({ flags }) => serve(flags)),
   Command.make(
     CHECK.name,
-    { flags: optionsOf(CHECK.flags) },
-    ({ flags }) =>
-      Effect.promise(() => import("./check/mod.ts")).pipe(
-        Effect.flatMap(({ check }) => check(flags)),
-        withExitCode,
-      ),
+    optionsOf(CHECK.flags),
+    ({ flags }) => withExitCode(Effect.flatMap(loadCheck, ({ check }) => check(flags))),
   ),
   Command.make(
     RUN.name,
-    { flags: optionsOf(RUN.flags), words: Args.repeated(Args.text({ name: "prompt" })) },
-    ({ flags, words }) =>
-      Effect.promise(() => import("./run/mod.ts")).pipe(
-        Effect.flatMap(({ run }) => run(flags, words)),
-        withExitCode,
-      ),
+    { ...optionsOf(RUN.flags), words: Args.repeated(Args.text({ name: "prompt" })) },
+    ({ flags, words }) => withExitCode(Effect.flatMap(loadRun, ({ run }) => run(flags, words))),
   ),
 ]));
 

@@ -79,11 +79,8 @@ const makeScreen: Effect.Effect<Screen, never, Scope.Scope> = Effect.gen(functio
     })
   );
   if (isLive) {
-    const spin = Effect.repeat(
-      Effect.map(Clock.currentTimeMillis, draw),
-      Schedule.spaced(FRAME_MILLIS),
-    );
-    yield* Effect.forkScoped(spin);
+    const drawNow = Effect.map(Clock.currentTimeMillis, draw);
+    yield* Effect.forkScoped(Effect.repeat(drawNow, Schedule.spaced(FRAME_MILLIS)));
   }
   return {
     isLive,

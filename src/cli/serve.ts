@@ -1,30 +1,28 @@
-import type { FileSystem } from "@effect/platform";
-import { Console, Deferred, Effect, Layer, Logger, Schedule, type Scope } from "effect";
-import type { ConfigError } from "../domain/errors.ts";
+import { Console, Deferred, Effect, Layer, Logger, Schedule } from "effect";
 import { serveHttp } from "../http/server.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
 import { runDetached } from "../services/fibers.ts";
 import { ImageBudget } from "../services/media/images/image_budget.ts";
-import type { Environment } from "./config/variables.ts";
 import { demoBanner } from "./demo/mod.ts";
 import type { ConfigFlags } from "./flags.ts";
-import { checkServable, lacksUpstream, NO_UPSTREAM, type Startup, withStartup } from "./startup.ts";
+import {
+  checkServable,
+  type CommandEffect,
+  requireUpstream,
+  type Startup,
+  withStartup,
+} from "./startup.ts";
 import { traceSettings } from "./traces/settings.ts";
 
 /** `sluice serve`, which runs until a signal stops it. */
-export const serve = (
-  flags: ConfigFlags,
-): Effect.Effect<void, ConfigError, FileSystem.FileSystem> =>
-  Effect.flatMap(
-    watchNpmStart,
-    (npmStopped) => withStartup(flags, (startup) => serveUntil(npmStopped, startup)),
-  );
+export const serve = (flags: ConfigFlags): CommandEffect<void> =>
+  Effect.flatMap(watchNpmStart, (npmStopped) => withStartup(flags, serveUntil(npmStopped)));
 
-const serveUntil = Effect.fnUntraced(
-  function* (npmStopped: Effect.Effect<unknown>, startup: Startup) {
-    if (lacksUpstream(startup)) return yield* NO_UPSTREAM;
+const serveUntil = (npmStopped: Effect.Effect<unknown>) =>
+  Effect.fnUntraced(function* (startup: Startup) {
+    yield* requireUpstream(startup);
     yield* checkServable(startup);
-    yield* exportTraces(process.env);
+    yield* exportTraces;
     const services = yield* Layer.build(
       Gateway.layer(startup.config, { services: ImageBudget.layerExclusive }),
     );
@@ -34,8 +32,7 @@ const serveUntil = Effect.fnUntraced(
     if (startup.isDemo || process.stdout.isTTY) yield* Console.log(`The console is at ${url}/`);
     if (startup.isDemo) yield* Console.log(demoBanner(url));
     yield* npmStopped;
-  },
-);
+  });
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
@@ -43,23 +40,21 @@ const SIGNALS = ["SIGINT", "SIGTERM"] as const;
  * After SIGTERM, open responses get time to finish before the scope closes. A second signal stops
  * the wait, and Ctrl-C skips it.
  */
-const drainOnSigterm: Effect.Effect<void, never, Gateway | Scope.Scope> = Effect.gen(
-  function* () {
-    const gateway = yield* Gateway;
-    const skipDrain = yield* Deferred.make<void>();
-    let terminated = false;
-    const onSignal = (signal: NodeJS.Signals) => {
-      if (terminated || signal !== "SIGTERM") Deferred.unsafeDone(skipDrain, Effect.void);
-      else terminated = true;
-    };
-    yield* Effect.acquireRelease(
-      Effect.sync(() => SIGNALS.forEach((signal) => process.on(signal, onSignal))),
-      () => Effect.sync(() => SIGNALS.forEach((signal) => process.off(signal, onSignal))),
-    );
-    const drain = Effect.interruptible(Effect.race(gateway.drain, Deferred.await(skipDrain)));
-    yield* Effect.addFinalizer(() => terminated ? runDetached(drain) : Effect.void);
-  },
-);
+const drainOnSigterm = Effect.gen(function* () {
+  const gateway = yield* Gateway;
+  const skipDrain = yield* Deferred.make<void>();
+  let terminated = false;
+  const onSignal = (signal: NodeJS.Signals) => {
+    if (terminated || signal !== "SIGTERM") Deferred.unsafeDone(skipDrain, Effect.void);
+    else terminated = true;
+  };
+  yield* Effect.acquireRelease(
+    Effect.sync(() => SIGNALS.forEach((signal) => process.on(signal, onSignal))),
+    () => Effect.sync(() => SIGNALS.forEach((signal) => process.off(signal, onSignal))),
+  );
+  const drain = Effect.interruptible(Effect.race(gateway.drain, Deferred.await(skipDrain)));
+  yield* Effect.addFinalizer(() => terminated ? runDetached(drain) : Effect.void);
+});
 
 /**
  * Returns an effect that completes when the `npm start` that began this process has been stopped,
@@ -76,13 +71,12 @@ const watchNpmStart: Effect.Effect<Effect.Effect<unknown>> = Effect.sync(() => {
 });
 
 /** Exports traces until the scope closes, if the environment asks for it. */
-const exportTraces = (env: Environment): Effect.Effect<void, ConfigError, Scope.Scope> =>
-  Effect.gen(function* () {
-    const settings = yield* traceSettings(env);
-    if (settings === undefined) return;
-    // The exporter is loaded on first use.
-    const { otlpTracer } = yield* Effect.promise(() => import("./traces/exporter.ts"));
-    yield* Effect.withTracerScoped(yield* otlpTracer(settings));
-    // This logger would copy each log entry into a span, even a crashed MCP server's output.
-    yield* Layer.build(Logger.remove(Logger.tracerLogger));
-  });
+const exportTraces = Effect.gen(function* () {
+  const settings = yield* traceSettings(process.env);
+  if (settings === undefined) return;
+  // The exporter is loaded on first use.
+  const { otlpTracer } = yield* Effect.promise(() => import("./traces/exporter.ts"));
+  yield* Effect.withTracerScoped(yield* otlpTracer(settings));
+  // This logger would copy each log entry into a span, even a crashed MCP server's output.
+  yield* Layer.build(Logger.remove(Logger.tracerLogger));
+});

@@ -12,6 +12,9 @@ import { withDemo } from "./demo/mod.ts";
 import type { ConfigFlags } from "./flags.ts";
 import { traceSettings } from "./traces/settings.ts";
 
+/** A command fails only if its flags or its config cannot be used. */
+export type CommandEffect<A> = Effect.Effect<A, ConfigError, FileSystem.FileSystem>;
+
 export interface Startup extends LoadedConfig {
   readonly isDemo: boolean;
 }
@@ -19,12 +22,13 @@ export interface Startup extends LoadedConfig {
 export const UPSTREAM_ADVICE = "Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
   "list upstreams in sluice.yaml, or try --demo.";
 
-export const NO_UPSTREAM = new ConfigError({
-  message: `No upstream is configured. ${UPSTREAM_ADVICE}`,
-});
-
 export const lacksUpstream = ({ settings }: LoadedConfig): boolean =>
   Record.isEmptyReadonlyRecord(settings.upstreams);
+
+export const requireUpstream = (loaded: LoadedConfig): Effect.Effect<void, ConfigError> =>
+  lacksUpstream(loaded)
+    ? new ConfigError({ message: `No upstream is configured. ${UPSTREAM_ADVICE}` })
+    : Effect.void;
 
 /** Checks the settings that only `serve` uses, before anything is opened. */
 export const checkServable = (
@@ -56,13 +60,10 @@ const warnOfIgnoredKeys = ({ path = "", ignored }: LoadedConfig) =>
 
 /** Warns of each stdio server whose arguments name a folder that holds the config or the store. */
 const warnOfExposedFiles = ({ settings, path }: LoadedConfig): Effect.Effect<void> => {
+  const storePath = settings.store._tag === "Sqlite" ? settings.store.path : undefined;
   const files = [
     { what: "config file", path, risk: "read the secrets there, and change what Sluice runs" },
-    {
-      what: "store",
-      path: settings.store._tag === "Sqlite" ? settings.store.path : undefined,
-      risk: "read and rewrite every conversation",
-    },
+    { what: "store", path: storePath, risk: "read and rewrite every conversation" },
   ];
   const warnings = Object.entries(settings.mcpServers).flatMap(([name, { args, cwd = "." }]) =>
     files.flatMap(({ what, path, risk }) => {

@@ -1,5 +1,5 @@
-import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
-import { Effect, type Scope } from "effect";
+import { type HttpApp, HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { Effect } from "effect";
 import { type GatewayError, notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
@@ -13,27 +13,16 @@ import { corsHeaders, preflight } from "./transport/auth.ts";
 import { type Handler, observeRequest } from "./transport/observe.ts";
 
 /** What every route gets: errors in OpenAI's shape, CORS headers, a request id and a log line. */
-export const withMiddleware = <R>(
-  handler: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
-): Handler<R | Config> =>
-  observeRequest(Effect.zipWith(
-    Effect.zipWith(
-      respondToErrors(handler),
-      HttpServerRequest.HttpServerRequest,
-      dropStreamForHead,
-    ),
-    corsHeaders,
-    (response, headers) => HttpServerResponse.setHeaders(response, headers),
-  ));
-
-/** A web handler closes a request's scope when its stream ends, and never reads one for HEAD. */
-const dropStreamForHead = (
-  response: HttpServerResponse.HttpServerResponse,
-  { method }: HttpServerRequest.HttpServerRequest,
-) =>
-  method === "HEAD" && response.body._tag === "Stream"
-    ? HttpServerResponse.empty({ status: response.status, headers: response.headers })
-    : response;
+export const withMiddleware = <R>(handler: HttpApp.Default<GatewayError, R>): Handler<R | Config> =>
+  observeRequest(Effect.gen(function* () {
+    const response = yield* respondToErrors(handler);
+    const { method } = yield* HttpServerRequest.HttpServerRequest;
+    // A web handler closes a request's scope when its stream ends, and never reads one for HEAD.
+    const sent = method === "HEAD" && response.body._tag === "Stream"
+      ? HttpServerResponse.empty({ status: response.status, headers: response.headers })
+      : response;
+    return HttpServerResponse.setHeaders(sent, yield* corsHeaders);
+  }));
 
 /** An application's context may hold another `Store`, say, than the one that the gateway writes. */
 const withGatewayServices = <A, E, R>(handler: Effect.Effect<A, E, R>) =>
@@ -57,11 +46,7 @@ export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.
 );
 
 /** The router on its own, where a path that it does not know gets an error in OpenAI's shape. */
-export const app: Effect.Effect<
-  HttpServerResponse.HttpServerResponse,
-  never,
-  GatewayServices | HttpServerRequest.HttpServerRequest | Scope.Scope
-> = Effect.catchTag(
+export const app: Handler<GatewayServices> = Effect.catchTag(
   router,
   "RouteNotFound",
   ({ request: { method, url } }) =>

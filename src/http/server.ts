@@ -1,4 +1,4 @@
-import { createServer, type RequestListener, type Server } from "node:http";
+import { createServer, type RequestListener } from "node:http";
 import { isIPv6 } from "node:net";
 import { HttpMiddleware, HttpServerRequest } from "@effect/platform";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
@@ -29,12 +29,12 @@ export const serveHttp: Effect.Effect<string, ConfigError, GatewayServices | Sco
       // Nothing reads Effect's fiber metrics, and they slow down every fork.
       Effect.withRuntimeFlagsPatch(RuntimeFlagsPatch.disable(RuntimeFlags.RuntimeMetrics)),
     );
-    const server = yield* bind(handler, host, port);
+    const { server, url } = yield* bind(handler, host, port);
     yield* untraced(serveUpgrades(server, guarded));
     // This runs before the sockets close, so that each open stream gets its final event.
     const gateway = yield* Gateway;
     yield* Effect.addFinalizer(() => gateway.shutdown);
-    return urlOf(server, host, port);
+    return url;
   });
 
 /** Serves a plain Node handler until the scope closes. Returns its URL. */
@@ -43,34 +43,29 @@ export const listen = (
   host: string,
   port: number,
 ): Effect.Effect<string, ConfigError, Scope.Scope> =>
-  Effect.map(bind(handler, host, port), (server) => urlOf(server, host, port));
+  Effect.map(bind(handler, host, port), ({ url }) => url);
 
-const bind = (handler: RequestListener, host: string, port: number) =>
-  Effect.acquireRelease(
-    Effect.async<Server, ConfigError>((resume) => {
-      const server = createServer({
-        keepAliveTimeout: KEEP_ALIVE_MILLIS,
-        IncomingMessage: WebSocketOnlyMessage,
-      }, handler);
-      server.on("error", (cause: NodeJS.ErrnoException) => {
-        const reason = cause.code === "EADDRINUSE" ? "the port is in use" : cause.message;
-        const message = `Cannot listen on ${host}:${port}: ${reason}. Check --host and --port.`;
-        resume(new ConfigError({ message }));
-      });
-      server.listen({ host, port }, () => resume(Effect.succeed(server)));
-    }),
-    (server) =>
-      Effect.async((resume) => {
-        server.close(() => resume(Effect.void));
-        server.closeAllConnections();
-      }),
-  );
+const bind = Effect.fnUntraced(function* (handler: RequestListener, host: string, port: number) {
+  const options = { keepAliveTimeout: KEEP_ALIVE_MILLIS, IncomingMessage: WebSocketOnlyMessage };
+  const server = createServer(options, handler);
+  const open = Effect.async<void, ConfigError>((resume) => {
+    server.on("error", (cause: NodeJS.ErrnoException) => {
+      const reason = cause.code === "EADDRINUSE" ? "the port is in use" : cause.message;
+      const message = `Cannot listen on ${host}:${port}: ${reason}. Check --host and --port.`;
+      resume(new ConfigError({ message }));
+    });
+    server.listen({ host, port }, () => resume(Effect.void));
+  });
+  const close = Effect.async((resume) => {
+    server.close(() => resume(Effect.void));
+    server.closeAllConnections();
+  });
+  yield* Effect.acquireRelease(open, () => close);
 
-const urlOf = (server: Server, host: string, port: number) => {
   const address = server.address();
   const bound = typeof address === "object" && address !== null ? address.port : port;
-  return `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`;
-};
+  return { server, url: `http://${isIPv6(host) ? `[${host}]` : host}:${bound}` };
+});
 
 /** Stops DNS rebinding: a site can point its name at 127.0.0.1, and so pass the `Origin` check. */
 const appForLocalHosts = (publicUrl: string | undefined) =>

@@ -51,10 +51,8 @@ export const checkStream = (stream: Iterable<unknown>): ResponseObject => {
   ok(inProgress?.type === "response.in_progress", "the second event is not response.in_progress");
   ok(terminal && "response" in terminal, "the last event is not a terminal one");
   const { response } = terminal;
-  ok(
-    TERMINAL_EVENTS[response.status] === terminal.type,
-    `the stream ends with ${terminal.type} and the status ${response.status}`,
-  );
+  const matchesStatus = TERMINAL_EVENTS[response.status] === terminal.type;
+  ok(matchesStatus, `the stream ends with ${terminal.type} and the status ${response.status}`);
   for (const opening of [created, inProgress]) {
     strictEqual(opening.response.id, response.id, "the response's id changes");
     deepStrictEqual(opening.response.output, [], `${opening.type} already has output`);
@@ -62,11 +60,8 @@ export const checkStream = (stream: Iterable<unknown>): ResponseObject => {
 
   const error = response.status === "failed" ? body.pop() : undefined;
   ok(response.status !== "failed" || error?.type === "error", "no error precedes response.failed");
-  deepStrictEqual(
-    response.error,
-    error?.type === "error" ? error.error : null,
-    "the errors differ",
-  );
+  const reported = error?.type === "error" ? error.error : null;
+  deepStrictEqual(response.error, reported, "the errors differ");
   deepStrictEqual(response.output, checkItems(body), "the output differs from the done items");
   return response;
 };
@@ -135,10 +130,8 @@ class ItemChecker {
     const itemType = String(this.#added.type);
     strictEqual(event.item_id, this.#added.id, `${type} has another item's id`);
     const itemTypes = ITEM_TYPES_BY_EVENT.find(([pattern]) => pattern.test(type))?.[1];
-    ok(
-      itemTypes?.includes(itemType) ?? type.includes(`.${itemType}`),
-      `${type} is for a ${itemType}`,
-    );
+    const belongs = itemTypes?.includes(itemType) ?? type.includes(`.${itemType}`);
+    ok(belongs, `${type} is for a ${itemType}`);
 
     const path = pathOf(event);
     // An upstream's own code_interpreter_call comes whole, so code is expected only once it starts.
@@ -152,11 +145,8 @@ class ItemChecker {
       this.#expect(path, "streaming", type).joined += event.delta;
     } else if (type.endsWith(".done")) {
       const text = this.#expect(path, "part" in event ? "textDone" : "streaming", type);
-      strictEqual(
-        textIn("part" in event ? event.part : event),
-        text.joined,
-        `${type} differs from the deltas`,
-      );
+      const whole = textIn("part" in event ? event.part : event);
+      strictEqual(whole, text.joined, `${type} differs from the deltas`);
       text.state = "part" in event || path === "arguments" ? "partDone" : "textDone";
     } else this.#lastPhase = type.slice(type.lastIndexOf(".") + 1);
   }

@@ -3,5 +3,4 @@ export { firstRound } from "./first_round.ts";
 export { memoryMcpLayer, type MemoryTool } from "./memory_mcp.ts";
 export { memorySpoolLayer } from "../services/media/spool/media_spool.ts";
 export { memoryStoreLayer } from "../services/store/store.ts";
-export type { Script, ScriptedTurn } from "./scripted_upstream.ts";
-export { ScriptedUpstream } from "./scripted_upstream.ts";
+export { type Script, type ScriptedTurn, ScriptedUpstream } from "./scripted_upstream.ts";

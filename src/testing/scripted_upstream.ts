@@ -50,15 +50,11 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
   }
 }
 
-const withAnUpstream = (settings: Context.Tag.Service<Config>) =>
-  Record.isEmptyReadonlyRecord(settings.upstreams)
-    ? {
-      ...settings,
-      upstreams: {
-        scripted: Schema.decodeSync(UpstreamConfig)({ url: "http://scripted.example" }),
-      },
-    }
-    : settings;
+const withAnUpstream = (settings: Context.Tag.Service<Config>) => {
+  if (!Record.isEmptyReadonlyRecord(settings.upstreams)) return settings;
+  const scripted = Schema.decodeSync(UpstreamConfig)({ url: "http://scripted.example" });
+  return { ...settings, upstreams: { scripted } };
+};
 
 export interface ScriptedCall {
   /** The name that the model sees: `LABEL__TOOL` for an MCP tool. */

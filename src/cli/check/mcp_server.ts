@@ -27,17 +27,14 @@ export const checkMcpServer = (
       redirectLogs((message) => logged.add(message)),
       Effect.either,
     );
-    return Either.match(listed, {
-      onLeft: (error) => failure(error, config, [...logged]),
-      onRight: (tools) =>
-        checkNames(tools.map(({ name }) => name), toolReferences(label, config, settings)),
-    });
+    if (Either.isLeft(listed)) return failure(listed.left, config, [...logged]);
+    const names = listed.right.map(({ name }) => name);
+    return checkNames(names, toolReferences(label, config, settings));
   });
 
 const failure = (error: McpError, config: McpServerConfig, logged: ReadonlyArray<string>) => {
-  const summary = [error.message, ...logged.flatMap((entry) => entry.split("\n").slice(1))].join(
-    "\n",
-  );
+  const output = logged.flatMap((entry) => entry.split("\n").slice(1));
+  const summary = [error.message, ...output].join("\n");
   if (config.command !== undefined) {
     return fail(
       summary,
@@ -60,10 +57,7 @@ interface ToolReference {
 }
 
 /** A misspelt name hides a tool, or lets one run without the approval that was meant for it. */
-const checkNames = (
-  tools: ReadonlyArray<string>,
-  references: ReadonlyArray<ToolReference>,
-): CheckResult => {
+const checkNames = (tools: ReadonlyArray<string>, references: ReadonlyArray<ToolReference>) => {
   const summary = describeList(tools, "tool");
   const unknownTools = references.filter(({ tool }) => !tools.includes(tool)).map(({ key, tool }) =>
     `${key} names ${quote(tool)}, which is not among them.` +
@@ -72,11 +66,8 @@ const checkNames = (
   return unknownTools.length === 0 ? ok(summary) : fail(summary, unknownTools.join("\n"));
 };
 
-const toolReferences = (
-  label: string,
-  { allowedTools = [], requireApproval }: McpServerConfig,
-  { builtinTools }: Settings,
-): ReadonlyArray<ToolReference> => {
+const toolReferences = (label: string, config: McpServerConfig, { builtinTools }: Settings) => {
+  const { allowedTools = [], requireApproval } = config;
   const under = (key: string, tools: ReadonlyArray<string> | null | undefined) =>
     (tools ?? []).map((tool) => ({ key, tool }));
   const filters = typeof requireApproval === "string" ? [] : Object.values(requireApproval);

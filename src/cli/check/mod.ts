@@ -1,20 +1,13 @@
-import type { FileSystem } from "@effect/platform";
 import { Effect, Stream } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
-import type { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
 import { openStore } from "../../services/store/sql/sql_store.ts";
+import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
 import type { ConfigFlags } from "../flags.ts";
 import { type Screen, withScreen } from "../screen.ts";
-import {
-  checkServable,
-  lacksUpstream,
-  type Startup,
-  UPSTREAM_ADVICE,
-  withStartup,
-} from "../startup.ts";
+import { checkServable, type CommandEffect, UPSTREAM_ADVICE, withStartup } from "../startup.ts";
 import { checkMcpServer } from "./mcp_server.ts";
 import { type CheckResult, fail, formatResult, ok } from "./result.ts";
 import { checkUpstream } from "./upstream.ts";
@@ -25,9 +18,7 @@ const CONCURRENCY = 8;
 type Check = readonly [key: string, run: Effect.Effect<CheckResult, never, Config>];
 
 /** `sluice check`: runs every check, even if some fail. */
-export const check = (
-  flags: ConfigFlags,
-): Effect.Effect<ExitCode, ConfigError, FileSystem.FileSystem> =>
+export const check = (flags: ConfigFlags): CommandEffect<ExitCode> =>
   withScreen((screen) =>
     withStartup(flags, (startup) =>
       checkServable(startup).pipe(
@@ -36,22 +27,16 @@ export const check = (
       ))
   );
 
-const checksOf = (startup: Startup): ReadonlyArray<Check> => {
-  const { path, settings } = startup;
-  const each = <A>(
-    key: string,
-    configs: Readonly<Record<string, A>>,
-    run: (name: string, config: A) => Check[1],
-  ) =>
-    Object.entries(configs).map(([name, config]): Check => [`${key}.${name}`, run(name, config)]);
-  const noUpstream: Check = [
-    "upstreams",
-    Effect.succeed(fail("No upstream is configured.", UPSTREAM_ADVICE)),
-  ];
+const checksOf = ({ path, settings }: LoadedConfig): ReadonlyArray<Check> => {
+  const upstreams = Object.entries(settings.upstreams)
+    .map(([name, config]): Check => [`upstreams.${name}`, checkUpstream(name, config)]);
+  const servers = Object.entries(settings.mcpServers)
+    .map(([label, config]): Check => [`mcpServers.${label}`, checkMcpServer(label, config)]);
+  const noUpstream = Effect.succeed(fail("No upstream is configured.", UPSTREAM_ADVICE));
   return [
     ["config", Effect.succeed(ok(path ?? "no file, only flags and variables"))],
-    ...lacksUpstream(startup) ? [noUpstream] : each("upstreams", settings.upstreams, checkUpstream),
-    ...each("mcpServers", settings.mcpServers, checkMcpServer),
+    ...upstreams.length > 0 ? upstreams : [["upstreams", noUpstream] as const],
+    ...servers,
     ["store", checkStore(settings)],
   ];
 };
@@ -72,9 +57,8 @@ const report = Effect.fnUntraced(function* (checks: ReadonlyArray<Check>, screen
     Stream.filter(([{ result }]) => result.status === "fail"),
     Stream.runCount,
   );
-  screen.print(
-    failures === 0 ? "\nNothing failed.\n" : `\n${counted(failures, "part")} to mend.\n`,
-  );
+  const summary = failures === 0 ? "Nothing failed." : `${counted(failures, "part")} to mend.`;
+  screen.print(`\n${summary}\n`);
   return failures === 0 ? ExitCode.ok : ExitCode.failed;
 });
 
@@ -84,20 +68,17 @@ const checkStore = ({ store, limits }: Settings): Effect.Effect<CheckResult> =>
     Effect.flatMap(({ ping }) => ping),
     Effect.scoped,
     Effect.match({
-      onSuccess: () =>
-        ok(
-          store._tag === "Sqlite"
-            ? `SQLite, in ${store.path}`
-            : store._tag === "Postgres"
-            ? "PostgreSQL"
-            : "in memory, so nothing outlasts the process",
-        ),
-      onFailure: ({ message }) =>
-        fail(
-          message.replace(/^store: /, ""),
-          store._tag === "Postgres"
-            ? "Start PostgreSQL, or correct the URL's host, database, user or password."
-            : "Name a file that this user can write, as in --store sqlite:sluice.db.",
-        ),
+      onSuccess: () => ok(describeStore(store)),
+      onFailure: ({ message }) => fail(message.replace(/^store: /, ""), storeAdvice(store)),
     }),
   );
+
+const describeStore = (store: Settings["store"]) => {
+  if (store._tag === "Sqlite") return `SQLite, in ${store.path}`;
+  return store._tag === "Postgres" ? "PostgreSQL" : "in memory, so nothing outlasts the process";
+};
+
+const storeAdvice = (store: Settings["store"]) =>
+  store._tag === "Postgres"
+    ? "Start PostgreSQL, or correct the URL's host, database, user or password."
+    : "Name a file that this user can write, as in --store sqlite:sluice.db.";

@@ -11,25 +11,20 @@ export interface CheckResult {
   readonly advice?: string;
 }
 
-export const ok = (message: string): CheckResult => ({ status: "ok", message });
+const withStatus =
+  (status: CheckResult["status"]) => (message: string, advice?: string): CheckResult => ({
+    status,
+    message,
+    advice,
+  });
 
-export const warn = (message: string, advice: string): CheckResult => ({
-  status: "warn",
-  message,
-  advice,
-});
-
-export const fail = (message: string, advice: string): CheckResult => ({
-  status: "fail",
-  message,
-  advice,
-});
+export const ok = withStatus("ok");
+export const warn = withStatus("warn");
+export const fail = withStatus("fail");
 
 /** Such as "2 tools: read, write". */
 export const describeList = (names: ReadonlyArray<string>, noun: string): string =>
-  `${counted(names.length, noun)}${names.length > 0 ? ": " : ""}${
-    abbreviate(names.join(", "), 100)
-  }`;
+  counted(names.length, noun) + (names.length > 0 ? `: ${abbreviate(names.join(", "), 100)}` : "");
 
 const COLORS = { ok: "green", warn: "yellow", fail: "red" } as const;
 
@@ -37,7 +32,6 @@ export const formatResult = (key: string, { status, message, advice }: CheckResu
   const [first = "", ...rest] = sanitize(message.replaceAll("\r", "")).split("\n");
   const adviceLines = advice?.split("\n").map((line) => `→ ${sanitize(line)}`) ?? [];
   const mark = colorize(process.stdout, COLORS[status], status.padEnd(4));
-  return `${
-    [`${mark}  ${sanitizeOneLine(key)}: ${first}`, ...rest, ...adviceLines].join("\n      ")
-  }\n`;
+  const lines = [`${mark}  ${sanitizeOneLine(key)}: ${first}`, ...rest, ...adviceLines];
+  return `${lines.join("\n      ")}\n`;
 };

@@ -1,4 +1,4 @@
-import { Effect, Either, Option } from "effect";
+import { Effect, Either } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
@@ -30,17 +30,14 @@ export const checkUpstream = (
       makeEndpoint(name, { ...config, ...changes }, transport);
     const endpoint = endpointWith({});
     const failure = yield* probe(endpoint);
-    if (Option.isNone(failure)) return yield* checkModels(endpoint);
+    if (failure?.problem === undefined) return yield* checkModels(endpoint);
+    if (failure.problem !== "route") return fail(failure.message, ADVICE[failure.problem]);
 
-    const { problem, message } = failure.value;
-    if (problem !== "route") return fail(message, ADVICE[problem]);
-    const working = yield* Effect.findFirst(
-      alternativesTo(config),
-      ({ changes }) =>
-        Effect.map(probe(endpointWith(changes)), (tried) =>
-          !Option.exists(tried, ({ problem }) => problem !== "key")),
-    );
-    return fail(message, Option.getOrUndefined(working)?.advice ?? ADVICE.route);
+    for (const { changes, advice } of alternativesTo(config)) {
+      const problem = (yield* probe(endpointWith(changes)))?.problem;
+      if (problem === undefined || problem === "key") return fail(failure.message, advice);
+    }
+    return fail(failure.message, ADVICE.route);
   }));
 
 const ADVICE: Readonly<Record<Problem, string>> = {
@@ -58,12 +55,8 @@ const probe = ({ name, config, send }: Endpoint) =>
         brokenUpstream(`Upstream ${quote(name)} did not answer in ${TIMEOUT}.`, CONNECTION_FAILED),
     }),
     Effect.match({
-      onSuccess: () => Option.none(),
-      onFailure: (error) =>
-        Option.map(
-          Option.fromNullable(problemOf(error)),
-          (problem) => ({ problem, message: error.message }),
-        ),
+      onSuccess: () => undefined,
+      onFailure: (error) => ({ problem: problemOf(error), message: error.message }),
     }),
   );
 

@@ -116,9 +116,8 @@ export const readServer = (
     if ((yield* fileKeys({ disabled: raw.disabled })).disabled) return Option.none();
     const unsupported = Object.entries(UNSUPPORTED_KEYS).find(([key]) => raw[key]);
     if (unsupported) {
-      return yield* Effect.fail(
-        `${[...path, unsupported[0]].join(".")}: ${unsupported[1]}, or set 'disabled'.`,
-      );
+      const [key, reason] = unsupported;
+      return yield* Effect.fail(`${[...path, key].join(".")}: ${reason}, or set 'disabled'.`);
     }
     const { envFile } = yield* fileKeys({ envFile: raw.envFile });
     const fromFile = envFile === undefined ? {} : parseEnv(
@@ -128,15 +127,11 @@ export const readServer = (
       ),
     );
     const server = yield* expand(Record.filter(raw, (_, key) => !FILE_ONLY_KEYS.includes(key)));
-    const env = server.env ?? {};
-    return Option.some(
-      server.command === undefined ? server : {
-        cwd: workspace,
-        ...server,
-        // In VS Code, null unsets a variable.
-        env: isObject(env) ? withoutEmpty({ ...fromFile, ...env }) : env,
-      },
-    );
+    if (server.command === undefined) return Option.some(server);
+    const given = server.env ?? {};
+    // In VS Code, null unsets a variable.
+    const env = isObject(given) ? withoutEmpty({ ...fromFile, ...given }) : given;
+    return Option.some({ cwd: workspace, ...server, env });
   });
 
 /** The project that an editor's file belongs to. One in the home folder serves every project. */

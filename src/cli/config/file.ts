@@ -139,7 +139,6 @@ const errorAt = (text: string, offset: number, reason: string) => {
   const before = text.slice(0, offset).split("\n");
   const line = text.split("\n")[before.length - 1] ?? "";
   const cause = PASTE_ERRORS.find(([pattern]) => pattern.test(line))?.[1] ?? reason;
-  return Either.left(
-    `line ${before.length}, column ${(before.at(-1)?.length ?? 0) + 1}: ${cause}.`,
-  );
+  const column = (before.at(-1)?.length ?? 0) + 1;
+  return Either.left(`line ${before.length}, column ${column}: ${cause}.`);
 };

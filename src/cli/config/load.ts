@@ -31,7 +31,7 @@ export const loadConfig = (
 ): Effect.Effect<LoadedConfig, ConfigError, FileSystem.FileSystem> =>
   Effect.gen(function* () {
     const file = yield* readConfigFile(flags.config ?? (env.SLUICE_CONFIG || undefined));
-    const { keys: fromFile, ignored, toError } = file ? yield* interpretFile(file, env) : NO_FILE;
+    const { fromFile, ignored, toError } = file ? yield* interpretFile(file, env) : NO_FILE;
     const overrides = [...proxyFrom(env, fromFile.proxy ?? {}), ...overridesFrom(flags, env)];
     let config: JsonObject = { ...fromFile, store: fromFile.store ?? defaultStore(env) };
     for (const { source, apply } of overrides) {
@@ -50,44 +50,40 @@ export const loadConfig = (
     return { config, settings, path: file?.path, ignored, withSource };
   });
 
-/** What a file says, in the gateway's own keys and with its variables expanded. */
-interface FileConfig {
-  readonly keys: JsonObject;
-  /** An editor's settings that are not about MCP servers. */
-  readonly ignored: ReadonlyArray<string>;
-  /** Makes an error that names the file, and the key as the file has it. */
-  readonly toError: (message: string) => ConfigError;
-}
-
-const NO_FILE: FileConfig = {
-  keys: {},
+const NO_FILE = {
+  fromFile: {} as JsonObject,
   ignored: [],
-  toError: (message) => new ConfigError({ message }),
+  toError: (message: string) => new ConfigError({ message }),
 };
 
-/** Reads a file of Sluice's own, or of Claude Desktop, Cursor or VS Code. */
-const interpretFile = (
-  file: ConfigFile,
-  env: Environment,
-): Effect.Effect<FileConfig, ConfigError, FileSystem.FileSystem> =>
-  Effect.gen(function* () {
-    const inFile = (message: string) => new ConfigError({ message: `${file.path}: ${message}` });
-    const found = yield* Effect.mapError(findServers(file.keys), inFile);
-    const toError = (message: string) => inFile(message.replace(/^mcpServers\b/, found.serversKey));
-    const workspace = workspaceOf(file.path);
-    const variables = { ...env, ...editorVariables(found.inputs, workspace) };
+/**
+ * Reads a file of Sluice's own or an editor's into the gateway's keys, with its variables expanded.
+ * `toError` makes an error that names the file, and the key as the file has it.
+ */
+const interpretFile = Effect.fnUntraced(function* (file: ConfigFile, env: Environment) {
+  const inFile = (message: string) => new ConfigError({ message: `${file.path}: ${message}` });
+  const found = yield* Effect.mapError(findServers(file.keys), inFile);
+  const toError = (message: string) => inFile(message.replace(/^mcpServers\b/, found.serversKey));
+  const workspace = workspaceOf(file.path);
+  const variables = { ...env, ...editorVariables(found.inputs, workspace) };
 
-    const { mcpServers, ...rest } = found.keys;
-    const keys = asObject(yield* Effect.mapError(expandVariables(rest, variables), toError));
-    // A value of the wrong shape is passed on, for the schema to report.
-    const servers = !isObject(mcpServers) ? mcpServers : Record.getSomes(
-      yield* Effect.all(Record.map(mcpServers, (server, label) =>
-        isObject(server)
-          ? Effect.mapError(readServer(label, server, variables, workspace), toError)
-          : Effect.succeedSome(server))),
-    );
-    return { keys: { ...keys, mcpServers: servers }, ignored: found.ignored, toError };
-  });
+  const { mcpServers, ...rest } = found.keys;
+  const keys = asObject(yield* Effect.mapError(expandVariables(rest, variables), toError));
+  // A value of the wrong shape is passed on, for the schema to report.
+  const servers = !isObject(mcpServers) ? mcpServers : Record.getSomes(
+    yield* Effect.all(
+      Record.map(
+        mcpServers,
+        (server, label) =>
+          isObject(server)
+            ? Effect.mapError(readServer(label, server, variables, workspace), toError)
+            : Effect.succeedSome(server),
+      ),
+    ),
+  );
+  const fromFile: JsonObject = { ...keys, mcpServers: servers };
+  return { fromFile, ignored: found.ignored, toError };
+});
 
 /** The store to use when none is named: a file where this system keeps a user's state. */
 const defaultStore = (env: Environment): string =>
@@ -165,7 +161,7 @@ const SETTINGS: ReadonlyArray<
 ];
 
 /** What the flags and the `SLUICE_*` variables set. A flag overrides its variable. */
-export const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArray<Override> =>
+const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArray<Override> =>
   SETTINGS.flatMap(([name, flag, keys, set]) => {
     const variable = `SLUICE_${name.toUpperCase().replaceAll("-", "_")}`;
     const given = flag === undefined ? undefined : flags[flag];
@@ -176,7 +172,7 @@ export const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArr
 const PROXY_VARIABLES = { https: "https_proxy", http: "http_proxy", bypass: "no_proxy" };
 
 /** These variables apply to every program on a machine, so the file's `proxy` overrides them. */
-export const proxyFrom = (env: Environment, proxy: unknown): ReadonlyArray<Override> =>
+const proxyFrom = (env: Environment, proxy: unknown): ReadonlyArray<Override> =>
   Object.entries(PROXY_VARIABLES).flatMap(([key, name]) => {
     const source = env[name] ? name : name.toUpperCase();
     const value = env[source]?.trim();

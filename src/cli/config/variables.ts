@@ -1,4 +1,4 @@
-import { Either } from "effect";
+import { Either, Record } from "effect";
 import { formatPath, type Path } from "../../domain/decode.ts";
 import { isObject } from "../../domain/json.ts";
 
@@ -26,9 +26,7 @@ export const expandVariables = (
     return Either.all(value.map((item, i) => expandVariables(item, env, [...path, i])));
   }
   if (!isObject(value)) return Either.right(value);
-  return Either.all(Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [key, expandVariables(item, env, [...path, key])]),
-  ));
+  return Either.all(Record.map(value, (item, key) => expandVariables(item, env, [...path, key])));
 };
 
 const expandText = (text: string, env: Environment, path: Path) => {

@@ -40,29 +40,24 @@ const DEMO_MODEL = "demo";
 const LABEL = "[Scripted demo model]";
 const TOOL = "painter__paint";
 
+const chatCompletion = Effect.gen(function* () {
+  const body = asObject(yield* (yield* HttpServerRequest.HttpServerRequest).json);
+  const { deltas, finish } = yield* nextReply(body);
+  const choices = [...deltas.map((delta) => ({ delta })), { delta: {}, finish_reason: finish }];
+  const frames = Stream.fromIterable(choices).pipe(
+    Stream.schedule(Schedule.spaced("20 millis")),
+    Stream.map((choice) => `data: ${JSON.stringify({ choices: [choice] })}\n\n`),
+    Stream.concat(Stream.succeed("data: [DONE]\n\n")),
+  );
+  return HttpServerResponse.stream(Stream.encodeText(frames), { contentType: "text/event-stream" });
+});
+
+const MODELS = HttpServerResponse.unsafeJson({ data: [{ id: DEMO_MODEL, owned_by: "scripted" }] });
+
 /** A Chat Completions server that calls the painter, then reports what it was really sent. */
 const scriptedModel = HttpRouter.empty.pipe(
-  HttpRouter.get(
-    "/v1/models",
-    HttpServerResponse.unsafeJson({ data: [{ id: DEMO_MODEL, owned_by: "scripted" }] }),
-  ),
-  HttpRouter.post(
-    "/v1/chat/completions",
-    Effect.gen(function* () {
-      const body = asObject(yield* (yield* HttpServerRequest.HttpServerRequest).json);
-      const { deltas, finish } = yield* nextReply(body);
-      const choices = [...deltas.map((delta) => ({ delta })), { delta: {}, finish_reason: finish }];
-      return HttpServerResponse.stream(
-        Stream.fromIterable(choices).pipe(
-          Stream.schedule(Schedule.spaced("20 millis")),
-          Stream.map((choice) => `data: ${JSON.stringify({ choices: [choice] })}\n\n`),
-          Stream.concat(Stream.succeed("data: [DONE]\n\n")),
-          Stream.encodeText,
-        ),
-        { contentType: "text/event-stream" },
-      );
-    }),
-  ),
+  HttpRouter.get("/v1/models", MODELS),
+  HttpRouter.post("/v1/chat/completions", chatCompletion),
 );
 
 const nextReply = Effect.fnUntraced(function* (body: JsonObject) {

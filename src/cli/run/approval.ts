@@ -22,9 +22,8 @@ export const approverFor = (yes: boolean, screen: Screen): Approver | undefined 
   return process.stdin.isTTY && process.stderr.isTTY ? askAtTerminal(screen) : undefined;
 };
 
-export const toolNameOf = (
-  call: { readonly server_label: string; readonly name: string },
-): string => escapeInvisible(`${call.server_label}.${call.name}`);
+export const toolNameOf = (call: Pick<ApprovalRequest, "server_label" | "name">): string =>
+  escapeInvisible(`${call.server_label}.${call.name}`);
 
 const askAtTerminal = (screen: Screen): Approver => (request) =>
   Effect.suspend(() => {
@@ -32,9 +31,8 @@ const askAtTerminal = (screen: Screen): Approver => (request) =>
     const lines = JSON.stringify(parseJson(request.arguments) ?? request.arguments, null, 2)
       .split("\n").map(escapeInvisible);
     screen.status(undefined);
-    screen.note(
-      `${colorize(process.stderr, "yellow", "?")} ${toolNameOf(request)} ${lines.join("\n  ")}`,
-    );
+    const mark = colorize(process.stderr, "yellow", "?");
+    screen.note(`${mark} ${toolNameOf(request)} ${lines.join("\n  ")}`);
     const question = colorize(process.stderr, "bold", `  Run ${toolNameOf(request)}? [y/N] `);
     return Effect.map(ask(question), (answer) => {
       // The input ended without Enter, so end the question's line.

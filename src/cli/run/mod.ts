@@ -1,8 +1,6 @@
 import { text } from "node:stream/consumers";
-import type { FileSystem } from "@effect/platform";
 import { Array, Effect } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import type { Settings } from "../../domain/config/schema.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import { ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
@@ -12,13 +10,12 @@ import { abbreviate, quote } from "../../domain/text.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
 import { flagNameOf, type RunFlags } from "../flags.ts";
 import { redirectLogs } from "../logging.ts";
 import { escapeInvisible, sanitizeIndented } from "../sanitize.ts";
 import { type Screen, withScreen } from "../screen.ts";
-import { lacksUpstream, NO_UPSTREAM, type Startup, withStartup } from "../startup.ts";
+import { type CommandEffect, requireUpstream, type Startup, withStartup } from "../startup.ts";
 import { approvalRequestsOf, approverFor, respondWithApprovals, toolNameOf } from "./approval.ts";
 import { printAnswer, showProgress, summaryOf } from "./output.ts";
 
@@ -29,26 +26,21 @@ const withAdvice = (reason: string) =>
   `${reason}\nsluice check tries each server, lists the models, and says what to mend.`;
 
 /** `sluice run`: one prompt, answered through a gateway in this process. */
-export const run = (
-  flags: RunFlags,
-  words: ReadonlyArray<string>,
-): Effect.Effect<ExitCode, ConfigError, FileSystem.FileSystem> =>
+export const run = (flags: RunFlags, words: ReadonlyArray<string>): CommandEffect<ExitCode> =>
   Effect.gen(function* () {
     const prompt = yield* readPrompt(words);
-    return yield* withScreen(
-      (screen) => withStartup(flags, answerOn(screen, prompt, flags)),
-      FAILURE_LOG,
-    );
+    const command = (screen: Screen) => withStartup(flags, answerOn(screen, prompt, flags));
+    return yield* withScreen(command, FAILURE_LOG);
   });
 
 const answerOn = (screen: Screen, prompt: string, flags: RunFlags) => (startup: Startup) => {
-  if (lacksUpstream(startup)) return Effect.fail(NO_UPSTREAM);
-  return answer(prompt, flags, startup, screen).pipe(
+  const answered = answer(prompt, flags, startup, screen).pipe(
     Effect.catchAll((error) =>
       error._tag === "ConfigError" ? Effect.fail(error) : reportError(error, flags, screen)
     ),
     Effect.provide(Gateway.layer(startup.config, { services: ImageBudget.layerExclusive })),
   );
+  return Effect.zipRight(requireUpstream(startup), answered);
 };
 
 const answer = Effect.fnUntraced(
@@ -59,7 +51,7 @@ const answer = Effect.fnUntraced(
     ];
     const onEvent = (event: ResponseEvent) => listeners.forEach((listener) => listener(event));
     screen.status("Waiting for the model");
-    const model = flags.model ?? (yield* onlyModel(startup.settings));
+    const model = flags.model ?? (yield* onlyModel(startup));
     const request = { model, input, tools: toolsOf(startup) };
     const responses = yield* respondWithApprovals(request, onEvent, approverFor(flags.yes, screen));
     screen.status(undefined);
@@ -75,12 +67,8 @@ const answer = Effect.fnUntraced(
 
 const exitCodeOf = (response: ResponseObject): readonly [ExitCode, reason?: string] => {
   if (response.error) return [ExitCode.failed, withAdvice(response.error.message)];
-  if (response.incomplete_details) {
-    return [
-      ExitCode.unfinished,
-      `The response was cut short (${response.incomplete_details.reason}).`,
-    ];
-  }
+  const cut = response.incomplete_details;
+  if (cut) return [ExitCode.unfinished, `The response was cut short (${cut.reason}).`];
   const waiting = approvalRequestsOf(response).map(toolNameOf);
   return waiting.length === 0 ? [ExitCode.ok] : [
     ExitCode.unfinished,
@@ -104,49 +92,43 @@ const printJson = (value: unknown, screen: Screen) =>
 const usageError = (message: string) => new ConfigError({ message });
 
 /** Reads the arguments or standard input, never both, since a script's input may never end. */
-const readPrompt = (words: ReadonlyArray<string>): Effect.Effect<string, ConfigError> =>
-  Effect.gen(function* () {
-    // The argument parser takes a flag that it cannot use for a word.
-    const flag = words.map(flagNameOf).find(Boolean);
-    if (flag !== undefined) {
-      return yield* usageError(
-        `${quote(flag)} lacks its value or is repeated. See sluice run --help.`,
-      );
-    }
-    const given = words.join(" ");
-    const isPiped = given === "-" || (words.length === 0 && !process.stdin.isTTY);
-    const prompt = isPiped ? yield* Effect.promise(() => text(process.stdin)) : given;
-    return prompt.trim() === ""
-      ? yield* usageError('There is no prompt. Give one, as in: sluice run "Say hello"')
-      : prompt;
-  });
+const readPrompt = Effect.fnUntraced(function* (words: ReadonlyArray<string>) {
+  // The argument parser takes a flag that it cannot use for a word.
+  const flag = words.map(flagNameOf).find(Boolean);
+  if (flag !== undefined) {
+    return yield* usageError(
+      `${quote(flag)} lacks its value or is repeated. See sluice run --help.`,
+    );
+  }
+  const given = words.join(" ");
+  const isPiped = given === "-" || (words.length === 0 && !process.stdin.isTTY);
+  const prompt = isPiped ? yield* Effect.promise(() => text(process.stdin)) : given;
+  if (prompt.trim() !== "") return prompt;
+  return yield* usageError('There is no prompt. Give one, as in: sluice run "Say hello"');
+});
 
 /** The model to use when none is named. It never picks among several, whose prices may differ. */
-const onlyModel = (
-  { upstreams }: Settings,
-): Effect.Effect<string, ConfigError | GatewayError, Upstream> =>
-  Effect.gen(function* () {
-    const { models } = yield* Upstream;
-    // With one upstream, its failure is the command's error, so logging it would show it twice.
-    const isOnlyUpstream = Object.keys(upstreams).length === 1;
-    const ids = (yield* isOnlyUpstream ? redirectLogs(() => undefined)(models) : models).map((
-      { id },
-    ) => id);
-    const aliases = Object.values(upstreams).flatMap(({ aliases }) => Object.keys(aliases));
-    const own = ids.filter((id) => !aliases.includes(id));
-    const [only, ...others] = own.length > 0 ? own : ids;
-    if (only !== undefined && others.length === 0) return only;
-    const choice = only === undefined
-      ? "none is listed"
-      : `there are ${abbreviate(ids.join(", "), 500)}`;
-    return yield* usageError(`Name a model with --model: ${choice}.`);
-  });
+const onlyModel = Effect.fnUntraced(function* ({ settings: { upstreams } }: Startup) {
+  const { models } = yield* Upstream;
+  // With one upstream, its failure is the command's error, so logging it would show it twice.
+  const isOnlyUpstream = Object.keys(upstreams).length === 1;
+  const listed = yield* isOnlyUpstream ? redirectLogs(() => undefined)(models) : models;
+  const ids = listed.map(({ id }) => id);
+  const aliases = Object.values(upstreams).flatMap(({ aliases }) => Object.keys(aliases));
+  const own = ids.filter((id) => !aliases.includes(id));
+  const [only, ...others] = own.length > 0 ? own : ids;
+  if (only !== undefined && others.length === 0) return only;
+  const choice = ids.length === 0
+    ? "none is listed"
+    : `there are ${abbreviate(ids.join(", "), 500)}`;
+  return yield* usageError(`Name a model with --model: ${choice}.`);
+});
 
 /**
  * A tool for each configured server. If a server's config does not set approval, as in an editor's
  * file, Sluice does what the editor would: it asks before any call that may write.
  */
-const toolsOf = ({ config, settings }: LoadedConfig): ReadonlyArray<Typed> =>
+const toolsOf = ({ config, settings }: Startup): ReadonlyArray<Typed> =>
   Object.entries(settingsFor(DEFAULT_TENANT)(settings).mcpServers).map(([label, { attach }]) => ({
     type: "mcp",
     server_label: label,

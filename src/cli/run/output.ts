@@ -66,9 +66,8 @@ const outcomeOf = (item: OutputItem): string | undefined => {
     ? colorize(process.stderr, "green", "✓")
     : colorize(process.stderr, "red", "✗");
   const result = item.error ? reasonOf(item.error) : item.output ?? "";
-  return `${mark} ${toolNameOf(item)} ${excerpt(item.arguments)}${
-    result && `\n  ${excerpt(result)}`
-  }`;
+  const call = `${mark} ${toolNameOf(item)} ${excerpt(item.arguments)}`;
+  return result === "" ? call : `${call}\n  ${excerpt(result)}`;
 };
 
 const reasonOf = (error: McpCallError): string =>
@@ -78,8 +77,7 @@ const reasonOf = (error: McpCallError): string =>
 export const summaryOf = (model: string, responses: ReadonlyArray<ResponseObject>): string => {
   const sum = (key: "input_tokens" | "output_tokens") =>
     responses.reduce((total, { usage }) => total + (usage?.[key] ?? 0), 0);
-  const tokens = sum("input_tokens") > 0
-    ? `: ${sum("input_tokens")} tokens in, ${sum("output_tokens")} out`
-    : "";
+  const [input, output] = [sum("input_tokens"), sum("output_tokens")];
+  const tokens = input > 0 ? `: ${input} tokens in, ${output} out` : "";
   return gray(`· ${sanitizeOneLine(model)}${tokens}`);
 };

@@ -16,15 +16,13 @@ export const otlpTracer = (
 ): Effect.Effect<Tracer.Tracer, never, Scope.Scope> =>
   Effect.gen(function* () {
     const silent = yield* Effect.tracer;
+    const serialization = json ? OtlpSerialization.layerJson : OtlpSerialization.layerProtobuf;
     const exporting = yield* OtlpTracer.make({
       url,
       headers: Redacted.value(headers),
       resource: { serviceName, serviceVersion: VERSION, attributes: resource },
     }).pipe(
-      Effect.provide([
-        json ? OtlpSerialization.layerJson : OtlpSerialization.layerProtobuf,
-        client,
-      ]),
+      Effect.provide([serialization, client]),
       // The exporter would read the variables again, and add the service's name twice.
       Effect.withConfigProvider(ConfigProvider.fromMap(new Map())),
     );
@@ -50,23 +48,22 @@ const warn = (error: HttpClientError.HttpClientError) => {
   return Effect.logWarning(`The collector did not take a batch of traces: ${reason}.`);
 };
 
-const client = Layer.effect(
+const timedOut = (request: HttpClientError.RequestError["request"]) => {
+  const cause = new Error(`no answer in ${EXPORT_TIMEOUT}`);
+  return new HttpClientError.RequestError({ request, reason: "Transport", cause });
+};
+
+const makeClient = Effect.map(
   HttpClient.HttpClient,
-  Effect.map(
-    HttpClient.HttpClient,
-    (plain) =>
-      HttpClient.transform(
-        HttpClient.filterStatusOk(plain),
-        (exchange, request) =>
-          Effect.timeoutFail(exchange, {
-            duration: EXPORT_TIMEOUT,
-            onTimeout: () =>
-              new HttpClientError.RequestError({
-                request,
-                reason: "Transport",
-                cause: new Error(`no answer in ${EXPORT_TIMEOUT}`),
-              }),
-          }).pipe(Effect.tapError(warn)),
-      ),
-  ),
-).pipe(Layer.provide(FetchHttpClient.layer));
+  (plain) =>
+    HttpClient.transform(HttpClient.filterStatusOk(plain), (exchange, request) =>
+      exchange.pipe(
+        Effect.timeoutFail({ duration: EXPORT_TIMEOUT, onTimeout: () => timedOut(request) }),
+        Effect.tapError(warn),
+      )),
+);
+
+const client = Layer.provide(
+  Layer.effect(HttpClient.HttpClient, makeClient),
+  FetchHttpClient.layer,
+);

@@ -8,18 +8,12 @@ export const COMPLETED: Outcome = { _tag: "Completed" };
 
 export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };
 
-interface DraftPart {
-  readonly kind: DeltaKind;
-  readonly part: number;
-  text: string;
-}
-
 /** An item that is being streamed. */
 export interface Draft {
   readonly index: number;
   /** The item without its streamed text. A decoder may fill in more until it closes. */
   head: ModelItem;
-  readonly parts: Array<DraftPart>;
+  readonly parts: Array<{ readonly kind: DeltaKind; readonly part: number; text: string }>;
   closed: boolean;
 }
 

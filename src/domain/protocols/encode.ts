@@ -1,4 +1,5 @@
 // What encoders share: the common fields, the tools' schemas and the ids of calls.
+import { Record } from "effect";
 import type { Call } from "../conversation/context.ts";
 import { digest } from "../ids.ts";
 import { asObject, isObject, type JsonObject, withoutEmpty } from "../json.ts";
@@ -29,15 +30,10 @@ export const assembleBody = (
 export const withoutRefused = ({ refuses }: Profile, fields: JsonObject): JsonObject =>
   withoutEmpty({ ...fields, ...Object.fromEntries(refuses.map((field) => [field, null])) });
 
-interface OfferedFunctions {
-  readonly functions: ReadonlyArray<JsonObject>;
-  readonly choice?: ModelChoice;
-}
-
 export const offeredFunctions = (
   { functions, choice }: ModelRequest,
   profile: Profile,
-): OfferedFunctions => {
+): { readonly functions: ReadonlyArray<JsonObject>; readonly choice?: ModelChoice } => {
   // Where a named choice is ignored, requiring the only tool on offer does the same.
   const only = typeof choice === "object" && choice._tag === "Function" && !profile.namedChoice
     ? choice.name
@@ -73,8 +69,8 @@ const upstreamSchema = (parameters: JsonObject, relax: boolean): JsonObject => {
   const visit = (schema: unknown): unknown => {
     if (Array.isArray(schema)) return schema.map(visit);
     if (!isObject(schema)) return relax && typeof schema === "boolean" ? {} : schema;
-    const copy = mapValues(relax ? relaxed(schema, parameters) : schema, (value, keyword) => {
-      if (SCHEMA_MAP_KEYWORDS.has(keyword) && isObject(value)) return mapValues(value, visit);
+    const copy = Record.map(relax ? relaxed(schema, parameters) : schema, (value, keyword) => {
+      if (SCHEMA_MAP_KEYWORDS.has(keyword) && isObject(value)) return Record.map(value, visit);
       const isSwitch = keyword === "additionalProperties" && typeof value === "boolean";
       return SCHEMA_KEYWORDS.has(keyword) && !isSwitch ? visit(value) : value;
     });
@@ -106,9 +102,6 @@ const resolves = (ref: unknown, root: JsonObject): boolean =>
 
 const child = (parent: unknown, key: string): unknown =>
   Array.isArray(parent) ? parent[Number(key)] : asObject(parent)[key];
-
-const mapValues = (object: JsonObject, f: (value: unknown, key: string) => unknown): JsonObject =>
-  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, f(value, key)]));
 
 interface IdFormat {
   readonly accepts: RegExp;

@@ -10,6 +10,7 @@ import {
 } from "../json.ts";
 import { abbreviate, redact } from "../text.ts";
 import { isOverflowMessage, readOverflow } from "./overflow.ts";
+import type { Outcome } from "./events.ts";
 import type { ErrorReader } from "./protocol.ts";
 
 const MAX_MESSAGE_LENGTH = 2000;
@@ -42,6 +43,12 @@ export const readUpstreamError: ErrorReader["read"] = (payload, http) => {
     retryAfter: http?.retryAfter,
   });
 };
+
+/** The outcome of a round whose stream holds an error. */
+export const failedWith = (payload: unknown): Outcome => ({
+  _tag: "Failed",
+  error: readUpstreamError(payload),
+});
 
 const messageOf = (payload: unknown, depth = 0): string => {
   if (typeof payload === "string") return payload.trim();

@@ -53,9 +53,7 @@ export class RoundParser {
     // A connection that drops after the model has finished has cost nothing.
     const mayBeComplete = error === undefined || error._tag === "UpstreamError";
     const outcome = mayBeComplete ? this.#decoder.outcomeSoFar(false) : undefined;
-    if (outcome) this.#finish(outcome);
-    else if (error) this.#finish({ _tag: "Failed", error });
-    else this.#failAsIncomplete();
+    this.#finishAtEnd(outcome ?? (error && { _tag: "Failed", error }));
   }
 
   /** The events since the last call. */
@@ -65,13 +63,8 @@ export class RoundParser {
 
   #readEvent(data: string, name: string | undefined): void {
     if (this.ended || data === "" || name === "ping") return;
-    if (!data.startsWith("[DONE]")) {
-      this.#read(data, this.#decoder.read, name);
-      return;
-    }
-    const outcome = this.#decoder.outcomeSoFar(true);
-    if (outcome) this.#finish(outcome);
-    else this.#failAsIncomplete();
+    if (data.startsWith("[DONE]")) this.#finishAtEnd(this.#decoder.outcomeSoFar(true));
+    else this.#read(data, this.#decoder.read, name);
   }
 
   #read(text: string, read: Decoder["read"], name?: string): void {
@@ -89,13 +82,12 @@ export class RoundParser {
     }
   }
 
-  #failAsIncomplete(): void {
+  /** With no outcome by the end of its stream, the answer is incomplete. */
+  #finishAtEnd(outcome: Outcome | undefined): void {
     const unread = this.#framer.unframedStart();
-    this.#fail(
-      unread === ""
-        ? "ended its stream before the answer was complete."
-        : `sent no answer that Sluice can read. Its body begins ${quote(unread)}.`,
-    );
+    if (outcome) this.#finish(outcome);
+    else if (unread === "") this.#fail("ended its stream before the answer was complete.");
+    else this.#fail(`sent no answer that Sluice can read. Its body begins ${quote(unread)}.`);
   }
 
   #fail(what: string): void {

@@ -1,19 +1,12 @@
-// What the console shows of the configuration, and its checks of upstreams and MCP servers.
+// The console's page, and the routes that only it calls.
 import { basename } from "node:path";
-import { HttpRouter, type HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Duration, Effect, Either, Record, Schema } from "effect";
-import type { Caller } from "../../domain/caller.ts";
-import type { Settings } from "../../domain/config/schema.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { ListCursor } from "../../domain/conversation/history.ts";
 import { notFound, type RequestError } from "../../domain/errors.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
-import {
-  type Binding,
-  type ListedTool,
-  needsApprovalIn,
-  offeredTools,
-} from "../../domain/tools/mcp_server.ts";
+import { type Binding, needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
 import { noSuchResponse, retrieveResponse } from "../../pipeline/persist/stored_response.ts";
 import { type BindOptions, bindServers } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
@@ -26,31 +19,19 @@ import { readQuery } from "../transport/request.ts";
 import type { Inspection, ResponseList, ServerStatus, Setup, UpstreamStatus } from "./contract.ts";
 import { consolePage } from "./page.ts";
 
-type ViewerServices = HttpServerRequest.HttpServerRequest | Config;
-
 /** Who is looking at the console. */
-export interface Viewer extends Required<Caller> {
+const viewer = Effect.zipWith(authenticate, Config, (caller, settings) => ({
+  ...caller,
   /** The settings, without the servers that are reserved for other tenants. */
-  readonly settings: Settings;
+  settings: settingsFor(caller.tenant)(settings),
   /** With no keys there is one user, who may know where the servers are. */
-  readonly isOperator: boolean;
-}
-
-export const authenticateViewer: Effect.Effect<Viewer, RequestError, ViewerServices> = Effect
-  .zipWith(
-    authenticate,
-    Config,
-    (caller, settings) => ({
-      ...caller,
-      settings: settingsFor(caller.tenant)(settings),
-      isOperator: Record.isEmptyReadonlyRecord(settings.apiKeys),
-    }),
-  );
+  isOperator: Record.isEmptyReadonlyRecord(settings.apiKeys),
+}));
 
 /** Only the host is shown, since the rest of a URL can hold a secret. */
 const hostOf = (url: string | undefined): string | undefined => URL.parse(url ?? "")?.host;
 
-export const setupFor = ({ tenant, settings, isOperator }: Viewer): Setup => ({
+const getSetup = Effect.map(viewer, ({ tenant, settings, isOperator }): Setup => ({
   version: VERSION,
   tenant: isOperator ? undefined : tenant,
   servers: Record.collect(settings.mcpServers, (label, { command, url, attach, isolation }) => ({
@@ -62,6 +43,14 @@ export const setupFor = ({ tenant, settings, isOperator }: Viewer): Setup => ({
   })),
   builtins: Object.entries(settings.builtinTools)
     .flatMap(([name, route]) => route ? [{ name, server: route.server }] : []),
+}));
+
+const checkUpstreams = Effect.gen(function* () {
+  const { settings, isOperator } = yield* viewer;
+  return (yield* (yield* Upstream).survey).map((health): UpstreamStatus => {
+    const config = settings.upstreams[health.name];
+    return { ...health, api: config?.api, place: isOperator ? hostOf(config?.url) : undefined };
+  });
 });
 
 const MAX_DESCRIPTION_LENGTH = 400;
@@ -69,32 +58,26 @@ const MAX_DESCRIPTION_LENGTH = 400;
 /** A server with `isolation: conversation` gets one connection for all of a tenant's checks. */
 const THREAD = "console";
 
-export const checkUpstreams = (
-  { settings, isOperator }: Viewer,
-): Effect.Effect<ReadonlyArray<UpstreamStatus>, never, Upstream> =>
-  Effect.map(Effect.flatMap(Upstream, ({ survey }) => survey), (states) =>
-    states.map((state) => {
-      const config = settings.upstreams[state.name];
-      return { ...state, api: config?.api, place: isOperator ? hostOf(config?.url) : undefined };
-    }));
+const ServerQuery = Schema.Struct({ label: Schema.String });
 
 /** Connects to a configured server exactly as the viewer's requests would. */
-export const checkServer = (
-  viewer: Viewer,
-  label: string,
-): Effect.Effect<ServerStatus, RequestError, McpClients> =>
-  Effect.gen(function* () {
-    const binding = yield* bindConfiguredServer(label, { ...viewer, thread: THREAD });
-    const { ping, listTools } = yield* McpClients;
-    // The ping is needed because the list of tools may come from the cache.
-    const check = Effect.zipRight(ping(binding), listTools(binding));
-    const [duration, listed] = yield* Effect.timed(Effect.either(check));
-    const millis = Duration.toMillis(duration);
-    return Either.match(listed, {
-      onLeft: ({ message }) => ({ millis, tools: [], error: message }),
-      onRight: (tools) => ({ millis, tools: describeTools(binding, tools) }),
-    });
-  });
+const checkServer = Effect.gen(function* () {
+  const options = { ...yield* viewer, thread: THREAD };
+  const binding = yield* bindConfiguredServer((yield* readQuery(ServerQuery)).label, options);
+  const { ping, listTools } = yield* McpClients;
+  // The ping is needed because the list of tools may come from the cache.
+  const check = Effect.zipRight(ping(binding), listTools(binding));
+  const [duration, listed] = yield* Effect.timed(Effect.either(check));
+  const needsApproval = needsApprovalIn(binding);
+  const tools = offeredTools(binding, Either.getOrElse(listed, () => [])).map((tool) => ({
+    name: tool.name,
+    description: abbreviate(tool.description, MAX_DESCRIPTION_LENGTH),
+    readOnly: tool.readOnly,
+    needsApproval: needsApproval(tool),
+  }));
+  const error = Either.isLeft(listed) ? listed.left.message : undefined;
+  return { millis: Duration.toMillis(duration), tools, error } satisfies ServerStatus;
+});
 
 /** Binds a configured server by its label, as a request that names it would. */
 export const bindConfiguredServer = (
@@ -108,18 +91,6 @@ export const bindConfiguredServer = (
   );
 };
 
-const describeTools = (binding: Binding, tools: ReadonlyArray<ListedTool>) => {
-  const needsApproval = needsApprovalIn(binding);
-  return offeredTools(binding, tools).map((tool) => ({
-    name: tool.name,
-    description: abbreviate(tool.description, MAX_DESCRIPTION_LENGTH),
-    readOnly: tool.readOnly,
-    needsApproval: needsApproval(tool),
-  }));
-};
-
-// The console's page, and the routes that only it calls.
-
 const PAGE_SIZE = 30;
 
 /** A position in the list of responses, written as `TIME-ID`. */
@@ -132,26 +103,18 @@ const Cursor: Schema.Schema<ListCursor, string> = Schema.String.pipe(
 );
 
 const ListQuery = Schema.Struct({ after: Schema.optional(Cursor) });
-const ServerQuery = Schema.Struct({ label: Schema.String });
 
-/** Authenticates the viewer, and answers with JSON that no cache may keep. */
-const jsonRoute = <A, E, R>(handler: (viewer: Viewer) => Effect.Effect<A, E, R>) =>
-  Effect.map(
-    Effect.flatMap(authenticateViewer, handler),
-    (body) => HttpServerResponse.unsafeJson(body, { headers: { "cache-control": "no-store" } }),
-  );
-
-const getSetup = jsonRoute((viewer) => Effect.succeed(setupFor(viewer)));
-
-const listResponses = jsonRoute(Effect.fnUntraced(function* ({ tenant }) {
+const listResponses = Effect.gen(function* () {
+  const { tenant } = yield* authenticate;
   const { after } = yield* readQuery(ListQuery);
   const found = yield* (yield* Store).forTenant(tenant).responses.list(PAGE_SIZE + 1, after);
   const last = found.length > PAGE_SIZE ? found[PAGE_SIZE - 1] : undefined;
   const next = last && Schema.encodeSync(Cursor)(last);
   return { responses: found.slice(0, PAGE_SIZE), next } satisfies ResponseList;
-}));
+});
 
-const inspectResponse = jsonRoute(Effect.fnUntraced(function* ({ tenant }) {
+const inspectResponse = Effect.gen(function* () {
+  const { tenant } = yield* authenticate;
   const { id = "" } = yield* HttpRouter.params;
   const store = (yield* Store).forTenant(tenant);
   const stored = yield* store.responses.get(id);
@@ -159,18 +122,19 @@ const inspectResponse = jsonRoute(Effect.fnUntraced(function* ({ tenant }) {
   const { abandoned, ...inspection } = stored;
   const response = abandoned ? yield* retrieveResponse(store, id) : inspection.response;
   return { ...inspection, response } satisfies Inspection;
-}));
+});
 
-const checkNamedServer = jsonRoute((viewer) =>
-  Effect.flatMap(readQuery(ServerQuery), ({ label }) => checkServer(viewer, label))
+/** Answers with JSON that no cache may keep. */
+const asJson = Effect.map((body: unknown) =>
+  HttpServerResponse.unsafeJson(body, { headers: { "cache-control": "no-store" } })
 );
 
 export const consoleRoutes = HttpRouter.empty.pipe(
   HttpRouter.get("/", consolePage),
-  HttpRouter.get("/console/setup", getSetup),
-  HttpRouter.get("/console/responses", listResponses),
-  HttpRouter.get("/console/responses/:id", inspectResponse),
+  HttpRouter.get("/console/setup", asJson(getSetup)),
+  HttpRouter.get("/console/responses", asJson(listResponses)),
+  HttpRouter.get("/console/responses/:id", asJson(inspectResponse)),
   // These are POSTs because a check can start a process, and another site's GET has no `Origin`.
-  HttpRouter.post("/console/check/upstreams", jsonRoute(checkUpstreams)),
-  HttpRouter.post("/console/check/server", checkNamedServer),
+  HttpRouter.post("/console/check/upstreams", asJson(checkUpstreams)),
+  HttpRouter.post("/console/check/server", asJson(checkServer)),
 );

@@ -1,5 +1,6 @@
+// Who may call: API keys, the `Origin` check, and CORS.
 import { createHash, timingSafeEqual } from "node:crypto";
-import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { type HttpApp, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Effect, Record, Redacted } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
@@ -8,23 +9,21 @@ import type { HeaderMap } from "../../domain/headers.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
 import { addToRequestLog } from "../../services/telemetry/logging.ts";
+import type { RequestServices } from "./request.ts";
 
 /** Identifies the caller by API key. If no keys are configured, it checks the `Origin` instead. */
-export const authenticate: Effect.Effect<
-  Required<Caller>,
-  RequestError,
-  HttpServerRequest.HttpServerRequest | Config
-> = Effect.gen(function* () {
-  const request = yield* HttpServerRequest.HttpServerRequest;
-  const { apiKeys, allowOrigins } = yield* Config;
-  const baseUrl = baseUrlOf(request);
-  const headers = Record.filter(request.headers, (value) => typeof value === "string");
-  const tenant = Record.isEmptyReadonlyRecord(apiKeys)
-    ? yield* checkOrigin(headers.origin, baseUrl, allowOrigins)
-    : yield* tenantOfKey(headers.authorization, apiKeys);
-  yield* addToRequestLog({ tenant });
-  return { tenant, headers, baseUrl: baseUrl?.origin ?? "" };
-});
+export const authenticate: Effect.Effect<Required<Caller>, RequestError, RequestServices> = Effect
+  .gen(function* () {
+    const request = yield* HttpServerRequest.HttpServerRequest;
+    const { apiKeys, allowOrigins } = yield* Config;
+    const baseUrl = baseUrlOf(request);
+    const headers = Record.filter(request.headers, (value) => typeof value === "string");
+    const tenant = Record.isEmptyReadonlyRecord(apiKeys)
+      ? yield* checkOrigin(headers.origin, baseUrl, allowOrigins)
+      : yield* tenantOfKey(headers.authorization, apiKeys);
+    yield* addToRequestLog({ tenant });
+    return { tenant, headers, baseUrl: baseUrl?.origin ?? "" };
+  });
 
 const baseUrlOf = ({ originalUrl, headers }: HttpServerRequest.HttpServerRequest): URL | null => {
   // A web `Request` has a whole URL. Node has only the path.
@@ -34,13 +33,8 @@ const baseUrlOf = ({ originalUrl, headers }: HttpServerRequest.HttpServerRequest
 };
 
 /** With no keys, any web page that the user visits could otherwise run the configured tools. */
-const checkOrigin = (
-  origin: string | undefined,
-  baseUrl: URL | null,
-  allowed: ReadonlyArray<string>,
-) =>
-  origin === undefined || allowed.includes(origin) ||
-    (baseUrl !== null && URL.parse(origin)?.host === baseUrl.host)
+const checkOrigin = (origin: string | undefined, own: URL | null, allowed: ReadonlyArray<string>) =>
+  origin === undefined || allowed.includes(origin) || (own && URL.parse(origin)?.host === own.host)
     ? Effect.succeed(DEFAULT_TENANT)
     : Effect.fail(originRefused(origin));
 
@@ -52,25 +46,19 @@ const tenantOfKey = (authorization: string | undefined, keys: Settings["apiKeys"
   const offeredHash = hash(offered ?? "");
   const [match] = Object.entries(keys)
     .filter(([, key]) => timingSafeEqual(offeredHash, hash(Redacted.value(key))));
-  return match ? Effect.succeed(match[0]) : Effect.fail(
-    new RequestError({
-      status: 401,
-      code: "invalid_api_key",
-      message: offered === undefined
-        ? "No API key was provided. Send one as 'Authorization: Bearer KEY'."
-        : "Incorrect API key provided.",
-    }),
-  );
+  if (match) return Effect.succeed(match[0]);
+  const message = offered === undefined
+    ? "No API key was provided. Send one as 'Authorization: Bearer KEY'."
+    : "Incorrect API key provided.";
+  return Effect.fail(new RequestError({ status: 401, code: "invalid_api_key", message }));
 };
-
-type Services = HttpServerRequest.HttpServerRequest | Config;
 
 const EXPOSED_HEADERS = "x-request-id, retry-after, x-sluice-ignored-tools, content-disposition";
 
 const isAllowed = (allowOrigins: ReadonlyArray<string>, origin: string) =>
   allowOrigins.includes(origin) || allowOrigins.includes("*");
 
-export const originRefused = (origin: string): RequestError =>
+const originRefused = (origin: string) =>
   new RequestError({
     status: 403,
     code: "origin_not_allowed",
@@ -78,7 +66,7 @@ export const originRefused = (origin: string): RequestError =>
   });
 
 /** The headers that let a page from `allowOrigins` read a response, even an error. */
-export const corsHeaders: Effect.Effect<HeaderMap, never, Services> = Effect.zipWith(
+export const corsHeaders: Effect.Effect<HeaderMap, never, RequestServices> = Effect.zipWith(
   HttpServerRequest.HttpServerRequest,
   Config,
   ({ headers: { origin } }, { allowOrigins }) => ({
@@ -89,11 +77,7 @@ export const corsHeaders: Effect.Effect<HeaderMap, never, Services> = Effect.zip
 );
 
 /** Answers a CORS preflight request. Browsers send it without the API key. */
-export const preflight: Effect.Effect<
-  HttpServerResponse.HttpServerResponse,
-  RequestError,
-  Services
-> = Effect.gen(function* () {
+export const preflight: HttpApp.Default<RequestError, Config> = Effect.gen(function* () {
   const { headers } = yield* HttpServerRequest.HttpServerRequest;
   const { origin = "", "access-control-request-headers": requested = "" } = headers;
   if (!isAllowed((yield* Config).allowOrigins, origin)) return yield* originRefused(origin);

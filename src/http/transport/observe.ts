@@ -1,13 +1,13 @@
 // Request ids, spans, metrics and the log line that each request gets.
-
 import { randomUUID } from "node:crypto";
 import {
+  type HttpApp,
   HttpRouter,
   HttpServerRequest,
   HttpServerResponse,
   HttpTraceContext,
 } from "@effect/platform";
-import { Clock, Context, Effect, LogLevel, Option, type Scope, Tracer } from "effect";
+import { Clock, Context, Effect, identity, LogLevel, Option, type Scope, Tracer } from "effect";
 import { isPlainId } from "../../domain/ids.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { type LogFields, RequestLog } from "../../services/telemetry/logging.ts";
@@ -15,11 +15,7 @@ import { metrics } from "../../services/telemetry/metrics.ts";
 import { startSpan } from "../../services/telemetry/spans.ts";
 
 /** A route's handler, once its errors have been turned into responses. */
-export type Handler<R> = Effect.Effect<
-  HttpServerResponse.HttpServerResponse,
-  never,
-  R | HttpServerRequest.HttpServerRequest | Scope.Scope
->;
+export type Handler<R> = HttpApp.Default<never, R | Scope.Scope>;
 
 /** What nginx logs for a client that left before it was answered. */
 const CLIENT_LEFT = 499;
@@ -37,18 +33,19 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
     const matched = Option.getOrUndefined(yield* Effect.serviceOption(HttpRouter.RouteContext));
     const route = matched?.route.path;
     const isProbe = PROBE_ROUTE.test(route ?? "");
-    const id = requestId(headers["x-request-id"]);
+    // A proxy's id is kept, so that its log and this one can be joined.
+    const given = headers["x-request-id"];
+    const id = isPlainId(given) ? given : `req_${randomUUID().replaceAll("-", "")}`;
     // A server that Sluice is mounted in may have continued the caller's trace already.
     const current = yield* Effect.serviceOption(Tracer.ParentSpan);
-    const parent = Option.orElse(current, () => HttpTraceContext.w3c(headers));
+    const parent = Option.getOrUndefined(
+      Option.orElse(current, () => HttpTraceContext.w3c(headers)),
+    );
     const { span, end } = yield* startSpan(
       route === undefined ? method : `${method} ${route}`,
       { "http.request.method": method, "http.route": route, "sluice.request.id": id },
-      {
-        kind: Option.isSome(current) ? "internal" : "server",
-        parent: Option.getOrUndefined(parent),
-      },
-    ).pipe(isProbe ? Effect.withTracerEnabled(false) : (effect) => effect);
+      { kind: Option.isSome(current) ? "internal" : "server", parent },
+    ).pipe(isProbe ? Effect.withTracerEnabled(false) : identity);
 
     let status = CLIENT_LEFT;
     let fields: LogFields = {};
@@ -64,22 +61,14 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
       );
     });
 
-    const response = yield* handler.pipe(
-      Effect.provide(
-        Context.make(Tracer.ParentSpan, span).pipe(
-          Context.add(RequestLog, (more) => fields = { ...fields, ...more }),
-        ),
-      ),
-      Effect.annotateLogs("request_id", id),
+    const context = Context.make(Tracer.ParentSpan, span).pipe(
+      Context.add(RequestLog, (more) => fields = { ...fields, ...more }),
     );
+    const response = yield* Effect.annotateLogs(Effect.provide(handler, context), "request_id", id);
     status = response.status;
     return HttpServerResponse.setHeader(response, "x-request-id", id);
   },
 );
-
-/** A proxy's id is kept, so that its log and this one can be joined. */
-const requestId = (given: string | undefined) =>
-  isPlainId(given) ? given : `req_${randomUUID().replaceAll("-", "")}`;
 
 /** Logs a request that came as a WebSocket message. The socket itself is logged when it closes. */
 export const observeMessage = Effect.fnUntraced(function* <A, E, R>(

@@ -27,6 +27,9 @@ const DISCARD_FOR = "30 seconds";
  */
 const SMALL_BODY = 16 * 1024;
 
+/** What any handler may use: its request, the settings, and a scope that ends with the response. */
+export type RequestServices = HttpServerRequest.HttpServerRequest | Config | Scope.Scope;
+
 type BodyError = RequestError | UnavailableError;
 
 /** Decodes the query string. An error names the parameter that is wrong. */
@@ -36,33 +39,31 @@ export const readQuery = <A, I>(
   Effect.flatMap(HttpServerRequest.ParsedSearchParams, (params) => decodeField(schema, params, []));
 
 /** Reads the request's body as JSON. It counts against `limits.inFlight` until the scope closes. */
-export const readJsonBody: Effect.Effect<
-  unknown,
-  BodyError,
-  HttpServerRequest.HttpServerRequest | Config | Scope.Scope
-> = Effect.gen(function* () {
-  const request = yield* HttpServerRequest.HttpServerRequest;
-  const { requestSize } = (yield* Config).limits;
-  const inFlight = yield* InFlight;
-  const { "content-length": length, "content-encoding": encoding = "identity" } = request.headers;
-  if (Number(length) > requestSize) return yield* tooLarge(requestSize);
-  if (encoding !== "identity") {
-    const message = `Content-Encoding ${quote(encoding)} is not supported. Send plain JSON.`;
-    return yield* new RequestError({ status: 415, code: "unsupported_encoding", message });
-  }
-  // The declared length is checked but not reserved, or a few idle sockets could take all memory.
-  if (Number(length) > inFlight.available()) return yield* overBudget(inFlight);
+export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = Effect.gen(
+  function* () {
+    const request = yield* HttpServerRequest.HttpServerRequest;
+    const { requestSize } = (yield* Config).limits;
+    const inFlight = yield* InFlight;
+    const { "content-length": length, "content-encoding": encoding = "identity" } = request.headers;
+    if (Number(length) > requestSize) return yield* bodyTooLarge(requestSize);
+    if (encoding !== "identity") {
+      const message = `Content-Encoding ${quote(encoding)} is not supported. Send plain JSON.`;
+      return yield* new RequestError({ status: 415, code: "unsupported_encoding", message });
+    }
+    // The declared length is checked but not reserved, or a few idle sockets could take all memory.
+    if (Number(length) > inFlight.available()) return yield* overBudget(inFlight);
 
-  const reservation = yield* scopedReservation;
-  const bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)
-    ? yield* Effect.mapError(request.arrayBuffer, cutOff)
-    : yield* readBytes(request.stream, requestSize, reservation);
-  const text = yield* Effect.try({
-    try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
-    catch: () => invalidJson("it is not UTF-8 text"),
-  });
-  return yield* parseJsonBody(text, reservation);
-});
+    const reservation = yield* scopedReservation;
+    const bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)
+      ? yield* Effect.mapError(request.arrayBuffer, cutOff)
+      : yield* readBytes(request.stream, requestSize, reservation);
+    const text = yield* Effect.try({
+      try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
+      catch: () => invalidJson("it is not UTF-8 text"),
+    });
+    return yield* parseJsonBody(text, reservation);
+  },
+);
 
 /**
  * Node enforces `Content-Length`, and a web `Request` does not. If the host application has already
@@ -109,27 +110,24 @@ const readBytes = Effect.fnUntraced(
         pieces.length = 0;
         const discard = Effect.interruptible(Effect.forever(pull));
         yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
-        return yield* size > limit ? tooLarge(limit) : overBudget(yield* InFlight);
+        return yield* size > limit ? bodyTooLarge(limit) : overBudget(yield* InFlight);
       }
     }
     return Buffer.concat(pieces.splice(0));
   },
 );
 
-const tooLargeOnceParsed = (size: number, limit: number) =>
-  new RequestError({
-    status: 413,
-    code: "request_too_large",
-    message: `The request would take ${formatSize(size)} once parsed, at ${VALUE_SIZE} bytes or ` +
-      `more for each JSON value. Sluice holds ${formatSize(limit)} at once (limits.inFlight).`,
-  });
+export const tooLarge = (message: string): RequestError =>
+  new RequestError({ status: 413, code: "request_too_large", message });
 
-const tooLarge = (limit: number) =>
-  new RequestError({
-    status: 413,
-    code: "request_too_large",
-    message: `The request body is larger than ${formatSize(limit)} (limits.requestSize).`,
-  });
+const bodyTooLarge = (limit: number) =>
+  tooLarge(`The request body is larger than ${formatSize(limit)} (limits.requestSize).`);
+
+const tooLargeOnceParsed = (size: number, limit: number) =>
+  tooLarge(
+    `The request would take ${formatSize(size)} once parsed, at ${VALUE_SIZE} bytes or ` +
+      `more for each JSON value. Sluice holds ${formatSize(limit)} at once (limits.inFlight).`,
+  );
 
 const cutOff = () => invalidJson("it is empty or was cut off");
 

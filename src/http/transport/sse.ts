@@ -1,5 +1,4 @@
 // Server-sent events, with backpressure and keep-alives.
-
 import type { ServerResponse } from "node:http";
 import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import * as NodeHttpServerRequest from "@effect/platform-node/NodeHttpServerRequest";
@@ -26,8 +25,6 @@ export interface SseFormat {
 export const KEEPALIVE_AFTER = "15 seconds";
 
 const COMMENT = ":\n\n";
-
-const HEADERS = { "cache-control": "no-cache, no-transform", "x-accel-buffering": "no" };
 
 /** A frame that is named after the event's `type`, with the event as its JSON data. */
 export const sseFrame = (event: { readonly type: string }): string =>
@@ -78,7 +75,7 @@ export const sseResponse = Effect.fnUntraced(function* (
   const body = streamOf((ready) => Effect.zipRight(Deferred.succeed(output, ready), keepAlive));
   return HttpServerResponse.stream(body, {
     contentType: "text/event-stream; charset=utf-8",
-    headers: HEADERS,
+    headers: { "cache-control": "no-cache, no-transform", "x-accel-buffering": "no" },
   });
 });
 
@@ -88,17 +85,14 @@ const MAX_QUEUED_WRITES = 2;
 const WRITER = Symbol("writer");
 
 /** A body that any server can read as a Stream. It also carries its writer, for `sendDirectly`. */
-const streamOf = (writer: BodyWriter): Stream.Stream<Uint8Array> =>
-  Object.assign(Stream.unwrapScoped(writeToQueue(writer)), { [WRITER]: writer });
-
-const writeToQueue = Effect.fnUntraced(function* (writer: BodyWriter) {
-  const queue = yield* Mailbox.make<Uint8Array>(MAX_QUEUED_WRITES);
-  yield* writer((text) => queue.offer(Buffer.from(text))).pipe(
-    Mailbox.into(queue),
-    Effect.forkScoped,
-  );
-  return Mailbox.toStream(queue);
-});
+const streamOf = (writer: BodyWriter): Stream.Stream<Uint8Array> => {
+  const stream = Stream.unwrapScoped(Effect.gen(function* () {
+    const queue = yield* Mailbox.make<Uint8Array>(MAX_QUEUED_WRITES);
+    yield* Effect.forkScoped(Mailbox.into(writer((text) => queue.offer(Buffer.from(text))), queue));
+    return Mailbox.toStream(queue);
+  }));
+  return Object.assign(stream, { [WRITER]: writer });
+};
 
 /**
  * Writes an `sseResponse` straight to Node's socket, which saves each write a queue and a second

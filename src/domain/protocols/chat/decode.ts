@@ -8,7 +8,7 @@ import {
   readLogprobs,
   readUsage,
 } from "../decode.ts";
-import { isErrorPayload, readUpstreamError } from "../errors.ts";
+import { failedWith, isErrorPayload } from "../errors.ts";
 import type { Outcome } from "../events.ts";
 import type { Decoder, Protocol } from "../protocol.ts";
 import { ChatCalls } from "./tool_calls.ts";
@@ -19,10 +19,8 @@ const FINISH_REASONS: ReadonlyMap<string, Outcome> = new Map<string, Outcome>([
   ["model_length", OUT_OF_TOKENS],
   ["max_tokens", OUT_OF_TOKENS],
   ["content_filter", { _tag: "Incomplete", reason: "content_filter" }],
-  ...["error", "abort"].map((reason): [string, Outcome] => [reason, {
-    _tag: "Failed",
-    error: readUpstreamError(`The upstream stopped with the finish reason '${reason}'.`),
-  }]),
+  ["error", failedWith("The upstream stopped with the finish reason 'error'.")],
+  ["abort", failedWith("The upstream stopped with the finish reason 'abort'.")],
 ]);
 
 /** Chat Completions, which has no items: they are inferred from the kind of each delta. */
@@ -54,9 +52,8 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, issuer) => {
       if (reason !== "") finish = FINISH_REASONS.get(reason) ?? finish ?? COMPLETED;
     }
     sawFinalUsage = choices.length === 0 && isObject(chunk.usage);
-    const isError = eventName === "error" || isErrorPayload(chunk);
-    if (!isError && !choice?.error) return undefined;
-    return { _tag: "Failed", error: readUpstreamError(isError ? chunk : choice) };
+    if (eventName === "error" || isErrorPayload(chunk)) return failedWith(chunk);
+    return choice?.error ? failedWith(choice) : undefined;
   };
 
   // Snowflake gives no finish reason. Its answer counts as complete unless a call is half written.

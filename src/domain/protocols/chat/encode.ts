@@ -1,11 +1,4 @@
-import {
-  type Call,
-  type ModelContext,
-  note,
-  type Part,
-  type Reasoning,
-  textOf,
-} from "../../conversation/context.ts";
+import { type ModelContext, note, type Part, textOf } from "../../conversation/context.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { type ResponseRequest, wantsLogprobs } from "../../responses/request.ts";
 import { assembleBody, callIdMapper, offeredFunctions, withoutRefused } from "../encode.ts";
@@ -56,10 +49,7 @@ const FILLER = { role: "assistant", content: "I have the tool results." };
  * A conversation as Chat messages. Strict servers refuse an image in a tool message, so a turn's
  * images follow all of its tool messages in one user message.
  */
-const chatMessages = (
-  context: ModelContext,
-  { upstream, profile }: Target,
-): ReadonlyArray<JsonObject> => {
+const chatMessages = (context: ModelContext, { upstream, profile }: Target) => {
   const { system, turns } = toTranscript(context);
   const idOf = callIdMapper(profile);
   const messages: Array<JsonObject> = system === "" ? [] : [{ role: "system", content: system }];
@@ -79,7 +69,12 @@ const chatMessages = (
     }
     flushUser();
     const calls = turn.calls.map((paired) => ({ ...paired, id: idOf(paired.call) }));
-    const tool_calls = calls.map(({ call, id }) => toolCall(call, id));
+    const tool_calls = calls.map(({ call, id }) => ({
+      ...call.opaque,
+      id,
+      type: "function",
+      function: { name: call.name, arguments: call.arguments },
+    }));
     const message = withoutRefused(profile, assistantFields(turn, upstream));
     if (calls.length > 0) messages.push({ content: null, ...message, tool_calls });
     else if (message.content !== undefined) messages.push(message);
@@ -99,25 +94,15 @@ const assistantFields = ({ items }: AssistantTurn, upstream: string): JsonObject
   const thinking = reasoning.map((item) => item.text).join("");
   const own = reasoning.filter(({ origin }) => origin?.issuer === upstream);
   const field = own.find(({ origin }) => origin?.field)?.origin?.field ?? DEFAULT_REASONING_FIELD;
-  const fields = { role: "assistant", content: text || undefined, ...reasoningDetails(own) };
+  const details = own.flatMap(({ origin }) => origin?.opaque?.reasoning_details ?? []);
+  const reasoning_details = details.length > 0 ? details : undefined;
+  const fields = { role: "assistant", content: text || undefined, reasoning_details };
   if (thinking === "") return fields;
   if (field !== "content") return { ...fields, [field]: thinking };
   // Mistral's reasoning is a part of the content.
   const part = { type: "thinking", thinking: [{ type: "text", text: thinking }] };
   return { ...fields, content: text === "" ? [part] : [part, { type: "text", text }] };
 };
-
-const reasoningDetails = (own: ReadonlyArray<Reasoning>): JsonObject => {
-  const details = own.flatMap(({ origin }) => origin?.opaque?.reasoning_details ?? []);
-  return details.length > 0 ? { reasoning_details: details } : {};
-};
-
-const toolCall = (call: Call, id: string): JsonObject => ({
-  ...call.opaque,
-  id,
-  type: "function",
-  function: { name: call.name, arguments: call.arguments },
-});
 
 const toolText = (parts: ReadonlyArray<Part>): string =>
   textOf(

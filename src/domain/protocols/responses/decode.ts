@@ -9,7 +9,7 @@ import {
 } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
 import { COMPLETED, OUT_OF_TOKENS, readArguments, readLogprobs, readUsage } from "../decode.ts";
-import { isErrorPayload, readUpstreamError } from "../errors.ts";
+import { failedWith, isErrorPayload } from "../errors.ts";
 import type { DeltaKind, Outcome } from "../events.ts";
 import type { Decoder, Protocol } from "../protocol.ts";
 import { ResponsesItems } from "./items.ts";
@@ -67,49 +67,37 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, issuer, tokenLimit)
     writer.append(draft, kind, text, part, readLogprobs(event.logprobs));
   };
 
+  const readOutcome = (event: JsonObject, type: unknown): Outcome | undefined => {
+    const response = asObject(event.response);
+    if (type === "response.incomplete") return readEnding(response, "incomplete");
+    if (type === "response.failed") return readEnding(response, "failed");
+    if (type === "response.completed" || type === "response.done") {
+      return readEnding(response, response.status);
+    }
+    return type === "error" || isErrorPayload(event) ? failedWith(event) : undefined;
+  };
+
   const read: Decoder["read"] = (event, eventName) => {
     const type = event.type ?? eventName;
     const textEvent = DELTA_EVENTS.get(type) ?? DONE_EVENTS.get(type);
-    if (textEvent) {
-      readText(event, textEvent, DELTA_EVENTS.has(type));
-      return undefined;
-    }
-    const response = asObject(event.response);
-    switch (type) {
-      case "response.output_item.added":
-        items.added(event);
-        return undefined;
-      case "response.output_item.done":
-        items.done(event);
-        return undefined;
-      case "response.completed":
-      case "response.done":
-        return readEnding(response, response.status);
-      case "response.incomplete":
-        return readEnding(response, "incomplete");
-      case "response.failed":
-        return readEnding(response, "failed");
-      default:
-        return type === "error" || isErrorPayload(event) ? failed(event) : undefined;
-    }
+    if (textEvent) readText(event, textEvent, DELTA_EVENTS.has(type));
+    else if (type === "response.output_item.added") items.added(event);
+    else if (type === "response.output_item.done") items.done(event);
+    else return readOutcome(event, type);
+    return undefined;
   };
 
   return {
     read,
     readWhole: (body) => {
       if (Array.isArray(body.output)) return readEnding(body, body.status);
-      return isErrorPayload(body) ? failed(body) : undefined;
+      return isErrorPayload(body) ? failedWith(body) : undefined;
     },
     outcomeSoFar: () => undefined,
     flush: () => undefined,
     usage: () => usage,
   };
 };
-
-const failed = (payload: unknown): Outcome => ({
-  _tag: "Failed",
-  error: readUpstreamError(payload),
-});
 
 /** mistral.rs gives its reasoning as text in `reasoning`, where others echo the settings. */
 const outputOf = (response: JsonObject): ReadonlyArray<JsonObject> => {
@@ -124,7 +112,7 @@ const endsInCompleteCall = (output: ReadonlyArray<JsonObject>): boolean =>
   isObject(parseJson(readArguments(output.at(-1)?.arguments)));
 
 const outcomeOf = (response: JsonObject, status: unknown): Outcome => {
-  if (status === "failed" || status === "cancelled") return failed(response);
+  if (status === "failed" || status === "cancelled") return failedWith(response);
   if (status !== "incomplete") return COMPLETED;
   const reason = asString(asObject(response.incomplete_details).reason) || "max_output_tokens";
   return { _tag: "Incomplete", reason };

@@ -1,4 +1,4 @@
-import { type Part, type Reasoning, textOf } from "../../conversation/context.ts";
+import { type Call, type Part, type Reasoning, textOf } from "../../conversation/context.ts";
 import { digest } from "../../ids.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { wantsLogprobs } from "../../responses/request.ts";
@@ -19,7 +19,7 @@ export const encode: Protocol["encode"] = (call, target) => {
 
   return assembleBody(call, target, {
     instructions: system || undefined,
-    input: turns.flatMap((turn) =>
+    input: turns.flatMap<JsonObject>((turn) =>
       turn._tag === "User"
         ? [{ type: "message", role: "user", content: turn.parts.map(inputPart) }]
         : assistantItems(turn, upstream, idOf)
@@ -50,12 +50,8 @@ const toolChoice = (choice: ModelChoice | undefined): unknown => {
   return choice._tag === "Function" ? { type: "function", name: choice.name } : choice.choice;
 };
 
-const assistantItems = (
-  turn: AssistantTurn,
-  upstream: string,
-  idOf: ReturnType<typeof callIdMapper>,
-): ReadonlyArray<JsonObject> => {
-  const output = turn.items.flatMap((item) => {
+const assistantItems = (turn: AssistantTurn, upstream: string, idOf: (call: Call) => string) => {
+  const output = turn.items.flatMap<JsonObject>((item) => {
     if (item._tag === "Opaque") return [item.item];
     if (item._tag === "Reasoning") return reasoningItem(item, upstream);
     const content = textOf(item.parts, "");
@@ -78,10 +74,7 @@ const assistantItems = (
   ];
 };
 
-const reasoningItem = (
-  { text, summary, origin }: Reasoning,
-  upstream: string,
-): ReadonlyArray<JsonObject> => {
+const reasoningItem = ({ text, summary, origin }: Reasoning, upstream: string) => {
   const own = origin?.issuer === upstream ? origin.opaque : undefined;
   const foreign = origin !== undefined && origin.issuer !== upstream;
   // A server can do nothing with a summary alone, and refuses another's reasoning.

@@ -89,10 +89,24 @@ export class ResponsesItems {
     return byId === atIndex || byId?.closed === false ? byId : undefined;
   }
 
+  /** Closes a draft from the upstream's finished item, first sending what the deltas left out. */
   #finish(draft: Draft | undefined, item: JsonObject, finished: boolean): void {
     if (draft === undefined || draft.closed) return;
     for (const id of idsOf(item)) this.#byId.set(id, draft);
-    finishItem(this.#writer, draft, item, this.#issuer, finished);
+    // A call keeps the identity that it opened with: vLLM changes it along the way.
+    if (draft.head._tag !== "Call") draft.head = headOf(item, this.#issuer) ?? draft.head;
+
+    const content = asArray(item.content).map(asObject);
+    if (draft.head._tag === "Message") {
+      this.#writer.catchUp(draft, "text", textsOf(content));
+      this.#writer.catchUp(draft, "refusal", textsOf(content, "refusal"));
+    } else if (draft.head._tag === "Reasoning") {
+      this.#writer.catchUp(draft, "reasoning", textsOf(content));
+      this.#writer.catchUp(draft, "summary", textsOf(asArray(item.summary).map(asObject)));
+    } else if (draft.head._tag === "Call") {
+      this.#writer.catchUp(draft, "arguments", [{ text: readArguments(item.arguments) }]);
+    }
+    this.#writer.close(draft, finished, content.flatMap((part) => asArray(part.annotations)));
   }
 
   #open(item: JsonObject, wanted: number | undefined): Draft | undefined {
@@ -124,6 +138,10 @@ export class ResponsesItems {
 }
 
 const idsOf = (item: JsonObject) => [item.id, item.call_id].map(asString).filter(Boolean);
+
+const textsOf = (parts: ReadonlyArray<JsonObject>, field = "text") =>
+  parts.filter((part) => typeof part[field] === "string")
+    .map((part) => ({ text: asString(part[field]), logprobs: readLogprobs(part.logprobs) }));
 
 const ofType = (draft: Draft | undefined, type: unknown) =>
   draft && typeOf(draft.head) === type ? draft : undefined;
@@ -160,37 +178,4 @@ const headOf = (item: JsonObject, issuer: string): ModelItem | undefined => {
     default:
       return { _tag: "Opaque", item: { ...item, type } };
   }
-};
-
-/** Closes a draft from the upstream's finished item, first sending what the deltas left out. */
-const finishItem = (
-  writer: ItemWriter,
-  draft: Draft,
-  item: JsonObject,
-  issuer: string,
-  finished: boolean,
-): void => {
-  const content = asArray(item.content).map(asObject);
-  const texts = (parts: ReadonlyArray<JsonObject>, field = "text") =>
-    parts.filter((part) => typeof part[field] === "string")
-      .map((part) => ({ text: asString(part[field]), logprobs: readLogprobs(part.logprobs) }));
-
-  // A call keeps the identity that it opened with: vLLM changes it along the way.
-  if (draft.head._tag !== "Call") draft.head = headOf(item, issuer) ?? draft.head;
-  switch (draft.head._tag) {
-    case "Message":
-      writer.catchUp(draft, "text", texts(content));
-      writer.catchUp(draft, "refusal", texts(content, "refusal"));
-      break;
-    case "Reasoning":
-      writer.catchUp(draft, "reasoning", texts(content));
-      writer.catchUp(draft, "summary", texts(asArray(item.summary).map(asObject)));
-      break;
-    case "Call":
-      writer.catchUp(draft, "arguments", [{ text: readArguments(item.arguments) }]);
-      break;
-    case "Opaque":
-      break;
-  }
-  writer.close(draft, finished, content.flatMap((part) => asArray(part.annotations)));
 };

@@ -17,8 +17,8 @@ import { noSuchConversation, resolveItems } from "../../../pipeline/prepare/hist
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { Store } from "../../../services/store/store.ts";
 import { authenticate } from "../../transport/auth.ts";
-import { readJsonBody } from "../../transport/request.ts";
-import { pageQuery, pageResponse } from "./paging.ts";
+import { readJsonBody, readQuery } from "../../transport/request.ts";
+import { PageParams, pageResponse } from "./paging.ts";
 
 const json = HttpServerResponse.unsafeJson;
 
@@ -27,21 +27,13 @@ const conversationInPath = Effect.gen(function* () {
   const { tenant } = yield* authenticate;
   const { id = "", item = "" } = yield* HttpRouter.params;
   const store = (yield* Store).forTenant(tenant);
+  const { conversations } = store;
   const missing = noSuchConversation(id, "conversation_id");
-  return {
-    id,
-    item,
-    store,
-    conversations: store.conversations,
-    missing,
-    missingItem: Effect.flatMap(
-      store.conversations.get(id),
-      (found) =>
-        found
-          ? notFound(`Item with id ${quote(item)} not found in conversation ${quote(id)}.`)
-          : missing,
-    ),
-  };
+  const missingItem = Effect.gen(function* () {
+    if (!(yield* conversations.get(id))) return yield* missing;
+    return yield* notFound(`Item with id ${quote(item)} not found in conversation ${quote(id)}.`);
+  });
+  return { id, item, store, conversations, missing, missingItem };
 });
 
 const readBodyAs = <A, I>(schema: Schema.Schema<A, I>) =>
@@ -102,7 +94,7 @@ const removeConversation = Effect.gen(function* () {
 
 const listItems = Effect.gen(function* () {
   const { id, conversations, missing } = yield* conversationInPath;
-  const page = yield* conversations.items(id, yield* pageQuery);
+  const page = yield* conversations.items(id, yield* readQuery(PageParams));
   return yield* pageResponse(page ?? (yield* missing));
 });
 

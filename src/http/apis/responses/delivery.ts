@@ -1,5 +1,4 @@
 // The two ways to deliver a response over HTTP: as server-sent events, or as one JSON body.
-
 import { HttpServerResponse } from "@effect/platform";
 import { Effect, Fiber, Schedule, type Scope, Stream } from "effect";
 import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
@@ -50,9 +49,8 @@ export const makeEventEncoder = (): (batch: ReadonlyArray<ResponseEvent>) => str
       prefix = `${sseFrame(shared).slice(0, -"}\n\n".length)},"delta":`;
       last = event;
     }
-    return `${prefix}${
-      JSON.stringify(event.delta)
-    },"sequence_number":${event.sequence_number}}\n\n`;
+    const delta = JSON.stringify(event.delta);
+    return `${prefix}${delta},"sequence_number":${event.sequence_number}}\n\n`;
   };
 
   return (batch) => {
@@ -79,9 +77,8 @@ export const blockingResponse = Effect.fnUntraced(function* (
   const exit = yield* awaitWithin(running, HEADERS_DEADLINE);
   if (exit) {
     const response = yield* Effect.flatten(exit);
-    return response.status === "failed"
-      ? yield* opened.failure
-      : HttpServerResponse.unsafeJson(response);
+    if (response.status === "failed") return yield* opened.failure;
+    return HttpServerResponse.unsafeJson(response);
   }
 
   const json = Effect.flatten(Fiber.join(running)).pipe(

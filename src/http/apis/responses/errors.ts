@@ -1,4 +1,4 @@
-import { HttpServerResponse } from "@effect/platform";
+import { type HttpApp, HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
 import { codeOf, type GatewayError, InternalError, toHttpError } from "../../../domain/errors.ts";
 import { addToRequestLog } from "../../../services/telemetry/logging.ts";
@@ -26,8 +26,8 @@ export const reportDefect =
 
 /** Turns a route's failures and defects into error responses. */
 export const respondToErrors = <R>(
-  route: Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, R>,
-): Effect.Effect<HttpServerResponse.HttpServerResponse, never, R> =>
+  route: HttpApp.Default<GatewayError, R>,
+): HttpApp.Default<never, R> =>
   route.pipe(
     Effect.catchAllDefect(reportDefect("A route crashed.")),
     Effect.catchAll((error) =>

@@ -1,33 +1,24 @@
 // The query and the answer of the routes that list items a page at a time.
-import { type HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
-import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
+import type { Page } from "../../../domain/conversation/history.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { integerFrom } from "../../../domain/responses/fields.ts";
 import { listedItem } from "../../../domain/responses/input.ts";
-import { readQuery } from "../../transport/request.ts";
 
-const Query = Schema.Struct({
-  limit: Schema.optionalWith(
-    Schema.compose(
-      Schema.NumberFromString.annotations({ description: "an integer" }),
-      integerFrom(1),
-    )
-      .pipe(Schema.lessThanOrEqualTo(100, {
-        identifier: "integer_above_max_value",
-        description: "an integer <= 100",
-      })),
-    { default: () => 20 },
-  ),
+const Limit = Schema.NumberFromString.annotations({ description: "an integer" }).pipe(
+  Schema.compose(integerFrom(1)),
+  Schema.lessThanOrEqualTo(100, {
+    identifier: "integer_above_max_value",
+    description: "an integer <= 100",
+  }),
+);
+
+export const PageParams = Schema.Struct({
+  limit: Schema.optionalWith(Limit, { default: () => 20 }),
   order: Schema.optionalWith(Schema.Literal("asc", "desc"), { default: () => "desc" }),
   after: Schema.optional(Schema.String),
 });
-
-export const pageQuery: Effect.Effect<
-  PageQuery,
-  RequestError,
-  HttpServerRequest.ParsedSearchParams
-> = readQuery(Query);
 
 export const pageResponse = (
   page: Page | "UnknownAfter",

@@ -1,5 +1,4 @@
 // The routes of the Responses API.
-
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
 import { RequestError } from "../../../domain/errors.ts";
@@ -13,7 +12,7 @@ import { authenticate } from "../../transport/auth.ts";
 import { readJsonBody, readQuery } from "../../transport/request.ts";
 import { conversationRoutes } from "./conversations.ts";
 import { blockingResponse, streamingResponse } from "./delivery.ts";
-import { pageQuery, pageResponse } from "./paging.ts";
+import { PageParams, pageResponse } from "./paging.ts";
 import { serveWebSocket } from "./websocket/session.ts";
 
 const json = HttpServerResponse.unsafeJson;
@@ -25,18 +24,14 @@ const createResponse = Effect.gen(function* () {
   const response = yield* opened.request.stream
     ? streamingResponse(opened.forEachBatch)
     : blockingResponse(opened);
-  return opened.ignoredTools.length === 0 ? response : HttpServerResponse.setHeader(
-    response,
-    "x-sluice-ignored-tools",
-    opened.ignoredTools.join(", "),
-  );
+  if (opened.ignoredTools.length === 0) return response;
+  const ignored = opened.ignoredTools.join(", ");
+  return HttpServerResponse.setHeader(response, "x-sluice-ignored-tools", ignored);
 });
 
 const compact = Effect.gen(function* () {
   const caller = yield* authenticate;
-  return json(
-    yield* (yield* Gateway).compact(yield* readJsonBody, caller),
-  );
+  return json(yield* (yield* Gateway).compact(yield* readJsonBody, caller));
 });
 
 const countTokens = Effect.gen(function* () {
@@ -80,27 +75,21 @@ const deleteResponse = Effect.gen(function* () {
 
 const listInputItems = Effect.gen(function* () {
   const { id, store } = yield* responseInPath;
-  const page = yield* store.responses.inputItems(id, yield* pageQuery);
+  const page = yield* store.responses.inputItems(id, yield* readQuery(PageParams));
   return yield* pageResponse(page ?? (yield* noSuchResponse(id)));
 });
 
 const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
 
-const listModels = Effect.map(
-  models,
-  (data) => json({ object: "list", data }),
-);
+const listModels = Effect.map(models, (data) => json({ object: "list", data }));
 
 const getModel = Effect.gen(function* () {
   // A model's name may hold slashes.
   const { "*": id = "" } = yield* HttpRouter.params;
   const model = (yield* models).find((listed) => listed.id === id);
-  return model ? json(model) : yield* new RequestError({
-    status: 404,
-    code: "model_not_found",
-    param: "model",
-    message: `The model ${quote(id)} does not exist.`,
-  });
+  if (model) return json(model);
+  const message = `The model ${quote(id)} does not exist.`;
+  return yield* new RequestError({ status: 404, code: "model_not_found", param: "model", message });
 });
 
 export const responsesApi = HttpRouter.empty.pipe(

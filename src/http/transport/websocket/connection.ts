@@ -2,13 +2,10 @@ import { Socket } from "@effect/platform";
 import { Effect, Fiber, Mailbox, type Scope } from "effect";
 import type { GatewayError } from "../../../domain/errors.ts";
 
-/** A message's text, or null for a binary one. */
-export type ReceivedMessage = string | null;
-
 /** An open WebSocket. Closing its scope closes it. */
 export interface WebSocketConnection {
-  /** The next message. */
-  readonly receive: Effect.Effect<ReceivedMessage>;
+  /** The next message's text, or null if it is binary. */
+  readonly receive: Effect.Effect<string | null>;
   /** Sends each text as a message, and waits while the peer is slow to read. */
   readonly send: (texts: ReadonlyArray<string>) => Effect.Effect<void>;
   /** Completes when the peer has gone, or its messages can no longer be read. */
@@ -26,18 +23,15 @@ export const platformConnection = (
   socket: Socket.Socket,
 ): Effect.Effect<WebSocketConnection, never, Scope.Scope> =>
   Effect.gen(function* () {
-    const inbox = yield* Mailbox.make<ReceivedMessage>();
+    const inbox = yield* Mailbox.make<string | null>();
     const write = yield* socket.writer;
     const reading = yield* Effect.forkScoped(Effect.ignore(
       socket.runRaw((data) => void inbox.unsafeOffer(typeof data === "string" ? data : null)),
     ));
     const disconnected = Effect.asVoid(Fiber.await(reading));
     // A write to a socket that has closed would wait for it to open again.
-    const close = Effect.race(
-      Effect.ignore(write(new Socket.CloseEvent(GOING_AWAY))),
-      disconnected,
-    );
-    yield* Effect.addFinalizer(() => Effect.interruptible(close));
+    const close = Effect.ignore(write(new Socket.CloseEvent(GOING_AWAY)));
+    yield* Effect.addFinalizer(() => Effect.interruptible(Effect.race(close, disconnected)));
     return {
       receive: Effect.orDie(inbox.take),
       send: (texts) => Effect.ignore(Effect.forEach(texts, write, { discard: true })),

@@ -8,12 +8,8 @@ import { formatSize } from "../../../domain/text.ts";
 import { InFlight, overBudget, scopedReservation } from "../../../services/admission/in_flight.ts";
 import { Config } from "../../../services/config.ts";
 import { makeIdleTimer, runDetached } from "../../../services/fibers.ts";
-import {
-  type FormatError,
-  GOING_AWAY,
-  type ReceivedMessage,
-  type WebSocketConnection,
-} from "./connection.ts";
+import { tooLarge } from "../request.ts";
+import { type FormatError, GOING_AWAY, type WebSocketConnection } from "./connection.ts";
 
 const PING_INTERVAL = "30 seconds";
 const IDLE_TIMEOUT = "2 minutes";
@@ -31,7 +27,7 @@ const CONTROL_HEADER_SIZE = 6;
 const TOO_BIG = 1009;
 const TRY_LATER = 1013;
 
-/** Completes the handshake. A message counts against `limits.inFlight` while it is reservation. */
+/** Completes the handshake. A message counts against `limits.inFlight` while it is arriving. */
 export const nodeConnection = (
   request: IncomingMessage,
   formatError: FormatError,
@@ -39,7 +35,7 @@ export const nodeConnection = (
   Effect.gen(function* () {
     const { socket } = request;
     const inFlight = yield* InFlight;
-    const inbox = yield* Mailbox.make<ReceivedMessage>();
+    const inbox = yield* Mailbox.make<string | null>();
     const disconnected = yield* Deferred.make<void>();
     const closed = yield* Deferred.make<void>();
     const idle = yield* makeIdleTimer(IDLE_TIMEOUT);
@@ -107,17 +103,13 @@ export const nodeConnection = (
 const handshake = (request: IncomingMessage, maxPayload: number, formatError: FormatError) =>
   Effect.suspend(() => {
     /** `ws` closes the socket when a message is too large. This sends the reason first. */
-    class ExplainingWebSocket extends WebSocket {
+    class ExplainingSocket extends WebSocket {
       override close(code?: number, reason?: string | Buffer): void {
         if (code === TOO_BIG && !reason) this.send(formatError(messageTooLarge(maxPayload)));
         super.close(code, reason);
       }
     }
-    const server = new WebSocketServer({
-      noServer: true,
-      maxPayload,
-      WebSocket: ExplainingWebSocket,
-    });
+    const server = new WebSocketServer({ noServer: true, maxPayload, WebSocket: ExplainingSocket });
     // With no `verifyClient`, the outcome is known before `handleUpgrade` returns.
     let outcome: Effect.Effect<WebSocket, RequestError> = badHandshake("The client has left");
     server.on("wsClientError", ({ message }) => outcome = badHandshake(message));
@@ -127,17 +119,10 @@ const handshake = (request: IncomingMessage, maxPayload: number, formatError: Fo
     return outcome;
   });
 
-const badHandshake = (reason: string) =>
-  Effect.fail(
-    new RequestError({
-      code: "invalid_handshake",
-      message: `The WebSocket handshake failed. ${reason}.`,
-    }),
-  );
+const badHandshake = (reason: string) => {
+  const message = `The WebSocket handshake failed. ${reason}.`;
+  return Effect.fail(new RequestError({ code: "invalid_handshake", message }));
+};
 
-const messageTooLarge = (limit: number): RequestError =>
-  new RequestError({
-    status: 413,
-    code: "request_too_large",
-    message: `The message is larger than ${formatSize(limit)} (limits.requestSize).`,
-  });
+const messageTooLarge = (limit: number) =>
+  tooLarge(`The message is larger than ${formatSize(limit)} (limits.requestSize).`);

@@ -1,21 +1,18 @@
 // Turns an HTTP request into a WebSocket connection, on Node's server or on any other.
 import { IncomingMessage, type Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { type HttpApp, HttpServerRequest } from "@effect/platform";
+import { HttpServerRequest } from "@effect/platform";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, Fiber, FiberSet, Option, type Scope } from "effect";
 import { RequestError } from "../../../domain/errors.ts";
-import { Config } from "../../../services/config.ts";
+import type { Handler } from "../observe.ts";
+import type { RequestServices } from "../request.ts";
 import { type FormatError, platformConnection, type WebSocketConnection } from "./connection.ts";
 
 /** Completes the handshake. Gives `None` if the server that Sluice runs in cannot upgrade. */
 export const acceptWebSocket = Effect.fnUntraced(function* (
   formatError: FormatError,
-): Effect.fn.Return<
-  Option.Option<WebSocketConnection>,
-  RequestError,
-  HttpServerRequest.HttpServerRequest | Config | Scope.Scope
-> {
+): Effect.fn.Return<Option.Option<WebSocketConnection>, RequestError, RequestServices> {
   const request = yield* HttpServerRequest.HttpServerRequest;
   if (isNodeUpgrade(request.source)) {
     // `ws` is loaded on first use.
@@ -57,12 +54,8 @@ export class WebSocketOnlyMessage extends IncomingMessage {
  */
 export const serveUpgrades = <R>(
   server: Server,
-  app: HttpApp.Default<never, R>,
-): Effect.Effect<
-  void,
-  never,
-  Scope.Scope | Exclude<R, HttpServerRequest.HttpServerRequest | Scope.Scope>
-> =>
+  app: Handler<R>,
+): Effect.Effect<void, never, R | Scope.Scope> =>
   Effect.gen(function* () {
     const sessions = yield* FiberSet.make();
     const handle = yield* NodeHttpServer.makeHandler(

@@ -1,12 +1,13 @@
 // The messages of WebSocket mode: `response.create` from the client, events and errors to it.
 import { Either, Schema } from "effect";
+import type { Caller } from "../../../../domain/caller.ts";
 import { type GatewayError, RequestError, toHttpError } from "../../../../domain/errors.ts";
 import type { HeaderMap } from "../../../../domain/headers.ts";
 import { asObject, type JsonObject } from "../../../../domain/json.ts";
 import { decodeField } from "../../../../domain/responses/decode_field.ts";
 import { maybe } from "../../../../domain/responses/fields.ts";
 import { quote } from "../../../../domain/text.ts";
-import type { Lane } from "./lanes.ts";
+import { type Lane, StreamId } from "./lanes.ts";
 
 /** A `response.create` message. */
 export interface CreateMessage {
@@ -15,11 +16,8 @@ export interface CreateMessage {
   readonly generate: boolean;
   /** The body that `POST /v1/responses` would take. */
   readonly body: JsonObject;
+  readonly caller: Caller;
 }
-
-const StreamId = Schema.String.pipe(
-  Schema.length({ min: 1, max: 256 }, { description: "a text of 1 to 256 characters" }),
-);
 
 const Envelope = Schema.Struct({
   type: Schema.String,
@@ -27,25 +25,28 @@ const Envelope = Schema.Struct({
   generate: maybe(Schema.Boolean),
 });
 
-/** The lane to answer a message on, even if the rest of the message is invalid. */
-export const laneOf = (message: unknown): Lane => {
-  const { stream_id } = asObject(message);
-  return Schema.is(StreamId)(stream_id) ? stream_id : undefined;
-};
-
-export const decodeCreateMessage = (message: unknown): Either.Either<CreateMessage, RequestError> =>
+export const decodeCreateMessage = (
+  message: unknown,
+  socketCaller: Required<Caller>,
+): Either.Either<CreateMessage, RequestError> =>
   Either.flatMap(decodeField(Envelope, message, []), (envelope) => {
     const { type, stream_id, generate, ...body } = asObject(message);
     if (envelope.type !== "response.create") return Either.left(unsupportedEvent(envelope.type));
     if (body.background) return Either.left(NO_BACKGROUND);
     const lane = envelope.stream_id ?? undefined;
-    return Either.right({ lane, generate: generate !== false, body: { ...body, stream: true } });
+    const caller = { ...socketCaller, headers: headersFor(body, socketCaller.headers) };
+    return Either.right({
+      lane,
+      generate: generate !== false,
+      body: { ...body, stream: true },
+      caller,
+    });
   });
 
 const CODEX_METADATA = "x-codex-turn-metadata";
 
 /** A socket's headers are sent only once, so Codex puts this one's new value in each message. */
-export const headersFor = ({ body }: CreateMessage, handshake: HeaderMap): HeaderMap => {
+const headersFor = (body: JsonObject, handshake: HeaderMap): HeaderMap => {
   const metadata = asObject(body.client_metadata)[CODEX_METADATA];
   return typeof metadata === "string" && /^[ -~]*$/.test(metadata)
     ? { ...handshake, [CODEX_METADATA]: metadata }
@@ -73,9 +74,4 @@ const NO_BACKGROUND = new RequestError({
   code: "unsupported_parameter",
   param: "background",
   message: "A WebSocket does not take 'background'. Use POST /v1/responses.",
-});
-
-export const BINARY_MESSAGE = new RequestError({
-  code: "invalid_json",
-  message: "The message is binary. Send JSON in a text message.",
 });

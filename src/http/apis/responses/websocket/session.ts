@@ -1,14 +1,11 @@
 // WebSocket mode: one socket carries many responses, each started by a `response.create` message.
-
-import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { type HttpApp, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import { Deferred, Effect, ExecutionStrategy, Exit, Option, Scope } from "effect";
 import type { Caller } from "../../../../domain/caller.ts";
 import { codeOf, type GatewayError, RequestError } from "../../../../domain/errors.ts";
-import type { JsonObject } from "../../../../domain/json.ts";
 import type { ResponseEvent } from "../../../../domain/responses/events.ts";
 import { Gateway, type GatewayServices } from "../../../../pipeline/gateway/mod.ts";
-import type { CheckedRequest, OpenResponse } from "../../../../pipeline/gateway/open_response.ts";
-import type { GatewayService } from "../../../../pipeline/gateway/service.ts";
+import type { ForEachBatch } from "../../../../pipeline/gateway/open_response.ts";
 import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
 import { scopedReservation } from "../../../../services/admission/in_flight.ts";
 import { makeIdleTimer } from "../../../../services/fibers.ts";
@@ -16,22 +13,11 @@ import { authenticate } from "../../../transport/auth.ts";
 import { observeMessage } from "../../../transport/observe.ts";
 import { parseJsonBody } from "../../../transport/request.ts";
 import { KEEPALIVE_AFTER } from "../../../transport/sse.ts";
-import type {
-  ReceivedMessage,
-  WebSocketConnection,
-} from "../../../transport/websocket/connection.ts";
+import type { WebSocketConnection } from "../../../transport/websocket/connection.ts";
 import { acceptWebSocket } from "../../../transport/websocket/upgrade.ts";
 import { reportDefect } from "../errors.ts";
-import { type Lane, makeLanes } from "./lanes.ts";
-import {
-  BINARY_MESSAGE,
-  type CreateMessage,
-  decodeCreateMessage,
-  errorMessage,
-  eventMessage,
-  headersFor,
-  laneOf,
-} from "./messages.ts";
+import { type Lane, laneOf, makeLanes } from "./lanes.ts";
+import { type CreateMessage, decodeCreateMessage, errorMessage, eventMessage } from "./messages.ts";
 import { makeUnstoredResponses, type UnstoredResponses } from "./unstored_responses.ts";
 
 const MAX_LIFETIME = "60 minutes";
@@ -39,6 +25,11 @@ const MAX_LIFETIME = "60 minutes";
 const EXPIRED = new RequestError({
   code: "websocket_connection_limit_reached",
   message: `This socket has been open for ${MAX_LIFETIME}, its limit. Open a new one to continue.`,
+});
+
+const BINARY_MESSAGE = new RequestError({
+  code: "invalid_json",
+  message: "The message is binary. Send JSON in a text message.",
 });
 
 const NOT_AN_UPGRADE = new RequestError({
@@ -55,20 +46,18 @@ const CANNOT_UPGRADE = new RequestError({
 });
 
 /** Upgrades the request, and serves responses on the socket for as long as that is open. */
-export const serveWebSocket: Effect.Effect<
-  HttpServerResponse.HttpServerResponse,
-  GatewayError,
-  GatewayServices | HttpServerRequest.HttpServerRequest
-> = Effect.gen(function* () {
-  const { headers } = yield* HttpServerRequest.HttpServerRequest;
-  if (headers.upgrade?.toLowerCase() !== "websocket") return yield* NOT_AN_UPGRADE;
-  const caller = yield* authenticate;
-  yield* (yield* Gateway).accepting;
-  const connection = yield* acceptWebSocket(errorMessage);
-  if (Option.isNone(connection)) return yield* CANNOT_UPGRADE;
-  yield* runSession(connection.value, caller);
-  return HttpServerResponse.empty({ status: 101 });
-}).pipe(Effect.scoped);
+export const serveWebSocket: HttpApp.Default<GatewayError, GatewayServices> = Effect.gen(
+  function* () {
+    const { headers } = yield* HttpServerRequest.HttpServerRequest;
+    if (headers.upgrade?.toLowerCase() !== "websocket") return yield* NOT_AN_UPGRADE;
+    const caller = yield* authenticate;
+    yield* (yield* Gateway).accepting;
+    const connection = yield* acceptWebSocket(errorMessage);
+    if (Option.isNone(connection)) return yield* CANNOT_UPGRADE;
+    yield* runSession(connection.value, caller);
+    return HttpServerResponse.empty({ status: 101 });
+  },
+).pipe(Effect.scoped);
 
 /** Answers messages until the peer leaves or the socket expires. Its responses end with it. */
 const runSession = Effect.fnUntraced(
@@ -92,7 +81,7 @@ const runSession = Effect.fnUntraced(
       );
 
     /** A message counts against `limits.inFlight` until it is refused or its response has ended. */
-    const accept = Effect.fnUntraced(function* (text: ReceivedMessage) {
+    const accept = Effect.fnUntraced(function* (text: string | null) {
       if (text === null) return yield* BINARY_MESSAGE;
       const scope = yield* Scope.fork(messageScopes, ExecutionStrategy.sequential);
       const release = Scope.close(scope, Exit.void);
@@ -101,10 +90,9 @@ const runSession = Effect.fnUntraced(
       const sendErrors = sendErrorsTo(laneOf(json));
       yield* Effect.gen(function* () {
         if (yield* Deferred.isDone(draining)) return yield* draining;
-        const message = yield* decodeCreateMessage(json);
-        const respond = runResponse(message, { connection, unstored, caller }).pipe(
-          Effect.ensuring(release),
-          sendErrors,
+        const message = yield* decodeCreateMessage(json, caller);
+        const respond = sendErrors(
+          Effect.ensuring(runResponse(message, connection, unstored), release),
         );
         yield* lanes.add(message.lane, observeMessage("response.create", caller.tenant, respond));
       }).pipe(Effect.onError(() => release), sendErrors);
@@ -127,22 +115,17 @@ const runSession = Effect.fnUntraced(
   Effect.scoped,
 );
 
-/** What the responses on one socket share. */
-interface Session {
-  readonly connection: WebSocketConnection;
-  readonly unstored: UnstoredResponses;
-  readonly caller: Required<Caller>;
-}
-
 /** Runs one response and sends its events. It fails only if it has sent none. */
-const runResponse = (message: CreateMessage, { connection, unstored, ...session }: Session) =>
+const runResponse = (
+  message: CreateMessage,
+  connection: WebSocketConnection,
+  unstored: UnstoredResponses,
+) =>
   Effect.gen(function* () {
-    const { lane, body } = message;
-    const caller = { ...session.caller, headers: headersFor(message, session.caller.headers) };
-    const gateway = yield* Gateway;
+    const { lane, body, caller } = message;
     const { request, history, forEachBatch } = yield* message.generate
-      ? gateway.open(body, caller, unstored.find)
-      : warmUp(gateway, body, caller, unstored.find);
+      ? (yield* Gateway).open(body, caller, unstored.find)
+      : warmUp(message, unstored.find);
 
     const idle = yield* makeIdleTimer(KEEPALIVE_AFTER);
     let started = false;
@@ -174,22 +157,15 @@ const runResponse = (message: CreateMessage, { connection, unstored, ...session 
   );
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */
-const warmUp = Effect.fnUntraced(function* (
-  gateway: GatewayService,
-  body: JsonObject,
-  caller: Caller,
-  findUnstored: FindUnstored,
-): Effect.fn.Return<CheckedRequest & Pick<OpenResponse, "forEachBatch">, GatewayError> {
-  const checked = yield* gateway.check({ ...body, store: false }, caller, findUnstored);
+const warmUp = Effect.fnUntraced(function* ({ body, caller }: CreateMessage, find: FindUnstored) {
+  const checked = yield* (yield* Gateway).check({ ...body, store: false }, caller, find);
   const response = checked.starting;
   const completed = { status: "completed", completed_at: response.created_at } as const;
-  return {
-    ...checked,
-    forEachBatch: (send) =>
-      send([
-        { type: "response.created", sequence_number: 0, response },
-        { type: "response.in_progress", sequence_number: 1, response },
-        { type: "response.completed", sequence_number: 2, response: { ...response, ...completed } },
-      ]),
-  };
+  const forEachBatch: ForEachBatch = (send) =>
+    send([
+      { type: "response.created", sequence_number: 0, response },
+      { type: "response.in_progress", sequence_number: 1, response },
+      { type: "response.completed", sequence_number: 2, response: { ...response, ...completed } },
+    ]);
+  return { ...checked, forEachBatch };
 });

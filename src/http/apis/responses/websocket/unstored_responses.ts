@@ -1,6 +1,5 @@
 // Lets `previous_response_id` work with `store: false`. A socket remembers the latest response of
 // each lane, and the responses that it continued.
-
 import { Effect, type Scope } from "effect";
 import type { HistoryItem, InputHistory } from "../../../../domain/conversation/history.ts";
 import { countValues } from "../../../../domain/json.ts";
