@@ -16,23 +16,23 @@ import { traceSettings } from "./traces/settings.ts";
 
 /** `sluice serve`, which runs until a signal stops it. */
 export const serve = (flags: ConfigFlags): CommandEffect<void> =>
-  Effect.flatMap(watchNpmStart, (npmStopped) => withStartup(flags, serveUntil(npmStopped)));
+  Effect.flatMap(
+    watchNpmStart,
+    (npmStopped) => withStartup(flags, (startup) => Effect.zipLeft(start(startup), npmStopped)),
+  );
 
-const serveUntil = (npmStopped: Effect.Effect<unknown>) =>
-  Effect.fnUntraced(function* (startup: Startup) {
-    yield* requireUpstream(startup);
-    yield* checkServable(startup);
-    yield* exportTraces;
-    const services = yield* Layer.build(
-      Gateway.layer(startup.config, { services: ImageBudget.layerExclusive }),
-    );
-    const url = yield* Effect.provide(Effect.zipLeft(serveHttp, drainOnSigterm), services);
-    yield* Console.log(`listening on ${url}`);
-    // A program that starts Sluice reads its output, so it gets only the line above.
-    if (startup.isDemo || process.stdout.isTTY) yield* Console.log(`The console is at ${url}/`);
-    if (startup.isDemo) yield* Console.log(demoBanner(url));
-    yield* npmStopped;
-  });
+const start = Effect.fnUntraced(function* (startup: Startup) {
+  yield* requireUpstream(startup);
+  yield* checkServable(startup);
+  yield* exportTraces;
+  const gateway = Gateway.layer(startup.config, { services: ImageBudget.layerExclusive });
+  const services = yield* Layer.build(gateway);
+  const url = yield* Effect.provide(Effect.zipLeft(serveHttp, drainOnSigterm), services);
+  yield* Console.log(`listening on ${url}`);
+  // A program that starts Sluice reads its output, so it gets only the line above.
+  if (startup.isDemo || process.stdout.isTTY) yield* Console.log(`The console is at ${url}/`);
+  if (startup.isDemo) yield* Console.log(demoBanner(url));
+});
 
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 

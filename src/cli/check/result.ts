@@ -11,16 +11,13 @@ export interface CheckResult {
   readonly advice?: string;
 }
 
-const withStatus =
-  (status: CheckResult["status"]) => (message: string, advice?: string): CheckResult => ({
-    status,
-    message,
-    advice,
-  });
+export const ok = (message: string): CheckResult => ({ status: "ok", message });
 
-export const ok = withStatus("ok");
-export const warn = withStatus("warn");
-export const fail = withStatus("fail");
+type WithAdvice = (message: string, advice: string) => CheckResult;
+
+export const warn: WithAdvice = (message, advice) => ({ status: "warn", message, advice });
+
+export const fail: WithAdvice = (message, advice) => ({ status: "fail", message, advice });
 
 /** Such as "2 tools: read, write". */
 export const describeList = (names: ReadonlyArray<string>, noun: string): string =>

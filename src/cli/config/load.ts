@@ -70,17 +70,11 @@ const interpretFile = Effect.fnUntraced(function* (file: ConfigFile, env: Enviro
   const { mcpServers, ...rest } = found.keys;
   const keys = asObject(yield* Effect.mapError(expandVariables(rest, variables), toError));
   // A value of the wrong shape is passed on, for the schema to report.
-  const servers = !isObject(mcpServers) ? mcpServers : Record.getSomes(
-    yield* Effect.all(
-      Record.map(
-        mcpServers,
-        (server, label) =>
-          isObject(server)
-            ? Effect.mapError(readServer(label, server, variables, workspace), toError)
-            : Effect.succeedSome(server),
-      ),
-    ),
-  );
+  const read = (server: unknown, label: string) =>
+    isObject(server) ? readServer(label, server, variables, workspace) : Effect.succeedSome(server);
+  const servers = isObject(mcpServers)
+    ? Record.getSomes(yield* Effect.mapError(Effect.all(Record.map(mcpServers, read)), toError))
+    : mcpServers;
   const fromFile: JsonObject = { ...keys, mcpServers: servers };
   return { fromFile, ignored: found.ignored, toError };
 });

@@ -9,8 +9,8 @@ import {
   parseJson,
 } from "../json.ts";
 import { abbreviate, redact } from "../text.ts";
-import { isOverflowMessage, readOverflow } from "./overflow.ts";
 import type { Outcome } from "./events.ts";
+import { isOverflowMessage, readOverflow } from "./overflow.ts";
 import type { ErrorReader } from "./protocol.ts";
 
 const MAX_MESSAGE_LENGTH = 2000;

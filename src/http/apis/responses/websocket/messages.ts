@@ -30,17 +30,13 @@ export const decodeCreateMessage = (
   socketCaller: Required<Caller>,
 ): Either.Either<CreateMessage, RequestError> =>
   Either.flatMap(decodeField(Envelope, message, []), (envelope) => {
-    const { type, stream_id, generate, ...body } = asObject(message);
+    const { type, stream_id, generate, ...fields } = asObject(message);
     if (envelope.type !== "response.create") return Either.left(unsupportedEvent(envelope.type));
-    if (body.background) return Either.left(NO_BACKGROUND);
+    if (fields.background) return Either.left(NO_BACKGROUND);
     const lane = envelope.stream_id ?? undefined;
+    const body = { ...fields, stream: true };
     const caller = { ...socketCaller, headers: headersFor(body, socketCaller.headers) };
-    return Either.right({
-      lane,
-      generate: generate !== false,
-      body: { ...body, stream: true },
-      caller,
-    });
+    return Either.right({ lane, generate: generate !== false, body, caller });
   });
 
 const CODEX_METADATA = "x-codex-turn-metadata";
