@@ -8,7 +8,7 @@ import { runDetached } from "../fibers.ts";
 import { metrics } from "../telemetry/metrics.ts";
 
 /** Limits the responses that are running, and ends them when the gateway stops. */
-export interface OpenResponses {
+interface OpenResponses {
   /** Counts a response until the scope closes and returns its `Halt`, or refuses it. */
   readonly admit: (tenant: string) => Effect.Effect<Halt, GatewayError, Scope.Scope>;
   /** Fails once the gateway has begun to stop. */
@@ -108,11 +108,8 @@ const rateLimited = (limit: string, waitMillis: number) => {
 
 const MINUTE = 60_000;
 
-/** Takes one of a tenant's tokens and returns 0, or returns the milliseconds until there is one. */
-type RateLimiter = (tenant: string, perMinute: number, now: number) => number;
-
 /** Keeps a token bucket for each tenant, which holds a minute's tokens and refills evenly. */
-const makeRateLimiter = (clock: Clock.Clock): RateLimiter => {
+const makeRateLimiter = (clock: Clock.Clock) => {
   // A bucket is full again after a minute without use, so it can be forgotten then.
   const buckets = new LRUCache<string, { readonly spent: number; readonly at: number }>({
     ttl: MINUTE,
@@ -120,7 +117,8 @@ const makeRateLimiter = (clock: Clock.Clock): RateLimiter => {
     ttlResolution: 0,
     perf: { now: () => clock.unsafeCurrentTimeMillis() },
   });
-  return (tenant, perMinute, now) => {
+  // Takes one of a tenant's tokens and returns 0, or returns the milliseconds until there is one.
+  return (tenant: string, perMinute: number, now: number) => {
     const bucket = buckets.get(tenant) ?? { spent: 0, at: now };
     // The system clock may have been set back.
     const elapsed = Math.max(now - bucket.at, 0);

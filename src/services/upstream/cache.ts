@@ -8,7 +8,7 @@ import { digest } from "../../domain/ids.ts";
 const MAX_KEYS = 1000;
 const MAX_KEY_LENGTH = 64;
 
-export interface BoundedMap<A> {
+interface BoundedMap<A> {
   readonly get: (key: string) => A | undefined;
   readonly set: (key: string, value: A) => void;
 }

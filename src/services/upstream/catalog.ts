@@ -56,7 +56,7 @@ export const makeCatalog = Effect.fnUntraced(
   },
 );
 
-const summarize = (models: Listing) => {
+const summarize = (models: ModelList) => {
   // Every model must agree, since a hosted API can list a few that look the part.
   const vendor = VENDORS.find(({ matches }) => models.length > 0 && models.every(matches));
   const windows = new Map(models.map(({ id, window }) => [id, window]));
@@ -79,7 +79,7 @@ export interface Model {
 }
 
 /** A server's own list of models. */
-type Listing = ReadonlyArray<Model & { readonly window?: number }>;
+type ModelList = ReadonlyArray<Model & { readonly window?: number }>;
 
 /** Gets what a server says of its models at `path`, within a bounded time and size. */
 const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, GatewayError> =>
@@ -95,7 +95,7 @@ const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, 
   );
 
 /** The models that a server says it has. */
-export const fetchModels = (endpoint: Endpoint): Effect.Effect<Listing, GatewayError> =>
+export const fetchModels = (endpoint: Endpoint): Effect.Effect<ModelList, GatewayError> =>
   Effect.map(fetchJson(endpoint, "models"), ({ data }) =>
     objectsIn(data)
       .map(({ id, created, owned_by, max_model_len, meta, context_length }) => ({

@@ -70,7 +70,15 @@ export const makeUpstream = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> {
   const configs = Object.entries((yield* Config).upstreams);
   const endpoints = configs.map(([name, config]) => makeEndpoint(name, config, transport));
-  const upstreams = yield* Effect.forEach(endpoints, withCaches);
+  const upstreams = yield* Effect.forEach(
+    endpoints,
+    (endpoint) =>
+      Effect.map(makeCatalog(endpoint), (catalog) => ({
+        endpoint,
+        profiles: makeProfiles(endpoint, catalog),
+        estimator: makeWindowEstimator(endpoint, catalog),
+      })),
+  );
   const upstreamOf = (route: Route) =>
     Effect.fromNullable(upstreams.find(({ endpoint }) => endpoint.name === route.upstream));
   const withEstimator = <A>({ route }: ModelUse, f: (of: WindowEstimator) => Effect.Effect<A>) =>
@@ -103,14 +111,6 @@ export const makeUpstream = Effect.fnUntraced(function* (
     survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
   };
 });
-
-/** An endpoint, with what is kept of its models from one call to the next. */
-const withCaches = (endpoint: Endpoint) =>
-  Effect.map(makeCatalog(endpoint), (catalog) => ({
-    endpoint,
-    profiles: makeProfiles(endpoint, catalog),
-    estimator: makeWindowEstimator(endpoint, catalog),
-  }));
 
 function routeTo(endpoint: Endpoint, requested: string): Route | undefined {
   const { name, config, serves, secrets } = endpoint;

@@ -149,7 +149,7 @@ export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): Win
     }),
 
     recordOverflow: Effect.fnUntraced(function* (use, prompt, outputLimit, overflow) {
-      const { window: stated, isCrowded = false } = overflow;
+      const { window: stated, isCrowded } = overflow;
       if (stated === undefined) yield* sharedWindow(use.route.model, 0);
       const now = yield* Clock.currentTimeMillis;
       const { window, knownWindow, scale } = estimateAt(use, now);

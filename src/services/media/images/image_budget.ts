@@ -79,9 +79,9 @@ export const makeImageBudget = Effect.fnUntraced(function* (
       cache.set(key, { outcome, costs });
       // A re-encoded image comes back on every later turn. Caching it now saves that decode.
       for (const { base64, width, height } of imagesOf(outcome)) {
-        const key = yield* runCooperatively(() => cacheKey(Buffer.from(base64, "base64"), limits));
+        const next = yield* runCooperatively(() => cacheKey(Buffer.from(base64, "base64"), limits));
         const size = { width, height };
-        cache.set(key, { outcome: { _tag: "Unchanged", size }, costs: [width * height] });
+        cache.set(next, { outcome: { _tag: "Unchanged", size }, costs: [width * height] });
       }
       return outcome;
     },

@@ -31,18 +31,20 @@ export interface Chain {
   readonly length: number;
 }
 
-export interface ChainNode {
+interface ChainNode {
   readonly key: string;
   readonly item_id: string;
   readonly item_key: string;
 }
 
-export const EMPTY_CHAIN: Chain = { tail: null, length: 0 };
+export type Nodes = ReadonlyArray<ChainNode>;
+
+export const EMPTY: Chain = { tail: null, length: 0 };
 
 /** The chain that ends at `tail`, unless it has been deleted. */
-export const findChain = Effect.fnUntraced(
+export const find = Effect.fnUntraced(
   function* ({ sql, tenant }: TenantDatabase, tail: ChainKey): QueryGen<Chain | undefined> {
-    if (tail === null) return EMPTY_CHAIN;
+    if (tail === null) return EMPTY;
     const [row] = yield* sql<
       { place: number }
     >`SELECT place FROM sluice_links WHERE tenant = ${tenant} AND key = ${tail}`;
@@ -60,7 +62,7 @@ const nextNode = ({ tail, length }: Chain, item_id: string, item_key: string) =>
 });
 
 /** Appends items. One with no usable id gets a hash of its content and of what precedes it. */
-export const appendItems = Effect.fnUntraced(function* (
+export const append = Effect.fnUntraced(function* (
   db: TenantDatabase,
   chain: Chain,
   items: ReadonlyArray<HistoryItem>,
@@ -88,11 +90,7 @@ export const appendItems = Effect.fnUntraced(function* (
 });
 
 /** Appends items that are already stored, given their nodes in another chain. */
-export const copyNodes = (
-  db: TenantDatabase,
-  chain: Chain,
-  nodes: ReadonlyArray<ChainNode>,
-): Query<ChainKey> => {
+export const copyNodes = (db: TenantDatabase, chain: Chain, nodes: Nodes): Query<ChainKey> => {
   let { tail } = chain;
   const rows = nodes.map(({ item_id, item_key }, i) => {
     const node = nextNode({ tail, length: chain.length + i }, item_id, item_key);
@@ -113,7 +111,7 @@ const chainCte = ({ sql, tenant }: TenantDatabase, tail: ChainKey, from: number)
       WHERE l.tenant = ${tenant} AND l.key = chain.parent AND chain.place > ${from})`;
 
 /** The items of a chain from index `from` on, in at most two queries however many there are. */
-export const readChain = (
+export const read = (
   db: TenantDatabase,
   tail: ChainKey,
   audience: Audience,
@@ -128,17 +126,13 @@ export const readChain = (
   );
 
 /** The nodes of a chain from index `from` on, without their items. */
-export const readNodes = (
-  db: TenantDatabase,
-  tail: ChainKey,
-  from = 0,
-): Query<ReadonlyArray<ChainNode>> =>
+export const readNodes = (db: TenantDatabase, tail: ChainKey, from = 0): Query<Nodes> =>
   db.sql`${chainCte(db, tail, from)} SELECT key, item_id, item_key FROM chain ORDER BY place`;
 
 /** The items that these nodes refer to, as a client sees them. */
 export const readItems = Effect.fnUntraced(function* (
   db: TenantDatabase,
-  nodes: ReadonlyArray<ChainNode>,
+  nodes: Nodes,
 ): QueryGen<ReadonlyArray<JsonObject>> {
   const found = yield* db.sql<{ key: string; body: string }>`
     SELECT key, body FROM sluice_items
@@ -153,7 +147,7 @@ export const readItems = Effect.fnUntraced(function* (
 
 export const readPage = Effect.fnUntraced(function* (
   db: TenantDatabase,
-  nodes: ReadonlyArray<ChainNode>,
+  nodes: Nodes,
   { limit, order, after }: PageQuery,
 ): QueryGen<Page | "UnknownAfter"> {
   const ordered = order === "asc" ? nodes : nodes.toReversed();
@@ -165,7 +159,7 @@ export const readPage = Effect.fnUntraced(function* (
 });
 
 /** Deletes nodes from the tail back, until a response, conversation or other chain needs one. */
-export const releaseChain = Effect.fnUntraced(function* (
+export const release = Effect.fnUntraced(function* (
   db: TenantDatabase,
   tail: ChainKey,
 ): QueryGen<void> {

@@ -3,19 +3,8 @@ import { Clock, Effect } from "effect";
 import type { Conversation } from "../../../domain/conversation/history.ts";
 import { isAssignedId } from "../../../domain/responses/input.ts";
 import type { TenantStore } from "../contract.ts";
-import {
-  appendItems,
-  type Chain,
-  type ChainKey,
-  type ChainNode,
-  copyNodes,
-  EMPTY_CHAIN,
-  readChain,
-  readItems,
-  readNodes,
-  readPage,
-  releaseChain,
-} from "./chains.ts";
+import * as chains from "./chains.ts";
+import type { Chain, ChainKey, Nodes } from "./chains.ts";
 import {
   findRow,
   insertOrIgnore,
@@ -48,7 +37,7 @@ const toConversation = ({ id, created_at, metadata }: ConversationRow): Conversa
 
 export const create: Queries["create"] = Effect.fnUntraced(function* (db, id, metadata, items) {
   const now = yield* Clock.currentTimeMillis;
-  const { tail } = yield* appendItems(db, EMPTY_CHAIN, items, "input");
+  const { tail } = yield* chains.append(db, chains.EMPTY, items, "input");
   const row = { id, created_at: now, updated_at: now, tail, metadata: JSON.stringify(metadata) };
   yield* insertOrIgnore(db, "sluice_conversations", [row]);
   return toConversation(row);
@@ -68,24 +57,24 @@ export const update: Queries["update"] = Effect.fnUntraced(function* (db, id, me
 export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   const [row] = yield* db.sql<Pick<ConversationRow, "tail">>`
       DELETE FROM sluice_conversations WHERE tenant = ${db.tenant} AND id = ${id} RETURNING tail`;
-  if (row) yield* releaseChain(db, row.tail);
+  if (row) yield* chains.release(db, row.tail);
   return row !== undefined;
 }, withExclusiveLock);
 
 export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findConversation(db, id);
-  return row && (yield* readChain(db, row.tail, "model"));
+  return row && (yield* chains.read(db, row.tail, "model"));
 }, withSharedLock);
 
 export const items: Queries["items"] = Effect.fnUntraced(function* (db, id, query) {
   const nodes = yield* findNodes(db, id);
-  return nodes && (yield* readPage(db, nodes, query));
+  return nodes && (yield* chains.readPage(db, nodes, query));
 }, withSharedLock);
 
 export const item: Queries["item"] = Effect.fnUntraced(function* (db, id, itemId) {
   const nodes = yield* findNodes(db, id);
   if (nodes === undefined) return undefined;
-  const [found] = yield* readItems(db, nodes.filter(({ item_id }) => item_id === itemId));
+  const [found] = yield* chains.readItems(db, nodes.filter(({ item_id }) => item_id === itemId));
   return found;
 }, withSharedLock);
 
@@ -95,9 +84,9 @@ export const addItems: Queries["addItems"] = Effect.fnUntraced(function* (db, id
   const ids = new Set(entries.map((entry) => entry.item.id));
   const repeated = nodes.find(({ item_id }) => ids.has(item_id))?.item_id;
   if (repeated !== undefined) return { repeated };
-  const { tail } = yield* appendItems(db, chainOf(nodes), entries, "input");
+  const { tail } = yield* chains.append(db, chainOf(nodes), entries, "input");
   yield* setTail(db, id, tail);
-  const added = yield* readChain(db, tail, "client", nodes.length);
+  const added = yield* chains.read(db, tail, "client", nodes.length);
   return { items: added.items.map((entry) => entry.item), hasMore: false };
 }, withSharedLock);
 
@@ -105,8 +94,9 @@ export const removeItem: Queries["removeItem"] = Effect.fnUntraced(function* (db
   const nodes = (yield* findNodesForUpdate(db, id)) ?? [];
   const at = nodes.findIndex(({ item_id }) => item_id === itemId);
   if (at === -1) return undefined;
-  yield* setTail(db, id, yield* copyNodes(db, chainOf(nodes.slice(0, at)), nodes.slice(at + 1)));
-  yield* releaseChain(db, chainOf(nodes).tail);
+  const tail = yield* chains.copyNodes(db, chainOf(nodes.slice(0, at)), nodes.slice(at + 1));
+  yield* setTail(db, id, tail);
+  yield* chains.release(db, chainOf(nodes).tail);
   return yield* get(db, id);
 }, withExclusiveLock);
 
@@ -119,12 +109,12 @@ export const appendTurn = Effect.fnUntraced(function* (
 ): QueryGen<void> {
   const nodes = yield* findNodesForUpdate(db, id);
   if (nodes === undefined) return;
-  const turn = yield* readNodes(db, responseTail, from);
-  yield* setTail(db, id, yield* copyNodes(db, chainOf(nodes), withUniqueIds(turn, nodes)));
+  const turn = yield* chains.readNodes(db, responseTail, from);
+  yield* setTail(db, id, yield* chains.copyNodes(db, chainOf(nodes), withUniqueIds(turn, nodes)));
 });
 
 /** Concurrent turns with the same input are assigned the same ids. The later one gets new ids. */
-const withUniqueIds = (turn: ReadonlyArray<ChainNode>, existing: ReadonlyArray<ChainNode>) => {
+const withUniqueIds = (turn: Nodes, existing: Nodes) => {
   const taken = new Set(existing.map(({ item_id }) => item_id));
   return turn.map(({ item_id, ...node }) => ({
     ...node,
@@ -136,14 +126,14 @@ const withUniqueIds = (turn: ReadonlyArray<ChainNode>, existing: ReadonlyArray<C
 
 const findNodes = Effect.fnUntraced(function* (db: TenantDatabase, id: string) {
   const row = yield* findConversation(db, id);
-  return row && (yield* readNodes(db, row.tail));
+  return row && (yield* chains.readNodes(db, row.tail));
 });
 
 /** Locks the conversation first, so that concurrent writers cannot lose each other's items. */
 const findNodesForUpdate = (db: TenantDatabase, id: string) =>
   Effect.zipRight(db.lock(id, "exclusive"), findNodes(db, id));
 
-const chainOf = (nodes: ReadonlyArray<ChainNode>): Chain => ({
+const chainOf = (nodes: Nodes): Chain => ({
   tail: nodes.at(-1)?.key ?? null,
   length: nodes.length,
 });

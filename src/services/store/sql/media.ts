@@ -4,14 +4,9 @@ import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asBuffer, dataUrl, mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
-import type { TenantStore } from "../contract.ts";
-import {
-  insertOrIgnore,
-  type QueriesFor,
-  type Query,
-  type QueryGen,
-  type TenantDatabase,
-} from "./database.ts";
+import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
+
+type Ids = ReadonlyArray<string>;
 
 interface HashedMedia extends Media {
   readonly hash: string;
@@ -34,24 +29,20 @@ export const putMedia = Effect.fnUntraced(function* (
 });
 
 /** Adds an owner to media that is already stored. */
-export const shareMedia = (
-  { sql, tenant, inList }: TenantDatabase,
-  owner: string,
-  ids: ReadonlyArray<string>,
-): Query<unknown> =>
-  sql`
+export const shareMedia = (db: TenantDatabase, owner: string, ids: Ids): Query<unknown> =>
+  db.sql`
     INSERT INTO sluice_media (tenant, id, owner, mime_type, hash)
     SELECT DISTINCT tenant, id, CAST(${owner} AS TEXT), mime_type, hash FROM sluice_media
-    WHERE tenant = ${tenant} AND id ${inList(ids)}
+    WHERE tenant = ${db.tenant} AND id ${db.inList(ids)}
     ON CONFLICT DO NOTHING`;
 
-export const findMedia: QueriesFor<TenantStore>["findMedia"] = ({ sql, tenant, inList }, ids) =>
+export const findMedia = (db: TenantDatabase, ids: Ids): Query<ReadonlyMap<string, Media>> =>
   ids.length === 0 ? Effect.succeed(new Map()) : Effect.map(
-    sql<{ id: string; mime_type: string; bytes: ArrayBuffer }>`
+    db.sql<{ id: string; mime_type: string; bytes: ArrayBuffer }>`
       SELECT found.id, found.mime_type, b.bytes FROM (
         SELECT DISTINCT id, mime_type, hash FROM sluice_media
-        WHERE tenant = ${tenant} AND id ${inList(ids.filter(isPlainId))}
-      ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${tenant} AND b.hash = found.hash`,
+        WHERE tenant = ${db.tenant} AND id ${db.inList(ids.filter(isPlainId))}
+      ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${db.tenant} AND b.hash = found.hash`,
     (rows) =>
       new Map(rows.map((row) => [row.id, { mimeType: row.mime_type, bytes: asBytes(row.bytes) }])),
   );
@@ -62,7 +53,7 @@ const asBytes = (bytes: ArrayBuffer | Uint8Array): Uint8Array =>
 
 /** Removes these owners, and deletes the blobs that then have none. */
 export const releaseMedia = Effect.fnUntraced(
-  function* (db: TenantDatabase, owners: ReadonlyArray<string>): QueryGen<void> {
+  function* (db: TenantDatabase, owners: Ids): QueryGen<void> {
     const { sql, tenant, inList } = db;
     const released = yield* sql<{ hash: string }>`
       DELETE FROM sluice_media WHERE tenant = ${tenant} AND owner ${inList(owners)} RETURNING hash`;
@@ -134,7 +125,7 @@ export const restoreFiles = (
     (files) => values.map((value) => parseWithFiles(value, files)),
   );
 
-const markedIds = ({ json, skipField }: StoredJson): ReadonlyArray<string> =>
+const markedIds = ({ json, skipField }: StoredJson): Ids =>
   [...json.matchAll(MARKER_FIELD)].flatMap(([, field, value = ""]) =>
     field === skipField ? [] : mediaIdOfMarker(value) ?? []
   );

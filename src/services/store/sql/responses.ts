@@ -6,16 +6,8 @@ import { RoundReport } from "../../../domain/conversation/round_report.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
 import * as approvals from "./approvals.ts";
-import {
-  appendItems,
-  type ChainKey,
-  EMPTY_CHAIN,
-  findChain,
-  readChain,
-  readNodes,
-  readPage,
-  releaseChain,
-} from "./chains.ts";
+import * as chains from "./chains.ts";
+import type { ChainKey } from "./chains.ts";
 import { appendTurn } from "./conversations.ts";
 import {
   findRow,
@@ -57,9 +49,9 @@ const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: num
 export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
   const { response, inherited, input } = start;
   // The inherited history may have been deleted since it was read. If so, store it again.
-  const before = (yield* findChain(db, inherited.key ?? null)) ??
-    (yield* appendItems(db, EMPTY_CHAIN, inherited.items, "input"));
-  const { tail, length } = yield* appendItems(db, before, input, "input");
+  const before = (yield* chains.find(db, inherited.key ?? null)) ??
+    (yield* chains.append(db, chains.EMPTY, inherited.items, "input"));
+  const { tail, length } = yield* chains.append(db, before, input, "input");
   yield* insertOrIgnore(db, "sluice_responses", [{
     id: response.id,
     created_at: yield* Clock.currentTimeMillis,
@@ -104,7 +96,8 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
     const finished = yield* findResponse(db, id);
     return finished === undefined || finished.body === body;
   }
-  const { tail } = yield* appendItems(db, { tail: row.tail, length: row.inputs }, output, "output");
+  const inputs = { tail: row.tail, length: row.inputs };
+  const { tail } = yield* chains.append(db, inputs, output, "output");
   yield* sql`UPDATE sluice_responses SET tail = ${tail} WHERE tenant = ${tenant} AND id = ${id}`;
   if (appendTo) yield* appendTurn(db, appendTo.conversation, tail, appendTo.inherited);
   return true;
@@ -113,7 +106,7 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
 export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
-  const { items } = yield* readChain(db, row.tail, "client", row.inputs);
+  const { items } = yield* chains.read(db, row.tail, "client", row.inputs);
   return {
     response: { ...JSON.parse(row.body), output: items.map(({ item }) => item) } as ResponseObject,
     title: JSON.parse(row.title) as string,
@@ -151,14 +144,14 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
 export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
-  return row.alive_until === null ? yield* readChain(db, row.tail, "model") : "Running";
+  return row.alive_until === null ? yield* chains.read(db, row.tail, "model") : "Running";
 }, withSharedLock);
 
 export const inputItems: Queries["inputItems"] = Effect.fnUntraced(function* (db, id, query) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
-  const nodes = yield* readNodes(db, row.tail);
-  return yield* readPage(db, nodes.slice(0, row.inputs), query);
+  const nodes = yield* chains.readNodes(db, row.tail);
+  return yield* chains.readPage(db, nodes.slice(0, row.inputs), query);
 }, withSharedLock);
 
 export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
@@ -169,6 +162,6 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   yield* sql`DELETE FROM sluice_events WHERE tenant = ${tenant} AND response_id = ${id}`;
   yield* approvals.removeForResponse(db, id);
   yield* releaseMedia(db, [id]);
-  yield* releaseChain(db, row.tail);
+  yield* chains.release(db, row.tail);
   return true;
 }, withExclusiveLock);

@@ -27,6 +27,8 @@ const MAX_CACHED_STATEMENTS = 128;
 const trySql = <A>(work: () => A) =>
   Effect.try({ try: work, catch: (cause) => new SqlError({ cause }) });
 
+const pragma = (db: Libsql.Database, text: string) => trySql(() => db.exec(`PRAGMA ${text}`));
+
 /** libsql aborts the whole process if it is used once it has been closed. */
 const ifOpen = <A>(db: Libsql.Database, work: () => A) =>
   Effect.suspend(() =>
@@ -39,13 +41,9 @@ export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Sco
     const db = yield* Effect.acquireRelease(
       trySql(() => new Libsql(path === undefined ? ":memory:" : ensurePrivateFile(path))),
       // The checkpoint moves the write-ahead log into the main file.
-      (db) =>
-        trySql(() => db.exec("PRAGMA wal_checkpoint(TRUNCATE)")).pipe(
-          Effect.ignore,
-          Effect.map(() => db.close()),
-        ),
+      (db) => Effect.map(Effect.ignore(pragma(db, "wal_checkpoint(TRUNCATE)")), () => db.close()),
     );
-    yield* trySql(() => PRAGMAS.forEach((pragma) => db.exec(`PRAGMA ${pragma}`)));
+    for (const setting of PRAGMAS) yield* pragma(db, setting);
     const mutex = yield* Effect.makeSemaphore(1);
     const connection = makeConnection(db);
     // A COMMIT that fails can leave its transaction open.
