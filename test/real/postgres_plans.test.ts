@@ -8,7 +8,7 @@ const postgres = usePostgres();
 const OTHERS = 5000;
 
 /** Rows that the workload has no reason to read. */
-const crowd = (tenant) =>
+const manyRowsOf = (tenant) =>
   Object.entries({
     "items (tenant, key, issued, body)": "k, 0, '{}'",
     "links (tenant, key, parent, place, item_id, item_key)": "k, md5(k), 1, k, k",
@@ -26,10 +26,10 @@ const crowd = (tenant) =>
 
 // The planner goes by statistics, which are missing or stale whenever a store grows quickly.
 test.each([
-  ["no statistics", crowd("alice")],
-  ["statistics from when it was nearly empty", `VACUUM ANALYZE|${crowd("alice")}`],
-  ["statistics that do not know the tenant", `${crowd("bob")}|ANALYZE|${crowd("alice")}`],
-  ["fresh statistics", `${crowd("alice")}|ANALYZE`],
+  ["no statistics", manyRowsOf("alice")],
+  ["statistics from when it was nearly empty", `VACUUM ANALYZE|${manyRowsOf("alice")}`],
+  ["statistics that do not know the tenant", `${manyRowsOf("bob")}|ANALYZE|${manyRowsOf("alice")}`],
+  ["fresh statistics", `${manyRowsOf("alice")}|ANALYZE`],
 ])("with %s, no operation reads rows that are not its own", async (_, steps) => {
   const url = await postgres.newDatabase();
   const store = (await (await openDatabase(url)).openStore()).forTenant("alice");

@@ -11,16 +11,19 @@ import { folderWith, listening, sluice } from "../../support/process.ts";
 export const MiB = 2 ** 20;
 
 /** `mebibytes` of `filler` between two ends, in pieces that share one buffer. */
-export const padded = (head, mebibytes, tail, filler = "word") => [
+export const paddedJson = (head, mebibytes, tail, filler = "word") => [
   head,
-  ...Array(mebibytes).fill(Buffer.alloc(MiB - MiB % Buffer.byteLength(filler), filler)),
+  ...Array(mebibytes).fill(
+    Buffer.alloc(MiB - MiB % Buffer.byteLength(filler), filler),
+  ),
   tail,
 ];
 
-export const pour = (pieces, into) => pipeline(Readable.from(pieces), into).catch(() => undefined);
+export const writePieces = (pieces, into) =>
+  pipeline(Readable.from(pieces), into).catch(() => undefined);
 
 /** The built CLI with 1 GiB of heap. `expectIdle` checks that it lived and let everything go. */
-export async function startCapped({ url }, config = {}) {
+export async function startWithSmallHeap({ url }, config = {}) {
   const gateway = await listening(sluice(["serve"], {
     cwd: folderWith({ port: 0, upstreams: { local: { url } }, ...config }),
     env: { NODE_OPTIONS: "--max-old-space-size=1024" },
@@ -44,16 +47,21 @@ export async function startSink(allowed) {
       void allowed.then(() => response.end(encodeAnswer("chat", { text: "Done." })));
     });
   });
-  await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
+  await once(
+    server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }),
+    "listening",
+  );
   onTestFinished(() => void server.close().closeAllConnections());
-  return Object.assign(sink, { url: `http://127.0.0.1:${server.address().port}/v1` });
+  return Object.assign(sink, {
+    url: `http://127.0.0.1:${server.address().port}/v1`,
+  });
 }
 
 /**
  * Sends `count` requests at once. `answers` fills as they come, and `leave` hangs up on the rest.
  * `body` is a request's fields, or its text in pieces.
  */
-export function crowd({ url }, count, body = {}, headers = {}) {
+export function sendConcurrently({ url }, count, body = {}, headers = {}) {
   const pieces = Array.isArray(body)
     ? body
     : [JSON.stringify({ model: "m", input: "hi", ...body })];
@@ -62,23 +70,39 @@ export function crowd({ url }, count, body = {}, headers = {}) {
   const agent = new Agent({ keepAlive: true });
   onTestFinished(() => agent.destroy());
   const calls = Array.from({ length: count }, () => {
-    const call = request(`${url}/v1/responses`, { method: "POST", headers, agent });
-    void pour(pieces, call.on("error", () => undefined));
+    const call = request(`${url}/v1/responses`, {
+      method: "POST",
+      headers,
+      agent,
+    });
+    void writePieces(pieces, call.on("error", () => undefined));
     return call;
   });
   const answer = async (call) => {
     const [http] = await once(call, "response");
     const body = await json(http);
-    const limit = /limits\.(\w+)/.exec(JSON.stringify(body.error ?? body.output))?.[1];
-    return { status: http.statusCode, retryAfter: http.headers["retry-after"], limit, body };
+    const limit = /limits\.(\w+)/.exec(
+      JSON.stringify(body.error ?? body.output),
+    )?.[1];
+    return {
+      status: http.statusCode,
+      retryAfter: http.headers["retry-after"],
+      limit,
+      body,
+    };
   };
   const all = Promise.all(calls.map(async (call) => {
-    answers.push(await answer(call).catch(({ message }) => ({ status: message })));
+    answers.push(
+      await answer(call).catch(({ message }) => ({ status: message })),
+    );
   })).then(() => answers);
   return { answers, all, leave: () => calls.forEach((call) => call.destroy()) };
 }
 
 /** How many answers had each status and named each limit, as `{ "413 requestSize": 3 }`. */
-export const tally = (answers) =>
+export const countOutcomes = (answers) =>
   answers.map(({ status, limit = "" }) => `${status} ${limit}`.trim())
-    .reduce((counts, kind) => ({ ...counts, [kind]: (counts[kind] ?? 0) + 1 }), {});
+    .reduce(
+      (counts, kind) => ({ ...counts, [kind]: (counts[kind] ?? 0) + 1 }),
+      {},
+    );
