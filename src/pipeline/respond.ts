@@ -22,8 +22,9 @@ import { parse } from "./stages/parse.ts";
 import { reorder } from "./stages/reorder.ts";
 
 /**
- * A stage of your own, which sees each tool result before the model or the client does. It runs
- * with the services of its request, and a `Scope` that closes when the response ends.
+ * A stage of your own, which sees each tool result before the model or the client does. It is
+ * called once for each model call. It runs with the services of its request, and with a `Scope`
+ * that closes when the response ends.
  *
  * @example
  * ```ts

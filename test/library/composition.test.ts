@@ -148,6 +148,21 @@ describe("afterExecute", () => {
     },
   );
 
+  it.live("can hold a resource for each round, and frees it before the next", () => {
+    const log = [];
+    const note = (text) => Effect.sync(() => log.push(text));
+    const resource = Effect.acquireRelease(note("open"), () => note("close"));
+    const layer = testLayer({
+      script: [{ calls: [{ name: "s__look" }] }, { text: "Done" }],
+      servers: { s: { look: { run: () => Effect.succeed("seen") } } },
+      afterExecute: (events) => Stream.unwrapScoped(Effect.as(resource, events)),
+    });
+    return Effect.map(
+      Effect.provide(Gateway.create(LOOK), layer),
+      () => expect(log).toEqual(["open", "close", "open", "close"]),
+    );
+  });
+
   it.scopedLive.each(WAYS)(
     "has its finalizers run when the response ends, in %s",
     ([, respond]) =>
