@@ -10,7 +10,7 @@ import { metrics } from "../services/telemetry/metrics.ts";
 import { type Attributes, startSpan, type TimedSpan } from "../services/telemetry/spans.ts";
 import type { GatewayCall, LoopEvent } from "./events.ts";
 import { lift } from "./fusion.ts";
-import type { Job, PreparedRequest, ResponseResources } from "./job.ts";
+import type { Job, PreparedRequest } from "./job.ts";
 
 /** One response's spans and metrics. */
 export interface Observer {
@@ -41,14 +41,17 @@ export const makeObserver = Effect.fnUntraced(function* (
   });
 
   const finish: Observer["finish"] = Effect.fnUntraced(function* (exit) {
-    const failure = yield* failureOf(job, exit);
+    const failure = (yield* Deferred.isDone(job.failure))
+      ? yield* Effect.flip(job.failure)
+      : Option.getOrUndefined(Option.flatMap(Exit.causeOption(exit), Cause.failureOption));
     // A response has no terminal event if its reader left early.
     const { finalResponse } = job;
     const ended = (yield* Deferred.isDone(finalResponse)) ? yield* finalResponse : undefined;
     const status = ended?.status ?? (failure === undefined ? "cancelled" : "failed");
     const error = status === "failed" && failure !== undefined ? codeOf(failure) : undefined;
-    model.abandon(error);
-    tools.abandon(error);
+    const unfinished = error === undefined ? "cancelled" : "failed";
+    model.stop(unfinished, error);
+    tools.stopAll(unfinished, error);
     // The client gets only `max_messages`, one of OpenAI's reasons, so the log gives the cause.
     if (ended?.incomplete_details?.reason === "max_messages") {
       yield* Effect.logWarning(
@@ -74,26 +77,6 @@ export const makeObserver = Effect.fnUntraced(function* (
   return { span: response.span, watch, finish };
 });
 
-const failureOf = ({ failure }: ResponseResources, exit: Exit.Exit<unknown, GatewayError>) =>
-  Effect.flatMap(
-    Deferred.poll(failure),
-    (failed) =>
-      Option.isSome(failed) ? Effect.flip(failed.value) : Effect.succeed(
-        Option.getOrUndefined(Option.flatMap(Exit.causeOption(exit), Cause.failureOption)),
-      ),
-  );
-
-/** Follows one kind of work through a response's events. */
-interface Watcher {
-  readonly read: (event: LoopEvent) => void;
-  /** Ends whatever is still running when the response ends, with its error's code if it failed. */
-  readonly abandon: (error: string | undefined) => void;
-}
-
-/** The `status` of work that the response's end cut short. */
-const statusIfUnfinished = (error: string | undefined): string =>
-  error === undefined ? "cancelled" : "failed";
-
 const modelAttributes = ({ route }: PreparedRequest): Attributes => ({
   "gen_ai.provider.name": route.upstream,
   "gen_ai.request.model": abbreviate(route.model),
@@ -106,10 +89,7 @@ const usageAttributes = (usage: Usage | undefined): Attributes => ({
 });
 
 /** A span and metrics for each call to the model. */
-const watchModelCalls = (
-  prepared: PreparedRequest,
-  response: TimedSpan,
-): Watcher & { readonly usage: () => Usage } => {
+const watchModelCalls = (prepared: PreparedRequest, response: TimedSpan) => {
   const { upstream, model } = prepared.route;
   let running: TimedSpan | undefined;
   let awaitingOutput = false;
@@ -144,7 +124,7 @@ const watchModelCalls = (
   };
 
   return {
-    read: (event) => {
+    read: (event: LoopEvent) => {
       switch (event._tag) {
         case "Calling":
           start();
@@ -170,13 +150,13 @@ const watchModelCalls = (
           break;
       }
     },
-    abandon: (error) => stop(statusIfUnfinished(error), error),
+    stop,
     usage: () => total,
   };
 };
 
 /** A span and metrics for each tool call, from its start until the model's view of it is ready. */
-const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher => {
+const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan) => {
   const ready = new Map<number, GatewayCall>();
   const running = new Map<number, TimedSpan & { readonly label: string }>();
 
@@ -206,7 +186,7 @@ const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher 
   };
 
   return {
-    read: (event) => {
+    read: (event: LoopEvent) => {
       if (event._tag === "CallReady") ready.set(event.index, event);
       else if (event._tag === "CallStarted") {
         const call = ready.get(event.index);
@@ -216,8 +196,8 @@ const watchToolCalls = ({ mcpServers }: Settings, response: TimedSpan): Watcher 
         stop(event.index, failure ? "failed" : "completed", failure && errorOf(failure));
       }
     },
-    abandon: (error) => {
-      for (const index of running.keys()) stop(index, statusIfUnfinished(error), error);
+    stopAll: (status: string, error?: string) => {
+      for (const index of running.keys()) stop(index, status, error);
     },
   };
 };

@@ -22,10 +22,9 @@ import {
 /** How often the store is asked about a response that runs in another process. */
 const POLL_EVERY = "100 millis";
 
-type Events = Stream.Stream<ResponseEvent, GatewayError>;
-
 /** A job with its first events, which are in the store. */
-type Started = readonly [Job, OpenResponse, ReadonlyArray<ResponseEvent>];
+type Opening = readonly [Job, OpenResponse, ReadonlyArray<ResponseEvent>];
+type Started = Deferred.Deferred<Opening, GatewayError>;
 
 interface Running {
   readonly job: Job;
@@ -33,111 +32,88 @@ interface Running {
   changed: Deferred.Deferred<void>;
 }
 
-interface Background {
+export const makeBackground = Effect.gen(function* () {
+  const store = yield* Store;
+  const fibers = yield* FiberSet.make();
+  /** The responses that run in this process. */
+  const local = new Map<string, Running>();
+
+  const nextChange = (id: string) => {
+    const running = local.get(id);
+    return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
+  };
+  const eventsOf = (tenant: string, id: string, after: number) =>
+    followEvents(store.forTenant(tenant), id, after, () => nextChange(id));
+
+  const run = Effect.fnUntraced(function* (job: Job, opened: OpenResponse, started: Started) {
+    // The request's memory reservation ends with its HTTP response, but its body stays in memory.
+    (yield* scopedReservation).forceReserve(JSON.stringify(job.request).length);
+    const running: Running = { job, changed: yield* Deferred.make<void>() };
+    const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
+      const { changed } = running;
+      running.changed = next;
+      return Deferred.succeed(changed, undefined);
+    });
+    yield* Effect.acquireRelease(
+      Effect.sync(() => local.set(job.id, running)),
+      () => Effect.zipRight(Effect.sync(() => local.delete(job.id)), signal),
+    );
+    yield* opened.forEachBatch((batch) =>
+      Effect.zipRight(Deferred.succeed(started, [job, opened, batch]), signal)
+    );
+  });
+
   /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
-  readonly start: <R>(
+  const start = Effect.fnUntraced(function* <R>(
     prepare: Effect.Effect<Job, GatewayError, R>,
     open: (job: Job) => Effect.Effect<OpenResponse, never, R>,
-  ) => Effect.Effect<OpenResponse, GatewayError, Exclude<R, Scope.Scope>>;
-  readonly resume: (
-    tenant: string,
-    id: string,
-    after: number,
-  ) => Effect.Effect<Events, GatewayError>;
-  /** Gives the response once it has stopped. One that had already ended stays as it is. */
-  readonly cancel: (tenant: string, id: string) => Effect.Effect<ResponseObject, GatewayError>;
-}
+  ): Effect.fn.Return<OpenResponse, GatewayError, Exclude<R, Scope.Scope>> {
+    const started = yield* Deferred.make<Opening, GatewayError>();
+    yield* prepare.pipe(
+      Effect.flatMap((job) => Effect.flatMap(open(job), (opened) => run(job, opened, started))),
+      Effect.scoped,
+      Effect.onError((cause) => Deferred.failCause(started, cause)),
+      Effect.exit,
+      Effect.interruptible,
+      (effect) => FiberSet.run(fibers, effect),
+    );
+    const [job, opened, opening] = yield* Deferred.await(started);
+    // The first events are not read back: if that read failed, a client would start the job again.
+    const rest = eventsOf(job.tenant, job.id, opening.length - 1);
+    const events = Stream.concat(Stream.fromIterable(opening), rest);
+    return { ...opened, events, forEachBatch: batchesOf(events) };
+  });
 
-export const makeBackground: Effect.Effect<Background, never, Store | Scope.Scope> = Effect.gen(
-  function* () {
-    const store = yield* Store;
-    const fibers = yield* FiberSet.make();
-    /** The responses that run in this process. */
-    const local = new Map<string, Running>();
+  const requireBackground = Effect.fnUntraced(
+    function* (tenant: string, id: string, action: string, param?: string) {
+      if ((yield* retrieveResponse(store.forTenant(tenant), id)).background) return;
+      const message = `Only a response that was created with 'background' can be ${action}.`;
+      return yield* new RequestError({ code: "invalid_value", param, message });
+    },
+  );
 
-    const nextChange = (id: string) => {
-      const running = local.get(id);
-      return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
-    };
-    const eventsOf = (tenant: string, id: string, after: number) =>
-      followEvents(store.forTenant(tenant), id, after, () => nextChange(id));
-
-    const run = Effect.fnUntraced(
-      function* (
-        job: Job,
-        opened: OpenResponse,
-        started: Deferred.Deferred<Started, GatewayError>,
-      ) {
-        // The request's memory reservation ends with its HTTP response, but its body stays in
-        // memory.
-        (yield* scopedReservation).forceReserve(JSON.stringify(job.request).length);
-        const running: Running = { job, changed: yield* Deferred.make<void>() };
-        const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
-          const { changed } = running;
-          running.changed = next;
-          return Deferred.succeed(changed, undefined);
-        });
-        yield* Effect.acquireRelease(
-          Effect.sync(() => local.set(job.id, running)),
-          () => Effect.zipRight(Effect.sync(() => local.delete(job.id)), signal),
-        );
-        yield* opened.forEachBatch((batch) =>
-          Effect.zipRight(Deferred.succeed(started, [job, opened, batch]), signal)
-        );
-      },
+  const resume = (tenant: string, id: string, after: number) =>
+    requireBackground(tenant, id, "streamed again", "stream").pipe(
+      Effect.as(eventsOf(tenant, id, after)),
     );
 
-    const find = (tenant: string, id: string, param: string | undefined, action: string) =>
-      Effect.filterOrFail(
-        retrieveResponse(store.forTenant(tenant), id),
-        ({ background }) => background,
-        () => {
-          const message = `Only a response that was created with 'background' can be ${action}.`;
-          return new RequestError({ code: "invalid_value", param, message });
-        },
-      );
+  /** Gives the response once it has stopped. One that had already ended stays as it is. */
+  const cancel = Effect.fnUntraced(function* (tenant: string, id: string) {
+    yield* requireBackground(tenant, id, "cancelled");
+    yield* store.forTenant(tenant).events.requestCancel(id);
+    const halt = local.get(id)?.job.halt;
+    if (halt) yield* halt.stop(CANCELLED);
+    const stopped = Effect.suspend(() => {
+      // Taken before the read, so that a change during the read is not missed.
+      const changed = nextChange(id);
+      const read = retrieveResponse(store.forTenant(tenant), id);
+      return Effect.tap(read, (response) => isRunning(response) ? changed : Effect.void);
+    });
+    return yield* Effect.repeat(stopped, { while: isRunning });
+  });
 
-    return {
-      start: Effect.fnUntraced(function* (prepare, open) {
-        const started = yield* Deferred.make<Started, GatewayError>();
-        yield* prepare.pipe(
-          Effect.flatMap((job) => Effect.flatMap(open(job), (opened) => run(job, opened, started))),
-          Effect.scoped,
-          Effect.onError((cause) => Deferred.failCause(started, cause)),
-          Effect.exit,
-          Effect.interruptible,
-          (effect) => FiberSet.run(fibers, effect),
-        );
-        const [job, opened, opening] = yield* Deferred.await(started);
-        // The first events are not read back: if that read failed, a client would start the job
-        // again.
-        const rest = eventsOf(job.tenant, job.id, opening.length - 1);
-        const events = Stream.concat(Stream.fromIterable(opening), rest);
-        return { ...opened, events, forEachBatch: batchesOf(events) };
-      }),
-      resume: (tenant, id, after) =>
-        Effect.as(find(tenant, id, "stream", "streamed again"), eventsOf(tenant, id, after)),
-      cancel: Effect.fnUntraced(function* (tenant, id) {
-        yield* find(tenant, id, undefined, "cancelled");
-        yield* store.forTenant(tenant).events.requestCancel(id);
-        const halt = local.get(id)?.job.halt;
-        if (halt) yield* halt.stop(CANCELLED);
-        const stopped = Effect.suspend(() => {
-          // Taken before the read, so that a change during the read is not missed.
-          const changed = nextChange(id);
-          return Effect.flatMap(
-            retrieveResponse(store.forTenant(tenant), id),
-            (response) =>
-              isRunning(response) ? Effect.as(changed, undefined) : Effect.succeed(response),
-          );
-        });
-        return yield* Effect.repeat(stopped, {
-          until: (response): response is ResponseObject => response !== undefined,
-        });
-      }),
-    };
-  },
-);
+  return { start, resume, cancel };
+});
 
 /** Lets a reader wait for a database that is restarting. */
 const WHILE_STORE_IS_DOWN = Schedule.upTo(Schedule.spaced("500 millis"), "30 seconds");

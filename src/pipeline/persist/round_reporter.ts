@@ -48,12 +48,9 @@ export class RoundReporter {
         break;
       case "Settled": {
         const endedAt = this.#now();
-        this.#calls.set(event.index, {
-          id,
-          startedAt: this.#calls.get(event.index)?.startedAt ?? endedAt,
-          endedAt,
-          original: locateOriginal(event.result, event.modelView),
-        });
+        const startedAt = this.#calls.get(event.index)?.startedAt ?? endedAt;
+        const original = locateOriginal(event.result, event.modelView);
+        this.#calls.set(event.index, { id, startedAt, endedAt, original });
         break;
       }
       default:
@@ -67,13 +64,8 @@ export class RoundReporter {
     const calls = [...this.#calls].sort(([a], [b]) => a - b)
       .map(([, call]) => ({ endedAt, ...call }));
     if (startedAt !== undefined) {
-      this.reports.push({
-        ...this.#round,
-        preparingAt: this.#preparingAt,
-        startedAt,
-        endedAt,
-        calls,
-      });
+      const preparingAt = this.#preparingAt;
+      this.reports.push({ ...this.#round, preparingAt, startedAt, endedAt, calls });
     }
     this.#preparingAt = endedAt;
     this.#calls.clear();

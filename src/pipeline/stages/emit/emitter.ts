@@ -1,5 +1,11 @@
 import type { RoundRecord, Sealed } from "../../../domain/conversation/sealed.ts";
-import type { GatewayError } from "../../../domain/errors.ts";
+import {
+  AfterToolError,
+  CONTEXT_OVERFLOW,
+  type GatewayError,
+  isCancellation,
+  toHttpError,
+} from "../../../domain/errors.ts";
 import type { Delta, Outcome } from "../../../domain/protocols/events.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
@@ -8,7 +14,7 @@ import type { LoopEvent } from "../../events.ts";
 import type { PreparedRequest } from "../../job.ts";
 import { EventWriter } from "./event_writer.ts";
 import { type OpenItem, openModelItem, type Seal } from "./model_items.ts";
-import { finalFields, markIfToolRan } from "./response.ts";
+import { toSeconds } from "./response.ts";
 import { RoundLog } from "./round_log.ts";
 import {
   addApprovalRequest,
@@ -132,7 +138,7 @@ export class Emitter {
         return id;
       }
       case "ApprovalNeeded":
-        return addApprovalRequest(this.#writer, event.tool, event.call.arguments);
+        return addApprovalRequest(this.#writer, event);
       case "ModelDone":
         if (event.usage === undefined) break;
         if (this.#prepared.client.usage !== "sum") this.#usage = NO_USAGE;
@@ -168,17 +174,34 @@ export class Emitter {
       ...this.#options.starting,
       output: this.#writer.output,
       usage: toWireUsage(this.#usage),
-      ...finalFields(this.#prepared, outcome, { ranTool: this.#ranTool, now: this.#options.now() }),
+      ...this.#finalFields(outcome),
     };
+  }
+
+  #finalFields(outcome: Outcome): Partial<ResponseObject> {
+    switch (outcome._tag) {
+      case "Completed":
+        return { status: "completed", completed_at: toSeconds(this.#options.now()) };
+      case "Incomplete":
+        return { status: "incomplete", incomplete_details: { reason: outcome.reason } };
+      case "Failed": {
+        if (isCancellation(outcome.error)) return { status: "cancelled" };
+        const { error } = toHttpError(this.errorForCaller(outcome.error));
+        const { noRetryCode: code } = this.#prepared.client;
+        // An overflow keeps its code, since that is what makes a client compact.
+        const keepsCode = code === undefined || !this.#ranTool || error.code === CONTEXT_OVERFLOW;
+        return { status: "failed", error: keepsCode ? error : { ...error, code } };
+      }
+    }
   }
 
   sendTerminalEvent(response: ResponseObject): void {
     for (const event of terminalEvents(response)) this.#writer.send(event);
   }
 
-  /** The error as an embedder gets it, which says whether a tool had run. */
+  /** Wraps the error if a tool has run, so that a client does not retry and run it again. */
   errorForCaller(cause: GatewayError): GatewayError {
-    return markIfToolRan(this.#prepared, cause, this.#ranTool);
+    return this.#ranTool ? new AfterToolError({ responseId: this.#prepared.id, cause }) : cause;
   }
 
   #endRound(): void {

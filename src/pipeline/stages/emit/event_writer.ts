@@ -139,24 +139,19 @@ export class PartWriter {
   }
 
   #announce(phase: "added" | "done", part: ContentPart): void {
-    const at = this.done.length;
-    this.#writer.send(
-      part.type === "summary_text"
-        ? {
-          type: `response.reasoning_summary_part.${phase}`,
-          ...this.#position,
-          summary_index: at,
-          part,
-        }
-        : { type: `response.content_part.${phase}`, ...this.#position, content_index: at, part },
-    );
+    const index = this.done.length;
+    if (part.type === "summary_text") {
+      const type = `response.reasoning_summary_part.${phase}` as const;
+      this.#writer.send({ type, ...this.#position, summary_index: index, part });
+    } else {
+      const type = `response.content_part.${phase}` as const;
+      this.#writer.send({ type, ...this.#position, content_index: index, part });
+    }
   }
 }
 
-const toPart = (
-  { channel, text, logprobs }: OpenPart,
-  annotations: ReadonlyArray<unknown>,
-): ContentPart => {
+const toPart = (open: OpenPart, annotations: ReadonlyArray<unknown>): ContentPart => {
+  const { channel, text, logprobs } = open;
   switch (channel) {
     case "text":
       return { type: "output_text", text, annotations, logprobs };

@@ -2,7 +2,6 @@
 // calls for the client, each in the form that its tool was declared in.
 import {
   argumentsOf,
-  type Call,
   type Message,
   type ModelItem,
   type Opaque,
@@ -12,7 +11,7 @@ import { asString, type JsonObject } from "../../../domain/json.ts";
 import type { Close, Delta, DeltaKind } from "../../../domain/protocols/events.ts";
 import { PROTOCOLS } from "../../../domain/protocols/mod.ts";
 import type { HostedType, OutputItem } from "../../../domain/responses/items.ts";
-import { type ClientToolName, unwrapInput } from "../../../domain/tools/client_tools.ts";
+import { unwrapInput } from "../../../domain/tools/client_tools.ts";
 import type { PreparedRequest } from "../../job.ts";
 import { type EventWriter, PartWriter } from "./event_writer.ts";
 
@@ -36,8 +35,12 @@ export const openModelItem = (
       return openMessage(writer, item);
     case "Reasoning":
       return openReasoning(writer, seal, showsRawAsSummary(prepared));
-    case "Call":
-      return openClientCall(writer, item, prepared.tools.clientTools.get(item.name));
+    case "Call": {
+      const tool = prepared.tools.clientTools.get(item.name);
+      const { type = "function", name = item.name, namespace } = tool ?? {};
+      const fields = { call_id: item.callId, name, ...(namespace !== undefined && { namespace }) };
+      return OPENERS[type](writer, fields);
+    }
     case "Opaque":
       return openHosted(writer, item);
   }
@@ -87,8 +90,7 @@ const openReasoning = (writer: EventWriter, seal: Seal, rawAsSummary: boolean): 
       content.close();
       summary.close();
       const origin = event?.item._tag === "Reasoning" ? event.item.origin : undefined;
-      // Setting `field` records that the summary is the raw text, in case a client returns only
-      // that.
+      // `field` records that the summary is the raw text, in case a client returns only that.
       const field = origin?.field ?? (summaryKind === "reasoning" ? "reasoning_text" : undefined);
       writer.finish(position, {
         id: position.item_id,
@@ -130,26 +132,10 @@ interface CallFields {
   readonly namespace?: string;
 }
 
-const openClientCall = (
-  writer: EventWriter,
-  call: Call,
-  { type, name, namespace }: ClientToolName = { type: "function", name: call.name },
-): OpenItem =>
-  OPENERS[type](writer, {
-    call_id: call.callId,
-    name,
-    ...(namespace !== undefined && { namespace }),
-  });
-
 const openFunctionCall = (writer: EventWriter, fields: CallFields): OpenItem => {
   let args = "";
-  const item = (id: string, status: Status): OutputItem => ({
-    id,
-    type: "function_call",
-    status,
-    ...fields,
-    arguments: args,
-  });
+  const item = (id: string, status: Status) =>
+    ({ id, type: "function_call", status, ...fields, arguments: args }) as const;
   const position = writer.add("fc", (id) => item(id, "in_progress"));
   const { item_id, output_index } = position;
   return {
@@ -167,13 +153,8 @@ const openFunctionCall = (writer: EventWriter, fields: CallFields): OpenItem => 
 
 /** The input is sent in one delta, since it can be unwrapped only once it is complete. */
 const openCustomCall = (writer: EventWriter, fields: CallFields): OpenItem => {
-  const item = (id: string, status: Status, input: string): OutputItem => ({
-    id,
-    type: "custom_tool_call",
-    status,
-    ...fields,
-    input,
-  });
+  const item = (id: string, status: Status, input: string) =>
+    ({ id, type: "custom_tool_call", status, ...fields, input }) as const;
   const position = writer.add("ctc", (id) => item(id, "in_progress", ""));
   return {
     append: () => undefined,

@@ -5,9 +5,7 @@ import type { LoopEvent } from "../../events.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
 
-interface CallEntry extends Omit<Exchange, "result"> {
-  result?: ReadonlyArray<Part>;
-}
+type CallEntry = Omit<Exchange, "result"> & { result?: ReadonlyArray<Part> };
 
 /** Collects a round's calls and results as the model saw them, which its items do not show. */
 export class RoundLog {

@@ -10,6 +10,7 @@ import {
 } from "../../../domain/tools/builtins/use.ts";
 import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
 import { clientView } from "../../../domain/tools/views.ts";
+import type { GatewayCall } from "../../events.ts";
 import type { PreparedRequest } from "../../job.ts";
 import type { EventWriter } from "./event_writer.ts";
 
@@ -34,10 +35,8 @@ export const openListing = (writer: EventWriter, server_label: string): OpenList
   writer.send({ type: "response.mcp_list_tools.in_progress", ...position });
   return {
     close: (tools) => {
-      writer.send({
-        type: `response.mcp_list_tools.${tools ? "completed" : "failed"}`,
-        ...position,
-      });
+      const status = tools ? "completed" : "failed";
+      writer.send({ type: `response.mcp_list_tools.${status}`, ...position });
       writer.finish(position, item(position.item_id, tools));
     },
   };
@@ -99,17 +98,13 @@ export const openMcpCall = (
 };
 
 /** Returns the id that the client is to answer with. */
-export const addApprovalRequest = (
-  writer: EventWriter,
-  { label, name }: ToolName,
-  args: string,
-): string =>
+export const addApprovalRequest = (writer: EventWriter, { tool, call }: GatewayCall): string =>
   writer.addDone("mcpr", (id) => ({
     id,
     type: "mcp_approval_request",
-    server_label: label,
-    name,
-    arguments: args,
+    server_label: tool.label,
+    name: tool.name,
+    arguments: call.arguments,
   }));
 
 /** Opens the item of any built-in tool. What differs between the tools is in `BUILTINS`. */
