@@ -19,7 +19,7 @@ import { fitImages, loadImages } from "../fit_context/images.ts";
 import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
-import { type HistoryPiece, itemIdOf, restoreHistory } from "./history/restore.ts";
+import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
 import { checkRequest } from "./request.ts";
 import { declareTools, routedBuiltins } from "./tools/declare.ts";
@@ -34,7 +34,7 @@ export const prepare = Effect.fnUntraced(function* (
   findUnstored?: FindUnstored,
 ): Effect.fn.Return<PreparedRequest, RequestError | StoreError, Services> {
   const request = yield* checkRequest(body, settings.limits);
-  const route = yield* Effect.flatMap(Upstream, (upstream) => upstream.route(request.model));
+  const route = yield* (yield* Upstream).route(request.model);
   const protocol = PROTOCOLS[route.api];
   const tenant = caller.tenant ?? DEFAULT_TENANT;
   const headers = lowerCaseNames(caller.headers ?? {});
@@ -44,8 +44,9 @@ export const prepare = Effect.fnUntraced(function* (
   const history = yield* loadHistory(request, store, findUnstored);
   const all = [...history.inherited.items, ...history.input];
   const items = all.map(({ item }) => item);
-  const open = yield* cachedOpen(tenant);
-  const restored = restoreHistory(all, { open, upstream: route.upstream });
+  const open = cachedOpen(yield* Sealer, tenant);
+  const { upstream } = route;
+  const restored = restoreHistory(all, { open, upstream });
   const thread = threadOf(request, items, restored);
 
   const bindOptions = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
@@ -55,13 +56,8 @@ export const prepare = Effect.fnUntraced(function* (
   }
 
   const clientNames = new Set(tools.functions.map(({ name }) => name));
-  const { bindings } = tools;
-  const { pieces, approved } = yield* resolveApprovals(restored, {
-    store,
-    bindings,
-    clientNames,
-    upstream: route.upstream,
-  });
+  const approvalOptions = { store, bindings: tools.bindings, clientNames, upstream };
+  const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const truncatedTexts = new TruncatedTexts(hasGatewayTools(tools));
   const input = yield* toContext(request.instructions, pieces, {
@@ -71,8 +67,7 @@ export const prepare = Effect.fnUntraced(function* (
     clientNames,
     textBudget: budget,
     saveFullText: truncatedTexts.saveFullText,
-    unseal: (blob) =>
-      Option.filter(Option.fromNullable(open(blob)), (sealed) => sealed._tag === "Origin"),
+    open,
   });
   const context = yield* loadImages(tenant, input, route.images.maxCount);
 
@@ -111,21 +106,16 @@ const listedLabel = (piece: HistoryPiece): ReadonlyArray<string> =>
     : [];
 
 /** Opens each sealed item once, however often it is sent or asked for. */
-const cachedOpen = (tenant: string) =>
-  Effect.map(Sealer, (sealer) => {
-    const opened = new Map<string, Sealed | undefined>();
-    return (blob: string) => {
-      if (!opened.has(blob)) opened.set(blob, Option.getOrUndefined(sealer.open(tenant, blob)));
-      return opened.get(blob);
-    };
-  });
+const cachedOpen = (sealer: Sealer["Type"], tenant: string) => {
+  const opened = new Map<string, Sealed | undefined>();
+  return (blob: string) => {
+    if (!opened.has(blob)) opened.set(blob, Option.getOrUndefined(sealer.open(tenant, blob)));
+    return opened.get(blob);
+  };
+};
 
 /** The key that tells this conversation from the tenant's others. It is carried in ids. */
-const threadOf = (
-  request: ResponseRequest,
-  items: ReadonlyArray<JsonObject>,
-  pieces: ReadonlyArray<HistoryPiece>,
-): string => {
+const threadOf = (request: ResponseRequest, items: ReadonlyArray<JsonObject>, pieces: Pieces) => {
   const continued = threadOfId(conversationOf(request) ?? request.previous_response_id ?? "");
   if (continued !== undefined) return continued;
   if (request.prompt_cache_key) return newThread(request.prompt_cache_key);

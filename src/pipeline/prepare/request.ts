@@ -35,6 +35,9 @@ const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest
   return refuse("unsupported_parameter", "prompt", message);
 };
 
+export const invalidParam = (param: string, why: string, code = "invalid_value"): RequestError =>
+  new RequestError({ code, param, message: `Invalid '${param}': ${why}` });
+
 export const nestedTooDeep = (limit: number): RequestError =>
   new RequestError({
     code: "json_too_deep",

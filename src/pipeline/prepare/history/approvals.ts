@@ -11,7 +11,7 @@ import { quote } from "../../../domain/text.ts";
 import { type Binding, serverDigest } from "../../../domain/tools/mcp_server.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
-import { type HistoryPiece, itemIdOf } from "./restore.ts";
+import { type HistoryPiece, itemIdOf, type Pieces } from "./restore.ts";
 
 interface ApprovalOptions {
   readonly store: TenantStore;
@@ -22,7 +22,7 @@ interface ApprovalOptions {
 
 interface ResolvedApprovals {
   /** The history, with a call and its result in place of each request and answer. */
-  readonly pieces: ReadonlyArray<HistoryPiece>;
+  readonly pieces: Pieces;
   /** The calls to run now, as they were issued. Nothing in them comes from the client. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
 }
@@ -35,8 +35,8 @@ const denial = (reason: string | null | undefined) =>
   `The user denied this call, so it did not run.${reason ? ` Their reason: ${reason}` : ""}`;
 
 export const resolveApprovals = Effect.fnUntraced(function* (
-  pieces: ReadonlyArray<HistoryPiece>,
-  options: ApprovalOptions,
+  pieces: Pieces,
+  { store, bindings, clientNames, upstream }: ApprovalOptions,
 ): Effect.fn.Return<ResolvedApprovals, RequestError | StoreError> {
   const shown = new Map(itemsOf(pieces, "mcp_approval_request").map((item) => [item.id, item]));
   const answers = itemsOf(pieces, "mcp_approval_response");
@@ -45,12 +45,13 @@ export const resolveApprovals = Effect.fnUntraced(function* (
   const settled = new Set(pieces.map(approvalSettledBy));
   const answered = new Set(answers.map((item) => asString(item.approval_request_id)));
   const pending = [...answered].filter((id) => !settled.has(id));
-  const issued = pending.length === 0 ? undefined : yield* options.store.approvals.find(pending);
+  const issued = pending.length === 0 ? undefined : yield* store.approvals.find(pending);
   const isOld = oldAnswerTest(pieces);
   const approved: Array<ApprovalRequest> = [];
 
-  const withResult = (id: string, outcome: string): ReadonlyArray<HistoryPiece> => {
-    const call = callOf(issued?.get(id), shown.get(id), options);
+  const withResult = (id: string, outcome: string): Pieces => {
+    const [request, copy] = [issued?.get(id), shown.get(id)];
+    const call = request ? forUpstream(request, upstream) : copy && callOf(copy, clientNames);
     if (call === undefined) return [];
     const result = { _tag: "Result", callId: call.callId, parts: [note(outcome)] } as const;
     return [{ _tag: "Entries", entries: [call, result] }];
@@ -71,24 +72,24 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     // A client sends an old answer on every turn, so its expiry must not fail the request.
     if (isOld(id, index)) {
       if (!answer.approve) return withResult(id, denial(answer.reason));
-      return recordedOutcome(request, options.upstream) ?? withResult(id, FORGOTTEN);
+      return (request && recordedOutcome(request, upstream)) ?? withResult(id, FORGOTTEN);
     }
     if (request === undefined) {
       return piece.position === undefined ? [] : yield* approvalNotFound(id, path);
     }
     if (!answer.approve) return withResult(id, denial(answer.reason));
-    const serverError = checkServer(request, options.bindings);
+    const serverError = checkServer(request, bindings);
     // A client cannot take back an inherited answer, so that one must not fail every turn.
     if (serverError) {
       return piece.position === undefined ? withResult(id, UNREACHABLE) : yield* serverError;
     }
-    approved.push({ ...request, call: forUpstream(request, options.upstream) });
+    approved.push({ ...request, call: forUpstream(request, upstream) });
     return [];
   });
   return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved };
 });
 
-const itemsOf = (pieces: ReadonlyArray<HistoryPiece>, type: string): ReadonlyArray<JsonObject> =>
+const itemsOf = (pieces: Pieces, type: string): ReadonlyArray<JsonObject> =>
   pieces.flatMap((piece) => piece._tag === "Item" && piece.item.type === type ? [piece.item] : []);
 
 const approvalSettledBy = (piece: HistoryPiece): unknown =>
@@ -97,7 +98,7 @@ const approvalSettledBy = (piece: HistoryPiece): unknown =>
     : piece._tag === "Item" && piece.item.type === "mcp_call" && piece.item.approval_request_id;
 
 /** An answer is old if a later response's output follows it, since it has then been acted on. */
-const oldAnswerTest = (pieces: ReadonlyArray<HistoryPiece>) => {
+const oldAnswerTest = (pieces: Pieces) => {
   const outputs = pieces.flatMap((piece, index) => {
     const { role, type } = piece._tag === "Item" ? piece.item : {} as JsonObject;
     const response = roundOfId(asString(itemIdOf(piece)))?.response;
@@ -119,12 +120,9 @@ const approvalNotFound = (id: string, [field, position]: ReadonlyArray<string | 
       "have expired: with 'store' false it lasts 24 hours.",
   });
 
-const checkServer = (
-  { id, label, place: digest }: ApprovalRequest,
-  bindings: ReadonlyArray<Binding>,
-) => {
+const checkServer = ({ id, label, place }: ApprovalRequest, bindings: ReadonlyArray<Binding>) => {
   const binding = bindings.find((one) => one.label === label && !one.builtinsOnly);
-  if (binding && serverDigest(binding) === digest) return undefined;
+  if (binding && serverDigest(binding) === place) return undefined;
   const why = binding
     ? "which is now at another address than the one that it was issued for"
     : "which is not in 'tools'. Send the tools again with the answer";
@@ -133,24 +131,15 @@ const checkServer = (
 };
 
 /** What the model saw of an approved call, for a client that has kept only its own answer. */
-const recordedOutcome = (
-  request: ApprovalRequest | undefined,
-  upstream: string,
-): ReadonlyArray<HistoryPiece> | undefined =>
-  request?.outcome && [{
+const recordedOutcome = (request: ApprovalRequest, upstream: string): Pieces | undefined =>
+  request.outcome && [{
     _tag: "Exchange",
     exchange: { ...request.outcome, approvalId: request.id, call: forUpstream(request, upstream) },
     clientCallIds: [],
   }];
 
-/** The call as it was issued, or failing that as the client's copy of the request shows it. */
-const callOf = (
-  issued: ApprovalRequest | undefined,
-  shown: JsonObject | undefined,
-  { clientNames, upstream }: ApprovalOptions,
-): Call | undefined => {
-  if (issued) return forUpstream(issued, upstream);
-  if (shown === undefined) return undefined;
+/** The call as the client's copy of its request shows it, for one that is no longer stored. */
+const callOf = (shown: JsonObject, clientNames: ReadonlySet<string>): Call => {
   const target = { label: asString(shown.server_label), name: asString(shown.name) };
   return {
     _tag: "Call",

@@ -15,26 +15,25 @@ import { conversationOf, type ResponseRequest } from "../../../domain/responses/
 import { quote } from "../../../domain/text.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { findResponse } from "../../persist/stored_response.ts";
+import { invalidParam } from "../request.ts";
 
 /** Gives the history of a response that is not in the store, such as one that a WebSocket holds. */
 export type FindUnstored = (responseId: string) => History | undefined;
 
 type Returns<A> = Effect.fn.Return<A, RequestError | StoreError>;
 
-export const loadHistory = Effect.fnUntraced(
-  function* (
-    request: ResponseRequest,
-    store: TenantStore,
-    findUnstored?: FindUnstored,
-  ): Returns<InputHistory> {
-    const { input } = request;
-    const inherited = yield* inheritedBy(request, store, findUnstored);
-    const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
-    const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
-    const resolved = yield* resolveItems(given, store, "input");
-    return { inherited, input: resolved.filter(({ item }) => !repeats(item, known.get(item.id))) };
-  },
-);
+export const loadHistory = Effect.fnUntraced(function* (
+  request: ResponseRequest,
+  store: TenantStore,
+  findUnstored?: FindUnstored,
+): Returns<InputHistory> {
+  const { input } = request;
+  const inherited = yield* inheritedBy(request, store, findUnstored);
+  const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
+  const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
+  const resolved = yield* resolveItems(given, store, "input");
+  return { inherited, input: resolved.filter(({ item }) => !repeats(item, known.get(item.id))) };
+});
 
 /** Whether an item repeats an inherited one. Our ids are unique, but a client may reuse its own. */
 const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =>
@@ -52,13 +51,12 @@ const inheritedBy = Effect.fnUntraced(
     if (!previous) return NO_HISTORY;
     const unstored = findUnstored?.(previous);
     if (unstored) return unstored;
-    const read = store.responses.history(previous);
-    // If its process has died, `findResponse` ends it, and its history can then be read.
-    const history = yield* Effect.filterOrElse(
-      read,
-      (found) => found !== "Running",
-      () => Effect.zipRight(findResponse(store, previous), read),
-    );
+    let history = yield* store.responses.history(previous);
+    if (history === "Running") {
+      // If its process has died, `findResponse` ends it, and its history can then be read.
+      yield* findResponse(store, previous);
+      history = yield* store.responses.history(previous);
+    }
     if (typeof history === "object") return history;
     const [code, why] = history === "Running"
       ? ["previous_response_in_progress", "has not finished yet"]
@@ -71,11 +69,7 @@ const inheritedBy = Effect.fnUntraced(
 export const noSuchConversation = (id: string, param: string): RequestError =>
   id.startsWith("conv_")
     ? notFound(`Conversation with id ${quote(id)} not found.`)
-    : new RequestError({
-      code: "invalid_value",
-      param,
-      message: `Invalid '${param}': ${quote(id)}. Expected an ID that begins with 'conv'.`,
-    });
+    : invalidParam(param, `${quote(id)}. Expected an ID that begins with 'conv'.`);
 
 /** Puts the stored item in the place of each reference, and of each copy that has lost content. */
 export const resolveItems = Effect.fnUntraced(function* (

@@ -1,16 +1,16 @@
 // Reads input items into the model's context. Every kind of tool call becomes the function call
 // that the model made.
-import { Either, Option, type Schema } from "effect";
+import { Either, type Schema } from "effect";
 import {
   type Call,
   type Entry,
   note,
   type Part,
   type Reasoning,
-  type ReasoningOrigin,
   type Result,
   textPart,
 } from "../../../domain/conversation/context.ts";
+import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { callIdOfItem } from "../../../domain/ids.ts";
 import {
@@ -54,7 +54,7 @@ export interface ReadOptions {
   readonly nameFor: NameFor;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
   readonly builtins: ReadonlyArray<Builtin>;
-  readonly unseal: (blob: string) => Option.Option<ReasoningOrigin>;
+  readonly open: (blob: string) => Sealed | undefined;
 }
 
 type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
@@ -67,8 +67,6 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
   const callTo = (tool: ClientToolName, callId: string, args: string): ReadonlyArray<Call> => [
     { _tag: "Call", callId, name: nameFor(tool), arguments: args },
   ];
-  const refuse = (code: string, message: string) =>
-    Either.left(new RequestError({ code, param: `input[${position}]`, message }));
 
   const builtin = options.builtins.find(({ itemType }) => itemType === item.type);
   if (builtin) return Either.right(replayBuiltinCall(builtin, item, position, options));
@@ -111,11 +109,10 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
         Either.flatMap((output) => replaySearchOutput(output, position, nameFor)),
         Either.map((result) => [result]),
       );
-    case "additional_tools":
-      return Either.right([]);
     case "mcp_call":
       return decodeAs(InputMcpCall, (call) => replayMcpCall(call, position, options));
-    // Tools are listed from the server again, so the item adds nothing.
+    // These add only tools, which are declared apart or listed from their server again.
+    case "additional_tools":
     case "mcp_list_tools":
       return Either.right([]);
     default:
@@ -123,13 +120,17 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
         return decodeAs(Typed, (typed) => [{ _tag: "Opaque", item: withoutAssignedId(typed) }]);
       }
       // A hosted call that another server ran is skipped. Its findings are in the answer after it.
-      if (asString(item.type).endsWith("_call") && item.call_id == null) return Either.right([]);
-      return refuse(
-        "unsupported_value",
-        `Input items of type ${quote(asString(item.type))} cannot go to a Chat upstream.`,
-      );
+      if (item.type.endsWith("_call") && item.call_id == null) return Either.right([]);
+      return Either.left(notForChat(item.type, position));
   }
 };
+
+const notForChat = (type: string, position: number) =>
+  new RequestError({
+    code: "unsupported_value",
+    param: `input[${position}]`,
+    message: `Input items of type ${quote(type)} cannot go to a Chat upstream.`,
+  });
 
 /** The store's id for an item that came with none would change the prompt on later turns. */
 const withoutAssignedId = (item: Typed): Typed =>
@@ -138,11 +139,9 @@ const withoutAssignedId = (item: Typed): Typed =>
     : item;
 
 /** Raw reasoning that was also shown as a summary may come back as either, or as both. */
-const toReasoning = (
-  item: typeof InputReasoning.Type,
-  { unseal }: ReadOptions,
-): Reasoning => {
-  const origin = Option.getOrUndefined(unseal(item.encrypted_content ?? ""));
+const toReasoning = (item: typeof InputReasoning.Type, { open }: ReadOptions): Reasoning => {
+  const sealed = open(item.encrypted_content ?? "");
+  const origin = sealed?._tag === "Origin" ? sealed : undefined;
   const summary = (item.summary ?? []).map(({ text }) => text);
   const content = (item.content ?? []).map(({ text }) => text).join("");
   const text = content === "" && origin?.field !== undefined ? summary.join("") : content;

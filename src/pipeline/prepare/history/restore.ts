@@ -33,22 +33,43 @@ export type HistoryPiece =
   /** Entries that are ready for the context, such as notes from the gateway. */
   | { readonly _tag: "Entries"; readonly entries: ReadonlyArray<Entry> };
 
+export type Pieces = ReadonlyArray<HistoryPiece>;
+type Items = ReadonlyArray<InputItem>;
+
 interface RestoreOptions {
   readonly open: (blob: string) => Sealed | undefined;
   /** The upstream that is about to be called, which gets back only its own opaque data. */
   readonly upstream: string;
 }
 
-/** The pieces of a conversation, from its last compaction on. */
-export const restoreHistory = (
-  all: ReadonlyArray<InputItem>,
-  options: RestoreOptions,
-): ReadonlyArray<HistoryPiece> => {
-  const { preamble, entries, items } = sinceCompaction(all, options.open, options.upstream);
+/**
+ * The pieces of a conversation. The last `compaction` item replaces all that came before it,
+ * whether or not the client sends that again. Only the client's instructions take precedence over
+ * the item's own.
+ */
+export const restoreHistory = (items: Items, options: RestoreOptions): Pieces => {
+  const contents = ({ item }: InputItem) =>
+    item.type === "compaction" ? options.open(asString(item.encrypted_content)) : undefined;
+  const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
+  const compaction = items[at] && contents(items[at]);
+  if (compaction?._tag !== "Compaction") {
+    // The empty piece counts, since an inherited call that has no id is named by its index.
+    return [{ _tag: "Entries", entries: [] }, ...restoreRounds(items, options)];
+  }
+
+  const { head, issuer } = compaction;
+  const given = preambleOf(items);
+  // The user's messages, which come back with the item, may hold a part of the instructions.
+  const isPartial = given.every(({ item }) => item.role === "user") &&
+    head.some((entry) => entry._tag === "Message" && entry.role === "system");
+  const preamble = isPartial ? [] : given;
+  const entries = [...preamble.length > 0 ? [] : head, ...compaction.entries].map((entry) =>
+    entry._tag === "Call" ? forUpstream({ call: entry, issuer }, options.upstream) : entry
+  );
   return [
     ...restoreRounds(preamble, options),
     { _tag: "Entries", entries },
-    ...restoreRounds(items, options),
+    ...restoreRounds(items.slice(at + 1), options),
   ];
 };
 
@@ -68,10 +89,7 @@ const UNREADABLE: HistoryPiece = {
   }],
 };
 
-const restoreRounds = (
-  items: ReadonlyArray<InputItem>,
-  { open, upstream }: RestoreOptions,
-): ReadonlyArray<HistoryPiece> => {
+const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces => {
   const contents = items.map(({ item }) => open(encryptedContentOf(item)));
   const seals = contents.map((sealed) => sealed?._tag === "Memo" ? sealed : undefined);
   const sealsAfter = placeSeals(items.map(({ item }) => item), seals);
@@ -84,17 +102,14 @@ const restoreRounds = (
 
   const restored = new Set<string>();
   const isFirst = (id: string) => !restored.has(id) && Boolean(restored.add(id));
-  const piecesOf = ({ exchanges, clientCalls, issuer }: RoundRecord): ReadonlyArray<HistoryPiece> =>
+  const piecesOf = ({ exchanges, clientCalls, issuer }: RoundRecord): Pieces =>
     exchanges.filter(({ id }) => isFirst(id)).map(({ call, ...exchange }) => ({
       _tag: "Exchange",
       exchange: { ...exchange, call: forUpstream({ call, issuer }, upstream) },
       clientCallIds: clientCalls.map(({ callId }) => callId),
     }));
 
-  const piecesOfItem = (
-    { item, memo: record, position }: InputItem,
-    index: number,
-  ): ReadonlyArray<HistoryPiece> => {
+  const piecesOfItem = ({ item, memo: record, position }: InputItem, index: number): Pieces => {
     const id = asString(item.id);
     if (seals[index] || sealedIds.has(id)) return [];
     if (item.type === "compaction_trigger") return [];
@@ -117,11 +132,7 @@ const restoreRounds = (
 };
 
 /** A cut starts its round, so only the refused calls of earlier rounds go before it. */
-const insertCut = (
-  cut: HistoryPiece,
-  id: string,
-  refused: ReadonlyArray<HistoryPiece>,
-): ReadonlyArray<HistoryPiece> => {
+const insertCut = (cut: Cut, id: string, refused: Pieces): Pieces => {
   const roundOf = (id: unknown) => roundOfId(asString(id))?.round ?? 0;
   const [earlier, later] = Array.span(refused, (piece) => roundOf(itemIdOf(piece)) < roundOf(id));
   return [...earlier, cut, ...later];
@@ -139,48 +150,8 @@ const isLostSeal = (item: JsonObject): boolean =>
   asArray(item.content).length + asArray(item.summary).length === 0 &&
   (encryptedContentOf(item).startsWith(SEAL_PREFIX) || roundOfId(asString(item.id)) !== undefined);
 
-interface SinceCompaction {
-  /** Instructions that the client has put before the compaction. */
-  readonly preamble: ReadonlyArray<InputItem>;
-  /** What the compaction holds. */
-  readonly entries: ReadonlyArray<Entry>;
-  readonly items: ReadonlyArray<InputItem>;
-}
-
-/**
- * The last `compaction` item replaces all that came before it, whether or not the client sends that
- * again. Only the client's instructions take precedence over the item's own.
- */
-const sinceCompaction = (
-  items: ReadonlyArray<InputItem>,
-  open: (blob: string) => Sealed | undefined,
-  upstream: string,
-): SinceCompaction => {
-  const contents = ({ item }: InputItem) =>
-    item.type === "compaction" ? open(asString(item.encrypted_content)) : undefined;
-  const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
-  const compaction = items[at] && contents(items[at]);
-  if (compaction?._tag !== "Compaction") return { preamble: [], entries: [], items };
-
-  const given = preambleOf(items);
-  // The user's messages, which come back with the item, may hold a part of the instructions.
-  const isPartial = given.every(({ item }) => item.role === "user") &&
-    compaction.head.some((entry) => entry._tag === "Message" && entry.role === "system");
-  const preamble = isPartial ? [] : given;
-  const entries = [...preamble.length > 0 ? [] : compaction.head, ...compaction.entries];
-  return {
-    preamble,
-    entries: entries.map((entry) =>
-      entry._tag === "Call"
-        ? forUpstream({ call: entry, issuer: compaction.issuer }, upstream)
-        : entry
-    ),
-    items: items.slice(at + 1),
-  };
-};
-
 /** The first run of instructions. Codex sends it after the user's earlier messages. */
-const preambleOf = (items: ReadonlyArray<InputItem>): ReadonlyArray<InputItem> =>
+const preambleOf = (items: Items): Items =>
   pipe(
     items.filter(({ item }) => item.type !== "additional_tools"),
     Array.dropWhile((given) => given.item.role === "user" && !isInstructionItem(given)),

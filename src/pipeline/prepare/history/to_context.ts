@@ -6,12 +6,12 @@ import { roundOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
 import { readItem, type ReadOptions } from "./read_item.ts";
-import { type HistoryPiece, itemIdOf } from "./restore.ts";
+import { type HistoryPiece, itemIdOf, type Pieces } from "./restore.ts";
 
 /** Builds the model's context from the instructions and the pieces of a conversation. */
 export const toContext = (
   instructions: string | null | undefined,
-  pieces: ReadonlyArray<HistoryPiece>,
+  pieces: Pieces,
   options: ReadOptions,
 ): Either.Either<ModelContext, RequestError> => {
   let context: Array<Entry> = instructions

@@ -1,7 +1,7 @@
 // Binds each MCP server of a request to its endpoint, headers and rules.
 import { Either, Record, Redacted } from "effect";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
-import { RequestError } from "../../../domain/errors.ts";
+import type { RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
 import { parseHostRule, ruleAllows } from "../../../domain/hosts.ts";
 import { digest } from "../../../domain/ids.ts";
@@ -9,6 +9,7 @@ import type { McpTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { OWN_LABEL } from "../../../domain/tools/names.ts";
+import { invalidParam } from "../request.ts";
 
 export interface BindOptions {
   readonly settings: Settings;
@@ -82,13 +83,7 @@ export const bindServers = (
   });
 
 const invalid = ({ param }: NamedServer, field: string, why: string) =>
-  Either.left(
-    new RequestError({
-      code: "invalid_value",
-      param: `${param}.${field}`,
-      message: `Invalid '${param}.${field}': ${why}`,
-    }),
-  );
+  Either.left(invalidParam(`${param}.${field}`, why));
 
 /** A configured server is the same server when it is named by URL, so its rules still apply. */
 const findConfigured = (
@@ -102,13 +97,11 @@ const findConfigured = (
     return Either.right(byLabel && atUrl(byLabel) ? byLabel : configs.find(atUrl));
   }
   if (byLabel) return Either.right(byLabel);
-  return connector_id != null
-    ? invalid(server, "connector_id", "only OpenAI has connectors. Give a 'server_url'.")
-    : invalid(
-      server,
-      "server_label",
-      `no MCP server ${quote(label)} is configured, and there is no 'server_url'.`,
-    );
+  if (connector_id != null) {
+    return invalid(server, "connector_id", "only OpenAI has connectors. Give a 'server_url'.");
+  }
+  const why = `no MCP server ${quote(label)} is configured, and there is no 'server_url'.`;
+  return invalid(server, "server_label", why);
 };
 
 const sameUrl = (a: string, b: string): boolean => {

@@ -1,7 +1,7 @@
 // Finds the client's own tools in a request and its input items, and offers them as functions.
 import { Array, Either } from "effect";
 import { formatPath, type Path } from "../../../domain/decode.ts";
-import { RequestError } from "../../../domain/errors.ts";
+import type { RequestError } from "../../../domain/errors.ts";
 import { asArray, type JsonObject } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
@@ -20,6 +20,7 @@ import {
 } from "../../../domain/tools/client_tools.ts";
 import { clientAlias } from "../../../domain/tools/names.ts";
 import { type DeclaredTools, tooManyTools } from "../../../domain/tools/toolset.ts";
+import { invalidParam } from "../request.ts";
 
 /** One declaration of a tool. */
 export interface Declaration<Tool = Typed> {
@@ -106,13 +107,8 @@ const withinLimit = (count: number, limit: number) =>
 
 const repeated = ({ type, name }: ClientTool, path: Path) => {
   const param = formatPath([...path, type === "tool_search" ? "type" : "name"]);
-  return new RequestError({
-    code: "invalid_value",
-    param,
-    message: `Invalid '${param}': another ${type === "function" ? type : "tool"} is also named ${
-      quote(name)
-    }.`,
-  });
+  const kind = type === "function" ? type : "tool";
+  return invalidParam(param, `another ${kind} is also named ${quote(name)}.`);
 };
 
 /** The model's name for a tool of the client's, whether or not it is on offer. */

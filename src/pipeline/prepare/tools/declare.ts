@@ -1,7 +1,7 @@
 import { Array, Either, Record } from "effect";
 import type { BuiltinToolConfig, Settings } from "../../../domain/config/schema.ts";
 import { formatPath } from "../../../domain/decode.ts";
-import { RequestError } from "../../../domain/errors.ts";
+import type { RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { Protocol } from "../../../domain/protocols/protocol.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -11,8 +11,9 @@ import { McpTool, type ToolFilter } from "../../../domain/responses/tools.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { BUILTINS } from "../../../domain/tools/builtins/table.ts";
 import type { BuiltinUse } from "../../../domain/tools/builtins/use.ts";
-import { type Binding, isNameList } from "../../../domain/tools/mcp_server.ts";
+import { isNameList } from "../../../domain/tools/mcp_server.ts";
 import type { DeclaredTools } from "../../../domain/tools/toolset.ts";
+import { invalidParam } from "../request.ts";
 import { type BindOptions, bindServers, type NamedServer } from "./bindings.ts";
 import {
   type Declaration,
@@ -64,7 +65,9 @@ export const declareTools = (
           servers.push({ tool: server, param: formatPath(path) });
           echo.push(echoOf(server));
         } else if (!servers.some((named) => named.tool.server_label === server.server_label)) {
-          yield* Either.left(serverInItem(formatPath(path)));
+          // Input items are stored and listed unchanged, which would expose a server's credentials.
+          const why = "an input item cannot add an MCP server. Put it in 'tools'.";
+          yield* Either.left(invalidParam(formatPath(path), why, "unsupported_value"));
         }
         continue;
       }
@@ -77,9 +80,14 @@ export const declareTools = (
     }
 
     const bindings = yield* bindServers(servers, options);
-    const uses = [...builtins].map(([routed, tool]) =>
-      useBuiltin(routed, tool, request, bindings.forBuiltin(routed.route.server))
-    );
+    const uses = [...builtins].map(([{ builtin, route }, tool]): BuiltinUse => ({
+      builtin,
+      route,
+      binding: bindings.forBuiltin(route.server),
+      type: tool.type,
+      overrides: definedFields(tool, builtin.parameters),
+      fallbacks: definedFields(request, builtin.fromRequest ?? []),
+    }));
     const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
     const { functions, clientTools, nameFor } = offerClientTools(client);
     const tools = {
@@ -92,14 +100,6 @@ export const declareTools = (
       echo,
     };
     return { tools, nameFor };
-  });
-
-/** Input items are stored and listed unchanged, which would expose a server's credentials. */
-const serverInItem = (param: string) =>
-  new RequestError({
-    code: "unsupported_value",
-    param,
-    message: `Invalid '${param}': an input item cannot add an MCP server. Put it in 'tools'.`,
   });
 
 /** As OpenAI shows an MCP tool: absent values null, filters filled out, secrets hidden. */
@@ -138,20 +138,6 @@ export const routedBuiltins = ({ builtinTools }: Settings): ReadonlyArray<Routed
     const route = builtinTools[builtin.name];
     return route ? [{ builtin, route }] : [];
   });
-
-const useBuiltin = (
-  { builtin, route }: RoutedBuiltin,
-  tool: Typed,
-  request: ResponseRequest,
-  binding: Binding,
-): BuiltinUse => ({
-  builtin,
-  route,
-  binding,
-  type: tool.type,
-  overrides: definedFields(tool, builtin.parameters),
-  fallbacks: definedFields(request, builtin.fromRequest ?? []),
-});
 
 const definedFields = (fields: JsonObject, names: ReadonlyArray<string>): JsonObject =>
   Record.filter(fields, (value, name) => value != null && names.includes(name));
