@@ -85,7 +85,8 @@ export const startJob = Effect.fnUntraced(function* (
   prepared: PreparedRequest,
   halt: Halt,
 ): Effect.fn.Return<Job, never, Scope.Scope> {
-  const resources: ResponseResources = {
+  return {
+    ...prepared,
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.fullTexts),
     newMeter: yield* eventMeters,
@@ -94,7 +95,6 @@ export const startJob = Effect.fnUntraced(function* (
     // A scope of its own, so that what the response holds outlasts whatever reads its events.
     scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),
   };
-  return { ...prepared, ...resources };
 });
 
 /** Forks `effect`. The fiber is interrupted if the response is halted or its scope closes. */
@@ -124,10 +124,7 @@ export const stopFiber = (fiber: Fiber.RuntimeFiber<unknown, unknown>): Effect.E
 type Forked<A, E> = Fiber.RuntimeFiber<Exit.Exit<A, E | GatewayError>>;
 
 /** Call this in an uninterruptible region, which must arrange for the fiber to be stopped. */
-const forkUntilHalted = <A, E, R>(
-  { halt }: ResponseResources,
-  effect: Effect.Effect<A, E, R>,
-): Effect.Effect<Forked<A, E>, never, R> =>
+const forkUntilHalted = <A, E, R>({ halt }: ResponseResources, effect: Effect.Effect<A, E, R>) =>
   Effect.interruptible(effect).pipe(
     Effect.matchCause({
       onSuccess: Exit.succeed,

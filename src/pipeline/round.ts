@@ -61,23 +61,18 @@ export const planRound = (
   state: RoundState,
   listings: ReadonlyArray<Listing>,
 ): Either.Either<Round, RequestError> =>
-  makeToolset(job.tools, listings, job.limits.tools).pipe(
-    Either.flatMap((all) =>
-      applyChoice(
-        all,
-        job.onlyCompacts ? undefined : job.request.tool_choice,
-        state.toolCalls + state.fruitless > 0,
-      )
-    ),
-    Either.map((tools) => ({
+  Either.gen(function* () {
+    const { tool_choice, max_output_tokens: maxOutput } = job.request;
+    const all = yield* makeToolset(job.tools, listings, job.limits.tools);
+    const hasCalled = state.toolCalls + state.fruitless > 0;
+    const tools = yield* applyChoice(all, job.onlyCompacts ? undefined : tool_choice, hasCalled);
+    return {
       job,
       state,
       tools: mustAnswer(job, state) ? { ...tools, choice: "none" } : tools,
-      outputLimit: job.request.max_output_tokens == null
-        ? undefined
-        : job.request.max_output_tokens - state.outputTokens,
-    })),
-  );
+      outputLimit: maxOutput == null ? undefined : maxOutput - state.outputTokens,
+    };
+  });
 
 /** The bytes of text that one tool result may put before the model. */
 export const textBudgetOf = (round: Round): number => round.textBudget ?? round.job.textBudget;

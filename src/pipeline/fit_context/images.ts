@@ -29,7 +29,17 @@ export const fitImages = Effect.fnUntraced(function* (
   const fitted = new Map<ImagePart, ReadonlyArray<Part>>();
   for (const entry of newest) {
     const inline = imagesOf(entry).filter(isInline);
-    if (inline.length > 0) yield* fitEntryImages(inline, limits, fitted);
+    if (inline.length === 0) continue;
+    // The images of one message or result share a decode allowance.
+    const sources = inline.map(({ url }) => decodeBase64(url) ?? new Uint8Array());
+    const fits = yield* (yield* ImageBudget).fit(sources, limits);
+    for (const [i, image] of inline.entries()) {
+      const fit = fits[i];
+      const parts = fit?._tag === "Fitted"
+        ? fittedImageParts("The next image", fit.images, fit.change, image.detail)
+        : notShown(sources[i]?.length ? fit?.reason ?? "" : "it is not valid base64");
+      fitted.set(image, parts);
+    }
   }
   if (fitted.size === 0) return newest;
   return limitImages(replaceImages(newest, (image) => fitted.get(image)), limits);
@@ -39,23 +49,6 @@ export const fitImages = Effect.fnUntraced(function* (
 const isInline = ({ url }: ImagePart) => /^data:/i.test(url) || !url.slice(0, 32).includes(":");
 
 const notShown = (reason: string) => [note(`An image is not shown: ${reason}.`)];
-
-/** The images of one message or result share a decode allowance. */
-const fitEntryImages = Effect.fnUntraced(function* (
-  images: ReadonlyArray<ImagePart>,
-  limits: RequestImageLimits,
-  fitted: Map<ImagePart, ReadonlyArray<Part>>,
-) {
-  const sources = images.map(({ url }) => decodeBase64(url) ?? new Uint8Array());
-  const fits = yield* Effect.flatMap(ImageBudget, (budget) => budget.fit(sources, limits));
-  images.forEach((image, i) => {
-    const fit = fits[i];
-    const parts = fit?._tag === "Fitted"
-      ? fittedImageParts("The next image", fit.images, fit.change, image.detail)
-      : notShown(sources[i]?.length ? fit?.reason ?? "" : "it is not valid base64");
-    fitted.set(image, parts);
-  });
-});
 
 const EXPIRED = [note("An image was shown here, and is no longer kept.")];
 

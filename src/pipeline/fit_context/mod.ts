@@ -90,11 +90,7 @@ const mayDrop = (prepared: PreparedRequest) =>
   prepared.whenFull !== "refuse" || wantsCompaction(prepared);
 
 /** The compaction that the request asks for, if it is due. */
-const requestedPlan = (
-  round: Round,
-  contextWindow: ContextWindow,
-  limit: number,
-): CutPlan | undefined => {
+const requestedPlan = (round: Round, contextWindow: ContextWindow, limit: number) => {
   const { job, state: { context } } = round;
   if (job.onlyCompacts) return planCompaction(context, limit, false);
   const threshold = compactThreshold(job.request);
@@ -136,10 +132,7 @@ const summaryFor = Effect.fnUntraced(
 );
 
 /** The contents of a `compaction` item. Its images go to the spool, to keep the item small. */
-const toCompaction = Effect.fnUntraced(function* (
-  job: Job,
-  context: ModelContext,
-): Effect.fn.Return<Pick<Shrunk, "contents" | "media">, never, MediaSpool> {
+const toCompaction = Effect.fnUntraced(function* (job: Job, context: ModelContext) {
   const spool = yield* MediaSpool;
   const markers = new Map<ImagePart, ReadonlyArray<Part>>();
   const media: Array<string> = [];

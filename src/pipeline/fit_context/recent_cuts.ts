@@ -37,17 +37,12 @@ export const withRecentCuts = (job: Job): Effect.Effect<ModelContext> =>
   });
 
 /** Caches the cuts that were made in a request's first context. */
-export const rememberCuts = (
-  prepared: PreparedRequest,
-  made: ReadonlyArray<Shrunk>,
-): Effect.Effect<void> =>
+export const rememberCuts = (job: Job, made: ReadonlyArray<Shrunk>): Effect.Effect<void> =>
   Effect.map(RecentCuts, (recent) => {
     const cuts = made.map(({ contents }) => contents);
-    if (inheritsHistory(prepared) || !cuts.every((cut) => cut._tag === "Cut")) return;
-    (recent.cache ??= new LRUCache({ max: MAX_HISTORIES })).set(
-      keysOf(prepared).at(-1) ?? "",
-      cuts,
-    );
+    if (inheritsHistory(job) || !cuts.every((cut) => cut._tag === "Cut")) return;
+    recent.cache ??= new LRUCache({ max: MAX_HISTORIES });
+    recent.cache.set(keysOf(job).at(-1) ?? "", cuts);
   });
 
 /** An inherited history holds its own cuts. */

@@ -1,5 +1,5 @@
 // Has the model summarise the turns that a cut drops.
-import { Chunk, Effect, Either, Ref, Stream } from "effect";
+import { Chunk, Effect, Either, Stream } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import { type ModelContext, textOf } from "../../domain/conversation/context.ts";
 import type { SummaryPlan } from "../../domain/conversation/plan_cut.ts";
@@ -39,18 +39,15 @@ export const summarize = Effect.fnUntraced(function* (
   round: Round,
   { keep, size }: SummaryPlan,
   contextWindow: ContextWindow,
-): Effect.fn.Return<
-  SummaryCost & { readonly summary: Summary },
-  GatewayError,
-  Upstream | ImageBudget
-> {
-  const writer = yield* makeSummaryWriter(round, contextWindow);
+): Effect.fn.Return<SummaryCost & { summary: Summary }, GatewayError, Upstream | ImageBudget> {
+  const cost: SummaryCost = { contextWindow, usage: NO_USAGE };
+  const writer = makeSummaryWriter(round, cost);
   const request = forPlainText(modelRequestOf(round));
   const { blocks } = splitIntoBlocks(request.context);
   const dropped = blocks.slice(0, blocks.length - keep);
   const summary = (yield* summarizeInPlace(writer, request, dropped.length, size)) ??
     (yield* summarizeInPieces(writer, request, dropped.flat(), size));
-  return { summary, ...yield* writer.cost };
+  return { summary, ...cost };
 });
 
 const forPlainText = (call: ModelRequest): ModelRequest => ({
@@ -71,12 +68,12 @@ const summarizeInPlace = Effect.fnUntraced(
       ...request,
       context: [...head, ...shown.flat(), summaryPrompt(size)],
     });
-    let left = (yield* writer.tokensLeftAfter(requestFor([], size))) - size * MIN_SHARE;
+    let left = writer.tokensLeftAfter(requestFor([], size)) - size * MIN_SHARE;
     const shown = blocks.slice(0, Math.max(dropped, blocks.length - 1))
       .filter((block) => (left -= contextTokens(block)) >= 0);
     if (shown.length < dropped) return undefined;
 
-    const available = Math.min(size, yield* writer.tokensLeftAfter(requestFor(shown, size)));
+    const available = Math.min(size, writer.tokensLeftAfter(requestFor(shown, size)));
     const text = yield* writer.write(requestFor(shown, available), size);
     return Either.isRight(text) ? { text: text.right, lossy: false } : undefined;
   },
@@ -97,7 +94,7 @@ const summarizeInPieces = Effect.fnUntraced(
 
     while (unread !== "" && pieces < MAX_PIECES && overflows < MAX_OVERFLOWS) {
       // The window, which may have proved smaller, must hold the last summary and the next.
-      const available = yield* writer.tokensLeftAfter(requestFor("", "", maxSize));
+      const available = writer.tokensLeftAfter(requestFor("", "", maxSize));
       const size = Math.min(maxSize, Math.floor(available * SUMMARY_SHARE));
       const piece = headTokens(unread, Math.floor((available - 2 * size) * PIECE_SHARE));
       if (piece === "") break;
@@ -122,59 +119,39 @@ const REASONING_TOKENS = 4096;
 
 /** What the calls for a summary have cost, and have shown of the window. */
 interface SummaryCost {
-  readonly usage: Usage;
-  readonly contextWindow: ContextWindow;
+  usage: Usage;
+  contextWindow: ContextWindow;
 }
 
-/** Makes the model calls for one summary. */
-interface SummaryWriter {
+type SummaryWriter = ReturnType<typeof makeSummaryWriter>;
+
+/** Makes the model calls for one summary, and keeps `cost` up to date. */
+const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
   /** The estimated tokens that the window has left after a request. */
-  readonly tokensLeftAfter: (request: ModelRequest) => Effect.Effect<number>;
+  tokensLeftAfter: (request: ModelRequest) => {
+    const { window = Infinity, scale } = cost.contextWindow;
+    return Math.floor(window / scale) - promptSize(request).estimate;
+  },
   /** Gives the model's text, cut to `size` tokens, or why there is none. */
-  readonly write: (
-    request: ModelRequest,
-    size: number,
-  ) => Effect.Effect<Either.Either<string, UpstreamError>, GatewayError, Upstream | ImageBudget>;
-  readonly cost: Effect.Effect<SummaryCost>;
-}
+  write: Effect.fnUntraced(function* (request: ModelRequest, size: number) {
+    const { job, state } = round;
+    const prompt = promptSize(request);
+    const wanted = Math.ceil(size * cost.contextWindow.scale) + REASONING_TOKENS;
+    const limit = outputWithin(wanted, prompt, cost.contextWindow);
+    const { text, usage } = yield* askForText(round, { ...request, maxOutputTokens: limit });
+    cost.usage = addUsage(cost.usage, usage);
+    if (Either.isRight(text)) return Either.right(headTokens(text.right, size));
 
-const makeSummaryWriter = (
-  round: Round,
-  initial: ContextWindow,
-): Effect.Effect<SummaryWriter> =>
-  Effect.map(Ref.make<SummaryCost>({ contextWindow: initial, usage: NO_USAGE }), (cost) => ({
-    cost,
-    tokensLeftAfter: (request) =>
-      Effect.map(
-        cost,
-        ({ contextWindow: { window = Infinity, scale } }) =>
-          Math.floor(window / scale) - promptSize(request).estimate,
-      ),
-    write: Effect.fnUntraced(function* (request, size) {
-      const { job, state } = round;
-      const { contextWindow, usage } = yield* cost;
-      const prompt = promptSize(request);
-      const limit = outputWithin(
-        Math.ceil(size * contextWindow.scale) + REASONING_TOKENS,
-        prompt,
-        contextWindow,
-      );
-      const answer = yield* askForText(round, { ...request, maxOutputTokens: limit });
-      const spent = addUsage(usage, answer.usage);
-      yield* Ref.set(cost, { contextWindow, usage: spent });
-      if (Either.isRight(answer.text)) return Either.right(headTokens(answer.text.right, size));
-
-      const error = answer.text.left;
-      // Until a tool has run, the client can send its request again and lose nothing.
-      const mayFail = job.onlyCompacts || state.roundsDone === 0;
-      if (mayFail && isUnavailable(error)) return yield* error;
-      if (isOverflow(error)) {
-        const smaller = yield* (yield* Upstream).overflowed(job, prompt, limit, error);
-        yield* Ref.set(cost, { contextWindow: smaller, usage: spent });
-      } else yield* Effect.logWarning(`The model wrote no summary (${error.code}).`);
-      return answer.text;
-    }),
-  }));
+    const error = text.left;
+    // Until a tool has run, the client can send its request again and lose nothing.
+    const mayFail = job.onlyCompacts || state.roundsDone === 0;
+    if (mayFail && isUnavailable(error)) return yield* error;
+    if (isOverflow(error)) {
+      cost.contextWindow = yield* (yield* Upstream).overflowed(job, prompt, limit, error);
+    } else yield* Effect.logWarning(`The model wrote no summary (${error.code}).`);
+    return text;
+  }),
+});
 
 /** The request never reached the model, so this failure is no reason to drop a history. */
 const isUnavailable = ({ code, status }: UpstreamError) =>
@@ -182,16 +159,8 @@ const isUnavailable = ({ code, status }: UpstreamError) =>
 
 const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "empty_response");
 
-interface Answer {
-  readonly text: Either.Either<string, UpstreamError>;
-  readonly usage: Usage;
-}
-
 /** Makes a model call that the client does not see. An upstream error is returned as a value. */
-const askForText = Effect.fnUntraced(function* (
-  round: Round,
-  request: ModelRequest,
-): Effect.fn.Return<Answer, GatewayError, Upstream | ImageBudget> {
+const askForText = Effect.fnUntraced(function* (round: Round, request: ModelRequest) {
   const events = yield* Stream.unwrap(callModel(round.job, request, true)).pipe(
     parse({ ...round, outputLimit: request.maxOutputTokens }),
     Stream.filter((event) => event._tag !== "Delta"),

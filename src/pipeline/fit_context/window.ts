@@ -30,13 +30,10 @@ export const realTokens = ({ estimate }: PromptSize, { scale }: ContextWindow): 
   Math.ceil(estimate * scale);
 
 /** Combines two estimates of a window, taking the tighter value of each field. */
-export const stricterWindow = (
-  contextWindow: ContextWindow,
-  other: ContextWindow | undefined,
-): ContextWindow =>
-  other?.window === undefined ? contextWindow : {
-    window: Math.min(contextWindow.window ?? Infinity, other.window),
-    scale: Math.max(contextWindow.scale, other.scale),
+export const stricterWindow = (one: ContextWindow, other?: ContextWindow): ContextWindow =>
+  other?.window === undefined ? one : {
+    window: Math.min(one.window ?? Infinity, other.window),
+    scale: Math.max(one.scale, other.scale),
   };
 
 /** The estimated tokens that a request's context may take, leaving room for an answer. */
@@ -77,14 +74,13 @@ export const overflowError = (
   const split = splitIntoBlocks(context);
   const size = (context: ModelContext) =>
     `about ${realTokens(promptSize({ ...request, context }), contextWindow)} tokens`;
+  const pinned = pinnedEntries(split);
   const limit = `the model's context window is ${window}`;
   const message = overflows(split.head)
     ? `The instructions and tools alone take ${size(split.head)}, and ${limit}. ` +
       "Raise the window on the model server, or send fewer tools."
-    : overflows(pinnedEntries(split))
-    ? `The instructions, tools and latest user message take ${
-      size(pinnedEntries(split))
-    }, and ${limit}.`
+    : overflows(pinned)
+    ? `The instructions, tools and latest user message take ${size(pinned)}, and ${limit}.`
     : `The conversation takes ${size(context)} after all that may be cut, and ${limit}. ` +
       "Set 'truncation' to 'auto', or compact it.";
   return new RequestError({

@@ -19,17 +19,10 @@ export const UNDERWAY: ReadonlyArray<LoopEvent> = [{ _tag: "Underway" }];
  * timer off the stream of deltas.
  */
 export const waitFor = <A, R>(job: Job, effect: Effect.Effect<A, GatewayError, R>): Phase<A, R> =>
-  forkFor(job, effect).pipe(
-    Effect.zip(Clock.currentTimeMillis),
-    Effect.flatMap(([fiber, now]) =>
-      Effect.map(
-        awaitWithin(fiber, Math.max(job.createdAt + HOLD_MILLIS - now, 0)),
-        (exit) =>
-          Channel.zipRight(
-            write(exit ? [] : UNDERWAY),
-            Channel.fromEffect(Effect.flatten(exit ?? Fiber.join(fiber))),
-          ),
-      )
-    ),
-    Channel.unwrap,
-  );
+  Channel.unwrap(Effect.gen(function* () {
+    const fiber = yield* forkFor(job, effect);
+    const now = yield* Clock.currentTimeMillis;
+    const exit = yield* awaitWithin(fiber, Math.max(job.createdAt + HOLD_MILLIS - now, 0));
+    const result = Effect.flatten(exit ?? Fiber.join(fiber));
+    return Channel.zipRight(write(exit ? [] : UNDERWAY), Channel.fromEffect(result));
+  }));

@@ -15,22 +15,18 @@ export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients
   return Channel.suspend(() => {
     // A listing that the client already holds is not shown again.
     const isNew = ({ label, builtinsOnly }: Binding) => !builtinsOnly && !job.listed.has(label);
-    const started = bindings.filter(isNew).map(({ label }): LoopEvent => ({
-      _tag: "ListingStarted",
-      label,
-    }));
+    const started = bindings.filter(isNew)
+      .map(({ label }): LoopEvent => ({ _tag: "ListingStarted", label }));
     // Collected one by one, so that one server's failure does not mark the others as failed.
     const finished: Array<LoopEvent> = [];
-    const listEach = Effect.forEach(bindings, (binding) =>
-      listServer(binding).pipe(
-        Effect.tap((listing) => warnOfMissingTools(job.tools, listing)),
-        Effect.tap((listing) => {
-          const offered = mcpToolsOf(job.tools, listing);
-          if (isNew(binding)) {
-            finished.push({ _tag: "Listed", label: binding.label, tools: offered });
-          }
-        }),
-      ), { concurrency: bindings.length });
+    const list = Effect.fnUntraced(function* (binding: Binding) {
+      const listing = yield* listServer(binding);
+      yield* warnOfMissingTools(job.tools, listing);
+      const tools = mcpToolsOf(job.tools, listing);
+      if (isNew(binding)) finished.push({ _tag: "Listed", label: binding.label, tools });
+      return listing;
+    });
+    const listEach = Effect.forEach(bindings, list, { concurrency: bindings.length });
 
     return write(started).pipe(
       Channel.zipRight(waitFor(job, Effect.either(listEach))),

@@ -24,7 +24,7 @@ type Services = Upstream | ImageBudget | MediaSpool;
 /** Runs the stages of a round on the body of one model call. */
 type RunStages<R> = (round: Round, body: UpstreamBody) => Stream.Stream<LoopEvent, GatewayError, R>;
 
-export interface RoundEnd {
+interface RoundEnd {
   /** Absent when the response is over. */
   readonly next?: RoundState;
   /** The context window, as the server's overflow errors in this response have shown it. */
@@ -48,17 +48,11 @@ export const modelRound = <R>(
       const context = { size: realTokens(prompt, contextWindow), window: contextWindow.window };
 
       const retry = (error: UpstreamError) =>
-        Effect.flatMap(
-          Upstream,
-          (upstream) => upstream.overflowed(job, prompt, sent.outputLimit, error),
-        ).pipe(
-          Effect.map((smaller) =>
-            overflows.length >= MAX_OVERFLOWS
-              ? endWith(finish({ _tag: "Failed", error }))
-              : attempt({ ...fitted, contextWindow: smaller, overflows: [...overflows, error] })
-          ),
-          Channel.unwrap,
-        );
+        Channel.unwrap(Effect.gen(function* () {
+          const smaller = yield* (yield* Upstream).overflowed(job, prompt, sent.outputLimit, error);
+          if (overflows.length >= MAX_OVERFLOWS) return endWith(finish({ _tag: "Failed", error }));
+          return attempt({ ...fitted, contextWindow: smaller, overflows: [...overflows, error] });
+        }));
       const done = (result: RoundResult) =>
         Channel.as(Channel.fromEffect(learnFrom(result, fitted, prompt)), {
           next: result.next,
@@ -71,16 +65,11 @@ export const modelRound = <R>(
       );
     });
 
-  return Channel.unwrap(Effect.map(
-    Effect.flatMap(Upstream, (upstream) => upstream.gauge(job)),
-    (estimated) =>
-      attempt({
-        round,
-        contextWindow: stricterWindow(resetScaleIfNothingFits(round, estimated), learnedWindow),
-        cuts: [],
-        overflows: [],
-      }),
-  ));
+  return Channel.unwrap(Effect.gen(function* () {
+    const estimated = resetScaleIfNothingFits(round, yield* (yield* Upstream).gauge(job));
+    const contextWindow = stricterWindow(estimated, learnedWindow);
+    return attempt({ round, contextWindow, cuts: [], overflows: [] });
+  }));
 };
 
 const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
@@ -105,17 +94,11 @@ const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>
   ));
 
 /** Lowers a round's limits, since the window may have proved smaller than was first thought. */
-const limitToWindow = (
-  contextWindow: ContextWindow,
-  { job, state, tools, outputLimit }: Round,
-  prompt: PromptSize,
-): Round => ({
-  job,
-  textBudget: textBudget(job.textBudget, (contextWindow.window ?? Infinity) / contextWindow.scale),
-  state,
-  tools,
-  outputLimit: outputLimit && outputWithin(outputLimit, prompt, contextWindow),
-});
+const limitToWindow = (contextWindow: ContextWindow, round: Round, prompt: PromptSize): Round => {
+  const { window = Infinity, scale } = contextWindow;
+  const outputLimit = round.outputLimit && outputWithin(round.outputLimit, prompt, contextWindow);
+  return { ...round, outputLimit, textBudget: textBudget(round.job.textBudget, window / scale) };
+};
 
 /** Calls the model. An overflow gives the same result as an HTTP status or inside the stream. */
 const callAndRun = <R>(

@@ -26,8 +26,6 @@ import { mapSlowEvents } from "../fusion.ts";
 import { type PreparedRequest, untilHalted } from "../job.ts";
 import { type Round, textBudgetOf } from "../round.ts";
 
-type Services = ImageBudget | MediaSpool;
-
 const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
 
 /**
@@ -42,22 +40,27 @@ const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see im
 export const budget = (round: Round) =>
 <E, R>(
   events: Stream.Stream<ExecutedEvent, E, R>,
-): Stream.Stream<BudgetedEvent, E | GatewayError, R | Services> =>
+): Stream.Stream<BudgetedEvent, E | GatewayError, R | ImageBudget | MediaSpool> =>
   events.pipe(mapSlowEvents({
     isSlow: (event: ExecutedEvent) => event._tag === "Returned",
     announces: (event) => event._tag === "CallReady",
     run: (event) => budgetResult(round, event),
   }));
 
-const budgetResult = (
-  round: Round,
-  event: Returned,
-): Effect.Effect<Budgeted, GatewayError, Services> => {
+const budgetResult = (round: Round, event: Returned) => {
   // Not in `execute`, so that what `afterExecute` removes from a result reaches no item either.
   const { result, found } = interpretResult(event.tool, event.result);
   return Effect.map(
-    untilHalted(round.job, spoolResult(round, event.tool.label, result)),
-    (spooled) => ({ ...event, _tag: "Budgeted", result: spooled, found }),
+    untilHalted(
+      round.job,
+      spoolResult(round, event.tool.label, result),
+    ),
+    (spooled): Budgeted => ({
+      ...event,
+      _tag: "Budgeted",
+      result: spooled,
+      found,
+    }),
   );
 };
 
@@ -130,15 +133,10 @@ const fitImages = Effect.fnUntraced(
   },
 );
 
-const warnOfOmitted = (
-  label: string,
-  outcomes: ReadonlyArray<DecodedBlock | ImageFit | undefined>,
-) => {
-  const omitted = outcomes.filter((outcome) => outcome?._tag === "Omitted");
+const warnOfOmitted = (label: string, blocks: Array<DecodedBlock | ImageFit | undefined>) => {
+  const omitted = blocks.filter((block) => block?._tag === "Omitted");
   return omitted[0] === undefined ? Effect.void : Effect.logWarning(
-    `MCP server ${
-      quote(label)
-    } returned ${omitted.length} block(s) that the model cannot be shown. ` +
-      `The first: ${omitted[0].reason}.`,
+    `MCP server ${quote(label)} returned ${omitted.length} block(s) that the model cannot be ` +
+      `shown. The first: ${omitted[0].reason}.`,
   );
 };

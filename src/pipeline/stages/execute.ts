@@ -80,23 +80,18 @@ const runCall = Effect.fnUntraced(function* (
   report({ _tag: "Returned", ...pending, result });
 });
 
-interface QueuedCall<E, R> extends Pick<ToolHandler, "queue" | "exclusive"> {
-  readonly run: Effect.Effect<void, E, R>;
-}
-
-type Fibers<E> = Array<Fiber.Fiber<void, E>>;
+type QueuedCall = ToolHandler & { readonly run: ReturnType<typeof runCall> };
+type Fibers = Array<Fiber.Fiber<void, StoreError>>;
 
 /**
  * Runs calls concurrently, except within a queue. There an exclusive call waits for those before
  * it and holds back those after it, since the model means "click, then look".
  */
-const runQueued = Effect.fnUntraced(function* <E, R>(
-  calls: ReadonlyArray<QueuedCall<E, R>>,
-): Effect.fn.Return<void, E, R> {
+const runQueued = Effect.fnUntraced(function* (calls: ReadonlyArray<QueuedCall>) {
   if (calls.length === 1 && calls[0]) return yield* calls[0].run;
   // For each queue, its last exclusive call and the calls that have come since.
-  const queues = new Map<string, { readonly exclusive: Fibers<E>; readonly shared: Fibers<E> }>();
-  const all: Fibers<E> = [];
+  const queues = new Map<string, { readonly exclusive: Fibers; readonly shared: Fibers }>();
+  const all: Fibers = [];
   for (const call of calls) {
     const queue = queues.get(call.queue) ?? { exclusive: [], shared: [] };
     const before = call.exclusive ? [...queue.exclusive, ...queue.shared] : queue.exclusive;
@@ -109,4 +104,4 @@ const runQueued = Effect.fnUntraced(function* <E, R>(
 });
 
 /** `Fiber.joinAll` forks workers of its own, and hangs if it is interrupted before they start. */
-const joinEach = <E>(fibers: Fibers<E>) => Effect.forEach(fibers, Fiber.join, { discard: true });
+const joinEach = (fibers: Fibers) => Effect.forEach(fibers, Fiber.join, { discard: true });

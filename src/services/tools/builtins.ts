@@ -67,19 +67,16 @@ const previewReader = (
 };
 
 /** Logs each built-in tool that the config routes to a tool which this server does not list. */
-export const warnOfMissingTools = (
+export const warnOfMissingTools = Effect.fnUntraced(function* (
   { builtins }: DeclaredTools,
   { binding, tools }: Listing,
-): Effect.Effect<void> =>
-  Effect.forEach(
-    builtins.filter((use) =>
-      use.binding === binding && tools.length > 0 &&
-      !tools.some(({ name }) => name === use.route.tool)
-    ),
-    ({ builtin, route }) =>
-      Effect.logWarning(
-        `builtinTools.${builtin.name}.tool: MCP server ${quote(route.server)} lists no tool ` +
-          `${quote(route.tool)}.`,
-      ),
-    { discard: true },
-  );
+): Effect.fn.Return<void> {
+  if (tools.length === 0) return;
+  for (const { builtin, route } of builtins.filter((use) => use.binding === binding)) {
+    if (tools.some(({ name }) => name === route.tool)) continue;
+    yield* Effect.logWarning(
+      `builtinTools.${builtin.name}.tool: MCP server ${quote(route.server)} lists no tool ` +
+        `${quote(route.tool)}.`,
+    );
+  }
+});

@@ -13,15 +13,14 @@ import {
 } from "../../../domain/tools/mcp_server.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
 import type { DeclaredTools, OfferedTool, ServerTool } from "../../../domain/tools/toolset.ts";
-import type { ToolCallOptions, ToolHandler, ToolSource } from "../source.ts";
+import type { ListOptions, ToolCallOptions, ToolHandler, ToolSource } from "../source.ts";
 import type { McpError } from "./connection.ts";
 import { McpClients, type ToolCall } from "./mcp_clients.ts";
 
 const BUILTIN_LISTING_WAIT = "10 seconds";
 
 export const mcpSource: ToolSource = {
-  list: ({ declared, listings, clientNames }) =>
-    listings.flatMap((listing) => offerListing(declared, listing, clientNames)),
+  list: (options) => options.listings.flatMap((listing) => offerListing(listing, options)),
   handlerFor: ({ server, use }) => server && !use ? mcpHandler(server) : undefined,
 };
 
@@ -80,14 +79,10 @@ export const mcpToolsOf = (
       !builtins.some((use) => use.binding === binding && use.route.tool === name)
     );
 
-const offerListing = (
-  declared: DeclaredTools,
-  listing: Listing,
-  clientNames: ReadonlySet<string>,
-): ReadonlyArray<OfferedTool> => {
+const offerListing = (listing: Listing, { declared, clientNames }: ListOptions) => {
   const { binding } = listing;
   const needsApproval = needsApprovalIn(binding);
-  return mcpToolsOf(declared, listing).map((listed, position) => {
+  return mcpToolsOf(declared, listing).map((listed, position): OfferedTool => {
     const name = { label: binding.label, name: listed.name };
     const about = position === 0 && binding.description
       ? `\n\n${describeToolGroup(binding.label, binding.description)}`
