@@ -16,7 +16,7 @@ import type { UpstreamBody } from "./call_model.ts";
 import { decide } from "./decide.ts";
 import type { Phase } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
-import { modelRound, watchRound } from "./model_round.ts";
+import { modelRound, type RoundEnd, watchRound } from "./model_round.ts";
 
 type Services = Upstream | McpClients | ImageBudget | MediaSpool;
 type Intercepted = Stream.Stream<InterceptedEvent, GatewayError>;
@@ -42,7 +42,11 @@ export const loop = <R>(
 ): Stream.Stream<LoopEvent, GatewayError, R | Services> => {
   const finishRound = (round: Round, intercepted: Intercepted) =>
     decide(round)(fromCalls(round, intercepted));
-  const runRound = (round: Round, listings: Listings, learnedWindow?: ContextWindow) =>
+  const runRound = (
+    round: Round,
+    listings: Listings,
+    learnedWindow?: ContextWindow,
+  ): Phase<RoundEnd, R | Services> =>
     round.state.roundsDone === 0 && job.approved.length > 0
       ? watchRound(finishRound(round, approvedCalls(job, listings)))
       : modelRound(round, learnedWindow, (sent, body) => finishRound(sent, fromModel(sent, body)));

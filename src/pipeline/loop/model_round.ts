@@ -24,7 +24,7 @@ type Services = Upstream | ImageBudget | MediaSpool;
 /** Runs the stages of a round on the body of one model call. */
 type RunStages<R> = (round: Round, body: UpstreamBody) => Stream.Stream<LoopEvent, GatewayError, R>;
 
-interface RoundEnd {
+export interface RoundEnd {
   /** Absent when the response is over. */
   readonly next?: RoundState;
   /** The context window, as the server's overflow errors in this response have shown it. */
