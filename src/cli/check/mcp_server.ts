@@ -4,7 +4,7 @@ import { nearest } from "../../domain/config/decode.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
 import { quote } from "../../domain/text.ts";
 import { isNameList } from "../../domain/tools/mcp_server.ts";
-import { bindConfiguredServer } from "../../http/console/routes.ts";
+import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";

@@ -4,11 +4,10 @@ import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Duration, Effect, Either, Record, Schema } from "effect";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { ListCursor } from "../../domain/conversation/history.ts";
-import { notFound, type RequestError } from "../../domain/errors.ts";
-import { abbreviate, quote } from "../../domain/text.ts";
-import { type Binding, needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
+import { abbreviate } from "../../domain/text.ts";
+import { needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
 import { noSuchResponse, retrieveResponse } from "../../pipeline/persist/stored_response.ts";
-import { type BindOptions, bindServers } from "../../pipeline/prepare/tools/bindings.ts";
+import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
@@ -78,18 +77,6 @@ const checkServer = Effect.gen(function* () {
   const error = Either.isLeft(listed) ? listed.left.message : undefined;
   return { millis: Duration.toMillis(duration), tools, error } satisfies ServerStatus;
 });
-
-/** Binds a configured server by its label, as a request that names it would. */
-export const bindConfiguredServer = (
-  label: string,
-  options: Omit<BindOptions, "attach">,
-): Effect.Effect<Binding, RequestError> => {
-  const tool = { type: "mcp", server_label: label, require_approval: "never" } as const;
-  return bindServers([{ tool, param: "label" }], { ...options, attach: false }).pipe(
-    Effect.flatMap(({ all }) => Effect.fromNullable(all[0])),
-    Effect.mapError(() => notFound(`No MCP server ${quote(label)} is configured.`)),
-  );
-};
 
 const PAGE_SIZE = 30;
 

@@ -1,7 +1,7 @@
 // Binds each MCP server of a request to its endpoint, headers and rules.
-import { Either, Record, Redacted } from "effect";
+import { Effect, Either, Record, Redacted } from "effect";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
-import type { RequestError } from "../../../domain/errors.ts";
+import { notFound, type RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
 import { parseHostRule, ruleAllows } from "../../../domain/hosts.ts";
 import { digest } from "../../../domain/ids.ts";
@@ -81,6 +81,18 @@ export const bindServers = (
     };
     return { all, forBuiltin };
   });
+
+/** Binds a configured server by its label, as a request that names it would. */
+export const bindConfiguredServer = (
+  label: string,
+  options: Omit<BindOptions, "attach">,
+): Effect.Effect<Binding, RequestError> => {
+  const tool = { type: "mcp", server_label: label, require_approval: "never" } as const;
+  return bindServers([{ tool, param: "label" }], { ...options, attach: false }).pipe(
+    Effect.flatMap(({ all }) => Effect.fromNullable(all[0])),
+    Effect.mapError(() => notFound(`No MCP server ${quote(label)} is configured.`)),
+  );
+};
 
 const invalid = ({ param }: NamedServer, field: string, why: string) =>
   Either.left(invalidParam(`${param}.${field}`, why));
