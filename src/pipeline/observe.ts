@@ -40,7 +40,25 @@ export const makeObserver = Effect.fnUntraced(function* (
     tools.read(event);
   });
 
-  const finish: Observer["finish"] = Effect.fnUntraced(function* (exit) {
+  return {
+    span: response.span,
+    watch,
+    finish: (exit) => finish(job, response, { model, tools }, exit),
+  };
+});
+
+interface Watchers {
+  readonly model: ReturnType<typeof watchModelCalls>;
+  readonly tools: ReturnType<typeof watchToolCalls>;
+}
+
+const finish = Effect.fnUntraced(
+  function* (
+    job: Job,
+    response: TimedSpan,
+    { model, tools }: Watchers,
+    exit: Exit.Exit<unknown, GatewayError>,
+  ) {
     const failure = (yield* Deferred.isDone(job.failure))
       ? yield* Effect.flip(job.failure)
       : Option.getOrUndefined(Option.flatMap(Exit.causeOption(exit), Cause.failureOption));
@@ -72,10 +90,8 @@ export const makeObserver = Effect.fnUntraced(function* (
       input_tokens: usage.input,
       output_tokens: usage.output,
     });
-  });
-
-  return { span: response.span, watch, finish };
-});
+  },
+);
 
 const modelAttributes = ({ route }: PreparedRequest): Attributes => ({
   "gen_ai.provider.name": route.upstream,

@@ -60,19 +60,19 @@ export const planRound = (
   job: Job,
   state: RoundState,
   listings: ReadonlyArray<Listing>,
-): Either.Either<Round, RequestError> =>
-  Either.gen(function* () {
-    const { tool_choice, max_output_tokens: maxOutput } = job.request;
-    const all = yield* makeToolset(job.tools, listings, job.limits.tools);
-    const hasCalled = state.toolCalls + state.fruitless > 0;
-    const tools = yield* applyChoice(all, job.onlyCompacts ? undefined : tool_choice, hasCalled);
-    return {
+): Either.Either<Round, RequestError> => {
+  const { tool_choice, max_output_tokens: maxOutput } = job.request;
+  const choice = job.onlyCompacts ? undefined : tool_choice;
+  return makeToolset(job.tools, listings, job.limits.tools).pipe(
+    Either.flatMap((all) => applyChoice(all, choice, state.toolCalls + state.fruitless > 0)),
+    Either.map((tools) => ({
       job,
       state,
       tools: mustAnswer(job, state) ? { ...tools, choice: "none" } : tools,
       outputLimit: maxOutput == null ? undefined : maxOutput - state.outputTokens,
-    };
-  });
+    })),
+  );
+};
 
 /** The bytes of text that one tool result may put before the model. */
 export const textBudgetOf = (round: Round): number => round.textBudget ?? round.job.textBudget;

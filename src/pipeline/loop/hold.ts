@@ -19,10 +19,14 @@ export const UNDERWAY: ReadonlyArray<LoopEvent> = [{ _tag: "Underway" }];
  * timer off the stream of deltas.
  */
 export const waitFor = <A, R>(job: Job, effect: Effect.Effect<A, GatewayError, R>): Phase<A, R> =>
-  Channel.unwrap(Effect.gen(function* () {
+  Channel.unwrap(startWaiting(job, effect));
+
+const startWaiting = Effect.fnUntraced(
+  function* <A, R>(job: Job, effect: Effect.Effect<A, GatewayError, R>) {
     const fiber = yield* forkFor(job, effect);
     const now = yield* Clock.currentTimeMillis;
     const exit = yield* awaitWithin(fiber, Math.max(job.createdAt + HOLD_MILLIS - now, 0));
     const result = Effect.flatten(exit ?? Fiber.join(fiber));
     return Channel.zipRight(write(exit ? [] : UNDERWAY), Channel.fromEffect(result));
-  }));
+  },
+);

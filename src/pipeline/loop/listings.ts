@@ -19,13 +19,12 @@ export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients
       .map(({ label }): LoopEvent => ({ _tag: "ListingStarted", label }));
     // Collected one by one, so that one server's failure does not mark the others as failed.
     const finished: Array<LoopEvent> = [];
-    const list = Effect.fnUntraced(function* (binding: Binding) {
-      const listing = yield* listServer(binding);
-      yield* warnOfMissingTools(job.tools, listing);
-      const tools = mcpToolsOf(job.tools, listing);
-      if (isNew(binding)) finished.push({ _tag: "Listed", label: binding.label, tools });
-      return listing;
-    });
+    const list = (binding: Binding) =>
+      Effect.tap(listServer(binding), (listing) => {
+        const tools = mcpToolsOf(job.tools, listing);
+        if (isNew(binding)) finished.push({ _tag: "Listed", label: binding.label, tools });
+        return warnOfMissingTools(job.tools, listing);
+      });
     const listEach = Effect.forEach(bindings, list, { concurrency: bindings.length });
 
     return write(started).pipe(

@@ -65,9 +65,9 @@ export const modelRound = <R>(
       );
     });
 
-  return Channel.unwrap(Effect.gen(function* () {
-    const estimated = resetScaleIfNothingFits(round, yield* (yield* Upstream).gauge(job));
-    const contextWindow = stricterWindow(estimated, learnedWindow);
+  const estimated = Effect.flatMap(Upstream, (upstream) => upstream.gauge(job));
+  return Channel.unwrap(Effect.map(estimated, (estimate) => {
+    const contextWindow = stricterWindow(resetScaleIfNothingFits(round, estimate), learnedWindow);
     return attempt({ round, contextWindow, cuts: [], overflows: [] });
   }));
 };

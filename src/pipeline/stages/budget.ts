@@ -51,16 +51,8 @@ const budgetResult = (round: Round, event: Returned) => {
   // Not in `execute`, so that what `afterExecute` removes from a result reaches no item either.
   const { result, found } = interpretResult(event.tool, event.result);
   return Effect.map(
-    untilHalted(
-      round.job,
-      spoolResult(round, event.tool.label, result),
-    ),
-    (spooled): Budgeted => ({
-      ...event,
-      _tag: "Budgeted",
-      result: spooled,
-      found,
-    }),
+    untilHalted(round.job, spoolResult(round, event.tool.label, result)),
+    (spooled): Budgeted => ({ ...event, _tag: "Budgeted", result: spooled, found }),
   );
 };
 

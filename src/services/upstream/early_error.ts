@@ -28,15 +28,13 @@ export const catchEarlyError = (
   errors: ErrorReader,
   handlers: EarlyHandlers<JsonObject>,
 ): Read => {
-  let next: Read = Effect.gen(function* () {
-    const { held, first, rest } = yield* readPreamble(body, errors);
+  let next: Read = Effect.flatMap(readPreamble(body, errors), ({ held, first, rest }) => {
     if (typeof first === "object") {
-      next = yield* handlers.onError(first.errorPayload);
-      return yield* next;
+      return Effect.flatMap(handlers.onError(first.errorPayload), (retried) => next = retried);
     }
-    if (first === "output") yield* handlers.onOutput;
     next = rest;
-    return held.length > 0 ? held : yield* rest;
+    const pieces = held.length > 0 ? Effect.succeed(held) : rest;
+    return first === "output" ? Effect.zipRight(handlers.onOutput, pieces) : pieces;
   });
   return Effect.suspend(() => next);
 };

@@ -1,4 +1,4 @@
-import { Cause, Deferred, Effect, Exit, Option, Stream } from "effect";
+import { Cause, Deferred, Effect, Option, Stream } from "effect";
 import {
   CANCELLED,
   describeForLog,
@@ -19,15 +19,17 @@ import { startingResponse } from "./response.ts";
 
 const NO_DECISION = Cause.die("The rounds ended with no decision.");
 
-export type Events = ReadonlyArray<ResponseEvent>;
-export type Write = Effect.Effect<void, StoreError>;
-
 /** Stores a response. `emit` waits for it, so that a client never sees what was not stored. */
 export interface Recorder extends OutputListener {
   /** Stores what must be stored before `pending` is sent. Most batches need nothing. */
-  readonly flush: (pending: Events) => Write | undefined;
+  readonly flush: (
+    pending: ReadonlyArray<ResponseEvent>,
+  ) => Effect.Effect<void, StoreError> | undefined;
   /** Stores the finished response. */
-  readonly commit: (response: ResponseObject, pending: Events) => Write;
+  readonly commit: (
+    response: ResponseObject,
+    pending: ReadonlyArray<ResponseEvent>,
+  ) => Effect.Effect<void, StoreError>;
   /** Whether the response's start has been stored, in which case its end must be too. */
   readonly hasStarted: () => boolean;
 }
@@ -59,49 +61,12 @@ const makeStage = Effect.fnUntraced(function* <R>(
     seal: (contents) => sealer.seal(job.tenant, contents),
     now: () => clock.unsafeCurrentTimeMillis(),
   });
+  const output: Output = { job, emitter, recorder };
   let state: "held" | "sending" | "ended" = "held";
-
   const release = () => {
     state = "sending";
     return emitter.take();
   };
-  const commit = (response: ResponseObject) => recorder.commit(response, emitter.pending);
-  const reportFailure = (error: GatewayError) =>
-    Effect.zipRight(
-      Effect.logWarning(`Response ${job.id} failed: ${describeForLog(error)}`),
-      Deferred.fail(job.failure, emitter.errorForCaller(error)),
-    );
-
-  /** Commits the response, and fails it if it cannot be stored. */
-  const conclude = Effect.fnUntraced(function* (outcome: Outcome) {
-    const response = emitter.conclude(outcome);
-    const committed = yield* Effect.exit(commit(response));
-    if (Exit.isSuccess(committed)) return response;
-    const failed = yield* toFailure(committed.cause);
-    yield* reportFailure(failed.error);
-    if (outcome._tag === "Failed") return response;
-    // Try to store the failure, or the response would show as running until its lease ran out.
-    const failure = emitter.conclude(failed);
-    yield* Effect.exit(commit(failure));
-    return failure;
-  });
-
-  const end = Effect.fnUntraced(function* (cause: Cause.Cause<GatewayError> | undefined) {
-    const isHeld = state === "held";
-    state = "ended";
-    const outcome = cause
-      ? yield* toFailure(cause)
-      : emitter.outcome ?? (yield* toFailure(NO_DECISION));
-    if (outcome._tag === "Failed" && !isCancellation(outcome.error)) {
-      yield* reportFailure(outcome.error);
-      // OpenAI reports a failed listing inside the stream.
-      if (isHeld && outcome.error._tag !== "ListingError") return yield* Effect.fail(outcome.error);
-    }
-    const response = yield* conclude(outcome);
-    emitter.sendTerminalEvent(response);
-    yield* Deferred.succeed(job.finalResponse, response);
-    return emitter.take();
-  }, Effect.uninterruptible);
 
   return {
     read: (batch) => {
@@ -110,19 +75,86 @@ const makeStage = Effect.fnUntraced(function* <R>(
       const flush = recorder.flush(emitter.pending);
       return flush ? Effect.map(flush, release) : release();
     },
-    end,
+    end: (cause) =>
+      Effect.uninterruptible(Effect.suspend(() => {
+        const isHeld = state === "held";
+        state = "ended";
+        return end(output, cause, isHeld);
+      })),
     // A client that leaves interrupts the stream, and its response ends as cancelled.
     finalizer: Effect.suspend(() =>
       state !== "ended" && recorder.hasStarted()
-        ? Effect.ignore(commit(emitter.conclude({ _tag: "Failed", error: CANCELLED })))
+        ? Effect.ignore(commit(output, emitter.conclude({ _tag: "Failed", error: CANCELLED })))
         : Effect.void
     ),
   };
 });
 
+interface Output {
+  readonly job: Job;
+  readonly emitter: Emitter;
+  readonly recorder: Recorder;
+}
+
+const commit = ({ emitter, recorder }: Output, response: ResponseObject) =>
+  recorder.commit(response, emitter.pending);
+
+/**
+ * Commits the response and returns its last events. If nothing has been sent yet (`isHeld`), a
+ * failure fails the stream instead.
+ */
+const end = Effect.fnUntraced(function* (
+  output: Output,
+  cause: Cause.Cause<GatewayError> | undefined,
+  isHeld: boolean,
+): Effect.fn.Return<ReadonlyArray<ResponseEvent>, GatewayError> {
+  const { job, emitter } = output;
+  const outcome = cause
+    ? yield* toFailure(cause)
+    : emitter.outcome ?? (yield* toFailure(NO_DECISION));
+  if (outcome._tag === "Failed" && !isCancellation(outcome.error)) {
+    const { error } = outcome;
+    yield* reportFailure(output, error);
+    // OpenAI reports a failed listing inside the stream.
+    if (isHeld && error._tag !== "ListingError") return yield* Effect.fail(error);
+  }
+  const response = emitter.conclude(outcome);
+  const committed = yield* Effect.matchCauseEffect(commit(output, response), {
+    onSuccess: () => Effect.succeed(response),
+    onFailure: (cause) => afterFailedCommit(output, response, cause, outcome),
+  });
+  emitter.sendTerminalEvent(committed);
+  yield* Deferred.succeed(job.finalResponse, committed);
+  return emitter.take();
+});
+
+/** Fails a response that could not be stored. */
+const afterFailedCommit = Effect.fnUntraced(function* (
+  output: Output,
+  response: ResponseObject,
+  cause: Cause.Cause<GatewayError>,
+  outcome: Outcome,
+) {
+  const failed = yield* toFailure(cause);
+  yield* reportFailure(output, failed.error);
+  if (outcome._tag === "Failed") return response;
+  // Try to store the failure, or the response would show as running until its lease ran out.
+  const failure = output.emitter.conclude(failed);
+  yield* Effect.exit(commit(output, failure));
+  return failure;
+});
+
 /** A defect is logged here, and the client is told no more than that there was one. */
-const toFailure = (cause: Cause.Cause<GatewayError>) =>
+const toFailure = (
+  cause: Cause.Cause<GatewayError>,
+): Effect.Effect<Extract<Outcome, { readonly _tag: "Failed" }>> =>
   Option.match(Cause.failureOption(cause), {
     onSome: Effect.succeed,
     onNone: () => Effect.as(Effect.logError("A stage crashed.", cause), new InternalError()),
-  }).pipe(Effect.map((error: GatewayError) => ({ _tag: "Failed", error }) as const));
+  }).pipe(Effect.map((error: GatewayError) => ({ _tag: "Failed", error })));
+
+const reportFailure = ({ job, emitter }: Output, error: GatewayError) =>
+  Effect.zipRight(
+    Effect.logWarning(`Response ${job.id} failed: ${describeForLog(error)}`),
+    Deferred.fail(job.failure, emitter.errorForCaller(error)),
+  );

@@ -115,12 +115,12 @@ export const makePool = <Session extends { readonly connection: Connection }>(
       });
 
     return (binding, f) => {
-      const use = Effect.fnUntraced(function* (entry: Entry<Session>) {
-        const session = yield* Deferred.await(entry.session);
-        // The entry's fiber would evict it too late to keep a retry off the same connection.
-        const isBroken = Deferred.isDone(session.connection.broken);
-        return yield* Effect.tapError(f(session), () => Effect.whenEffect(evict(entry), isBroken));
-      });
+      const use = (entry: Entry<Session>) =>
+        Effect.flatMap(Deferred.await(entry.session), (session) => {
+          // The entry's fiber would evict it too late to keep a retry off the same connection.
+          const isBroken = Deferred.isDone(session.connection.broken);
+          return Effect.tapError(f(session), () => Effect.whenEffect(evict(entry), isBroken));
+        });
       return Effect.acquireUseRelease(acquire(binding), use, release);
     };
   });
