@@ -1,7 +1,7 @@
 // Every Stream operator adds a channel that each delta must pass through. The stages made here call
 // the next stage directly instead, so a run of them costs one channel. Each is still an ordinary
 // Stream, so any operator can go between two of them.
-import { Cause, Channel, Chunk, Effect, Either, Stream } from "effect";
+import { Cause, Channel, Chunk, Effect, Either, Mailbox, Stream } from "effect";
 
 /** A channel that writes batches of events. */
 export type Output<A, E = never, R = never, Done = unknown> = Channel.Channel<
@@ -86,6 +86,21 @@ export const liftWithEnd =
 
 const isBatch = <A>(value: ReadonlyArray<A> | object): value is ReadonlyArray<A> =>
   Array.isArray(value);
+
+/** Streams what a producer puts in its mailbox. `stop` runs when the reader is done or leaves. */
+export const fromProducer = <A, E, R>(
+  start: Effect.Effect<{ mailbox: Mailbox.Mailbox<A, E>; stop: Effect.Effect<unknown> }, never, R>,
+): Stream.Stream<A, E, R> =>
+  fusable(<B, E2, R2>(next: Next<A, B, E2, R2>) =>
+    Channel.flatMap(Channel.fromEffect(start), ({ mailbox, stop }) => {
+      const relay: Output<B, E | E2, R2> = Channel.flatMap(
+        Channel.fromEffect(mailbox.takeAll),
+        ([chunk, isDone]) =>
+          Channel.zipRight(next(Chunk.toReadonlyArray(chunk)), isDone ? Channel.void : relay),
+      );
+      return Channel.ensuring(relay, stop);
+    })
+  );
 
 export interface FinalStage<In, Out, E> {
   /** Reads a batch. The first batch is empty. It returns an Effect only when it has to wait. */

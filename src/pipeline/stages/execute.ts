@@ -5,7 +5,7 @@ import { failedResult, RpcCode } from "../../domain/tools/result.ts";
 import { handlerFor } from "../../services/tools/mod.ts";
 import type { ToolHandler, ToolServices } from "../../services/tools/source.ts";
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
-import { liftWithEnd } from "../fusion.ts";
+import { fromProducer, liftWithEnd } from "../fusion.ts";
 import { forkFor, stopFiber } from "../job.ts";
 import { runOnce } from "../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../round.ts";
@@ -36,21 +36,21 @@ export const execute = (round: Round) =>
         calls = event.calls;
         out.push({ _tag: "ModelDone", outcome: event.outcome, usage: event.usage });
       },
-      end: () => calls.length === 0 ? [] : Stream.unwrap(startCalls(round, calls)),
+      end: () => calls.length === 0 ? [] : fromProducer(startCalls(round, calls)),
     };
   }));
 
-/** Starts the calls in a fiber, and streams their events. They stop if the reader does. */
+/** Starts the calls in a fiber, which reports their events to a mailbox. */
 const startCalls = Effect.fnUntraced(function* (round: Round, calls: ReadonlyArray<GatewayCall>) {
-  const events = yield* Mailbox.make<ExecutedEvent, GatewayError>();
-  const report = (event: ExecutedEvent) => void events.unsafeOffer(event);
+  const mailbox = yield* Mailbox.make<ExecutedEvent, GatewayError>();
+  const report = (event: ExecutedEvent) => void mailbox.unsafeOffer(event);
   const queued = calls.map((call) => {
     const handler = handlerFor(call.tool);
     return { ...handler, run: runCall(round, call, handler, report) };
   });
   const fiber = yield* forkFor(round.job, runQueued(queued));
-  fiber.addObserver((exit) => events.unsafeDone(Exit.flatten(exit)));
-  return Stream.ensuring(Mailbox.toStream(events), stopFiber(fiber));
+  fiber.addObserver((exit) => mailbox.unsafeDone(Exit.flatten(exit)));
+  return { mailbox, stop: stopFiber(fiber) };
 });
 
 /** Runs one call, and reports its start, its previews and its result. */

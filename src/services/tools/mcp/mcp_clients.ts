@@ -1,4 +1,4 @@
-import { Context, Deferred, Duration, Effect, Fiber, Layer, type Scope } from "effect";
+import { Context, Deferred, Duration, Effect, Either, Fiber, Layer, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
@@ -129,17 +129,16 @@ const sendCall = Effect.fnUntraced(
       Effect.fork,
     );
 
-    const awaitUntilDeadline = Effect.suspend(() => {
-      if (idle.left() === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
-      if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
-      return awaitWithin(request, Math.min(idle.left(), total.left()));
-    });
-    // The wait repeats because progress may have moved the deadline in the meantime.
-    const exit = yield* Effect.onError(
-      Effect.repeat(awaitUntilDeadline, { until: (exit) => exit !== undefined }),
-      () => Fiber.interrupt(request),
+    const answer: Effect.Effect<Either.Either<JsonObject, McpError>, McpError> = Effect.suspend(
+      () => {
+        if (idle.left() === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
+        if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
+        const wait = awaitWithin(request, Math.min(idle.left(), total.left()));
+        // It waits again because progress may have moved the deadline in the meantime.
+        return Effect.flatMap(wait, (exit) => exit ?? answer);
+      },
     );
-    return yield* Effect.flatten(exit);
+    return yield* Effect.flatten(Effect.onError(answer, () => Fiber.interrupt(request)));
   },
 );
 
@@ -162,10 +161,12 @@ const failIfFrozen = (connection: Connection): Effect.Effect<void, McpError> =>
 /** Retries only when that cannot run a side effect twice. Only a call of a `tool` may have one. */
 const retryOnce = <A>(request: Effect.Effect<A, McpError>, tool?: ListedTool) => {
   const isIdempotent = tool === undefined || tool.readOnly || tool.idempotent;
-  return Effect.retry(request, {
-    times: 1,
-    while: ({ reason }) => reason === "Undelivered" || (reason === "Lost" && isIdempotent),
-  });
+  // Not `Effect.retry`, which would set up a schedule for every request that succeeds too.
+  return Effect.catchIf(
+    request,
+    ({ reason }) => reason === "Undelivered" || (reason === "Lost" && isIdempotent),
+    () => request,
+  );
 };
 
 /** Logs none of the server's own text, which may quote the call's arguments or result. */
