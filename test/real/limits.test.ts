@@ -40,15 +40,10 @@ describe("requests", () => {
     const tools = Array.from({ length: 2001 }, (_, i) => functionTool(`f${i}`));
     const send = (...args) => sendConcurrently(gateway, ...args).all;
 
-    expect(countOutcomes(await send(32, [REQUEST], lengthOf(textOf(64)))))
-      .toEqual({
-        "413 requestSize": 32,
-      });
-    expectRefused(
-      await send(12, textOf(64)),
-      "413 requestSize",
-      "503 inFlight",
-    );
+    expect(countOutcomes(await send(32, [REQUEST], lengthOf(textOf(64))))).toEqual({
+      "413 requestSize": 32,
+    });
+    expectRefused(await send(12, textOf(64)), "413 requestSize", "503 inFlight");
     expectRefused(
       await send(12, paddedJson(REQUEST, 60, "", "[")),
       "400 jsonDepth",
@@ -56,31 +51,22 @@ describe("requests", () => {
     );
     const values = paddedJson(`${REQUEST}[`, 60, "{}]}", "{},");
     expectRefused(await send(12, values), "413 inFlight", "503 inFlight");
-    expect(countOutcomes(await send(32, { tools }))).toEqual({
-      "400 tools": 32,
-    });
+    expect(countOutcomes(await send(32, { tools }))).toEqual({ "400 tools": 32 });
     expect(model.received).toBe(0);
     await gateway.expectIdle();
   });
 
   test.each([
     ["of 63 MiB", 12, textOf(63)],
-    [
-      "of 63 MiB that is not Latin-1",
-      12,
-      paddedJson('{"model":"m","input":"語', 63, '"}'),
-    ],
+    ["of 63 MiB that is not Latin-1", 12, paddedJson('{"model":"m","input":"語', 63, '"}')],
     ["of 8 MiB", 64, textOf(8)],
-    ["of half a million objects", 12, [
-      `${REQUEST}[${"{},".repeat(500_000)}{}]}`,
-    ]],
+    ["of half a million objects", 12, [`${REQUEST}[${"{},".repeat(500_000)}{}]}`]],
   ])("%s, when there are more than fit in flight", async (_, count, body) => {
     const answer = latch();
     const model = await startSink(answer.opened);
     const gateway = await startWithSmallHeap(model);
     const { answers, all } = sendConcurrently(gateway, count, body);
-    await eventually(() => answers.length + model.received)
-      .toBeGreaterThanOrEqual(count);
+    await eventually(() => answers.length + model.received).toBeGreaterThanOrEqual(count);
     const refused = answers.length;
     expect(
       answers.map(({ retryAfter, status }) => retryAfter ?? status),
@@ -89,10 +75,7 @@ describe("requests", () => {
       .toEqual(Array(refused).fill("1"));
 
     answer.open();
-    expect(countOutcomes(await all)).toEqual({
-      "200": count - refused,
-      "503 inFlight": refused,
-    });
+    expect(countOutcomes(await all)).toEqual({ "200": count - refused, "503 inFlight": refused });
     await gateway.expectIdle();
   });
 
@@ -110,9 +93,7 @@ describe("requests", () => {
       "503 openResponses": 100,
     });
     answer.open();
-    expect(countOutcomes((await Promise.all(held)).flat())).toEqual({
-      "200": 2000,
-    });
+    expect(countOutcomes((await Promise.all(held)).flat())).toEqual({ "200": 2000 });
     await gateway.expectIdle();
   });
 });
@@ -129,11 +110,7 @@ describe("a model server", () => {
     const gateway = await startWithSmallHeap(
       await startModel(() => (http) => writePieces(event(70), http)),
     );
-    expectRefused(
-      await sendConcurrently(gateway, 12).all,
-      "502 messageSize",
-      "503 inFlight",
-    );
+    expectRefused(await sendConcurrently(gateway, 12).all, "502 messageSize", "503 inFlight");
     await gateway.expectIdle();
   });
 
@@ -141,11 +118,7 @@ describe("a model server", () => {
     const gateway = await startWithSmallHeap(
       await startModel(() => (http) => writePieces(event(60), http)),
     );
-    expectRefused(
-      await sendConcurrently(gateway, 12).all,
-      "503 inFlight",
-      "200",
-    );
+    expectRefused(await sendConcurrently(gateway, 12).all, "503 inFlight", "200");
     await gateway.expectIdle();
   });
 
@@ -160,18 +133,13 @@ describe("a model server", () => {
 
   test("that never stops calling tools", async () => {
     const mcpServers = { s: stdioServer({ attach: true }) };
-    const gateway = await startWithSmallHeap(
-      await startModel(() => calling("pid")),
-      { mcpServers },
-    );
+    const gateway = await startWithSmallHeap(await startModel(() => calling("pid")), {
+      mcpServers,
+    });
     const endings = (await sendConcurrently(gateway, 8).all)
-      .map((
-        { body },
-      ) => [body.incomplete_details.reason, itemsOf(body, "mcp_call").length]);
+      .map(({ body }) => [body.incomplete_details.reason, itemsOf(body, "mcp_call").length]);
     expect(endings).toEqual(Array(8).fill(["max_messages", 64]));
-    await eventually(() => gateway.stderr).toMatch(
-      /past 64 rounds \(limits\.rounds\)/,
-    );
+    await eventually(() => gateway.stderr).toMatch(/past 64 rounds \(limits\.rounds\)/);
   });
 });
 
@@ -191,19 +159,13 @@ describe("MCP servers", () => {
     const model = await startModel(thenAnswer(calling("read")));
     return {
       model,
-      gateway: await startWithSmallHeap(model, {
-        mcpServers: { s: { url, attach: true } },
-      }),
+      gateway: await startWithSmallHeap(model, { mcpServers: { s: { url, attach: true } } }),
     };
   }
 
   test("whose results are too large", async () => {
     const { gateway } = await startAnswering(70);
-    expectRefused(
-      await sendConcurrently(gateway, 12).all,
-      "200 messageSize",
-      "200 inFlight",
-    );
+    expectRefused(await sendConcurrently(gateway, 12).all, "200 messageSize", "200 inFlight");
     await gateway.expectIdle();
   });
 
@@ -214,9 +176,7 @@ describe("MCP servers", () => {
     const gateway = await startWithSmallHeap(model, {
       mcpServers: { s: stdioServer({ attach: true }) },
     });
-    expect(countOutcomes(await sendConcurrently(gateway, 6).all)).toEqual({
-      "200 messageSize": 6,
-    });
+    expect(countOutcomes(await sendConcurrently(gateway, 6).all)).toEqual({ "200 messageSize": 6 });
     await gateway.expectIdle();
   });
 
@@ -226,60 +186,32 @@ describe("MCP servers", () => {
     expectRefused(answers, "200 inFlight", "200");
     const shown = model.requests.flatMap(resultsIn).filter((text) => text.includes("a word"));
     expect(shown.length).toBeGreaterThan(0);
-    expect(shown.filter((text) => Buffer.byteLength(text) > 32 * 1024)).toEqual(
-      [],
-    );
+    expect(shown.filter((text) => Buffer.byteLength(text) > 32 * 1024)).toEqual([]);
     await gateway.expectIdle();
   });
 
   test.each([
     ["stdioProcesses", 32, () => ({ command: "sleep", args: [300] })],
-    [
-      "mcpConnections",
-      256,
-      async () => ({ url: (await serveOnLoopback(() => NEVER)).url }),
-    ],
+    ["mcpConnections", 256, async () => ({ url: (await serveOnLoopback(() => NEVER)).url })],
   ])("past limits.%s", async (name, limit, silentServer) => {
-    const s = {
-      ...await silentServer(),
-      attach: true,
-      isolation: "conversation",
-    };
-    const gateway = await startWithSmallHeap(await startSink(NEVER), {
-      mcpServers: { s },
-    });
+    const s = { ...await silentServer(), attach: true, isolation: "conversation" };
+    const gateway = await startWithSmallHeap(await startSink(NEVER), { mcpServers: { s } });
     const { answers, leave } = sendConcurrently(gateway, limit + 20);
-    await eventually(() => countOutcomes(answers)).toEqual({
-      [`424 ${name}`]: 20,
-    });
+    await eventually(() => countOutcomes(answers)).toEqual({ [`424 ${name}`]: 20 });
     leave();
     await gateway.expectIdle();
   });
 
   test.each([
-    [
-      "toolSilence",
-      { timeout: 1 },
-      {},
-      (_, { signal }) => once(signal, "abort").then(() => ""),
-    ],
-    [
-      "toolTotal",
-      { timeout: 8 },
-      { toolTotal: 9 },
-      async (_, { signal, progress }) => {
-        while (!signal.aborted) await Promise.all([progress(), sleep(500)]);
-        return "";
-      },
-    ],
+    ["toolSilence", { timeout: 1 }, {}, (_, { signal }) => once(signal, "abort").then(() => "")],
+    ["toolTotal", { timeout: 8 }, { toolTotal: 9 }, async (_, { signal, progress }) => {
+      while (!signal.aborted) await Promise.all([progress(), sleep(500)]);
+      return "";
+    }],
   ])("past limits.%s", async (name, server, limits, slow) => {
-    const mcpServers = {
-      s: { url: (await startMcp({ slow })).url, attach: true, ...server },
-    };
+    const mcpServers = { s: { url: (await startMcp({ slow })).url, attach: true, ...server } };
     const model = await startModel(thenAnswer(calling("slow")));
     const gateway = await startWithSmallHeap(model, { mcpServers, limits });
-    expect(countOutcomes(await sendConcurrently(gateway, 32).all)).toEqual({
-      [`200 ${name}`]: 32,
-    });
+    expect(countOutcomes(await sendConcurrently(gateway, 32).all)).toEqual({ [`200 ${name}`]: 32 });
   });
 });

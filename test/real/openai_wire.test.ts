@@ -12,8 +12,7 @@ const ID = /^([a-z]+)_[0-9a-f]{32,}$/;
 /** Keeps only the prefix of each id. */
 const masked = (value) =>
   JSON.parse(JSON.stringify(value), (key, field) => {
-    const isId = (key === "id" || key === "item_id") &&
-      typeof field === "string";
+    const isId = (key === "id" || key === "item_id") && typeof field === "string";
     return isId ? field.replace(ID, "$1_") : field;
   });
 
@@ -23,24 +22,18 @@ const itemsIn = ({ output }) => masked(output.filter((item) => !isReasoning(item
 function eventsIn(events) {
   const isText = (event) => event?.type === "response.output_text.delta";
   const kept = [];
-  for (
-    const { sequence_number, output_index, obfuscation, response, ...event } of events
-  ) {
+  for (const { sequence_number, output_index, obfuscation, response, ...event } of events) {
     if (isReasoning(event.item)) continue;
     if (isText(event) && isText(kept.at(-1))) kept.at(-1).delta += event.delta;
-    else {kept.push({
-        ...event,
-        status: response?.status,
-        indexed: output_index !== undefined,
-      });}
+    else kept.push({ ...event, status: response?.status, indexed: output_index !== undefined });
   }
   return masked(kept);
 }
 
 function expectEcho(response, { openai, mcp }) {
-  const { connector_id, defer_loading, ...tool } = openai.response.tools.find((
-    { type },
-  ) => type === "mcp");
+  const { connector_id, defer_loading, ...tool } = openai.response.tools.find(({ type }) =>
+    type === "mcp"
+  );
   expect(response.tools).toEqual([{ ...tool, server_url: mcp.url }]);
 }
 
@@ -58,9 +51,7 @@ describe("a stream has OpenAI's events and items for", () => {
     ["a call", "mcp-call-success.jsonl"],
     ["a missing argument", "mcp-call-missing-argument.jsonl"],
     ["a mistyped argument", "mcp-call-invalid-argument-type.jsonl"],
-    ["an approval request", "mcp-approval-request.jsonl", {
-      request: fromEcho,
-    }],
+    ["an approval request", "mcp-approval-request.jsonl", { request: fromEcho }],
   ])("%s", async (_, file, options = {}) => {
     const scene = await replayRecording(file, options);
     const { gateway, request, openai, mcp } = scene;
@@ -116,18 +107,13 @@ describe("a blocking response has OpenAI's items for", () => {
     const scene = await replayRecording("mcp-allowed-tools-no-match.json");
     const response = await scene.gateway.create(scene.request);
     // The recorded model went on to a second message.
-    expect(itemsIn(response)).toEqual(
-      itemsIn(scene.openai.response).slice(0, 2),
-    );
+    expect(itemsIn(response)).toEqual(itemsIn(scene.openai.response).slice(0, 2));
     expectEcho(response, scene);
   });
 
   test("a protocol error, and a second try that is over max_tool_calls", async () => {
     const amend = ([call, answer]) => [call, call, answer];
-    const scene = await replayRecording(
-      "mcp-call-protocol-error-and-limit.json",
-      { amend },
-    );
+    const scene = await replayRecording("mcp-call-protocol-error-and-limit.json", { amend });
     const response = await scene.gateway.create(scene.request);
 
     // Only OpenAI's newer models give a message a phase.
@@ -155,9 +141,7 @@ describe("a blocking response has OpenAI's items for", () => {
 });
 
 test("a failed listing refuses a blocking request with OpenAI's error", async () => {
-  const { gateway, request } = await replayRecording(
-    "mcp-list-tools-failed.jsonl",
-  );
+  const { gateway, request } = await replayRecording("mcp-list-tools-failed.jsonl");
   const [{ error }] = recorded("openai-public/mcp-list-tools-failed-424.json");
   const { status, headers, ...refusal } = await gateway.refused(request);
   expect(status).toBe(424);
@@ -165,29 +149,17 @@ test("a failed listing refuses a blocking request with OpenAI's error", async ()
 });
 
 test("a response has OpenAI's fields, and echoes the request as OpenAI does", async () => {
-  const { gateway, request, openai } = await replayRecording(
-    "mcp-list-tools-only.jsonl",
-  );
+  const { gateway, request, openai } = await replayRecording("mcp-list-tools-only.jsonl");
   const { events, response } = await gateway.stream(request);
 
   // These report on services that only OpenAI has.
   const { moderation, tool_usage, ...expected } = openai.response;
   expect(Object.keys(response).sort()).toEqual(Object.keys(expected).sort());
-  const {
-    id,
-    created_at,
-    completed_at,
-    model,
-    output,
-    tools,
-    usage,
-    ...settings
-  } = expected;
+  const { id, created_at, completed_at, model, output, tools, usage, ...settings } = expected;
   const { reasoning, text, prompt_cache_retention, ...plain } = settings;
   expect(response).toMatchObject({ ...plain, text: { format: text.format } });
   expect(masked(response).id).toBe(masked({ id }).id);
-  expect(typesOf(events.filter((event) => event.response?.usage === null)))
-    .toEqual(
-      typesOf(openai.events.filter((event) => event.response?.usage === null)),
-    );
+  expect(typesOf(events.filter((event) => event.response?.usage === null))).toEqual(
+    typesOf(openai.events.filter((event) => event.response?.usage === null)),
+  );
 });

@@ -2,8 +2,8 @@ import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
 import { dataPath, isStream, recorded, recordedLines, recordedText } from "./support/data.ts";
-import { EXPECTED } from "./support/recording_expectations.ts";
 import { readChat, readItems, readResponses, responsesItems } from "./support/reference_decoder.ts";
+import { EXPECTED } from "./support/recording_expectations.ts";
 
 const recordings = readdirSync(dataPath("recordings"))
   .filter((folder) => folder.startsWith("upstream-"))
@@ -19,14 +19,11 @@ function bodyOf(name) {
     const event = type ?? (error && !choices ? "error" : undefined);
     return `${event ? `event: ${event}\n` : ""}data: ${line}\n\n`;
   });
-  return frames.join("") +
-    (entry.includes("ends with [DONE]") ? "data: [DONE]\n\n" : "");
+  return frames.join("") + (entry.includes("ends with [DONE]") ? "data: [DONE]\n\n" : "");
 }
 
 async function replay(name, api, items) {
-  const headers = {
-    "content-type": isStream(name) ? "text/event-stream" : "application/json",
-  };
+  const headers = { "content-type": isStream(name) ? "text/event-stream" : "application/json" };
   const turn = { status: 200, headers, body: bodyOf(name) };
   const tools = items.flatMap((item) => {
     if (item.endsWith("()")) return [functionTool(item.slice(0, -2))];
@@ -54,11 +51,9 @@ test("the recordings are exactly those with expectations", () => {
 
 describe.each(recordings)("%s", (name) => {
   const [api, file] = name.replace("upstream-", "").split("/");
-  const { items, usage, status = "completed", code } = EXPECTED[api]?.[file] ??
-    {};
+  const { items, usage, status = "completed", code } = EXPECTED[api]?.[file] ?? {};
   const events = recorded(name);
-  const error = code &&
-    { code, message: events.findLast(({ error }) => error).error.message };
+  const error = code && { code, message: events.findLast(({ error }) => error).error.message };
 
   const expectRecorded = (response) => {
     expect(response.status).toBe(status);
@@ -67,15 +62,11 @@ describe.each(recordings)("%s", (name) => {
       api === "chat" ? readChat(events) : readResponses(events),
     );
     expect(response.usage).toEqual(usageOf(usage));
-    expect(response.error).toEqual(
-      error ? expect.objectContaining(error) : null,
-    );
+    expect(response.error).toEqual(error ? expect.objectContaining(error) : null);
     expect(response.incomplete_details).toEqual(
       status === "incomplete" ? { reason: "max_output_tokens" } : null,
     );
-    for (const call of itemsOf(response, "function_call")) {
-      expect(call.status).toBe(status);
-    }
+    for (const call of itemsOf(response, "function_call")) expect(call.status).toBe(status);
     if (items.includes("image_generation_call")) {
       expect(response.output[0].result).toBe(responsesItems(events)[0].result);
     }
@@ -89,11 +80,7 @@ describe.each(recordings)("%s", (name) => {
 
   test("replays as a blocking response", async () => {
     const { gateway, tools } = await replay(name, api, items);
-    if (error) {
-      expect(await gateway.refused({ tools })).toMatchObject({
-        status: 400,
-        ...error,
-      });
-    } else expectRecorded(await gateway.create({ tools }));
+    if (error) expect(await gateway.refused({ tools })).toMatchObject({ status: 400, ...error });
+    else expectRecorded(await gateway.create({ tools }));
   });
 });

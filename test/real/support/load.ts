@@ -13,9 +13,7 @@ export const MiB = 2 ** 20;
 /** `mebibytes` of `filler` between two ends, in pieces that share one buffer. */
 export const paddedJson = (head, mebibytes, tail, filler = "word") => [
   head,
-  ...Array(mebibytes).fill(
-    Buffer.alloc(MiB - MiB % Buffer.byteLength(filler), filler),
-  ),
+  ...Array(mebibytes).fill(Buffer.alloc(MiB - MiB % Buffer.byteLength(filler), filler)),
   tail,
 ];
 
@@ -47,14 +45,9 @@ export async function startSink(allowed) {
       void allowed.then(() => response.end(encodeAnswer("chat", { text: "Done." })));
     });
   });
-  await once(
-    server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }),
-    "listening",
-  );
+  await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
   onTestFinished(() => void server.close().closeAllConnections());
-  return Object.assign(sink, {
-    url: `http://127.0.0.1:${server.address().port}/v1`,
-  });
+  return Object.assign(sink, { url: `http://127.0.0.1:${server.address().port}/v1` });
 }
 
 /**
@@ -70,31 +63,18 @@ export function sendConcurrently({ url }, count, body = {}, headers = {}) {
   const agent = new Agent({ keepAlive: true });
   onTestFinished(() => agent.destroy());
   const calls = Array.from({ length: count }, () => {
-    const call = request(`${url}/v1/responses`, {
-      method: "POST",
-      headers,
-      agent,
-    });
+    const call = request(`${url}/v1/responses`, { method: "POST", headers, agent });
     void writePieces(pieces, call.on("error", () => undefined));
     return call;
   });
   const answer = async (call) => {
     const [http] = await once(call, "response");
     const body = await json(http);
-    const limit = /limits\.(\w+)/.exec(
-      JSON.stringify(body.error ?? body.output),
-    )?.[1];
-    return {
-      status: http.statusCode,
-      retryAfter: http.headers["retry-after"],
-      limit,
-      body,
-    };
+    const limit = /limits\.(\w+)/.exec(JSON.stringify(body.error ?? body.output))?.[1];
+    return { status: http.statusCode, retryAfter: http.headers["retry-after"], limit, body };
   };
   const all = Promise.all(calls.map(async (call) => {
-    answers.push(
-      await answer(call).catch(({ message }) => ({ status: message })),
-    );
+    answers.push(await answer(call).catch(({ message }) => ({ status: message })));
   })).then(() => answers);
   return { answers, all, leave: () => calls.forEach((call) => call.destroy()) };
 }
@@ -102,7 +82,4 @@ export function sendConcurrently({ url }, count, body = {}, headers = {}) {
 /** How many answers had each status and named each limit, as `{ "413 requestSize": 3 }`. */
 export const countOutcomes = (answers) =>
   answers.map(({ status, limit = "" }) => `${status} ${limit}`.trim())
-    .reduce(
-      (counts, kind) => ({ ...counts, [kind]: (counts[kind] ?? 0) + 1 }),
-      {},
-    );
+    .reduce((counts, kind) => ({ ...counts, [kind]: (counts[kind] ?? 0) + 1 }), {});
