@@ -25,9 +25,12 @@ export const parseJson = (text: string): unknown => {
   }
 };
 
+/** Writes JSON that was read with `parseJson`. */
+export const stringifyJson = (value: unknown): string => JSON.stringify(value);
+
 /** JSON in which half of a surrogate pair becomes U+FFFD. llama.cpp refuses a request with one. */
 export const toWellFormedJson = (value: unknown): string => {
-  const json = JSON.stringify(value);
+  const json = stringifyJson(value);
   // `JSON.stringify` escapes a surrogate only when it is unpaired.
   return json.includes("\\ud")
     ? json.replace(/\\(?:ud[89a-f]..|[^u])/g, (escape) => escape.length > 2 ? "\uFFFD" : escape)

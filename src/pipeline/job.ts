@@ -11,6 +11,7 @@ import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { TruncatedTexts } from "../domain/tools/long_text.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
+import { WorkaroundLog } from "../domain/workarounds.ts";
 import { type EventMeter, eventMeters } from "../services/admission/in_flight.ts";
 
 /** A checked request, with all that was worked out from it. It is plain data and never changes. */
@@ -62,6 +63,8 @@ export interface ResponseResources {
 
   /** @internal */
   readonly truncatedTexts: TruncatedTexts;
+  /** @internal */
+  readonly workarounds: WorkaroundLog;
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
   /** @internal Holds the response as its terminal event gives it. */
@@ -89,6 +92,7 @@ export const startJob = Effect.fnUntraced(function* (
     ...prepared,
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.fullTexts),
+    workarounds: new WorkaroundLog(),
     newMeter: yield* eventMeters,
     finalResponse: yield* Deferred.make<ResponseObject>(),
     failure: yield* Deferred.make<never, GatewayError>(),

@@ -8,6 +8,7 @@ import type { ToolFailure } from "../domain/tools/result.ts";
 import { addToRequestLog } from "../services/telemetry/logging.ts";
 import { metrics } from "../services/telemetry/metrics.ts";
 import { type Attributes, startSpan, type TimedSpan } from "../services/telemetry/spans.ts";
+import type { ReportWorkarounds } from "../services/telemetry/workarounds.ts";
 import type { GatewayCall, LoopEvent } from "./events.ts";
 import { lift } from "./fusion.ts";
 import type { Job, PreparedRequest } from "./job.ts";
@@ -24,6 +25,7 @@ export interface Observer {
 export const makeObserver = Effect.fnUntraced(function* (
   job: Job,
   settings: Settings,
+  reportWorkarounds: ReportWorkarounds,
 ): Effect.fn.Return<Observer> {
   const response = yield* startSpan("invoke_agent", {
     "gen_ai.operation.name": "invoke_agent",
@@ -43,20 +45,21 @@ export const makeObserver = Effect.fnUntraced(function* (
   return {
     span: response.span,
     watch,
-    finish: (exit) => finish(job, response, { model, tools }, exit),
+    finish: (exit) => finish(job, response, { model, tools, reportWorkarounds }, exit),
   };
 });
 
 interface Watchers {
   readonly model: ReturnType<typeof watchModelCalls>;
   readonly tools: ReturnType<typeof watchToolCalls>;
+  readonly reportWorkarounds: ReportWorkarounds;
 }
 
 const finish = Effect.fnUntraced(
   function* (
     job: Job,
     response: TimedSpan,
-    { model, tools }: Watchers,
+    { model, tools, reportWorkarounds }: Watchers,
     exit: Exit.Exit<unknown, GatewayError>,
   ) {
     const failure = (yield* Deferred.isDone(job.failure))
@@ -70,6 +73,7 @@ const finish = Effect.fnUntraced(
     const unfinished = error === undefined ? "cancelled" : "failed";
     model.stop(unfinished, error);
     tools.stopAll(unfinished, error);
+    if (job.workarounds.all.length > 0) yield* reportWorkarounds(job.route, job.workarounds.all);
     // The client gets only `max_messages`, one of OpenAI's reasons, so the log gives the cause.
     if (ended?.incomplete_details?.reason === "max_messages") {
       yield* Effect.logWarning(

@@ -47,6 +47,8 @@ export const UpstreamConfig = Schema.Struct({
   aliases: named(Name, "A requested name, and the server's own for it."),
   profile: optional(Profile, "The kind of server, if it is not to be detected."),
   contextWindow: optional(Count, "In tokens. By default it is found from the server."),
+  repair: optional(Flag, "With false, the model's output is passed on as it came."),
+  startsInReasoning: optional(Flag, "Whether the chat template opens the model's <think> tag."),
   vision: withDefault(Flag, true, "With false, the model gets a note in place of each image."),
   images: section(Images, "What images are fitted to before the model sees them."),
 });

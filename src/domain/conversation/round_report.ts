@@ -2,6 +2,7 @@
 import { Schema } from "effect";
 import { Usage } from "../responses/usage.ts";
 import { resultText, type SpooledResult } from "../tools/views.ts";
+import { Workaround } from "../workarounds.ts";
 import type { Part } from "./context.ts";
 import { Cut } from "./cut.ts";
 import type { Compaction } from "./sealed.ts";
@@ -58,6 +59,7 @@ export const RoundReport = Schema.Struct({
     Schema.Struct({ size: Schema.Number, window: Schema.optional(Schema.Number) }),
   ),
   shrinks: Schema.optional(Schema.Array(ShrinkReport)),
+  workarounds: Schema.optional(Schema.Array(Workaround)),
   calls: Schema.Array(CallReport),
 });
 export type RoundReport = typeof RoundReport.Type;

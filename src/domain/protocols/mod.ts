@@ -20,6 +20,12 @@ export interface Route {
   /** As configured or published at routing. `Upstream.gauge` adds what has been learnt. */
   readonly contextWindow?: number;
   readonly images: RequestImageLimits;
+  /** With `false`, the model's output is passed on as it came. */
+  readonly repair?: boolean;
+  /** Whether the chat template opens the reasoning tag, so that the model only closes it. */
+  readonly startsInReasoning?: boolean;
+  /** Whether the model can call tools while its answer is held to a format. */
+  readonly formatWithTools?: boolean;
   /** To keep out of the errors that its stream holds. */
   readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
 }

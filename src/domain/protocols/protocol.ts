@@ -36,6 +36,11 @@ export interface ModelRequest {
   readonly hostedTools: ReadonlyArray<JsonObject>;
   /** Absent when the client left it to the server. */
   readonly choice?: ModelChoice;
+  /**
+   * For a request with both tools and a `text.format`, whose grammar would forbid every call. The
+   * format is then described in the prompt, and is sent as well only once `choice` is "none".
+   */
+  readonly describeFormat?: boolean;
   /** What is left of the response's `max_output_tokens`. */
   readonly maxOutputTokens?: number;
 }

@@ -12,6 +12,7 @@ import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { Store } from "../../services/store/store.ts";
+import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { listServer } from "../../services/tools/mcp/source.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -104,8 +105,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   });
   const start = (...args: OpenArguments) => Effect.tap(admit(...args), requireInput);
 
+  const reportWorkarounds = makeWorkaroundReporter();
   const run = Effect.fnUntraced(function* (job: Job) {
-    const observer = yield* makeObserver(job, settings);
+    const observer = yield* makeObserver(job, settings, reportWorkarounds);
     const events = respond(job, afterExecute, observer);
     // With the job's scope, whatever `afterExecute` acquires is released when the response ends.
     const context = (yield* Effect.context<Services>()).pipe(

@@ -72,7 +72,7 @@ export const makeRecorder = Effect.fnUntraced(function* (
   return {
     onEvent: (event, itemId) => read(recording, event, itemId),
     onRoundEnd: (record) => {
-      recording.reporter.endRound();
+      recording.reporter.endRound(job.workarounds.endRound());
       recording.records.push(record);
     },
     flush: (pending) =>

@@ -4,6 +4,7 @@ import {
   locateOriginal,
   type RoundReport,
 } from "../../domain/conversation/round_report.ts";
+import type { Workaround } from "../../domain/workarounds.ts";
 import type { LoopEvent } from "../events.ts";
 
 type Draft = { -readonly [Key in keyof RoundReport]?: RoundReport[Key] };
@@ -58,14 +59,15 @@ export class RoundReporter {
     }
   }
 
-  endRound(): void {
+  endRound(workarounds: ReadonlyArray<Workaround>): void {
     const endedAt = this.#now();
     const { startedAt = this.#round.firstOutputAt } = this.#round;
     const calls = [...this.#calls].sort(([a], [b]) => a - b)
       .map(([, call]) => ({ endedAt, ...call }));
     if (startedAt !== undefined) {
       const preparingAt = this.#preparingAt;
-      this.reports.push({ ...this.#round, preparingAt, startedAt, endedAt, calls });
+      const round = workarounds.length > 0 ? { ...this.#round, workarounds } : this.#round;
+      this.reports.push({ ...round, preparingAt, startedAt, endedAt, calls });
     }
     this.#preparingAt = endedAt;
     this.#calls.clear();

@@ -155,14 +155,11 @@ const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandl
       return { _tag: "Refused", call: { ...requested, callId, name }, reason };
     }
     const { definition: { name }, gateway: tool, client } = found;
-    if (tool === undefined) {
-      return { _tag: "Client", call: { ...requested, callId, name }, tool: client };
-    }
-
-    const call = { ...requested, callId, name, target: { label: tool.label, name: tool.name } };
-    if (tools.choice === "none") {
-      return { _tag: "Refused", call, reason: "Tools may not be called now. Give your answer." };
-    }
+    const target = tool && { target: { label: tool.label, name: tool.name } };
+    const call = { ...requested, callId, name, ...target };
+    const forbidden = whyNotChosen(tools, name);
+    if (forbidden !== undefined) return { _tag: "Refused", call, reason: forbidden };
+    if (tool === undefined) return { _tag: "Client", call, tool: client };
     if (callsMade >= limit) {
       const reason = `The limit of ${limit} tool calls (max_tool_calls) is reached, so this one ` +
         "did not run. Answer with what you have.";
@@ -171,6 +168,13 @@ const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandl
     callsMade++;
     return { _tag: tool.needsApproval ? "Ask" : "Run", call, tool };
   };
+};
+
+/** Some servers ignore `tool_choice`, so a call that breaks it is refused here. */
+const whyNotChosen = ({ choice }: Toolset, name: string): string | undefined => {
+  if (choice === "none") return "Tools may not be called now. Give your answer.";
+  const isOther = typeof choice === "object" && choice._tag === "Function" && choice.name !== name;
+  return isOther ? `Only ${quote(choice.name)} may be called now.` : undefined;
 };
 
 /** Finds the tool that a model means by a name. */

@@ -51,6 +51,8 @@ export const metrics = {
   httpRequests: counter("http_requests", "HTTP requests that have ended."),
   tokens: counter("tokens", "Tokens, as the model servers reported them."),
   images: counter("images", "Images that were fitted for a model, or left out."),
+  repair: counter("repairs", "Rounds in which what a model wrote was repaired."),
+  adaptation: counter("adaptations", "Rounds in which the request was adapted to its server."),
   openResponses: gauge("open_responses", "Responses that are running."),
   inFlight: gauge("in_flight_bytes", "Bodies and messages that count against limits.inFlight."),
   response: histogram("response_duration", "Whole responses."),

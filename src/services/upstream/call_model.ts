@@ -7,6 +7,7 @@ import type { JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import type { Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import type { OnWorkaround } from "../../domain/workarounds.ts";
 import {
   type FitImages,
   nameRejectedTool,
@@ -52,6 +53,8 @@ export interface CallOptions {
   readonly patient: boolean;
   /** Fits the images again, for a server that turns out to take less than `Route` said. */
   readonly fitImages: FitImages;
+  /** Told of each way in which the request was adapted to its server. */
+  readonly onAdapted?: OnWorkaround;
 }
 
 /** Calls a model, and adapts the request to what its server refuses. */

@@ -116,13 +116,15 @@ function routeTo(endpoint: Endpoint, requested: string): Route | undefined {
   const { name, config, serves, secrets } = endpoint;
   const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
   if (alias === undefined && !serves(requested)) return undefined;
-  const { api, vision, images: { maxSize, maxTotalSize, maxCount } } = config;
+  const { api, vision, repair, startsInReasoning, images: { maxSize, maxTotalSize, maxCount } } =
+    config;
   const images = {
     ...config.images,
     maxCount: vision ? maxCount : 0,
     maxSize: Math.min(maxSize, maxTotalSize),
   };
-  return { upstream: name, model: alias ?? requested, api, images, secrets };
+  const model = alias ?? requested;
+  return { upstream: name, model, api, images, repair, startsInReasoning, secrets };
 }
 
 const modelNotFound = (model: string, endpoints: ReadonlyArray<Endpoint>) => {
