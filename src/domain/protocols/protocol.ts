@@ -4,6 +4,7 @@ import type { JsonObject } from "../json.ts";
 import type { ResponseRequest } from "../responses/request.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import type { Usage } from "../responses/usage.ts";
+import type { OnWorkaround } from "../workarounds.ts";
 import type { ItemWriter } from "./decode.ts";
 import type { Outcome } from "./events.ts";
 import type { Profile } from "./profile.ts";
@@ -14,11 +15,8 @@ export interface Protocol {
   readonly path: string;
   /** Builds the body of a model call. */
   readonly encode: (call: ModelRequest, target: Target) => JsonObject;
-  /**
-   * Starts to decode one answer. `issuer` names the upstream, which alone gets its signed reasoning
-   * back. `tokenLimit` is the output limit that the call was sent with.
-   */
-  readonly makeDecoder: (writer: ItemWriter, issuer: string, tokenLimit: number) => Decoder;
+  /** Starts to decode one answer. */
+  readonly makeDecoder: (writer: ItemWriter, options: DecoderOptions) => Decoder;
   readonly errors: ErrorReader;
   /** Whether the server runs tools of its own, and takes their items back as input. */
   readonly hasHostedTools: boolean;
@@ -60,6 +58,15 @@ export interface Target {
   /** The server's own name for the model. */
   readonly model: string;
   readonly profile: Profile;
+}
+
+export interface DecoderOptions {
+  /** The upstream's name. It alone gets its signed reasoning back. */
+  readonly issuer: string;
+  /** The output limit that the call was sent with. */
+  readonly tokenLimit: number;
+  /** Hears of each repair. Without it, the model's output is passed on as it came. */
+  readonly onRepair?: OnWorkaround;
 }
 
 /** Reads the events of one answer, and writes the items that they describe. */

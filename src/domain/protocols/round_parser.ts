@@ -5,6 +5,7 @@ import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
 import { isObject, nestsDeeperThan, parseJson } from "../json.ts";
 import { formatSize, quote } from "../text.ts";
+import type { OnWorkaround } from "../workarounds.ts";
 import { ItemWriter } from "./decode.ts";
 import { brokenUpstream, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
@@ -27,13 +28,17 @@ export class RoundParser {
   readonly #secrets: ReadonlyArray<string>;
   #bodyEnded = false;
 
-  constructor(route: Route, limits: Limits, tokenLimit = Infinity) {
+  constructor(route: Route, limits: Limits, tokenLimit = Infinity, onRepair?: OnWorkaround) {
     this.#limits = limits;
     this.#secrets = Redacted.value(route.secrets);
     this.#upstream = `Upstream ${quote(route.upstream)}`;
     const { makeDecoder, errors } = PROTOCOLS[route.api];
     this.#errors = errors;
-    this.#decoder = makeDecoder(this.#writer, route.upstream, tokenLimit);
+    this.#decoder = makeDecoder(this.#writer, {
+      issuer: route.upstream,
+      tokenLimit,
+      onRepair: route.repair === false ? undefined : onRepair,
+    });
     this.#framer = makeFramer(limits.messageSize, {
       onEvent: (data, name) => this.#readEvent(data, name),
       onWhole: (text) => this.#read(text, this.#decoder.readWhole),

@@ -24,7 +24,7 @@ const FINISH_REASONS: ReadonlyMap<string, Outcome> = new Map<string, Outcome>([
 ]);
 
 /** Chat Completions, which has no items: they are inferred from the kind of each delta. */
-export const makeDecoder: Protocol["makeDecoder"] = (writer, issuer) => {
+export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer }) => {
   const content = new ChatContent(writer, issuer);
   const calls = new ChatCalls(writer);
   let finish: Outcome | undefined;

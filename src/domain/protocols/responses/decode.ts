@@ -40,7 +40,7 @@ const DELTA_EVENTS = eventsEndingIn("delta");
 const DONE_EVENTS = eventsEndingIn("done");
 
 /** Events that say nothing new, or that are unknown, are dropped. */
-export const makeDecoder: Protocol["makeDecoder"] = (writer, issuer, tokenLimit) => {
+export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer, tokenLimit }) => {
   const items = new ResponsesItems(writer, issuer);
   let usage: Usage | undefined;
 
