@@ -21,7 +21,7 @@ export const parse =
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
       const { route, limits, newMeter } = round.job;
-      const parser = new RoundParser(route, limits, round.outputLimit);
+      const parser = new RoundParser(route, limits, round.outputLimit, round.job.workarounds.add);
       const meter = newMeter();
       const end = (error?: GatewayError) => {
         parser.end(error);
