@@ -2,7 +2,7 @@
 // each flag seven lines, and writes escape codes into a pipe.
 import { Options } from "@effect/cli";
 import { Option } from "effect";
-import { nearest } from "../domain/config/decode.ts";
+import { didYouMean } from "../domain/config/suggest.ts";
 import { APIS } from "../domain/protocols/mod.ts";
 import { quote } from "../domain/text.ts";
 
@@ -134,6 +134,6 @@ export const checkFlags = (
     .find((flag) => flag !== "--version" && !known.includes(flag));
   if (unknown === undefined) return undefined;
   if (!command) return `${quote(unknown)} needs a command before it. See sluice --help.`;
-  return `${quote(unknown)} is not a flag of ${command.name}. ` +
-    `Did you mean ${quote(nearest(unknown, known))}? See sluice ${command.name} --help.`;
+  return `${quote(unknown)} is not a flag of ${command.name}.` +
+    `${didYouMean(unknown, known)} See sluice ${command.name} --help.`;
 };

@@ -1,7 +1,7 @@
 import { Effect, Either } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import { nearest } from "../../domain/config/decode.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
+import { didYouMean } from "../../domain/config/suggest.ts";
 import { quote } from "../../domain/text.ts";
 import { isNameList } from "../../domain/tools/mcp_server.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
@@ -60,8 +60,7 @@ interface ToolReference {
 const checkNames = (tools: ReadonlyArray<string>, references: ReadonlyArray<ToolReference>) => {
   const summary = describeList(tools, "tool");
   const unknownTools = references.filter(({ tool }) => !tools.includes(tool)).map(({ key, tool }) =>
-    `${key} names ${quote(tool)}, which is not among them.` +
-    (tools.length > 0 ? ` Did you mean ${quote(nearest(tool, tools))}?` : "")
+    `${key} names ${quote(tool)}, which is not among them.${didYouMean(tool, tools)}`
   );
   return unknownTools.length === 0 ? ok(summary) : fail(summary, unknownTools.join("\n"));
 };

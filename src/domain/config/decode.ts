@@ -1,11 +1,11 @@
 import { Either, Record, Redacted } from "effect";
-import { distance } from "fastest-levenshtein";
 import { decode, type DecodeIssue, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
 import { isLoopback } from "../hosts.ts";
 import { configAsksApproval } from "../tools/mcp_server.ts";
 import { OWN_LABEL } from "../tools/names.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
+import { didYouMean } from "./suggest.ts";
 import { EVERY_TENANT } from "./tenants.ts";
 
 /** Checks a configuration and fills in its defaults. */
@@ -38,10 +38,8 @@ export const describeIssue = (issue: DecodeIssue): string => {
   switch (issue._tag) {
     case "Missing":
       return `${key} is missing.`;
-    case "Unknown": {
-      const meant = nearest(String(issue.path.at(-1)), issue.known);
-      return `${key} is not a known key. Did you mean '${meant}'?`;
-    }
+    case "Unknown":
+      return `${key} is not a known key.${didYouMean(String(issue.path.at(-1)), issue.known)}`;
     case "WrongType":
       return typeof issue.actual === "string"
         ? `${key} must be ${issue.expected}.`
@@ -98,8 +96,8 @@ const checkTenantNames: Check = ({ apiKeys, tenantLimits, mcpServers }) => {
   ];
   const unknown = mentions.find(({ tenant }) => !known.includes(tenant));
   if (unknown === undefined || known.length === 0) return undefined;
-  return `${unknown.key}: '${unknown.tenant}' is not in apiKeys. ` +
-    `Did you mean '${nearest(unknown.tenant, known)}'?`;
+  return `${unknown.key}: '${unknown.tenant}' is not in apiKeys.` +
+    didYouMean(unknown.tenant, known);
 };
 
 const checkOrigins: Check = ({ allowOrigins, apiKeys }) =>
@@ -113,15 +111,3 @@ const checkInFlight: Check = ({ limits }) => {
     .find((name) => limits[name] > limits.inFlight);
   return larger && `limits.inFlight must be at least limits.${larger}.`;
 };
-
-/** The name that was most likely meant by a misspelt one. */
-export const nearest = (misspelt: string, names: ReadonlyArray<string>): string => {
-  const distances = names.map((name) => typoDistance(misspelt.toLowerCase(), name.toLowerCase()));
-  return names[distances.indexOf(Math.min(...distances))] ?? "";
-};
-
-/** A swap of two letters counts as two edits, so sorted letters break ties: "prot" is "port". */
-const typoDistance = (a: string, b: string) =>
-  distance(a, b) + distance(sortLetters(a), sortLetters(b));
-
-const sortLetters = (word: string) => word.split("").sort().join("");
