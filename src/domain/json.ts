@@ -1,10 +1,22 @@
 // Reads and measures JSON from other programs. Servers bend their own formats, so `asObject` and
 // the readers like it give an empty value in place of one of the wrong type.
+import { isSafeNumber } from "lossless-json";
+import {
+  ExactNumber,
+  markNumber,
+  stringifyMarked,
+  unmarkText,
+  unmarkValue,
+  type WriteOptions,
+} from "./exact_number.ts";
 
 export type JsonObject = Readonly<Record<string, unknown>>;
 
+const isContainer = (value: unknown): value is object =>
+  typeof value === "object" && value !== null && !(value instanceof ExactNumber);
+
 export const isObject = (value: unknown): value is JsonObject =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+  isContainer(value) && !Array.isArray(value);
 
 export const asObject = (value: unknown): JsonObject => isObject(value) ? value : {};
 
@@ -13,20 +25,87 @@ export const asArray = (value: unknown): ReadonlyArray<unknown> =>
 
 export const asString = (value: unknown): string => typeof value === "string" ? value : "";
 
-export const asNumber = (value: unknown): number | undefined =>
-  typeof value === "number" && Number.isFinite(value) ? value : undefined;
+/** Gives the nearest ordinary number for an `ExactNumber`, and any other value as it is. */
+export const rounded = (value: unknown): unknown =>
+  value instanceof ExactNumber ? value.valueOf() : value;
 
-/** Gives `undefined` when the text is not JSON. */
+export const asNumber = (value: unknown): number | undefined => {
+  const number = rounded(value);
+  return typeof number === "number" && Number.isFinite(number) ? number : undefined;
+};
+
+/** Chooses the numbers that are read as an `ExactNumber`, by their text. */
+type KeepNumber = (text: string) => boolean;
+
+/** The numbers that JavaScript writes in another way, as it writes `1.10` as `1.1`. */
+const isRespelled: KeepNumber = (text) => String(Number(text)) !== text;
+
+/** The numbers whose value would change. */
+const isRounded: KeepNumber = (text) => isRespelled(text) && !isSafeNumber(text);
+
+/** Only a number of over 15 digits, or with an exponent of three, can be rounded. */
+const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][+-]?\d{3})[-+.\deE]*)/g;
+
+/** Much faster than `markNumbers`, because it does not ask whether a number is inside a string. */
+const mayHoldRounded = (json: string): boolean => {
+  LONG_NUMBER.lastIndex = 0;
+  for (let match = LONG_NUMBER.exec(json); match !== null; match = LONG_NUMBER.exec(json)) {
+    if (isRounded(match[1] ?? "")) return true;
+  }
+  return false;
+};
+
+/** Replaces the chosen numbers in valid JSON with marked strings. */
+const markNumbers = (json: string, keep: KeepNumber): string => {
+  const token = /"|-?\d[-+.\deE]*/g;
+  let marked = "";
+  let copied = 0;
+  for (let match = token.exec(json); match !== null; match = token.exec(json)) {
+    if (match[0] === '"') token.lastIndex = closingQuote(json, match.index) + 1;
+    else if (keep(match[0])) {
+      marked += json.slice(copied, match.index) + markNumber(match[0]);
+      copied = token.lastIndex;
+    }
+  }
+  return copied === 0 ? json : marked + json.slice(copied);
+};
+
+/** Replaces the numbers in valid JSON that `JSON.parse` would round with marked strings. */
+export const markRoundedNumbers = (json: string): string =>
+  mayHoldRounded(json) ? markNumbers(json, isRounded) : json;
+
+const parseMarking = (text: string, mark: (json: string) => string): unknown => {
+  const value: unknown = JSON.parse(text);
+  const marked = mark(text);
+  return marked === text ? value : unmarkValue<unknown>(JSON.parse(marked));
+};
+
+/** `JSON.parse`, except that a number which it would round becomes an `ExactNumber`. */
+export const parseJsonOrThrow = (text: string): unknown => parseMarking(text, markRoundedNumbers);
+
+/** The same, but it gives `undefined` when the text is not JSON. */
 export const parseJson = (text: string): unknown => {
   try {
-    return JSON.parse(text);
+    return parseJsonOrThrow(text);
   } catch {
     return undefined;
   }
 };
 
-/** Writes JSON that was read with `parseJson`. */
-export const stringifyJson = (value: unknown): string => JSON.stringify(value);
+/** Like `parseJson`, but even `1.0` is an `ExactNumber`, so that it is written back as it came. */
+export const parseJsonVerbatim = (text: string): unknown => {
+  try {
+    return parseMarking(text, (json) => markNumbers(json, isRespelled));
+  } catch {
+    return undefined;
+  }
+};
+
+/** `JSON.stringify`, except that it writes an `ExactNumber` digit for digit. */
+export const stringifyJson = (value: unknown, options?: WriteOptions): string => {
+  const { json, isMarked } = stringifyMarked(value, options);
+  return isMarked ? unmarkText(json) : json;
+};
 
 /** JSON in which half of a surrogate pair becomes U+FFFD. llama.cpp refuses a request with one. */
 export const toWellFormedJson = (value: unknown): string => {
@@ -43,7 +122,7 @@ export const withoutEmpty = (fields: JsonObject): JsonObject =>
 
 /** Whether `value` nests more than `limit` levels, which could overflow a recursive reader. */
 export const nestsDeeperThan = (value: unknown, limit: number): boolean =>
-  typeof value === "object" && value !== null &&
+  isContainer(value) &&
   (limit === 0 || Object.values(value).some((child) => nestsDeeperThan(child, limit - 1)));
 
 /** The same check on JSON text, so that a hostile value is rejected before it is built. */
