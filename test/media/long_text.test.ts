@@ -44,7 +44,7 @@ test("a small window gets a quarter of itself, and the model can page through th
   const results = [];
   const script = (body, position) => {
     if (position === 0) return calling("get");
-    if (body.tool_choice === "none") return { text: "A summary." };
+    if (!body.tools || body.tool_choice === "none") return { text: "A summary." };
     results.push(resultsIn(body).at(-1));
     const offset = position === 1 ? 0 : /Continue at offset (\d+)/.exec(results.at(-1))?.[1];
     return offset === undefined ? DONE : read({ id: idIn(model.requests[1]), offset });

@@ -220,12 +220,7 @@ describe("limits", () => {
     const { response } = await gateway.stream();
     expect(response.incomplete_details).toEqual({ reason: "max_messages" });
     expect(typesOf(response.output)).toEqual(["mcp_list_tools"]);
-    expect(model.requests.map(({ tool_choice }) => tool_choice)).toEqual([
-      undefined,
-      undefined,
-      undefined,
-      "none",
-    ]);
+    expect(model.requests.map((body) => "tools" in body)).toEqual([true, true, true, false]);
     expect(resultsIn(model.requests[1])[0]).toContain("Unknown tool");
   });
 
@@ -267,7 +262,7 @@ describe("limits", () => {
         { limits: { rounds: 2 } },
       );
       expect((await gateway.stream()).response.status).toBe(status);
-      expect([model.requests[2].tool_choice, mcp.calls.length]).toEqual(["none", 2]);
+      expect([model.requests[2].tools, mcp.calls.length]).toEqual([undefined, 2]);
     },
   );
 });

@@ -30,16 +30,25 @@ export const assembleBody = (
 export const withoutRefused = ({ refuses }: Profile, fields: JsonObject): JsonObject =>
   withoutEmpty({ ...fields, ...Object.fromEntries(refuses.map((field) => [field, null])) });
 
-export const offeredFunctions = (
-  { functions, choice }: ModelRequest,
+/** The tools that a server is sent, and the choice among them. */
+interface Offer {
+  readonly functions: ReadonlyArray<JsonObject>;
+  readonly hostedTools: ReadonlyArray<JsonObject>;
+  readonly choice?: ModelChoice;
+}
+
+export const offeredTools = (
+  { functions, hostedTools, choice, keepTools }: ModelRequest,
   profile: Profile,
-): { readonly functions: ReadonlyArray<JsonObject>; readonly choice?: ModelChoice } => {
+): Offer => {
+  if (choice === "none" && !keepTools) return { functions: [], hostedTools: [] };
   // Where a named choice is ignored, requiring the only tool on offer does the same.
   const only = typeof choice === "object" && choice._tag === "Function" && !profile.namedChoice
     ? choice.name
     : undefined;
   return {
     choice: only === undefined ? choice : "required",
+    hostedTools: only === undefined ? hostedTools : [],
     functions: functions.filter(({ name }) => only === undefined || name === only).map((tool) =>
       withoutEmpty({
         name: tool.name,

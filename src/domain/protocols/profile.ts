@@ -11,6 +11,8 @@ export interface Profile {
   readonly relaxSchemas: boolean;
   /** Whether a `tool_choice` that names a function is obeyed. */
   readonly namedChoice: boolean;
+  /** Whether the model can call tools while the server holds its answer to a format. */
+  readonly formatWithTools: boolean;
   readonly maxTokensField: "max_tokens" | "max_completion_tokens";
   /** The lowest output limit that it takes, which a late round may have less than left. */
   readonly leastOutputTokens: number;
@@ -27,6 +29,7 @@ const GENERIC: Profile = {
   userAfterTool: true,
   relaxSchemas: false,
   namedChoice: true,
+  formatWithTools: false,
   maxTokensField: "max_tokens",
   leastOutputTokens: 1,
   refuses: [],
@@ -36,6 +39,7 @@ const GENERIC: Profile = {
 
 const PROFILES = {
   generic: {},
+  openai: { formatWithTools: true },
   "llama.cpp": { relaxSchemas: true, namedChoice: false },
   mistral: { callIds: "nineCharacters", userAfterTool: false },
   kimi: { callIds: "kimi" },
@@ -53,16 +57,27 @@ const BY_MODEL: ReadonlyArray<readonly [RegExp, ProfileName]> = [
 /** By the `owned_by` of a server's models. */
 const BY_OWNER: ReadonlyArray<readonly [RegExp, ProfileName]> = [[/^llamacpp$/, "llama.cpp"]];
 
+/** By the host of a server's URL. These are OpenAI's own, and Azure OpenAI's. */
+const BY_HOST: ReadonlyArray<readonly [RegExp, ProfileName]> = [
+  [/(^|\.)api\.openai\.com$|\.openai\.azure\.(com|us|cn)$/, "openai"],
+];
+
+/** What is known of a model before it is called. */
+interface Identity {
+  readonly model: string;
+  readonly host: string;
+  readonly owner: string;
+}
+
 /** The profile that the config names, or else the one that the model and its server suggest. */
 export const startingProfile = (
   configured: ProfileName | undefined,
-  model: string,
-  owner: string,
+  { model, host, owner }: Identity,
 ): Profile => {
   const matching = (table: typeof BY_MODEL, text: string) =>
     table.flatMap(([pattern, name]) => pattern.test(text) ? [name] : []);
   const names = configured
     ? [configured]
-    : [...matching(BY_MODEL, model), ...matching(BY_OWNER, owner)];
+    : [...matching(BY_MODEL, model), ...matching(BY_HOST, host), ...matching(BY_OWNER, owner)];
   return names.reduce<Profile>((profile, name) => ({ ...profile, ...PROFILES[name] }), GENERIC);
 };

@@ -35,6 +35,11 @@ export interface ModelRequest {
   /** Absent when the client left it to the server. */
   readonly choice?: ModelChoice;
   /**
+   * Many servers ignore a `choice` of "none", so no tools are sent with it. This sends them all the
+   * same, for a call that is worth making only while the server's cached prompt still applies.
+   */
+  readonly keepTools?: boolean;
+  /**
    * For a request with both tools and a `text.format`, whose grammar would forbid every call. The
    * format is then described in the prompt, and is sent as well only once `choice` is "none".
    */

@@ -43,11 +43,12 @@ export interface Profiles {
 
 export const makeProfiles = ({ name, config }: Endpoint, catalog: Catalog): Profiles => {
   const adaptations = makeBoundedMap<Expiring<Adaptation>>();
+  const host = new URL(config.url).hostname;
   return {
     get: Effect.fnUntraced(function* (model, identify) {
       const owner = identify && config.profile === undefined ? yield* catalog.owner : "";
       const adapted = unexpired(adaptations.get(model), yield* Clock.currentTimeMillis);
-      return { ...startingProfile(config.profile, model, owner), ...adapted };
+      return { ...startingProfile(config.profile, { model, host, owner }), ...adapted };
     }),
     adapt: Effect.fnUntraced(function* (model, adaptation) {
       const now = yield* Clock.currentTimeMillis;

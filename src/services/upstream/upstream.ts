@@ -90,9 +90,9 @@ export const makeUpstream = Effect.fnUntraced(function* (
       for (const { endpoint, profiles, estimator } of upstreams) {
         const route = routeTo(endpoint, model);
         if (route === undefined) continue;
-        const { images } = yield* profiles.get(route.model, false);
+        const { images, formatWithTools } = yield* profiles.get(route.model, false);
         const contextWindow = yield* estimator.sharedWindow(route.model);
-        return { ...route, contextWindow, images: { ...route.images, ...images } };
+        return { ...route, contextWindow, formatWithTools, images: { ...route.images, ...images } };
       }
       return yield* modelNotFound(model, endpoints);
     }),

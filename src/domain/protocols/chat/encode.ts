@@ -1,17 +1,18 @@
-import { type ModelContext, note, type Part, textOf } from "../../conversation/context.ts";
+import { note, type Part, textOf } from "../../conversation/context.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
-import { type ResponseRequest, wantsLogprobs } from "../../responses/request.ts";
-import { assembleBody, callIdMapper, offeredFunctions, withoutRefused } from "../encode.ts";
-import type { ModelChoice, Protocol, Target } from "../protocol.ts";
+import { wantsLogprobs } from "../../responses/request.ts";
+import { assembleBody, callIdMapper, offeredTools, withoutRefused } from "../encode.ts";
+import { enforcedFormat, type JsonFormat, withFormatDescription } from "../format.ts";
+import type { ModelChoice, ModelRequest, Protocol, Target } from "../protocol.ts";
 import { type AssistantTurn, type CallWithResult, isText, toTranscript } from "../transcript.ts";
 
 /** The body of a Chat Completions request. */
 export const encode: Protocol["encode"] = (call, target) => {
   const { request } = call;
   const { profile } = target;
-  const { functions, choice } = offeredFunctions(call, profile);
+  const { functions, choice } = offeredTools(call, profile);
   return assembleBody(call, target, {
-    messages: chatMessages(call.context, target),
+    messages: chatMessages(call, target),
     // Servers refuse the tool settings when there is no tool.
     ...(functions.length > 0 && {
       tools: functions.map((definition) => ({ type: "function", function: definition })),
@@ -19,7 +20,7 @@ export const encode: Protocol["encode"] = (call, target) => {
       parallel_tool_calls: request.parallel_tool_calls,
     }),
     [profile.maxTokensField]: call.maxOutputTokens,
-    response_format: responseFormat(request),
+    response_format: responseFormat(enforcedFormat(call)),
     reasoning_effort: request.reasoning?.effort,
     verbosity: request.text?.verbosity,
     logprobs: wantsLogprobs(request) || undefined,
@@ -34,9 +35,9 @@ const toolChoice = (choice: ModelChoice | undefined): unknown => {
     : undefined;
 };
 
-const responseFormat = ({ text }: ResponseRequest): JsonObject | undefined => {
-  if (text?.format == null || text.format.type === "text") return undefined;
-  const { type, ...definition } = text.format;
+const responseFormat = (format: JsonFormat | undefined): JsonObject | undefined => {
+  if (format === undefined) return undefined;
+  const { type, ...definition } = format;
   return type === "json_schema" ? { type, json_schema: withoutEmpty(definition) } : { type };
 };
 
@@ -49,8 +50,9 @@ const FILLER = { role: "assistant", content: "I have the tool results." };
  * A conversation as Chat messages. Strict servers refuse an image in a tool message, so a turn's
  * images follow all of its tool messages in one user message.
  */
-const chatMessages = (context: ModelContext, { upstream, profile }: Target) => {
-  const { system, turns } = toTranscript(context);
+const chatMessages = (call: ModelRequest, { upstream, profile }: Target) => {
+  const { system: instructions, turns } = toTranscript(call.context);
+  const system = withFormatDescription(instructions, call);
   const idOf = callIdMapper(profile);
   const messages: Array<JsonObject> = system === "" ? [] : [{ role: "system", content: system }];
   let userParts: ReadonlyArray<Part> = [];

@@ -2,8 +2,9 @@ import { type Call, type Part, type Reasoning, textOf } from "../../conversation
 import { digest } from "../../ids.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { wantsLogprobs } from "../../responses/request.ts";
-import { assembleBody, callIdMapper, offeredFunctions } from "../encode.ts";
-import type { ModelChoice, Protocol } from "../protocol.ts";
+import { assembleBody, callIdMapper, offeredTools } from "../encode.ts";
+import { enforcedFormat, jsonFormatOf, withFormatDescription } from "../format.ts";
+import type { ModelChoice, ModelRequest, Protocol } from "../protocol.ts";
 import { type AssistantTurn, isText, toTranscript } from "../transcript.ts";
 
 /** The body of a request to a Responses upstream. */
@@ -11,14 +12,14 @@ export const encode: Protocol["encode"] = (call, target) => {
   const { request } = call;
   const { upstream, profile } = target;
   const { system, turns } = toTranscript(call.context);
-  const { functions, choice } = offeredFunctions(call, profile);
-  const tools = [...functions.map((tool) => ({ type: "function", ...tool })), ...call.hostedTools];
+  const { functions, hostedTools, choice } = offeredTools(call, profile);
+  const tools = [...functions.map((tool) => ({ type: "function", ...tool })), ...hostedTools];
   const idOf = callIdMapper(profile);
   const include = new Set(request.include).add("reasoning.encrypted_content");
   if (wantsLogprobs(request)) include.add("message.output_text.logprobs");
 
   return assembleBody(call, target, {
-    instructions: system || undefined,
+    instructions: withFormatDescription(system, call) || undefined,
     input: turns.flatMap<JsonObject>((turn) =>
       turn._tag === "User"
         ? [{ type: "message", role: "user", content: turn.parts.map(inputPart) }]
@@ -31,8 +32,8 @@ export const encode: Protocol["encode"] = (call, target) => {
     }),
     max_output_tokens: call.maxOutputTokens &&
       Math.max(call.maxOutputTokens, profile.leastOutputTokens),
-    max_tool_calls: call.hostedTools.length > 0 ? request.max_tool_calls : undefined,
-    text: request.text,
+    max_tool_calls: hostedTools.length > 0 ? request.max_tool_calls : undefined,
+    text: textSettings(call),
     reasoning: request.reasoning,
     truncation: request.truncation,
     service_tier: request.service_tier,
@@ -43,6 +44,13 @@ export const encode: Protocol["encode"] = (call, target) => {
     store: false,
     include: [...include],
   });
+};
+
+const textSettings = (call: ModelRequest): JsonObject | null | undefined => {
+  const { text } = call.request;
+  if (jsonFormatOf(call.request) === undefined) return text;
+  const settings = withoutEmpty({ ...text, format: enforcedFormat(call) });
+  return Object.keys(settings).length > 0 ? settings : undefined;
 };
 
 const toolChoice = (choice: ModelChoice | undefined): unknown => {
