@@ -12,7 +12,7 @@ const systemIn = (body) =>
   body.instructions ?? body.messages?.find(({ role }) => role === "system")?.content;
 
 describe.each(APIS)("a request to a %s upstream", (api) => {
-  const profile = startingProfile("generic", { model: "m", host: "", owner: "" });
+  const profile = startingProfile("generic", { model: "m", host: "" });
   const encode = (call) =>
     PROTOCOLS[api].encode({
       request: { model: "m", text: { format: FORMAT }, parallel_tool_calls: true },
@@ -50,7 +50,7 @@ test.each([
   ["api.openai.com.example", false],
   ["127.0.0.1", false],
 ])("whether the server at %s takes a format together with tools: %s", (host, expected) => {
-  expect(startingProfile(undefined, { model: "m", host, owner: "" }).formatWithTools)
+  expect(startingProfile(undefined, { model: "m", host }).formatWithTools)
     .toBe(expected);
 });
 

@@ -54,9 +54,6 @@ const BY_MODEL: ReadonlyArray<readonly [RegExp, ProfileName]> = [
   [/kimi/i, "kimi"],
 ];
 
-/** By the `owned_by` of a server's models. */
-const BY_OWNER: ReadonlyArray<readonly [RegExp, ProfileName]> = [[/^llamacpp$/, "llama.cpp"]];
-
 /** By the host of a server's URL. These are OpenAI's own, and Azure OpenAI's. */
 const BY_HOST: ReadonlyArray<readonly [RegExp, ProfileName]> = [
   [/(^|\.)api\.openai\.com$|\.openai\.azure\.(com|us|cn)$/, "openai"],
@@ -66,18 +63,21 @@ const BY_HOST: ReadonlyArray<readonly [RegExp, ProfileName]> = [
 interface Identity {
   readonly model: string;
   readonly host: string;
-  readonly owner: string;
+  /** The kind of server, which may be the name of a profile. */
+  readonly vendor?: string;
 }
 
 /** The profile that the config names, or else the one that the model and its server suggest. */
 export const startingProfile = (
   configured: ProfileName | undefined,
-  { model, host, owner }: Identity,
+  { model, host, vendor }: Identity,
 ): Profile => {
   const matching = (table: typeof BY_MODEL, text: string) =>
     table.flatMap(([pattern, name]) => pattern.test(text) ? [name] : []);
-  const names = configured
-    ? [configured]
-    : [...matching(BY_MODEL, model), ...matching(BY_HOST, host), ...matching(BY_OWNER, owner)];
+  const names = configured ? [configured] : [
+    ...matching(BY_MODEL, model),
+    ...matching(BY_HOST, host),
+    ...PROFILE_NAMES.filter((name) => name === vendor),
+  ];
   return names.reduce<Profile>((profile, name) => ({ ...profile, ...PROFILES[name] }), GENERIC);
 };

@@ -46,9 +46,9 @@ export const makeProfiles = ({ name, config }: Endpoint, catalog: Catalog): Prof
   const host = new URL(config.url).hostname;
   return {
     get: Effect.fnUntraced(function* (model, identify) {
-      const owner = identify && config.profile === undefined ? yield* catalog.owner : "";
+      const vendor = identify && config.profile === undefined ? yield* catalog.vendor : undefined;
       const adapted = unexpired(adaptations.get(model), yield* Clock.currentTimeMillis);
-      return { ...startingProfile(config.profile, { model, host, owner }), ...adapted };
+      return { ...startingProfile(config.profile, { model, host, vendor }), ...adapted };
     }),
     adapt: Effect.fnUntraced(function* (model, adaptation) {
       const now = yield* Clock.currentTimeMillis;

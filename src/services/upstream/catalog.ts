@@ -28,8 +28,8 @@ interface PublishedWindow {
 
 /** What a server says of itself. Nothing here fails: a server that does not answer says nothing. */
 export interface Catalog {
-  /** The `owned_by` of its models. */
-  readonly owner: Effect.Effect<string>;
+  /** The kind of server, if its list of models shows that. */
+  readonly vendor: Effect.Effect<Vendor["name"] | undefined>;
   /** `maxAge` bounds the age, in milliseconds, of an answer that changes as models are loaded. */
   readonly published: (model: string, maxAge?: number) => Effect.Effect<PublishedWindow>;
 }
@@ -43,7 +43,7 @@ export const makeCatalog = Effect.fnUntraced(
     }
 
     return {
-      owner: Effect.map(list(), (summary) => summary?.owner ?? ""),
+      vendor: Effect.map(list(), (summary) => summary?.vendor?.name),
       published: Effect.fnUntraced(function* (model, maxAge) {
         const { vendor, windowOf } = (yield* list()) ?? summarize([]);
         const listed = windowOf(model);
@@ -63,7 +63,6 @@ const summarize = (models: ModelList) => {
   const only = vendor?.takesAnyName && models.length === 1 ? models[0] : undefined;
   return {
     vendor,
-    owner: models[0]?.owned_by,
     // OpenRouter takes suffixes, such as ":nitro", that it does not list.
     windowOf: (model: string) =>
       windows.get(model) ?? windows.get(model.split(":", 1).join("")) ?? only?.window,
@@ -158,6 +157,7 @@ type LoadedWindows = (model: string) => number | undefined;
 
 /** A kind of server whose list of models lacks the loaded window, which it gives elsewhere. */
 interface Vendor {
+  readonly name: "llama.cpp" | "ollama" | "lm-studio";
   readonly matches: (model: Model) => boolean;
   readonly fetchWindows: (endpoint: Endpoint) => Effect.Effect<LoadedWindows, GatewayError>;
   /** Whether a model has no window until its first call. */
@@ -174,6 +174,7 @@ const windowsByName = (windows: ReadonlyArray<readonly [unknown, unknown]>): Loa
 };
 
 const llamaCpp: Vendor = {
+  name: "llama.cpp",
   matches: ({ owned_by }) => owned_by === "llamacpp",
   fetchWindows: (endpoint) =>
     Effect.map(fetchJson(endpoint, "../props"), ({ default_generation_settings }) => {
@@ -185,6 +186,7 @@ const llamaCpp: Vendor = {
 };
 
 const ollama: Vendor = {
+  name: "ollama",
   // Its names are [NAMESPACE/]MODEL:TAG, and it gives the namespace as the owner.
   matches: ({ id, owned_by }) =>
     owned_by === "library" || (id.includes(":") && id.includes(`${owned_by}/`)),
@@ -207,6 +209,7 @@ const oldLmStudioWindows = ({ data }: JsonObject) =>
   windowsByName(objectsIn(data).map((one) => [one.id, one.loaded_context_length]));
 
 const lmStudio: Vendor = {
+  name: "lm-studio",
   matches: ({ owned_by }) => owned_by === "organization_owner",
   fetchWindows: (endpoint) =>
     fetchJson(endpoint, "../api/v1/models").pipe(
