@@ -1,5 +1,6 @@
 // Reads a request's JSON body and query string, within the configured limits.
 import { IncomingMessage } from "node:http";
+import { Readable } from "node:stream";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, Schema, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
@@ -13,6 +14,7 @@ import {
   type Reservation,
   scopedReservation,
 } from "../../services/admission/in_flight.ts";
+import { type Decompress, decompressorsFor } from "../../services/compression/mod.ts";
 import { Config } from "../../services/config.ts";
 
 /**
@@ -44,19 +46,20 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
     const request = yield* HttpServerRequest.HttpServerRequest;
     const { requestSize } = (yield* Config).limits;
     const inFlight = yield* InFlight;
-    const { "content-length": length, "content-encoding": encoding = "identity" } = request.headers;
+    const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
     if (Number(length) > requestSize) return yield* bodyTooLarge(requestSize);
-    if (encoding !== "identity") {
-      const message = `Content-Encoding ${quote(encoding)} is not supported. Send plain JSON.`;
-      return yield* new RequestError({ status: 415, code: "unsupported_encoding", message });
-    }
+    const decompressors = decompressorsFor(encoding);
+    if (decompressors === undefined) return yield* unsupportedEncoding(encoding);
     // The declared length is checked but not reserved, or a few idle sockets could take all memory.
     if (Number(length) > inFlight.available()) return yield* overBudget(inFlight);
 
     const reservation = yield* scopedReservation;
-    const bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)
-      ? yield* Effect.mapError(request.arrayBuffer, cutOff)
+    let bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)
+      ? Buffer.from(yield* Effect.mapError(request.arrayBuffer, cutOff))
       : yield* readBytes(request.stream, requestSize, reservation);
+    for (const decompress of decompressors) {
+      bytes = yield* decompressBody(bytes, decompress, encoding, reservation);
+    }
     const text = yield* Effect.try({
       try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
       catch: () => invalidJson("it is not UTF-8 text"),
@@ -116,6 +119,41 @@ const readBytes = Effect.fnUntraced(
     return Buffer.concat(pieces.splice(0));
   },
 );
+
+/** Stops as soon as the output passes a limit. The body is whole, so no slow client holds a decoder. */
+const decompressBody = Effect.fnUntraced(
+  function* (body: Uint8Array, decompress: Decompress, encoding: string, reservation: Reservation) {
+    const { requestSize } = (yield* Config).limits;
+    const inFlight = yield* InFlight;
+    const pieces: Array<Uint8Array> = [];
+    let size = 0;
+    const keep = (piece: Uint8Array): Effect.Effect<void, BodyError> => {
+      pieces.push(piece);
+      size += piece.length;
+      if (size > requestSize) return bodyTooLarge(requestSize);
+      return reservation.tryReserve(size) ? Effect.void : overBudget(inFlight);
+    };
+    const output = decompress(Readable.from([body]), { live: false });
+    const corrupt = (cause: unknown) => corruptEncoding(encoding, cause);
+    yield* Stream.runForEach(Stream.fromAsyncIterable(output, corrupt), keep);
+    return Buffer.concat(pieces.splice(0));
+  },
+);
+
+const unsupportedEncoding = (encoding: string) =>
+  new RequestError({
+    status: 415,
+    code: "unsupported_encoding",
+    message: `Content-Encoding ${quote(encoding)} is not supported. ` +
+      "Use gzip, deflate, br or zstd, or send plain JSON.",
+  });
+
+const corruptEncoding = (encoding: string, cause: unknown) =>
+  new RequestError({
+    code: "invalid_encoding",
+    message: `The request body cannot be read as ${quote(encoding)}, its Content-Encoding: ` +
+      `${describeCause(cause)}.`,
+  });
 
 export const tooLarge = (message: string): RequestError =>
   new RequestError({ status: 413, code: "request_too_large", message });

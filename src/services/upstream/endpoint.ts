@@ -7,6 +7,7 @@ import { type JsonObject, parseJson, toWellFormedJson } from "../../domain/json.
 import { withoutSecrets } from "../../domain/protocols/errors.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { quote, redact } from "../../domain/text.ts";
+import { withDecompression } from "./decompress.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
@@ -65,7 +66,7 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
       const url = apiUrl(config.url, path);
       const body = json && toWellFormedJson(json);
       return Effect.flatMap(
-        transport({ upstream: name, url, headers, body, halt }),
+        withDecompression(transport)({ upstream: name, url, headers, body, halt }),
         (incoming) =>
           incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming),
       );

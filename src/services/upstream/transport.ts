@@ -24,6 +24,7 @@ export type Read = Effect.Effect<ReadonlyArray<Uint8Array>, GatewayError>;
 export interface Incoming {
   readonly status: number;
   readonly retryAfter?: string;
+  readonly contentEncoding?: string;
   readonly read: Read;
 }
 
@@ -115,9 +116,14 @@ const dispatch = Effect.fnUntraced(function* (
       controller = started;
       if (state === "aborted") abort();
     },
-    onResponseStart: (_, status, { "retry-after": retryAfter }) => {
+    onResponseStart: (_, status, { "retry-after": retryAfter, "content-encoding": encoding }) => {
       if (status < 200) return;
-      const incoming = { status, retryAfter: [retryAfter].flat()[0], read: buffer.read };
+      const incoming = {
+        status,
+        retryAfter: [retryAfter].flat()[0],
+        contentEncoding: encoding?.toString(),
+        read: buffer.read,
+      };
       Deferred.unsafeDone(head, Effect.succeed(incoming));
     },
     onResponseData: (reading, piece) => {

@@ -1,5 +1,6 @@
 // MCP over streamable HTTP, and over the older SSE transport.
 import { setTimeout as sleep } from "node:timers/promises";
+import zlib from "node:zlib";
 import { SSEClientTransport, SseError } from "@modelcontextprotocol/sdk/client/sse.js";
 import {
   StreamableHTTPClientTransport,
@@ -18,6 +19,7 @@ import { asObject, parseJson } from "../../../domain/json.ts";
 import { describeCause } from "../../../domain/text.ts";
 import type { HttpEndpoint } from "../../../domain/tools/mcp_server.ts";
 import { endOfLastEvent } from "../../admission/in_flight.ts";
+import { unzstd } from "../../compression/zstd.ts";
 import type { Outbound } from "../../outbound.ts";
 import { type Connection, McpError, sessionExpired } from "./connection.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
@@ -258,11 +260,20 @@ interface BodyHandlers {
   readonly onEnd?: () => void;
 }
 
+/** undici undoes every common encoding, but zstd only where zlib has it, which Node 20's does not. */
+const decompressed = (
+  body: ReadableStream<Uint8Array>,
+  encoding: string | null,
+): ReadableStream<Uint8Array> =>
+  encoding === "zstd" && !("createZstdDecompress" in zlib)
+    ? ReadableStream.from(unzstd(body, { live: true }))
+    : body;
+
 /** Passes a response on, and ends its body at the first message that is over a limit. */
 const limitBody = (response: UndiciResponse, limiter: MessageLimiter, handlers: BodyHandlers) => {
   const init = { status: response.status, headers: [...response.headers] };
   if (response.body === null) return new Response(null, init);
-  const reader: ReadableStreamDefaultReader<Uint8Array> = response.body.getReader();
+  const reader = decompressed(response.body, response.headers.get("content-encoding")).getReader();
   const isSse = response.headers.get("content-type")?.includes("text/event-stream") === true;
 
   const body = new ReadableStream<Uint8Array>({
