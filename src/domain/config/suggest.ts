@@ -23,8 +23,9 @@ export const didYouMean = (misspelt: string, names: ReadonlyArray<string>): stri
 const normalize = (name: string) => name.toLowerCase().replace(/[-_ ]/g, "");
 
 /** Edit distance counts a swap of two letters as two edits, but "prot" is one slip from "port". */
-const countTypos = (a: string, b: string) => {
+const countTypos = (a: string, b: string): number => {
   const at = a.split("").findIndex((letter, i) => letter !== b[i]);
-  const swapped = a.slice(0, at) + a.charAt(at + 1) + a.charAt(at) + a.slice(at + 2);
-  return Math.min(distance(a, b), 1 + distance(swapped, b));
+  const isSwap = at >= 0 && a[at] === b[at + 1] && a[at + 1] === b[at];
+  const withSwap = isSwap ? 1 + countTypos(a.slice(at + 2), b.slice(at + 2)) : Infinity;
+  return Math.min(distance(a, b), withSwap);
 };
