@@ -97,7 +97,7 @@ test("a corrupt answer is an error that names the encoding", async () => {
 });
 
 test("an answer that expands without end is stopped at the limit", async () => {
-  const limits = { requestSize: "4MiB", inFlight: "4MiB" };
+  const limits = { requestSize: "4MiB", messageSize: "4MiB", inFlight: "4MiB" };
   const { gateway } = await startWithModel(() => labelled("zstd", zstdBomb()), { limits });
   expect((await gateway.refused()).message).toContain("limits.inFlight");
 });
