@@ -53,6 +53,13 @@ export const listeningFlags = {
 
 export type ConfigFlags = Partial<ValuesOf<typeof gatewayFlags & typeof listeningFlags>>;
 
+export const modelCheckFlags = {
+  model: textFlag("model", "NAME,...", "The models that must call a tool. * stands for any text"),
+  noModels: booleanFlag("no-models", "Ask no model for a tool call"),
+};
+
+export type CheckFlags = ConfigFlags & ValuesOf<typeof modelCheckFlags>;
+
 export const runFlags = {
   model: textFlag("model", "NAME", "The model to ask (the only one, if there is just one)"),
   json: booleanFlag("json", "Print the response object in place of its text"),

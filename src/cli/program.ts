@@ -13,6 +13,7 @@ import {
   gatewayFlags,
   helpFor,
   listeningFlags,
+  modelCheckFlags,
   runFlags,
   type ValuesOf,
 } from "./flags.ts";
@@ -33,10 +34,16 @@ const SERVE = {
 
 const CHECK = {
   name: "check",
-  summary: "Try each upstream, MCP server and the store, and say what to mend",
-  flags: SERVE.flags,
-  notes: "Exits with 0 if all is well, 1 if the config cannot be used, and 2 if a part fails.",
-  examples: ["sluice check", "sluice check --upstream http://127.0.0.1:8000/v1"],
+  summary: "Try each upstream, model, MCP server and the store, and say what to mend",
+  flags: { ...modelCheckFlags, ...SERVE.flags },
+  notes: "It asks up to ten models of each upstream for one small tool call.\n" +
+    "Exits with 0 if all is well, 1 if the config cannot be used, and 2 if a part fails.\n" +
+    "A model can fail only if --model names it.",
+  examples: [
+    "sluice check",
+    "sluice check --upstream http://127.0.0.1:8000/v1",
+    "sluice check --model qwen3",
+  ],
 } satisfies CommandSpec;
 
 const RUN = {

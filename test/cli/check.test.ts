@@ -28,10 +28,10 @@ const partsIn = (stdout) =>
     [...stdout.matchAll(/^\w+ +(\S+): .*(\n +.*)*/gm)].map(([lines, key]) => [key, lines]),
   );
 
-test("says what it found, without running a model or a tool", async () => {
+test("says what it found, and with --no-models runs no model and no tool", async () => {
   const { upstream, bodies } = await modelServer();
   const mcp = await startMcp({ a: () => "", b: () => "" });
-  const { code, stdout, stderr } = await finished(["check"], {
+  const { code, stdout, stderr } = await finished(["check", "--no-models"], {
     upstreams: { local: upstream, odd: (await modelServer(undefined, 404)).upstream },
     mcpServers: { web: { url: mcp.url }, own: stdioServer() },
     store: "sqlite:data/s.db",

@@ -1,14 +1,22 @@
 import { Effect, Stream } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
+import { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
 import { openStore } from "../../services/store/sql/sql_store.ts";
 import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
-import type { ConfigFlags } from "../flags.ts";
+import type { CheckFlags } from "../flags.ts";
 import { type Screen, withScreen } from "../screen.ts";
-import { checkServable, type CommandEffect, UPSTREAM_ADVICE, withStartup } from "../startup.ts";
+import {
+  checkServable,
+  type CommandEffect,
+  type Startup,
+  UPSTREAM_ADVICE,
+  withStartup,
+} from "../startup.ts";
 import { checkMcpServer } from "./mcp_server.ts";
+import { checkModels, routeModelFlag, type Show } from "./models.ts";
 import { type CheckResult, fail, formatResult, ok } from "./result.ts";
 import { checkUpstream } from "./upstream.ts";
 
@@ -18,14 +26,44 @@ const CONCURRENCY = 8;
 type Check = readonly [key: string, run: Effect.Effect<CheckResult, never, Config>];
 
 /** `sluice check`: runs every check, even if some fail. */
-export const check = (flags: ConfigFlags): CommandEffect<ExitCode> =>
+export const check = (flags: CheckFlags): CommandEffect<ExitCode> =>
   withScreen((screen) =>
-    withStartup(flags, (startup) =>
-      checkServable(startup).pipe(
-        Effect.zipRight(report(checksOf(startup), screen)),
-        Effect.provideService(Config, startup.settings),
-      ))
+    withStartup(
+      flags,
+      (startup) =>
+        Effect.provideService(checkAll(flags, startup, screen), Config, startup.settings),
+    )
   );
+
+const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startup, screen: Screen) {
+  yield* checkServable(startup);
+  if (flags.noModels && flags.model !== undefined) {
+    return yield* new ConfigError({ message: "--model and --no-models cannot be used together." });
+  }
+  const named = flags.model === undefined ? undefined : yield* routeModelFlag(flags.model, startup);
+
+  const parts = yield* reportParts(checksOf(startup), screen);
+  // The models come last, since they can be slow. The demo's follows a script, whatever it is asked.
+  const upstreams = Object.entries(
+    flags.noModels || startup.isDemo ? {} : startup.settings.upstreams,
+  )
+    .filter(([name]) => parts.get(`upstreams.${name}`)?.status !== "fail");
+  const show = showOn(screen);
+  const models = (yield* Effect.forEach(
+    upstreams,
+    (upstream) => checkModels(upstream, named?.get(upstream[0]), startup, show),
+  )).flat();
+  if (named !== undefined && upstreams.length > 0 && models.length === 0) {
+    models.push(yield* show("--model", Effect.succeed(NO_MATCH)));
+  }
+
+  const failures = [...parts.values(), ...models].filter(({ status }) => status === "fail").length;
+  const summary = failures === 0 ? "Nothing failed." : `${counted(failures, "part")} to mend.`;
+  screen.print(`\n${summary}\n`);
+  return failures === 0 ? ExitCode.ok : ExitCode.failed;
+});
+
+const NO_MATCH = fail("It matches no model.", "Name a model that an upstream lists.");
 
 const checksOf = ({ path, settings }: LoadedConfig): ReadonlyArray<Check> => {
   const upstreams = Object.entries(settings.upstreams)
@@ -41,26 +79,33 @@ const checksOf = ({ path, settings }: LoadedConfig): ReadonlyArray<Check> => {
   ];
 };
 
-const report = Effect.fnUntraced(function* (checks: ReadonlyArray<Check>, screen: Screen) {
-  const failures = yield* Stream.fromIterable(checks).pipe(
-    Stream.mapEffect(([key, run]) => Effect.map(run, (result) => ({ key, result })), {
+/** Runs the checks at once, prints their results in order, and gives them by key. */
+const reportParts = (checks: ReadonlyArray<Check>, screen: Screen) =>
+  Stream.fromIterable(checks).pipe(
+    Stream.mapEffect(([key, run]) => Effect.map(run, (result) => [key, result] as const), {
       concurrency: CONCURRENCY,
     }),
     Stream.zipWithIndex,
-    Stream.tap(([{ key, result }, i]) =>
+    Stream.tap(([[key, result], i]) =>
       Effect.sync(() => {
         screen.print(formatResult(key, result));
         const next = checks[i + 1];
         screen.status(next && `Trying ${next[0]}`);
       })
     ),
-    Stream.filter(([{ result }]) => result.status === "fail"),
-    Stream.runCount,
+    Stream.map(([entry]) => entry),
+    Stream.runCollect,
+    Effect.map((entries) => new Map(entries)),
   );
-  const summary = failures === 0 ? "Nothing failed." : `${counted(failures, "part")} to mend.`;
-  screen.print(`\n${summary}\n`);
-  return failures === 0 ? ExitCode.ok : ExitCode.failed;
-});
+
+const showOn = (screen: Screen): Show =>
+  Effect.fnUntraced(function* (key, run) {
+    screen.status(`Trying ${key}`);
+    const result = yield* run;
+    screen.status(undefined);
+    screen.print(formatResult(key, result));
+    return result;
+  });
 
 /** Opens the store as `serve` would, but without `retention`: a check must delete no response. */
 const checkStore = ({ store, limits }: Settings): Effect.Effect<CheckResult> =>

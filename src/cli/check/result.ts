@@ -2,10 +2,10 @@ import { abbreviate, counted } from "../../domain/text.ts";
 import { sanitize, sanitizeOneLine } from "../sanitize.ts";
 import { colorize } from "../screen.ts";
 
-/** The result of checking one upstream, MCP server or store. */
+/** The result of checking one upstream, model, MCP server or store. */
 export interface CheckResult {
   /** `warn` means that it works, but perhaps not as intended. */
-  readonly status: "ok" | "warn" | "fail";
+  readonly status: "ok" | "warn" | "fail" | "skip";
   readonly message: string;
   /** What to change. */
   readonly advice?: string;
@@ -19,11 +19,17 @@ export const warn: WithAdvice = (message, advice) => ({ status: "warn", message,
 
 export const fail: WithAdvice = (message, advice) => ({ status: "fail", message, advice });
 
+export const skip = (message: string, advice?: string): CheckResult => ({
+  status: "skip",
+  message,
+  advice,
+});
+
 /** Such as "2 tools: read, write". */
 export const describeList = (names: ReadonlyArray<string>, noun: string): string =>
   counted(names.length, noun) + (names.length > 0 ? `: ${abbreviate(names.join(", "), 100)}` : "");
 
-const COLORS = { ok: "green", warn: "yellow", fail: "red" } as const;
+const COLORS = { ok: "green", warn: "yellow", fail: "red", skip: "gray" } as const;
 
 export const formatResult = (key: string, { status, message, advice }: CheckResult): string => {
   const [first = "", ...rest] = sanitize(message.replaceAll("\r", "")).split("\n");

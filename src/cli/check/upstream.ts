@@ -30,7 +30,7 @@ export const checkUpstream = (
       makeEndpoint(name, { ...config, ...changes }, transport);
     const endpoint = endpointWith({});
     const failure = yield* probe(endpoint);
-    if (failure?.problem === undefined) return yield* checkModels(endpoint);
+    if (failure?.problem === undefined) return yield* checkList(endpoint);
     if (failure.problem !== "route") return fail(failure.message, ADVICE[failure.problem]);
 
     for (const { changes, advice } of alternativesTo(config)) {
@@ -84,7 +84,7 @@ const alternativesTo = ({ url, api }: UpstreamConfig) => {
   ];
 };
 
-const checkModels = (endpoint: Endpoint): Effect.Effect<CheckResult> =>
+const checkList = (endpoint: Endpoint): Effect.Effect<CheckResult> =>
   Effect.map(Effect.either(fetchModels(endpoint)), (result) => {
     const { api, models, aliases } = endpoint.config;
     const ids = Either.getOrElse(result, () => []).map(({ id }) => id);

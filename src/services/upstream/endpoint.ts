@@ -75,7 +75,7 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
 }
 
 /** `*` stands for any text. A regular expression could backtrack on a client's long name. */
-const matchesGlob = (pattern: string, text: string): boolean => {
+export const matchesGlob = (pattern: string, text: string): boolean => {
   const [first = "", ...middle] = pattern.split("*");
   const last = middle.pop();
   if (last === undefined) return text === first;

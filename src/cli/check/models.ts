@@ -1,0 +1,146 @@
+// Chooses the models to ask for a tool call, and asks them. Asking one may cost money, or make its
+// server load gigabytes, so a long list is not gone through unless the user says so.
+import { Array, Duration, Effect, Option, type Scope } from "effect";
+import type { UpstreamConfig } from "../../domain/config/schema.ts";
+import { ConfigError } from "../../domain/errors.ts";
+import { abbreviate, counted, quote } from "../../domain/text.ts";
+import type { Config } from "../../services/config.ts";
+import { type Catalog, fetchModels, makeCatalog } from "../../services/upstream/catalog.ts";
+import { makeEndpoint, matchesGlob } from "../../services/upstream/endpoint.ts";
+import { httpTransport } from "../../services/upstream/transport.ts";
+import type { LoadedConfig } from "../config/load.ts";
+import { type CheckResult, skip, warn } from "./result.ts";
+import { checkToolCall } from "./tool_call.ts";
+
+/** An upstream with more models than this has only its configured and its loaded ones asked. */
+const MAX_MODELS = 10;
+
+const TIMEOUT = Duration.seconds(60);
+
+/** The lists of OpenAI's format do not say what a model is for, so its name must. */
+const NOT_FOR_CHAT = /embed|rerank|whisper|transcribe|moderation|dall-e|\b(tts|bge)\b/i;
+
+/** Runs a check while the screen says so, and prints its result. */
+export type Show = (key: string, run: Effect.Effect<CheckResult>) => Effect.Effect<CheckResult>;
+
+/** The names and patterns of `--model` that concern each upstream, by the upstream's name. */
+export type NamedModels = ReadonlyMap<string, ReadonlyArray<string>>;
+
+const isPattern = (name: string) => name.includes("*");
+
+/** A name goes to the upstream that a request for it would reach. A pattern goes to each. */
+export const routeModelFlag = Effect.fnUntraced(function* (
+  flag: string,
+  { settings }: LoadedConfig,
+): Effect.fn.Return<NamedModels, ConfigError> {
+  const [names, patterns] = Array.partition(flag.split(",").map((name) => name.trim()), isPattern);
+  const upstreams = Object.entries(settings.upstreams);
+  const named = new Map(upstreams.map(([upstream]) => [upstream, [...patterns]]));
+  for (const name of names) {
+    const found = upstreams.find(([, config]) =>
+      Object.hasOwn(config.aliases, name) || matchesAny(config.models, name)
+    );
+    if (name === "" || found === undefined) {
+      return yield* new ConfigError({ message: `--model: no upstream serves ${quote(name)}.` });
+    }
+    const [upstream, { aliases }] = found;
+    named.get(upstream)?.push(new Map(Object.entries(aliases)).get(name) ?? name);
+  }
+  return named;
+});
+
+const matchesAny = (patterns: ReadonlyArray<string>, model: string) =>
+  patterns.some((pattern) => matchesGlob(pattern, model));
+
+/**
+ * Asks an upstream's models one at a time, since a server may have room for only one. A model
+ * that the user did not name can only warn: a gateway is of use without it, and without tools.
+ */
+export const checkModels = Effect.fnUntraced(function* (
+  [upstream, settings]: readonly [string, UpstreamConfig],
+  named: ReadonlyArray<string> | undefined,
+  { config }: LoadedConfig,
+  show: Show,
+): Effect.fn.Return<ReadonlyArray<CheckResult>, never, Config | Scope.Scope> {
+  const endpoint = makeEndpoint(upstream, settings, yield* httpTransport);
+  const listed = yield* Effect.orElseSucceed(fetchModels(endpoint), () => []);
+  const catalog = yield* makeCatalog(endpoint);
+  const vendor = (yield* catalog.vendor) ?? listed[0]?.owned_by ?? "";
+  const configured = [
+    ...settings.models.filter((name) => !isPattern(name)),
+    ...Object.values(settings.aliases),
+  ];
+  const served = Array.union(configured, listed.map(({ id }) => id).filter(endpoint.serves));
+  const { asked, skipped } = named === undefined
+    ? yield* chooseByDefault(served, configured, catalog)
+    : chooseNamed(served, named);
+
+  const results: Array<CheckResult> = [];
+  for (const [i, model] of asked.entries()) {
+    const check = checkToolCall({ model, upstream, vendor }, config);
+    const result = yield* show(
+      `upstreams.${upstream}, model ${abbreviate(model)}`,
+      named === undefined ? withoutFailing(check) : check,
+    );
+    results.push(result);
+    if (result !== TOO_SLOW) continue;
+    skipped.push({ models: asked.slice(i + 1), reason: "since the server may still be busy" });
+    break;
+  }
+  for (const { models, reason } of skipped.filter(({ models }) => models.length > 0)) {
+    const message = `Not asked, ${reason}: ${abbreviate(models.join(", "))}`;
+    const key = `upstreams.${upstream}, ${counted(models.length, "model")}`;
+    yield* show(key, Effect.succeed(skip(message, "Name one with --model to ask it.")));
+  }
+  return results;
+}, Effect.scoped);
+
+const TOO_SLOW = warn(
+  `It did not finish in ${Duration.toSeconds(TIMEOUT)} seconds, and may still be loading.`,
+  "Name it with --model to wait for it.",
+);
+
+const withoutFailing = (check: Effect.Effect<CheckResult>) =>
+  check.pipe(
+    Effect.map((result): CheckResult =>
+      result.status === "fail" ? { ...result, status: "warn" } : result
+    ),
+    Effect.timeoutOption(TIMEOUT),
+    Effect.map(Option.getOrElse(() => TOO_SLOW)),
+  );
+
+interface Choice {
+  readonly asked: ReadonlyArray<string>;
+  readonly skipped: Array<{ readonly models: ReadonlyArray<string>; readonly reason: string }>;
+}
+
+const chooseNamed = (served: ReadonlyArray<string>, named: ReadonlyArray<string>): Choice => {
+  const [names, patterns] = Array.partition(named, isPattern);
+  const asked = Array.union(names, served.filter((model) => matchesAny(patterns, model)));
+  const models = Array.difference(served, asked);
+  return { asked, skipped: [{ models, reason: "since --model leaves them out" }] };
+};
+
+const chooseByDefault = Effect.fnUntraced(function* (
+  served: ReadonlyArray<string>,
+  configured: ReadonlyArray<string>,
+  catalog: Catalog,
+): Effect.fn.Return<Choice> {
+  const [forChat, others] = Array.partition(served, (model) => NOT_FOR_CHAT.test(model));
+  // A server that loads models on demand gives a window only for those that it has loaded.
+  const isWanted = (model: string) =>
+    Effect.map(
+      catalog.published(model),
+      ({ window, isListed }) => configured.includes(model) || (!isListed && window !== undefined),
+    );
+  const asked = forChat.length <= MAX_MODELS
+    ? forChat
+    : (yield* Effect.filter(forChat, isWanted)).slice(0, MAX_MODELS);
+  return {
+    asked,
+    skipped: [
+      { models: Array.difference(forChat, asked), reason: `since there are over ${MAX_MODELS}` },
+      { models: others, reason: "since the name is not a chat model's" },
+    ],
+  };
+});
