@@ -1,6 +1,7 @@
-// Reduces the tree of issues that Schema reports to the one that a user most needs to see.
-import { Either, Option, ParseResult, type Schema, SchemaAST } from "effect";
+// Decodes with Schema, and reduces the issues that it reports to the one a user most needs to see.
+import { Either, Option, ParseResult, Schema, SchemaAST } from "effect";
 import type { AST } from "effect/SchemaAST";
+import { isObject, parseJsonOrThrow, rounded, stringifyJson } from "./json.ts";
 
 export type Path = ReadonlyArray<PropertyKey>;
 
@@ -26,6 +27,18 @@ export const decode = <A, I>(
   ParseResult.decodeUnknownEither(schema)(value, options)
     .pipe(Either.mapLeft((issue) => reduceIssue(issue, [], schema.ast)));
 
+/** Like `Schema.parseJson`, but it rounds no number. */
+export const fromJson = <A, I>(schema: Schema.Schema<A, I>): Schema.Schema<A, string> =>
+  Schema.transformOrFail(Schema.String, schema, {
+    strict: false,
+    decode: (text, _, ast) =>
+      ParseResult.try({
+        try: () => parseJsonOrThrow(text),
+        catch: () => new ParseResult.Type(ast, text, "It is not JSON."),
+      }),
+    encode: (value) => ParseResult.succeed(stringifyJson(value)),
+  });
+
 export const formatPath = (path: Path): string =>
   path.map((key, i) => typeof key === "number" ? `[${key}]` : `${i > 0 ? "." : ""}${String(key)}`)
     .join("");
@@ -34,7 +47,7 @@ export const formatPath = (path: Path): string =>
 export const kindOf = (value: unknown): string => {
   if (value === null || value === undefined) return "null";
   if (Array.isArray(value)) return "an array";
-  return typeof value === "object" ? "an object" : `a ${typeof value}`;
+  return isObject(value) ? "an object" : `a ${typeof rounded(value)}`;
 };
 
 const reduceIssue = (issue: ParseResult.ParseIssue, path: Path, parent: AST): DecodeIssue => {

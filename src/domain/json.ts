@@ -74,14 +74,17 @@ const markNumbers = (json: string, keep: KeepNumber): string => {
 export const markRoundedNumbers = (json: string): string =>
   mayHoldRounded(json) ? markNumbers(json, isRounded) : json;
 
-const parseMarking = (text: string, mark: (json: string) => string): unknown => {
-  const value: unknown = JSON.parse(text);
+type Reviver = (key: string, value: unknown) => unknown;
+
+const parseMarking = (text: string, mark: (json: string) => string, revive?: Reviver): unknown => {
+  const value: unknown = JSON.parse(text, revive);
   const marked = mark(text);
-  return marked === text ? value : unmarkValue<unknown>(JSON.parse(marked));
+  return marked === text ? value : unmarkValue<unknown>(JSON.parse(marked, revive));
 };
 
 /** `JSON.parse`, except that a number which it would round becomes an `ExactNumber`. */
-export const parseJsonOrThrow = (text: string): unknown => parseMarking(text, markRoundedNumbers);
+export const parseJsonOrThrow = (text: string, revive?: Reviver): unknown =>
+  parseMarking(text, markRoundedNumbers, revive);
 
 /** The same, but it gives `undefined` when the text is not JSON. */
 export const parseJson = (text: string): unknown => {

@@ -2,6 +2,7 @@ import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:cr
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Array, Context, Effect, Layer, Option, Redacted, Schema } from "effect";
 import { SEAL_PREFIX, Sealed } from "../domain/conversation/sealed.ts";
+import { fromJson } from "../domain/decode.ts";
 import { escapeName } from "../domain/text.ts";
 import { Config } from "./config.ts";
 import { Store } from "./store/store.ts";
@@ -10,7 +11,7 @@ const CIPHER = "aes-256-gcm";
 const IV_LENGTH = 12;
 const TAG_LENGTH = 16;
 
-const SealedJson = Schema.parseJson(Sealed);
+const SealedJson = fromJson(Sealed);
 const encode = Schema.encodeSync(SealedJson);
 const decode = Schema.decodeOption(SealedJson);
 

@@ -1,6 +1,6 @@
 import { Context, Deferred, Effect, Layer, Record, Schema } from "effect";
 import { McpServerConfig } from "../domain/config/schema.ts";
-import { asObject, asString, type JsonObject } from "../domain/json.ts";
+import { asObject, asString, type JsonObject, parseJson, stringifyJson } from "../domain/json.ts";
 import { Config } from "../services/config.ts";
 import { type Connection, McpError } from "../services/tools/mcp/connection.ts";
 import { makeMcpClients, McpClients } from "../services/tools/mcp/mcp_clients.ts";
@@ -66,8 +66,10 @@ const memoryConnection = (tools: Tools, broken: Deferred.Deferred<void>): Connec
     if (tool === undefined) return Effect.dieMessage("A tool that was never listed was called.");
     const progress = (notification: JsonObject = {}) =>
       Effect.sync(() => onProgress?.(notification));
+    // As on the wire, so that `1.0` reaches the tool as an ordinary number.
+    const args = asObject(parseJson(stringifyJson(params.arguments)));
     return Effect.map(
-      tool.run(asObject(params.arguments), progress),
+      tool.run(args, progress),
       (text) => typeof text === "string" ? { content: [{ type: "text", text }] } : text,
     );
   },

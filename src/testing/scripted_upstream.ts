@@ -1,6 +1,6 @@
 import { Context, Effect, Layer, Record, Schema } from "effect";
 import { UpstreamConfig } from "../domain/config/schema.ts";
-import { asObject, type JsonObject, parseJson } from "../domain/json.ts";
+import { asObject, type JsonObject, parseJson, stringifyJson } from "../domain/json.ts";
 import { type Api, APIS, PROTOCOLS } from "../domain/protocols/mod.ts";
 import { Config } from "../services/config.ts";
 import type { Outgoing, Transport } from "../services/upstream/transport.ts";
@@ -106,7 +106,7 @@ export type Script =
 const pieces = (text: ScriptedAnswer["text"]): ReadonlyArray<string> => [text ?? []].flat();
 
 const argumentsText = ({ arguments: args = {} }: ScriptedCall): string =>
-  typeof args === "string" ? args : JSON.stringify(args);
+  typeof args === "string" ? args : stringifyJson(args);
 
 const chatChunks = (answer: ScriptedAnswer): ReadonlyArray<JsonObject> => {
   const { calls = [], usage } = answer;
@@ -171,5 +171,5 @@ const EVENTS: Readonly<Record<Api, (answer: ScriptedAnswer) => ReadonlyArray<Jso
 
 /** An answer as the body of a streamed reply. */
 export const encodeAnswer = (api: Api, answer: ScriptedAnswer): string =>
-  [...EVENTS[api](answer).map((event) => JSON.stringify(event)), "[DONE]"]
+  [...EVENTS[api](answer).map((event) => stringifyJson(event)), "[DONE]"]
     .map((data) => `data: ${data}\n\n`).join("");

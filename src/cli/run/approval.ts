@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline";
 import { type Array, Effect } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import { parseJson } from "../../domain/json.ts";
+import { parseJsonVerbatim, stringifyJson } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseRequest } from "../../domain/responses/request.ts";
@@ -28,8 +28,8 @@ export const toolNameOf = (call: Pick<ApprovalRequest, "server_label" | "name">)
 const askAtTerminal = (screen: Screen): Approver => (request) =>
   Effect.suspend(() => {
     // The arguments are never shortened, since the part left out could be the dangerous one.
-    const lines = JSON.stringify(parseJson(request.arguments) ?? request.arguments, null, 2)
-      .split("\n").map(escapeInvisible);
+    const args = parseJsonVerbatim(request.arguments) ?? request.arguments;
+    const lines = stringifyJson(args, { indent: 2 }).split("\n").map(escapeInvisible);
     screen.status(undefined);
     const mark = colorize(process.stderr, "yellow", "?");
     screen.note(`${mark} ${toolNameOf(request)} ${lines.join("\n  ")}`);

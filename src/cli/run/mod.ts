@@ -3,6 +3,7 @@ import { Array, Effect } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import { ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
+import { stringifyJson } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { Typed } from "../../domain/responses/fields.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
@@ -87,7 +88,7 @@ const reportError = (error: GatewayError, { json }: RunFlags, screen: Screen) =>
   });
 
 const printJson = (value: unknown, screen: Screen) =>
-  screen.print(`${escapeInvisible(JSON.stringify(value))}\n`);
+  screen.print(`${escapeInvisible(stringifyJson(value))}\n`);
 
 const usageError = (message: string) => new ConfigError({ message });
 

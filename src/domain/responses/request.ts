@@ -1,5 +1,6 @@
 // The request bodies of the Responses API and of the Conversations API.
 import { Schema } from "effect";
+import { isObject, rounded } from "../json.ts";
 import { AnyObject, decimalIn, integerFrom, maybe, Metadata, Name, Typed } from "./fields.ts";
 import { ToolChoice } from "./tools.ts";
 
@@ -73,6 +74,16 @@ export type ResponseRequest = typeof ResponseRequest.Type;
 /** The fields that Sluice does not know, such as `top_k`. */
 export const forwardedFields = (request: ResponseRequest): typeof AnyObject.Type =>
   Object.fromEntries(Object.entries(request).filter(([name]) => !Object.hasOwn(fields, name)));
+
+/** Makes ordinary numbers of the fields that Sluice reads. A forwarded one keeps its digits. */
+export const withRoundedSettings = (body: unknown): unknown =>
+  isObject(body)
+    ? Object.fromEntries(
+      Object.entries(body).map((
+        [name, value],
+      ) => [name, Object.hasOwn(fields, name) ? rounded(value) : value]),
+    )
+    : rounded(body);
 
 export const wantsLogprobs = (request: ResponseRequest): boolean =>
   (request.top_logprobs ?? 0) > 0 || request.logprobs === true ||

@@ -1,5 +1,12 @@
 // The result of a tool call, how one is read from MCP's format, and how its media is decoded.
-import { asNumber, asObject, asString, type JsonObject, nestsDeeperThan } from "../json.ts";
+import {
+  asNumber,
+  asObject,
+  asString,
+  type JsonObject,
+  nestsDeeperThan,
+  stringifyJson,
+} from "../json.ts";
 import { base64Of, decodeBase64, findBase64Runs } from "../media/base64.ts";
 import { sniffImageType } from "../media/image_format.ts";
 import { quote } from "../text.ts";
@@ -143,7 +150,7 @@ export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<
 };
 
 const stringifyWithoutBlobs = (structured: unknown, blobs: ReadonlySet<unknown>): string =>
-  JSON.stringify(structured, (_, value: unknown) => blobs.has(value) ? "[attached]" : value);
+  stringifyJson(structured, { replace: (_, value) => blobs.has(value) ? "[attached]" : value });
 
 /** Images that a tool wrote into its text, as a data URL or a JSON field. */
 const imagesIn = (text: string, seen: Set<string>): ReadonlyArray<BlobBlock> =>

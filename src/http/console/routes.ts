@@ -14,6 +14,7 @@ import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { VERSION } from "../../services/version.ts";
 import { authenticate } from "../transport/auth.ts";
+import { jsonResponse } from "../transport/json.ts";
 import { readQuery } from "../transport/request.ts";
 import type { Inspection, ResponseList, ServerStatus, Setup, UpstreamStatus } from "./contract.ts";
 import { consolePage } from "./page.ts";
@@ -113,7 +114,7 @@ const inspectResponse = Effect.gen(function* () {
 
 /** Answers with JSON that no cache may keep. */
 const asJson = Effect.map((body: unknown) =>
-  HttpServerResponse.unsafeJson(body, { headers: { "cache-control": "no-store" } })
+  jsonResponse(body, { headers: { "cache-control": "no-store" } })
 );
 
 export const consoleRoutes = HttpRouter.empty.pipe(

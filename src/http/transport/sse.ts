@@ -4,6 +4,7 @@ import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import * as NodeHttpServerRequest from "@effect/platform-node/NodeHttpServerRequest";
 import { Deferred, Effect, Mailbox, type Scope, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
+import { stringifyJson } from "../../domain/json.ts";
 import { awaitWithin, makeIdleTimer } from "../../services/fibers.ts";
 
 /** Writes text, and completes when the client is ready for more. */
@@ -28,7 +29,7 @@ const COMMENT = ":\n\n";
 
 /** A frame that is named after the event's `type`, with the event as its JSON data. */
 export const sseFrame = (event: { readonly type: string }): string =>
-  `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+  `event: ${event.type}\ndata: ${stringifyJson(event)}\n\n`;
 
 /**
  * Answers with the frames that `writeFrames` writes. By default the headers wait for the first

@@ -4,7 +4,7 @@ import type { Limits } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
-import { ResponseRequest } from "../../domain/responses/request.ts";
+import { ResponseRequest, withRoundedSettings } from "../../domain/responses/request.ts";
 import { tooManyTools } from "../../domain/tools/toolset.ts";
 import type { PreparedRequest } from "../job.ts";
 
@@ -15,7 +15,8 @@ export const checkRequest = (
   const { length } = asArray(asObject(body).tools);
   if (length > limits.tools) return Either.left(tooManyTools(length, limits.tools));
   if (nestsDeeperThan(body, limits.jsonDepth)) return Either.left(nestedTooDeep(limits.jsonDepth));
-  return Either.flatMap(decodeField(ResponseRequest, body, []), checkSupported);
+  const decoded = decodeField(ResponseRequest, withRoundedSettings(body), []);
+  return Either.flatMap(decoded, checkSupported);
 };
 
 const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest, RequestError> => {

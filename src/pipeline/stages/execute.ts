@@ -71,6 +71,7 @@ const runCall = Effect.fnUntraced(function* (
   report({ _tag: "CallStarted", index });
   const call = handler.call(args, {
     tenant,
+    argumentsText: pending.call.arguments,
     context: round.state.context,
     textBudget: textBudgetOf(round),
     truncatedTexts,

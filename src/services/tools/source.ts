@@ -49,6 +49,8 @@ export interface ToolHandler {
 
 export interface ToolCallOptions {
   readonly tenant: string;
+  /** The arguments as the model wrote them. */
+  readonly argumentsText: string;
   /** What the model had been sent when it made the call. */
   readonly context: ModelContext;
   /** The bytes of text that the model will be shown of the result. */

@@ -1,5 +1,12 @@
 import { Record } from "effect";
-import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../../json.ts";
+import {
+  asArray,
+  asObject,
+  asString,
+  type JsonObject,
+  stringifyJson,
+  withoutEmpty,
+} from "../../json.ts";
 import { withoutBase64 } from "../../media/base64.ts";
 import { abbreviate } from "../../text.ts";
 import { failedResult, reportedFailure, textResult } from "../result.ts";
@@ -57,7 +64,7 @@ export const imageGeneration: Builtin = {
     if (image === undefined) {
       const texts = blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []);
       const useText = texts.length > 0 || structured === undefined;
-      const detail = errorIn(payloads) ?? (useText ? texts.join("\n") : JSON.stringify(structured));
+      const detail = errorIn(payloads) ?? (useText ? texts.join("\n") : stringifyJson(structured));
       const reason = failure ? detail : `The tool returned no image, or a broken one. ${detail}`;
       // The item says that there is no image, so no payload may reach the model as one.
       const message = abbreviate(withoutBase64(reason).trim(), MAX_ERROR_LENGTH);

@@ -1,6 +1,6 @@
 // The routes of /v1/conversations.
 import { randomBytes } from "node:crypto";
-import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
+import { HttpRouter, HttpServerRequest } from "@effect/platform";
 import { Effect, type Schema } from "effect";
 import { notFound, RequestError } from "../../../domain/errors.ts";
 import { isPlainId, newId, newIdStem, newThread } from "../../../domain/ids.ts";
@@ -17,10 +17,9 @@ import { noSuchConversation, resolveItems } from "../../../pipeline/prepare/hist
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { Store } from "../../../services/store/store.ts";
 import { authenticate } from "../../transport/auth.ts";
+import { jsonResponse } from "../../transport/json.ts";
 import { readJsonBody, readQuery } from "../../transport/request.ts";
 import { PageParams, pageResponse } from "./paging.ts";
-
-const json = HttpServerResponse.unsafeJson;
 
 /** The conversation and item that the path names, and the errors for when they do not exist. */
 const conversationInPath = Effect.gen(function* () {
@@ -72,24 +71,24 @@ const createConversation = Effect.gen(function* () {
   const body = hasNoBody ? {} : yield* readBodyAs(NewConversation);
   const items = yield* prepareItems(body.items ?? [], store);
   const id = newId("conv", newIdStem(newThread()));
-  return json(yield* conversations.create(id, body.metadata ?? {}, items));
+  return jsonResponse(yield* conversations.create(id, body.metadata ?? {}, items));
 });
 
 const getConversation = Effect.gen(function* () {
   const { id, conversations, missing } = yield* conversationInPath;
-  return json((yield* conversations.get(id)) ?? (yield* missing));
+  return jsonResponse((yield* conversations.get(id)) ?? (yield* missing));
 });
 
 const updateConversation = Effect.gen(function* () {
   const { id, conversations, missing } = yield* conversationInPath;
   const { metadata } = yield* readBodyAs(ConversationUpdate);
-  return json((yield* conversations.update(id, metadata ?? {})) ?? (yield* missing));
+  return jsonResponse((yield* conversations.update(id, metadata ?? {})) ?? (yield* missing));
 });
 
 const removeConversation = Effect.gen(function* () {
   const { id, conversations, missing } = yield* conversationInPath;
   if (!(yield* conversations.remove(id))) return yield* missing;
-  return json({ id, object: "conversation.deleted", deleted: true });
+  return jsonResponse({ id, object: "conversation.deleted", deleted: true });
 });
 
 const listItems = Effect.gen(function* () {
@@ -107,12 +106,12 @@ const addItems = Effect.gen(function* () {
 
 const getItem = Effect.gen(function* () {
   const { id, item, conversations, missingItem } = yield* conversationInPath;
-  return json(listedItem((yield* conversations.item(id, item)) ?? (yield* missingItem)));
+  return jsonResponse(listedItem((yield* conversations.item(id, item)) ?? (yield* missingItem)));
 });
 
 const removeItem = Effect.gen(function* () {
   const { id, item, conversations, missingItem } = yield* conversationInPath;
-  return json((yield* conversations.removeItem(id, item)) ?? (yield* missingItem));
+  return jsonResponse((yield* conversations.removeItem(id, item)) ?? (yield* missingItem));
 });
 
 export const conversationRoutes = HttpRouter.empty.pipe(

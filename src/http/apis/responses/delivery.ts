@@ -2,6 +2,7 @@
 import { HttpServerResponse } from "@effect/platform";
 import { Effect, Fiber, Schedule, type Scope, Stream } from "effect";
 import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
+import { stringifyJson } from "../../../domain/json.ts";
 import { errorEvent, type ResponseEvent } from "../../../domain/responses/events.ts";
 import {
   finalResponse,
@@ -9,6 +10,7 @@ import {
   type OpenResponse,
 } from "../../../pipeline/gateway/open_response.ts";
 import { awaitWithin } from "../../../services/fibers.ts";
+import { jsonResponse } from "../../transport/json.ts";
 import { type SseFormat, sseFrame, sseResponse } from "../../transport/sse.ts";
 
 const SSE_FORMAT: SseFormat = {
@@ -78,12 +80,12 @@ export const blockingResponse = Effect.fnUntraced(function* (
   if (exit) {
     const response = yield* Effect.flatten(exit);
     if (response.status === "failed") return yield* opened.failure;
-    return HttpServerResponse.unsafeJson(response);
+    return jsonResponse(response);
   }
 
   const json = Effect.flatten(Fiber.join(running)).pipe(
     Effect.catchAll((error) => Effect.succeed({ error: toHttpError(error).error })),
-    Effect.map((body) => JSON.stringify(body)),
+    Effect.map((body) => stringifyJson(body)),
   );
   const padding = Stream.fromSchedule(Schedule.spaced(PADDING_INTERVAL)).pipe(
     Stream.as("\n"),

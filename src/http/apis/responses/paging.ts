@@ -5,6 +5,7 @@ import type { Page } from "../../../domain/conversation/history.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { integerFrom } from "../../../domain/responses/fields.ts";
 import { listedItem } from "../../../domain/responses/input.ts";
+import { jsonResponse } from "../../transport/json.ts";
 
 const Limit = Schema.NumberFromString.annotations({ description: "an integer" }).pipe(
   Schema.compose(integerFrom(1)),
@@ -29,7 +30,7 @@ export const pageResponse = (
       param: "after",
       message: "Invalid 'after': no item in this list has that id.",
     })
-    : Effect.succeed(HttpServerResponse.unsafeJson({
+    : Effect.succeed(jsonResponse({
       object: "list",
       data: page.items.map(listedItem),
       first_id: page.items[0]?.id ?? null,

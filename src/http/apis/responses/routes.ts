@@ -9,13 +9,12 @@ import { noSuchResponse, retrieveResponse } from "../../../pipeline/persist/stor
 import { Store } from "../../../services/store/store.ts";
 import { Upstream } from "../../../services/upstream/upstream.ts";
 import { authenticate } from "../../transport/auth.ts";
+import { jsonResponse } from "../../transport/json.ts";
 import { readJsonBody, readQuery } from "../../transport/request.ts";
 import { conversationRoutes } from "./conversations.ts";
 import { blockingResponse, streamingResponse } from "./delivery.ts";
 import { PageParams, pageResponse } from "./paging.ts";
 import { serveWebSocket } from "./websocket/session.ts";
-
-const json = HttpServerResponse.unsafeJson;
 
 const createResponse = Effect.gen(function* () {
   const caller = yield* authenticate;
@@ -31,13 +30,13 @@ const createResponse = Effect.gen(function* () {
 
 const compact = Effect.gen(function* () {
   const caller = yield* authenticate;
-  return json(yield* (yield* Gateway).compact(yield* readJsonBody, caller));
+  return jsonResponse(yield* (yield* Gateway).compact(yield* readJsonBody, caller));
 });
 
 const countTokens = Effect.gen(function* () {
   const caller = yield* authenticate;
   const input_tokens = yield* (yield* Gateway).countTokens(yield* readJsonBody, caller);
-  return json({ object: "response.input_tokens", input_tokens });
+  return jsonResponse({ object: "response.input_tokens", input_tokens });
 });
 
 const RetrieveQuery = Schema.Struct({
@@ -57,20 +56,22 @@ const responseInPath = Effect.gen(function* () {
 const getResponse = Effect.gen(function* () {
   const { id, caller, store } = yield* responseInPath;
   const query = yield* readQuery(RetrieveQuery);
-  if (query.stream?.toLowerCase() !== "true") return json(yield* retrieveResponse(store, id));
+  if (query.stream?.toLowerCase() !== "true") {
+    return jsonResponse(yield* retrieveResponse(store, id));
+  }
   const events = yield* (yield* Gateway).resume(id, Number(query.starting_after ?? -1), caller);
   return yield* streamingResponse(batchesOf(events), "now");
 });
 
 const cancelResponse = Effect.gen(function* () {
   const { id, caller } = yield* responseInPath;
-  return json(yield* (yield* Gateway).cancel(id, caller));
+  return jsonResponse(yield* (yield* Gateway).cancel(id, caller));
 });
 
 const deleteResponse = Effect.gen(function* () {
   const { id, store } = yield* responseInPath;
   if (!(yield* store.responses.remove(id))) return yield* noSuchResponse(id);
-  return json({ id, object: "response.deleted", deleted: true });
+  return jsonResponse({ id, object: "response.deleted", deleted: true });
 });
 
 const listInputItems = Effect.gen(function* () {
@@ -81,13 +82,13 @@ const listInputItems = Effect.gen(function* () {
 
 const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
 
-const listModels = Effect.map(models, (data) => json({ object: "list", data }));
+const listModels = Effect.map(models, (data) => jsonResponse({ object: "list", data }));
 
 const getModel = Effect.gen(function* () {
   // A model's name may hold slashes.
   const { "*": id = "" } = yield* HttpRouter.params;
   const model = (yield* models).find((listed) => listed.id === id);
-  if (model) return json(model);
+  if (model) return jsonResponse(model);
   const message = `The model ${quote(id)} does not exist.`;
   return yield* new RequestError({ status: 404, code: "model_not_found", param: "model", message });
 });

@@ -1,6 +1,7 @@
 // An approval's row records who runs the call and what it returned, so that it runs only once.
 import { Clock, Duration, Effect, Schema } from "effect";
 import { ApprovalRequest } from "../../../domain/conversation/history.ts";
+import { fromJson } from "../../../domain/decode.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
@@ -19,7 +20,7 @@ type Queries = QueriesFor<TenantStore["approvals"]>;
 /** How many milliseconds an approval is kept if its response is not stored. */
 export const APPROVAL_TTL = Duration.toMillis("24 hours");
 
-const RequestJson = Schema.parseJson(ApprovalRequest);
+const RequestJson = fromJson(ApprovalRequest);
 const encodeRequest = Schema.encodeSync(RequestJson);
 const decodeRequest = Schema.decodeSync(RequestJson);
 

@@ -1,6 +1,7 @@
 // The events of a background response are stored so that any process can replay and follow them.
 // The terminal events are not stored, because they can be rebuilt from the response's row.
 import { Clock, Effect } from "effect";
+import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { TenantStore } from "../contract.ts";
 import { type QueriesFor, withSharedLock } from "./database.ts";
@@ -15,7 +16,7 @@ export const append: Queries["append"] = (db, id, events) =>
     db.sql`
       INSERT INTO sluice_events (tenant, response_id, last_number, batch)
       SELECT tenant, id, CAST(${events.at(-1)?.sequence_number ?? -1} AS INTEGER),
-        CAST(${JSON.stringify(events)} AS TEXT)
+        CAST(${stringifyJson(events)} AS TEXT)
       FROM sluice_responses
       WHERE tenant = ${db.tenant} AND id = ${id} AND alive_until IS NOT NULL
       ON CONFLICT DO NOTHING`,
@@ -33,7 +34,9 @@ export const read: Queries["read"] = Effect.fnUntraced(function* ({ sql, tenant 
     ORDER BY last_number LIMIT ${MAX_BATCHES_PER_READ}`;
   // A batch that was retried may start with events that are already stored.
   const events: Array<ResponseEvent> = [];
-  for (const event of rows.flatMap(({ batch }) => JSON.parse(batch) as Array<ResponseEvent>)) {
+  for (
+    const event of rows.flatMap(({ batch }) => parseJsonOrThrow(batch) as Array<ResponseEvent>)
+  ) {
     if (event.sequence_number > (events.at(-1)?.sequence_number ?? after)) events.push(event);
   }
   return { events, running };

@@ -3,6 +3,7 @@
 import { Effect, Schema } from "effect";
 import type { HistoryItem } from "../../../domain/conversation/history.ts";
 import { RoundRecord } from "../../../domain/conversation/sealed.ts";
+import { fromJson } from "../../../domain/decode.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
 import { withoutSecrets } from "../../../domain/responses/input.ts";
@@ -16,7 +17,7 @@ import {
   shareMedia,
 } from "./media.ts";
 
-const RoundRecordJson = Schema.parseJson(RoundRecord);
+const RoundRecordJson = fromJson(RoundRecord);
 const encodeRecord = Schema.encodeSync(RoundRecordJson);
 const decodeRecord = Schema.decodeSync(RoundRecordJson);
 

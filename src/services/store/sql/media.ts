@@ -3,6 +3,7 @@
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
+import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import { asBuffer, dataUrl, mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 
@@ -85,14 +86,14 @@ export interface ExtractedJson {
 
 export const extractFiles = (value: unknown): ExtractedJson => {
   const files = new Map<string, HashedMedia>();
-  const json = JSON.stringify(value, (field, text: unknown) => {
+  const replace = (field: string, text: unknown) => {
     const file = typeof text === "string" && FILE_FIELDS.includes(field) && decodeFile(text);
     if (!file) return text;
     const id = `media_${digest(file.mimeType + file.hash).slice(0, 32)}`;
     files.set(id, file);
     return mediaMarker(id);
-  });
-  return { json, files };
+  };
+  return { json: stringifyJson(value, { replace }), files };
 };
 
 /** Text counts as a file only if encoding its bytes again gives exactly the same text. */
@@ -132,8 +133,8 @@ const markedIds = ({ json, skipField }: StoredJson): Ids =>
 
 function parseWithFiles(stored: StoredJson, files: ReadonlyMap<string, Media>): unknown {
   const { json, skipField } = stored;
-  if (files.size === 0) return JSON.parse(json);
-  return JSON.parse(json, (field, value: unknown) => {
+  if (files.size === 0) return parseJsonOrThrow(json);
+  return parseJsonOrThrow(json, (field, value) => {
     if (typeof value !== "string" || field === skipField) return value;
     const file = FILE_FIELDS.includes(field) && files.get(mediaIdOfMarker(value) ?? "");
     return file ? encodeFile(file) : value;

@@ -3,6 +3,7 @@
 import { Clock, Effect, Schema } from "effect";
 import { type ListCursor, titleOf } from "../../../domain/conversation/history.ts";
 import { RoundReport } from "../../../domain/conversation/round_report.ts";
+import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
 import * as approvals from "./approvals.ts";
@@ -41,7 +42,7 @@ const RoundsJson = Schema.parseJson(Schema.Array(RoundReport));
 const findResponse = (db: TenantDatabase, id: string) =>
   findRow<ResponseRow>(db, "sluice_responses", id);
 
-const bodyOf = (response: ResponseObject) => JSON.stringify({ ...response, output: [] });
+const bodyOf = (response: ResponseObject) => stringifyJson({ ...response, output: [] });
 
 const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: number): boolean =>
   alive_until !== null && alive_until < now;
@@ -108,7 +109,10 @@ export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
   if (row === undefined) return undefined;
   const { items } = yield* chains.read(db, row.tail, "client", row.inputs);
   return {
-    response: { ...JSON.parse(row.body), output: items.map(({ item }) => item) } as ResponseObject,
+    response: {
+      ...parseJsonOrThrow(row.body) as ResponseObject,
+      output: items.map(({ item }) => item),
+    } as ResponseObject,
     title: JSON.parse(row.title) as string,
     rounds: Schema.decodeSync(RoundsJson)(row.rounds),
     exchanges: items.flatMap(({ memo }) => memo?.exchanges ?? []),

@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from "node:util";
 import { Context, Deferred, Duration, Effect, Either, Fiber, Layer, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
-import type { JsonObject } from "../../../domain/json.ts";
+import { type JsonObject, parseJson, parseJsonVerbatim } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding, ListedTool } from "../../../domain/tools/mcp_server.ts";
 import { readToolResult, type ToolResult } from "../../../domain/tools/result.ts";
@@ -14,7 +15,10 @@ import { boundedSecrets, redactResult, type Secrets } from "./redaction.ts";
 
 export interface ToolCall {
   readonly tool: ListedTool;
+  /** A number that JavaScript would round is a `Number` object, whose `toString` has every digit. */
   readonly arguments: JsonObject;
+  /** @internal The arguments as the model wrote them. */
+  readonly argumentsText?: string;
   /** Whether the conversation has called this server before, and so may rely on its state. */
   readonly continues: boolean;
   /** Receives the `params` of each progress notification. */
@@ -117,7 +121,7 @@ const sendCall = Effect.fnUntraced(
     // Nothing touches this timer, so it measures the whole call.
     const total = yield* makeIdleTimer(totalTimeout);
 
-    const params = { name: call.tool.name, arguments: call.arguments };
+    const params = { name: call.tool.name, arguments: argumentsAsWritten(call) };
     const onProgress = (progress: JsonObject) => {
       idle.touch();
       call.onProgress?.(progress);
@@ -141,6 +145,10 @@ const sendCall = Effect.fnUntraced(
     return yield* Effect.flatten(Effect.onError(answer, () => Fiber.interrupt(request)));
   },
 );
+
+/** Even `1.0` is sent as the model wrote it, unless something has changed the arguments since. */
+const argumentsAsWritten = ({ arguments: args, argumentsText = "" }: ToolCall): unknown =>
+  isDeepStrictEqual(args, parseJson(argumentsText)) ? parseJsonVerbatim(argumentsText) : args;
 
 const IDLE_LIMIT = "with no result or progress (timeout, limits.toolSilence)";
 const TOTAL_LIMIT = "in all (limits.toolTotal)";

@@ -36,6 +36,7 @@ export const mcpHandler = (
       clients.callTool(binding, {
         tool: listed,
         arguments: args,
+        argumentsText: options.argumentsText,
         continues: options.context.some((entry) =>
           entry._tag === "Call" && entry.target?.label === binding.label
         ),

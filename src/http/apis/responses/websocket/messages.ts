@@ -3,7 +3,7 @@ import { Either, Schema } from "effect";
 import type { Caller } from "../../../../domain/caller.ts";
 import { type GatewayError, RequestError, toHttpError } from "../../../../domain/errors.ts";
 import type { HeaderMap } from "../../../../domain/headers.ts";
-import { asObject, type JsonObject } from "../../../../domain/json.ts";
+import { asObject, type JsonObject, stringifyJson } from "../../../../domain/json.ts";
 import { decodeField } from "../../../../domain/responses/decode_field.ts";
 import { maybe } from "../../../../domain/responses/fields.ts";
 import { quote } from "../../../../domain/text.ts";
@@ -50,7 +50,7 @@ const headersFor = (body: JsonObject, handshake: HeaderMap): HeaderMap => {
 };
 
 export const eventMessage = (event: object, lane: Lane): string =>
-  JSON.stringify(lane === undefined ? event : { ...event, stream_id: lane });
+  stringifyJson(lane === undefined ? event : { ...event, stream_id: lane });
 
 /** An error that HTTP would have answered with a status. */
 export const errorMessage = (cause: GatewayError, lane?: Lane): string => {

@@ -5,6 +5,7 @@ import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import spawn from "cross-spawn";
 import { Effect, Redacted, type Scope } from "effect";
+import { stringifyJson } from "../../../../domain/json.ts";
 import { describeCause, quote, redact } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import { McpError } from "../connection.ts";
@@ -88,7 +89,7 @@ class StdioTransport implements Transport {
       return Promise.reject(new McpError({ reason: "Undelivered", message: this.crash }));
     }
     // If the write fails, the process has ended, and its exit fails the request with the reason.
-    this.#child?.stdin?.write(`${JSON.stringify(message)}\n`);
+    this.#child?.stdin?.write(`${stringifyJson(message)}\n`);
     return Promise.resolve();
   }
 
