@@ -4,7 +4,13 @@ import { Readable } from "node:stream";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, Schema, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
-import { countValues, sizeInMemory, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json.ts";
+import {
+  countValues,
+  parseJsonOrThrow,
+  sizeInMemory,
+  textNestsDeeperThan,
+  VALUE_SIZE,
+} from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
 import { nestedTooDeep } from "../../pipeline/prepare/request.ts";
@@ -85,7 +91,7 @@ export const parseJsonBody = Effect.fnUntraced(
     if (size > inFlight.limit) return yield* tooLargeOnceParsed(size, inFlight.limit);
     if (!reservation.tryReserve(size)) return yield* overBudget(inFlight);
     return yield* Effect.try({
-      try: (): unknown => JSON.parse(text),
+      try: () => parseJsonOrThrow(text),
       // The parser quotes the body after its first comma, and the body may hold a secret.
       catch: (cause) => invalidJson(describeCause(cause).replace(/, (\.\.\.)?".*/s, "")),
     });

@@ -4,6 +4,7 @@ import { Clock, Effect, Schema } from "effect";
 import { type ListCursor, titleOf } from "../../../domain/conversation/history.ts";
 import { RoundReport } from "../../../domain/conversation/round_report.ts";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
+import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
 import * as approvals from "./approvals.ts";
@@ -108,11 +109,9 @@ export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
   const { items } = yield* chains.read(db, row.tail, "client", row.inputs);
+  const body = parseJsonOrThrow(row.body) as ResponseObject;
   return {
-    response: {
-      ...parseJsonOrThrow(row.body) as ResponseObject,
-      output: items.map(({ item }) => item),
-    } as ResponseObject,
+    response: { ...body, output: items.map(({ item }) => item as OutputItem) },
     title: JSON.parse(row.title) as string,
     rounds: Schema.decodeSync(RoundsJson)(row.rounds),
     exchanges: items.flatMap(({ memo }) => memo?.exchanges ?? []),

@@ -22,6 +22,7 @@ import { endOfLastEvent } from "../../admission/in_flight.ts";
 import { unzstd } from "../../compression/zstd.ts";
 import type { Outbound } from "../../outbound.ts";
 import { type Connection, McpError, sessionExpired } from "./connection.ts";
+import { exactConnection, exactFetch } from "./exact_numbers.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
 import type { Network } from "./network.ts";
 import { secretsOf } from "./redaction.ts";
@@ -44,7 +45,9 @@ export const connectHttp = (
   };
   const secrets = secretsOf(endpoint).all;
   const connectOver = (makeTransport: (target: HttpTarget) => TransportOptions) =>
-    Effect.suspend(() => connectTransport(makeTransport(target), secrets));
+    Effect.suspend(() => connectTransport(makeTransport(target), secrets)).pipe(
+      Effect.map(exactConnection),
+    );
 
   return Effect.catchIf(
     connectOver(streamableHttp),
@@ -70,7 +73,9 @@ const sse = ({ url, headers, fetch, makeLimiter }: HttpTarget): TransportOptions
   // eslint-disable-next-line @typescript-eslint/no-deprecated -- older servers have no other
   const transport = new SSEClientTransport(url, {
     requestInit: { headers },
-    fetch: async (url, init) => limitBody(await fetch(url, init), makeLimiter(), { onOverLimit }),
+    fetch: exactFetch(async (url, init) =>
+      limitBody(await fetch(url, init), makeLimiter(), { onOverLimit })
+    ),
   });
   // The event source would reconnect into a session that was never initialised. It sets its timer
   // for that after this handler returns, so the close has to wait for a microtask.
@@ -139,7 +144,7 @@ class StreamableTransport implements Transport {
   constructor(target: HttpTarget) {
     this.#inner = new StreamableHTTPClientTransport(target.url, {
       requestInit: { headers: target.headers },
-      fetch: this.#wrapFetch(target),
+      fetch: exactFetch(this.#wrapFetch(target)),
     });
     this.#inner.onclose = () => this.onclose?.();
     this.#inner.onmessage = (message) => {
