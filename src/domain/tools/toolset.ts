@@ -58,6 +58,25 @@ export interface Toolset {
 /** Whether the gateway may run any tool for the request. Only then is `read_tool_output` offered. */
 export const hasGatewayTools = ({ bindings }: DeclaredTools): boolean => bindings.length > 0;
 
+/** Finds the tool that a model means by a name. */
+export const toolFinder = (
+  { offered }: Pick<Toolset, "offered">,
+): (name: string) => OfferedTool | undefined => {
+  const byName = new Map<string, OfferedTool | undefined>();
+  // Small models drop a prefix or write it with a dot, which is harmless unless two tools match.
+  for (const tool of offered) {
+    const { name } = tool.gateway ?? tool.client ?? tool.definition;
+    const group = tool.gateway?.label ?? tool.client?.namespace;
+    for (const loose of group === undefined ? [name] : [name, `${group}.${name}`]) {
+      byName.set(loose, byName.has(loose) ? undefined : tool);
+    }
+  }
+  for (const tool of offered) byName.set(tool.definition.name, tool);
+  // gpt-oss can leave a control token or its namespace attached: "functions.lookup<|channel|>…".
+  return (name) =>
+    byName.get(name) ?? byName.get((name.split("<|")[0] ?? "").trim().replace(/^functions\./, ""));
+};
+
 export const tooManyTools = (count: number, limit: number): RequestError =>
   new RequestError({
     code: "array_above_max_length",

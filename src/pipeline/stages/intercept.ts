@@ -10,7 +10,7 @@ import {
   withoutCodeFence,
   wrapInput,
 } from "../../domain/tools/client_tools.ts";
-import type { GatewayTool, OfferedTool, Toolset } from "../../domain/tools/toolset.ts";
+import { type GatewayTool, toolFinder, type Toolset } from "../../domain/tools/toolset.ts";
 import type { GatewayCall, InterceptedEvent, OrderedEvent } from "../events.ts";
 import { lift, type Step } from "../fusion.ts";
 import type { Round } from "../round.ts";
@@ -175,21 +175,4 @@ const whyNotChosen = ({ choice }: Toolset, name: string): string | undefined => 
   if (choice === "none") return "Tools may not be called now. Give your answer.";
   const isOther = typeof choice === "object" && choice._tag === "Function" && choice.name !== name;
   return isOther ? `Only ${quote(choice.name)} may be called now.` : undefined;
-};
-
-/** Finds the tool that a model means by a name. */
-const toolFinder = ({ offered }: Toolset): (name: string) => OfferedTool | undefined => {
-  const byName = new Map<string, OfferedTool | undefined>();
-  // Small models drop a prefix or write it with a dot, which is harmless unless two tools match.
-  for (const tool of offered) {
-    const { name } = tool.gateway ?? tool.client ?? tool.definition;
-    const group = tool.gateway?.label ?? tool.client?.namespace;
-    for (const loose of group === undefined ? [name] : [name, `${group}.${name}`]) {
-      byName.set(loose, byName.has(loose) ? undefined : tool);
-    }
-  }
-  for (const tool of offered) byName.set(tool.definition.name, tool);
-  // gpt-oss can leave a control token or its namespace attached: "functions.lookup<|channel|>…".
-  return (name) =>
-    byName.get(name) ?? byName.get((name.split("<|")[0] ?? "").trim().replace(/^functions\./, ""));
 };

@@ -2,6 +2,8 @@ import { Cause, Channel, Chunk, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelEvent } from "../../domain/protocols/events.ts";
 import { RoundParser } from "../../domain/protocols/round_parser.ts";
+import { makeRepair, type Repair } from "../../domain/repair/mod.ts";
+import { jsonFormatOf } from "../../domain/responses/text_format.ts";
 import { fusable, type Next } from "../fusion.ts";
 import type { Round } from "../round.ts";
 
@@ -9,7 +11,8 @@ type Bytes = Chunk.Chunk<Uint8Array>;
 
 /**
  * Turns an upstream's body, in any protocol, into model events. However the body ends, every item
- * is closed and the last event is one `End` with the outcome.
+ * is closed and the last event is one `End` with the outcome. Reasoning and calls that the model
+ * wrote as text become items of their own, unless the route turns repairs off.
  *
  * @example
  * ```ts
@@ -22,10 +25,12 @@ export const parse =
     fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
       const { route, limits, newMeter } = round.job;
       const parser = new RoundParser(route, limits, round.outputLimit, round.job.workarounds.add);
+      const repair = repairFor(round);
       const meter = newMeter();
+      const passOn = () => next(repair(parser.take()));
       const end = (error?: GatewayError) => {
         parser.end(error);
-        return next(parser.take());
+        return passOn();
       };
       // A channel is used because it can stop at the last event, before the server hangs up.
       const read: Channel.Channel<Chunk.Chunk<B>, Bytes, E2, GatewayError, unknown, unknown, R2> =
@@ -37,9 +42,7 @@ export const parse =
                 if (refusal) return end(refusal);
                 parser.feed(bytes);
               }
-              return parser.ended
-                ? next(parser.take())
-                : Channel.flatMap(next(parser.take()), again);
+              return parser.ended ? passOn() : Channel.flatMap(passOn(), again);
             },
             onFailure: (cause: Cause.Cause<GatewayError>) =>
               Option.match(Cause.failureOption(cause), {
@@ -51,3 +54,13 @@ export const parse =
       const again = () => read;
       return Channel.pipeTo(Stream.toChannel(body), read);
     });
+
+const repairFor = ({ job: { route, request, workarounds }, tools }: Round): Repair =>
+  makeRepair({
+    route,
+    // A client that forbids calls gets text. When it is Sluice that forbids them, the markup is no
+    // answer, so it becomes a call for `intercept` to refuse.
+    offered: request.tool_choice === "none" ? [] : tools.offered,
+    format: jsonFormatOf(request),
+    onRepair: workarounds.add,
+  });

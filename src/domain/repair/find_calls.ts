@@ -1,0 +1,81 @@
+// Reads the calls that stand at one place in a model's text, in whichever format they have.
+import { CALL_FORMATS, type CallFormat } from "./families.ts";
+import type { Position } from "./quoting.ts";
+import type { OfferedTools, WrittenCall } from "./syntax/calls.ts";
+import type { Reader } from "./syntax/reader.ts";
+
+/** The markup of a call, or of a list of calls, up to `end`. */
+export interface Markup {
+  readonly family: string;
+  readonly calls: ReadonlyArray<WrittenCall>;
+  readonly end: number;
+  /** Set if nothing but its shape says that it is a call. */
+  readonly isBare: boolean;
+}
+
+export interface Search {
+  readonly tools: OfferedTools;
+  readonly allowsBare: boolean;
+  readonly isFinished: boolean;
+}
+
+/**
+ * Reads calls for as long as one follows another. If there is none, it leaves the reader past the
+ * text that began like one, so that no text is read twice.
+ */
+export const readMarkups = (reader: Reader, search: Search): ReadonlyArray<Markup> => {
+  const markups: Array<Markup> = [];
+  let last: CallFormat | undefined;
+  while (!reader.needsMore) {
+    const start = reader.at;
+    let furthest = start;
+    let markup: Markup | undefined;
+    // One opening marker may serve several calls.
+    const attempts = [
+      ...CALL_FORMATS.map((format) => ({ format, isOpen: false })),
+      ...(last && markups[0]?.isBare === false ? [{ format: last, isOpen: true }] : []),
+    ];
+    for (const { format, isOpen } of attempts) {
+      reader.at = start;
+      markup = readMarkup(reader, format, search, isOpen);
+      furthest = Math.max(furthest, reader.at);
+      if (markup === undefined) continue;
+      last = format;
+      break;
+    }
+    if (markup === undefined) {
+      reader.at = markups.length === 0 ? furthest : start;
+      break;
+    }
+    markups.push(markup);
+  }
+  return markups;
+};
+
+const readMarkup = (
+  reader: Reader,
+  { family, syntax, open, close, starts = [], needsClose, bare }: CallFormat,
+  { tools, allowsBare, isFinished }: Search,
+  isOpen: boolean,
+): Markup | undefined => {
+  const isMarked = reader.takeAll(open) || isOpen;
+  const hasStart = !isMarked && reader.lookAhead(() => reader.takeOneOf(starts) !== undefined);
+  if (!isMarked && !hasStart && !(bare && allowsBare)) return undefined;
+  const calls = syntax(reader, { tools, isMarked, close, isFinished });
+  if (calls === undefined || calls.length === 0) return undefined;
+  const isClosed = reader.takeAll(close);
+  if (!isMarked && needsClose && !isClosed) return undefined;
+  return { family, calls, end: reader.at, isBare: !isMarked && !hasStart };
+};
+
+const CONTINUES_SENTENCE = /[\p{Ll}.,;:!?)\]"'`*”’»」，。、；）]/u;
+
+/** Whether the text after some markup shows that it was a part of a sentence. */
+export const continuesSentence = (reader: Reader, position: Position, before: string): boolean =>
+  reader.lookAhead(() => {
+    const isOnLine = !reader.skipSpace().includes("\n");
+    const next = reader.peek();
+    if (next === "" || next === "<") return false;
+    if (isOnLine) return position === "attached" || CONTINUES_SENTENCE.test(next);
+    return /\p{Ll}/u.test(next) && /[\p{L},:]/u.test(before);
+  });
