@@ -148,11 +148,12 @@ export const isCancellation = (error: GatewayError): boolean =>
 
 export const CONTEXT_OVERFLOW = "context_length_exceeded";
 
-/** Whether the model's server found a prompt too long. */
+/** Whether the model's server found a prompt too long, or seems to say so. */
 export const isOverflow = (
   error: GatewayError,
-): error is UpstreamError & { readonly code: typeof CONTEXT_OVERFLOW } =>
-  error._tag === "UpstreamError" && error.code === CONTEXT_OVERFLOW;
+): error is UpstreamError & ({ code: typeof CONTEXT_OVERFLOW } | { overflow: Overflow }) =>
+  error._tag === "UpstreamError" &&
+  (error.code === CONTEXT_OVERFLOW || error.overflow !== undefined);
 
 /** An error as HTTP carries it. */
 interface HttpError {

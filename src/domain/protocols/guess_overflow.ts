@@ -1,0 +1,84 @@
+// Reads an error whose wording is not known, for whether it speaks of the prompt's size.
+import type { Overflow } from "./overflow.ts";
+
+/** llama.cpp and Ollama refuse some requests with a 500, and an error in a stream counts as a 502. */
+const REFUSALS = [400, 413, 422, 500, 502];
+
+const anyOf = (...patterns: ReadonlyArray<string>) => new RegExp(patterns.join("|"));
+const words = (list: string) => `\\b(${list.replaceAll(", ", "|")})s?\\b`;
+
+const CONTEXT = anyOf(words("context (length|window|size|limit)"), "上下文");
+const PROMPT = anyOf(
+  words("prompt, input, message, conversation, history, transcript, context, sequence"),
+  "上下文|输入|提示",
+);
+const REQUEST = anyOf(words("request, payload, body, entity, content, text, token"), "请求");
+const UNIT = anyOf(
+  words("length, size, token, context, window, character, char, byte, [km]i?b, prompt, conversation"),
+);
+const TOO_LARGE = anyOf(
+  words("too (long|large|big|lengthy), over(size|sized|long), shorten, shorter"),
+  words("too (many|much) (\\w+ ){0,2}(token|message|character|byte|text|input|context)"),
+  "超长|过长|太长|超过|超出",
+);
+const OVER_A_LIMIT = anyOf(
+  "exceed|overflow|overr[au]n|surpass|outgr[eo]w|\\d ?> ?\\d|(not|n't) fit|no room",
+  words("(longer|larger|bigger|greater|more|less|fewer) than, (over|above|beyond|past) (the|its)"),
+  words("at most, up to, reduce, reached, full, exhausted, limited to, capped at, (max\\w*|limit) is"),
+);
+
+/** A limit on what may be used or spent, which a shorter prompt would only hide. */
+const ALLOWANCE = anyOf(
+  words("rate ?limit\\w*, throttl\\w+, per (sec|second|min|minute|hour|day|month), [tr]p[md]"),
+  words("hourly, daily, weekly, monthly, quota, credit, balance, billing, afford, spend\\w*"),
+  words("too many requests, concurren\\w+, please wait, (try again|retry) (later|in|after)"),
+  "频率|限流|配额|额度|余额|每分钟",
+);
+/** Other things that can be too large. */
+const OTHER_SUBJECT = anyOf(
+  words("image, pixel, audio, video, file, pdf, attachment, url, header, metadata, deadline"),
+  words("(tool|function)(?!s? (result|output|response)), schema, grammar, enum, name, description"),
+  words("id, key, stop, logprob, temperature, timeout, timed out, retries"),
+  "图片|图像|文件|工具",
+);
+const OUTPUT = anyOf(
+  words("max ?(new )?tokens, (?<!tool )(output|response), completion, generat\\w+, n(um)? predict"),
+  words("thinking, reasoning"),
+  "输出",
+);
+
+/** Words that come with errors of every kind. "Input should be" is Pydantic's, for any field. */
+const BOILERPLATE = /(invalid|bad) (request|input)|input (validation|should be)/g;
+
+/** What Ollama 0.33 says of Qwen's prompts, once it has dropped the question to make one fit. */
+const LOST_QUESTION = "no user query found in messages";
+
+/** The overflow that an error seems to report. `text` is its message and its code. */
+export const guessOverflow = (status: number, text: string): Overflow | undefined => {
+  if (!REFUSALS.includes(status)) return undefined;
+  const plain = text.replace(/([a-z])([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase()
+    .replace(BOILERPLATE, "");
+  if (ALLOWANCE.test(plain)) return undefined;
+  const speaksOfSize = text.includes(LOST_QUESTION) ||
+    (status === 413 && !OTHER_SUBJECT.test(plain)) ||
+    plain.split(/[.!?]\s|[\n。]/).some(saysPromptIsTooLarge);
+  return speaksOfSize ? { ...sizesIn(text), isGuess: true } : undefined;
+};
+
+const saysPromptIsTooLarge = (sentence: string): boolean => {
+  const has = (pattern: RegExp) => pattern.test(sentence);
+  if (has(OTHER_SUBJECT) && !has(CONTEXT)) return false;
+  const isAboutPrompt = has(OUTPUT)
+    ? PROMPT.test(sentence.replace(CONTEXT, ""))
+    : has(PROMPT) || has(REQUEST);
+  return isAboutPrompt && (has(TOO_LARGE) || (has(OVER_A_LIMIT) && has(UNIT)));
+};
+
+/** A number of at least four digits that is not part of a name, a date or an id. */
+const SIZE = /(?<![\w.,/-])(\d{1,3}(,\d{3}){1,2}|[1-9]\d{3,8})(?![\w/-]|[.,:]\d)/g;
+
+/** Two sizes are the prompt's and the limit. Whatever their unit, they show how much must go. */
+const sizesIn = (text: string): Overflow => {
+  const sizes = new Set(text.match(SIZE)?.map((size) => Number(size.replaceAll(",", ""))));
+  return sizes.size === 2 ? { window: Math.min(...sizes), prompt: Math.max(...sizes) } : {};
+};
