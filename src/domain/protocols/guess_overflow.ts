@@ -14,7 +14,9 @@ const PROMPT = anyOf(
 );
 const REQUEST = anyOf(words("request, payload, body, entity, content, text, token"), "请求");
 const UNIT = anyOf(
-  words("length, size, token, context, window, character, char, byte, [km]i?b, prompt, conversation"),
+  words(
+    "length, size, token, context, window, character, char, byte, [km]i?b, prompt, conversation",
+  ),
 );
 const TOO_LARGE = anyOf(
   words("too (long|large|big|lengthy), over(size|sized|long), shorten, shorter"),
@@ -24,7 +26,9 @@ const TOO_LARGE = anyOf(
 const OVER_A_LIMIT = anyOf(
   "exceed|overflow|overr[au]n|surpass|outgr[eo]w|\\d ?> ?\\d|(not|n't) fit|no room",
   words("(longer|larger|bigger|greater|more|less|fewer) than, (over|above|beyond|past) (the|its)"),
-  words("at most, up to, reduce, reached, full, exhausted, limited to, capped at, (max\\w*|limit) is"),
+  words(
+    "at most, up to, reduce, reached, full, exhausted, limited to, capped at, (max\\w*|limit) is",
+  ),
 );
 
 /** A limit on what may be used or spent, which a shorter prompt would only hide. */

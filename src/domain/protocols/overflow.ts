@@ -62,7 +62,8 @@ const WORDINGS: ReadonlyArray<Wording> = [
   },
   {
     source: "SGLang 0.5, Together",
-    pattern: /\((?<prompt>\d+) tokens\) is longer than the model's context length \((?<window>\d+)/i,
+    pattern:
+      /\((?<prompt>\d+) tokens\) is longer than the model's context length \((?<window>\d+)/i,
   },
   {
     source: "SGLang 0.5",
@@ -71,12 +72,14 @@ const WORDINGS: ReadonlyArray<Wording> = [
   { source: "SGLang 0.5", pattern: /tokens: (?<prompt>\d+) tokens from the input messages/i },
   {
     source: "SGLang 0.5",
-    pattern: /\((?<prompt>\d+) tokens\) exceeds the maximum allowed length \((?<window>\d+) tokens/i,
+    pattern:
+      /\((?<prompt>\d+) tokens\) exceeds the maximum allowed length \((?<window>\d+) tokens/i,
   },
   { source: "Ollama 0.24", pattern: /the input length exceeds the context length/i },
   {
     source: "Ollama 0.24 with MLX",
-    pattern: /\((?<prompt>\d+) tokens\) exceeds the model's maximum context length \((?<window>\d+)/i,
+    pattern:
+      /\((?<prompt>\d+) tokens\) exceeds the model's maximum context length \((?<window>\d+)/i,
   },
   { source: "Ollama 0.33", pattern: /prompt is longer than the context length/i },
   { source: "Ollama Cloud", pattern: /exceeded (?:max )?context length by (?<excess>\d+) tokens/i },
@@ -102,7 +105,8 @@ const WORDINGS: ReadonlyArray<Wording> = [
   },
   {
     source: "TGI 3.3",
-    pattern: /`inputs` tokens \+ `max_new_tokens` must be <= (?<window>\d+)\. Given: (?<prompt>\d+)/,
+    pattern:
+      /`inputs` tokens \+ `max_new_tokens` must be <= (?<window>\d+)\. Given: (?<prompt>\d+)/,
   },
   {
     source: "TGI 3.3",
@@ -126,7 +130,10 @@ const WORDINGS: ReadonlyArray<Wording> = [
     pattern: /prompt contains (?<prompt>\d+) tokens.{1,60}with (?<window>\d+) maximum context/i,
   },
   { source: "Groq, Cerebras", pattern: /reduce the length of the messages or completion/i },
-  { source: "Cerebras", pattern: /current length is (?<prompt>\d+) while limit is (?<window>\d+)/i },
+  {
+    source: "Cerebras",
+    pattern: /current length is (?<prompt>\d+) while limit is (?<window>\d+)/i,
+  },
   {
     source: "xAI",
     pattern: /maximum prompt length is (?<window>\d+) but the request contains (?<prompt>\d+)/i,

@@ -9,6 +9,10 @@ const BYTES_PER_TOKEN = 3;
 /** Less than this would leave no room beside the notes. */
 const MIN_TEXT_BUDGET = 1024;
 
+export type TextBudget = number;
+
+export const bytesWithin = (_text: string, budget: TextBudget): number => budget;
+
 /** The bytes of text that the model may see of one result. */
 export const textBudget = (limit: number, contextWindow = Infinity): number =>
   Math.max(MIN_TEXT_BUDGET, Math.min(limit, Math.floor(contextWindow / 4) * BYTES_PER_TOKEN));

@@ -15,6 +15,7 @@ import { contextTokens, type ContextWindow, headTokens } from "../../domain/conv
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import { forOwnCall } from "../../domain/responses/own_call.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
@@ -42,7 +43,7 @@ export const summarize = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SummaryCost & { summary: Summary }, GatewayError, Upstream | ImageBudget> {
   const cost: SummaryCost = { contextWindow, usage: NO_USAGE };
   const writer = makeSummaryWriter(round, cost);
-  const request = forPlainText(modelRequestOf(round));
+  const request = toOwnCall(modelRequestOf(round));
   const { blocks } = splitIntoBlocks(request.context);
   const dropped = blocks.slice(0, blocks.length - keep);
   const summary = (yield* summarizeInPlace(writer, request, dropped.length, size)) ??
@@ -50,10 +51,14 @@ export const summarize = Effect.fnUntraced(function* (
   return { summary, ...cost };
 });
 
-const forPlainText = (call: ModelRequest): ModelRequest => ({
-  ...call,
-  request: { ...call.request, text: null, include: null, top_logprobs: null },
+/** The tools stay, since they are part of the prompt that the server has cached. */
+const toOwnCall = ({ request, context, functions, hostedTools }: ModelRequest): ModelRequest => ({
+  request: forOwnCall(request),
+  context,
+  functions,
+  hostedTools,
   choice: "none",
+  keepTools: true,
 });
 
 /**
