@@ -36,7 +36,7 @@ const labelOf = ({ type, name }) => type === "function_call" ? `${name}()` : typ
 
 const usageOf = ([input, cached, output, reasoning] = [0, 0, 0, 0]) => ({
   input_tokens: input,
-  input_tokens_details: { cached_tokens: cached },
+  input_tokens_details: { cached_tokens: cached, cache_write_tokens: 0 },
   output_tokens: output,
   output_tokens_details: { reasoning_tokens: reasoning },
   total_tokens: input + output,

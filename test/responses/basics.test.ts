@@ -39,7 +39,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
     expect(answerOf(response)).toBe("Hello");
     expect(response.usage).toEqual({
       input_tokens: 7,
-      input_tokens_details: { cached_tokens: 0 },
+      input_tokens_details: { cached_tokens: 0, cache_write_tokens: 0 },
       output_tokens: 4,
       output_tokens_details: { reasoning_tokens: 0 },
       total_tokens: 11,

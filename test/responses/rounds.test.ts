@@ -139,7 +139,7 @@ test("reasoning stays first when the item after it has only a done event", async
 test("reasoning, text, a call and more text each get a whole lifecycle", async () => {
   const turn = raw(
     chunk({ reasoning: "Hm" }),
-    chunk({ content: "A" }),
+    chunk({ content: "A." }),
     callChunk({ index: 0, name: "s__add", args: "{}" }),
     chunk({ content: "B" }, "tool_calls"),
   );

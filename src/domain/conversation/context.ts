@@ -110,8 +110,10 @@ export const awaitsClient = ({ item }: Opaque): boolean =>
 const MAX_ARGUMENT_DEPTH = 512;
 
 /** A call's arguments, or `undefined` when they are not a JSON object. */
-export const argumentsOf = (call: Call): JsonObject | undefined => {
-  const value = parseJsonWithin(call.arguments, MAX_ARGUMENT_DEPTH);
+export const argumentsOf = (call: Call): JsonObject | undefined => parseArguments(call.arguments);
+
+export const parseArguments = (text: string): JsonObject | undefined => {
+  const value = parseJsonWithin(text, MAX_ARGUMENT_DEPTH);
   return isObject(value) ? value : undefined;
 };
 

@@ -1,12 +1,11 @@
 // What decoders share: the writer of items, and readers for the fields that protocols have alike.
-import { argumentsOf, type ModelItem, textPart } from "../conversation/context.ts";
-import { asArray, asNumber, asObject, asString, isObject, type JsonObject } from "../json.ts";
-import type { Usage } from "../responses/usage.ts";
-import type { DeltaKind, ModelEvent, Outcome } from "./events.ts";
-
-export const COMPLETED: Outcome = { _tag: "Completed" };
-
-export const OUT_OF_TOKENS: Outcome = { _tag: "Incomplete", reason: "max_output_tokens" };
+import { argumentsOf, type Call, type ModelItem, textPart } from "../conversation/context.ts";
+import { asArray, asNumber, asObject, asString, type JsonObject, stringifyJson } from "../json.ts";
+import { unwrapInput } from "../tools/client_tools.ts";
+import type { OfferedTool } from "../tools/toolset.ts";
+import type { OnWorkaround } from "../workarounds.ts";
+import { ArgumentStream } from "./call_arguments.ts";
+import type { DeltaKind, ModelEvent } from "./events.ts";
 
 /** An item that is being streamed. */
 export interface Draft {
@@ -15,6 +14,13 @@ export interface Draft {
   head: ModelItem;
   readonly parts: Array<{ readonly kind: DeltaKind; readonly part: number; text: string }>;
   closed: boolean;
+  /** Stands between a call's `parts`, which are as the server sent them, and its deltas. */
+  readonly args?: ArgumentStream;
+}
+
+export interface Repairs {
+  readonly onRepair: OnWorkaround;
+  readonly tools: ReadonlyArray<OfferedTool>;
 }
 
 /** Writes well-formed item events, whatever a decoder asks: nothing empty, late or twice. */
@@ -22,8 +28,16 @@ export class ItemWriter {
   readonly events: Array<ModelEvent> = [];
   readonly drafts: Array<Draft> = [];
 
+  readonly #repairs: Repairs | undefined;
+
+  /** Without `repairs`, arguments are passed on as they came. */
+  constructor(repairs?: Repairs) {
+    this.#repairs = repairs;
+  }
+
   open(head: ModelItem, index: number = this.drafts.length): Draft {
-    const draft: Draft = { index, head, parts: [], closed: false };
+    const args = this.#repairs && head._tag === "Call" ? new ArgumentStream() : undefined;
+    const draft: Draft = { index, head, parts: [], closed: false, args };
     this.drafts.push(draft);
     this.events.push({ _tag: "Open", index, item: head });
     return draft;
@@ -41,6 +55,9 @@ export class ItemWriter {
     const last = draft.parts.findLast((written) => written.kind === kind);
     if (last?.part === part) last.text += text;
     else draft.parts.push({ kind, part, text });
+    if (draft.args && kind === "arguments") {
+      return this.#sendArguments(draft, draft.args.push(text));
+    }
     this.events.push({ _tag: "Delta", index: draft.index, channel: kind, part, text, logprobs });
   }
 
@@ -69,15 +86,47 @@ export class ItemWriter {
       this.append(draft, "arguments", "{}");
     }
     draft.closed = true;
-    const item = wholeItem(draft);
-    const complete = item._tag === "Call" ? argumentsOf(item) !== undefined : finished;
+    const item = this.#withRepairs(draft, wholeItem(draft), finished);
+    const complete = finished && (item._tag !== "Call" || argumentsOf(item) !== undefined);
     this.events.push({ _tag: "Close", index: draft.index, item, complete, annotations });
   }
 
   closeAll(finished: boolean): void {
     for (const draft of this.drafts) this.close(draft, finished);
   }
+
+  /** Sends the rest of a call's arguments. Those that may have been cut off are not repaired. */
+  #withRepairs(draft: Draft, item: ModelItem, finished: boolean): ModelItem {
+    const { args } = draft;
+    if (args === undefined || item._tag !== "Call" || this.#repairs === undefined) return item;
+    const { onRepair, tools } = this.#repairs;
+    const found = finished ? args.repaired() : undefined;
+    const repaired = found && !mayBeRawInput({ ...item, arguments: found.text }, tools)
+      ? found
+      : undefined;
+    this.#sendArguments(draft, args.rest(repaired));
+    if (repaired === undefined) return item;
+    onRepair(repaired.repair);
+    return { ...item, arguments: repaired.text };
+  }
+
+  #sendArguments({ index }: Draft, pieces: ReadonlyArray<string>): void {
+    for (const text of pieces) {
+      this.events.push({ _tag: "Delta", index, channel: "arguments", part: 0, text });
+    }
+  }
 }
+
+/**
+ * A custom tool takes free text, which a model may write with no JSON around it. So for a call that
+ * may be to one, by any loose form of its name, a repair counts only if it finds the tool's input.
+ */
+const mayBeRawInput = (repaired: Call, tools: ReadonlyArray<OfferedTool>): boolean =>
+  unwrapInput(repaired) === "" &&
+  tools.some(({ client, definition }) =>
+    client?.type === "custom" &&
+    (repaired.name === definition.name || repaired.name.split(/\.|<\|/).includes(client.name))
+  );
 
 const streamedTexts = ({ parts }: Draft, kind: DeltaKind): ReadonlyArray<string> =>
   parts.filter((written) => written.kind === kind).map(({ text }) => text);
@@ -103,23 +152,9 @@ const wholeItem = (draft: Draft): ModelItem => {
   }
 };
 
-/** Takes both Chat's names and those of Responses, since servers mix them. */
-export const readUsage = (raw: unknown): Usage | undefined => {
-  if (!isObject(raw)) return undefined;
-  const count = (value: unknown) => Math.max(0, Math.round(asNumber(value) ?? 0));
-  const inputDetails = asObject(raw.input_tokens_details ?? raw.prompt_tokens_details);
-  const outputDetails = asObject(raw.output_tokens_details ?? raw.completion_tokens_details);
-  return {
-    input: count(raw.input_tokens ?? raw.prompt_tokens),
-    cached: count(inputDetails.cached_tokens ?? raw.prompt_cache_hit_tokens),
-    output: count(raw.output_tokens ?? raw.completion_tokens),
-    reasoning: count(outputDetails.reasoning_tokens ?? raw.reasoning_tokens),
-  };
-};
-
 /** Some servers send a call's arguments as an object. */
 export const readArguments = (raw: unknown): string =>
-  isObject(raw) ? JSON.stringify(raw) : asString(raw);
+  typeof raw === "object" && raw !== null ? stringifyJson(raw) : asString(raw);
 
 export const readLogprobs = (raw: unknown): ReadonlyArray<JsonObject> | undefined =>
   Array.isArray(raw) && raw.length > 0

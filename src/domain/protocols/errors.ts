@@ -16,8 +16,25 @@ import type { ErrorReader } from "./protocol.ts";
 const MAX_MESSAGE_LENGTH = 2000;
 
 /** Whether an event or a body is an error, in any of the forms that servers give one. */
-export const isErrorPayload = ({ error, type, object }: JsonObject): boolean =>
-  Boolean(error) || type === "error" || object === "error";
+export const isErrorPayload = (payload: JsonObject): boolean => {
+  const { error, type, object, base_resp, choices, code, detail } = payload;
+  if (Boolean(error) || type === "error" || object === "error") return true;
+  if (isObject(base_resp)) return Boolean(base_resp.status_code);
+  // Proxies and web frameworks send a message alone, with a code that is not one of success.
+  const hasFailingCode = Boolean(code) && code !== "0" && code !== 200 && code !== "200";
+  return choices == null && type === undefined && (hasFailingCode || Boolean(detail)) &&
+    messageOf(payload) !== "";
+};
+
+/** MiniMax answers 200, with a code of its own in `base_resp`. These are their HTTP statuses. */
+const MINIMAX_STATUSES: ReadonlyMap<unknown, number> = new Map([
+  [1002, 429],
+  [1004, 401],
+  [1008, 402],
+  [1026, 400],
+  [1027, 400],
+  [2013, 400],
+]);
 
 /**
  * Reads the error in a model server's body or event, whichever way it is wrapped. Without an HTTP
@@ -33,6 +50,7 @@ export const readUpstreamError: ErrorReader["read"] = (payload, http) => {
     return new UpstreamError({ status: 400, code: CONTEXT_OVERFLOW, message, overflow });
   }
   const named = http?.status ?? asNumber(error.status_code) ?? asNumber(error.code) ??
+    MINIMAX_STATUSES.get(asObject(outer.base_resp).status_code) ??
     (code === "rate_limit_exceeded" ? 429 : 502);
   const status = Number.isInteger(named) && named >= 400 && named < 600 ? named : 502;
   return new UpstreamError({
@@ -56,7 +74,7 @@ const messageOf = (payload: unknown, depth = 0): string => {
   if (Array.isArray(payload)) return messageOf(payload[0], depth + 1);
   if (!isObject(payload)) return "";
   const own = messageOf(payload.error ?? payload.message ?? payload.detail, depth + 1) ||
-    validationMessage(payload.msg, payload.loc);
+    validationMessage(payload.msg, payload.loc) || asString(asObject(payload.base_resp).status_msg);
   // OpenRouter buries the provider's own error here.
   const raw = asString(asObject(payload.metadata).raw);
   return raw === "" ? own : `${own}: ${messageOf(parseJson(raw), depth + 1) || raw}`;

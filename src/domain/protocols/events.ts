@@ -27,7 +27,7 @@ export interface Delta extends Indexed<"Delta"> {
 /** An item ends. `item` holds exactly what its deltas held. */
 export interface Close extends Indexed<"Close"> {
   readonly item: ModelItem;
-  /** False for an item that was cut off, and for a call whose arguments are not a JSON object. */
+  /** False for an item that may have been cut off, and for a call whose arguments are not a JSON object. */
   readonly complete: boolean;
   readonly annotations?: ReadonlyArray<unknown>;
 }
@@ -35,7 +35,14 @@ export interface Close extends Indexed<"Close"> {
 export type ItemEvent = Open | Delta | Close;
 
 export type Outcome =
-  | { readonly _tag: "Completed" }
+  | {
+    readonly _tag: "Completed";
+    /**
+     * The server says that the turn ended in a call. If none came, it has lost one.
+     * @internal
+     */
+    readonly announcesCall?: boolean;
+  }
   | { readonly _tag: "Incomplete"; readonly reason: string }
   | { readonly _tag: "Failed"; readonly error: GatewayError };
 

@@ -4,7 +4,6 @@ import type { JsonObject } from "../json.ts";
 import type { ResponseRequest } from "../responses/request.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import type { Usage } from "../responses/usage.ts";
-import type { OnWorkaround } from "../workarounds.ts";
 import type { ItemWriter } from "./decode.ts";
 import type { Outcome } from "./events.ts";
 import type { Profile } from "./profile.ts";
@@ -18,6 +17,8 @@ export interface Protocol {
   /** Starts to decode one answer. */
   readonly makeDecoder: (writer: ItemWriter, options: DecoderOptions) => Decoder;
   readonly errors: ErrorReader;
+  /** Whether the server divides an answer into items. If not, all of its text is one message. */
+  readonly hasItems: boolean;
   /** Whether the server runs tools of its own, and takes their items back as input. */
   readonly hasHostedTools: boolean;
   /** Whether the server can summarise its reasoning. */
@@ -70,8 +71,8 @@ export interface DecoderOptions {
   readonly issuer: string;
   /** The output limit that the call was sent with. */
   readonly tokenLimit: number;
-  /** Hears of each repair. Without it, the model's output is passed on as it came. */
-  readonly onRepair?: OnWorkaround;
+  /** With `false`, the model's output is passed on as it came. */
+  readonly repairs: boolean;
 }
 
 /** Reads the events of one answer, and writes the items that they describe. */

@@ -3,12 +3,14 @@ import { Redacted } from "effect";
 import { createParser } from "eventsource-parser";
 import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
-import { isObject, nestsDeeperThan, parseJson } from "../json.ts";
+import { asObject, isObject, nestsDeeperThan, parseJson } from "../json.ts";
 import { formatSize, quote } from "../text.ts";
+import type { Toolset } from "../tools/toolset.ts";
 import type { OnWorkaround } from "../workarounds.ts";
 import { ItemWriter } from "./decode.ts";
-import { brokenUpstream, withoutSecrets } from "./errors.ts";
+import { brokenUpstream, isErrorPayload, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
+import { MessageJoiner } from "./message_joiner.ts";
 import { PROTOCOLS, type Route } from "./mod.ts";
 import type { Decoder, ErrorReader } from "./protocol.ts";
 
@@ -19,7 +21,8 @@ const SHALLOW_LENGTH = 2048;
 export class RoundParser {
   ended = false;
 
-  readonly #writer = new ItemWriter();
+  readonly #writer: ItemWriter;
+  readonly #joiner: MessageJoiner | undefined;
   readonly #decoder: Decoder;
   readonly #errors: ErrorReader;
   readonly #framer: Framer;
@@ -28,16 +31,25 @@ export class RoundParser {
   readonly #secrets: ReadonlyArray<string>;
   #bodyEnded = false;
 
-  constructor(route: Route, limits: Limits, tokenLimit = Infinity, onRepair?: OnWorkaround) {
+  constructor(
+    route: Route,
+    limits: Limits,
+    tokenLimit = Infinity,
+    report?: OnWorkaround,
+    tools?: Toolset,
+  ) {
     this.#limits = limits;
     this.#secrets = Redacted.value(route.secrets);
     this.#upstream = `Upstream ${quote(route.upstream)}`;
-    const { makeDecoder, errors } = PROTOCOLS[route.api];
+    const { makeDecoder, errors, hasItems } = PROTOCOLS[route.api];
+    const onRepair = route.repair === false ? undefined : report;
+    this.#writer = new ItemWriter(onRepair && { onRepair, tools: tools?.offered ?? [] });
+    this.#joiner = onRepair && new MessageJoiner(onRepair, hasItems);
     this.#errors = errors;
     this.#decoder = makeDecoder(this.#writer, {
       issuer: route.upstream,
       tokenLimit,
-      onRepair: route.repair === false ? undefined : onRepair,
+      repairs: onRepair !== undefined,
     });
     this.#framer = makeFramer(limits.messageSize, {
       onEvent: (data, name) => this.#readEvent(data, name),
@@ -63,7 +75,8 @@ export class RoundParser {
 
   /** The events since the last call. */
   take(): Array<ModelEvent> {
-    return this.#writer.events.splice(0);
+    const events = this.#writer.events.splice(0);
+    return this.#joiner?.read(events) ?? events;
   }
 
   #readEvent(data: string, name: string | undefined): void {
@@ -141,8 +154,11 @@ const makeFramer = (limit: number, handlers: FrameHandlers): Framer => {
   };
   const events = createParser({
     maxBufferSize: limit,
-    onError: ({ type }) => {
+    onError: ({ type, field, value = "", line = "" }) => {
       if (type === "max-buffer-size-exceeded") tooLarge();
+      // Older llama.cpp has a field of its own for errors, and a proxy may write one bare.
+      else if (field === "error") handlers.onEvent(value, "error");
+      else if (isErrorPayload(asObject(parseJson(line)))) handlers.onEvent(line, "error");
     },
     onEvent: ({ data, event }) => {
       framed = true;

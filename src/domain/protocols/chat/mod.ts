@@ -9,6 +9,7 @@ export const chat: Protocol = {
   encode,
   makeDecoder,
   errors: openAiErrors,
+  hasItems: false,
   hasHostedTools: false,
   hasReasoningSummaries: false,
 };

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Call } from "../../conversation/context.ts";
-import { asNumber, asObject, asString, isObject, type JsonObject, parseJson } from "../../json.ts";
+import { type Call, parseArguments } from "../../conversation/context.ts";
+import { asNumber, asObject, asString, isObject, type JsonObject } from "../../json.ts";
+import { isEmptyObject, repairArguments, ValueScanner } from "../call_arguments.ts";
 import { type Draft, type ItemWriter, readArguments } from "../decode.ts";
 
 interface Fragment {
@@ -47,7 +48,10 @@ export class ChatCalls {
     const call = known && continues(known, fragment) ? known : this.#start(fragment);
     if (call === undefined) return;
 
-    this.#byKey.set(keyOf(fragment.index, ""), call).set(keyOf(fragment.index, fragment.id), call);
+    // A repeat at the end may have the id alone.
+    for (const index of [fragment.index, undefined]) {
+      this.#byKey.set(keyOf(index, ""), call).set(keyOf(index, fragment.id), call);
+    }
     call.id ||= fragment.id;
     if (!call.draft && fragment.name !== call.name) call.name += fragment.name;
     // Gemini's thought signature.
@@ -57,6 +61,10 @@ export class ChatCalls {
       call.draft.head = headOf(call);
       this.#writer.append(call.draft, "arguments", fragment.args);
     } else if (call.name !== "" && call.args.text !== "") this.#openThrough(call);
+  }
+
+  isEmpty(): boolean {
+    return this.#calls.length === 0;
   }
 
   allComplete(): boolean {
@@ -84,7 +92,7 @@ export class ChatCalls {
     for (const call of this.#calls.slice(this.#opened)) {
       this.#opened++;
       call.draft = this.#writer.open(headOf(call));
-      this.#writer.append(call.draft, "arguments", call.args.text);
+      for (const piece of call.args.pieces) this.#writer.append(call.draft, "arguments", piece);
       if (call === last) return;
     }
   }
@@ -92,19 +100,29 @@ export class ChatCalls {
 
 const keyOf = (index: number | undefined, id: string) => `${index ?? ""}:${id}`;
 
-const isComplete = ({ args }: StreamedCall) => args.parsed() !== undefined;
+const isComplete = ({ args }: StreamedCall): boolean =>
+  (args.whole ?? repairArguments(args.pieces)) !== undefined;
+
+/** Whether a fragment that names the call's tool also has its id, or failing that its index. */
+const isSameCall = (call: StreamedCall, { index, id, name }: Fragment): boolean =>
+  name === call.name && (id === "" ? index !== undefined : id === call.id);
 
 /** Some servers end by sending the whole call again. Taken as a new call, it would run twice. */
-const isRepeat = (call: StreamedCall, { id, name, args }: Fragment): boolean =>
-  id !== "" && id === call.id && name === call.name && args.startsWith("{") && isComplete(call) &&
-  isDeepStrictEqual(call.args.parsed(), parseJson(args));
+const isRepeat = (call: StreamedCall, fragment: Fragment): boolean =>
+  call.args.whole !== undefined && isSameCall(call, fragment) &&
+  isDeepStrictEqual(call.args.whole.value, parseArguments(fragment.args));
 
-const continues = (call: StreamedCall, { index, id, name, args }: Fragment): boolean => {
+const continues = (call: StreamedCall, fragment: Fragment): boolean => {
+  const { index, id, name, args } = fragment;
   if (name === "" || call.name === "") return true;
   if (id !== "" && call.id !== "" && id !== call.id) return false;
   // Before the arguments, another name under the same index is the rest of the name.
   if (name !== call.name) return index !== undefined && call.args.text === "" && id === "";
-  return !(args.startsWith("{") && isComplete(call));
+  const { whole } = call.args;
+  if (whole === undefined || !args.startsWith("{")) return true;
+  // A second object is a new call, unless one of the two is empty or it begins a repeat.
+  return isSameCall(call, fragment) &&
+    (isEmptyObject(whole.text) || isEmptyObject(args) || whole.text.startsWith(args));
 };
 
 const headOf = ({ id, name, opaque }: StreamedCall): Call => ({
@@ -118,25 +136,23 @@ const headOf = ({ id, name, opaque }: StreamedCall): Call => ({
 /** A call's arguments as they arrive. It tracks their nesting, so as not to parse each piece. */
 class CallArguments {
   text = "";
+  readonly pieces: Array<string> = [];
+  /** The first object in the text, once it is whole. */
+  whole: { readonly text: string; readonly value: JsonObject } | undefined;
 
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
+  /** Absent once the first value has ended. */
+  #scanner: ValueScanner | undefined = new ValueScanner();
 
   append(piece: string): void {
-    this.text += piece;
-    for (const char of piece) {
-      if (this.#escaped) this.#escaped = false;
-      else if (char === '"') this.#inString = !this.#inString;
-      else if (this.#inString) this.#escaped = char === "\\";
-      else if (char === "{") this.#depth++;
-      else if (char === "}") this.#depth--;
+    if (piece === "") return;
+    const end = this.#scanner?.endIn(piece) ?? -1;
+    if (end !== -1) {
+      const text = this.text + piece.slice(0, end);
+      const value = parseArguments(text);
+      this.whole = value && { text, value };
+      this.#scanner = undefined;
     }
-  }
-
-  /** The arguments, if they are by now a whole JSON object. */
-  parsed(): object | undefined {
-    const value = this.#depth === 0 ? parseJson(this.text) : undefined;
-    return isObject(value) ? value : undefined;
+    this.text += piece;
+    this.pieces.push(piece);
   }
 }

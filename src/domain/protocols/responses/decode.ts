@@ -8,10 +8,18 @@ import {
   parseJson,
 } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
-import { COMPLETED, OUT_OF_TOKENS, readArguments, readLogprobs, readUsage } from "../decode.ts";
+import { readArguments, readLogprobs } from "../decode.ts";
 import { failedWith, isErrorPayload } from "../errors.ts";
 import type { DeltaKind, Outcome } from "../events.ts";
+import {
+  COMPLETED,
+  isSuccess,
+  OUT_OF_TOKENS,
+  outcomeFor,
+  unlessAtLimit,
+} from "../finish_reasons.ts";
 import type { Decoder, Protocol } from "../protocol.ts";
+import { readUsage } from "../usage.ts";
 import { ResponsesItems } from "./items.ts";
 
 /** A pair of `.delta` and `.done` events that stream one kind of text. */
@@ -47,11 +55,12 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer, tokenLimi
   const readEnding = (response: JsonObject, status: unknown): Outcome => {
     usage = readUsage(response.usage);
     const output = outputOf(response);
-    const stated = outcomeOf(response, status);
-    // llama.cpp has no `incomplete_details`, and says "completed" even at the token limit.
+    const hasOutput = writer.drafts.length + output.length > 0;
+    const stated = outcomeOf(response, asString(status).toLowerCase(), hasOutput);
+    // llama.cpp has no `incomplete_details`, and may count past the limit that it stopped at.
     const ranOut = stated._tag === "Completed" && response.incomplete_details === undefined &&
       (usage?.output ?? 0) >= tokenLimit && !endsInCompleteCall(output);
-    const outcome = ranOut ? OUT_OF_TOKENS : stated;
+    const outcome = ranOut ? OUT_OF_TOKENS : unlessAtLimit(stated, usage, tokenLimit);
     items.reconcile(output, outcome._tag === "Completed");
     return outcome;
   };
@@ -59,11 +68,12 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer, tokenLimi
   const readText = (event: JsonObject, { kind, item, whole }: TextEvent, isDelta: boolean) => {
     const draft = items.streaming(event, item);
     if (draft === undefined) return;
+    const text = readArguments(isDelta ? event.delta : event[whole]);
+    if (!isDelta && kind === "arguments") return items.finishArguments(draft, text);
     const part = asNumber(kind === "summary" ? event.summary_index : event.content_index) ?? 0;
     const alreadyStreamed = () =>
       draft.parts.some((written) => written.kind === kind && written.part >= part);
     if (!isDelta && alreadyStreamed()) return;
-    const text = readArguments(isDelta ? event.delta : event[whole]);
     writer.append(draft, kind, text, part, readLogprobs(event.logprobs));
   };
 
@@ -71,6 +81,7 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer, tokenLimi
     const response = asObject(event.response);
     if (type === "response.incomplete") return readEnding(response, "incomplete");
     if (type === "response.failed") return readEnding(response, "failed");
+    if (type === "response.cancelled") return readEnding(response, "cancelled");
     if (type === "response.completed" || type === "response.done") {
       return readEnding(response, response.status);
     }
@@ -111,9 +122,14 @@ const outputOf = (response: JsonObject): ReadonlyArray<JsonObject> => {
 const endsInCompleteCall = (output: ReadonlyArray<JsonObject>): boolean =>
   isObject(parseJson(readArguments(output.at(-1)?.arguments)));
 
-const outcomeOf = (response: JsonObject, status: unknown): Outcome => {
-  if (status === "failed" || status === "cancelled") return failedWith(response);
-  if (status !== "incomplete") return COMPLETED;
-  const reason = asString(asObject(response.incomplete_details).reason) || "max_output_tokens";
-  return { _tag: "Incomplete", reason };
+/** A server may say "completed" beside the error or the details that show it to be false. */
+const outcomeOf = (response: JsonObject, status: string, hasOutput: boolean): Outcome => {
+  const message = asString(asObject(response.error).message ?? response.error);
+  if (status === "failed" || message !== "") return failedWith(response);
+  const reason = asString(asObject(response.incomplete_details).reason);
+  if (reason !== "" && !isSuccess(reason)) return outcomeFor(reason, hasOutput);
+  const lastItem = asObject(asArray(response.output).at(-1));
+  const endsCutOff = lastItem.type === "message" && lastItem.status === "incomplete";
+  if (status === "incomplete" || endsCutOff) return OUT_OF_TOKENS;
+  return status === "" ? COMPLETED : outcomeFor(status, hasOutput);
 };

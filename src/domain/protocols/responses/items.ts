@@ -7,6 +7,7 @@ import {
   type JsonObject,
   withoutEmpty,
 } from "../../json.ts";
+import { isEmptyObject } from "../call_arguments.ts";
 import {
   type Draft,
   type ItemWriter,
@@ -83,6 +84,14 @@ export class ResponsesItems {
     });
   }
 
+  /** Adds what a call's whole arguments hold beyond its deltas, which may be only an empty `{}`. */
+  finishArguments(draft: Draft, text: string): void {
+    const streamed = streamedText(draft, "arguments");
+    if (isEmptyObject(streamed) && !isEmptyObject(text) && !text.startsWith(streamed)) {
+      this.#writer.append(draft, "arguments", text);
+    } else this.#writer.catchUp(draft, "arguments", [{ text }]);
+  }
+
   /** A second `done` at an index is a repeat, or a new item if the server reuses indexes. */
   #closedOrMisplaced(item: JsonObject, atIndex: Draft | undefined): Draft | undefined {
     const byId = this.#withId(item);
@@ -104,7 +113,7 @@ export class ResponsesItems {
       this.#writer.catchUp(draft, "reasoning", textsOf(content));
       this.#writer.catchUp(draft, "summary", textsOf(asArray(item.summary).map(asObject)));
     } else if (draft.head._tag === "Call") {
-      this.#writer.catchUp(draft, "arguments", [{ text: readArguments(item.arguments) }]);
+      this.finishArguments(draft, readArguments(item.arguments));
     }
     this.#writer.close(draft, finished, content.flatMap((part) => asArray(part.annotations)));
   }

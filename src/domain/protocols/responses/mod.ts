@@ -9,6 +9,7 @@ export const responses: Protocol = {
   encode,
   makeDecoder,
   errors: openAiErrors,
+  hasItems: true,
   hasHostedTools: true,
   hasReasoningSummaries: true,
 };
