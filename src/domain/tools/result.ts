@@ -66,17 +66,32 @@ const omitted = (reason: string): PlainBlock => ({ _tag: "Omitted", reason });
 
 /** Reads a `tools/call` result block by block. */
 export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult => {
-  const blocks = [raw.content ?? []].flat().map(readBlock);
-  const tooDeep = nestsDeeperThan(raw.structuredContent, maxDepth);
+  const blocks = readBlocks([raw.content ?? []].flat());
+  // Before MCP had content blocks, a result was any JSON under `toolResult`.
+  const structured = raw.structuredContent ?? raw.toolResult ?? undefined;
+  const tooDeep = nestsDeeperThan(structured, maxDepth);
   if (tooDeep) blocks.push(omitted(`structuredContent nests over ${maxDepth} levels deep`));
   return {
     blocks,
-    structured: tooDeep ? undefined : raw.structuredContent ?? undefined,
+    structured: tooDeep ? undefined : structured,
     failure: raw.isError === true ? REPORTED : undefined,
   };
 };
 
-const readBlock = (raw: unknown): ContentBlock => {
+/** Keeps what tells one resource from another: its address, or a link's description. */
+const readBlocks = (content: ReadonlyArray<unknown>): Array<ContentBlock> => {
+  const addressOf = (raw: unknown) => asString(asObject(asObject(raw).resource).uri);
+  const hasSeveralResources = content.filter(addressOf).length > 1;
+  return content.flatMap((raw): ReadonlyArray<ContentBlock> => {
+    const block = readBlock(raw);
+    const uri = addressOf(raw);
+    if (hasSeveralResources && uri !== "") return [{ _tag: "Link", uri, name: "Resource" }, block];
+    const description = block._tag === "Link" ? asString(asObject(raw).description) : "";
+    return description === "" ? [block] : [block, { _tag: "Text", text: description }];
+  });
+};
+
+export const readBlock = (raw: unknown): ContentBlock => {
   if (typeof raw === "string") return { _tag: "Text", text: raw };
   const block = asObject(raw);
   switch (block.type) {
@@ -130,7 +145,7 @@ const TOO_MANY_FILES = omitted(`the result holds more than ${MAX_FILES} files`);
 export const decodeBlocks = ({ blocks, structured }: ToolResult): ReadonlyArray<DecodedBlock> => {
   const blobs = new Set(blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []));
   const hasText = blocks.some((block) => block._tag === "Text" && block.text !== "");
-  // Servers repeat their blocks in structuredContent, so it is used only when there is no text.
+  // Beside text, `withStructuredText` has already added what the text does not hold.
   const all: typeof blocks = hasText || structured === undefined
     ? blocks
     : [...blocks, { _tag: "Text", text: stringifyWithoutBlobs(structured, blobs) }];

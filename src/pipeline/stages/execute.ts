@@ -2,6 +2,7 @@ import { Effect, Exit, Fiber, Mailbox, Stream } from "effect";
 import { argumentsOf } from "../../domain/conversation/context.ts";
 import type { GatewayError, StoreError } from "../../domain/errors.ts";
 import { failedResult, RpcCode } from "../../domain/tools/result.ts";
+import { withStructuredText } from "../../domain/tools/structured_content.ts";
 import { handlerFor } from "../../services/tools/mod.ts";
 import type { ToolHandler, ToolServices } from "../../services/tools/source.ts";
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
@@ -78,7 +79,8 @@ const runCall = Effect.fnUntraced(function* (
     onPreview: (preview) => report({ _tag: "Preview", index, preview }),
   });
   const result = yield* approvalId === undefined ? call : runOnce(tenant, approvalId, call);
-  report({ _tag: "Returned", ...pending, result });
+  // Here and not later, so that an `afterExecute` stage sees all the text that will be shown.
+  report({ _tag: "Returned", ...pending, result: withStructuredText(result) });
 });
 
 type QueuedCall = ToolHandler & { readonly run: ReturnType<typeof runCall> };

@@ -17,11 +17,11 @@ const MAX_JSON_DEPTH = 128;
  * another often passes on its JSON as text, or its whole event stream with the framing.
  */
 export const payloadsOf = ({ blocks, structured }: ToolResult): ReadonlyArray<unknown> =>
-  // Blobs first: text may quote a thumbnail of the same thing.
+  // Text last: it may hold only a thumbnail or a summary of the same thing.
   [
     ...blocks.flatMap((block) => block._tag === "Blob" ? [block.base64] : []),
-    ...blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []),
     ...(structured === undefined ? [] : [structured]),
+    ...blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []),
   ].flatMap((value) => unwrap(value));
 
 const unwrap = (value: unknown, wrappers = MAX_WRAPPERS): ReadonlyArray<unknown> => {

@@ -4,7 +4,8 @@ import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { McpError as SdkError, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
 import { Deferred, Effect, type Scope } from "effect";
 import { MAX_TIMER_MILLIS } from "../../../domain/config/fields.ts";
-import type { JsonObject } from "../../../domain/json.ts";
+import { unmarkValue } from "../../../domain/exact_number.ts";
+import { type JsonObject, nestsDeeperThan, stringifyJson } from "../../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";
 import { type Connection, McpError, sessionExpired } from "./connection.ts";
@@ -151,5 +152,20 @@ const classifySdkError = (cause: unknown, closeReason: string | undefined): McpE
   if (closeReason !== undefined) return new McpError({ reason: "Lost", message: closeReason });
   // The SDK puts "MCP error CODE: " before the server's message.
   const message = cause.message.replace(/^MCP error -?\d+: /, "");
-  return new McpError({ reason: "Rpc", code: cause.code, message });
+  const details = detailsOf(cause.data);
+  return new McpError({
+    reason: "Rpc",
+    code: cause.code,
+    message: message.includes(details) ? message : `${message}\n${details}`,
+  });
+};
+
+const MAX_DETAILS_DEPTH = 32;
+
+/** An error's `data`, which is often the only place that says which argument was wrong. */
+const detailsOf = (data: unknown): string => {
+  if (typeof data === "string") return data;
+  if (data == null || nestsDeeperThan(data, MAX_DETAILS_DEPTH)) return "";
+  const json = stringifyJson(unmarkValue(data));
+  return json === "{}" ? "" : json;
 };

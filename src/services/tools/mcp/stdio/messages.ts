@@ -78,9 +78,9 @@ export const parseMessage = (line: string): JSONRPCMessage | undefined => {
   if (error == null) {
     return { jsonrpc: "2.0", id, result: withoutEmpty({ ...asObject(result), _meta: null }) };
   }
-  const { code, message } = asObject(error);
+  const { code, message, data } = asObject(error);
   const text = asString(message) || asString(error) || "The server reported an error.";
-  return errorResponse(id, Math.trunc(asNumber(code) ?? RpcCode.internal), text);
+  return errorResponse(id, Math.trunc(asNumber(code) ?? RpcCode.internal), text, data);
 };
 
 /** Makes an error response in place of an unreadable one, if either end of it shows the id. */
@@ -93,6 +93,6 @@ export const errorForUnreadable = (
   return id === undefined ? undefined : errorResponse(Number(id), RpcCode.internal, message);
 };
 
-function errorResponse(id: number, code: number, message: string): JSONRPCMessage {
-  return { jsonrpc: "2.0", id, error: { code, message } };
+function errorResponse(id: number, code: number, message: string, data?: unknown): JSONRPCMessage {
+  return { jsonrpc: "2.0", id, error: { code, message, data } };
 }
