@@ -1,7 +1,9 @@
 import type { Stream } from "effect";
 import type { Call } from "../../domain/conversation/context.ts";
 import { newCallId } from "../../domain/ids.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import type { Close } from "../../domain/protocols/events.ts";
+import { coerceArguments } from "../../domain/repair/argument_types.ts";
 import type { CustomTool } from "../../domain/responses/tools.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
 import {
@@ -11,6 +13,7 @@ import {
   wrapInput,
 } from "../../domain/tools/client_tools.ts";
 import { type GatewayTool, toolFinder, type Toolset } from "../../domain/tools/toolset.ts";
+import { repair } from "../../domain/workarounds.ts";
 import type { GatewayCall, InterceptedEvent, OrderedEvent } from "../events.ts";
 import { lift, type Step } from "../fusion.ts";
 import type { Round } from "../round.ts";
@@ -62,13 +65,25 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
       }
       case "Refused":
         return { _tag: "CallRefused", index, call, reason: handling.reason };
-      case "Run":
-        toRun.push({ index, tool: handling.tool, call });
-        return { _tag: "CallReady", index, tool: handling.tool, call };
-      case "Ask":
+      case "Run": {
+        const ready = {
+          index,
+          tool: handling.tool,
+          call: withTypesRepaired(round, call, handling),
+        };
+        toRun.push(ready);
+        return { _tag: "CallReady", ...ready };
+      }
+      case "Ask": {
         if (!event.complete) return { _tag: "CallRefused", index, call, reason: BAD_ARGUMENTS };
-        approvals.set(index, { _tag: "ApprovalNeeded", index, tool: handling.tool, call });
+        const asked = {
+          index,
+          tool: handling.tool,
+          call: withTypesRepaired(round, call, handling),
+        };
+        approvals.set(index, { _tag: "ApprovalNeeded", ...asked });
         return undefined;
+      }
     }
   };
 
@@ -122,8 +137,30 @@ const closeCustom = (event: Close, call: Call, tool: CustomTool, complete: boole
 /** What to do with a call, which now has its final id and its tool's exact name. */
 type CallHandling =
   | { readonly _tag: "Client"; readonly call: Call; readonly tool?: ClientTool }
-  | { readonly _tag: "Run" | "Ask"; readonly call: Call; readonly tool: GatewayTool }
+  | GatewayHandling
   | { readonly _tag: "Refused"; readonly call: Call; readonly reason: string };
+
+interface GatewayHandling {
+  readonly _tag: "Run" | "Ask";
+  readonly call: Call;
+  readonly tool: GatewayTool;
+  /** The schema of the arguments, as the model was offered it. */
+  readonly schema: JsonObject;
+}
+
+const ARGUMENT_TYPES = repair(
+  "argument_types",
+  "The model's arguments had the wrong types for a tool, and were corrected by its schema.",
+);
+
+/** It is done before anyone sees the call, so that what is shown and approved is what runs. */
+const withTypesRepaired = ({ job }: Round, call: Call, { schema }: GatewayHandling): Call => {
+  if (job.route.repair === false) return call;
+  const args = coerceArguments(call.arguments, schema);
+  if (args === call.arguments) return call;
+  job.workarounds.add(ARGUMENT_TYPES);
+  return { ...call, arguments: args };
+};
 
 /** Classifies the calls of one round. It counts them, so it must be given them in order. */
 const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandling => {
@@ -154,7 +191,7 @@ const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandl
       const name = requested.name.slice(0, 64).replace(/[^\w-]/g, "_") || "unnamed";
       return { _tag: "Refused", call: { ...requested, callId, name }, reason };
     }
-    const { definition: { name }, gateway: tool, client } = found;
+    const { definition: { name, parameters }, gateway: tool, client } = found;
     const target = tool && { target: { label: tool.label, name: tool.name } };
     const call = { ...requested, callId, name, ...target };
     const forbidden = whyNotChosen(tools, name);
@@ -166,7 +203,7 @@ const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandl
       return { _tag: "Refused", call, reason };
     }
     callsMade++;
-    return { _tag: tool.needsApproval ? "Ask" : "Run", call, tool };
+    return { _tag: tool.needsApproval ? "Ask" : "Run", call, tool, schema: parameters ?? {} };
   };
 };
 
