@@ -80,6 +80,12 @@ describe("a Chat upstream", () => {
     expect((await gateway.refused()).message).toContain("insufficient balance");
   });
 
+  test("gives the client the error that comes with a finish reason", async () => {
+    const turn = raw(stop({ finish_reason: "error", error: { code: 402, message: "No credit" } }));
+    const { gateway } = await startWithModel(() => turn);
+    expect((await gateway.refused()).message).toContain("No credit");
+  });
+
   test("takes a message that repeats the stream only once", async () => {
     const calls = ["a", "b"].map((id) => ({
       id,
@@ -95,9 +101,23 @@ describe("a Chat upstream", () => {
     expect(itemsOf(response, "function_call").map((call) => call.call_id)).toEqual(["a", "b"]);
   });
 
-  test("takes a full window with no output for an overflow", async () => {
-    const { gateway } = await startWithModel(() => raw(chunk({}, "model_context_window_exceeded")));
-    expect(endOf((await gateway.stream()).response)).toBe("failed context_length_exceeded");
+  test("fits the prompt and sends it again when the window is full before any output", async () => {
+    const full = raw(chunk({ content: "" }, "model_context_window_exceeded"));
+    const isLong = (body) => JSON.stringify(body).length > 25_000;
+    const { gateway, model } = await startWithModel((body) => isLong(body) ? full : DONE);
+    const input = Array.from({ length: 31 }, (_, at) => ({
+      role: at % 2 ? "assistant" : "user",
+      content: `${at} ${"tide ".repeat(200)}`,
+    }));
+    expect(answerOf(await gateway.create({ input, truncation: "auto" }))).toBe("Done.");
+    expect(isLong(model.requests[0])).toBe(true);
+  });
+
+  test("asks again in a later round when a failure comes before any output", async () => {
+    const turns = [raw(CALL, chunk({}, "tool_calls")), raw(chunk({}, "network_error")), DONE];
+    const { gateway, mcp } = await startWithTools(turns, TOOLS);
+    expect(answerOf(await gateway.create())).toBe("Done.");
+    expect(mcp.calls).toHaveLength(1);
   });
 
   test.each(["network_error", "out_of_tea", "sensitive"])("runs no call after %s", async (word) => {

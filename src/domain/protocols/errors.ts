@@ -10,8 +10,10 @@ import {
 } from "../json.ts";
 import { abbreviate, redact } from "../text.ts";
 import type { Outcome } from "./events.ts";
+import { finishReasonOf, outcomeFor } from "./finish_reasons.ts";
+import { guessOverflow } from "./guess_overflow.ts";
 import { isOverflowMessage, readOverflow } from "./overflow.ts";
-import type { ErrorReader } from "./protocol.ts";
+import type { EarlyEvent, ErrorReader } from "./protocol.ts";
 
 const MAX_MESSAGE_LENGTH = 2000;
 
@@ -59,6 +61,7 @@ export const readUpstreamError: ErrorReader["read"] = (payload, http) => {
     code: abbreviate(code) || (status === 429 ? "rate_limit_exceeded" : "upstream_error"),
     message,
     retryAfter: http?.retryAfter,
+    overflow: guessOverflow(status, `${message}\n${code}\n${asString(error.type)}`),
   });
 };
 
@@ -94,14 +97,26 @@ const classify: ErrorReader["classify"] = (event) => {
   if (hasOutput) return "output";
   if (type === "response.failed") return { errorPayload: response };
   if (isErrorPayload(event)) return { errorPayload: event };
+  const choice = asObject(asArray(choices)[0]);
+  if (choice.error) return { errorPayload: choice };
+  const reason = finishReasonOf(choice);
+  if (reason !== "") return classifyEnding(outcomeFor(reason, false));
   return Array.isArray(choices) || RESPONSES_PREAMBLE.test(asString(type)) ? "preamble" : "output";
 };
 
-const choiceHasOutput = ({ delta, message, finish_reason }: JsonObject): boolean =>
-  Boolean(message ?? finish_reason) ||
-  Object.entries(asObject(delta)).some(([field, value]) =>
-    field !== "role" && (Array.isArray(value) ? value.length > 0 : Boolean(value))
+/** Gemini sends a signature in `extra_content` even with a call that it could not make. */
+const NOT_OUTPUT = ["role", "extra_content"];
+
+const choiceHasOutput = ({ delta, message }: JsonObject): boolean =>
+  Object.entries(asObject(delta ?? message)).some(([field, value]) =>
+    !NOT_OUTPUT.includes(field) && (Array.isArray(value) ? value.length > 0 : Boolean(value))
   );
+
+/** A finish reason that means failure, with no output before it, is an error like any other. */
+const classifyEnding = (outcome: Outcome): EarlyEvent =>
+  outcome._tag === "Failed" && outcome.error._tag === "UpstreamError"
+    ? { errorPayload: { code: outcome.error.code, message: outcome.error.message } }
+    : "output";
 
 /** Chat Completions and Responses share one reader, since servers mix their error forms. */
 export const openAiErrors: ErrorReader = { read: readUpstreamError, classify };

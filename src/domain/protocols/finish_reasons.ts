@@ -1,9 +1,9 @@
 // Why a model stopped, in each server's words, and what that means for its answer.
 import { Struct } from "effect";
 import { CONTEXT_OVERFLOW, UpstreamError } from "../errors.ts";
+import { asObject, asString, type JsonObject } from "../json.ts";
 import type { Usage } from "../responses/usage.ts";
 import { abbreviate, quote } from "../text.ts";
-import { brokenUpstream } from "./errors.ts";
 import type { Outcome } from "./events.ts";
 
 export const COMPLETED: Outcome = { _tag: "Completed" };
@@ -104,15 +104,34 @@ const meaningOf = (reason: string): Meaning | undefined =>
   MEANINGS.get(keyOf(reason)) ?? (FAILURE_WORDS.test(reason) ? "failure" : undefined);
 
 /** Whether this is a known reason for a turn that the model did not finish. */
-export const isKnownToCutShort = (reason: string): boolean =>
+const isKnownToCutShort = (reason: string): boolean =>
   meaningOf(reason) !== undefined && !isSuccess(reason);
 
 export const isSuccess = (reason: string): boolean =>
   meaningOf(reason) === "done" || meaningOf(reason) === "call";
 
+/**
+ * The finish reason of a Chat choice, or "" if it has none. OpenRouter and LiteLLM say "stop" for
+ * reasons that they have no word for, and add the real one.
+ */
+export const finishReasonOf = (choice: JsonObject): string => {
+  const { finish_reason: stated } = choice;
+  if (!stated) return "";
+  const reason = asString(stated) || asString(asObject(stated).type) || "unknown";
+  // DashScope writes "null" while the answer goes on.
+  if (reason === "null") return "";
+  const native = asString(
+    choice.native_finish_reason ?? asObject(choice.provider_specific_fields).native_finish_reason,
+  );
+  return isKnownToCutShort(native) && !isKnownToCutShort(reason) ? native : reason;
+};
+
 /** How a round ends that stopped for `reason`. `hasOutput` says whether the model wrote anything. */
 export const outcomeFor = (reason: string, hasOutput: boolean): Outcome => {
-  const stopped = `The upstream stopped with the finish reason ${quote(reason)}.`;
+  const failed = (status: number, code: string): Outcome => {
+    const message = `The upstream stopped with the finish reason ${quote(reason)}.`;
+    return { _tag: "Failed", error: new UpstreamError({ status, code, message }) };
+  };
   switch (meaningOf(reason)) {
     case "done":
       return COMPLETED;
@@ -120,18 +139,16 @@ export const outcomeFor = (reason: string, hasOutput: boolean): Outcome => {
       return { _tag: "Completed", announcesCall: true };
     case "length":
       return OUT_OF_TOKENS;
-    case "window": {
+    case "window":
       // Either the answer filled the window, or the prompt alone did.
-      const overflow = { status: 400, code: CONTEXT_OVERFLOW, message: stopped, overflow: {} };
-      return hasOutput ? OUT_OF_TOKENS : { _tag: "Failed", error: new UpstreamError(overflow) };
-    }
+      return hasOutput ? OUT_OF_TOKENS : failed(400, CONTEXT_OVERFLOW);
     case "filter":
       return { _tag: "Incomplete", reason: "content_filter" };
     case "badCall":
       // Groq's code for a call that it could not parse.
-      return { _tag: "Failed", error: brokenUpstream(stopped, "tool_use_failed") };
+      return failed(502, "tool_use_failed");
     case "failure":
-      return { _tag: "Failed", error: brokenUpstream(stopped) };
+      return failed(502, "upstream_error");
     case undefined:
       return { _tag: "Incomplete", reason: abbreviate(reason, 100) };
   }

@@ -4,7 +4,7 @@ import { readLogprobs } from "../decode.ts";
 import { failedWith, isErrorPayload } from "../errors.ts";
 import {
   COMPLETED,
-  isKnownToCutShort,
+  finishReasonOf,
   isSuccess,
   outcomeFor,
   unlessAtLimit,
@@ -81,19 +81,6 @@ const callsIn = ({ tool_calls, function_call }: JsonObject): ReadonlyArray<JsonO
   const calls = isObject(tool_calls) ? [tool_calls] : asArray(tool_calls).map(asObject);
   const { name, arguments: args } = asObject(function_call);
   return calls.length === 0 && (name || args) ? [{ index: 0, function: function_call }] : calls;
-};
-
-/** OpenRouter and LiteLLM say "stop" for reasons that they have no word for, and add the real one. */
-const finishReasonOf = (choice: JsonObject): string => {
-  const { finish_reason: stated } = choice;
-  if (!stated) return "";
-  const reason = asString(stated) || asString(asObject(stated).type) || "unknown";
-  // DashScope writes "null" while the answer goes on.
-  if (reason === "null") return "";
-  const native = asString(
-    choice.native_finish_reason ?? asObject(choice.provider_specific_fields).native_finish_reason,
-  );
-  return isKnownToCutShort(native) && !isKnownToCutShort(reason) ? native : reason;
 };
 
 /** In a whole message each entry is a call of its own, whatever its id and index say. */
