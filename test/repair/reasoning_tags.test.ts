@@ -126,3 +126,11 @@ test("the answer keeps its logprobs, and its citations point where they did", ()
   )
     .toEqual([{ ...citation, start_index: 0, end_index: 4 }]);
 });
+
+test("a blank message keeps its place, so that a call after it is not held up", () => {
+  const { feed } = startRound();
+  const call = { index: 0, id: "a", function: { name: "clock", arguments: "{" } };
+  const events = feed(sse(chunk({ content: "\n\n" }), chunk({ tool_calls: [call] })));
+  expect(events.filter(({ _tag }) => _tag === "Open").map(({ index, item }) => [index, item._tag]))
+    .toEqual([[0, "Message"], [1, "Call"]]);
+});

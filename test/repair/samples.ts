@@ -39,6 +39,7 @@ export const FORMATS = {
   }}</tool_call>`,
   "Hermes, in OpenAI's shape":
     `<tool_call>{"type": "function", "function": ${JSON_CALL}}</tool_call>`,
+  "Hermes, with a fence inside": `<tool_call>\n\`\`\`json\n${JSON_CALL}\n\`\`\`\n</tool_call>`,
   "Qwen2.5-Coder": `<tools>\n${JSON_CALL}\n</tools>`,
   "Qwen": QWEN,
   "Qwen, on one line": QWEN.replaceAll("\n", ""),

@@ -63,6 +63,13 @@ export class CallScanner {
     this.#scan();
   }
 
+  /** Passes on the text so far if it is all white space, and tells whether it was. */
+  passIfBlank(): boolean {
+    const isBlank = !this.hasChanged && !/\S/.test(this.#held.text);
+    if (isBlank) this.#pass(this.#held.text.length);
+    return isBlank;
+  }
+
   settle(as: "calls" | "text"): void {
     if (as === "calls") this.#drop(this.#held.text.length);
     else this.#pass(this.#held.text.length);

@@ -11,8 +11,8 @@ export interface Block {
   readonly close: ReadonlyArray<string>;
   /** Markers that end the block because they begin something else. */
   readonly until?: ReadonlyArray<string>;
-  /** Set if the opening marker is an ordinary word, so that only the block's end proves it. */
-  readonly needsEnd?: boolean;
+  /** What must come later in the text, if the opening marker is only an ordinary word. */
+  readonly proof?: RegExp;
 }
 
 const reasoning = (family: string, open: string, close: string): Block => ({
@@ -61,7 +61,7 @@ export const BLOCKS: ReadonlyArray<Block> = [
     open: ["analysis", "assistantanalysis"],
     close: [],
     until: ["assistantfinal", "assistantcommentary", "assistantanalysis", "assistant to="],
-    needsEnd: true,
+    proof: /assistant(?:final|commentary|analysis| to=)/g,
   },
   { family: "gpt-oss", holds: "answer", open: ["assistantfinal"], close: [] },
   {

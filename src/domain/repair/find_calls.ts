@@ -6,7 +6,7 @@ import type { Reader } from "./syntax/reader.ts";
 
 /** The markup of a call, or of a list of calls, up to `end`. */
 export interface Markup {
-  readonly family: string;
+  readonly format: CallFormat;
   readonly calls: ReadonlyArray<WrittenCall>;
   readonly end: number;
   /** Set if nothing but its shape says that it is a call. */
@@ -25,26 +25,22 @@ export interface Search {
  */
 export const readMarkups = (reader: Reader, search: Search): ReadonlyArray<Markup> => {
   const markups: Array<Markup> = [];
-  let last: CallFormat | undefined;
   while (!reader.needsMore) {
     const start = reader.at;
     let furthest = start;
-    let markup: Markup | undefined;
-    // One opening marker may serve several calls.
-    const attempts = [
-      ...CALL_FORMATS.map((format) => ({ format, isOpen: false })),
-      ...(last && markups[0]?.isBare === false ? [{ format: last, isOpen: true }] : []),
-    ];
-    for (const { format, isOpen } of attempts) {
+    const attempt = (format: CallFormat, isOpen: boolean) => {
       reader.at = start;
-      markup = readMarkup(reader, format, search, isOpen);
+      const markup = readMarkup(reader, format, search, isOpen);
       furthest = Math.max(furthest, reader.at);
-      if (markup === undefined) continue;
-      last = format;
-      break;
-    }
+      return markup;
+    };
+    let markup: Markup | undefined;
+    for (const format of CALL_FORMATS) markup ??= attempt(format, false);
+    // One opening marker may serve several calls.
+    const last = markups.at(-1);
+    if (last && !last.isBare) markup ??= attempt(last.format, true);
     if (markup === undefined) {
-      reader.at = markups.length === 0 ? furthest : start;
+      reader.at = last ? start : furthest;
       break;
     }
     markups.push(markup);
@@ -54,10 +50,11 @@ export const readMarkups = (reader: Reader, search: Search): ReadonlyArray<Marku
 
 const readMarkup = (
   reader: Reader,
-  { family, syntax, open, close, starts = [], needsClose, bare }: CallFormat,
+  format: CallFormat,
   { tools, allowsBare, isFinished }: Search,
   isOpen: boolean,
 ): Markup | undefined => {
+  const { syntax, open, close, starts = [], needsClose, bare } = format;
   const isMarked = reader.takeAll(open) || isOpen;
   const hasStart = !isMarked && reader.lookAhead(() => reader.takeOneOf(starts) !== undefined);
   if (!isMarked && !hasStart && !(bare && allowsBare)) return undefined;
@@ -65,7 +62,7 @@ const readMarkup = (
   if (calls === undefined || calls.length === 0) return undefined;
   const isClosed = reader.takeAll(close);
   if (!isMarked && needsClose && !isClosed) return undefined;
-  return { family, calls, end: reader.at, isBare: !isMarked && !hasStart };
+  return { format, calls, end: reader.at, isBare: !isMarked && !hasStart };
 };
 
 const CONTINUES_SENTENCE = /[\p{Ll}.,;:!?)\]"'`*”’»」，。、；）]/u;

@@ -12,6 +12,13 @@ const WORD_END = /[\p{L}\p{N})\]%"'`”’）]/u;
 const CODE_INDENT = 4;
 const FENCE_LENGTH = 3;
 
+/** Backticks or tildes in a row. */
+interface Run {
+  readonly char: string;
+  readonly startsLine: boolean;
+  length: number;
+}
+
 /** Follows the Markdown and the quotation marks of a text, to tell what is only being shown. */
 export class Quoting {
   /** The last character that was not white space. */
@@ -25,10 +32,10 @@ export class Quoting {
   /** The start of the HTML tag that is being read. */
   #tag = "";
   #indent = 0;
-  /** The backticks or tildes just read, and whether they began their line. */
-  #run = { text: "", startsLine: false };
-  #fence: { readonly text: string; isOnItsLine: boolean } | undefined;
-  #inlineCode = "";
+  #run: Run | undefined;
+  #fence: Run | undefined;
+  #isOnFenceLine = false;
+  #inlineCode: Run | undefined;
   #htmlCode = false;
   #blockQuote = false;
   #closingQuote = "";
@@ -43,23 +50,27 @@ export class Quoting {
     for (const char of this.#unread) this.#read(char);
     this.#unread = "";
     this.#endRun("<");
-    const isQuoted = this.#fence !== undefined || this.#htmlCode || this.#blockQuote ||
-      this.#inlineCode + this.#closingQuote + this.#singleQuote !== "";
+    const isQuoted = this.#isInCode() || this.#htmlCode || this.#blockQuote ||
+      this.#closingQuote + this.#singleQuote !== "";
     if (isQuoted) return "quoted";
     if (this.#indent >= CODE_INDENT || /^\d+\.\s*$/.test(this.#lineStart)) return "inSentence";
     if (this.#lineStart === "" || SENTENCE_END.test(this.last)) return "break";
     return WORD_END.test(this.#previous) ? "attached" : "inSentence";
   }
 
+  #isInCode(): boolean {
+    return this.#fence !== undefined || this.#inlineCode !== undefined;
+  }
+
   #read(char: string): void {
-    if (char !== this.#run.text[0]) this.#endRun(char);
+    if (char !== this.#run?.char) this.#endRun(char);
     if (char === "\n") this.#endLine();
     else if (this.#lineStart === "" && /\s/.test(char)) this.#indent += char === "\t" ? 4 : 1;
     else {
       if (char === "`" || char === "~") {
-        if (this.#run.text === "") this.#run.startsLine = this.#lineStart === "";
-        this.#run.text += char;
-      } else if (this.#fence === undefined && this.#inlineCode === "") this.#readProse(char);
+        this.#run ??= { char, startsLine: this.#lineStart === "", length: 0 };
+        this.#run.length++;
+      } else if (!this.#isInCode()) this.#readProse(char);
       if (this.#lineStart.length < 8) this.#lineStart += char;
       if (char > " ") this.last = char;
     }
@@ -89,26 +100,30 @@ export class Quoting {
   }
 
   #endRun(next: string): void {
-    const { text, startsLine } = this.#run;
-    if (text === "") return;
-    this.#run.text = "";
+    const run = this.#run;
+    if (run === undefined) return;
+    this.#run = undefined;
+    const { char, length, startsLine } = run;
     if (this.#fence) {
-      const mayClose = this.#fence.isOnItsLine || (startsLine && /\s/.test(next));
-      if (mayClose && text.startsWith(this.#fence.text)) this.#fence = undefined;
-    } else if (this.#inlineCode !== "") {
-      if (text === this.#inlineCode) this.#inlineCode = "";
-    } else if (text.length >= FENCE_LENGTH && (startsLine || text.startsWith("`"))) {
-      this.#fence = { text, isOnItsLine: true };
-    } else if (text.startsWith("`")) this.#inlineCode = text;
+      const mayClose = this.#isOnFenceLine || (startsLine && /\s/.test(next));
+      const matches = char === this.#fence.char && length >= this.#fence.length;
+      if (mayClose && matches) this.#fence = undefined;
+    } else if (this.#inlineCode) {
+      if (char === "`" && length === this.#inlineCode.length) this.#inlineCode = undefined;
+    } else if (length >= FENCE_LENGTH && (startsLine || char === "`")) {
+      this.#fence = run;
+      this.#isOnFenceLine = true;
+    } else if (char === "`") this.#inlineCode = run;
   }
 
   #endLine(): void {
     // Only a block of code outlasts its paragraph.
     if (this.#lineStart === "") {
-      this.#inlineCode = this.#closingQuote = "";
+      this.#inlineCode = undefined;
+      this.#closingQuote = "";
       this.#blockQuote = false;
     }
-    if (this.#fence) this.#fence.isOnItsLine = false;
+    this.#isOnFenceLine = false;
     this.#lineStart = this.#singleQuote = "";
     this.#indent = 0;
   }

@@ -29,6 +29,7 @@ export class ReasoningTags {
   /** Each item that is added moves the later ones up by one. */
   readonly #indexes = new Map<number, number>();
   readonly #taken = new Set<number>();
+  #latest: MessageSplitter | undefined;
   #added = 0;
   #nextIndex = 0;
 
@@ -47,8 +48,11 @@ export class ReasoningTags {
       const index = this.#take(this.#taken.has(wanted) ? this.#nextIndex : wanted);
       this.#indexes.set(event.index, index);
       this.hasReasoned ||= event.item._tag === "Reasoning";
+      this.#latest?.keepPlace();
+      this.#latest = undefined;
       if (event.item._tag === "Message") {
-        return void this.#messages.set(event.index, new MessageSplitter(this, event.item, index));
+        this.#latest = new MessageSplitter(this, event.item, index);
+        return void this.#messages.set(event.index, this.#latest);
       }
     }
     const message = this.#messages.get(event.index);
@@ -126,6 +130,14 @@ class MessageSplitter {
     else if (this.#held.add(delta)) this.#read(false);
   }
 
+  /** Opens a message that is still blank, so that later items need not wait for it. */
+  keepPlace(): void {
+    const { text } = this.#held;
+    if (this.#hasChanged || /\S/.test(text)) return;
+    this.#answer.open();
+    this.#held.take(text.length, this.#answer.write);
+  }
+
   close(close: Close): void {
     this.#read(true);
     if (this.#state === OPENED && close.complete) {
@@ -151,7 +163,7 @@ class MessageSplitter {
     const space = reader.skipSpace().length;
     const first = reader.peek();
     const opened = BY_OPENING.get(reader.takeOneOf(BY_OPENING.keys()) ?? "");
-    const block = opened?.needsEnd && !isProven(reader, opened) ? undefined : opened;
+    const block = opened?.proof && !isProven(reader, opened.proof) ? undefined : opened;
     const isClosing = opened === undefined &&
       reader.takeOneOf(this.#hasChanged ? CLOSINGS : OPENED.close) !== undefined;
     if (reader.needsMore) return false;
@@ -184,7 +196,7 @@ class MessageSplitter {
     if (this.#atBlockStart) {
       // Some models repeat the tag that their template has opened.
       const reader = new Reader(held.text, 0, isWhole);
-      if (!block.needsEnd) reader.takeAll(block.open);
+      if (block.proof === undefined) reader.takeAll(block.open);
       reader.skipSpace();
       if (reader.needsMore) return false;
       this.#drop(reader.at);
@@ -233,8 +245,8 @@ class MessageSplitter {
   };
 }
 
-const isProven = (reader: Reader, { until = [] }: Block): boolean =>
-  RUNS_ON.test(reader.peek()) && reader.seesAhead(until);
+const isProven = (reader: Reader, proof: RegExp): boolean =>
+  RUNS_ON.test(reader.peek()) && reader.seesAhead(proof);
 
 const reasoningTags = (family: string) =>
   repair(

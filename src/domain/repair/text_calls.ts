@@ -36,8 +36,8 @@ export class TextCalls {
   #beforeTag: Array<Markup> = [];
   /** Reasoning that ends in calls. It stays open until it is known whether an answer follows. */
   #undecided: { readonly item: ScannedItem; readonly close: Close } | undefined;
-  /** Whether the model has written any answer since it last reasoned. */
   #hasAnswered = false;
+  #latestMessage: ScannedItem | undefined;
   #nextIndex = 0;
 
   constructor(options: TextCallOptions, emit: Emit) {
@@ -57,12 +57,7 @@ export class TextCalls {
       if (item === undefined) this.#passOn(event);
       else if (event._tag === "Close") this.#close(item, event);
       else if (event.channel !== item.channel) item.output.write(event);
-      else {
-        if (this.#hasAnswered && item.channel === "reasoning") {
-          this.#hasAnswered = !/\S/.test(event.text);
-        }
-        item.scanner.push(event);
-      }
+      else item.scanner.push(event);
     }
   };
 
@@ -75,6 +70,9 @@ export class TextCalls {
     const { index, item } = event;
     const { tools, isJsonAnswer, onUnopenedTag } = this.#options;
     this.#nextIndex = Math.max(this.#nextIndex, index + 1);
+    // A message that is still blank opens now, so that this item need not wait for it.
+    if (this.#latestMessage?.scanner.passIfBlank()) this.#latestMessage.output.open();
+    this.#latestMessage = undefined;
     const isReasoning = item._tag === "Reasoning";
     if (isReasoning ? tools.names.length === 0 : item._tag !== "Message") return this.#emit(event);
 
@@ -97,12 +95,9 @@ export class TextCalls {
         this.#hasAnswered = false;
       },
     });
-    this.#items.set(index, {
-      channel: isReasoning ? "reasoning" : "text",
-      scanner,
-      output,
-      drafts,
-    });
+    const channel = isReasoning ? "reasoning" : "text";
+    this.#items.set(index, { channel, scanner, output, drafts });
+    if (!isReasoning) this.#latestMessage = this.#items.get(index);
   }
 
   #startAnswer(): void {
@@ -144,7 +139,7 @@ export class TextCalls {
         this.#emitCall({ _tag: "Call", callId: id, ...call }, complete);
       }
       const [first] = wereMade ? [...this.#written, ...drafts] : this.#written;
-      if (first) this.#options.onRepair(textToolCall(first.family));
+      if (first) this.#options.onRepair(textToolCall(first.format.family));
     }
     this.#emit(event);
   }

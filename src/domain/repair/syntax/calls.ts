@@ -117,9 +117,21 @@ const isSchema = (args = ""): boolean => {
 
 /** `{"name": "tides", "arguments": {...}}`, or a list of those. */
 export const json: Syntax = (reader, site) => {
-  if (reader.take("[")) return readList(reader, "]", () => readJsonCall(reader, site));
-  const call = readJsonCall(reader, site);
-  return call && [call];
+  const readCall = () => readJsonCall(reader, site);
+  const read = () => {
+    if (reader.take("[")) return readList(reader, "]", readCall);
+    const call = readCall();
+    return call && [call];
+  };
+  return site.isMarked ? inFence(reader, read) : read();
+};
+
+/** Reads something that may be in a Markdown fence. */
+const inFence = <A>(reader: Reader, read: () => A | undefined): A | undefined => {
+  const isFenced = reader.takeOneOf(["```json", "```"]) !== undefined;
+  const value = read();
+  if (isFenced && value !== undefined) reader.take("```");
+  return value;
 };
 
 /** `[tides(port="Leith"), ...]`. Only after a marker may the brackets be left out. */
@@ -163,10 +175,7 @@ export const deepSeek: Syntax = (reader) => {
   const first = reader.takeName();
   if (reader.takeOneOf(DEEPSEEK_SEPARATORS) === undefined) return undefined;
   const name = (first === "function" && reader.takeName()) || first;
-  const isFenced = reader.takeOneOf(["```json", "```"]) !== undefined;
-  const args = readArguments(reader);
-  if (isFenced && args !== undefined) reader.take("```");
-  return callOf(name, args);
+  return callOf(name, inFence(reader, () => readArguments(reader)));
 };
 
 const HARMONY_HEADER = [

@@ -7,7 +7,7 @@ import { Reader } from "./reader.ts";
 export type Fields = Map<string, string>;
 
 /** Far past any real call, and far below what overflows the stack. */
-const MAX_DEPTH = 256;
+const MAX_DEPTH = 64;
 
 const CONSTANTS = new Map([
   ["true", "true"],

@@ -1,16 +1,19 @@
 // Some formats write every value as plain text. The tool's schema says what that text is.
-import { asArray, asObject, asString, isObject, type JsonObject, parseJson } from "../../json.ts";
+import { asArray, asObject, asString, type JsonObject, parseJson } from "../../json.ts";
+import { SchemaBranches } from "../schema_branches.ts";
 import { parseLiteral } from "./literals.ts";
 
-/** How many parts of a schema are read for one value. References may form a cycle. */
-const MAX_PARTS = 64;
+/** The work allowed for one call. Past it, every value is a string. */
+const MAX_STEPS = 20_000;
 
 /** The parameters of one tool. */
 export class Parameters {
   readonly #root: JsonObject;
+  readonly #branches: SchemaBranches;
 
   constructor(schema: unknown) {
     this.#root = asObject(schema);
+    this.#branches = new SchemaBranches(this.#root, MAX_STEPS);
   }
 
   has(key: string): boolean {
@@ -23,8 +26,9 @@ export class Parameters {
 
   /** The JSON for a value that was written as `text`. It stays a string unless it is another type. */
   toJson(key: string, text: string): string {
-    const types = new Set(this.#partsOf(this.#schemasOf(key)).flatMap(typesIn));
+    const types = new Set(this.#schemasOf(key).flatMap(this.#partsOf).flatMap(typesIn));
     const string = JSON.stringify(text);
+    if (this.#branches.isExhausted) return string;
     if (types.size === 0) return parseJson(text) === undefined ? string : text.trim();
     if (!types.has("string")) return parseLiteral(text) ?? string;
     if (types.size === 1) return string;
@@ -35,28 +39,14 @@ export class Parameters {
   }
 
   #schemasOf(key: string): ReadonlyArray<unknown> {
-    return this.#partsOf([this.#root]).map(({ properties }) => asObject(properties))
+    return this.#partsOf(this.#root).map(({ properties }) => asObject(properties))
       .flatMap((properties) => Object.hasOwn(properties, key) ? [properties[key]] : []);
   }
 
-  /** The schemas, with all that they refer to or are made of. */
-  #partsOf(schemas: ReadonlyArray<unknown>): ReadonlyArray<JsonObject> {
-    const parts = new Set(schemas.filter(isObject));
-    for (const { $ref, anyOf, oneOf, allOf } of parts) {
-      for (const part of [this.#resolve($ref), ...[anyOf, oneOf, allOf].flatMap(asArray)]) {
-        if (parts.size >= MAX_PARTS) return [...parts];
-        if (isObject(part)) parts.add(part);
-      }
-    }
-    return [...parts];
-  }
-
-  #resolve(reference: unknown): unknown {
-    const [base, ...path] = asString(reference).split("/");
-    return base === "#"
-      ? path.reduce<unknown>((at, key) => asObject(at)[key], this.#root)
-      : undefined;
-  }
+  /** A schema, with all that it refers to or is made of. */
+  readonly #partsOf = (schema: unknown): ReadonlyArray<JsonObject> => [
+    ...new Set(this.#branches.of([schema]).flat()),
+  ];
 }
 
 const typesIn = (schema: JsonObject): ReadonlyArray<string> => {

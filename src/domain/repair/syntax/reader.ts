@@ -27,21 +27,27 @@ export class Reader {
 
   sees(token: string): boolean {
     const { text, at } = this;
+    if (at < text.length && text[at] !== token[0]) return false;
     if (text.length - at >= token.length) return text.startsWith(token, at);
     if (token.startsWith(text.slice(at))) this.#reachEnd();
     return false;
   }
 
-  /** Whether any of `tokens` is in the rest of the text. */
-  seesAhead(tokens: ReadonlyArray<string>): boolean {
-    const isThere = tokens.some((token) => this.text.includes(token, this.at));
+  /** Whether `pattern`, which is global, matches anywhere in the rest of the text. */
+  seesAhead(pattern: RegExp): boolean {
+    pattern.lastIndex = this.at;
+    const isThere = pattern.test(this.text);
     if (!isThere) this.#reachEnd();
     return isThere;
   }
 
   /** Reads `token`, and any white space before it. */
   take(token: string): boolean {
-    return this.takeOneOf([token]) !== undefined;
+    const start = this.at;
+    this.skipSpace();
+    const isNext = this.sees(token);
+    this.at = isNext ? this.at + token.length : start;
+    return isNext;
   }
 
   /** Reads the longest of `tokens` that comes next, and any white space before it. */
@@ -73,7 +79,9 @@ export class Reader {
   }
 
   skipSpace(): string {
-    return this.takeRun(SPACE);
+    // Most reads start at a visible character, and are spared the pattern.
+    const char = this.text.charAt(this.at);
+    return char > " " && char <= "~" ? "" : this.takeRun(SPACE);
   }
 
   /** Reads the name of a tool or a parameter, and any white space before it. */
