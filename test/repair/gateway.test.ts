@@ -1,5 +1,12 @@
 import { describe, expect, test } from "vitest";
-import { answerOf, functionTool, itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
+import {
+  answerOf,
+  functionTool,
+  itemsOf,
+  mcpTool,
+  startWithModel,
+  typesOf,
+} from "../support/gateway.ts";
 import { DONE, startWithTools } from "../support/mcp.ts";
 import { APIS, resultsIn } from "../support/model.ts";
 import { CALL, FORMATS, QWEN, REASONING } from "./samples.ts";
@@ -123,5 +130,8 @@ test("the log names startsInReasoning once, and the setting mends the answer", a
 
   const mended = await startWithModel(script, { upstream: { startsInReasoning: true } });
   const { response } = await mended.gateway.stream();
-  expect([typesOf(response.output), answerOf(response)]).toEqual([["reasoning", "message"], "Four."]);
+  expect([typesOf(response.output), answerOf(response)]).toEqual([
+    ["reasoning", "message"],
+    "Four.",
+  ]);
 });

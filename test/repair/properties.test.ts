@@ -35,16 +35,23 @@ test("any split of the text gives the same items and repairs", () => {
   let calls = 0;
   const field = fc.constantFrom("text", "text", "reasoning");
   fc.assert(
-    fc.property(output, cuts, settings, field, fc.boolean(), (text, places, options, key, cutOff) => {
-      const resultOf = (pieces) => {
-        const { items, repairs } = repaired({ [key]: pieces, cutOff }, options);
-        return { items, repairs };
-      };
-      const whole = resultOf(text);
-      calls += whole.items.filter(({ _tag }) => _tag === "Call").length;
-      expect(resultOf(split([...text], places).map((piece) => piece.join("")))).toEqual(whole);
-      expect(resultOf(inPieces(text, 1))).toEqual(whole);
-    }),
+    fc.property(
+      output,
+      cuts,
+      settings,
+      field,
+      fc.boolean(),
+      (text, places, options, key, cutOff) => {
+        const resultOf = (pieces) => {
+          const { items, repairs } = repaired({ [key]: pieces, cutOff }, options);
+          return { items, repairs };
+        };
+        const whole = resultOf(text);
+        calls += whole.items.filter(({ _tag }) => _tag === "Call").length;
+        expect(resultOf(split([...text], places).map((piece) => piece.join("")))).toEqual(whole);
+        expect(resultOf(inPieces(text, 1))).toEqual(whole);
+      },
+    ),
     RUNS,
   );
   expect(calls).toBeGreaterThan(20);

@@ -23,8 +23,14 @@ export const parse =
   (round: Round) =>
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
-      const { route, limits, newMeter } = round.job;
-      const parser = new RoundParser(route, limits, round.outputLimit, round.job.workarounds.add);
+      const { route, limits, newMeter, workarounds } = round.job;
+      const parser = new RoundParser(
+        route,
+        limits,
+        round.outputLimit,
+        workarounds.add,
+        round.tools,
+      );
       const repair = repairFor(round);
       const meter = newMeter();
       const passOn = () => next(repair(parser.take()));
