@@ -1,8 +1,7 @@
 // What decoders share: the writer of items, and readers for the fields that protocols have alike.
 import { argumentsOf, type Call, type ModelItem, textPart } from "../conversation/context.ts";
 import { asArray, asNumber, asObject, asString, type JsonObject, stringifyJson } from "../json.ts";
-import { unwrapInput } from "../tools/client_tools.ts";
-import type { OfferedTool } from "../tools/toolset.ts";
+import { type ClientTool, unwrapInput } from "../tools/client_tools.ts";
 import type { OnWorkaround } from "../workarounds.ts";
 import { ArgumentStream } from "./call_arguments.ts";
 import type { DeltaKind, ModelEvent } from "./events.ts";
@@ -20,7 +19,11 @@ export interface Draft {
 
 export interface Repairs {
   readonly onRepair: OnWorkaround;
-  readonly tools: ReadonlyArray<OfferedTool>;
+  /** The tools that the model was offered. */
+  readonly tools: ReadonlyArray<{
+    readonly definition: { readonly name: string };
+    readonly client?: ClientTool;
+  }>;
 }
 
 /** Writes well-formed item events, whatever a decoder asks: nothing empty, late or twice. */
@@ -55,10 +58,15 @@ export class ItemWriter {
     const last = draft.parts.findLast((written) => written.kind === kind);
     if (last?.part === part) last.text += text;
     else draft.parts.push({ kind, part, text });
-    if (draft.args && kind === "arguments") {
-      return this.#sendArguments(draft, draft.args.push(text));
-    }
-    this.events.push({ _tag: "Delta", index: draft.index, channel: kind, part, text, logprobs });
+    if (draft.args && kind === "arguments") this.#sendArguments(draft, draft.args.push(text));
+    else {this.events.push({
+        _tag: "Delta",
+        index: draft.index,
+        channel: kind,
+        part,
+        text,
+        logprobs,
+      });}
   }
 
   /** Appends whatever the final `parts` of one kind hold beyond the deltas so far. */
@@ -121,7 +129,7 @@ export class ItemWriter {
  * A custom tool takes free text, which a model may write with no JSON around it. So for a call that
  * may be to one, by any loose form of its name, a repair counts only if it finds the tool's input.
  */
-const mayBeRawInput = (repaired: Call, tools: ReadonlyArray<OfferedTool>): boolean =>
+const mayBeRawInput = (repaired: Call, tools: Repairs["tools"]): boolean =>
   unwrapInput(repaired) === "" &&
   tools.some(({ client, definition }) =>
     client?.type === "custom" &&

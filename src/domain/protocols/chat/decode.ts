@@ -1,4 +1,4 @@
-import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
+import { asArray, asObject, isObject, type JsonObject } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
 import { readLogprobs } from "../decode.ts";
 import { failedWith, isErrorPayload } from "../errors.ts";

@@ -69,7 +69,10 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer, tokenLimi
     const draft = items.streaming(event, item);
     if (draft === undefined) return;
     const text = readArguments(isDelta ? event.delta : event[whole]);
-    if (!isDelta && kind === "arguments") return items.finishArguments(draft, text);
+    if (!isDelta && kind === "arguments") {
+      items.finishArguments(draft, text);
+      return;
+    }
     const part = asNumber(kind === "summary" ? event.summary_index : event.content_index) ?? 0;
     const alreadyStreamed = () =>
       draft.parts.some((written) => written.kind === kind && written.part >= part);
