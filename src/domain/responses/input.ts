@@ -9,27 +9,51 @@ import { AnyObject, maybe, Name, Typed } from "./fields.ts";
 const textPartSchema = <Type extends string>(type: Type) =>
   Schema.Struct({ type: Schema.Literal(type), text: Schema.String });
 
+const anyPartSchema = <Type extends string>(type: Type) =>
+  Schema.Struct({ type: Schema.Literal(type) }, AnyObject);
+
+const imagePartSchema = <Url extends Schema.Struct.Field>(image_url: Url) =>
+  Schema.Struct({ type: Schema.Literal("input_image"), image_url, detail: maybe(Schema.String) });
+
 // One literal for each member, or Schema cannot tell which member a faulty part was meant to be.
-const InputPart = Schema.Union(
+const PARTS_BUT_IMAGES = [
   textPartSchema("input_text"),
   textPartSchema("output_text"),
   textPartSchema("text"),
   Schema.Struct({ type: Schema.Literal("refusal"), refusal: Schema.String }),
-  Schema.Struct({
-    type: Schema.Literal("input_image"),
-    image_url: Name,
-    detail: maybe(Schema.String),
-  }),
-  Schema.Struct({ type: Schema.Literal("input_file") }, AnyObject),
+  textPartSchema("summary_text"),
+  textPartSchema("reasoning_text"),
+  anyPartSchema("input_file"),
+  anyPartSchema("input_audio"),
+  anyPartSchema("input_video_reference"),
+  anyPartSchema("computer_screenshot"),
+  anyPartSchema("encrypted_content"),
+] as const;
+
+const Content = Schema.Union(
+  Schema.String,
+  Schema.Array(Schema.Union(imagePartSchema(maybe(Name)), ...PARTS_BUT_IMAGES)),
 );
 
-const Content = Schema.Union(Schema.String, Schema.Array(InputPart));
-export type Content = typeof Content.Type;
+/** The Conversations API lists messages with these roles too. */
+const RARE_ROLES = ["tool", "critic", "discriminator", "unknown"] as const;
 
 export const InputMessage = Schema.Struct({
-  role: Schema.Literal("user", "assistant", "system", "developer"),
+  role: Schema.Literal("user", "assistant", "system", "developer", ...RARE_ROLES),
   content: Content,
   phase: maybe(Schema.String),
+});
+
+/**
+ * The message that a request ends with. An image that it gives only by `file_id` is refused, where
+ * the user can see why. In an earlier item that would fail every later turn as well.
+ */
+export const NewMessage = Schema.Struct({
+  ...InputMessage.fields,
+  content: Schema.Union(
+    Schema.String,
+    Schema.Array(Schema.Union(imagePartSchema(Name), ...PARTS_BUT_IMAGES)),
+  ),
 });
 
 const Texts = maybe(Schema.Array(Schema.Struct({ text: Schema.String })));
@@ -47,7 +71,7 @@ export const InputFunctionCall = Schema.Struct({ ...callFields, arguments: Schem
 export const InputCustomCall = Schema.Struct({ ...callFields, input: Schema.String });
 
 /** The output of a function or of a custom tool. */
-export const InputFunctionOutput = Schema.Struct({ call_id: Name, output: Content });
+export const InputFunctionOutput = Schema.Struct({ call_id: maybe(Schema.String), output: Content });
 
 /** An item that declares tools. */
 export const InputTools = Schema.Struct({ tools: Schema.Array(Typed) });
@@ -63,7 +87,13 @@ export const InputMcpCall = Schema.Struct({
   arguments: Schema.String,
   output: maybe(Schema.String),
   error: maybe(Schema.Union(Schema.String, AnyObject)),
+  status: maybe(Schema.String),
 });
+
+/** What the `error` of an `mcp_call` says. */
+export const errorText = (error: string | JsonObject): string =>
+  typeof error === "string" ? error : asString(error.message) || asString(error.content) ||
+    asArray(error.content).map((block) => asString(asObject(block).text)).join("\n");
 
 export const InputApprovalResponse = Schema.Struct({
   approval_request_id: Name,
@@ -78,7 +108,7 @@ export const typeOfItem = ({ type, id, role, content }: JsonObject): string => {
 };
 
 const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
-  ["message", InputMessage],
+  ["message", NewMessage],
   ["reasoning", InputReasoning],
   ["function_call", InputFunctionCall],
   ["function_call_output", InputFunctionOutput],

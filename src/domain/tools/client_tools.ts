@@ -1,14 +1,17 @@
 // The tools that a client runs itself. Every model is offered them as plain functions.
 import { argumentsOf, type Call } from "../conversation/context.ts";
-import { asString, parseJson } from "../json.ts";
+import { asString, type JsonObject, parseJson, stringifyJson } from "../json.ts";
 import type { ClientToolSpec, CustomTool, FunctionTool } from "../responses/tools.ts";
 import { abbreviate } from "../text.ts";
+import { type ActionTool, describeSkills, parametersOf } from "./action_tools.ts";
 
 /** A client's tool as its calls name it. */
 export interface ClientToolName {
   readonly type: ClientToolSpec["type"];
   readonly name: string;
   readonly namespace?: string;
+  /** @internal Set when the function stands for a tool such as `shell`. */
+  readonly action?: ActionTool;
 }
 
 export const TOOL_SEARCH: ClientToolName = { type: "tool_search", name: "tool_search" };
@@ -20,14 +23,22 @@ export interface ClientTool extends ClientToolName {
 }
 
 /** A key that is equal for two mentions of one tool. Functions and custom tools share names. */
-export const identityOf = ({ type, name, namespace }: ClientToolName): string =>
-  type === "tool_search" ? type : JSON.stringify([namespace ?? null, name]);
+export const identityOf = ({ type, name, namespace, action }: ClientToolName): string =>
+  action?.type ?? (type === "tool_search" ? type : JSON.stringify([namespace ?? null, name]));
 
 export const isDeferred = ({ spec }: ClientTool): boolean =>
   spec.type !== "tool_search" && spec.defer_loading === true;
 
 /** A Responses upstream would default to strict, which few schemas satisfy. */
 export const NOT_STRICT = { strict: false };
+
+/** The function for a tool such as `shell`, which a request has `declared` with no schema. */
+export const actionAsFunction = (action: ActionTool, declared: JsonObject = {}): ClientTool => {
+  const named = { type: "function", name: action.type } as const;
+  const description = [action.description, ...describeSkills(declared)].join("\n");
+  const spec = { ...named, description, parameters: parametersOf(action), ...NOT_STRICT };
+  return { ...named, spec, action };
+};
 
 /** The one argument of the function that stands for a custom tool. */
 const INPUT = "input";
@@ -110,7 +121,7 @@ export const recoverInput = (call: Call, name: string): string => {
   if (Array.isArray(given) && given.every((line) => typeof line === "string")) {
     return given.join("\n");
   }
-  if (given != null) return JSON.stringify(given);
+  if (given != null) return stringifyJson(given);
   const values = Object.values(args).flat().filter((value) => value !== name && value !== null);
   const [only = ""] = values;
   return values.length <= 1 && typeof only === "string" ? only : call.arguments;

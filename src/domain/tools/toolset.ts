@@ -146,6 +146,7 @@ const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset
 const keysOf = ({ client, gateway }: OfferedTool): ReadonlyArray<string> => {
   if (client) {
     const { type, namespace, name } = client;
+    if (client.action) return [key(client.action.type, null, null)];
     if (type === "tool_search") return [key(type, null, null)];
     return [key(type, namespace, name), ...(namespace ? [key("namespace", null, namespace)] : [])];
   }

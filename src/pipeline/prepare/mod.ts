@@ -7,6 +7,7 @@ import { lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
+import { startingProfile } from "../../domain/protocols/profile.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import { textBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
 import { hasGatewayTools } from "../../domain/tools/toolset.ts";
@@ -19,10 +20,11 @@ import { fitImages, loadImages } from "../fit_context/images.ts";
 import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
+import { inOriginalOrder } from "./history/merged_turns.ts";
 import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
-import { checkRequest } from "./request.ts";
-import { declareTools, routedBuiltins } from "./tools/declare.ts";
+import { checkRequest, withConfigurationUpdates } from "./request.ts";
+import { declareTools, routedBuiltins, type UpstreamSupport } from "./tools/declare.ts";
 
 type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store;
 
@@ -35,7 +37,7 @@ export const prepare = Effect.fnUntraced(function* (
 ): Effect.fn.Return<PreparedRequest, RequestError | StoreError, Services> {
   const request = yield* checkRequest(body, settings.limits);
   const route = yield* (yield* Upstream).route(request.model);
-  const protocol = PROTOCOLS[route.api];
+  const support = supportOf(route, settings);
   const tenant = caller.tenant ?? DEFAULT_TENANT;
   const headers = lowerCaseNames(caller.headers ?? {});
   const client = clientProfileOf(headers);
@@ -46,11 +48,11 @@ export const prepare = Effect.fnUntraced(function* (
   const items = all.map(({ item }) => item);
   const open = cachedOpen(yield* Sealer, tenant);
   const { upstream } = route;
-  const restored = restoreHistory(all, { open, upstream });
+  const restored = restoreHistory(inOriginalOrder(all), { open, upstream });
   const thread = threadOf(request, items, restored);
 
   const bindOptions = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
-  const { tools, nameFor } = yield* declareTools(request, items, protocol, bindOptions);
+  const { tools, nameFor } = yield* declareTools(request, items, support, bindOptions);
   if (tools.ignored.length > 0) {
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
   }
@@ -61,7 +63,9 @@ export const prepare = Effect.fnUntraced(function* (
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const truncatedTexts = new TruncatedTexts(hasGatewayTools(tools));
   const input = yield* toContext(request.instructions, pieces, {
-    protocol,
+    ...support,
+    hosted: tools.hosted,
+    newest: history.input.at(-1)?.item,
     nameFor,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
     clientNames,
@@ -76,7 +80,7 @@ export const prepare = Effect.fnUntraced(function* (
     id: newId("resp", idStem),
     idStem,
     createdAt: yield* Clock.currentTimeMillis,
-    request,
+    request: support.nativeTools ? request : yield* withConfigurationUpdates(request, all),
     tenant,
     baseUrl: (settings.publicUrl ?? caller.baseUrl ?? "").replace(/\/+$/, ""),
     client,
@@ -94,6 +98,14 @@ export const prepare = Effect.fnUntraced(function* (
     listed: new Set(restored.flatMap(listedLabel)),
   };
 });
+
+const supportOf = ({ api, upstream, model }: PreparedRequest["route"], { upstreams }: Settings): UpstreamSupport => {
+  const { hasHostedTools } = PROTOCOLS[api];
+  const config = hasHostedTools ? upstreams[upstream] : undefined;
+  const profile = config &&
+    startingProfile(config.profile, { model, host: new URL(config.url).hostname });
+  return { hasHostedTools, nativeTools: profile !== undefined && "nativeTools" in profile && profile.nativeTools === true };
+};
 
 const whenFull = ({ truncation }: ResponseRequest, { context }: Settings) => {
   if (truncation !== "disabled" && context.summarize) return "summarize";

@@ -1,6 +1,7 @@
 // Checks the body of a request.
-import { Effect, Either } from "effect";
+import { Effect, Either, Schema, Struct } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
+import type { InputItem } from "../../domain/conversation/history.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
@@ -35,6 +36,24 @@ const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest
   const message = "Unsupported parameter: Sluice does not support 'prompt'.";
   return refuse("unsupported_parameter", "prompt", message);
 };
+
+const ConfigurationUpdate = Schema.Struct(Struct.pick(ResponseRequest.fields, "reasoning", "text"));
+
+/** Each `configuration_update` item overrides the request's settings, until a later one does. */
+export const withConfigurationUpdates = (
+  request: ResponseRequest,
+  items: ReadonlyArray<InputItem>,
+): Either.Either<ResponseRequest, RequestError> =>
+  Either.gen(function* () {
+    let { reasoning, text } = request;
+    for (const { item, position = 0 } of items) {
+      if (item.type !== "configuration_update") continue;
+      const update = yield* decodeField(ConfigurationUpdate, item, ["input", position]);
+      if (update.reasoning?.effort) reasoning = { ...reasoning, effort: update.reasoning.effort };
+      if (update.text?.format) text = { ...text, format: update.text.format };
+    }
+    return { ...request, ...(reasoning && { reasoning }), ...(text && { text }) };
+  });
 
 export const invalidParam = (param: string, why: string, code = "invalid_value"): RequestError =>
   new RequestError({ code, param, message: `Invalid '${param}': ${why}` });

@@ -1,4 +1,4 @@
-import type { Stream } from "effect";
+import { Either, type Stream } from "effect";
 import type { Call } from "../../domain/conversation/context.ts";
 import { newCallId } from "../../domain/ids.ts";
 import type { JsonObject } from "../../domain/json.ts";
@@ -6,6 +6,7 @@ import type { Close } from "../../domain/protocols/events.ts";
 import { coerceArguments } from "../../domain/repair/argument_types.ts";
 import type { CustomTool } from "../../domain/responses/tools.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
+import { type ActionTool, checkAction, repairAction } from "../../domain/tools/action_tools.ts";
 import {
   type ClientTool,
   recoverInput,
@@ -53,9 +54,11 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
     event: Close,
     handling: CallHandling,
     call: Call,
-  ): InterceptedEvent | undefined => {
+  ): InterceptedEvent | Array<InterceptedEvent> | undefined => {
     const { index } = event;
     switch (handling._tag) {
+      case "Action":
+        return closeAction(round, event, call, handling.tool);
       case "Client": {
         const spec = handling.tool?.spec;
         if (spec?.type !== "custom") return { ...event, item: call };
@@ -110,7 +113,7 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
       return;
     }
     const handling = handlings.get(event.index);
-    let next: InterceptedEvent | undefined = event;
+    let next: InterceptedEvent | Array<InterceptedEvent> | undefined = event;
     if (event._tag === "Delta") {
       if (handling !== undefined && handling._tag !== "Client") return;
     } else if (event.item._tag === "Call") {
@@ -119,8 +122,34 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
         ? close(event, handling, { ...handling.call, arguments: args, opaque })
         : open(event.index, event.item);
     }
-    if (next) (held.length > 0 ? held : out).push(next);
+    const queue = held.length > 0 ? held : out;
+    if (Array.isArray(next)) next.forEach((one) => queue.push(one));
+    else if (next) queue.push(next);
   };
+};
+
+const ACTION_REPAIRED = repair(
+  "action_arguments",
+  "The model gave a shell or patch tool its arguments in the wrong form, which was put right.",
+);
+
+/** A command or a patch reaches the client only once it is known to be whole and valid. */
+const closeAction = (
+  { job }: Round,
+  event: Close,
+  call: Call,
+  tool: ActionTool,
+): Array<InterceptedEvent> => {
+  const { index } = event;
+  if (!event.complete) return [{ _tag: "CallRefused", index, call, reason: BAD_ARGUMENTS }];
+  let checked = checkAction(tool, call);
+  if (Either.isLeft(checked) && job.route.repair !== false) {
+    checked = checkAction(tool, repairAction(tool, call));
+    if (Either.isRight(checked)) job.workarounds.add(ACTION_REPAIRED);
+  }
+  if (Either.isLeft(checked)) return [{ _tag: "CallRefused", index, call, reason: checked.left }];
+  const item = { ...call, arguments: checked.right };
+  return [{ _tag: "Open", index, item }, { ...event, item }];
 };
 
 /**
@@ -137,6 +166,7 @@ const closeCustom = (event: Close, call: Call, tool: CustomTool, complete: boole
 /** What to do with a call, which now has its final id and its tool's exact name. */
 type CallHandling =
   | { readonly _tag: "Client"; readonly call: Call; readonly tool?: ClientTool }
+  | { readonly _tag: "Action"; readonly call: Call; readonly tool: ActionTool }
   | GatewayHandling
   | { readonly _tag: "Refused"; readonly call: Call; readonly reason: string };
 
@@ -196,6 +226,7 @@ const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandl
     const call = { ...requested, callId, name, ...target };
     const forbidden = whyNotChosen(tools, name);
     if (forbidden !== undefined) return { _tag: "Refused", call, reason: forbidden };
+    if (client?.action) return { _tag: "Action", call, tool: client.action };
     if (tool === undefined) return { _tag: "Client", call, tool: client };
     if (callsMade >= limit) {
       const reason = `The limit of ${limit} tool calls (max_tool_calls) is reached, so this one ` +

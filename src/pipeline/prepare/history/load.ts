@@ -31,9 +31,17 @@ export const loadHistory = Effect.fnUntraced(function* (
   const inherited = yield* inheritedBy(request, store, findUnstored);
   const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
   const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
-  const resolved = yield* resolveItems(given, store, "input");
+  const resolved = yield* resolveItems(given.map(withCallId), store, "input");
   return { inherited, input: resolved.filter(({ item }) => !repeats(item, known.get(item.id))) };
 });
+
+/** OpenAI's types name the call of a `local_shell_call_output` in `id`. */
+const withCallId = (item: JsonObject): JsonObject => {
+  if (item.type !== "local_shell_call_output" || item.call_id != null) return item;
+  const { id, ...fields } = item;
+  // The id of one of our items would make this a repeat of that item.
+  return { ...(roundOfId(asString(id)) ? fields : item), call_id: id };
+};
 
 /** Whether an item repeats an inherited one. Our ids are unique, but a client may reuse its own. */
 const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =>
@@ -77,10 +85,17 @@ export const resolveItems = Effect.fnUntraced(function* (
   store: TenantStore,
   param: string,
 ): Returns<ReadonlyArray<InputItem>> {
-  const wanted = items.filter(mayStandForStored).map(({ id }) => asString(id));
+  const wanted = items.flatMap((item) =>
+    disguisedId(item) ?? (mayStandForStored(item) ? asString(item.id) : [])
+  );
   const found = wanted.length > 0 ? yield* store.findItems(wanted) : undefined;
   const resolved: Array<InputItem> = [];
   for (const [position, item] of items.entries()) {
+    const original = found?.get(disguisedId(item) ?? "");
+    if (original && original.item.call_id == null) {
+      if (item.type === "function_call") resolved.push({ ...original, position });
+      continue;
+    }
     const stored = mayStandForStored(item) ? found?.get(asString(item.id)) : undefined;
     if (stored && !isEdited(item, stored.item)) resolved.push({ ...stored, position });
     else if (typeOfItem(item) !== "item_reference") resolved.push({ item, position });
@@ -88,6 +103,12 @@ export const resolveItems = Effect.fnUntraced(function* (
   }
   return resolved;
 });
+
+/** LangChain can send a call that the gateway ran as a function call, named by the item's id. */
+const disguisedId = ({ type, call_id }: JsonObject): string | undefined =>
+  (type === "function_call" || type === "function_call_output") && threadOfId(asString(call_id))
+    ? asString(call_id)
+    : undefined;
 
 const noSuchItem = (id: string, param: string) =>
   new RequestError({

@@ -4,28 +4,28 @@ import { Either, type Schema } from "effect";
 import {
   type Call,
   type Entry,
+  type Message,
   note,
-  type Part,
+  type Opaque,
   type Reasoning,
   type Result,
   textPart,
 } from "../../../domain/conversation/context.ts";
+import { outputParts, toParts } from "../../../domain/conversation/parts.ts";
+import { outputWithoutCall, plainEntries } from "../../../domain/conversation/plain_items.ts";
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import { RequestError } from "../../../domain/errors.ts";
-import { callIdOfItem } from "../../../domain/ids.ts";
+import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
 import {
-  asArray,
-  asObject,
   asString,
   type JsonObject,
-  withoutEmpty,
+  stringifyJson,
 } from "../../../domain/json.ts";
 import { withoutBase64 } from "../../../domain/media/base64.ts";
-import type { Protocol } from "../../../domain/protocols/protocol.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { Typed } from "../../../domain/responses/fields.ts";
 import {
-  type Content,
+  errorText,
   InputCustomCall,
   InputFunctionCall,
   InputFunctionOutput,
@@ -35,22 +35,28 @@ import {
   InputSearchCall,
   InputSearchOutput,
   isAssignedId,
+  NewMessage,
   typeOfItem,
 } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
+import { actionToolOfCall } from "../../../domain/tools/action_tools.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { type ClientToolName, TOOL_SEARCH, wrapInput } from "../../../domain/tools/client_tools.ts";
-import { type SaveFullText, truncateText } from "../../../domain/tools/long_text.ts";
+import { bytesWithin, type SaveFullText, type TextBudget, truncateText } from "../../../domain/tools/long_text.ts";
 import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
 import { clientToolsIn, type NameFor, runsOnClient } from "../tools/client_tools.ts";
+import type { UpstreamSupport } from "../tools/declare.ts";
 
-export interface ReadOptions {
+export interface ReadOptions extends UpstreamSupport {
   /** The names of the client's own functions, which no alias may take. */
   readonly clientNames: ReadonlySet<string>;
-  readonly textBudget: number;
+  readonly textBudget: TextBudget;
   readonly saveFullText: SaveFullText;
-  readonly protocol: Protocol;
+  /** The tools that the upstream is given as they were declared. */
+  readonly hosted: ReadonlyArray<Typed>;
+  /** The last item of the request's input. */
+  readonly newest: JsonObject | undefined;
   readonly nameFor: NameFor;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
   readonly builtins: ReadonlyArray<Builtin>;
@@ -73,12 +79,9 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
 
   switch (typeOfItem(item)) {
     case "message":
-      return decodeAs(InputMessage, ({ role, content, phase }) => [{
-        _tag: "Message",
-        role: role === "developer" ? "system" : role,
-        parts: toParts(content),
-        phase: phase ?? undefined,
-      }]);
+      return item === options.newest
+        ? decodeAs(NewMessage, toMessage)
+        : decodeAs(InputMessage, toMessage);
     case "reasoning":
       return decodeAs(InputReasoning, (reasoning) => [toReasoning(reasoning, options)]);
     case "function_call":
@@ -93,18 +96,19 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
       });
     case "function_call_output":
     case "custom_tool_call_output":
-      return decodeAs(InputFunctionOutput, ({ call_id: callId, output }) => [
-        { _tag: "Result", callId, parts: outputParts(output) },
-      ]);
+      return decodeAs(InputFunctionOutput, ({ call_id: callId, output }) => {
+        const parts = outputParts(output);
+        return [callId ? { _tag: "Result", callId, parts } : outputWithoutCall(item, parts)];
+      });
     // A search that a server ran adds nothing, since every deferred tool is offered anyway.
     case "tool_search_call":
-      if (!runsOnClient(item)) return Either.right([]);
+      if (!runsOnClient(item) || item.call_id == null) return Either.right([]);
       return decodeAs(InputSearchCall, ({ call_id, arguments: args }) => {
-        const text = typeof args === "string" ? args : JSON.stringify(args ?? {});
+        const text = typeof args === "string" ? args : stringifyJson(args ?? {});
         return callTo(TOOL_SEARCH, call_id, text);
       });
     case "tool_search_output":
-      if (!runsOnClient(item)) return Either.right([]);
+      if (!runsOnClient(item) || item.call_id == null) return Either.right([]);
       return decodeField(InputSearchOutput, item, ["input", position]).pipe(
         Either.flatMap((output) => replaySearchOutput(output, position, nameFor)),
         Either.map((result) => [result]),
@@ -116,13 +120,39 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
     case "mcp_list_tools":
       return Either.right([]);
     default:
-      if (options.protocol.hasHostedTools || typeof item.type !== "string") {
-        return decodeAs(Typed, (typed) => [{ _tag: "Opaque", item: withoutAssignedId(typed) }]);
-      }
-      // A hosted call that another server ran is skipped. Its findings are in the answer after it.
-      if (item.type.endsWith("_call") && item.call_id == null) return Either.right([]);
-      return Either.left(notForChat(item.type, position));
+      return Either.flatMap(
+        decodeField(Typed, item, ["input", position]),
+        (typed) => readOtherItem(typed, position, options),
+      );
   }
+};
+
+/** An item that is not of the few kinds that every server knows. */
+const readOtherItem = (item: Typed, position: number, options: ReadOptions): Entries => {
+  const plain = plainEntries(item, position);
+  if (options.hasHostedTools && (plain === undefined || upstreamKnows(item, options))) {
+    return Either.right([asOpaque(item)]);
+  }
+  if (plain === undefined) return Either.left(notForChat(item.type, position));
+  const action = actionToolOfCall(item);
+  const name = action && options.nameFor({ type: "function", name: action.type, action });
+  return Either.right(plain.map((entry) => name ? { ...entry, name } : entry));
+};
+
+/** A Responses upstream gets back the items of the tools that it is given, and those that it made. */
+const upstreamKnows = (item: Typed, { nativeTools, hosted }: ReadOptions): boolean => {
+  if (nativeTools) return item.type !== "other";
+  const family = item.type.replace(/(_metadata)?(_call)?(_output)?$/, "");
+  return hosted.some(({ type }) => type.startsWith(family)) ||
+    (item.call_id == null && roundOfId(asString(item.id)) !== undefined);
+};
+
+const toMessage = ({ role, content, phase }: typeof InputMessage.Type): [Message] => {
+  const parts = toParts(content);
+  const message = { _tag: "Message", parts, phase: phase ?? undefined } as const;
+  if (role === "developer" || role === "system") return [{ ...message, role: "system" }];
+  if (role === "user" || role === "assistant") return [{ ...message, role }];
+  return [{ ...message, role: "user", parts: [note(`From the role "${role}":`), ...parts] }];
 };
 
 const notForChat = (type: string, position: number) =>
@@ -133,10 +163,10 @@ const notForChat = (type: string, position: number) =>
   });
 
 /** The store's id for an item that came with none would change the prompt on later turns. */
-const withoutAssignedId = (item: Typed): Typed =>
-  isAssignedId(item.id) && asString(item.id).startsWith("item_")
-    ? { ...item, id: undefined }
-    : item;
+export const asOpaque = (item: JsonObject): Opaque => {
+  const id = isAssignedId(item.id) && /^(item|fco)_/.test(asString(item.id)) ? undefined : item.id;
+  return { _tag: "Opaque", item: { ...item, id, type: asString(item.type) } };
+};
 
 /** Raw reasoning that was also shown as a summary may come back as either, or as both. */
 const toReasoning = (item: typeof InputReasoning.Type, { open }: ReadOptions): Reasoning => {
@@ -147,27 +177,6 @@ const toReasoning = (item: typeof InputReasoning.Type, { open }: ReadOptions): R
   const text = content === "" && origin?.field !== undefined ? summary.join("") : content;
   return { _tag: "Reasoning", text, summary: text === summary.join("") ? [] : summary, origin };
 };
-
-/** A tool written for string outputs gives its screenshot as a data URL. */
-const outputParts = (output: Content): ReadonlyArray<Part> =>
-  typeof output === "string" && /^data:image\/[\w.+-]+;base64,/.test(output) &&
-    !output.includes(" ")
-    ? [{ _tag: "Image", url: output }]
-    : toParts(output);
-
-const toParts = (content: Content): ReadonlyArray<Part> =>
-  typeof content === "string" ? [textPart(content)] : content.map((part) => {
-    switch (part.type) {
-      case "input_image":
-        return { _tag: "Image", url: part.image_url, detail: part.detail ?? undefined };
-      case "input_file":
-        return { _tag: "File", file: withoutEmpty({ ...part, type: null }) };
-      case "refusal":
-        return textPart(part.refusal);
-      default:
-        return textPart(part.text);
-    }
-  });
 
 /** The definitions join the model's functions, so the result need only name them. */
 const replaySearchOutput = (
@@ -193,7 +202,8 @@ const replayMcpCall = (
   const target = { label: item.server_label, name: item.name };
   const call = { name: aliasOf(target, options.clientNames), arguments: item.arguments, target };
   const text = error != null ? errorText(error) : output ?? "[This result is not available.]";
-  return callWithResult(item.id ?? String(position), call, text, error != null, options);
+  const failed = error != null || item.status === "failed";
+  return callWithResult(item.id ?? String(position), call, text, failed, options);
 };
 
 const replayBuiltinCall = (
@@ -220,7 +230,7 @@ const callWithResult = (
 ): ReadonlyArray<Entry> => {
   const callId = callIdOfItem(itemId);
   const whole = withoutBase64(text) || EMPTY_RESULT.text;
-  const budget = textBudget - (failed ? CALL_FAILED.text.length + 1 : 0);
+  const budget = bytesWithin(whole, textBudget) - (failed ? CALL_FAILED.text.length + 1 : 0);
   const shown = Buffer.byteLength(whole) > budget
     ? truncateText(whole, budget, saveFullText(whole))
     : whole;
@@ -230,6 +240,4 @@ const callWithResult = (
   ];
 };
 
-const errorText = (error: string | JsonObject): string =>
-  typeof error === "string" ? error : asString(error.message) ||
-    asArray(error.content).map((block) => asString(asObject(block).text)).join("\n");
+

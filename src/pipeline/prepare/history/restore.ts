@@ -49,7 +49,7 @@ interface RestoreOptions {
  */
 export const restoreHistory = (items: Items, options: RestoreOptions): Pieces => {
   const contents = ({ item }: InputItem) =>
-    item.type === "compaction" ? options.open(asString(item.encrypted_content)) : undefined;
+    isCompaction(item) ? options.open(asString(item.encrypted_content)) : undefined;
   const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
   const compaction = items[at] && contents(items[at]);
   if (compaction?._tag !== "Compaction") {
@@ -72,6 +72,8 @@ export const restoreHistory = (items: Items, options: RestoreOptions): Pieces =>
     ...restoreRounds(items.slice(at + 1), options),
   ];
 };
+
+const isCompaction = ({ type }: JsonObject) => type === "compaction" || type === "context_compaction";
 
 /** The id of the item that a piece came from. */
 export const itemIdOf = (piece: HistoryPiece): unknown =>
@@ -113,12 +115,14 @@ const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces
     const id = asString(item.id);
     if (seals[index] || sealedIds.has(id)) return [];
     if (item.type === "compaction_trigger") return [];
+    // With no content, this only marks where Codex wrote a summary of its own.
+    if (item.type === "context_compaction" && !item.encrypted_content) return [];
     const before = record ? piecesOf(record) : [];
     const sealed = contents[index];
     if (sealed?._tag === "Cut") {
       return isFirst(encryptedContentOf(item)) ? insertCut(sealed, id, before) : before;
     }
-    if (item.type === "compaction" || (sealed === undefined && isLostSeal(item))) {
+    if (isCompaction(item) || (sealed === undefined && isLostSeal(item))) {
       return [...before, UNREADABLE];
     }
     const isRepeat = threadOfId(id) !== undefined && !isFirst(id);

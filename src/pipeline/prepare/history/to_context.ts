@@ -5,7 +5,7 @@ import { RequestError } from "../../../domain/errors.ts";
 import { roundOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
-import { readItem, type ReadOptions } from "./read_item.ts";
+import { asOpaque, readItem, type ReadOptions } from "./read_item.ts";
 import { type HistoryPiece, itemIdOf, type Pieces } from "./restore.ts";
 
 /** Builds the model's context from the instructions and the pieces of a conversation. */
@@ -18,6 +18,9 @@ export const toContext = (
     ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
     : [];
   const called = new Set<string>();
+  // An output may name a `local_shell_call` by its item's id, and Codex gives one no other.
+  const callIds = new Map<string, string>();
+  const passedOn = new Set<unknown>();
   // A gateway call comes with its result, which must wait until the round's other output is in.
   const held: Array<Entry> = [];
   let current: RoundKey | undefined;
@@ -46,10 +49,21 @@ export const toContext = (
     if (next === undefined || next.round !== current?.round) endRound();
     current = next;
 
+    const item = piece._tag === "Item" ? piece.item : undefined;
     for (const entry of entries.right) {
       if (entry._tag === "Call") called.add(entry.callId);
-      if (entry._tag !== "Result") context.push(entry);
-      else if (called.has(entry.callId)) held.push(entry);
+      if (entry._tag === "Opaque") passedOn.add(entry.item.call_id);
+      if (entry._tag === "Call" && item?.type === "local_shell_call") {
+        callIds.set(asString(item.id), entry.callId);
+      }
+      if (entry._tag !== "Result") {
+        context.push(entry);
+        continue;
+      }
+      const callId = called.has(entry.callId) ? entry.callId : callIds.get(entry.callId);
+      if (callId !== undefined) held.push({ ...entry, callId });
+      // Codex answers a `local_shell_call` with a function's output, which must go where it went.
+      else if (item && passedOn.has(entry.callId)) context.push(asOpaque(item));
       // An inherited output whose call was deleted is skipped, since the client cannot correct it.
       else if (piece._tag === "Item" && piece.position !== undefined) {
         return Either.left(noSuchCall(entry.callId, piece.position));

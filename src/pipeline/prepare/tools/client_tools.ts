@@ -8,7 +8,9 @@ import type { Typed } from "../../../domain/responses/fields.ts";
 import { InputTools } from "../../../domain/responses/input.ts";
 import { ClientToolSpec, NamespaceTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";
+import { actionToolOf } from "../../../domain/tools/action_tools.ts";
 import {
+  actionAsFunction,
   asFunction,
   type ClientTool,
   type ClientToolName,
@@ -32,8 +34,9 @@ export interface Declaration<Tool = Typed> {
 
 type Checked<A> = Either.Either<ReadonlyArray<A>, RequestError>;
 
-export const isClientTool = ({ type }: Typed): boolean =>
-  ["function", "custom", "namespace", "tool_search"].includes(type);
+export const isClientTool = (tool: Typed): boolean =>
+  ["function", "custom", "namespace", "tool_search"].includes(tool.type) ||
+  actionToolOf(tool) !== undefined;
 
 /** Whether a tool search, or an item of one, is the client's to run. */
 export const runsOnClient = ({ execution, call_id }: JsonObject): boolean =>
@@ -87,6 +90,8 @@ export const clientToolsIn = (tool: Typed, path: Path): Checked<ClientTool> => {
   if (!isClientTool(tool) || (tool.type === "tool_search" && !runsOnClient(tool))) {
     return Either.right([]);
   }
+  const action = actionToolOf(tool);
+  if (action) return Either.right([actionAsFunction(action, tool)]);
   if (tool.type !== "namespace") {
     return Either.map(decodeField(ClientToolSpec, tool, path), (spec) => [named(spec)]);
   }
@@ -105,9 +110,9 @@ const named = (spec: ClientToolSpec): ClientTool =>
 const withinLimit = (count: number, limit: number) =>
   count > limit ? Either.left(tooManyTools(count, limit)) : Either.void;
 
-const repeated = ({ type, name }: ClientTool, path: Path) => {
-  const param = formatPath([...path, type === "tool_search" ? "type" : "name"]);
-  const kind = type === "function" ? type : "tool";
+const repeated = ({ type, name, action }: ClientTool, path: Path) => {
+  const param = formatPath([...path, type === "tool_search" || action ? "type" : "name"]);
+  const kind = type === "function" && !action ? type : "tool";
   return invalidParam(param, `another ${kind} is also named ${quote(name)}.`);
 };
 
@@ -170,5 +175,5 @@ const nameTools = (declarations: ReadonlyArray<Declaration<ClientTool>>): NameFo
   return (tool) => isPlain(tool) ? names.get(identityOf(tool)) ?? tool.name : nameFor(tool);
 };
 
-const isPlain = ({ type, namespace }: ClientToolName) =>
-  type === "function" && namespace === undefined;
+const isPlain = ({ type, namespace, action }: ClientToolName) =>
+  type === "function" && namespace === undefined && action === undefined;

@@ -3,11 +3,11 @@ import type { BuiltinToolConfig, Settings } from "../../../domain/config/schema.
 import { formatPath } from "../../../domain/decode.ts";
 import type { RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
-import type { Protocol } from "../../../domain/protocols/protocol.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
 import type { ResponseRequest } from "../../../domain/responses/request.ts";
 import { McpTool, type ToolFilter } from "../../../domain/responses/tools.ts";
+import { actionToolOf } from "../../../domain/tools/action_tools.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { BUILTINS } from "../../../domain/tools/builtins/table.ts";
 import type { BuiltinUse } from "../../../domain/tools/builtins/use.ts";
@@ -31,11 +31,18 @@ const FUNCTION_DEFAULTS = { description: null, parameters: null, strict: null };
 /** The types of ignored tools go in a header, which must stay short and on one line. */
 const MAX_IGNORED_TYPES = 16;
 
+/** What an upstream takes beyond messages and functions. */
+export interface UpstreamSupport {
+  readonly hasHostedTools: boolean;
+  /** Whether it is OpenAI, whose models are trained on tools such as `shell` as they are. */
+  readonly nativeTools: boolean;
+}
+
 /** Sorts the tools of a request, and those that its conversation adds, by who runs them. */
 export const declareTools = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
-  { hasHostedTools }: Protocol,
+  { hasHostedTools, nativeTools }: UpstreamSupport,
   options: BindOptions,
 ): Either.Either<{ readonly tools: DeclaredTools; readonly nameFor: NameFor }, RequestError> =>
   Either.gen(function* () {
@@ -49,7 +56,9 @@ export const declareTools = (
       // A request for a summary gets no tools beyond those that it names.
       ...(options.attach ? yield* declarationsInItems(items, limit) : []),
     ];
-    const client = yield* readClientTools(declarations, limit);
+    const becomesFunction = ({ tool }: Declaration) =>
+      isClientTool(tool) && !(nativeTools && actionToolOf(tool));
+    const client = yield* readClientTools(declarations.filter(becomesFunction), limit);
     const servers: Array<NamedServer> = [];
     const routes = routedBuiltins(options.settings);
     const builtins = new Map<RoutedBuiltin, Typed>();
@@ -57,7 +66,8 @@ export const declareTools = (
     const hostedTypes = new Set<string>();
     const echo: Array<Typed> = [];
 
-    for (const { tool, source, path } of declarations) {
+    for (const declaration of declarations) {
+      const { tool, source, path } = declaration;
       const inRequest = source === "request";
       if (tool.type === "mcp") {
         const server = yield* decodeField(McpTool, tool, path);
@@ -72,7 +82,7 @@ export const declareTools = (
         continue;
       }
       if (inRequest) echo.push(tool.type === "function" ? { ...FUNCTION_DEFAULTS, ...tool } : tool);
-      if (isClientTool(tool)) continue;
+      if (becomesFunction(declaration)) continue;
       const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
       if (routed) builtins.set(routed, tool);
       else if (inRequest || !hostedTypes.has(tool.type)) others.push(tool);

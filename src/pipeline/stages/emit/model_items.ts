@@ -2,6 +2,7 @@
 // calls for the client, each in the form that its tool was declared in.
 import {
   argumentsOf,
+  type Call,
   type Message,
   type ModelItem,
   type Opaque,
@@ -11,6 +12,7 @@ import { asString, type JsonObject } from "../../../domain/json.ts";
 import type { Close, Delta, DeltaKind } from "../../../domain/protocols/events.ts";
 import { PROTOCOLS } from "../../../domain/protocols/mod.ts";
 import type { HostedType, OutputItem } from "../../../domain/responses/items.ts";
+import { actionFields, type ActionTool } from "../../../domain/tools/action_tools.ts";
 import { unwrapInput } from "../../../domain/tools/client_tools.ts";
 import type { PreparedRequest } from "../../job.ts";
 import { type EventWriter, PartWriter } from "./event_writer.ts";
@@ -37,6 +39,7 @@ export const openModelItem = (
       return openReasoning(writer, seal, showsRawAsSummary(prepared));
     case "Call": {
       const tool = prepared.tools.clientTools.get(item.name);
+      if (tool?.action) return openActionCall(writer, tool.action, item);
       const { type = "function", name = item.name, namespace } = tool ?? {};
       const fields = { call_id: item.callId, name, ...(namespace !== undefined && { namespace }) };
       return OPENERS[type](writer, fields);
@@ -185,6 +188,21 @@ const openSearchCall = (writer: EventWriter, { call_id }: CallFields): OpenItem 
       const args = event?.item._tag === "Call" ? argumentsOf(event.item) : undefined;
       writer.finish(position, item(position.item_id, statusAt(event), args));
     },
+  };
+};
+
+/**
+ * Such a call is opened only once it is whole. It has no deltas, because the events for them are
+ * newer than many SDKs, which throw on a type that they do not know.
+ */
+const openActionCall = (writer: EventWriter, tool: ActionTool, call: Call): OpenItem => {
+  const type = `${tool.type}_call` as HostedType;
+  const item = (id: string, status: Status) =>
+    ({ id, type, status, call_id: call.callId, ...actionFields(tool, call) });
+  const position = writer.add(tool.idPrefix, (id) => item(id, "in_progress"));
+  return {
+    append: () => undefined,
+    close: (event) => writer.finish(position, item(position.item_id, statusAt(event))),
   };
 };
 
