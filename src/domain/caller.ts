@@ -30,14 +30,19 @@ export interface ClientProfile {
   readonly neverFailed?: ReadonlyArray<string>;
   /** Whether it shows only reasoning summaries, so raw reasoning must be sent as a summary too. */
   readonly readsSummaries?: boolean;
+  /** Whether it cannot parse an `mcp_call`'s `error`, which must then be given as its `output`. */
+  readonly errorsAsOutput?: boolean;
+  /** The only reasons for an incomplete response that it can parse. */
+  readonly incompleteReasons?: ReadonlyArray<string>;
   /** Whether the request only asks for a summary of its history, and so must get no tools. */
   readonly isCompaction: (headers: HeaderMap) => boolean;
 }
 
 const STANDARD: ClientProfile = { usage: "sum", isCompaction: () => false };
 
-const PROFILES: ReadonlyArray<readonly [header: string, pattern: RegExp, ClientProfile]> = [
-  ["originator", /codex/i, {
+/** Each client is known by patterns that its headers must all match. The first entry that fits wins. */
+const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, ClientProfile]> = [
+  [{ originator: /codex/i }, {
     usage: "last",
     noRetryCode: "invalid_prompt",
     readsSummaries: true,
@@ -45,9 +50,27 @@ const PROFILES: ReadonlyArray<readonly [header: string, pattern: RegExp, ClientP
       asObject(parseJson(headers["x-codex-turn-metadata"] ?? "{}")).request_kind === "compaction",
   }],
   // The Agents SDK throws on every turn after a failed item of this type.
-  ["user-agent", /^Agents\/JavaScript/, { ...STANDARD, neverFailed: ["code_interpreter_call"] }],
-  ["user-agent", /\bai-sdk[/-]/, { ...STANDARD, readsSummaries: true }],
+  [{ "user-agent": /^Agents\/JavaScript/ }, {
+    ...STANDARD,
+    neverFailed: ["code_interpreter_call"],
+  }],
+  [{ "user-agent": /^opencode\// }, { ...STANDARD, usage: "last", readsSummaries: true }],
+  [{ "user-agent": /\bai-sdk[/-]/ }, { ...STANDARD, readsSummaries: true }],
+  // @effect/ai-openai has no name of its own, but Effect's HTTP client sends both kinds of trace header.
+  [{
+    "user-agent": /^($|node$|undici$|Bun\/|Deno\/|Mozilla\/)/,
+    accept: /^application\/json$/,
+    b3: /./,
+    traceparent: /./,
+  }, {
+    ...STANDARD,
+    readsSummaries: true,
+    errorsAsOutput: true,
+    incompleteReasons: ["max_output_tokens", "content_filter"],
+  }],
 ];
 
 export const clientProfileOf = (headers: HeaderMap): ClientProfile =>
-  PROFILES.find(([header, pattern]) => pattern.test(headers[header] ?? ""))?.[2] ?? STANDARD;
+  PROFILES.find(([patterns]) =>
+    Object.entries(patterns).every(([name, pattern]) => pattern.test(headers[name] ?? ""))
+  )?.[1] ?? STANDARD;

@@ -33,7 +33,9 @@ describe.each(APIS)("with a %s upstream", (api) => {
     ];
     const body = await sentUpstream({ input }, { api });
     expect((body.messages ?? body.input).map(({ role }) => role)).toEqual(["user"]);
-    expect(textsIn(body)).toMatch(/wait.*The build passed\..*\/root\/tester.*All green\..*Encrypted/s);
+    expect(textsIn(body)).toMatch(
+      /wait.*The build passed\..*\/root\/tester.*All green\..*Encrypted/s,
+    );
     expect(textsIn(body)).not.toContain("gAAAA");
   });
 
@@ -41,12 +43,19 @@ describe.each(APIS)("with a %s upstream", (api) => {
     const png = await solid(64, 64).png().toBuffer();
     const image_url = `data:image/png;base64,${png.toString("base64")}`;
     const output = { type: "computer_screenshot", image_url };
-    const input = [user("Look."), COMPUTER_CALL, { type: "computer_call_output", call_id: "c", output }];
+    const input = [user("Look."), COMPUTER_CALL, {
+      type: "computer_call_output",
+      call_id: "c",
+      output,
+    }];
     expect(imagesIn(await sentUpstream({ input }, { api }))).toEqual([image_url]);
   });
 
   test("the model is told of a part that it cannot be shown", async () => {
-    const content = [{ type: "input_image", file_id: "f" }, { type: "input_audio", audio_url: "u" }];
+    const content = [{ type: "input_image", file_id: "f" }, {
+      type: "input_audio",
+      audio_url: "u",
+    }];
     const body = await sentUpstream({ input: [{ role: "user", content }, user("Well?")] }, { api });
     expect(textsIn(body)).toMatch(/An image was here.*Audio was here/s);
   });

@@ -16,7 +16,10 @@ const SCRIPT = [turn("shell", { commands: ["cat tide.txt"] }), turn("apply_patch
 
 const RESULTS = ["ran cat tide.txt\n[Exit code: 0]", "[The patch was applied.]\nnow flood"];
 
-const patched = ({ diff }) => ({ status: "completed", output: `now ${agents.applyDiff("ebb", diff)}` });
+const patched = ({ diff }) => ({
+  status: "completed",
+  output: `now ${agents.applyDiff("ebb", diff)}`,
+});
 
 describe.each([false, true])("with stream %s", (stream) => {
   test("the Agents SDK runs shellTool and applyPatchTool", async () => {
@@ -50,7 +53,11 @@ describe.each([false, true])("with stream %s", (stream) => {
     const local = localShell ? [turn("local_shell", { command: ["date"] })] : [];
     const { gateway, model } = await startWithModel([...SCRIPT, ...local, DONE]);
     const execute = ({ action }) => ({
-      output: [{ stdout: `ran ${action.commands}`, stderr: "", outcome: { type: "exit", exitCode: 0 } }],
+      output: [{
+        stdout: `ran ${action.commands}`,
+        stderr: "",
+        outcome: { type: "exit", exitCode: 0 },
+      }],
     });
     const result = await (stream ? ai.streamText : ai.generateText)({
       model: provider(gateway.url)("m"),
@@ -61,7 +68,11 @@ describe.each([false, true])("with stream %s", (stream) => {
         shell: shell({ execute }),
         apply_patch: applyPatch({ execute: ({ operation }) => patched(operation) }),
         ...localShell &&
-          { local_shell: localShell({ execute: ({ action }) => ({ output: `ran ${action.command}` }) }) },
+          {
+            local_shell: localShell({
+              execute: ({ action }) => ({ output: `ran ${action.command}` }),
+            }),
+          },
       },
     });
     expect([await result.text, resultsIn(model.requests.at(-1))])

@@ -106,24 +106,30 @@ describe.each([
 ])("the items of %s", (_, declared) => {
   let items;
 
-  test.each(APIS)("reach a %s upstream, sent again or stored", { timeout: 120_000 }, async (api) => {
-    // A reference needs an item in the store, and is no type of its own.
-    items ??= declared().filter(({ type, role }) => role || (type && type !== "item_reference"));
-    expect(items.length).toBeGreaterThan(50);
-    const { gateway, model } = await startWithModel(strictModel, { api });
-    for (const item of items) {
-      const [type, sent] = [item.type ?? "message", JSON.stringify(item)];
-      expect([...Object.keys(SAYS), ...SILENT]).toContain(type);
-      const input = [...turnWith(item), user("Go on.")];
-      const before = model.requests.length;
-      await gateway.create({ input, store: false });
-      const { id } = await gateway.create({ input });
-      await gateway.create({ previous_response_id: id });
+  test.each(APIS)(
+    "reach a %s upstream, sent again or stored",
+    { timeout: 120_000 },
+    async (api) => {
+      // A reference needs an item in the store, and is no type of its own.
+      items ??= declared().filter(({ type, role }) => role || (type && type !== "item_reference"));
+      expect(items.length).toBeGreaterThan(50);
+      const { gateway, model } = await startWithModel(strictModel, { api });
+      for (const item of items) {
+        const [type, sent] = [item.type ?? "message", JSON.stringify(item)];
+        expect([...Object.keys(SAYS), ...SILENT]).toContain(type);
+        const input = [...turnWith(item), user("Go on.")];
+        const before = model.requests.length;
+        await gateway.create({ input, store: false });
+        const { id } = await gateway.create({ input });
+        await gateway.create({ previous_response_id: id });
 
-      const prompts = model.requests.slice(before).map((body) => JSON.stringify(body));
-      expect(prompts, sent).toHaveLength(3);
-      const said = (SAYS[type] ?? []).map((field) => `<${field}>`).filter((t) => sent.includes(t));
-      for (const prompt of prompts) for (const text of said) expect(prompt, sent).toContain(text);
-    }
-  });
+        const prompts = model.requests.slice(before).map((body) => JSON.stringify(body));
+        expect(prompts, sent).toHaveLength(3);
+        const said = (SAYS[type] ?? []).map((field) => `<${field}>`).filter((t) =>
+          sent.includes(t)
+        );
+        for (const prompt of prompts) for (const text of said) expect(prompt, sent).toContain(text);
+      }
+    },
+  );
 });

@@ -99,7 +99,9 @@ const commandOutput = ({ stdout, stderr, outcome }: JsonObject): ReadonlyArray<P
   return [
     ...asString(stdout) === "" ? [] : [textPart(asString(stdout))],
     ...asString(stderr) === "" ? [] : [note("Standard error:"), textPart(asString(stderr))],
-    note(type === "timeout" ? "The command timed out." : `Exit code: ${asNumber(code) ?? "unknown"}`),
+    note(
+      type === "timeout" ? "The command timed out." : `Exit code: ${asNumber(code) ?? "unknown"}`,
+    ),
   ];
 };
 
@@ -113,15 +115,22 @@ const videoOutput = ({ frames, audio }: JsonObject): ReadonlyArray<Part> => [
 
 /** The outputs that are more than text or content parts. */
 const OUTPUTS = new Map<string, (item: JsonObject) => ReadonlyArray<Part>>([
-  ["shell_call_output", (item) =>
-    Array.isArray(item.output) ? item.output.map(asObject).flatMap(commandOutput) : anyOutput(item)],
+  [
+    "shell_call_output",
+    (item) =>
+      Array.isArray(item.output)
+        ? item.output.map(asObject).flatMap(commandOutput)
+        : anyOutput(item),
+  ],
   ["apply_patch_call_output", ({ status, output }) => [
     status === "failed" ? CALL_FAILED : note("The patch was applied."),
     ...toParts(output),
   ]],
   ["computer_call_output", ({ output }) => toParts([output])],
-  ["video_read_call_output", (item) =>
-    isObject(item.output) ? videoOutput(item.output) : anyOutput(item)],
+  [
+    "video_read_call_output",
+    (item) => isObject(item.output) ? videoOutput(item.output) : anyOutput(item),
+  ],
 ]);
 
 /** A call's item without the fields that any item may have. */

@@ -71,7 +71,10 @@ export const InputFunctionCall = Schema.Struct({ ...callFields, arguments: Schem
 export const InputCustomCall = Schema.Struct({ ...callFields, input: Schema.String });
 
 /** The output of a function or of a custom tool. */
-export const InputFunctionOutput = Schema.Struct({ call_id: maybe(Schema.String), output: Content });
+export const InputFunctionOutput = Schema.Struct({
+  call_id: maybe(Schema.String),
+  output: Content,
+});
 
 /** An item that declares tools. */
 export const InputTools = Schema.Struct({ tools: Schema.Array(Typed) });

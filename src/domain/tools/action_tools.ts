@@ -3,7 +3,15 @@
 import { Either, JSONSchema, Record, Schema } from "effect";
 import { argumentsOf, type Call } from "../conversation/context.ts";
 import { decode, formatPath } from "../decode.ts";
-import { asArray, asObject, asString, isObject, type JsonObject, stringifyJson, withoutEmpty } from "../json.ts";
+import {
+  asArray,
+  asObject,
+  asString,
+  isObject,
+  type JsonObject,
+  stringifyJson,
+  withoutEmpty,
+} from "../json.ts";
 import { coerceArguments } from "../repair/argument_types.ts";
 
 export interface ActionTool {
@@ -23,8 +31,7 @@ export interface ActionTool {
 
 const text = (description: string) => Schema.NonEmptyString.annotations({ description });
 
-const count = (description: string) =>
-  Schema.optional(Schema.Int.annotations({ description }));
+const count = (description: string) => Schema.optional(Schema.Int.annotations({ description }));
 
 const TIMEOUT = count("The time limit, in milliseconds.");
 
@@ -146,5 +153,6 @@ export const actionFields = (tool: ActionTool, call: Call): JsonObject => ({
 export const actionArguments = ({ field, defaults }: ActionTool, item: JsonObject): string =>
   stringifyJson(Record.filter(
     asObject(item[field]),
-    (value, name) => value !== null && stringifyJson(value) !== stringifyJson(defaults[name] ?? null),
+    (value, name) =>
+      value !== null && stringifyJson(value) !== stringifyJson(defaults[name] ?? null),
   ));

@@ -99,12 +99,18 @@ export const prepare = Effect.fnUntraced(function* (
   };
 });
 
-const supportOf = ({ api, upstream, model }: PreparedRequest["route"], { upstreams }: Settings): UpstreamSupport => {
+const supportOf = (
+  { api, upstream, model }: PreparedRequest["route"],
+  { upstreams }: Settings,
+): UpstreamSupport => {
   const { hasHostedTools } = PROTOCOLS[api];
   const config = hasHostedTools ? upstreams[upstream] : undefined;
   const profile = config &&
     startingProfile(config.profile, { model, host: new URL(config.url).hostname });
-  return { hasHostedTools, nativeTools: profile !== undefined && "nativeTools" in profile && profile.nativeTools === true };
+  return {
+    hasHostedTools,
+    nativeTools: profile !== undefined && "nativeTools" in profile && profile.nativeTools === true,
+  };
 };
 
 const whenFull = ({ truncation }: ResponseRequest, { context }: Settings) => {

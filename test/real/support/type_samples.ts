@@ -6,10 +6,17 @@ import ts from "typescript";
  * each optional field both present and absent. `valueOf(field)` may give a field's value.
  */
 export function samplesOf(file, name, valueOf) {
-  const options = { strict: true, types: [], lib: ["lib.es5.d.ts"], module: ts.ModuleKind.Preserve };
+  const options = {
+    strict: true,
+    types: [],
+    lib: ["lib.es5.d.ts"],
+    module: ts.ModuleKind.Preserve,
+  };
   const program = ts.createProgram([file], options);
   const checker = program.getTypeChecker();
-  const exports = checker.getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(file)));
+  const exports = checker.getExportsOfModule(
+    checker.getSymbolAtLocation(program.getSourceFile(file)),
+  );
 
   const samples = (type, field) => {
     if (type.isUnion()) return type.types.flatMap((member) => samples(member, field));
@@ -28,8 +35,13 @@ export function samplesOf(file, name, valueOf) {
       .map((symbol) => [symbol.name, samples(checker.getTypeOfSymbol(symbol), symbol.name)]);
     const length = Math.max(1, ...fields.map(([, values]) => values.length));
     // Counting back from the end gives the present fields together, and then the absent ones.
-    return Array.from({ length }, (_, at) =>
-      Object.fromEntries(fields.map(([key, values]) => [key, values.at(-1 - at % values.length)])));
+    return Array.from(
+      { length },
+      (_, at) =>
+        Object.fromEntries(
+          fields.map(([key, values]) => [key, values.at(-1 - at % values.length)]),
+        ),
+    );
   };
   return samples(checker.getDeclaredTypeOfSymbol(exports.find((one) => one.name === name)), "");
 }

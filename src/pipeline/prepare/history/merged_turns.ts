@@ -64,7 +64,9 @@ const isMerged = (output: Items, next: InputItem | undefined): boolean => {
     (given.item.type === "reasoning" && (originOf(given)?.round ?? lastRound) !== lastRound) ||
     (given.item.type === "reasoning" && given !== after.at(-1))
   );
-  const wasCutOff = ["incomplete", "in_progress", "calling"].includes(asString(lastCall?.item.status));
+  const wasCutOff = ["incomplete", "in_progress", "calling"].includes(
+    asString(lastCall?.item.status),
+  );
   if (!endsAtResult || wasCutOff) return false;
 
   const clientCalls = before.filter(isCall);

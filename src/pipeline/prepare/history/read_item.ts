@@ -16,11 +16,7 @@ import { outputWithoutCall, plainEntries } from "../../../domain/conversation/pl
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
-import {
-  asString,
-  type JsonObject,
-  stringifyJson,
-} from "../../../domain/json.ts";
+import { asString, type JsonObject, stringifyJson } from "../../../domain/json.ts";
 import { withoutBase64 } from "../../../domain/media/base64.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { Typed } from "../../../domain/responses/fields.ts";
@@ -42,7 +38,12 @@ import { quote } from "../../../domain/text.ts";
 import { actionToolOfCall } from "../../../domain/tools/action_tools.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { type ClientToolName, TOOL_SEARCH, wrapInput } from "../../../domain/tools/client_tools.ts";
-import { bytesWithin, type SaveFullText, type TextBudget, truncateText } from "../../../domain/tools/long_text.ts";
+import {
+  bytesWithin,
+  type SaveFullText,
+  type TextBudget,
+  truncateText,
+} from "../../../domain/tools/long_text.ts";
 import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
 import { clientToolsIn, type NameFor, runsOnClient } from "../tools/client_tools.ts";
@@ -239,5 +240,3 @@ const callWithResult = (
     { _tag: "Result", callId, parts: [...(failed ? [CALL_FAILED] : []), textPart(shown)] },
   ];
 };
-
-

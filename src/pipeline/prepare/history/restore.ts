@@ -73,7 +73,8 @@ export const restoreHistory = (items: Items, options: RestoreOptions): Pieces =>
   ];
 };
 
-const isCompaction = ({ type }: JsonObject) => type === "compaction" || type === "context_compaction";
+const isCompaction = ({ type }: JsonObject) =>
+  type === "compaction" || type === "context_compaction";
 
 /** The id of the item that a piece came from. */
 export const itemIdOf = (piece: HistoryPiece): unknown =>

@@ -117,7 +117,7 @@ export class Emitter {
           event.index,
           event.tool.use
             ? openBuiltinCall(this.#writer, event.tool.use, this.#prepared)
-            : openMcpCall(this.#writer, event.tool, this.#prepared.baseUrl, event.approvalId),
+            : openMcpCall(this.#writer, event.tool, this.#prepared, event.approvalId),
         );
         break;
       case "CallReady":
@@ -182,8 +182,11 @@ export class Emitter {
     switch (outcome._tag) {
       case "Completed":
         return { status: "completed", completed_at: toSeconds(this.#options.now()) };
-      case "Incomplete":
-        return { status: "incomplete", incomplete_details: { reason: outcome.reason } };
+      case "Incomplete": {
+        const { reason } = outcome;
+        const isKnown = this.#prepared.client.incompleteReasons?.includes(reason) ?? true;
+        return { status: "incomplete", incomplete_details: isKnown ? { reason } : null };
+      }
       case "Failed": {
         if (isCancellation(outcome.error)) return { status: "cancelled" };
         const { error } = toHttpError(this.errorForCaller(outcome.error));

@@ -197,8 +197,13 @@ const openSearchCall = (writer: EventWriter, { call_id }: CallFields): OpenItem 
  */
 const openActionCall = (writer: EventWriter, tool: ActionTool, call: Call): OpenItem => {
   const type = `${tool.type}_call` as HostedType;
-  const item = (id: string, status: Status) =>
-    ({ id, type, status, call_id: call.callId, ...actionFields(tool, call) });
+  const item = (id: string, status: Status) => ({
+    id,
+    type,
+    status,
+    call_id: call.callId,
+    ...actionFields(tool, call),
+  });
   const position = writer.add(tool.idPrefix, (id) => item(id, "in_progress"));
   return {
     append: () => undefined,

@@ -1,6 +1,7 @@
 // The events of the items that the gateway adds: listings, approval requests and its tool calls.
 import { argumentsOf, type Call, type ToolName } from "../../../domain/conversation/context.ts";
 import type { JsonObject } from "../../../domain/json.ts";
+import { errorText } from "../../../domain/responses/input.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { BuiltinCall, FinishedCall, Preview } from "../../../domain/tools/builtins/builtin.ts";
 import {
@@ -54,7 +55,7 @@ export interface OpenCall {
 export const openMcpCall = (
   writer: EventWriter,
   { label, name }: ToolName,
-  baseUrl: string,
+  { baseUrl, client }: PreparedRequest,
   approvalId?: string,
 ): OpenCall => {
   let args: string | undefined;
@@ -92,7 +93,8 @@ export const openMcpCall = (
       const view = clientView(finished.result, baseUrl);
       const status = view.error === null ? "completed" : "failed";
       writer.send({ type: `response.mcp_call.${status}`, ...position });
-      writer.finish(position, { ...item(position.item_id), status, ...view });
+      const fields = view.error && client.errorsAsOutput ? { output: errorText(view.error) } : view;
+      writer.finish(position, { ...item(position.item_id), status, ...fields });
     },
   };
 };
