@@ -78,7 +78,7 @@ const finish = Effect.fnUntraced(
     if (ended?.incomplete_details?.reason === "max_messages") {
       yield* Effect.logWarning(
         `Response ${job.id} was ended, as its model went on calling tools past ` +
-          `${job.limits.rounds} rounds (limits.rounds) or after calls that could not run.`,
+          `${job.limits.rounds} rounds (limits.rounds), or after calls that led nowhere.`,
       );
     }
 

@@ -2,6 +2,9 @@ import { Either } from "effect";
 import type { ModelContext } from "../domain/conversation/context.ts";
 import type { RequestError } from "../domain/errors.ts";
 import type { ModelRequest } from "../domain/protocols/protocol.ts";
+import { isStuck, NO_REPEATS, type Repeats } from "../domain/repair/repeats.ts";
+import { type JsonFormat, jsonFormatOf } from "../domain/responses/text_format.ts";
+import type { TextBudget } from "../domain/tools/long_text.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
 import { applyChoice, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
@@ -22,6 +25,12 @@ export interface RoundState {
   readonly fruitless: number;
   /** Whether the last round held neither an answer nor a call. */
   readonly wasEmpty: boolean;
+  /** @internal How many rounds in a row have ended without the call that they should have made. */
+  readonly retries?: number;
+  /** @internal */
+  readonly repeats?: Repeats;
+  /** @internal Whether the model is done with tools, and has only to answer in `text.format`. */
+  readonly answersInFormat?: boolean;
 }
 
 /**
@@ -39,7 +48,7 @@ export interface Round {
   /** What is left of the response's `max_output_tokens`, if it has one. */
   readonly outputLimit?: number;
   /** @internal Set when the window has turned out too small for the job's own text budget. */
-  readonly textBudget?: number;
+  readonly textBudget?: TextBudget;
 }
 
 /** @internal */
@@ -52,9 +61,10 @@ export const firstState = ({ context }: PreparedRequest): RoundState => ({
   wasEmpty: false,
 });
 
-/** Whether the model has used up its rounds, and may no longer call tools. */
+/** Whether the model may no longer call tools. */
 export const mustAnswer = (prepared: PreparedRequest, state: RoundState): boolean =>
-  state.roundsDone >= prepared.limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN;
+  state.roundsDone >= prepared.limits.rounds || state.fruitless >= MAX_ROUNDS_WITHOUT_A_RUN ||
+  isStuck(state.repeats ?? NO_REPEATS) || state.answersInFormat === true;
 
 export const planRound = (
   job: Job,
@@ -64,7 +74,8 @@ export const planRound = (
   const { tool_choice, max_output_tokens: maxOutput } = job.request;
   const choice = job.onlyCompacts ? undefined : tool_choice;
   return makeToolset(job.tools, listings, job.limits.tools).pipe(
-    Either.flatMap((all) => applyChoice(all, choice, state.toolCalls + state.fruitless > 0)),
+    Either.flatMap((all) => applyChoice(all, choice, state.toolCalls > 0)),
+    Either.map((tools) => state.retries ? onlyChosen(tools) : tools),
     Either.map((tools) => ({
       job,
       state,
@@ -74,8 +85,30 @@ export const planRound = (
   );
 };
 
-/** The bytes of text that one tool result may put before the model. */
-export const textBudgetOf = (round: Round): number => round.textBudget ?? round.job.textBudget;
+/** A model whose server has ignored a named choice is left no other tool to call. */
+const onlyChosen = (tools: Toolset): Toolset => {
+  const { choice, offered } = tools;
+  if (typeof choice !== "object" || choice._tag !== "Function") return tools;
+  return { ...tools, offered: offered.filter(({ definition }) => definition.name === choice.name) };
+};
+
+/** Whether the round has to end in a call to one of its functions. */
+export const forcesCall = ({ tools: { choice, offered } }: Round): boolean =>
+  offered.length > 0 &&
+  (choice === "required" || (typeof choice === "object" && choice._tag === "Function"));
+
+/** The request's format, if it is to be described in the prompt, as a grammar would forbid calls. */
+const describedFormat = ({ job: { request, route }, tools }: Round): JsonFormat | undefined =>
+  route.formatWithTools || request.tool_choice === "none" || tools.offered.length === 0
+    ? undefined
+    : jsonFormatOf(request);
+
+/** The format that the server does not enforce in this round, so that the model can call tools. */
+export const deferredFormat = (round: Round): JsonFormat | undefined =>
+  round.tools.choice === "none" ? undefined : describedFormat(round);
+
+/** How much text of one tool result the model may see. */
+export const textBudgetOf = (round: Round): TextBudget => round.textBudget ?? round.job.textBudget;
 
 export const withContext = (round: Round, context: ModelContext): Round => ({
   ...round,
@@ -88,5 +121,6 @@ export const modelRequestOf = (round: Round): ModelRequest => ({
   functions: round.tools.offered.map(({ definition }) => definition),
   hostedTools: round.tools.hosted,
   choice: round.tools.choice,
+  describeFormat: describedFormat(round) !== undefined,
   maxOutputTokens: round.outputLimit,
 });

@@ -129,9 +129,11 @@ const COMMON = {
 
 const F = { name: "f", strict: true, parameters: { type: "object", properties: {} } };
 
+const CALL_OF_F = { calls: [{ name: "f" }] };
+
 test("translates every setting for a Chat upstream", async () => {
-  const { gateway, model } = await startWithModel([{ text: "{}" }], {
-    upstream: { apiKey: "sk-upstream" },
+  const { gateway, model } = await startWithModel([CALL_OF_F], {
+    upstream: { apiKey: "sk-upstream", profile: "openai" },
   });
   await gateway.stream({ ...SETTINGS, messages: ["smuggled"] }, {
     authorization: "Bearer callers-own",
@@ -157,7 +159,7 @@ test("translates every setting for a Chat upstream", async () => {
 });
 
 test("translates every setting for a Responses upstream, and keeps the state", async () => {
-  const { gateway, model } = await startWithModel([{ text: "{}" }], { api: "responses" });
+  const { gateway, model } = await startWithModel([CALL_OF_F], { api: "responses", upstream: { profile: "openai" } });
   const { response } = await gateway.stream(SETTINGS);
   expect(model.requests[0]).toEqual({
     ...COMMON,

@@ -195,17 +195,17 @@ test("a client's call ends the response, after the round's gateway calls have ru
   expect(typesOf(response.output)).toEqual(["message"]);
 });
 
-describe("a turn with a call trapped in its reasoning", () => {
-  const trapped = { reasoning: '<tool_call>{"name":"s__add"}</tool_call>', text: "\n" };
+describe("a turn with only reasoning", () => {
+  const musing = { reasoning: "I should add them.", text: "\n" };
 
   test("runs nothing, and is asked for again", async () => {
-    const { gateway, mcp } = await startWithTools([trapped, DONE], TOOLS);
+    const { gateway, mcp } = await startWithTools([musing, DONE], TOOLS);
     expect(answerOf((await gateway.stream()).response).trim()).toBe("Done.");
     expect(mcp.calls).toEqual([]);
   });
 
   test("is reported if it happens again", async () => {
-    const { gateway, model } = await startWithTools(() => trapped, TOOLS);
+    const { gateway, model } = await startWithTools(() => musing, TOOLS);
     expect((await gateway.stream()).response.error.code).toBe("empty_response");
     expect(model.requests).toHaveLength(2);
   });

@@ -1,0 +1,52 @@
+// Notices a model that goes round in circles: it makes the same calls and gets the same results.
+import { HashSet } from "effect";
+import { type Call, note } from "../conversation/context.ts";
+import { digest } from "../ids.ts";
+import { resultText, type SpooledResult } from "../tools/views.ts";
+import { repair } from "../workarounds.ts";
+
+/** A model that repeats one call is told when it has made it three times. */
+const TELL_AFTER = 2;
+/** It must answer when it has made it seven times. */
+const STOP_AFTER = 6;
+
+export const REPEATED_CALLS = repair(
+  "repeated_calls",
+  "It kept making the same calls for the same results. It is told so, and then has to answer.",
+);
+
+export const REPEAT_NOTE = note(
+  "You have already made this call, and the result has not changed. Use the result, try " +
+    "something else, or give your answer.",
+);
+
+export interface Repeats {
+  /** A digest of each call of the response so far, together with its result. */
+  readonly seen: HashSet.HashSet<string>;
+  /** How many rounds in a row have brought no new call and no new result. */
+  readonly rounds: number;
+}
+
+export const NO_REPEATS: Repeats = { seen: HashSet.empty(), rounds: 0 };
+
+/** It leaves out the ids of the result's media, which are new each time. */
+export const digestOfCall = (call: Call, result: SpooledResult): string => {
+  const media = result.blocks.flatMap((block) =>
+    block._tag === "Media"
+      ? [block.ref.size, block.fit?._tag === "Fitted" && block.fit.images.map((it) => it.base64)]
+      : []
+  );
+  return digest(
+    JSON.stringify([call.name, call.arguments, result.failure, resultText(result), media]),
+  );
+};
+
+/** Counts by what is new, so a cycle of several calls is caught and polling that moves on is not. */
+export const countRepeats = ({ seen, rounds }: Repeats, digests: ReadonlyArray<string>): Repeats =>
+  digests.every((one) => HashSet.has(seen, one))
+    ? { seen, rounds: rounds + 1 }
+    : { seen: digests.reduce((all, one) => HashSet.add(all, one), seen), rounds: 0 };
+
+export const isRepeating = ({ rounds }: Repeats): boolean => rounds >= TELL_AFTER;
+
+export const isStuck = ({ rounds }: Repeats): boolean => rounds >= STOP_AFTER;
