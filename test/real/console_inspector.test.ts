@@ -45,6 +45,13 @@ test("the timeline has each round and call, with times, tokens and the context's
   await shows(region(page, "The model saw").last(), /The tool call failed[^]*No such bird/);
 });
 
+test("a repair is shown with the rounds that needed it", async () => {
+  const script = [...range(4).map(() => calling("look")), DONE];
+  const { gateway } = await startWithTools(script, { look: () => "Nothing" });
+  const page = await inspect(gateway, await gateway.create());
+  await shows(region(page, "Repairs and adaptations"), /Repair\s+repeated_calls\s+Rounds 3, 4/);
+});
+
 test("a compaction is shown with its summary, and a long input a page at a time", async () => {
   const { gateway } = await startStrict(() => DONE, { summarize: () => ({ text: "In short." }) });
   const input = [...chatOf(30), { role: "user", content: "And now?" }];

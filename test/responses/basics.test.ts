@@ -159,7 +159,10 @@ test("translates every setting for a Chat upstream", async () => {
 });
 
 test("translates every setting for a Responses upstream, and keeps the state", async () => {
-  const { gateway, model } = await startWithModel([CALL_OF_F], { api: "responses", upstream: { profile: "openai" } });
+  const { gateway, model } = await startWithModel([CALL_OF_F], {
+    api: "responses",
+    upstream: { profile: "openai" },
+  });
   const { response } = await gateway.stream(SETTINGS);
   expect(model.requests[0]).toEqual({
     ...COMMON,

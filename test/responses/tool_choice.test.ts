@@ -1,6 +1,13 @@
 // Ollama's OpenAI routes have no field for `tool_choice`, so its models do as they please.
 import { describe, expect, test } from "vitest";
-import { answerOf, functionTool, itemsOf, mcpTool, startWithModel, typesOf } from "../support/gateway.ts";
+import {
+  answerOf,
+  functionTool,
+  itemsOf,
+  mcpTool,
+  startWithModel,
+  typesOf,
+} from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { APIS, chunk, raw, resultsIn, toolNamesIn } from "../support/model.ts";
 

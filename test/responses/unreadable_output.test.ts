@@ -6,7 +6,9 @@ import { callChunk, chunk, raw } from "../support/model.ts";
 
 const TOOLS = { tide: () => "low" };
 const THINKING = chunk({ reasoning: "I need the tide." });
-const PARSE_ERROR = { error: { code: 500, message: "Failed to parse input at pos 41: <tool_call>" } };
+const PARSE_ERROR = {
+  error: { code: 500, message: "Failed to parse input at pos 41: <tool_call>" },
+};
 /** Ollama 0.24 reads its own error as a chunk with nothing in it, and then ends the stream. */
 const SWALLOWED = { model: "", ...chunk({ role: "assistant", content: "" }) };
 

@@ -6,8 +6,8 @@ import {
   type ModelItem,
   note,
   type Part,
-  type TextPart,
   textOf,
+  type TextPart,
 } from "../../domain/conversation/context.ts";
 import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
@@ -47,7 +47,9 @@ interface RoundTotals {
 /** How many times in a row the model is asked again for a call that it failed to make. */
 const MAX_RETRIES = 2;
 
-const NO_ANSWER = note("Your last turn held no answer and no tool call. Give one or the other now.");
+const NO_ANSWER = note(
+  "Your last turn held no answer and no tool call. Give one or the other now.",
+);
 const NO_CALL = note("You must call a tool now. Do not answer in words.");
 const UNREADABLE = note("Your last turn broke off, and no call in it ran. Try again.");
 const NO_MORE_CALLS = note("You may make no more tool calls. Answer with what you have.");
