@@ -38,7 +38,7 @@ export const EXPECTED = {
     "openrouter-reasoning-text.jsonl": { items: [R, M], usage: [43, 0, 36, 13] },
     "snowflake-no-finish-reason.jsonl": { items: [M], usage: [22, 0, 5, 0] },
     "vllm-reasoning.jsonl": { items: [R, M], usage: [107, 0, 271, 0] },
-    "vllm-tool-call.jsonl": { items: [M, "get_time()"] },
+    "vllm-tool-call.jsonl": { items: [R, "get_time()"] },
   },
   responses: {
     "azure-image-generation.jsonl": {
@@ -61,7 +61,7 @@ export const EXPECTED = {
     "openrouter-interleaved-reasoning.jsonl": { items: [R, M], usage: [78, 0, 37, 22] },
     "vllm-gptoss-reasoning-text.jsonl": { items: [R, M], usage: [75, 64, 138, 127] },
     "vllm-qwen3-parallel-calls-blocking.json": {
-      items: [M, "get_stock_price()", "search_web()"],
+      items: [R, "get_stock_price()", "search_web()"],
       usage: [1103, 0, 324, 0],
     },
     "vllm-qwen3-reasoning-text.jsonl": { items: [R, M], usage: [16, 0, 217, 211] },

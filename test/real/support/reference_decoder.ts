@@ -2,6 +2,12 @@
 
 const joined = (pieces) => pieces.filter((piece) => typeof piece === "string").join("");
 
+/** A server with no reasoning parser leaves the model's tags in the text. */
+function withoutTags(reading) {
+  const [, reasoning, text] = /^<think>\s*(.*)<\/think>\s*(.*)$/s.exec(reading.text) ?? [];
+  return reasoning === undefined ? reading : { ...reading, reasoning, text };
+}
+
 /** The prose and calls in a list of Responses items. */
 export function readItems(items) {
   const parts = items.flatMap(({ content, summary }) => [...content ?? [], ...summary ?? []]);
@@ -22,7 +28,7 @@ export const responsesItems = (events) =>
     events.filter(({ type }) => type === "response.output_item.done").map(({ item }) => item);
 
 export function readResponses(events) {
-  const reading = readItems(responsesItems(events));
+  const reading = withoutTags(readItems(responsesItems(events)));
   // mistral.rs puts its reasoning beside the output.
   const { reasoning } = events[0];
   return typeof reasoning === "string" ? { ...reading, reasoning } : reading;
@@ -36,7 +42,7 @@ export function readChat(chunks) {
     if (id) calls.push({ id, arguments: "" });
     calls.at(-1).arguments += piece.arguments ?? "";
   }
-  return {
+  return withoutTags({
     text: joined([...deltas.map(({ content }) => content), ...parts.map(({ text }) => text)]),
     reasoning: joined([
       ...deltas.map((delta) => delta.reasoning ?? delta.reasoning_content),
@@ -44,5 +50,5 @@ export function readChat(chunks) {
     ]),
     summary: "",
     calls,
-  };
+  });
 }
