@@ -68,6 +68,7 @@ test.each([
   '<tool_call>{"name":"tides","arguments":{}}\n{"name":"clock"}</tool_call>',
   '[TOOL_CALLS][{"name":"tides","arguments":{}},{"name":"clock","arguments":{}}]',
   '{"name":"tides","parameters":{}}; {"name":"clock","parameters":{}}',
+  '<tool_call>{"name":"tides","arguments":null}{"name":"clock","arguments":""}</tool_call>',
   "[tides(), clock()]",
   "<function_calls>tides()\nclock()</function_calls>",
   "<tool_call>tides</tool_call><tool_call>clock</tool_call>",

@@ -75,6 +75,7 @@ const JSON_KEYS = new Map(
 );
 
 const QUOTES = ['"', "'"];
+const NO_ARGUMENTS = ["null", '""'];
 
 const readJsonCall = (reader: Reader, site: CallSite, isOuter = true): WrittenCall | undefined => {
   let name: string | undefined;
@@ -84,7 +85,9 @@ const readJsonCall = (reader: Reader, site: CallSite, isOuter = true): WrittenCa
     const role = JSON_KEYS.get(reader.takeOneOf(JSON_KEYS.keys()) ?? "");
     if (role === undefined || !reader.take(":")) return undefined;
     if (role === "arguments") {
-      if (args !== undefined || (args = readArguments(reader)) === undefined) return undefined;
+      if (args !== undefined) return undefined;
+      args = site.isMarked && reader.takeOneOf(NO_ARGUMENTS) ? "{}" : readArguments(reader);
+      if (args === undefined) return undefined;
     } else if (role === "call" && isOuter) {
       const inner = readJsonCall(reader, site, false);
       if (inner === undefined) return undefined;
