@@ -81,11 +81,11 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
   });
 
   test("each successful turn is appended, tool results included", async () => {
-    const script = [calling("look"), DONE, refusal(400, "No."), DONE, DONE];
+    const script = [calling("look"), DONE, refusal(403, "No."), DONE, DONE];
     const { conversations, ask, list, model } = await start(script);
     const { id } = await conversations.create();
     const first = await ask(id, "look");
-    await expect(ask(id, "refused")).rejects.toMatchObject({ status: 400 });
+    await expect(ask(id, "refused")).rejects.toMatchObject({ status: 403 });
     await ask(id, "unstored", { store: false });
     const second = await ask({ id }, "again");
 

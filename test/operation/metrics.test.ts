@@ -20,7 +20,7 @@ test("responses, model calls, tools, images and tokens are counted", async () =>
   const { gateway } = await startWithTools([
     { ...calling("look", "fail"), usage: { input: 30, output: 4 } },
     { ...DONE, usage: { input: 90, output: 2 } },
-    refusal(400, "No."),
+    refusal(403, "No."),
     (http) => http.write(sse(chunk({ content: "Half" }))),
   ], { look: () => ({ content: [picture] }), fail: () => ({ isError: true, content: [] }) });
   const changes = await changesTo(gateway);
@@ -35,7 +35,7 @@ test("responses, model calls, tools, images and tokens are counted", async () =>
   await expect.poll(changes).toMatchObject({
     sluice_open_responses: 0,
     'sluice_http_requests_total{route="/v1/responses",status="200"}': 2,
-    'sluice_http_requests_total{route="/v1/responses",status="400"}': 1,
+    'sluice_http_requests_total{route="/v1/responses",status="403"}': 1,
     [local("response_duration", "completed")]: 1,
     [local("response_duration", "failed")]: 1,
     [local("response_duration", "cancelled")]: 1,

@@ -50,7 +50,7 @@ test("a response's spans continue the caller's trace, and hold no text from the 
   const script = [
     { ...calling(["look", { at: PRIVATE }]), usage: { input: 30, output: 4 } },
     { text: PRIVATE, usage: { input: 90, output: 2 } },
-    refusal(400, `Cannot read ${PRIVATE}`, { code: "unreadable" }),
+    refusal(403, `Cannot read ${PRIVATE}`, { code: "unreadable" }),
     DONE,
   ];
   const env = {

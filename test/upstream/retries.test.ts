@@ -32,7 +32,7 @@ it.scoped.each([
   ["a Retry-After", true, answering(429, "20"), [0, 20_000, 40_000]],
   ["a Retry-After that is a date", true, answering(429, new Date(0).toUTCString()), [0, 250, 1250]],
   ["a long Retry-After", true, answering(429, "21"), [0]],
-  ["a bad request", true, answering(400), [0]],
+  ["a refused key", true, answering(401), [0]],
   ["a lost connection", true, DISCONNECTED, [0, 250, 1250]],
   ["a busy server", false, answering(503), [0]],
   ["a lost connection", false, DISCONNECTED, [0, 0]],

@@ -1,21 +1,32 @@
-// What encoders share: the common fields, the tools' schemas and the ids of calls.
-import { Record } from "effect";
-import type { Call } from "../conversation/context.ts";
+// What encoders share: the common fields, the prompt, the tools on offer and the ids of calls.
+import {
+  type Call,
+  type Entry,
+  type ModelContext,
+  note,
+  type Part,
+  textPart,
+} from "../conversation/context.ts";
+import { withPlainItems } from "../conversation/plain_items.ts";
 import { digest } from "../ids.ts";
-import { asObject, isObject, type JsonObject, withoutEmpty } from "../json.ts";
+import type { JsonObject } from "../json.ts";
 import { forwardedFields } from "../responses/request.ts";
-import type { Profile } from "./profile.ts";
+import type { FunctionTool } from "../responses/tools.ts";
+import type { Adaptation } from "./adaptations.ts";
+import { type Adapter, adapts } from "./profile.ts";
 import type { ModelChoice, ModelRequest, Target } from "./protocol.ts";
+import { upstreamDefinition } from "./schemas/mod.ts";
+import { toTranscript, type Transcript } from "./transcript.ts";
 
 /** Joins a protocol's own fields with the common ones. A forwarded field overrides neither. */
 export const assembleBody = (
   { request }: ModelRequest,
-  { model, profile }: Target,
+  target: Target,
   own: JsonObject,
 ): JsonObject => ({
   ...forwardedFields(request),
-  ...withoutRefused(profile, {
-    model,
+  ...withoutRefused(target, {
+    model: target.model,
     ...own,
     temperature: request.temperature,
     top_p: request.top_p,
@@ -27,8 +38,91 @@ export const assembleBody = (
   }),
 });
 
-export const withoutRefused = ({ refuses }: Profile, fields: JsonObject): JsonObject =>
-  withoutEmpty({ ...fields, ...Object.fromEntries(refuses.map((field) => [field, null])) });
+/** The fields that can be left out, and the adaptation that does so. */
+const OMITTED_BY: ReadonlyMap<string, Adaptation> = new Map([
+  ["stream_options", "omit_stream_options"],
+  ["user", "omit_user"],
+  ["safety_identifier", "omit_user"],
+  ["prompt_cache_key", "omit_prompt_cache"],
+  ["prompt_cache_retention", "omit_prompt_cache"],
+  ["service_tier", "omit_service_tier"],
+  ["truncation", "omit_truncation"],
+  ["verbosity", "omit_verbosity"],
+  ["summary", "omit_reasoning_summary"],
+  ["strict", "omit_strict"],
+  ["parallel_tool_calls", "omit_parallel_tool_calls"],
+  ["presence_penalty", "omit_penalties"],
+  ["frequency_penalty", "omit_penalties"],
+  ["top_p", "omit_top_p"],
+  ["temperature", "omit_temperature"],
+]);
+
+/** Leaves out the fields that are empty, and those that the server refuses. */
+export const withoutRefused = (adapter: Adapter, fields: JsonObject): JsonObject =>
+  Object.fromEntries(
+    Object.entries(fields).filter(([field, value]) => {
+      const omission = OMITTED_BY.get(field);
+      return value != null && !(omission && adapts(adapter, omission));
+    }),
+  );
+
+export const sentEffort = ({ request }: ModelRequest, adapter: Adapter): string | undefined => {
+  const effort = request.reasoning?.effort;
+  if (effort == null || adapts(adapter, "omit_effort")) return undefined;
+  if (!Object.hasOwn(adapter.profile.efforts, effort)) return effort;
+  const replacement = adapter.profile.efforts[effort] ?? undefined;
+  adapter.onAdapted?.(replacement === undefined ? "omit_effort" : "nearest_effort");
+  return replacement;
+};
+
+export const sentOutputLimit = (
+  { maxOutputTokens }: ModelRequest,
+  { profile, onAdapted }: Adapter,
+): number | undefined => {
+  if (!maxOutputTokens || maxOutputTokens >= profile.leastOutputTokens) return maxOutputTokens;
+  onAdapted?.("minimum_output_tokens");
+  return profile.leastOutputTokens;
+};
+
+/** What stands for the reasoning of a turn that had none, where a server demands some. */
+export const placeholderReasoning = (adapter: Adapter): string | undefined => {
+  if (adapts(adapter, "blank_reasoning")) return " ";
+  return adapts(adapter, "empty_reasoning") ? "" : undefined;
+};
+
+/** The conversation, with any `formatDescription` at the end of its system prompt. */
+export const sentTranscript = (
+  context: ModelContext,
+  formatDescription: string | undefined,
+  adapter: Adapter,
+): Transcript => {
+  const { system: instructions, turns } = toTranscript(acceptedContext(context, adapter));
+  const system = [instructions, formatDescription].filter(Boolean).join("\n\n");
+  if (system === "" || !adapts(adapter, "system_as_user")) return { system, turns };
+  const [first] = turns;
+  const [parts, rest] = first?._tag === "User" ? [first.parts, turns.slice(1)] : [[], turns];
+  return { system: "", turns: [{ _tag: "User", parts: [textPart(system), ...parts] }, ...rest] };
+};
+
+const FILE_NOT_SHOWN = note("A file is not shown: the model's server refused it.");
+
+/** A context without the items and files that the server would refuse on every later turn. */
+const acceptedContext = (context: ModelContext, adapter: Adapter): ModelContext => {
+  const hasOpaque = context.some((entry) => entry._tag === "Opaque");
+  const plain = hasOpaque && adapts(adapter, "plain_items") ? withPlainItems(context) : context;
+  if (!adapter.profile.adaptations.includes("omit_earlier_files")) return plain;
+  // An answer without the file that the user has just sent would only look right.
+  const isUser = (entry: Entry) => entry._tag === "Message" && entry.role === "user";
+  const newest = plain.findLastIndex(isUser);
+  const turnStart = plain.findLastIndex((entry, at) => at < newest && !isUser(entry));
+  const shown = (part: Part) =>
+    part._tag === "File" && adapts(adapter, "omit_earlier_files") ? FILE_NOT_SHOWN : part;
+  return plain.map((entry, at) =>
+    "parts" in entry && (at <= turnStart || at > newest)
+      ? { ...entry, parts: entry.parts.map(shown) }
+      : entry
+  );
+};
 
 /** The tools that a server is sent, and the choice among them. */
 interface Offer {
@@ -37,82 +131,55 @@ interface Offer {
   readonly choice?: ModelChoice;
 }
 
-export const offeredTools = (
-  { functions, hostedTools, choice, keepTools }: ModelRequest,
-  profile: Profile,
-): Offer => {
-  if (choice === "none" && !keepTools) return { functions: [], hostedTools: [] };
-  // Where a named choice is ignored, requiring the only tool on offer does the same.
-  const only = typeof choice === "object" && choice._tag === "Function" && !profile.namedChoice
-    ? choice.name
-    : undefined;
+export const offeredTools = (call: ModelRequest, adapter: Adapter): Offer => {
+  const { functions, hostedTools, choice } = usableTools(call, adapter);
+  if (functions.length + hostedTools.length === 0) return { functions, hostedTools };
+  const sent = sentChoice(choice, adapter);
+  // Where a tool cannot be named, it is offered alone.
+  const only = isNamed(choice) && !isNamed(sent) ? choice.name : undefined;
   return {
-    choice: only === undefined ? choice : "required",
+    choice: sent,
     hostedTools: only === undefined ? hostedTools : [],
     functions: functions.filter(({ name }) => only === undefined || name === only).map((tool) =>
-      withoutEmpty({
+      withoutRefused(adapter, {
         name: tool.name,
-        description: tool.description,
-        parameters: upstreamSchema(tool.parameters ?? {}, profile.relaxSchemas),
+        ...upstreamDefinition(tool, adapter),
         strict: tool.strict,
       })
     ),
   };
 };
 
-// Only these keywords hold schemas. A `default` or `enum` may look like one and must not change.
-const SCHEMA_KEYWORDS = new Set(
-  "items prefixItems additionalProperties anyOf oneOf allOf not if then else contains".split(" "),
-);
-const SCHEMA_MAP_KEYWORDS = new Set(["properties", "patternProperties", "$defs", "definitions"]);
-
-const LENGTH_KEYWORDS = ["minLength", "maxLength", "minItems", "maxItems"];
-/** llama.cpp writes out each repetition, and gives up on a grammar with more than 2,000. */
-const MAX_REPETITION = 1000;
-
-/**
- * The upstream's copy of a tool's parameters, with the `properties` and `items` that OpenAI
- * demands. With `relax`, it also does without what cannot become a grammar.
- */
-const upstreamSchema = (parameters: JsonObject, relax: boolean): JsonObject => {
-  const visit = (schema: unknown): unknown => {
-    if (Array.isArray(schema)) return schema.map(visit);
-    if (!isObject(schema)) return relax && typeof schema === "boolean" ? {} : schema;
-    const copy = Record.map(relax ? relaxed(schema, parameters) : schema, (value, keyword) => {
-      if (SCHEMA_MAP_KEYWORDS.has(keyword) && isObject(value)) return Record.map(value, visit);
-      const isSwitch = keyword === "additionalProperties" && typeof value === "boolean";
-      return SCHEMA_KEYWORDS.has(keyword) && !isSwitch ? visit(value) : value;
-    });
-    const types = [copy.type].flat();
-    return {
-      ...copy,
-      ...(types.includes("object") && copy.properties == null && { properties: {} }),
-      ...(types.includes("array") && copy.items == null && { items: {} }),
-    };
-  };
-  return asObject(visit({ type: "object", properties: {}, ...parameters }));
+const usableTools = (
+  call: ModelRequest,
+  adapter: Adapter,
+): Pick<ModelRequest, "functions" | "hostedTools" | "choice"> => {
+  const { functions, hostedTools, choice, keepTools, context } = call;
+  const hasTools = functions.length + hostedTools.length > 0;
+  if (hasTools && (choice !== "none" || keepTools)) return call;
+  const called = new Set(context.flatMap((entry) => entry._tag === "Call" ? [entry.name] : []));
+  if (called.size === 0 || !adapts(adapter, "tools_with_history")) {
+    return { functions: [], hostedTools: [] };
+  }
+  // A client may send a history of calls without the tools that they were to.
+  const named = [...called].map((name): FunctionTool => ({ name }));
+  return { functions: functions.length > 0 ? functions : named, hostedTools: [], choice: "none" };
 };
 
-const relaxed = (schema: JsonObject, root: JsonObject): JsonObject => {
-  const expressible = ([keyword, value]: readonly [string, unknown]) =>
-    keyword !== "pattern" &&
-    !(keyword === "$ref" && !resolves(value, root)) &&
-    !(LENGTH_KEYWORDS.includes(keyword) && Number(value) > MAX_REPETITION);
-  return {
-    // In a grammar, the empty `properties` about to be added would allow nothing but `{}`.
-    ...(schema.type === "object" && schema.properties == null && { additionalProperties: true }),
-    ...Object.fromEntries(Object.entries(schema).filter(expressible)),
-  };
+const isNamed = (choice?: ModelChoice) => typeof choice === "object" && choice._tag === "Function";
+
+/** The loop upholds the client's choice, whatever the server is told. */
+const sentChoice = (choice: ModelChoice | undefined, adapter: Adapter): ModelChoice | undefined => {
+  // Only the server can uphold the choice of a tool that it runs itself.
+  if (choice === undefined || (typeof choice === "object" && !isNamed(choice))) return choice;
+  if (adapts(adapter, "omit_tool_choice")) return undefined;
+  if (choice === "auto" || choice === "none") return choice;
+  if (adapts(adapter, "forced_choice_as_auto")) return "auto";
+  return isNamed(choice) && adapts(adapter, "named_choice_as_required") ? "required" : choice;
 };
-
-const resolves = (ref: unknown, root: JsonObject): boolean =>
-  typeof ref === "string" && ref.startsWith("#/") &&
-  isObject(ref.slice(2).split("/").reduce<unknown>(child, root));
-
-const child = (parent: unknown, key: string): unknown =>
-  Array.isArray(parent) ? parent[Number(key)] : asObject(parent)[key];
 
 interface IdFormat {
+  readonly adaptation?: Adaptation;
   readonly accepts: RegExp;
   /** `position` counts the conversation's calls from 0. */
   readonly derive: (call: Call, position: number) => string;
@@ -120,27 +187,35 @@ interface IdFormat {
 
 const hash = ({ callId }: Call, position: number) => digest(`${position}:${callId}`);
 
-const FORMATS: Readonly<Record<Profile["callIds"], IdFormat>> = {
-  any: { accepts: /./, derive: (call, position) => `call_${hash(call, position).slice(0, 24)}` },
-  nineCharacters: {
+const ANY_ID: IdFormat = {
+  accepts: /./,
+  derive: (call, position) => `call_${hash(call, position).slice(0, 24)}`,
+};
+
+const ID_FORMATS: ReadonlyArray<Required<IdFormat>> = [
+  {
+    adaptation: "nine_character_call_ids",
     accepts: /^[a-zA-Z0-9]{9}$/,
     derive: (call, position) => hash(call, position).slice(0, 9),
   },
-  kimi: {
+  {
+    adaptation: "kimi_call_ids",
     accepts: /^functions\..+:\d+$/,
     derive: ({ name }, position) => `functions.${name}:${position}`,
   },
-};
+];
 
 /**
  * Gives the id under which each call of a conversation goes upstream, when asked in order. A
  * server gets its own ids back. A foreign or repeated one is replaced, the same way every time.
  */
-export const callIdMapper = (profile: Profile): (call: Call) => string => {
-  const { accepts, derive } = FORMATS[profile.callIds];
+export const callIdMapper = ({ profile, onAdapted }: Adapter): (call: Call) => string => {
+  const { adaptation, accepts, derive } =
+    ID_FORMATS.find((format) => profile.adaptations.includes(format.adaptation)) ?? ANY_ID;
   const used = new Set<string>();
   return (call) => {
     let id = accepts.test(call.callId) ? call.callId : derive(call, used.size);
+    if (adaptation && id !== call.callId) onAdapted?.(adaptation);
     for (let position = used.size; used.has(id); position++) id = derive(call, position);
     used.add(id);
     return id;

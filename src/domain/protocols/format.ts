@@ -1,26 +1,35 @@
 // How a request's `text.format` reaches the model: as a field that the server enforces, in words,
 // or both.
 import { stringifyJson } from "../json.ts";
-import type { ResponseRequest } from "../responses/request.ts";
+import { type JsonFormat, jsonFormatOf } from "../responses/text_format.ts";
+import { type Adapter, adapts } from "./profile.ts";
 import type { ModelRequest } from "./protocol.ts";
 
-type TextFormat = NonNullable<NonNullable<ResponseRequest["text"]>["format"]>;
-export type JsonFormat = Exclude<TextFormat, { readonly type: "text" }>;
+interface SentFormat {
+  /** What the server is asked to hold the answer to. */
+  readonly enforced?: JsonFormat;
+  /** For the system prompt. */
+  readonly description?: string;
+}
 
-export const jsonFormatOf = ({ text }: ResponseRequest): JsonFormat | undefined =>
-  text?.format == null || text.format.type === "text" ? undefined : text.format;
+const ANY_OBJECT: JsonFormat = { type: "json_schema", name: "answer", schema: { type: "object" } };
 
-/** The format that the server is asked to enforce. */
-export const enforcedFormat = (
-  { request, describeFormat, choice }: ModelRequest,
-): JsonFormat | undefined =>
-  describeFormat && choice !== "none" ? undefined : jsonFormatOf(request);
-
-/** The system prompt, and then the format if it has to be described. */
-export const withFormatDescription = (system: string, call: ModelRequest): string => {
+/** The nearest format that the server takes. Whatever it does not enforce is described. */
+export const sentFormat = (call: ModelRequest, adapter: Adapter): SentFormat => {
   const format = jsonFormatOf(call.request);
-  if (format === undefined || !call.describeFormat) return system;
-  return system === "" ? describe(format) : `${system}\n\n${describe(format)}`;
+  if (format === undefined) return {};
+  const described = (enforced?: JsonFormat) => ({ enforced, description: describe(format) });
+
+  if (call.describeFormat && call.choice !== "none") return described();
+  if (adapts(adapter, "format_in_prompt")) return described();
+  if (format.type === "json_schema") {
+    if (adapts(adapter, "json_schema_as_object")) return described({ type: "json_object" });
+  } else if (adapts(adapter, "json_object_as_schema")) {
+    return described(ANY_OBJECT);
+  }
+  const isDescribed = call.describeFormat === true ||
+    (format.type === "json_object" && adapts(adapter, "describe_format"));
+  return isDescribed ? described(format) : { enforced: format };
 };
 
 /** The words are the same in every round, so that the server's prompt cache holds. */
@@ -29,7 +38,6 @@ const describe = (format: JsonFormat): string => {
     "This applies only to the final answer, and not to any tool calls before it.";
   if (format.type === "json_object") return rule;
   const purpose = format.description ? `\nWhat the answer is for: ${format.description}` : "";
-  return `${rule}${purpose}\nThe answer must match this JSON Schema:\n${
-    stringifyJson(format.schema)
-  }`;
+  const schema = stringifyJson(format.schema);
+  return `${rule}${purpose}\nThe answer must match this JSON Schema:\n${schema}`;
 };

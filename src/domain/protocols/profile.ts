@@ -1,23 +1,19 @@
-import { Record } from "effect";
+import { Array, Record } from "effect";
 import type { RequestImageLimits } from "../media/media.ts";
+import type { Adaptation } from "./adaptations.ts";
 
 /** What one model on one server needs done differently. */
 export interface Profile {
-  /** The shape that tool call ids must have. */
-  readonly callIds: "any" | "nineCharacters" | "kimi";
-  /** Whether a user message may directly follow a tool message. */
-  readonly userAfterTool: boolean;
-  /** Whether tool schemas must do without keywords that a grammar cannot express. */
-  readonly relaxSchemas: boolean;
-  /** Whether a `tool_choice` that names a function is obeyed. */
-  readonly namedChoice: boolean;
+  /** Each applies to the requests that it would change. */
+  readonly adaptations: ReadonlyArray<Adaptation>;
+  /** The reasoning effort to send in place of one that it refuses, or `null` to send none. */
+  readonly efforts: Readonly<Record<string, string | null>>;
   /** Whether the model can call tools while the server holds its answer to a format. */
   readonly formatWithTools: boolean;
-  readonly maxTokensField: "max_tokens" | "max_completion_tokens";
+  /** Whether it knows every tool and item of the Responses API, such as `shell`. */
+  readonly nativeTools: boolean;
   /** The lowest output limit that it takes, which a late round may have less than left. */
   readonly leastOutputTokens: number;
-  /** Fields that Sluice sends by default and this server refuses. */
-  readonly refuses: ReadonlyArray<string>;
   /** Limits that turned out tighter than the configured ones. */
   readonly images: Partial<RequestImageLimits>;
   /** Digests of single images that it refuses for reasons of its own. */
@@ -25,29 +21,49 @@ export interface Profile {
 }
 
 const GENERIC: Profile = {
-  callIds: "any",
-  userAfterTool: true,
-  relaxSchemas: false,
-  namedChoice: true,
+  adaptations: [],
+  efforts: {},
   formatWithTools: false,
-  maxTokensField: "max_tokens",
+  nativeTools: false,
   leastOutputTokens: 1,
-  refuses: [],
   images: {},
   refusedImages: [],
 };
 
+/** Adds to what a profile does. A limit on images can only become tighter. */
+export const extendProfile = (profile: Profile, change: Partial<Profile>): Profile => ({
+  ...profile,
+  ...change,
+  adaptations: Array.union(profile.adaptations, change.adaptations ?? []),
+  efforts: { ...profile.efforts, ...change.efforts },
+  images: tighter(profile.images, change.images ?? {}),
+  refusedImages: [...profile.refusedImages, ...change.refusedImages ?? []],
+});
+
+const tighter = (a: Profile["images"], b: Profile["images"]): Profile["images"] =>
+  // Of two entries for one limit, the lower comes later and so is kept.
+  Object.fromEntries(
+    [...Object.entries(a), ...Object.entries(b)].sort(([, x], [, y]) => Number(y) - Number(x)),
+  );
+
 const PROFILES = {
   generic: {},
-  openai: { formatWithTools: true },
-  "llama.cpp": { relaxSchemas: true, namedChoice: false },
-  mistral: { callIds: "nineCharacters", userAfterTool: false },
-  kimi: { callIds: "kimi" },
+  openai: { formatWithTools: true, nativeTools: true },
+  // These two servers ignore a `tool_choice` that names a tool.
+  "llama.cpp": { adaptations: ["grammar_schemas", "named_choice_as_required"] },
+  ollama: { adaptations: ["basic_schemas", "named_choice_as_required"] },
+  mistral: { adaptations: ["nine_character_call_ids", "assistant_after_tool"] },
+  kimi: { adaptations: ["kimi_call_ids"] },
 } satisfies Record<string, Partial<Profile>>;
 
 type ProfileName = keyof typeof PROFILES;
 
 export const PROFILE_NAMES: ReadonlyArray<ProfileName> = Record.keys(PROFILES);
+
+/** What a profile adds on the Responses API. Ollama ignores these things there without a word. */
+const FOR_RESPONSES: Partial<Record<ProfileName, Partial<Profile>>> = {
+  ollama: { adaptations: ["json_object_as_schema", "separate_text_parts"] },
+};
 
 const BY_MODEL: ReadonlyArray<readonly [RegExp, ProfileName]> = [
   [/(mis|mix|dev|code|magis|minis|pix)s?tral/i, "mistral"],
@@ -65,12 +81,13 @@ interface Identity {
   readonly host: string;
   /** The kind of server, which may be the name of a profile. */
   readonly vendor?: string;
+  readonly api?: string;
 }
 
 /** The profile that the config names, or else the one that the model and its server suggest. */
 export const startingProfile = (
   configured: ProfileName | undefined,
-  { model, host, vendor }: Identity,
+  { model, host, vendor, api }: Identity,
 ): Profile => {
   const matching = (table: typeof BY_MODEL, text: string) =>
     table.flatMap(([pattern, name]) => pattern.test(text) ? [name] : []);
@@ -79,5 +96,20 @@ export const startingProfile = (
     ...matching(BY_HOST, host),
     ...PROFILE_NAMES.filter((name) => name === vendor),
   ];
-  return names.reduce<Profile>((profile, name) => ({ ...profile, ...PROFILES[name] }), GENERIC);
+  return names
+    .flatMap((name) => [PROFILES[name], (api === "responses" && FOR_RESPONSES[name]) || {}])
+    .reduce<Profile>(extendProfile, GENERIC);
+};
+
+/** A profile, and who is to be told when it changes a request. */
+export interface Adapter {
+  readonly profile: Profile;
+  readonly onAdapted?: (name: Adaptation) => void;
+}
+
+/** Whether to make an adaptation. Ask only where it would change the request, as it is reported. */
+export const adapts = ({ profile, onAdapted }: Adapter, name: Adaptation): boolean => {
+  if (!profile.adaptations.includes(name)) return false;
+  onAdapted?.(name);
+  return true;
 };

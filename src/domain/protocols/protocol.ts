@@ -6,7 +6,7 @@ import type { FunctionTool } from "../responses/tools.ts";
 import type { Usage } from "../responses/usage.ts";
 import type { ItemWriter } from "./decode.ts";
 import type { Outcome } from "./events.ts";
-import type { Profile } from "./profile.ts";
+import type { Adapter } from "./profile.ts";
 
 /** An API that model servers speak. It knows nothing of a server's address or its key. */
 export interface Protocol {
@@ -58,12 +58,11 @@ export type ModelChoice =
   | { readonly _tag: "Hosted"; readonly choice: JsonObject };
 
 /** The model that a call is encoded for. */
-export interface Target {
+export interface Target extends Adapter {
   /** The upstream's name in the configuration. */
   readonly upstream: string;
   /** The server's own name for the model. */
   readonly model: string;
-  readonly profile: Profile;
 }
 
 export interface DecoderOptions {

@@ -23,6 +23,7 @@ export const callModel = Effect.fnUntraced(function* (
   const body = yield* upstream.call(job.route, request, {
     halt: job.halt,
     patient,
+    tenant: job.tenant,
     onAdapted: job.workarounds.add,
     fitImages: (context, limits) =>
       Effect.provideService(fitImages(context, limits), ImageBudget, images),

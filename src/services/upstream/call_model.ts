@@ -1,29 +1,27 @@
 // One model call, sent again while that may help. Every retry here comes before the first output,
 // so none can repeat output or a tool call.
-import { Duration, Effect, Schedule, Scope, Stream } from "effect";
+import { isDeepStrictEqual } from "node:util";
+import { Duration, Effect, Either, ExecutionStrategy, Exit, Schedule, Scope, Stream } from "effect";
+import { type ModelContext, note } from "../../domain/conversation/context.ts";
+import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
-import type { JsonObject } from "../../domain/json.ts";
+import { digest } from "../../domain/ids.ts";
+import type { RequestImageLimits } from "../../domain/media/media.ts";
+import { type Adaptation, asWorkaround } from "../../domain/protocols/adaptations.ts";
 import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
-import type { Profile } from "../../domain/protocols/profile.ts";
+import type { Adapter, Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import type { OnWorkaround } from "../../domain/workarounds.ts";
 import {
-  type FitImages,
-  nameRejectedTool,
-  nextAdaptation,
-  type Profiles,
-  type Refusal,
-  type Trial,
-  withAcceptedImages,
-} from "./adaptations.ts";
+  isModelOutputError,
+  UNREADABLE_OUTPUT_RETRY,
+} from "../../domain/protocols/refusals/model_output.ts";
+import type { OnWorkaround } from "../../domain/workarounds.ts";
 import { catchEarlyError, type EarlyHandlers } from "./early_error.ts";
 import type { Endpoint } from "./endpoint.ts";
-import type { Adaptation } from "./refusals.ts";
-import { CONNECTION_FAILED, type Read, toStream } from "./transport.ts";
-
-/** A server that refuses whatever it is sent must not be asked for ever. */
-const MAX_ADAPTATIONS = 8;
+import type { Profiles } from "./adaptations.ts";
+import { type Answer, type Call, recover, type Refusal } from "./recovery.ts";
+import { CONNECTION_FAILED, END_OF_BODY, type Read, toStream } from "./transport.ts";
 
 const BUSY_STATUSES = [429, 502, 503];
 const MAX_RETRY_AFTER_SECONDS = 20;
@@ -46,6 +44,11 @@ const ONCE_IF_DISCONNECTED = Schedule.whileInput(
   ({ code }: UpstreamError) => code === CONNECTION_FAILED,
 );
 
+/** How often a model is asked again when its server cannot parse what it wrote. */
+const MAX_UNREADABLE_RETRIES = 2;
+
+type FitImages = (context: ModelContext, limits: RequestImageLimits) => Effect.Effect<ModelContext>;
+
 export interface CallOptions {
   /** When it stops the response, the call and its body must fail with its error. */
   readonly halt: Halt;
@@ -53,6 +56,8 @@ export interface CallOptions {
   readonly patient: boolean;
   /** Fits the images again, for a server that turns out to take less than `Route` said. */
   readonly fitImages: FitImages;
+  /** Whose call it is. What is learnt from a refusal is kept for that tenant. */
+  readonly tenant?: string;
   /** Told of each way in which the request was adapted to its server. */
   readonly onAdapted?: OnWorkaround;
 }
@@ -62,52 +67,161 @@ export const callModel = Effect.fnUntraced(function* (
   { endpoint, profiles }: { readonly endpoint: Endpoint; readonly profiles: Profiles },
   route: Route,
   original: ModelRequest,
-  { halt, patient, fitImages }: CallOptions,
+  { halt, patient, fitImages, onAdapted, tenant = "" }: CallOptions,
 ): Effect.fn.Return<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope> {
   const { upstream, model } = route;
   const { path, encode, errors } = PROTOCOLS[route.api];
   const scope = yield* Effect.scope;
-  const known = yield* profiles.get(model, original.functions.length > 0);
+  const tenantCall = { tenant, request: original };
   // A driver, since a refusal inside the stream comes after the call has returned.
   const backoff = yield* Schedule.driver<unknown, UpstreamError, never>(
     patient ? WHILE_BUSY : ONCE_IF_DISCONNECTED,
   );
+  let unreadable = 0;
 
   /** Sends one request. An HTTP error fails it, and an error before any output goes to `onError`. */
-  const send = (request: ModelRequest, profile: Profile, early: EarlyHandlers<UpstreamError>) => {
-    const sent = endpoint.send(path, encode(request, { upstream, model, profile }), halt);
-    const onError = (payload: JsonObject) => early.onError(endpoint.readError(payload));
-    return Effect.map(sent, (body) => catchEarlyError(body, errors, { ...early, onError }));
+  const send = (request: ModelRequest, adapter: Adapter, early: EarlyHandlers<UpstreamError>) => {
+    const sent = endpoint.send(path, encode(request, { upstream, model, ...adapter }), halt);
+    return Effect.map(sent, (body) =>
+      catchEarlyError(body, errors, {
+        ...early,
+        onError: (payload) => early.onError(endpoint.readError(payload)),
+      }));
   };
 
-  const attempt = (tried: ReadonlyArray<Adaptation>): Effect.Effect<Read, GatewayError> => {
-    const adapted = tried.reduce((all, one) => ({ ...all, ...one }), {});
-    const profile = { ...known, ...adapted };
-    // An adaptation is kept only once it has worked, so one odd refusal cannot spoil later requests.
-    const onOutput = Object.keys(adapted).length > 0 ? profiles.adapt(model, adapted) : Effect.void;
-    return Effect.flatMap(withAcceptedImages(original, route, profile, fitImages), (request) => {
-      const onError = (error: UpstreamError) => recover(tried, { error, request, route, profile });
-      const sent = Scope.extend(send(request, profile, { onError, onOutput }), scope);
-      return Effect.catchTag(sent, "UpstreamError", onError);
-    });
+  /** Sends the call, and gives the body that `onRefusal` makes if the server refuses it. */
+  const start = (
+    profile: Profile,
+    onRefusal: (refusal: Refusal) => Effect.Effect<Read, GatewayError>,
+    onOutput: (adaptations: ReadonlySet<Adaptation>) => void,
+  ) => {
+    const adaptations = new Set<Adaptation>();
+    const adapter = { profile, onAdapted: (name: Adaptation) => void adaptations.add(name) };
+    return Effect.flatMap(
+      withAcceptedImages(original, route, adapter, fitImages),
+      (request) =>
+        send(request, adapter, {
+          onError: (error) => onRefusal({ error, request, profile, isInStream: true }),
+          onOutput: Effect.sync(() => onOutput(adaptations)),
+        }).pipe(
+          Effect.catchTag(
+            "UpstreamError",
+            (error) => onRefusal({ error, request, profile, isInStream: false }),
+          ),
+        ),
+    );
   };
 
-  /** Tries again with an adaptation, or else unchanged after a wait, or else gives up. */
-  const recover = (tried: ReadonlyArray<Adaptation>, refusal: Refusal) =>
+  /** Sends the call in a scope of its own, and waits to see whether the server answers. */
+  const attemptOnce: Call["attempt"] = (profile) =>
     Effect.gen(function* () {
-      const trial: Trial = (request) =>
-        send(request, refusal.profile, { onError: Effect.fail, onOutput: Effect.void }).pipe(
-          Effect.flatMap((body) => Stream.runDrain(toStream(body))),
-          Effect.scoped,
-        );
-      if (tried.length < MAX_ADAPTATIONS) {
-        const adaptation = yield* nextAdaptation(refusal, trial, tried.length === 0);
-        if (adaptation) return yield* attempt([...tried, adaptation]);
+      const own = yield* Scope.fork(scope, ExecutionStrategy.sequential);
+      const seen: { refusal?: Refusal; adaptations: ReadonlySet<Adaptation> } = {
+        adaptations: new Set(),
+      };
+      const body = yield* Scope.extend(
+        start(
+          profile,
+          (refusal) => Effect.as(Effect.sync(() => seen.refusal = refusal), END_OF_BODY),
+          (adaptations) => seen.adaptations = adaptations,
+        ),
+        own,
+      );
+      const pieces = yield* body;
+      if (seen.refusal) {
+        return yield* Effect.as(Scope.close(own, Exit.void), Either.left(seen.refusal));
       }
-      const hasWaited = Effect.isSuccess(backoff.next(refusal.error));
-      if (yield* Effect.raceFirst(hasWaited, halt.await)) return yield* attempt(tried);
-      return yield* Effect.flatMap(nameRejectedTool(refusal, trial), Effect.fail);
+      const discard = Scope.close(own, Exit.fail("discarded"));
+      return Either.right({
+        body: startingWith(pieces, body),
+        adaptations: seen.adaptations,
+        discard,
+      });
     });
 
-  return toStream(yield* attempt([]));
+  /** Sends a request again as it was, for as long as its error is one that may pass. */
+  const persist = (refusal: Refusal): ReturnType<Call["attempt"]> => {
+    const shouldRetry = isModelOutputError(refusal.error)
+      ? Effect.sync(() => ++unreadable <= MAX_UNREADABLE_RETRIES)
+      : Effect.raceFirst(Effect.isSuccess(backoff.next(refusal.error)), halt.await);
+    return Effect.flatMap(
+      shouldRetry,
+      (retry) => retry ? attempt(refusal.profile) : Effect.succeed(Either.left(refusal)),
+    );
+  };
+  const attempt: Call["attempt"] = (profile) =>
+    Effect.flatMap(
+      attemptOnce(profile),
+      (outcome) => Either.isLeft(outcome) ? persist(outcome.left) : Effect.succeed(outcome),
+    );
+
+  const call: Call = {
+    route,
+    attempt,
+    adaptationsOf: (request, profile) => {
+      const names = new Set<Adaptation>();
+      encode(request, { upstream, model, profile, onAdapted: (name) => names.add(name) });
+      return names;
+    },
+    trial: (profile) => (request) =>
+      send(request, { profile }, { onError: Effect.fail, onOutput: Effect.void }).pipe(
+        Effect.flatMap((body) => Stream.runDrain(toStream(body))),
+        Effect.scoped,
+      ),
+  };
+
+  const report = (adaptations: ReadonlySet<Adaptation>) => {
+    for (const name of adaptations) onAdapted?.(asWorkaround(name));
+    if (unreadable > 0) onAdapted?.(UNREADABLE_OUTPUT_RETRY);
+  };
+  const onRefusal = (refusal: Refusal) =>
+    persist(refusal).pipe(
+      Effect.flatMap(Either.match({
+        onRight: (answer: Answer) => Effect.succeed({ answer, steps: [] }),
+        onLeft: (lasting) => recover(call, lasting),
+      })),
+      Effect.tap(({ steps }) => profiles.remember(model, tenantCall, steps)),
+      Effect.map(({ answer }) => (report(answer.adaptations), answer.body)),
+    );
+
+  return toStream(yield* start(yield* profiles.get(model, tenantCall), onRefusal, report));
+});
+
+/** A body whose first pieces have already been read. */
+const startingWith = (pieces: ReadonlyArray<Uint8Array>, rest: Read): Read => {
+  let next: Read = Effect.sync(() => {
+    next = rest;
+    return pieces;
+  });
+  return Effect.suspend(() => next);
+};
+
+const REFUSED_IMAGE = [note("An image is not shown: the model's server refused it.")];
+
+const imageUrls = (context: ModelContext) => context.flatMap(imagesOf).map(({ url }) => url);
+
+/** Applies what has been learnt of the server's images since the request was routed. */
+const withAcceptedImages = Effect.fnUntraced(function* (
+  request: ModelRequest,
+  route: Route,
+  { profile: { images, refusedImages }, onAdapted }: Adapter,
+  fitImages: FitImages,
+): Effect.fn.Return<ModelRequest> {
+  let { context } = request;
+  const limits = { ...route.images, ...images };
+  if (!isDeepStrictEqual(limits, route.images)) {
+    context = yield* fitImages(context, limits);
+    const isChanged = !isDeepStrictEqual(imageUrls(context), imageUrls(request.context));
+    if (isChanged) onAdapted?.("limit_images");
+  }
+  if (refusedImages.length === 0) return { ...request, context };
+  const refused = new Set(refusedImages);
+  return {
+    ...request,
+    context: replaceImages(context, ({ url }) => {
+      if (!refused.has(digest(url))) return undefined;
+      onAdapted?.("omit_refused_images");
+      return REFUSED_IMAGE;
+    }),
+  };
 });

@@ -1,27 +1,38 @@
 import { note, type Part, textOf } from "../../conversation/context.ts";
 import { type JsonObject, withoutEmpty } from "../../json.ts";
 import { wantsLogprobs } from "../../responses/request.ts";
-import { assembleBody, callIdMapper, offeredTools, withoutRefused } from "../encode.ts";
-import { enforcedFormat, type JsonFormat, withFormatDescription } from "../format.ts";
-import type { ModelChoice, ModelRequest, Protocol, Target } from "../protocol.ts";
-import { type AssistantTurn, type CallWithResult, isText, toTranscript } from "../transcript.ts";
+import type { JsonFormat } from "../../responses/text_format.ts";
+import {
+  assembleBody,
+  callIdMapper,
+  offeredTools,
+  placeholderReasoning,
+  sentEffort,
+  sentOutputLimit,
+  sentTranscript,
+} from "../encode.ts";
+import { sentFormat } from "../format.ts";
+import { adapts } from "../profile.ts";
+import type { ModelChoice, Protocol, Target } from "../protocol.ts";
+import { type AssistantTurn, type CallWithResult, isText, type Transcript } from "../transcript.ts";
 
 /** The body of a Chat Completions request. */
 export const encode: Protocol["encode"] = (call, target) => {
-  const { request } = call;
-  const { profile } = target;
-  const { functions, choice } = offeredTools(call, profile);
+  const { request, maxOutputTokens } = call;
+  const { functions, choice } = offeredTools({ ...call, hostedTools: [] }, target);
+  const format = sentFormat(call, target);
+  const isRenamed = maxOutputTokens !== undefined && adapts(target, "max_completion_tokens");
   return assembleBody(call, target, {
-    messages: chatMessages(call, target),
+    messages: chatMessages(sentTranscript(call.context, format.description, target), target),
     // Servers refuse the tool settings when there is no tool.
     ...(functions.length > 0 && {
       tools: functions.map((definition) => ({ type: "function", function: definition })),
       tool_choice: toolChoice(choice),
       parallel_tool_calls: request.parallel_tool_calls,
     }),
-    [profile.maxTokensField]: call.maxOutputTokens,
-    response_format: responseFormat(enforcedFormat(call)),
-    reasoning_effort: request.reasoning?.effort,
+    [isRenamed ? "max_completion_tokens" : "max_tokens"]: sentOutputLimit(call, target),
+    response_format: responseFormat(format.enforced),
+    reasoning_effort: sentEffort(call, target),
     verbosity: request.text?.verbosity,
     logprobs: wantsLogprobs(request) || undefined,
     stream_options: { include_usage: true },
@@ -50,16 +61,15 @@ const FILLER = { role: "assistant", content: "I have the tool results." };
  * A conversation as Chat messages. Strict servers refuse an image in a tool message, so a turn's
  * images follow all of its tool messages in one user message.
  */
-const chatMessages = (call: ModelRequest, { upstream, profile }: Target) => {
-  const { system: instructions, turns } = toTranscript(call.context);
-  const system = withFormatDescription(instructions, call);
-  const idOf = callIdMapper(profile);
+const chatMessages = ({ system, turns }: Transcript, target: Target) => {
+  const idOf = callIdMapper(target);
   const messages: Array<JsonObject> = system === "" ? [] : [{ role: "system", content: system }];
   let userParts: ReadonlyArray<Part> = [];
 
   const flushUser = () => {
     if (userParts.length === 0) return;
-    if (!profile.userAfterTool && messages.at(-1)?.role === "tool") messages.push(FILLER);
+    const isAfterTool = messages.at(-1)?.role === "tool";
+    if (isAfterTool && adapts(target, "assistant_after_tool")) messages.push(FILLER);
     messages.push({ role: "user", content: userContent(userParts) });
     userParts = [];
   };
@@ -77,7 +87,7 @@ const chatMessages = (call: ModelRequest, { upstream, profile }: Target) => {
       type: "function",
       function: { name: call.name, arguments: call.arguments },
     }));
-    const message = withoutRefused(profile, assistantFields(turn, upstream));
+    const message = withoutEmpty(assistantFields(turn, target));
     if (calls.length > 0) messages.push({ content: null, ...message, tool_calls });
     else if (message.content !== undefined) messages.push(message);
     for (const { id, parts } of calls) {
@@ -89,21 +99,44 @@ const chatMessages = (call: ModelRequest, { upstream, profile }: Target) => {
   return messages;
 };
 
-const assistantFields = ({ items }: AssistantTurn, upstream: string): JsonObject => {
-  const text = items.flatMap((item) => item._tag === "Message" ? [textOf(item.parts, "")] : [])
+const assistantFields = (turn: AssistantTurn, target: Target): JsonObject => {
+  const text = turn.items.flatMap((item) => item._tag === "Message" ? [textOf(item.parts, "")] : [])
     .join("\n\n");
+  const { field, thinking, details } = sentReasoning(turn, target);
+  const fields = {
+    role: "assistant",
+    content: text || undefined,
+    reasoning_details: details.length > 0 ? details : undefined,
+    ...(thinking !== "" && { [field]: thinking }),
+  };
+  if (thinking !== "" && field === "content") {
+    // Mistral's reasoning is a part of the content.
+    const part = { type: "thinking", thinking: [{ type: "text", text: thinking }] };
+    return { ...fields, content: text === "" ? [part] : [part, { type: "text", text }] };
+  }
+  if (DEFAULT_REASONING_FIELD in fields) return fields;
+  // A proxy may give the reasoning under another name, and still demand it back under this one.
+  const placeholder = placeholderReasoning(target);
+  return placeholder === undefined
+    ? fields
+    : { ...fields, [DEFAULT_REASONING_FIELD]: thinking || placeholder };
+};
+
+/** A turn's reasoning and the field that it came in, as far as the server takes them back. */
+const sentReasoning = ({ items }: AssistantTurn, target: Target) => {
   const reasoning = items.filter((item) => item._tag === "Reasoning");
   const thinking = reasoning.map((item) => item.text).join("");
-  const own = reasoning.filter(({ origin }) => origin?.issuer === upstream);
+  const own = reasoning.filter(({ origin }) => origin?.issuer === target.upstream);
   const field = own.find(({ origin }) => origin?.field)?.origin?.field ?? DEFAULT_REASONING_FIELD;
   const details = own.flatMap(({ origin }) => origin?.opaque?.reasoning_details ?? []);
-  const reasoning_details = details.length > 0 ? details : undefined;
-  const fields = { role: "assistant", content: text || undefined, reasoning_details };
-  if (thinking === "") return fields;
-  if (field !== "content") return { ...fields, [field]: thinking };
-  // Mistral's reasoning is a part of the content.
-  const part = { type: "thinking", thinking: [{ type: "text", text: thinking }] };
-  return { ...fields, content: text === "" ? [part] : [part, { type: "text", text }] };
+  const omission = field === DEFAULT_REASONING_FIELD
+    ? "omit_reasoning_content"
+    : "omit_earlier_reasoning";
+  return {
+    field,
+    thinking: thinking !== "" && adapts(target, omission) ? "" : thinking,
+    details: details.length > 0 && adapts(target, "omit_earlier_reasoning") ? [] : details,
+  };
 };
 
 const toolText = (parts: ReadonlyArray<Part>): string =>

@@ -1,6 +1,12 @@
 // How servers say that they could not parse what the model wrote. The request was not at fault, so
 // the same one may well work the next time.
 import type { UpstreamError } from "../../errors.ts";
+import { adaptation } from "../../workarounds.ts";
+
+export const UNREADABLE_OUTPUT_RETRY = adaptation(
+  "unreadable_output_retry",
+  "Its server failed to parse what it wrote, so the model is asked again.",
+);
 
 interface Wording {
   readonly source: string;

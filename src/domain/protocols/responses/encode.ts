@@ -1,40 +1,55 @@
-import { type Call, type Part, type Reasoning, textOf } from "../../conversation/context.ts";
+import {
+  type Call,
+  type Part,
+  type Reasoning,
+  textOf,
+  textPart,
+} from "../../conversation/context.ts";
 import { digest } from "../../ids.ts";
-import { type JsonObject, withoutEmpty } from "../../json.ts";
-import { wantsLogprobs } from "../../responses/request.ts";
-import { assembleBody, callIdMapper, offeredTools } from "../encode.ts";
-import { enforcedFormat, jsonFormatOf, withFormatDescription } from "../format.ts";
-import type { ModelChoice, ModelRequest, Protocol } from "../protocol.ts";
-import { type AssistantTurn, isText, toTranscript } from "../transcript.ts";
+import { type JsonObject, stringifyJson, withoutEmpty } from "../../json.ts";
+import { type ResponseRequest, wantsLogprobs } from "../../responses/request.ts";
+import { jsonFormatOf } from "../../responses/text_format.ts";
+import {
+  assembleBody,
+  callIdMapper,
+  offeredTools,
+  placeholderReasoning,
+  sentEffort,
+  sentOutputLimit,
+  sentTranscript,
+  withoutRefused,
+} from "../encode.ts";
+import { sentFormat } from "../format.ts";
+import { adapts } from "../profile.ts";
+import type { ModelChoice, Protocol, Target } from "../protocol.ts";
+import { type AssistantTurn, isText } from "../transcript.ts";
 
 /** The body of a request to a Responses upstream. */
 export const encode: Protocol["encode"] = (call, target) => {
   const { request } = call;
-  const { upstream, profile } = target;
-  const { system, turns } = toTranscript(call.context);
-  const { functions, hostedTools, choice } = offeredTools(call, profile);
+  const { enforced, description } = sentFormat(call, target);
+  const { system, turns } = sentTranscript(call.context, description, target);
+  const { functions, hostedTools, choice } = offeredTools(call, target);
   const tools = [...functions.map((tool) => ({ type: "function", ...tool })), ...hostedTools];
-  const idOf = callIdMapper(profile);
-  const include = new Set(request.include).add("reasoning.encrypted_content");
-  if (wantsLogprobs(request)) include.add("message.output_text.logprobs");
+  const idOf = callIdMapper(target);
+  const format = jsonFormatOf(request) === undefined ? request.text?.format : enforced;
 
   return assembleBody(call, target, {
-    instructions: withFormatDescription(system, call) || undefined,
+    instructions: system || undefined,
     input: turns.flatMap<JsonObject>((turn) =>
       turn._tag === "User"
-        ? [{ type: "message", role: "user", content: turn.parts.map(inputPart) }]
-        : assistantItems(turn, upstream, idOf)
+        ? [{ type: "message", role: "user", content: userContent(turn.parts, target) }]
+        : assistantItems(turn, target, idOf)
     ),
     ...(tools.length > 0 && {
       tools,
       tool_choice: toolChoice(choice),
       parallel_tool_calls: request.parallel_tool_calls,
     }),
-    max_output_tokens: call.maxOutputTokens &&
-      Math.max(call.maxOutputTokens, profile.leastOutputTokens),
+    max_output_tokens: sentOutputLimit(call, target),
     max_tool_calls: hostedTools.length > 0 ? request.max_tool_calls : undefined,
-    text: textSettings(call),
-    reasoning: request.reasoning,
+    text: settings(target, { ...request.text, format }),
+    reasoning: settings(target, { ...request.reasoning, effort: sentEffort(call, target) }),
     truncation: request.truncation,
     service_tier: request.service_tier,
     safety_identifier: request.safety_identifier,
@@ -42,15 +57,23 @@ export const encode: Protocol["encode"] = (call, target) => {
     prompt_cache_retention: request.prompt_cache_retention,
     // Sluice owns the state, so the upstream's reasoning has to travel with the conversation.
     store: false,
-    include: [...include],
+    include: included(request, target),
   });
 };
 
-const textSettings = (call: ModelRequest): JsonObject | null | undefined => {
-  const { text } = call.request;
-  if (jsonFormatOf(call.request) === undefined) return text;
-  const settings = withoutEmpty({ ...text, format: enforcedFormat(call) });
-  return Object.keys(settings).length > 0 ? settings : undefined;
+/** A group of settings, or nothing if none of them is left. */
+const settings = (target: Target, fields: JsonObject): JsonObject | undefined => {
+  const kept = withoutRefused(target, fields);
+  return Object.keys(kept).length > 0 ? kept : undefined;
+};
+
+const included = (request: ResponseRequest, target: Target): ReadonlyArray<string> | undefined => {
+  const optional = adapts(target, "omit_include")
+    ? []
+    : [...request.include ?? [], "reasoning.encrypted_content"];
+  const include = new Set(optional);
+  if (wantsLogprobs(request)) include.add("message.output_text.logprobs");
+  return include.size > 0 ? [...include] : undefined;
 };
 
 const toolChoice = (choice: ModelChoice | undefined): unknown => {
@@ -58,15 +81,18 @@ const toolChoice = (choice: ModelChoice | undefined): unknown => {
   return choice._tag === "Function" ? { type: "function", name: choice.name } : choice.choice;
 };
 
-const assistantItems = (turn: AssistantTurn, upstream: string, idOf: (call: Call) => string) => {
+const assistantItems = (turn: AssistantTurn, target: Target, idOf: (call: Call) => string) => {
   const output = turn.items.flatMap<JsonObject>((item) => {
     if (item._tag === "Opaque") return [item.item];
-    if (item._tag === "Reasoning") return reasoningItem(item, upstream);
+    if (item._tag === "Reasoning") return reasoningItem(item, target);
     const content = textOf(item.parts, "");
     return [withoutEmpty({ type: "message", role: "assistant", content, phase: item.phase })];
   });
   const calls = turn.calls.map((paired) => ({ ...paired, call_id: idOf(paired.call) }));
+  const hasReasoning = output.some(({ type }) => type === "reasoning");
+  const placeholder = hasReasoning ? undefined : placeholderReasoning(target);
   return [
+    ...(placeholder === undefined ? [] : [placeholderItem(placeholder, turn)]),
     ...output,
     ...calls.map(({ call: { name, arguments: args }, call_id }) => ({
       type: "function_call",
@@ -82,11 +108,20 @@ const assistantItems = (turn: AssistantTurn, upstream: string, idOf: (call: Call
   ];
 };
 
-const reasoningItem = ({ text, summary, origin }: Reasoning, upstream: string) => {
+const placeholderItem = (text: string, { calls, items }: AssistantTurn): JsonObject => ({
+  type: "reasoning",
+  id: `rs_${digest(stringifyJson(calls[0]?.call ?? items)).slice(0, 32)}`,
+  summary: [],
+  content: [{ type: "reasoning_text", text }],
+});
+
+const reasoningItem = ({ text, summary, origin }: Reasoning, target: Target) => {
+  const { upstream } = target;
   const own = origin?.issuer === upstream ? origin.opaque : undefined;
   const foreign = origin !== undefined && origin.issuer !== upstream;
   // A server can do nothing with a summary alone, and refuses another's reasoning.
   if (foreign || (text === "" && own?.encrypted_content === undefined)) return [];
+  if (adapts(target, "omit_earlier_reasoning")) return [];
   return [{
     type: "reasoning",
     id: `rs_${digest(text).slice(0, 32)}`,
@@ -95,6 +130,15 @@ const reasoningItem = ({ text, summary, origin }: Reasoning, upstream: string) =
     ...(text !== "" && { content: [{ type: "reasoning_text", text }] }),
     ...own,
   }];
+};
+
+const userContent = (parts: ReadonlyArray<Part>, target: Target): ReadonlyArray<JsonObject> => {
+  const followsText = (at: number) => parts[at]?._tag === "Text" && parts[at - 1]?._tag === "Text";
+  return parts.map((part, at) =>
+    part._tag === "Text" && followsText(at) && adapts(target, "separate_text_parts")
+      ? inputPart(textPart(`\n\n${part.text}`))
+      : inputPart(part)
+  );
 };
 
 const inputPart = (part: Part): JsonObject => {

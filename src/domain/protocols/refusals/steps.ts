@@ -1,0 +1,205 @@
+// The simpler requests that can be tried after a refusal. None of them drops a tool, any text of
+// the conversation or a field that Sluice does not know, and a format is always at least described.
+import { partsOf } from "../../conversation/context.ts";
+import { imagesOf } from "../../conversation/images.ts";
+import type { UpstreamError } from "../../errors.ts";
+import { digest } from "../../ids.ts";
+import { jsonFormatOf } from "../../responses/text_format.ts";
+import type { Adaptation } from "../adaptations.ts";
+import type { Profile } from "../profile.ts";
+import type { ModelRequest } from "../protocol.ts";
+import { adaptationsAskedBy, minOutputLimitIn } from "./wordings.ts";
+
+/** One change to a model's profile. */
+export interface Step {
+  readonly name: Adaptation;
+  readonly change: Partial<Profile>;
+  /** Whose later requests it is remembered for. By default, only a tenant's that are like this. */
+  readonly holdsFor?: "tenant" | "everyone";
+}
+
+interface Candidate {
+  readonly name: Adaptation;
+  /** Words that suggest it, in a refusal that is not known. */
+  readonly hint?: RegExp;
+  /** The part of a request that may have been at fault, if that differs between requests. */
+  readonly subject?: (call: ModelRequest) => unknown;
+  /** It sends something more, which another server would refuse. */
+  readonly adds?: true;
+}
+
+const SCHEMA = /grammar|schema|\$ref|\$defs|(any|one|all)_?of|\.parameters|\bpattern\b/i;
+const CHOICE = /tool.?choice/i;
+const FORMAT = /response.?format|text\.format|json.?(schema|object|mode)|structured|guided/i;
+const EFFORT = /effort|think|\breasoning\b/i;
+const EARLIER_REASONING = /reasoning(?![ ._]?effort)|thinking|encrypted/i;
+
+const tools = ({ functions }: ModelRequest) => functions;
+const format = ({ request }: ModelRequest) => jsonFormatOf(request);
+const images = ({ context }: ModelRequest) => context.flatMap(imagesOf).map(({ url }) => url);
+const files = ({ context }: ModelRequest) =>
+  context.flatMap(partsOf).filter((part) => part._tag === "File");
+/** This is the same for all the requests of one conversation. */
+const firstReasoning = ({ context }: ModelRequest) =>
+  context.find((entry) => entry._tag === "Reasoning")?.text;
+
+/** In order of what they lose, the least first. */
+const SERIES: ReadonlyArray<Candidate> = [
+  { name: "omit_user", hint: /body\.user|(parameter|field|argument)\W{1,4}user|safety_id/i },
+  { name: "omit_prompt_cache", hint: /prompt_cache/ },
+  { name: "max_completion_tokens", hint: /max_(completion_)?tokens/, adds: true },
+  { name: "nine_character_call_ids", hint: /call.?id/i },
+  { name: "assistant_after_tool", hint: /\broles?\b/i },
+  { name: "empty_reasoning", hint: EARLIER_REASONING, adds: true },
+  { name: "blank_reasoning", hint: EARLIER_REASONING, adds: true },
+  { name: "tools_with_history", hint: /\btools\b|toolConfig/i, adds: true },
+  { name: "describe_format", hint: /\bjson\b/i },
+  { name: "json_object_as_schema", hint: FORMAT, adds: true },
+  { name: "omit_stream_options", hint: /stream_options|include_usage/ },
+  { name: "omit_include", hint: /\binclude\b|encrypted/i },
+  { name: "omit_reasoning_summary", hint: /summar|\breasoning\b/i },
+  { name: "omit_verbosity", hint: /verbosity/, subject: ({ request }) => request.text?.verbosity },
+  { name: "omit_truncation", hint: /truncation/, subject: ({ request }) => request.truncation },
+  {
+    name: "omit_service_tier",
+    hint: /service.tier/i,
+    subject: (call) => call.request.service_tier,
+  },
+  { name: "omit_parallel_tool_calls", hint: /parallel/i },
+  { name: "flat_root_schemas", hint: SCHEMA, subject: tools },
+  { name: "inline_schema_refs", hint: SCHEMA, subject: tools },
+  { name: "omit_strict", hint: /\bstrict\b/, subject: tools },
+  { name: "grammar_schemas", hint: SCHEMA, subject: tools },
+  { name: "basic_schemas", hint: SCHEMA, subject: tools },
+  { name: "plain_schemas", hint: SCHEMA, subject: tools },
+  { name: "named_choice_as_required", hint: CHOICE },
+  { name: "nearest_effort", hint: EFFORT },
+  { name: "omit_effort", hint: EFFORT },
+  { name: "omit_reasoning_content", hint: /reasoning_content/, subject: firstReasoning },
+  { name: "omit_earlier_reasoning", hint: EARLIER_REASONING, subject: firstReasoning },
+  { name: "system_as_user", hint: /\bsystem\b|\binstructions?\b/i },
+  {
+    name: "plain_items",
+    hint: /item type|_call\b/i,
+    subject: ({ context }) => context.find((entry) => entry._tag === "Opaque"),
+  },
+  { name: "forced_choice_as_auto", hint: CHOICE, subject: tools },
+  { name: "omit_tool_choice", hint: CHOICE, subject: tools },
+  { name: "json_schema_as_object", hint: FORMAT, subject: format },
+  { name: "format_in_prompt", hint: FORMAT, subject: format },
+  {
+    name: "omit_penalties",
+    hint: /(presence|frequency).?penalty/i,
+    subject: ({ request }) => [request.presence_penalty, request.frequency_penalty],
+  },
+  { name: "omit_top_p", hint: /top_?p\b/i, subject: ({ request }) => request.top_p },
+  { name: "omit_temperature", hint: /temperature/i, subject: (call) => call.request.temperature },
+  { name: "omit_earlier_files", hint: /file/i, subject: files },
+  // A refusal that speaks of images is read more closely, in `images.ts`.
+  { name: "limit_images", subject: images },
+  { name: "omit_refused_images" },
+];
+
+const candidate = (name: Adaptation) => SERIES.find((one) => one.name === name);
+
+export const addsToRequest = ({ name }: Step): boolean => candidate(name)?.adds ?? false;
+
+/** Whether a refusal seems to be of the very thing that a step added. */
+export const isRefusedItself = (step: Step, wording: string): boolean =>
+  addsToRequest(step) && candidate(step.name)?.hint?.test(wording) === true;
+
+/**
+ * The part of a request that a step is remembered for. A step that was found by trying may have
+ * mended only that request's own oddity, which says nothing of other schemas or values.
+ */
+export const subjectOf = ({ name, holdsFor }: Step): Candidate["subject"] =>
+  holdsFor ? undefined : candidate(name)?.subject;
+
+/** A server's own words, without the upstream's name and the model's, which could be any words. */
+export const wordingOf = ({ message }: UpstreamError, model: string): string => {
+  const wording = message.replace(/^Upstream '.*?' answered HTTP \d+[^:]*: /, "");
+  // A name that is an ordinary word may be a part of the wording.
+  return /[\d/:_-]/.test(model) ? wording.replaceAll(model, "NAME") : wording;
+};
+
+export const isSchemaRefusal = ({ status, message }: UpstreamError): boolean =>
+  [400, 422, 500, 502].includes(status) && SCHEMA.test(message);
+
+/** The steps that a known wording calls for. */
+export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<Step> => {
+  const leastOutputTokens = minOutputLimitIn(wording);
+  const steps: ReadonlyArray<Step> = leastOutputTokens > 0
+    ? [{ name: "minimum_output_tokens", change: { leastOutputTokens } }]
+    : adaptationsAskedBy(wording).flatMap((name) =>
+      name === "nearest_effort"
+        ? [...nearestEfforts(call, wording).slice(0, 2), ...replaceEffort(call, null)]
+        : [switchOn(name)]
+    );
+  return steps.map((step) => ({ ...step, holdsFor: "tenant" }));
+};
+
+/** The steps that the words of an unknown refusal suggest. */
+export const hintedSteps = (wording: string, call: ModelRequest): ReadonlyArray<Step> =>
+  SERIES.filter(({ hint }) => hint?.test(wording)).flatMap(({ name }) =>
+    name === "nearest_effort" ? nearestEfforts(call, wording).slice(0, 2) : stepsFor(name, call)
+  );
+
+/** Whether the words are those of a refusal, and not of a fault that may pass. */
+export const soundsDeliberate = (wording: string): boolean =>
+  /unsupported|unrecogni[sz]ed|unknown (field|param|arg)|not (support|permitted|allowed)/i.test(
+    wording,
+  );
+
+export const allSteps = (call: ModelRequest): ReadonlyArray<Step> =>
+  SERIES.flatMap(({ name }) => stepsFor(name, call));
+
+const switchOn = (name: Adaptation): Step => ({ name, change: { adaptations: [name] } });
+
+const stepsFor = (name: Adaptation, call: ModelRequest): ReadonlyArray<Step> => {
+  switch (name) {
+    case "nearest_effort":
+      return nearestEfforts(call, "").slice(0, 1);
+    case "omit_effort":
+      return replaceEffort(call, null);
+    case "limit_images": {
+      const maxCount = images(call).length >> 1;
+      return maxCount > 0 ? [{ name, change: { images: { maxCount } } }] : [];
+    }
+    case "omit_refused_images": {
+      // An address that the server cannot fetch is the client's to mend.
+      const refusedImages = images(call).filter((url) => url.startsWith("data:")).map(digest);
+      return refusedImages.length > 0 ? [{ name, change: { refusedImages } }] : [];
+    }
+    default:
+      return [switchOn(name)];
+  }
+};
+
+const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
+const USUAL_EFFORTS = ["low", "medium", "high"];
+
+/** Any other word than these is the client's own mistake, or a server's own word. */
+const replaceEffort = ({ request }: ModelRequest, by: string | null): ReadonlyArray<Step> => {
+  const effort = request.reasoning?.effort ?? "";
+  const name = by === null ? "omit_effort" : "nearest_effort";
+  return EFFORTS.includes(effort) ? [{ name, change: { efforts: { [effort]: by } } }] : [];
+};
+
+/**
+ * The other efforts that a refusal lists, or else the usual ones, the nearest first.
+ * Of two that are as near, the one that is closer to "high" comes first, or else the higher.
+ */
+const nearestEfforts = (call: ModelRequest, wording: string): ReadonlyArray<Step> => {
+  const asked = call.request.reasoning?.effort ?? "";
+  const words = new Set(wording.toLowerCase().match(/\w+/g));
+  // A client that asked for some reasoning is better off with the model's default than with none.
+  const others = EFFORTS.filter((effort) => effort !== asked && effort !== "none");
+  const listed = others.filter((effort) => words.has(effort));
+  const usual = others.filter((effort) => USUAL_EFFORTS.includes(effort));
+  const distance = (a: string, b: string) => Math.abs(EFFORTS.indexOf(a) - EFFORTS.indexOf(b));
+  return (listed.length > 0 ? listed : usual).reverse()
+    .sort((a, b) =>
+      distance(a, asked) - distance(b, asked) || distance(a, "high") - distance(b, "high")
+    )
+    .flatMap((effort) => replaceEffort(call, effort));
+};

@@ -1,0 +1,258 @@
+// The search for a request that a server takes, after it has refused one.
+//
+// Steps are tried one at a time, so the first request that is taken has lost the least. If no step
+// is enough alone, all are tried together, and then taken back one by one to find those needed.
+import { isDeepStrictEqual } from "node:util";
+import { Clock, Duration, Effect, Either } from "effect";
+import { imagesOf } from "../../domain/conversation/images.ts";
+import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
+import { digest } from "../../domain/ids.ts";
+import type { Adaptation } from "../../domain/protocols/adaptations.ts";
+import type { Route } from "../../domain/protocols/mod.ts";
+import { extendProfile, type Profile } from "../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import { isFinal } from "../../domain/protocols/refusals/final.ts";
+import {
+  guessImageLimits,
+  isImageRefusal,
+  statedImageLimits,
+} from "../../domain/protocols/refusals/images.ts";
+import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
+import {
+  addsToRequest,
+  allSteps,
+  hintedSteps,
+  isRefusedItself,
+  soundsDeliberate,
+  statedSteps,
+  type Step,
+  wordingOf,
+} from "../../domain/protocols/refusals/steps.ts";
+import { CONNECTION_FAILED, type Read } from "./transport.ts";
+import { findRejectedImages, nameRejectedTool, type Trial } from "./trials.ts";
+
+/** The most requests of a search, before those that take needless steps back. */
+const MAX_ATTEMPTS = 20;
+
+/** A server that is slow to fail is not kept at it. */
+const MAX_SEARCH_MILLIS = Duration.toMillis("1 minute");
+
+/** A request that a server has begun to answer. */
+export interface Answer {
+  readonly body: Read;
+  /** The adaptations that changed the request. */
+  readonly adaptations: ReadonlySet<Adaptation>;
+  /** Aborts the call. */
+  readonly discard: Effect.Effect<void>;
+}
+
+/** A server's error, and the request that it was for. */
+export interface Refusal {
+  readonly error: UpstreamError;
+  readonly request: ModelRequest;
+  readonly profile: Profile;
+  /** Whether it came in place of an answer's first event, where it may have no status of its own. */
+  readonly isInStream: boolean;
+}
+
+/** One model call, which can be made with any profile. */
+export interface Call {
+  readonly route: Route;
+  readonly attempt: (
+    profile: Profile,
+  ) => Effect.Effect<Either.Either<Answer, Refusal>, GatewayError>;
+  /** The adaptations that a profile would make to a request. */
+  readonly adaptationsOf: (request: ModelRequest, profile: Profile) => ReadonlySet<Adaptation>;
+  readonly trial: (profile: Profile) => Trial;
+}
+
+export interface Recovery {
+  readonly answer: Answer;
+  /** The steps that are worth remembering. */
+  readonly steps: ReadonlyArray<Step>;
+}
+
+type Steps = ReadonlyArray<Step>;
+
+/** Finds a request that the server takes. If there is none, it fails with the `first` error. */
+export const recover = Effect.fnUntraced(function* (
+  call: Call,
+  first: Refusal,
+): Effect.fn.Return<Recovery, GatewayError> {
+  const deadline = (yield* Clock.currentTimeMillis) + MAX_SEARCH_MILLIS;
+  const attempt = (steps: Steps) =>
+    call.attempt(steps.reduce((all, { change }) => extendProfile(all, change), first.profile));
+  const tried = new Set<string>();
+
+  // The options that have got past one cause each, the refusal that is left, and what to try on it.
+  let kept: ReadonlyArray<Option> = [];
+  let refusal = first;
+  let plan = yield* planFor(call, first);
+
+  while (tried.size < MAX_ATTEMPTS && (yield* Clock.currentTimeMillis) < deadline) {
+    // The last two attempts are saved for the steps together, which end a plan.
+    const [next, ...rest] = tried.size < MAX_ATTEMPTS - 2 ? plan : plan.slice(-2);
+    if (next === undefined) break;
+    plan = rest;
+    const options = [...kept, next];
+    const steps = options.flatMap((option) => option.steps);
+    const key = JSON.stringify(steps.map(({ change }) => change));
+    if (tried.has(key)) continue;
+    tried.add(key);
+
+    const outcome = yield* attempt(steps);
+    if (Either.isRight(outcome)) {
+      const doubtful = options.flatMap((option) => option.isDoubtful ? option.steps : []);
+      return yield* settle({ answer: outcome.right, steps }, doubtful, attempt, first);
+    }
+
+    // Another error may mean that one cause is gone. Images may need the same step again.
+    const latest = outcome.left;
+    const isAboutImages = next.isSuggested && next.steps.some(changesImages);
+    if (isSameError(latest.error, refusal.error) && !isAboutImages) continue;
+    const wording = wordingOf(latest.error, call.route.model);
+    if (next.isSuggested && next.steps.some((step) => isRefusedItself(step, wording))) continue;
+    const following = yield* planFor(call, latest);
+    const isUnderstood = following.some(({ isSuggested }) => isSuggested);
+    if (!isUnderstood && !isAboutRequest(latest, call.route)) return yield* latest.error;
+    if (isUnderstood || next.isSuggested) [kept, refusal, plan] = [options, latest, following];
+  }
+
+  if (!isAboutRequest(first, call.route)) return yield* first.error;
+  const trial = call.trial(extendProfile(refusal.profile, { adaptations: ["plain_schemas"] }));
+  return yield* Effect.flatMap(nameRejectedTool(first.error, first.request, trial), Effect.fail);
+});
+
+const changesImages = ({ change }: Step) => (change.images ?? change.refusedImages) !== undefined;
+
+/** Request ids, times and positions differ between two errors with one cause. */
+const isSameError = (a: UpstreamError, b: UpstreamError) => {
+  const words = ({ message }: UpstreamError) =>
+    message.split(/[^\w-]+/).filter((word) => !/\d/.test(word)).join(" ");
+  return a.status === b.status && words(a) === words(b);
+};
+
+/** Takes back each `doubtful` step that the server answers without, the most costly first. */
+const settle = Effect.fnUntraced(function* (
+  found: Recovery,
+  doubtful: Steps,
+  attempt: (steps: Steps) => ReturnType<Call["attempt"]>,
+  first: Refusal,
+): Effect.fn.Return<Recovery, GatewayError> {
+  // An answer cannot be thrown away if it may have set one of the server's own tools going.
+  if (doubtful.length > 0 && first.request.hostedTools.length > 0) return { ...found, steps: [] };
+  let { answer, steps } = found;
+  let isOpen = true;
+  for (const step of doubtful.toReversed()) {
+    const fewer = steps.filter((other) => other !== step);
+    if (answer.adaptations.has(step.name)) {
+      // A server with one slot would make the next request wait for this one.
+      yield* answer.discard;
+      const outcome = yield* attempt(fewer);
+      isOpen = Either.isRight(outcome);
+      if (Either.isLeft(outcome)) continue;
+      answer = outcome.right;
+    }
+    steps = fewer;
+  }
+  if (!isOpen) answer = yield* Either.mapLeft(yield* attempt(steps), () => first.error);
+  // A step has no effect beside a more thorough one.
+  return { answer, steps: steps.filter(({ name }) => answer.adaptations.has(name)) };
+});
+
+/** One request to try, by the steps that it adds to those that are kept. */
+interface Option {
+  readonly steps: Steps;
+  /** Whether the refusal's words point to it. */
+  readonly isSuggested?: boolean;
+  /** Whether an answer to it would leave it open which steps were needed, if any. */
+  readonly isDoubtful?: boolean;
+}
+
+const UNCHANGED: Option = { steps: [] };
+
+/** llama.cpp gives a template's complaint as a 500, and OpenRouter its lack of a provider as a 404. */
+const REFUSING_STATUSES = [400, 404, 413, 415, 422, 500, 501, 502];
+
+/** Whether a change to the request may help, even if the server's words suggest none. */
+const isAboutRequest = ({ error, isInStream }: Refusal, { model }: Route): boolean =>
+  ([400, 422, 500, 501].includes(error.status) || (error.status === 502 && isInStream)) &&
+  !isOverflow(error) && !isModelOutputError(error) && !isFinal(error, wordingOf(error, model));
+
+/** What to try after a refusal, in order. */
+const planFor = Effect.fnUntraced(function* (
+  call: Call,
+  refusal: Refusal,
+): Effect.fn.Return<ReadonlyArray<Option>> {
+  const { error, request, profile } = refusal;
+  const isRefusal = REFUSING_STATUSES.includes(error.status) && error.code !== CONNECTION_FAILED;
+  if (!isRefusal || isModelOutputError(error)) return [];
+  const wording = wordingOf(error, call.route.model);
+  const changesRequest = (step: Step) => {
+    const changed = extendProfile(profile, step.change);
+    return !isDeepStrictEqual(changed, profile) &&
+      (changesImages(step) || call.adaptationsOf(request, changed).has(step.name));
+  };
+  const suggested = (steps: Steps): ReadonlyArray<Option> =>
+    steps.filter(changesRequest).map((step) => ({ steps: [step], isSuggested: true }));
+
+  const stated = suggested([
+    ...statedSteps(wording, request),
+    ...statedForImages(call, refusal, wording),
+  ]);
+  if (isFinal(error, wording)) return stated;
+  const forImages = stated.length > 0 ? [] : yield* guessForImages(call, refusal, wording);
+  if (!isAboutRequest(refusal, call.route)) {
+    const hinted = error.status === 404 ? suggested(hintedSteps(wording, request)) : [];
+    return [...stated, ...forImages, ...hinted];
+  }
+
+  // A fault of the server's own may pass by itself, even just as a step is tried.
+  const mayBeChance = error.status >= 500;
+  const all = allSteps(request).filter(changesRequest);
+  const together = [all.filter((step) => !addsToRequest(step)), all];
+  return [
+    ...stated,
+    ...mayBeChance && !soundsDeliberate(wording) ? [UNCHANGED] : [],
+    ...forImages,
+    ...suggested(hintedSteps(wording, request)),
+    ...all.map((step) => ({ steps: [step], isDoubtful: mayBeChance })),
+    ...together.filter(({ length }) => length > 1).map((steps) => ({ steps, isDoubtful: true })),
+  ];
+});
+
+const sentImages = ({ route }: Call, { request, profile }: Refusal) => ({
+  urls: request.context.flatMap(imagesOf).map(({ url }) => url),
+  limits: { ...route.images, ...profile.images },
+});
+
+const statedForImages = (call: Call, refusal: Refusal, wording: string): Steps => {
+  const images = statedImageLimits(wording, sentImages(call, refusal));
+  return images ? [{ name: "limit_images", change: { images }, holdsFor: "everyone" }] : [];
+};
+
+const guessForImages = Effect.fnUntraced(function* (
+  call: Call,
+  refusal: Refusal,
+  wording: string,
+): Effect.fn.Return<ReadonlyArray<Option>> {
+  const { error, request, profile } = refusal;
+  const sent = sentImages(call, refusal);
+  if (!isImageRefusal(error, wording, sent.urls)) return [];
+  const limit = (images: Profile["images"]): Option => ({
+    steps: [{ name: "limit_images", change: { images }, holdsFor: "tenant" }],
+    isSuggested: true,
+  });
+  const guessed = guessImageLimits(error, wording, sent);
+  if (guessed) return [limit(guessed)];
+
+  const rejected = yield* findRejectedImages(request, call.route.model, call.trial(profile));
+  if (!rejected?.every(({ url }) => url.startsWith("data:"))) return [];
+  if (rejected.length > 0) {
+    const change = { refusedImages: rejected.map(({ url }) => digest(url)) };
+    return [{ steps: [{ name: "omit_refused_images", change }], isSuggested: true }];
+  }
+  // The server takes each image alone, so there are too many, unless it failed by chance.
+  const maxCount = sent.urls.length >> 1;
+  return maxCount > 0 ? [UNCHANGED, limit({ maxCount })] : [UNCHANGED];
+});
