@@ -9,7 +9,7 @@ import OpenAI7 from "openai-7";
 import { describe, expect, test } from "vitest";
 import { callsIn } from "../support/codex.ts";
 import { functionTool, startWithModel } from "../support/gateway.ts";
-import { APIS, resultsIn } from "../support/model.ts";
+import { APIS, callChunk, chunk, raw, resultsIn } from "../support/model.ts";
 import { inPieces } from "../support/pieces.ts";
 import { codexAt } from "./support/codex.ts";
 
@@ -76,3 +76,20 @@ describe.each(APIS)("over a %s upstream", (api) => {
     expect((await run(new Agent({ name: "a", model }), "hi")).finalOutput).toBe(TIDE);
   });
 });
+
+test.each([[6, ai6, provider3], [7, ai7, provider4]])(
+  "AI SDK %i runs no call from a turn with an unknown finish reason",
+  async (_, ai, create) => {
+    const turn = raw(callChunk({ index: 0, name: "f", args: ARGS }), chunk({}, "out_of_tea"));
+    const { gateway, model } = await startWithModel([turn]);
+    const inputs = [];
+    await ai.streamText({
+      model: create({ baseURL: `${gateway.url}/v1`, apiKey: "none" })("m"),
+      prompt: "hi",
+      tools: { f: { inputSchema: ai.jsonSchema({}), execute: (input) => inputs.push(input) } },
+      onError: () => undefined,
+    }).consumeStream();
+    expect(model.requests).toHaveLength(1);
+    expect(inputs).toEqual([]);
+  },
+);

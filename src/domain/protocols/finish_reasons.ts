@@ -40,7 +40,7 @@ const REASONS: Readonly<Record<string, Partial<Record<Meaning, ReadonlyArray<str
     failure: ["userStopped", "modelUnloaded"],
   },
   "TGI (its router's source)": { done: ["eos_token", "stop_sequence"] },
-  "Together (LiteLLM's table, 2026)": { done: ["eos"] },
+  "Together (LiteLLM 0106ec7)": { done: ["eos"] },
   "GLM (July 2026)": {
     window: ["model_context_window_exceeded"],
     filter: ["sensitive"],
@@ -49,24 +49,24 @@ const REASONS: Readonly<Record<string, Partial<Record<Meaning, ReadonlyArray<str
   "DeepSeek (AI SDK, August 2026)": { failure: ["insufficient_system_resource"] },
   "Mistral (AI SDK, August 2026)": { window: ["model_length"] },
   "Qianfan (February 2024)": { done: ["normal"] },
-  "Anthropic (LiteLLM's table, 2026)": {
+  "Anthropic (LiteLLM 0106ec7)": {
     done: ["end_turn"],
     call: ["tool_use"],
     length: ["max_tokens", "pause_turn", "compaction"],
     filter: ["refusal"],
   },
-  "Bedrock (AI SDK and the AWS SDK, August 2026)": {
+  "Bedrock (AI SDK of August 2026, and the AWS SDK)": {
     filter: ["content_filtered", "guardrail_intervened"],
     badCall: ["malformed_tool_use"],
     failure: ["malformed_model_output"],
   },
-  "Cohere (LiteLLM's table, 2026)": {
+  "Cohere (LiteLLM 0106ec7)": {
     done: ["COMPLETE"],
     call: ["TOOL_CALL"],
     filter: ["ERROR_TOXIC"],
     failure: ["ERROR_LIMIT", "USER_CANCEL"],
   },
-  "Gemini (LiteLLM's table and AI SDK, August 2026)": {
+  "Gemini (LiteLLM 0106ec7, and AI SDK of August 2026)": {
     call: ["requires_action"],
     length: ["CONTINUATION"],
     filter: [
