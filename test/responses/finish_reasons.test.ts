@@ -193,7 +193,7 @@ describe("a Responses upstream", () => {
       ending({ status: "resting" }),
     );
     const { gateway, mcp } = await startWithTools([turn, DONE], TOOLS, { api: "responses" });
-    expect((await gateway.stream()).response.status).toBe("incomplete");
+    expect(endOf((await gateway.stream()).response)).toBe(FAILED);
     expect(mcp.calls).toEqual([]);
   });
 });

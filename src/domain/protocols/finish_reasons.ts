@@ -128,10 +128,6 @@ export const finishReasonOf = (choice: JsonObject): string => {
 
 /** How a round ends that stopped for `reason`. `hasOutput` says whether the model wrote anything. */
 export const outcomeFor = (reason: string, hasOutput: boolean): Outcome => {
-  const failed = (status: number, code: string): Outcome => {
-    const message = `The upstream stopped with the finish reason ${quote(reason)}.`;
-    return { _tag: "Failed", error: new UpstreamError({ status, code, message }) };
-  };
   switch (meaningOf(reason)) {
     case "done":
       return COMPLETED;
@@ -141,14 +137,14 @@ export const outcomeFor = (reason: string, hasOutput: boolean): Outcome => {
       return OUT_OF_TOKENS;
     case "window":
       // Either the answer filled the window, or the prompt alone did.
-      return hasOutput ? OUT_OF_TOKENS : failed(400, CONTEXT_OVERFLOW);
+      return hasOutput ? OUT_OF_TOKENS : failed(reason, CONTEXT_OVERFLOW, 400);
     case "filter":
       return { _tag: "Incomplete", reason: "content_filter" };
     case "badCall":
       // Groq's code for a call that it could not parse.
-      return failed(502, "tool_use_failed");
+      return failed(reason, "tool_use_failed");
     case "failure":
-      return failed(502, "upstream_error");
+      return failed(reason);
     case undefined:
       return { _tag: "Incomplete", reason: abbreviate(reason, 100) };
   }
@@ -164,3 +160,17 @@ export const unlessAtLimit = (
   tokenLimit: number,
 ): Outcome =>
   outcome._tag === "Completed" && usage?.output === tokenLimit ? OUT_OF_TOKENS : outcome;
+
+/**
+ * The outcome for a round that holds a call. The AI SDK runs the calls of an incomplete response
+ * unless it knows the reason, so any other reason has to be a failure.
+ */
+export const outcomeWithCalls = (outcome: Outcome): Outcome =>
+  outcome._tag === "Incomplete" && !["max_output_tokens", "content_filter"].includes(outcome.reason)
+    ? failed(outcome.reason)
+    : outcome;
+
+const failed = (reason: string, code = "upstream_error", status = 502): Outcome => {
+  const message = `The upstream stopped with the finish reason ${quote(reason)}.`;
+  return { _tag: "Failed", error: new UpstreamError({ status, code, message }) };
+};

@@ -10,6 +10,7 @@ import type { OnWorkaround } from "../workarounds.ts";
 import { ItemWriter } from "./decode.ts";
 import { brokenUpstream, isErrorPayload, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
+import { outcomeWithCalls } from "./finish_reasons.ts";
 import { MessageJoiner } from "./message_joiner.ts";
 import { PROTOCOLS, type Route } from "./mod.ts";
 import type { Decoder, ErrorReader } from "./protocol.ts";
@@ -112,13 +113,15 @@ export class RoundParser {
     this.#finish({ _tag: "Failed", error: brokenUpstream(`${this.#upstream} ${what}`) });
   }
 
-  #finish(ending: Outcome): void {
+  #finish(stated: Outcome): void {
     if (this.ended) return;
+    this.ended = true;
+    this.#decoder.flush();
+    const hasCall = this.#writer.drafts.some(({ head }) => head._tag === "Call");
+    const ending = hasCall ? outcomeWithCalls(stated) : stated;
     const outcome: Outcome = ending._tag === "Failed" && ending.error._tag === "UpstreamError"
       ? { _tag: "Failed", error: withoutSecrets(ending.error, this.#secrets) }
       : ending;
-    this.ended = true;
-    this.#decoder.flush();
     this.#writer.closeAll(outcome._tag === "Completed");
     this.#writer.events.push({ _tag: "End", outcome, usage: this.#decoder.usage() });
   }
