@@ -9,7 +9,7 @@ import type { Halt } from "../domain/halt.ts";
 import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
-import { TruncatedTexts } from "../domain/tools/long_text.ts";
+import { type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
 import { WorkaroundLog } from "../domain/workarounds.ts";
 import { type EventMeter, eventMeters } from "../services/admission/in_flight.ts";
@@ -46,8 +46,8 @@ export interface PreparedRequest {
   readonly fullTexts: ReadonlyMap<string, string>;
   /** @internal The labels of the servers whose listings are already in the conversation. */
   readonly listed: ReadonlySet<string>;
-  /** @internal The bytes of text that one tool result may put before the model. */
-  readonly textBudget: number;
+  /** @internal How much text one tool result may put before the model. */
+  readonly textBudget: TextBudget;
   /** @internal What to do with the oldest turns when smaller cuts do not make the context fit. */
   readonly whenFull: "summarize" | "drop" | "refuse";
   /** @internal Whether the request asks for a `compaction` item, and no answer. */

@@ -31,10 +31,11 @@ describe("a tenant's conversation is still sent whole after another tenant's", (
 
   test("token count that looks like silent truncation", async () => {
     const { gateway, model } = await startWithModel(
-      () => ({ ...DONE, usage: { input: 1024, output: 1 } }),
+      (_, position) => ({ ...DONE, usage: { input: position === 0 ? 2048 : 5000, output: 1 } }),
       { apiKeys },
     );
     await gateway.create({ input: " ".repeat(20_000) }, ANN);
+    expect(gateway.logs.join()).toContain("fitted to 2048 tokens");
     await gateway.create({ input: CHAT }, BOB);
     expect(model.requests.slice(1).map(({ messages }) => messages)).toEqual([CHAT]);
   });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { textBudget } from "../../src/domain/tools/long_text.ts";
 import { readLongText } from "../../src/services/tools/read_tool_output.ts";
 import { functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
@@ -121,10 +122,13 @@ describe("reading", () => {
     [{ offset: 2 }, "🌊b\n[Characters 1 to 4 of 4. That is the end.]"],
     [{ offset: 99 }, "\n[Characters 4 to 4 of 4. That is the end.]"],
     [{ search: ".*" }, "[No match for '.*' from offset 0.]"],
-  ])("with %j", (args, expected) => expect(readLongText("a🌊b", args, 1024)).toBe(expected));
+  ])(
+    "with %j",
+    (args, expected) => expect(readLongText("a🌊b", args, textBudget(1024))).toBe(expected),
+  );
 
   test("a search with many matches says where to continue", () => {
-    const found = readLongText(PAGE, { search: "row" }, 1024);
+    const found = readLongText(PAGE, { search: "row" }, textBudget(1024));
     expect(Buffer.byteLength(found)).toBeLessThanOrEqual(1024);
     expect(PAGE.startsWith("Row", Number(/again from offset (\d+)/.exec(found)[1]))).toBe(true);
   });

@@ -59,6 +59,70 @@ const WORDINGS = [
   ["Your input exceeds the context window of this model.", {}],
   [`litellm.ContextWindowExceededError: ${MAXIMUM} your request has 9000 input tokens.`, EXACT],
   ["litellm.ContextWindowExceededError", {}],
+  [`${MAXIMUM} you requested 9000 tokens in the messages, Please reduce the length.`, EXACT],
+  [
+    "'max_tokens' or 'max_completion_tokens' is too large: 500. This model's maximum context length is 8192 tokens and your request has 9000 input tokens (500 > 8192 - 9000).",
+    EXACT,
+  ],
+  [
+    "The decoder prompt (length 9000) is longer than the maximum model length of 8192. Make sure that `max_model_len` is no smaller than the number of text tokens plus multimodal tokens. For image inputs, the number of image tokens depends on the number of images, and possibly their aspect ratios as well.",
+    EXACT,
+  ],
+  [
+    "You passed 9000 input tokens and requested 0 output tokens. However, the model's context length is only 8192 tokens, resulting in a maximum input length of 8192 tokens.",
+    EXACT,
+  ],
+  [
+    "You passed 7693 input tokens and requested 500 output tokens. However, the model's context length is only 8192 tokens, resulting in a maximum input length of 7692 tokens.",
+    { window: 8192, promptAtLeast: 7693 },
+  ],
+  [
+    "You passed 74655 input characters and requested 500 output tokens. However, the model's context length is only 8192 tokens",
+    { window: 8192 },
+  ],
+  [
+    `${MAXIMUM} you requested 500 output tokens and your prompt contains 9000 input tokens, for a total of 9500 tokens.`,
+    EXACT,
+  ],
+  [
+    "Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens). Use a shorter input or enable --allow-auto-truncate.",
+    EXACT,
+  ],
+  ["the input length exceeds the context length", {}],
+  ["input length (9000 tokens) exceeds the model's maximum context length (8192 tokens)", EXACT],
+  ["the prompt is longer than the context length currently available to the model", {}],
+  ["input (9000 tokens) is larger than the max context size (8192 tokens). skipping", EXACT],
+  ["Cannot truncate prompt with n_keep (9000) >= n_ctx (8192)", AT_LEAST],
+  [
+    "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8192. Given: 9000 `inputs` tokens and 500 `max_new_tokens`",
+    EXACT,
+  ],
+  ["Input validation error: `inputs` must have less than 8192 tokens. Given: 9000", EXACT],
+  [
+    "Input tokens exceed the configured limit of 8192 tokens. Your messages resulted in 9000 tokens.",
+    EXACT,
+  ],
+  ["prompt is too long: 9000 tokens > 8192 maximum", EXACT],
+  ["input length and `max_tokens` exceed context limit: 9000 + 500 > 8192", EXACT],
+  ["Input is too long for requested model.", {}],
+  ["The input token count (9000) exceeds the maximum number of tokens allowed (8192).", EXACT],
+  [
+    "Prompt contains 9000 tokens and 0 draft tokens, too large for model with 8192 maximum context length",
+    EXACT,
+  ],
+  ["Please reduce the length of the messages or completion.", {}],
+  [
+    "Please reduce the length of the messages or completion. Current length is 9000 while limit is 8192",
+    EXACT,
+  ],
+  ["This model's maximum prompt length is 8192 but the request contains 9000 tokens.", EXACT],
+  ["Your request exceeded model token limit: 8192 (requested: 9500)", { window: 8192 }],
+  [{ error: { code: "1261", message: "Prompt exceeds max length" } }, {}],
+  [{ error: { code: "1261", message: "Prompt too long" } }, {}],
+  ["invalid params, context window exceeds limit", {}],
+  ["Range of input length should be [1, 8192]", { window: 8192 }],
+  ["prompt token count of 9000 exceeds the limit of 8192", EXACT],
+  ["Input length 9000 exceeds the maximum allowed input length of 8192 tokens.", EXACT],
 ];
 
 test.each(WORDINGS)("the sizes are read from %j, and a retry must shrink", async (body, sizes) => {

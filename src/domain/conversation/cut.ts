@@ -12,7 +12,7 @@ import { splitIntoBlocks } from "./blocks.ts";
 import { type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
 import { isImageNote, keepNewestImages } from "./images.ts";
 import { Summary, summaryMessage } from "./summary.ts";
-import { textTokens } from "./tokens.ts";
+import { fitsTokens } from "./text_tokens.ts";
 
 /** What to remove from a context. Clients keep it sealed, so its format must stay readable. */
 export const Cut = Schema.TaggedStruct("Cut", {
@@ -50,7 +50,7 @@ const clearResults = (context: ModelContext, keep: number, save: SaveFullText): 
   return context.map((entry) => {
     if (entry._tag !== "Result" || !old.has(entry)) return entry;
     const text = textWithoutImageNotes(entry);
-    if (textTokens(text) <= NOT_WORTH_CLEARING) return entry;
+    if (fitsTokens(text, NOT_WORTH_CLEARING)) return entry;
     const id = fullTextId(text) ?? save(text);
     const where = id === undefined ? "" : ` ${READ_TOOL_OUTPUT.name} has it under the id ${id}.`;
     return { ...entry, parts: [note(`Cleared to make room.${where}`)] };

@@ -4,7 +4,8 @@ import { hasUnansweredCall, pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import type { ModelContext } from "./context.ts";
 import { applyCut, type Cut, gatewayResults, textWithoutImageNotes } from "./cut.ts";
 import { imagesOf, removableImages } from "./images.ts";
-import { contextTokens, mediaTokens, textOfTokens } from "./tokens.ts";
+import { textOfTokens } from "./text_tokens.ts";
+import { contextTokens, mediaTokens } from "./tokens.ts";
 
 /** A cut whose summary is yet to be written. */
 export interface CutPlan {

@@ -2,6 +2,7 @@
 // that servers report.
 import type { ModelRequest } from "../protocols/protocol.ts";
 import { type Entry, type ModelContext, type Part, partsOf } from "./context.ts";
+import { textTokens } from "./text_tokens.ts";
 
 /** A model's context size, and the factor that turns an estimate into that model's tokens. */
 export interface ContextWindow {
@@ -16,11 +17,13 @@ export interface PromptSize {
   readonly estimate: number;
   /** Without its images and files. */
   readonly text: number;
+  /**
+   * @internal The least share of its window that a server has filled, when it has dropped just
+   * enough of this prompt's oldest messages.
+   */
+  readonly leastKept?: number;
 }
 
-const CHARACTERS_PER_TOKEN = 4;
-/** Other scripts take more: about a token for a character of three bytes. */
-const TOKENS_PER_EXTRA_BYTE = 0.375;
 /** What a chat template puts around a message, a call or a tool. */
 const TEMPLATE_OVERHEAD = 6;
 /** Anthropic's figure. Qwen's patches come close to it. */
@@ -35,29 +38,22 @@ export const contextTokens = (context: ModelContext): number => sum(context, ent
 export const mediaTokens = (context: ModelContext): number =>
   sum(context.flatMap(partsOf), (part) => part._tag === "Text" ? 0 : partTokens(part));
 
-export const toolTokens = (request: Pick<ModelRequest, "functions" | "hostedTools">): number => {
-  const tools = [...request.functions, ...request.hostedTools];
-  return sum(tools, (tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)));
+export const toolTokens = (request: Pick<ModelRequest, "functions" | "hostedTools">): number =>
+  sum([...request.functions, ...request.hostedTools], definitionTokens);
+
+/** Planning a cut measures the same entries many times, and each round measures them again. */
+const memoized = <A extends object>(measure: (value: A) => number) => {
+  const sizes = new WeakMap<A, number>();
+  return (value: A): number => {
+    let size = sizes.get(value);
+    if (size === undefined) sizes.set(value, size = measure(value));
+    return size;
+  };
 };
 
-export const textTokens = (text: string): number => {
-  const extraBytes = Buffer.byteLength(text) - text.length;
-  return Math.ceil(text.length / CHARACTERS_PER_TOKEN + extraBytes * TOKENS_PER_EXTRA_BYTE);
-};
+const definitionTokens = memoized((tool) => TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)));
 
-/** Filler text that is estimated at this many tokens. */
-export const textOfTokens = (tokens: number): string => "x".repeat(tokens * CHARACTERS_PER_TOKEN);
-
-/** The start of a text, within a number of tokens. */
-export const headTokens = (text: string, tokens: number): string => {
-  let head = text.slice(0, Math.max(tokens, 0) * CHARACTERS_PER_TOKEN);
-  while (head !== "" && textTokens(head) > tokens) {
-    head = head.slice(0, Math.floor(head.length * tokens / textTokens(head)));
-  }
-  return head.replace(/[\uD800-\uDBFF]$/, "");
-};
-
-const entryTokens = (entry: Entry): number => {
+export const entryTokens: (entry: Entry) => number = memoized((entry) => {
   switch (entry._tag) {
     case "Message":
     case "Result":
@@ -70,7 +66,7 @@ const entryTokens = (entry: Entry): number => {
       // Most of its JSON may be an image, which costs far less than as much text.
       return Math.min(textTokens(JSON.stringify(entry.item)), UNKNOWN_MEDIA_TOKENS);
   }
-};
+});
 
 const partTokens = (part: Part): number => {
   if (part._tag === "Text") return textTokens(part.text);

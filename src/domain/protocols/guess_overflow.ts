@@ -46,13 +46,16 @@ const OTHER_SUBJECT = anyOf(
   "图片|图像|文件|工具",
 );
 const OUTPUT = anyOf(
-  words("max ?(new )?tokens, (?<!tool )(output|response), completion, generat\\w+, n(um)? predict"),
+  words(
+    "max ?(new )?tokens(?! allowed), (?<!tool )(output|response), completion, generat\\w+, n(um)? predict",
+  ),
   words("thinking, reasoning"),
   "输出",
 );
 
 /** Words that come with errors of every kind. "Input should be" is Pydantic's, for any field. */
-const BOILERPLATE = /(invalid|bad) (request|input)|input (validation|should be)/g;
+const BOILERPLATE =
+  /(invalid|bad) (request|input)|input (validation|should be)|(took|taking|wait\w*) too long/g;
 
 /** What Ollama 0.33 says of Qwen's prompts, once it has dropped the question to make one fit. */
 const LOST_QUESTION = "no user query found in messages";

@@ -1,21 +1,44 @@
 // Truncates text that is too long for the model, leaving a note on how to read the rest.
+import { textTokens } from "../conversation/text_tokens.ts";
 import { digest } from "../ids.ts";
 import { headBytes, tailBytes } from "../text.ts";
 import { READ_TOOL_OUTPUT } from "./names.ts";
 
-/** On the low side, so that dense text such as JSON still fits. */
+/** On the low side, so that text which is denser than its estimate still fits. */
 const BYTES_PER_TOKEN = 3;
 
 /** Less than this would leave no room beside the notes. */
-const MIN_TEXT_BUDGET = 1024;
+const MIN_BUDGET = { bytes: 1024, tokens: 384 };
 
-export type TextBudget = number;
+/** How much of one result's text the model may see. Dense text reaches the tokens first. */
+export interface TextBudget {
+  readonly bytes: number;
+  /** Estimated ones. */
+  readonly tokens: number;
+}
 
-export const bytesWithin = (_text: string, budget: TextBudget): number => budget;
+/** A quarter of the window, within a `limit` in bytes. */
+export const textBudget = (limit: number, contextWindow = Infinity): TextBudget => {
+  const tokens = Math.floor(contextWindow / 4);
+  return {
+    bytes: Math.max(MIN_BUDGET.bytes, Math.min(limit, tokens * BYTES_PER_TOKEN)),
+    tokens: Math.max(MIN_BUDGET.tokens, tokens),
+  };
+};
 
-/** The bytes of text that the model may see of one result. */
-export const textBudget = (limit: number, contextWindow = Infinity): number =>
-  Math.max(MIN_TEXT_BUDGET, Math.min(limit, Math.floor(contextWindow / 4) * BYTES_PER_TOKEN));
+/** Each try at least this much smaller than the last, which bounds their number. */
+const MAX_SHARE = 0.95;
+
+/** The bytes to which `truncateText` must bring this text, for it to be within the budget. */
+export const bytesWithin = (text: string, { bytes, tokens }: TextBudget): number => {
+  const size = Math.min(Buffer.byteLength(text), bytes);
+  // Its two ends, which are all of it if it is short.
+  const head = headBytes(text, Math.ceil(size * 2 / 3));
+  const shown = textTokens(head + tailBytes(text.slice(head.length), Math.floor(size / 3)));
+  return shown <= tokens
+    ? bytes
+    : bytesWithin(text, { bytes: Math.floor(size * Math.min(tokens / shown, MAX_SHARE)), tokens });
+};
 
 /** Fits text in `budget` bytes, by keeping its two ends around a note on how to read the rest. */
 export const truncateText = (text: string, budget: number, id: string | undefined): string =>

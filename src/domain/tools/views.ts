@@ -5,7 +5,7 @@ import { withoutBase64 } from "../media/base64.ts";
 import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
 import type { McpCallError } from "../responses/items.ts";
 import { formatSize, headBytes } from "../text.ts";
-import { truncateText } from "./long_text.ts";
+import { bytesWithin, type TextBudget, truncateText } from "./long_text.ts";
 import type { PlainBlock, ToolFailure } from "./result.ts";
 
 /** A tool result whose media is in the spool. */
@@ -61,8 +61,8 @@ export const EMPTY_RESULT = note("The tool returned nothing.");
 
 /** How much of one result the model may see. */
 interface ViewLimits {
-  /** In bytes. The notes count too, but always leave room for the start of the text. */
-  readonly text: number;
+  /** The notes count too, but always leave room for the start of the text. */
+  readonly text: TextBudget;
   readonly images: number;
 }
 
@@ -74,17 +74,18 @@ export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyAr
   ];
   const after = mediaParts(result, limits.images);
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
-  const room = Math.max(limits.text - notesSize, MIN_TEXT_SIZE);
-  const text = truncateText(withoutBase64(resultText(result)), room, result.readableText?.id);
+  const whole = withoutBase64(resultText(result));
+  const room = Math.max(bytesWithin(whole, limits.text) - notesSize, MIN_TEXT_SIZE);
+  const text = truncateText(whole, room, result.readableText?.id);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
   return parts.length > 0 ? parts : [EMPTY_RESULT];
 };
 
-/** Whether `modelView` might truncate this much text, so that the whole must be spooled. */
-export const mayCutText = (result: SpooledResult, size: number, budget: number): boolean => {
+/** Whether `modelView` might truncate this text, so that the whole must be spooled. */
+export const mayCutText = (result: SpooledResult, text: string, budget: TextBudget): boolean => {
   const hasNotes = result.notice !== undefined || result.failure !== undefined ||
     result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
-  return size > (hasNotes ? MIN_TEXT_SIZE : budget);
+  return Buffer.byteLength(text) > (hasNotes ? MIN_TEXT_SIZE : bytesWithin(text, budget));
 };
 
 const sizeOf = (part: Part): number =>

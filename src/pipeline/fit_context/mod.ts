@@ -56,13 +56,13 @@ export const planFit = Effect.fnUntraced(function* (
   const plan = requested ?? planCut(context, limit, mayDrop(job));
   const result = previewPlan(context, plan);
   const shrinks = contextTokens(result) < contextTokens(context);
-  const lastOverflow = shrinks ? undefined : overflows.at(-1);
+  const [refusal] = overflows;
+  const isStuck = refusal !== undefined && !shrinks;
   const reported = { ...contextWindow, window: yield* (yield* Upstream).window(job) };
-  const overflow = overflowError(request, result, reported, lastOverflow !== undefined);
-  if (overflow) return yield* overflow;
-  if (lastOverflow && overflowError(request, result, contextWindow, true)) {
-    return yield* lastOverflow;
-  }
+  const overflow = overflowError(request, result, reported, isStuck);
+  // A refusal that only seemed to be about size is passed on in the server's own words.
+  if (overflow) return yield* refusal?.overflow?.isGuess ? refusal : overflow;
+  if (isStuck && overflowError(request, result, contextWindow, true)) return yield* refusal;
   return shrinks || job.onlyCompacts ? plan : undefined;
 });
 

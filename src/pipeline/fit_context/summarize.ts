@@ -11,7 +11,8 @@ import {
   summaryPrompt,
   summaryText,
 } from "../../domain/conversation/summary.ts";
-import { contextTokens, type ContextWindow, headTokens } from "../../domain/conversation/tokens.ts";
+import { headTokens } from "../../domain/conversation/text_tokens.ts";
+import { contextTokens, type ContextWindow } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
@@ -23,6 +24,7 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import { callModel } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
+import { findTruncation } from "./truncation.ts";
 import { outputWithin, promptSize } from "./window.ts";
 
 /** Older text than fits in this many pieces is dropped, which bounds the wait. */
@@ -143,8 +145,11 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     const prompt = promptSize(request);
     const wanted = Math.ceil(size * cost.contextWindow.scale) + REASONING_TOKENS;
     const limit = outputWithin(wanted, prompt, cost.contextWindow);
-    const { text, usage } = yield* askForText(round, { ...request, maxOutputTokens: limit });
-    cost.usage = addUsage(cost.usage, usage);
+    const answer = yield* askForText(round, { ...request, maxOutputTokens: limit });
+    cost.usage = addUsage(cost.usage, answer.usage);
+    // A summary of a truncated prompt would lack the oldest turns, with no sign of it.
+    const truncation = yield* findTruncation(job, prompt, answer.usage);
+    const text = truncation ? Either.left(truncation) : answer.text;
     if (Either.isRight(text)) return Either.right(headTokens(text.right, size));
 
     const error = text.left;
@@ -167,7 +172,8 @@ const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "emp
 /** Makes a model call that the client does not see. An upstream error is returned as a value. */
 const askForText = Effect.fnUntraced(function* (round: Round, request: ModelRequest) {
   const events = yield* Stream.unwrap(callModel(round.job, request, true)).pipe(
-    parse({ ...round, outputLimit: request.maxOutputTokens }),
+    // With no tools, a summary that quotes the markup of a call stays text.
+    parse({ ...round, tools: { offered: [], hosted: [] }, outputLimit: request.maxOutputTokens }),
     Stream.filter((event) => event._tag !== "Delta"),
     Stream.runCollect,
     Effect.map(Chunk.toReadonlyArray),

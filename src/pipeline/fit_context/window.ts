@@ -2,9 +2,11 @@
 // functions convert between them.
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ModelContext } from "../../domain/conversation/context.ts";
+import { asPlainText } from "../../domain/conversation/summary.ts";
 import {
   contextTokens,
   type ContextWindow,
+  entryTokens,
   mediaTokens,
   type PromptSize,
   toolTokens,
@@ -22,7 +24,19 @@ const ESTIMATE_ERROR = 0.8;
 
 export const promptSize = (request: ModelRequest): PromptSize => {
   const estimate = contextTokens(request.context) + toolTokens(request);
-  return { estimate, text: estimate - mediaTokens(request.context) };
+  const text = estimate - mediaTokens(request.context);
+  return { estimate, text, leastKept: leastKept(request.context, estimate) };
+};
+
+/** A prompt was over the window before its last dropped message went, so what is left is not tiny. */
+const leastKept = (context: ModelContext, estimate: number): number => {
+  let [kept, least] = [estimate, 1];
+  for (const entry of context.slice(0, -1)) {
+    if (entry._tag === "Message" && entry.role === "system") continue;
+    least = Math.min(least, 1 - entryTokens(entry) / Math.max(kept, 1));
+    kept -= entryTokens(entry);
+  }
+  return least;
 };
 
 /** In the model's own tokens. */
@@ -58,6 +72,10 @@ export const outputWithin = (
   return Math.min(wanted, Math.max(Math.floor(safely), MIN_OUTPUT));
 };
 
+/** Some tokenizers take several digits at once, so density alone must not refuse a prompt. */
+const tokensAsProse = ({ context, functions, hostedTools }: ModelRequest): number =>
+  Buffer.byteLength(asPlainText(context) + JSON.stringify([functions, hostedTools])) / 4;
+
 /** The error for a context that is too large to send. Unless `strict`, it must be well over. */
 export const overflowError = (
   request: ModelRequest,
@@ -68,7 +86,9 @@ export const overflowError = (
   const { window = Infinity, scale } = contextWindow;
   const overflows = (context: ModelContext) => {
     const { estimate, text } = promptSize({ ...request, context });
-    return (strict ? estimate : text * ESTIMATE_ERROR) * scale >= window;
+    if (strict) return estimate * scale >= window;
+    const isWellOver = (tokens: number) => tokens * ESTIMATE_ERROR * scale >= window;
+    return isWellOver(text) && isWellOver(tokensAsProse({ ...request, context }));
   };
   if (!overflows(context)) return undefined;
   const split = splitIntoBlocks(context);

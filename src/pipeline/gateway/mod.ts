@@ -93,7 +93,8 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
     request: ResponseRequest,
     caller?: Caller,
   ): Stream.Stream<ResponseEvent, GatewayError, Gateway> {
-    return Stream.unwrapScoped(Effect.map(open(request, caller), ({ events }) => events));
+    const opened = open({ ...request, stream: true }, caller);
+    return Stream.unwrapScoped(Effect.map(opened, ({ events }) => events));
   }
 
   /** One finished response. A response that fails is an error here. */

@@ -4,12 +4,14 @@ import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/
 import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
+import { adaptation, type Workaround } from "../../domain/workarounds.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import type { LoopEvent, Shrunk } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
+import { findTruncation, unlessTruncated } from "../fit_context/truncation.ts";
 import { outputWithin, promptSize, realTokens, stricterWindow } from "../fit_context/window.ts";
 import { feed, write } from "../fusion.ts";
 import { untilHalted } from "../job.ts";
@@ -18,6 +20,27 @@ import { callModel, type UpstreamBody } from "./call_model.ts";
 import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
 
 const MAX_OVERFLOWS = 6;
+
+const REFITTED = {
+  overflow: adaptation(
+    "refit_after_overflow",
+    "The server refused a prompt as too long, so Sluice fitted it and sent it again.",
+  ),
+  guess: adaptation(
+    "refit_after_size_refusal",
+    "The server's error seemed to be about the prompt's size, so Sluice sent a shorter one.",
+  ),
+  silent: adaptation(
+    "refit_after_truncation",
+    "The server drops a part of a long prompt without saying so. Sluice fitted one and sent it again.",
+  ),
+};
+
+const TRUNCATED = adaptation(
+  "truncated_prompt_answered",
+  "The server dropped a part of a prompt, and the client had seen the answer before that showed. " +
+    "Sluice fits the next prompts more tightly.",
+);
 
 type Services = Upstream | ImageBudget | MediaSpool;
 
@@ -47,20 +70,37 @@ export const modelRound = <R>(
       const sent = limitToWindow(contextWindow, fitted.round, prompt);
       const context = { size: realTokens(prompt, contextWindow), window: contextWindow.window };
 
-      const retry = (error: UpstreamError) =>
-        Channel.unwrap(Effect.gen(function* () {
-          const smaller = yield* (yield* Upstream).overflowed(job, prompt, sent.outputLimit, error);
-          if (overflows.length >= MAX_OVERFLOWS) return endWith(finish({ _tag: "Failed", error }));
-          return attempt({ ...fitted, contextWindow: smaller, overflows: [...overflows, error] });
-        }));
+      const learnWindow = (error: UpstreamError) =>
+        Effect.flatMap(
+          Upstream,
+          (upstream) => upstream.overflowed(job, prompt, sent.outputLimit, error),
+        );
+      const [refusal] = overflows;
+      if (refusal && !isSentUnchanged(fitted)) job.workarounds.add(refittedAfter(refusal));
+
+      const retry = (error: UpstreamError) => {
+        const again = { ...fitted, overflows: [...overflows, error] };
+        if (isSentUnchanged(again)) return attempt(again);
+        return Channel.unwrap(
+          Effect.map(
+            learnWindow(error),
+            (smaller) =>
+              overflows.length >= MAX_OVERFLOWS
+                ? endWith(finish({ _tag: "Failed", error: refusal ?? error }))
+                : attempt({ ...again, contextWindow: smaller }),
+          ),
+        );
+      };
       const done = (result: RoundResult) =>
-        Channel.as(Channel.fromEffect(learnFrom(result, fitted, prompt)), {
-          next: result.next,
-          learnedWindow: overflows.length > 0 ? contextWindow : learnedWindow,
-        });
+        Channel.fromEffect(Effect.map(
+          result.truncation
+            ? learnWindow(result.truncation)
+            : Effect.as(learnFrom(result, fitted, prompt), refusal ? contextWindow : learnedWindow),
+          (learnedWindow) => ({ next: result.next, learnedWindow }),
+        ));
 
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
-        Channel.zipRight(callAndRun(sent, run, fitted.cuts)),
+        Channel.zipRight(callAndRun(sent, prompt, run, fitted.cuts)),
         Channel.flatMap((result) => result.overflow ? retry(result.overflow) : done(result)),
       );
     });
@@ -71,6 +111,13 @@ export const modelRound = <R>(
     return attempt({ round, contextWindow, cuts: [], overflows: [] });
   }));
 };
+
+/** A server's own fault may pass, so one that seems to be about size must come twice to cut history. */
+const isSentUnchanged = ({ overflows: [first, second] }: Attempt): boolean =>
+  first?.overflow?.isGuess === true && first.status >= 500 && second === undefined;
+
+const refittedAfter = ({ overflow }: UpstreamError): Workaround =>
+  REFITTED[overflow?.isSilent ? "silent" : overflow?.isGuess ? "guess" : "overflow"];
 
 const finish = (outcome: Outcome): LoopEvent => ({ _tag: "Finish", outcome });
 
@@ -97,18 +144,33 @@ const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>
 const limitToWindow = (contextWindow: ContextWindow, round: Round, prompt: PromptSize): Round => {
   const { window = Infinity, scale } = contextWindow;
   const outputLimit = round.outputLimit && outputWithin(round.outputLimit, prompt, contextWindow);
-  return { ...round, outputLimit, textBudget: textBudget(round.job.textBudget, window / scale) };
+  // No more than a later turn shows of the same result.
+  const { bytes, tokens } = round.job.textBudget;
+  const budget = textBudget(bytes, window / scale);
+  return {
+    ...round,
+    outputLimit,
+    textBudget: { ...budget, tokens: Math.min(budget.tokens, tokens) },
+  };
 };
 
 /** Calls the model. An overflow gives the same result as an HTTP status or inside the stream. */
 const callAndRun = <R>(
   round: Round,
+  prompt: PromptSize,
   run: RunStages<R>,
   cuts: ReadonlyArray<Shrunk>,
 ): Phase<RoundResult, R | Services> => {
   const { job, state: { roundsDone } } = round;
+  const checkUsage = (usage: Usage) =>
+    Effect.tap(findTruncation(job, prompt, usage), (truncation) => {
+      if (truncation) job.workarounds.add(TRUNCATED);
+    });
   const answer = callModel(job, modelRequestOf(round), roundsDone > 0).pipe(
-    Effect.map((body) => Channel.zipRight(write(UNDERWAY), watchRound(run(round, body), cuts))),
+    Effect.flatMap((body) => unlessTruncated(round, prompt, body)),
+    Effect.map((body) =>
+      Channel.zipRight(write(UNDERWAY), watchRound(run(round, body), cuts, checkUsage))
+    ),
     Effect.catchIf(
       isOverflow,
       (overflow) => Effect.succeed(Channel.succeed<RoundResult>({ accepted: false, overflow })),
@@ -127,16 +189,19 @@ interface RoundResult {
   next?: RoundState;
   /** The server found the prompt too long. The round's `Finish` is left out. */
   overflow?: UpstreamError;
+  /** The server answered a part of the prompt, and that showed too late to ask again. */
+  truncation?: UpstreamError;
 }
 
 /**
  * Writes a round's events, and is done with its result. The `cuts` made for the round are written
  * only once the model answers, so that a failed call takes nothing from the conversation.
  */
-export const watchRound = <R>(
+export const watchRound = <R, R2 = never>(
   events: Stream.Stream<LoopEvent, GatewayError, R>,
   cuts: ReadonlyArray<Shrunk> = [],
-): Phase<RoundResult, R> =>
+  checkUsage?: (usage: Usage) => Effect.Effect<UpstreamError | undefined, never, R2>,
+): Phase<RoundResult, R | R2> =>
   Channel.suspend(() => {
     const result: RoundResult = { accepted: false };
     const untilAccepted = (event: LoopEvent): ReadonlyArray<LoopEvent> => {
@@ -149,11 +214,18 @@ export const watchRound = <R>(
       return [];
     };
     const watch = (batch: ReadonlyArray<LoopEvent>) => {
+      let usage: Usage | undefined;
       for (const event of batch) {
-        if (event._tag === "ModelDone") result.usage = event.usage;
+        if (event._tag === "ModelDone") usage = result.usage = event.usage;
         else if (event._tag === "Next") result.next = event.state;
       }
-      return write(result.accepted ? batch : batch.flatMap(untilAccepted));
+      const written = write(result.accepted ? batch : batch.flatMap(untilAccepted));
+      if (usage === undefined || checkUsage === undefined) return written;
+      // Before the round's last events, so that its report can tell of a truncation.
+      return Channel.unwrap(Effect.map(checkUsage(usage), (truncation) => {
+        result.truncation = truncation;
+        return written;
+      }));
     };
     return Channel.as(feed(events, watch), result);
   });

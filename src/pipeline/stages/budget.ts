@@ -102,7 +102,7 @@ const spoolResult = Effect.fnUntraced(function* (
   if (size > SMALL_MESSAGE) {
     (yield* Scope.extend(scopedReservation, job.scope)).forceReserve(sizeInMemory(text));
   }
-  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(spooled, size, textBudgetOf(round))) {
+  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(spooled, text, textBudgetOf(round))) {
     return spooled;
   }
   const wholeText = yield* put(Buffer.from(text), "text/plain");

@@ -1,9 +1,11 @@
 // `read_tool_output`, with which a model reads the part of a result that it was not shown.
 import { Effect } from "effect";
+import { headTokens, textTokens } from "../../domain/conversation/text_tokens.ts";
 import type { StoreError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { headBytes, quote } from "../../domain/text.ts";
+import type { TextBudget } from "../../domain/tools/long_text.ts";
 import { aliasOf, OWN_LABEL, READ_TOOL_OUTPUT } from "../../domain/tools/names.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
 import { readMedia } from "../media/read.ts";
@@ -55,42 +57,46 @@ const storedText = Effect.fnUntraced(function* (tenant: string, id: string) {
   return media?.mimeType.startsWith("text/") ? Buffer.from(media.bytes).toString() : undefined;
 });
 
-/** Bytes reserved for the last line, which says where to continue. */
-const FOOTER_SIZE = 256;
+/** Reserved for the last line, which says where to continue. */
+const FOOTER = { bytes: 256, tokens: 64 };
 const MATCH_CONTEXT = 120;
 
-/** The page of `text`, or the matches in it, that the arguments ask for, within `budget` bytes. */
-export const readLongText = (text: string, args: JsonObject, budget: number): string => {
+/** The page of `text`, or the matches in it, that the arguments ask for, within the budget. */
+export const readLongText = (text: string, args: JsonObject, budget: TextBudget): string => {
   // Small models send numbers as strings.
   const requested = Math.trunc(Number(args.offset ?? 0)) || 0;
   const offset = toCharacterStart(text, Math.min(Math.max(requested, 0), text.length));
   const search = asString(args.search);
-  const maxBytes = budget - FOOTER_SIZE;
-  return search === "" ? page(text, offset, maxBytes) : matches(text, search, offset, maxBytes);
+  const room = { bytes: budget.bytes - FOOTER.bytes, tokens: budget.tokens - FOOTER.tokens };
+  return search === "" ? page(text, offset, room) : matches(text, search, offset, room);
 };
 
-const page = (text: string, offset: number, maxBytes: number): string => {
-  const shown = headBytes(text.slice(offset, toCharacterStart(text, offset + maxBytes)), maxBytes);
+const headWithin = (text: string, { bytes, tokens }: TextBudget) =>
+  headTokens(headBytes(text, bytes), tokens);
+
+const page = (text: string, offset: number, room: TextBudget): string => {
+  const shown = headWithin(text.slice(offset, toCharacterStart(text, offset + room.bytes)), room);
   const end = offset + shown.length;
   const next = end < text.length ? `Continue at offset ${end}.` : "That is the end.";
   return `${shown}\n[Characters ${offset} to ${end} of ${text.length}. ${next}]`;
 };
 
-const matches = (text: string, search: string, offset: number, maxBytes: number): string => {
+const matches = (text: string, search: string, offset: number, room: TextBudget): string => {
   const lowered = text.toLowerCase();
   // A few letters change length with their case, which would shift the offsets.
   const [haystack, needle] = lowered.length === text.length
     ? [lowered, search.toLowerCase()]
     : [text, search];
   let found = "";
-  let size = 0;
+  let { bytes, tokens } = room;
   let at = haystack.indexOf(needle, offset);
   while (at !== -1) {
     const from = toCharacterStart(text, Math.max(0, at - MATCH_CONTEXT));
     const to = toCharacterStart(text, at + Math.min(needle.length, MATCH_CONTEXT) + MATCH_CONTEXT);
-    const excerpt = headBytes(`[At offset ${from}] ${text.slice(from, to)}\n`, maxBytes);
-    size += Buffer.byteLength(excerpt);
-    if (size > maxBytes) return `${found}[There are more. Search again from offset ${at}.]`;
+    const excerpt = headWithin(`[At offset ${from}] ${text.slice(from, to)}\n`, room);
+    bytes -= Buffer.byteLength(excerpt);
+    tokens -= textTokens(excerpt);
+    if (bytes < 0 || tokens < 0) return `${found}[There are more. Search again from offset ${at}.]`;
     found += excerpt;
     at = haystack.indexOf(needle, Math.max(at + 1, to - needle.length + 1));
   }

@@ -4,7 +4,7 @@ import type { ModelContext } from "../../domain/conversation/context.ts";
 import type { StoreError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type { Interpreted, Preview } from "../../domain/tools/builtins/builtin.ts";
-import type { TruncatedTexts } from "../../domain/tools/long_text.ts";
+import type { TextBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 import type { DeclaredTools, GatewayTool, OfferedTool } from "../../domain/tools/toolset.ts";
@@ -53,8 +53,8 @@ export interface ToolCallOptions {
   readonly argumentsText: string;
   /** What the model had been sent when it made the call. */
   readonly context: ModelContext;
-  /** The bytes of text that the model will be shown of the result. */
-  readonly textBudget: number;
+  /** How much of the result's text the model will be shown. */
+  readonly textBudget: TextBudget;
   readonly truncatedTexts: TruncatedTexts;
   /** Shows the client a partial result. */
   readonly onPreview: (preview: Preview) => void;

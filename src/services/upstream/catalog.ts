@@ -24,6 +24,8 @@ interface PublishedWindow {
   readonly window?: number;
   /** Whether the window is in the list of models. Such servers refuse what does not fit. */
   readonly isListed: boolean;
+  /** Whether the server is of a kind that drops a part of a long prompt, and gives no error. */
+  readonly truncates: boolean;
 }
 
 /** What a server says of itself. Nothing here fails: a server that does not answer says nothing. */
@@ -47,10 +49,10 @@ export const makeCatalog = Effect.fnUntraced(
       published: Effect.fnUntraced(function* (model, maxAge) {
         const { vendor, windowOf } = (yield* list()) ?? summarize([]);
         const listed = windowOf(model);
-        if (listed !== undefined) return { window: listed, isListed: true };
+        if (listed !== undefined) return { window: listed, isListed: true, truncates: false };
         const probe = vendorProbes.get(vendor);
         const loaded = probe && (yield* probe(vendor?.loadsOnDemand ? maxAge : undefined));
-        return { window: loaded?.(model), isListed: false };
+        return { window: loaded?.(model), isListed: false, truncates: vendor?.truncates ?? false };
       }),
     };
   },
@@ -164,6 +166,7 @@ interface Vendor {
   readonly loadsOnDemand: boolean;
   /** Whether a server with one model answers to every name. */
   readonly takesAnyName: boolean;
+  readonly truncates?: true;
 }
 
 const objectsIn = (list: unknown) => asArray(list).map(asObject);
@@ -197,6 +200,7 @@ const ollama: Vendor = {
     }),
   loadsOnDemand: true,
   takesAnyName: false,
+  truncates: true,
 };
 
 const instancesOf = ({ key, loaded_instances }: JsonObject) =>

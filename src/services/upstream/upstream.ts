@@ -16,6 +16,7 @@ import {
   type UpstreamHealth,
 } from "./catalog.ts";
 import { type Endpoint, makeEndpoint } from "./endpoint.ts";
+import { makeOllamaCheck } from "./ollama_check.ts";
 import { httpTransport, type Transport } from "./transport.ts";
 import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./window_estimator.ts";
 
@@ -52,6 +53,10 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     outputLimit: number | undefined,
     error: UpstreamError,
   ) => Effect.Effect<ContextWindow>;
+  /** @internal Whether to wait for a call's usage, since its server may truncate the prompt. */
+  readonly mayTruncate?: WindowEstimator["mayTruncate"];
+  /** @internal The overflow that the server did not report, if its count of a prompt shows one. */
+  readonly findTruncation?: WindowEstimator["findTruncation"];
   /** Every model that a request can name. */
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
   /** Checks the health of each server, by asking for its models. */
@@ -73,11 +78,15 @@ export const makeUpstream = Effect.fnUntraced(function* (
   const upstreams = yield* Effect.forEach(
     endpoints,
     (endpoint) =>
-      Effect.map(makeCatalog(endpoint), (catalog) => ({
-        endpoint,
-        profiles: makeProfiles(endpoint, catalog),
-        estimator: makeWindowEstimator(endpoint, catalog),
-      })),
+      Effect.map(makeCatalog(endpoint), (catalog) => {
+        const { endpointFor, isChecked } = makeOllamaCheck(endpoint, catalog);
+        return {
+          endpoint,
+          endpointFor,
+          profiles: makeProfiles(endpoint, catalog),
+          estimator: makeWindowEstimator(endpoint, catalog, isChecked),
+        };
+      }),
   );
   const upstreamOf = (route: Route) =>
     Effect.fromNullable(upstreams.find(({ endpoint }) => endpoint.name === route.upstream));
@@ -99,7 +108,9 @@ export const makeUpstream = Effect.fnUntraced(function* (
     call: (route, request, options) =>
       upstreamOf(route).pipe(
         Effect.mapError(() => modelNotFound(route.model, endpoints)),
-        Effect.flatMap((upstream) => callModel(upstream, route, request, options)),
+        Effect.flatMap(({ endpointFor, profiles }) =>
+          callModel({ endpoint: endpointFor(request), profiles }, route, request, options)
+        ),
       ),
     gauge: (use) => Effect.map(estimate(use), ({ window, scale }) => ({ window, scale })),
     window: (use) => Effect.map(estimate(use), ({ knownWindow }) => knownWindow),
@@ -107,6 +118,10 @@ export const makeUpstream = Effect.fnUntraced(function* (
       withEstimator(use, (estimator) => estimator.recordUsage(use, prompt, tokens)),
     overflowed: (use, prompt, output = 0, { message, overflow = readOverflow(message) }) =>
       withEstimator(use, (estimator) => estimator.recordOverflow(use, prompt, output, overflow)),
+    mayTruncate: (use, prompt, isStreamed) =>
+      withEstimator(use, (estimator) => estimator.mayTruncate(use, prompt, isStreamed)),
+    findTruncation: (use, prompt, tokens) =>
+      withEstimator(use, (estimator) => estimator.findTruncation(use, prompt, tokens)),
     models: listModels(endpoints),
     survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
   };

@@ -2,12 +2,23 @@
 // scale is the ratio of the tokens that the server counts to those that Sluice estimates.
 import { Clock, Effect } from "effect";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
+import type { UpstreamError } from "../../domain/errors.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
 import type { Overflow } from "../../domain/protocols/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { type Expiring, expiring, makeBoundedMap, RETRY_MILLIS, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
+import {
+  fillsWindow,
+  inferWindow,
+  isLowCount,
+  mayOverflow,
+  showsTruncation,
+  SMALLEST_WINDOW,
+  type TokenCount,
+  truncationError,
+} from "./truncation.ts";
 
 /** A smaller guess comes from an odd request, and would make ordinary ones fail. */
 const MIN_KEPT_GUESS = 4096;
@@ -37,6 +48,18 @@ export interface WindowEstimator {
   readonly estimate: (use: ModelUse) => Effect.Effect<Estimate>;
   /** Learns from the tokens that the server counted in a prompt that it answered. */
   readonly recordUsage: (use: ModelUse, prompt: PromptSize, tokens: number) => Effect.Effect<void>;
+  /** Whether the server may truncate a prompt, with a low count as the only sign of it. */
+  readonly mayTruncate: (
+    use: ModelUse,
+    prompt: PromptSize,
+    isStreamed: boolean,
+  ) => Effect.Effect<boolean>;
+  /** Learns the window from a count that shows a truncated prompt, and gives that as an error. */
+  readonly findTruncation: (
+    use: ModelUse,
+    prompt: PromptSize,
+    tokens: number,
+  ) => Effect.Effect<UpstreamError | undefined>;
   /** Learns from a refusal, and gives a window in which the refused request does not fit. */
   readonly recordOverflow: (
     use: ModelUse,
@@ -57,17 +80,24 @@ interface Observations {
   /** The most tokens that the server has counted in a prompt that it answered. */
   readonly longestPrompt?: number;
   readonly lastLowCount?: TokenCount;
-  readonly warned?: Expiring<true>;
+  /** Set once the server has truncated a prompt. Until it expires, no other is warned of. */
+  readonly truncated?: Expiring<true>;
 }
 
-export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): WindowEstimator => {
+/** `isChecked` tells whether a model's prompts are refused, before its server can truncate them. */
+export const makeWindowEstimator = (
+  { config }: Endpoint,
+  catalog: Catalog,
+  isChecked: (model: string) => boolean,
+): WindowEstimator => {
   /** Each model's last published window, which outlasts its being unloaded. */
   const publishedWindows = makeBoundedMap<number>();
   const observations = makeBoundedMap<Observations>();
 
   const askServer = (model: string, maxAge?: number) =>
-    Effect.tap(catalog.published(model, maxAge), ({ window }) => {
+    Effect.map(catalog.published(model, maxAge), ({ window, isListed, truncates }) => {
       if (window !== undefined) publishedWindows.set(model, window);
+      return { window, truncates, refuses: isListed || isChecked(model) };
     });
 
   const sharedWindow = Effect.fnUntraced(function* (model: string, maxAge?: number) {
@@ -100,21 +130,64 @@ export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): Win
   };
 
   /** The window that the server truncated a prompt to, if its count shows that it did. */
-  const findTruncation = Effect.fnUntraced(
-    function* (use: ModelUse, prompt: PromptSize, count: TokenCount, scale: number) {
-      if (!isLowCount(count, scale)) return undefined;
-      const { window, isListed } = yield* askServer(use.route.model, 0);
-      const { lastLowCount, longestPrompt = 0 } = observed(use);
-      record(use, { lastLowCount: count });
-      if (isListed) return undefined;
-      if (window !== undefined) return mayOverflow(prompt, scale, window) ? window : undefined;
-      const inferred = inferWindow(count, lastLowCount);
-      return inferred !== undefined && inferred >= longestPrompt ? inferred : undefined;
+  const truncatedWindow = Effect.fnUntraced(
+    function* (
+      use: ModelUse,
+      prompt: PromptSize,
+      tokens: number,
+      { scale, knownWindow }: Estimate,
+    ) {
+      const count = { text: prompt.text, tokens };
+      const isLow = isLowCount(count, scale);
+      if (!isLow && !fillsWindow(tokens, knownWindow)) return undefined;
+      const { window, refuses, truncates } = yield* askServer(use.route.model, 0);
+      const { lastLowCount, longestPrompt = 0, truncated } = observed(use);
+      if (isLow) record(use, { lastLowCount: count });
+      if (refuses || !(isLow || truncates || truncated)) return undefined;
+      const known = window ?? knownWindow;
+      if (known !== undefined && showsTruncation(prompt, tokens, scale, known)) {
+        return { window: known, isGuess: false };
+      }
+      const inferred = isLow && window === undefined ? inferWindow(count, lastLowCount) : undefined;
+      return inferred !== undefined && inferred >= longestPrompt
+        ? { window: inferred, isGuess: true }
+        : undefined;
+    },
+  );
+
+  const findTruncation: WindowEstimator["findTruncation"] = Effect.fnUntraced(
+    function* (use, prompt, tokens) {
+      if (!isCount(tokens)) return undefined;
+      const now = yield* Clock.currentTimeMillis;
+      const found = yield* truncatedWindow(use, prompt, tokens, estimateAt(use, now));
+      if (found === undefined) return undefined;
+      record(use, { learnt: expiring(found.window, TTL.learnt, now) });
+      if (!unexpired(observed(use).truncated, now)) {
+        record(use, { truncated: expiring(true, TTL.warned, now) });
+        yield* warnOfTruncation(use.route, { text: prompt.text, tokens }, found.window);
+      }
+      return truncationError(use.route.upstream, found);
     },
   );
 
   return {
     sharedWindow,
+    findTruncation,
+
+    mayTruncate: Effect.fnUntraced(function* (use, prompt, isStreamed) {
+      const { model } = use.route;
+      const { scale, knownWindow } = estimateAt(use, yield* Clock.currentTimeMillis);
+      if (!mayOverflow(prompt, scale, smallest(knownWindow, SMALLEST_WINDOW))) return false;
+      // The call has loaded the model, so a server that did not know the window now does.
+      const server = yield* askServer(model, publishedWindows.get(model) ? undefined : 0);
+      const { longestPrompt = 0, truncated } = observed(use);
+      const window = smallest(knownWindow, server.window);
+      if (server.refuses) return false;
+      // Waiting delays a stream, so there the risk must be a known one.
+      return isStreamed
+        ? (server.truncates || truncated !== undefined) && mayOverflow(prompt, scale, window)
+        : mayOverflow(prompt, scale, window ?? longestPrompt);
+    }),
 
     estimate: Effect.fnUntraced(function* (use) {
       yield* sharedWindow(use.route.model);
@@ -122,40 +195,35 @@ export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): Win
     }),
 
     recordUsage: Effect.fnUntraced(function* (use, prompt, tokens) {
-      if (!(tokens > 0 && Number.isFinite(tokens))) return;
+      if (!isCount(tokens)) return;
       const { model } = use.route;
       // The first answer has loaded the model, so the server knows its window now.
       if (observed(use).longestPrompt === undefined) yield* sharedWindow(model, 0);
 
-      const now = yield* Clock.currentTimeMillis;
-      const count = { text: prompt.text, tokens };
-      const truncatedTo = yield* findTruncation(use, prompt, count, estimateAt(use, now).scale);
-      const { longestPrompt = 0, learnt, warned } = observed(use);
+      const isTruncated = (yield* findTruncation(use, prompt, tokens)) !== undefined;
+      const { longestPrompt = 0, learnt } = observed(use);
       record(use, { longestPrompt: Math.max(longestPrompt, tokens) });
-      if (truncatedTo !== undefined) {
-        record(use, { learnt: expiring(truncatedTo, TTL.learnt, now) });
-        if (unexpired(warned, now)) return;
-        record(use, { warned: expiring(true, TTL.warned, now) });
-        return yield* warnOfTruncation(use.route, count, truncatedTo);
-      }
+      if (isTruncated) return;
       if (learnt && tokens > learnt.value) record(use, { learnt: undefined });
 
+      const now = yield* Clock.currentTimeMillis;
       const { knownWindow, scale } = estimateAt(use, now);
       const next = scaleAfterUsage(scale, prompt, tokens);
       // Near the window, a lower count may come from a truncation too slight to detect.
       const isDoubtful = next < scale && mayOverflow(prompt, scale, knownWindow) &&
-        !(yield* askServer(model)).isListed;
+        !(yield* askServer(model)).refuses;
       if (!isDoubtful) recordScale(use, scale, next, now);
     }),
 
     recordOverflow: Effect.fnUntraced(function* (use, prompt, outputLimit, overflow) {
-      const { window: stated, isCrowded } = overflow;
+      const { window: stated, isCrowded, isGuess } = overflow;
       if (stated === undefined) yield* sharedWindow(use.route.model, 0);
       const now = yield* Clock.currentTimeMillis;
       const { window, knownWindow, scale } = estimateAt(use, now);
       // What is stated replaces what was guessed.
       const before = { window: stated === undefined ? window : knownWindow, scale };
       const after = windowAfterOverflow(before, prompt, outputLimit, overflow);
+      if (isGuess) return after;
 
       const counted = overflow.prompt ?? overflow.promptAtLeast ?? 0;
       // The prompt had at least this many tokens, so the count can only raise the scale.
@@ -172,6 +240,8 @@ export const makeWindowEstimator = ({ config }: Endpoint, catalog: Catalog): Win
 
 const keyOf = ({ route, tenant }: ModelUse) => JSON.stringify([route.model, tenant]);
 
+const isCount = (tokens: number) => tokens > 0 && Number.isFinite(tokens);
+
 const smallest = (a: number | undefined, b: number | undefined) =>
   a === undefined || b === undefined ? a ?? b : Math.min(a, b);
 
@@ -185,7 +255,7 @@ const warnOfTruncation = ({ upstream, model }: Route, count: TokenCount, window:
   );
 
 /** English text is near 1, and a byte a token is 4. A ratio outside these says nothing of the tokenizer. */
-const MIN_SCALE = 0.6;
+const MIN_SCALE = 0.5;
 const MAX_SCALE = 8;
 
 /** Below this, a count is mostly the chat template's own text. */
@@ -210,38 +280,6 @@ const scaleAfterUsage = (scale: number, prompt: PromptSize, tokens: number): num
   const max = tokens > prompt.estimate * scale ? MAX_WEIGHT.up : MAX_WEIGHT.down;
   const weight = Math.min(max, prompt.text / (prompt.text + HALF_WEIGHT_TOKENS));
   return moveScale(scale, prompt, tokens, weight);
-};
-
-/** How far an estimate can be out with nothing amiss. */
-const TOLERANCE = 0.75;
-
-/** No default window truncates a prompt to less. */
-const MIN_TRUNCATED_TOKENS = 1024;
-
-/** A prompt's estimated text, and the tokens that the server counted in it. */
-interface TokenCount {
-  readonly text: number;
-  readonly tokens: number;
-}
-
-/** Ollama answers a prompt that is too long by dropping its start. Only a low count shows it. */
-const isLowCount = ({ text, tokens }: TokenCount, scale: number): boolean =>
-  text * scale > MIN_TRUNCATED_TOKENS && tokens < text * scale * TOLERANCE;
-
-/** Whether a prompt is so near the window that it may really have been over it. */
-const mayOverflow = ({ estimate }: PromptSize, scale: number, window = Infinity): boolean =>
-  estimate * scale > window * TOLERANCE;
-
-/**
- * The window that a low count points to. Text that compresses well counts low too, so the count
- * must be one that truncation leaves, or the same as for an `earlier` prompt of another size.
- */
-const inferWindow = ({ text, tokens }: TokenCount, earlier?: TokenCount) => {
-  if (tokens < MIN_TRUNCATED_TOKENS) return undefined;
-  // Ollama keeps half of the window and two tokens. Older releases keep the whole window.
-  if (Number.isInteger(Math.log2(tokens - 2))) return (tokens - 2) * 2;
-  const isUnchanged = earlier?.tokens === tokens && Math.abs(earlier.text - text) > text / 20;
-  return isUnchanged || Number.isInteger(Math.log2(tokens)) ? tokens : undefined;
 };
 
 /** The share of a refused request to try next, when the server gives no usable size. */

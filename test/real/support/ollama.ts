@@ -114,7 +114,7 @@ async function startProxy(ollama, script = []) {
     const answer = await http.text();
     const reply = (text) =>
       response.writeHead(status, { "content-type": http.headers.get("content-type") }).end(text);
-    const api = /\/(chat|responses)(\/completions)?$/.exec(request.url)?.[1];
+    const api = /^\/v1\/(chat|responses)(\/completions)?$/.exec(request.url)?.[1];
     if (api === undefined) return reply(answer);
 
     const prompt = promptIn(readFileSync(ollama.log).subarray(logged).toString());

@@ -1,0 +1,81 @@
+// A server that truncates a prompt shows it only in the usage at the end of its answer. So where
+// that may happen, the answer is read to its end before any of it is shown or any call runs.
+import { Chunk, Effect, ExecutionStrategy, Exit, Option, Scope, Stream } from "effect";
+import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
+import type { PromptSize } from "../../domain/conversation/tokens.ts";
+import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
+import type { Usage } from "../../domain/responses/usage.ts";
+import { Upstream } from "../../services/upstream/upstream.ts";
+import type { Job } from "../job.ts";
+import type { UpstreamBody } from "../loop/call_model.ts";
+import { modelRequestOf, type Round } from "../round.ts";
+import { parse } from "../stages/parse.ts";
+import { promptSize } from "./window.ts";
+
+/** About 16,000 tokens as events. A longer answer is let through, to bound the memory. */
+const MAX_HELD_BYTES = 4 * 2 ** 20;
+
+/** The overflow that a call's usage shows, though its server reported none. */
+export const findTruncation = (
+  job: Job,
+  prompt: PromptSize,
+  usage: Usage,
+): Effect.Effect<UpstreamError | undefined, never, Upstream> =>
+  Effect.flatMap(
+    Upstream,
+    (upstream) => upstream.findTruncation?.(job, prompt, usage.input) ?? Effect.succeed(undefined),
+  );
+
+/** Gives the same body, or fails with an overflow if it proves to answer a truncated prompt. */
+export const unlessTruncated = Effect.fnUntraced(function* (
+  round: Round,
+  prompt: PromptSize,
+  body: UpstreamBody,
+): Effect.fn.Return<UpstreamBody, GatewayError, Upstream> {
+  const { job } = round;
+  const { mayTruncate } = yield* Upstream;
+  const isStreamed = Boolean(job.request.stream) || Boolean(job.request.background);
+  if (!mayTruncate || !(yield* mayTruncate(job, prompt, isStreamed))) return body;
+
+  const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
+  const close = Scope.close(scope, Exit.void);
+  const { usage, whole } = yield* Scope.extend(readAhead(round, body), scope);
+  const truncation = usage && (yield* findTruncation(job, prompt, usage));
+  return truncation && isWorthActingOn(round, truncation)
+    ? yield* Effect.zipRight(close, truncation)
+    : Stream.ensuring(whole, close);
+});
+
+/** Reads a body as far as its usage. `whole` gives the body again from its start. */
+const readAhead = Effect.fnUntraced(function* (round: Round, body: UpstreamBody) {
+  const held: Array<Uint8Array> = [];
+  let size = 0;
+  const unread = Stream.repeatEffectChunkOption(yield* Stream.toPull(body));
+  let rest = unread;
+  const last = yield* unread.pipe(
+    Stream.chunks,
+    Stream.takeUntil((chunk) => {
+      for (const bytes of chunk) {
+        held.push(bytes);
+        size += bytes.length;
+      }
+      return size > MAX_HELD_BYTES;
+    }),
+    Stream.flattenChunks,
+    Stream.tapError((error) => Effect.sync(() => rest = Stream.fail(error))),
+    parse(round),
+    Stream.runLast,
+  );
+  const end = Option.getOrUndefined(last);
+  return {
+    usage: end?._tag === "End" ? end.usage : undefined,
+    whole: Stream.concat(Stream.fromChunk(Chunk.unsafeFromArray(held)), rest),
+  };
+});
+
+/** A window that is only inferred from a count is reason to cut a prompt, but not to fail one. */
+const isWorthActingOn = (round: Round, { overflow }: UpstreamError): boolean => {
+  if (!overflow?.isGuess) return true;
+  const context = pinnedEntries(splitIntoBlocks(round.state.context));
+  return promptSize({ ...modelRequestOf(round), context }).estimate < (overflow.window ?? Infinity);
+};

@@ -1,0 +1,104 @@
+// Ollama drops the oldest messages of a prompt that is too long, and neither of its OpenAI routes
+// can forbid that. Its own route can render a prompt without running the model. So a long prompt is
+// rendered first, behind a marker that is the first thing to be dropped.
+import { Clock, Effect } from "effect";
+import { contextTokens, toolTokens } from "../../domain/conversation/tokens.ts";
+import { isOverflow } from "../../domain/errors.ts";
+import type { Halt } from "../../domain/halt.ts";
+import { asObject, asString, type JsonObject, parseJson } from "../../domain/json.ts";
+import { type OllamaChat, toOllamaChat } from "../../domain/protocols/ollama.ts";
+import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import { type Expiring, expiring, makeBoundedMap, unexpired } from "./cache.ts";
+import type { Catalog } from "./catalog.ts";
+import type { Endpoint } from "./endpoint.ts";
+import { readText } from "./transport.ts";
+import { SMALLEST_WINDOW, truncationError } from "./truncation.ts";
+
+const MARKER = "sluice-start-of-prompt";
+
+/** A whole turn, since some templates demand that roles alternate. */
+const MARKED_TURN = [{ role: "user", content: MARKER }, { role: "assistant", content: "OK." }];
+
+/** These run on Ollama's own servers, which refuse what does not fit. */
+const CLOUD_MODEL = /[:-]cloud$/;
+
+/** A shorter prompt fits any window, so it need not wait to learn what kind of server this is. */
+const SHORT_PROMPT_TOKENS = 128;
+
+const MAX_RENDERED_BYTES = 64 * 2 ** 20;
+const UNSUPPORTED_TTL = "10 minutes";
+
+interface OllamaCheck {
+  /** The endpoint for a call. It fails with an overflow where Ollama would truncate the prompt. */
+  readonly endpointFor: (request: ModelRequest) => Endpoint;
+  /** Whether the last long prompt for a model could be checked. */
+  readonly isChecked: (model: string) => boolean;
+}
+
+export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaCheck => {
+  /** For each model, whether Ollama renders its prompts. A release or a proxy may lack the route. */
+  const renders = makeBoundedMap<Expiring<boolean>>();
+
+  const render = (chat: OllamaChat, truncate: boolean, halt?: Halt) =>
+    endpoint.send("../api/chat", {
+      ...chat,
+      truncate,
+      stream: false,
+      _debug_render_only: true,
+      // A release that does not know the field above would write a whole answer.
+      options: { num_predict: 1 },
+    }, halt).pipe(
+      Effect.flatMap((body) => readText(body, MAX_RENDERED_BYTES)),
+      Effect.map((text) => asObject(asObject(parseJson(text))._debug_info).rendered_template),
+      Effect.map(asString),
+      Effect.scoped,
+    );
+
+  const fitOf = Effect.fnUntraced(
+    function* ({ messages, ...chat }: OllamaChat, halt?: Halt) {
+      const start = messages[0]?.role === "system" ? 1 : 0;
+      const marked = { ...chat, messages: messages.toSpliced(start, 0, ...MARKED_TURN) };
+      const kept = yield* render(marked, true, halt);
+      if (kept.includes(MARKER)) return "fits";
+      // Some templates never show earlier turns.
+      const whole = kept && (yield* render(marked, false, halt));
+      return whole.includes(MARKER) ? "truncated" : "unsupported";
+    },
+    Effect.catchTag("UpstreamError", (error) => {
+      if (isOverflow(error) && error.status !== 413) return Effect.succeed("truncated" as const);
+      // Ollama will refuse the call itself for the same reason, and it is checked again if adapted.
+      return Effect.succeed([400, 500].includes(error.status) ? "refused" : "unsupported");
+    }),
+  );
+
+  const check = Effect.fnUntraced(function* (body: JsonObject, halt?: Halt) {
+    const model = asString(body.model);
+    const now = yield* Clock.currentTimeMillis;
+    if (CLOUD_MODEL.test(model) || unexpired(renders.get(model), now) === false) return;
+    const chat = toOllamaChat(body);
+    // No token is less than a byte. The loaded window may be another client's, and larger than ours.
+    const { window = Infinity } = yield* catalog.published(model);
+    if (Buffer.byteLength(JSON.stringify(chat)) < Math.min(window, SMALLEST_WINDOW)) return;
+
+    const fit = yield* fitOf(chat, halt);
+    if (fit === "refused") return;
+    renders.set(model, expiring(fit !== "unsupported", UNSUPPORTED_TTL, now));
+    if (fit !== "truncated") return;
+    // Rendering has loaded the model, so its window is known now.
+    return yield* truncationError(endpoint.name, yield* catalog.published(model, 0));
+  });
+
+  const send: Endpoint["send"] = (path, body, halt) =>
+    Effect.flatMap(catalog.vendor, (vendor) => {
+      const sent = Effect.suspend(() => endpoint.send(path, body, halt));
+      return vendor === "ollama" && body ? Effect.zipRight(check(body, halt), sent) : sent;
+    });
+
+  return {
+    endpointFor: (request) =>
+      contextTokens(request.context) + toolTokens(request) < SHORT_PROMPT_TOKENS
+        ? endpoint
+        : { ...endpoint, send },
+    isChecked: (model) => renders.get(model)?.value === true,
+  };
+};
