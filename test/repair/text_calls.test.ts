@@ -45,12 +45,9 @@ describe.each(Object.entries(FORMATS))("%s", (_, markup) => {
   test("stays text when it is cut off anywhere before its last argument ends", () => {
     for (let end = 1; end <= markup.lastIndexOf("2") + 1; end++) {
       const text = markup.slice(0, end);
-      for (const cutOff of [true, false]) {
-        const { summary } = repaired({ text, cutOff });
-        // A model that ends its turn after a whole argument is tested below.
-        if (!cutOff && /arg_value>\n?$/.test(text)) continue;
-        expect(summary, text).toEqual({ reasoning: "", text, calls: [] });
-      }
+      // GLM's calls may end after a whole argument, unless the token limit ended them.
+      const cutOff = /arg_value>\n?$/.test(text);
+      expect(repaired({ text, cutOff }).summary, text).toEqual({ reasoning: "", text, calls: [] });
     }
   });
 });

@@ -7,7 +7,7 @@ export type Position = "quoted" | "inSentence" | "attached" | "break";
 const CLOSING_QUOTES = new Map([["“", "”"], ["„", "“"], ["«", "»"], ["「", "」"], ["『", "』"]]);
 const SINGLE_QUOTES = new Map([["'", "'"], ["‘", "’"]]);
 const BEFORE_QUOTE = /^[\s([{:=,*_]?$/;
-const SENTENCE_END = /[.!?:…。！？：\ufe0f\p{Extended_Pictographic}]/u;
+const SENTENCE_END = /[.!?:…。！？：\p{Extended_Pictographic}\p{Variation_Selector}]/u;
 const WORD_END = /[\p{L}\p{N})\]%"'`”’）]/u;
 const CODE_INDENT = 4;
 const FENCE_LENGTH = 3;

@@ -41,7 +41,8 @@ export class ReasoningTags {
   push(event: ModelEvent): void {
     if (event._tag === "End") {
       if (event.outcome._tag === "Completed") this.#answerIfUnclosed();
-      return this.emit(event);
+      this.emit(event);
+      return;
     }
     if (event._tag === "Open") {
       const wanted = event.index + this.#added;
@@ -124,7 +125,10 @@ class MessageSplitter {
   }
 
   push(delta: Delta): void {
-    if (delta.channel !== "text") return this.#answer.write(delta);
+    if (delta.channel !== "text") {
+      this.#answer.write(delta);
+      return;
+    }
     this.#length += delta.text.length;
     if (this.#state === "answer") this.#answer.write(delta);
     else if (this.#held.add(delta)) this.#read(false);
@@ -144,7 +148,10 @@ class MessageSplitter {
       this.#round.unclosed = this.#reasoning?.textOf("reasoning") ?? "";
     }
     this.#closeReasoning(close.complete);
-    if (!this.#hasChanged) return this.#answer.closeUnchanged(close);
+    if (!this.#hasChanged) {
+      this.#answer.closeUnchanged(close);
+      return;
+    }
     const removed = this.#length - this.#answer.textOf("text").length;
     this.#answer.close({ ...close, annotations: shiftAnnotations(close.annotations, removed) });
   }
@@ -152,7 +159,10 @@ class MessageSplitter {
   #read(isWhole: boolean): void {
     for (let goesOn = true; goesOn;) {
       const state = this.#state;
-      if (state === "answer") return this.#held.take(this.#held.text.length, this.#answer.write);
+      if (state === "answer") {
+        this.#held.take(this.#held.text.length, this.#answer.write);
+        return;
+      }
       goesOn = state === "between" ? this.#readOpening(isWhole) : this.#readBlock(state, isWhole);
     }
   }

@@ -74,7 +74,10 @@ export class TextCalls {
     if (this.#latestMessage?.scanner.passIfBlank()) this.#latestMessage.output.open();
     this.#latestMessage = undefined;
     const isReasoning = item._tag === "Reasoning";
-    if (isReasoning ? tools.names.length === 0 : item._tag !== "Message") return this.#emit(event);
+    if (isReasoning ? tools.names.length === 0 : item._tag !== "Message") {
+      this.#emit(event);
+      return;
+    }
 
     const output = new ItemOutput(item, () => index, this.#emit);
     // Clients show that the model is thinking, even if the server hides its reasoning.
@@ -108,7 +111,10 @@ export class TextCalls {
 
   #close(item: ScannedItem, close: Close): void {
     item.scanner.end(close.complete);
-    if (item.drafts.length === 0) return closeItem(item, close);
+    if (item.drafts.length === 0) {
+      closeItem(item, close);
+      return;
+    }
     this.#settle("text");
     this.#undecided = { item, close };
     if (this.#hasAnswered) this.#settle("text");
