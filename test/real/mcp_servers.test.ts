@@ -100,7 +100,9 @@ describe.each(["stdio", "streamableHttp", "sse"])("server-everything on %s", (mo
     for (const [links, weather] of [outputsOf(calls), resultsIn(sent)]) {
       expect(links.split("\n").slice(1)).toEqual([
         "[Blob Resource 1](demo://resource/dynamic/blob/1)",
+        expect.stringMatching(/^Resource 1: \w+ .*resource$/),
         "[Text Resource 2](demo://resource/dynamic/text/2)",
+        expect.stringMatching(/^Resource 2: \w+ .*resource$/),
       ]);
       expect(JSON.parse(weather)).toMatchObject({ temperature: 36, humidity: 82 });
     }

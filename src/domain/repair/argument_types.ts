@@ -14,6 +14,7 @@ import {
   textNestsDeeperThan,
 } from "../json.ts";
 import { type Branch, SchemaBranches } from "./schema_branches.ts";
+import { parseLiteral } from "./syntax/literals.ts";
 
 /** Far past any real call, and far below what overflows the stack. */
 const MAX_DEPTH = 64;
@@ -168,9 +169,6 @@ const mayEqual = (a: unknown, b: unknown): boolean => {
   return a === b || (isObject(a) && isObject(b)) || (Array.isArray(a) && Array.isArray(b));
 };
 
-/** Chat templates show a model its earlier calls as Python prints them, and it copies that. */
-const PYTHON_CONSTANTS = new Map([["True", true], ["False", false], ["None", null]]);
-
 const meansNull = (value: unknown): boolean =>
   value === null || value === "null" || value === "None";
 
@@ -178,9 +176,8 @@ const meansNull = (value: unknown): boolean =>
 const conversions = (value: unknown, branch: Branch, at: Position): ReadonlyArray<unknown> => {
   const candidates: Array<unknown> = [];
   if (typeof value === "string" && at.branches.spend(value.length)) {
-    const inner = PYTHON_CONSTANTS.has(value)
-      ? PYTHON_CONSTANTS.get(value)
-      : parseWithinDepth(value);
+    // Some chat templates show a model its earlier calls as Python prints them, and it copies that.
+    const inner = parseWithinDepth(parseLiteral(value) ?? value);
     if (inner !== undefined && typeof inner !== "string") {
       candidates.push(inner, ...withoutZeroFraction(inner));
     }

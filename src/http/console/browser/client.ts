@@ -1,7 +1,7 @@
 // Calls the gateway from the page.
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { createContext } from "preact";
-import { asObject, asString, parseJson } from "../../../domain/json.ts";
+import { asObject, asString, parseJson, parseJsonOrThrow } from "../../../domain/json.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 
 /** An error response from the gateway. */
@@ -55,7 +55,8 @@ export const makeClient = (key: string, onUnauthorized?: () => void): Client => 
 
   return {
     send,
-    json: async <A>(path: string, init?: Init) => await (await send(path, init)).json() as A,
+    json: async <A>(path: string, init?: Init) =>
+      parseJsonOrThrow(await (await send(path, init)).text()) as A,
     events: async function* (path, init) {
       const { body } = await send(path, init);
       const frames = body?.pipeThrough(new TextDecoderStream())
@@ -64,7 +65,7 @@ export const makeClient = (key: string, onUnauthorized?: () => void): Client => 
         const frame = await frames?.read().catch(() => undefined);
         if (!frame?.value) throw new Error("The connection to Sluice was lost.");
         if (frame.value.data === "[DONE]") return;
-        yield JSON.parse(frame.value.data) as ResponseEvent;
+        yield parseJsonOrThrow(frame.value.data) as ResponseEvent;
       }
     },
   };

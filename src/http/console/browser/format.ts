@@ -1,4 +1,4 @@
-import { parseJson } from "../../../domain/json.ts";
+import { parseJson, stringifyJson } from "../../../domain/json.ts";
 
 export const formatCount = (count: number): string => Math.round(count).toLocaleString("en");
 
@@ -20,12 +20,12 @@ export const formatTimestamp = (millis: number): string => {
     : date.toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 };
 
-export const formatJson = (value: unknown): string => JSON.stringify(value, null, 2);
+export const formatJson = (value: unknown): string => stringifyJson(value, { indent: 2 });
 
-/** Indents arguments only if that changes nothing else: parsing rounds a long number. */
+/** Indents arguments only if that changes nothing else, as it would if a key came twice. */
 export const formatArguments = (text: string): string => {
   const value = parseJson(text);
-  return JSON.stringify(value) === text && text.length > 80 ? formatJson(value) : text;
+  return stringifyJson(value) === text && text.length > 80 ? formatJson(value) : text;
 };
 
 export const percent = (part: number, whole: number): string =>

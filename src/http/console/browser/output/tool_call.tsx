@@ -1,6 +1,6 @@
 // Shows a tool call of any type: MCP, built-in or the client's own.
 import type { VNode } from "preact";
-import { asArray, asObject, asString } from "../../../../domain/json.ts";
+import { asArray, asObject, asString, stringifyJson } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { Inspection } from "../../contract.ts";
 import { Badge, Collapsible, StatusBadge, TextBlock } from "../components.tsx";
@@ -68,7 +68,7 @@ export const nameOfCall = (item: OutputItem): string => {
 const argumentsOfCall = (item: OutputItem): string => {
   const { arguments: args, input, code, revised_prompt, queries, action } = asObject(item);
   const value = args ?? input ?? code ?? revised_prompt ?? queries ?? action ?? "";
-  return typeof value === "string" ? value : JSON.stringify(value);
+  return typeof value === "string" ? value : stringifyJson(value);
 };
 
 /** The result as the client received it. */
