@@ -85,6 +85,7 @@ test.each([
   ['"5"', { $ref: "#/$defs/%" }],
   ['"5"', { $ref: "#/$defs/loop" }],
   ['{"a":null,"b":"None"}', objectOf({ a: { type: ["string", "null"] }, b: string })],
+  ["{}", { required: [{ toString: 1 }] }],
   ['{"a":null}', { additionalProperties: string }],
   ['{"a":"1"}', { patternProperties: { "^a": string }, additionalProperties: integer }],
   ['{"a":"1","b":"1"}', { anyOf: [objectOf({ a: integer }), objectOf({ b: integer })] }],

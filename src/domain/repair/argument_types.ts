@@ -7,6 +7,7 @@ import { ExactNumber } from "../exact_number.ts";
 import {
   asArray,
   asObject,
+  asString,
   isObject,
   type JsonObject,
   parseJsonVerbatim,
@@ -53,6 +54,7 @@ const read = (value: unknown, schemas: ReadonlyArray<unknown>, at: Position): Re
   }
   const readings: Array<Reading> = [];
   for (const branch of at.branches.of(schemas)) {
+    if (at.branches.isExhausted) break;
     const meant = admits(branch, value, at) ? [value] : conversions(value, branch, at);
     for (const candidate of meant) {
       const reading = readChildren(candidate, branch, { ...at, depth: at.depth + 1 });
@@ -80,19 +82,20 @@ const readChildren = (value: unknown, branch: Branch, at: Position): Reading => 
 };
 
 const readObject = (object: JsonObject, branch: Branch, at: Position): Reading => {
-  const required = new Set(branch.flatMap((schema) => asArray(schema.required)));
+  const required = new Set(branch.flatMap((schema) => asArray(schema.required).map(asString)));
   at.branches.spend(required.size);
-  let fits = [...required].every((name) => Object.hasOwn(object, String(name)));
+  let fits = [...required].every((name) => Object.hasOwn(object, name));
   let isSame = true;
-  const entries = Object.entries(object).flatMap(([name, value]) => {
+  const entries: Array<readonly [string, unknown]> = [];
+  for (const [name, value] of Object.entries(object)) {
     const reading = readProperty(value, propertySchemas(branch, name, at), at);
     // Models that were trained on strict schemas write `null` for a parameter that they skip.
     const isSkipped = !reading.fits && meansNull(value) && !required.has(name) &&
       branch.some(({ properties }) => Object.hasOwn(asObject(properties), name));
     isSame &&= !isSkipped && reading.value === value;
     fits &&= isSkipped || reading.fits;
-    return isSkipped ? [] : [[name, reading.value] as const];
-  });
+    if (!isSkipped) entries.push([name, reading.value]);
+  }
   return { value: isSame ? object : Object.fromEntries(entries), fits };
 };
 

@@ -1,6 +1,6 @@
 // The console's page, and the routes that only it calls.
 import { basename } from "node:path";
-import { HttpRouter, HttpServerResponse } from "@effect/platform";
+import { HttpRouter } from "@effect/platform";
 import { Duration, Effect, Either, Record, Schema } from "effect";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { ListCursor } from "../../domain/conversation/history.ts";
