@@ -13,6 +13,7 @@ import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import type { Outcome } from "../../domain/protocols/events.ts";
+import { UNREADABLE_OUTPUT_RETRY } from "../../domain/protocols/refusals/model_output.ts";
 import {
   countRepeats,
   digestOfCall,
@@ -57,10 +58,6 @@ const NO_MORE_CALLS = note("You may make no more tool calls. Answer with what yo
 const FORCED_CALL_RETRY = adaptation(
   "forced_call_retry",
   "Its server ignored a tool_choice that forces a call, so the model is asked again.",
-);
-const UNREADABLE_OUTPUT_RETRY = adaptation(
-  "unreadable_output_retry",
-  "Its server failed to parse what it wrote, so the model is asked again.",
 );
 const FORMAT_RETRY = adaptation(
   "format_retry",
