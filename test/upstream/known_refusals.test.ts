@@ -233,6 +233,9 @@ test("a Responses upstream that does not know an item of the history is sent it 
       refusal(400, 'unknown input item type: "web_search_call"'),
     { config: { api: "responses" } },
   );
-  const { sent, last } = await ask({ input: [USER, search, USER] });
+  const { sent, last } = await ask({
+    input: [USER, search, USER],
+    tools: [{ type: "web_search" }],
+  });
   expect([sent.length, JSON.stringify(last.input)]).toEqual([2, expect.stringContaining("tides")]);
 });

@@ -108,7 +108,7 @@ test.each([
   [{ enum: [1, 2] }, { type: "number", description: said({ enum: [1, 2] }) }],
   [{ prefixItems: [INTEGER] }, {
     type: "array",
-    items: { ...INTEGER, description: said({ anyOf: [INTEGER] }) },
+    items: INTEGER,
     description: said({ prefixItems: [INTEGER] }),
   }],
   [{ type: "array" }, { type: "array", items: STRING }],
@@ -119,6 +119,12 @@ test.each([
   ],
 ])("for Gemini, %j becomes %j", (schema, expected) => {
   expect(property("plain_schemas", schema)).toEqual(expected);
+});
+
+test("unions inside unions are described once, and not again at each level", () => {
+  const nested = (depth) =>
+    depth === 0 ? { const: "leaf" } : { anyOf: [object({ a: nested(depth - 1) }), STRING] };
+  expect(JSON.stringify(property("plain_schemas", nested(10))).match(/leaf/g)).toHaveLength(2);
 });
 
 test("a rewrite keeps a long number's digits, and properties that are named like keywords", () => {

@@ -100,7 +100,7 @@ describe.each(APIS)("a %s upstream's refusal in unknown words", (api) => {
     );
     const { sent, result } = await refused({ ...RICH, top_k: 5 });
     expect([result.status, result.message]).toEqual([400, expect.stringContaining("The first.")]);
-    expect(sent.length).toBeLessThanOrEqual(21);
+    expect(sent.length).toBeLessThanOrEqual(20);
     for (const body of sent) {
       expect([toolNamesIn(body), body.top_k]).toEqual([["f"], 5]);
       expect(JSON.stringify(body)).toMatch(/Be brief\..*hi.*ok/);

@@ -19,7 +19,7 @@ import {
 import type { OnWorkaround } from "../../domain/workarounds.ts";
 import { catchEarlyError, type EarlyHandlers } from "./early_error.ts";
 import type { Endpoint } from "./endpoint.ts";
-import type { Profiles } from "./adaptations.ts";
+import type { Profiles } from "./profiles.ts";
 import { type Answer, type Call, recover, type Refusal } from "./recovery.ts";
 import { CONNECTION_FAILED, END_OF_BODY, type Read, toStream } from "./transport.ts";
 

@@ -2,7 +2,6 @@
 //
 // Steps are tried one at a time, so the first request that is taken has lost the least. If no step
 // is enough alone, all are tried together, and then taken back one by one to find those needed.
-import { isDeepStrictEqual } from "node:util";
 import { Clock, Duration, Effect, Either } from "effect";
 import { imagesOf } from "../../domain/conversation/images.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
@@ -31,7 +30,7 @@ import {
 import { CONNECTION_FAILED, type Read } from "./transport.ts";
 import { findRejectedImages, nameRejectedTool, type Trial } from "./trials.ts";
 
-/** The most requests of a search, before those that take needless steps back. */
+/** The most requests, counting the first, but not those that take needless steps back. */
 const MAX_ATTEMPTS = 20;
 
 /** A server that is slow to fail is not kept at it. */
@@ -80,14 +79,16 @@ export const recover = Effect.fnUntraced(function* (
   first: Refusal,
 ): Effect.fn.Return<Recovery, GatewayError> {
   const deadline = (yield* Clock.currentTimeMillis) + MAX_SEARCH_MILLIS;
-  const attempt = (steps: Steps) =>
-    call.attempt(steps.reduce((all, { change }) => extendProfile(all, change), first.profile));
+  const profileWith = (steps: Steps) =>
+    steps.reduce((all, { change }) => extendProfile(all, change), first.profile);
+  const attempt = (steps: Steps) => call.attempt(profileWith(steps));
   const tried = new Set<string>();
 
   // The options that have got past one cause each, the refusal that is left, and what to try on it.
   let kept: ReadonlyArray<Option> = [];
   let refusal = first;
   let plan = yield* planFor(call, first);
+  if (plan.length > 0) tried.add(effectOf(call, first.request, first.profile));
 
   while (tried.size < MAX_ATTEMPTS && (yield* Clock.currentTimeMillis) < deadline) {
     // The last two attempts are saved for the steps together, which end a plan.
@@ -96,7 +97,7 @@ export const recover = Effect.fnUntraced(function* (
     plan = rest;
     const options = [...kept, next];
     const steps = options.flatMap((option) => option.steps);
-    const key = JSON.stringify(steps.map(({ change }) => change));
+    const key = next === UNCHANGED ? "" : effectOf(call, first.request, profileWith(steps));
     if (tried.has(key)) continue;
     tried.add(key);
 
@@ -122,6 +123,14 @@ export const recover = Effect.fnUntraced(function* (
   const trial = call.trial(extendProfile(refusal.profile, { adaptations: ["plain_schemas"] }));
   return yield* Effect.flatMap(nameRejectedTool(first.error, first.request, trial), Effect.fail);
 });
+
+/** Two profiles with the same effect make the same request, which need not be sent twice. */
+const effectOf = (call: Call, request: ModelRequest, profile: Profile): string => {
+  const names = call.adaptationsOf(request, profile);
+  const { efforts, leastOutputTokens, images, refusedImages } = profile;
+  const values = [names.has("nearest_effort") && efforts, leastOutputTokens, images, refusedImages];
+  return JSON.stringify([[...names].sort(), values]);
+};
 
 const changesImages = ({ change }: Step) => (change.images ?? change.refusedImages) !== undefined;
 
@@ -188,11 +197,9 @@ const planFor = Effect.fnUntraced(function* (
   const isRefusal = REFUSING_STATUSES.includes(error.status) && error.code !== CONNECTION_FAILED;
   if (!isRefusal || isModelOutputError(error)) return [];
   const wording = wordingOf(error, call.route.model);
-  const changesRequest = (step: Step) => {
-    const changed = extendProfile(profile, step.change);
-    return !isDeepStrictEqual(changed, profile) &&
-      (changesImages(step) || call.adaptationsOf(request, changed).has(step.name));
-  };
+  const effect = effectOf(call, request, profile);
+  const changesRequest = ({ change }: Step) =>
+    effectOf(call, request, extendProfile(profile, change)) !== effect;
   const suggested = (steps: Steps): ReadonlyArray<Option> =>
     steps.filter(changesRequest).map((step) => ({ steps: [step], isSuggested: true }));
 
@@ -209,7 +216,7 @@ const planFor = Effect.fnUntraced(function* (
 
   // A fault of the server's own may pass by itself, even just as a step is tried.
   const mayBeChance = error.status >= 500;
-  const all = allSteps(request).filter(changesRequest);
+  const all = allSteps(request);
   const together = [all.filter((step) => !addsToRequest(step)), all];
   return [
     ...stated,
@@ -217,7 +224,7 @@ const planFor = Effect.fnUntraced(function* (
     ...forImages,
     ...suggested(hintedSteps(wording, request)),
     ...all.map((step) => ({ steps: [step], isDoubtful: mayBeChance })),
-    ...together.filter(({ length }) => length > 1).map((steps) => ({ steps, isDoubtful: true })),
+    ...together.map((steps) => ({ steps, isDoubtful: true })),
   ];
 });
 

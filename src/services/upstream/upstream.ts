@@ -6,7 +6,7 @@ import { readOverflow } from "../../domain/protocols/overflow.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
-import { makeProfiles } from "./adaptations.ts";
+import { makeProfiles } from "./profiles.ts";
 import { callModel, type CallOptions } from "./call_model.ts";
 import {
   checkHealth,
@@ -99,7 +99,7 @@ export const makeUpstream = Effect.fnUntraced(function* (
       for (const { endpoint, profiles, estimator } of upstreams) {
         const route = routeTo(endpoint, model);
         if (route === undefined) continue;
-        const { images, formatWithTools } = yield* profiles.get(route.model, false);
+        const { images, formatWithTools } = yield* profiles.get(route.model);
         const contextWindow = yield* estimator.sharedWindow(route.model);
         return { ...route, contextWindow, formatWithTools, images: { ...route.images, ...images } };
       }

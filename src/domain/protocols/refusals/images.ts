@@ -81,7 +81,7 @@ export const isImageRefusal = (
     urls.some((url) => !url.startsWith("data:"));
   // vLLM ends its wording of an overflow with a remark on the tokens that images take.
   const isAboutWindow = code === CONTEXT_OVERFLOW ||
-    /(context|model|prompt)[ _](len|size|window)/i.test(wording);
+    /(context|model|prompt)[ _](len|size|window)|\btokens\b/i.test(wording);
   if (urls.length === 0 || isAboutWindow || isAboutAddress) return false;
   return status === 413 || /image|multi.?modal|\bvision\b/i.test(wording);
 };

@@ -90,6 +90,8 @@ const PLAIN: Dialect = {
     );
     const needsItems = type === "array" && !isObject(schema.items);
     const tuple = asArray(schema.prefixItems ?? schema.items);
+    const isMerged = (anyOf ?? oneOf) !== undefined || (needsItems && tuple.length > 0);
+    const { properties, items, prefixItems } = own;
     return [
       {
         ...schema,
@@ -99,9 +101,7 @@ const PLAIN: Dialect = {
       withoutEmpty({
         type: Array.isArray(own.type) ? own.type : undefined,
         required: required.length < names.length ? names : undefined,
-        items: needsItems ? schema.items : undefined,
-        anyOf,
-        oneOf,
+        ...(isMerged && { properties, items, prefixItems, anyOf, oneOf }),
       }),
     ];
   },
@@ -125,10 +125,16 @@ const isNoise = (keyword: string, value: unknown) =>
   ["$schema", "$id", "$comment", "title"].includes(keyword) ||
   (keyword === "additionalProperties" && typeof value === "boolean");
 
-const simplify = (value: unknown, dialect: Dialect, depth: number): JsonObject => {
+/** `isDescribed` says that a description further out has all of this schema already. */
+const simplify = (
+  value: unknown,
+  dialect: Dialect,
+  depth: number,
+  isDescribed: boolean,
+): JsonObject => {
   // The deepest schema that is kept has its whole subtree in its description.
   if (depth > MAX_DEPTH) {
-    const description = describing("", asObject(value));
+    const description = describing("", isDescribed ? {} : asObject(value));
     return withoutEmpty({ type: typesOf(asObject(value))[0], description });
   }
   const [schema, lost] = dialect.normalize(withEnum(intersect([asObject(value)])));
@@ -139,8 +145,11 @@ const simplify = (value: unknown, dialect: Dialect, depth: number): JsonObject =
         (dialect.isLenient && isNoise(keyword, held)),
   );
   const [, unsaid] = partition({ ...rest, ...lost }, isNoise);
-  const description = describing(kept.description, unsaid);
-  const inner = (one: unknown) => simplify(one, dialect, depth + 1);
+  const description = describing(kept.description, isDescribed ? {} : unsaid);
+  // Describing the parts again at each level would multiply the size by the depth.
+  const hasParts = lost.anyOf ?? lost.oneOf ?? lost.items ?? lost.prefixItems;
+  const inner = (one: unknown) =>
+    simplify(one, dialect, depth + 1, isDescribed || hasParts !== undefined);
   const simplified = mapValues(kept, (held, keyword) => {
     if (keyword === "items") return inner(held);
     if (keyword === "anyOf") return asArray(held).filter((one) => one !== false).map(inner);
@@ -155,7 +164,7 @@ const toDialect = (dialect: Dialect) => (tool: Definition): Definition => {
   const { description, parameters } = flattenRoot(inlineReferences(tool));
   // Servers show the model no description of the parameters as a whole, so the tool's is used.
   const { description: own, ...root } = parameters;
-  const { description: note, ...simplified } = simplify(root, dialect, 0);
+  const { description: note, ...simplified } = simplify(root, dialect, 0, false);
   return {
     description: isString(note) ? [description, note].filter(Boolean).join(" ") : description,
     parameters: isString(own) ? { ...simplified, description: own } : simplified,

@@ -26,7 +26,7 @@ export interface TenantCall {
 /** The profiles of one server's models, with the adaptations that have worked. */
 export interface Profiles {
   /** Without a `call`, it gives only what holds for every tenant. */
-  readonly get: (model: string, call?: TenantCall | false) => Effect.Effect<Profile>;
+  readonly get: (model: string, call?: TenantCall) => Effect.Effect<Profile>;
   readonly remember: (
     model: string,
     call: TenantCall,
@@ -76,7 +76,7 @@ export const makeProfiles = ({ config }: Endpoint, catalog: Catalog): Profiles =
       const profile = startingProfile(config.profile, { model, host, vendor, api: config.api });
       const keys = call ? [keyOf(model), keyOf(model, call.tenant)] : [keyOf(model)];
       const now = yield* Clock.currentTimeMillis;
-      const subjectFor = call ? subjectsIn(call.request) : undefined;
+      const subjectFor = call && subjectsIn(call.request);
       return keys.flatMap((key) => memory.get(key) ?? [])
         .flatMap((entry) => unexpired(entry, now) ?? [])
         .filter(({ step, subject }) => subject === subjectFor?.(step))
