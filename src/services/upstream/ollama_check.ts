@@ -26,6 +26,7 @@ const CLOUD_MODEL = /[:-]cloud$/;
 const SHORT_PROMPT_TOKENS = 128;
 
 const MAX_RENDERED_BYTES = 64 * 2 ** 20;
+const NO_SUCH_ROUTE = [401, 403, 404, 405, 501];
 const UNSUPPORTED_TTL = "10 minutes";
 
 interface OllamaCheck {
@@ -66,8 +67,8 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
     },
     Effect.catchTag("UpstreamError", (error) => {
       if (isOverflow(error) && error.status !== 413) return Effect.succeed("truncated" as const);
-      // Ollama will refuse the call itself for the same reason, and it is checked again if adapted.
-      return Effect.succeed([400, 500].includes(error.status) ? "refused" : "unsupported");
+      // Any other error will meet the call itself too, which is checked again if it is sent again.
+      return Effect.succeed(NO_SUCH_ROUTE.includes(error.status) ? "unsupported" : "refused");
     }),
   );
 
