@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
 import { answerOf, functionTool, startGateway } from "../support/gateway.ts";
+import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, startMcp } from "../support/mcp.ts";
 import { APIS } from "../support/model.ts";
 import { useOllama } from "./support/ollama.ts";
@@ -65,6 +66,25 @@ describe.each([4096, 2048])("Ollama with a window of %d tokens", (contextLength)
       await gateway.create(asking(TABLE));
       expect(prompts.at(-1)).toContain(QUESTION);
       expect(prompts.at(-1)).toContain(TABLE.slice(0, 100));
+    });
+
+    test("behind a proxy that hides /api/chat, an answer to a cut prompt is not shown", async () => {
+      await unload();
+      await expect.poll(loaded).toEqual([]);
+      const { url, prompts } = await ollama.proxy((call) =>
+        call.prompt.includes(QUESTION) ? answering(call) : { text: "Lost." }
+      );
+      const hiding = await serveOnLoopback(async ({ url: path, method }, response, body) => {
+        if (path === "/api/chat") return response.writeHead(404).end();
+        const http = await fetch(new URL(path, url), { method, body: JSON.stringify(body) });
+        response.writeHead(http.status).end(await http.text());
+      });
+      const gateway = await startGateway({
+        upstreams: { local: { url: `${hiding.url}/v1`, api } },
+      });
+      const { response } = await gateway.stream(asking(TABLE));
+      expect(prompts[0]).not.toContain(QUESTION);
+      expect(answerOf(response)).toBe("Whitby.");
     });
 
     test("tables from tools that the gateway runs do not cost it", async () => {
