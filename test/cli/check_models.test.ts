@@ -54,6 +54,21 @@ describe("what a model did", () => {
   });
 
   test.each([
+    ["vllm", { text: AS_TEXT }, /text_tool_call.*\n.*vLLM.*auto-tool-choice.*call-parser.*$/],
+    ["sglang", { text: AS_TEXT }, /text_tool_call.*\n.*SGLang.*--tool-call-parser.*$/],
+    ["llamacpp", { text: AS_TEXT }, /text_tool_call.*\n.*llama.cpp.*--jinja.*$/],
+    ["a proxy", { text: AS_TEXT }, /vLLM.*\n.*SGLang.*\n.*llama.cpp.*\n.*Ollama.*\n.*LM Studio/],
+    ["vllm", { text: "<think>Hm.</think>", ...CALL }, /reasoning_tags.*\n.*--reasoning-parser.*$/],
+    ["vllm", { text: "Hm.\n</think>\n", ...CALL }, /startsInReasoning.*\n.*--reasoning-parser/],
+  ])("a repair on %s warns, with the flag that mends %j", async (owner, turn, expected) => {
+    const { url } = await serverOf(turn, ["m"], owner);
+    const { code, lines } = await check({ url }, ["--model", "m"]);
+    expect(lines).toMatch(/^warn .*model m: It called the tool, but its output needed repair/);
+    expect(lines).toMatch(expected);
+    expect(code).toBe(0);
+  });
+
+  test.each([
     [NO_PARSER, /HTTP 400.*\n.*vLLM, start it with --enable-auto-tool-choice.*$/],
     [refusal(400, "tools param requires --jinja flag"), /\n.*llama.cpp, start it with --jinja.*$/],
     [refusal(400, "registry.ollama.ai/library/m:latest does not support tools"), /\n.*TEMPLATE.$/],
@@ -63,11 +78,15 @@ describe("what a model did", () => {
     [{ text: "It is \x1b[2Jnoon." }, /made no call, and said 'It is \\u001b\[2Jnoon.'[^]*--jinja/],
     [{ calls: [{ name: "other" }] }, /made no call/],
     [{ reasoning: "Hm, hm", cutOff: true }, /no call within the limit of 2048 tokens/],
-  ])("%j warns, and fails only if the model is named", async (turn, expected) => {
-    const { url } = await serverOf(turn);
+  ])("%j is explained, and only warns", async (turn, expected) => {
+    const { code, lines } = await check({ url: (await serverOf(turn)).url });
+    expect(lines).toMatch(expected);
+    expect([code, lines.slice(0, 4)]).toEqual([0, "warn"]);
+  });
+
+  test("a model that makes no call fails the check if it is named", async () => {
+    const { url } = await serverOf(NO_PARSER);
     const [plain, named] = [await check({ url }), await check({ url }, ["--model", "m"])];
-    expect(plain.lines).toMatch(expected);
-    expect([plain.code, plain.lines.slice(0, 4)]).toEqual([0, "warn"]);
     expect([named.code, named.lines]).toEqual([2, plain.lines.replace("warn", "fail")]);
   });
 
@@ -76,6 +95,19 @@ describe("what a model did", () => {
     const { url } = await serverOf(turn, ["m"], "sglang");
     expect((await check({ url })).lines)
       .toMatch(/not when it is offered a tool.\n.*Nicht möglich.\n.*--tool-call-parser/);
+  });
+
+  test("an adaptation is named, and is no fault", async () => {
+    const words = "Unsupported parameter: 'max_tokens' is not supported with this model. " +
+      "Use 'max_completion_tokens' instead.";
+    const { url } = await serverOf((body) => body.max_tokens ? refusal(400, words) : CALL);
+    expect((await check({ url })).lines)
+      .toMatch(/^ok .*with Sluice's help.\n +\w+: .*max_/);
+  });
+
+  test("so is a repair that no flag would spare", async () => {
+    const { url } = await serverOf({ calls: [{ name: "get_time", arguments: '"{}"' }] });
+    expect((await check({ url })).lines).toMatch(/^ok .*help.\n +wrapped_arguments: .*$/);
   });
 
   test("with repair off, a call written as text is shown", async () => {
@@ -170,11 +202,7 @@ describe("which models are asked", () => {
       Effect.runPromise,
     );
     expect(shown).toMatchObject([
-      {
-        key: "upstreams.local, model slow",
-        status: "warn",
-        advice: "Name it with --model to wait for it.",
-      },
+      { key: "upstreams.local, model slow", status: "warn", advice: "Name it with --model to wait for it." },
       { key: "upstreams.local, 1 model", status: "skip" },
     ]);
     expect(server.models()).toEqual(["slow"]);

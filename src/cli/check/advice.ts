@@ -1,7 +1,7 @@
 // What to change on a model server whose model does not call tools properly.
 
 /** The part of a server's set-up that is at fault. */
-export type Fault = "tools" | "reasoning";
+type Fault = "tools" | "reasoning";
 
 interface Server extends Readonly<Record<Fault, string>> {
   readonly name: string;
@@ -49,6 +49,18 @@ export const adviceFor = (fault: Fault, vendor: string): string => {
     .map((server) => `With ${server.name}, ${server[fault]}`).join("\n");
 };
 
+/** The repairs that do the work of a server's parser, by their names. */
+const FAULT_BY_REPAIR: Readonly<Record<string, Fault>> = {
+  text_tool_call: "tools",
+  reasoning_tags: "reasoning",
+  unopened_reasoning_tag: "reasoning",
+};
+
+export const adviceForRepair = (name: string, vendor: string): ReadonlyArray<string> => {
+  const fault = FAULT_BY_REPAIR[name];
+  return fault === undefined ? [] : [adviceFor(fault, vendor)];
+};
+
 /** Refusals whose words show their cause. */
 const REFUSALS: ReadonlyArray<{ readonly pattern: RegExp; readonly advice: string }> = [
   // vLLM 0.6 and later.
@@ -75,7 +87,7 @@ export const adviceForRefusal = (message: string): string | undefined =>
 const NOT_FOR_CHAT = [
   // Ollama 0.24 ("does not support chat") and vLLM ("... Chat Completions API").
   /does not support chat\b/i,
-  // llama.cpp b9222, with --embeddings.
+  // llama.cpp b9222.
   /context does not logits computation/,
   // OpenAI.
   /This is not a chat model/,

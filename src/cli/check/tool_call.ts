@@ -10,7 +10,7 @@ import type { Workaround } from "../../domain/workarounds.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
 import type { AfterExecute } from "../../pipeline/respond.ts";
 import { redirectLogs } from "../logging.ts";
-import { adviceFor, adviceForRefusal, saysNotForChat } from "./advice.ts";
+import { adviceFor, adviceForRefusal, adviceForRepair, saysNotForChat } from "./advice.ts";
 import { type CheckResult, fail, ok, skip, warn } from "./result.ts";
 
 /** Leaves a reasoning model room to think first. */
@@ -33,7 +33,7 @@ export interface ModelOnServer {
   readonly vendor: string;
 }
 
-/** It fails if no call came, and warns if one came only by a repair. */
+/** It fails if no call came, and warns of a repair that the server's set-up could spare. */
 export const checkToolCall = Effect.fnUntraced(function* (
   target: ModelOnServer,
   config: GatewayConfig,
@@ -74,23 +74,21 @@ const onlyUpstream = (
 const describeAnswer = (
   { output, incomplete_details }: ResponseObject,
   workarounds: ReadonlyArray<Workaround>,
-  target: ModelOnServer,
+  { vendor }: ModelOnServer,
 ): CheckResult => {
   const items = output.map(asObject);
   const needed = Array.dedupeWith(workarounds, (a, b) => a.name === b.name);
-  const repairs = needed.filter(({ kind }) => kind === "repair");
   const withDetails = (summary: string) =>
     [summary, ...needed.map(({ name, description }) => `${name}: ${description}`)].join("\n");
-  const advice = repairs.flatMap(({ name }) => adviceForRepair(name, target));
+  const advice = needed.flatMap(({ name }) => adviceForRepair(name, vendor));
   const joined = (lines: ReadonlyArray<string>) => Array.dedupe(lines).join("\n");
 
   const call = items.find(({ type, name }) => type === "function_call" && name === TOOL.name);
   if (call?.status === "completed" && isObject(parseJson(asString(call.arguments)))) {
-    if (repairs.length > 0) {
+    if (advice.length > 0) {
       return warn(withDetails("It called the tool, but its output needed repair."), joined(advice));
     }
-    const adapted = needed.length > 0 ? ", once Sluice had adapted the request" : "";
-    return ok(withDetails(`It called the tool${adapted}.`));
+    return ok(withDetails(`It called the tool${needed.length > 0 ? ", with Sluice's help" : ""}.`));
   }
   if (incomplete_details?.reason === "max_output_tokens") {
     return fail(
@@ -103,21 +101,7 @@ const describeAnswer = (
   const summary = call
     ? `Its call has no usable arguments: ${quote(asString(call.arguments))}`
     : `It made no call, and said ${said.length > 0 ? quote(said.join("")) : "nothing"}.`;
-  return fail(withDetails(summary), joined([adviceFor("tools", target.vendor), ...advice]));
-};
-
-const adviceForRepair = (name: string, { vendor, upstream }: ModelOnServer) => {
-  switch (name) {
-    case "reasoning_tags":
-      return [adviceFor("reasoning", vendor)];
-    case "unopened_reasoning_tag":
-      return [
-        adviceFor("reasoning", vendor),
-        `Or set upstreams.${upstream}.startsInReasoning to true.`,
-      ];
-    default:
-      return [adviceFor("tools", vendor)];
-  }
+  return fail(withDetails(summary), joined([adviceFor("tools", vendor), ...advice]));
 };
 
 /** Statuses that the tools cannot have caused. */

@@ -8,7 +8,7 @@ import { dataPath } from "./data.ts";
 export const CONTEXT_WINDOW = 4096;
 
 /** Serves a generated model named "tiny", whose tokens are about a byte each. Gives its base URL. */
-export async function startLlama(window = CONTEXT_WINDOW) {
+export async function startLlama(window = CONTEXT_WINDOW, moreFlags = []) {
   assert(
     spawnSync("llama-server", ["--version"]).status === 0,
     "Put llama-server on PATH. .ci/run shows how to install it.",
@@ -19,7 +19,7 @@ export async function startLlama(window = CONTEXT_WINDOW) {
   const port = await freePort();
   const flags = `--host 127.0.0.1 --port ${port} --offline --no-webui --jinja --alias tiny ` +
     `--ctx-size ${window} --parallel 1 --threads 1 --seed 1`;
-  const run = launch("llama-server", ["--model", model, ...flags.split(" ")]);
+  const run = launch("llama-server", ["--model", model, ...flags.split(" "), ...moreFlags]);
   const url = `http://127.0.0.1:${port}`;
   const health = () => fetch(`${url}/health`).then(({ status }) => status, () => run.stderr);
   await expect.poll(health).toBe(200);
