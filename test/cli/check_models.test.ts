@@ -202,7 +202,11 @@ describe("which models are asked", () => {
       Effect.runPromise,
     );
     expect(shown).toMatchObject([
-      { key: "upstreams.local, model slow", status: "warn", advice: "Name it with --model to wait for it." },
+      {
+        key: "upstreams.local, model slow",
+        status: "warn",
+        advice: "Name it with --model to wait for it.",
+      },
       { key: "upstreams.local, 1 model", status: "skip" },
     ]);
     expect(server.models()).toEqual(["slow"]);
