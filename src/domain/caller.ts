@@ -54,7 +54,8 @@ const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, Client
     ...STANDARD,
     neverFailed: ["code_interpreter_call"],
   }],
-  [{ "user-agent": /^opencode\// }, { ...STANDARD, usage: "last", readsSummaries: true }],
+  // Kilo Code is a fork of opencode.
+  [{ "user-agent": /^(opencode|Kilo-Code)\// }, { ...STANDARD, usage: "last", readsSummaries: true }],
   [{ "user-agent": /\bai-sdk[/-]/ }, { ...STANDARD, readsSummaries: true }],
   // @effect/ai-openai has no name of its own, but Effect's HTTP client sends both kinds of trace header.
   [{

@@ -91,6 +91,13 @@ test.each([
   expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining(why)]);
 });
 
+test("with repairs off, a command that is not in a list goes back to the model", async () => {
+  const script = [calling("shell", { commands: "ls" }), DONE];
+  const config = { upstream: { repair: false } };
+  const { model } = await respond(script, { tools: [{ type: "shell" }] }, config);
+  expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining("must be an array")]);
+});
+
 test("a command that was cut off never reaches the client", async () => {
   const call = callChunk({ index: 0, id: "c", name: "shell", args: '{"commands":["rm -r /tmp' });
   const turn = raw(call, chunk({}, "length"), "[DONE]");

@@ -25,7 +25,7 @@ describe.each([
 ])("%s", (_, ask, http) => {
   /** Asks the questions in one chat, and gives the parts of each answer. */
   const converse = (gateway, ...prompts) =>
-    Chat.empty.pipe(
+    Effect.runPromise(Chat.empty.pipe(
       Effect.flatMap((chat) => Effect.forEach(prompts, (prompt) => ask(chat, prompt))),
       Effect.provide(
         OpenAiLanguageModel.layer({ model: "m" }).pipe(
@@ -33,8 +33,7 @@ describe.each([
           Layer.provide(http),
         ),
       ),
-      Effect.runPromise,
-    );
+    ));
 
   test("gets the answer after a failed call, and goes on", async () => {
     const script = [calling("tide"), { reasoning: "It failed.", text: "Unknown." }, DONE];

@@ -39,6 +39,15 @@ describe.each(APIS)("with a %s upstream", (api) => {
     expect(textsIn(body)).not.toContain("gAAAA");
   });
 
+  test("an output whose call is gone is read once the conversation has moved on", async () => {
+    const input = [
+      { type: "function_call_output", call_id: "gone", output: "Ebb." },
+      user("Go on."),
+      { type: "local_shell_call_output", id: "gone too", output: "Flood." },
+    ];
+    expect(textsIn(await sentUpstream({ input }, { api }))).toMatch(/Ebb\..*Go on\..*Flood\./s);
+  });
+
   test("a screenshot is an image", async () => {
     const png = await solid(64, 64).png().toBuffer();
     const image_url = `data:image/png;base64,${png.toString("base64")}`;

@@ -32,7 +32,7 @@ const PARTS_BUT_IMAGES = [
 
 const Content = Schema.Union(
   Schema.String,
-  Schema.Array(Schema.Union(imagePartSchema(maybe(Name)), ...PARTS_BUT_IMAGES)),
+  Schema.Array(Schema.Union(imagePartSchema(maybe(Schema.String)), ...PARTS_BUT_IMAGES)),
 );
 
 /** The Conversations API lists messages with these roles too. */

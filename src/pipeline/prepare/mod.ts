@@ -109,7 +109,7 @@ const supportOf = (
     startingProfile(config.profile, { model, host: new URL(config.url).hostname });
   return {
     hasHostedTools,
-    nativeTools: profile !== undefined && "nativeTools" in profile && profile.nativeTools === true,
+    nativeTools: profile?.nativeTools ?? false,
   };
 };
 

@@ -46,9 +46,12 @@ export const withConfigurationUpdates = (
 ): Either.Either<ResponseRequest, RequestError> =>
   Either.gen(function* () {
     let { reasoning, text } = request;
-    for (const { item, position = 0 } of items) {
+    for (const { item, position } of items) {
       if (item.type !== "configuration_update") continue;
-      const update = yield* decodeField(ConfigurationUpdate, item, ["input", position]);
+      const decoded = decodeField(ConfigurationUpdate, item, ["input", position ?? 0]);
+      // The client cannot correct an item that it has inherited.
+      if (position === undefined && Either.isLeft(decoded)) continue;
+      const update = yield* decoded;
       if (update.reasoning?.effort) reasoning = { ...reasoning, effort: update.reasoning.effort };
       if (update.text?.format) text = { ...text, format: update.text.format };
     }

@@ -9,8 +9,13 @@ type Items = ReadonlyArray<InputItem>;
 
 /** Puts the items of each response back in the order in which they happened. */
 export const inOriginalOrder = (items: Items): Items => {
-  if (!Array.isNonEmptyReadonlyArray(items) || !items.some(isServerCall)) return items;
-  const runs = Array.groupWith(items, (a, b) => isOutput(a) && isOutput(b));
+  if (!items.some(isServerCall)) return items;
+  const runs: Array<Array<InputItem>> = [];
+  items.forEach((given, at) => {
+    const previous = items[at - 1];
+    if (!(previous && isOutput(previous) && isOutput(given))) runs.push([]);
+    runs.at(-1)?.push(given);
+  });
   return runs.flatMap((run, at) => reorder(run, runs[at + 1]?.[0]));
 };
 
@@ -35,9 +40,10 @@ const reorder = (output: Items, next: InputItem | undefined): Items => {
 
   const rounds = Array.dedupeAdjacent(calls.map((call) => originOf(call)?.round ?? 0));
   const lastRound = (rounds.at(-1) ?? 0) + 1;
+  const allRounds = [...rounds, lastRound];
   const ranked = isMerged(output, next)
     ? output.flatMap((given) => {
-      if (isMessage(given) && !originOf(given)) return split(given, [...rounds, lastRound]);
+      if (isMessage(given) && !originOf(given)) return split(given, allRounds);
       return [{ given, round: originOf(given)?.round ?? (isServerCall(given) ? 0 : lastRound) }];
     })
     // An item with no id of ours stays behind the one before it.
@@ -85,10 +91,12 @@ const isMerged = (output: Items, next: InputItem | undefined): boolean => {
 /** Each part of a merged message was a message of its own. The last one is from the last round. */
 const split = (given: InputItem, rounds: ReadonlyArray<number>) => {
   const parts = asArray(given.item.content);
-  const roundOf = (fromEnd: number) => rounds.at(-Math.min(fromEnd, rounds.length)) ?? 0;
-  if (parts.length <= 1) return [{ given, round: roundOf(1) }];
-  return parts.map((part, at) => ({
-    given: { ...given, item: { ...given.item, phase: undefined, content: [part] } },
-    round: roundOf(parts.length - at),
-  }));
+  if (parts.length <= 1) return [{ given, round: rounds.at(-1) ?? 0 }];
+  // If there are more parts than rounds, the first round gets those that are left over.
+  const used = rounds.slice(-parts.length);
+  const extra = parts.length - used.length;
+  return used.map((round, at) => {
+    const content = parts.slice(at === 0 ? 0 : extra + at, extra + at + 1);
+    return { given: { ...given, item: { ...given.item, phase: undefined, content } }, round };
+  });
 };

@@ -1,6 +1,7 @@
 import { Either } from "effect";
-import { type Entry, type ModelContext, textPart } from "../../../domain/conversation/context.ts";
+import { type Entry, type ModelContext, type Result, textPart } from "../../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../../domain/conversation/cut.ts";
+import { outputWithoutCall } from "../../../domain/conversation/plain_items.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { roundOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
@@ -27,6 +28,10 @@ export const toContext = (
   const endRound = () => {
     for (const result of held.splice(0)) context.push(result);
   };
+
+  const lastUserMessage = pieces.findLastIndex((piece) =>
+    piece._tag === "Item" && piece.item.role === "user"
+  );
 
   for (const [index, piece] of pieces.entries()) {
     if (piece._tag === "Cut") {
@@ -64,14 +69,33 @@ export const toContext = (
       if (callId !== undefined) held.push({ ...entry, callId });
       // Codex answers a `local_shell_call` with a function's output, which must go where it went.
       else if (item && passedOn.has(entry.callId)) context.push(asOpaque(item));
-      // An inherited output whose call was deleted is skipped, since the client cannot correct it.
-      else if (piece._tag === "Item" && piece.position !== undefined) {
-        return Either.left(noSuchCall(entry.callId, piece.position));
+      else if (piece._tag === "Item") {
+        const unpaired = readUnpaired(piece, entry, index > lastUserMessage);
+        if (Either.isLeft(unpaired)) return unpaired;
+        context.push(...unpaired.right);
       }
     }
   }
   endRound();
   return Either.right(context);
+};
+
+/**
+ * An output whose call is missing. For a function in the newest turn, that is a mistake which the
+ * client can correct. Any other such output would be refused on every later turn.
+ */
+const readUnpaired = (
+  { item, position }: HistoryPiece & { readonly _tag: "Item" },
+  { callId, parts }: Result,
+  isInNewestTurn: boolean,
+): Either.Either<ReadonlyArray<Entry>, RequestError> => {
+  const isOfFunction = ["function_call_output", "custom_tool_call_output", "tool_search_output"]
+    .includes(asString(item.type));
+  // The call of an inherited output was deleted on purpose.
+  if (isOfFunction && position === undefined) return Either.right([]);
+  return isOfFunction && isInNewestTurn
+    ? Either.left(noSuchCall(callId, position ?? 0))
+    : Either.right([outputWithoutCall(item, parts)]);
 };
 
 /** The round that pieces belong to, and the client's calls in it if those are known. */
