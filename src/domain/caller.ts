@@ -55,7 +55,11 @@ const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, Client
     neverFailed: ["code_interpreter_call"],
   }],
   // Kilo Code is a fork of opencode.
-  [{ "user-agent": /^(opencode|Kilo-Code)\// }, { ...STANDARD, usage: "last", readsSummaries: true }],
+  [{ "user-agent": /^(opencode|Kilo-Code)\// }, {
+    ...STANDARD,
+    usage: "last",
+    readsSummaries: true,
+  }],
   [{ "user-agent": /\bai-sdk[/-]/ }, { ...STANDARD, readsSummaries: true }],
   // @effect/ai-openai has no name of its own, but Effect's HTTP client sends both kinds of trace header.
   [{

@@ -28,13 +28,16 @@ const ANSWER = { reasoning: "It says low.", text: "Low." };
 
 const MODES = [["its defaults", {}], ["zero data retention", { zdrEnabled: true }]];
 
-describe.each([...MODES, ["standard content blocks", { outputVersion: "v1" }]])("LangChain with %s", (_, options) => {
-  test.each([false, true])("keeps a result before its answer (stream: %s)", async (stream) => {
-    const script = [{ reasoning: "Ask.", ...calling("tide") }, calling("tide"), ANSWER];
-    expect(await secondPrompt(script, options, stream))
-      .toEqual(["Q1", "s__tide()", "LOW", "s__tide()", "LOW", "Low.", "Q2"]);
-  });
-});
+describe.each([...MODES, ["standard content blocks", { outputVersion: "v1" }]])(
+  "LangChain with %s",
+  (_, options) => {
+    test.each([false, true])("keeps a result before its answer (stream: %s)", async (stream) => {
+      const script = [{ reasoning: "Ask.", ...calling("tide") }, calling("tide"), ANSWER];
+      expect(await secondPrompt(script, options, stream))
+        .toEqual(["Q1", "s__tide()", "LOW", "s__tide()", "LOW", "Low.", "Q2"]);
+    });
+  },
+);
 
 // With standard content blocks, LangChain itself puts all of the text after the calls.
 test.each(MODES)("LangChain with %s keeps a preamble before its call", async (_, options) => {

@@ -17,7 +17,11 @@ test.each(APIS)("Ollama's %s protocol shows the model items that it does not kno
       user("Find the tides."),
       { type: "web_search_call", status: "completed", action: { type: "search", query: "neap" } },
       { type: "shell_call", call_id: "c", action: { commands: ["ls ports"] } },
-      { type: "shell_call_output", call_id: "c", output: [{ stdout, outcome: { type: "timeout" } }] },
+      {
+        type: "shell_call_output",
+        call_id: "c",
+        output: [{ stdout, outcome: { type: "timeout" } }],
+      },
       { type: "function_call_output", output: "The build passed." },
       { type: "agent_message", author: "scout", content: [{ type: "input_text", text: "Ebb." }] },
     ],

@@ -35,7 +35,9 @@ function opencodeAt({ url }, context) {
   const program = installedFile("opencode-linux-x64", "bin/opencode");
 
   return async (...words) => {
-    const run = launch("env", ["-i", ...env, program, "run", "--title", "Tides", ...words], { cwd });
+    const run = launch("env", ["-i", ...env, program, "run", "--title", "Tides", ...words], {
+      cwd,
+    });
     run.child.stdin.end();
     expect(await run.exited, run.stdout + run.stderr).toBe(0);
     return run.stdout;

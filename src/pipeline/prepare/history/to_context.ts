@@ -1,5 +1,10 @@
 import { Either } from "effect";
-import { type Entry, type ModelContext, type Result, textPart } from "../../../domain/conversation/context.ts";
+import {
+  type Entry,
+  type ModelContext,
+  type Result,
+  textPart,
+} from "../../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../../domain/conversation/cut.ts";
 import { outputWithoutCall } from "../../../domain/conversation/plain_items.ts";
 import { RequestError } from "../../../domain/errors.ts";
