@@ -262,7 +262,10 @@ describe("names", () => {
 describe("tool_choice", () => {
   const tools = [functionTool("find"), namespace("crm", "find", "drop"), APPLY_PATCH, SEARCH];
   const sent = async (tool_choice) => {
-    const { gateway, model } = await startWithModel([DONE]);
+    const obey = (body) => ({
+      calls: [{ name: body.tool_choice.function?.name ?? toolNamesIn(body)[0] }],
+    });
+    const { gateway, model } = await startWithModel(obey);
     await gateway.create({ tools, tool_choice });
     return model.requests[0];
   };

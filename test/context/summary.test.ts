@@ -87,7 +87,9 @@ test("a summariser that fails leaves the previous summary, and an overlong summa
 });
 
 test("a summary is plain text, whatever format the request asks for", async () => {
-  const { gateway, answered, summaries } = await startStrict(() => DONE);
+  const { gateway, answered, summaries } = await startStrict(() => ({ calls: [{ name: "f" }] }), {
+    upstream: { profile: "openai" },
+  });
   await gateway.create({
     input: [...chatOf(24), user("And now?")],
     tools: [functionTool("f")],
@@ -135,9 +137,12 @@ describe("with summaries off", () => {
   });
 
   test("the gateway's own results are still cleared", async () => {
-    const { gateway } = await startStrict((_, round) => round < 12 ? calling("get") : DONE, {
-      tools: { get: () => prose(1500) },
-    });
+    const { gateway } = await startStrict(
+      (_, round) => round < 12 ? calling(["get", { round }]) : DONE,
+      {
+        tools: { get: () => prose(1500) },
+      },
+    );
     expect(answerOf(await gateway.create({ truncation: "disabled" }))).toBe("Done.");
   });
 });
@@ -155,7 +160,7 @@ describe.each([true, false])("with store %s, read_tool_output gives back", (stor
     ["cleared", 9000],
     ["shortened", 9000],
   ])("a %s result of twice %i tokens, in its own turn and in a later one", async (how, half) => {
-    const gets = Array(9).fill("get");
+    const gets = Array.from({ length: 9 }, (_, page) => ["get", { page }]);
     const calls = how === "cleared" ? gets.map((get) => calling(get)) : [calling(...gets)];
     const turns = [...calls.map((turn) => () => turn), lookUp, () => DONE, lookUp, () => DONE];
     const { gateway, answered } = await startStrict((body, n) => turns[n](body), {
