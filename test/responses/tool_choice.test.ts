@@ -79,6 +79,25 @@ describe.each(APIS)("a %s server that ignores tool_choice", (api) => {
   });
 });
 
+describe("with parallel_tool_calls: false", () => {
+  const parallel_tool_calls = false;
+
+  test("only a round's first call runs, and the model can make the other again", async () => {
+    const script = [calling("tide", "wind"), calling("wind"), DONE];
+    const { gateway, model, mcp } = await startWithTools(script, TOOLS);
+    await gateway.stream({ parallel_tool_calls });
+    expect(mcp.calls.map(({ name }) => name)).toEqual(["tide", "wind"]);
+    expect(resultsIn(model.requests[1])).toEqual(["low", expect.stringContaining("did not run")]);
+  });
+
+  test("the client gets one call", async () => {
+    const { gateway } = await startWithModel([{ calls: [{ name: "f" }, { name: "g" }] }]);
+    const tools = [functionTool("f"), functionTool("g")];
+    const { response } = await gateway.stream({ tools, parallel_tool_calls });
+    expect(response.output).toMatchObject([{ type: "function_call", name: "f" }]);
+  });
+});
+
 test("words before a forced call stay before it", async () => {
   const { gateway } = await startWithModel([{ text: "Let me look.", calls: [{ name: "f" }] }]);
   const { response } = await gateway.stream({

@@ -192,11 +192,16 @@ const withTypesRepaired = ({ job }: Round, call: Call, { schema }: GatewayHandli
   return { ...call, arguments: args };
 };
 
+/** Ollama and llama.cpp can ignore `parallel_tool_calls: false`. */
+const ONE_AT_A_TIME = "Only one tool may be called in a turn, so this call did not run. " +
+  "Make it again if you still need it.";
+
 /** Classifies the calls of one round. It counts them, so it must be given them in order. */
 const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandling => {
   const find = toolFinder(tools);
   const limit = job.request.max_tool_calls ?? Infinity;
   let callsMade = state.toolCalls;
+  let hasCalled = false;
   let usedIds: Set<string> | undefined;
 
   /** Keeps the upstream's id if it is unique, since some models depend on its format. */
@@ -224,8 +229,10 @@ const callClassifier = ({ job, state, tools }: Round): (call: Call) => CallHandl
     const { definition: { name, parameters }, gateway: tool, client } = found;
     const target = tool && { target: { label: tool.label, name: tool.name } };
     const call = { ...requested, callId, name, ...target };
-    const forbidden = whyNotChosen(tools, name);
+    const isExtra = hasCalled && job.request.parallel_tool_calls === false;
+    const forbidden = whyNotChosen(tools, name) ?? (isExtra ? ONE_AT_A_TIME : undefined);
     if (forbidden !== undefined) return { _tag: "Refused", call, reason: forbidden };
+    hasCalled = true;
     if (client?.action) return { _tag: "Action", call, tool: client.action };
     if (tool === undefined) return { _tag: "Client", call, tool: client };
     if (callsMade >= limit) {
