@@ -72,6 +72,8 @@ test("counts the expanded body against limits.inFlight", async () => {
   expect([http.status, await http.text()]).toEqual([503, expect.stringContaining("inFlight")]);
 });
 
+/** It still decodes, to a request with other text. */
+const corrupted = FROM_ZSTD.map((byte, at) => at === FROM_ZSTD.indexOf("tide") ? byte ^ 1 : byte);
 const tinyBlocks = Buffer.concat([zstdHeader(), Buffer.alloc(40_000, zstdSpaces(1)), ZSTD_END]);
 
 test.each([
@@ -80,6 +82,7 @@ test.each([
   ["plain text", "br", REQUEST, "'br'"],
   ["a cut body", "gzip", gzipSync(REQUEST).subarray(0, -4), "unexpected end"],
   ["a cut body", "zstd", FROM_ZSTD.subarray(0, -9), "unexpected end"],
+  ["a changed byte", "zstd", corrupted, "incorrect data check"],
   ["a window of 1 GiB", "zstd", Buffer.concat([zstdHeader(30), ZSTD_END]), "8 MiB"],
   ["blocks of one byte", "zstd", tinyBlocks, "too many small blocks"],
 ])("refuses %s as %s, and says why", async (_, encoding, body, why) => {

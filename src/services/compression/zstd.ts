@@ -2,6 +2,7 @@
 // that a frame asks for and expands all its input at once, so it is given one checked block at a time.
 import { setImmediate } from "node:timers/promises";
 import { Decompress } from "fzstd";
+import xxhash from "xxhash-wasm";
 
 const FRAME_MAGIC = 0xfd2fb528;
 /** With any last four bits, this starts a frame that holds no content. */
@@ -15,6 +16,9 @@ const RUN_LENGTH_BLOCK = 1;
 /** fzstd moves its whole window for each block, so a body must not be made of tiny ones. */
 const FREE_BLOCKS = 256;
 const LEAST_MEAN_BLOCK = 8 * 1024;
+
+/** fzstd skips a frame's checksum, which is the low half of the XXH64 of its content. */
+let hashing: ReturnType<typeof xxhash> | undefined;
 
 export async function* unzstd(
   body: AsyncIterable<Uint8Array>,
@@ -54,6 +58,7 @@ async function* readFrame(input: ByteReader): AsyncIterable<Uint8Array> {
   const { header, window, checksumSize } = await readFrameHeader(input);
   if (window > MAX_WINDOW) throw new Error("its window is larger than the 8 MiB that HTTP allows");
 
+  const hash = checksumSize > 0 ? (await (hashing ??= xxhash())).create64() : undefined;
   const output: Array<Uint8Array> = [];
   const decoder = new Decompress((content) => output.push(content));
   decoder.push(Buffer.concat([magic, header]));
@@ -63,9 +68,15 @@ async function* readFrame(input: ByteReader): AsyncIterable<Uint8Array> {
     const [type, size] = [(bits >> 1) & 3, bits >> 3];
     isLast = (bits & 1) === 1;
     if (size > MAX_BLOCK) throw new Error("invalid block size");
-    const rest = (type === RUN_LENGTH_BLOCK ? 1 : size) + (isLast ? checksumSize : 0);
-    decoder.push(Buffer.concat([blockHeader, await input.take(rest)]), isLast);
-    yield Buffer.concat(output.splice(0));
+    const block = await input.take(type === RUN_LENGTH_BLOCK ? 1 : size);
+    const checksum = await input.take(isLast ? checksumSize : 0);
+    decoder.push(Buffer.concat([blockHeader, block, checksum]), isLast);
+    const content = Buffer.concat(output.splice(0));
+    hash?.update(content);
+    if (isLast && hash && checksum.readUInt32LE() !== Number(BigInt.asUintN(32, hash.digest()))) {
+      throw new Error("incorrect data check");
+    }
+    yield content;
   }
 }
 
