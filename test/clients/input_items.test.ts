@@ -48,6 +48,17 @@ describe.each(APIS)("with a %s upstream", (api) => {
     expect(textsIn(await sentUpstream({ input }, { api }))).toMatch(/Ebb\..*Go on\..*Flood\./s);
   });
 
+  test("the items of an older Codex's thread are taken", async () => {
+    const input = [
+      { type: "compaction_summary", encrypted_content: "gAAAA" },
+      { type: "ghost_snapshot", ghost_commit: { id: "4b825dc" } },
+      user("Go on."),
+    ];
+    const body = await sentUpstream({ input }, { api });
+    expect(textsIn(body)).toMatch(/summary.*cannot read.*Go on\./s);
+    expect(JSON.stringify(body)).not.toMatch(/gAAAA|4b825dc/);
+  });
+
   test("a screenshot is an image", async () => {
     const png = await solid(64, 64).png().toBuffer();
     const image_url = `data:image/png;base64,${png.toString("base64")}`;

@@ -84,6 +84,10 @@ const STATEMENTS = new Map<string, (item: JsonObject) => Entries>([
   ["reasoning_deadline", (item) => [aside(note(`Your deadline is ${asString(item.deadline)}.`))]],
   // It changes the request's settings instead.
   ["configuration_update", () => []],
+  // Older releases of Codex keep a commit here, for their own undo.
+  ["ghost_snapshot", () => []],
+  // OpenAI's earlier name for a compaction, whose content only OpenAI can read.
+  ["compaction_summary", () => [aside(leftOut("A summary of the earlier conversation"))]],
   // Codex writes this in the place of an item that it did not know.
   ["other", () => []],
 ]);
