@@ -1,7 +1,7 @@
 // Times the repair of a model's text alone, with no I/O. See docs/performance.md.
 import type { ModelItem } from "../src/domain/conversation/context.ts";
 import type { ModelEvent } from "../src/domain/protocols/events.ts";
-import { makeRepair } from "../src/domain/repair/mod.ts";
+import { makeTextRepair } from "../src/domain/repair/text/mod.ts";
 import { formatNumber, median, report } from "./speed/measure.ts";
 
 const TOKEN_LENGTH = 4;
@@ -28,7 +28,7 @@ const time = (events: Array<ModelEvent>, rounds: number, repeats = 1): number =>
   median(Array.from({ length: rounds }, () => {
     const start = process.cpuUsage();
     for (let done = 0; done < repeats; done++) {
-      makeRepair({ route: { upstream: "u" }, offered, onRepair: () => undefined })(events);
+      makeTextRepair({ route: { upstream: "u" }, offered, onRepair: () => undefined })(events);
     }
     const { user, system } = process.cpuUsage(start);
     return (user + system) / repeats;

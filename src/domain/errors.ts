@@ -1,6 +1,6 @@
 // The gateway's errors, how each is sent over HTTP, and what may be logged of it.
 import { Data } from "effect";
-import type { Overflow } from "./protocols/overflow.ts";
+import type { Overflow } from "./protocols/refusals/overflow.ts";
 import type { WireError } from "./responses/response.ts";
 import { quote } from "./text.ts";
 

@@ -1,6 +1,8 @@
 // Numbers that JavaScript would change, such as a 64-bit id. Node 20's `JSON` can neither show a
 // number's digits nor write given ones, so such a number passes through it as a marked string.
 // The parsers that libraries offer take many times its time and memory over a long string.
+import { isSafeNumber } from "lossless-json";
+import { closingQuote } from "./json_text.ts";
 
 let timesRounded = 0;
 
@@ -30,8 +32,48 @@ export class ExactNumber extends Number {
 const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
 const MARKED_NUMBER = new RegExp(`"${MARK}([-+.\\deE]+)"`, "g");
 
-/** The JSON string that stands for a number. */
-export const markNumber = (text: string): string => `"${MARK}${text}"`;
+/** Chooses the numbers that are read as an `ExactNumber`, by their text. */
+type KeepNumber = (text: string) => boolean;
+
+/** The numbers that JavaScript writes in another way, as it writes `1.10` as `1.1`. */
+const isRespelled: KeepNumber = (text) => String(Number(text)) !== text;
+
+/** The numbers whose value would change. */
+const isRounded: KeepNumber = (text) => isRespelled(text) && !isSafeNumber(text);
+
+/** Only a number of over 15 digits, or with an exponent of three, can be rounded. */
+const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][+-]?\d{3})[-+.\deE]*)/g;
+
+/** Much faster than `markNumbers`, because it does not ask whether a number is inside a string. */
+const mayHoldRounded = (json: string): boolean => {
+  LONG_NUMBER.lastIndex = 0;
+  for (let match = LONG_NUMBER.exec(json); match !== null; match = LONG_NUMBER.exec(json)) {
+    if (isRounded(match[1] ?? "")) return true;
+  }
+  return false;
+};
+
+/** Replaces the chosen numbers in valid JSON with marked strings. */
+const markNumbers = (json: string, keep: KeepNumber): string => {
+  const token = /"|-?\d[-+.\deE]*/g;
+  let marked = "";
+  let copied = 0;
+  for (let match = token.exec(json); match !== null; match = token.exec(json)) {
+    if (match[0] === '"') token.lastIndex = closingQuote(json, match.index) + 1;
+    else if (keep(match[0])) {
+      marked += `${json.slice(copied, match.index)}"${MARK}${match[0]}"`;
+      copied = token.lastIndex;
+    }
+  }
+  return copied === 0 ? json : marked + json.slice(copied);
+};
+
+/** Replaces the numbers in valid JSON that `JSON.parse` would round with marked strings. */
+export const markRoundedNumbers = (json: string): string =>
+  mayHoldRounded(json) ? markNumbers(json, isRounded) : json;
+
+/** The same for every number that `JSON.stringify` would not write back as it came. */
+export const markRespelledNumbers = (json: string): string => markNumbers(json, isRespelled);
 
 /** Turns the marked strings in JSON text back into numbers. */
 export const unmarkText = (json: string): string => json.replace(MARKED_NUMBER, "$1");

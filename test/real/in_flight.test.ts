@@ -2,7 +2,7 @@ import { request } from "node:http";
 import { FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
-import { valueCounter } from "../../src/domain/json.ts";
+import { valueCounter } from "../../src/domain/json_text.ts";
 import { answerOf, inFlightOf, itemsOf, startWithModel } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import {

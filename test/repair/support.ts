@@ -1,9 +1,9 @@
-import { expect } from "vitest";
-import { RoundParser } from "../../src/domain/protocols/round_parser.ts";
-import { decodeConfig } from "../../src/domain/config/decode.ts";
-import { makeRepair } from "../../src/domain/repair/mod.ts";
-import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { Redacted } from "effect";
+import { expect } from "vitest";
+import { decodeConfig } from "../../src/domain/config/decode.ts";
+import { RoundParser } from "../../src/domain/protocols/round_parser.ts";
+import { makeTextRepair } from "../../src/domain/repair/text/mod.ts";
+import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 
 export const TIDES = {
   type: "object",
@@ -31,7 +31,7 @@ export function startRound({ api = "chat", offered = OFFERED, format, ...setting
   const route = { upstream: "local", api, secrets: Redacted.make([]), ...settings };
   const repairs = [];
   const parser = new RoundParser(route, limits);
-  const repair = makeRepair({ route, offered, format, onRepair: (made) => repairs.push(made) });
+  const repair = makeTextRepair({ route, offered, format, onRepair: (made) => repairs.push(made) });
   const feed = (bytes) => {
     parser.feed(Buffer.from(bytes));
     return repair(parser.take());

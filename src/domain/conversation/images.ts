@@ -95,3 +95,6 @@ const batchesOf = (context: ModelContext): ReadonlyArray<ReadonlyArray<ImagePart
   }
   return batches;
 };
+
+export const imageUrls = (context: ModelContext): ReadonlyArray<string> =>
+  context.flatMap(imagesOf).map(({ url }) => url);

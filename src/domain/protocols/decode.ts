@@ -1,9 +1,9 @@
 // What decoders share: the writer of items, and readers for the fields that protocols have alike.
 import { argumentsOf, type Call, type ModelItem, textPart } from "../conversation/context.ts";
 import { asArray, asNumber, asObject, asString, type JsonObject, stringifyJson } from "../json.ts";
+import { ArgumentStream } from "../repair/argument_framing.ts";
 import { type ClientTool, unwrapInput } from "../tools/client_tools.ts";
 import type { OnWorkaround } from "../workarounds.ts";
-import { ArgumentStream } from "./call_arguments.ts";
 import type { DeltaKind, ModelEvent } from "./events.ts";
 
 /** An item that is being streamed. */
@@ -17,7 +17,7 @@ export interface Draft {
   readonly args?: ArgumentStream;
 }
 
-export interface Repairs {
+interface ArgumentRepairs {
   readonly onRepair: OnWorkaround;
   /** The tools that the model was offered. */
   readonly tools: ReadonlyArray<{
@@ -31,10 +31,10 @@ export class ItemWriter {
   readonly events: Array<ModelEvent> = [];
   readonly drafts: Array<Draft> = [];
 
-  readonly #repairs: Repairs | undefined;
+  readonly #repairs: ArgumentRepairs | undefined;
 
   /** Without `repairs`, arguments are passed on as they came. */
-  constructor(repairs?: Repairs) {
+  constructor(repairs?: ArgumentRepairs) {
     this.#repairs = repairs;
   }
 
@@ -58,15 +58,9 @@ export class ItemWriter {
     const last = draft.parts.findLast((written) => written.kind === kind);
     if (last?.part === part) last.text += text;
     else draft.parts.push({ kind, part, text });
-    if (draft.args && kind === "arguments") this.#sendArguments(draft, draft.args.push(text));
-    else {this.events.push({
-        _tag: "Delta",
-        index: draft.index,
-        channel: kind,
-        part,
-        text,
-        logprobs,
-      });}
+    const { index, args } = draft;
+    if (args && kind === "arguments") this.#sendArguments(draft, args.push(text));
+    else this.events.push({ _tag: "Delta", index, channel: kind, part, text, logprobs });
   }
 
   /** Appends whatever the final `parts` of one kind hold beyond the deltas so far. */
@@ -129,7 +123,7 @@ export class ItemWriter {
  * A custom tool takes free text, which a model may write with no JSON around it. So for a call that
  * may be to one, by any loose form of its name, a repair counts only if it finds the tool's input.
  */
-const mayBeRawInput = (repaired: Call, tools: Repairs["tools"]): boolean =>
+const mayBeRawInput = (repaired: Call, tools: ArgumentRepairs["tools"]): boolean =>
   unwrapInput(repaired) === "" &&
   tools.some(({ client, definition }) =>
     client?.type === "custom" &&

@@ -11,9 +11,9 @@ import {
 import { abbreviate, redact } from "../text.ts";
 import type { Outcome } from "./events.ts";
 import { finishReasonOf, outcomeFor } from "./finish_reasons.ts";
-import { guessOverflow } from "./guess_overflow.ts";
-import { isOverflowMessage, readOverflow } from "./overflow.ts";
 import type { EarlyEvent, ErrorReader } from "./protocol.ts";
+import { guessOverflow } from "./refusals/guess_overflow.ts";
+import { isOverflowMessage, readOverflow } from "./refusals/overflow.ts";
 
 const MAX_MESSAGE_LENGTH = 2000;
 

@@ -1,6 +1,13 @@
 // Turns the body of a model call, in either protocol, into a request for Ollama's own chat route
 // that gives about the same prompt.
-import { asArray, asObject, asString, type JsonObject, parseJson, withoutEmpty } from "../json.ts";
+import {
+  asObject,
+  asObjects,
+  asString,
+  type JsonObject,
+  parseJson,
+  withoutEmpty,
+} from "../json.ts";
 
 export interface OllamaChat {
   readonly model: unknown;
@@ -12,15 +19,13 @@ export const toOllamaChat = (body: JsonObject): OllamaChat => ({
   model: body.model,
   messages: [
     ...body.instructions ? [{ role: "system", content: body.instructions }] : [],
-    ...objectsIn(body.messages ?? body.input).map(messageOf),
+    ...asObjects(body.messages ?? body.input).map(messageOf),
   ],
-  tools: objectsIn(body.tools).map((tool) => ({
+  tools: asObjects(body.tools).map((tool) => ({
     type: "function",
     function: tool.function ?? tool,
   })),
 });
-
-const objectsIn = (list: unknown) => asArray(list).map(asObject);
 
 /** A Chat message has no `type`. Every item of the Responses API has one. */
 const messageOf = (item: JsonObject): JsonObject => {
@@ -38,7 +43,7 @@ const messageOf = (item: JsonObject): JsonObject => {
         ...contentOf(item.content),
         thinking: item.reasoning,
         tool_calls: item.tool_calls &&
-          objectsIn(item.tool_calls).map((call) => callOf(asObject(call.function))),
+          asObjects(item.tool_calls).map((call) => callOf(asObject(call.function))),
       });
   }
 };
@@ -49,7 +54,7 @@ const callOf = (call: JsonObject): JsonObject => ({
 
 const contentOf = (content: unknown): JsonObject => {
   if (!Array.isArray(content)) return { content: asString(content) };
-  const parts = objectsIn(content);
+  const parts = asObjects(content);
   const urls = parts.map(({ image_url }) => asString(asObject(image_url).url ?? image_url));
   return {
     content: parts.map(({ text }) => asString(text)).join("\n\n"),

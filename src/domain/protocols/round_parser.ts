@@ -4,19 +4,28 @@ import { createParser } from "eventsource-parser";
 import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
 import { asObject, isObject, nestsDeeperThan, parseJson } from "../json.ts";
+import { MessageJoiner } from "../repair/split_messages.ts";
 import { formatSize, quote } from "../text.ts";
-import type { Toolset } from "../tools/toolset.ts";
+import type { OfferedTool } from "../tools/toolset.ts";
 import type { OnWorkaround } from "../workarounds.ts";
 import { ItemWriter } from "./decode.ts";
 import { brokenUpstream, isErrorPayload, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
 import { outcomeWithCalls } from "./finish_reasons.ts";
-import { MessageJoiner } from "./message_joiner.ts";
 import { PROTOCOLS, type Route } from "./mod.ts";
 import type { Decoder, ErrorReader } from "./protocol.ts";
 
 /** Text shorter than this cannot nest deep enough to overflow a stack, and is spared the walk. */
 const SHALLOW_LENGTH = 2048;
+
+interface ParserOptions {
+  /** The output limit that the call was sent with. */
+  readonly tokenLimit?: number;
+  /** The tools that the model was offered. */
+  readonly tools?: ReadonlyArray<OfferedTool>;
+  /** Without it, split messages and oddly framed arguments are passed on as they came. */
+  readonly onRepair?: OnWorkaround;
+}
 
 /** Turns the bytes of one answer into model events, and decides how the round ends. */
 export class RoundParser {
@@ -32,19 +41,14 @@ export class RoundParser {
   readonly #secrets: ReadonlyArray<string>;
   #bodyEnded = false;
 
-  constructor(
-    route: Route,
-    limits: Limits,
-    tokenLimit = Infinity,
-    report?: OnWorkaround,
-    tools?: Toolset,
-  ) {
+  constructor(route: Route, limits: Limits, options: ParserOptions = {}) {
+    const { tokenLimit = Infinity, tools = [] } = options;
     this.#limits = limits;
     this.#secrets = Redacted.value(route.secrets);
     this.#upstream = `Upstream ${quote(route.upstream)}`;
     const { makeDecoder, errors, hasItems } = PROTOCOLS[route.api];
-    const onRepair = route.repair === false ? undefined : report;
-    this.#writer = new ItemWriter(onRepair && { onRepair, tools: tools?.offered ?? [] });
+    const onRepair = route.repair === false ? undefined : options.onRepair;
+    this.#writer = new ItemWriter(onRepair && { onRepair, tools });
     this.#joiner = onRepair && new MessageJoiner(onRepair, hasItems);
     this.#errors = errors;
     this.#decoder = makeDecoder(this.#writer, {

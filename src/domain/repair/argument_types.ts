@@ -12,10 +12,10 @@ import {
   type JsonObject,
   parseJsonVerbatim,
   stringifyJson,
-  textNestsDeeperThan,
 } from "../json.ts";
-import { type Branch, SchemaBranches } from "./schema_branches.ts";
-import { parseLiteral } from "./syntax/literals.ts";
+import { type Branch, SchemaBranches } from "../json_schema/branches.ts";
+import { textNestsDeeperThan } from "../json_text.ts";
+import { parseLiteral } from "./text/syntax/literals.ts";
 
 /** Far past any real call, and far below what overflows the stack. */
 const MAX_DEPTH = 64;

@@ -1,13 +1,7 @@
 // Adds to a result's text the part of its `structuredContent` that the text does not hold. MCP asks
 // servers to put the same data in both, but many write only a summary as text.
-import {
-  asObject,
-  countValues,
-  isObject,
-  type JsonObject,
-  parseJsonWithin,
-  stringifyJson,
-} from "../json.ts";
+import { asObject, isObject, type JsonObject, parseJsonWithin, stringifyJson } from "../json.ts";
+import { countValues } from "../json_text.ts";
 import { type ContentBlock, readBlock, type ToolResult } from "./result.ts";
 
 /** How deep in `structuredContent` a copy of the text is looked for. */

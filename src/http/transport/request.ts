@@ -4,13 +4,13 @@ import { Readable } from "node:stream";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Option, Schema, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
+import { parseJsonOrThrow } from "../../domain/json.ts";
 import {
   countValues,
-  parseJsonOrThrow,
   sizeInMemory,
   textNestsDeeperThan,
   VALUE_SIZE,
-} from "../../domain/json.ts";
+} from "../../domain/json_text.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
 import { nestedTooDeep } from "../../pipeline/prepare/request.ts";

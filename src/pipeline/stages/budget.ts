@@ -1,6 +1,6 @@
 import { Effect, Scope, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
-import { sizeInMemory } from "../../domain/json.ts";
+import { sizeInMemory } from "../../domain/json_text.ts";
 import { withoutBase64 } from "../../domain/media/base64.ts";
 import type { ImageFit } from "../../domain/media/media.ts";
 import { quote } from "../../domain/text.ts";

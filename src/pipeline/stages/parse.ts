@@ -2,7 +2,7 @@ import { Cause, Channel, Chunk, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelEvent } from "../../domain/protocols/events.ts";
 import { RoundParser } from "../../domain/protocols/round_parser.ts";
-import { makeRepair, type Repair } from "../../domain/repair/mod.ts";
+import { makeTextRepair, type TextRepair } from "../../domain/repair/text/mod.ts";
 import { jsonFormatOf } from "../../domain/responses/text_format.ts";
 import { fusable, type Next } from "../fusion.ts";
 import type { Round } from "../round.ts";
@@ -24,13 +24,11 @@ export const parse =
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
       const { route, limits, newMeter, workarounds } = round.job;
-      const parser = new RoundParser(
-        route,
-        limits,
-        round.outputLimit,
-        workarounds.add,
-        round.tools,
-      );
+      const parser = new RoundParser(route, limits, {
+        tokenLimit: round.outputLimit,
+        tools: round.tools.offered,
+        onRepair: workarounds.add,
+      });
       const repair = repairFor(round);
       const meter = newMeter();
       const passOn = () => next(repair(parser.take()));
@@ -61,8 +59,8 @@ export const parse =
       return Channel.pipeTo(Stream.toChannel(body), read);
     });
 
-const repairFor = ({ job: { route, request, workarounds }, tools }: Round): Repair =>
-  makeRepair({
+const repairFor = ({ job: { route, request, workarounds }, tools }: Round): TextRepair =>
+  makeTextRepair({
     route,
     // A client that forbids calls gets text. When it is Sluice that forbids them, the markup is no
     // answer, so it becomes a call for `intercept` to refuse.

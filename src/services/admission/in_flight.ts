@@ -1,7 +1,7 @@
 import { isAscii } from "node:buffer";
 import { Context, Effect, Layer, type Scope } from "effect";
 import { UnavailableError } from "../../domain/errors.ts";
-import { VALUE_SIZE, valueCounter } from "../../domain/json.ts";
+import { VALUE_SIZE, valueCounter } from "../../domain/json_text.ts";
 import { asBuffer } from "../../domain/media/media.ts";
 import { formatSize } from "../../domain/text.ts";
 import { Config } from "../config.ts";

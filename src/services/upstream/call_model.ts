@@ -1,13 +1,8 @@
 // One model call, sent again while that may help. Every retry here comes before the first output,
 // so none can repeat output or a tool call.
-import { isDeepStrictEqual } from "node:util";
 import { Duration, Effect, Either, ExecutionStrategy, Exit, Schedule, Scope, Stream } from "effect";
-import { type ModelContext, note } from "../../domain/conversation/context.ts";
-import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
-import { digest } from "../../domain/ids.ts";
-import type { RequestImageLimits } from "../../domain/media/media.ts";
 import { type Adaptation, asWorkaround } from "../../domain/protocols/adaptations.ts";
 import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import type { Adapter, Profile } from "../../domain/protocols/profile.ts";
@@ -17,11 +12,12 @@ import {
   UNREADABLE_OUTPUT_RETRY,
 } from "../../domain/protocols/refusals/model_output.ts";
 import type { OnWorkaround } from "../../domain/workarounds.ts";
+import { type FitImages, withAcceptedImages } from "./accepted_images.ts";
 import { catchEarlyError, type EarlyHandlers } from "./early_error.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Profiles } from "./profiles.ts";
-import { type Answer, type Call, recover, type Refusal } from "./recovery.ts";
-import { CONNECTION_FAILED, END_OF_BODY, type Read, toStream } from "./transport.ts";
+import { type AdaptableCall, type Answer, recover, type Refusal } from "./recovery.ts";
+import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith, toStream } from "./transport.ts";
 
 const BUSY_STATUSES = [429, 502, 503];
 const MAX_RETRY_AFTER_SECONDS = 20;
@@ -46,8 +42,6 @@ const ONCE_IF_DISCONNECTED = Schedule.whileInput(
 
 /** How often a model is asked again when its server cannot parse what it wrote. */
 const MAX_UNREADABLE_RETRIES = 2;
-
-type FitImages = (context: ModelContext, limits: RequestImageLimits) => Effect.Effect<ModelContext>;
 
 export interface CallOptions {
   /** When it stops the response, the call and its body must fail with its error. */
@@ -113,7 +107,7 @@ export const callModel = Effect.fnUntraced(function* (
   };
 
   /** Sends the call in a scope of its own, and waits to see whether the server answers. */
-  const attemptOnce: Call["attempt"] = (profile) =>
+  const attemptOnce: AdaptableCall["attempt"] = (profile) =>
     Effect.gen(function* () {
       const own = yield* Scope.fork(scope, ExecutionStrategy.sequential);
       const seen: { refusal?: Refusal; adaptations: ReadonlySet<Adaptation> } = {
@@ -140,7 +134,7 @@ export const callModel = Effect.fnUntraced(function* (
     });
 
   /** Sends a request again as it was, for as long as its error is one that may pass. */
-  const persist = (refusal: Refusal): ReturnType<Call["attempt"]> => {
+  const retryIfTransient = (refusal: Refusal): ReturnType<AdaptableCall["attempt"]> => {
     const shouldRetry = isModelOutputError(refusal.error)
       ? Effect.sync(() => ++unreadable <= MAX_UNREADABLE_RETRIES)
       : Effect.raceFirst(Effect.isSuccess(backoff.next(refusal.error)), halt.await);
@@ -149,13 +143,14 @@ export const callModel = Effect.fnUntraced(function* (
       (retry) => retry ? attempt(refusal.profile) : Effect.succeed(Either.left(refusal)),
     );
   };
-  const attempt: Call["attempt"] = (profile) =>
+  const attempt: AdaptableCall["attempt"] = (profile) =>
     Effect.flatMap(
       attemptOnce(profile),
-      (outcome) => Either.isLeft(outcome) ? persist(outcome.left) : Effect.succeed(outcome),
+      (outcome) =>
+        Either.isLeft(outcome) ? retryIfTransient(outcome.left) : Effect.succeed(outcome),
     );
 
-  const call: Call = {
+  const call: AdaptableCall = {
     route,
     attempt,
     adaptationsOf: (request, profile) => {
@@ -175,53 +170,17 @@ export const callModel = Effect.fnUntraced(function* (
     if (unreadable > 0) onAdapted?.(UNREADABLE_OUTPUT_RETRY);
   };
   const onRefusal = (refusal: Refusal) =>
-    persist(refusal).pipe(
+    retryIfTransient(refusal).pipe(
       Effect.flatMap(Either.match({
         onRight: (answer: Answer) => Effect.succeed({ answer, steps: [] }),
         onLeft: (lasting) => recover(call, lasting),
       })),
       Effect.tap(({ steps }) => profiles.remember(model, tenantCall, steps)),
-      Effect.map(({ answer }) => (report(answer.adaptations), answer.body)),
+      Effect.tap(({ answer }) => report(answer.adaptations)),
+      Effect.map(({ answer }) => answer.body),
     );
 
-  return toStream(yield* start(yield* profiles.get(model, tenantCall), onRefusal, report));
-});
-
-/** A body whose first pieces have already been read. */
-const startingWith = (pieces: ReadonlyArray<Uint8Array>, rest: Read): Read => {
-  let next: Read = Effect.sync(() => {
-    next = rest;
-    return pieces;
-  });
-  return Effect.suspend(() => next);
-};
-
-const REFUSED_IMAGE = [note("An image is not shown: the model's server refused it.")];
-
-const imageUrls = (context: ModelContext) => context.flatMap(imagesOf).map(({ url }) => url);
-
-/** Applies what has been learnt of the server's images since the request was routed. */
-const withAcceptedImages = Effect.fnUntraced(function* (
-  request: ModelRequest,
-  route: Route,
-  { profile: { images, refusedImages }, onAdapted }: Adapter,
-  fitImages: FitImages,
-): Effect.fn.Return<ModelRequest> {
-  let { context } = request;
-  const limits = { ...route.images, ...images };
-  if (!isDeepStrictEqual(limits, route.images)) {
-    context = yield* fitImages(context, limits);
-    const isChanged = !isDeepStrictEqual(imageUrls(context), imageUrls(request.context));
-    if (isChanged) onAdapted?.("limit_images");
-  }
-  if (refusedImages.length === 0) return { ...request, context };
-  const refused = new Set(refusedImages);
-  return {
-    ...request,
-    context: replaceImages(context, ({ url }) => {
-      if (!refused.has(digest(url))) return undefined;
-      onAdapted?.("omit_refused_images");
-      return REFUSED_IMAGE;
-    }),
-  };
+  // The first try does not wait for output, since nearly every request is taken as it is.
+  const profile = yield* profiles.get(model, tenantCall);
+  return toStream(yield* start(profile, onRefusal, report));
 });

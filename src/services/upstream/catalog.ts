@@ -2,15 +2,15 @@
 import { Array, Duration, Effect, Either, type Scope } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import {
-  asArray,
   asNumber,
   asObject,
+  asObjects,
   asString,
   type JsonObject,
   parseJson,
 } from "../../domain/json.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
-import { asWindow } from "../../domain/protocols/overflow.ts";
+import { asWindow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { type CachedProbe, makeCachedProbe } from "./cache.ts";
 import type { Endpoint } from "./endpoint.ts";
@@ -98,7 +98,7 @@ const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, 
 /** The models that a server says it has. */
 export const fetchModels = (endpoint: Endpoint): Effect.Effect<ModelList, GatewayError> =>
   Effect.map(fetchJson(endpoint, "models"), ({ data }) =>
-    objectsIn(data)
+    asObjects(data)
       .map(({ id, created, owned_by, max_model_len, meta, context_length }) => ({
         ...model(asString(id), asString(owned_by) || endpoint.name, asNumber(created)),
         // vLLM and SGLang, llama.cpp (for one slot), and OpenRouter.
@@ -169,8 +169,6 @@ interface Vendor {
   readonly truncates?: true;
 }
 
-const objectsIn = (list: unknown) => asArray(list).map(asObject);
-
 const windowsByName = (windows: ReadonlyArray<readonly [unknown, unknown]>): LoadedWindows => {
   const byName = new Map(windows.map(([name, size]) => [asString(name).toLowerCase(), size]));
   return (model) => asWindow(byName.get(model.toLowerCase()));
@@ -195,7 +193,7 @@ const ollama: Vendor = {
     owned_by === "library" || (id.includes(":") && id.includes(`${owned_by}/`)),
   fetchWindows: (endpoint) =>
     Effect.map(fetchJson(endpoint, "../api/ps"), ({ models }) => {
-      const loaded = windowsByName(objectsIn(models).map((one) => [one.name, one.context_length]));
+      const loaded = windowsByName(asObjects(models).map((one) => [one.name, one.context_length]));
       return (model) => loaded(model) ?? loaded(`${model}:latest`);
     }),
   loadsOnDemand: true,
@@ -204,13 +202,13 @@ const ollama: Vendor = {
 };
 
 const instancesOf = ({ key, loaded_instances }: JsonObject) =>
-  objectsIn(loaded_instances).flatMap(({ id, config }) =>
+  asObjects(loaded_instances).flatMap(({ id, config }) =>
     [key, id].map((name) => [name, asObject(config).context_length] as const)
   );
 
 /** The format before LM Studio 0.4. */
 const oldLmStudioWindows = ({ data }: JsonObject) =>
-  windowsByName(objectsIn(data).map((one) => [one.id, one.loaded_context_length]));
+  windowsByName(asObjects(data).map((one) => [one.id, one.loaded_context_length]));
 
 const lmStudio: Vendor = {
   name: "lm-studio",
@@ -218,7 +216,7 @@ const lmStudio: Vendor = {
   fetchWindows: (endpoint) =>
     fetchJson(endpoint, "../api/v1/models").pipe(
       Effect.filterOrFail(({ models }) => Array.isArray(models)),
-      Effect.map(({ models }) => windowsByName(objectsIn(models).flatMap(instancesOf))),
+      Effect.map(({ models }) => windowsByName(asObjects(models).flatMap(instancesOf))),
       Effect.orElse(() => Effect.map(fetchJson(endpoint, "../api/v0/models"), oldLmStudioWindows)),
     ),
   loadsOnDemand: true,

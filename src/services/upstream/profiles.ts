@@ -6,7 +6,7 @@ import { stringifyJson } from "../../domain/json.ts";
 import { jsonFormatOf } from "../../domain/responses/text_format.ts";
 import { extendProfile, type Profile, startingProfile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { type Step, subjectOf } from "../../domain/protocols/refusals/steps.ts";
+import { type AdaptationStep, subjectOf } from "../../domain/protocols/refusals/steps.ts";
 import { type Expiring, expiring, makeBoundedMap, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
@@ -30,12 +30,12 @@ export interface Profiles {
   readonly remember: (
     model: string,
     call: TenantCall,
-    steps: ReadonlyArray<Step>,
+    steps: ReadonlyArray<AdaptationStep>,
   ) => Effect.Effect<void>;
 }
 
 interface Remembered {
-  readonly step: Step;
+  readonly step: AdaptationStep;
   /** A digest of the part of a request that the step is for, unless it is for every request. */
   readonly subject?: string;
 }
@@ -45,14 +45,14 @@ interface Remembered {
  * from it is that tenant's alone. Only stated image limits are shared, because a request's images
  * are fitted to its route.
  */
-const isShared = ({ holdsFor }: Step) => holdsFor === "everyone";
+const isShared = ({ holdsFor }: AdaptationStep) => holdsFor === "everyone";
 
 const keyOf = (model: string, tenant?: string) => JSON.stringify([model, tenant]);
 
 /** Gives the digest of each step's subject in a request, working out each one once. */
 const subjectsIn = (request: ModelRequest) => {
   const digests = new Map<unknown, string>();
-  return (step: Step): string | undefined => {
+  return (step: AdaptationStep): string | undefined => {
     const subject = subjectOf(step);
     if (subject && !digests.has(subject)) {
       digests.set(subject, digest(stringifyJson([subject(request)])));

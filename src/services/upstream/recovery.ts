@@ -3,7 +3,7 @@
 // Steps are tried one at a time, so the first request that is taken has lost the least. If no step
 // is enough alone, all are tried together, and then taken back one by one to find those needed.
 import { Clock, Duration, Effect, Either } from "effect";
-import { imagesOf } from "../../domain/conversation/images.ts";
+import { imageUrls } from "../../domain/conversation/images.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
 import type { Adaptation } from "../../domain/protocols/adaptations.ts";
@@ -18,15 +18,15 @@ import {
 } from "../../domain/protocols/refusals/images.ts";
 import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
 import {
+  type AdaptationStep,
   addsToRequest,
   allSteps,
   hintedSteps,
   isRefusedItself,
   soundsDeliberate,
   statedSteps,
-  type Step,
-  wordingOf,
 } from "../../domain/protocols/refusals/steps.ts";
+import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
 import { CONNECTION_FAILED, type Read } from "./transport.ts";
 import { findRejectedImages, nameRejectedTool, type Trial } from "./trials.ts";
 
@@ -55,7 +55,7 @@ export interface Refusal {
 }
 
 /** One model call, which can be made with any profile. */
-export interface Call {
+export interface AdaptableCall {
   readonly route: Route;
   readonly attempt: (
     profile: Profile,
@@ -68,14 +68,14 @@ export interface Call {
 export interface Recovery {
   readonly answer: Answer;
   /** The steps that are worth remembering. */
-  readonly steps: ReadonlyArray<Step>;
+  readonly steps: ReadonlyArray<AdaptationStep>;
 }
 
-type Steps = ReadonlyArray<Step>;
+type Steps = ReadonlyArray<AdaptationStep>;
 
 /** Finds a request that the server takes. If there is none, it fails with the `first` error. */
 export const recover = Effect.fnUntraced(function* (
-  call: Call,
+  call: AdaptableCall,
   first: Refusal,
 ): Effect.fn.Return<Recovery, GatewayError> {
   const deadline = (yield* Clock.currentTimeMillis) + MAX_SEARCH_MILLIS;
@@ -84,8 +84,8 @@ export const recover = Effect.fnUntraced(function* (
   const attempt = (steps: Steps) => call.attempt(profileWith(steps));
   const tried = new Set<string>();
 
-  // The options that have got past one cause each, the refusal that is left, and what to try on it.
-  let kept: ReadonlyArray<Option> = [];
+  // The candidates that have mended one cause each, the refusal that is left, and what to try on it.
+  let kept: ReadonlyArray<Candidate> = [];
   let refusal = first;
   let plan = yield* planFor(call, first);
   if (plan.length > 0) tried.add(effectOf(call, first.request, first.profile));
@@ -95,16 +95,16 @@ export const recover = Effect.fnUntraced(function* (
     const [next, ...rest] = tried.size < MAX_ATTEMPTS - 2 ? plan : plan.slice(-2);
     if (next === undefined) break;
     plan = rest;
-    const options = [...kept, next];
-    const steps = options.flatMap((option) => option.steps);
+    const candidates = [...kept, next];
+    const steps = candidates.flatMap((candidate) => candidate.steps);
     const key = next === UNCHANGED ? "" : effectOf(call, first.request, profileWith(steps));
     if (tried.has(key)) continue;
     tried.add(key);
 
     const outcome = yield* attempt(steps);
     if (Either.isRight(outcome)) {
-      const doubtful = options.flatMap((option) => option.isDoubtful ? option.steps : []);
-      return yield* settle({ answer: outcome.right, steps }, doubtful, attempt, first);
+      const doubtful = candidates.flatMap((one) => one.isDoubtful ? one.steps : []);
+      return yield* dropNeedlessSteps({ answer: outcome.right, steps }, doubtful, attempt, first);
     }
 
     // Another error may mean that one cause is gone. Images may need the same step again.
@@ -116,7 +116,7 @@ export const recover = Effect.fnUntraced(function* (
     const following = yield* planFor(call, latest);
     const isUnderstood = following.some(({ isSuggested }) => isSuggested);
     if (!isUnderstood && !isAboutRequest(latest, call.route)) return yield* latest.error;
-    if (isUnderstood || next.isSuggested) [kept, refusal, plan] = [options, latest, following];
+    if (isUnderstood || next.isSuggested) [kept, refusal, plan] = [candidates, latest, following];
   }
 
   if (!isAboutRequest(first, call.route)) return yield* first.error;
@@ -125,14 +125,15 @@ export const recover = Effect.fnUntraced(function* (
 });
 
 /** Two profiles with the same effect make the same request, which need not be sent twice. */
-const effectOf = (call: Call, request: ModelRequest, profile: Profile): string => {
+const effectOf = (call: AdaptableCall, request: ModelRequest, profile: Profile): string => {
   const names = call.adaptationsOf(request, profile);
   const { efforts, leastOutputTokens, images, refusedImages } = profile;
   const values = [names.has("nearest_effort") && efforts, leastOutputTokens, images, refusedImages];
   return JSON.stringify([[...names].sort(), values]);
 };
 
-const changesImages = ({ change }: Step) => (change.images ?? change.refusedImages) !== undefined;
+const changesImages = ({ change }: AdaptationStep) =>
+  (change.images ?? change.refusedImages) !== undefined;
 
 /** Request ids, times and positions differ between two errors with one cause. */
 const isSameError = (a: UpstreamError, b: UpstreamError) => {
@@ -142,10 +143,10 @@ const isSameError = (a: UpstreamError, b: UpstreamError) => {
 };
 
 /** Takes back each `doubtful` step that the server answers without, the most costly first. */
-const settle = Effect.fnUntraced(function* (
+const dropNeedlessSteps = Effect.fnUntraced(function* (
   found: Recovery,
   doubtful: Steps,
-  attempt: (steps: Steps) => ReturnType<Call["attempt"]>,
+  attempt: (steps: Steps) => ReturnType<AdaptableCall["attempt"]>,
   first: Refusal,
 ): Effect.fn.Return<Recovery, GatewayError> {
   // An answer cannot be thrown away if it may have set one of the server's own tools going.
@@ -170,7 +171,7 @@ const settle = Effect.fnUntraced(function* (
 });
 
 /** One request to try, by the steps that it adds to those that are kept. */
-interface Option {
+interface Candidate {
   readonly steps: Steps;
   /** Whether the refusal's words point to it. */
   readonly isSuggested?: boolean;
@@ -178,7 +179,7 @@ interface Option {
   readonly isDoubtful?: boolean;
 }
 
-const UNCHANGED: Option = { steps: [] };
+const UNCHANGED: Candidate = { steps: [] };
 
 /** llama.cpp gives a template's complaint as a 500, and OpenRouter its lack of a provider as a 404. */
 const REFUSING_STATUSES = [400, 404, 413, 415, 422, 500, 501, 502];
@@ -190,17 +191,17 @@ const isAboutRequest = ({ error, isInStream }: Refusal, { model }: Route): boole
 
 /** What to try after a refusal, in order. */
 const planFor = Effect.fnUntraced(function* (
-  call: Call,
+  call: AdaptableCall,
   refusal: Refusal,
-): Effect.fn.Return<ReadonlyArray<Option>> {
+): Effect.fn.Return<ReadonlyArray<Candidate>> {
   const { error, request, profile } = refusal;
   const isRefusal = REFUSING_STATUSES.includes(error.status) && error.code !== CONNECTION_FAILED;
   if (!isRefusal || isModelOutputError(error)) return [];
   const wording = wordingOf(error, call.route.model);
   const effect = effectOf(call, request, profile);
-  const changesRequest = ({ change }: Step) =>
+  const changesRequest = ({ change }: AdaptationStep) =>
     effectOf(call, request, extendProfile(profile, change)) !== effect;
-  const suggested = (steps: Steps): ReadonlyArray<Option> =>
+  const suggested = (steps: Steps): ReadonlyArray<Candidate> =>
     steps.filter(changesRequest).map((step) => ({ steps: [step], isSuggested: true }));
 
   const stated = suggested([
@@ -228,25 +229,25 @@ const planFor = Effect.fnUntraced(function* (
   ];
 });
 
-const sentImages = ({ route }: Call, { request, profile }: Refusal) => ({
-  urls: request.context.flatMap(imagesOf).map(({ url }) => url),
+const sentImages = ({ route }: AdaptableCall, { request, profile }: Refusal) => ({
+  urls: imageUrls(request.context),
   limits: { ...route.images, ...profile.images },
 });
 
-const statedForImages = (call: Call, refusal: Refusal, wording: string): Steps => {
+const statedForImages = (call: AdaptableCall, refusal: Refusal, wording: string): Steps => {
   const images = statedImageLimits(wording, sentImages(call, refusal));
   return images ? [{ name: "limit_images", change: { images }, holdsFor: "everyone" }] : [];
 };
 
 const guessForImages = Effect.fnUntraced(function* (
-  call: Call,
+  call: AdaptableCall,
   refusal: Refusal,
   wording: string,
-): Effect.fn.Return<ReadonlyArray<Option>> {
+): Effect.fn.Return<ReadonlyArray<Candidate>> {
   const { error, request, profile } = refusal;
   const sent = sentImages(call, refusal);
   if (!isImageRefusal(error, wording, sent.urls)) return [];
-  const limit = (images: Profile["images"]): Option => ({
+  const limit = (images: Profile["images"]): Candidate => ({
     steps: [{ name: "limit_images", change: { images }, holdsFor: "tenant" }],
     isSuggested: true,
   });

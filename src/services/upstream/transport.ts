@@ -36,6 +36,15 @@ export const CONNECTION_FAILED = "upstream_connection_failed";
 
 export const END_OF_BODY: Read = Effect.succeed([]);
 
+/** A body whose first pieces have already been read. */
+export const startingWith = (pieces: ReadonlyArray<Uint8Array>, rest: Read): Read => {
+  let next: Read = Effect.sync(() => {
+    next = rest;
+    return pieces;
+  });
+  return Effect.suspend(() => next);
+};
+
 export const toStream = (body: Read): Stream.Stream<Uint8Array, GatewayError> => {
   const step = Effect.map(body, (pieces) => {
     const chunk = Chunk.unsafeFromArray(pieces);

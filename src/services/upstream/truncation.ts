@@ -2,7 +2,7 @@
 // kept. These functions read such a count.
 import type { PromptSize } from "../../domain/conversation/tokens.ts";
 import { CONTEXT_OVERFLOW, UpstreamError } from "../../domain/errors.ts";
-import type { Overflow } from "../../domain/protocols/overflow.ts";
+import type { Overflow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
 
 /** The smallest window that a server loads a model with by default. */

@@ -2,11 +2,10 @@ import { Context, Effect, Layer, type Scope, type Stream } from "effect";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
-import { readOverflow } from "../../domain/protocols/overflow.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import { readOverflow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
-import { makeProfiles } from "./profiles.ts";
 import { callModel, type CallOptions } from "./call_model.ts";
 import {
   checkHealth,
@@ -17,6 +16,7 @@ import {
 } from "./catalog.ts";
 import { type Endpoint, makeEndpoint } from "./endpoint.ts";
 import { makeOllamaCheck } from "./ollama_check.ts";
+import { makeProfiles } from "./profiles.ts";
 import { httpTransport, type Transport } from "./transport.ts";
 import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./window_estimator.ts";
 

@@ -4,7 +4,7 @@ import { Clock, Effect } from "effect";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import type { UpstreamError } from "../../domain/errors.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
-import type { Overflow } from "../../domain/protocols/overflow.ts";
+import type { Overflow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
 import { type Expiring, expiring, makeBoundedMap, RETRY_MILLIS, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Call, parseArguments } from "../../conversation/context.ts";
 import { asNumber, asObject, asString, isObject, type JsonObject } from "../../json.ts";
-import { isEmptyObject, repairArguments, ValueScanner } from "../call_arguments.ts";
+import { ValueScanner } from "../../json_text.ts";
+import { isEmptyObject, repairArguments } from "../../repair/argument_framing.ts";
 import { type Draft, type ItemWriter, readArguments } from "../decode.ts";
 
 interface Fragment {

@@ -1,11 +1,6 @@
 // The errors that no change to a request may work around. Servers give them under many statuses.
 import type { UpstreamError } from "../../errors.ts";
-
-interface Wording {
-  readonly source: string;
-  /** Matches the error's message or its code. */
-  readonly pattern: RegExp;
-}
+import { matchesError, type Wording } from "./wording.ts";
 
 // The first three patterns are wider than their sources' wordings, since each server has its own. A
 // word after a dot or a quote is passed over, because it may be the name of a tool's parameter.
@@ -43,4 +38,4 @@ const WORDINGS: ReadonlyArray<Wording> = [
 ];
 
 export const isFinal = ({ code }: UpstreamError, wording: string): boolean =>
-  WORDINGS.some(({ pattern }) => pattern.test(wording) || pattern.test(code));
+  WORDINGS.some((known) => matchesError(known, wording, code));

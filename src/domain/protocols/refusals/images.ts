@@ -1,12 +1,11 @@
 // How servers word the refusal of a request's images, and the limits that follow from it.
 import { CONTEXT_OVERFLOW, type UpstreamError } from "../../errors.ts";
 import type { RequestImageLimits } from "../../media/media.ts";
+import type { Wording } from "./wording.ts";
 
 type Limits = Partial<RequestImageLimits>;
 
-interface Wording {
-  readonly source: string;
-  readonly pattern: RegExp;
+interface ImageWording extends Wording {
   /** The limits that it states, given the number that the pattern captures. */
   readonly limits: (stated: number) => Limits;
 }
@@ -14,7 +13,7 @@ interface Wording {
 const none = () => ({ maxCount: 0 });
 const count = (maxCount: number) => ({ maxCount });
 
-const WORDINGS: ReadonlyArray<Wording> = [
+const WORDINGS: ReadonlyArray<ImageWording> = [
   { source: "vLLM, 2026", pattern: /is not a multimodal model/, limits: none },
   { source: "SGLang, 2026-09", pattern: /model only supports text input/i, limits: none },
   { source: "llama.cpp, 2026", pattern: /image input is not supported/, limits: none },

@@ -2,21 +2,19 @@
 // the same one may well work the next time.
 import type { UpstreamError } from "../../errors.ts";
 import { adaptation } from "../../workarounds.ts";
+import { matchesError, type Wording } from "./wording.ts";
 
 export const UNREADABLE_OUTPUT_RETRY = adaptation(
   "unreadable_output_retry",
   "Its server failed to parse what it wrote, so the model is asked again.",
 );
 
-interface Wording {
-  readonly source: string;
-  /** Matches the error's message or its code. */
-  readonly pattern: RegExp;
+interface OutputWording extends Wording {
   /** With a status below 500, the same words would be about the request. */
   readonly isServerError?: true;
 }
 
-const WORDINGS: ReadonlyArray<Wording> = [
+const WORDINGS: ReadonlyArray<OutputWording> = [
   { source: "Ollama 0.24, gpt-oss", pattern: /error parsing tool call/ },
   { source: "Ollama 0.24, Qwen3-Coder", pattern: /XML syntax error on line/ },
   {
@@ -47,6 +45,6 @@ const WORDINGS: ReadonlyArray<Wording> = [
 
 /** Whether a server's own parser failed on the model's output. */
 export const isModelOutputError = ({ status, code, message }: UpstreamError): boolean =>
-  WORDINGS.some(({ pattern, isServerError }) =>
-    (status >= 500 || !isServerError) && (pattern.test(message) || pattern.test(code))
+  WORDINGS.some((known) =>
+    (status >= 500 || !known.isServerError) && matchesError(known, message, code)
   );

@@ -1,24 +1,24 @@
 // The simpler requests that can be tried after a refusal. None of them drops a tool, any text of
 // the conversation or a field that Sluice does not know, and a format is always at least described.
 import { partsOf } from "../../conversation/context.ts";
-import { imagesOf } from "../../conversation/images.ts";
+import { imageUrls } from "../../conversation/images.ts";
 import type { UpstreamError } from "../../errors.ts";
 import { digest } from "../../ids.ts";
 import { jsonFormatOf } from "../../responses/text_format.ts";
 import type { Adaptation } from "../adaptations.ts";
 import type { Profile } from "../profile.ts";
 import type { ModelRequest } from "../protocol.ts";
-import { adaptationsAskedBy, minOutputLimitIn } from "./wordings.ts";
+import { adaptationsAskedBy, minOutputLimitIn } from "./request_parts.ts";
 
 /** One change to a model's profile. */
-export interface Step {
+export interface AdaptationStep {
   readonly name: Adaptation;
   readonly change: Partial<Profile>;
   /** Whose later requests it is remembered for. By default, only a tenant's that are like this. */
   readonly holdsFor?: "tenant" | "everyone";
 }
 
-interface Candidate {
+interface SeriesEntry {
   readonly name: Adaptation;
   /** Words that suggest it, in a refusal that is not known. */
   readonly hint?: RegExp;
@@ -36,7 +36,7 @@ const EARLIER_REASONING = /reasoning(?![ ._]?effort)|thinking|encrypted/i;
 
 const tools = ({ functions }: ModelRequest) => functions;
 const format = ({ request }: ModelRequest) => jsonFormatOf(request);
-const images = ({ context }: ModelRequest) => context.flatMap(imagesOf).map(({ url }) => url);
+const images = ({ context }: ModelRequest) => imageUrls(context);
 const files = ({ context }: ModelRequest) =>
   context.flatMap(partsOf).filter((part) => part._tag === "File");
 /** This is the same for all the requests of one conversation. */
@@ -44,7 +44,7 @@ const firstReasoning = ({ context }: ModelRequest) =>
   context.find((entry) => entry._tag === "Reasoning")?.text;
 
 /** In order of what they lose, the least first. */
-const SERIES: ReadonlyArray<Candidate> = [
+const SERIES: ReadonlyArray<SeriesEntry> = [
   { name: "omit_user", hint: /body\.user|(parameter|field|argument)\W{1,4}user|safety_id/i },
   { name: "omit_prompt_cache", hint: /prompt_cache/ },
   { name: "max_completion_tokens", hint: /max_(completion_)?tokens/, adds: true },
@@ -100,35 +100,28 @@ const SERIES: ReadonlyArray<Candidate> = [
   { name: "omit_refused_images" },
 ];
 
-const candidate = (name: Adaptation) => SERIES.find((one) => one.name === name);
+const entryFor = (name: Adaptation) => SERIES.find((one) => one.name === name);
 
-export const addsToRequest = ({ name }: Step): boolean => candidate(name)?.adds ?? false;
+export const addsToRequest = ({ name }: AdaptationStep): boolean => entryFor(name)?.adds ?? false;
 
 /** Whether a refusal seems to be of the very thing that a step added. */
-export const isRefusedItself = (step: Step, wording: string): boolean =>
-  addsToRequest(step) && candidate(step.name)?.hint?.test(wording) === true;
+export const isRefusedItself = (step: AdaptationStep, wording: string): boolean =>
+  addsToRequest(step) && entryFor(step.name)?.hint?.test(wording) === true;
 
 /**
  * The part of a request that a step is remembered for. A step that was found by trying may have
  * mended only that request's own oddity, which says nothing of other schemas or values.
  */
-export const subjectOf = ({ name, holdsFor }: Step): Candidate["subject"] =>
-  holdsFor ? undefined : candidate(name)?.subject;
-
-/** A server's own words, without the upstream's name and the model's, which could be any words. */
-export const wordingOf = ({ message }: UpstreamError, model: string): string => {
-  const wording = message.replace(/^Upstream '.*?' answered HTTP \d+[^:]*: /, "");
-  // A name that is an ordinary word may be a part of the wording.
-  return /[\d/:_-]/.test(model) ? wording.replaceAll(model, "NAME") : wording;
-};
+export const subjectOf = ({ name, holdsFor }: AdaptationStep): SeriesEntry["subject"] =>
+  holdsFor ? undefined : entryFor(name)?.subject;
 
 export const isSchemaRefusal = ({ status, message }: UpstreamError): boolean =>
   [400, 422, 500, 502].includes(status) && SCHEMA.test(message);
 
 /** The steps that a known wording calls for. */
-export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<Step> => {
+export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> => {
   const leastOutputTokens = minOutputLimitIn(wording);
-  const steps: ReadonlyArray<Step> = leastOutputTokens > 0
+  const steps: ReadonlyArray<AdaptationStep> = leastOutputTokens > 0
     ? [{ name: "minimum_output_tokens", change: { leastOutputTokens } }]
     : adaptationsAskedBy(wording).flatMap((name) =>
       name === "nearest_effort"
@@ -139,7 +132,7 @@ export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<
 };
 
 /** The steps that the words of an unknown refusal suggest. */
-export const hintedSteps = (wording: string, call: ModelRequest): ReadonlyArray<Step> =>
+export const hintedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> =>
   SERIES.filter(({ hint }) => hint?.test(wording)).flatMap(({ name }) =>
     name === "nearest_effort" ? nearestEfforts(call, wording).slice(0, 2) : stepsFor(name, call)
   );
@@ -150,12 +143,12 @@ export const soundsDeliberate = (wording: string): boolean =>
     wording,
   );
 
-export const allSteps = (call: ModelRequest): ReadonlyArray<Step> =>
+export const allSteps = (call: ModelRequest): ReadonlyArray<AdaptationStep> =>
   SERIES.flatMap(({ name }) => stepsFor(name, call));
 
-const switchOn = (name: Adaptation): Step => ({ name, change: { adaptations: [name] } });
+const switchOn = (name: Adaptation): AdaptationStep => ({ name, change: { adaptations: [name] } });
 
-const stepsFor = (name: Adaptation, call: ModelRequest): ReadonlyArray<Step> => {
+const stepsFor = (name: Adaptation, call: ModelRequest): ReadonlyArray<AdaptationStep> => {
   switch (name) {
     case "nearest_effort":
       return nearestEfforts(call, "").slice(0, 1);
@@ -179,7 +172,10 @@ const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ul
 const USUAL_EFFORTS = ["low", "medium", "high"];
 
 /** Any other word than these is the client's own mistake, or a server's own word. */
-const replaceEffort = ({ request }: ModelRequest, by: string | null): ReadonlyArray<Step> => {
+const replaceEffort = (
+  { request }: ModelRequest,
+  by: string | null,
+): ReadonlyArray<AdaptationStep> => {
   const effort = request.reasoning?.effort ?? "";
   const name = by === null ? "omit_effort" : "nearest_effort";
   return EFFORTS.includes(effort) ? [{ name, change: { efforts: { [effort]: by } } }] : [];
@@ -189,7 +185,7 @@ const replaceEffort = ({ request }: ModelRequest, by: string | null): ReadonlyAr
  * The other efforts that a refusal lists, or else the usual ones, the nearest first.
  * Of two that are as near, the one that is closer to "high" comes first, or else the higher.
  */
-const nearestEfforts = (call: ModelRequest, wording: string): ReadonlyArray<Step> => {
+const nearestEfforts = (call: ModelRequest, wording: string): ReadonlyArray<AdaptationStep> => {
   const asked = call.request.reasoning?.effort ?? "";
   const words = new Set(wording.toLowerCase().match(/\w+/g));
   // A client that asked for some reasoning is better off with the model's default than with none.

@@ -7,7 +7,7 @@ import {
   type JsonObject,
   withoutEmpty,
 } from "../../json.ts";
-import { isEmptyObject } from "../call_arguments.ts";
+import { isEmptyObject } from "../../repair/argument_framing.ts";
 import {
   type Draft,
   type ItemWriter,

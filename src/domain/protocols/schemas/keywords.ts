@@ -9,6 +9,7 @@ import {
   type JsonObject,
   stringifyJson,
 } from "../../json.ts";
+import { valuesOf } from "../../json_schema/read.ts";
 
 /** What the model is shown of a tool, apart from its name. */
 export interface Definition {
@@ -130,22 +131,4 @@ export const unite = (schemas: ReadonlyArray<JsonObject>): JsonObject => {
     ...(values.every(Array.isArray) && { enum: distinct(values.flat()) }),
     ...(items.length > 0 && { items: combined(items, "anyOf") }),
   };
-};
-
-const valuesOf = (schema: JsonObject): unknown => "const" in schema ? [schema.const] : schema.enum;
-
-/** The types that a schema states, or else the one that its other keywords imply. */
-export const typesOf = (schema: JsonObject): ReadonlyArray<string> => {
-  const stated = [schema.type].flat().filter((type) => typeof type === "string");
-  if (stated.length > 0) return stated;
-  if (schema.properties !== undefined) return ["object"];
-  if ((schema.items ?? schema.prefixItems) !== undefined) return ["array"];
-  return [...new Set(asArray(valuesOf(schema)).map(typeOfValue))];
-};
-
-const typeOfValue = (value: unknown): string => {
-  if (value === null) return "null";
-  if (Array.isArray(value)) return "array";
-  if (isObject(value)) return "object";
-  return typeof value === "string" || typeof value === "boolean" ? typeof value : "number";
 };

@@ -1,11 +1,12 @@
 // The upstream's copy of a tool's JSON Schema. The one that clients see never changes.
 import { isDeepStrictEqual } from "node:util";
 import { asNumber, asObject, isObject, type JsonObject } from "../../json.ts";
+import { resolveReference } from "../../json_schema/read.ts";
 import type { FunctionTool } from "../../responses/tools.ts";
 import type { Adaptation } from "../adaptations.ts";
 import type { Adapter } from "../profile.ts";
 import { type Definition, mapSubschemas, partition } from "./keywords.ts";
-import { inlineReferences, resolve } from "./references.ts";
+import { inlineReferences } from "./references.ts";
 import { flattenRoot, toBasic, toPlain } from "./simplify.ts";
 
 /** A tool's description and parameters, in a form that the server takes and shows to the model. */
@@ -46,7 +47,7 @@ const MAX_REPETITION = 1000;
 const forGrammar = ({ description, parameters }: Definition): Definition => {
   const isExpressible = (keyword: string, value: unknown) =>
     keyword !== "pattern" &&
-    !(keyword === "$ref" && (value === "#" || resolve(value, parameters) === undefined)) &&
+    !(keyword === "$ref" && (value === "#" || !isObject(resolveReference(value, parameters)))) &&
     !(LENGTH_KEYWORDS.includes(keyword) && (asNumber(value) ?? 0) > MAX_REPETITION);
   const relax = (schema: JsonObject): JsonObject => ({
     // In a grammar, the empty `properties` about to be added would allow nothing but `{}`.

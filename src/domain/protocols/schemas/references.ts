@@ -1,20 +1,7 @@
-// Follows the `$ref`s in a tool's JSON Schema.
-import { unescape } from "node:querystring";
+// Inlines the `$ref`s in a tool's JSON Schema.
 import { asObject, isObject, type JsonObject, stringifyJson, withoutEmpty } from "../../json.ts";
+import { resolveReference } from "../../json_schema/read.ts";
 import { type Definition, describing, intersect, mapSubschemas, MAX_DEPTH } from "./keywords.ts";
-
-/** The schema that a `$ref` points at, if it is a pointer into `root` that leads to one. */
-export const resolve = (ref: unknown, root: JsonObject): JsonObject | undefined => {
-  if (typeof ref !== "string" || !(ref === "#" || ref.startsWith("#/"))) return undefined;
-  const target = ref.split("/").slice(1).reduce<unknown>(child, root);
-  return isObject(target) ? target : undefined;
-};
-
-const child = (parent: unknown, token: string): unknown => {
-  const key = unescape(token).replaceAll("~1", "/").replaceAll("~0", "~");
-  if (Array.isArray(parent)) return parent[Number(key)];
-  return Object.hasOwn(asObject(parent), key) ? asObject(parent)[key] : undefined;
-};
 
 /** How many references are followed one inside another. Each is tried until the result fits. */
 const DEPTHS = [16, 4, 2, 1];
@@ -64,13 +51,17 @@ const inline = (root: JsonObject, maxReferences: number, budget: number): Inline
     const own = mapSubschemas(rest, (inner) => visit(inner, open, depth + 1));
     if ($ref === undefined) return own;
 
-    const target = resolve($ref, root);
-    const isFollowed = target !== undefined && target !== root && !open.includes(target) &&
+    const target = resolveReference($ref, root);
+    const isFollowed = isObject(target) && target !== root && !open.includes(target) &&
       open.length < maxReferences && depth < MAX_DEPTH && canAfford(target);
     if (isFollowed) return intersect([own, asObject(visit(target, [...open, target], depth + 1))]);
     isComplete = false;
-    const type = typeof target?.type === "string" ? { type: target.type } : {};
-    return { ...type, ...own, description: describing(own.description, { $ref }) };
+    const { type } = asObject(target);
+    return {
+      ...(typeof type === "string" && { type }),
+      ...own,
+      description: describing(own.description, { $ref }),
+    };
   };
 
   const schema = asObject(visit(root, [], 0));

@@ -1,6 +1,7 @@
 // Rewrites a tool's JSON Schema with fewer keywords. What a rewrite takes out is put in a
 // description, so the model still knows all that the tool demands.
 import { asArray, asObject, isObject, type JsonObject, withoutEmpty } from "../../json.ts";
+import { typesOf } from "../../json_schema/read.ts";
 import {
   alternatives,
   type Definition,
@@ -9,7 +10,6 @@ import {
   mapValues,
   MAX_DEPTH,
   partition,
-  typesOf,
   unite,
 } from "./keywords.ts";
 import { inlineReferences } from "./references.ts";

@@ -3,14 +3,13 @@
 import type { FetchLike } from "@modelcontextprotocol/sdk/shared/transport.js";
 import { Effect } from "effect";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
-import { stringifyMarked, unmarkText, unmarkValue } from "../../../domain/exact_number.ts";
 import {
-  asObject,
-  type JsonObject,
   markRoundedNumbers,
-  parseJson,
-  parseJsonOrThrow,
-} from "../../../domain/json.ts";
+  stringifyMarked,
+  unmarkText,
+  unmarkValue,
+} from "../../../domain/exact_number.ts";
+import { asObject, type JsonObject, parseJson, parseJsonOrThrow } from "../../../domain/json.ts";
 import type { Connection } from "./connection.ts";
 
 /** The client's side. The connection's transport must use `exactFetch`. */

@@ -2,7 +2,7 @@
 // each lane, and the responses that it continued.
 import { Effect, type Scope } from "effect";
 import type { HistoryItem, InputHistory } from "../../../../domain/conversation/history.ts";
-import { countValues } from "../../../../domain/json.ts";
+import { countValues } from "../../../../domain/json_text.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
 import { InFlight, scopedReservation } from "../../../../services/admission/in_flight.ts";

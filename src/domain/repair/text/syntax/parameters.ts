@@ -1,6 +1,7 @@
 // Some formats write every value as plain text. The tool's schema says what that text is.
-import { asArray, asObject, asString, type JsonObject, parseJson } from "../../json.ts";
-import { SchemaBranches } from "../schema_branches.ts";
+import { asArray, asObject, asString, type JsonObject, parseJson } from "../../../json.ts";
+import { SchemaBranches } from "../../../json_schema/branches.ts";
+import { typesOf } from "../../../json_schema/read.ts";
 import { parseLiteral } from "./literals.ts";
 
 /** The work allowed for one call. Past it, every value is a string. */
@@ -26,7 +27,7 @@ export class Parameters {
 
   /** The JSON for a value that was written as `text`. It stays a string unless it is another type. */
   toJson(key: string, text: string): string {
-    const types = new Set(this.#schemasOf(key).flatMap(this.#partsOf).flatMap(typesIn));
+    const types = new Set(this.#schemasOf(key).flatMap(this.#partsOf).flatMap(typesOf));
     const string = JSON.stringify(text);
     if (this.#branches.isExhausted) return string;
     if (types.size === 0) return parseJson(text) === undefined ? string : text.trim();
@@ -48,9 +49,3 @@ export class Parameters {
     ...new Set(this.#branches.of([schema]).flat()),
   ];
 }
-
-const typesIn = (schema: JsonObject): ReadonlyArray<string> => {
-  if (schema.type !== undefined) return [schema.type].flat().map(asString);
-  const values = "const" in schema ? [schema.const] : asArray(schema.enum);
-  return values.map((value) => value === null ? "null" : typeof value);
-};

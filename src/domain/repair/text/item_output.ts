@@ -1,6 +1,6 @@
-import { type ModelItem, textPart } from "../conversation/context.ts";
-import { asNumber, asObject } from "../json.ts";
-import type { Close, Delta, DeltaKind, ModelEvent } from "../protocols/events.ts";
+import { type ModelItem, textPart } from "../../conversation/context.ts";
+import { asNumber, asObject } from "../../json.ts";
+import type { Close, Delta, DeltaKind, ModelEvent } from "../../protocols/events.ts";
 
 export type Emit = (event: ModelEvent) => void;
 

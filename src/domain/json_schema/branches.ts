@@ -1,6 +1,6 @@
 // Spells out the choices in a JSON Schema, by resolving `$ref`, `allOf`, `anyOf` and `oneOf`.
-import { Option } from "effect";
-import { asArray, asString, isObject, type JsonObject } from "../json.ts";
+import { asArray, isObject, type JsonObject } from "../json.ts";
+import { resolveReference } from "./read.ts";
 
 /** One way to meet a schema: the value has to meet the plain keywords of each of these. */
 export type Branch = ReadonlyArray<JsonObject>;
@@ -51,7 +51,7 @@ export class SchemaBranches {
     const unions = [schema.anyOf, schema.oneOf].map(asArray).filter(({ length }) => length > 0);
     const branches = this.#allOf([
       [[schema]],
-      expand(resolve(this.#root, asString(schema.$ref))),
+      expand(resolveReference(schema.$ref, this.#root)),
       ...asArray(schema.allOf).map(expand),
       ...unions.map((union) => union.flatMap(expand)),
     ]);
@@ -72,16 +72,3 @@ export class SchemaBranches {
 
 const sizeOf = (branches: Branches): number =>
   branches.reduce((size, { length }) => size + length + 1, 0);
-
-const decodeFragment = Option.liftThrowable(decodeURIComponent);
-
-/** Follows a JSON Pointer within the schema. Any other reference gives `undefined`. */
-const resolve = (root: JsonObject, reference: string): unknown => {
-  const [start, ...path] = Option.getOrElse(decodeFragment(reference), () => "").split("/");
-  if (start !== "#") return undefined;
-  return path.reduce<unknown>((parent, escaped) => {
-    const key = escaped.replaceAll("~1", "/").replaceAll("~0", "~");
-    if (Array.isArray(parent)) return asArray(parent)[Number(key)];
-    return isObject(parent) && Object.hasOwn(parent, key) ? parent[key] : undefined;
-  }, root);
-};

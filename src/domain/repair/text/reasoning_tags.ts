@@ -1,6 +1,6 @@
-import type { Message, Reasoning } from "../conversation/context.ts";
-import type { Close, Delta, ModelEvent } from "../protocols/events.ts";
-import { type OnWorkaround, repair } from "../workarounds.ts";
+import type { Message, Reasoning } from "../../conversation/context.ts";
+import type { Close, Delta, ModelEvent } from "../../protocols/events.ts";
+import { type OnWorkaround, repair } from "../../workarounds.ts";
 import { type Block, BLOCKS, REASONING_TAGS } from "./families.ts";
 import { HeldText } from "./held_text.ts";
 import { type Emit, ItemOutput, shiftAnnotations } from "./item_output.ts";

@@ -1,6 +1,6 @@
 // Calls that look like XML, with a tag around each argument. They are not XML: nothing in a value
 // is escaped, so only what follows a closing tag shows whether it is one.
-import { type CallSite, readArguments, seesClose, type Syntax } from "./calls.ts";
+import { type CallSite, readArgumentObject, seesClose, type Syntax } from "./calls.ts";
 import { type Fields, objectOf, parseLiteral } from "./literals.ts";
 import { Parameters } from "./parameters.ts";
 import type { Reader } from "./reader.ts";
@@ -32,7 +32,7 @@ export const tagged = (tags: Tags): Syntax => (reader, site) => {
   const fields: Fields = new Map();
 
   // Llama always has JSON in place of the arguments' tags, and other families do at times.
-  const json = reader.lookAhead(() => reader.take("{")) ? readArguments(reader) : "";
+  const json = reader.lookAhead(() => reader.take("{")) ? readArgumentObject(reader) : "";
   if (json === undefined) return undefined;
   if (json !== "") reader.take(">");
 

@@ -1,6 +1,6 @@
 // Reads values as models write them, in JSON, in Python or in Gemma's notation, and gives them as
 // JSON text. A number is never converted, so it keeps its digits.
-import { asString, parseJson } from "../../json.ts";
+import { asString, parseJson } from "../../../json.ts";
 import { Reader } from "./reader.ts";
 
 /** An object's keys, each with its value as JSON text. */

@@ -1,9 +1,9 @@
 // Repairs what open models write as text when their server does not parse it: reasoning and calls.
-import type { ModelEvent } from "../protocols/events.ts";
-import type { Route } from "../protocols/mod.ts";
-import { followsFormat, type JsonFormat } from "../responses/text_format.ts";
-import { type OfferedTool, toolFinder } from "../tools/toolset.ts";
-import type { OnWorkaround } from "../workarounds.ts";
+import type { ModelEvent } from "../../protocols/events.ts";
+import type { Route } from "../../protocols/mod.ts";
+import { followsFormat, type JsonFormat } from "../../responses/text_format.ts";
+import { type OfferedTool, toolFinder } from "../../tools/toolset.ts";
+import type { OnWorkaround } from "../../workarounds.ts";
 import { ReasoningTags, UNOPENED_TAG } from "./reasoning_tags.ts";
 import { TextCalls } from "./text_calls.ts";
 
@@ -17,9 +17,9 @@ export interface RepairOptions {
 }
 
 /** Takes a round's events in batches. The result does not depend on how its text is split. */
-export type Repair = (events: Array<ModelEvent>) => Array<ModelEvent>;
+export type TextRepair = (events: Array<ModelEvent>) => Array<ModelEvent>;
 
-export const makeRepair = ({ route, offered, format, onRepair }: RepairOptions): Repair => {
+export const makeTextRepair = ({ route, offered, format, onRepair }: RepairOptions): TextRepair => {
   if (route.repair === false) return (events) => events;
   let out: Array<ModelEvent> = [];
   let find: ReturnType<typeof toolFinder> | undefined;

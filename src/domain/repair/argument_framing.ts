@@ -3,6 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { parseArguments } from "../conversation/context.ts";
 import { asString, parseJson } from "../json.ts";
+import { ValueScanner } from "../json_text.ts";
 import { repair, type Workaround } from "../workarounds.ts";
 
 const REPEATED = repair(
@@ -15,28 +16,6 @@ const WRAPPED = repair(
   "A call's arguments came in a string, a list or a code fence, or beside stray tokens. They were " +
     "taken out.",
 );
-
-/** Follows JSON text piece by piece, to find where its first value ends without parsing it. */
-export class ValueScanner {
-  #depth = 0;
-  #inString = false;
-  #escaped = false;
-
-  /** The position just after the value, or -1 if it goes on. It must be an object, list or string. */
-  endIn(text: string, from = 0): number {
-    for (let at = from; at < text.length; at++) {
-      const char = text[at];
-      if (this.#escaped) this.#escaped = false;
-      else if (char === '"') {
-        this.#inString = !this.#inString;
-        if (!this.#inString && this.#depth === 0) return at + 1;
-      } else if (this.#inString) this.#escaped = char === "\\";
-      else if (char === "{" || char === "[") this.#depth++;
-      else if ((char === "}" || char === "]") && --this.#depth === 0) return at + 1;
-    }
-    return -1;
-  }
-}
 
 export interface Repaired {
   readonly text: string;

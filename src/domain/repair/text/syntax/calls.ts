@@ -1,6 +1,6 @@
 // The ways in which models write a call, apart from the markers around it.
-import { asString, isObject, parseJson } from "../../json.ts";
-import type { FunctionTool } from "../../responses/tools.ts";
+import { asString, isObject, parseJson } from "../../../json.ts";
+import type { FunctionTool } from "../../../responses/tools.ts";
 import { objectOf, parseLiteral, readFields, readList, readLiteral } from "./literals.ts";
 import { Parameters } from "./parameters.ts";
 import type { Reader } from "./reader.ts";
@@ -35,7 +35,7 @@ export const seesClose = (reader: Reader, { close }: CallSite): boolean =>
   reader.lookAhead(() => reader.takeOneOf(close) !== undefined);
 
 /** Reads an object of arguments, which may be inside a JSON string. */
-export const readArguments = (reader: Reader): string | undefined => {
+export const readArgumentObject = (reader: Reader): string | undefined => {
   reader.skipSpace();
   const start = reader.at;
   if (!['"', "{"].includes(reader.peek())) return undefined;
@@ -86,7 +86,7 @@ const readJsonCall = (reader: Reader, site: CallSite, isOuter = true): WrittenCa
     if (role === undefined || !reader.take(":")) return undefined;
     if (role === "arguments") {
       if (args !== undefined) return undefined;
-      args = site.isMarked && reader.takeOneOf(NO_ARGUMENTS) ? "{}" : readArguments(reader);
+      args = site.isMarked && reader.takeOneOf(NO_ARGUMENTS) ? "{}" : readArgumentObject(reader);
       if (args === undefined) return undefined;
     } else if (role === "call" && isOuter) {
       const inner = readJsonCall(reader, site, false);
@@ -157,7 +157,7 @@ export const mistral: Syntax = (reader, site) => {
   if (name === undefined) return undefined;
   const id = reader.take("[CALL_ID]") ? reader.takeName() : undefined;
   const hasArguments = reader.take("[ARGS]") || site.isMarked || reader.sees("{");
-  return hasArguments ? callOf(name, readArguments(reader), id) : undefined;
+  return hasArguments ? callOf(name, readArgumentObject(reader), id) : undefined;
 };
 
 /** `functions.tides:0<|tool_call_argument_begin|>{...}` */
@@ -168,7 +168,7 @@ export const kimi: Syntax = (reader, site) => {
   const number = reader.take(":") ? reader.takeName() : "";
   const isCall = reader.take("<|tool_call_argument_begin|>") || (hasPrefix && number !== "");
   const id = number === "" ? undefined : `functions.${name}:${number}`;
-  return isCall ? callOf(name, readArguments(reader), id) : undefined;
+  return isCall ? callOf(name, readArgumentObject(reader), id) : undefined;
 };
 
 const DEEPSEEK_SEPARATORS = ["<｜tool▁sep｜>", "<|tool▁sep|>"];
@@ -178,7 +178,7 @@ export const deepSeek: Syntax = (reader) => {
   const first = reader.takeName();
   if (reader.takeOneOf(DEEPSEEK_SEPARATORS) === undefined) return undefined;
   const name = (first === "function" && reader.takeName()) || first;
-  return callOf(name, inFence(reader, () => readArguments(reader)));
+  return callOf(name, inFence(reader, () => readArgumentObject(reader)));
 };
 
 const HARMONY_HEADER = [
@@ -199,7 +199,7 @@ export const harmony: Syntax = (reader, { tools }) => {
   // With the markers stripped, the rest of the header runs on from the name.
   const name = tools.find(recipient) ? recipient : recipient.replace(/(?:json|commentary)$/, "");
   reader.takeAll(HARMONY_HEADER);
-  return callOf(name, readArguments(reader));
+  return callOf(name, readArgumentObject(reader));
 };
 
 const UNQUOTED = /[^,{}[\]<"'\n]*/y;

@@ -1,4 +1,4 @@
-import type { Delta } from "../protocols/events.ts";
+import type { Delta } from "../../protocols/events.ts";
 import { CALL_FORMATS, REASONING_TAGS } from "./families.ts";
 import { continuesSentence, type Markup, readMarkups } from "./find_calls.ts";
 import { HeldText } from "./held_text.ts";

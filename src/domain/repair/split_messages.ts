@@ -1,8 +1,8 @@
 // Puts together a message that reasoning or a call has split.
 import { type Reasoning, textOf, textPart } from "../conversation/context.ts";
 import { asArray } from "../json.ts";
+import type { Close, ItemEvent, ModelEvent, Open } from "../protocols/events.ts";
 import { type OnWorkaround, repair } from "../workarounds.ts";
-import type { Close, ItemEvent, ModelEvent, Open } from "./events.ts";
 
 const JOINED = repair(
   "split_message",

@@ -1,5 +1,6 @@
 // How model servers word a prompt that does not fit, and the sizes that they give.
-import { asNumber, type JsonObject } from "../json.ts";
+import { asNumber, type JsonObject } from "../../json.ts";
+import type { Wording } from "./wording.ts";
 
 /** What an overflow error states, in tokens. */
 export interface Overflow {
@@ -20,16 +21,13 @@ export interface Overflow {
   readonly isSilent?: boolean;
 }
 
-interface Wording {
-  /** The server and version that says this. A hosted API has no version. */
-  readonly source: string;
-  /** Its groups are named after the sizes of `Overflow`, or `total` and `output`. */
-  readonly pattern: RegExp;
+/** The pattern's groups are named after the sizes of `Overflow`, or `total` and `output`. */
+interface OverflowWording extends Wording {
   readonly isCrowded?: true;
 }
 
 /** A message may match several entries, and each adds the sizes that it finds. */
-const WORDINGS: ReadonlyArray<Wording> = [
+const WORDINGS: ReadonlyArray<OverflowWording> = [
   {
     source: "vLLM 0.9 to 0.18, OpenAI, DeepSeek, OpenRouter",
     pattern: /maximum context length is (?<window>\d+)/i,

@@ -1,4 +1,4 @@
-import type { Delta } from "../protocols/events.ts";
+import type { Delta } from "../../protocols/events.ts";
 
 /** Up to this length, held text is read again at each delta. */
 const SHORT = 512;

@@ -1,16 +1,14 @@
 // How servers word the refusal of a part of a request, and what each wording calls for. A wording
 // is only a short cut: `steps.ts` has the series that is tried when none of them matches.
 import type { Adaptation } from "../adaptations.ts";
+import type { Wording } from "./wording.ts";
 
-interface Wording {
-  /** The server, and its version or the date of the report. */
-  readonly source: string;
-  readonly pattern: RegExp;
+interface PartWording extends Wording {
   /** What to try, in order. */
   readonly adapt: ReadonlyArray<Adaptation>;
 }
 
-const EFFORT: ReadonlyArray<Wording> = [
+const EFFORT: ReadonlyArray<PartWording> = [
   { source: "Ollama 0.24", pattern: /does not support thinking/, adapt: ["omit_effort"] },
   {
     source: "OpenAI, 2026",
@@ -25,7 +23,7 @@ const EFFORT: ReadonlyArray<Wording> = [
 ];
 
 /** These refuse one effort, and most of them list the others. */
-const EFFORT_VALUE: ReadonlyArray<Wording> = [
+const EFFORT_VALUE: ReadonlyArray<PartWording> = [
   { source: "Ollama 0.24", pattern: /invalid reasoning value/, adapt: ["nearest_effort"] },
   { source: "Ollama 0.33", pattern: /unsupported \S+ reasoning effort/, adapt: ["nearest_effort"] },
   {
@@ -40,7 +38,7 @@ const EFFORT_VALUE: ReadonlyArray<Wording> = [
   },
 ];
 
-const TOOL_CHOICE: ReadonlyArray<Wording> = [
+const TOOL_CHOICE: ReadonlyArray<PartWording> = [
   {
     source: "LM Studio, 2026",
     pattern: /Invalid tool_choice type: 'object'/,
@@ -63,7 +61,7 @@ const TOOL_CHOICE: ReadonlyArray<Wording> = [
   },
 ];
 
-const FORMAT: ReadonlyArray<Wording> = [
+const FORMAT: ReadonlyArray<PartWording> = [
   {
     source: "DeepSeek, 2026",
     pattern: /This response_format type is unavailable/,
@@ -86,7 +84,7 @@ const FORMAT: ReadonlyArray<Wording> = [
   },
 ];
 
-const TOOL_SCHEMA: ReadonlyArray<Wording> = [
+const TOOL_SCHEMA: ReadonlyArray<PartWording> = [
   {
     source: "Anthropic, 2026-08",
     pattern: /does not support oneOf, allOf, or anyOf at the top level/,
@@ -119,7 +117,7 @@ const TOOL_SCHEMA: ReadonlyArray<Wording> = [
   },
 ];
 
-const HISTORY: ReadonlyArray<Wording> = [
+const HISTORY: ReadonlyArray<PartWording> = [
   {
     source: "mistral-common 1.11",
     pattern: /with a length of 9/,
@@ -159,7 +157,7 @@ const HISTORY: ReadonlyArray<Wording> = [
   },
 ];
 
-const EARLIER_REASONING: ReadonlyArray<Wording> = [
+const EARLIER_REASONING: ReadonlyArray<PartWording> = [
   {
     // V4 Pro takes an empty string for a missing one.
     source: "DeepSeek, 2026-04",
@@ -183,7 +181,7 @@ const EARLIER_REASONING: ReadonlyArray<Wording> = [
   },
 ];
 
-const OUTPUT_LIMIT: ReadonlyArray<Wording> = [
+const OUTPUT_LIMIT: ReadonlyArray<PartWording> = [
   {
     source: "OpenAI, 2026",
     pattern: /Use 'max_completion_tokens' instead/,

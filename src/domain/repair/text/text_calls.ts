@@ -1,7 +1,7 @@
-import type { Call } from "../conversation/context.ts";
-import { isObject, parseJsonWithin, stringifyJson } from "../json.ts";
-import type { Close, Ending, ItemEvent, ModelEvent, Open } from "../protocols/events.ts";
-import { type OnWorkaround, repair } from "../workarounds.ts";
+import type { Call } from "../../conversation/context.ts";
+import { isObject, parseJsonWithin, stringifyJson } from "../../json.ts";
+import type { Close, Ending, ItemEvent, ModelEvent, Open } from "../../protocols/events.ts";
+import { type OnWorkaround, repair } from "../../workarounds.ts";
 import { CallScanner } from "./call_scanner.ts";
 import type { Markup } from "./find_calls.ts";
 import { type Emit, ItemOutput } from "./item_output.ts";
