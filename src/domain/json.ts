@@ -83,6 +83,13 @@ export const toWellFormedJson = (value: unknown): string => {
     : json;
 };
 
+/** Unlike an assignment, this keeps a property that is named `__proto__`. */
+export const mapValues = (
+  object: JsonObject,
+  f: (value: unknown, key: string) => unknown,
+): JsonObject =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, f(value, key)]));
+
 /** Leaves out the fields that are `null` or `undefined`: strict servers refuse them. */
 export const withoutEmpty = (fields: JsonObject): JsonObject =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));

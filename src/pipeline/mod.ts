@@ -14,7 +14,7 @@ import { emit as emitWith } from "./stages/emit/mod.ts";
 
 export { parse } from "./stages/parse.ts";
 export { reorder } from "./stages/reorder.ts";
-export { intercept } from "./stages/intercept.ts";
+export { intercept } from "./stages/intercept/mod.ts";
 export { execute } from "./stages/execute.ts";
 export { budget } from "./stages/budget.ts";
 export type { ModelEvent } from "../domain/protocols/events.ts";

@@ -17,7 +17,7 @@ import { budget } from "./stages/budget.ts";
 import { compact } from "./stages/compact.ts";
 import { emit } from "./stages/emit/mod.ts";
 import { execute } from "./stages/execute.ts";
-import { intercept } from "./stages/intercept.ts";
+import { intercept } from "./stages/intercept/mod.ts";
 import { parse } from "./stages/parse.ts";
 import { reorder } from "./stages/reorder.ts";
 

@@ -44,9 +44,8 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
 
   const parts = yield* reportParts(checksOf(startup), screen);
   // The models come last, since they can be slow. The demo's follows a script, whatever it is asked.
-  const upstreams = Object.entries(
-    flags.noModels || startup.isDemo ? {} : startup.settings.upstreams,
-  )
+  const asked = flags.noModels || startup.isDemo ? {} : startup.settings.upstreams;
+  const upstreams = Object.entries(asked)
     .filter(([name]) => parts.get(`upstreams.${name}`)?.status !== "fail");
   const show = showOn(screen);
   const models = (yield* Effect.forEach(

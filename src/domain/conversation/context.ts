@@ -96,6 +96,14 @@ export const textPart = (text: string): TextPart => ({ _tag: "Text", text });
 /** Text from the gateway. Brackets set it apart from what a user or a tool wrote. */
 export const note = (text: string): TextPart => textPart(`[${text}]`);
 
+/** A message from the gateway. It has the user's role, which every template allows anywhere. */
+export const noteMessage = (first: Part, rest: ReadonlyArray<Part> = []): Message => ({
+  _tag: "Message",
+  role: "user",
+  aside: "note",
+  parts: [first, ...rest],
+});
+
 export const partsOf = (entry: Entry): ReadonlyArray<Part> =>
   entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
 

@@ -15,7 +15,14 @@ import { withoutBase64 } from "../media/base64.ts";
 import { actionArguments, actionToolOfCall } from "../tools/action_tools.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../tools/views.ts";
-import { type Entry, type ModelContext, note, type Part, textPart } from "./context.ts";
+import {
+  type Entry,
+  type ModelContext,
+  note,
+  noteMessage,
+  type Part,
+  textPart,
+} from "./context.ts";
 import { leftOut, outputParts, toParts } from "./parts.ts";
 
 type Entries = ReadonlyArray<Entry>;
@@ -59,15 +66,8 @@ export const plainEntries = (item: JsonObject, position: number): Entries | unde
 /** Codex reports what happens between turns as the output of a call that was never made. */
 export const outputWithoutCall = (item: JsonObject, parts: ReadonlyArray<Part>): Entry => {
   const name = [item.namespace, item.name].map(asString).filter(Boolean).join(".");
-  return aside(note(`Output from ${name ? `the tool ${name}` : "a tool"}:`), ...parts);
+  return noteMessage(note(`Output from ${name ? `the tool ${name}` : "a tool"}:`), parts);
 };
-
-const aside = (...parts: ReadonlyArray<Part>): Entry => ({
-  _tag: "Message",
-  role: "user",
-  aside: "note",
-  parts,
-});
 
 /** The items that are neither calls nor outputs. */
 const STATEMENTS = new Map<string, (item: JsonObject) => Entries>([
@@ -80,14 +80,20 @@ const STATEMENTS = new Map<string, (item: JsonObject) => Entries>([
       ...toParts(content),
     ],
   }]],
-  ["current_time_reminder", (item) => [aside(note(`The time is ${asString(item.current_time)}.`))]],
-  ["reasoning_deadline", (item) => [aside(note(`Your deadline is ${asString(item.deadline)}.`))]],
+  [
+    "current_time_reminder",
+    (item) => [noteMessage(note(`The time is ${asString(item.current_time)}.`))],
+  ],
+  [
+    "reasoning_deadline",
+    (item) => [noteMessage(note(`Your deadline is ${asString(item.deadline)}.`))],
+  ],
   // It changes the request's settings instead.
   ["configuration_update", () => []],
   // Older releases of Codex keep a commit here, for their own undo.
   ["ghost_snapshot", () => []],
   // OpenAI's earlier name for a compaction, whose content only OpenAI can read.
-  ["compaction_summary", () => [aside(leftOut("A summary of the earlier conversation"))]],
+  ["compaction_summary", () => [noteMessage(leftOut("A summary of the earlier conversation"))]],
   // Codex writes this in the place of an item that it did not know.
   ["other", () => []],
 ]);

@@ -1,6 +1,6 @@
 // The request bodies of the Responses API and of the Conversations API.
 import { Schema } from "effect";
-import { isObject, rounded } from "../json.ts";
+import { isObject, mapValues, rounded } from "../json.ts";
 import { AnyObject, decimalIn, integerFrom, maybe, Metadata, Name, Typed } from "./fields.ts";
 import { ToolChoice } from "./tools.ts";
 
@@ -78,11 +78,7 @@ export const forwardedFields = (request: ResponseRequest): typeof AnyObject.Type
 /** Makes ordinary numbers of the fields that Sluice reads. A forwarded one keeps its digits. */
 export const withRoundedSettings = (body: unknown): unknown =>
   isObject(body)
-    ? Object.fromEntries(
-      Object.entries(body).map((
-        [name, value],
-      ) => [name, Object.hasOwn(fields, name) ? rounded(value) : value]),
-    )
+    ? mapValues(body, (value, name) => Object.hasOwn(fields, name) ? rounded(value) : value)
     : rounded(body);
 
 export const wantsLogprobs = (request: ResponseRequest): boolean =>

@@ -26,7 +26,7 @@ export const textBudget = (limit: number, contextWindow = Infinity): TextBudget 
   };
 };
 
-/** Each try at least this much smaller than the last, which bounds their number. */
+/** Each try keeps at most this share of the last, which bounds their number. */
 const MAX_SHARE = 0.95;
 
 /** The bytes to which `truncateText` must bring this text, for it to be within the budget. */

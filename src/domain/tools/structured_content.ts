@@ -1,6 +1,13 @@
 // Adds to a result's text the part of its `structuredContent` that the text does not hold. MCP asks
 // servers to put the same data in both, but many write only a summary as text.
-import { asObject, isObject, type JsonObject, parseJsonWithin, stringifyJson } from "../json.ts";
+import {
+  asObject,
+  isObject,
+  type JsonObject,
+  mapValues,
+  parseJsonWithin,
+  stringifyJson,
+} from "../json.ts";
 import { countValues } from "../json_text.ts";
 import { type ContentBlock, readBlock, type ToolResult } from "./result.ts";
 
@@ -129,15 +136,11 @@ const isCopyOfBlock = (value: JsonObject, { texts, blobs }: Shown): boolean => {
 
 /** Replaces each long part that is already shown with a reference to it. */
 const withoutShown = (value: unknown, shown: Shown, depth: number): unknown => {
-  if (
-    shown.blobs.has(value) || value === undefined ||
-    stringifyJson(value).length < MIN_REFERRED_LENGTH
-  ) return value;
+  if (value === undefined || shown.blobs.has(value)) return value;
+  if (stringifyJson(value).length < MIN_REFERRED_LENGTH) return value;
   if (isShownWhole(value, shown)) return "[shown above]";
   if (depth === 0) return value;
   const shorten = (child: unknown) => withoutShown(child, shown, depth - 1);
   if (Array.isArray(value)) return value.map(shorten);
-  return isObject(value)
-    ? Object.fromEntries(Object.entries(value).map(([name, child]) => [name, shorten(child)]))
-    : value;
+  return isObject(value) ? mapValues(value, shorten) : value;
 };

@@ -1,13 +1,11 @@
 // Decides after each round whether the response goes on.
 import { Stream } from "effect";
 import {
-  awaitsClient,
   type Entry,
   type ModelItem,
   note,
-  type Part,
+  noteMessage,
   textOf,
-  type TextPart,
 } from "../../domain/conversation/context.ts";
 import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
@@ -16,34 +14,17 @@ import type { Outcome } from "../../domain/protocols/events.ts";
 import { UNREADABLE_OUTPUT_RETRY } from "../../domain/protocols/refusals/model_output.ts";
 import {
   countRepeats,
-  digestOfCall,
   isRepeating,
   NO_REPEATS,
   REPEAT_NOTE,
   REPEATED_CALLS,
 } from "../../domain/repair/repeats.ts";
-import type { Usage } from "../../domain/responses/usage.ts";
 import { adaptation } from "../../domain/workarounds.ts";
 import type { CompactedEvent, RoundDecision, SettledEvent } from "../events.ts";
 import { liftWithEnd } from "../fusion.ts";
 import { mustAnswer, type Round, type RoundState } from "../round.ts";
 import { checkAnswer, reportsLostCall, type Unmet } from "./check_answer.ts";
-
-/** What happened in a round. */
-interface RoundTotals {
-  /** In the model's order. */
-  readonly items: Array<ModelItem>;
-  /** The model's view of each result, by call id. */
-  readonly results: Map<string, ReadonlyArray<Part>>;
-  /** A digest of each gateway call that left an item, with its result. */
-  readonly settled: Array<string>;
-  hasOutput: boolean;
-  ranTool: boolean;
-  /** Whether the client has a function to run or an approval to give. */
-  awaitsClient: boolean;
-  outcome: Outcome;
-  usage?: Usage;
-}
+import { addTo, emptyTotals, type RoundTotals, withResults } from "./round_totals.ts";
 
 /** How many times in a row the model is asked again for a call that it failed to make. */
 const MAX_RETRIES = 2;
@@ -70,15 +51,7 @@ export const decide = (
   round: Round,
 ): <E, R>(events: Stream.Stream<SettledEvent, E, R>) => Stream.Stream<CompactedEvent, E, R> =>
   liftWithEnd<SettledEvent, CompactedEvent>(() => {
-    const totals: RoundTotals = {
-      items: [],
-      results: new Map(),
-      settled: [],
-      hasOutput: false,
-      ranTool: false,
-      awaitsClient: false,
-      outcome: { _tag: "Completed" },
-    };
+    const totals = emptyTotals();
     const count = (event: SettledEvent, out: Array<CompactedEvent>) => {
       out.push(event);
       if (event._tag !== "Delta") addTo(totals, event);
@@ -94,40 +67,6 @@ export const decide = (
       end: () => [decisionAfter(round, totals, check?.unmet())],
     };
   });
-
-const addTo = (totals: RoundTotals, event: SettledEvent): void => {
-  totals.hasOutput ||= event._tag !== "ModelDone";
-  switch (event._tag) {
-    case "Close":
-      totals.items.push(event.item);
-      totals.awaitsClient ||= event.item._tag === "Call" ||
-        (event.item._tag === "Opaque" && awaitsClient(event.item));
-      break;
-    case "ApprovalNeeded":
-      totals.awaitsClient = true;
-      break;
-    case "CallReady":
-      totals.items.push(event.call);
-      break;
-    case "CallRefused":
-      totals.items.push(event.call);
-      totals.results.set(event.call.callId, [note(event.reason)]);
-      break;
-    case "CallStarted":
-      totals.ranTool = true;
-      break;
-    case "ModelDone":
-      totals.outcome = event.outcome;
-      totals.usage = event.usage;
-      break;
-    case "Settled":
-      totals.results.set(event.call.callId, event.modelView);
-      totals.settled.push(digestOfCall(event.call, event.result));
-      break;
-    default:
-      break;
-  }
-};
 
 const decisionAfter = (round: Round, totals: RoundTotals, unmet?: Unmet): RoundDecision => {
   const { job, state } = round;
@@ -149,13 +88,12 @@ const decisionAfter = (round: Round, totals: RoundTotals, unmet?: Unmet): RoundD
   // An agent that got an empty but completed response would repeat its request for ever.
   return state.wasEmpty
     ? fail("The model twice ended its turn with no answer and no tool call.", "empty_response")
-    : goOn(round, totals, [...items, fromGateway(NO_ANSWER)], { wasEmpty: true });
+    : goOn(round, totals, [...items, noteMessage(NO_ANSWER)], { wasEmpty: true });
 };
 
 /** The usual next round, in which the model reads the results of its calls. */
 const giveResults = (round: Round, totals: RoundTotals): RoundDecision => {
   const { job, state } = round;
-  const results = resultsOf(totals);
   const known = state.repeats ?? NO_REPEATS;
   const repeats = job.route.repair === false || totals.settled.length === 0
     ? known
@@ -165,13 +103,7 @@ const giveResults = (round: Round, totals: RoundTotals): RoundDecision => {
 
   const isLast = mustAnswer(job, { ...state, ...change, roundsDone: state.roundsDone + 1 });
   const notes = isLast ? [NO_MORE_CALLS] : isRepeating(repeats) ? [REPEAT_NOTE] : [];
-  // A note goes in the last result. In a user's message it would make templates drop the reasoning.
-  const entries = results.map(([{ callId }, parts], at): Entry => ({
-    _tag: "Result",
-    callId,
-    parts: at === results.length - 1 ? [...parts, ...notes] : parts,
-  }));
-  return goOn(round, totals, [...totals.items, ...entries], change);
+  return goOn(round, totals, withResults(totals, notes), change);
 };
 
 const askForCall = (round: Round, totals: RoundTotals): RoundDecision => {
@@ -182,9 +114,7 @@ const askForCall = (round: Round, totals: RoundTotals): RoundDecision => {
     return fail(message, "tool_choice_ignored");
   }
   round.job.workarounds.add(FORCED_CALL_RETRY);
-  const refused = resultsOf(totals)
-    .map(([{ callId }, parts]): Entry => ({ _tag: "Result", callId, parts }));
-  return goOn(round, totals, [...totals.items, ...refused, fromGateway(NO_CALL)], { retries });
+  return goOn(round, totals, [...withResults(totals), noteMessage(NO_CALL)], { retries });
 };
 
 /** Whether the model tried to make a call, and its server could not read it. */
@@ -212,7 +142,7 @@ const askForLostCall = (round: Round, totals: RoundTotals): RoundDecision => {
   }
   round.job.workarounds.add(UNREADABLE_OUTPUT_RETRY);
   const said = totals.items.filter((item) => !isCall(item));
-  return goOn(round, totals, [...said, fromGateway(UNREADABLE)], { retries });
+  return goOn(round, totals, [...said, noteMessage(UNREADABLE)], { retries });
 };
 
 /** The number of the retry that would follow this round, unless there may be none. */
@@ -244,18 +174,6 @@ const goOn = (
     },
   };
 };
-
-const resultsOf = ({ items, results }: RoundTotals) =>
-  items.filter(isCall).map((call) =>
-    [call, results.get(call.callId) ?? [note("This call has no result.")]] as const
-  );
-
-const fromGateway = (part: TextPart): Entry => ({
-  _tag: "Message",
-  role: "user",
-  aside: "note",
-  parts: [part],
-});
 
 const finish = (outcome: Outcome): RoundDecision => ({ _tag: "Finish", outcome });
 

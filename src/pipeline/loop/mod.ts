@@ -16,7 +16,8 @@ import type { UpstreamBody } from "./call_model.ts";
 import { decide } from "./decide.ts";
 import type { Phase } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
-import { modelRound, type RoundEnd, watchRound } from "./model_round.ts";
+import { modelRound, type RoundEnd } from "./model_round.ts";
+import { watchRound } from "./watch_round.ts";
 
 type Services = Upstream | McpClients | ImageBudget | MediaSpool;
 type Intercepted = Stream.Stream<InterceptedEvent, GatewayError>;

@@ -13,11 +13,12 @@ import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fi
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
 import { findTruncation, unlessTruncated } from "../fit_context/truncation.ts";
 import { outputWithin, promptSize, realTokens, stricterWindow } from "../fit_context/window.ts";
-import { feed, write } from "../fusion.ts";
+import { write } from "../fusion.ts";
 import { untilHalted } from "../job.ts";
 import { modelRequestOf, type Round, type RoundState } from "../round.ts";
 import { callModel, type UpstreamBody } from "./call_model.ts";
 import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
+import { type RoundResult, watchRound } from "./watch_round.ts";
 
 const MAX_OVERFLOWS = 6;
 
@@ -81,24 +82,19 @@ export const modelRound = <R>(
       const retry = (error: UpstreamError) => {
         const again = { ...fitted, overflows: [...overflows, error] };
         if (isSentUnchanged(again)) return attempt(again);
-        return Channel.unwrap(
-          Effect.map(
-            learnWindow(error),
-            (smaller) =>
-              overflows.length >= MAX_OVERFLOWS
-                ? endWith(finish({ _tag: "Failed", error: refusal ?? error }))
-                : attempt({ ...again, contextWindow: smaller }),
-          ),
-        );
+        const retryWithin = (smaller: ContextWindow) =>
+          overflows.length < MAX_OVERFLOWS
+            ? attempt({ ...again, contextWindow: smaller })
+            : endWith(finish({ _tag: "Failed", error: refusal ?? error }));
+        return Channel.unwrap(Effect.map(learnWindow(error), retryWithin));
       };
-      const done = (result: RoundResult) =>
-        Channel.fromEffect(Effect.map(
-          result.truncation
-            ? learnWindow(result.truncation)
-            : Effect.as(learnFrom(result, fitted, prompt), refusal ? contextWindow : learnedWindow),
-          (learnedWindow) => ({ next: result.next, learnedWindow }),
-        ));
-
+      const done = (result: RoundResult) => {
+        const { next, truncation } = result;
+        const learnt = truncation
+          ? learnWindow(truncation)
+          : Effect.as(learnFrom(result, fitted, prompt), refusal ? contextWindow : learnedWindow);
+        return Channel.fromEffect(Effect.map(learnt, (learnedWindow) => ({ next, learnedWindow })));
+      };
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
         Channel.zipRight(callAndRun(sent, prompt, run, fitted.cuts)),
         Channel.flatMap((result) => result.overflow ? retry(result.overflow) : done(result)),
@@ -180,55 +176,3 @@ const callAndRun = <R>(
     ? Channel.flatten(waitFor(job, answer))
     : Channel.unwrap(untilHalted(job, answer));
 };
-
-/** What the loop needs to know of a round that is over. */
-interface RoundResult {
-  /** Whether the model took the prompt and began to answer. */
-  accepted: boolean;
-  usage?: Usage;
-  next?: RoundState;
-  /** The server found the prompt too long. The round's `Finish` is left out. */
-  overflow?: UpstreamError;
-  /** The server answered a part of the prompt, and that showed too late to ask again. */
-  truncation?: UpstreamError;
-}
-
-/**
- * Writes a round's events, and is done with its result. The `cuts` made for the round are written
- * only once the model answers, so that a failed call takes nothing from the conversation.
- */
-export const watchRound = <R, R2 = never>(
-  events: Stream.Stream<LoopEvent, GatewayError, R>,
-  cuts: ReadonlyArray<Shrunk> = [],
-  checkUsage?: (usage: Usage) => Effect.Effect<UpstreamError | undefined, never, R2>,
-): Phase<RoundResult, R | R2> =>
-  Channel.suspend(() => {
-    const result: RoundResult = { accepted: false };
-    const untilAccepted = (event: LoopEvent): ReadonlyArray<LoopEvent> => {
-      if (result.accepted) return [event];
-      result.accepted = errorIn(event) === undefined;
-      if (result.accepted) return [...cuts, event];
-      const error = event._tag === "Finish" ? errorIn(event) : undefined;
-      if (error === undefined || !isOverflow(error)) return [event];
-      result.overflow = error;
-      return [];
-    };
-    const watch = (batch: ReadonlyArray<LoopEvent>) => {
-      let usage: Usage | undefined;
-      for (const event of batch) {
-        if (event._tag === "ModelDone") usage = result.usage = event.usage;
-        else if (event._tag === "Next") result.next = event.state;
-      }
-      const written = write(result.accepted ? batch : batch.flatMap(untilAccepted));
-      if (usage === undefined || checkUsage === undefined) return written;
-      // Before the round's last events, so that its report can tell of a truncation.
-      return Channel.unwrap(Effect.map(checkUsage(usage), (truncation) => {
-        result.truncation = truncation;
-        return written;
-      }));
-    };
-    return Channel.as(feed(events, watch), result);
-  });
-
-const errorIn = (event: LoopEvent): GatewayError | undefined =>
-  "outcome" in event && event.outcome._tag === "Failed" ? event.outcome.error : undefined;

@@ -107,10 +107,7 @@ const supportOf = (
   const config = hasHostedTools ? upstreams[upstream] : undefined;
   const profile = config &&
     startingProfile(config.profile, { model, host: new URL(config.url).hostname });
-  return {
-    hasHostedTools,
-    nativeTools: profile?.nativeTools ?? false,
-  };
+  return { hasHostedTools, nativeTools: profile?.nativeTools ?? false };
 };
 
 const whenFull = ({ truncation }: ResponseRequest, { context }: Settings) => {

@@ -7,6 +7,7 @@ import {
   asString,
   isObject,
   type JsonObject,
+  mapValues,
   stringifyJson,
 } from "../../json.ts";
 import { valuesOf } from "../../json_schema/read.ts";
@@ -35,13 +36,6 @@ export const mapSubschemas = (schema: JsonObject, f: (schema: unknown) => unknow
     if (!SCHEMA_KEYWORDS.has(keyword) || isSwitch) return value;
     return Array.isArray(value) ? value.map((one) => f(one)) : f(value);
   });
-
-/** Unlike an assignment, this keeps a property that is named `__proto__`. */
-export const mapValues = (
-  object: JsonObject,
-  f: (value: unknown, key: string) => unknown,
-): JsonObject =>
-  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, f(value, key)]));
 
 /** Splits a schema into the keywords that pass `isKept` and the rest. */
 export const partition = (

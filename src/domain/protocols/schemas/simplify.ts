@@ -1,13 +1,19 @@
 // Rewrites a tool's JSON Schema with fewer keywords. What a rewrite takes out is put in a
 // description, so the model still knows all that the tool demands.
-import { asArray, asObject, isObject, type JsonObject, withoutEmpty } from "../../json.ts";
+import {
+  asArray,
+  asObject,
+  isObject,
+  type JsonObject,
+  mapValues,
+  withoutEmpty,
+} from "../../json.ts";
 import { typesOf } from "../../json_schema/read.ts";
 import {
   alternatives,
   type Definition,
   describing,
   intersect,
-  mapValues,
   MAX_DEPTH,
   partition,
   unite,

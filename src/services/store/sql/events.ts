@@ -34,9 +34,8 @@ export const read: Queries["read"] = Effect.fnUntraced(function* ({ sql, tenant 
     ORDER BY last_number LIMIT ${MAX_BATCHES_PER_READ}`;
   // A batch that was retried may start with events that are already stored.
   const events: Array<ResponseEvent> = [];
-  for (
-    const event of rows.flatMap(({ batch }) => parseJsonOrThrow(batch) as Array<ResponseEvent>)
-  ) {
+  const stored = rows.flatMap(({ batch }) => parseJsonOrThrow(batch) as Array<ResponseEvent>);
+  for (const event of stored) {
     if (event.sequence_number > (events.at(-1)?.sequence_number ?? after)) events.push(event);
   }
   return { events, running };
