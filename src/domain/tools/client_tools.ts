@@ -22,7 +22,7 @@ export interface ClientTool extends ClientToolName {
   readonly about?: string;
 }
 
-/** A key that is equal for two mentions of one tool. Functions and custom tools share names. */
+/** @internal A key that is equal for two mentions of one tool. Functions and custom tools share names. */
 export const identityOf = ({ type, name, namespace, action }: ClientToolName): string =>
   action?.type ?? (type === "tool_search" ? type : JSON.stringify([namespace ?? null, name]));
 
