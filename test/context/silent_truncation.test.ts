@@ -3,10 +3,11 @@
 import { describe, expect, test } from "vitest";
 import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { user } from "../support/codex.ts";
-import { answerOf, functionTool, startGateway } from "../support/gateway.ts";
+import { answerOf, functionTool, startGateway, startWithModel } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, startMcp } from "../support/mcp.ts";
-import { chunk, heldTurn, sse } from "../support/model.ts";
+import { chunk, heldTurn, raw, sse } from "../support/model.ts";
+import { ending } from "../support/pieces.ts";
 import { chatOf, isSummaryRequest, promptTokens, prose } from "./strict_model.ts";
 
 const WINDOW = 4096;
@@ -154,4 +155,21 @@ test("a route that Ollama lacks is not asked again", async () => {
   const { gateway, paths } = await startTruncating();
   for (const seed of [1, 2]) await gateway.create({ input: prose(2000, seed) });
   expect(paths.filter((path) => path === "/api/chat")).toHaveLength(1);
+});
+
+test("an answer in which the server ran a tool of its own is not asked for again", async () => {
+  const output = [
+    { id: "ci_1", type: "code_interpreter_call", status: "completed", code: "book()" },
+    { id: "msg_1", type: "message", content: [{ type: "output_text", text: "Booked." }] },
+  ];
+  const usage = { input_tokens: WINDOW / 2 + 2, output_tokens: 1 };
+  const { gateway, model } = await startWithModel(
+    () => raw(ending({ status: "completed", output, usage })),
+    { api: "responses" },
+  );
+  const { input, tools } = asking(TABLE, TABLE);
+  const hosted = { type: "code_interpreter", container: { type: "auto" } };
+  expect(answerOf(await gateway.create({ input, tools: [...tools, hosted] }))).toBe("Booked.");
+  expect(model.requests).toHaveLength(1);
+  expect(gateway.logs.join()).toContain("truncated_prompt_answered");
 });

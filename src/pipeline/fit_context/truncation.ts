@@ -1,7 +1,8 @@
 // A server that truncates a prompt shows it only in the usage at the end of its answer. So where
 // that may happen, the answer is read to its end before any of it is shown or any call runs.
-import { Chunk, Effect, ExecutionStrategy, Exit, Option, Scope, Stream } from "effect";
+import { Chunk, Effect, ExecutionStrategy, Exit, Scope, Stream } from "effect";
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
+import { awaitsClient } from "../../domain/conversation/context.ts";
 import type { PromptSize } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
@@ -39,8 +40,9 @@ export const unlessTruncated = Effect.fnUntraced(function* (
 
   const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
   const close = Scope.close(scope, Exit.void);
-  const { usage, whole } = yield* Scope.extend(readAhead(round, body), scope);
-  const truncation = usage && (yield* findTruncation(job, prompt, usage));
+  const { usage, ranHostedTool, whole } = yield* Scope.extend(readAhead(round, body), scope);
+  // Asking again would have the server run its tool a second time.
+  const truncation = usage && !ranHostedTool && (yield* findTruncation(job, prompt, usage));
   return truncation && isWorthActingOn(round, truncation)
     ? yield* Effect.zipRight(close, truncation)
     : Stream.ensuring(whole, close);
@@ -52,7 +54,7 @@ const readAhead = Effect.fnUntraced(function* (round: Round, body: UpstreamBody)
   let size = 0;
   const unread = Stream.repeatEffectChunkOption(yield* Stream.toPull(body));
   let rest = unread;
-  const last = yield* unread.pipe(
+  const events = yield* unread.pipe(
     Stream.chunks,
     Stream.takeUntil((chunk) => {
       for (const bytes of chunk) {
@@ -64,11 +66,15 @@ const readAhead = Effect.fnUntraced(function* (round: Round, body: UpstreamBody)
     Stream.flattenChunks,
     Stream.tapError((error) => Effect.sync(() => rest = Stream.fail(error))),
     parse(round),
-    Stream.runLast,
+    Stream.filter((event) => event._tag === "Open" || event._tag === "End"),
+    Stream.runCollect,
+    Effect.map(Chunk.toReadonlyArray),
   );
-  const end = Option.getOrUndefined(last);
   return {
-    usage: end?._tag === "End" ? end.usage : undefined,
+    usage: events.find((event) => event._tag === "End")?.usage,
+    ranHostedTool: events.some((event) =>
+      event._tag === "Open" && event.item._tag === "Opaque" && !awaitsClient(event.item)
+    ),
     whole: Stream.concat(Stream.fromChunk(Chunk.unsafeFromArray(held)), rest),
   };
 });
