@@ -197,3 +197,9 @@ describe("a Responses upstream", () => {
     expect(mcp.calls).toEqual([]);
   });
 });
+
+test("a call that was written as text fails a turn that ends for an unknown reason", async () => {
+  const content = '<tool_call>{"name": "f", "arguments": {}}</tool_call>';
+  const turn = raw(HALF, chunk({ content }), chunk({}, "resting"), "[DONE]");
+  expect(await endAfter(turn, { tools: [functionTool("f")] })).toBe(FAILED);
+});

@@ -1,6 +1,7 @@
 import type { Call } from "../../conversation/context.ts";
 import { isObject, parseJsonWithin, stringifyJson } from "../../json.ts";
 import type { Close, Ending, ItemEvent, ModelEvent, Open } from "../../protocols/events.ts";
+import { outcomeWithCalls } from "../../protocols/finish_reasons.ts";
 import { type OnWorkaround, repair } from "../../workarounds.ts";
 import { CallScanner } from "./call_scanner.ts";
 import type { Markup } from "./find_calls.ts";
@@ -147,7 +148,8 @@ export class TextCalls {
       const [first] = wereMade ? [...this.#written, ...drafts] : this.#written;
       if (first) this.#options.onRepair(textToolCall(first.format.family));
     }
-    this.#emit(event);
+    const hasWritten = this.#written.length > 0;
+    this.#emit(hasWritten ? { ...event, outcome: outcomeWithCalls(event.outcome) } : event);
   }
 
   #emitCall(item: Call, complete: boolean): void {
