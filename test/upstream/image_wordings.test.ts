@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { ANN, apiKeys, BOB } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { imagesIn, refusal } from "../support/model.ts";
 import { startRefusing } from "./refusing_model.ts";
@@ -63,4 +64,19 @@ test("images that are refused without a word about them do not wedge the convers
   const { last } = await ask(request);
   expect(last.messages[0].content).toMatch(/^Look\..*refused it/s);
   expect((await ask(request)).sent).toEqual([last]);
+});
+
+test.each([
+  ["states holds for every tenant", "At most 0 image(s) may be provided", undefined, [0]],
+  ["only quotes from a request holds for no other", undefined, "At most 0 image(s)", [1]],
+])("a limit that a server %s", async (_, stated, detail, counts) => {
+  const { ask } = await startRefusing((body) => {
+    const [part] = body.messages.flatMap(({ content }) => content).filter((one) => one.image_url);
+    const message = stated ?? (part?.image_url.detail && `Bad value '${part.image_url.detail}'`);
+    return part && message && refusal(400, message);
+  }, { config: { apiKeys } });
+  const odd = await withImages(1);
+  odd.input[0].content[1].detail = detail;
+  expect(countsIn(await ask(odd, ANN))).toEqual([1, 0]);
+  expect(countsIn(await ask(await withImages(1, 1), BOB))).toEqual(counts);
 });

@@ -14,6 +14,7 @@ import { isFinal } from "../../domain/protocols/refusals/final.ts";
 import {
   guessImageLimits,
   isImageRefusal,
+  mayQuoteLimit,
   statedImageLimits,
 } from "../../domain/protocols/refusals/images.ts";
 import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
@@ -236,7 +237,9 @@ const sentImages = ({ route }: AdaptableCall, { request, profile }: Refusal) => 
 
 const statedForImages = (call: AdaptableCall, refusal: Refusal, wording: string): Steps => {
   const images = statedImageLimits(wording, sentImages(call, refusal));
-  return images ? [{ name: "limit_images", change: { images }, holdsFor: "everyone" }] : [];
+  if (images === undefined) return [];
+  const holdsFor = mayQuoteLimit(refusal.request) ? "tenant" : "everyone";
+  return [{ name: "limit_images", change: { images }, holdsFor }];
 };
 
 const guessForImages = Effect.fnUntraced(function* (
