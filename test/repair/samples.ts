@@ -18,6 +18,7 @@ const invoke = (prefix) =>
   `<${prefix}parameter name="days" string="false">2</${prefix}parameter>\n</${prefix}invoke>`;
 const dsml = (prefix, wrapper) =>
   `<${prefix}${wrapper}>\n${invoke(prefix)}\n</${prefix}${wrapper}>`;
+const glm = (pairs) => `<tool_call>tides${pairs}</tool_call>`;
 const deepSeek = (call) =>
   `<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>${call}<｜tool▁call▁end｜><｜tool▁calls▁end｜>`;
 
@@ -40,6 +41,7 @@ export const FORMATS = {
   "Hermes, in OpenAI's shape":
     `<tool_call>{"type": "function", "function": ${JSON_CALL}}</tool_call>`,
   "Hermes, with a fence inside": `<tool_call>\n\`\`\`json\n${JSON_CALL}\n\`\`\`\n</tool_call>`,
+  "Hermes, in double braces": `<tool_call>\n{${JSON_CALL}}\n</tool_call>`,
   "Qwen2.5-Coder": `<tools>\n${JSON_CALL}\n</tools>`,
   "Qwen": QWEN,
   "Qwen, on one line": QWEN.replaceAll("\n", ""),
@@ -47,6 +49,7 @@ export const FORMATS = {
   "Qwen, with no wrapper": FUNCTION,
   "Qwen, with no </function>": QWEN.replace("</function>\n", ""),
   "Qwen, with no </parameter>": QWEN.replaceAll("</parameter>\n", ""),
+  "Qwen, with </parameter> twice": QWEN.replaceAll("</parameter>\n", "$&$&"),
   "Seed": `<seed:tool_call>\n${FUNCTION}\n</seed:tool_call>`,
   "GLM 4.5": `<tool_call>tides\n${PAIRS.replaceAll("><", ">\n<")}\n</tool_call>`,
   "GLM 4.7": `<tool_call>tides${PAIRS}</tool_call>`,
@@ -54,6 +57,10 @@ export const FORMATS = {
   "GLM, with no </arg_value>": `<tool_call>tides${
     PAIRS.replaceAll("</arg_value>", "")
   }</tool_call>`,
+  "GLM, with no <arg_key>": glm(PAIRS.replaceAll("<arg_key>", "")),
+  "GLM, with a space for <arg_key>": glm(PAIRS.replace("<arg_key>", " ")),
+  "GLM, with <tool_call> for <arg_key>": glm(PAIRS.replace("<arg_key>", "<tool_call>")),
+  "GLM, with each key's tags twice": glm(PAIRS.replace(/<\/?arg_key>/g, "$&$&")),
   "LongCat": `<tool_call>tides${PAIRS}</tool_call>`.replace(/<\/?/g, "$&longcat_"),
   "Kimi K2": `<|tool_calls_section_begin|>${KIMI_CALL}<|tool_calls_section_end|>`,
   "Kimi K2, with no section": KIMI_CALL,
@@ -68,6 +75,10 @@ export const FORMATS = {
   "DeepSeek V4": dsml("｜DSML｜", "tool_calls"),
   "DeepSeek V4.1": dsml("｜DSML｜ ", "calls"),
   "DeepSeek V4, with double bars": dsml("｜｜DSML｜｜", "tool_calls"),
+  "DeepSeek V4, with plain double bars": dsml("||DSML||", "tool_calls"),
+  "DeepSeek V4, with spaced bars": dsml(" | DSML | ", "tool_calls"),
+  "Step": "<｜tool_calls_begin｜>\n<｜tool_call_begin｜>function<｜tool_sep｜>" +
+    `${invoke("steptml:").replace(/ string="\w+"/g, "")}<｜tool_call_end｜>\n<｜tool_calls_end｜>`,
   "DeepSeek V4, with no opening tag": `${invoke("｜DSML｜")}\n</｜DSML｜tool_calls>`,
   "DeepSeek V3.2, stripped": dsml("", "function_calls"),
   "MiniMax": `<minimax:tool_call>\n${
@@ -80,6 +91,8 @@ export const FORMATS = {
   "Llama": `<|python_tag|>${LLAMA_CALL}<|eom_id|>`,
   "Llama, with a function tag": `<function=tides>${ARGS}</function>`,
   "Llama, with an unclosed function tag": `<function=tides${ARGS}</function>`,
+  "Llama, with = for the tag's end": `<function=tides=${ARGS}</function>`,
+  "Llama, with a brace for the closing tag": `<function=tides>${ARGS}}`,
   "Llama, as a built-in tool": `<|python_tag|>${PYTHON_CALL.replace("(", ".call(")}`,
   "Llama 4": `<|python_start|>[${PYTHON_CALL}]<|python_end|>`,
   "gpt-oss": `<|channel|>commentary to=functions.tides <|constrain|>json<|message|>${ARGS}<|call|>`,
@@ -96,6 +109,9 @@ export const FORMATS = {
     `<|START_ACTION|>[{"tool_call_id": "0", "tool_name": "tides", "parameters": ${ARGS}}]<|END_ACTION|>`,
   "LFM": `<|tool_call_start|>[${PYTHON_CALL}]<|tool_call_end|>`,
   "OLMo": `<function_calls>${PYTHON_CALL}</function_calls>`,
+  "Nemotron": `<TOOLCALL>[${JSON_CALL}]</TOOLCALL>`,
+  "InternLM": `<|action_start|><|plugin|>\n${LLAMA_CALL}<|action_end|>`,
+  "LM Studio": `[TOOL_REQUEST]${JSON_CALL}[END_TOOL_REQUEST]`,
 };
 
 /** These count only as the whole answer. */
@@ -103,6 +119,7 @@ export const BARE = {
   "Llama's JSON": LLAMA_CALL,
   "Llama's JSON with a type": `{"type": "function", "name": "tides", "parameters": ${ARGS}}`,
   "indented JSON": JSON.stringify(JSON.parse(JSON_CALL), null, 2),
+  "Llama, with no opening tag": `tides${ARGS}</function>`,
   "Llama's Python": `[${PYTHON_CALL}]`,
   "Mistral's list, stripped": `[${JSON_CALL}]`,
   "Mistral, stripped": `tides${ARGS}`,
@@ -130,6 +147,11 @@ export const REASONING = {
   "Cohere": "<|START_THINKING|>Add them up.<|END_THINKING|><|START_RESPONSE|>Four.<|END_RESPONSE|>",
   "gpt-oss": "<|channel|>analysis<|message|>Add them up.<|end|>" +
     "<|start|>assistant<|channel|>final<|message|>Four.<|return|>",
+  "Gemini": "<thought>Add them up.</thought>Four.",
+  "Nova": "<thinking> Add them up.</thinking>\n\nFour.",
+  "gpt-oss, from Bedrock": "<reasoning>Add them</reasoning><reasoning> up.</reasoning>Four.",
+  "gpt-oss, from LM Studio": "<|channel|>analysis<|message|>Add them up.<|end|>" +
+    "<|start|>assistant<|channel|>final <|constrain|>JSON<|message|>Four.",
   "gpt-oss, from llama.cpp": "<|channel|>analysis<|message|>Add them up.<|end|>Four.",
   "gpt-oss, stripped": "analysisAdd them up.assistantfinalFour.",
 };

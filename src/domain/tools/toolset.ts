@@ -73,8 +73,10 @@ export const toolFinder = (
   }
   for (const tool of offered) byName.set(tool.definition.name, tool);
   // gpt-oss can leave a control token or its namespace attached: "functions.lookup<|channel|>…".
+  // Kimi's name for a call ends in its number: "functions.lookup:0".
   return (name) =>
-    byName.get(name) ?? byName.get((name.split("<|")[0] ?? "").trim().replace(/^functions\./, ""));
+    byName.get(name) ??
+      byName.get((name.split("<|")[0] ?? "").trim().replace(/^functions\.|:\d+$/g, ""));
 };
 
 export const tooManyTools = (count: number, limit: number): RequestError =>

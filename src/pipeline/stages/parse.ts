@@ -59,12 +59,13 @@ export const parse =
       return Channel.pipeTo(Stream.toChannel(body), read);
     });
 
-const repairFor = ({ job: { route, request, workarounds }, tools }: Round): TextRepair =>
+const repairFor = ({ job: { route, request, workarounds }, state, tools }: Round): TextRepair =>
   makeTextRepair({
     route,
     // A client that forbids calls gets text. When it is Sluice that forbids them, the markup is no
     // answer, so it becomes a call for `intercept` to refuse.
     offered: request.tool_choice === "none" ? [] : tools.offered,
     format: jsonFormatOf(request),
+    context: state.context,
     onRepair: workarounds.add,
   });

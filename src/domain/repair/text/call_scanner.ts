@@ -1,6 +1,6 @@
 import type { Delta } from "../../protocols/events.ts";
-import { CALL_FORMATS, REASONING_TAGS } from "./families.ts";
-import { continuesSentence, type Markup, readMarkups } from "./find_calls.ts";
+import { CALL_FORMATS, REASONING_TAGS, STRAY_MARKERS } from "./families.ts";
+import { continuesSentence, endsInMarkers, type Markup, readMarkups } from "./find_calls.ts";
 import { HeldText } from "./held_text.ts";
 import { Markers } from "./markers.ts";
 import { Quoting } from "./quoting.ts";
@@ -30,12 +30,15 @@ const ALL_MARKERS = new Markers([
   ...OPENING_TAGS,
   ...CLOSING_TAGS,
   ...CALL_FORMATS.flatMap(({ open, starts = [] }) => [...open, ...starts]),
+  ...STRAY_MARKERS,
 ], BEFORE_WORD.source);
 
 /** Takes the calls out of one item's text as it streams, and passes on the rest. */
 export class CallScanner {
   /** Whether any text has been taken out. */
   hasChanged = false;
+  /** Whether the text ended in a call's markers, with no call between them. */
+  hasStrayMarkers = false;
 
   readonly #options: ScanOptions;
   readonly #markers: Markers;
@@ -56,7 +59,7 @@ export class CallScanner {
     if (this.#held.add(delta)) this.#scan();
   }
 
-  /** The text is over. Calls that end reasoning stay held, until `settle` says what they were. */
+  /** The text is over. Stray markers, and calls that end reasoning, stay held until `settle`. */
   end(isFinished: boolean): void {
     this.#isWhole = true;
     this.#isFinished = isFinished;
@@ -124,6 +127,10 @@ export class CallScanner {
   #readCalls(reader: Reader, allowsBare: boolean): boolean {
     const { tools, isReasoning, isJsonAnswer, onCalls } = this.#options;
     const position = this.#quoting.position();
+    if (!isReasoning && position !== "inSentence" && endsInMarkers(reader)) {
+      this.hasStrayMarkers = this.#isWhole;
+      return false;
+    }
     const start = reader.at;
     const markups = readMarkups(reader, { tools, allowsBare, isFinished: this.#isFinished });
     const isOffered = ({ calls }: Markup) => calls.every(({ name }) => tools.find(name));

@@ -13,6 +13,8 @@ export interface Block {
   readonly until?: ReadonlyArray<string>;
   /** What must come later in the text, if the opening marker is only an ordinary word. */
   readonly proof?: RegExp;
+  /** Set if people also ask for this tag in their prompts, and then expect it in the answer. */
+  readonly mayBeAskedFor?: boolean;
 }
 
 const reasoning = (family: string, open: string, close: string): Block => ({
@@ -40,6 +42,9 @@ const channel = (header: string) =>
 
 export const BLOCKS: ReadonlyArray<Block> = [
   ...REASONING_TAGS,
+  { ...reasoning("Gemini", "<thought>", "</thought>"), mayBeAskedFor: true },
+  { ...reasoning("Nova", "<thinking>", "</thinking>"), mayBeAskedFor: true },
+  { ...reasoning("gpt-oss on Bedrock", "<reasoning>", "</reasoning>"), mayBeAskedFor: true },
   {
     family: "gpt-oss",
     holds: "reasoning",
@@ -50,7 +55,11 @@ export const BLOCKS: ReadonlyArray<Block> = [
   {
     family: "gpt-oss",
     holds: "answer",
-    open: ["final", "final <|constrain|>json", "commentary"].flatMap(channel),
+    open: [
+      "final",
+      "commentary",
+      ...["json", "JSON", "commentary"].map((type) => `final <|constrain|>${type}`),
+    ].flatMap(channel),
     close: ["<|end|>", "<|return|>"],
     until: ["<|start|>"],
   },
@@ -134,6 +143,8 @@ const DSML_PREFIXES = [
   "｜｜DSML｜｜",
   "｜｜DSML｜｜ ",
   "|DSML|",
+  "||DSML||",
+  " | DSML | ",
   "‖DSML‖",
 ];
 
@@ -191,6 +202,21 @@ export const CALL_FORMATS: ReadonlyArray<CallFormat> = [
     ...invokeTags(""),
     ...elements("minimax:tool_call", "function_calls", "tool_calls", "tool_call"),
   },
+  {
+    family: "Step",
+    ...invokeTags("steptml:"),
+    open: ["<｜tool_calls_begin｜>", "<｜tool_call_begin｜>function<｜tool_sep｜>"],
+    close: ["<｜tool_call_end｜>", "<｜tool_calls_end｜>"],
+  },
+  // Without `<function=`, Llama's call differs from Mistral's only in its closing tag.
+  {
+    family: "Llama",
+    syntax: mistral,
+    open: [],
+    close: ["</function>"],
+    bare: true,
+    needsClose: true,
+  },
   { family: "Mistral", syntax: json, open: ["[TOOL_CALLS]"], close: ["</s>"] },
   { family: "Mistral", syntax: mistral, open: ["[TOOL_CALLS]"], close: ["</s>"], bare: true },
   { family: "Llama", syntax: json, open: ["<|python_tag|>"], close: LLAMA_ENDS, bare: true },
@@ -226,4 +252,20 @@ export const CALL_FORMATS: ReadonlyArray<CallFormat> = [
   { family: "Cohere", syntax: json, open: ["<|START_ACTION|>"], close: ["<|END_ACTION|>"] },
   { family: "LFM", syntax: python, open: ["<|tool_call_start|>"], close: ["<|tool_call_end|>"] },
   { family: "OLMo", syntax: python, ...elements("function_calls") },
+  { family: "Nemotron", syntax: json, ...elements("TOOLCALL") },
+  {
+    family: "InternLM",
+    syntax: json,
+    open: ["<|action_start|>", "<|plugin|>"],
+    close: ["<|action_end|>"],
+  },
+  { family: "LM Studio", syntax: json, open: ["[TOOL_REQUEST]"], close: ["[END_TOOL_REQUEST]"] },
 ];
+
+/** What a server's parser may leave at the end of the text, when it takes a call out of it. */
+export const STRAY_MARKERS: ReadonlyArray<string> = [
+  ...new Set(CALL_FORMATS.flatMap(({ open, close }) => [...open, ...close])),
+  // Servers let out the start of this tag before they know it.
+  "<｜DSML｜function_calls",
+  "<|im_end|>",
+].filter((marker) => /^[<[]/.test(marker));

@@ -1,5 +1,5 @@
 // Reads the calls that stand at one place in a model's text, in whichever format they have.
-import { CALL_FORMATS, type CallFormat } from "./families.ts";
+import { CALL_FORMATS, type CallFormat, STRAY_MARKERS } from "./families.ts";
 import type { Position } from "./quoting.ts";
 import type { OfferedTools, WrittenCall } from "./syntax/calls.ts";
 import type { Reader } from "./syntax/reader.ts";
@@ -64,6 +64,17 @@ const readMarkup = (
   if (!isMarked && needsClose && !isClosed) return undefined;
   return { format, calls, end: reader.at, isBare: !isMarked && !hasStart };
 };
+
+/** Without a bound, a long run of markers would be read again from each of them. */
+const MAX_STRAY_MARKERS = 8;
+
+/** Whether the rest of the text is nothing but markers of calls. */
+export const endsInMarkers = (reader: Reader): boolean =>
+  reader.lookAhead(() => {
+    let count = 0;
+    while (count < MAX_STRAY_MARKERS && reader.takeOneOf(STRAY_MARKERS)) count++;
+    return count > 0 && reader.isAtEnd();
+  });
 
 const CONTINUES_SENTENCE = /[\p{Ll}.,;:!?)\]"'`*”’»」，。、；）]/u;
 

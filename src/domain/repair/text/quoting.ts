@@ -6,6 +6,8 @@ export type Position = "quoted" | "inSentence" | "attached" | "break";
 
 const CLOSING_QUOTES = new Map([["“", "”"], ["„", "“"], ["«", "»"], ["「", "」"], ["『", "』"]]);
 const SINGLE_QUOTES = new Map([["'", "'"], ["‘", "’"]]);
+/** What is between these may have paragraphs of its own. */
+const LONG_QUOTES = [['"""', '"""'], ["<!--", "-->"]] as const;
 const BEFORE_QUOTE = /^[\s([{:=,*_]?$/;
 const SENTENCE_END = /[.!?:…。！？：\p{Extended_Pictographic}\p{Variation_Selector}]/u;
 const WORD_END = /[\p{L}\p{N})\]%"'`”’）]/u;
@@ -40,6 +42,9 @@ export class Quoting {
   #blockQuote = false;
   #closingQuote = "";
   #singleQuote = "";
+  #closingLongQuote = "";
+  /** The last few characters of prose. */
+  #recent = "";
 
   add(text: string): void {
     this.#unread += text;
@@ -51,7 +56,7 @@ export class Quoting {
     this.#unread = "";
     this.#endRun("<");
     const isQuoted = this.#isInCode() || this.#htmlCode || this.#blockQuote ||
-      this.#closingQuote + this.#singleQuote !== "";
+      this.#closingQuote + this.#singleQuote + this.#closingLongQuote !== "";
     if (isQuoted) return "quoted";
     if (this.#indent >= CODE_INDENT || /^\d+\.\s*$/.test(this.#lineStart)) return "inSentence";
     if (this.#lineStart === "" || SENTENCE_END.test(this.last)) return "break";
@@ -81,6 +86,7 @@ export class Quoting {
     if (char === ">" && this.#lineStart === "") this.#blockQuote = true;
     if (char === "<") this.#tag = char;
     else if (this.#tag !== "") this.#readTag(char);
+    this.#readLongQuote(char);
 
     if (char === this.#closingQuote) this.#closingQuote = "";
     else if (char === this.#singleQuote) this.#singleQuote = "";
@@ -90,6 +96,15 @@ export class Quoting {
       if (char === '"') this.#closingQuote ||= char;
       else this.#singleQuote = SINGLE_QUOTES.get(char) ?? "";
     } else this.#closingQuote ||= CLOSING_QUOTES.get(char) ?? "";
+  }
+
+  #readLongQuote(char: string): void {
+    const recent = this.#recent = this.#recent.slice(-3) + char;
+    const closing = this.#closingLongQuote;
+    if (closing === "") {
+      this.#closingLongQuote = LONG_QUOTES.find(([open]) => recent.endsWith(open))?.[1] ?? "";
+    } else if (recent.endsWith(closing)) this.#closingLongQuote = "";
+    if (this.#closingLongQuote !== closing) this.#recent = "";
   }
 
   #readTag(char: string): void {
@@ -124,7 +139,7 @@ export class Quoting {
       this.#blockQuote = false;
     }
     this.#isOnFenceLine = false;
-    this.#lineStart = this.#singleQuote = "";
+    this.#lineStart = this.#singleQuote = this.#recent = "";
     this.#indent = 0;
   }
 }

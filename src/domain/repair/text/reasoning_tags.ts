@@ -12,6 +12,8 @@ export interface ReasoningOptions {
   readonly startsInReasoning: boolean;
   /** Whether the client asked for JSON, which the server may enforce from the first token. */
   readonly wantsJson: boolean;
+  /** Whether the prompt may have asked for a tag, which is then a part of the answer. */
+  readonly asksFor: (tag: string) => boolean;
   readonly hasCalls: () => boolean;
   readonly onRepair: OnWorkaround;
 }
@@ -100,8 +102,8 @@ const ENDS = new Map(
   [OPENED, ...BLOCKS].map((block) => [block, new Markers([...block.close, ...block.until ?? []])]),
 );
 
-/** What may follow a marker that is an ordinary word: a new sentence, with no space before it. */
-const RUNS_ON = /[^\s\p{Ll}\p{P}]/u;
+/** What may follow a marker that is an ordinary word: more text, with no space before it. */
+const RUNS_ON = /[^\s\p{P}]/u;
 
 /** Splits one message. A block counts only before the answer begins, so a quoted tag stays text. */
 class MessageSplitter {
@@ -111,6 +113,8 @@ class MessageSplitter {
   readonly #head: Reasoning;
   #reasoning: ItemOutput | undefined;
   #state: Block | "between" | "answer" = "between";
+  /** A tag that a prompt could have asked for, once it has been found to mark reasoning. */
+  #plainTag = "";
   #atBlockStart = false;
   #hasChanged = false;
   #length = 0;
@@ -137,6 +141,7 @@ class MessageSplitter {
   /** Opens a message that is still blank, so that later items need not wait for it. */
   keepPlace(): void {
     const { text } = this.#held;
+    if (this.#state === "between") this.#closeReasoning(true);
     if (this.#hasChanged || /\S/.test(text)) return;
     this.#answer.open();
     this.#held.take(text.length, this.#answer.write);
@@ -147,7 +152,7 @@ class MessageSplitter {
     if (this.#state === OPENED && close.complete) {
       this.#round.unclosed = this.#reasoning?.textOf("reasoning") ?? "";
     }
-    this.#closeReasoning(close.complete);
+    this.#closeReasoning(close.complete || this.#state === "between");
     if (!this.#hasChanged) {
       this.#answer.closeUnchanged(close);
       return;
@@ -172,8 +177,9 @@ class MessageSplitter {
     const reader = new Reader(this.#held.text, 0, isWhole);
     const space = reader.skipSpace().length;
     const first = reader.peek();
-    const opened = BY_OPENING.get(reader.takeOneOf(BY_OPENING.keys()) ?? "");
-    const block = opened?.proof && !isProven(reader, opened.proof) ? undefined : opened;
+    const tag = reader.takeOneOf(BY_OPENING.keys()) ?? "";
+    const opened = BY_OPENING.get(tag);
+    const block = opened && this.#isMarkup(opened, tag, reader) ? opened : undefined;
     const isClosing = opened === undefined &&
       reader.takeOneOf(this.#hasChanged ? CLOSINGS : OPENED.close) !== undefined;
     if (reader.needsMore) return false;
@@ -188,12 +194,22 @@ class MessageSplitter {
       this.#enter(OPENED, space);
     } else {
       if (this.#hasChanged) this.#drop(space);
+      this.#closeReasoning(true);
       this.#state = "answer";
     }
     return true;
   }
 
+  #isMarkup({ proof, mayBeAskedFor }: Block, tag: string, reader: Reader): boolean {
+    if (proof) return RUNS_ON.test(reader.peek()) && reader.seesAhead(proof);
+    if (!mayBeAskedFor || tag === this.#plainTag) return true;
+    if (this.#round.hasReasoned || this.#round.options.asksFor(tag)) return false;
+    this.#plainTag = tag;
+    return true;
+  }
+
   #enter(block: Block, markerLength: number): void {
+    if (block.holds === "answer") this.#closeReasoning(true);
     this.#drop(markerLength);
     this.#state = block;
     this.#atBlockStart = true;
@@ -207,7 +223,8 @@ class MessageSplitter {
       // Some models repeat the tag that their template has opened.
       const reader = new Reader(held.text, 0, isWhole);
       if (block.proof === undefined) reader.takeAll(block.open);
-      reader.skipSpace();
+      // Bedrock puts tags around each piece of its reasoning, which may begin with a space.
+      if (this.#reasoning === undefined) reader.skipSpace();
       if (reader.needsMore) return false;
       this.#drop(reader.at);
       this.#atBlockStart = false;
@@ -225,7 +242,6 @@ class MessageSplitter {
     if (isQuoted) held.take(marker.length, write);
     else {
       if (block.close.includes(marker)) this.#drop(marker.length);
-      this.#closeReasoning(true);
       this.#state = "between";
     }
     return true;
@@ -254,9 +270,6 @@ class MessageSplitter {
     return index;
   };
 }
-
-const isProven = (reader: Reader, proof: RegExp): boolean =>
-  RUNS_ON.test(reader.peek()) && reader.seesAhead(proof);
 
 const reasoningTags = (family: string) =>
   repair(

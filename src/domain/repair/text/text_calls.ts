@@ -23,6 +23,11 @@ interface ScannedItem {
   readonly drafts: Array<Markup>;
 }
 
+interface Unclosed {
+  readonly item: ScannedItem;
+  readonly close: Close;
+}
+
 /**
  * Turns calls that were written as text into call items. They come last in the round, since only
  * then is it known whether the server has sent the same calls itself.
@@ -36,7 +41,10 @@ export class TextCalls {
   /** Calls in reasoning that an unopened tag has closed. They run only if nothing follows. */
   #beforeTag: Array<Markup> = [];
   /** Reasoning that ends in calls. It stays open until it is known whether an answer follows. */
-  #undecided: { readonly item: ScannedItem; readonly close: Close } | undefined;
+  #undecided: Unclosed | undefined;
+  /** A message that ends in stray markers. They are dropped if there turns out to be a call. */
+  #stray: Unclosed | undefined;
+  #hasServerCall = false;
   #hasAnswered = false;
   #latestMessage: ScannedItem | undefined;
   #nextIndex = 0;
@@ -47,7 +55,7 @@ export class TextCalls {
   }
 
   hasCalls(): boolean {
-    return this.#serverCalls.length + this.#written.length > 0 || this.#undecided !== undefined;
+    return this.#hasServerCall || this.#written.length > 0 || this.#undecided !== undefined;
   }
 
   readonly push = (event: ModelEvent): void => {
@@ -71,6 +79,8 @@ export class TextCalls {
     const { index, item } = event;
     const { tools, isJsonAnswer, onUnopenedTag } = this.#options;
     this.#nextIndex = Math.max(this.#nextIndex, index + 1);
+    this.#hasServerCall ||= item._tag === "Call";
+    this.#settleStray();
     // A message that is still blank opens now, so that this item need not wait for it.
     if (this.#latestMessage?.scanner.passIfBlank()) this.#latestMessage.output.open();
     this.#latestMessage = undefined;
@@ -112,6 +122,11 @@ export class TextCalls {
 
   #close(item: ScannedItem, close: Close): void {
     item.scanner.end(close.complete);
+    if (item.scanner.hasStrayMarkers) {
+      this.#settleStray();
+      this.#stray = { item, close };
+      return;
+    }
     if (item.drafts.length === 0) {
       closeItem(item, close);
       return;
@@ -129,7 +144,18 @@ export class TextCalls {
     closeItem(item, close);
   }
 
+  #settleStray(): void {
+    if (this.#stray === undefined) return;
+    const { item, close } = this.#stray;
+    const hasCalls = this.hasCalls();
+    this.#stray = undefined;
+    item.scanner.settle(hasCalls ? "calls" : "text");
+    closeItem(item, close);
+    if (hasCalls) this.#options.onRepair(STRAY_CALL_MARKERS);
+  }
+
   #end(event: Ending<"End">): void {
+    this.#settleStray();
     const complete = event.outcome._tag === "Completed";
     const drafts = this.#undecided?.item.drafts ?? this.#beforeTag;
     if (complete && this.#serverCalls.length + this.#written.length === 0) this.#written = drafts;
@@ -181,6 +207,11 @@ const untyped = (value: unknown, depth: number): unknown => {
     ? Object.keys(value).sort().map((key) => [key, untyped(value[key], depth - 1)])
     : value;
 };
+
+const STRAY_CALL_MARKERS = repair(
+  "stray_call_markers",
+  "A part of a tool call's markup was left at the end of its text, and was removed.",
+);
 
 const textToolCall = (family: string) =>
   repair(

@@ -2,7 +2,7 @@
 import { Either } from "effect";
 import type { Call } from "../../../domain/conversation/context.ts";
 import type { Close } from "../../../domain/protocols/events.ts";
-import { coerceArguments } from "../../../domain/repair/argument_types.ts";
+import { correctArguments } from "../../../domain/repair/arguments.ts";
 import type { CustomTool } from "../../../domain/responses/tools.ts";
 import { type ActionTool, checkAction, repairAction } from "../../../domain/tools/action_tools.ts";
 import { recoverInput, withoutCodeFence, wrapInput } from "../../../domain/tools/client_tools.ts";
@@ -58,12 +58,7 @@ export const closeCustom = (
   return { ...event, complete, item: { ...call, arguments: wrapInput(input) } };
 };
 
-const ARGUMENT_TYPES = repair(
-  "argument_types",
-  "The model's arguments had the wrong types for a tool, and were corrected by its schema.",
-);
-
-/** Types are put right before anyone sees the call, so what is shown and approved is what runs. */
+/** Arguments are corrected before anyone sees them, so what is shown and approved is what runs. */
 export const toGatewayCall = (
   { job }: Round,
   index: number,
@@ -72,7 +67,6 @@ export const toGatewayCall = (
 ): GatewayCall => {
   const args = job.route.repair === false
     ? call.arguments
-    : coerceArguments(call.arguments, schema);
-  if (args !== call.arguments) job.workarounds.add(ARGUMENT_TYPES);
+    : correctArguments(call.arguments, schema, job.workarounds.add);
   return { index, tool, call: { ...call, arguments: args } };
 };

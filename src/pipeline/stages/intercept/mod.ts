@@ -1,5 +1,5 @@
 import type { Stream } from "effect";
-import type { Call } from "../../../domain/conversation/context.ts";
+import { argumentsOf, type Call } from "../../../domain/conversation/context.ts";
 import type { Close } from "../../../domain/protocols/events.ts";
 import type { GatewayCall, InterceptedEvent, OrderedEvent } from "../../events.ts";
 import { lift, type Step } from "../../fusion.ts";
@@ -59,13 +59,14 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
         toRun.push(ready);
         return { _tag: "CallReady", ...ready };
       }
-      case "Ask":
-        if (!event.complete) return refuseIncomplete(index, call);
-        approvals.set(index, {
-          _tag: "ApprovalNeeded",
-          ...toGatewayCall(round, index, call, handling),
-        });
+      case "Ask": {
+        const asked = toGatewayCall(round, index, call, handling);
+        // A correction may have made JSON of arguments that were whole, but written in another way.
+        const isWhole = event.complete || (!argumentsOf(call) && argumentsOf(asked.call));
+        if (!isWhole) return refuseIncomplete(index, call);
+        approvals.set(index, { _tag: "ApprovalNeeded", ...asked });
         return undefined;
+      }
     }
   };
 

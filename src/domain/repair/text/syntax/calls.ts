@@ -81,6 +81,8 @@ const readJsonCall = (reader: Reader, site: CallSite, isOuter = true): WrittenCa
   let name: string | undefined;
   let args: string | undefined;
   if (!reader.take("{")) return undefined;
+  // A model may double the outer braces, as a template's source does.
+  if (site.isMarked && isOuter) reader.take("{");
   do {
     const role = JSON_KEYS.get(reader.takeOneOf(JSON_KEYS.keys()) ?? "");
     if (role === undefined || !reader.take(":")) return undefined;

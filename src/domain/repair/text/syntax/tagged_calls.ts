@@ -28,18 +28,19 @@ const QUOTES = ['"', "'"];
 export const tagged = (tags: Tags): Syntax => (reader, site) => {
   const name = readToolName(reader, tags, site);
   if (name === undefined || name === "") return undefined;
-  const parameters = new Parameters(site.tools.find(name)?.parameters);
+  const tool = site.tools.find(name);
+  const parameters = new Parameters(tool?.parameters);
   const fields: Fields = new Map();
 
   // Llama always has JSON in place of the arguments' tags, and other families do at times.
   const json = reader.lookAhead(() => reader.take("{")) ? readArgumentObject(reader) : "";
   if (json === undefined) return undefined;
-  if (json !== "") reader.take(">");
+  if (json !== "") reader.takeOneOf([">", "}"]);
 
-  while (json === "" && reader.take(tags.key)) {
+  while (json === "" && (tool ? takeKeyTag(reader, tags) : reader.take(tags.key))) {
     const [key, attributes] = readTag(reader, KEY);
     if (!reader.take(tags.nameEnd) || fields.has(key)) return undefined;
-    if (tags.value !== undefined) reader.take(tags.value);
+    if (tags.value !== undefined) reader.takeAll([tags.nameEnd, tags.value]);
     const isNewKey = (next: string) => next !== key && !fields.has(next) && parameters.has(next);
     const text = readValue(reader, tags, site, isNewKey);
     if (text === undefined) return undefined;
@@ -57,13 +58,44 @@ export const tagged = (tags: Tags): Syntax => (reader, site) => {
 
 const readToolName = (reader: Reader, tags: Tags, site: CallSite): string | undefined => {
   if (tags.call === "") {
-    if (site.isMarked) return reader.takeName();
+    if (site.isMarked) return readUntaggedName(reader, tags, site);
     const name = reader.takeOneOf(site.tools.names);
     return name && reader.lookAhead(() => reader.take(tags.key)) ? name : undefined;
   }
   if (!reader.take(tags.call)) return undefined;
   const [name] = readTag(reader, TOOL_NAME);
-  return reader.take(tags.nameEnd) || reader.sees("{") ? name : undefined;
+  if (reader.take(tags.nameEnd)) return name;
+  // Llama often writes `=` in place of the tag's end, or nothing.
+  reader.take("=");
+  return reader.lookAhead(() => reader.take("{")) ? name : undefined;
+};
+
+/** When GLM leaves out the tag before its first key, the key runs on from the tool's name. */
+const readUntaggedName = (reader: Reader, tags: Tags, { tools }: CallSite): string | undefined => {
+  const word = reader.takeName();
+  if (!reader.sees(tags.nameEnd)) return word;
+  const [name, another] = tools.names.filter((name) =>
+    word.startsWith(name) &&
+    new Parameters(tools.find(name)?.parameters).has(word.slice(name.length))
+  );
+  if (name === undefined || another !== undefined) return undefined;
+  reader.at -= word.length - name.length;
+  return name;
+};
+
+/** The tag that opens a call. */
+const callTag = (tags: Tags): string => tags.call || tags.callEnd.replace("/", "");
+
+/** Reads the tag before a key. GLM may repeat it, leave it out, or write the call's in its place. */
+const takeKeyTag = (reader: Reader, tags: Tags): boolean => {
+  if (tags.value === undefined) return reader.take(tags.key);
+  if (reader.takeAll([tags.key])) return true;
+  const hasKey = reader.lookAhead(() => {
+    reader.take(callTag(tags));
+    return reader.takeName() !== "" && reader.sees(tags.nameEnd);
+  });
+  if (hasKey) reader.take(callTag(tags));
+  return hasKey;
 };
 
 /** Reads a name, which may be in quotation marks, and the attributes after it. */
@@ -92,13 +124,27 @@ const readValue = (
     return seesClose(reader, site) || (hasTag && (tags.call === "" || reader.isAtEnd()));
   };
   const goesOn = () =>
-    reader.take(tags.key) || reader.take(tags.callEnd) || seesClose(reader, site) ||
+    takeKeyTag(reader, tags) || reader.take(tags.callEnd) || seesClose(reader, site) ||
     reader.isAtEnd();
   const startsKey = () => reader.take(tags.key) && isNewKey(readTag(reader, KEY)[0]);
 
   // A value may hold whole calls, as when the model writes a file about them.
-  const nestedCall = tags.call || tags.callEnd.replace("/", "");
+  const nestedCall = callTag(tags);
+  const nestedValue = tags.valueEnd.replace("/", "").slice(0, -1);
   let depth = 0;
+  let hasNestedValue = false;
+  let hasPassedEnd = false;
+  /** A second closing tag is a slip, unless the first one closes something or is in a sentence. */
+  const takeEnd = () => {
+    const mayRepeat = !hasNestedValue && reader.text[reader.at - 1] !== " ";
+    reader.take(tags.valueEnd);
+    if (mayRepeat) reader.take(tags.valueEnd);
+  };
+  const textUpTo = (end: number) => {
+    const text = reader.text.slice(start, end);
+    return tags.padsValues ? text.replace(/^\r?\n/, "").replace(/\r?\n$/, "") : text;
+  };
+
   for (; reader.skipTo("<"); reader.at++) {
     const end = reader.at;
     if (reader.sees(nestedCall) && (end === start || reader.text[end - 1] === "\n")) depth++;
@@ -108,15 +154,17 @@ const readValue = (
       reader.at += tags.callEnd.length;
       reader.takeAll(site.close);
       reader.at--;
+    } else if (reader.sees(tags.valueEnd)) {
+      takeEnd();
+      if (reader.lookAhead(goesOn)) return textUpTo(end);
+      hasPassedEnd = true;
+      reader.at = end;
     } else if (
-      reader.sees(tags.valueEnd)
-        ? reader.lookAhead(() => reader.take(tags.valueEnd) && goesOn())
-        : (reader.lookAhead(startsKey) || reader.lookAhead(callEnds)) && !closesLater(reader, tags)
+      (reader.lookAhead(startsKey) || reader.lookAhead(callEnds)) && !closesLater(reader, tags)
     ) {
-      const text = reader.text.slice(start, end);
-      reader.take(tags.valueEnd);
-      return tags.padsValues ? text.replace(/^\r?\n/, "").replace(/\r?\n$/, "") : text;
-    }
+      // The value may have ended at the tag that was passed, with stray text after it.
+      return hasPassedEnd ? undefined : textUpTo(end);
+    } else hasNestedValue ||= reader.sees(nestedValue);
   }
   return undefined;
 };
