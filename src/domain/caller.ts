@@ -40,7 +40,7 @@ export interface ClientProfile {
 
 const STANDARD: ClientProfile = { usage: "sum", isCompaction: () => false };
 
-/** Each client is known by patterns that its headers must all match. The first entry that fits wins. */
+/** A client is known by patterns that its headers must all match. The first to fit is taken. */
 const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, ClientProfile]> = [
   [{ originator: /codex/i }, {
     usage: "last",
@@ -61,7 +61,7 @@ const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, Client
     readsSummaries: true,
   }],
   [{ "user-agent": /\bai-sdk[/-]/ }, { ...STANDARD, readsSummaries: true }],
-  // @effect/ai-openai has no name of its own, but Effect's HTTP client sends both kinds of trace header.
+  // @effect/ai-openai gives no name, but Effect's HTTP client sends both kinds of trace header.
   [{
     "user-agent": /^($|node$|undici$|Bun\/|Deno\/|Mozilla\/)/,
     accept: /^application\/json$/,

@@ -24,7 +24,7 @@ const NOT_FOR_CHAT = /embed|rerank|whisper|transcribe|moderation|dall-e|\b(tts|b
 export type Show = (key: string, run: Effect.Effect<CheckResult>) => Effect.Effect<CheckResult>;
 
 /** The names and patterns of `--model` that concern each upstream, by the upstream's name. */
-export type NamedModels = ReadonlyMap<string, ReadonlyArray<string>>;
+type NamedModels = ReadonlyMap<string, ReadonlyArray<string>>;
 
 const isPattern = (name: string) => name.includes("*");
 

@@ -24,7 +24,7 @@ const TOOL = {
   parameters: { type: "object", properties: { city: { type: "string" } } },
 };
 
-export interface ModelOnServer {
+interface ModelOnServer {
   /** The server's own name for the model. */
   readonly model: string;
   /** The name of its upstream in the config. */

@@ -5,7 +5,7 @@ import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, Schedule, type Scope, Stream } from "effect";
 import type { GatewayConfig } from "../../domain/config/schema.ts";
 import type { ConfigError } from "../../domain/errors.ts";
-import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
+import { asArray, asObject, asObjects, asString, type JsonObject } from "../../domain/json.ts";
 import { decodeBase64 } from "../../domain/media/base64.ts";
 import { formatSize } from "../../domain/text.ts";
 import { listen } from "../../http/server.ts";
@@ -61,7 +61,7 @@ const scriptedModel = HttpRouter.empty.pipe(
 );
 
 const nextReply = Effect.fnUntraced(function* (body: JsonObject) {
-  const messages = asArray(body.messages).map(asObject);
+  const messages = asObjects(body.messages);
   const sinceLastReply = messages.slice(messages.findLastIndex(({ role }) => role === "assistant"));
   const results = sinceLastReply.filter(({ role }) => role === "tool");
   const canPaint = body.tool_choice !== "none" &&

@@ -1,9 +1,9 @@
 // Reads the content of a message, or a tool's output, into what the model is shown.
-import { asArray, asObject, asString, type JsonObject, withoutEmpty } from "../json.ts";
+import { asObjects, asString, type JsonObject, withoutEmpty } from "../json.ts";
 import { note, type Part, textPart } from "./context.ts";
 
 export const toParts = (content: unknown): ReadonlyArray<Part> =>
-  typeof content === "string" ? [textPart(content)] : asArray(content).map(asObject).map(toPart);
+  typeof content === "string" ? [textPart(content)] : asObjects(content).map(toPart);
 
 /** A tool written for string outputs gives its screenshot as a data URL. */
 export const outputParts = (output: unknown): ReadonlyArray<Part> =>

@@ -2,9 +2,9 @@
 // of OpenAI's and Codex's in those terms.
 import { callIdOfItem } from "../ids.ts";
 import {
-  asArray,
   asNumber,
   asObject,
+  asObjects,
   asString,
   isObject,
   type JsonObject,
@@ -116,7 +116,7 @@ const commandOutput = ({ stdout, stderr, outcome }: JsonObject): ReadonlyArray<P
 };
 
 const videoOutput = ({ frames, audio }: JsonObject): ReadonlyArray<Part> => [
-  ...asArray(frames).map(asObject).flatMap(({ image_url, timestamp_seconds: seconds }) => [
+  ...asObjects(frames).flatMap(({ image_url, timestamp_seconds: seconds }) => [
     note(`The frame at ${asNumber(seconds) ?? 0} s:`),
     ...toParts([{ type: "input_image", image_url }]),
   ]),

@@ -17,7 +17,7 @@ const WRAPPED = repair(
     "taken out.",
 );
 
-export interface Repaired {
+interface Repaired {
   readonly text: string;
   readonly repair: Workaround;
 }
@@ -76,7 +76,8 @@ export class ArgumentStream {
       const end = this.#scanner.endIn(piece);
       if (end !== -1) this.#state = "holding";
       if (end !== -1 && end < piece.length) this.#held.push(piece.slice(end));
-      this.#sent += released[at] = end === -1 ? piece : piece.slice(0, end);
+      released[at] = end === -1 ? piece : piece.slice(0, end);
+      this.#sent += released[at];
     }
     return released;
   }

@@ -4,7 +4,7 @@ import { isObject, type JsonObject, parseJsonVerbatim, stringifyJson } from "../
 import { type OnWorkaround, repair, type Workaround } from "../workarounds.ts";
 import { coerceArguments } from "./argument_types.ts";
 import { parseLiteral } from "./text/syntax/literals.ts";
-import { Parameters } from "./text/syntax/parameters.ts";
+import { ToolParameters } from "./text/syntax/parameters.ts";
 
 /** Gives the same text if there is nothing to correct. */
 type Correction = (text: string, schema: JsonObject) => string;
@@ -21,7 +21,7 @@ const WRAPPER_KEYS = new Set(["arguments", "input", "parameters"]);
 const unnest: Correction = (text, schema) => {
   const [key = "", another] = Object.keys(parseArguments(text) ?? {});
   if (!WRAPPER_KEYS.has(key) || another !== undefined) return text;
-  const parameters = new Parameters(schema);
+  const parameters = new ToolParameters(schema);
   if (parameters.has(key) || schema.additionalProperties || schema.patternProperties) return text;
   const outer = parseJsonVerbatim(text);
   const value = isObject(outer) ? outer[key] : undefined;

@@ -41,7 +41,7 @@ export const digestOfCall = (call: Call, result: SpooledResult): string => {
   );
 };
 
-/** Counts by what is new, so a cycle of several calls is caught and polling that moves on is not. */
+/** Counts by what is new, which catches a cycle of calls and spares polling that moves on. */
 export const countRepeats = ({ seen, rounds }: Repeats, digests: ReadonlyArray<string>): Repeats =>
   digests.every((one) => HashSet.has(seen, one))
     ? { seen, rounds: rounds + 1 }

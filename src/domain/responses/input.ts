@@ -2,7 +2,7 @@
 // them. Fields that a schema does not name are accepted and ignored.
 import { type Either, Schema } from "effect";
 import type { RequestError } from "../errors.ts";
-import { asArray, asObject, asString, type JsonObject } from "../json.ts";
+import { asArray, asObject, asObjects, asString, type JsonObject } from "../json.ts";
 import { decodeField } from "./decode_field.ts";
 import { AnyObject, maybe, Name, Typed } from "./fields.ts";
 
@@ -142,7 +142,7 @@ export const isAssignedId = (id: unknown): boolean =>
 
 /** Some input items list tools, and an MCP tool may come with its credentials. */
 export const withoutSecrets = (item: JsonObject): JsonObject => {
-  const tools = asArray(item.tools).map(asObject);
+  const tools = asObjects(item.tools);
   if (!tools.some(({ type }) => type === "mcp")) return item;
   return { ...item, tools: tools.map(({ headers, authorization, server_url, ...tool }) => tool) };
 };
@@ -157,7 +157,7 @@ export const listedItem = (item: JsonObject): JsonObject => {
   const textType = item.role === "assistant" ? "output_text" : "input_text";
   const parts = typeof item.content === "string"
     ? [{ type: textType, text: item.content }]
-    : asArray(item.content).map(asObject);
+    : asObjects(item.content);
   const content = parts.map((part) =>
     part.type === "output_text" ? { ...part, annotations: part.annotations ?? [] } : part
   );

@@ -4,8 +4,8 @@ import { Either, JSONSchema, Record, Schema } from "effect";
 import { argumentsOf, type Call } from "../conversation/context.ts";
 import { decode, formatPath } from "../decode.ts";
 import {
-  asArray,
   asObject,
+  asObjects,
   asString,
   isObject,
   type JsonObject,
@@ -112,7 +112,7 @@ export const parametersOf = ({ schema }: ActionTool): JsonObject => {
 
 /** A shell's skills are folders of instructions, which the model has to read for itself. */
 export const describeSkills = ({ environment }: JsonObject): ReadonlyArray<string> =>
-  asArray(asObject(environment).skills).map(asObject).map(({ name, path, description }) =>
+  asObjects(asObject(environment).skills).map(({ name, path, description }) =>
     `The skill ${asString(name)} is in ${asString(path)}/SKILL.md. ${asString(description)}`
   );
 

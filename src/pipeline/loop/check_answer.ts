@@ -11,7 +11,7 @@ import { deferredFormat, forcesCall, type Round } from "../round.ts";
 /** What the request demands and the round did not give. */
 export type Unmet = "call" | "format";
 
-export interface AnswerCheck {
+interface AnswerCheck {
   /** Passes on a round's events, without the messages that the client must not get. */
   readonly step: Step<SettledEvent, SettledEvent>;
   /** Known once the model is done. */

@@ -14,9 +14,11 @@ export type Decompress = (body: Bytes, options: { readonly live: boolean }) => B
 
 const { Z_SYNC_FLUSH, BROTLI_OPERATION_FLUSH } = zlib.constants;
 
-const through = (create: (options: zlib.ZlibOptions) => Transform, flush: number): Decompress =>
-// An error also destroys the last stream, whose reader gets it.
-(body, { live }) => pipeline(body, create(live ? { finishFlush: flush } : {}), () => undefined);
+const through = (create: (options: zlib.ZlibOptions) => Transform, flush: number): Decompress => {
+  // An error also destroys the last stream, whose reader gets it.
+  const ignore = () => undefined;
+  return (body, { live }) => pipeline(body, create(live ? { finishFlush: flush } : {}), ignore);
+};
 
 const gunzip = through(zlib.createGunzip, Z_SYNC_FLUSH);
 

@@ -1,4 +1,4 @@
-import { asArray, asObject, asString, type JsonObject } from "../../json.ts";
+import { asArray, asObject, asObjects, asString, type JsonObject } from "../../json.ts";
 import { type Draft, type ItemWriter, streamedText } from "../decode.ts";
 import type { DecoderOptions } from "../protocol.ts";
 
@@ -28,7 +28,7 @@ export class ChatContent {
     this.#appendReasoning(field, asString(delta[field]));
     for (const detail of asArray(delta.reasoning_details)) this.#addDetail(asObject(detail));
 
-    for (const part of asArray(delta.content).map(asObject)) {
+    for (const part of asObjects(delta.content)) {
       const thinking = asArray(part.thinking).map((piece) => asString(asObject(piece).text));
       this.#appendReasoning("content", asString(part.thinking) || thinking.join(""));
       this.#appendText("text", asString(part.text));

@@ -1,4 +1,4 @@
-import { asArray, asObject, isObject, type JsonObject } from "../../json.ts";
+import { asArray, asObject, asObjects, isObject, type JsonObject } from "../../json.ts";
 import type { Usage } from "../../responses/usage.ts";
 import { readLogprobs } from "../decode.ts";
 import { failedWith, isErrorPayload } from "../errors.ts";
@@ -78,7 +78,7 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, options) => {
 
 /** A delta's pieces of calls. `function_call` is the older form, which has room for one call. */
 const callsIn = ({ tool_calls, function_call }: JsonObject): ReadonlyArray<JsonObject> => {
-  const calls = isObject(tool_calls) ? [tool_calls] : asArray(tool_calls).map(asObject);
+  const calls = isObject(tool_calls) ? [tool_calls] : asObjects(tool_calls);
   const { name, arguments: args } = asObject(function_call);
   return calls.length === 0 && (name || args) ? [{ index: 0, function: function_call }] : calls;
 };
@@ -86,7 +86,7 @@ const callsIn = ({ tool_calls, function_call }: JsonObject): ReadonlyArray<JsonO
 /** In a whole message each entry is a call of its own, whatever its id and index say. */
 const withNumberedCalls = (body: JsonObject): JsonObject => ({
   ...body,
-  choices: asArray(body.choices).map(asObject).map((choice) => {
+  choices: asObjects(body.choices).map((choice) => {
     const message = asObject(choice.message);
     const calls = callsIn(message).map((call, index) => ({ ...call, index }));
     return { ...choice, delta: { ...message, tool_calls: calls } };

@@ -52,7 +52,7 @@ const WORDINGS: ReadonlyArray<ImageWording> = [
 const MIN_EDGE = 256;
 
 /** The images of a request, and the limits that they were fitted to. */
-export interface SentImages {
+interface SentImages {
   readonly urls: ReadonlyArray<string>;
   readonly limits: RequestImageLimits;
 }
@@ -64,7 +64,7 @@ export const statedImageLimits = (wording: string, sent: SentImages): Limits | u
     return match ? [limits(Number(match[1]))] : [];
   }).find((limits) => isTighter(limits, sent));
 
-/** Whether a server's error may only be quoting a known wording from the request, or from an address. */
+/** Whether a known wording in an error could be a quotation from the request or its addresses. */
 export const mayQuoteLimit = (request: ModelRequest): boolean => {
   const text = JSON.stringify(request);
   return imageUrls(request.context).some((url) => !url.startsWith("data:")) ||

@@ -2,6 +2,7 @@ import {
   asArray,
   asNumber,
   asObject,
+  asObjects,
   asString,
   isObject,
   type JsonObject,
@@ -115,7 +116,7 @@ export const makeDecoder: Protocol["makeDecoder"] = (writer, { issuer, tokenLimi
 
 /** mistral.rs gives its reasoning as text in `reasoning`, where others echo the settings. */
 const outputOf = (response: JsonObject): ReadonlyArray<JsonObject> => {
-  const output = asArray(response.output).map(asObject);
+  const output = asObjects(response.output);
   const text = asString(response.reasoning);
   return text === "" || output.some(({ type }) => type === "reasoning")
     ? output

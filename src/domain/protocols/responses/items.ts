@@ -3,6 +3,7 @@ import {
   asArray,
   asNumber,
   asObject,
+  asObjects,
   asString,
   type JsonObject,
   withoutEmpty,
@@ -105,13 +106,13 @@ export class ResponsesItems {
     // A call keeps the identity that it opened with: vLLM changes it along the way.
     if (draft.head._tag !== "Call") draft.head = headOf(item, this.#issuer) ?? draft.head;
 
-    const content = asArray(item.content).map(asObject);
+    const content = asObjects(item.content);
     if (draft.head._tag === "Message") {
       this.#writer.catchUp(draft, "text", textsOf(content));
       this.#writer.catchUp(draft, "refusal", textsOf(content, "refusal"));
     } else if (draft.head._tag === "Reasoning") {
       this.#writer.catchUp(draft, "reasoning", textsOf(content));
-      this.#writer.catchUp(draft, "summary", textsOf(asArray(item.summary).map(asObject)));
+      this.#writer.catchUp(draft, "summary", textsOf(asObjects(item.summary)));
     } else if (draft.head._tag === "Call") {
       this.finishArguments(draft, readArguments(item.arguments));
     }

@@ -7,7 +7,7 @@ import { Quoting } from "./quoting.ts";
 import type { OfferedTools } from "./syntax/calls.ts";
 import { Reader } from "./syntax/reader.ts";
 
-export interface ScanOptions {
+interface ScanOptions {
   readonly tools: OfferedTools;
   /** In reasoning a call may be only a draft, so it counts only if nothing follows it. */
   readonly isReasoning: boolean;

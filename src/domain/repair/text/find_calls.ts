@@ -13,7 +13,7 @@ export interface Markup {
   readonly isBare: boolean;
 }
 
-export interface Search {
+interface Search {
   readonly tools: OfferedTools;
   readonly allowsBare: boolean;
   readonly isFinished: boolean;

@@ -1,10 +1,10 @@
-export interface Found {
+import { escape } from "effect/RegExp";
+
+interface Found {
   readonly at: number;
   /** Absent when the text ends in what may yet become a marker. */
   readonly marker?: string;
 }
-
-const escape = (text: string) => text.replace(/[$()*+.?[\\\]^{|}-]/g, "\\$&");
 
 /** Finds the first of a set of markers in text that may still be growing. */
 export class Markers {

@@ -9,7 +9,7 @@ import { callsInNames } from "./calls_in_names.ts";
 import { ReasoningTags, UNOPENED_TAG } from "./reasoning_tags.ts";
 import { TextCalls } from "./text_calls.ts";
 
-export interface RepairOptions {
+interface RepairOptions {
   readonly route: Pick<Route, "upstream" | "repair" | "startsInReasoning">;
   /** The tools that text may call. */
   readonly offered: ReadonlyArray<OfferedTool>;

@@ -108,7 +108,10 @@ export class Quoting {
   }
 
   #readTag(char: string): void {
-    if (/[a-z/]/.test(char) && this.#tag.length < 12) return void (this.#tag += char);
+    if (/[a-z/]/.test(char) && this.#tag.length < "</blockquote".length) {
+      this.#tag += char;
+      return;
+    }
     const tag = /^<(\/?)(?:pre|code|blockquote)$/.exec(this.#tag);
     if (tag) this.#htmlCode = tag[1] === "";
     this.#tag = "";
@@ -132,7 +135,7 @@ export class Quoting {
   }
 
   #endLine(): void {
-    // Only a block of code outlasts its paragraph.
+    // A blank line ends a paragraph, and with it all but a block of code or a long quotation.
     if (this.#lineStart === "") {
       this.#inlineCode = undefined;
       this.#closingQuote = "";

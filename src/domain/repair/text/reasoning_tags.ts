@@ -7,7 +7,7 @@ import { type Emit, ItemOutput, shiftAnnotations } from "./item_output.ts";
 import { Markers } from "./markers.ts";
 import { Reader } from "./syntax/reader.ts";
 
-export interface ReasoningOptions {
+interface ReasoningOptions {
   readonly upstream: string;
   readonly startsInReasoning: boolean;
   /** Whether the client asked for JSON, which the server may enforce from the first token. */
@@ -55,7 +55,8 @@ export class ReasoningTags {
       this.#latest = undefined;
       if (event.item._tag === "Message") {
         this.#latest = new MessageSplitter(this, event.item, index);
-        return void this.#messages.set(event.index, this.#latest);
+        this.#messages.set(event.index, this.#latest);
+        return;
       }
     }
     const message = this.#messages.get(event.index);

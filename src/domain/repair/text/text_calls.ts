@@ -8,7 +8,7 @@ import type { Markup } from "./find_calls.ts";
 import { type Emit, ItemOutput } from "./item_output.ts";
 import type { OfferedTools } from "./syntax/calls.ts";
 
-export interface TextCallOptions {
+interface TextCallOptions {
   readonly tools: OfferedTools;
   readonly isJsonAnswer: (text: string) => boolean;
   readonly onRepair: OnWorkaround;

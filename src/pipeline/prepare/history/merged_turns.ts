@@ -16,7 +16,7 @@ export const inOriginalOrder = (items: Items): Items => {
     if (!(previous && isOutput(previous) && isOutput(given))) runs.push([]);
     runs.at(-1)?.push(given);
   });
-  return runs.flatMap((run, at) => reorder(run, runs[at + 1]?.[0]));
+  return runs.flatMap((run, at) => sortByRound(run, runs[at + 1]?.[0]));
 };
 
 const isMessage = ({ item }: InputItem) => item.role === "assistant";
@@ -33,7 +33,7 @@ const isOutput = (given: InputItem) =>
 const originOf = ({ item }: InputItem) => roundOfId(asString(item.id));
 
 /** `output` is all that the model made between two inputs, and `next` is the later input. */
-const reorder = (output: Items, next: InputItem | undefined): Items => {
+const sortByRound = (output: Items, next: InputItem | undefined): Items => {
   const calls = output.filter(isServerCall);
   const responses = new Set(output.flatMap((given) => originOf(given)?.response ?? []));
   if (calls.length === 0 || responses.size > 1) return output;
@@ -43,7 +43,7 @@ const reorder = (output: Items, next: InputItem | undefined): Items => {
   const allRounds = [...rounds, lastRound];
   const ranked = isMerged(output, next)
     ? output.flatMap((given) => {
-      if (isMessage(given) && !originOf(given)) return split(given, allRounds);
+      if (isMessage(given) && !originOf(given)) return splitMessage(given, allRounds);
       return [{ given, round: originOf(given)?.round ?? (isServerCall(given) ? 0 : lastRound) }];
     })
     // An item with no id of ours stays behind the one before it.
@@ -89,7 +89,7 @@ const isMerged = (output: Items, next: InputItem | undefined): boolean => {
 };
 
 /** Each part of a merged message was a message of its own. The last one is from the last round. */
-const split = (given: InputItem, rounds: ReadonlyArray<number>) => {
+const splitMessage = (given: InputItem, rounds: ReadonlyArray<number>) => {
   const parts = asArray(given.item.content);
   if (parts.length <= 1) return [{ given, round: rounds.at(-1) ?? 0 }];
   // If there are more parts than rounds, the first round gets those that are left over.

@@ -62,8 +62,8 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
       case "Ask": {
         const asked = toGatewayCall(round, index, call, handling);
         // A correction may have made JSON of arguments that were whole, but written in another way.
-        const isWhole = event.complete || (!argumentsOf(call) && argumentsOf(asked.call));
-        if (!isWhole) return refuseIncomplete(index, call);
+        const becameJson = !argumentsOf(call) && argumentsOf(asked.call) !== undefined;
+        if (!event.complete && !becameJson) return refuseIncomplete(index, call);
         approvals.set(index, { _tag: "ApprovalNeeded", ...asked });
         return undefined;
       }

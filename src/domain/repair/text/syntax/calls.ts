@@ -2,7 +2,7 @@
 import { asString, isObject, parseJson } from "../../../json.ts";
 import type { FunctionTool } from "../../../responses/tools.ts";
 import { objectOf, parseLiteral, readFields, readList, readLiteral } from "./literals.ts";
-import { Parameters } from "./parameters.ts";
+import { ToolParameters } from "./parameters.ts";
 import type { Reader } from "./reader.ts";
 
 export interface WrittenCall {
@@ -211,7 +211,7 @@ export const gemma: Syntax = (reader, site) => {
   const name = reader.take("call:") ? readName(reader, site) : undefined;
   const open = name === undefined ? undefined : reader.takeOneOf(["{", "("]);
   if (name === undefined || open === undefined) return undefined;
-  const parameters = new Parameters(site.tools.find(name)?.parameters);
+  const parameters = new ToolParameters(site.tools.find(name)?.parameters);
   const fields = readFields(reader, open === "{" ? "}" : ")", (key) => {
     reader.skipSpace();
     const unquoted = open === "{" ? reader.takeRun(UNQUOTED).trimEnd() : "";

@@ -8,7 +8,7 @@ import { parseLiteral } from "./literals.ts";
 const MAX_STEPS = 20_000;
 
 /** The parameters of one tool. */
-export class Parameters {
+export class ToolParameters {
   readonly #root: JsonObject;
   readonly #branches: SchemaBranches;
 

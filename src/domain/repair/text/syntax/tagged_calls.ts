@@ -2,7 +2,7 @@
 // is escaped, so only what follows a closing tag shows whether it is one.
 import { type CallSite, readArgumentObject, seesClose, type Syntax } from "./calls.ts";
 import { type Fields, objectOf, parseLiteral } from "./literals.ts";
-import { Parameters } from "./parameters.ts";
+import { ToolParameters } from "./parameters.ts";
 import type { Reader } from "./reader.ts";
 
 export interface Tags {
@@ -29,7 +29,7 @@ export const tagged = (tags: Tags): Syntax => (reader, site) => {
   const name = readToolName(reader, tags, site);
   if (name === undefined || name === "") return undefined;
   const tool = site.tools.find(name);
-  const parameters = new Parameters(tool?.parameters);
+  const parameters = new ToolParameters(tool?.parameters);
   const fields: Fields = new Map();
 
   // Llama always has JSON in place of the arguments' tags, and other families do at times.
@@ -76,7 +76,7 @@ const readUntaggedName = (reader: Reader, tags: Tags, { tools }: CallSite): stri
   if (!reader.sees(tags.nameEnd)) return word;
   const [name, another] = tools.names.filter((name) =>
     word.startsWith(name) &&
-    new Parameters(tools.find(name)?.parameters).has(word.slice(name.length))
+    new ToolParameters(tools.find(name)?.parameters).has(word.slice(name.length))
   );
   if (name === undefined || another !== undefined) return undefined;
   reader.at -= word.length - name.length;
