@@ -23,7 +23,13 @@ describe.each(APIS)("on the %s API,", (api) => {
     expect(summaryOf(text, { api, repair: false }, { calls }).text).toBe(text);
   });
 
-  test.each(["It ends with </tool_call>", "```\n</tool_call>", "</tool_call>\nThat ends it."])(
+  test.each([
+    "It ends with </tool_call>",
+    "```\n</tool_call>",
+    "</tool_call>\nThat ends it.",
+    "<s>Leith</s>",
+    "<tools>\n<saw/>\n</tools>",
+  ])(
     "a marker that is being shown stays beside a call: %j",
     (text) => expect(summaryOf(text, { api }, { calls }).text).toBe(text),
   );

@@ -16,26 +16,33 @@ const CALL_IN_NAME = repair(
 /** Such a call waits for its end, which shows whether it has arguments of its own too. */
 export const callsInNames = (tools: OfferedTools, onRepair: OnWorkaround, emit: Emit): Emit => {
   const held = new Map<number, { written: WrittenCall; events: Array<ItemEvent> }>();
-  return (event) => {
-    if (event._tag === "End") return emit(event);
+
+  const step = (event: ItemEvent): ReadonlyArray<ItemEvent> => {
     const { index } = event;
     if (event._tag === "Open" && event.item._tag === "Call") {
       const written = readCall(event.item.name, tools);
       if (written) held.set(index, { written, events: [] });
     }
     const call = held.get(index);
-    if (call === undefined) return emit(event);
+    if (call === undefined) return [event];
     call.events.push(event);
-    if (event._tag !== "Close") return;
+    if (event._tag !== "Close") return [];
 
     if (!event.complete || event.item._tag !== "Call" || !isEmptyObject(event.item.arguments)) {
-      return call.events.forEach((one) => emit(one));
+      return call.events;
     }
-    const item = { ...event.item, name: call.written.name, arguments: call.written.arguments };
-    emit({ _tag: "Open", index, item: { ...item, arguments: "" } });
-    emit({ _tag: "Delta", index, channel: "arguments", part: 0, text: item.arguments });
-    emit({ ...event, item });
     onRepair(CALL_IN_NAME);
+    const item = { ...event.item, name: call.written.name, arguments: call.written.arguments };
+    return [
+      { _tag: "Open", index, item: { ...item, arguments: "" } },
+      { _tag: "Delta", index, channel: "arguments", part: 0, text: item.arguments },
+      { ...event, item },
+    ];
+  };
+
+  return (event) => {
+    if (event._tag === "End" || (event._tag === "Delta" && held.size === 0)) emit(event);
+    else for (const next of step(event)) emit(next);
   };
 };
 

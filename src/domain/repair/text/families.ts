@@ -262,10 +262,13 @@ export const CALL_FORMATS: ReadonlyArray<CallFormat> = [
   { family: "LM Studio", syntax: json, open: ["[TOOL_REQUEST]"], close: ["[END_TOOL_REQUEST]"] },
 ];
 
+/** These end ordinary HTML and XML too. */
+const ORDINARY_TAGS = new Set(["</s>", "</tools>", "</function>"]);
+
 /** What a server's parser may leave at the end of the text, when it takes a call out of it. */
 export const STRAY_MARKERS: ReadonlyArray<string> = [
   ...new Set(CALL_FORMATS.flatMap(({ open, close }) => [...open, ...close])),
   // Servers let out the start of this tag before they know it.
   "<｜DSML｜function_calls",
   "<|im_end|>",
-].filter((marker) => /^[<[]/.test(marker));
+].filter((marker) => /^[<[]/.test(marker) && !ORDINARY_TAGS.has(marker));
