@@ -79,13 +79,16 @@ const messageOf = (payload: unknown, depth = 0): string => {
   const own = messageOf(payload.error ?? payload.message ?? payload.detail, depth + 1) ||
     validationMessage(payload.msg, payload.loc) || asString(asObject(payload.base_resp).status_msg);
   // OpenRouter buries the provider's own error here.
-  const raw = asString(asObject(payload.metadata).raw);
+  const raw = asString(asObject(payload.metadata).raw) || sentenceIn(payload.param);
   return raw === "" ? own : `${own}: ${messageOf(parseJson(raw), depth + 1) || raw}`;
 };
 
+/** Xiaomi's message is always "Param Incorrect", and its reason is where a field's name belongs. */
+const sentenceIn = (param: unknown): string => asString(param).includes(" ") ? asString(param) : "";
+
 /** Servers built on FastAPI give the field's path beside the message. */
 const validationMessage = (message: unknown, path: unknown): string =>
-  Array.isArray(path) ? `${asString(message)}: ${path.map(asString).join(".")}` : asString(message);
+  Array.isArray(path) ? `${asString(message)}: ${path.map((step) => asNumber(step) ?? asString(step)).join(".")}` : asString(message);
 
 const RESPONSES_PREAMBLE = /^(response\.(created|queued|in_progress)|ping|keepalive)$/;
 

@@ -1,25 +1,59 @@
 // The errors that no change to a request may work around. Servers give them under many statuses.
 import type { UpstreamError } from "../../errors.ts";
+import { inOtherLanguages } from "./languages.ts";
 import { matchesError, type Wording } from "./wording.ts";
 
-// The first three patterns are wider than their sources' wordings, since each server has its own. A
-// word after a dot or a quote is passed over, because it may be the name of a tool's parameter.
-const WORDINGS: ReadonlyArray<Wording> = [
+// These patterns are wider than their sources' wordings, since each server has its own. A word
+// after a dot or a quote is passed over, because it may be the name of a tool's parameter.
+const ACCOUNT: ReadonlyArray<Wording> = [
   {
     source: "Gemini and xAI, 2026, with status 400",
-    pattern:
-      /(?<![.'"/])(api[ _-]?key|unauthori[sz]ed|authenticat)|(invalid|expired) access token/i,
+    pattern: /(?<![.'"/])(api[ _-]?key|unauthori[sz]ed|authenticat|\bcredentials\b)/i,
   },
   {
-    source: "OpenAI, 2026, in a stream; Anthropic, 2026, with status 400",
+    source: "DashScope, 2025, with status 400",
     pattern:
-      /(?<![.'"/])(rate[ _-]?limit|quota)|too many requests|credit balance|insufficient balance/i,
+      /access denied|\baccount (\w+ ){0,2}(suspended|deactivated|disabled|overdue)|^Arrearage$/i,
   },
+  {
+    source: "Any server that takes tokens for keys",
+    pattern: /(invalid|expired) (access|bearer) token|\btoken (\w+ ){0,2}(expired|revoked)/i,
+  },
+  {
+    source: "OpenAI, 2026, in a stream; Bedrock and DashScope, 2026",
+    pattern:
+      /(?<![.'"/])(rate[ _-]?limit|quota|throttl)|too many (concurrent )?requests|slow down|\b(requests?|rate) (\w+ )?too (fast|quickly|often|frequent)/i,
+  },
+  {
+    source: "Groq, 2026, with status 413",
+    pattern:
+      /\b(tokens|requests) (per (sec|min|hour|day|month)|today|this (hour|week|month))|\b(hourly|daily|weekly|monthly|usage|spending) (\w+ ){0,2}(limit|allowance|budget|cap)\b/i,
+  },
+  {
+    source: "Anthropic and OpenAI, 2026, with status 400",
+    pattern:
+      /credit balance|(insufficient|out of|not enough) (balance|credit|funds)|billing (hard )?limit|payment required/i,
+  },
+  { source: "Other languages", pattern: new RegExp(inOtherLanguages("account"), "i") },
+];
+
+const UNKNOWN_MODEL: ReadonlyArray<Wording> = [
   {
     source: "Ollama 0.24; DeepSeek, LiteLLM and OpenRouter, 2026, with status 400",
     pattern:
       /\bmodel[ _](\S{1,200} )?(is |was |does )?not[ _](found|exist)|(invalid|unknown|not a valid|no such) model\b/i,
   },
+  {
+    source: "Bedrock and Groq, 2026, with status 400",
+    pattern:
+      /\bmodel (identifier|id|name) is (invalid|unknown)|\bmodel[ _](\S{1,200} )?(has been |is )?(decommissioned|retired)|\bno model (named|called)|\bmodel (by|with|of) th(at|is) name/i,
+  },
+  { source: "Other languages", pattern: new RegExp(inOtherLanguages("unknownModel"), "i") },
+];
+
+const WORDINGS: ReadonlyArray<Wording> = [
+  ...ACCOUNT,
+  ...UNKNOWN_MODEL,
   { source: "Ollama 0.24", pattern: /requires more system memory|out of memory/i },
   { source: "Azure OpenAI, 2026", pattern: /content management policy|^content_filter$/ },
 
@@ -37,5 +71,15 @@ const WORDINGS: ReadonlyArray<Wording> = [
   },
 ];
 
-export const isFinal = ({ code }: UpstreamError, wording: string): boolean =>
-  WORDINGS.some((known) => matchesError(known, wording, code));
+/** A tool may be named `get_quota`, or anything else. */
+const withoutToolNames = (wording: string) =>
+  wording.replace(/\b(function|tool) ['"`][\w.-]{1,128}['"`]/gi, "$1");
+
+export const isFinal = ({ code }: UpstreamError, wording: string): boolean => {
+  const words = withoutToolNames(wording);
+  return WORDINGS.some((known) => matchesError(known, words, code));
+};
+
+/** Whether an error is about the key, or about how much may be used with it. */
+export const isAboutAccount = (wording: string): boolean =>
+  ACCOUNT.some(({ pattern }) => pattern.test(wording));

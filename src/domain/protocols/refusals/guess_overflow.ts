@@ -1,5 +1,8 @@
 // Reads an error whose wording is not known, for whether it speaks of the prompt's size.
+import { isAboutAccount } from "./final.ts";
+import { inOtherLanguages } from "./languages.ts";
 import type { Overflow } from "./overflow.ts";
+import { sizesIn } from "./wording.ts";
 
 /** llama.cpp and Ollama refuse some requests with a 500, and an error in a stream counts as a 502. */
 const REFUSALS = [400, 413, 422, 500, 502];
@@ -12,16 +15,22 @@ const PROMPT = anyOf(
   words("prompt, input, message, conversation, history, transcript, context, sequence"),
   "上下文|输入|提示",
 );
-const REQUEST = anyOf(words("request, payload, body, entity, content, text, token"), "请求");
+const REQUEST = anyOf(
+  words("request, payload, body, entity, content, text, token"),
+  inOtherLanguages("prompt"),
+);
 const UNIT = anyOf(
   words(
     "length, size, token, context, window, character, char, byte, [km]i?b, prompt, conversation",
   ),
+  inOtherLanguages("size"),
 );
 const TOO_LARGE = anyOf(
   words("too (long|large|big|lengthy), over(size|sized|long), shorten, shorter"),
   words("too (many|much) (\\w+ ){0,2}(token|message|character|byte|text|input|context)"),
-  "超长|过长|太长|超过|超出",
+  words("more (text|input|tokens) than, (trim|shrink|cut down) (the|your)"),
+  words("out of (context|room|tokens)(?! \\w)"),
+  inOtherLanguages("tooLarge"),
 );
 const OVER_A_LIMIT = anyOf(
   "exceed|overflow|overr[au]n|surpass|outgr[eo]w|\\d ?> ?\\d|(not|n't) fit|no room",
@@ -29,28 +38,31 @@ const OVER_A_LIMIT = anyOf(
   words(
     "at most, up to, reduce, reached, full, exhausted, limited to, capped at, (max\\w*|limit) is",
   ),
+  words("over (\\w+ ){1,4}(limit|cap|maximum), (cannot|can't) (hold|handle|take)"),
+  inOtherLanguages("exceeds"),
 );
+
+const CONTRAST = anyOf(">", words("but, only, limit, max, maximum"));
 
 /** A limit on what may be used or spent, which a shorter prompt would only hide. */
 const ALLOWANCE = anyOf(
   words("rate ?limit\\w*, throttl\\w+, per (sec|second|min|minute|hour|day|month), [tr]p[md]"),
   words("hourly, daily, weekly, monthly, quota, credit, balance, billing, afford, spend\\w*"),
   words("too many requests, concurren\\w+, please wait, (try again|retry) (later|in|after)"),
-  "频率|限流|配额|额度|余额|每分钟",
 );
 /** Other things that can be too large. */
 const OTHER_SUBJECT = anyOf(
   words("image, pixel, audio, video, file, pdf, attachment, url, header, metadata, deadline"),
   words("(tool|function)(?!s? (result|output|response)), schema, grammar, enum, name, description"),
   words("id, key, stop, logprob, temperature, timeout, timed out, retries"),
-  "图片|图像|文件|工具",
+  inOtherLanguages("otherSubject"),
 );
 const OUTPUT = anyOf(
   words(
     "max ?(new )?tokens(?! allowed), (?<!tool )(output|response), completion, generat\\w+, n(um)? predict",
   ),
   words("thinking, reasoning"),
-  "输出",
+  inOtherLanguages("output"),
 );
 
 /** Words that come with errors of every kind. "Input should be" is Pydantic's, for any field. */
@@ -63,13 +75,13 @@ const LOST_QUESTION = "no user query found in messages";
 /** The overflow that an error seems to report. `text` is its message and its code. */
 export const guessOverflow = (status: number, text: string): Overflow | undefined => {
   if (!REFUSALS.includes(status)) return undefined;
-  const plain = text.replace(/([a-z])([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase()
+  const plain = text.replace(/([a-z]{2})([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase()
     .replace(BOILERPLATE, "");
-  if (ALLOWANCE.test(plain)) return undefined;
+  if (ALLOWANCE.test(plain) || isAboutAccount(text)) return undefined;
   const speaksOfSize = text.includes(LOST_QUESTION) ||
     (status === 413 && !OTHER_SUBJECT.test(plain)) ||
     plain.split(/[.!?]\s|[\n。]/).some(saysPromptIsTooLarge);
-  return speaksOfSize ? { ...sizesIn(text), isGuess: true } : undefined;
+  return speaksOfSize ? { ...statedSizes(text), isGuess: true } : undefined;
 };
 
 const saysPromptIsTooLarge = (sentence: string): boolean => {
@@ -78,14 +90,13 @@ const saysPromptIsTooLarge = (sentence: string): boolean => {
   const isAboutPrompt = has(OUTPUT)
     ? PROMPT.test(sentence.replace(CONTEXT, ""))
     : has(PROMPT) || has(REQUEST);
-  return isAboutPrompt && (has(TOO_LARGE) || (has(OVER_A_LIMIT) && has(UNIT)));
+  const comparesSizes = sizesIn(sentence).length === 2 && has(CONTRAST);
+  return isAboutPrompt && (has(TOO_LARGE) || comparesSizes || (has(OVER_A_LIMIT) && has(UNIT)));
 };
 
-/** A number of at least four digits that is not part of a name, a date or an id. */
-const SIZE = /(?<![\w.,/-])(\d{1,3}(,\d{3}){1,2}|[1-9]\d{3,8})(?![\w/-]|[.,:]\d)/g;
 
 /** Two sizes are the prompt's and the limit. Whatever their unit, they show how much must go. */
-const sizesIn = (text: string): Overflow => {
-  const sizes = new Set(text.match(SIZE)?.map((size) => Number(size.replaceAll(",", ""))));
-  return sizes.size === 2 ? { window: Math.min(...sizes), prompt: Math.max(...sizes) } : {};
+const statedSizes = (text: string): Overflow => {
+  const sizes = sizesIn(text);
+  return sizes.length === 2 ? { window: Math.min(...sizes), prompt: Math.max(...sizes) } : {};
 };

@@ -153,6 +153,10 @@ const WORDINGS: ReadonlyArray<OverflowWording> = [
     source: "OpenRouter",
     pattern: /length (?<prompt>\d+) exceeds the maximum allowed input length of (?<window>\d+)/i,
   },
+  {
+    source: "DS4, 2026",
+    pattern: /prompt has (?<prompt>\d+) tokens, but the configured context size is (?<window>\d+)/i,
+  },
   { source: "LiteLLM", pattern: /ContextWindowExceededError/ },
 ];
 

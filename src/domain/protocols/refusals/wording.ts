@@ -15,3 +15,11 @@ export const wordingOf = ({ message }: Error, model: string): string => {
 /** Some servers give the cause only as a code, so a pattern may match that as well. */
 export const matchesError = ({ pattern }: Wording, message: string, code: string): boolean =>
   pattern.test(message) || pattern.test(code);
+
+/** A number of at least four digits that is not part of a name, a date or an id. */
+const SIZE = /(?<![\w.,/-])(\d{1,3}(,\d{3}){1,2}|[1-9]\d{3,8})(?![\w/-]|[.,:]\d)/g;
+
+/** The different numbers in a wording that could be counts of tokens. */
+export const sizesIn = (wording: string): ReadonlyArray<number> => [
+  ...new Set(wording.match(SIZE)?.map((size) => Number(size.replaceAll(",", "")))),
+];
