@@ -28,4 +28,6 @@ test.each(APIS)("Ollama's %s protocol shows the model items that it does not kno
   });
   expect(prompts.at(-1))
     .toMatch(/"name":"shell".*neap.*ls ports.*harbour\.txt.*timed out.*build passed.*scout.*Ebb/s);
+  // It cannot search, and would show that tool without a name.
+  expect(prompts.at(-1)).not.toContain('"name":""');
 });

@@ -8,13 +8,14 @@ import { startRefusing, toolsIn } from "./refusing_model.ts";
 
 const rewrite = (adaptation, parameters) =>
   upstreamDefinition({ name: "f", description: "Does it.", parameters }, {
-    profile: { adaptations: [adaptation] },
+    profile: { adaptations: [adaptation].flat() },
   });
 const object = (properties, rest = {}) => ({ type: "object", properties, ...rest });
 const property = (adaptation, schema, rest) =>
   rewrite(adaptation, object({ p: schema }, rest)).parameters.properties.p;
 const said = (keywords) => `JSON Schema: ${JSON.stringify(keywords)}`;
 
+const FOR_GEMINI = ["plain_schemas", "typed_schemas"];
 const STRING = { type: "string" };
 const INTEGER = { type: "integer" };
 
@@ -112,13 +113,19 @@ test.each([
     description: said({ prefixItems: [INTEGER] }),
   }],
   [{ type: "array" }, { type: "array", items: STRING }],
+  [{ description: "Any." }, { ...STRING, description: "Any." }],
   [object({}, { additionalProperties: false, $schema: "x" }), object({})],
   [
     { anyOf: [{ const: "a" }, { const: "b" }] },
     { ...STRING, enum: ["a", "b"], description: said({ anyOf: [{ const: "a" }, { const: "b" }] }) },
   ],
 ])("for Gemini, %j becomes %j", (schema, expected) => {
-  expect(property("plain_schemas", schema)).toEqual(expected);
+  expect(property(FOR_GEMINI, schema)).toEqual(expected);
+});
+
+test("a value of any type stays so, unless the server demands a type", () => {
+  expect([true, {}, { type: "array" }].map((schema) => property("plain_schemas", schema)))
+    .toEqual([{}, {}, { type: "array", items: {} }]);
 });
 
 test("unions inside unions are described once, and not again at each level", () => {
@@ -184,7 +191,7 @@ describe("any schema, however malformed,", () => {
     isString(schema.type) &&
     conforms({ ...common(isPlain), type: isString, enum: isStrings })(schema);
 
-  test.each([["basic_schemas", isBasic], ["plain_schemas", isPlain]])(
+  test.each([["basic_schemas", isBasic], [FOR_GEMINI, isPlain]])(
     "has only what %s allows",
     (adaptation, isValid) =>
       fc.assert(

@@ -151,6 +151,21 @@ test.each([
   [500, "model 'thinker' not found"],
   [400, "Your credit balance is too low to access the Anthropic API."],
   [500, "Rate limit reached."],
+  [400, "Access denied, please make sure your account is in good standing."],
+  [400, "The provided model identifier is invalid."],
+  [400, "The model `llama-3.1-70b-versatile` has been decommissioned and is no longer supported."],
+  [400, "Throttling error: Too many tokens, please wait before trying again."],
+  [400, "Your credentials were rejected."],
+  [400, "The token has expired."],
+  [400, "You have run out of funds."],
+  [400, "You have used too many tokens today."],
+  [400, "Monthly token allowance exceeded"],
+  [400, "You are sending requests too fast."],
+  [400, "余额不足"],
+  [400, "模型不存在"],
+  [400, "Ungültiger API-Schlüssel"],
+  [400, "Demasiadas solicitudes"],
+  [400, "Превышен лимит запросов"],
   [400, '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'],
   [400, "temperature: range: 0..1"],
   [400, "Invalid schema for response_format 'tide': In context=(), 'oneOf' is not permitted."],
@@ -158,6 +173,37 @@ test.each([
   const { refused } = await startRefusing(() => refusal(status, message));
   const { sent, result } = await refused(RICH);
   expect([sent.length, result.status]).toEqual([1, status]);
+});
+
+test.each([
+  "Invalid schema for function 'get_quota'.",
+  "Invalid token at position 3 of the grammar.",
+  "Field 'credentials' has a $ref.",
+  "Extra inputs are not permitted [type=extra_forbidden]",
+])("%j is not taken for a fault of the account", async (message) => {
+  const { ask } = await startRefusing(refusing(["reference"], refusal(400, message)));
+  expect(missingIn((await ask(RICH)).last)).toEqual(["reference"]);
+});
+
+test.each([
+  ["text beside calls", ({ messages }) => messages.at(-2).content === ""],
+  ["the name of a result's tool", ({ messages }) => messages.at(-1).name === "f"],
+  ["a tool's description", (body) => toolsIn(body)[0].description === "f"],
+])("a Chat upstream that demands %s gets it, and loses nothing", async (_, isMet) => {
+  const { ask } = await startRefusing((body) => !isMet(body) && NO);
+  const { last } = await ask(RICH);
+  expect([missingIn(last), (await ask(RICH)).sent]).toEqual([[], [last]]);
+});
+
+test("a value of any type becomes a string only for a server that refuses it", async () => {
+  const schema = { type: "object", properties: { any: {} }, additionalProperties: false };
+  const sentTo = async (isRefused) => {
+    const { ask } = await startRefusing((body) => isRefused(toolsIn(body)[0].parameters) && NO);
+    return toolsIn((await ask({ tools: [functionTool("f", schema)] })).last)[0].parameters;
+  };
+  expect((await sentTo((sent) => "additionalProperties" in sent)).properties).toEqual({ any: {} });
+  expect((await sentTo((sent) => !sent.properties.any.type)).properties)
+    .toEqual({ any: { type: "string" } });
 });
 
 test("a rate limit ends the search, and is passed on", async () => {

@@ -10,6 +10,8 @@ const DESCRIPTIONS = {
   plain_items: "Items of the history that the server does not know are sent as calls and messages.",
   omit_earlier_files: "A file from a tool or from an earlier turn is replaced with a note.",
   tools_with_history: "Tools are sent with a history of calls, even when none may be called.",
+  empty_call_content: "An assistant message that has only calls is sent with empty text.",
+  tool_result_names: "A tool message is sent with the name of its tool.",
 
   empty_reasoning: "An assistant turn that had no reasoning is sent with an empty one.",
   blank_reasoning: "An assistant turn that had no reasoning is sent with a space for it.",
@@ -21,6 +23,7 @@ const DESCRIPTIONS = {
 
   max_completion_tokens: "The output limit is sent as max_completion_tokens.",
   minimum_output_tokens: "The output limit is raised to the lowest that the server takes.",
+  maximum_output_tokens: "The output limit is lowered to one that the server takes.",
 
   named_choice_as_required: "A tool_choice that names a tool is sent as required, with it alone.",
   forced_choice_as_auto: "A tool_choice that forces a call is sent as auto.",
@@ -36,6 +39,9 @@ const DESCRIPTIONS = {
   grammar_schemas: "Tools' schemas do without what cannot be made into a grammar.",
   basic_schemas: "Tools' schemas have only basic keywords, with the rest in their descriptions.",
   plain_schemas: "Tools' schemas have one type for each value, with the rest in descriptions.",
+  typed_schemas: "A value that may be of any type is given one in its tool's schema.",
+  omit_hosted_tools: "Built-in tools, such as web_search, are left out. The server cannot run them.",
+  tool_descriptions: "A tool that has no description is sent with its name for one.",
   omit_strict: "The strict flag of tools is left out.",
 
   omit_stream_options: "stream_options is left out, so the server may not report its usage.",

@@ -79,9 +79,11 @@ export const sentOutputLimit = (
   { maxOutputTokens }: ModelRequest,
   { profile, onAdapted }: Adapter,
 ): number | undefined => {
-  if (!maxOutputTokens || maxOutputTokens >= profile.leastOutputTokens) return maxOutputTokens;
-  onAdapted?.("minimum_output_tokens");
-  return profile.leastOutputTokens;
+  if (!maxOutputTokens) return maxOutputTokens;
+  const { leastOutputTokens: least, mostOutputTokens: most } = profile;
+  if (maxOutputTokens < least) onAdapted?.("minimum_output_tokens");
+  if (maxOutputTokens > most) onAdapted?.("maximum_output_tokens");
+  return Math.min(Math.max(maxOutputTokens, least), most);
 };
 
 /** What stands for the reasoning of a turn that had none, where a server demands some. */
@@ -132,7 +134,7 @@ interface Offer {
 }
 
 export const offeredTools = (call: ModelRequest, adapter: Adapter): Offer => {
-  const { functions, hostedTools, choice } = usableTools(call, adapter);
+  const { functions, hostedTools, choice } = usableTools(withRunnableTools(call, adapter), adapter);
   if (functions.length + hostedTools.length === 0) return { functions, hostedTools };
   const sent = sentChoice(choice, adapter);
   // Where a tool cannot be named, it is offered alone.
@@ -143,12 +145,25 @@ export const offeredTools = (call: ModelRequest, adapter: Adapter): Offer => {
     functions: functions.filter(({ name }) => only === undefined || name === only).map((tool) =>
       withoutRefused(adapter, {
         name: tool.name,
-        ...upstreamDefinition(tool, adapter),
+        ...upstreamDefinition(withDescription(tool, adapter), adapter),
         strict: tool.strict,
       })
     ),
   };
 };
+
+/** A tool that the client has forced is still sent, so that its lack is not passed over. */
+const withRunnableTools = (call: ModelRequest, adapter: Adapter): ModelRequest => {
+  const isForced = typeof call.choice === "object" && !isNamed(call.choice);
+  return call.hostedTools.length > 0 && !isForced && adapts(adapter, "omit_hosted_tools")
+    ? { ...call, hostedTools: [] }
+    : call;
+};
+
+const withDescription = (tool: FunctionTool, adapter: Adapter): FunctionTool =>
+  !tool.description && adapts(adapter, "tool_descriptions")
+    ? { ...tool, description: tool.name }
+    : tool;
 
 const usableTools = (
   call: ModelRequest,

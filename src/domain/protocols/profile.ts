@@ -14,6 +14,8 @@ export interface Profile {
   readonly nativeTools: boolean;
   /** The lowest output limit that it takes, which a late round may have less than left. */
   readonly leastOutputTokens: number;
+  /** The highest output limit that it takes. Clients often ask for more than a model can write. */
+  readonly mostOutputTokens: number;
   /** Limits that turned out tighter than the configured ones. */
   readonly images: Partial<RequestImageLimits>;
   /** Digests of single images that it refuses for reasons of its own. */
@@ -26,16 +28,18 @@ const GENERIC: Profile = {
   formatWithTools: false,
   nativeTools: false,
   leastOutputTokens: 1,
+  mostOutputTokens: Infinity,
   images: {},
   refusedImages: [],
 };
 
-/** Adds to what a profile does. A limit on images can only become tighter. */
+/** Adds to what a profile does. A limit on images or output can only become tighter. */
 export const extendProfile = (profile: Profile, change: Partial<Profile>): Profile => ({
   ...profile,
   ...change,
   adaptations: Array.union(profile.adaptations, change.adaptations ?? []),
   efforts: { ...profile.efforts, ...change.efforts },
+  mostOutputTokens: Math.min(profile.mostOutputTokens, change.mostOutputTokens ?? Infinity),
   images: tighter(profile.images, change.images ?? {}),
   refusedImages: [...profile.refusedImages, ...change.refusedImages ?? []],
 });
@@ -65,6 +69,17 @@ const FOR_RESPONSES: Partial<Record<ProfileName, Partial<Profile>>> = {
   ollama: { adaptations: ["json_object_as_schema", "separate_text_parts"] },
 };
 
+/** What a profile adds for the releases of its server before the one that is named. */
+const BEFORE_VERSION: Partial<Record<ProfileName, readonly [string, Partial<Profile>]>> = {
+  // Until it could search the web, it showed the model a built-in tool as one with no name.
+  ollama: ["0.32.10", { adaptations: ["omit_hosted_tools"] }],
+};
+
+const forVersion = (name: ProfileName, version?: string): Partial<Profile> => {
+  const [first = "", change = {}] = BEFORE_VERSION[name] ?? [];
+  return version && version.localeCompare(first, "en", { numeric: true }) < 0 ? change : {};
+};
+
 const BY_MODEL: ReadonlyArray<readonly [RegExp, ProfileName]> = [
   [/(mis|mix|dev|code|magis|minis|pix)s?tral/i, "mistral"],
   [/kimi/i, "kimi"],
@@ -81,13 +96,14 @@ interface Identity {
   readonly host: string;
   /** The kind of server, which may be the name of a profile. */
   readonly vendor?: string;
+  readonly version?: string;
   readonly api?: string;
 }
 
 /** The profile that the config names, or else the one that the model and its server suggest. */
 export const startingProfile = (
   configured: ProfileName | undefined,
-  { model, host, vendor, api }: Identity,
+  { model, host, vendor, version, api }: Identity,
 ): Profile => {
   const matching = (table: typeof BY_MODEL, text: string) =>
     table.flatMap(([pattern, name]) => pattern.test(text) ? [name] : []);
@@ -97,7 +113,7 @@ export const startingProfile = (
     ...PROFILE_NAMES.filter((name) => name === vendor),
   ];
   return names
-    .flatMap((name) => [PROFILES[name], (api === "responses" && FOR_RESPONSES[name]) || {}])
+    .flatMap((name) => [PROFILES[name], (api === "responses" && FOR_RESPONSES[name]) || {}, forVersion(name, version)])
     .reduce<Profile>(extendProfile, GENERIC);
 };
 

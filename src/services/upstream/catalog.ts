@@ -32,6 +32,8 @@ interface PublishedWindow {
 export interface Catalog {
   /** The kind of server, if its list of models shows that. */
   readonly vendor: Effect.Effect<Vendor["name"] | undefined>;
+  /** The server's release, if it is of a kind that tells it. */
+  readonly version: Effect.Effect<string | undefined>;
   /** `maxAge` bounds the age, in milliseconds, of an answer that changes as models are loaded. */
   readonly published: (model: string, maxAge?: number) => Effect.Effect<PublishedWindow>;
 }
@@ -44,7 +46,13 @@ export const makeCatalog = Effect.fnUntraced(
       vendorProbes.set(vendor, yield* makeCachedProbe(vendor.fetchWindows(endpoint)));
     }
 
+    const version = yield* makeCachedProbe(Effect.flatMap(list(), (summary) => {
+      const path = summary?.vendor?.versionPath;
+      return path ? fetchJson(endpoint, path) : Effect.succeed<JsonObject>({});
+    }));
+
     return {
+      version: Effect.map(version(), (answer) => asString(answer?.version) || undefined),
       vendor: Effect.map(list(), (summary) => summary?.vendor?.name),
       published: Effect.fnUntraced(function* (model, maxAge) {
         const { vendor, windowOf } = (yield* list()) ?? summarize([]);
@@ -167,6 +175,7 @@ interface Vendor {
   /** Whether a server with one model answers to every name. */
   readonly takesAnyName: boolean;
   readonly truncates?: true;
+  readonly versionPath?: string;
 }
 
 const windowsByName = (windows: ReadonlyArray<readonly [unknown, unknown]>): LoadedWindows => {
@@ -199,6 +208,7 @@ const ollama: Vendor = {
   loadsOnDemand: true,
   takesAnyName: false,
   truncates: true,
+  versionPath: "../api/version",
 };
 
 const instancesOf = ({ key, loaded_instances }: JsonObject) =>

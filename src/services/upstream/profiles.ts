@@ -62,8 +62,8 @@ const subjectsIn = (request: ModelRequest) => {
 };
 
 /** The kind of server matters only to tools and formats, and asking for it can take time. */
-const dependsOnVendor = ({ functions, request }: ModelRequest) =>
-  functions.length > 0 || jsonFormatOf(request) !== undefined;
+const dependsOnVendor = ({ functions, hostedTools, request }: ModelRequest) =>
+  functions.length + hostedTools.length > 0 || jsonFormatOf(request) !== undefined;
 
 export const makeProfiles = ({ config }: Endpoint, catalog: Catalog): Profiles => {
   const memory = makeBoundedMap<ReadonlyArray<Expiring<Remembered>>>();
@@ -73,7 +73,9 @@ export const makeProfiles = ({ config }: Endpoint, catalog: Catalog): Profiles =
     get: Effect.fnUntraced(function* (model, call) {
       const shouldAsk = call && config.profile === undefined && dependsOnVendor(call.request);
       const vendor = shouldAsk ? yield* catalog.vendor : undefined;
-      const profile = startingProfile(config.profile, { model, host, vendor, api: config.api });
+      const version = call?.request.hostedTools.length ? yield* catalog.version : undefined;
+      const identity = { model, host, vendor, version, api: config.api };
+      const profile = startingProfile(config.profile, identity);
       const keys = call ? [keyOf(model), keyOf(model, call.tenant)] : [keyOf(model)];
       const now = yield* Clock.currentTimeMillis;
       const subjectFor = call && subjectsIn(call.request);

@@ -121,15 +121,20 @@ export const recover = Effect.fnUntraced(function* (
   }
 
   if (!isAboutRequest(first, call.route)) return yield* first.error;
-  const trial = call.trial(extendProfile(refusal.profile, { adaptations: ["plain_schemas"] }));
+  const trial = call.trial(extendProfile(refusal.profile, { adaptations: ["plain_schemas", "typed_schemas"] }));
   return yield* Effect.flatMap(nameRejectedTool(first.error, first.request, trial), Effect.fail);
 });
 
 /** Two profiles with the same effect make the same request, which need not be sent twice. */
 const effectOf = (call: AdaptableCall, request: ModelRequest, profile: Profile): string => {
   const names = call.adaptationsOf(request, profile);
-  const { efforts, leastOutputTokens, images, refusedImages } = profile;
-  const values = [names.has("nearest_effort") && efforts, leastOutputTokens, images, refusedImages];
+  const values = [
+    names.has("nearest_effort") && profile.efforts,
+    names.has("maximum_output_tokens") && profile.mostOutputTokens,
+    profile.leastOutputTokens,
+    profile.images,
+    profile.refusedImages,
+  ];
   return JSON.stringify([[...names].sort(), values]);
 };
 

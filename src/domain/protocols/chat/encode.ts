@@ -88,10 +88,13 @@ const chatMessages = ({ system, turns }: Transcript, target: Target) => {
       function: { name: call.name, arguments: call.arguments },
     }));
     const message = withoutEmpty(assistantFields(turn, target));
-    if (calls.length > 0) messages.push({ content: null, ...message, tool_calls });
-    else if (message.content !== undefined) messages.push(message);
-    for (const { id, parts } of calls) {
-      messages.push({ role: "tool", tool_call_id: id, content: toolText(parts) });
+    if (calls.length > 0) {
+      const content = message.content ?? (adapts(target, "empty_call_content") ? "" : null);
+      messages.push({ content, ...message, tool_calls });
+    } else if (message.content !== undefined) messages.push(message);
+    for (const { call: { name }, id, parts } of calls) {
+      const named = adapts(target, "tool_result_names") && { name };
+      messages.push({ role: "tool", tool_call_id: id, ...named, content: toolText(parts) });
     }
     userParts = calls.flatMap(attachments);
   }

@@ -108,12 +108,17 @@ const TOOL_SCHEMA: ReadonlyArray<PartWording> = [
   {
     source: "Gemini, 2026-09",
     pattern: /function_declarations\[\d+\]\.parameters/,
-    adapt: ["plain_schemas"],
+    adapt: ["plain_schemas", "typed_schemas"],
+  },
+  {
+    source: "Gemini on Vertex AI, 2026-03",
+    pattern: /schema didn't specify the schema type field/,
+    adapt: ["typed_schemas"],
   },
   {
     source: "Moonshot, 2026",
     pattern: /not a valid moonshot flavored json schema/,
-    adapt: ["inline_schema_refs", "plain_schemas"],
+    adapt: ["inline_schema_refs", "plain_schemas", "typed_schemas"],
   },
 ];
 
@@ -142,6 +147,11 @@ const HISTORY: ReadonlyArray<PartWording> = [
     source: "Bedrock, 2025-12",
     pattern: /toolConfig field must be defined/,
     adapt: ["tools_with_history"],
+  },
+  {
+    source: "Ollama, 2026-04",
+    pattern: /invalid message content type: <nil>/,
+    adapt: ["empty_call_content"],
   },
   { source: "Ollama 0.24", pattern: /unknown input item type/, adapt: ["plain_items"] },
   {
@@ -192,6 +202,10 @@ const OUTPUT_LIMIT: ReadonlyArray<PartWording> = [
 /** OpenAI, 2026. */
 const MIN_OUTPUT_LIMIT = /'max_output_tokens': integer below minimum value\. \D{0,20}>= (\d+)/;
 
+/** OpenAI and Xiaomi, DeepSeek, and DashScope, 2026. */
+const MAX_OUTPUT_LIMIT =
+  /supports at most (\d+) completion tokens|range of max_tokens (?:is|should be) \[1, ?(\d+)\]/i;
+
 const WORDINGS = [
   EFFORT,
   EFFORT_VALUE,
@@ -209,3 +223,7 @@ export const adaptationsAskedBy = (message: string): ReadonlyArray<Adaptation> =
 /** The lowest output limit that a refusal says the server takes, or NaN. */
 export const minOutputLimitIn = (message: string): number =>
   Number(MIN_OUTPUT_LIMIT.exec(message)?.[1]);
+
+/** The highest output limit that a refusal says the server takes, or NaN. */
+export const maxOutputLimitIn = (message: string): number =>
+  Number(MAX_OUTPUT_LIMIT.exec(message)?.slice(1).find(Boolean));

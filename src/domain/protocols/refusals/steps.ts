@@ -8,7 +8,8 @@ import { jsonFormatOf } from "../../responses/text_format.ts";
 import type { Adaptation } from "../adaptations.ts";
 import type { Profile } from "../profile.ts";
 import type { ModelRequest } from "../protocol.ts";
-import { adaptationsAskedBy, minOutputLimitIn } from "./request_parts.ts";
+import { adaptationsAskedBy, maxOutputLimitIn, minOutputLimitIn } from "./request_parts.ts";
+import { sizesIn } from "./wording.ts";
 
 /** One change to a model's profile. */
 export interface AdaptationStep {
@@ -31,6 +32,7 @@ interface SeriesEntry {
 const SCHEMA = /grammar|schema|\$ref|\$defs|(any|one|all)_?of|\.parameters|\bpattern\b/i;
 const CHOICE = /tool.?choice/i;
 const FORMAT = /response.?format|text\.format|json.?(schema|object|mode)|structured|guided/i;
+const OUTPUT_LIMIT = /max.?(completion.?|output.?|new.?)?tokens|(completion|output).(tokens|limit)/i;
 const EFFORT = /effort|think|\breasoning\b/i;
 const EARLIER_REASONING = /reasoning(?![ ._]?effort)|thinking|encrypted/i;
 
@@ -43,7 +45,7 @@ const files = ({ context }: ModelRequest) =>
 const firstReasoning = ({ context }: ModelRequest) =>
   context.find((entry) => entry._tag === "Reasoning")?.text;
 
-/** In order of what they lose, the least first. */
+/** In order of what they lose, the least first, apart from the last three. */
 const SERIES: ReadonlyArray<SeriesEntry> = [
   { name: "omit_user", hint: /body\.user|(parameter|field|argument)\W{1,4}user|safety_id/i },
   { name: "omit_prompt_cache", hint: /prompt_cache/ },
@@ -72,7 +74,9 @@ const SERIES: ReadonlyArray<SeriesEntry> = [
   { name: "grammar_schemas", hint: SCHEMA, subject: tools },
   { name: "basic_schemas", hint: SCHEMA, subject: tools },
   { name: "plain_schemas", hint: SCHEMA, subject: tools },
+  { name: "typed_schemas", hint: SCHEMA, subject: tools },
   { name: "named_choice_as_required", hint: CHOICE },
+  { name: "maximum_output_tokens", hint: OUTPUT_LIMIT },
   { name: "nearest_effort", hint: EFFORT },
   { name: "omit_effort", hint: EFFORT },
   { name: "omit_reasoning_content", hint: /reasoning_content/, subject: firstReasoning },
@@ -98,6 +102,10 @@ const SERIES: ReadonlyArray<SeriesEntry> = [
   // A refusal that speaks of images is read more closely, in `images.ts`.
   { name: "limit_images", subject: images },
   { name: "omit_refused_images" },
+  // These lose nothing, but few servers need them, and nothing above mends what they do.
+  { name: "empty_call_content", hint: /\bcontent\b/i, adds: true },
+  { name: "tool_result_names", hint: /\bname\b/, adds: true },
+  { name: "tool_descriptions", hint: /description/i, adds: true },
 ];
 
 const entryFor = (name: Adaptation) => SERIES.find((one) => one.name === name);
@@ -121,8 +129,11 @@ export const isSchemaRefusal = ({ status, message }: UpstreamError): boolean =>
 /** The steps that a known wording calls for. */
 export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> => {
   const leastOutputTokens = minOutputLimitIn(wording);
+  const most = maxOutputLimitIn(wording);
   const steps: ReadonlyArray<AdaptationStep> = leastOutputTokens > 0
     ? [{ name: "minimum_output_tokens", change: { leastOutputTokens } }]
+    : most > 0
+    ? [lowerOutputLimit(most)]
     : adaptationsAskedBy(wording).flatMap((name) =>
       name === "nearest_effort"
         ? [...nearestEfforts(call, wording).slice(0, 2), ...replaceEffort(call, null)]
@@ -132,10 +143,12 @@ export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<
 };
 
 /** The steps that the words of an unknown refusal suggest. */
-export const hintedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> =>
-  SERIES.filter(({ hint }) => hint?.test(wording)).flatMap(({ name }) =>
+export const hintedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> => [
+  ...listedOutputLimit(call, wording),
+  ...SERIES.filter(({ hint }) => hint?.test(wording)).flatMap(({ name }) =>
     name === "nearest_effort" ? nearestEfforts(call, wording).slice(0, 2) : stepsFor(name, call)
-  );
+  ),
+];
 
 /** Whether the words are those of a refusal, and not of a fault that may pass. */
 export const soundsDeliberate = (wording: string): boolean =>
@@ -146,7 +159,11 @@ export const soundsDeliberate = (wording: string): boolean =>
 export const allSteps = (call: ModelRequest): ReadonlyArray<AdaptationStep> =>
   SERIES.flatMap(({ name }) => stepsFor(name, call));
 
-const switchOn = (name: Adaptation): AdaptationStep => ({ name, change: { adaptations: [name] } });
+const switchOn = (name: Adaptation): AdaptationStep => ({
+  name,
+  // Only in a plain schema is a value without a `type` free to be anything.
+  change: { adaptations: name === "typed_schemas" ? ["plain_schemas", name] : [name] },
+});
 
 const stepsFor = (name: Adaptation, call: ModelRequest): ReadonlyArray<AdaptationStep> => {
   switch (name) {
@@ -154,6 +171,8 @@ const stepsFor = (name: Adaptation, call: ModelRequest): ReadonlyArray<Adaptatio
       return nearestEfforts(call, "").slice(0, 1);
     case "omit_effort":
       return replaceEffort(call, null);
+    case "maximum_output_tokens":
+      return USUAL_OUTPUT_LIMITS.map(lowerOutputLimit);
     case "limit_images": {
       const maxCount = images(call).length >> 1;
       return maxCount > 0 ? [{ name, change: { images: { maxCount } } }] : [];
@@ -166,6 +185,19 @@ const stepsFor = (name: Adaptation, call: ModelRequest): ReadonlyArray<Adaptatio
     default:
       return [switchOn(name)];
   }
+};
+
+const USUAL_OUTPUT_LIMITS = [16_384, 8192, 4096];
+
+const lowerOutputLimit = (mostOutputTokens: number): AdaptationStep => ({
+  name: "maximum_output_tokens",
+  change: { mostOutputTokens },
+});
+
+/** Of the sizes in a refusal of the output limit, the highest below it is likely the server's. */
+const listedOutputLimit = ({ maxOutputTokens = 0 }: ModelRequest, wording: string) => {
+  const lower = sizesIn(wording).filter((size) => size < maxOutputTokens);
+  return lower.length > 0 && OUTPUT_LIMIT.test(wording) ? [lowerOutputLimit(Math.max(...lower))] : [];
 };
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];

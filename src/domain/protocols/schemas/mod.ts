@@ -7,7 +7,7 @@ import type { Adaptation } from "../adaptations.ts";
 import type { Adapter } from "../profile.ts";
 import { type Definition, mapSubschemas, partition } from "./keywords.ts";
 import { inlineReferences } from "./references.ts";
-import { flattenRoot, toBasic, toPlain } from "./simplify.ts";
+import { flattenRoot, toBasic, toPlain, withTypes } from "./simplify.ts";
 
 /** A tool's description and parameters, in a form that the server takes and shows to the model. */
 export const upstreamDefinition = (
@@ -60,6 +60,7 @@ const forGrammar = ({ description, parameters }: Definition): Definition => {
 /** The most thorough come first, and leave nothing for the milder ones to do. */
 const REWRITES: ReadonlyArray<readonly [Adaptation, (tool: Definition) => Definition]> = [
   ["plain_schemas", toPlain],
+  ["typed_schemas", withTypes],
   ["basic_schemas", toBasic],
   ["inline_schema_refs", inlineReferences],
   ["flat_root_schemas", flattenRoot],

@@ -14,6 +14,7 @@ import {
   type Definition,
   describing,
   intersect,
+  mapSubschemas,
   MAX_DEPTH,
   partition,
   unite,
@@ -81,15 +82,15 @@ const BASIC: Dialect = {
   isLenient: true,
 };
 
-/** What even Gemini takes: one type for each value, no unions, and only strings in an `enum`. */
+/** What Gemini takes: at most one type for each value, no unions, and only strings in an `enum`. */
 const PLAIN: Dialect = {
   normalize: ({ anyOf, oneOf, ...own }) => {
     const options = alternatives(anyOf ?? oneOf);
     const types = [own, ...options].flatMap(typesOf);
-    const type = types.find((one) => one !== "null") ?? "string";
+    const type = types.find((one) => one !== "null");
     const fitting = options.filter((one) => [type, undefined].includes(typesOf(one)[0]));
     const { type: _, ...united } = unite(fitting);
-    const schema = withEnum(intersect([{ ...own, type }, united]));
+    const schema = withEnum(intersect([type === undefined ? own : { ...own, type }, united]));
     const names = asArray(schema.required);
     const required = names.filter((name) =>
       isString(name) && Object.hasOwn(asObject(schema.properties), name)
@@ -179,3 +180,12 @@ const toDialect = (dialect: Dialect) => (tool: Definition): Definition => {
 
 export const toBasic: (tool: Definition) => Definition = toDialect(BASIC);
 export const toPlain: (tool: Definition) => Definition = toDialect(PLAIN);
+
+/** For a server that demands a type for every value. A string can at least spell any of them. */
+export const withTypes = ({ description, parameters }: Definition): Definition => {
+  const typed = (schema: JsonObject): JsonObject => ({
+    type: "string",
+    ...mapSubschemas(schema, (inner) => typed(asObject(inner))),
+  });
+  return { description, parameters: typed(parameters) };
+};
