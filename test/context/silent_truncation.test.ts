@@ -30,7 +30,15 @@ const byQuestion = (kept) => ({ text: kept[0].content?.includes(QUESTION) ? "Whi
 
 /** `answer` gets the messages that were kept. `count` may change the tokens that are reported. */
 async function startTruncating(
-  { answer = byQuestion, count = (tokens) => tokens, isOllama = true, upstream, ...config } = {},
+  {
+    answer = byQuestion,
+    count = (tokens) => tokens,
+    isOllama = true,
+    hasPs = true,
+    window = WINDOW,
+    upstream,
+    ...config
+  } = {},
 ) {
   const calls = [];
   const paths = [];
@@ -40,17 +48,17 @@ async function startTruncating(
     if (request.url === "/v1/models") {
       return json({ data: [{ id: "m:latest", owned_by: isOllama ? "library" : "someone" }] });
     }
-    if (request.url === "/api/ps") {
+    if (request.url === "/api/ps" && hasPs) {
       return json({ models: calls.length ? [{ name: "m:latest", context_length: WINDOW }] : [] });
     }
     if (request.url !== "/v1/chat/completions") return response.writeHead(404).end();
 
     const messages = [...body.messages];
-    while (messages.length > 1 && promptTokens({ ...body, messages }) > WINDOW) messages.shift();
+    while (messages.length > 1 && promptTokens({ ...body, messages }) > window) messages.shift();
     calls.push(body);
     const turn = isSummaryRequest(body) ? { text: "SUMMARY" } : answer(messages);
     if (typeof turn === "function") return turn(response);
-    const input = count(Math.min(promptTokens({ ...body, messages }), WINDOW));
+    const input = count(Math.min(promptTokens({ ...body, messages }), window));
     response.end(encodeAnswer("chat", { ...turn, usage: { input, output: 1 } }));
   });
   const upstreams = { local: { url: `${url}/v1`, ...upstream } };
@@ -79,6 +87,37 @@ describe.each([
     expect(answerOf(await send(gateway, request))).toBe("Whitby.");
     expect(workarounds()).toEqual(["refit_after_truncation"]);
   });
+});
+
+describe("with only the /v1 routes, and no window known,", () => {
+  const TWO = asking(TABLE, TABLE);
+
+  test.each([
+    ["blocking", (gateway) => gateway.create(TWO)],
+    ["streamed", async (gateway) => (await gateway.stream(TWO)).response],
+  ])("a second count shows that Ollama cut a %s request", async (_, send) => {
+    const { gateway, workarounds } = await startTruncating({ hasPs: false });
+    expect([answerOf(await send(gateway)), workarounds()])
+      .toEqual(["Whitby.", ["refit_after_truncation"]]);
+  });
+
+  test("any server is asked for a second count once its counts stop growing", async () => {
+    const { gateway } = await startTruncating({ hasPs: false, isOllama: false });
+    await gateway.create(asking(TABLE));
+    expect(answerOf(await gateway.create(TWO))).toBe("Whitby.");
+  });
+
+  test.each([[true, 2], [false, 1]])(
+    "long tokens cost no history (Ollama: %s, calls: %d)",
+    async (isOllama, expected) => {
+      const count = (tokens) => Math.ceil(tokens * 0.55);
+      const { gateway, calls, workarounds } = await startTruncating(
+        { hasPs: false, isOllama, window: 32_768, count },
+      );
+      await gateway.create(TWO);
+      expect([calls.length, workarounds()]).toEqual([expected, null]);
+    },
+  );
 });
 
 test("a call that the model made without the question does not run", async () => {

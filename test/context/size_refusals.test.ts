@@ -27,6 +27,20 @@ test.each([
   [400, "Input and max_tokens together are larger than the model's length"],
   [400, "Invalid 'messages[1].content': string too long."],
   [400, "输入内容超过模型最大上下文长度"],
+  [400, "That's more text than I can hold at once"],
+  [400, "payload of 31 kB is over the 16 kB cap"],
+  [400, "sequence 7600 > n_positions 4096"],
+  [400, "Die Eingabe ist zu lang für dieses Modell"],
+  [400, "La requête dépasse la taille maximale autorisée"],
+  [400, "El mensaje es demasiado largo"],
+  [400, "O texto excede o limite de tokens"],
+  [400, "La richiesta è troppo lunga"],
+  [400, "De invoer is te lang"],
+  [400, "Wiadomość jest zbyt długa"],
+  [400, "İstek çok uzun"],
+  [400, "Превышена максимальная длина контекста"],
+  [400, "入力が長すぎます"],
+  [400, "입력이 너무 깁니다"],
   [422, "Please shorten your input"],
   [413, "<html><title>413 Request Entity Too Large</title></html>"],
   [413, "failed to parse request"],
@@ -41,6 +55,11 @@ test.each([
   [429, "Request too large: too many tokens"],
   [400, "ThrottlingException: Too many tokens, please wait before trying again."],
   [400, "This request exceeds your token quota."],
+  [400, "You have used too many tokens today"],
+  [400, "Die Anfrage überschreitet das Kontingent an Zeichen"],
+  [400, "La imagen del mensaje es demasiado grande"],
+  [400, "リクエストの出力トークン数が上限を超えています"],
+  [400, "Input validation error: seed must be between 1000 and 9999"],
   [401, "The token is too long."],
   [404, "No model takes a prompt that is too long."],
   [400, "Image count 6 exceeds limit 5 per request."],
@@ -84,6 +103,15 @@ describe.each([
     expect(wordsIn(answered[0])).toMatch(/SUMMARY[^]*And now\?$/);
     expect(gateway.logs.join()).toContain("refit_after_size_refusal");
   });
+});
+
+test("a guess that has mended one request spares the next its refusal", async () => {
+  const overflow = () => refusal(400, "The conversation is too big for this deployment.");
+  const { gateway, overflows } = await startStrict(() => DONE, { known: "refused", overflow });
+  await gateway.create({ input: LONG });
+  const refused = overflows.length;
+  await gateway.create({ input: [user("Hello."), ...LONG] });
+  expect([refused > 0, overflows.length]).toEqual([true, refused]);
 });
 
 describe("a wrong guess", () => {

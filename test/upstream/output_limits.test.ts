@@ -15,12 +15,16 @@ describe.each(APIS)("a %s upstream's refusal of a high output limit", (api) => {
   test.each([
     ["OpenAI", refusal(400, OPENAI)],
     ["Xiaomi", refusal(400, "Param Incorrect", { param: OPENAI })],
-    ["DeepSeek", refusal(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 6000]")],
+    [
+      "DeepSeek",
+      refusal(400, "Invalid max_tokens value, the valid range of max_tokens is [1, 6000]"),
+    ],
     ["DashScope", refusal(400, "<400> InvalidParameter: Range of max_tokens should be [1, 6000]")],
     ["no known server", refusal(422, "maxOutputTokens of tide-2024-08 stops at 6,000")],
   ])("in the words of %s gets the limit that it states", async (_, error) => {
     const { ask } = await start(error);
-    const sentFor = async (max_output_tokens) => (await ask({ max_output_tokens })).sent.map(limitIn);
+    const sentFor = async (max_output_tokens) =>
+      (await ask({ max_output_tokens })).sent.map(limitIn);
     expect([await sentFor(32_000), await sentFor(9000), await sentFor(100)])
       .toEqual([[32_000, 6000], [6000], [100]]);
   });

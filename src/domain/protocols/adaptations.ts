@@ -40,7 +40,8 @@ const DESCRIPTIONS = {
   basic_schemas: "Tools' schemas have only basic keywords, with the rest in their descriptions.",
   plain_schemas: "Tools' schemas have one type for each value, with the rest in descriptions.",
   typed_schemas: "A value that may be of any type is given one in its tool's schema.",
-  omit_hosted_tools: "Built-in tools, such as web_search, are left out. The server cannot run them.",
+  omit_hosted_tools:
+    "Built-in tools, such as web_search, are left out. The server cannot run them.",
   tool_descriptions: "A tool that has no description is sent with its name for one.",
   omit_strict: "The strict flag of tools is left out.",
 

@@ -88,7 +88,9 @@ const sentenceIn = (param: unknown): string => asString(param).includes(" ") ? a
 
 /** Servers built on FastAPI give the field's path beside the message. */
 const validationMessage = (message: unknown, path: unknown): string =>
-  Array.isArray(path) ? `${asString(message)}: ${path.map((step) => asNumber(step) ?? asString(step)).join(".")}` : asString(message);
+  Array.isArray(path)
+    ? `${asString(message)}: ${path.map((step) => asNumber(step) ?? asString(step)).join(".")}`
+    : asString(message);
 
 const RESPONSES_PREAMBLE = /^(response\.(created|queued|in_progress)|ping|keepalive)$/;
 

@@ -113,7 +113,13 @@ export const startingProfile = (
     ...PROFILE_NAMES.filter((name) => name === vendor),
   ];
   return names
-    .flatMap((name) => [PROFILES[name], (api === "responses" && FOR_RESPONSES[name]) || {}, forVersion(name, version)])
+    .flatMap((
+      name,
+    ) => [
+      PROFILES[name],
+      (api === "responses" && FOR_RESPONSES[name]) || {},
+      forVersion(name, version),
+    ])
     .reduce<Profile>(extendProfile, GENERIC);
 };
 

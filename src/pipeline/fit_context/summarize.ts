@@ -24,7 +24,6 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import { callModel } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
-import { findTruncation } from "./truncation.ts";
 import { outputWithin, promptSize } from "./window.ts";
 
 /** Older text than fits in this many pieces is dropped, which bounds the wait. */
@@ -147,8 +146,9 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     const limit = outputWithin(wanted, prompt, cost.contextWindow);
     const answer = yield* askForText(round, { ...request, maxOutputTokens: limit });
     cost.usage = addUsage(cost.usage, answer.usage);
+    const { findTruncation } = yield* Upstream;
     // A summary of a truncated prompt would lack the oldest turns, with no sign of it.
-    const truncation = yield* findTruncation(job, prompt, answer.usage);
+    const truncation = findTruncation && (yield* findTruncation(job, prompt, answer.usage.input));
     const text = truncation ? Either.left(truncation) : answer.text;
     if (Either.isRight(text)) return Either.right(headTokens(text.right, size));
 

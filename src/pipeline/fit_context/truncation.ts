@@ -1,38 +1,66 @@
 // A server that truncates a prompt shows it only in the usage at the end of its answer. So where
 // that may happen, the answer is read to its end before any of it is shown or any call runs.
-import { Chunk, Effect, ExecutionStrategy, Exit, Scope, Stream } from "effect";
+import { Chunk, Effect, ExecutionStrategy, Exit, Option, Scope, Stream } from "effect";
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
-import { awaitsClient } from "../../domain/conversation/context.ts";
+import { awaitsClient, type Entry, textPart } from "../../domain/conversation/context.ts";
 import type { PromptSize } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
+import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import type { Job } from "../job.ts";
-import type { UpstreamBody } from "../loop/call_model.ts";
+import { callModel, type UpstreamBody } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
-import { promptSize } from "./window.ts";
+import { MIN_OUTPUT, promptSize } from "./window.ts";
 
 /** About 16,000 tokens as events. A longer answer is let through, to bound the memory. */
 const MAX_HELD_BYTES = 4 * 2 ** 20;
 
 /** The overflow that a call's usage shows, though its server reported none. */
-export const findTruncation = (
-  job: Job,
+export const findTruncation = Effect.fnUntraced(function* (
+  round: Round,
   prompt: PromptSize,
   usage: Usage,
-): Effect.Effect<UpstreamError | undefined, never, Upstream> =>
-  Effect.flatMap(
-    Upstream,
-    (upstream) => upstream.findTruncation?.(job, prompt, usage.input) ?? Effect.succeed(undefined),
+): Effect.fn.Return<UpstreamError | undefined, never, Upstream | ImageBudget> {
+  const { findTruncation } = yield* Upstream;
+  if (findTruncation === undefined) return undefined;
+  const services = yield* Effect.context<Upstream | ImageBudget>();
+  // One more call could set one of the server's own tools going.
+  const again = round.tools.hosted.length > 0
+    ? undefined
+    : Effect.provide(Effect.suspend(() => recount(round)), services);
+  return yield* findTruncation(round.job, prompt, usage.input, again);
+});
+
+const PADDING: Entry = {
+  _tag: "Message",
+  role: "user",
+  parts: [textPart("This line only makes the oldest message longer.")],
+};
+
+/** The tokens that the server counts in a round's prompt, with more words in its oldest message. */
+const recount = (round: Round) => {
+  const request = modelRequestOf(round);
+  const oldest = request.context.findIndex((entry) =>
+    entry._tag !== "Message" || entry.role !== "system"
   );
+  const context = request.context.toSpliced(oldest, 0, PADDING);
+  const call = callModel(round.job, { ...request, context, maxOutputTokens: MIN_OUTPUT }, false);
+  return Stream.unwrap(call).pipe(
+    parse({ ...round, tools: { offered: [], hosted: [] } }),
+    Stream.runLast,
+    Effect.map((last) => Option.getOrUndefined(last)),
+    Effect.map((end) => end?._tag === "End" ? end.usage?.input : undefined),
+    Effect.orElseSucceed(() => undefined),
+  );
+};
 
 /** Gives the same body, or fails with an overflow if it proves to answer a truncated prompt. */
 export const unlessTruncated = Effect.fnUntraced(function* (
   round: Round,
   prompt: PromptSize,
   body: UpstreamBody,
-): Effect.fn.Return<UpstreamBody, GatewayError, Upstream> {
+): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const { job } = round;
   const { mayTruncate } = yield* Upstream;
   const isStreamed = Boolean(job.request.stream) || Boolean(job.request.background);
@@ -42,7 +70,7 @@ export const unlessTruncated = Effect.fnUntraced(function* (
   const close = Scope.close(scope, Exit.void);
   const { usage, ranHostedTool, whole } = yield* Scope.extend(readAhead(round, body), scope);
   // Asking again would have the server run its tool a second time.
-  const truncation = usage && !ranHostedTool && (yield* findTruncation(job, prompt, usage));
+  const truncation = usage && !ranHostedTool && (yield* findTruncation(round, prompt, usage));
   return truncation && isWorthActingOn(round, truncation)
     ? yield* Effect.zipRight(close, truncation)
     : Stream.ensuring(whole, close);

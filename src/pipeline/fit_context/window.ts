@@ -15,7 +15,7 @@ import { CONTEXT_OVERFLOW, RequestError } from "../../domain/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 
 /** The lowest output limit that OpenAI accepts. */
-const MIN_OUTPUT = 16;
+export const MIN_OUTPUT = 16;
 const MAX_RESERVED = 8192;
 /** Allows for a low estimate. Servers refuse a prompt and output limit that are one token over. */
 const MARGIN = 1.1;

@@ -122,11 +122,15 @@ const endWith = (...events: ReadonlyArray<LoopEvent>): Phase<RoundEnd> =>
 
 const learnFrom = Effect.fnUntraced(function* (
   { usage, accepted }: RoundResult,
-  { round: { job, state }, cuts }: Attempt,
+  { round: { job, state }, cuts, overflows, contextWindow }: Attempt,
   prompt: PromptSize,
 ) {
-  if (usage) yield* (yield* Upstream).measured(job, prompt, usage.input);
-  if (accepted && state.roundsDone === 0 && cuts.length > 0) yield* rememberCuts(job, cuts);
+  const upstream = yield* Upstream;
+  if (usage) yield* upstream.measured(job, prompt, usage.input);
+  if (!accepted || cuts.length === 0) return;
+  if (state.roundsDone === 0) yield* rememberCuts(job, cuts);
+  const wasGuessed = overflows.some(({ overflow }) => overflow?.isGuess && !overflow.isSilent);
+  if (wasGuessed && upstream.confirmGuess) yield* upstream.confirmGuess(job, contextWindow);
 });
 
 const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>
@@ -159,7 +163,7 @@ const callAndRun = <R>(
 ): Phase<RoundResult, R | Services> => {
   const { job, state: { roundsDone } } = round;
   const checkUsage = (usage: Usage) =>
-    Effect.tap(findTruncation(job, prompt, usage), (truncation) => {
+    Effect.tap(findTruncation(round, prompt, usage), (truncation) => {
       if (truncation) job.workarounds.add(TRUNCATED);
     });
   const answer = callModel(job, modelRequestOf(round), roundsDone > 0).pipe(

@@ -121,7 +121,9 @@ export const recover = Effect.fnUntraced(function* (
   }
 
   if (!isAboutRequest(first, call.route)) return yield* first.error;
-  const trial = call.trial(extendProfile(refusal.profile, { adaptations: ["plain_schemas", "typed_schemas"] }));
+  const trial = call.trial(
+    extendProfile(refusal.profile, { adaptations: ["plain_schemas", "typed_schemas"] }),
+  );
   return yield* Effect.flatMap(nameRejectedTool(first.error, first.request, trial), Effect.fail);
 });
 

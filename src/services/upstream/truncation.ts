@@ -69,6 +69,31 @@ export const inferWindow = (
   return isUnchanged || Number.isInteger(Math.log2(tokens)) ? tokens : undefined;
 };
 
+/** The smallest of the usual windows, which are powers of two, that holds so many tokens. */
+export const usualWindow = (tokens: number): number =>
+  Math.max(SMALLEST_WINDOW, 2 ** Math.ceil(Math.log2(tokens)));
+
+/** Whether a low count is worth a second one: its prompt may be over a window that it is under. */
+export const straddlesWindow = (
+  { estimate }: PromptSize,
+  tokens: number,
+  scale: number,
+  longestPrompt: number,
+): boolean =>
+  tokens > MIN_TRUNCATED_TOKENS && estimate * scale > usualWindow(Math.max(tokens, longestPrompt));
+
+/** Whether a count is about the same as the highest before it, as if at a ceiling. */
+export const hasStalled = (tokens: number, longestPrompt: number): boolean =>
+  tokens > longestPrompt / 2 && tokens * FULL_SHARE < longestPrompt;
+
+/** The largest usual window that could have truncated a prompt to `tokens`. */
+export const windowThatLeft = (
+  { estimate, leastKept = 0 }: PromptSize,
+  tokens: number,
+  scale: number,
+): number =>
+  Math.max(usualWindow(tokens), usualWindow(Math.min(estimate * scale, tokens / leastKept)) / 2);
+
 /** The error that the server would have given, if it refused what does not fit. */
 export const truncationError = (
   upstream: string,

@@ -57,6 +57,8 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   readonly mayTruncate?: WindowEstimator["mayTruncate"];
   /** @internal The overflow that the server did not report, if its count of a prompt shows one. */
   readonly findTruncation?: WindowEstimator["findTruncation"];
+  /** @internal Learns from a window that was guessed from a refusal, and has proved to mend it. */
+  readonly confirmGuess?: WindowEstimator["confirmGuess"];
   /** Every model that a request can name. */
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
   /** Checks the health of each server, by asking for its models. */
@@ -120,8 +122,10 @@ export const makeUpstream = Effect.fnUntraced(function* (
       withEstimator(use, (estimator) => estimator.recordOverflow(use, prompt, output, overflow)),
     mayTruncate: (use, prompt, isStreamed) =>
       withEstimator(use, (estimator) => estimator.mayTruncate(use, prompt, isStreamed)),
-    findTruncation: (use, prompt, tokens) =>
-      withEstimator(use, (estimator) => estimator.findTruncation(use, prompt, tokens)),
+    findTruncation: (use, prompt, tokens, recount) =>
+      withEstimator(use, (estimator) => estimator.findTruncation(use, prompt, tokens, recount)),
+    confirmGuess: (use, guess) =>
+      withEstimator(use, (estimator) => estimator.confirmGuess(use, guess)),
     models: listModels(endpoints),
     survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
   };

@@ -11,13 +11,17 @@ import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
 import {
   fillsWindow,
+  hasStalled,
   inferWindow,
   isLowCount,
   mayOverflow,
   showsTruncation,
   SMALLEST_WINDOW,
+  straddlesWindow,
   type TokenCount,
   truncationError,
+  usualWindow,
+  windowThatLeft,
 } from "./truncation.ts";
 
 /** A smaller guess comes from an odd request, and would make ordinary ones fail. */
@@ -42,6 +46,9 @@ interface Estimate extends ContextWindow {
   readonly knownWindow: number | undefined;
 }
 
+/** Has the server count a prompt again, with a few more words in its oldest message. */
+export type Recount = Effect.Effect<number | undefined>;
+
 export interface WindowEstimator {
   /** The window that is configured or published, which holds for every tenant. */
   readonly sharedWindow: (model: string) => Effect.Effect<number | undefined>;
@@ -59,7 +66,10 @@ export interface WindowEstimator {
     use: ModelUse,
     prompt: PromptSize,
     tokens: number,
+    recount?: Recount,
   ) => Effect.Effect<UpstreamError | undefined>;
+  /** Learns from a window that was guessed from a refusal, and has proved to mend it. */
+  readonly confirmGuess: (use: ModelUse, guess: ContextWindow) => Effect.Effect<void>;
   /** Learns from a refusal, and gives a window in which the refused request does not fit. */
   readonly recordOverflow: (
     use: ModelUse,
@@ -80,6 +90,8 @@ interface Observations {
   /** The most tokens that the server has counted in a prompt that it answered. */
   readonly longestPrompt?: number;
   readonly lastLowCount?: TokenCount;
+  /** The estimate of the longest prompt that a second count has shown to be whole. */
+  readonly longestRecounted?: number;
   /** Set once the server has truncated a prompt. Until it expires, no other is warned of. */
   readonly truncated?: Expiring<true>;
 }
@@ -155,11 +167,36 @@ export const makeWindowEstimator = (
     },
   );
 
+  /**
+   * Without a known window, a low count may also come from long tokens or a cached prefix. Only a
+   * server that drops the oldest message gives the same count when that message is longer.
+   */
+  const recountedWindow = Effect.fnUntraced(
+    function* (use: ModelUse, prompt: PromptSize, tokens: number, scale: number, recount: Recount) {
+      const { longestPrompt = 0, longestRecounted = 0, truncated } = observed(use);
+      const isSuspect = isLowCount({ text: prompt.text, tokens }, scale) &&
+        straddlesWindow(prompt, tokens, scale, longestPrompt) && prompt.estimate > longestRecounted;
+      if (!isSuspect) return undefined;
+      const { window, refuses, truncates } = yield* askServer(use.route.model);
+      if (refuses || window !== undefined) return undefined;
+      if (!(truncates || truncated || hasStalled(tokens, longestPrompt))) return undefined;
+      if ((yield* recount) !== tokens) {
+        return void record(use, { longestRecounted: prompt.estimate });
+      }
+      return {
+        window: windowThatLeft(prompt, Math.max(tokens, longestPrompt), scale),
+        isGuess: true,
+      };
+    },
+  );
+
   const findTruncation: WindowEstimator["findTruncation"] = Effect.fnUntraced(
-    function* (use, prompt, tokens) {
+    function* (use, prompt, tokens, recount) {
       if (!isCount(tokens)) return undefined;
       const now = yield* Clock.currentTimeMillis;
-      const found = yield* truncatedWindow(use, prompt, tokens, estimateAt(use, now));
+      const estimate = estimateAt(use, now);
+      const found = (yield* truncatedWindow(use, prompt, tokens, estimate)) ??
+        (recount && (yield* recountedWindow(use, prompt, tokens, estimate.scale, recount)));
       if (found === undefined) return undefined;
       record(use, { learnt: expiring(found.window, TTL.learnt, now) });
       if (!unexpired(observed(use).truncated, now)) {
@@ -184,9 +221,18 @@ export const makeWindowEstimator = (
       const window = smallest(knownWindow, server.window);
       if (server.refuses) return false;
       // Waiting delays a stream, so there the risk must be a known one.
-      return isStreamed
-        ? (server.truncates || truncated !== undefined) && mayOverflow(prompt, scale, window)
-        : mayOverflow(prompt, scale, window ?? longestPrompt);
+      if (!isStreamed) return mayOverflow(prompt, scale, window ?? longestPrompt);
+      if (!server.truncates && truncated === undefined) return false;
+      return window === undefined
+        ? prompt.estimate * scale > usualWindow(longestPrompt)
+        : mayOverflow(prompt, scale, window);
+    }),
+
+    confirmGuess: Effect.fnUntraced(function* (use, { window = 0, scale }) {
+      const now = yield* Clock.currentTimeMillis;
+      // The sizes in the refusal may have been in bytes, which the guess has as its scale.
+      const guess = Math.floor(window / scale * estimateAt(use, now).scale);
+      if (guess >= MIN_KEPT_GUESS) record(use, { guessed: expiring(guess, TTL.guessed, now) });
     }),
 
     estimate: Effect.fnUntraced(function* (use) {

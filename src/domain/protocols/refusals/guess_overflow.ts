@@ -94,7 +94,6 @@ const saysPromptIsTooLarge = (sentence: string): boolean => {
   return isAboutPrompt && (has(TOO_LARGE) || comparesSizes || (has(OVER_A_LIMIT) && has(UNIT)));
 };
 
-
 /** Two sizes are the prompt's and the limit. Whatever their unit, they show how much must go. */
 const statedSizes = (text: string): Overflow => {
   const sizes = sizesIn(text);

@@ -32,7 +32,8 @@ interface SeriesEntry {
 const SCHEMA = /grammar|schema|\$ref|\$defs|(any|one|all)_?of|\.parameters|\bpattern\b/i;
 const CHOICE = /tool.?choice/i;
 const FORMAT = /response.?format|text\.format|json.?(schema|object|mode)|structured|guided/i;
-const OUTPUT_LIMIT = /max.?(completion.?|output.?|new.?)?tokens|(completion|output).(tokens|limit)/i;
+const OUTPUT_LIMIT =
+  /max.?(completion.?|output.?|new.?)?tokens|(completion|output).(tokens|limit)/i;
 const EFFORT = /effort|think|\breasoning\b/i;
 const EARLIER_REASONING = /reasoning(?![ ._]?effort)|thinking|encrypted/i;
 
@@ -197,7 +198,9 @@ const lowerOutputLimit = (mostOutputTokens: number): AdaptationStep => ({
 /** Of the sizes in a refusal of the output limit, the highest below it is likely the server's. */
 const listedOutputLimit = ({ maxOutputTokens = 0 }: ModelRequest, wording: string) => {
   const lower = sizesIn(wording).filter((size) => size < maxOutputTokens);
-  return lower.length > 0 && OUTPUT_LIMIT.test(wording) ? [lowerOutputLimit(Math.max(...lower))] : [];
+  return lower.length > 0 && OUTPUT_LIMIT.test(wording)
+    ? [lowerOutputLimit(Math.max(...lower))]
+    : [];
 };
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
