@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { functionTool } from "../support/gateway.ts";
 import { startWithTools } from "../support/mcp.ts";
-import { APIS, chunk, raw } from "../support/model.ts";
+import { APIS, raw } from "../support/model.ts";
 import { inPieces } from "../support/pieces.ts";
 
 const CONVERSATIONS = 25;
