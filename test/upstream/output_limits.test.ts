@@ -29,6 +29,16 @@ describe.each(APIS)("a %s upstream's refusal of a high output limit", (api) => {
       .toEqual([[32_000, 6000], [6000], [100]]);
   });
 
+  test("that names what one prompt has left does not shorten later answers", async () => {
+    const { ask } = await startRefusing(
+      (body, position) => position === 0 && refusal(400, "max_tokens: only 1237 remain"),
+      { config: { api } },
+    );
+    const sentFor = async (input) =>
+      (await ask({ input, max_output_tokens: 4000 })).sent.map(limitIn);
+    expect([await sentFor("A long one."), await sentFor("hi")]).toEqual([[4000, 1237], [4000]]);
+  });
+
   test("that states none gets the highest usual one that it takes", async () => {
     const { ask, gateway } = await start(refusal(400, "Nope."));
     const { last } = await ask({ max_output_tokens: 32_000, temperature: 0.5 });

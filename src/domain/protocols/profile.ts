@@ -112,15 +112,12 @@ export const startingProfile = (
     ...matching(BY_HOST, host),
     ...PROFILE_NAMES.filter((name) => name === vendor),
   ];
-  return names
-    .flatMap((
-      name,
-    ) => [
-      PROFILES[name],
-      (api === "responses" && FOR_RESPONSES[name]) || {},
-      forVersion(name, version),
-    ])
-    .reduce<Profile>(extendProfile, GENERIC);
+  const changesOf = (name: ProfileName) => [
+    PROFILES[name],
+    (api === "responses" && FOR_RESPONSES[name]) || {},
+    forVersion(name, version),
+  ];
+  return names.flatMap(changesOf).reduce<Profile>(extendProfile, GENERIC);
 };
 
 /** A profile, and who is to be told when it changes a request. */

@@ -88,7 +88,7 @@ export const makeProfiles = ({ config }: Endpoint, catalog: Catalog): Profiles =
     remember: Effect.fnUntraced(function* (model, { tenant, request }, steps) {
       const now = yield* Clock.currentTimeMillis;
       const subjectFor = subjectsIn(request);
-      for (const step of steps) {
+      for (const step of steps.filter(({ holdsFor }) => holdsFor !== "nobody")) {
         const key = keyOf(model, isShared(step) ? undefined : tenant);
         const entry = { step, subject: subjectFor(step) };
         const others = memory.get(key)?.filter(({ value }) => !isDeepStrictEqual(value, entry));

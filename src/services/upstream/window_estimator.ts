@@ -181,7 +181,8 @@ export const makeWindowEstimator = (
       if (refuses || window !== undefined) return undefined;
       if (!(truncates || truncated || hasStalled(tokens, longestPrompt))) return undefined;
       if ((yield* recount) !== tokens) {
-        return void record(use, { longestRecounted: prompt.estimate });
+        record(use, { longestRecounted: prompt.estimate });
+        return undefined;
       }
       return {
         window: windowThatLeft(prompt, Math.max(tokens, longestPrompt), scale),

@@ -16,7 +16,7 @@ export interface AdaptationStep {
   readonly name: Adaptation;
   readonly change: Partial<Profile>;
   /** Whose later requests it is remembered for. By default, only a tenant's that are like this. */
-  readonly holdsFor?: "tenant" | "everyone";
+  readonly holdsFor?: "nobody" | "tenant" | "everyone";
 }
 
 interface SeriesEntry {
@@ -128,19 +128,18 @@ export const isSchemaRefusal = ({ status, message }: UpstreamError): boolean =>
   [400, 422, 500, 502].includes(status) && SCHEMA.test(message);
 
 /** The steps that a known wording calls for. */
-export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> => {
-  const leastOutputTokens = minOutputLimitIn(wording);
-  const most = maxOutputLimitIn(wording);
-  const steps: ReadonlyArray<AdaptationStep> = leastOutputTokens > 0
-    ? [{ name: "minimum_output_tokens", change: { leastOutputTokens } }]
-    : most > 0
-    ? [lowerOutputLimit(most)]
-    : adaptationsAskedBy(wording).flatMap((name) =>
-      name === "nearest_effort"
-        ? [...nearestEfforts(call, wording).slice(0, 2), ...replaceEffort(call, null)]
-        : [switchOn(name)]
-    );
-  return steps.map((step) => ({ ...step, holdsFor: "tenant" }));
+export const statedSteps = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> =>
+  stepsAskedBy(wording, call).map((step) => ({ ...step, holdsFor: "tenant" }));
+
+const stepsAskedBy = (wording: string, call: ModelRequest): ReadonlyArray<AdaptationStep> => {
+  const [least, most] = [minOutputLimitIn(wording), maxOutputLimitIn(wording)];
+  if (least > 0) return [{ name: "minimum_output_tokens", change: { leastOutputTokens: least } }];
+  if (most > 0) return [lowerOutputLimit(most)];
+  return adaptationsAskedBy(wording).flatMap((name) =>
+    name === "nearest_effort"
+      ? [...nearestEfforts(call, wording).slice(0, 2), ...replaceEffort(call, null)]
+      : [switchOn(name)]
+  );
 };
 
 /** The steps that the words of an unknown refusal suggest. */
@@ -196,11 +195,15 @@ const lowerOutputLimit = (mostOutputTokens: number): AdaptationStep => ({
 });
 
 /** Of the sizes in a refusal of the output limit, the highest below it is likely the server's. */
-const listedOutputLimit = ({ maxOutputTokens = 0 }: ModelRequest, wording: string) => {
-  const lower = sizesIn(wording).filter((size) => size < maxOutputTokens);
-  return lower.length > 0 && OUTPUT_LIMIT.test(wording)
-    ? [lowerOutputLimit(Math.max(...lower))]
-    : [];
+const listedOutputLimit = (
+  { maxOutputTokens = 0 }: ModelRequest,
+  wording: string,
+): ReadonlyArray<AdaptationStep> => {
+  const most = Math.max(0, ...sizesIn(wording).filter((size) => size < maxOutputTokens));
+  if (most === 0 || !OUTPUT_LIMIT.test(wording)) return [];
+  // A model's own limit is a round number. Any other is what this prompt has left of the window.
+  const isRound = most % 1000 === 0 || most % 1024 === 0;
+  return [{ ...lowerOutputLimit(most), holdsFor: isRound ? "tenant" : "nobody" }];
 };
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"];
