@@ -133,9 +133,8 @@ describe("a model server", () => {
 
   test("that never stops calling tools", async () => {
     const mcpServers = { s: stdioServer({ attach: true }) };
-    const gateway = await startWithSmallHeap(await startModel(() => calling("pid")), {
-      mcpServers,
-    });
+    const model = await startModel((_, position) => calling(["pid", { position }]));
+    const gateway = await startWithSmallHeap(model, { mcpServers });
     const endings = (await sendConcurrently(gateway, 8).all)
       .map(({ body }) => [body.incomplete_details.reason, itemsOf(body, "mcp_call").length]);
     expect(endings).toEqual(Array(8).fill(["max_messages", 64]));

@@ -113,7 +113,9 @@ describe("a blocking response has OpenAI's items for", () => {
 
   test("a protocol error, and a second try that is over max_tool_calls", async () => {
     const amend = ([call, answer]) => [call, call, answer];
-    const scene = await replayRecording("mcp-call-protocol-error-and-limit.json", { amend });
+    // The recorded error is about a number for a string, which Sluice would otherwise correct.
+    const options = { amend, upstream: { repair: false } };
+    const scene = await replayRecording("mcp-call-protocol-error-and-limit.json", options);
     const response = await scene.gateway.create(scene.request);
 
     // Only OpenAI's newer models give a message a phase.

@@ -41,7 +41,7 @@ const turnOf = (item) =>
  * Gives a gateway, the recorded request with the loopback server in it, and what OpenAI answered.
  * `request` stands in for a recorded one, and `amend` changes the model's turns.
  */
-export async function replayRecording(file, { request, amend = (turns) => turns } = {}) {
+export async function replayRecording(file, { request, upstream, amend = (turns) => turns } = {}) {
   const events = recorded(`openai-public/${file}`);
   const response = events.at(-1).response ?? events[0];
   const original = request?.(response) ??
@@ -56,7 +56,7 @@ export async function replayRecording(file, { request, amend = (turns) => turns 
     turnOf,
   );
   return {
-    ...await startWithModel(amend(turns), { allowNet: [mcp.host] }),
+    ...await startWithModel(amend(turns), { allowNet: [mcp.host], upstream }),
     mcp,
     request: { ...original, stream: undefined, tools: [{ ...tool, server_url: mcp.url }] },
     openai: { events, response },
