@@ -94,13 +94,14 @@ test.each([
 describe.each([
   ["words of its own", () => refusal(400, "The conversation is too big for this deployment.")],
   ["sizes of its own", (window, prompt) => refusal(400, `Input size ${prompt} > ${window}`)],
+  ["a mere hint of size", () => refusal(400, "E_CTX_FULL")],
   ["a bare 413", () => ({ status: 413, body: "" })],
   ["Ollama's lost question", () => refusal(500, "no user query found in messages")],
 ])("a server that refuses a long prompt with %s", (_, overflow) => {
   test("gets a summary and a shorter one", async () => {
     const { gateway, answered } = await startStrict(() => DONE, { known: "refused", overflow });
     expect(answerOf(await gateway.create({ input: LONG }))).toBe("Done.");
-    expect(wordsIn(answered[0])).toMatch(/SUMMARY[^]*And now\?$/);
+    expect(wordsIn(answered.at(-1))).toMatch(/SUMMARY[^]*And now\?$/);
     expect(gateway.logs.join()).toContain("refit_after_size_refusal");
   });
 });
@@ -112,6 +113,22 @@ test("a guess that has mended one request spares the next its refusal", async ()
   const refused = overflows.length;
   await gateway.create({ input: [user("Hello."), ...LONG] });
   expect([refused > 0, overflows.length]).toEqual([true, refused]);
+});
+
+test("a hint of size cuts nothing if a short prompt is refused too", async () => {
+  const { gateway, model } = await startWithModel((body) =>
+    "temperature" in body ? refusal(400, "Too big.") : DONE
+  );
+  await gateway.create({ input: LONG, temperature: 0.5 });
+  expect(model.requests.at(-1).messages).toEqual(LONG);
+});
+
+test("a refusal with no word of size cuts nothing, though a short prompt would do", async () => {
+  const { gateway, model } = await startWithModel(({ messages }) =>
+    messages.length > 3 ? refusal(400, "Nope.") : DONE
+  );
+  expect((await gateway.refused({ input: LONG })).message).toContain("Nope.");
+  for (const { messages } of model.requests) expect(wordsIn({ messages })).toContain("Question 0.");
 });
 
 describe("a wrong guess", () => {

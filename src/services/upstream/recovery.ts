@@ -4,13 +4,14 @@
 // is enough alone, all are tried together, and then taken back one by one to find those needed.
 import { Clock, Duration, Effect, Either } from "effect";
 import { imageUrls } from "../../domain/conversation/images.ts";
-import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
+import { type GatewayError, isOverflow, UpstreamError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
 import type { Adaptation } from "../../domain/protocols/adaptations.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
 import { extendProfile, type Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { isFinal } from "../../domain/protocols/refusals/final.ts";
+import { mentionsSize } from "../../domain/protocols/refusals/guess_overflow.ts";
 import {
   guessImageLimits,
   isImageRefusal,
@@ -29,7 +30,7 @@ import {
 } from "../../domain/protocols/refusals/steps.ts";
 import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
 import { CONNECTION_FAILED, type Read } from "./transport.ts";
-import { findRejectedImages, nameRejectedTool, type Trial } from "./trials.ts";
+import { findRejectedImages, isTakenWhenShort, nameRejectedTool, type Trial } from "./trials.ts";
 
 /** The most requests, counting the first, but not those that take needless steps back. */
 const MAX_ATTEMPTS = 20;
@@ -89,6 +90,7 @@ export const recover = Effect.fnUntraced(function* (
   let kept: ReadonlyArray<Candidate> = [];
   let refusal = first;
   let plan = yield* planFor(call, first);
+  if (yield* provesTooLong(call, first, plan)) return yield* asOverflow(first.error);
   if (plan.length > 0) tried.add(effectOf(call, first.request, first.profile));
 
   while (tried.size < MAX_ATTEMPTS && (yield* Clock.currentTimeMillis) < deadline) {
@@ -126,6 +128,21 @@ export const recover = Effect.fnUntraced(function* (
   );
   return yield* Effect.flatMap(nameRejectedTool(first.error, first.request, trial), Effect.fail);
 });
+
+/** A refusal that only hints at size, and at nothing else, is put to the test with a short prompt. */
+const provesTooLong = (
+  { route, trial }: AdaptableCall,
+  { error, request, profile }: Refusal,
+  plan: ReadonlyArray<Candidate>,
+): Effect.Effect<boolean> => {
+  const isUnexplained = plan.length > 0 && !plan.some(({ isSuggested }) => isSuggested);
+  return isUnexplained && mentionsSize(wordingOf(error, route.model))
+    ? isTakenWhenShort(request, trial(profile))
+    : Effect.succeed(false);
+};
+
+const asOverflow = ({ status, code, message }: UpstreamError) =>
+  new UpstreamError({ status, code, message, overflow: { isGuess: true } });
 
 /** Two profiles with the same effect make the same request, which need not be sent twice. */
 const effectOf = (call: AdaptableCall, request: ModelRequest, profile: Profile): string => {

@@ -28,6 +28,12 @@ export const findRejectedImages = Effect.fnUntraced(function* (
     ));
 });
 
+/** Whether a server takes a request with all its settings, tools and images, but hardly any text. */
+export const isTakenWhenShort = (request: ModelRequest, trial: Trial): Effect.Effect<boolean> => {
+  const { context } = tinyRequest(request, ...request.context.flatMap(imagesOf));
+  return Effect.isSuccess(trial({ ...request, context, hostedTools: [] }));
+};
+
 /** The error to give up with. If it is about a schema and names no tool, it gains the name. */
 export const nameRejectedTool = Effect.fnUntraced(function* (
   error: UpstreamError,

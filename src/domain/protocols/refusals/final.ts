@@ -17,12 +17,13 @@ const ACCOUNT: ReadonlyArray<Wording> = [
   },
   {
     source: "Any server that takes tokens for keys",
-    pattern: /(invalid|expired) (access|bearer) token|\btoken (\w+ ){0,2}(expired|revoked)/i,
+    pattern:
+      /(invalid|expired|wrong|bad|missing) ((access|auth|bearer) token|(token|key)\W*$)|\b(token|key|subscription|trial|licen[cs]e) (\w+ ){0,2}(expired|revoked)|please (sign|log) ?in/i,
   },
   {
     source: "OpenAI, 2026, in a stream; Bedrock and DashScope, 2026",
     pattern:
-      /(?<![.'"/])(rate[ _-]?limit|quota|throttl)|too many (concurrent )?requests|slow down|\b(requests?|rate) (\w+ )?too (fast|quickly|often|frequent)/i,
+      /(?<![.'"/])(rate[ _-]?limit|quota|throttl)|too many (concurrent )?requests|slow down|\brequests? limit|\b(requests?|rate) (\w+ )?too (fast|quickly|often|frequent)/i,
   },
   {
     source: "Groq, 2026, with status 413",
@@ -32,7 +33,7 @@ const ACCOUNT: ReadonlyArray<Wording> = [
   {
     source: "Anthropic and OpenAI, 2026, with status 400",
     pattern:
-      /credit balance|(insufficient|out of|not enough) (balance|credit|funds)|billing (hard )?limit|payment required/i,
+      /credit balance|(insufficient|out of|not enough) (balance|credit|funds)|billing (hard limit|limit|period|cycle)|payment required/i,
   },
   { source: "Other languages", pattern: new RegExp(inOtherLanguages("account"), "i") },
 ];
@@ -46,7 +47,7 @@ const UNKNOWN_MODEL: ReadonlyArray<Wording> = [
   {
     source: "Bedrock and Groq, 2026, with status 400",
     pattern:
-      /\bmodel (identifier|id|name) is (invalid|unknown)|\bmodel[ _](\S{1,200} )?(has been |is )?(decommissioned|retired)|\bno model (named|called)|\bmodel (by|with|of) th(at|is) name/i,
+      /\bmodel (identifier|id|name) is (invalid|unknown)|\bmodel[ _](\S{1,200} )?(has been |is )?(decommissioned|retired|not available\W*$)|unsupported model\b(?! \w)|\bno model (named|called)|\bmodel (by|with|of) th(at|is) name/i,
   },
   { source: "Other languages", pattern: new RegExp(inOtherLanguages("unknownModel"), "i") },
 ];
@@ -61,6 +62,7 @@ const WORDINGS: ReadonlyArray<Wording> = [
   { source: "vLLM 0.33", pattern: /tool choice requires --enable-auto-tool-choice/ },
   { source: "Ollama 0.24", pattern: /does not support tools/ },
   { source: "OpenRouter, 2026", pattern: /No endpoints found that support tool use/ },
+  { source: "DashScope, 2025", pattern: /The tool call is not supported/ },
 
   // These are the client's own mistakes, which it should hear of.
   { source: "OpenAI, 2026", pattern: /Invalid schema for response_format/ },

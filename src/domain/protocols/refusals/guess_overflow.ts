@@ -12,7 +12,9 @@ const words = (list: string) => `\\b(${list.replaceAll(", ", "|")})s?\\b`;
 
 const CONTEXT = anyOf(words("context (length|window|size|limit)"), "上下文");
 const PROMPT = anyOf(
-  words("prompt, input, message, conversation, history, transcript, context, sequence"),
+  words(
+    "prompt, input, message, conversation, chat(?![./ ]?(completion|template)), history, transcript, context, sequence",
+  ),
   "上下文|输入|提示",
 );
 const REQUEST = anyOf(
@@ -72,16 +74,35 @@ const BOILERPLATE =
 /** What Ollama 0.33 says of Qwen's prompts, once it has dropped the question to make one fit. */
 const LOST_QUESTION = "no user query found in messages";
 
+const inPlainWords = (text: string) =>
+  text.replace(/([a-z]{2})([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase()
+    .replace(BOILERPLATE, "");
+
 /** The overflow that an error seems to report. `text` is its message and its code. */
 export const guessOverflow = (status: number, text: string): Overflow | undefined => {
   if (!REFUSALS.includes(status)) return undefined;
-  const plain = text.replace(/([a-z]{2})([A-Z])/g, "$1 $2").replaceAll("_", " ").toLowerCase()
-    .replace(BOILERPLATE, "");
+  const plain = inPlainWords(text);
   if (ALLOWANCE.test(plain) || isAboutAccount(text)) return undefined;
   const speaksOfSize = text.includes(LOST_QUESTION) ||
     (status === 413 && !OTHER_SUBJECT.test(plain)) ||
     plain.split(/[.!?]\s|[\n。]/).some(saysPromptIsTooLarge);
   return speaksOfSize ? { ...statedSizes(text), isGuess: true } : undefined;
+};
+
+const ANY_SIZE = anyOf(
+  words("long|large|big|huge|lengthy|heavy|length|len|size|fit|room|full|capacity|window|ctx"),
+  "exce(ed|ss)|overflow|beyond|outgr[eo]w|too (many|much)",
+  inOtherLanguages("size"),
+  inOtherLanguages("exceeds"),
+);
+const COUNTED = anyOf(words("token, context, prompt, character, byte"));
+
+/** Whether an error has any word of size. That is too little to go by without further evidence. */
+export const mentionsSize = (text: string): boolean => {
+  const plain = inPlainWords(text);
+  if ([ALLOWANCE, OTHER_SUBJECT, OUTPUT].some((other) => other.test(plain))) return false;
+  const hasCount = COUNTED.test(plain) && /\b\d{4,7}\b/.test(plain);
+  return hasCount || ANY_SIZE.test(plain) || TOO_LARGE.test(plain);
 };
 
 const saysPromptIsTooLarge = (sentence: string): boolean => {
