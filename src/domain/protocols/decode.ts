@@ -2,6 +2,7 @@
 import { argumentsOf, type Call, type ModelItem, textPart } from "../conversation/context.ts";
 import { asArray, asNumber, asObject, asString, type JsonObject, stringifyJson } from "../json.ts";
 import { ArgumentStream } from "../repair/argument_framing.ts";
+import { TextBuffer } from "../text_buffer.ts";
 import { type ClientTool, unwrapInput } from "../tools/client_tools.ts";
 import type { OnWorkaround } from "../workarounds.ts";
 import type { DeltaKind, ModelEvent } from "./events.ts";
@@ -11,7 +12,9 @@ export interface Draft {
   readonly index: number;
   /** The item without its streamed text. A decoder may fill in more until it closes. */
   head: ModelItem;
-  readonly parts: Array<{ readonly kind: DeltaKind; readonly part: number; text: string }>;
+  readonly parts: Array<
+    { readonly kind: DeltaKind; readonly part: number; readonly buffer: TextBuffer }
+  >;
   closed: boolean;
   /** Stands between a call's `parts`, which are as the server sent them, and its deltas. */
   readonly args?: ArgumentStream;
@@ -56,8 +59,8 @@ export class ItemWriter {
     // A token that is part of a character has a logprob and no text yet.
     if (draft.closed || (text === "" && !logprobs?.length)) return;
     const last = draft.parts.findLast((written) => written.kind === kind);
-    if (last?.part === part) last.text += text;
-    else draft.parts.push({ kind, part, text });
+    if (last?.part === part) last.buffer.add(text);
+    else draft.parts.push({ kind, part, buffer: new TextBuffer(text) });
     const { index, args } = draft;
     if (args && kind === "arguments") this.#sendArguments(draft, args.push(text));
     else this.events.push({ _tag: "Delta", index, channel: kind, part, text, logprobs });
@@ -131,7 +134,7 @@ const mayBeRawInput = (repaired: Call, tools: ArgumentRepairs["tools"]): boolean
   );
 
 const streamedTexts = ({ parts }: Draft, kind: DeltaKind): ReadonlyArray<string> =>
-  parts.filter((written) => written.kind === kind).map(({ text }) => text);
+  parts.filter((written) => written.kind === kind).map(({ buffer }) => buffer.text);
 
 export const streamedText = (draft: Draft, kind: DeltaKind): string =>
   streamedTexts(draft, kind).join("");
@@ -140,7 +143,7 @@ const wholeItem = (draft: Draft): ModelItem => {
   const { head } = draft;
   switch (head._tag) {
     case "Message":
-      return { ...head, parts: draft.parts.map(({ text }) => textPart(text)) };
+      return { ...head, parts: draft.parts.map(({ buffer }) => textPart(buffer.text)) };
     case "Reasoning":
       return {
         ...head,

@@ -135,7 +135,7 @@ const itemSchemas = (branch: Branch, index: number, at: Position): ReadonlyArray
 const isNumber = (value: unknown): value is number | ExactNumber =>
   typeof value === "number" || value instanceof ExactNumber;
 
-/** JSON Schema lets `5.0` be an integer, but servers in Go and Rust refuse it. */
+/** JSON Schema lets `5.0` be an integer, but a server written in Go refuses it. */
 const ZERO_FRACTION = /^(-?\d+)\.0+$/;
 
 const isInteger = (value: unknown): boolean => {

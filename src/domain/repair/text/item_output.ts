@@ -1,6 +1,7 @@
 import { type ModelItem, textPart } from "../../conversation/context.ts";
 import { asNumber, asObject } from "../../json.ts";
 import type { Close, Delta, DeltaKind, ModelEvent } from "../../protocols/events.ts";
+import { TextBuffer } from "../../text_buffer.ts";
 
 export type Emit = (event: ModelEvent) => void;
 
@@ -9,7 +10,7 @@ export class ItemOutput {
   readonly #head: ModelItem;
   readonly #takeIndex: () => number;
   readonly #emit: Emit;
-  readonly #parts: Array<{ readonly channel: DeltaKind; readonly part: number; text: string }> = [];
+  readonly #parts: Array<Pick<Delta, "channel" | "part"> & { readonly buffer: TextBuffer }> = [];
   #index: number | undefined;
 
   constructor(head: ModelItem, takeIndex: () => number, emit: Emit) {
@@ -22,8 +23,8 @@ export class ItemOutput {
     const index = this.open();
     const { channel, part, text } = delta;
     const last = this.#parts.at(-1);
-    if (last?.channel === channel && last.part === part) last.text += text;
-    else this.#parts.push({ channel, part, text });
+    if (last?.channel === channel && last.part === part) last.buffer.add(text);
+    else this.#parts.push({ channel, part, buffer: new TextBuffer(text) });
     this.#emit(delta.index === index ? delta : { ...delta, index });
   };
 
@@ -42,12 +43,12 @@ export class ItemOutput {
   }
 
   textOf(channel: DeltaKind): string {
-    return this.#parts.map((part) => part.channel === channel ? part.text : "").join("");
+    return this.#parts.map((part) => part.channel === channel ? part.buffer.text : "").join("");
   }
 
   #withText(item: ModelItem): ModelItem {
     if (item._tag === "Reasoning") return { ...item, text: this.textOf("reasoning") };
-    const parts = this.#parts.map(({ text }) => textPart(text));
+    const parts = this.#parts.map(({ buffer }) => textPart(buffer.text));
     return item._tag === "Message" ? { ...item, parts } : item;
   }
 

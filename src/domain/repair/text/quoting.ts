@@ -1,3 +1,5 @@
+import { TextBuffer } from "../../text_buffer.ts";
+
 /**
  * Where in prose a marker stands. At a `break`, which is the start of a line or the end of a
  * sentence, it may be a call. So it may when it is `attached` to a word, as special tokens are.
@@ -27,7 +29,7 @@ export class Quoting {
   last = "";
 
   /** Most answers hold no marker, so their text is never read. */
-  #unread = "";
+  #unread = new TextBuffer();
   #previous = "";
   /** The line's first few characters, after its indentation. */
   #lineStart = "";
@@ -47,13 +49,13 @@ export class Quoting {
   #recent = "";
 
   add(text: string): void {
-    this.#unread += text;
+    this.#unread.add(text);
   }
 
   /** The position of a marker that comes right after the text so far. */
   position(): Position {
-    for (const char of this.#unread) this.#read(char);
-    this.#unread = "";
+    for (const char of this.#unread.text) this.#read(char);
+    this.#unread = new TextBuffer();
     this.#endRun("<");
     const isQuoted = this.#isInCode() || this.#htmlCode || this.#blockQuote ||
       this.#closingQuote + this.#singleQuote + this.#closingLongQuote !== "";

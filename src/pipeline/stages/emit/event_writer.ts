@@ -2,6 +2,7 @@ import { newId } from "../../../domain/ids.ts";
 import type { Delta, DeltaKind } from "../../../domain/protocols/events.ts";
 import type { ResponseEvent, UnnumberedEvent } from "../../../domain/responses/events.ts";
 import type { ContentPart, OutputItem } from "../../../domain/responses/items.ts";
+import { TextBuffer } from "../../../domain/text_buffer.ts";
 
 /** The fields by which an event refers to its item. */
 export interface ItemPosition {
@@ -68,7 +69,7 @@ export class EventWriter {
 interface OpenPart {
   readonly channel: DeltaKind;
   readonly part: number;
-  text: string;
+  readonly buffer: TextBuffer;
   readonly logprobs: Array<unknown>;
 }
 
@@ -90,10 +91,10 @@ export class PartWriter {
   append({ channel, part, text: delta, logprobs = NO_LOGPROBS }: Delta): void {
     if (this.#open?.channel !== channel || this.#open.part !== part) {
       this.close();
-      this.#open = { channel, part, text: "", logprobs: [] };
+      this.#open = { channel, part, buffer: new TextBuffer(), logprobs: [] };
       this.#announce("added", toPart({ ...this.#open, logprobs: [] }, []));
     }
-    this.#open.text += delta;
+    this.#open.buffer.add(delta);
     for (const logprob of logprobs) this.#open.logprobs.push(logprob);
 
     // The fields are written out, because this runs for every token and a spread is slow.
@@ -116,7 +117,7 @@ export class PartWriter {
   close(annotations: ReadonlyArray<unknown> = []): void {
     if (this.#open === undefined) return;
     const part = toPart(this.#open, annotations);
-    const { text, logprobs } = this.#open;
+    const { buffer: { text }, logprobs } = this.#open;
     const inContent = { ...this.#position, content_index: this.done.length };
     switch (part.type) {
       case "output_text":
@@ -151,7 +152,7 @@ export class PartWriter {
 }
 
 const toPart = (open: OpenPart, annotations: ReadonlyArray<unknown>): ContentPart => {
-  const { channel, text, logprobs } = open;
+  const { channel, buffer: { text }, logprobs } = open;
   switch (channel) {
     case "text":
       return { type: "output_text", text, annotations, logprobs };
