@@ -27,7 +27,7 @@ test("each of the run's checks finds the fault that it is for", async () => {
       undo.push(() => socket.destroy(), () => child.kill());
       const fiber = yield* Effect.forkDaemon(Effect.interruptible(Effect.never));
       undo.push(() => Effect.runPromise(Fiber.interrupt(fiber)));
-      (yield* InFlight).reservation().forceReserve(1);
+      (yield* InFlight).account("ann").reservation().forceReserve(1);
       writeFileSync(join(folder, "stray"), "");
       yield* Effect.dieMessage("A stage has a bug.");
     });

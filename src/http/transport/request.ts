@@ -57,7 +57,7 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
     const decompressors = decompressorsFor(encoding);
     if (decompressors === undefined) return yield* unsupportedEncoding(encoding);
     // The declared length is checked but not reserved, or a few idle sockets could take all memory.
-    if (Number(length) > inFlight.available()) return yield* overBudget(inFlight);
+    if (Number(length) > inFlight.limit - inFlight.used()) return yield* overBudget(inFlight);
 
     const reservation = yield* scopedReservation;
     let bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)

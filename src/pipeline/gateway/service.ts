@@ -5,7 +5,7 @@ import type { GatewayError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import { InFlight } from "../../services/admission/in_flight.ts";
+import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config } from "../../services/config.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
@@ -90,9 +90,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   );
 
   /** A service is looked up among the gateway's own, then the caller's, then those of start-up. */
-  const inGateway = <A, E>(effect: Effect.Effect<A, E, Services>) =>
+  const inGateway = <A, E>(effect: Effect.Effect<A, E, Services>, caller: Caller | undefined) =>
     Effect.mapInputContext(
-      effect,
+      chargeTo(tenantOf(caller))(effect),
       (callerContext: Context.Context<Scope.Scope>) =>
         Context.mergeAll(atStartUp, callerContext, own) as Context.Context<Services>,
     );
@@ -130,8 +130,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
       : Effect.flatMap(start(...args), run);
 
   return {
-    open: (...args) => inGateway(open(...args)),
-    check: (...args) => Effect.scoped(inGateway(Effect.map(admit(...args), toCheckedRequest))),
+    open: (...args) => inGateway(open(...args), args[1]),
+    check: (...args) =>
+      Effect.scoped(inGateway(Effect.map(admit(...args), toCheckedRequest), args[1])),
     resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
     cancel: (id, caller) => background.cancel(tenantOf(caller), id),
     compact: Effect.fnUntraced(
@@ -139,11 +140,11 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         const job = yield* start(toCompactionRequest(request), caller);
         return compactedResponse(job, yield* outcomeOf(yield* run(job)));
       },
-      inGateway,
+      (effect, _request, caller) => inGateway(effect, caller),
       Effect.scoped,
     ),
     countTokens: (request, caller) =>
-      Effect.scoped(inGateway(Effect.flatMap(start(request, caller), countTokens))),
+      Effect.scoped(inGateway(Effect.flatMap(start(request, caller), countTokens), caller)),
     services,
     accepting: responses.accepting,
     drain: responses.drain,

@@ -1,66 +1,93 @@
 import { isAscii } from "node:buffer";
-import { Context, Effect, Layer, type Scope } from "effect";
+import { Context, Deferred, Effect, Layer, Record, type Scope } from "effect";
+import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { UnavailableError } from "../../domain/errors.ts";
 import { VALUE_SIZE, valueCounter } from "../../domain/json_text.ts";
 import { asBuffer } from "../../domain/media/media.ts";
 import { formatSize } from "../../domain/text.ts";
 import { Config } from "../config.ts";
+import {
+  type Account,
+  makeMemoryBudget,
+  type MemoryBudget,
+  type Reservation,
+  SMALL_MESSAGE,
+} from "./memory_budget.ts";
 
-/** One body's or message's share of the budget. It is synchronous, for use in socket callbacks. */
-export interface Reservation {
-  /** Grows the share to `size` bytes. If that does not fit, it returns false and changes nothing. */
-  readonly tryReserve: (size: number) => boolean;
-  /** Grows the share even past the limit, for bytes that are already in memory. */
-  readonly forceReserve: (size: number) => void;
-  /** Frees the share. The reservation can then be used again. */
-  readonly release: () => void;
-}
-
-/** Counts the bytes of the bodies and messages in memory against a limit. */
-export interface MemoryBudget {
-  readonly limit: number;
-  readonly used: () => number;
-  readonly available: () => number;
-  /** Makes an empty reservation. */
-  readonly reservation: () => Reservation;
-}
-
-const makeMemoryBudget = (limit: number): MemoryBudget => {
-  let used = 0;
-  const reservation = (): Reservation => {
-    let reserved = 0;
-    const resize = (size: number) => {
-      used += size - reserved;
-      reserved = size;
-    };
-    return {
-      tryReserve: (size) => {
-        if (size > reserved && used + size - reserved <= limit) resize(size);
-        return size <= reserved;
-      },
-      forceReserve: (size) => resize(Math.max(size, reserved)),
-      release: () => resize(0),
-    };
-  };
-  return { limit, reservation, used: () => used, available: () => Math.max(limit - used, 0) };
-};
+export { type MemoryBudget, type Reservation, SMALL_MESSAGE };
 
 /** The budget that `limits.inFlight` sets. The default has no limit, so a stage can run alone. */
 export class InFlight extends Context.Reference<InFlight>()("sluice/InFlight", {
-  defaultValue: () => makeMemoryBudget(Infinity),
+  defaultValue: () => makeMemoryBudget(Infinity, false),
 }) {
   static readonly layer: Layer.Layer<never, never, Config> = Layer.effect(
     InFlight,
-    Effect.map(Config, ({ limits }) => makeMemoryBudget(limits.inFlight)),
+    Effect.map(
+      Config,
+      ({ limits, apiKeys }) => makeMemoryBudget(limits.inFlight, Record.size(apiKeys) > 1),
+    ),
   );
 }
 
-/** A reservation that is released when the scope closes. */
+/** The account of the request that is being served, and the budget that it belongs to. */
+class CurrentAccount extends Context.Reference<CurrentAccount>()("sluice/CurrentAccount", {
+  defaultValue: (): { readonly budget: MemoryBudget; readonly account: Account } | undefined =>
+    undefined,
+}) {}
+
+/** The current account, unless it belongs to another tenant or gateway. Otherwise a new one. */
+const accountOf = (tenant?: string) =>
+  Effect.zipWith(
+    InFlight,
+    CurrentAccount,
+    (budget, current) =>
+      current?.budget === budget && (tenant === undefined || current.account.tenant === tenant)
+        ? current
+        : { budget, account: budget.account(tenant ?? DEFAULT_TENANT) },
+  );
+
+/** Counts all that an effect reserves as one request of `tenant`. Nested uses are that request. */
+export const chargeTo =
+  (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+    Effect.provideServiceEffect(effect, CurrentAccount, accountOf(tenant));
+
+/** An empty reservation of the current request, which is released when the scope closes. */
 export const scopedReservation: Effect.Effect<Reservation, never, Scope.Scope> = Effect
   .acquireRelease(
-    Effect.map(InFlight, ({ reservation }) => reservation()),
+    Effect.map(accountOf(), ({ account }) => account.reservation()),
     ({ release }) => Effect.sync(release),
   );
+
+/** How long a request waits for room. */
+const MAX_WAIT = "10 seconds";
+
+/** Grows a reservation to `size` bytes. With no room, it waits its turn briefly and then fails. */
+export const growTo = Effect.fnUntraced(function* (
+  reservation: Reservation,
+  size: number,
+): Effect.fn.Return<void, UnavailableError> {
+  const answer = yield* Deferred.make<boolean>();
+  const granted = yield* Effect.acquireUseRelease(
+    Effect.sync(() =>
+      reservation.enqueue(size, (granted) => Deferred.unsafeDone(answer, Effect.succeed(granted)))
+    ),
+    () =>
+      Effect.if(Deferred.isDone(answer), {
+        onTrue: () => answer,
+        onFalse: () =>
+          Effect.raceFirst(
+            Effect.interruptible(answer),
+            Effect.interruptible(Effect.as(Effect.sleep(MAX_WAIT), false)),
+          ),
+      }),
+    (leaveQueue) => Effect.sync(leaveQueue),
+  );
+  if (!granted) return yield* overBudget(yield* InFlight);
+});
+
+/** Holds `size` bytes for the current request until the scope closes. It waits as `growTo` does. */
+export const reserve = (size: number): Effect.Effect<void, UnavailableError, Scope.Scope> =>
+  Effect.flatMap(scopedReservation, (reservation) => growTo(reservation, size));
 
 export const overBudget = ({ limit }: MemoryBudget): UnavailableError =>
   new UnavailableError({
@@ -68,9 +95,6 @@ export const overBudget = ({ limit }: MemoryBudget): UnavailableError =>
     message: `Sluice has no room for this among the ${formatSize(limit)} of bodies and messages ` +
       "that it holds at once (limits.inFlight).",
   });
-
-/** A message up to this size is not counted, so that running responses can finish under load. */
-export const SMALL_MESSAGE = 64 * 1024;
 
 /** Matches a character beyond Latin-1, in UTF-8 or escaped. V8 then uses two bytes a character. */
 const TWO_BYTE_CHARACTER = /[\xc4-\xff]|\\u(?!00)/;

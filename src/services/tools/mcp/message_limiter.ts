@@ -1,4 +1,5 @@
 import { Effect, type Scope } from "effect";
+import { DEFAULT_TENANT } from "../../../domain/caller.ts";
 import { formatSize } from "../../../domain/text.ts";
 import { type MemoryBudget, messageMeter, type Reservation } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
@@ -21,7 +22,7 @@ export const messageLimiters = Effect.fnUntraced(function* (
     Effect.sync(() => reservations.forEach(({ release }) => release()))
   );
   return () => {
-    const reservation = budget.reservation();
+    const reservation = budget.account(DEFAULT_TENANT).reservation();
     const meter = messageMeter(reservation);
     let size = 0;
     let error: McpError | undefined;

@@ -1,0 +1,187 @@
+// Decides who may hold how much of `limits.inFlight`, and in which order waiting requests get room.
+// It is synchronous, for use in socket callbacks.
+
+/** A message, or all that a request holds, is never refused while it is no larger than this. */
+export const SMALL_MESSAGE = 64 * 1024;
+
+/** The part of the limit by which it may be passed, so that no request can block all others. */
+const OVERDRAFT = 1 / 4;
+
+/** The memory that is held for one body or message. */
+export interface Reservation {
+  /** Grows it to `size` bytes. If that does not fit, it returns false and changes nothing. */
+  readonly tryReserve: (size: number) => boolean;
+  /** Grows it even past the limit, for bytes that are already in memory. */
+  readonly forceReserve: (size: number) => void;
+  /**
+   * Queues to grow it to `size` bytes, and returns a function that leaves the queue. `answer` may
+   * be called at once. It gets false if waiting cannot help.
+   */
+  readonly enqueue: (size: number, answer: (granted: boolean) => void) => () => void;
+  /** Frees the memory. The reservation can then be used again. */
+  readonly release: () => void;
+}
+
+/** All the memory that one request or connection holds. */
+export interface Account {
+  readonly tenant: string;
+  /** Makes an empty reservation. */
+  readonly reservation: () => Reservation;
+}
+
+export interface MemoryBudget {
+  readonly limit: number;
+  readonly used: () => number;
+  readonly account: (tenant: string) => Account;
+}
+
+interface Holder {
+  readonly tenant: string;
+  /** Lower for an older account. */
+  readonly order: number;
+  held: number;
+}
+
+interface Waiter {
+  readonly holder: Holder;
+  /** How many more bytes it needs. */
+  readonly needs: () => number;
+  readonly answer: (granted: boolean) => void;
+}
+
+/** The bytes that each tenant holds. */
+type Usage = ReadonlyMap<string, number>;
+
+const totalOf = (usage: Usage) => [...usage.values()].reduce((sum, held) => sum + held, 0);
+
+/** With `isShared`, a tenant leaves room for the others even while they hold nothing. */
+export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget => {
+  const usage = new Map<string, number>();
+  /** Each tenant's waiters, with those of the oldest request first. */
+  const queues = new Map<string, Array<Waiter>>();
+  /** Each tenant's request that was let past the limit to end a deadlock, while it runs. */
+  const overdrawn = new Map<string, Holder>();
+  const ceiling = limit * (1 + OVERDRAFT);
+  let accounts = 0;
+
+  /**
+   * A tenant's other requests may hold no more than this one leaves free. So busy tenants tend to
+   * equal shares, and a request that is alone may take everything. In case one does, the last
+   * part of what it holds is not counted against other tenants.
+   */
+  const fits = ({ tenant, held }: Holder, more: number, among: Usage = usage) => {
+    if (held + more <= SMALL_MESSAGE) return true;
+    const own = among.get(tenant) ?? 0;
+    let free = limit - own - more;
+    for (const [other, size] of among) {
+      if (other !== tenant) free -= Math.min(size, limit * (1 - OVERDRAFT));
+    }
+    return free >= (isShared ? own - held : 0);
+  };
+
+  /** What would still be held if every request that is not waiting came to its end. */
+  const heldByWaiters = (): Usage =>
+    new Map([...queues].map(([tenant, queue]) => {
+      const holders = [...new Set(queue.map(({ holder }) => holder))];
+      return [tenant, holders.reduce((sum, { held }) => sum + held, 0)];
+    }));
+
+  const leave = (waiter: Waiter) => {
+    const { tenant } = waiter.holder;
+    const rest = queues.get(tenant)?.filter((other) => other !== waiter) ?? [];
+    if (rest.length > 0) queues.set(tenant, rest);
+    else queues.delete(tenant);
+  };
+  const settle = (waiter: Waiter, granted: boolean) => {
+    leave(waiter);
+    waiter.answer(granted);
+    return true;
+  };
+
+  /** Answers one of a tenant's waiters if it can, and says whether it did. */
+  const advance = (queue: ReadonlyArray<Waiter>): boolean => {
+    const [first] = queue;
+    if (first === undefined) return false;
+    const { holder } = first;
+    const more = first.needs();
+    if (fits(holder, more)) return settle(first, true);
+
+    const stuck = heldByWaiters();
+    if (fits(holder, more, stuck)) return false;
+    // The waiters hold what it needs. It goes past the limit, or else the youngest gives way.
+    const running = overdrawn.get(holder.tenant);
+    if (running && !queue.some((waiter) => waiter.holder === running)) return false;
+    if (totalOf(usage) + more <= ceiling) {
+      overdrawn.set(holder.tenant, holder);
+      return settle(first, true);
+    }
+    if (totalOf(stuck) + more <= ceiling) return false;
+    return settle(queue.findLast(({ holder }) => holder.held > SMALL_MESSAGE) ?? first, false);
+  };
+
+  /** The tenant that holds the least is served first. */
+  const serveWaiters = () => {
+    const heldBy = (tenant: string) => usage.get(tenant) ?? 0;
+    while (queues.size > 0) {
+      const inTurn = [...queues].sort(([a], [b]) => heldBy(a) - heldBy(b));
+      if (!inTurn.some(([, queue]) => advance(queue))) return;
+    }
+  };
+
+  const reservationOf = (holder: Holder): Reservation => {
+    const { tenant } = holder;
+    let reserved = 0;
+    const resize = (size: number) => {
+      const own = (usage.get(tenant) ?? 0) + size - reserved;
+      if (own > 0) usage.set(tenant, own);
+      else usage.delete(tenant);
+      holder.held += size - reserved;
+      reserved = size;
+    };
+    const forceReserve = (size: number) => resize(Math.max(size, reserved));
+    return {
+      forceReserve,
+      tryReserve: (size) => {
+        if (size > reserved && fits(holder, size - reserved)) resize(size);
+        return size <= reserved;
+      },
+      enqueue: (size, answer) => {
+        const waiter: Waiter = {
+          holder,
+          needs: () => Math.max(size - reserved, 0),
+          answer: (granted) => {
+            if (granted) forceReserve(size);
+            answer(granted);
+          },
+        };
+        const total = holder.held + waiter.needs();
+        if (size <= reserved || total <= SMALL_MESSAGE) waiter.answer(true);
+        else if (total > ceiling) waiter.answer(false);
+        else {
+          const queue = [...queues.get(tenant) ?? [], waiter];
+          queues.set(tenant, queue.sort((a, b) => a.holder.order - b.holder.order));
+          serveWaiters();
+        }
+        return () => {
+          leave(waiter);
+          serveWaiters();
+        };
+      },
+      release: () => {
+        if (reserved === 0) return;
+        resize(0);
+        if (holder.held === 0 && overdrawn.get(tenant) === holder) overdrawn.delete(tenant);
+        serveWaiters();
+      },
+    };
+  };
+
+  return {
+    limit,
+    used: () => totalOf(usage),
+    account: (tenant) => {
+      const holder = { tenant, order: accounts++, held: 0 };
+      return { tenant, reservation: () => reservationOf(holder) };
+    },
+  };
+};
