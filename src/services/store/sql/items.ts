@@ -11,6 +11,7 @@ import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "
 import {
   type ExtractedJson,
   extractFiles,
+  lazyFields,
   putFiles,
   releaseMedia,
   restoreFiles,
@@ -62,7 +63,7 @@ export interface ItemRow {
   readonly memo: string | null;
 }
 
-/** A client gets whole items. For the model, images stay as markers, since few of them are sent. */
+/** A client gets whole items. For the model, media stay as markers, and are read when sent. */
 export type Audience = "model" | "client";
 
 export const decodeItems = (
@@ -72,22 +73,13 @@ export const decodeItems = (
 ): Query<ReadonlyArray<HistoryItem>> => {
   const stored = rows.map((row) => ({
     json: row.body,
-    skipField: audience === "model" ? lazyImageField(row) : undefined,
+    skipFields: audience === "model" ? lazyFields(row.body, row.memo !== null) : [],
   }));
   return Effect.map(restoreFiles(db, stored), (bodies) =>
     rows.map(({ item_id, memo }, i) => ({
       item: { id: item_id, ...asObject(bodies[i]) },
       memo: memo === null ? undefined : decodeRecord(memo),
     })));
-};
-
-/** The field of an item whose images need not be loaded with it, if there is one. */
-const lazyImageField = ({ body, memo }: ItemRow): string | undefined => {
-  if (memo !== null) return "result";
-  if (!body.includes('"image_url"')) return undefined;
-  // Items of other types may be passed upstream as they are, so they must not contain markers.
-  const { type = "message" } = asObject(JSON.parse(body));
-  return type === "message" || type === "function_call_output" ? "image_url" : undefined;
 };
 
 export const findItems = Effect.fnUntraced(function* (

@@ -3,7 +3,7 @@
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
-import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
+import { asObject, parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import { asBuffer, dataUrl, mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 
@@ -112,9 +112,18 @@ export const putFiles = (db: TenantDatabase, owner: string, json: ExtractedJson)
 
 interface StoredJson {
   readonly json: string;
-  /** A field whose markers are left as they are. */
-  readonly skipField?: string;
+  /** The fields whose markers are left as they are. */
+  readonly skipFields?: ReadonlyArray<string>;
 }
+
+/** The fields of a stored item whose files need not be loaded with it, when it is for the model. */
+export const lazyFields = (json: string, hasRecord: boolean): ReadonlyArray<string> => {
+  if (hasRecord) return ["result"];
+  if (!json.includes('"image_url"')) return [];
+  // Items of other types may be passed upstream as they are, so they must not contain markers.
+  const { type = "message" } = asObject(JSON.parse(json));
+  return type === "message" || type === "function_call_output" ? ["image_url"] : [];
+};
 
 /** Parses stored JSON and puts its files back. One query loads the files of all the values. */
 export const restoreFiles = (
@@ -126,16 +135,16 @@ export const restoreFiles = (
     (files) => values.map((value) => parseWithFiles(value, files)),
   );
 
-const markedIds = ({ json, skipField }: StoredJson): Ids =>
-  [...json.matchAll(MARKER_FIELD)].flatMap(([, field, value = ""]) =>
-    field === skipField ? [] : mediaIdOfMarker(value) ?? []
+const markedIds = ({ json, skipFields = [] }: StoredJson): Ids =>
+  [...json.matchAll(MARKER_FIELD)].flatMap(([, field = "", value = ""]) =>
+    skipFields.includes(field) ? [] : mediaIdOfMarker(value) ?? []
   );
 
 function parseWithFiles(stored: StoredJson, files: ReadonlyMap<string, Media>): unknown {
-  const { json, skipField } = stored;
+  const { json, skipFields = [] } = stored;
   if (files.size === 0) return parseJsonOrThrow(json);
   return parseJsonOrThrow(json, (field, value) => {
-    if (typeof value !== "string" || field === skipField) return value;
+    if (typeof value !== "string" || skipFields.includes(field)) return value;
     const file = FILE_FIELDS.includes(field) && files.get(mediaIdOfMarker(value) ?? "");
     return file ? encodeFile(file) : value;
   });
