@@ -10,6 +10,7 @@ import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
+import type { ToolResult } from "../domain/tools/result.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
 import { WorkaroundLog } from "../domain/workarounds.ts";
 import { type EventMeter, eventMeters } from "../services/admission/in_flight.ts";
@@ -65,6 +66,8 @@ export interface ResponseResources {
   readonly truncatedTexts: TruncatedTexts;
   /** @internal */
   readonly workarounds: WorkaroundLog;
+  /** @internal By approval id, what is to be done with a result once `afterExecute` has seen it. */
+  readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
   /** @internal Holds the response as its terminal event gives it. */
@@ -93,6 +96,7 @@ export const startJob = Effect.fnUntraced(function* (
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.fullTexts),
     workarounds: new WorkaroundLog(),
+    approvedResults: new Map(),
     newMeter: yield* eventMeters,
     finalResponse: yield* Deferred.make<ResponseObject>(),
     failure: yield* Deferred.make<never, GatewayError>(),

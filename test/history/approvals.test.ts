@@ -57,6 +57,10 @@ test.each([
   expect(resultsIn(model.requests.at(-1)).sort()).toEqual(["a heron", "logged", "paid undefined"]);
 });
 
+/** Answers the first calls as a server does that has lost the session, and runs none of them. */
+const refuseCalls = (count) => (_, response, body) =>
+  body?.method === "tools/call" && count-- > 0 && Boolean(response.writeHead(404).end());
+
 const CONTINUATIONS = {
   previous_response_id: (past, input) => ({
     previous_response_id: past.at(-1)?.response.id,
@@ -110,6 +114,24 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
     expect(mcp.calls).toMatchObject([{ name: "pay", args: { sum: 5 } }]);
     expect(resultsIn(model.requests[2])).toEqual(["paid 5"]);
     expectPrefix(model.requests[1], model.requests[2]);
+  });
+
+  test("a call that never reached its server can be approved again in a later turn", async () => {
+    const { say, request, mcp, model } = await talk({ mcp: { intercept: refuseCalls(2) } });
+    expect(itemsOf(await say([approvalResponse(request)]), "mcp_call"))
+      .toMatchObject([{ error: { message: expect.stringContaining("did not run") } }]);
+    await say([user("is it back?")]);
+    expect(mcp.calls).toEqual([]);
+
+    expect(itemsOf(await say([approvalResponse(request)]), "mcp_call"))
+      .toMatchObject([{ output: "paid 5" }]);
+    await say([approvalResponse(request)]);
+    expect(mcp.calls).toHaveLength(1);
+    const results = model.requests[4].messages.filter(({ role }) => role === "tool");
+    expect(results.map(({ content }) => content))
+      .toEqual([expect.stringContaining("did not run"), "paid 5"]);
+    expect(results[0].tool_call_id).not.toBe(results[1].tool_call_id);
+    expectPrefix(model.requests[3], model.requests[4]);
   });
 
   test("a denied call leaves no item, and the model is told why, on every turn", async () => {

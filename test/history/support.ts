@@ -25,18 +25,22 @@ export function expectPrefix(earlier, later) {
  * A gateway on a SQLite file, with an MCP server under the label "s". `restart` gives a new gateway
  * on the same file, with any changes to the config.
  */
-export async function startPersistent(script, tools, { api, server, ...config } = {}) {
-  const [mcp, model] = await Promise.all([startMcp(tools), startModel(script)]);
+export async function startPersistent(
+  script,
+  tools,
+  { api, server, mcp: mcpOptions, options, ...config } = {},
+) {
+  const [mcp, model] = await Promise.all([startMcp(tools, mcpOptions), startModel(script)]);
   const base = {
     store: sqliteUrl(),
     upstreams: { local: { url: model.url, api } },
     mcpServers: { s: { url: mcp.url, attach: true, ...server } },
     ...config,
   };
-  let gateway = await startGateway(base);
+  let gateway = await startGateway(base, options);
   const restart = async (changes) => {
     await gateway.stop();
-    return gateway = await startGateway({ ...base, ...changes });
+    return gateway = await startGateway({ ...base, ...changes }, options);
   };
   return { mcp, model, gateway, restart, store: base.store };
 }

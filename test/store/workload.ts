@@ -38,6 +38,8 @@ export async function runEveryOperation(
   });
   await approvals.find(["mcpr_w"]);
   await approvals.claim("mcpr_w");
+  await approvals.release("mcpr_w");
+  await approvals.claim("mcpr_w");
   await approvals.renew("mcpr_w");
   await approvals.recordResult("mcpr_w", { blocks: [] });
   await approvals.claim("mcpr_w");

@@ -60,6 +60,7 @@ export async function startMcp(
   return Object.assign(seen, {
     url: `${url}/mcp`,
     host: `127.0.0.1:${port}`,
+    server,
     stop,
     /** Simulates a restart behind a proxy, where the client's sockets stay open. */
     forgetSessions: () => sessions.clear(),

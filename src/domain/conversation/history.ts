@@ -76,7 +76,7 @@ export const ApprovalRequest = Schema.Struct({
   issuer: Schema.String,
   call: StoredCall,
   /** Once it has run: its item's id, and the result as the model saw it. */
-  outcome: Schema.optional(Exchange.pick("id", "result")),
+  outcome: Schema.optional(Exchange.pick("id", "result", "unsent")),
 });
 export type ApprovalRequest = typeof ApprovalRequest.Type;
 

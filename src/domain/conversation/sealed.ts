@@ -31,6 +31,8 @@ export const Exchange = Schema.Struct({
   approvalId: Schema.optional(Schema.String),
   call: StoredCall,
   result: Schema.Array(StoredPart),
+  /** Set if the call surely never reached its server. */
+  unsent: Schema.optional(Schema.Literal(true)),
 });
 export type Exchange = typeof Exchange.Type;
 

@@ -19,12 +19,23 @@ export interface ToolResult {
   readonly failure?: ToolFailure;
   /** A note to the model from the gateway, not from the tool. */
   readonly notice?: string;
+  /** @internal Marks a stored result that has already been through `afterExecute`. */
+  readonly final?: true;
 }
 
 /** How a call failed: the tool said so in its blocks, or the call got no result. */
 export type ToolFailure =
   | { readonly _tag: "Reported" }
-  | { readonly _tag: "Protocol" | "Http"; readonly code: number; readonly message: string };
+  | {
+    readonly _tag: "Protocol" | "Http";
+    readonly code: number;
+    readonly message: string;
+    /** Set if the call surely never reached its server, so that it is safe to make again. */
+    readonly unsent?: true;
+  };
+
+export const isUnsent = ({ failure }: Pick<ToolResult, "failure">): boolean =>
+  failure?._tag !== "Reported" && failure?.unsent === true;
 
 export type ContentBlock = PlainBlock | BlobBlock;
 

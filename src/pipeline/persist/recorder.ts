@@ -10,6 +10,7 @@ import type { OutputItem } from "../../domain/responses/items.ts";
 import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { serverDigest } from "../../domain/tools/mcp_server.ts";
+import { isUnsent } from "../../domain/tools/result.ts";
 import { mediaIdsOf } from "../../domain/tools/views.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -96,7 +97,10 @@ const read = (recording: Recording, event: LoopEvent, id: string): void => {
     approved.set(id, { id, approvalId: event.approvalId, call: event.call });
   } else if (event._tag === "Settled") {
     const call = approved.get(id);
-    if (call) unwritten.outcomes.push({ ...call, result: withMediaMarkers(event.modelView) });
+    const unsent = isUnsent(event.result) || undefined;
+    if (call) {
+      unwritten.outcomes.push({ ...call, result: withMediaMarkers(event.modelView), unsent });
+    }
   } else if (event._tag === "ApprovalNeeded") {
     const { tool: { label, name, server }, call } = event;
     const place = server ? serverDigest(server.binding) : "";

@@ -1,8 +1,12 @@
-import { Effect, Exit, Option, Schedule } from "effect";
+// Runs an approved call at most once. `execute` claims the call and runs it. Its result is stored
+// from `budget`, so that the store never holds what an `afterExecute` stage has removed.
+import { Effect, Option, Schedule, Scope } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
-import { failedResult, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
-import { RENEW_EVERY } from "../../services/store/contract.ts";
+import { failedResult, isUnsent, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
+import { RENEW_EVERY, type TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
+import type { Returned } from "../events.ts";
+import type { Job } from "../job.ts";
 
 const CUT_OFF = failedResult({
   _tag: "Protocol",
@@ -15,38 +19,69 @@ const UNTIL_DONE = Schedule.spaced("200 millis").pipe(
   Schedule.zipRight(Schedule.recurWhile(Option.isNone<ToolResult>)),
 );
 
-/** Runs an approved call at most once. A later request for it gets the result of that run. */
+/** Runs an approved call, or gives the result of the request that has run it. */
 export const runOnce = <E, R>(
-  tenant: string,
+  job: Job,
   approvalId: string,
   run: Effect.Effect<ToolResult, E, R>,
 ): Effect.Effect<ToolResult, E | StoreError, R | Store> =>
   Effect.flatMap(Store, (store) => {
-    const { approvals } = store.forTenant(tenant);
-    const renewLease = Effect.ignore(approvals.renew(approvalId)).pipe(
-      Effect.schedule(Schedule.spaced(RENEW_EVERY)),
-      Effect.zipRight(Effect.never),
-    );
-    const record = (exit: Exit.Exit<ToolResult, E>) =>
-      approvals.recordResult(approvalId, Exit.getOrElse(exit, () => CUT_OFF)).pipe(
-        Effect.catchAll(({ message }) =>
-          Effect.logWarning(`The result of ${approvalId} was not recorded. ${message}`)
-        ),
-      );
-
+    const { approvals } = store.forTenant(job.tenant);
     const attempt = Effect.uninterruptibleMask((restore) =>
       Effect.flatMap(approvals.claim(approvalId), (claim) => {
         switch (claim._tag) {
           case "Yours":
-            return Effect.asSome(Effect.onExit(restore(Effect.raceFirst(run, renewLease)), record));
+            return Effect.asSome(runClaimed(job, approvals, approvalId, restore(run)));
           case "Running":
             return Effect.succeedNone;
           case "Abandoned":
             return Effect.succeedSome(CUT_OFF);
-          case "Done":
-            return Effect.succeedSome(claim.result);
+          case "Done": {
+            // Stages must not change a result twice. Format 1 holds results that none has seen.
+            const { result } = claim;
+            if (result.final) job.approvedResults.set(approvalId, () => Effect.succeed(result));
+            return Effect.succeedSome(result);
+          }
         }
       })
     );
     return Effect.map(Effect.repeat(attempt, UNTIL_DONE), Option.getOrThrow);
   });
+
+const runClaimed = Effect.fnUntraced(function* <E, R>(
+  job: Job,
+  approvals: TenantStore["approvals"],
+  id: string,
+  run: Effect.Effect<ToolResult, E, R>,
+): Effect.fn.Return<ToolResult, E, R> {
+  const orWarn = Effect.catchAll(({ message }: StoreError) =>
+    Effect.logWarning(`The result of ${id} was not recorded. ${message}`)
+  );
+  const record = (result: ToolResult) => orWarn(approvals.recordResult(id, result));
+  const renewLease = Effect.ignore(approvals.renew(id)).pipe(
+    Effect.schedule(Schedule.spaced(RENEW_EVERY)),
+    Effect.zipRight(Effect.never),
+    Effect.interruptible,
+  );
+
+  const returned = yield* Effect.onError(Effect.raceFirst(run, renewLease), () => record(CUT_OFF));
+  if (isUnsent(returned) && approvals.release) {
+    yield* orWarn(approvals.release(id));
+    return returned;
+  }
+  job.approvedResults.set(id, (result) => {
+    job.approvedResults.delete(id);
+    return record({ ...result, final: true }).pipe(Effect.as(result), Effect.uninterruptible);
+  });
+  // A stage may fail or drop the result, or the client may leave before it has come through.
+  const ifLost = Effect.suspend(() => job.approvedResults.has(id) ? record(CUT_OFF) : Effect.void);
+  yield* Scope.addFinalizer(job.scope, ifLost);
+  return returned;
+});
+
+/** The result to go on with after `afterExecute`. That of an approved call is stored first. */
+export const finalResult = (
+  { approvedResults }: Job,
+  { approvalId = "", result }: Returned,
+): Effect.Effect<ToolResult> =>
+  Effect.suspend(() => approvedResults.get(approvalId)?.(result) ?? Effect.succeed(result));

@@ -24,6 +24,7 @@ import { interpretResult } from "../../services/tools/mod.ts";
 import type { Budgeted, BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
 import { mapSlowEvents } from "../fusion.ts";
 import { type PreparedRequest, untilHalted } from "../job.ts";
+import { finalResult } from "../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../round.ts";
 
 const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
@@ -47,14 +48,12 @@ export const budget = (round: Round) =>
     run: (event) => budgetResult(round, event),
   }));
 
-const budgetResult = (round: Round, event: Returned) => {
-  // Not in `execute`, so that what `afterExecute` removes from a result reaches no item either.
-  const { result, found } = interpretResult(event.tool, event.result);
-  return Effect.map(
-    untilHalted(round.job, spoolResult(round, event.tool.label, result)),
-    (spooled): Budgeted => ({ ...event, _tag: "Budgeted", result: spooled, found }),
-  );
-};
+const budgetResult = Effect.fnUntraced(function* (round: Round, event: Returned) {
+  // Not in `execute`, so that what `afterExecute` removes reaches neither an item nor the store.
+  const { result, found } = interpretResult(event.tool, yield* finalResult(round.job, event));
+  const spooled = yield* untilHalted(round.job, spoolResult(round, event.tool.label, result));
+  return { ...event, _tag: "Budgeted", result: spooled, found } satisfies Budgeted;
+});
 
 /** Moves a result's media to the spool until the response ends, and fits its images. */
 const spoolResult = Effect.fnUntraced(function* (

@@ -78,9 +78,13 @@ const runCall = Effect.fnUntraced(function* (
     truncatedTexts,
     onPreview: (preview) => report({ _tag: "Preview", index, preview }),
   });
-  const result = yield* approvalId === undefined ? call : runOnce(tenant, approvalId, call);
+  const result = yield* approvalId === undefined ? call : runOnce(round.job, approvalId, call);
   // Here and not later, so that an `afterExecute` stage sees all the text that will be shown.
-  report({ _tag: "Returned", ...pending, result: withStructuredText(result) });
+  report({
+    _tag: "Returned",
+    ...pending,
+    result: result.final ? result : withStructuredText(result),
+  });
 });
 
 type QueuedCall = ToolHandler & { readonly run: ReturnType<typeof runCall> };

@@ -96,10 +96,12 @@ export interface TenantStore {
       storedResponse?: string,
     ) => StoreEffect;
     readonly find: (ids: Ids) => StoreEffect<ReadonlyMap<string, ApprovalRequest>>;
-    /** Only one caller ever gets `Yours`. It must renew the claim until it records a result. */
+    /** Only one caller gets `Yours`. It must renew the claim while the call runs. */
     readonly claim: (id: string) => StoreEffect<ApprovalClaim>;
     readonly renew: (id: string) => StoreEffect;
-    /** Stores what the tool returned, for later claims to read. Only the first result is kept. */
+    /** Gives up the claim on a call that was never sent, so that the next claim gets `Yours`. */
+    readonly release?: (id: string) => StoreEffect;
+    /** Stores the call's result, for later claims to read. Only the first result is kept. */
     readonly recordResult: (id: string, result: ToolResult) => StoreEffect;
     /** Sets the `outcome` of the request that an exchange answers. */
     readonly recordOutcome: (exchange: Exchange) => StoreEffect;

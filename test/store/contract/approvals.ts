@@ -30,6 +30,19 @@ export function approvalContract(open) {
     expect(await approvals.claim("mcpr_1")).toEqual({ _tag: "Done", result: RESULT });
   });
 
+  test("a released claim goes to one of the next callers, unless there is a result", async () => {
+    const { store: { approvals } } = await open();
+    await approvals.issue([approvalRequest("mcpr_1")]);
+    await approvals.claim("mcpr_1");
+    await approvals.release("mcpr_1");
+    await approvals.renew("mcpr_1");
+    const claims = await Promise.all(range(3).map(() => approvals.claim("mcpr_1")));
+    expect(claims.map(({ _tag }) => _tag).sort()).toEqual(["Running", "Running", "Yours"]);
+    await approvals.recordResult("mcpr_1", RESULT);
+    await approvals.release("mcpr_1");
+    expect(await approvals.claim("mcpr_1")).toEqual({ _tag: "Done", result: RESULT });
+  });
+
   test("a request keeps what the model last saw of its call, for its tenant alone", async () => {
     const { store: { approvals }, forTenant } = await open();
     const seen = (text) => ({ id: "mcp_1", result: [{ _tag: "Text", text }] });

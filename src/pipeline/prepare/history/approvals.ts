@@ -42,7 +42,11 @@ export const resolveApprovals = Effect.fnUntraced(function* (
   const answers = itemsOf(pieces, "mcp_approval_response");
   if (shown.size + answers.length === 0) return { pieces, approved: [] };
 
-  const settled = new Set(pieces.map(approvalSettledBy));
+  const settled = new Set(pieces.filter((piece) => !isUnsent(piece)).map(approvalSettledBy));
+  /** The index of each request's latest call that did not run. A later answer approves it anew. */
+  const unsentAt = new Map(
+    pieces.flatMap((piece, index) => isUnsent(piece) ? [[approvalSettledBy(piece), index]] : []),
+  );
   const answered = new Set(answers.map((item) => asString(item.approval_request_id)));
   const pending = [...answered].filter((id) => !settled.has(id));
   const issued = pending.length === 0 ? undefined : yield* store.approvals.find(pending);
@@ -60,18 +64,28 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     if (piece._tag !== "Item") return [piece];
     if (piece.item.type === "mcp_approval_request") {
       const id = asString(piece.item.id);
-      return answered.has(id) || settled.has(id) ? [] : withResult(id, UNANSWERED);
+      return answered.has(id) || settled.has(id) || unsentAt.has(id)
+        ? []
+        : withResult(id, UNANSWERED);
     }
     if (piece.item.type !== "mcp_approval_response") return [piece];
     const path = ["input", piece.position ?? 0];
     const answer = yield* decodeField(InputApprovalResponse, piece.item, path);
     const id = answer.approval_request_id;
     if (settled.has(id)) return [];
+    const lastTry = unsentAt.get(id);
+    if (lastTry !== undefined && (index < lastTry || isOld(id, index) || !answer.approve)) {
+      return [];
+    }
     settled.add(id);
     const request = issued?.get(id);
     // A client sends an old answer on every turn, so its expiry must not fail the request.
     if (isOld(id, index)) {
       if (!answer.approve) return withResult(id, denial(answer.reason));
+      if (request?.outcome?.unsent) {
+        settled.delete(id);
+        unsentAt.set(id, index);
+      }
       return (request && recordedOutcome(request, upstream)) ?? withResult(id, FORGOTTEN);
     }
     if (request === undefined) {
@@ -83,7 +97,10 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     if (serverError) {
       return piece.position === undefined ? withResult(id, UNREACHABLE) : yield* serverError;
     }
-    approved.push({ ...request, call: forUpstream(request, upstream) });
+    const call = forUpstream(request, upstream);
+    // The earlier try is in the context too, and some servers refuse two calls with one id.
+    const callId = lastTry === undefined ? call.callId : callIdOfItem(`${id} ${lastTry}`);
+    approved.push({ ...request, call: { ...call, callId } });
     return [];
   });
   return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved };
@@ -96,6 +113,12 @@ const approvalSettledBy = (piece: HistoryPiece): unknown =>
   piece._tag === "Exchange"
     ? piece.exchange.approvalId
     : piece._tag === "Item" && piece.item.type === "mcp_call" && piece.item.approval_request_id;
+
+/** Whether a piece is a call that was never sent, or that its response ended without starting. */
+const isUnsent = (piece: HistoryPiece): boolean =>
+  piece._tag === "Exchange"
+    ? piece.exchange.unsent === true
+    : piece._tag === "Item" && piece.item.type === "mcp_call" && piece.item.status === "incomplete";
 
 /** An answer is old if a later response's output follows it, since it has then been acted on. */
 const oldAnswerTest = (pieces: Pieces) => {

@@ -1,9 +1,12 @@
 import { note, type Part } from "../../../domain/conversation/context.ts";
 import { withMediaMarkers } from "../../../domain/conversation/images.ts";
 import type { Exchange, RoundRecord } from "../../../domain/conversation/sealed.ts";
+import { isUnsent } from "../../../domain/tools/result.ts";
 import type { LoopEvent } from "../../events.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
+
+const UNSENT = { unsent: true } as const;
 
 type CallEntry = Omit<Exchange, "result"> & { result?: ReadonlyArray<Part> };
 
@@ -27,13 +30,16 @@ export class RoundLog {
       case "CallRefused": {
         const { index, call, approvalId } = event;
         const result = event._tag === "CallRefused" ? [note(event.reason)] : undefined;
-        this.#calls.set(index, { id: itemId, approvalId, call, result });
+        const unsent = result && approvalId ? UNSENT : undefined;
+        this.#calls.set(index, { id: itemId, approvalId, call, result, ...unsent });
         break;
       }
       case "CallStarted":
       case "Settled": {
         const entry = this.#calls.get(event.index);
-        if (entry) entry.result = event._tag === "Settled" ? event.modelView : CUT_OFF;
+        if (entry === undefined) break;
+        entry.result = event._tag === "Settled" ? event.modelView : CUT_OFF;
+        if (event._tag === "Settled" && isUnsent(event.result)) Object.assign(entry, UNSENT);
         break;
       }
       default:

@@ -15,7 +15,7 @@ import {
 } from "./database.ts";
 import { extractFiles, putFiles, releaseMedia, restoreFiles } from "./media.ts";
 
-type Queries = QueriesFor<TenantStore["approvals"]>;
+type Queries = QueriesFor<Required<TenantStore["approvals"]>>;
 
 /** How many milliseconds an approval is kept if its response is not stored. */
 export const APPROVAL_TTL = Duration.toMillis("24 hours");
@@ -51,13 +51,15 @@ export const find: Queries["find"] = Effect.fnUntraced(function* ({ sql, tenant,
 
 export const claim: Queries["claim"] = Effect.fnUntraced(function* (db, id) {
   const { sql, tenant } = db;
-  // `alive_until` never goes back to null, so this matches for just one caller in any process.
+  // Only `release` sets `alive_until` back to null, so this matches for one caller in any process.
   const claimed = yield* sql`
       UPDATE sluice_approvals SET alive_until = ${yield* leaseExpiry}
       WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NULL RETURNING id`;
   if (claimed.length > 0) return { _tag: "Yours" };
-  const [row] = yield* sql<{ alive_until: number; result: string | null }>`
+  const [row] = yield* sql<{ alive_until: number | null; result: string | null }>`
       SELECT alive_until, result FROM sluice_approvals WHERE tenant = ${tenant} AND id = ${id}`;
+  // It was released between the two queries.
+  if (row?.alive_until === null) return yield* claim(db, id);
   if (row?.result == null) {
     const isAlive = (row?.alive_until ?? 0) >= (yield* Clock.currentTimeMillis);
     return { _tag: isAlive ? "Running" : "Abandoned" };
@@ -69,8 +71,14 @@ export const claim: Queries["claim"] = Effect.fnUntraced(function* (db, id) {
 export const renew: Queries["renew"] = Effect.fnUntraced(function* ({ sql, tenant }, id) {
   const until = yield* leaseExpiry;
   yield* sql`
-      UPDATE sluice_approvals SET alive_until = ${until} WHERE tenant = ${tenant} AND id = ${id}`;
+      UPDATE sluice_approvals SET alive_until = ${until}
+      WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL`;
 });
+
+export const release: Queries["release"] = ({ sql, tenant }, id) =>
+  Effect.asVoid(sql`
+    UPDATE sluice_approvals SET alive_until = NULL
+    WHERE tenant = ${tenant} AND id = ${id} AND result IS NULL`);
 
 export const recordResult: Queries["recordResult"] = Effect.fnUntraced(function* (db, id, result) {
   const extracted = extractFiles(result);
@@ -81,12 +89,12 @@ export const recordResult: Queries["recordResult"] = Effect.fnUntraced(function*
 }, withSharedLock);
 
 export const recordOutcome: Queries["recordOutcome"] = Effect.fnUntraced(function* (db, exchange) {
-  const { approvalId = "", id, result } = exchange;
+  const { approvalId = "", id, result, unsent } = exchange;
   const request = (yield* find(db, [approvalId])).get(approvalId);
   if (request === undefined) return;
   yield* db.sql`
     UPDATE sluice_approvals
-    SET request = ${encodeRequest({ ...request, outcome: { id, result } })}
+    SET request = ${encodeRequest({ ...request, outcome: { id, result, unsent } })}
     WHERE tenant = ${db.tenant} AND id = ${approvalId}`;
 });
 

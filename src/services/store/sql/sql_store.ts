@@ -144,6 +144,8 @@ function makeTenantStore(db: TenantDatabase, trim: Query<void>): TenantStore {
       find: method(approvals.find),
       claim: method(approvals.claim),
       renew: method(approvals.renew),
+      // Never retried, because a second release could end a claim that was taken after the first.
+      release: (id) => runQuery(approvals.release(db, id), { ...db, isTransient: () => false }),
       recordResult: method(approvals.recordResult),
       recordOutcome: method(approvals.recordOutcome),
     },

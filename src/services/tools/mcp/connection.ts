@@ -45,21 +45,26 @@ export class McpError extends Data.TaggedError("McpError")<{
 export const sessionExpired = (): McpError =>
   new McpError({ reason: "Undelivered", message: "The server no longer knows the session." });
 
-/** Turns a failed call into the result that the model reads. */
-export const toFailedResult = ({ reason, message, code }: McpError): ToolResult => {
+/** Whether a request that failed with this error surely did not reach the server. */
+export const isUndelivered = ({ reason }: McpError): boolean =>
+  reason === "Undelivered" || reason === "Forbidden";
+
+/** Turns a failed call into the result that the model reads. `sent` is whether it may have run. */
+export const toFailedResult = ({ reason, message, code }: McpError, sent: boolean): ToolResult => {
+  const delivery = sent ? {} : { unsent: true } as const;
   const protocolError = (code: number, message: string) =>
-    failedResult({ _tag: "Protocol", code, message });
+    failedResult({ _tag: "Protocol", code, message, ...delivery });
   switch (reason) {
     case "Http":
-      return failedResult({ _tag: "Http", code: code ?? 500, message });
+      return failedResult({ _tag: "Http", code: code ?? 500, message, ...delivery });
     case "Lost":
-      return protocolError(
-        RpcCode.connectionLost,
-        `${message} The outcome of the call is unknown: it may have run.`,
-      );
     case "Undelivered":
-    case "Forbidden":
-      return protocolError(RpcCode.connectionLost, `${message} The call did not run.`);
+    case "Forbidden": {
+      const outcome = sent
+        ? "The outcome of the call is unknown: it may have run."
+        : "The call did not run.";
+      return protocolError(RpcCode.connectionLost, `${message} ${outcome}`);
+    }
     case "Timeout":
       return protocolError(RpcCode.timeout, message);
     case "Rpc":

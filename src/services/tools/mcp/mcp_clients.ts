@@ -8,7 +8,14 @@ import { readToolResult, type ToolResult } from "../../../domain/tools/result.ts
 import { Config } from "../../config.ts";
 import { awaitWithin, makeIdleTimer } from "../../fibers.ts";
 import { makeConnect } from "./connect.ts";
-import { type Connect, type Connection, McpError, ping, toFailedResult } from "./connection.ts";
+import {
+  type Connect,
+  type Connection,
+  isUndelivered,
+  McpError,
+  ping,
+  toFailedResult,
+} from "./connection.ts";
 import { cachedListing } from "./listing.ts";
 import { makePool } from "./pool.ts";
 import { boundedSecrets, redactResult, type Secrets } from "./redaction.ts";
@@ -58,15 +65,25 @@ export const makeMcpClients = Effect.fnUntraced(function* (
   return {
     listTools: (binding) => retryOnce(withSession(binding, ({ listTools }) => listTools)),
     ping: (binding) => retryOnce(withSession(binding, ({ connection }) => ping(connection))),
-    callTool: (binding, call) => {
-      const sent = withSession(binding, (session) => callInSession(session, binding, call, limits));
-      return retryOnce(sent, call.tool).pipe(
-        Effect.tapError((error) => logFailedCall(binding, call, error)),
-        Effect.catchAll((error) => Effect.succeed(toFailedResult(error))),
-      );
-    },
+    callTool: (binding, call) =>
+      Effect.suspend(() => {
+        const delivery: Delivery = { sent: false };
+        const attempt = withSession(
+          binding,
+          (session) => callInSession(session, binding, call, limits, delivery),
+        );
+        return retryOnce(attempt, call.tool).pipe(
+          Effect.tapError((error) => logFailedCall(binding, call, error)),
+          Effect.catchAll((error) => Effect.succeed(toFailedResult(error, delivery.sent))),
+        );
+      }),
   };
 });
+
+/** Whether any attempt at a call may have reached the server. The last error alone cannot tell. */
+interface Delivery {
+  sent: boolean;
+}
 
 /** A pooled connection and the state that goes with it. */
 interface Session {
@@ -98,7 +115,13 @@ const STATE_LOST = "The connection to this server was closed after your earlier 
   "state that they left there (open pages, variables) is gone.";
 
 const callInSession = Effect.fnUntraced(
-  function* (session: Session, binding: Binding, call: ToolCall, limits: Limits) {
+  function* (
+    session: Session,
+    binding: Binding,
+    call: ToolCall,
+    limits: Limits,
+    delivery: Delivery,
+  ) {
     if (session.lastCallTimedOut) yield* failIfFrozen(session.connection);
     const stateLost = binding.perConversation && call.continues && !session.hasBeenCalled;
     session.hasBeenCalled = true;
@@ -106,7 +129,11 @@ const callInSession = Effect.fnUntraced(
 
     const answer = yield* Effect.tapError(
       sendCall(session.connection, binding, call, limits),
-      ({ reason }) => Effect.sync(() => session.lastCallTimedOut ||= reason === "Timeout"),
+      (error) =>
+        Effect.sync(() => {
+          session.lastCallTimedOut ||= error.reason === "Timeout";
+          delivery.sent ||= !isUndelivered(error);
+        }),
     );
     const result = redactResult(readToolResult(answer, limits.jsonDepth), session.secrets);
     return stateLost ? { ...result, notice: STATE_LOST } : result;
