@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Clock, Effect, Layer } from "effect";
 import { expect, test } from "vitest";
-import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
 import { calling, DONE, stdioServer, thenAnswer } from "../support/mcp.ts";
 import { scratchFolder } from "../support/process.ts";
 
@@ -74,4 +74,18 @@ test("a server that crashes in calls backs off too, and the back-off resets afte
     ]);
     advance(61);
   }
+});
+
+test("one tenant's crashes do not keep another's process from starting", async () => {
+  const script = (body) =>
+    thenAnswer(body.user === "ann" ? calling("crash", "crash", "count") : calling("count"))(body);
+  const { gateway } = await startWithModel(script, {
+    apiKeys,
+    mcpServers: { s: stdioServer({ attach: true }) },
+    options: { around: manualClock().around },
+  });
+  const lastCall = async (user, headers) =>
+    itemsOf(await gateway.create({ user }, headers), "mcp_call").at(-1);
+  expect((await lastCall("ann", ANN)).error.message).toContain("2 times in a row");
+  expect((await lastCall("bob", BOB)).output).toBe("1");
 });

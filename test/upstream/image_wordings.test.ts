@@ -1,21 +1,6 @@
 import { expect, test } from "vitest";
-import { ANN, apiKeys, BOB } from "../support/gateway.ts";
-import { solid } from "../support/images.ts";
 import { imagesIn, refusal } from "../support/model.ts";
-import { startRefusing } from "./refusing_model.ts";
-
-/** A question about `count` images, which differ from those of any other `seed`. */
-async function withImages(count, seed = 0) {
-  const content = await Promise.all(Array.from({ length: count }, async (_, at) => {
-    const png = await solid(40 + at, 40 + seed).png().toBuffer();
-    return { type: "input_image", image_url: `data:image/png;base64,${png.toString("base64")}` };
-  }));
-  return {
-    input: [{ role: "user", content: [{ type: "input_text", text: "Look." }, ...content] }],
-  };
-}
-
-const countsIn = ({ sent }) => sent.map((body) => imagesIn(body).length);
+import { countsIn, startRefusing, withImages } from "./refusing_model.ts";
 
 test.each([
   [400, "Image count 6 exceeds limit 5 per request.", 5],
@@ -64,19 +49,4 @@ test("images that are refused without a word about them do not wedge the convers
   const { last } = await ask(request);
   expect(last.messages[0].content).toMatch(/^Look\..*refused it/s);
   expect((await ask(request)).sent).toEqual([last]);
-});
-
-test.each([
-  ["states holds for every tenant", "At most 0 image(s) may be provided", undefined, [0]],
-  ["only quotes from a request holds for no other", undefined, "At most 0 image(s)", [1]],
-])("a limit that a server %s", async (_, stated, detail, counts) => {
-  const { ask } = await startRefusing((body) => {
-    const [part] = body.messages.flatMap(({ content }) => content).filter((one) => one.image_url);
-    const message = stated ?? (part?.image_url.detail && `Bad value '${part.image_url.detail}'`);
-    return part && message && refusal(400, message);
-  }, { config: { apiKeys } });
-  const odd = await withImages(1);
-  odd.input[0].content[1].detail = detail;
-  expect(countsIn(await ask(odd, ANN))).toEqual([1, 0]);
-  expect(countsIn(await ask(await withImages(1, 1), BOB))).toEqual(counts);
 });

@@ -1,5 +1,7 @@
 import { startWithModel } from "../support/gateway.ts";
+import { solid } from "../support/images.ts";
 import { DONE } from "../support/mcp.ts";
+import { imagesIn } from "../support/model.ts";
 
 export const USER = { role: "user", content: "hi" };
 
@@ -22,6 +24,19 @@ export const toolsIn = (body) => (body.tools ?? []).map((tool) => tool.function 
 export const systemIn = (body) =>
   body.instructions ?? body.messages?.find(({ role }) => role === "system")?.content;
 
+/** A question about `count` images, which differ from those of any other `seed`. */
+export async function withImages(count, seed = 0) {
+  const content = await Promise.all(Array.from({ length: count }, async (_, at) => {
+    const png = await solid(40 + at, 40 + seed).png().toBuffer();
+    return { type: "input_image", image_url: `data:image/png;base64,${png.toString("base64")}` };
+  }));
+  return {
+    input: [{ role: "user", content: [{ type: "input_text", text: "Look." }, ...content] }],
+  };
+}
+
+export const countsIn = ({ sent }) => sent.map((body) => imagesIn(body).length);
+
 /**
  * A gateway in front of a server that gives the refusal that `refuse` makes of a request, if it
  * makes one. `ask` gives the requests that one response took, and the last of them.
@@ -40,7 +55,8 @@ export async function startRefusing(refuse, options = {}) {
   };
   return {
     gateway,
+    model,
     ask: (request, headers) => sentBy(() => gateway.create(request, headers)),
-    refused: (request) => sentBy(() => gateway.refused(request)),
+    refused: (request, headers) => sentBy(() => gateway.refused(request, headers)),
   };
 }

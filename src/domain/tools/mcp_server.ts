@@ -12,6 +12,8 @@ export interface Binding {
   readonly endpoint: StdioEndpoint | HttpEndpoint;
   /** Bindings with the same key share a connection and its listing. */
   readonly poolKey: string;
+  /** Whose connection it is. Absent when all tenants share it. */
+  readonly tenant?: string;
   /** Whether the connection holds state that belongs to this conversation. */
   readonly perConversation: boolean;
   /** The request's field that names the server. Absent when the config attached it. */

@@ -2,9 +2,9 @@
 // cuts are cached by a hash of the history, so that they do not pay for a summary on every turn.
 import { createHash } from "node:crypto";
 import { Context, Effect, Layer } from "effect";
-import { LRUCache } from "lru-cache";
 import type { Entry, ModelContext } from "../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../domain/conversation/cut.ts";
+import { makeTenantCache, type TenantCache } from "../../domain/tenant_cache.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job, PreparedRequest } from "../job.ts";
 
@@ -14,7 +14,7 @@ type Cuts = ReadonlyArray<Cut>;
 
 /** Recent cuts, by the key of the history that they were made in. */
 export class RecentCuts extends Context.Reference<RecentCuts>()("sluice/RecentCuts", {
-  defaultValue: (): { cache?: LRUCache<string, Cuts> } => ({}),
+  defaultValue: (): { cache?: TenantCache<Cuts> } => ({}),
 }) {
   static readonly layer: Layer.Layer<never> = Layer.sync(RecentCuts, () => ({}));
 }
@@ -25,7 +25,7 @@ export const withRecentCuts = (job: Job): Effect.Effect<ModelContext> =>
     // Until a first cut is kept, no history need be hashed.
     if (cache === undefined || inheritsHistory(job)) return job.context;
     // A cut at the very end is made again, so that a client which keeps sealed items gets one.
-    const found = keysOf(job).slice(0, -1).map((key) => cache.get(key));
+    const found = keysOf(job).slice(0, -1).map((key) => cache.get(job.tenant, key));
     let context: Array<Entry> = [];
     job.context.forEach((entry, at) => {
       context.push(entry);
@@ -41,8 +41,8 @@ export const rememberCuts = (job: Job, made: ReadonlyArray<Shrunk>): Effect.Effe
   Effect.map(RecentCuts, (recent) => {
     const cuts = made.map(({ contents }) => contents);
     if (inheritsHistory(job) || !cuts.every((cut) => cut._tag === "Cut")) return;
-    recent.cache ??= new LRUCache({ max: MAX_HISTORIES });
-    recent.cache.set(keysOf(job).at(-1) ?? "", cuts);
+    recent.cache ??= makeTenantCache(MAX_HISTORIES);
+    recent.cache.set(job.tenant, keysOf(job).at(-1) ?? "", cuts);
   });
 
 /** An inherited history holds its own cuts. */
@@ -52,8 +52,8 @@ const inheritsHistory = ({ history }: PreparedRequest) => history.inherited.item
  * A key for each prefix of the context. It hashes all that a summary made there could have read, so
  * that only a client which has sent the same history gets the summary.
  */
-const keysOf = ({ tenant, route, whenFull, context }: PreparedRequest): ReadonlyArray<string> => {
+const keysOf = ({ route, whenFull, context }: PreparedRequest): ReadonlyArray<string> => {
   const hash = createHash("sha256")
-    .update(JSON.stringify([tenant, route.upstream, route.model, whenFull]));
+    .update(JSON.stringify([route.upstream, route.model, whenFull]));
   return context.map((entry) => hash.update(JSON.stringify(entry)).copy().digest("base64"));
 };

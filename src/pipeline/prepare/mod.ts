@@ -36,9 +36,9 @@ export const prepare = Effect.fnUntraced(function* (
   findUnstored?: FindUnstored,
 ): Effect.fn.Return<PreparedRequest, RequestError | StoreError, Services> {
   const request = yield* checkRequest(body, settings.limits);
-  const route = yield* (yield* Upstream).route(request.model);
-  const support = supportOf(route, settings);
   const tenant = caller.tenant ?? DEFAULT_TENANT;
+  const route = yield* (yield* Upstream).route(request.model, tenant);
+  const support = supportOf(route, settings);
   const headers = lowerCaseNames(caller.headers ?? {});
   const client = clientProfileOf(headers);
   const store = (yield* Store).forTenant(tenant);

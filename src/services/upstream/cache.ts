@@ -3,22 +3,34 @@ import { Clock, Duration, Effect, Either, Fiber, Option, type Scope } from "effe
 import { LRUCache } from "lru-cache";
 import type { GatewayError } from "../../domain/errors.ts";
 import { digest } from "../../domain/ids.ts";
+import { makeTenantCache, type TenantCache } from "../../domain/tenant_cache.ts";
 
 // Clients choose the keys, such as the names of models, so their number and size are bounded.
 const MAX_KEYS = 1000;
 const MAX_KEY_LENGTH = 64;
+
+const bounded = (key: string) => key.length < MAX_KEY_LENGTH ? key : digest(key);
 
 interface BoundedMap<A> {
   readonly get: (key: string) => A | undefined;
   readonly set: (key: string, value: A) => void;
 }
 
+/** For what a server has said to Sluice's own requests, which holds for every tenant. */
 export const makeBoundedMap = <A extends object | number>(): BoundedMap<A> => {
   const cache = new LRUCache<string, A>({ max: MAX_KEYS });
-  const bounded = (key: string) => key.length < MAX_KEY_LENGTH ? key : digest(key);
   return {
     get: (key) => cache.get(bounded(key)),
     set: (key, value) => void cache.set(bounded(key), value),
+  };
+};
+
+/** For what a tenant's requests have shown, which holds for that tenant alone. */
+export const makeTenantMap = <A>(): TenantCache<A> => {
+  const cache = makeTenantCache<A>(MAX_KEYS);
+  return {
+    get: (tenant, key) => cache.get(tenant, bounded(key)),
+    set: (tenant, key, value) => cache.set(tenant, bounded(key), value),
   };
 };
 

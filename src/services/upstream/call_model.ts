@@ -1,6 +1,16 @@
 // One model call, sent again while that may help. Every retry here comes before the first output,
 // so none can repeat output or a tool call.
-import { Duration, Effect, Either, ExecutionStrategy, Exit, Schedule, Scope, Stream } from "effect";
+import {
+  Duration,
+  Effect,
+  Either,
+  ExecutionStrategy,
+  Exit,
+  Schedule,
+  Scope,
+  type Stream,
+} from "effect";
+import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { type Adaptation, asWorkaround } from "../../domain/protocols/adaptations.ts";
@@ -18,6 +28,7 @@ import type { Endpoint } from "./endpoint.ts";
 import type { Profiles } from "./profiles.ts";
 import { type AdaptableCall, type Answer, recover, type Refusal } from "./recovery.ts";
 import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith, toStream } from "./transport.ts";
+import { makeTrial } from "./trials.ts";
 
 const BUSY_STATUSES = [429, 502, 503];
 const MAX_RETRY_AFTER_SECONDS = 20;
@@ -61,7 +72,7 @@ export const callModel = Effect.fnUntraced(function* (
   { endpoint, profiles }: { readonly endpoint: Endpoint; readonly profiles: Profiles },
   route: Route,
   original: ModelRequest,
-  { halt, patient, fitImages, onAdapted, tenant = "" }: CallOptions,
+  { halt, patient, fitImages, onAdapted, tenant = DEFAULT_TENANT }: CallOptions,
 ): Effect.fn.Return<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope> {
   const { upstream, model } = route;
   const { path, encode, errors } = PROTOCOLS[route.api];
@@ -158,11 +169,7 @@ export const callModel = Effect.fnUntraced(function* (
       encode(request, { upstream, model, profile, onAdapted: (name) => names.add(name) });
       return names;
     },
-    trial: (profile) => (request) =>
-      send(request, { profile }, { onError: Effect.fail, onOutput: Effect.void }).pipe(
-        Effect.flatMap((body) => Stream.runDrain(toStream(body))),
-        Effect.scoped,
-      ),
+    trial: (profile) => makeTrial(endpoint, route, profile, halt),
   };
 
   const report = (adaptations: ReadonlySet<Adaptation>) => {
@@ -175,7 +182,7 @@ export const callModel = Effect.fnUntraced(function* (
         onRight: (answer: Answer) => Effect.succeed({ answer, steps: [] }),
         onLeft: (lasting) => recover(call, lasting),
       })),
-      Effect.tap(({ steps }) => profiles.remember(model, tenantCall, steps)),
+      Effect.tap(({ steps }) => profiles.remember(route, tenantCall, steps)),
       Effect.tap(({ answer }) => report(answer.adaptations)),
       Effect.map(({ answer }) => answer.body),
     );

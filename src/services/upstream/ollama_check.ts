@@ -8,11 +8,12 @@ import type { Halt } from "../../domain/halt.ts";
 import { asObject, asString, type JsonObject, parseJson } from "../../domain/json.ts";
 import { type OllamaChat, toOllamaChat } from "../../domain/protocols/ollama.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { type Expiring, expiring, makeBoundedMap, unexpired } from "./cache.ts";
+import { type Expiring, expiring, makeTenantMap, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { readText } from "./transport.ts";
 import { SMALLEST_WINDOW, truncationError } from "./truncation.ts";
+import type { ModelUse } from "./window_estimator.ts";
 
 const MARKER = "sluice-start-of-prompt";
 
@@ -31,14 +32,17 @@ const UNSUPPORTED_TTL = "10 minutes";
 
 interface OllamaCheck {
   /** The endpoint for a call. It fails with an overflow where Ollama would truncate the prompt. */
-  readonly endpointFor: (request: ModelRequest) => Endpoint;
-  /** Whether the last long prompt for a model could be checked. */
-  readonly isChecked: (model: string) => boolean;
+  readonly endpointFor: (tenant: string, request: ModelRequest) => Endpoint;
+  /** Whether a tenant's last long prompt for a model could be checked. */
+  readonly isChecked: (use: ModelUse) => boolean;
 }
 
 export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaCheck => {
-  /** For each model, whether Ollama renders its prompts. A release or a proxy may lack the route. */
-  const renders = makeBoundedMap<Expiring<boolean>>();
+  /**
+   * For each model, whether Ollama renders its prompts. A release or a proxy may lack the route. It
+   * is kept for each tenant, since a proxy may also forbid one prompt for what it says.
+   */
+  const renders = makeTenantMap<Expiring<boolean>>();
 
   const render = (chat: OllamaChat, truncate: boolean, halt?: Halt) =>
     endpoint.send("../api/chat", {
@@ -72,10 +76,10 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
     }),
   );
 
-  const check = Effect.fnUntraced(function* (body: JsonObject, halt?: Halt) {
+  const check = Effect.fnUntraced(function* (tenant: string, body: JsonObject, halt?: Halt) {
     const model = asString(body.model);
     const now = yield* Clock.currentTimeMillis;
-    if (CLOUD_MODEL.test(model) || unexpired(renders.get(model), now) === false) return;
+    if (CLOUD_MODEL.test(model) || unexpired(renders.get(tenant, model), now) === false) return;
     const chat = toOllamaChat(body);
     // No token is less than a byte. The loaded window may be another client's, and larger than ours.
     const { window = Infinity } = yield* catalog.published(model);
@@ -83,23 +87,23 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
 
     const fit = yield* fitOf(chat, halt);
     if (fit === "refused") return;
-    renders.set(model, expiring(fit !== "unsupported", UNSUPPORTED_TTL, now));
+    renders.set(tenant, model, expiring(fit !== "unsupported", UNSUPPORTED_TTL, now));
     if (fit !== "truncated") return;
     // Rendering has loaded the model, so its window is known now.
     return yield* truncationError(endpoint.name, yield* catalog.published(model, 0));
   });
 
-  const send: Endpoint["send"] = (path, body, halt) =>
+  const sendFor = (tenant: string): Endpoint["send"] => (path, body, halt) =>
     Effect.flatMap(catalog.vendor, (vendor) => {
       const sent = Effect.suspend(() => endpoint.send(path, body, halt));
-      return vendor === "ollama" && body ? Effect.zipRight(check(body, halt), sent) : sent;
+      return vendor === "ollama" && body ? Effect.zipRight(check(tenant, body, halt), sent) : sent;
     });
 
   return {
-    endpointFor: (request) =>
+    endpointFor: (tenant, request) =>
       contextTokens(request.context) + toolTokens(request) < SHORT_PROMPT_TOKENS
         ? endpoint
-        : { ...endpoint, send },
-    isChecked: (model) => renders.get(model)?.value === true,
+        : { ...endpoint, send: sendFor(tenant) },
+    isChecked: ({ tenant, route }) => renders.get(tenant, route.model)?.value === true,
   };
 };

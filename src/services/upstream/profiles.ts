@@ -1,15 +1,18 @@
 // What has been learnt of a server's models from its refusals, and for whom and how long it holds.
 import { isDeepStrictEqual } from "node:util";
 import { Array, Clock, Effect } from "effect";
+import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { digest } from "../../domain/ids.ts";
 import { stringifyJson } from "../../domain/json.ts";
 import { jsonFormatOf } from "../../domain/responses/text_format.ts";
+import type { Route } from "../../domain/protocols/mod.ts";
 import { extendProfile, type Profile, startingProfile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { type AdaptationStep, subjectOf } from "../../domain/protocols/refusals/steps.ts";
-import { type Expiring, expiring, makeBoundedMap, unexpired } from "./cache.ts";
+import { type Expiring, expiring, makeTenantMap, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
+import type { SharedLimits } from "./shared_limits.ts";
 
 /** Finding an adaptation again costs a few refused requests. */
 const ADAPTATION_TTL = "1 hour";
@@ -23,12 +26,16 @@ export interface TenantCall {
   readonly request: ModelRequest;
 }
 
-/** The profiles of one server's models, with the adaptations that have worked. */
+/**
+ * The profiles of one server's models, with the adaptations that have worked. A tenant can provoke
+ * a refusal, so what is learnt from one is that tenant's alone.
+ */
 export interface Profiles {
-  /** Without a `call`, it gives only what holds for every tenant. */
-  readonly get: (model: string, call?: TenantCall) => Effect.Effect<Profile>;
+  /** What a request is prepared by. Of all that was learnt, it has only the stated image limits. */
+  readonly forRoute: (model: string, tenant: string) => Effect.Effect<Profile>;
+  readonly get: (model: string, call: TenantCall) => Effect.Effect<Profile>;
   readonly remember: (
-    model: string,
+    route: Route,
     call: TenantCall,
     steps: ReadonlyArray<AdaptationStep>,
   ) => Effect.Effect<void>;
@@ -39,15 +46,6 @@ interface Remembered {
   /** A digest of the part of a request that the step is for, unless it is for every request. */
   readonly subject?: string;
 }
-
-/**
- * A tenant can provoke a refusal, and can even have its own words quoted in one, so what is learnt
- * from it is that tenant's alone. Only stated image limits are shared, because a request's images
- * are fitted to its route.
- */
-const isShared = ({ holdsFor }: AdaptationStep) => holdsFor === "everyone";
-
-const keyOf = (model: string, tenant?: string) => JSON.stringify([model, tenant]);
 
 /** Gives the digest of each step's subject in a request, working out each one once. */
 const subjectsIn = (request: ModelRequest) => {
@@ -65,35 +63,62 @@ const subjectsIn = (request: ModelRequest) => {
 const dependsOnVendor = ({ functions, hostedTools, request }: ModelRequest) =>
   functions.length + hostedTools.length > 0 || jsonFormatOf(request) !== undefined;
 
-export const makeProfiles = ({ config }: Endpoint, catalog: Catalog): Profiles => {
-  const memory = makeBoundedMap<ReadonlyArray<Expiring<Remembered>>>();
+export const makeProfiles = (
+  { config }: Endpoint,
+  catalog: Catalog,
+  shared: SharedLimits,
+): Profiles => {
+  const memory = makeTenantMap<ReadonlyArray<Expiring<Remembered>>>();
   const host = new URL(config.url).hostname;
 
+  const withLearnt = Effect.fnUntraced(function* (
+    profile: Profile,
+    model: string,
+    tenant: string,
+    applies: (entry: Remembered) => boolean,
+  ) {
+    const now = yield* Clock.currentTimeMillis;
+    const maxCount = yield* shared.maxImages(model);
+    return (memory.get(tenant, model) ?? [])
+      .flatMap((entry) => unexpired(entry, now) ?? [])
+      .filter(applies)
+      .reduce(
+        (all, { step }) => extendProfile(all, step.change),
+        maxCount === undefined ? profile : extendProfile(profile, { images: { maxCount } }),
+      );
+  });
+
   return {
-    get: Effect.fnUntraced(function* (model, call) {
-      const shouldAsk = call && config.profile === undefined && dependsOnVendor(call.request);
+    forRoute: (model, tenant) => {
+      const profile = startingProfile(config.profile, { model, host, api: config.api });
+      return withLearnt(profile, model, tenant, ({ step }) => step.isStated === true);
+    },
+
+    get: Effect.fnUntraced(function* (model, { tenant, request }) {
+      const shouldAsk = config.profile === undefined && dependsOnVendor(request);
       const vendor = shouldAsk ? yield* catalog.vendor : undefined;
-      const version = call?.request.hostedTools.length ? yield* catalog.version : undefined;
+      const version = request.hostedTools.length > 0 ? yield* catalog.version : undefined;
       const identity = { model, host, vendor, version, api: config.api };
-      const profile = startingProfile(config.profile, identity);
-      const keys = call ? [keyOf(model), keyOf(model, call.tenant)] : [keyOf(model)];
-      const now = yield* Clock.currentTimeMillis;
-      const subjectFor = call && subjectsIn(call.request);
-      return keys.flatMap((key) => memory.get(key) ?? [])
-        .flatMap((entry) => unexpired(entry, now) ?? [])
-        .filter(({ step, subject }) => subject === subjectFor?.(step))
-        .reduce((all, { step }) => extendProfile(all, step.change), profile);
+      const subjectFor = subjectsIn(request);
+      const applies = ({ step, subject }: Remembered) => subject === subjectFor(step);
+      return yield* withLearnt(startingProfile(config.profile, identity), model, tenant, applies);
     }),
 
-    remember: Effect.fnUntraced(function* (model, { tenant, request }, steps) {
+    remember: Effect.fnUntraced(function* (route, { tenant, request }, steps) {
       const now = yield* Clock.currentTimeMillis;
       const subjectFor = subjectsIn(request);
       for (const step of steps.filter(({ holdsFor }) => holdsFor !== "nobody")) {
-        const key = keyOf(model, isShared(step) ? undefined : tenant);
         const entry = { step, subject: subjectFor(step) };
-        const others = memory.get(key)?.filter(({ value }) => !isDeepStrictEqual(value, entry));
+        const others = memory.get(tenant, route.model)
+          ?.filter(({ value }) => !isDeepStrictEqual(value, entry));
         const entries = [...others ?? [], expiring(entry, ADAPTATION_TTL, now)];
-        memory.set(key, Array.takeRight(entries, MAX_REMEMBERED));
+        memory.set(tenant, route.model, Array.takeRight(entries, MAX_REMEMBERED));
+
+        const maxCount = step.isStated && step.change.images?.maxCount;
+        // Without keys there is only the default tenant, and nobody to share a limit with.
+        if (maxCount !== undefined && tenant !== DEFAULT_TENANT) {
+          yield* shared.propose(route, maxCount);
+        }
       }
     }),
   };

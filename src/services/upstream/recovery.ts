@@ -15,7 +15,6 @@ import { mentionsSize } from "../../domain/protocols/refusals/guess_overflow.ts"
 import {
   guessImageLimits,
   isImageRefusal,
-  mayQuoteLimit,
   statedImageLimits,
 } from "../../domain/protocols/refusals/images.ts";
 import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
@@ -261,9 +260,9 @@ const sentImages = ({ route }: AdaptableCall, { request, profile }: Refusal) => 
 
 const statedForImages = (call: AdaptableCall, refusal: Refusal, wording: string): Steps => {
   const images = statedImageLimits(wording, sentImages(call, refusal));
-  if (images === undefined) return [];
-  const holdsFor = mayQuoteLimit(refusal.request) ? "tenant" : "everyone";
-  return [{ name: "limit_images", change: { images }, holdsFor }];
+  return images
+    ? [{ name: "limit_images", change: { images }, holdsFor: "tenant", isStated: true }]
+    : [];
 };
 
 const guessForImages = Effect.fnUntraced(function* (

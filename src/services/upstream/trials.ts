@@ -1,8 +1,11 @@
 // A server that refuses one tool or image rarely says which. Tiny requests find out.
-import { Effect } from "effect";
+import { Effect, Stream } from "effect";
 import { type ImagePart, textPart } from "../../domain/conversation/context.ts";
 import { imagesOf } from "../../domain/conversation/images.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
+import type { Halt } from "../../domain/halt.ts";
+import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
+import type { Profile } from "../../domain/protocols/profile.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { isImageRefusal } from "../../domain/protocols/refusals/images.ts";
 import { isSchemaRefusal } from "../../domain/protocols/refusals/steps.ts";
@@ -10,9 +13,29 @@ import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
 import { forOwnCall } from "../../domain/responses/own_call.ts";
 import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { quote } from "../../domain/text.ts";
+import { catchEarlyError } from "./early_error.ts";
+import type { Endpoint } from "./endpoint.ts";
+import { toStream } from "./transport.ts";
 
 /** Sends a tiny request and reads its answer. */
 export type Trial = (request: ModelRequest) => Effect.Effect<unknown, GatewayError>;
+
+export const makeTrial = (
+  endpoint: Endpoint,
+  { api, upstream, model }: Route,
+  profile: Profile,
+  halt?: Halt,
+): Trial =>
+(request) => {
+  const { path, encode, errors } = PROTOCOLS[api];
+  return endpoint.send(path, encode(request, { upstream, model, profile }), halt).pipe(
+    Effect.map((body) =>
+      catchEarlyError(body, errors, { onError: endpoint.readError, onOutput: Effect.void })
+    ),
+    Effect.flatMap((body) => Stream.runDrain(toStream(body))),
+    Effect.scoped,
+  );
+};
 
 /** The images that a server refuses even one at a time, unless it is refusing everything. */
 export const findRejectedImages = Effect.fnUntraced(function* (
@@ -64,7 +87,10 @@ const findRejectedTool = Effect.fnUntraced(function* (request: ModelRequest, tri
   return (yield* isRejected(tools)) ? tools[0] : undefined;
 });
 
-const tinyRequest = ({ request }: ModelRequest, ...images: Array<ImagePart>): ModelRequest => ({
+export const tinyRequest = (
+  { request }: Pick<ModelRequest, "request">,
+  ...images: Array<ImagePart>
+): ModelRequest => ({
   request: forOwnCall(request),
   context: [{ _tag: "Message", role: "user", parts: [textPart("hi"), ...images] }],
   functions: [],

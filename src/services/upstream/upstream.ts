@@ -1,4 +1,5 @@
 import { Context, Effect, Layer, type Scope, type Stream } from "effect";
+import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
@@ -17,6 +18,7 @@ import {
 import { type Endpoint, makeEndpoint } from "./endpoint.ts";
 import { makeOllamaCheck } from "./ollama_check.ts";
 import { makeProfiles } from "./profiles.ts";
+import { makeSharedLimits } from "./shared_limits.ts";
 import { httpTransport, type Transport } from "./transport.ts";
 import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./window_estimator.ts";
 
@@ -29,8 +31,8 @@ import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./wind
  * ```
  */
 export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
-  /** Chooses the upstream for a requested model. */
-  readonly route: (model: string) => Effect.Effect<Route, RequestError>;
+  /** Chooses the upstream for a requested model, with the image limits that `tenant` has met. */
+  readonly route: (model: string, tenant?: string) => Effect.Effect<Route, RequestError>;
   /** Succeeds, with the raw body, once the server accepts. Closing the scope aborts the call. */
   readonly call: (
     route: Route,
@@ -79,16 +81,16 @@ export const makeUpstream = Effect.fnUntraced(function* (
   const endpoints = configs.map(([name, config]) => makeEndpoint(name, config, transport));
   const upstreams = yield* Effect.forEach(
     endpoints,
-    (endpoint) =>
-      Effect.map(makeCatalog(endpoint), (catalog) => {
-        const { endpointFor, isChecked } = makeOllamaCheck(endpoint, catalog);
-        return {
-          endpoint,
-          endpointFor,
-          profiles: makeProfiles(endpoint, catalog),
-          estimator: makeWindowEstimator(endpoint, catalog, isChecked),
-        };
-      }),
+    Effect.fnUntraced(function* (endpoint) {
+      const catalog = yield* makeCatalog(endpoint);
+      const { endpointFor, isChecked } = makeOllamaCheck(endpoint, catalog);
+      return {
+        endpoint,
+        endpointFor,
+        profiles: makeProfiles(endpoint, catalog, yield* makeSharedLimits(endpoint)),
+        estimator: makeWindowEstimator(endpoint, catalog, isChecked),
+      };
+    }),
   );
   const upstreamOf = (route: Route) =>
     Effect.fromNullable(upstreams.find(({ endpoint }) => endpoint.name === route.upstream));
@@ -97,11 +99,11 @@ export const makeUpstream = Effect.fnUntraced(function* (
   const estimate = (use: ModelUse) => withEstimator(use, (estimator) => estimator.estimate(use));
 
   return {
-    route: Effect.fnUntraced(function* (model) {
+    route: Effect.fnUntraced(function* (model, tenant = DEFAULT_TENANT) {
       for (const { endpoint, profiles, estimator } of upstreams) {
         const route = routeTo(endpoint, model);
         if (route === undefined) continue;
-        const { images, formatWithTools } = yield* profiles.get(route.model);
+        const { images, formatWithTools } = yield* profiles.forRoute(route.model, tenant);
         const contextWindow = yield* estimator.sharedWindow(route.model);
         return { ...route, contextWindow, formatWithTools, images: { ...route.images, ...images } };
       }
@@ -110,9 +112,10 @@ export const makeUpstream = Effect.fnUntraced(function* (
     call: (route, request, options) =>
       upstreamOf(route).pipe(
         Effect.mapError(() => modelNotFound(route.model, endpoints)),
-        Effect.flatMap(({ endpointFor, profiles }) =>
-          callModel({ endpoint: endpointFor(request), profiles }, route, request, options)
-        ),
+        Effect.flatMap(({ endpointFor, profiles }) => {
+          const endpoint = endpointFor(options.tenant ?? DEFAULT_TENANT, request);
+          return callModel({ endpoint, profiles }, route, request, options);
+        }),
       ),
     gauge: (use) => Effect.map(estimate(use), ({ window, scale }) => ({ window, scale })),
     window: (use) => Effect.map(estimate(use), ({ knownWindow }) => knownWindow),

@@ -6,7 +6,14 @@ import type { UpstreamError } from "../../domain/errors.ts";
 import type { Route } from "../../domain/protocols/mod.ts";
 import type { Overflow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
-import { type Expiring, expiring, makeBoundedMap, RETRY_MILLIS, unexpired } from "./cache.ts";
+import {
+  type Expiring,
+  expiring,
+  makeBoundedMap,
+  makeTenantMap,
+  RETRY_MILLIS,
+  unexpired,
+} from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
 import {
@@ -96,31 +103,40 @@ interface Observations {
   readonly truncated?: Expiring<true>;
 }
 
-/** `isChecked` tells whether a model's prompts are refused, before its server can truncate them. */
+/** `isChecked` tells whether a tenant's prompts are refused, before its server can truncate them. */
 export const makeWindowEstimator = (
   { config }: Endpoint,
   catalog: Catalog,
-  isChecked: (model: string) => boolean,
+  isChecked: (use: ModelUse) => boolean,
 ): WindowEstimator => {
   /** Each model's last published window, which outlasts its being unloaded. */
   const publishedWindows = makeBoundedMap<number>();
-  const observations = makeBoundedMap<Observations>();
+  const observations = makeTenantMap<Observations>();
 
-  const askServer = (model: string, maxAge?: number) =>
-    Effect.map(catalog.published(model, maxAge), ({ window, isListed, truncates }) => {
+  const fetchPublished = (model: string, maxAge?: number) =>
+    Effect.tap(catalog.published(model, maxAge), ({ window }) => {
       if (window !== undefined) publishedWindows.set(model, window);
-      return { window, truncates, refuses: isListed || isChecked(model) };
     });
+
+  const askServer = (use: ModelUse, maxAge?: number) =>
+    Effect.map(
+      fetchPublished(use.route.model, maxAge),
+      ({ window, isListed, truncates }) => ({
+        window,
+        truncates,
+        refuses: isListed || isChecked(use),
+      }),
+    );
 
   const sharedWindow = Effect.fnUntraced(function* (model: string, maxAge?: number) {
     if (config.contextWindow !== undefined) return config.contextWindow;
     const isUnknown = publishedWindows.get(model) === undefined;
-    yield* askServer(model, maxAge ?? (isUnknown ? RETRY_MILLIS : undefined));
+    yield* fetchPublished(model, maxAge ?? (isUnknown ? RETRY_MILLIS : undefined));
     return publishedWindows.get(model);
   });
 
   const observed = (use: ModelUse): Observations => {
-    const seen = observations.get(keyOf(use)) ?? {};
+    const seen = observations.get(use.tenant, use.route.model) ?? {};
     const published = publishedWindows.get(use.route.model);
     // What was learnt does not hold for a model that has been loaded with another window.
     const isReloaded = seen.published !== undefined && seen.published !== published;
@@ -128,7 +144,7 @@ export const makeWindowEstimator = (
   };
 
   const record = (use: ModelUse, change: Observations) =>
-    observations.set(keyOf(use), { ...observed(use), ...change });
+    observations.set(use.tenant, use.route.model, { ...observed(use), ...change });
 
   const recordScale = (use: ModelUse, from: number, to: number, now: number) => {
     if (to !== from) record(use, { scale: expiring(to, TTL.scale, now) });
@@ -152,7 +168,7 @@ export const makeWindowEstimator = (
       const count = { text: prompt.text, tokens };
       const isLow = isLowCount(count, scale);
       if (!isLow && !fillsWindow(tokens, knownWindow)) return undefined;
-      const { window, refuses, truncates } = yield* askServer(use.route.model, 0);
+      const { window, refuses, truncates } = yield* askServer(use, 0);
       const { lastLowCount, longestPrompt = 0, truncated } = observed(use);
       if (isLow) record(use, { lastLowCount: count });
       if (refuses || !(isLow || truncates || truncated)) return undefined;
@@ -177,7 +193,7 @@ export const makeWindowEstimator = (
       const isSuspect = isLowCount({ text: prompt.text, tokens }, scale) &&
         straddlesWindow(prompt, tokens, scale, longestPrompt) && prompt.estimate > longestRecounted;
       if (!isSuspect) return undefined;
-      const { window, refuses, truncates } = yield* askServer(use.route.model);
+      const { window, refuses, truncates } = yield* askServer(use);
       if (refuses || window !== undefined) return undefined;
       if (!(truncates || truncated || hasStalled(tokens, longestPrompt))) return undefined;
       if ((yield* recount) !== tokens) {
@@ -217,7 +233,7 @@ export const makeWindowEstimator = (
       const { scale, knownWindow } = estimateAt(use, yield* Clock.currentTimeMillis);
       if (!mayOverflow(prompt, scale, smallest(knownWindow, SMALLEST_WINDOW))) return false;
       // The call has loaded the model, so a server that did not know the window now does.
-      const server = yield* askServer(model, publishedWindows.get(model) ? undefined : 0);
+      const server = yield* askServer(use, publishedWindows.get(model) ? undefined : 0);
       const { longestPrompt = 0, truncated } = observed(use);
       const window = smallest(knownWindow, server.window);
       if (server.refuses) return false;
@@ -258,7 +274,7 @@ export const makeWindowEstimator = (
       const next = scaleAfterUsage(scale, prompt, tokens);
       // Near the window, a lower count may come from a truncation too slight to detect.
       const isDoubtful = next < scale && mayOverflow(prompt, scale, knownWindow) &&
-        !(yield* askServer(model)).refuses;
+        !(yield* askServer(use)).refuses;
       if (!isDoubtful) recordScale(use, scale, next, now);
     }),
 
@@ -284,8 +300,6 @@ export const makeWindowEstimator = (
     }),
   };
 };
-
-const keyOf = ({ route, tenant }: ModelUse) => JSON.stringify([route.model, tenant]);
 
 const isCount = (tokens: number) => tokens > 0 && Number.isFinite(tokens);
 

@@ -1,8 +1,6 @@
 // How servers word the refusal of a request's images, and the limits that follow from it.
-import { imageUrls } from "../../conversation/images.ts";
 import { CONTEXT_OVERFLOW, type UpstreamError } from "../../errors.ts";
 import type { RequestImageLimits } from "../../media/media.ts";
-import type { ModelRequest } from "../protocol.ts";
 import type { Wording } from "./wording.ts";
 
 type Limits = Partial<RequestImageLimits>;
@@ -63,13 +61,6 @@ export const statedImageLimits = (wording: string, sent: SentImages): Limits | u
     const match = pattern.exec(wording);
     return match ? [limits(Number(match[1]))] : [];
   }).find((limits) => isTighter(limits, sent));
-
-/** Whether a known wording in an error could be a quotation from the request or its addresses. */
-export const mayQuoteLimit = (request: ModelRequest): boolean => {
-  const text = JSON.stringify(request);
-  return imageUrls(request.context).some((url) => !url.startsWith("data:")) ||
-    WORDINGS.some(({ pattern }) => pattern.test(text));
-};
 
 const isTighter = (
   { maxCount = Infinity, maxEdge = Infinity, maxSize = Infinity }: Limits,

@@ -16,7 +16,9 @@ export interface AdaptationStep {
   readonly name: Adaptation;
   readonly change: Partial<Profile>;
   /** Whose later requests it is remembered for. By default, only a tenant's that are like this. */
-  readonly holdsFor?: "nobody" | "tenant" | "everyone";
+  readonly holdsFor?: "nobody" | "tenant";
+  /** Whether it is an image limit that the server gave in a known wording, and so is no guess. */
+  readonly isStated?: true;
 }
 
 interface SeriesEntry {

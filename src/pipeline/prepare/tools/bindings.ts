@@ -142,6 +142,7 @@ const bind = (
       isolation !== "shared" && options.tenant,
       isolation === "conversation" && options.thread,
     ])),
+    tenant: isolation === "shared" ? undefined : options.tenant,
     perConversation: isolation === "conversation",
     param: named?.param,
     builtinsOnly: false,

@@ -1,6 +1,7 @@
 // Chooses the transport for a server, and limits how many processes start and how often.
 import { Clock, Deferred, Duration, Effect, Redacted, type Scope } from "effect";
 import { digest } from "../../../domain/ids.ts";
+import { makeTenantCache } from "../../../domain/tenant_cache.ts";
 import type { StdioEndpoint } from "../../../domain/tools/mcp_server.ts";
 import { InFlight } from "../../admission/in_flight.ts";
 import { Config } from "../../config.ts";
@@ -22,12 +23,12 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
       Effect.zipRight(restore(processes.take(1)), Effect.addFinalizer(() => processes.release(1)))
     );
 
-    return Effect.fnUntraced(function* ({ label, endpoint }) {
+    return Effect.fnUntraced(function* ({ label, endpoint, tenant = "" }) {
       const makeLimiter = yield* messageLimiters(limits.messageSize, inFlight);
       if (endpoint._tag === "Stdio") {
         const { connectStdio } = yield* Effect.promise(() => import("./stdio/connect.ts"));
         yield* acquireProcessPermit;
-        return yield* withBackoff(endpoint, connectStdio(label, endpoint, makeLimiter()));
+        return yield* withBackoff(tenant, endpoint, connectStdio(label, endpoint, makeLimiter()));
       }
       const { connectHttp } = yield* Effect.promise(() => import("./http.ts"));
       return yield* connectHttp(endpoint, network, makeLimiter);
@@ -43,20 +44,22 @@ interface Backoff {
   failures?: Failures;
 }
 
+const MAX_BACKOFFS = 1000;
+
 /**
  * Keeps a command that crashes from being started over and over. It is not a `Schedule`, because
  * nothing waits or retries: a start that comes too soon fails at once and says how long to wait.
  *
  * It backs off by command and not by connection, since each new conversation can ask for a process
- * of its own. The map stays small, because commands come only from the config.
+ * of its own. It does so for each tenant, since one tenant's calls may be what crashes the command.
  */
 const makeBackoffByCommand = () => {
-  const backoffs = new Map<string, Backoff>();
-  return ({ command, args, cwd, env }: StdioEndpoint, start: Start) =>
+  const backoffs = makeTenantCache<Backoff>(MAX_BACKOFFS);
+  return (tenant: string, { command, args, cwd, env }: StdioEndpoint, start: Start) =>
     Effect.flatMap(Clock.currentTimeMillis, (now) => {
       const key = digest(JSON.stringify([command, args, cwd, Redacted.value(env)]));
-      const backoff = backoffs.get(key) ?? { lock: Effect.unsafeMakeSemaphore(1) };
-      backoffs.set(key, backoff);
+      const backoff = backoffs.get(tenant, key) ?? { lock: Effect.unsafeMakeSemaphore(1) };
+      backoffs.set(tenant, key, backoff);
       const attempt = tryStart(backoff, start);
       // After a recent failure, starts go one at a time, so that one more failure stops the rest.
       return isRecent(backoff.failures, now) ? backoff.lock.withPermits(1)(attempt) : attempt;
