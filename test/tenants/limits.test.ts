@@ -41,6 +41,28 @@ const openResponse = (tenant) =>
     Effect.match({ onSuccess: () => "ok", onFailure: ({ retryAfter }) => retryAfter }),
   );
 
+it.effect.each([
+  ["leaves as many places free as it takes", { apiKeys }, [4, 2]],
+  ["takes every place if it has the only key", { apiKeys: { ann: apiKeys.ann } }, [8, 0]],
+  ["takes every place if there are no keys", {}, [8, 0]],
+  ["gets what its own limit says", { apiKeys, tenantLimits: { ann: { openResponses: 7 } } }, [
+    7,
+    1,
+  ]],
+])(
+  "a tenant that opens all the responses it can %s",
+  ([, config, expected]) =>
+    Effect.gen(function* () {
+      for (const [i, tenant] of ["ann", "bob"].entries()) {
+        const outcomes = yield* Effect.replicateEffect(openResponse(tenant), 10);
+        expect(outcomes.filter((outcome) => outcome === "ok")).toHaveLength(expected[i]);
+      }
+    }).pipe(
+      Effect.scoped,
+      Effect.provide(testLayer({ config: { ...config, limits: { openResponses: 8 } } })),
+    ),
+);
+
 const attempts = (tenant, times) =>
   Effect.replicateEffect(Effect.scoped(openResponse(tenant)), times);
 

@@ -108,6 +108,7 @@ export const Limits = Schema.Struct({
   stdioProcesses: withDefault(Count, 32, "Running stdio servers."),
   mcpConnections: withDefault(Count, 256, "Open MCP connections, stdio included."),
   mcpIdle: withDefault(Timeout, minutes(10), "How long an unused connection stays open."),
+  clientSilence: withDefault(Timeout, minutes(1), "How long a client may stall in a transfer."),
   upstreamSilence: withDefault(Timeout, minutes(10), "How long a model may send nothing."),
   toolSilence: withDefault(Timeout, minutes(2), "How long an MCP server may send nothing."),
   toolTotal: withDefault(Timeout, minutes(10), "How long a call may take in all."),

@@ -4,6 +4,9 @@ import type { Settings, TenantLimits } from "./schema.ts";
 /** The key in `tenantLimits` whose limits apply to each tenant that does not set its own. */
 export const EVERY_TENANT = "*";
 
+/** Whether there are other tenants, for whom each tenant must leave room. */
+export const hasManyTenants = ({ apiKeys }: Settings): boolean => Record.size(apiKeys) > 1;
+
 export const limitsOf = ({ tenantLimits }: Settings, tenant: string): TenantLimits => {
   const own = Object.hasOwn(tenantLimits, tenant) ? tenantLimits[tenant] : undefined;
   const shared = tenantLimits[EVERY_TENANT];

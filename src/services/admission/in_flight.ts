@@ -1,6 +1,7 @@
 import { isAscii } from "node:buffer";
-import { Context, Deferred, Effect, Layer, Record, type Scope } from "effect";
+import { Context, Deferred, Effect, Layer, type Scope } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
+import { hasManyTenants } from "../../domain/config/tenants.ts";
 import { UnavailableError } from "../../domain/errors.ts";
 import { VALUE_SIZE, valueCounter } from "../../domain/json_text.ts";
 import { asBuffer } from "../../domain/media/media.ts";
@@ -24,7 +25,7 @@ export class InFlight extends Context.Reference<InFlight>()("sluice/InFlight", {
     InFlight,
     Effect.map(
       Config,
-      ({ limits, apiKeys }) => makeMemoryBudget(limits.inFlight, Record.size(apiKeys) > 1),
+      (settings) => makeMemoryBudget(settings.limits.inFlight, hasManyTenants(settings)),
     ),
   );
 }
@@ -35,26 +36,38 @@ class CurrentAccount extends Context.Reference<CurrentAccount>()("sluice/Current
     undefined,
 }) {}
 
-/** The current account, unless it belongs to another tenant or gateway. Otherwise a new one. */
-const accountOf = (tenant?: string) =>
-  Effect.zipWith(
-    InFlight,
-    CurrentAccount,
-    (budget, current) =>
-      current?.budget === budget && (tenant === undefined || current.account.tenant === tenant)
-        ? current
-        : { budget, account: budget.account(tenant ?? DEFAULT_TENANT) },
-  );
+/** The account of the request that is being served. A stage that runs alone gets a new one. */
+export const currentAccount: Effect.Effect<Account> = Effect.zipWith(
+  InFlight,
+  CurrentAccount,
+  (budget, current) =>
+    current?.budget === budget ? current.account : budget.account(DEFAULT_TENANT),
+);
 
-/** Counts all that an effect reserves as one request of `tenant`. Nested uses are that request. */
+/** Counts all that an effect reserves as a new request of `tenant`. */
+export const withNewAccount =
+  (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+    Effect.flatMap(
+      InFlight,
+      (budget) =>
+        Effect.provideService(effect, CurrentAccount, { budget, account: budget.account(tenant) }),
+    );
+
+/** Like `withNewAccount`, but an effect that is part of a request of `tenant` stays part of it. */
 export const chargeTo =
   (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-    Effect.provideServiceEffect(effect, CurrentAccount, accountOf(tenant));
+    Effect.flatMap(
+      Effect.all([InFlight, CurrentAccount]),
+      ([budget, current]) =>
+        current?.budget === budget && current.account.tenant === tenant
+          ? effect
+          : withNewAccount(tenant)(effect),
+    );
 
 /** An empty reservation of the current request, which is released when the scope closes. */
 export const scopedReservation: Effect.Effect<Reservation, never, Scope.Scope> = Effect
   .acquireRelease(
-    Effect.map(accountOf(), ({ account }) => account.reservation()),
+    Effect.map(currentAccount, ({ reservation }) => reservation()),
     ({ release }) => Effect.sync(release),
   );
 
@@ -89,11 +102,11 @@ export const growTo = Effect.fnUntraced(function* (
 export const reserve = (size: number): Effect.Effect<void, UnavailableError, Scope.Scope> =>
   Effect.flatMap(scopedReservation, (reservation) => growTo(reservation, size));
 
-export const overBudget = ({ limit }: MemoryBudget): UnavailableError =>
+export const overBudget = ({ limit, isShared }: MemoryBudget): UnavailableError =>
   new UnavailableError({
     code: "overloaded",
-    message: `Sluice has no room for this among the ${formatSize(limit)} of bodies and messages ` +
-      "that it holds at once (limits.inFlight).",
+    message: `Sluice has no room for this ${isShared ? "in your share of" : "among"} the ` +
+      `${formatSize(limit)} of bodies and messages that it holds at once (limits.inFlight).`,
   });
 
 /** Matches a character beyond Latin-1, in UTF-8 or escaped. V8 then uses two bytes a character. */

@@ -27,11 +27,17 @@ export interface Account {
   readonly tenant: string;
   /** Makes an empty reservation. */
   readonly reservation: () => Reservation;
+  /** How much more the tenant may keep in caches, which must leave most of its room to requests. */
+  readonly spare: () => number;
 }
 
 export interface MemoryBudget {
   readonly limit: number;
+  /** Whether a tenant leaves room for the others, even while they hold nothing. */
+  readonly isShared: boolean;
   readonly used: () => number;
+  /** Counts the times that a reservation has found no room. */
+  readonly shortages: () => number;
   readonly account: (tenant: string) => Account;
 }
 
@@ -54,7 +60,6 @@ type Usage = ReadonlyMap<string, number>;
 
 const totalOf = (usage: Usage) => [...usage.values()].reduce((sum, held) => sum + held, 0);
 
-/** With `isShared`, a tenant leaves room for the others even while they hold nothing. */
 export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget => {
   const usage = new Map<string, number>();
   /** Each tenant's waiters, with those of the oldest request first. */
@@ -62,7 +67,9 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
   /** Each tenant's request that was let past the limit to end a deadlock, while it runs. */
   const overdrawn = new Map<string, Holder>();
   const ceiling = limit * (1 + OVERDRAFT);
+  const maxCounted = isShared ? limit * (1 - OVERDRAFT) : Infinity;
   let accounts = 0;
+  let shortages = 0;
 
   /**
    * A tenant's other requests may hold no more than this one leaves free. So busy tenants tend to
@@ -74,9 +81,9 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     const own = among.get(tenant) ?? 0;
     let free = limit - own - more;
     for (const [other, size] of among) {
-      if (other !== tenant) free -= Math.min(size, limit * (1 - OVERDRAFT));
+      if (other !== tenant) free -= Math.min(size, maxCounted);
     }
-    return free >= (isShared ? own - held : 0);
+    return free >= (isShared ? own - held : 0) && totalOf(among) + more <= ceiling;
   };
 
   /** What would still be held if every request that is not waiting came to its end. */
@@ -142,7 +149,8 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     return {
       forceReserve,
       tryReserve: (size) => {
-        if (size > reserved && fits(holder, size - reserved)) resize(size);
+        if (size <= reserved || fits(holder, size - reserved)) forceReserve(size);
+        else shortages++;
         return size <= reserved;
       },
       enqueue: (size, answer) => {
@@ -161,6 +169,7 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
           const queue = [...queues.get(tenant) ?? [], waiter];
           queues.set(tenant, queue.sort((a, b) => a.holder.order - b.holder.order));
           serveWaiters();
+          if (size > reserved) shortages++;
         }
         return () => {
           leave(waiter);
@@ -176,12 +185,19 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     };
   };
 
+  const spareFor = (tenant: string) => {
+    const own = usage.get(tenant) ?? 0;
+    return (limit - totalOf(usage) + own) / (isShared ? 4 : 2) - own;
+  };
+
   return {
     limit,
+    isShared,
     used: () => totalOf(usage),
+    shortages: () => shortages,
     account: (tenant) => {
       const holder = { tenant, order: accounts++, held: 0 };
-      return { tenant, reservation: () => reservationOf(holder) };
+      return { tenant, reservation: () => reservationOf(holder), spare: () => spareFor(tenant) };
     },
   };
 };

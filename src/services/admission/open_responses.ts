@@ -1,7 +1,7 @@
 import { Clock, type Duration, Effect, Metric, type Scope } from "effect";
 import { LRUCache } from "lru-cache";
 import type { Settings } from "../../domain/config/schema.ts";
-import { limitsOf } from "../../domain/config/tenants.ts";
+import { hasManyTenants, limitsOf } from "../../domain/config/tenants.ts";
 import { type GatewayError, RequestError, UnavailableError } from "../../domain/errors.ts";
 import { Halt } from "../../domain/halt.ts";
 import { runDetached } from "../fibers.ts";
@@ -28,6 +28,7 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
   settings: Settings,
 ): Effect.fn.Return<OpenResponses> {
   const { limits } = settings;
+  const isShared = hasManyTenants(settings);
   const open = new Set<Halt>();
   const openByTenant = new Map<string, number>();
   const noneOpen = yield* Effect.makeLatch(true);
@@ -36,12 +37,17 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
 
   /** The rate is checked last, so that a request refused for another reason uses no token. */
   const checkLimits = (tenant: string, now: number): GatewayError | undefined => {
-    const { openResponses = Infinity, responsesPerMinute } = limitsOf(settings, tenant);
+    const { openResponses, responsesPerMinute } = limitsOf(settings, tenant);
     if (state !== "serving") return STOPPING;
-    if ((openByTenant.get(tenant) ?? 0) >= openResponses) {
+    const own = openByTenant.get(tenant) ?? 0;
+    if (openResponses !== undefined && own >= openResponses) {
       return rateLimited(`${openResponses} open at once (tenantLimits: openResponses)`, 1000);
     }
     if (open.size >= limits.openResponses) return overloaded(limits.openResponses);
+    // As with memory, a tenant's other responses may not outnumber the places that stay free.
+    if (isShared && openResponses === undefined && own >= limits.openResponses - open.size) {
+      return overShare(own, limits.openResponses);
+    }
     if (responsesPerMinute === undefined) return undefined;
     const wait = takeToken(tenant, responsesPerMinute, now);
     return wait > 0
@@ -94,6 +100,13 @@ const overloaded = (limit: number) =>
   new UnavailableError({
     code: "overloaded",
     message: `Sluice has ${limit} responses open, its limit (limits.openResponses).`,
+  });
+
+const overShare = (own: number, limit: number) =>
+  new UnavailableError({
+    code: "overloaded",
+    message: `You have ${own} responses open, which is your share of the ${limit} that Sluice ` +
+      "runs at once (limits.openResponses).",
   });
 
 const rateLimited = (limit: string, waitMillis: number) => {

@@ -4,14 +4,19 @@ import { Context, Effect, Exit, Layer } from "effect";
 import { LRUCache } from "lru-cache";
 import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
+import { currentAccount } from "../../admission/in_flight.ts";
 import { metrics } from "../../telemetry/metrics.ts";
 import { startSpan } from "../../telemetry/spans.ts";
 import { ImageRefused, ImageSkipped, importSharp, runCooperatively } from "./codec.ts";
 import { fitImage, type FitOutcome, type SpendPixels } from "./fit_image.ts";
 import { identify, mimeTypeOf, type Source } from "./source.ts";
 
-/** Half of libuv's thread pool. Four jobs would fill it, and stall file reads and DNS lookups. */
-const MAX_CONCURRENT_JOBS = 2;
+/** Four jobs would fill libuv's thread pool, and stall file reads and DNS lookups. */
+const MAX_CONCURRENT_JOBS = 3;
+/** One fewer, so that a tenant's queue of images never holds up another tenant's image. */
+const MAX_JOBS_PER_TENANT = 2;
+/** The tenants whose queues are remembered. */
+const MAX_TENANTS = 1000;
 const MAX_PIXELS_PER_RESULT = 256_000_000;
 const MAX_CACHE_SIZE = 128 * 2 ** 20;
 
@@ -55,19 +60,28 @@ export class ImageBudget extends Context.Tag("sluice/ImageBudget")<ImageBudget, 
   );
 }
 
-/** All callers share one import of sharp, a semaphore and a cache. */
+/** All callers share one import of sharp, the limits on jobs and a cache. */
 export const makeImageBudget = Effect.fnUntraced(function* (
   loadSharp: typeof importSharp,
 ): Effect.fn.Return<Context.Tag.Service<ImageBudget>> {
   // Uninterruptible, or the first caller's interruption would be cached as the result.
   const getSharp = Effect.uninterruptible(yield* Effect.cached(loadSharp));
   const semaphore = yield* Effect.makeSemaphore(MAX_CONCURRENT_JOBS);
+  const tenantQueues = new LRUCache<string, Effect.Semaphore>({
+    max: MAX_TENANTS,
+    memoMethod: () => Effect.unsafeMakeSemaphore(MAX_JOBS_PER_TENANT),
+  });
   const cache = makeFitCache(MAX_CACHE_SIZE);
 
   // A sharp job cannot be cancelled. With `disconnect` an interrupted caller returns at once, while
   // a background fiber keeps the permit until the job has ended.
   const withPermit = <A, E>(work: Effect.Effect<A, E>) =>
-    Effect.disconnect(semaphore.withPermits(1)(work));
+    Effect.flatMap(currentAccount, ({ tenant }) =>
+      work.pipe(
+        semaphore.withPermits(1),
+        tenantQueues.memo(tenant).withPermits(1),
+        Effect.disconnect,
+      ));
 
   const fitAndCache = Effect.fnUntraced(
     function* (key: string, source: Source, limits: ImageLimits, spend: SpendPixels) {
