@@ -9,7 +9,7 @@ import {
   unmarkValue,
   type WriteOptions,
 } from "./exact_number.ts";
-import { textNestsDeeperThan } from "./json_text.ts";
+import { textNestsDeeperThan, VALUE_SIZE } from "./json_text.ts";
 
 export type JsonObject = Readonly<Record<string, unknown>>;
 
@@ -98,6 +98,13 @@ export const withoutEmpty = (fields: JsonObject): JsonObject =>
 export const nestsDeeperThan = (value: unknown, limit: number): boolean =>
   isContainer(value) &&
   (limit === 0 || Object.values(value).some((child) => nestsDeeperThan(child, limit - 1)));
+
+/** Estimates the bytes that a parsed value takes. A character beyond Latin-1 doubles a string. */
+export const sizeOfValue = (value: unknown): number => {
+  if (typeof value === "string") return value.length * (/[\u0100-\uffff]/.test(value) ? 2 : 1);
+  if (!isContainer(value)) return 0;
+  return Object.values(value).reduce<number>((sum, each) => sum + sizeOfValue(each), VALUE_SIZE);
+};
 
 /** Like `parseJson`, but also gives `undefined` when the text nests more than `limit` levels. */
 export const parseJsonWithin = (text: string, limit: number): unknown =>

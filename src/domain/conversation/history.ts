@@ -13,6 +13,15 @@ export interface HistoryItem {
   readonly memo?: RoundRecord;
   /** The ids of media that must last as long as the item does. */
   readonly media?: ReadonlyArray<string>;
+  /** @internal Set if `item` is only an id or an outline. It says where the whole is. */
+  readonly partial?: StoredContent;
+}
+
+/** @internal The store's key for an item, and the bytes that its two parts take there. */
+export interface StoredContent {
+  readonly key: string;
+  readonly itemSize: number;
+  readonly memoSize: number;
 }
 
 /** The items of a response with all those before it, or of a conversation. Oldest first. */

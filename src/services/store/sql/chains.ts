@@ -18,9 +18,10 @@ import {
   decodeItems,
   encodeItem,
   hashKey,
-  type ItemRow,
   putItems,
   releaseItems,
+  selectItems,
+  storedKeys,
 } from "./items.ts";
 
 /** The key of a chain's last node, which identifies the chain. The empty chain has `null`. */
@@ -70,12 +71,15 @@ export const append = Effect.fnUntraced(function* (
 ): QueryGen<Chain> {
   const { sql, tenant, inList } = db;
   let longer = chain;
+  // An outline stands for the whole item, for as long as that is stored.
+  const whole = yield* storedKeys(db, items);
   const added = items.map((entry) => {
-    const encoded = encodeItem(entry);
+    const encoded = entry.partial && whole.has(entry.partial.key) ? undefined : encodeItem(entry);
+    const key = encoded?.key ?? entry.partial?.key ?? "";
     const id = isPlainId(entry.item.id)
       ? entry.item.id
-      : assignedId(entry.item, hashKey(longer.tail ?? "", encoded.key));
-    const node = nextNode(longer, id, encoded.key);
+      : assignedId(entry.item, hashKey(longer.tail ?? "", key));
+    const node = nextNode(longer, id, key);
     longer = { tail: node.key, length: node.place + 1 };
     return { encoded, node };
   });
@@ -84,7 +88,7 @@ export const append = Effect.fnUntraced(function* (
     SELECT MAX(place) AS place FROM sluice_links
     WHERE tenant = ${tenant} AND key ${inList(added.map(({ node }) => node.key))}`;
   const missing = added.filter(({ node }) => node.place > (stored?.place ?? -1));
-  yield* putItems(db, missing.map(({ encoded }) => encoded), source === "output" ? 1 : 0);
+  yield* putItems(db, missing.flatMap(({ encoded }) => encoded ?? []), source === "output" ? 1 : 0);
   yield* insertOrIgnore(db, "sluice_links", missing.map(({ node }) => node));
   return longer;
 });
@@ -114,16 +118,16 @@ const chainCte = ({ sql, tenant }: TenantDatabase, tail: ChainKey, from: number)
 export const read = (
   db: TenantDatabase,
   tail: ChainKey,
-  audience: Audience,
+  view: Audience | "keys",
   from = 0,
 ): Query<History> =>
-  db.sql<ItemRow>`
-    ${chainCte(db, tail, from)}
-    SELECT chain.item_id, i.body, i.memo FROM chain CROSS JOIN sluice_items i
-    WHERE i.tenant = ${db.tenant} AND i.key = chain.item_key ORDER BY chain.place`.pipe(
-    Effect.flatMap((rows) => decodeItems(db, rows, audience)),
-    Effect.map((items) => ({ key: tail ?? undefined, items })),
-  );
+  selectItems(db, view, (columns) =>
+    db.sql`
+      ${chainCte(db, tail, from)}
+      SELECT chain.item_id, ${columns} FROM chain CROSS JOIN sluice_items i
+      WHERE i.tenant = ${db.tenant} AND i.key = chain.item_key ORDER BY chain.place`).pipe(
+      Effect.map((items) => ({ key: tail ?? undefined, items })),
+    );
 
 /** The nodes of a chain from index `from` on, without their items. */
 export const readNodes = (db: TenantDatabase, tail: ChainKey, from = 0): Query<Nodes> =>

@@ -1,5 +1,6 @@
 // An item is stored once, under the hash of its content. Its id is kept apart, in the chain nodes
 // that refer to it, so that items which differ only in id share a row.
+import type { Fragment } from "@effect/sql/Statement";
 import { Effect, Schema } from "effect";
 import type { HistoryItem } from "../../../domain/conversation/history.ts";
 import { RoundRecord } from "../../../domain/conversation/sealed.ts";
@@ -82,19 +83,60 @@ export const decodeItems = (
     })));
 };
 
+interface KeyRow {
+  readonly item_id: string;
+  readonly key: string;
+  readonly body_size: number;
+  readonly memo_size: number | null;
+}
+
+/** Runs a query that has an `item_id` and the table `sluice_items i`, given its other columns. */
+export const selectItems = (
+  db: TenantDatabase,
+  view: Audience | "keys",
+  query: <Row extends object>(columns: Fragment) => Query<ReadonlyArray<Row>>,
+): Query<ReadonlyArray<HistoryItem>> => {
+  if (view !== "keys") {
+    const rows = query<ItemRow>(db.sql.literal("i.body, i.memo"));
+    return Effect.flatMap(rows, (rows) => decodeItems(db, rows, view));
+  }
+  // Both databases know these lengths without reading the text.
+  const columns = "i.key, octet_length(i.body) AS body_size, octet_length(i.memo) AS memo_size";
+  return Effect.map(
+    query<KeyRow>(db.sql.literal(columns)),
+    (rows) =>
+      rows.map(({ item_id, key, body_size, memo_size }) => ({
+        item: { id: item_id },
+        partial: { key, itemSize: body_size, memoSize: memo_size ?? 0 },
+      })),
+  );
+};
+
 export const findItems = Effect.fnUntraced(function* (
   db: TenantDatabase,
   ids: ReadonlyArray<string>,
+  only?: "keys",
 ): QueryGen<ReadonlyMap<string, HistoryItem>> {
   const { sql, tenant, inList } = db;
-  const rows = yield* sql<ItemRow>`
-    SELECT found.item_id, i.body, i.memo FROM (
-      SELECT DISTINCT item_id, item_key FROM sluice_links
-      WHERE tenant = ${tenant} AND item_id ${inList(ids.filter(isPlainId))}
-    ) found CROSS JOIN sluice_items i WHERE i.tenant = ${tenant} AND i.key = found.item_key
-    ORDER BY i.issued`;
-  const items = yield* decodeItems(db, rows, "model");
+  const items = yield* selectItems(db, only ?? "model", (columns) =>
+    sql`
+      SELECT found.item_id, ${columns} FROM (
+        SELECT DISTINCT item_id, item_key FROM sluice_links
+        WHERE tenant = ${tenant} AND item_id ${inList(ids.filter(isPlainId))}
+      ) found CROSS JOIN sluice_items i WHERE i.tenant = ${tenant} AND i.key = found.item_key
+      ORDER BY i.issued`);
   return new Map(items.map((found) => [String(found.item.id), found]));
+});
+
+/** The keys of those partial items whose content is still stored. */
+export const storedKeys = Effect.fnUntraced(function* (
+  { sql, tenant, inList }: TenantDatabase,
+  items: ReadonlyArray<HistoryItem>,
+): QueryGen<ReadonlySet<string>> {
+  const keys = items.flatMap(({ partial }) => partial?.key ?? []);
+  const rows = keys.length === 0 ? [] : yield* sql<{ key: string }>`
+    SELECT key FROM sluice_items WHERE tenant = ${tenant} AND key ${inList(keys)}`;
+  return new Set(rows.map(({ key }) => key));
 });
 
 /** Deletes those of the items that no chain refers to any more. */
