@@ -4,6 +4,7 @@ import { Effect, Metric } from "effect";
 import { UnavailableError } from "../domain/errors.ts";
 import { Gateway } from "../pipeline/gateway/mod.ts";
 import { InFlight } from "../services/admission/in_flight.ts";
+import { UnwritableStoreError } from "../services/store/sql/ping.ts";
 import { Store } from "../services/store/store.ts";
 import { metrics, prometheusText } from "../services/telemetry/metrics.ts";
 import { authenticate } from "./transport/auth.ts";
@@ -18,10 +19,15 @@ const getReadiness = Effect.gen(function* () {
     // A driver may be unable to cancel a query, and the timeout must not wait for it.
     Effect.disconnect,
     Effect.timeout(PING_TIMEOUT),
-    // The cause may name the database, and this route takes no key.
     Effect.tapError(({ message }) => Effect.logWarning(`The store is not ready. ${message}`)),
-    Effect.mapError(() =>
-      new UnavailableError({ code: "store_unavailable", message: "The store does not answer." })
+    Effect.mapError((error) =>
+      new UnavailableError({
+        code: "store_unavailable",
+        // Any other cause may name the database, and this route takes no key.
+        message: error instanceof UnwritableStoreError
+          ? `The store cannot be written: ${error.reason}.`
+          : "The store does not answer.",
+      })
     ),
   );
   return OK;

@@ -149,6 +149,6 @@ test.each(["fast", "immediate"])("both outlive a database that is stopped (%s)",
   expect(answerOf(checkStream([...events, ...await following]))).toBe("one two");
   for (const replica of [a, b]) {
     expect((await replica.create({ previous_response_id: id })).status).toBe("completed");
-    expect((await fetch(`${replica.url}/readyz`)).status).toBe(200);
+    await expect.poll(async () => (await fetch(`${replica.url}/readyz`)).status).toBe(200);
   }
 });

@@ -11,6 +11,7 @@ import {
   type Query,
   type TenantDatabase,
   withExclusiveLock,
+  withReadLock,
   withSharedLock,
 } from "./database.ts";
 import { extractFiles, putFiles, releaseMedia, restoreFiles } from "./media.ts";
@@ -64,7 +65,7 @@ export const claim: Queries["claim"] = Effect.fnUntraced(function* (db, id) {
     const isAlive = (row?.alive_until ?? 0) >= (yield* Clock.currentTimeMillis);
     return { _tag: isAlive ? "Running" : "Abandoned" };
   }
-  const [result] = yield* withSharedLock(restoreFiles(db, [{ json: row.result }]), db);
+  const [result] = yield* withReadLock(restoreFiles(db, [{ json: row.result }]), db);
   return { _tag: "Done", result: result as ToolResult };
 });
 

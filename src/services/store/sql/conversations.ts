@@ -12,6 +12,7 @@ import {
   type QueryGen,
   type TenantDatabase,
   withExclusiveLock,
+  withReadLock,
   withSharedLock,
 } from "./database.ts";
 import { hashKey } from "./items.ts";
@@ -64,19 +65,19 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
 export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findConversation(db, id);
   return row && (yield* chains.read(db, row.tail, "model"));
-}, withSharedLock);
+}, withReadLock);
 
 export const items: Queries["items"] = Effect.fnUntraced(function* (db, id, query) {
   const nodes = yield* findNodes(db, id);
   return nodes && (yield* chains.readPage(db, nodes, query));
-}, withSharedLock);
+}, withReadLock);
 
 export const item: Queries["item"] = Effect.fnUntraced(function* (db, id, itemId) {
   const nodes = yield* findNodes(db, id);
   if (nodes === undefined) return undefined;
   const [found] = yield* chains.readItems(db, nodes.filter(({ item_id }) => item_id === itemId));
   return found;
-}, withSharedLock);
+}, withReadLock);
 
 export const addItems: Queries["addItems"] = Effect.fnUntraced(function* (db, id, entries) {
   const nodes = yield* findNodesForUpdate(db, id);

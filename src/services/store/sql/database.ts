@@ -2,7 +2,7 @@
 import { type SqlClient, TransactionConnection } from "@effect/sql/SqlClient";
 import type { SqlError } from "@effect/sql/SqlError";
 import type { Fragment } from "@effect/sql/Statement";
-import { Array, Context, Effect, Predicate, Schedule } from "effect";
+import { Array, Context, Duration, Effect, Predicate, Schedule } from "effect";
 
 export type Query<A> = Effect.Effect<A, SqlError>;
 
@@ -11,9 +11,24 @@ export type QueryGen<A> = Effect.fn.Return<A, SqlError>;
 
 type LockMode = "shared" | "exclusive";
 
+export type Transaction = <A, E, R>(
+  work: Effect.Effect<A, E, R>,
+) => Effect.Effect<A, E | SqlError, R>;
+
+/** How long a query waits for another process to release SQLite's lock. */
+export class LockTimeout extends Context.Reference<LockTimeout>()("sluice/LockTimeout", {
+  defaultValue: () => Duration.seconds(5),
+}) {}
+
+/** The driver's code for an error, or "" if it gave none. */
+export const codeOf = ({ cause }: SqlError): string =>
+  Predicate.hasProperty(cause, "code") ? String(cause.code) : "";
+
 /** A SQL client, and the few things that differ between SQLite and PostgreSQL. */
 export interface Database {
   readonly sql: SqlClient;
+  /** Like `sql.withTransaction`, for work that writes nothing. */
+  readonly withReadTransaction: Transaction;
   readonly bytesType: string;
   /** `IN (values)`, as one parameter however many values there are. */
   readonly inList: (values: ReadonlyArray<string>) => Fragment;
@@ -39,22 +54,27 @@ export type QueriesFor<Methods> = {
 };
 
 /** The effect comes first, so that `Effect.fnUntraced` can apply one to a function of `db`. */
-type Transaction = <A, E>(
+type TenantTransaction = <A, E>(
   work: Effect.Effect<A, E>,
   db: TenantDatabase,
 ) => Effect.Effect<A, E | SqlError>;
 
-const withTenantLock = (mode: LockMode): Transaction => (work, db) =>
-  db.sql.withTransaction(Effect.zipRight(db.lock(`tenant ${db.tenant}`, mode), work));
+const lockTenant = (db: TenantDatabase, mode: LockMode) => db.lock(`tenant ${db.tenant}`, mode);
 
-/** A transaction that reads or adds rows. Any number of these can run at once. */
-export const withSharedLock: Transaction = withTenantLock("shared");
+/** A transaction that only reads. It does not wait for SQLite's write lock, so it must not write. */
+export const withReadLock: TenantTransaction = (work, db) =>
+  db.withReadTransaction(Effect.zipRight(lockTenant(db, "shared"), work));
+
+/** A transaction that adds or changes rows. Any number of these can run at once. */
+export const withSharedLock: TenantTransaction = (work, db) =>
+  db.sql.withTransaction(Effect.zipRight(lockTenant(db, "shared"), work));
 
 /**
  * A transaction that deletes rows. Responses and conversations share items and media, so this waits
  * until no other transaction of the tenant is reading them or adding a reference to them.
  */
-export const withExclusiveLock: Transaction = withTenantLock("exclusive");
+export const withExclusiveLock: TenantTransaction = (work, db) =>
+  db.sql.withTransaction(Effect.zipRight(lockTenant(db, "exclusive"), work));
 
 /** The tenant's response or conversation with this id, if there is one. */
 export const findRow = <Row extends object>(
@@ -85,6 +105,18 @@ const RETRY_SCHEDULE = Schedule.upTo(Schedule.exponential("50 millis"), "5 secon
 
 const isSqlError = (cause: unknown): cause is SqlError => Predicate.isTagged(cause, "SqlError");
 
+/** Runs queries apart from whatever transaction or trace the caller is in. */
+export const runOnce = <A, E>(queries: Effect.Effect<A, E>): Effect.Effect<A, E | SqlError> =>
+  queries.pipe(
+    // @effect/sql reports a failed COMMIT or ROLLBACK as a defect.
+    Effect.catchAllDefect((defect) =>
+      isSqlError(defect) ? Effect.fail(defect) : Effect.die(defect)
+    ),
+    Effect.withTracerEnabled(false),
+    // If the embedder has a transaction open, the queries would otherwise run on its connection.
+    Effect.mapInputContext<never, never>(Context.omit(TransactionConnection)),
+  );
+
 /**
  * Runs queries, and retries them after a transient error. They must be safe to repeat, because a
  * commit may have succeeded just before its connection was lost.
@@ -93,16 +125,7 @@ export const withRetries = <A, E>(
   queries: Effect.Effect<A, E>,
   db: Database,
 ): Effect.Effect<A, E | SqlError> =>
-  queries.pipe(
-    // @effect/sql reports a failed COMMIT or ROLLBACK as a defect.
-    Effect.catchAllDefect((defect) =>
-      isSqlError(defect) ? Effect.fail(defect) : Effect.die(defect)
-    ),
-    Effect.retry({
-      schedule: RETRY_SCHEDULE,
-      while: (error) => isSqlError(error) && db.isTransient(error),
-    }),
-    Effect.withTracerEnabled(false),
-    // If the embedder has a transaction open, the queries would otherwise run on its connection.
-    Effect.mapInputContext<never, never>(Context.omit(TransactionConnection)),
-  );
+  Effect.retry(runOnce(queries), {
+    schedule: RETRY_SCHEDULE,
+    while: (error) => isSqlError(error) && db.isTransient(error),
+  });

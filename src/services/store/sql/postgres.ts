@@ -36,13 +36,22 @@ const LOCK_FUNCTIONS = {
 
 const lockId = (name: string): number => parseInt(digest(name).slice(0, 13), 16);
 
+/** A connection can stay read-only after its database has changed, or its name leads elsewhere. */
+const CONNECTION_TTL = "30 seconds";
+
 export const openPostgres = (
   url: Redacted.Redacted,
 ): Effect.Effect<Database, SqlError, Scope.Scope> =>
-  PgClient.make({ url, applicationName: "sluice", connectTimeout: "10 seconds" }).pipe(
+  PgClient.make({
+    url,
+    applicationName: "sluice",
+    connectTimeout: "10 seconds",
+    connectionTTL: CONNECTION_TTL,
+  }).pipe(
     Effect.provide(Reactivity.layer),
     Effect.map((sql) => ({
       sql,
+      withReadTransaction: sql.withTransaction,
       bytesType: "BYTEA",
       inList: (values) => sql`= ANY(${values}::text[])`,
       // Every transaction begins with a lock, so its settings need no round trip of their own.

@@ -17,6 +17,7 @@ import {
   type QueriesFor,
   type TenantDatabase,
   withExclusiveLock,
+  withReadLock,
   withSharedLock,
 } from "./database.ts";
 import { putMedia, releaseMedia, withHash } from "./media.ts";
@@ -117,7 +118,7 @@ export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
     exchanges: items.flatMap(({ memo }) => memo?.exchanges ?? []),
     abandoned: isAbandoned(row, yield* Clock.currentTimeMillis),
   };
-}, withSharedLock);
+}, withReadLock);
 
 const FIRST_PAGE: ListCursor = { storedAt: Number.MAX_SAFE_INTEGER, id: "" };
 
@@ -142,20 +143,20 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
       background,
     };
   });
-}, withSharedLock);
+}, withReadLock);
 
 export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
   return row.alive_until === null ? yield* chains.read(db, row.tail, "model") : "Running";
-}, withSharedLock);
+}, withReadLock);
 
 export const inputItems: Queries["inputItems"] = Effect.fnUntraced(function* (db, id, query) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
   const nodes = yield* chains.readNodes(db, row.tail);
   return yield* chains.readPage(db, nodes.slice(0, row.inputs), query);
-}, withSharedLock);
+}, withReadLock);
 
 export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   const { sql, tenant } = db;

@@ -1,7 +1,7 @@
 // Opens a database, and builds the store from the queries in this folder.
 import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
-import { type Cause, type Duration, Effect, Redacted, Schedule, type Scope } from "effect";
+import { type Cause, Duration, Effect, Redacted, Schedule, type Scope } from "effect";
 import type { StoreLocation } from "../../../domain/config/fields.ts";
 import { ConfigError, StoreError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
@@ -11,19 +11,24 @@ import * as approvals from "./approvals.ts";
 import * as conversations from "./conversations.ts";
 import {
   type Database,
+  LockTimeout,
   type Query,
   type TenantDatabase,
+  withReadLock,
   withRetries,
-  withSharedLock,
 } from "./database.ts";
 import * as events from "./events.ts";
 import { removeExpired, trimToSize } from "./expiry.ts";
 import { findItems } from "./items.ts";
 import { findMedia } from "./media.ts";
 import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
+import { makePing } from "./ping.ts";
 import * as responses from "./responses.ts";
 
 const SWEEP_EVERY = "1 minute";
+
+/** Another process may be migrating a large store. */
+const MIGRATION_LOCK_TIMEOUT = Duration.minutes(1);
 
 export const openStore = (
   location: StoreLocation,
@@ -59,7 +64,14 @@ export const makeStore = Effect.fnUntraced(function* (
   db: Database,
   { retention, maxSize }: { readonly retention?: Duration.Duration; readonly maxSize?: number },
 ): Effect.fn.Return<StoreService, SqlError | NewerFormat, Scope.Scope> {
-  const sealKey = yield* withRetries(Effect.zipRight(migrate(db), loadSealKey(db)), db);
+  const sealKey = yield* withRetries(setUp(db), db);
+  const { ping, noteFailure } = yield* makePing(db);
+  const runQuery: RunQuery = (query, db) =>
+    Effect.catchAll(
+      withRetries(query, db),
+      (error) =>
+        Effect.zipRight(noteFailure(error), new StoreError({ reason: describeCause(error) })),
+    );
   if (maxSize === undefined || retention) {
     yield* runQuery(removeExpired(db, retention), db).pipe(
       Effect.catchAll((error) => Effect.logWarning(error.message)),
@@ -70,11 +82,17 @@ export const makeStore = Effect.fnUntraced(function* (
   }
   const trim = maxSize === undefined ? Effect.void : trimToSize(db, maxSize);
   return {
-    forTenant: (tenant) => makeTenantStore({ ...db, tenant: escapeName(tenant) }, trim),
+    forTenant: (tenant) => makeTenantStore({ ...db, tenant: escapeName(tenant) }, runQuery, trim),
     sealKey,
-    ping: Effect.mapError(Effect.asVoid(db.sql`SELECT 1`), toStoreError),
+    ping,
   };
 });
+
+/** Brings the store up to date, and returns its seal key. */
+const setUp = (db: Database) =>
+  Effect.zipRight(migrate(db), loadSealKey(db)).pipe(
+    Effect.provideService(LockTimeout, MIGRATION_LOCK_TIMEOUT),
+  );
 
 /** The first process to start creates the key, and all others read it. */
 const loadSealKey = Effect.fnUntraced(function* ({ sql }: Database) {
@@ -84,14 +102,11 @@ const loadSealKey = Effect.fnUntraced(function* ({ sql }: Database) {
   return Redacted.make(row?.value ?? fresh);
 });
 
-const toStoreError = (error: SqlError) => new StoreError({ reason: describeCause(error) });
-
-const runQuery = <A>(query: Query<A>, db: Database): Effect.Effect<A, StoreError> =>
-  Effect.mapError(withRetries(query, db), toStoreError);
+type RunQuery = <A>(query: Query<A>, db: Database) => Effect.Effect<A, StoreError>;
 
 type Operation<Args extends Array<unknown>, A> = (db: TenantDatabase, ...args: Args) => Query<A>;
 
-function makeTenantStore(db: TenantDatabase, trim: Query<void>): TenantStore {
+function makeTenantStore(db: TenantDatabase, runQuery: RunQuery, trim: Query<void>): TenantStore {
   const method = <Args extends Array<unknown>, A>(f: Operation<Args, A>) => (...args: Args) =>
     runQuery(Effect.suspend(() => f(db, ...args)), db);
 
@@ -108,7 +123,7 @@ function makeTenantStore(db: TenantDatabase, trim: Query<void>): TenantStore {
 
   const byIds = <A>(f: Operation<[ReadonlyArray<string>], ReadonlyMap<string, A>>) =>
     method((db, ids: ReadonlyArray<string>) =>
-      ids.length === 0 ? Effect.succeed(new Map<string, A>()) : withSharedLock(f(db, ids), db)
+      ids.length === 0 ? Effect.succeed(new Map<string, A>()) : withReadLock(f(db, ids), db)
     );
 
   return {

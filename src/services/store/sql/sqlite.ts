@@ -1,6 +1,6 @@
 // Not @effect/sql-libsql: its client opens a new connection after every transaction, which drops
 // the pragmas, leaks file handles, and empties a database that is in memory.
-import { closeSync, existsSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import * as Reactivity from "@effect/experimental/Reactivity";
 import * as SqlClient from "@effect/sql/SqlClient";
@@ -9,12 +9,11 @@ import { SqlError } from "@effect/sql/SqlError";
 import { makeCompilerSqlite } from "@effect/sql/Statement";
 import { Effect, type Scope, Stream } from "effect";
 import Libsql from "libsql";
-import type { Database } from "./database.ts";
+import type { Database, Query } from "./database.ts";
+import { makeLockRetry, makeTransactions } from "./sqlite_transactions.ts";
 
 const PRAGMAS = [
-  "busy_timeout = 5000",
-  // Deleted data gives its space back, and is not left readable in the file.
-  "auto_vacuum = FULL",
+  // Deleted data is not left readable in the file.
   "secure_delete = FAST",
   // A commit survives a killed process. Waiting for the disk as well would stall every stream.
   "journal_mode = WAL",
@@ -39,26 +38,41 @@ const ifOpen = <A>(db: Libsql.Database, work: () => A) =>
 export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Scope.Scope> =>
   Effect.gen(function* () {
     const db = yield* Effect.acquireRelease(
-      trySql(() => new Libsql(path === undefined ? ":memory:" : ensurePrivateFile(path))),
-      // The checkpoint moves the write-ahead log into the main file.
+      trySql(() =>
+        new Libsql(path === undefined ? ":memory:" : ensurePrivateFile(path), { timeout: 0 })
+      ),
+      // The checkpoint moves the write-ahead log into the main file, unless another process uses it.
       (db) => Effect.map(Effect.ignore(pragma(db, "wal_checkpoint(TRUNCATE)")), () => db.close()),
     );
-    for (const setting of PRAGMAS) yield* pragma(db, setting);
-    const mutex = yield* Effect.makeSemaphore(1);
-    const connection = makeConnection(db);
-    // A COMMIT that fails can leave its transaction open.
-    const release = Effect.zipRight(Effect.ignore(rollBack(db)), mutex.release(1));
+    // Deleted data gives its space back. Setting this takes the write lock, and works only once.
+    const isNew = path === undefined || (yield* trySql(() => statSync(path).size === 0));
+    const retryWhileLocked = yield* makeLockRetry;
+    for (const setting of isNew ? ["auto_vacuum = FULL", ...PRAGMAS] : PRAGMAS) {
+      yield* retryWhileLocked(pragma(db, setting));
+    }
+    const execute = makeExecute(db);
+    const { read, write, alone } = yield* makeTransactions({
+      connection: toConnection(execute),
+      exec: (text) => ifOpen(db, () => db.exec(text)),
+      // SQLite rolls back by itself after some failures, and a second ROLLBACK would then fail.
+      rollBack: ifOpen(db, () => db.inTransaction && db.exec("ROLLBACK")),
+    });
+    /** A statement outside a transaction gets one of its own, unless it may not work in one. */
+    const autocommit: Execute = (text, params) =>
+      (/^\s*SELECT\b/.test(text) ? read : /^(PRAGMA|EXPLAIN)\b/.test(text) ? alone : write)(
+        execute(text, params),
+      );
     const sql = yield* SqlClient.make({
-      acquirer: Effect.as(Effect.acquireRelease(mutex.take(1), () => release), connection),
+      acquirer: Effect.succeed(toConnection(autocommit)),
       compiler: makeCompilerSqlite(),
-      beginTransaction: "BEGIN IMMEDIATE",
       spanAttributes: [],
     }).pipe(Effect.provide(Reactivity.layer));
     return {
-      sql,
+      sql: Object.assign(sql, { withTransaction: write }),
+      withReadTransaction: read,
       bytesType: "BLOB",
       inList: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
-      // A transaction already locks the whole database.
+      // A transaction already locks the whole database, or reads a snapshot of it.
       lock: () => Effect.void,
       disableSort: Effect.void,
       isTransient: () => false,
@@ -89,35 +103,30 @@ const ensureFolder = (folder: string): void => {
   }
 };
 
-/** SQLite rolls back by itself after some failures, and a second ROLLBACK would then fail. */
-const rollBack = (db: Libsql.Database) =>
-  ifOpen(db, () => {
-    if (db.inTransaction) db.exec("ROLLBACK");
-    return [];
-  });
+type Execute = (text: string, params: ReadonlyArray<unknown>) => Query<ReadonlyArray<Row>>;
 
-const makeConnection = (db: Libsql.Database): Connection => {
+const makeExecute = (db: Libsql.Database): Execute => {
   const statements = new Map<string, Libsql.Statement>();
-  const execute = (text: string, params: ReadonlyArray<unknown>) =>
-    text === "ROLLBACK" ? rollBack(db) : ifOpen(db, (): ReadonlyArray<Row> => {
+  return (text, params) =>
+    ifOpen(db, () => {
       const statement = statements.get(text) ?? db.prepare(text);
-      // A statement that throws may not have been reset, so it must not stay in the cache.
+      // A statement keeps its last parameters in memory, so it is cached only if they are small.
       statements.delete(text);
       const rows = statement.all(params) as Array<Row>;
       if (statements.size >= MAX_CACHED_STATEMENTS) statements.clear();
-      // A cached statement keeps its last parameters in memory.
       if (!params.some(isLarge)) statements.set(text, statement);
       return rows;
     });
-  return {
-    execute,
-    executeRaw: execute,
-    executeUnprepared: execute,
-    executeValues: (text, params) =>
-      Effect.map(execute(text, params), (rows) => rows.map(Object.values)),
-    executeStream: (text, params) => Stream.fromIterableEffect(execute(text, params)),
-  };
 };
+
+const toConnection = (execute: Execute): Connection => ({
+  execute,
+  executeRaw: execute,
+  executeUnprepared: execute,
+  executeValues: (text, params) =>
+    Effect.map(execute(text, params), (rows) => rows.map(Object.values)),
+  executeStream: (text, params) => Stream.fromIterableEffect(execute(text, params)),
+});
 
 const isLarge = (param: unknown): boolean =>
   (typeof param === "string" || param instanceof Uint8Array) && param.length > 65_536;
