@@ -86,3 +86,7 @@ export const countValues = (text: string): number => valueCounter()(text);
 /** One character beyond Latin-1, even an escaped one, makes a string take two bytes a character. */
 export const sizeInMemory = (text: string): number =>
   /[\u0100-\uffff]|\\u(?!00)/.test(text) ? text.length * 2 : text.length;
+
+/** An estimate of the memory that a JSON text takes once it is parsed. */
+export const sizeOnceParsed = (text: string): number =>
+  Math.max(sizeInMemory(text), countValues(text) * VALUE_SIZE);

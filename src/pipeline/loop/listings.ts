@@ -1,12 +1,23 @@
-import { Channel, Effect } from "effect";
+import { Channel, Effect, Scope } from "effect";
 import type { Binding, Listing } from "../../domain/tools/mcp_server.ts";
+import { reserve } from "../../services/admission/in_flight.ts";
 import { warnOfMissingTools } from "../../services/tools/builtins.ts";
+import { sizeOfTools } from "../../services/tools/mcp/listing.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { listServer, mcpToolsOf } from "../../services/tools/mcp/source.ts";
 import type { LoopEvent } from "../events.ts";
 import { write } from "../fusion.ts";
 import type { Job } from "../job.ts";
 import { type Phase, waitFor } from "./hold.ts";
+
+/** A listing up to this size is not counted, since many responses usually share it. */
+const SMALL_LISTING = 2 ** 20;
+
+/** Counts a large listing in `limits.inFlight` until the response ends. */
+const reserveFor = (job: Job, { tools }: Listing) =>
+  sizeOfTools(tools) > SMALL_LISTING
+    ? Scope.extend(reserve(sizeOfTools(tools)), job.scope)
+    : Effect.void;
 
 /** Lists the request's MCP servers concurrently, and writes an event for each new listing. */
 export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients> => {
@@ -20,11 +31,14 @@ export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients
     // Collected one by one, so that one server's failure does not mark the others as failed.
     const finished: Array<LoopEvent> = [];
     const list = (binding: Binding) =>
-      Effect.tap(listServer(binding), (listing) => {
-        const tools = mcpToolsOf(job.tools, listing);
-        if (isNew(binding)) finished.push({ _tag: "Listed", label: binding.label, tools });
-        return warnOfMissingTools(job.tools, listing);
-      });
+      listServer(binding).pipe(
+        Effect.tap((listing) => reserveFor(job, listing)),
+        Effect.tap((listing) => {
+          const tools = mcpToolsOf(job.tools, listing);
+          if (isNew(binding)) finished.push({ _tag: "Listed", label: binding.label, tools });
+          return warnOfMissingTools(job.tools, listing);
+        }),
+      );
     const listEach = Effect.forEach(bindings, list, { concurrency: bindings.length });
 
     return write(started).pipe(
@@ -36,6 +50,7 @@ export const showListings = (job: Job): Phase<ReadonlyArray<Listing>, McpClients
 
 /** The listings as they are now, from the cache. A server that is down keeps its last one. */
 export const refreshListings = (
+  job: Job,
   listings: ReadonlyArray<Listing>,
 ): Effect.Effect<ReadonlyArray<Listing>, never, McpClients> =>
   Effect.forEach(
@@ -43,5 +58,12 @@ export const refreshListings = (
     (last) =>
       last.tools.length === 0 && last.binding.builtinsOnly
         ? Effect.succeed(last)
-        : Effect.orElseSucceed(listServer(last.binding), () => last),
+        : listServer(last.binding).pipe(
+          Effect.tap((fresh) =>
+            sizeOfTools(fresh.tools) > sizeOfTools(last.tools)
+              ? reserveFor(job, fresh)
+              : Effect.void
+          ),
+          Effect.orElseSucceed(() => last),
+        ),
   );

@@ -61,7 +61,7 @@ export const loop = <R>(
       Channel.flatMap((round) => runRound(round, listings, learnedWindow)),
       Channel.flatMap(({ next, learnedWindow }) =>
         next === undefined ? Channel.void : Channel.flatMap(
-          Channel.fromEffect(untilHalted(job, refreshListings(listings))),
+          Channel.fromEffect(untilHalted(job, refreshListings(job, listings))),
           (fresh) => roundsFrom(next, fresh, learnedWindow),
         )
       ),

@@ -16,7 +16,7 @@ import {
   ping,
   toFailedResult,
 } from "./connection.ts";
-import { cachedListing } from "./listing.ts";
+import { cachedListing, type ListingCache, makeListingCache } from "./listing.ts";
 import { makePool } from "./pool.ts";
 import { boundedSecrets, redactResult, type Secrets } from "./redaction.ts";
 
@@ -61,7 +61,11 @@ export const makeMcpClients = Effect.fnUntraced(function* (
   connect: Connect,
 ): Effect.fn.Return<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> {
   const { limits } = yield* Config;
-  const withSession = yield* makePool(limits, (binding) => openSession(connect, binding, limits));
+  const cache = makeListingCache(limits);
+  const withSession = yield* makePool(
+    limits,
+    (binding) => openSession(connect, binding, limits, cache),
+  );
   return {
     listTools: (binding) => retryOnce(withSession(binding, ({ listTools }) => listTools)),
     ping: (binding) => retryOnce(withSession(binding, ({ connection }) => ping(connection))),
@@ -95,7 +99,7 @@ interface Session {
 }
 
 const openSession = Effect.fnUntraced(
-  function* (connect: Connect, binding: Binding, limits: Limits) {
+  function* (connect: Connect, binding: Binding, limits: Limits, cache: ListingCache) {
     // A short `timeout` is meant for calls, and must not stop a server that is slow to start.
     const duration = Duration.max(binding.silence, limits.toolSilence);
     const timeoutTo = (action: string) =>
@@ -106,7 +110,8 @@ const openSession = Effect.fnUntraced(
 
     const secrets = yield* boundedSecrets(binding);
     const connection = yield* connect(binding).pipe(timeoutTo("finish connecting"));
-    const listTools = cachedListing(connection, limits, secrets, timeoutTo("list its tools"));
+    const withTimeout = timeoutTo("list its tools");
+    const listTools = yield* cachedListing(connection, { cache, limits, secrets, withTimeout });
     return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
   },
 );
