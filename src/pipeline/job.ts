@@ -7,13 +7,18 @@ import type { ApprovalRequest, InputHistory } from "../domain/conversation/histo
 import type { GatewayError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
 import type { Route } from "../domain/protocols/mod.ts";
+import type { ResponseOutput } from "../domain/protocols/output_limiter.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
 import { WorkaroundLog } from "../domain/workarounds.ts";
-import { type EventMeter, eventMeters } from "../services/admission/in_flight.ts";
+import {
+  type EventMeter,
+  eventMeters,
+  scopedReservation,
+} from "../services/admission/in_flight.ts";
 
 /** A checked request, with all that was worked out from it. It is plain data and never changes. */
 export interface PreparedRequest {
@@ -70,6 +75,8 @@ export interface ResponseResources {
   readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
+  /** @internal */
+  readonly written: ResponseOutput;
   /** @internal Holds the response as its terminal event gives it. */
   readonly finalResponse: Deferred.Deferred<ResponseObject>;
   /** @internal Holds the typed error of a response that ended in `response.failed`. */
@@ -91,6 +98,8 @@ export const startJob = Effect.fnUntraced(function* (
   prepared: PreparedRequest,
   halt: Halt,
 ): Effect.fn.Return<Job, never, Scope.Scope> {
+  const clock = yield* Effect.clock;
+  const { tryReserve } = yield* scopedReservation;
   return {
     ...prepared,
     halt,
@@ -98,6 +107,7 @@ export const startJob = Effect.fnUntraced(function* (
     workarounds: new WorkaroundLog(),
     approvedResults: new Map(),
     newMeter: yield* eventMeters,
+    written: { textSize: 0, dataSize: 0, tryReserve, now: () => clock.unsafeCurrentTimeMillis() },
     finalResponse: yield* Deferred.make<ResponseObject>(),
     failure: yield* Deferred.make<never, GatewayError>(),
     // A scope of its own, so that what the response holds outlasts whatever reads its events.

@@ -1,3 +1,4 @@
+import { pipeline, Readable } from "node:stream";
 import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { latch, serveOnLoopback } from "./loopback.ts";
 
@@ -51,6 +52,16 @@ export function heldTurn(first, second) {
   };
   return { turn, release: open };
 }
+
+/** A turn that sends `eventAt(0)`, `eventAt(1)` and so on, until the gateway hangs up. */
+export const endless = (eventAt, frame = sse) => (response) => {
+  function* batches() {
+    for (let n = 0;; n += 100) {
+      yield Array.from({ length: 100 }, (_, i) => frame(eventAt(n + i))).join("");
+    }
+  }
+  pipeline(Readable.from(batches()), response.writeHead(200), () => undefined);
+};
 
 /** One Chat chunk. */
 export const chunk = (delta, finish_reason = null) => ({

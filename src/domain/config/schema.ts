@@ -100,6 +100,7 @@ export type McpServerConfig = typeof McpServerConfig.Type;
 export const Limits = Schema.Struct({
   requestSize: withDefault(Size, 64 * MiB, "A request's body."),
   messageSize: withDefault(Size, 64 * MiB, "One upstream event or MCP message."),
+  outputSize: withDefault(Size, 16 * MiB, "The text that the model writes in one response."),
   inFlight: withDefault(Size, 256 * MiB, "All bodies and messages in memory at once."),
   jsonDepth: withDefault(wholeNumber(8, 1000), 128, "The nesting of any JSON."),
   tools: withDefault(Count, 2000, "The tools of one request, or of one server."),

@@ -6,6 +6,7 @@ import { TextBuffer } from "../text_buffer.ts";
 import { type ClientTool, unwrapInput } from "../tools/client_tools.ts";
 import type { OnWorkaround } from "../workarounds.ts";
 import type { DeltaKind, ModelEvent } from "./events.ts";
+import type { OutputLimiter } from "./output_limiter.ts";
 
 /** An item that is being streamed. */
 export interface Draft {
@@ -33,11 +34,14 @@ interface ArgumentRepairs {
 export class ItemWriter {
   readonly events: Array<ModelEvent> = [];
   readonly drafts: Array<Draft> = [];
+  /** Told of all that is written. A decoder tells it of what it holds back. */
+  readonly limiter: OutputLimiter | undefined;
 
   readonly #repairs: ArgumentRepairs | undefined;
 
   /** Without `repairs`, arguments are passed on as they came. */
-  constructor(repairs?: ArgumentRepairs) {
+  constructor(repairs?: ArgumentRepairs, limiter?: OutputLimiter) {
+    this.limiter = limiter;
     this.#repairs = repairs;
   }
 
@@ -45,6 +49,7 @@ export class ItemWriter {
     const args = this.#repairs && head._tag === "Call" ? new ArgumentStream() : undefined;
     const draft: Draft = { index, head, parts: [], closed: false, args };
     this.drafts.push(draft);
+    this.limiter?.addItem(head._tag === "Opaque" ? stringifyJson(head).length : 0);
     this.events.push({ _tag: "Open", index, item: head });
     return draft;
   }
@@ -60,7 +65,11 @@ export class ItemWriter {
     if (draft.closed || (text === "" && !logprobs?.length)) return;
     const last = draft.parts.findLast((written) => written.kind === kind);
     if (last?.part === part) last.buffer.add(text);
-    else draft.parts.push({ kind, part, buffer: new TextBuffer(text) });
+    else if (draft.parts.push({ kind, part, buffer: new TextBuffer(text) }) > 1) {
+      this.limiter?.addItem();
+    }
+    this.limiter?.addText(kind, text);
+    if (logprobs) this.limiter?.addData(sizeOfLogprobs(logprobs));
     const { index, args } = draft;
     if (args && kind === "arguments") this.#sendArguments(draft, args.push(text));
     else this.events.push({ _tag: "Delta", index, channel: kind, part, text, logprobs });
@@ -94,6 +103,8 @@ export class ItemWriter {
     const item = this.#withRepairs(draft, wholeItem(draft), finished);
     const complete = finished && (item._tag !== "Call" || argumentsOf(item) !== undefined);
     this.events.push({ _tag: "Close", index: draft.index, item, complete, annotations });
+    // The head of a hosted tool's item may hold an image, and that of reasoning a signature.
+    this.limiter?.endItem(stringifyJson([draft.head, annotations ?? []]).length);
   }
 
   closeAll(finished: boolean): void {
@@ -168,6 +179,15 @@ export const readLogprobs = (raw: unknown): ReadonlyArray<JsonObject> | undefine
       top_logprobs: asArray(asObject(entry).top_logprobs).map(readLogprob),
     }))
     : undefined;
+
+/** About the bytes that one logprob takes as JSON. */
+const LOGPROB_SIZE = 64;
+
+const sizeOfLogprobs = (logprobs: ReadonlyArray<unknown>): number =>
+  logprobs.reduce<number>(
+    (size, entry) => size + (1 + asArray(asObject(entry).top_logprobs).length) * LOGPROB_SIZE,
+    0,
+  );
 
 /** JSON has no -Infinity. This is what OpenAI sends in its place. */
 const MIN_LOGPROB = -9999;

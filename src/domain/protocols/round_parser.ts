@@ -7,12 +7,13 @@ import { asObject, isObject, nestsDeeperThan, parseJson } from "../json.ts";
 import { MessageJoiner } from "../repair/split_messages.ts";
 import { formatSize, quote } from "../text.ts";
 import type { OfferedTool } from "../tools/toolset.ts";
-import type { OnWorkaround } from "../workarounds.ts";
+import type { OnWorkaround, Workaround } from "../workarounds.ts";
 import { ItemWriter } from "./decode.ts";
 import { brokenUpstream, isErrorPayload, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
-import { outcomeWithCalls } from "./finish_reasons.ts";
+import { OUT_OF_TOKENS, outcomeWithCalls } from "./finish_reasons.ts";
 import { PROTOCOLS, type Route } from "./mod.ts";
+import { NO_OUTPUT, type OutputLimiter } from "./output_limiter.ts";
 import type { Decoder, ErrorReader } from "./protocol.ts";
 
 /** Text shorter than this cannot nest deep enough to overflow a stack, and is spared the walk. */
@@ -25,6 +26,8 @@ interface ParserOptions {
   readonly tools?: ReadonlyArray<OfferedTool>;
   /** Without it, split messages and oddly framed arguments are passed on as they came. */
   readonly onRepair?: OnWorkaround;
+  /** Ends an answer that does not end by itself, and tells `onRepair` why. */
+  readonly limiter?: OutputLimiter;
 }
 
 /** Turns the bytes of one answer into model events, and decides how the round ends. */
@@ -37,6 +40,7 @@ export class RoundParser {
   readonly #errors: ErrorReader;
   readonly #framer: Framer;
   readonly #limits: Limits;
+  readonly #options: ParserOptions;
   readonly #upstream: string;
   readonly #secrets: ReadonlyArray<string>;
   #bodyEnded = false;
@@ -44,11 +48,12 @@ export class RoundParser {
   constructor(route: Route, limits: Limits, options: ParserOptions = {}) {
     const { tokenLimit = Infinity, tools = [] } = options;
     this.#limits = limits;
+    this.#options = options;
     this.#secrets = Redacted.value(route.secrets);
     this.#upstream = `Upstream ${quote(route.upstream)}`;
     const { makeDecoder, errors, hasItems } = PROTOCOLS[route.api];
     const onRepair = route.repair === false ? undefined : options.onRepair;
-    this.#writer = new ItemWriter(onRepair && { onRepair, tools });
+    this.#writer = new ItemWriter(onRepair && { onRepair, tools }, options.limiter);
     this.#joiner = onRepair && new MessageJoiner(onRepair, hasItems);
     this.#errors = errors;
     this.#decoder = makeDecoder(this.#writer, {
@@ -65,7 +70,11 @@ export class RoundParser {
   }
 
   feed(bytes: Uint8Array): void {
-    if (!this.ended) this.#framer.feed(bytes);
+    if (this.ended) return;
+    this.#framer.feed(bytes);
+    if (!this.#options.limiter?.isStalledAfter(bytes.length)) return;
+    // The model may have finished, and only its server goes on.
+    this.#cutOff(NO_OUTPUT, this.#decoder.outcomeSoFar(false));
   }
 
   /** The body is over: cleanly, or with `error`. */
@@ -101,8 +110,15 @@ export class RoundParser {
       this.#fail(`sent JSON nested over ${jsonDepth} levels deep (limits.jsonDepth).`);
     } else {
       const outcome = read(payload, name);
-      if (outcome) this.#finish(outcome);
+      const exceeded = this.#options.limiter?.exceeded;
+      if (exceeded && (outcome?._tag ?? "Completed") === "Completed") this.#cutOff(exceeded);
+      else if (outcome) this.#finish(outcome);
     }
+  }
+
+  #cutOff(why: Workaround, outcome: Outcome = OUT_OF_TOKENS): void {
+    if (!this.ended) this.#options.onRepair?.(why);
+    this.#finish(outcome);
   }
 
   /** With no outcome by the end of its stream, the answer is incomplete. */

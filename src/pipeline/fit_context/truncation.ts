@@ -93,7 +93,8 @@ const readAhead = Effect.fnUntraced(function* (round: Round, body: UpstreamBody)
     }),
     Stream.flattenChunks,
     Stream.tapError((error) => Effect.sync(() => rest = Stream.fail(error))),
-    parse(round),
+    // With a copy of the count, since the same output is parsed again.
+    parse({ ...round, job: { ...round.job, written: { ...round.job.written } } }),
     Stream.filter((event) => event._tag === "Open" || event._tag === "End"),
     Stream.runCollect,
     Effect.map(Chunk.toReadonlyArray),

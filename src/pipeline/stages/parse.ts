@@ -1,6 +1,7 @@
 import { Cause, Channel, Chunk, Option, Stream } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelEvent } from "../../domain/protocols/events.ts";
+import { OutputLimiter } from "../../domain/protocols/output_limiter.ts";
 import { RoundParser } from "../../domain/protocols/round_parser.ts";
 import { makeTextRepair, type TextRepair } from "../../domain/repair/text/mod.ts";
 import { jsonFormatOf } from "../../domain/responses/text_format.ts";
@@ -12,7 +13,8 @@ type Bytes = Chunk.Chunk<Uint8Array>;
 /**
  * Turns an upstream's body, in any protocol, into model events. However the body ends, every item
  * is closed and the last event is one `End` with the outcome. Reasoning and calls that the model
- * wrote as text become items of their own, unless the route turns repairs off.
+ * wrote as text become items of their own, unless the route turns repairs off. An answer that
+ * goes past the limits on output ends as incomplete, and the rest of its body is not read.
  *
  * @example
  * ```ts
@@ -23,11 +25,12 @@ export const parse =
   (round: Round) =>
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
-      const { route, limits, newMeter, workarounds } = round.job;
+      const { route, limits, newMeter, workarounds, written } = round.job;
       const parser = new RoundParser(route, limits, {
         tokenLimit: round.outputLimit,
         tools: round.tools.offered,
         onRepair: workarounds.add,
+        limiter: new OutputLimiter(limits, round.outputLimit ?? Infinity, written),
       });
       const repair = repairFor(round);
       const meter = newMeter();

@@ -67,9 +67,16 @@ export interface CallOptions {
   readonly onAdapted?: OnWorkaround;
 }
 
+interface Server {
+  readonly endpoint: Endpoint;
+  readonly profiles: Profiles;
+  /** How long the start of a body is held back, in case an error follows. */
+  readonly maxHold: Duration.Duration;
+}
+
 /** Calls a model, and adapts the request to what its server refuses. */
 export const callModel = Effect.fnUntraced(function* (
-  { endpoint, profiles }: { readonly endpoint: Endpoint; readonly profiles: Profiles },
+  { endpoint, profiles, maxHold }: Server,
   route: Route,
   original: ModelRequest,
   { halt, patient, fitImages, onAdapted, tenant = DEFAULT_TENANT }: CallOptions,
@@ -91,7 +98,7 @@ export const callModel = Effect.fnUntraced(function* (
       catchEarlyError(body, errors, {
         ...early,
         onError: (payload) => early.onError(endpoint.readError(payload)),
-      }));
+      }, maxHold));
   };
 
   /** Sends the call, and gives the body that `onRefusal` makes if the server refuses it. */

@@ -1,4 +1,4 @@
-import { Effect, Either } from "effect";
+import { Clock, Duration, Effect, Either } from "effect";
 import { createParser } from "eventsource-parser";
 import type { GatewayError } from "../../domain/errors.ts";
 import { isObject, type JsonObject, parseJson } from "../../domain/json.ts";
@@ -21,14 +21,16 @@ export interface EarlyHandlers<E> {
 /**
  * Some servers accept a request and then refuse it in the stream. The first read holds the bytes
  * that come before any output, so that such an error can be handled like any other refusal. Later
- * reads go straight to the body.
+ * reads go straight to the body. After `maxHold` it gives up, so that `parse` can end a body that
+ * is all keepalives.
  */
 export const catchEarlyError = (
   body: Read,
   errors: ErrorReader,
   handlers: EarlyHandlers<JsonObject>,
+  maxHold: Duration.Duration = Duration.infinity,
 ): Read => {
-  let next: Read = Effect.flatMap(readPreamble(body, errors), ({ held, first, rest }) => {
+  let next: Read = Effect.flatMap(readPreamble(body, errors, maxHold), ({ held, first, rest }) => {
     if (typeof first === "object") {
       return Effect.flatMap(handlers.onError(first.errorPayload), (retried) => next = retried);
     }
@@ -40,22 +42,26 @@ export const catchEarlyError = (
 };
 
 /** Reads up to the `first` event after the preamble, which is "preamble" if the body stops early. */
-const readPreamble = Effect.fnUntraced(function* (body: Read, errors: ErrorReader) {
-  const scanner = makeScanner(errors);
-  const held: Array<Uint8Array> = [];
-  let first: EarlyEvent = "preamble";
-  for (let size = 0; first === "preamble" && size <= MAX_HELD_BYTES;) {
-    const pieces = yield* Effect.either(body);
-    if (Either.isLeft(pieces)) return { held, first, rest: Effect.fail(pieces.left) };
-    if (pieces.right.length === 0) return { held, first: scanner.end(), rest: END_OF_BODY };
-    for (const bytes of pieces.right) {
-      held.push(bytes);
-      size += bytes.length;
-      first = scanner.feed(bytes);
+const readPreamble = Effect.fnUntraced(
+  function* (body: Read, errors: ErrorReader, maxHold: Duration.Duration) {
+    const deadline = (yield* Clock.currentTimeMillis) + Duration.toMillis(maxHold);
+    const scanner = makeScanner(errors);
+    const held: Array<Uint8Array> = [];
+    let first: EarlyEvent = "preamble";
+    for (let size = 0; first === "preamble" && size <= MAX_HELD_BYTES;) {
+      const pieces = yield* Effect.either(body);
+      if (Either.isLeft(pieces)) return { held, first, rest: Effect.fail(pieces.left) };
+      if (pieces.right.length === 0) return { held, first: scanner.end(), rest: END_OF_BODY };
+      for (const bytes of pieces.right) {
+        held.push(bytes);
+        size += bytes.length;
+        first = scanner.feed(bytes);
+      }
+      if ((yield* Clock.currentTimeMillis) > deadline) break;
     }
-  }
-  return { held, first: first === "preamble" ? "output" : first, rest: body };
-});
+    return { held, first: first === "preamble" ? "output" : first, rest: body };
+  },
+);
 
 /** Looks for the first event that is not a preamble, in a stream or in one JSON body. */
 const makeScanner = ({ classify }: ErrorReader) => {

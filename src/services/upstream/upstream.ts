@@ -77,7 +77,9 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
 export const makeUpstream = Effect.fnUntraced(function* (
   transport: Transport,
 ): Effect.fn.Return<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> {
-  const configs = Object.entries((yield* Config).upstreams);
+  const settings = yield* Config;
+  const maxHold = settings.limits.upstreamSilence;
+  const configs = Object.entries(settings.upstreams);
   const endpoints = configs.map(([name, config]) => makeEndpoint(name, config, transport));
   const upstreams = yield* Effect.forEach(
     endpoints,
@@ -114,7 +116,12 @@ export const makeUpstream = Effect.fnUntraced(function* (
         Effect.mapError(() => modelNotFound(route.model, endpoints)),
         Effect.flatMap(({ endpointFor, profiles }) => {
           const endpoint = endpointFor(options.tenant ?? DEFAULT_TENANT, request);
-          return callModel({ endpoint, profiles }, route, request, options);
+          return callModel(
+            { endpoint, profiles, maxHold },
+            route,
+            request,
+            options,
+          );
         }),
       ),
     gauge: (use) => Effect.map(estimate(use), ({ window, scale }) => ({ window, scale })),

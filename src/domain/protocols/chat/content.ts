@@ -1,9 +1,19 @@
-import { asArray, asObject, asObjects, asString, type JsonObject } from "../../json.ts";
+import {
+  asArray,
+  asObject,
+  asObjects,
+  asString,
+  type JsonObject,
+  stringifyJson,
+} from "../../json.ts";
 import { type Draft, type ItemWriter, streamedText } from "../decode.ts";
 import type { DecoderOptions } from "../protocol.ts";
 
 /** In a streamed `reasoning_details` block, these arrive in pieces. */
 const STREAMED_DETAIL_FIELDS = ["text", "summary", "signature"];
+
+/** A model that writes more white space than this may never write anything else. */
+const MAX_HELD_BLANKS = 256;
 
 /** The text and reasoning of a Chat stream. A change from one to the other starts a new item. */
 export class ChatContent {
@@ -58,7 +68,8 @@ export class ChatContent {
   }
 
   #appendText(kind: "text" | "refusal", text: string, logprobs?: ReadonlyArray<unknown>): void {
-    if (this.#holdsBlanks && !this.#message && kind === "text" && text !== "" && !text.trim()) {
+    const mayHold = this.#holdsBlanks && !this.#message && this.#blanks.length < MAX_HELD_BLANKS;
+    if (mayHold && kind === "text" && text !== "" && !text.trim()) {
       this.#blanks.push({ text, logprobs });
       return;
     }
@@ -89,6 +100,7 @@ export class ChatContent {
   /** Joins the pieces of a block, so that its signature goes back with the text that it signs. */
   #addDetail(piece: JsonObject): void {
     const { details } = this.#openReasoning();
+    this.#writer.limiter?.addData(stringifyJson(piece).length);
     const last = details.at(-1);
     const continues = last !== undefined && last.type === piece.type &&
       last.index === piece.index && piece.data === undefined;

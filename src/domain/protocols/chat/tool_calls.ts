@@ -62,6 +62,7 @@ export class ChatCalls {
       call.draft.head = headOf(call);
       this.#writer.append(call.draft, "arguments", fragment.args);
     } else if (call.name !== "" && call.args.text !== "") this.#openThrough(call);
+    else this.#writer.limiter?.addData(fragment.name.length + fragment.args.length);
   }
 
   isEmpty(): boolean {
@@ -83,6 +84,8 @@ export class ChatCalls {
 
   #start({ id, name, args }: Fragment): StreamedCall | undefined {
     if (id + name + args === "") return undefined;
+    // Calls with no arguments are opened only at the end, so they are counted as they pile up.
+    if (this.#opened < this.#calls.length) this.#writer.limiter?.addItem();
     const call = { id: "", name: "", args: new CallArguments() };
     this.#calls.push(call);
     return call;
