@@ -73,8 +73,15 @@ type ForwardedEvent =
   | Indexed<"CallStarted">
   | Indexed<"Preview"> & { readonly preview: Preview };
 
+interface Counted {
+  /** @internal Stops counting a large result in `limits.inFlight`. `compact` calls it. */
+  readonly release?: () => void;
+}
+
 /** A call's result, as its tool gave it. */
-export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: ToolResult };
+export type Returned = Indexed<"Returned"> & GatewayCall & Counted & {
+  readonly result: ToolResult;
+};
 
 /**
  * An event from `execute`. A `Returned` event holds a result as its tool gave it.
@@ -86,7 +93,7 @@ export type Returned = Indexed<"Returned"> & GatewayCall & { readonly result: To
  */
 export type ExecutedEvent = ForwardedEvent | Returned;
 
-export type Budgeted = Indexed<"Budgeted"> & GatewayCall & FinishedCall;
+export type Budgeted = Indexed<"Budgeted"> & GatewayCall & Counted & FinishedCall;
 
 /**
  * An event from `budget`. A `Budgeted` event holds a result whose media is in the spool.

@@ -11,6 +11,7 @@ import type { ResponseOutput } from "../domain/protocols/output_limiter.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
+import { ReplayBudget } from "../domain/tools/replay_budget.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
 import { WorkaroundLog } from "../domain/workarounds.ts";
@@ -77,6 +78,8 @@ export interface ResponseResources {
   readonly newMeter: () => EventMeter;
   /** @internal */
   readonly written: ResponseOutput;
+  /** @internal */
+  readonly replayBudget: ReplayBudget;
   /** @internal Holds the response as its terminal event gives it. */
   readonly finalResponse: Deferred.Deferred<ResponseObject>;
   /** @internal Holds the typed error of a response that ended in `response.failed`. */
@@ -108,12 +111,20 @@ export const startJob = Effect.fnUntraced(function* (
     approvedResults: new Map(),
     newMeter: yield* eventMeters,
     written: { textSize: 0, dataSize: 0, tryReserve, now: () => clock.unsafeCurrentTimeMillis() },
+    replayBudget: new ReplayBudget(prepared.limits.requestSize, () => heldByClient(prepared)),
     finalResponse: yield* Deferred.make<ResponseObject>(),
     failure: yield* Deferred.make<never, GatewayError>(),
     // A scope of its own, so that what the response holds outlasts whatever reads its events.
     scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),
   };
 });
+
+/** What a client may send again. On a WebSocket, that includes the unstored items it inherits. */
+const heldByClient = ({ request: { input, ...fields }, stored, history }: PreparedRequest) => [
+  fields,
+  ...[input ?? []].flat(),
+  ...stored ? [] : history.inherited.items.map(({ item }) => item),
+];
 
 /** Forks `effect`. The fiber is interrupted if the response is halted or its scope closes. */
 export const forkFor = <A, E, R>(

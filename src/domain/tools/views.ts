@@ -5,7 +5,9 @@ import { withoutBase64 } from "../media/base64.ts";
 import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
 import type { McpCallError } from "../responses/items.ts";
 import { formatSize, headBytes } from "../text.ts";
-import { bytesWithin, type TextBudget, truncateText } from "./long_text.ts";
+import { bytesWithin, type TextBudget, truncateFurther, truncateText } from "./long_text.ts";
+import { READ_TOOL_OUTPUT } from "./names.ts";
+import { SHORT_TEXT } from "./replay_budget.ts";
 import type { PlainBlock, ToolFailure } from "./result.ts";
 
 /** A tool result whose media is in the spool. */
@@ -17,6 +19,12 @@ export interface SpooledResult {
   readonly wholeText?: MediaRef;
   /** The same without its base64, for the model to read with `read_tool_output`. */
   readonly readableText?: MediaRef;
+  /** @internal Set when the client's history has no room for the text in the call's item. */
+  readonly shortOutput?: boolean;
+  /** @internal The same for the model's view in a seal. */
+  readonly shortSeal?: boolean;
+  /** @internal The image of a built-in tool's item, when the history has no room for that. */
+  readonly linkedImage?: MediaRef;
 }
 
 export type SpooledBlock = PlainBlock | MediaBlock;
@@ -43,7 +51,7 @@ const blockText = (block: SpooledBlock): ReadonlyArray<string> => {
 export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
   const media = result.blocks.filter((block) => block._tag === "Media")
     .flatMap(({ ref, fit }) => fit?._tag === "Fitted" ? [ref, ...fit.images] : [ref]);
-  const refs = [...media, result.wholeText, result.readableText];
+  const refs = [...media, result.wholeText, result.readableText, result.linkedImage];
   return [...new Set(refs.flatMap((ref) => ref?.id ?? []))];
 };
 
@@ -76,10 +84,28 @@ export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyAr
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
   const whole = withoutBase64(resultText(result));
   const room = Math.max(bytesWithin(whole, limits.text) - notesSize, MIN_TEXT_SIZE);
-  const text = truncateText(whole, room, result.readableText?.id);
+  const text = copyIfCut(truncateText(whole, room, result.readableText?.id), whole);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
   return parts.length > 0 ? parts : [EMPTY_RESULT];
 };
+
+/** In V8, a slice of a string keeps all of that string in memory. */
+const copyIfCut = (part: string, whole: string): string =>
+  part === whole ? whole : structuredClone(part);
+
+/** The model's view as it is recorded for later turns. */
+export const viewToRecord = (
+  view: ReadonlyArray<Part>,
+  result: SpooledResult,
+): ReadonlyArray<Part> =>
+  view.map((part) =>
+    result.shortSeal && part._tag === "Text" && Buffer.byteLength(part.text) > SHORT_TEXT
+      ? textPart(
+        truncateFurther(part.text, SHORT_TEXT) ??
+          truncateText(part.text, SHORT_TEXT, result.readableText?.id),
+      )
+      : part
+  );
 
 /** Whether `modelView` might truncate this text, so that the whole must be spooled. */
 export const mayCutText = (result: SpooledResult, text: string, budget: TextBudget): boolean => {
@@ -149,27 +175,48 @@ type ClientView =
 
 /** A result as the `output` or `error` of an `mcp_call` item. */
 export const clientView = (result: SpooledResult, baseUrl: string): ClientView => {
-  const limited = (text: string) => limitedText(text, result, baseUrl);
   const { failure } = result;
   if (failure !== undefined && failure._tag !== "Reported") {
     const type = failure._tag === "Http" ? "http_error" : "mcp_protocol_error";
-    return { output: null, error: { type, code: failure.code, message: limited(failure.message) } };
+    const message = limitedText(failure.message, result, baseUrl);
+    return { output: null, error: { type, code: failure.code, message } };
   }
   const lines = result.blocks.flatMap((block) =>
     block._tag === "Media" ? mediaLink(block.ref.mimeType, baseUrl, block.ref) : blockText(block)
   );
-  const text = limited(lines.join("\n"));
+  const fileLinks = result.blocks.flatMap((block) =>
+    block._tag === "Media" ? mediaLink(block.ref.mimeType, baseUrl, block.ref) : []
+  );
+  const text = limitedText(lines.join("\n"), result, baseUrl, fileLinks);
   if (failure === undefined) return { output: text, error: null };
   const content = [{ type: "text", text, annotations: null, meta: null } as const];
   return { output: null, error: { type: "mcp_tool_execution_error", content } };
 };
 
-/** Truncates text from a result to the client's limit, and links to the whole. */
-export const limitedText = (text: string, result: SpooledResult, baseUrl: string): string => {
-  const { wholeText } = result;
-  const head = headBytes(text, CLIENT_TEXT_LIMIT).toWellFormed();
+/** Truncates text from a result to the client's limit, and links to the whole. It keeps `links`. */
+export const limitedText = (
+  text: string,
+  { wholeText, shortOutput }: SpooledResult,
+  baseUrl: string,
+  links: ReadonlyArray<string> = [],
+): string => {
+  const head = headBytes(text, shortOutput ? SHORT_TEXT : CLIENT_TEXT_LIMIT).toWellFormed();
   if (head.length === text.length) return head;
-  return `${head}\n${wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…"}`;
+  return [
+    copyIfCut(head, text),
+    ...links.filter((link) => !head.includes(link)),
+    wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…",
+  ].join("\n");
+};
+
+const WHOLE_TEXT_LINK = /^\[The whole text, [^\]]{1,16}\]\(\S*\/v1\/media\/(\w{1,80})\)$/;
+
+/** An output that came back with no seal. If it links to its whole text, the model is told how to read that. */
+export const withReadingNote = (output: string): string => {
+  const start = output.lastIndexOf("\n") + 1;
+  const id = WHOLE_TEXT_LINK.exec(output.slice(start))?.[1];
+  return id === undefined ? output : output.slice(0, start) +
+    note(`The rest is left out. To read it, call ${READ_TOOL_OUTPUT.name} with the id ${id}.`).text;
 };
 
 export const mediaUrl = (baseUrl: string, { id }: MediaRef): string => `${baseUrl}/v1/media/${id}`;

@@ -3,13 +3,10 @@ import type { GatewayError } from "../../domain/errors.ts";
 import { sizeInMemory } from "../../domain/json_text.ts";
 import { withoutBase64 } from "../../domain/media/base64.ts";
 import type { ImageFit } from "../../domain/media/media.ts";
-import { quote } from "../../domain/text.ts";
-import {
-  type BytesBlock,
-  decodeBlocks,
-  type DecodedBlock,
-  type ToolResult,
-} from "../../domain/tools/result.ts";
+import { headBytes, quote } from "../../domain/text.ts";
+import type { Interpreted } from "../../domain/tools/builtins/builtin.ts";
+import { SHORT_TEXT, sizeInRequest } from "../../domain/tools/replay_budget.ts";
+import { type BytesBlock, decodeBlocks, type DecodedBlock } from "../../domain/tools/result.ts";
 import {
   CLIENT_TEXT_LIMIT,
   mayCutText,
@@ -23,9 +20,11 @@ import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { interpretResult } from "../../services/tools/mod.ts";
 import type { Budgeted, BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
 import { mapSlowEvents } from "../fusion.ts";
-import { type PreparedRequest, untilHalted } from "../job.ts";
+import { type Job, type PreparedRequest, untilHalted } from "../job.ts";
 import { finalResult } from "../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../round.ts";
+
+const BASE64_GROWTH = 4 / 3;
 
 const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
 
@@ -50,24 +49,18 @@ export const budget = (round: Round) =>
 
 const budgetResult = Effect.fnUntraced(function* (round: Round, event: Returned) {
   // Not in `execute`, so that what `afterExecute` removes reaches neither an item nor the store.
-  const { result, found } = interpretResult(event.tool, yield* finalResult(round.job, event));
-  const spooled = yield* untilHalted(round.job, spoolResult(round, event.tool.label, result));
-  return { ...event, _tag: "Budgeted", result: spooled, found } satisfies Budgeted;
+  const interpreted = interpretResult(event.tool, yield* finalResult(round.job, event));
+  const result = yield* untilHalted(round.job, spoolResult(round, event.tool.label, interpreted));
+  return { ...event, _tag: "Budgeted", result, found: interpreted.found } satisfies Budgeted;
 });
 
 /** Moves a result's media to the spool until the response ends, and fits its images. */
 const spoolResult = Effect.fnUntraced(function* (
   round: Round,
   label: string,
-  result: ToolResult,
-): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool | Scope.Scope> {
+  { result, image }: Interpreted,
+): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool> {
   const { job } = round;
-  const spool = yield* MediaSpool;
-  const put = (bytes: Uint8Array, mimeType: string) =>
-    Scope.extend(spool.put(job.tenant, bytes, mimeType), job.scope);
-
-  // The result is already in memory, so it cannot be refused. Counting it holds back other work.
-  (yield* scopedReservation).forceReserve(sizeOfMedia(result));
   const decoded = decodeBlocks(result);
   const images = decoded.filter((block): block is BytesBlock =>
     block._tag === "Bytes" && block.image
@@ -77,43 +70,71 @@ const spoolResult = Effect.fnUntraced(function* (
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
   let imagesLeft = job.route.images.maxCount;
   const spoolMedia = Effect.fnUntraced(function* (block: BytesBlock) {
-    const ref = yield* put(block.bytes, block.mimeType);
+    const ref = yield* put(job, block.bytes, block.mimeType);
     const fit = fits.get(block);
     if (fit?._tag !== "Fitted") return { _tag: "Media", ref, fit } as const;
     const images = yield* Effect.forEach(fit.images, (image) => {
       if (imagesLeft-- <= 0) return Effect.succeed(image);
       const bytes = Buffer.from(image.base64, "base64");
-      const kept = bytes.equals(block.bytes) ? Effect.succeed(ref) : put(bytes, image.mimeType);
+      const kept = bytes.equals(block.bytes)
+        ? Effect.succeed(ref)
+        : put(job, bytes, image.mimeType);
       return Effect.map(kept, ({ id }) => ({ ...image, id }));
     });
     return { _tag: "Media", ref, fit: { ...fit, images } } as const;
   });
   const blocks = yield* Effect.forEach(
     decoded,
-    (block): Effect.Effect<SpooledBlock> =>
+    (block): Effect.Effect<SpooledBlock, never, MediaSpool> =>
       block._tag === "Bytes" ? spoolMedia(block) : Effect.succeed(block),
   );
 
   const spooled = { blocks, failure: result.failure, notice: result.notice };
-  const text = resultText(spooled);
+  return { ...spooled, ...yield* spoolText(round, spooled), ...yield* spoolItemImage(job, image) };
+});
+
+/** Spools a result's text if any view will cut it, and says which views must be short. */
+const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResult) {
+  const { job } = round;
+  const text = resultText(result);
   const size = Buffer.byteLength(text);
-  // The model's and the client's views are slices of this text, and keep all of it in memory.
-  if (size > SMALL_MESSAGE) {
-    (yield* Scope.extend(scopedReservation, job.scope)).forceReserve(sizeInMemory(text));
-  }
-  if (size <= CLIENT_TEXT_LIMIT && !mayCutText(spooled, text, textBudgetOf(round))) {
-    return spooled;
-  }
-  const wholeText = yield* put(Buffer.from(text), "text/plain");
+  const budget = textBudgetOf(round);
+  const output = headBytes(text, CLIENT_TEXT_LIMIT);
+  const isLong = size > SHORT_TEXT;
+  const shortOutput = isLong && !job.replayBudget.take("output", sizeInRequest(output));
+  // A seal is compressed, so this is its size at worst.
+  const sealSize = Math.min(size, budget.bytes) * BASE64_GROWTH;
+  const shortSeal = isLong && !job.stored && !job.replayBudget.take("seal", sealSize);
+  if (!shortOutput) yield* countUntilEnd(job, sizeInMemory(output));
+
+  const isCut = shortOutput || shortSeal || size > CLIENT_TEXT_LIMIT ||
+    mayCutText(result, text, budget);
+  if (!isCut) return {};
+  const wholeText = yield* put(job, Buffer.from(text), "text/plain");
   const readable = withoutBase64(text);
   const readableText = readable === text
     ? wholeText
-    : yield* put(Buffer.from(readable), "text/plain");
-  return { ...spooled, wholeText, readableText };
-}, Effect.scoped);
+    : yield* put(job, Buffer.from(readable), "text/plain");
+  return { wholeText, readableText, shortOutput, shortSeal };
+});
 
-const sizeOfMedia = ({ blocks }: ToolResult) =>
-  blocks.reduce((size, block) => size + (block._tag === "Blob" ? block.base64.length : 0), 0);
+/** Spools the image of a built-in tool's item, if the client has no room for it in the item. */
+const spoolItemImage = Effect.fnUntraced(function* (job: Job, image: Interpreted["image"]) {
+  if (image === undefined) return {};
+  const { base64, mimeType } = image;
+  return job.replayBudget.take("image", base64.length)
+    ? yield* Effect.as(countUntilEnd(job, base64.length), {})
+    : { linkedImage: yield* put(job, Buffer.from(base64, "base64"), mimeType) };
+});
+
+const put = ({ tenant, scope }: Job, bytes: Uint8Array, mimeType: string) =>
+  Effect.flatMap(MediaSpool, (spool) => Scope.extend(spool.put(tenant, bytes, mimeType), scope));
+
+/** Counts what an item holds in `limits.inFlight`, since the response keeps its items. */
+const countUntilEnd = ({ scope }: Job, size: number) =>
+  size > SMALL_MESSAGE
+    ? Effect.map(Scope.extend(scopedReservation, scope), ({ forceReserve }) => forceReserve(size))
+    : Effect.void;
 
 const fitImages = Effect.fnUntraced(
   function* ({ route }: PreparedRequest, images: ReadonlyArray<BytesBlock>) {

@@ -11,10 +11,8 @@ export const compact = (
   lift(() => {
     const limits = { text: textBudgetOf(round), images: round.job.route.images.maxCount };
     return (event: BudgetedEvent, out: Array<SettledEvent>) => {
-      out.push(
-        event._tag === "Budgeted"
-          ? { ...event, _tag: "Settled", modelView: modelView(event.result, limits) }
-          : event,
-      );
+      if (event._tag !== "Budgeted") return void out.push(event);
+      out.push({ ...event, _tag: "Settled", modelView: modelView(event.result, limits) });
+      event.release?.();
     };
   });

@@ -1,13 +1,16 @@
-import { Effect, Exit, Fiber, Mailbox, Stream } from "effect";
+import { Effect, Exit, Fiber, Mailbox, Scope, Stream } from "effect";
 import { argumentsOf } from "../../domain/conversation/context.ts";
 import type { GatewayError, StoreError } from "../../domain/errors.ts";
-import { failedResult, RpcCode } from "../../domain/tools/result.ts";
+import { stringifyJson } from "../../domain/json.ts";
+import { sizeInMemory, sizeOnceParsed } from "../../domain/json_text.ts";
+import { failedResult, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
 import { withStructuredText } from "../../domain/tools/structured_content.ts";
+import { scopedReservation, SMALL_MESSAGE } from "../../services/admission/in_flight.ts";
 import { handlerFor } from "../../services/tools/mod.ts";
 import type { ToolHandler, ToolServices } from "../../services/tools/source.ts";
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
 import { fromProducer, liftWithEnd } from "../fusion.ts";
-import { forkFor, stopFiber } from "../job.ts";
+import { forkFor, type Job, stopFiber } from "../job.ts";
 import { runOnce } from "../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../round.ts";
 
@@ -84,7 +87,24 @@ const runCall = Effect.fnUntraced(function* (
     _tag: "Returned",
     ...pending,
     result: result.final ? result : withStructuredText(result),
+    ...yield* countInFlight(round.job, result),
   });
+});
+
+/**
+ * Results pile up while a client is slow to read. One that is already in memory cannot be refused,
+ * but counting it holds back other work.
+ */
+const countInFlight = Effect.fnUntraced(function* (job: Job, { blocks, structured }: ToolResult) {
+  let size = structured === undefined ? 0 : sizeOnceParsed(stringifyJson(structured));
+  for (const block of blocks) {
+    if (block._tag === "Text") size += sizeInMemory(block.text);
+    else if (block._tag === "Blob") size += block.base64.length;
+  }
+  if (size <= SMALL_MESSAGE) return {};
+  const { forceReserve, release } = yield* Scope.extend(scopedReservation, job.scope);
+  forceReserve(size);
+  return { release };
 });
 
 type QueuedCall = ToolHandler & { readonly run: ReturnType<typeof runCall> };

@@ -54,6 +54,8 @@ export interface Interpreted {
   readonly result: ToolResult;
   /** Fields for `done` to put in the item. The model never sees them. */
   readonly found?: JsonObject;
+  /** An image that `found` holds. If the client has no room for it, `done` is to link to it. */
+  readonly image?: { readonly base64: string; readonly mimeType: string };
 }
 
 export interface FinishedCall {

@@ -10,7 +10,7 @@ import {
 import { withoutBase64 } from "../../media/base64.ts";
 import { abbreviate } from "../../text.ts";
 import { failedResult, reportedFailure, textResult } from "../result.ts";
-import { resultText } from "../views.ts";
+import { mediaUrl, resultText } from "../views.ts";
 import type { Builtin } from "./builtin.ts";
 import { errorIn, findImage, type FoundImage } from "./payloads.ts";
 
@@ -40,12 +40,14 @@ export const imageGeneration: Builtin = {
   idPrefix: "ig",
   running: "response.image_generation_call.generating",
   added: () => ({}),
-  done: ({ subject, args: { quality, background } }, finished) => ({
+  done: ({ subject, args: { quality, background }, baseUrl }, finished) => ({
     // Null would break the AI SDK.
     result: "",
     revised_prompt: subject,
     ...Record.filter({ quality, background }, (value) => asString(value) !== ""),
     ...finished?.found,
+    ...(finished?.result.linkedImage &&
+      { result: "", url: mediaUrl(baseUrl, finished.result.linkedImage) }),
     ...(finished?.result.failure && {
       error: {
         type: "image_generation_error",
@@ -75,6 +77,7 @@ export const imageGeneration: Builtin = {
     return {
       result: textResult(summaryOf(fields)),
       found: withoutEmpty({ ...fields, revised_prompt, result: image.base64 }),
+      image: { base64: image.base64, mimeType: `image/${image.format}` },
     };
   },
 

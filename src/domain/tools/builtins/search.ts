@@ -1,8 +1,8 @@
-import { asArray, asNumber, asObject, asString, withoutEmpty } from "../../json.ts";
+import { asArray, asNumber, asObject, asObjects, asString, withoutEmpty } from "../../json.ts";
 import { withoutBase64 } from "../../media/base64.ts";
 import { headBytes } from "../../text.ts";
-import { CLIENT_TEXT_LIMIT, resultText } from "../views.ts";
-import type { Builtin } from "./builtin.ts";
+import { CLIENT_TEXT_LIMIT, limitedText, resultText } from "../views.ts";
+import type { Builtin, FinishedCall } from "./builtin.ts";
 
 /** OpenAI's file search gives at most 50. */
 const MAX_RESULTS = 50;
@@ -50,9 +50,11 @@ export const fileSearch: Builtin = {
   idPrefix: "fs",
   running: "response.file_search_call.searching",
   added: () => ({ queries: [], results: null }),
-  done: ({ subject, include }, finished) => ({
+  done: ({ subject, include, baseUrl }, finished) => ({
     queries: [subject],
-    results: include.includes("file_search_call.results") ? finished?.found?.results ?? null : null,
+    results: include.includes("file_search_call.results") && finished?.found
+      ? limitedHits(finished, baseUrl)
+      : null,
   }),
   interpret: (result, payloads) => {
     if (result.failure) return { result };
@@ -65,6 +67,10 @@ export const fileSearch: Builtin = {
     result: asArray(results).map((hit) => asString(asObject(hit).text)).join("\n") || NOT_KEPT,
   }),
 };
+
+const limitedHits = ({ found, result }: FinishedCall, baseUrl: string) =>
+  asObjects(found?.results)
+    .map((hit) => ({ ...hit, text: limitedText(asString(hit.text), result, baseUrl) }));
 
 /** A list of hits, alone or under the key that a vector store's API gives it. */
 const hitsIn = (payload: unknown): ReadonlyArray<unknown> | undefined =>

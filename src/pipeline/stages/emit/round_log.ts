@@ -2,6 +2,7 @@ import { note, type Part } from "../../../domain/conversation/context.ts";
 import { withMediaMarkers } from "../../../domain/conversation/images.ts";
 import type { Exchange, RoundRecord } from "../../../domain/conversation/sealed.ts";
 import { isUnsent } from "../../../domain/tools/result.ts";
+import { viewToRecord } from "../../../domain/tools/views.ts";
 import type { LoopEvent } from "../../events.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
@@ -38,7 +39,9 @@ export class RoundLog {
       case "Settled": {
         const entry = this.#calls.get(event.index);
         if (entry === undefined) break;
-        entry.result = event._tag === "Settled" ? event.modelView : CUT_OFF;
+        entry.result = event._tag === "Settled"
+          ? viewToRecord(event.modelView, event.result)
+          : CUT_OFF;
         if (event._tag === "Settled" && isUnsent(event.result)) Object.assign(entry, UNSENT);
         break;
       }
