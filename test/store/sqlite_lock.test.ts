@@ -58,6 +58,16 @@ test("probes and reads are answered while writes wait, and the writes then succe
   expect((await writes).map(({ status }) => status)).toEqual(Array(20).fill("completed"));
 });
 
+test("/readyz names the lock for as long as it is held", async () => {
+  const store = sqliteUrl();
+  const { gateway } = await startWithModel([], { store });
+  const readiness = async () => (await fetch(`${gateway.url}/readyz`)).text();
+  const release = await holdLock(store);
+  await expect.poll(readiness).toContain("another program has locked its database");
+  await release();
+  await expect.poll(readiness).toBe('{"status":"ok"}');
+});
+
 test("no read of the store needs the write lock", async () => {
   const url = sqliteUrl();
   const store = (await (await openDatabase(url)).openStore()).forTenant("alice");

@@ -1,6 +1,14 @@
 import { execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -44,13 +52,14 @@ export function usePostgres() {
   const run = (program, ...args) => promisify(execFile)(join(programs, program), args, options);
   const urlOf = (database) => `postgres://sluice@127.0.0.1:${port}/${database}`;
 
-  async function start() {
+  async function start(...extraSettings) {
     if (running) return;
     const settings = [
       `port=${port}`,
       "listen_addresses=127.0.0.1",
       "unix_socket_directories=",
       "fsync=off",
+      ...extraSettings,
     ].flatMap((setting) => ["-c", setting]);
     const child = spawn(join(programs, "postgres"), ["-D", "data", ...settings], options);
     running = { child, exited: once(child, "exit") };
@@ -58,7 +67,7 @@ export function usePostgres() {
     await new Promise((resolve, reject) => {
       child.stderr.setEncoding("utf8").on("data", (text) => {
         log = (log + text).slice(-10_000);
-        if (log.includes("ready to accept connections")) resolve();
+        if (/ready to accept (read.only )?connections/.test(log)) resolve();
       });
       running.exited.then(() => reject(new Error(`PostgreSQL did not start:\n${log}`)), reject);
     });
@@ -72,8 +81,19 @@ export function usePostgres() {
   }
 
   /** Runs SQL in the database at `url`, and gives the rows as lines. */
-  const psql = async (url, sql) =>
-    (await run("psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, url)).stdout.trim();
+  async function psql(url, sql, env = {}) {
+    const args = ["-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql, url];
+    const settings = { env: { LC_ALL: "C", HOME: options.cwd, ...env } };
+    return (await promisify(execFile)(join(programs, "psql"), args, settings)).stdout.trim();
+  }
+
+  /** Writes a file that only the server can read, and returns its path. */
+  function writeFile(name, content) {
+    const path = join(options.cwd, name);
+    writeFileSync(path, content, { mode: 0o600 });
+    if (options.uid) chownSync(path, options.uid, options.gid);
+    return path;
+  }
 
   beforeAll(async () => {
     programs = programFolder();
@@ -83,7 +103,7 @@ export function usePostgres() {
     if (options.uid) chownSync(cwd, options.uid, options.gid);
     await run("initdb", "-D", "data", "-U", "sluice", "-A", "trust", "-E", "UTF8", "--no-sync");
   });
-  beforeEach(start);
+  beforeEach(() => start());
   afterAll(async () => {
     await stop();
     if (options) rmSync(options.cwd, { recursive: true, force: true });
@@ -93,6 +113,7 @@ export function usePostgres() {
     start,
     stop,
     psql,
+    writeFile,
     /** The URL of a new, empty database. */
     async newDatabase() {
       const name = `test_${++databases}`;

@@ -3,7 +3,9 @@ import * as PgClient from "@effect/sql-pg/PgClient";
 import type { SqlError } from "@effect/sql/SqlError";
 import { Effect, Predicate, type Redacted, type Scope } from "effect";
 import { digest } from "../../../domain/ids.ts";
-import type { Database } from "./database.ts";
+import { describeCause } from "../../../domain/text.ts";
+import { codeOf, type Database } from "./database.ts";
+import { negotiateTls } from "./postgres_tls.ts";
 
 /** A deadlock, a server that is stopping or starting, or a connection that broke. */
 const TRANSIENT_CODE = /^(40P01|40001|57P0[123]|53300|08...|ECONN(REFUSED|RESET)|EPIPE|ETIMEDOUT)$/;
@@ -39,15 +41,23 @@ const lockId = (name: string): number => parseInt(digest(name).slice(0, 13), 16)
 /** A connection can stay read-only after its database has changed, or its name leads elsewhere. */
 const CONNECTION_TTL = "30 seconds";
 
-export const openPostgres = (
-  url: Redacted.Redacted,
-): Effect.Effect<Database, SqlError, Scope.Scope> =>
+const makeClient = (url: Redacted.Redacted) =>
   PgClient.make({
     url,
     applicationName: "sluice",
     connectTimeout: "10 seconds",
     connectionTTL: CONNECTION_TTL,
-  }).pipe(
+  });
+
+/** The pool and the client each have their own words for a timeout. */
+const isUnreachable = (error: SqlError): boolean =>
+  isTransient(error) || /^(ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH)$/.test(codeOf(error)) ||
+  /^(Connection timed out|timeout exceeded)/.test(describeCause(error));
+
+export const openPostgres = (
+  url: Redacted.Redacted,
+): Effect.Effect<Database, SqlError, Scope.Scope> =>
+  negotiateTls(url, makeClient, isUnreachable).pipe(
     Effect.provide(Reactivity.layer),
     Effect.map((sql) => ({
       sql,

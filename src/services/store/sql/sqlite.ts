@@ -1,6 +1,14 @@
 // Not @effect/sql-libsql: its client opens a new connection after every transaction, which drops
 // the pragmas, leaks file handles, and empties a database that is in memory.
-import { closeSync, existsSync, mkdirSync, openSync, statSync } from "node:fs";
+import {
+  accessSync,
+  closeSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  openSync,
+  statSync,
+} from "node:fs";
 import { dirname, resolve } from "node:path";
 import * as Reactivity from "@effect/experimental/Reactivity";
 import * as SqlClient from "@effect/sql/SqlClient";
@@ -88,6 +96,8 @@ const ensurePrivateFile = (path: string): string => {
   } catch {
     // Either the file exists, or SQLite will report the problem when it opens it.
   }
+  // SQLite would silently open it read-only, and keep it so.
+  if (existsSync(file)) accessSync(file, constants.W_OK);
   return file;
 };
 
