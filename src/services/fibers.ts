@@ -1,6 +1,7 @@
 // Timers and fiber operations that Effect lacks, or whose Effect versions cost too much here.
 import { setImmediate } from "node:timers/promises";
 import { Duration, Effect, type Exit, Fiber, FiberId } from "effect";
+import type { Sliced } from "../domain/media/image_format.ts";
 
 /** Detects a pause in activity. `touch` only writes a timestamp, so it is cheap to call often. */
 export interface IdleTimer {
@@ -52,6 +53,18 @@ export const awaitWithin = <A, E>(
 
 /** Lets pending I/O run. `Effect.yieldNow` does not, because it resumes in a microtask. */
 export const yieldToEventLoop: Effect.Effect<void> = Effect.promise(() => setImmediate());
+
+/** Runs synchronous work one slice at a time, and yields to the event loop between slices. */
+export const runCooperatively = Effect.fnUntraced(
+  function* <A>(start: () => Sliced<A>): Effect.fn.Return<A> {
+    const work = start();
+    for (;;) {
+      const slice = work.next();
+      if (slice.done) return slice.value;
+      yield* yieldToEventLoop;
+    }
+  },
+);
 
 /**
  * Runs an effect to completion inside a finalizer. It uses a daemon fiber, because even there an

@@ -3,7 +3,7 @@ import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { checkStructure, SLICE, type Sliced } from "../../src/domain/media/image_format.ts";
-import { runCooperatively } from "../../src/services/media/images/codec.ts";
+import { runCooperatively } from "../../src/services/fibers.ts";
 import {
   cacheKey,
   ImageBudget,

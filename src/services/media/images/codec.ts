@@ -1,8 +1,6 @@
 // Loads the image libraries, and runs their work without blocking the event loop.
 import { Data, Effect } from "effect";
 import type { SharpConstructor } from "sharp";
-import type { Sliced } from "../../../domain/media/image_format.ts";
-import { yieldToEventLoop } from "../../fibers.ts";
 
 /** The image itself is at fault and would be refused again, so the outcome can be cached. */
 export class ImageRefused extends Data.TaggedError("ImageRefused")<{ readonly reason: string }> {}
@@ -36,15 +34,3 @@ export function sharpJob<A>(run: () => Promise<A>, reason: string): Effect.Effec
   const job = Effect.tryPromise({ try: run, catch: () => new ImageRefused({ reason }) });
   return Effect.uninterruptible(job);
 }
-
-/** Runs synchronous work one slice at a time, and yields to the event loop between slices. */
-export const runCooperatively = Effect.fnUntraced(
-  function* <A>(start: () => Sliced<A>): Effect.fn.Return<A> {
-    const work = start();
-    for (;;) {
-      const slice = work.next();
-      if (slice.done) return slice.value;
-      yield* yieldToEventLoop;
-    }
-  },
-);

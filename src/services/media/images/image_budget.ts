@@ -5,9 +5,10 @@ import { LRUCache } from "lru-cache";
 import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
 import { currentAccount } from "../../admission/in_flight.ts";
+import { runCooperatively } from "../../fibers.ts";
 import { metrics } from "../../telemetry/metrics.ts";
 import { startSpan } from "../../telemetry/spans.ts";
-import { ImageRefused, ImageSkipped, importSharp, runCooperatively } from "./codec.ts";
+import { ImageRefused, ImageSkipped, importSharp } from "./codec.ts";
 import { fitImage, type FitOutcome, type SpendPixels } from "./fit_image.ts";
 import { identify, mimeTypeOf, type Source } from "./source.ts";
 

@@ -3,8 +3,9 @@ import { Effect } from "effect";
 import type { SharpConstructor } from "sharp";
 import { checkStructure, sniffImageType } from "../../../domain/media/image_format.ts";
 import { asBuffer } from "../../../domain/media/media.ts";
+import { runCooperatively } from "../../fibers.ts";
 import { readBmpSize } from "./bmp.ts";
-import { type ImageRefused, refuse, runCooperatively, sharpJob } from "./codec.ts";
+import { type ImageRefused, refuse, sharpJob } from "./codec.ts";
 import { formatDimensions, type Size } from "./geometry.ts";
 
 const FORMATS = ["PNG", "JPEG", "WebP", "GIF", "TIFF", "AVIF", "BMP"] as const;
