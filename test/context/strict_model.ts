@@ -119,7 +119,7 @@ export async function startStrict(answer, {
     }
     const [input, output] = [promptTokens(body), body.max_tokens ?? body.max_output_tokens ?? 0];
     if (input + Math.max(output, 1) > window) {
-      return seen.overflows.push(body), overflow(window, input, output);
+      return seen.overflows.push(body), overflow(window, input, output, body);
     }
     const [list, write] = isSummaryRequest(body)
       ? [seen.summaries, summarize]

@@ -20,6 +20,7 @@ import { forOwnCall } from "../../domain/responses/own_call.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
+import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { callModel } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
@@ -157,7 +158,8 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     const mayFail = job.onlyCompacts || state.roundsDone === 0;
     if (mayFail && isUnavailable(error)) return yield* error;
     if (isOverflow(error)) {
-      cost.contextWindow = yield* (yield* Upstream).overflowed(job, prompt, limit, error);
+      const overflow = yield* unlessQuoted(error, request);
+      cost.contextWindow = yield* (yield* Upstream).overflowed(job, prompt, limit, overflow);
     } else yield* Effect.logWarning(`The model wrote no summary (${error.code}).`);
     return text;
   }),

@@ -7,6 +7,7 @@ import { textBudget } from "../../domain/tools/long_text.ts";
 import { adaptation, type Workaround } from "../../domain/workarounds.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import type { LoopEvent, Shrunk } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
@@ -97,7 +98,11 @@ export const modelRound = <R>(
       };
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
         Channel.zipRight(callAndRun(sent, prompt, run, fitted.cuts)),
-        Channel.flatMap((result) => result.overflow ? retry(result.overflow) : done(result)),
+        Channel.flatMap((result) =>
+          result.overflow
+            ? Channel.unwrap(Effect.map(unlessQuoted(result.overflow, modelRequestOf(sent)), retry))
+            : done(result)
+        ),
       );
     });
 
@@ -130,7 +135,11 @@ const learnFrom = Effect.fnUntraced(function* (
   if (!accepted || cuts.length === 0) return;
   if (state.roundsDone === 0) yield* rememberCuts(job, cuts);
   const wasGuessed = overflows.some(({ overflow }) => overflow?.isGuess && !overflow.isSilent);
-  if (wasGuessed && upstream.confirmGuess) yield* upstream.confirmGuess(job, contextWindow);
+  // A shorter prompt may have worked only because it has lost the words that were quoted.
+  const mayBeQuote = overflows.some(({ overflow }) => overflow?.mayBeQuote);
+  if (wasGuessed && !mayBeQuote && upstream.confirmGuess) {
+    yield* upstream.confirmGuess(job, contextWindow);
+  }
 });
 
 const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>

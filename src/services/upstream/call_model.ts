@@ -26,6 +26,7 @@ import { type FitImages, withAcceptedImages } from "./accepted_images.ts";
 import { catchEarlyError, type EarlyHandlers } from "./early_error.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Profiles } from "./profiles.ts";
+import { makeRefusalReader } from "./quoted_text.ts";
 import { type AdaptableCall, type Answer, recover, type Refusal } from "./recovery.ts";
 import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith, toStream } from "./transport.ts";
 import { makeTrial } from "./trials.ts";
@@ -90,6 +91,8 @@ export const callModel = Effect.fnUntraced(function* (
     patient ? WHILE_BUSY : ONCE_IF_DISCONNECTED,
   );
   let unreadable = 0;
+  const trial = (profile: Profile) => makeTrial(endpoint, route, profile, { halt, maxHold });
+  const readRefusal = makeRefusalReader(route, trial);
 
   /** Sends one request. An HTTP error fails it, and an error before any output goes to `onError`. */
   const send = (request: ModelRequest, adapter: Adapter, early: EarlyHandlers<UpstreamError>) => {
@@ -109,17 +112,16 @@ export const callModel = Effect.fnUntraced(function* (
   ) => {
     const adaptations = new Set<Adaptation>();
     const adapter = { profile, onAdapted: (name: Adaptation) => void adaptations.add(name) };
+    const refused = (error: UpstreamError, request: ModelRequest, isInStream: boolean) =>
+      Effect.flatMap(readRefusal({ error, request, profile, isInStream }), onRefusal);
     return Effect.flatMap(
       withAcceptedImages(original, route, adapter, fitImages),
       (request) =>
         send(request, adapter, {
-          onError: (error) => onRefusal({ error, request, profile, isInStream: true }),
+          onError: (error) => refused(error, request, true),
           onOutput: Effect.sync(() => onOutput(adaptations)),
         }).pipe(
-          Effect.catchTag(
-            "UpstreamError",
-            (error) => onRefusal({ error, request, profile, isInStream: false }),
-          ),
+          Effect.catchTag("UpstreamError", (error) => refused(error, request, false)),
         ),
     );
   };
@@ -153,7 +155,7 @@ export const callModel = Effect.fnUntraced(function* (
 
   /** Sends a request again as it was, for as long as its error is one that may pass. */
   const retryIfTransient = (refusal: Refusal): ReturnType<AdaptableCall["attempt"]> => {
-    const shouldRetry = isModelOutputError(refusal.error)
+    const shouldRetry = isModelOutputError(refusal.error, refusal.wording)
       ? Effect.sync(() => ++unreadable <= MAX_UNREADABLE_RETRIES)
       : Effect.raceFirst(Effect.isSuccess(backoff.next(refusal.error)), halt.await);
     return Effect.flatMap(
@@ -176,7 +178,7 @@ export const callModel = Effect.fnUntraced(function* (
       encode(request, { upstream, model, profile, onAdapted: (name) => names.add(name) });
       return names;
     },
-    trial: (profile) => makeTrial(endpoint, route, profile, halt),
+    trial,
   };
 
   const report = (adaptations: ReadonlySet<Adaptation>) => {

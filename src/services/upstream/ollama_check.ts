@@ -3,7 +3,7 @@
 // rendered first, behind a marker that is the first thing to be dropped.
 import { Clock, Effect } from "effect";
 import { contextTokens, toolTokens } from "../../domain/conversation/tokens.ts";
-import { isOverflow } from "../../domain/errors.ts";
+import { isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { asObject, asString, type JsonObject, parseJson } from "../../domain/json.ts";
 import { type OllamaChat, toOllamaChat } from "../../domain/protocols/ollama.ts";
@@ -11,6 +11,8 @@ import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { type Expiring, expiring, makeTenantMap, unexpired } from "./cache.ts";
 import type { Catalog } from "./catalog.ts";
 import type { Endpoint } from "./endpoint.ts";
+import type { TenantCall } from "./profiles.ts";
+import { unlessQuoted } from "./quoted_text.ts";
 import { readText } from "./transport.ts";
 import { SMALLEST_WINDOW, truncationError } from "./truncation.ts";
 import type { ModelUse } from "./window_estimator.ts";
@@ -36,6 +38,16 @@ interface OllamaCheck {
   /** Whether a tenant's last long prompt for a model could be checked. */
   readonly isChecked: (use: ModelUse) => boolean;
 }
+
+/** What an error in rendering a prompt shows of it. */
+const fitAfter = Effect.fnUntraced(function* (error: UpstreamError, request: ModelRequest) {
+  if (isOverflow(error) && error.status !== 413) {
+    const { overflow } = yield* unlessQuoted(error, request);
+    if (!overflow?.mayBeQuote) return "truncated";
+  }
+  // Any other error will meet the call itself too, which is checked again if it is sent again.
+  return NO_SUCH_ROUTE.includes(error.status) ? "unsupported" : "refused";
+});
 
 export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaCheck => {
   /**
@@ -69,41 +81,46 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
       const whole = kept && (yield* render(marked, false, halt));
       return whole.includes(MARKER) ? "truncated" : "unsupported";
     },
-    Effect.catchTag("UpstreamError", (error) => {
-      if (isOverflow(error) && error.status !== 413) return Effect.succeed("truncated" as const);
-      // Any other error will meet the call itself too, which is checked again if it is sent again.
-      return Effect.succeed(NO_SUCH_ROUTE.includes(error.status) ? "unsupported" : "refused");
-    }),
   );
 
-  const check = Effect.fnUntraced(function* (tenant: string, body: JsonObject, halt?: Halt) {
-    const model = asString(body.model);
-    const now = yield* Clock.currentTimeMillis;
-    if (CLOUD_MODEL.test(model) || unexpired(renders.get(tenant, model), now) === false) return;
-    const chat = toOllamaChat(body);
-    // No token is less than a byte. The loaded window may be another client's, and larger than ours.
-    const { window = Infinity } = yield* catalog.published(model);
-    if (Buffer.byteLength(JSON.stringify(chat)) < Math.min(window, SMALLEST_WINDOW)) return;
+  const check = Effect.fnUntraced(
+    function* ({ tenant, request }: TenantCall, body: JsonObject, halt?: Halt) {
+      const model = asString(body.model);
+      const now = yield* Clock.currentTimeMillis;
+      if (CLOUD_MODEL.test(model) || unexpired(renders.get(tenant, model), now) === false) return;
+      const chat = toOllamaChat(body);
+      // No token is less than a byte. The loaded window may be another client's, and larger than ours.
+      const { window = Infinity } = yield* catalog.published(model);
+      if (Buffer.byteLength(JSON.stringify(chat)) < Math.min(window, SMALLEST_WINDOW)) return;
 
-    const fit = yield* fitOf(chat, halt);
-    if (fit === "refused") return;
-    renders.set(tenant, model, expiring(fit !== "unsupported", UNSUPPORTED_TTL, now));
-    if (fit !== "truncated") return;
-    // Rendering has loaded the model, so its window is known now.
-    return yield* truncationError(endpoint.name, yield* catalog.published(model, 0));
-  });
+      const fit = yield* Effect.catchTag(
+        fitOf(chat, halt),
+        "UpstreamError",
+        (error) => fitAfter(error, request),
+      );
+      if (fit === "refused") {
+        return;
+      }
+      renders.set(tenant, model, expiring(fit !== "unsupported", UNSUPPORTED_TTL, now));
+      if (fit !== "truncated") {
+        return;
+      }
+      // Rendering has loaded the model, so its window is known now.
+      return yield* truncationError(endpoint.name, yield* catalog.published(model, 0));
+    },
+  );
 
-  const sendFor = (tenant: string): Endpoint["send"] => (path, body, halt) =>
+  const sendFor = (call: TenantCall): Endpoint["send"] => (path, body, halt) =>
     Effect.flatMap(catalog.vendor, (vendor) => {
       const sent = Effect.suspend(() => endpoint.send(path, body, halt));
-      return vendor === "ollama" && body ? Effect.zipRight(check(tenant, body, halt), sent) : sent;
+      return vendor === "ollama" && body ? Effect.zipRight(check(call, body, halt), sent) : sent;
     });
 
   return {
     endpointFor: (tenant, request) =>
       contextTokens(request.context) + toolTokens(request) < SHORT_PROMPT_TOKENS
         ? endpoint
-        : { ...endpoint, send: sendFor(tenant) },
+        : { ...endpoint, send: sendFor({ tenant, request }) },
     isChecked: ({ tenant, route }) => renders.get(tenant, route.model)?.value === true,
   };
 };

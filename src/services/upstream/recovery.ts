@@ -27,7 +27,6 @@ import {
   soundsDeliberate,
   statedSteps,
 } from "../../domain/protocols/refusals/steps.ts";
-import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
 import { CONNECTION_FAILED, type Read } from "./transport.ts";
 import { findRejectedImages, isTakenWhenShort, nameRejectedTool, type Trial } from "./trials.ts";
 
@@ -49,6 +48,10 @@ export interface Answer {
 /** A server's error, and the request that it was for. */
 export interface Refusal {
   readonly error: UpstreamError;
+  /** What the server says in its own words. Text that it quotes from the request is misspelt. */
+  readonly wording: string;
+  /** Whether the server has since taken a request that was almost the same. */
+  readonly mayBeChance?: boolean;
   readonly request: ModelRequest;
   readonly profile: Profile;
   /** Whether it came in place of an answer's first event, where it may have no status of its own. */
@@ -113,15 +116,15 @@ export const recover = Effect.fnUntraced(function* (
     const latest = outcome.left;
     const isAboutImages = next.isSuggested && next.steps.some(changesImages);
     if (isSameError(latest.error, refusal.error) && !isAboutImages) continue;
-    const wording = wordingOf(latest.error, call.route.model);
+    const { wording } = latest;
     if (next.isSuggested && next.steps.some((step) => isRefusedItself(step, wording))) continue;
     const following = yield* planFor(call, latest);
     const isUnderstood = following.some(({ isSuggested }) => isSuggested);
-    if (!isUnderstood && !isAboutRequest(latest, call.route)) return yield* latest.error;
+    if (!isUnderstood && !isAboutRequest(latest)) return yield* latest.error;
     if (isUnderstood || next.isSuggested) [kept, refusal, plan] = [candidates, latest, following];
   }
 
-  if (!isAboutRequest(first, call.route)) return yield* first.error;
+  if (!isAboutRequest(first)) return yield* first.error;
   const trial = call.trial(
     extendProfile(refusal.profile, { adaptations: ["plain_schemas", "typed_schemas"] }),
   );
@@ -130,12 +133,12 @@ export const recover = Effect.fnUntraced(function* (
 
 /** A refusal that only hints at size, and at nothing else, is put to the test with a short prompt. */
 const provesTooLong = (
-  { route, trial }: AdaptableCall,
-  { error, request, profile }: Refusal,
+  { trial }: AdaptableCall,
+  { wording, request, profile }: Refusal,
   plan: ReadonlyArray<Candidate>,
 ): Effect.Effect<boolean> => {
   const isUnexplained = plan.length > 0 && !plan.some(({ isSuggested }) => isSuggested);
-  return isUnexplained && mentionsSize(wordingOf(error, route.model))
+  return isUnexplained && mentionsSize(wording)
     ? isTakenWhenShort(request, trial(profile))
     : Effect.succeed(false);
 };
@@ -160,7 +163,7 @@ const changesImages = ({ change }: AdaptationStep) =>
   (change.images ?? change.refusedImages) !== undefined;
 
 /** Request ids, times and positions differ between two errors with one cause. */
-const isSameError = (a: UpstreamError, b: UpstreamError) => {
+export const isSameError = (a: UpstreamError, b: UpstreamError): boolean => {
   const words = ({ message }: UpstreamError) =>
     message.split(/[^\w-]+/).filter((word) => !/\d/.test(word)).join(" ");
   return a.status === b.status && words(a) === words(b);
@@ -208,20 +211,21 @@ const UNCHANGED: Candidate = { steps: [] };
 /** llama.cpp gives a template's complaint as a 500, and OpenRouter its lack of a provider as a 404. */
 const REFUSING_STATUSES = [400, 404, 413, 415, 422, 500, 501, 502];
 
+export const isRefusal = ({ status, code }: UpstreamError): boolean =>
+  REFUSING_STATUSES.includes(status) && code !== CONNECTION_FAILED;
+
 /** Whether a change to the request may help, even if the server's words suggest none. */
-const isAboutRequest = ({ error, isInStream }: Refusal, { model }: Route): boolean =>
+const isAboutRequest = ({ error, wording, isInStream }: Refusal): boolean =>
   ([400, 422, 500, 501].includes(error.status) || (error.status === 502 && isInStream)) &&
-  !isOverflow(error) && !isModelOutputError(error) && !isFinal(error, wordingOf(error, model));
+  !isOverflow(error) && !isModelOutputError(error, wording) && !isFinal(error, wording);
 
 /** What to try after a refusal, in order. */
 const planFor = Effect.fnUntraced(function* (
   call: AdaptableCall,
   refusal: Refusal,
 ): Effect.fn.Return<ReadonlyArray<Candidate>> {
-  const { error, request, profile } = refusal;
-  const isRefusal = REFUSING_STATUSES.includes(error.status) && error.code !== CONNECTION_FAILED;
-  if (!isRefusal || isModelOutputError(error)) return [];
-  const wording = wordingOf(error, call.route.model);
+  const { error, wording, request, profile } = refusal;
+  if (!isRefusal(error) || isModelOutputError(error, wording)) return [];
   const effect = effectOf(call, request, profile);
   const changesRequest = ({ change }: AdaptationStep) =>
     effectOf(call, request, extendProfile(profile, change)) !== effect;
@@ -230,17 +234,17 @@ const planFor = Effect.fnUntraced(function* (
 
   const stated = suggested([
     ...statedSteps(wording, request),
-    ...statedForImages(call, refusal, wording),
+    ...statedForImages(call, refusal),
   ]);
   if (isFinal(error, wording)) return stated;
-  const forImages = stated.length > 0 ? [] : yield* guessForImages(call, refusal, wording);
-  if (!isAboutRequest(refusal, call.route)) {
+  const forImages = stated.length > 0 ? [] : yield* guessForImages(call, refusal);
+  if (!isAboutRequest(refusal)) {
     const hinted = error.status === 404 ? suggested(hintedSteps(wording, request)) : [];
     return [...stated, ...forImages, ...hinted];
   }
 
   // A fault of the server's own may pass by itself, even just as a step is tried.
-  const mayBeChance = error.status >= 500;
+  const mayBeChance = refusal.mayBeChance ?? error.status >= 500;
   const all = allSteps(request);
   const together = [all.filter((step) => !addsToRequest(step)), all];
   return [
@@ -258,8 +262,8 @@ const sentImages = ({ route }: AdaptableCall, { request, profile }: Refusal) => 
   limits: { ...route.images, ...profile.images },
 });
 
-const statedForImages = (call: AdaptableCall, refusal: Refusal, wording: string): Steps => {
-  const images = statedImageLimits(wording, sentImages(call, refusal));
+const statedForImages = (call: AdaptableCall, refusal: Refusal): Steps => {
+  const images = statedImageLimits(refusal.wording, sentImages(call, refusal));
   return images
     ? [{ name: "limit_images", change: { images }, holdsFor: "tenant", isStated: true }]
     : [];
@@ -268,9 +272,8 @@ const statedForImages = (call: AdaptableCall, refusal: Refusal, wording: string)
 const guessForImages = Effect.fnUntraced(function* (
   call: AdaptableCall,
   refusal: Refusal,
-  wording: string,
 ): Effect.fn.Return<ReadonlyArray<Candidate>> {
-  const { error, request, profile } = refusal;
+  const { error, wording, request, profile } = refusal;
   const sent = sentImages(call, refusal);
   if (!isImageRefusal(error, wording, sent.urls)) return [];
   const limit = (images: Profile["images"]): Candidate => ({

@@ -1,5 +1,5 @@
 // A server that refuses one tool or image rarely says which. Tiny requests find out.
-import { Effect, Stream } from "effect";
+import { type Duration, Effect, Stream } from "effect";
 import { type ImagePart, textPart } from "../../domain/conversation/context.ts";
 import { imagesOf } from "../../domain/conversation/images.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
@@ -17,22 +17,22 @@ import { catchEarlyError } from "./early_error.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { toStream } from "./transport.ts";
 
-/** Sends a tiny request and reads its answer. */
+/** Sends a request to see whether the server takes it. The answer is dropped once it has begun. */
 export type Trial = (request: ModelRequest) => Effect.Effect<unknown, GatewayError>;
 
 export const makeTrial = (
   endpoint: Endpoint,
   { api, upstream, model }: Route,
   profile: Profile,
-  halt?: Halt,
+  { halt, maxHold }: { readonly halt?: Halt; readonly maxHold?: Duration.Duration } = {},
 ): Trial =>
 (request) => {
   const { path, encode, errors } = PROTOCOLS[api];
   return endpoint.send(path, encode(request, { upstream, model, profile }), halt).pipe(
     Effect.map((body) =>
-      catchEarlyError(body, errors, { onError: endpoint.readError, onOutput: Effect.void })
+      catchEarlyError(body, errors, { onError: endpoint.readError, onOutput: Effect.void }, maxHold)
     ),
-    Effect.flatMap((body) => Stream.runDrain(toStream(body))),
+    Effect.flatMap((body) => Stream.runHead(toStream(body))),
     Effect.scoped,
   );
 };

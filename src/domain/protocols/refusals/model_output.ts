@@ -44,7 +44,10 @@ const WORDINGS: ReadonlyArray<OutputWording> = [
 ];
 
 /** Whether a server's own parser failed on the model's output. */
-export const isModelOutputError = ({ status, code, message }: UpstreamError): boolean =>
+export const isModelOutputError = (
+  { status, code, message }: UpstreamError,
+  wording = message,
+): boolean =>
   WORDINGS.some((known) =>
-    (status >= 500 || !known.isServerError) && matchesError(known, message, code)
+    (status >= 500 || !known.isServerError) && matchesError(known, wording, code)
   );

@@ -19,6 +19,10 @@ export interface Overflow {
   readonly isGuess?: boolean;
   /** @internal The server gave no error. Sluice found that it drops a part of this prompt. */
   readonly isSilent?: boolean;
+  /** @internal The request has the same words, but a probe has shown these to be the server's. */
+  readonly isConfirmed?: boolean;
+  /** @internal The words may be a quote from the request, so they hold for no other request. */
+  readonly mayBeQuote?: boolean;
 }
 
 /** The pattern's groups are named after the sizes of `Overflow`, or `total` and `output`. */
