@@ -28,6 +28,7 @@ async function start(script, path = "", around = undefined) {
   });
   const services = Layer.succeed(Store, {
     ...service,
+    renewAll: undefined,
     forTenant: (name) => changed(service.forTenant(name)),
   });
   const picture = imageBlock(await solid(40, 40).png().toBuffer());

@@ -44,7 +44,7 @@ test("every query finds its rows by key, and the list by its own index", async (
   }
   const reads = [...steps].filter((step) => /^(SCAN|SEARCH) /.test(step));
   const byKey = /^SEARCH \w+ USING (COVERING )?INDEX \w+ \(\w+=\? AND \w+=\?/;
-  const ofNoTable = /^SCAN (chain|freed|found|json_each|pragma_\w+|\d* ?CONSTANT ROWS?)\b/;
+  const ofNoTable = /^SCAN (chain|walk|freed|found|json_each|pragma_\w+|\d* ?CONSTANT ROWS?)\b/;
   expect(reads.filter((step) => byKey.test(step)).length).toBeGreaterThan(10);
   expect(reads.filter((step) => !byKey.test(step) && !ofNoTable.test(step))).toEqual([
     "SEARCH sluice_responses USING INDEX sluice_responses_listed " +

@@ -22,6 +22,7 @@ import { batchesOf } from "../fusion.ts";
 import { type Job, startJob } from "../job.ts";
 import { makeObserver } from "../observe.ts";
 import { makeBackground } from "../persist/background.ts";
+import { Leases, makeLeases } from "../persist/leases.ts";
 import type { FindUnstored } from "../prepare/history/load.ts";
 import { prepare } from "../prepare/mod.ts";
 import { requireInput } from "../prepare/request.ts";
@@ -77,6 +78,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const settings = yield* Config;
   const responses = yield* makeOpenResponses(settings);
   // Made before the finalizer, so that shutdown fails its responses and does not interrupt them.
+  const leases = yield* makeLeases(yield* Store);
   const background = yield* makeBackground;
   yield* Effect.addFinalizer(() => responses.shutdown);
 
@@ -87,6 +89,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(Config, settings),
     Context.add(InFlight, yield* InFlight),
     Context.add(RecentCuts, yield* RecentCuts),
+    Context.add(Leases, leases),
   );
 
   /** A service is looked up among the gateway's own, then the caller's, then those of start-up. */

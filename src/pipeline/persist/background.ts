@@ -1,15 +1,21 @@
 // A background response takes the same path as any other, with nobody reading it. Its events go to
 // the store, and every client follows them from there, whichever process it has reached.
 import { Chunk, Deferred, Effect, FiberSet, Option, Schedule, type Scope, Stream } from "effect";
-import { CANCELLED, type GatewayError, RequestError } from "../../domain/errors.ts";
+import {
+  CANCELLED,
+  type GatewayError,
+  RequestError,
+  type StoreError,
+} from "../../domain/errors.ts";
 import { type ResponseEvent, terminalEvents } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
-import type { TenantStore } from "../../services/store/contract.ts";
+import type { EventPage, TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import { batchesOf } from "../fusion.ts";
 import type { OpenResponse } from "../gateway/open_response.ts";
 import type { Job } from "../job.ts";
+import { makeFollowers } from "./followers.ts";
 import {
   allEvents,
   closeAbandonedItems,
@@ -19,48 +25,35 @@ import {
   wasAbandoned,
 } from "./stored_response.ts";
 
-/** How often the store is asked about a response that runs in another process. */
-const POLL_EVERY = "100 millis";
+/** A sequence number that no event has, so that waiting after it is waiting for the end. */
+const PAST_THE_END = 2 ** 31 - 1;
 
 /** A job with its first events, which are in the store. */
 type Opening = readonly [Job, OpenResponse, ReadonlyArray<ResponseEvent>];
 type Started = Deferred.Deferred<Opening, GatewayError>;
 
-interface Running {
-  readonly job: Job;
-  /** Completed, and replaced, each time that events have been stored. */
-  changed: Deferred.Deferred<void>;
-}
-
 export const makeBackground = Effect.gen(function* () {
   const store = yield* Store;
+  const followers = yield* makeFollowers;
   const fibers = yield* FiberSet.make();
-  /** The responses that run in this process. */
-  const local = new Map<string, Running>();
+  /** The jobs that run in this process. */
+  const local = new Map<string, Job>();
 
-  const nextChange = (id: string) => {
-    const running = local.get(id);
-    return running ? Deferred.await(running.changed) : Effect.sleep(POLL_EVERY);
-  };
   const eventsOf = (tenant: string, id: string, after: number) =>
-    followEvents(store.forTenant(tenant), id, after, () => nextChange(id));
+    followEvents(store.forTenant(tenant), id, after, (at) => followers.nextPage(tenant, id, at));
 
   const run = Effect.fnUntraced(function* (job: Job, opened: OpenResponse, started: Started) {
     // The request's memory reservation ends with its HTTP response, but its body stays in memory.
     (yield* scopedReservation).forceReserve(JSON.stringify(job.request).length);
-    const running: Running = { job, changed: yield* Deferred.make<void>() };
-    const signal = Effect.flatMap(Deferred.make<void>(), (next) => {
-      const { changed } = running;
-      running.changed = next;
-      return Deferred.succeed(changed, undefined);
-    });
     yield* Effect.acquireRelease(
-      Effect.sync(() => local.set(job.id, running)),
-      () => Effect.zipRight(Effect.sync(() => local.delete(job.id)), signal),
+      Effect.sync(() => local.set(job.id, job)),
+      () => Effect.sync(() => local.delete(job.id)),
     );
-    yield* opened.forEachBatch((batch) =>
-      Effect.zipRight(Deferred.succeed(started, [job, opened, batch]), signal)
-    );
+    const reportStored = yield* followers.runsHere(job.id);
+    yield* opened.forEachBatch((batch) => {
+      reportStored(batch.at(-1)?.sequence_number ?? -1);
+      return Deferred.succeed(started, [job, opened, batch]);
+    });
   });
 
   /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
@@ -101,55 +94,64 @@ export const makeBackground = Effect.gen(function* () {
   const cancel = Effect.fnUntraced(function* (tenant: string, id: string) {
     yield* requireBackground(tenant, id, "cancelled");
     yield* store.forTenant(tenant).events.requestCancel(id);
-    const halt = local.get(id)?.job.halt;
+    const halt = local.get(id)?.halt;
     if (halt) yield* halt.stop(CANCELLED);
-    const stopped = Effect.suspend(() => {
-      // Taken before the read, so that a change during the read is not missed.
-      const changed = nextChange(id);
-      const read = retrieveResponse(store.forTenant(tenant), id);
-      return Effect.tap(read, (response) => isRunning(response) ? changed : Effect.void);
-    });
-    return yield* Effect.repeat(stopped, { while: isRunning });
+    const read = Effect.tap(
+      retrieveResponse(store.forTenant(tenant), id),
+      (response) =>
+        isRunning(response) ? followers.nextPage(tenant, id, PAST_THE_END) : Effect.void,
+    );
+    return yield* Effect.repeat(read, { while: isRunning });
   });
 
   return { start, resume, cancel };
 });
 
+export type Background = Effect.Effect.Success<typeof makeBackground>;
+
 /** Lets a reader wait for a database that is restarting. */
 const WHILE_STORE_IS_DOWN = Schedule.upTo(Schedule.spaced("500 millis"), "30 seconds");
 
-/**
- * The events of a background response after a number, and then live to its end. `nextChange` gives
- * an effect that completes when there may be more to read.
- */
+/** Where a follower has got to. It `waits` if the response was running when it last read. */
+interface Cursor {
+  readonly after: number;
+  readonly waits: boolean;
+}
+
+/** The events of a background response after a number, and then live to its end. */
 const followEvents = (
   store: TenantStore,
   id: string,
   startingAfter: number,
-  nextChange: () => Effect.Effect<void>,
+  nextPage: (after: number) => Effect.Effect<EventPage | undefined, StoreError>,
 ): Stream.Stream<ResponseEvent, GatewayError> => {
-  const read = Effect.fnUntraced(function* (after: number) {
-    // Taken before the read, so that a write during the read is not missed.
-    const changed = nextChange();
-    const page = yield* store.events.read(id, after);
+  const read = Effect.fnUntraced(function* ({ after, waits }: Cursor) {
+    const page = yield* waits ? nextPage(after) : store.events.read(id, after);
     if (page === undefined) return yield* noSuchResponse(id);
     const last = page.events.at(-1)?.sequence_number;
-    if (last !== undefined) return [Chunk.unsafeFromArray(page.events), Option.some(last)] as const;
-    const response = page.running ? undefined : yield* retrieveResponse(store, id);
+    const response = page.running || last !== undefined
+      ? undefined
+      : yield* retrieveResponse(store, id);
     // A process that seemed to have died may have come back.
     if (response === undefined || isRunning(response)) {
-      return yield* Effect.as(changed, [Chunk.empty<ResponseEvent>(), Option.some(after)] as const);
+      const next = { after: last ?? after, waits: page.running || last === undefined };
+      return [Chunk.unsafeFromArray(page.events), Option.some(next)] as const;
     }
     // A client may start past the end of the log, so its number does not tell where the log ends.
     const ending = yield* lastEvents(store, response, after === startingAfter ? -1 : after);
     const remaining = ending.filter(({ sequence_number }) => sequence_number > after);
-    return [Chunk.unsafeFromArray(remaining), Option.none<number>()] as const;
+    return [Chunk.unsafeFromArray(remaining), Option.none<Cursor>()] as const;
   });
-  return Stream.paginateChunkEffect(startingAfter, (after) =>
-    Effect.retry(read(after), {
+  // A retry does not wait for events, or a quiet response would use up the time that it has.
+  const readAgain = ({ after }: Cursor) =>
+    Effect.retry(read({ after, waits: false }), {
       schedule: WHILE_STORE_IS_DOWN,
       while: ({ _tag }) => _tag === "StoreError",
-    }));
+    });
+  return Stream.paginateChunkEffect(
+    { after: startingAfter, waits: false },
+    (cursor: Cursor) => Effect.catchTag(read(cursor), "StoreError", () => readAgain(cursor)),
+  );
 };
 
 /** The logged events after a number, then the closing ones, which are made from the response. */

@@ -1,5 +1,5 @@
 // Writes a response to the store, each part before the client is sent it.
-import { Effect, Schedule } from "effect";
+import { Effect, Scope } from "effect";
 import type { ApprovalRequest } from "../../domain/conversation/history.ts";
 import { withMediaMarkers } from "../../domain/conversation/images.ts";
 import type { Exchange, RoundRecord } from "../../domain/conversation/sealed.ts";
@@ -14,15 +14,14 @@ import { isUnsent } from "../../domain/tools/result.ts";
 import { mediaIdsOf } from "../../domain/tools/views.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { RENEW_EVERY, type TenantStore } from "../../services/store/contract.ts";
+import type { TenantStore, TurnInConversation } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";
 import type { Recorder } from "../stages/emit/mod.ts";
+import { describesItem, hasRun, partToKeep } from "./failed_turn.ts";
+import { type HoldLease, type Lease, leasesInUse } from "./leases.ts";
 import { RoundReporter } from "./round_reporter.ts";
-
-/** A background response learns of a cancel sent to another process when it renews its lease. */
-const CHECK_CANCEL_EVERY = "1 second";
 
 const LEASE_EXPIRED = new StoreError({
   reason: "it was out of reach for so long that the response was taken for dead",
@@ -37,12 +36,15 @@ interface Recording {
   readonly starting: ResponseObject;
   readonly store: TenantStore;
   readonly spool: MediaSpool["Type"];
+  readonly holdLease: HoldLease;
   readonly reporter: RoundReporter;
   readonly records: Array<RoundRecord>;
   /** The ids of the media that each item needs. */
   readonly mediaByItem: Map<string, ReadonlyArray<string>>;
   /** The approved calls by item id, noted before `afterExecute` can rewrite their results. */
   readonly approved: Map<string, Omit<Exchange, "result">>;
+  /** Set if the response is to be added to a conversation. */
+  readonly turn: TurnInConversation | undefined;
   /** What is yet to be written. After a failure it stays here. */
   readonly unwritten: {
     start: boolean;
@@ -50,6 +52,9 @@ interface Recording {
     readonly approvals: Array<ApprovalRequest>;
     /** The approved calls that have returned. */
     readonly outcomes: Array<Exchange>;
+    /** The events from which a turn's calls can be rebuilt, and whether any call is among them. */
+    readonly itemEvents: Array<ResponseEvent>;
+    calls: boolean;
   };
 }
 
@@ -64,26 +69,49 @@ export const makeRecorder = Effect.fnUntraced(function* (
     starting,
     store: (yield* Store).forTenant(job.tenant),
     spool: yield* MediaSpool,
+    holdLease: yield* leasesInUse,
     reporter: new RoundReporter(() => clock.unsafeCurrentTimeMillis()),
     records: [],
     mediaByItem: new Map(),
     approved: new Map(),
-    unwritten: { start: job.stored, media: [], approvals: [], outcomes: [] },
+    turn: turnOf(job),
+    unwritten: {
+      start: job.stored,
+      media: [],
+      approvals: [],
+      outcomes: [],
+      itemEvents: [],
+      calls: false,
+    },
   };
+  // A background response has all of its events stored anyway.
+  const logsCalls = recording.turn !== undefined && !starting.background &&
+    recording.store.conversations.runningTurns !== undefined;
   return {
-    onEvent: (event, itemId) => read(recording, event, itemId),
+    onEvent: (event, itemId) => {
+      read(recording, event, itemId);
+      // `execute` starts a call only once its `CallReady` has been flushed.
+      recording.unwritten.calls ||= logsCalls && ["CallReady", "Settled"].includes(event._tag);
+    },
     onRoundEnd: (record) => {
       recording.reporter.endRound(job.workarounds.endRound());
       recording.records.push(record);
     },
-    flush: (pending) =>
-      hasUnwritten(recording, pending)
+    flush: (pending) => {
+      if (logsCalls) recording.unwritten.itemEvents.push(...pending.filter(describesItem));
+      return hasUnwritten(recording, pending)
         ? flush(recording, pending, writeParts(recording))
-        : undefined,
+        : undefined;
+    },
     commit: (response, pending) => commit(recording, response, pending),
     hasStarted: () => job.stored && !recording.unwritten.start,
   };
 });
+
+const turnOf = ({ request, stored, history }: Job): TurnInConversation | undefined => {
+  const conversation = stored ? conversationOf(request) : undefined;
+  return conversation ? { conversation, inherited: history.inherited.items.length } : undefined;
+};
 
 const read = (recording: Recording, event: LoopEvent, id: string): void => {
   const { job, reporter, mediaByItem, approved, unwritten } = recording;
@@ -113,32 +141,38 @@ const keepsEvents = ({ starting }: Recording, pending: Events) =>
   starting.background && pending.length > 0;
 
 const hasUnwritten = (recording: Recording, pending: Events): boolean => {
-  const { start, media, approvals, outcomes } = recording.unwritten;
-  return start || keepsEvents(recording, pending) ||
+  const { start, calls, media, approvals, outcomes } = recording.unwritten;
+  return start || calls || keepsEvents(recording, pending) ||
     media.length + approvals.length + outcomes.length > 0;
 };
 
 const flush = Effect.fnUntraced(function* (recording: Recording, pending: Events, parts: Write) {
-  const { job, starting, store, unwritten } = recording;
+  const { job, starting, store, turn, unwritten } = recording;
   if (unwritten.start) {
-    yield* store.responses.begin({ response: starting, ...job.history });
+    yield* store.responses.begin({ response: starting, ...job.history, appendTo: turn });
     unwritten.start = false;
-    yield* Effect.forkIn(Effect.interruptible(renewLease(recording)), job.scope);
+    yield* Scope.extend(recording.holdLease(leaseOf(recording)), job.scope);
   }
   yield* parts;
   if (keepsEvents(recording, pending)) yield* store.events.append(job.id, pending);
+  if (unwritten.calls) {
+    unwritten.calls = false;
+    const events = unwritten.itemEvents.splice(0);
+    if (events.length > 0) yield* store.events.append(job.id, events);
+  }
 }, Effect.uninterruptible);
 
-const renewLease = ({ job, store }: Recording) => {
-  const { background } = job.request;
-  return store.responses.renew(job.id).pipe(
-    Effect.flatMap((state) =>
-      background && state !== "Running" ? job.halt.stop(CANCELLED) : Effect.void
-    ),
-    Effect.ignore,
-    Effect.schedule(Schedule.spaced(background ? CHECK_CANCEL_EVERY : RENEW_EVERY)),
-  );
-};
+/**
+ * A background response learns of a cancel sent to another process when it renews its lease. The
+ * next turn of a conversation waits for a renewal, to see that this one is alive.
+ */
+const leaseOf = ({ job: { id, tenant, request, halt }, turn }: Recording): Lease => ({
+  kind: "responses",
+  tenant,
+  id,
+  urgent: request.background === true || turn !== undefined,
+  onRevoked: request.background ? halt.stop(CANCELLED) : undefined,
+});
 
 const writeParts = Effect.fnUntraced(function* ({ job, store, spool, unwritten }: Recording) {
   const { approvals, media, outcomes } = unwritten;
@@ -167,7 +201,8 @@ const commit = Effect.fnUntraced(function* (
   response: ResponseObject,
   pending: Events,
 ) {
-  const { job, store, reporter, records, mediaByItem } = recording;
+  const { job, store, reporter, records, mediaByItem, turn, unwritten } = recording;
+  unwritten.calls = false;
   if (hasUnwritten(recording, pending)) {
     const parts = writeParts(recording);
     // A part that the store rejects must not stop the failure from being recorded.
@@ -175,20 +210,18 @@ const commit = Effect.fnUntraced(function* (
   }
   if (!job.stored) return;
 
-  const conversation = conversationOf(job.request);
-  const joinsConversation = response.status === "completed" || response.status === "incomplete";
+  const isWhole = response.status === "completed" || response.status === "incomplete";
   const byItem = recordsByItem(records, response.output);
+  const output = response.output.map((item) => ({
+    item,
+    memo: byItem.get(item.id),
+    media: mediaByItem.get(item.id),
+  }));
   const kept = yield* store.responses.finish({
     response,
-    output: response.output.map((item) => ({
-      item,
-      memo: byItem.get(item.id),
-      media: mediaByItem.get(item.id),
-    })),
+    output,
     rounds: reporter.reports,
-    appendTo: conversation !== undefined && joinsConversation
-      ? { conversation, inherited: job.history.inherited.items.length }
-      : undefined,
+    appendTo: turn && !isWhole ? partToKeep(turn, output, hasRun) : turn,
   });
   if (!kept) return yield* LEASE_EXPIRED;
 });

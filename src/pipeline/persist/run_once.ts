@@ -3,10 +3,11 @@
 import { Effect, Option, Schedule, Scope } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import { failedResult, isUnsent, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
-import { RENEW_EVERY, type TenantStore } from "../../services/store/contract.ts";
+import type { TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import type { Returned } from "../events.ts";
 import type { Job } from "../job.ts";
+import { leasesInUse } from "./leases.ts";
 
 const CUT_OFF = failedResult({
   _tag: "Protocol",
@@ -53,18 +54,17 @@ const runClaimed = Effect.fnUntraced(function* <E, R>(
   approvals: TenantStore["approvals"],
   id: string,
   run: Effect.Effect<ToolResult, E, R>,
-): Effect.fn.Return<ToolResult, E, R> {
+): Effect.fn.Return<ToolResult, E, R | Store> {
   const orWarn = Effect.catchAll(({ message }: StoreError) =>
     Effect.logWarning(`The result of ${id} was not recorded. ${message}`)
   );
   const record = (result: ToolResult) => orWarn(approvals.recordResult(id, result));
-  const renewLease = Effect.ignore(approvals.renew(id)).pipe(
-    Effect.schedule(Schedule.spaced(RENEW_EVERY)),
-    Effect.zipRight(Effect.never),
-    Effect.interruptible,
+  const holdLease = yield* leasesInUse;
+  const returned = yield* holdLease({ kind: "approvals", tenant: job.tenant, id }).pipe(
+    Effect.zipRight(run),
+    Effect.scoped,
+    Effect.onError(() => record(CUT_OFF)),
   );
-
-  const returned = yield* Effect.onError(Effect.raceFirst(run, renewLease), () => record(CUT_OFF));
   if (isUnsent(returned) && approvals.release) {
     yield* orWarn(approvals.release(id));
     return returned;

@@ -1,6 +1,6 @@
 // Reads stored responses. One whose process has died is ended here, with its open items closed from
 // the events that it had written.
-import { Effect, Predicate } from "effect";
+import { Array, Clock, Effect, Predicate } from "effect";
 import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { DeltaKind } from "../../domain/protocols/events.ts";
@@ -9,8 +9,9 @@ import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import { BUILTINS } from "../../domain/tools/builtins/table.ts";
-import type { TenantStore } from "../../services/store/contract.ts";
+import type { RunningTurn, TenantStore } from "../../services/store/contract.ts";
 import { type ItemPosition, PartWriter } from "../stages/emit/event_writer.ts";
+import { mayHaveRun, partToKeep } from "./failed_turn.ts";
 
 const ABANDONED: WireError = {
   type: "server_error",
@@ -29,13 +30,44 @@ export const findResponse = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ResponseObject | undefined, StoreError> {
   const stored = yield* store.responses.get(id);
   if (!stored?.abandoned) return stored?.response;
-  const { output } = closeAbandonedItems(yield* allEvents(store, id));
+  const output = closeAbandonedItems(yield* allEvents(store, id)).output.map((item) => ({ item }));
   yield* store.responses.finish({
     response: { ...stored.response, status: "failed", error: ABANDONED },
-    output: output.map((item) => ({ item })),
+    output,
     rounds: [],
+    appendTo: stored.appendTo && partToKeep(stored.appendTo, output, mayHaveRun),
   });
   return yield* findResponse(store, id);
+});
+
+/** Ends the turns of a conversation whose processes have died, and gives those that are left. */
+export const endAbandonedTurns = Effect.fnUntraced(function* (
+  store: TenantStore,
+  conversation: string,
+): Effect.fn.Return<ReadonlyArray<RunningTurn>, StoreError> {
+  const turns = yield* store.conversations.runningTurns?.(conversation) ?? Effect.succeed([]);
+  const now = yield* Clock.currentTimeMillis;
+  const [alive, expired] = Array.partition(turns, ({ aliveUntil }) => aliveUntil < now);
+  for (const { id } of expired) yield* findResponse(store, id);
+  return alive;
+});
+
+/**
+ * Waits until each running turn of a conversation has ended, or has shown that it is alive by
+ * renewing its lease. A turn whose client or process has just gone is about to add its calls.
+ */
+export const awaitFailingTurns = Effect.fnUntraced(function* (
+  store: TenantStore,
+  conversation: string,
+): Effect.fn.Return<void, StoreError> {
+  const before = yield* endAbandonedTurns(store, conversation);
+  if (before.length === 0) return;
+  const isUnchanged = ({ id, aliveUntil }: RunningTurn) =>
+    before.some((turn) => turn.id === id && turn.aliveUntil === aliveUntil);
+  yield* endAbandonedTurns(store, conversation).pipe(
+    Effect.delay("250 millis"),
+    Effect.repeat({ while: (turns) => turns.some(isUnchanged) }),
+  );
 });
 
 export const retrieveResponse = (

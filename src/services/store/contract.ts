@@ -36,6 +36,10 @@ export interface StoreService {
   readonly sealKey: Redacted.Redacted;
   /** Succeeds if the store answers. */
   readonly ping: StoreEffect;
+  /** Renews many leases in one query, and gives the ids that go on. `renew` is asked of the rest. */
+  readonly renewAll?: (kind: LeaseKind, ids: Ids) => StoreEffect<Ids>;
+  /** How far many responses have got, in one query. `events.read` is asked of those left out. */
+  readonly progress?: (ids: Ids) => StoreEffect<ReadonlyMap<string, Progress>>;
 }
 
 export interface StoreOptions {
@@ -88,6 +92,17 @@ export interface TenantStore {
     /** Adds all of the items, or none if one of them is already there. */
     readonly addItems: (id: string, items: Items) => Lookup<Page | { readonly repeated: string }>;
     readonly removeItem: (id: string, itemId: string) => Lookup<Conversation>;
+    /**
+     * The unfinished turns that have stored events, oldest first. A store that has this is also
+     * given the events of a turn's calls when the turn is not in the background.
+     */
+    readonly runningTurns?: (id: string) => StoreEffect<ReadonlyArray<RunningTurn>>;
+    /** Whether the conversation is still `history`, and ends in a failed turn with this input. */
+    readonly endsInFailedTurn?: (
+      id: string,
+      history: History,
+      input: Items,
+    ) => StoreEffect<boolean>;
   };
   readonly approvals: {
     /** Stores requests for as long as `storedResponse` is stored, or without one for 24 hours. */
@@ -116,14 +131,29 @@ export interface ResponseStart {
   /** The history that it continues, as the store returned it. */
   readonly inherited: History;
   readonly input: Items;
+  readonly appendTo?: TurnInConversation;
+}
+
+/** The conversation to add a turn to. */
+export interface TurnInConversation {
+  readonly conversation: string;
+  /** How many items the response inherited from it. */
+  readonly inherited: number;
+  /** For a turn that failed: whether to add its input, and the ids of the output items to add. */
+  readonly only?: { readonly input: boolean; readonly output: Ids };
+}
+
+export interface RunningTurn {
+  readonly id: string;
+  /** When its lease expires, in milliseconds since the epoch. */
+  readonly aliveUntil: number;
 }
 
 export interface ResponseEnd {
   readonly response: ResponseObject;
   readonly output: Items;
   readonly rounds: ReadonlyArray<RoundReport>;
-  /** The conversation to add the turn to, and how many items the response inherited from it. */
-  readonly appendTo?: { readonly conversation: string; readonly inherited: number };
+  readonly appendTo?: TurnInConversation;
 }
 
 export interface StoredResponse {
@@ -134,6 +164,8 @@ export interface StoredResponse {
   readonly exchanges: ReadonlyArray<Exchange>;
   /** Whether its lease ran out before it was finished. */
   readonly abandoned: boolean;
+  /** What it was begun with, until it is finished. */
+  readonly appendTo?: TurnInConversation;
 }
 
 export interface EventPage {
@@ -141,6 +173,14 @@ export interface EventPage {
   /** Whether the response was still running before these were read, so that more may come. */
   readonly running: boolean;
 }
+
+export interface Progress {
+  readonly running: boolean;
+  /** The `sequence_number` of the last stored event, or -1. */
+  readonly last: number;
+}
+
+export type LeaseKind = "responses" | "approvals";
 
 /** How often a running response or approved call renews its lease, to show that it is alive. */
 export const RENEW_EVERY = Duration.seconds(5);

@@ -13,6 +13,7 @@ import {
   NewItems,
 } from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
+import { endAbandonedTurns } from "../../../pipeline/persist/stored_response.ts";
 import { noSuchConversation, resolveItems } from "../../../pipeline/prepare/history/load.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { Store } from "../../../services/store/store.ts";
@@ -92,7 +93,8 @@ const removeConversation = Effect.gen(function* () {
 });
 
 const listItems = Effect.gen(function* () {
-  const { id, conversations, missing } = yield* conversationInPath;
+  const { id, store, conversations, missing } = yield* conversationInPath;
+  yield* endAbandonedTurns(store, id);
   const page = yield* conversations.items(id, yield* readQuery(PageParams));
   return yield* pageResponse(page ?? (yield* missing));
 });
@@ -100,6 +102,7 @@ const listItems = Effect.gen(function* () {
 const addItems = Effect.gen(function* () {
   const { id, store, conversations, missing } = yield* conversationInPath;
   const items = yield* prepareItems((yield* readBodyAs(NewItems)).items, store);
+  yield* endAbandonedTurns(store, id);
   const added = (yield* conversations.addItems(id, items)) ?? (yield* missing);
   return yield* "repeated" in added ? duplicateItem(added.repeated) : pageResponse(added);
 });

@@ -14,7 +14,7 @@ import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/
 import { conversationOf, type ResponseRequest } from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
-import { findResponse } from "../../persist/stored_response.ts";
+import { awaitFailingTurns, findResponse } from "../../persist/stored_response.ts";
 import { invalidParam } from "../request.ts";
 
 /** Gives the history of a response that is not in the store, such as one that a WebSocket holds. */
@@ -32,8 +32,25 @@ export const loadHistory = Effect.fnUntraced(function* (
   const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
   const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
   const resolved = yield* resolveItems(given.map(withCallId), store, "input");
-  return { inherited, input: resolved.filter(({ item }) => !repeats(item, known.get(item.id))) };
+  const fresh = resolved.filter(({ item }) => !repeats(item, known.get(item.id)));
+  return {
+    inherited,
+    input: (yield* repeatsFailedTurn(request, store, inherited, fresh)) ? [] : fresh,
+  };
 });
+
+/** A failed turn that is sent again goes on from its results, and does not add its input twice. */
+const repeatsFailedTurn = (
+  request: ResponseRequest,
+  { conversations }: TenantStore,
+  inherited: History,
+  input: ReadonlyArray<InputItem>,
+): Effect.Effect<boolean, StoreError> => {
+  const id = conversationOf(request);
+  return id !== undefined && conversations.endsInFailedTurn
+    ? conversations.endsInFailedTurn(id, inherited, input)
+    : Effect.succeed(false);
+};
 
 /** OpenAI's types name the call of a `local_shell_call_output` in `id`. */
 const withCallId = (item: JsonObject): JsonObject => {
@@ -52,6 +69,7 @@ const inheritedBy = Effect.fnUntraced(
   function* (request: ResponseRequest, store: TenantStore, findUnstored?: FindUnstored) {
     const conversation = conversationOf(request);
     if (conversation !== undefined) {
+      yield* awaitFailingTurns(store, conversation);
       return (yield* store.conversations.history(conversation)) ??
         (yield* noSuchConversation(conversation, "conversation"));
     }

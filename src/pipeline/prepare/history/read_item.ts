@@ -202,7 +202,10 @@ const replayMcpCall = (
   const { output, error } = item;
   const target = { label: item.server_label, name: item.name };
   const call = { name: aliasOf(target, options.clientNames), arguments: item.arguments, target };
-  const text = error != null ? errorText(error) : output ?? "[This result is not available.]";
+  const missing = item.status === "incomplete"
+    ? "[This call was cut off, so its outcome is unknown. It may have run.]"
+    : "[This result is not available.]";
+  const text = error != null ? errorText(error) : output ?? missing;
   const failed = error != null || item.status === "failed";
   return callWithResult(item.id ?? String(position), call, text, failed, options);
 };

@@ -3,19 +3,12 @@
 // list up to it, so lists that start the same share those nodes: later turns, forks, and history
 // that a client sends again.
 import { Effect } from "effect";
-import type {
-  History,
-  HistoryItem,
-  Page,
-  PageQuery,
-} from "../../../domain/conversation/history.ts";
+import type { History, HistoryItem } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
-import type { JsonObject } from "../../../domain/json.ts";
 import { assignedId } from "../../../domain/responses/input.ts";
-import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
+import type { Query, QueryGen, TenantDatabase } from "./database.ts";
 import {
   type Audience,
-  decodeItems,
   encodeItem,
   hashKey,
   putItems,
@@ -23,6 +16,7 @@ import {
   selectItems,
   storedKeys,
 } from "./items.ts";
+import { insertNodes } from "./skips.ts";
 
 /** The key of a chain's last node, which identifies the chain. The empty chain has `null`. */
 export type ChainKey = string | null;
@@ -89,7 +83,7 @@ export const append = Effect.fnUntraced(function* (
     WHERE tenant = ${tenant} AND key ${inList(added.map(({ node }) => node.key))}`;
   const missing = added.filter(({ node }) => node.place > (stored?.place ?? -1));
   yield* putItems(db, missing.flatMap(({ encoded }) => encoded ?? []), source === "output" ? 1 : 0);
-  yield* insertOrIgnore(db, "sluice_links", missing.map(({ node }) => node));
+  yield* insertNodes(db, missing.map(({ node }) => node));
   return longer;
 });
 
@@ -101,7 +95,7 @@ export const copyNodes = (db: TenantDatabase, chain: Chain, nodes: Nodes): Query
     tail = node.key;
     return node;
   });
-  return Effect.as(insertOrIgnore(db, "sluice_links", rows), tail);
+  return Effect.as(insertNodes(db, rows), tail);
 };
 
 /** Defines `chain` as the nodes from index `from` on. CROSS JOIN fixes SQLite's join order. */
@@ -132,35 +126,6 @@ export const read = (
 /** The nodes of a chain from index `from` on, without their items. */
 export const readNodes = (db: TenantDatabase, tail: ChainKey, from = 0): Query<Nodes> =>
   db.sql`${chainCte(db, tail, from)} SELECT key, item_id, item_key FROM chain ORDER BY place`;
-
-/** The items that these nodes refer to, as a client sees them. */
-export const readItems = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  nodes: Nodes,
-): QueryGen<ReadonlyArray<JsonObject>> {
-  const found = yield* db.sql<{ key: string; body: string }>`
-    SELECT key, body FROM sluice_items
-    WHERE tenant = ${db.tenant} AND key ${db.inList(nodes.map(({ item_key }) => item_key))}`;
-  const bodies = new Map(found.map(({ key, body }) => [key, body]));
-  const rows = nodes.flatMap(({ item_id, item_key }) => {
-    const body = bodies.get(item_key);
-    return body === undefined ? [] : { item_id, body, memo: null };
-  });
-  return (yield* decodeItems(db, rows, "client")).map(({ item }) => item);
-});
-
-export const readPage = Effect.fnUntraced(function* (
-  db: TenantDatabase,
-  nodes: Nodes,
-  { limit, order, after }: PageQuery,
-): QueryGen<Page | "UnknownAfter"> {
-  const ordered = order === "asc" ? nodes : nodes.toReversed();
-  // Take the last match, so that paging ends even if a client gave two items the same id.
-  const start = ordered.findLastIndex(({ item_id }) => item_id === after) + 1;
-  if (after !== undefined && start === 0) return "UnknownAfter";
-  const items = yield* readItems(db, ordered.slice(start, start + limit));
-  return { items, hasMore: start + limit < ordered.length };
-});
 
 /** Deletes nodes from the tail back, until a response, conversation or other chain needs one. */
 export const release = Effect.fnUntraced(function* (

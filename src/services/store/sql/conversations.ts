@@ -1,8 +1,9 @@
 // A conversation is a row that points at a chain of items. Changing its items moves that pointer.
 import { Clock, Effect } from "effect";
 import type { Conversation } from "../../../domain/conversation/history.ts";
+import { isPlainId } from "../../../domain/ids.ts";
 import { isAssignedId } from "../../../domain/responses/input.ts";
-import type { TenantStore } from "../contract.ts";
+import type { TenantStore, TurnInConversation } from "../contract.ts";
 import * as chains from "./chains.ts";
 import type { Chain, ChainKey, Nodes } from "./chains.ts";
 import {
@@ -16,6 +17,9 @@ import {
   withSharedLock,
 } from "./database.ts";
 import { hashKey } from "./items.ts";
+import { readItem, readPage } from "./paging.ts";
+import { findById } from "./skips.ts";
+import { inputKey } from "./turns.ts";
 
 type Queries = QueriesFor<TenantStore["conversations"]>;
 
@@ -24,6 +28,8 @@ interface ConversationRow {
   readonly created_at: number;
   readonly tail: ChainKey;
   readonly metadata: string;
+  /** The `inputKey` of its last turn, if that failed and nothing has changed since. */
+  readonly failed_input?: string | null;
 }
 
 const findConversation = (db: TenantDatabase, id: string) =>
@@ -68,26 +74,25 @@ export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) 
 }, withReadLock);
 
 export const items: Queries["items"] = Effect.fnUntraced(function* (db, id, query) {
-  const nodes = yield* findNodes(db, id);
-  return nodes && (yield* chains.readPage(db, nodes, query));
+  const row = yield* findConversation(db, id);
+  return row && (yield* readPage(db, row.tail, query));
 }, withReadLock);
 
 export const item: Queries["item"] = Effect.fnUntraced(function* (db, id, itemId) {
-  const nodes = yield* findNodes(db, id);
-  if (nodes === undefined) return undefined;
-  const [found] = yield* chains.readItems(db, nodes.filter(({ item_id }) => item_id === itemId));
-  return found;
+  const row = yield* findConversation(db, id);
+  return row && (yield* readItem(db, row.tail, itemId));
 }, withReadLock);
 
 export const addItems: Queries["addItems"] = Effect.fnUntraced(function* (db, id, entries) {
-  const nodes = yield* findNodesForUpdate(db, id);
-  if (nodes === undefined) return undefined;
-  const ids = new Set(entries.map((entry) => entry.item.id));
-  const repeated = nodes.find(({ item_id }) => ids.has(item_id))?.item_id;
-  if (repeated !== undefined) return { repeated };
-  const { tail } = yield* chains.append(db, chainOf(nodes), entries, "input");
+  const row = yield* findForUpdate(db, id);
+  const chain = row && (yield* chains.find(db, row.tail));
+  if (chain === undefined) return undefined;
+  for (const itemId of entries.map((entry) => entry.item.id).filter(isPlainId)) {
+    if ((yield* findById(db, chain.tail, itemId)).length > 0) return { repeated: itemId };
+  }
+  const { tail } = yield* chains.append(db, chain, entries, "input");
   yield* setTail(db, id, tail);
-  const added = yield* chains.read(db, tail, "client", nodes.length);
+  const added = yield* chains.read(db, tail, "client", chain.length);
   return { items: added.items.map((entry) => entry.item), hasMore: false };
 }, withSharedLock);
 
@@ -101,17 +106,27 @@ export const removeItem: Queries["removeItem"] = Effect.fnUntraced(function* (db
   return yield* get(db, id);
 }, withExclusiveLock);
 
-/** Appends the items of a response's chain from index `from` on. Call it within a transaction. */
+/** Appends a response's own items, of which `inputs` precede its output. Call it in a transaction. */
 export const appendTurn = Effect.fnUntraced(function* (
   db: TenantDatabase,
-  id: string,
-  responseTail: ChainKey,
-  from: number,
+  { conversation: id, inherited, only }: TurnInConversation,
+  response: { readonly tail: ChainKey; readonly inputs: number },
 ): QueryGen<void> {
-  const nodes = yield* findNodesForUpdate(db, id);
-  if (nodes === undefined) return;
-  const turn = yield* chains.readNodes(db, responseTail, from);
-  yield* setTail(db, id, yield* chains.copyNodes(db, chainOf(nodes), withUniqueIds(turn, nodes)));
+  const row = yield* findForUpdate(db, id);
+  if (row === undefined) return;
+  const nodes = yield* chains.readNodes(db, row.tail);
+  const own = yield* chains.readNodes(db, response.tail, inherited);
+  const input = only?.input === false ? [] : own.slice(0, response.inputs - inherited);
+  const kept = only && new Set(only.output);
+  const output = own.slice(response.inputs - inherited)
+    .filter(({ item_id }) => kept?.has(item_id) ?? true);
+  const turn = withUniqueIds([...input, ...output], nodes);
+  // A failed turn with no input was a repeat of the one before, and may be repeated once more.
+  const failedInput = input.length > 0
+    ? inputKey(input.map(({ item_key }) => item_key))
+    : row.failed_input;
+  const tail = yield* chains.copyNodes(db, chainOf(nodes), turn);
+  yield* setTail(db, id, tail, only?.input ? failedInput : null);
 });
 
 /** Concurrent turns with the same input are assigned the same ids. The later one gets new ids. */
@@ -125,22 +140,27 @@ const withUniqueIds = (turn: Nodes, existing: Nodes) => {
   }));
 };
 
-const findNodes = Effect.fnUntraced(function* (db: TenantDatabase, id: string) {
-  const row = yield* findConversation(db, id);
+/** Locks the conversation first, so that concurrent writers cannot lose each other's items. */
+const findForUpdate = (db: TenantDatabase, id: string) =>
+  Effect.zipRight(db.lock(id, "exclusive"), findConversation(db, id));
+
+const findNodesForUpdate = Effect.fnUntraced(function* (db: TenantDatabase, id: string) {
+  const row = yield* findForUpdate(db, id);
   return row && (yield* chains.readNodes(db, row.tail));
 });
-
-/** Locks the conversation first, so that concurrent writers cannot lose each other's items. */
-const findNodesForUpdate = (db: TenantDatabase, id: string) =>
-  Effect.zipRight(db.lock(id, "exclusive"), findNodes(db, id));
 
 const chainOf = (nodes: Nodes): Chain => ({
   tail: nodes.at(-1)?.key ?? null,
   length: nodes.length,
 });
 
-const setTail = ({ sql, tenant }: TenantDatabase, id: string, tail: ChainKey) =>
+const setTail = (
+  { sql, tenant }: TenantDatabase,
+  id: string,
+  tail: ChainKey,
+  failedInput: string | null = null,
+) =>
   Effect.flatMap(Clock.currentTimeMillis, (now) =>
     sql`
-      UPDATE sluice_conversations SET tail = ${tail}, updated_at = ${now}
+      UPDATE sluice_conversations SET tail = ${tail}, failed_input = ${failedInput}, updated_at = ${now}
       WHERE tenant = ${tenant} AND id = ${id}`);

@@ -1,10 +1,11 @@
 // The events of a background response are stored so that any process can replay and follow them.
 // The terminal events are not stored, because they can be rebuilt from the response's row.
+// A conversation's turn also keeps the events of its items here, until it has finished.
 import { Clock, Effect } from "effect";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import type { TenantStore } from "../contract.ts";
-import { type QueriesFor, withSharedLock } from "./database.ts";
+import { type QueriesFor, type Query, type TenantDatabase, withSharedLock } from "./database.ts";
 
 type Queries = QueriesFor<TenantStore["events"]>;
 
@@ -46,3 +47,6 @@ export const requestCancel: Queries["requestCancel"] = ({ sql, tenant }, id) =>
   Effect.asVoid(sql`
     UPDATE sluice_responses SET cancelling = 1
     WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL`);
+
+export const removeEvents = ({ sql, tenant }: TenantDatabase, id: string): Query<unknown> =>
+  sql`DELETE FROM sluice_events WHERE tenant = ${tenant} AND response_id = ${id}`;

@@ -63,7 +63,30 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     "CREATE INDEX sluice_approvals_by_response ON sluice_approvals (response_id, tenant)",
     "CREATE INDEX sluice_approvals_by_expiry ON sluice_approvals (expires_at)",
   ],
+  () => [
+    // Paging. See skips.ts for what a node skips to.
+    "ALTER TABLE sluice_links ADD COLUMN skip TEXT",
+    `UPDATE sluice_links AS node SET skip = (
+      WITH RECURSIVE walk (key, place) AS (
+        SELECT node.parent, node.place - 1
+        UNION ALL
+        SELECT l.parent, l.place - 1 FROM walk CROSS JOIN sluice_links l
+        WHERE l.tenant = node.tenant AND l.key = walk.key
+          AND walk.place > (node.place & (node.place - 1)))
+      SELECT key FROM walk WHERE place = (node.place & (node.place - 1)))
+      WHERE place > 0 AND place % 2 = 0`,
+    "DROP INDEX sluice_links_by_item_id",
+    "CREATE INDEX sluice_links_by_item_id ON sluice_links (item_id, tenant, place)",
+    // A response has these two while it runs as a turn of a conversation.
+    "ALTER TABLE sluice_responses ADD COLUMN conversation TEXT",
+    "ALTER TABLE sluice_responses ADD COLUMN inherited INTEGER",
+    `CREATE INDEX sluice_responses_by_conversation ON sluice_responses (conversation, tenant)
+      WHERE conversation IS NOT NULL`,
+    "ALTER TABLE sluice_conversations ADD COLUMN failed_input TEXT",
+  ],
 ];
+
+export const LATEST_FORMAT = String(MIGRATIONS.length);
 
 /** A row of `sluice_meta`, which holds the format version and the seal key. */
 export interface MetaRow {
@@ -90,6 +113,6 @@ export const migrate = (db: Database): Effect.Effect<void, SqlError | NewerForma
     if (pending.length === 0) return;
     for (const statement of pending) yield* sql.unsafe(statement);
     yield* sql`
-      INSERT INTO sluice_meta VALUES ('format', ${String(MIGRATIONS.length)})
+      INSERT INTO sluice_meta VALUES ('format', ${LATEST_FORMAT})
       ON CONFLICT (name) DO UPDATE SET value = excluded.value`;
   }));

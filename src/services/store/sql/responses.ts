@@ -20,7 +20,9 @@ import {
   withReadLock,
   withSharedLock,
 } from "./database.ts";
+import { removeEvents } from "./events.ts";
 import { putMedia, releaseMedia, withHash } from "./media.ts";
+import { readPage } from "./paging.ts";
 
 type Queries = QueriesFor<TenantStore["responses"]>;
 
@@ -37,6 +39,9 @@ interface ResponseRow {
   readonly rounds: string;
   /** The response object as JSON, without its output. */
   readonly body: string;
+  /** While it runs: the conversation that it is a turn of, and how many items it inherited. */
+  readonly conversation: string | null;
+  readonly inherited: number | null;
 }
 
 const RoundsJson = Schema.parseJson(Schema.Array(RoundReport));
@@ -50,7 +55,7 @@ const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: num
   alive_until !== null && alive_until < now;
 
 export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
-  const { response, inherited, input } = start;
+  const { response, inherited, input, appendTo } = start;
   // The inherited history may have been deleted since it was read. If so, store it again.
   const before = (yield* chains.find(db, inherited.key ?? null)) ??
     (yield* chains.append(db, chains.EMPTY, inherited.items, "input"));
@@ -65,6 +70,8 @@ export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
     title: JSON.stringify(titleOf(input) ?? titleOf(inherited.items) ?? ""),
     rounds: "[]",
     body: bodyOf(response),
+    conversation: appendTo?.conversation ?? null,
+    inherited: appendTo?.inherited ?? null,
   }]);
 }, withSharedLock);
 
@@ -88,11 +95,12 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
   const { sql, tenant } = db;
   const { id } = response;
   const body = bodyOf(response);
-  const [row] = yield* sql<Pick<ResponseRow, "tail" | "inputs">>`
+  const [row] = yield* sql<Pick<ResponseRow, "tail" | "inputs" | "inherited">>`
     UPDATE sluice_responses
-    SET alive_until = NULL, body = ${body},
+    SET alive_until = NULL, conversation = NULL, body = ${body},
       rounds = ${Schema.encodeSync(RoundsJson)(rounds)}
-    WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL RETURNING tail, inputs`;
+    WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL
+    RETURNING tail, inputs, inherited`;
   if (row === undefined) {
     // It is not an error if the response was deleted, or if this is a retry of a write that was
     // committed just before its connection was lost.
@@ -102,7 +110,9 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
   const inputs = { tail: row.tail, length: row.inputs };
   const { tail } = yield* chains.append(db, inputs, output, "output");
   yield* sql`UPDATE sluice_responses SET tail = ${tail} WHERE tenant = ${tenant} AND id = ${id}`;
-  if (appendTo) yield* appendTurn(db, appendTo.conversation, tail, appendTo.inherited);
+  if (appendTo) yield* appendTurn(db, appendTo, { tail, inputs: row.inputs });
+  // Nobody can follow a turn that is not in the background. Its events were kept in case it died.
+  if (row.inherited !== null && !response.background) yield* removeEvents(db, id);
   return true;
 }, withSharedLock);
 
@@ -117,6 +127,8 @@ export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
     rounds: Schema.decodeSync(RoundsJson)(row.rounds),
     exchanges: items.flatMap(({ memo }) => memo?.exchanges ?? []),
     abandoned: isAbandoned(row, yield* Clock.currentTimeMillis),
+    ...(row.conversation !== null &&
+      { appendTo: { conversation: row.conversation, inherited: row.inherited ?? 0 } }),
   };
 }, withReadLock);
 
@@ -125,7 +137,9 @@ const FIRST_PAGE: ListCursor = { storedAt: Number.MAX_SAFE_INTEGER, id: "" };
 export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, after = FIRST_PAGE) {
   yield* db.disableSort;
   // `created_at >= 0` lets the query use the partial index `sluice_responses_listed`.
-  const rows = yield* db.sql<Omit<ResponseRow, "tail" | "inputs" | "rounds">>`
+  const rows = yield* db.sql<
+    Pick<ResponseRow, "id" | "created_at" | "alive_until" | "title" | "body">
+  >`
     SELECT id, created_at, alive_until, title, body FROM sluice_responses
     WHERE tenant = ${db.tenant} AND created_at >= 0
       AND (created_at, id) < (${after.storedAt}, ${after.id})
@@ -153,9 +167,7 @@ export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) 
 
 export const inputItems: Queries["inputItems"] = Effect.fnUntraced(function* (db, id, query) {
   const row = yield* findResponse(db, id);
-  if (row === undefined) return undefined;
-  const nodes = yield* chains.readNodes(db, row.tail);
-  return yield* chains.readPage(db, nodes.slice(0, row.inputs), query);
+  return row && (yield* readPage(db, row.tail, query, row.inputs));
 }, withReadLock);
 
 export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
@@ -163,7 +175,7 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   const [row] = yield* sql<Pick<ResponseRow, "tail">>`
       DELETE FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id} RETURNING tail`;
   if (row === undefined) return false;
-  yield* sql`DELETE FROM sluice_events WHERE tenant = ${tenant} AND response_id = ${id}`;
+  yield* removeEvents(db, id);
   yield* approvals.removeForResponse(db, id);
   yield* releaseMedia(db, [id]);
   yield* chains.release(db, row.tail);

@@ -24,6 +24,8 @@ import { findMedia } from "./media.ts";
 import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
 import { makePing } from "./ping.ts";
 import * as responses from "./responses.ts";
+import { progress, renewAll } from "./running.ts";
+import { endsInFailedTurn, runningTurns } from "./turns.ts";
 
 const SWEEP_EVERY = "1 minute";
 
@@ -84,6 +86,8 @@ export const makeStore = Effect.fnUntraced(function* (
   return {
     forTenant: (tenant) => makeTenantStore({ ...db, tenant: escapeName(tenant) }, runQuery, trim),
     sealKey,
+    renewAll: (kind, ids) => runQuery(renewAll(db, kind, ids), db),
+    progress: (ids) => runQuery(progress(db, ids), db),
     ping,
   };
 });
@@ -153,6 +157,8 @@ function makeTenantStore(db: TenantDatabase, runQuery: RunQuery, trim: Query<voi
       item: byId(conversations.item, undefined),
       addItems: byId(afterTrim(conversations.addItems), undefined),
       removeItem: byId(conversations.removeItem, undefined),
+      runningTurns: byId(runningTurns, []),
+      endsInFailedTurn: byId(endsInFailedTurn, false),
     },
     approvals: {
       issue: method(afterTrim(approvals.issue)),

@@ -1,0 +1,4 @@
+import { testFollowers } from "./followers.ts";
+import { sqliteUrl } from "./support.ts";
+
+testFollowers(sqliteUrl);
