@@ -1,8 +1,7 @@
-import { Clock, Effect, Option } from "effect";
+import { Clock, Effect, type Scope } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
-import type { Sealed } from "../../domain/conversation/sealed.ts";
-import { RequestError, type StoreError } from "../../domain/errors.ts";
+import { RequestError, type StoreError, type UnavailableError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
@@ -13,7 +12,7 @@ import { textBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
 import { hasGatewayTools } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { Sealer } from "../../services/sealer.ts";
+import type { Sealer } from "../../services/sealer.ts";
 import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages, loadImages } from "../fit_context/images.ts";
@@ -21,12 +20,13 @@ import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { inOriginalOrder } from "./history/merged_turns.ts";
+import { openSeals } from "./history/open_seals.ts";
 import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
 import { toContext } from "./history/to_context.ts";
 import { checkRequest, withConfigurationUpdates } from "./request.ts";
 import { declareTools, routedBuiltins, type UpstreamSupport } from "./tools/declare.ts";
 
-type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store;
+type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
 
 /** Checks a request, and works out all that its response will need. */
 export const prepare = Effect.fnUntraced(function* (
@@ -34,7 +34,7 @@ export const prepare = Effect.fnUntraced(function* (
   settings: Settings,
   caller: Caller = {},
   findUnstored?: FindUnstored,
-): Effect.fn.Return<PreparedRequest, RequestError | StoreError, Services> {
+): Effect.fn.Return<PreparedRequest, RequestError | StoreError | UnavailableError, Services> {
   const request = yield* checkRequest(body, settings.limits);
   const tenant = caller.tenant ?? DEFAULT_TENANT;
   const route = yield* (yield* Upstream).route(request.model, tenant);
@@ -46,7 +46,7 @@ export const prepare = Effect.fnUntraced(function* (
   const history = yield* loadHistory(request, store, findUnstored);
   const all = [...history.inherited.items, ...history.input];
   const items = all.map(({ item }) => item);
-  const open = cachedOpen(yield* Sealer, tenant);
+  const open = yield* openSeals(tenant, items);
   const { upstream } = route;
   const restored = restoreHistory(inOriginalOrder(all), { open, upstream });
   const thread = threadOf(request, items, restored);
@@ -119,15 +119,6 @@ const listedLabel = (piece: HistoryPiece): ReadonlyArray<string> =>
   piece._tag === "Item" && piece.item.type === "mcp_list_tools"
     ? [asString(piece.item.server_label)]
     : [];
-
-/** Opens each sealed item once, however often it is sent or asked for. */
-const cachedOpen = (sealer: Sealer["Type"], tenant: string) => {
-  const opened = new Map<string, Sealed | undefined>();
-  return (blob: string) => {
-    if (!opened.has(blob)) opened.set(blob, Option.getOrUndefined(sealer.open(tenant, blob)));
-    return opened.get(blob);
-  };
-};
 
 /** The key that tells this conversation from the tenant's others. It is carried in ids. */
 const threadOf = (request: ResponseRequest, items: ReadonlyArray<JsonObject>, pieces: Pieces) => {
