@@ -68,6 +68,15 @@ export async function startMcp(
   });
 }
 
+/** An `intercept` that answers `tools/list` with `pageAt(0)`, `pageAt(1)` and so on for ever. */
+export const endlessListing = (pageAt) => (_, response, body) => {
+  if (body?.method !== "tools/list") return false;
+  const n = parseInt(body.params?.cursor ?? "0");
+  const result = { nextCursor: `${n + 1}`, ...pageAt(n + 1) };
+  return response.writeHead(200, { "content-type": "application/json" })
+    .end(JSON.stringify({ jsonrpc: "2.0", id: body.id, result }));
+};
+
 /** The config of a stdio server with the tools in stdio_server.js. */
 export const stdioServer = (fields = {}) => ({
   command: process.execPath,

@@ -71,6 +71,7 @@ export const connectTransport = Effect.fnUntraced(function* (
     try: () => {
       const connecting = client.connect(transport, { timeout: MAX_TIMER_MILLIS });
       ignoreHandlerErrors(transport);
+      limitServerRequests(transport);
       return connecting;
     },
     catch: (cause) => {
@@ -142,6 +143,26 @@ const ignoreHandlerErrors = (transport: Transport): void => {
       // No request was waiting for this message.
     }
   };
+};
+
+const MAX_UNSENT_ANSWERS = 16;
+
+/**
+ * The SDK answers each request from a server, such as a ping. Those answers would pile up if the
+ * server sent requests without end and took no answers, so then its requests are ignored.
+ */
+const limitServerRequests = (transport: Transport): void => {
+  const [handler, send] = [transport.onmessage, transport.send.bind(transport)];
+  let unsent = 0;
+  transport.onmessage = (message) => {
+    if ("method" in message && "id" in message) {
+      if (unsent >= MAX_UNSENT_ANSWERS) return;
+      unsent++;
+    }
+    handler?.(message);
+  };
+  transport.send = (message, options) =>
+    "method" in message ? send(message, options) : send(message, options).finally(() => unsent--);
 };
 
 const classifySdkError = (cause: unknown, closeReason: string | undefined): McpError => {

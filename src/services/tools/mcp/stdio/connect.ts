@@ -89,8 +89,9 @@ class StdioTransport implements Transport {
       return Promise.reject(new McpError({ reason: "Undelivered", message: this.crash }));
     }
     // If the write fails, the process has ended, and its exit fails the request with the reason.
-    this.#child?.stdin?.write(`${stringifyJson(message)}\n`);
-    return Promise.resolve();
+    return new Promise((resolve) => {
+      this.#child?.stdin?.write(`${stringifyJson(message)}\n`, () => resolve());
+    });
   }
 
   close(): Promise<void> {
