@@ -29,6 +29,12 @@ type Ids = ReadonlyArray<string>;
 type Items = ReadonlyArray<HistoryItem>;
 type Metadata = Conversation["metadata"];
 
+/** Asks for items without their content, which Sluice then loads as it needs it. It may be ignored. */
+type KeysOnly = "keys";
+
+/** All of an item, the item with its long texts cut short, or only its `memo`. */
+export type ItemPart = "whole" | "outline" | "memo";
+
 export interface StoreService {
   /** One tenant's data. No other tenant's can be reached through it. */
   readonly forTenant: (tenant: string) => TenantStore;
@@ -67,7 +73,7 @@ export interface TenantStore {
       after?: ListCursor,
     ) => StoreEffect<ReadonlyArray<ListedResponse>>;
     /** The history that a later response inherits from this one, in a fixed number of queries. */
-    readonly history: (id: string) => Lookup<History | "Running">;
+    readonly history: (id: string, only?: KeysOnly) => Lookup<History | "Running">;
     /** A page of the items before its output, including those that it inherited. */
     readonly inputItems: (id: string, query: PageQuery) => Lookup<Page | "UnknownAfter">;
     /** Also deletes the items and media that nothing else needs. False if it was not found. */
@@ -86,7 +92,7 @@ export interface TenantStore {
     readonly get: (id: string) => Lookup<Conversation>;
     readonly update: (id: string, metadata: Metadata) => Lookup<Conversation>;
     readonly remove: (id: string) => StoreEffect<boolean>;
-    readonly history: (id: string) => Lookup<History>;
+    readonly history: (id: string, only?: KeysOnly) => Lookup<History>;
     readonly items: (id: string, query: PageQuery) => Lookup<Page | "UnknownAfter">;
     readonly item: (id: string, itemId: string) => Lookup<JsonObject>;
     /** Adds all of the items, or none if one of them is already there. */
@@ -122,7 +128,9 @@ export interface TenantStore {
     readonly recordOutcome: (exchange: Exchange) => StoreEffect;
   };
   /** Finds items in any response or conversation, in the form that the model is to see. */
-  readonly findItems: (ids: Ids) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
+  readonly findItems: (ids: Ids, only?: KeysOnly) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
+  /** @internal Finds items by their keys. Without it, a history is read whole and all at once. */
+  readonly loadItems?: (keys: Ids, part: ItemPart) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
   readonly findMedia: (ids: Ids) => StoreEffect<ReadonlyMap<string, Media>>;
 }
 

@@ -68,9 +68,9 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   return row !== undefined;
 }, withExclusiveLock);
 
-export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
+export const history: Queries["history"] = Effect.fnUntraced(function* (db, id, only) {
   const row = yield* findConversation(db, id);
-  return row && (yield* chains.read(db, row.tail, "model"));
+  return row && (yield* chains.read(db, row.tail, only ?? "model"));
 }, withReadLock);
 
 export const items: Queries["items"] = Effect.fnUntraced(function* (db, id, query) {

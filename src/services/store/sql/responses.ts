@@ -159,10 +159,10 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
   });
 }, withReadLock);
 
-export const history: Queries["history"] = Effect.fnUntraced(function* (db, id) {
+export const history: Queries["history"] = Effect.fnUntraced(function* (db, id, only) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
-  return row.alive_until === null ? yield* chains.read(db, row.tail, "model") : "Running";
+  return row.alive_until === null ? yield* chains.read(db, row.tail, only ?? "model") : "Running";
 }, withReadLock);
 
 export const inputItems: Queries["inputItems"] = Effect.fnUntraced(function* (db, id, query) {

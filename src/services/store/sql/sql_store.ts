@@ -19,6 +19,7 @@ import {
 } from "./database.ts";
 import * as events from "./events.ts";
 import { removeExpired, trimToSize } from "./expiry.ts";
+import { type ItemLoader, makeItemLoader } from "./item_loader.ts";
 import { findItems } from "./items.ts";
 import { findMedia } from "./media.ts";
 import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
@@ -83,8 +84,10 @@ export const makeStore = Effect.fnUntraced(function* (
     );
   }
   const trim = maxSize === undefined ? Effect.void : trimToSize(db, maxSize);
+  const loadItems = makeItemLoader();
   return {
-    forTenant: (tenant) => makeTenantStore({ ...db, tenant: escapeName(tenant) }, runQuery, trim),
+    forTenant: (tenant) =>
+      makeTenantStore({ ...db, tenant: escapeName(tenant) }, { runQuery, trim, loadItems }),
     sealKey,
     renewAll: (kind, ids) => runQuery(renewAll(db, kind, ids), db),
     progress: (ids) => runQuery(progress(db, ids), db),
@@ -110,7 +113,14 @@ type RunQuery = <A>(query: Query<A>, db: Database) => Effect.Effect<A, StoreErro
 
 type Operation<Args extends Array<unknown>, A> = (db: TenantDatabase, ...args: Args) => Query<A>;
 
-function makeTenantStore(db: TenantDatabase, runQuery: RunQuery, trim: Query<void>): TenantStore {
+/** What all the tenants of a store have in common. */
+interface Shared {
+  readonly runQuery: RunQuery;
+  readonly trim: Query<void>;
+  readonly loadItems: ItemLoader;
+}
+
+function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shared): TenantStore {
   const method = <Args extends Array<unknown>, A>(f: Operation<Args, A>) => (...args: Args) =>
     runQuery(Effect.suspend(() => f(db, ...args)), db);
 
@@ -125,9 +135,11 @@ function makeTenantStore(db: TenantDatabase, runQuery: RunQuery, trim: Query<voi
       isPlainId(id) ? f(db, id, ...args) : Effect.succeed(notFound)
     );
 
-  const byIds = <A>(f: Operation<[ReadonlyArray<string>], ReadonlyMap<string, A>>) =>
-    method((db, ids: ReadonlyArray<string>) =>
-      ids.length === 0 ? Effect.succeed(new Map<string, A>()) : withReadLock(f(db, ids), db)
+  const byIds = <Args extends Array<unknown>, A>(
+    f: Operation<[ReadonlyArray<string>, ...Args], ReadonlyMap<string, A>>,
+  ) =>
+    method<[ReadonlyArray<string>, ...Args], ReadonlyMap<string, A>>((db, ids, ...args) =>
+      ids.length === 0 ? Effect.succeed(new Map()) : withReadLock(f(db, ids, ...args), db)
     );
 
   return {
@@ -171,6 +183,7 @@ function makeTenantStore(db: TenantDatabase, runQuery: RunQuery, trim: Query<voi
       recordOutcome: method(approvals.recordOutcome),
     },
     findItems: byIds(findItems),
+    loadItems: method(loadItems),
     findMedia: byIds(findMedia),
   };
 }

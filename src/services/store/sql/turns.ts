@@ -26,6 +26,7 @@ export const endsInFailedTurn: Queries["endsInFailedTurn"] = Effect.fnUntraced(
       SELECT failed_input FROM sluice_conversations
       WHERE tenant = ${tenant} AND id = ${id} AND tail = ${history.key ?? ""}`;
     return row?.failed_input != null &&
-      row.failed_input === inputKey(input.map((entry) => encodeItem(entry).key));
+      row.failed_input ===
+        inputKey(input.map((entry) => entry.partial?.key ?? encodeItem(entry).key));
   },
 );
