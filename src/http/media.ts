@@ -1,5 +1,5 @@
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
-import { Effect, Option, Stream } from "effect";
+import { Effect, Option } from "effect";
 import { notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { extensionOf } from "../services/media/extension.ts";
@@ -20,7 +20,7 @@ export const getMedia = Effect.gen(function* () {
   }
   const { ref: { mimeType, size }, bytes } = found;
   const disposition = SAFE_TO_DISPLAY.test(mimeType) ? "inline" : "attachment";
-  return HttpServerResponse.stream(bytes, {
+  const options = {
     contentType: mimeType === "text/plain" ? "text/plain; charset=utf-8" : mimeType,
     contentLength: size,
     headers: {
@@ -30,7 +30,10 @@ export const getMedia = Effect.gen(function* () {
       "referrer-policy": "no-referrer",
       "cache-control": "private, max-age=3600, immutable",
     },
-  });
+  };
+  return bytes instanceof Uint8Array
+    ? HttpServerResponse.uint8Array(bytes, options)
+    : HttpServerResponse.stream(bytes, options);
 });
 
 const findMedia = Effect.fnUntraced(function* (tenant: string, id: string) {
@@ -39,6 +42,6 @@ const findMedia = Effect.fnUntraced(function* (tenant: string, id: string) {
   const stored = (yield* (yield* Store).forTenant(tenant).findMedia([id])).get(id);
   return stored && {
     ref: { id, mimeType: stored.mimeType, size: stored.bytes.length },
-    bytes: Stream.succeed(stored.bytes),
+    bytes: stored.bytes,
   };
 });

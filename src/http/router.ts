@@ -9,13 +9,17 @@ import { responsesApi } from "./apis/responses/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { getMedia } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
-import { corsHeaders, preflight } from "./transport/auth.ts";
+import { chargeToCaller, corsHeaders, preflight } from "./transport/auth.ts";
 import { type Handler, observeRequest } from "./transport/observe.ts";
+import { withWriteDeadline } from "./transport/response_body.ts";
 
-/** What every route gets: errors in OpenAI's shape, CORS headers, a request id and a log line. */
+/**
+ * What every route gets: its tenant's share of memory, a deadline for writes, errors in OpenAI's
+ * shape, CORS headers, a request id and a log line.
+ */
 export const withMiddleware = <R>(handler: HttpApp.Default<GatewayError, R>): Handler<R | Config> =>
   observeRequest(Effect.gen(function* () {
-    const response = yield* respondToErrors(handler);
+    const response = yield* respondToErrors(chargeToCaller(withWriteDeadline(handler)));
     const { method } = yield* HttpServerRequest.HttpServerRequest;
     // A web handler closes a request's scope when its stream ends, and never reads one for HEAD.
     const sent = method === "HEAD" && response.body._tag === "Stream"

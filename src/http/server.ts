@@ -10,11 +10,14 @@ import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import { Config } from "../services/config.ts";
 import { app, withMiddleware } from "./router.ts";
-import { sendDirectly } from "./transport/sse.ts";
+import { sendDirectly } from "./transport/response_body.ts";
 import { serveUpgrades, WebSocketOnlyMessage } from "./transport/websocket/upgrade.ts";
 
 /** Longer than clients and proxies keep a socket, so that they are the ones to close it. */
 const KEEP_ALIVE_MILLIS = 75_000;
+
+/** Node's own limit of 5 minutes would cut off an upload that is slow but steady. */
+const MAX_UPLOAD_MILLIS = 3_600_000;
 
 /** Serves the gateway on its configured address until the scope closes. Returns its URL. */
 export const serveHttp: Effect.Effect<string, ConfigError, GatewayServices | Scope.Scope> = Effect
@@ -46,7 +49,11 @@ export const listen = (
   Effect.map(bind(handler, host, port), ({ url }) => url);
 
 const bind = Effect.fnUntraced(function* (handler: RequestListener, host: string, port: number) {
-  const options = { keepAliveTimeout: KEEP_ALIVE_MILLIS, IncomingMessage: WebSocketOnlyMessage };
+  const options = {
+    keepAliveTimeout: KEEP_ALIVE_MILLIS,
+    requestTimeout: MAX_UPLOAD_MILLIS,
+    IncomingMessage: WebSocketOnlyMessage,
+  };
   const server = createServer(options, handler);
   const open = Effect.async<void, ConfigError>((resume) => {
     server.on("error", (cause: NodeJS.ErrnoException) => {

@@ -117,6 +117,10 @@ export const terminalEvents = (response: ResponseObject): ReadonlyArray<Unnumber
   return error === null ? [last] : [errorEvent(error), last];
 };
 
+export const isTerminal = (event: ResponseEvent | undefined): boolean =>
+  event?.type === "response.completed" || event?.type === "response.incomplete" ||
+  event?.type === "response.failed";
+
 export const errorEvent = (error: WireError): UnnumberedEvent => {
   const { code, message, param } = error;
   return { type: "error", code, message, param, error };

@@ -7,6 +7,7 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { RequestError } from "../../domain/errors.ts";
 import type { HeaderMap } from "../../domain/headers.ts";
 import { quote } from "../../domain/text.ts";
+import { withNewAccount } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 import { addToRequestLog } from "../../services/telemetry/logging.ts";
 import type { RequestServices } from "./request.ts";
@@ -25,6 +26,15 @@ export const authenticate: Effect.Effect<Required<Caller>, RequestError, Request
     return { tenant, headers, baseUrl: baseUrl?.origin ?? "" };
   });
 
+/** Counts the memory that a handler holds for its caller's tenant. It refuses no caller. */
+export const chargeToCaller = Effect.fnUntraced(function* <A, E, R>(
+  handler: Effect.Effect<A, E, R>,
+): Effect.fn.Return<A, E, R | HttpServerRequest.HttpServerRequest | Config> {
+  const { headers } = yield* HttpServerRequest.HttpServerRequest;
+  const tenant = findTenant(offeredKey(headers.authorization), (yield* Config).apiKeys);
+  return yield* withNewAccount(tenant ?? DEFAULT_TENANT)(handler);
+});
+
 const baseUrlOf = ({ originalUrl, headers }: HttpServerRequest.HttpServerRequest): URL | null => {
   // A web `Request` has a whole URL. Node has only the path.
   if (!originalUrl.startsWith("/")) return URL.parse(originalUrl);
@@ -40,13 +50,21 @@ const checkOrigin = (origin: string | undefined, own: URL | null, allowed: Reado
 
 const hash = (key: string) => createHash("sha256").update(key).digest();
 
-const tenantOfKey = (authorization: string | undefined, keys: Settings["apiKeys"]) => {
-  const offered = /^bearer +(\S+)/i.exec(authorization ?? "")?.[1];
+const offeredKey = (authorization = "") => /^bearer +(\S+)/i.exec(authorization)?.[1];
+
+const findTenant = (offered: string | undefined, keys: Settings["apiKeys"]) => {
+  if (offered === undefined) return undefined;
   // Hashes have one length, and every key is compared, so the time taken reveals nothing.
-  const offeredHash = hash(offered ?? "");
+  const offeredHash = hash(offered);
   const [match] = Object.entries(keys)
     .filter(([, key]) => timingSafeEqual(offeredHash, hash(Redacted.value(key))));
-  if (match) return Effect.succeed(match[0]);
+  return match?.[0];
+};
+
+const tenantOfKey = (authorization: string | undefined, keys: Settings["apiKeys"]) => {
+  const offered = offeredKey(authorization);
+  const tenant = findTenant(offered, keys);
+  if (tenant !== undefined) return Effect.succeed(tenant);
   const message = offered === undefined
     ? "No API key was provided. Send one as 'Authorization: Bearer KEY'."
     : "Incorrect API key provided.";

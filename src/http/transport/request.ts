@@ -2,7 +2,7 @@
 import { IncomingMessage } from "node:http";
 import { Readable } from "node:stream";
 import { HttpServerRequest } from "@effect/platform";
-import { Effect, Option, Schema, type Scope, Stream } from "effect";
+import { Effect, Fiber, Option, Schema, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
 import { parseJsonOrThrow } from "../../domain/json.ts";
 import {
@@ -22,6 +22,8 @@ import {
 } from "../../services/admission/in_flight.ts";
 import { type Decompress, decompressorsFor } from "../../services/compression/mod.ts";
 import { Config } from "../../services/config.ts";
+import { awaitWithin } from "../../services/fibers.ts";
+import { CHECK_UPLOAD_EVERY, watchUpload } from "./deadlines.ts";
 
 /**
  * How long the rest of a refused body is read and thrown away. Closing a socket with unread data
@@ -56,13 +58,14 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
     if (Number(length) > requestSize) return yield* bodyTooLarge(requestSize);
     const decompressors = decompressorsFor(encoding);
     if (decompressors === undefined) return yield* unsupportedEncoding(encoding);
-    // The declared length is checked but not reserved, or a few idle sockets could take all memory.
-    if (Number(length) > inFlight.limit - inFlight.used()) return yield* overBudget(inFlight);
-
     const reservation = yield* scopedReservation;
-    let bytes = Number(length) <= SMALL_BODY && hasReliableLength(request)
-      ? Buffer.from(yield* Effect.mapError(request.arrayBuffer, cutOff))
-      : yield* readBytes(request.stream, requestSize, reservation);
+    if (!reservation.tryReserve(Number(length) || 0)) return yield* overBudget(inFlight);
+    // The declared length does not stay reserved, or a few idle sockets could take all memory.
+    reservation.release();
+
+    let bytes = yield* Number(length) <= SMALL_BODY && hasReliableLength(request)
+      ? readSmallBody(request)
+      : readBytes(request.stream, requestSize, reservation);
     for (const decompress of decompressors) {
       bytes = yield* decompressBody(bytes, decompress, encoding, reservation);
     }
@@ -98,6 +101,30 @@ export const parseJsonBody = Effect.fnUntraced(
   },
 );
 
+/**
+ * Fails if the upload stalls. It is then left to the scope to stop `read`, because that closes the
+ * connection, and the client is yet to be told why.
+ */
+const untilStalled = Effect.fnUntraced(
+  function* <A>(read: Effect.Effect<A, BodyError, Scope.Scope>, received: () => number) {
+    const reading = yield* Effect.forkScoped(Effect.either(read));
+    // Nearly every body has arrived by the first check, and this wait is cheaper than a race.
+    const exit = (yield* awaitWithin(reading, CHECK_UPLOAD_EVERY)) ??
+      (yield* Effect.raceFirst(Fiber.await(reading), watchUpload(received)));
+    return yield* Effect.flatten(exit);
+  },
+);
+
+const readSmallBody = (request: HttpServerRequest.HttpServerRequest) => {
+  const { socket } = request.source as IncomingMessage;
+  const before = socket.bytesRead;
+  const read = Effect.mapBoth(request.arrayBuffer, {
+    onSuccess: (bytes): Uint8Array => Buffer.from(bytes),
+    onFailure: cutOff,
+  });
+  return untilStalled(read, () => socket.bytesRead - before);
+};
+
 const readBytes = Effect.fnUntraced(
   function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, reservation: Reservation) {
     const pull = yield* Stream.toPull(body);
@@ -108,20 +135,24 @@ const readBytes = Effect.fnUntraced(
     );
     const pieces: Array<Uint8Array> = [];
     let size = 0;
-    for (let chunk = yield* next; Option.isSome(chunk); chunk = yield* next) {
-      for (const piece of chunk.value) {
-        pieces.push(piece);
-        size += piece.length;
+    const readAll = Effect.gen(function* () {
+      for (let chunk = yield* next; Option.isSome(chunk); chunk = yield* next) {
+        for (const piece of chunk.value) {
+          pieces.push(piece);
+          size += piece.length;
+        }
+        if (size > limit || !reservation.tryReserve(size)) {
+          // Free the memory now, so that other bodies that are still arriving can finish.
+          reservation.release();
+          pieces.length = 0;
+          const discard = Effect.interruptible(Effect.forever(pull));
+          yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
+          return yield* size > limit ? bodyTooLarge(limit) : overBudget(yield* InFlight);
+        }
       }
-      if (size > limit || !reservation.tryReserve(size)) {
-        // Free the memory now, so that other bodies that are still arriving can finish.
-        reservation.release();
-        pieces.length = 0;
-        const discard = Effect.interruptible(Effect.forever(pull));
-        yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
-        return yield* size > limit ? bodyTooLarge(limit) : overBudget(yield* InFlight);
-      }
-    }
+    });
+    // The pieces are not the fiber's result, which would keep the body until the response ends.
+    yield* untilStalled(readAll, () => size);
     return Buffer.concat(pieces.splice(0));
   },
 );

@@ -1,17 +1,13 @@
 // Server-sent events, with backpressure and keep-alives.
-import type { ServerResponse } from "node:http";
-import { HttpServerRequest, HttpServerResponse } from "@effect/platform";
-import * as NodeHttpServerRequest from "@effect/platform-node/NodeHttpServerRequest";
-import { Deferred, Effect, Mailbox, type Scope, Stream } from "effect";
+import { HttpServerResponse } from "@effect/platform";
+import { Deferred, Effect, type Scope } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import { stringifyJson } from "../../domain/json.ts";
 import { awaitWithin, makeIdleTimer } from "../../services/fibers.ts";
+import { streamOf, type Write } from "./response_body.ts";
 
-/** Writes text, and completes when the client is ready for more. */
-type Write = (text: string) => Effect.Effect<void>;
-
-/** Writes a whole response body. */
-type BodyWriter<E = never> = (write: Write) => Effect.Effect<void, E>;
+/** Writes frames, and waits for a slow client. No keepalive follows those that are `last`. */
+type WriteFrames = (frames: string, last?: boolean) => Effect.Effect<void>;
 
 /** The frames that an API sends beside its events. */
 export interface SseFormat {
@@ -36,7 +32,7 @@ export const sseFrame = (event: { readonly type: string }): string =>
  * frame, so that a failure before then is still an HTTP status.
  */
 export const sseResponse = Effect.fnUntraced(function* (
-  writeFrames: BodyWriter<GatewayError>,
+  writeFrames: (write: WriteFrames) => Effect.Effect<void, GatewayError>,
   format: SseFormat,
   start: "now" | "withFirstEvent" = "withFirstEvent",
 ): Effect.fn.Return<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> {
@@ -49,9 +45,18 @@ export const sseResponse = Effect.fnUntraced(function* (
     Deferred.unsafeDone(started, Effect.void);
     return Effect.flatMap(output, (ready) => (send = ready)(text));
   };
-  const write: Write = (text) => {
+  // A write that is waiting may be half done, and a keepalive would land inside its frame.
+  let mayKeepAlive = true;
+  const write: WriteFrames = (frames, last = false) => {
     idle.touch();
-    return send(text);
+    const ready = send(frames);
+    const isDone = ready === Effect.void;
+    mayKeepAlive = isDone && !last;
+    return isDone ? ready : Effect.map(ready, () => void (mayKeepAlive = !last));
+  };
+  const writeKeepalive = () => {
+    idle.touch();
+    return mayKeepAlive ? send(format.keepalive) : Effect.void;
   };
 
   // Node sends no headers until there is something to write.
@@ -60,8 +65,8 @@ export const sseResponse = Effect.fnUntraced(function* (
       Effect.zipRight(writeFrames(write)),
       Effect.onError((cause) => Deferred.failCause(started, cause)),
       // Without an error frame, the SDKs would take a stream that broke off for a complete one.
-      Effect.catchAll((error) => write(format.error(error))),
-      Effect.flatMap(() => write(format.done)),
+      Effect.catchAll((error) => write(format.error(error), true)),
+      Effect.flatMap(() => write(format.done, true)),
       Effect.forkScoped,
     );
   yield* Deferred.await(started);
@@ -71,7 +76,7 @@ export const sseResponse = Effect.fnUntraced(function* (
     (ended) =>
       ended
         ? Effect.void
-        : Effect.zipRight(idle.left() > 0 ? Effect.void : write(format.keepalive), keepAlive),
+        : Effect.zipRight(idle.left() > 0 ? Effect.void : writeKeepalive(), keepAlive),
   );
   const body = streamOf((ready) => Effect.zipRight(Deferred.succeed(output, ready), keepAlive));
   return HttpServerResponse.stream(body, {
@@ -79,44 +84,3 @@ export const sseResponse = Effect.fnUntraced(function* (
     headers: { "cache-control": "no-cache, no-transform", "x-accel-buffering": "no" },
   });
 });
-
-/** How many writes are queued for a slow client before the writer has to wait. */
-const MAX_QUEUED_WRITES = 2;
-
-const WRITER = Symbol("writer");
-
-/** A body that any server can read as a Stream. It also carries its writer, for `sendDirectly`. */
-const streamOf = (writer: BodyWriter): Stream.Stream<Uint8Array> => {
-  const stream = Stream.unwrapScoped(Effect.gen(function* () {
-    const queue = yield* Mailbox.make<Uint8Array>(MAX_QUEUED_WRITES);
-    yield* Effect.forkScoped(Mailbox.into(writer((text) => queue.offer(Buffer.from(text))), queue));
-    return Mailbox.toStream(queue);
-  }));
-  return Object.assign(stream, { [WRITER]: writer });
-};
-
-/**
- * Writes an `sseResponse` straight to Node's socket, which saves each write a queue and a second
- * fiber. The server then sees that the response has ended. Other responses are left to the server.
- */
-export const sendDirectly = (
-  { status, headers, body }: HttpServerResponse.HttpServerResponse,
-): Effect.Effect<void, never, HttpServerRequest.HttpServerRequest> =>
-  Effect.flatMap(HttpServerRequest.HttpServerRequest, (request) => {
-    const writer = body._tag === "Stream" && (body.stream as { [WRITER]?: BodyWriter })[WRITER];
-    if (!writer) return Effect.void;
-    const response = NodeHttpServerRequest.toServerResponse(request).writeHead(status, headers);
-    // End it even if the client has left, or the server would try to send a second status.
-    const end = Effect.sync(() => response.end());
-    return Effect.ensuring(Effect.interruptible(writer(writeTo(response))), end);
-  });
-
-const writeTo = (response: ServerResponse): Write => {
-  const drained = Effect.unsafeMakeLatch();
-  response.on("drain", () => drained.unsafeOpen());
-  return (text) => {
-    if (response.write(text)) return Effect.void;
-    drained.unsafeClose();
-    return drained.await;
-  };
-};

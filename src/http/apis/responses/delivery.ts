@@ -3,7 +3,7 @@ import { HttpServerResponse } from "@effect/platform";
 import { Effect, Fiber, Schedule, type Scope, Stream } from "effect";
 import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
 import { stringifyJson } from "../../../domain/json.ts";
-import { errorEvent, type ResponseEvent } from "../../../domain/responses/events.ts";
+import { errorEvent, isTerminal, type ResponseEvent } from "../../../domain/responses/events.ts";
 import {
   finalResponse,
   type ForEachBatch,
@@ -27,7 +27,11 @@ export const streamingResponse = (
   start?: "now" | "withFirstEvent",
 ): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> => {
   const encode = makeEventEncoder();
-  return sseResponse((write) => forEachBatch((batch) => write(encode(batch))), SSE_FORMAT, start);
+  return sseResponse(
+    (write) => forEachBatch((batch) => write(encode(batch), isTerminal(batch.at(-1)))),
+    SSE_FORMAT,
+    start,
+  );
 };
 
 type DeltaEvent = Extract<ResponseEvent, { readonly delta: string }> & {

@@ -13,6 +13,8 @@ const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerRespon
     headers: {
       ...(retryAfter !== undefined && { "retry-after": retryAfter }),
       ...(status === 401 && { "www-authenticate": "Bearer" }),
+      // The rest of a stalled body may never come, so the connection cannot be used again.
+      ...(error.code === "request_timeout" && { connection: "close" }),
       // The retry then takes a new connection, which a balancer can give to another replica.
       ...(error.code === "shutting_down" && { connection: "close" }),
     },

@@ -1,15 +1,27 @@
 // A WebSocket connection on Node, built on `ws`. The one in @effect/platform-node has no
 // backpressure, no pings and a fixed size limit.
 import type { IncomingMessage } from "node:http";
-import { Deferred, Effect, Mailbox, Option, Schedule, type Scope } from "effect";
+import {
+  Deferred,
+  Effect,
+  type Fiber,
+  FiberId,
+  FiberSet,
+  Mailbox,
+  Option,
+  Schedule,
+  type Scope,
+} from "effect";
 import { WebSocket, WebSocketServer } from "ws";
-import { RequestError } from "../../../domain/errors.ts";
+import { type GatewayError, RequestError } from "../../../domain/errors.ts";
 import { formatSize } from "../../../domain/text.ts";
 import { InFlight, overBudget, scopedReservation } from "../../../services/admission/in_flight.ts";
 import { Config } from "../../../services/config.ts";
 import { makeIdleTimer, runDetached } from "../../../services/fibers.ts";
+import { watchUpload } from "../deadlines.ts";
 import { tooLarge } from "../request.ts";
 import { type FormatError, GOING_AWAY, type WebSocketConnection } from "./connection.ts";
+import { makeSender } from "./sender.ts";
 
 const PING_INTERVAL = "30 seconds";
 const IDLE_TIMEOUT = "2 minutes";
@@ -24,6 +36,7 @@ const SMALL_MESSAGE = 128 * 1024;
 const CONTROL_HEADER_SIZE = 6;
 
 // Close codes.
+const POLICY_VIOLATION = 1008;
 const TOO_BIG = 1009;
 const TRY_LATER = 1013;
 
@@ -43,16 +56,29 @@ export const nodeConnection = (
     const ws = yield* handshake(request, (yield* Config).limits.requestSize, formatError);
     const disconnect = () => Deferred.unsafeDone(disconnected, Effect.void);
 
+    const sender = yield* makeSender(ws, socket);
+    // Half a message cannot be skipped, so refusing one ends the connection.
+    const refuse = (error: GatewayError, closeCode: number) => {
+      if (!sender.isMidMessage()) ws.send(formatError(error));
+      ws.close(closeCode);
+      ws.pause();
+      disconnect();
+    };
+
     let unread = 0;
+    const fork = yield* FiberSet.makeRuntime<Config>();
+    const refuseIfStalled = Effect.flip(watchUpload(() => unread)).pipe(
+      Effect.map((error) => refuse(error, POLICY_VIOLATION)),
+      Effect.interruptible,
+    );
+    let watching: Fiber.RuntimeFiber<void> | undefined;
     const addUnread = (bytes: number) => {
       unread = Math.max(unread + bytes, 0);
       reservation.release();
-      if (reservation.tryReserve(unread) || unread <= SMALL_MESSAGE) return;
-      // Half a message cannot be skipped.
-      ws.send(formatError(overBudget(inFlight)));
-      ws.close(TRY_LATER);
-      ws.pause();
-      disconnect();
+      const fits = reservation.tryReserve(unread);
+      if (unread <= SMALL_MESSAGE) return;
+      if (fits) watching ??= fork(refuseIfStalled);
+      else refuse(overBudget(inFlight), TRY_LATER);
     };
     const onControlFrame = (payload: Buffer) => addUnread(-payload.length - CONTROL_HEADER_SIZE);
     socket.prependListener("data", (bytes: Buffer) => addUnread(bytes.length));
@@ -61,6 +87,8 @@ export const nodeConnection = (
     ws.on("ping", onControlFrame).on("pong", onControlFrame).on("error", disconnect);
     ws.on("message", (data: Buffer, isBinary) => {
       addUnread(-unread);
+      watching?.unsafeInterruptAsFork(FiberId.none);
+      watching = undefined;
       if (ws.readyState !== WebSocket.OPEN) return;
       ws.pause();
       inbox.unsafeOffer(isBinary ? null : data.toString());
@@ -88,15 +116,8 @@ export const nodeConnection = (
         if (Option.contains(waiting, 0)) ws.resume();
         return yield* Effect.orDie(inbox.take);
       }),
-      send: (texts) =>
-        Effect.async((resume) => {
-          const onSent = () => resume(Effect.void);
-          if (texts.length === 0) onSent();
-          socket.cork();
-          texts.forEach((text, i) => ws.send(text, i === texts.length - 1 ? onSent : undefined));
-          socket.uncork();
-        }),
-      disconnected: Effect.race(disconnected, idle.elapsed),
+      send: sender.send,
+      disconnected: Effect.raceAll([disconnected, idle.elapsed, sender.stalled]),
     } satisfies WebSocketConnection;
   }).pipe(Effect.uninterruptible);
 

@@ -1,13 +1,13 @@
 // WebSocket mode: one socket carries many responses, each started by a `response.create` message.
 import { type HttpApp, HttpServerRequest, HttpServerResponse } from "@effect/platform";
-import { Deferred, Effect, ExecutionStrategy, Exit, Option, Scope } from "effect";
+import { Deferred, Effect, ExecutionStrategy, Exit, Fiber, Option, Scope } from "effect";
 import type { Caller } from "../../../../domain/caller.ts";
 import { codeOf, type GatewayError, RequestError } from "../../../../domain/errors.ts";
-import type { ResponseEvent } from "../../../../domain/responses/events.ts";
+import { isTerminal, type ResponseEvent } from "../../../../domain/responses/events.ts";
 import { Gateway, type GatewayServices } from "../../../../pipeline/gateway/mod.ts";
 import type { ForEachBatch } from "../../../../pipeline/gateway/open_response.ts";
 import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
-import { scopedReservation } from "../../../../services/admission/in_flight.ts";
+import { scopedReservation, withNewAccount } from "../../../../services/admission/in_flight.ts";
 import { makeIdleTimer } from "../../../../services/fibers.ts";
 import { authenticate } from "../../../transport/auth.ts";
 import { observeMessage } from "../../../transport/observe.ts";
@@ -105,7 +105,7 @@ const runSession = Effect.fnUntraced(
     });
     yield* Effect.forkScoped(Effect.delay(Deferred.fail(draining, EXPIRED), MAX_LIFETIME));
     yield* connection.receive.pipe(
-      Effect.flatMap(accept),
+      Effect.flatMap((text) => withNewAccount(caller.tenant)(accept(text))),
       sendErrorsTo(undefined),
       Effect.forever,
       Effect.forkScoped,
@@ -134,7 +134,7 @@ const runResponse = (
       return connection.send(batch.map((event) => eventMessage(event, lane)));
     };
     // An event and not a ping, because pings do not reset Codex's idle timer.
-    yield* idle.elapsed.pipe(
+    const keepalives = yield* idle.elapsed.pipe(
       Effect.flatMap(() => send(started ? [{ type: "keepalive" }] : [])),
       Effect.forever,
       Effect.forkScoped,
@@ -149,7 +149,9 @@ const runResponse = (
       started = true;
       // Before sending, since the client may continue the response at once in another lane.
       updateUnstored(batch.at(-1));
-      return send(batch);
+      return isTerminal(batch.at(-1))
+        ? Effect.zipRight(Fiber.interrupt(keepalives), send(batch))
+        : send(batch);
     });
   }).pipe(
     Effect.scoped,

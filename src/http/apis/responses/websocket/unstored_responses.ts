@@ -5,7 +5,7 @@ import type { HistoryItem, InputHistory } from "../../../../domain/conversation/
 import { countValues } from "../../../../domain/json_text.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
-import { InFlight, scopedReservation } from "../../../../services/admission/in_flight.ts";
+import { currentAccount, scopedReservation } from "../../../../services/admission/in_flight.ts";
 import { Config } from "../../../../services/config.ts";
 import { type Lane, MAX_LANES } from "./lanes.ts";
 
@@ -32,18 +32,18 @@ const VALUE_OVERHEAD = 32;
 export const makeUnstoredResponses: Effect.Effect<UnstoredResponses, never, Config | Scope.Scope> =
   Effect.gen(function* () {
     const { requestSize } = (yield* Config).limits;
-    const inFlight = yield* InFlight;
+    const account = yield* currentAccount;
     const reservation = yield* scopedReservation;
     // The least recently used lane comes first.
     const latest = new Map<Lane, Entry>();
     let entries = new Map<unknown, Entry>();
 
-    /** Drops lanes until the rest fit. Idle sockets must leave half of `inFlight` to requests. */
+    /** Drops lanes until the rest fit. */
     const trim = (): void => {
       entries = withAncestors(latest.values());
       const size = [...entries.values()].reduce((sum, entry) => sum + entry.size, 0);
       reservation.release();
-      const maxSize = Math.min(requestSize, inFlight.limit / 2 - inFlight.used());
+      const maxSize = Math.min(requestSize, account.spare());
       if (size > Math.max(maxSize, 0) || latest.size > MAX_LANES) {
         latest.delete(latest.keys().next().value);
         trim();
