@@ -1,9 +1,9 @@
 // How a response reaches an HTTP client: statuses, keep-alives and SSE frames.
 import { HttpApp } from "@effect/platform";
 import { it } from "@effect/vitest";
-import { Deferred, Effect, FastCheck as fc, Layer, Logger, TestClock } from "effect";
+import { Deferred, Effect, FastCheck as fc, Fiber, Layer, Logger, Stream, TestClock } from "effect";
 import { expect, test } from "vitest";
-import { makeEventEncoder } from "../../src/http/apis/responses/delivery.ts";
+import { makeEventEncoder, streamingResponse } from "../../src/http/apis/responses/delivery.ts";
 import { router } from "../../src/http/mod.ts";
 import { Gateway, Upstream, UpstreamError } from "../../src/mod.ts";
 import { checkStream, ScriptedUpstream } from "../../src/testing/mod.ts";
@@ -71,6 +71,20 @@ it.scoped("a silent stream gets a keepalive event every 15 s, after response.cre
     expect(events[2]).toEqual({ type: "keepalive" });
     expect(answerOf(checkStream(events))).toBe("Hi");
   }));
+
+it.scoped.each(["completed", "incomplete", "failed"])(
+  "no keepalive follows response.%s, however long the response takes to clean up",
+  (status) =>
+    Effect.gen(function* () {
+      const type = `response.${status}`;
+      const { body } = yield* streamingResponse((send) =>
+        Effect.zipRight(send([{ type }]), Effect.sleep("40 seconds"))
+      );
+      const reading = yield* Effect.fork(Stream.mkString(Stream.decodeText(body.stream)));
+      yield* TestClock.adjust("40 seconds");
+      expect(typesOf(eventsOf(yield* Fiber.join(reading)))).toEqual([type]);
+    }),
+);
 
 it.scoped("a blocking request that fails within 240 s gets an HTTP status", () =>
   Effect.map(post(false, "239 seconds", UPSTREAM_ERROR), ({ status }) => expect(status).toBe(400)));

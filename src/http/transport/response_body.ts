@@ -61,15 +61,16 @@ export const withWriteDeadline = Effect.fnUntraced(function* <E, R>(
     if (isNode) NodeHttpServerRequest.toServerResponse(request).destroy();
     return Scope.close(scope, Exit.void);
   });
-  // The server may never begin to read the body, which is a stall like any other.
-  timer.start();
   yield* Effect.forkScoped(
     Effect.zipRight(Effect.interruptible(timer.stalled), Effect.uninterruptible(cutOff)),
   );
+  // The timer also runs until the server begins to read the body, and until it has read the end.
+  timer.start();
   const stream = streamOf((write) =>
     Effect.sync(timer.stop).pipe(
       Effect.zipRight(Effect.forkIn(writer(timed(write, timer)), scope)),
       Effect.flatMap(Fiber.join),
+      Effect.map(timer.start),
     )
   );
   const { contentType, contentLength } = body;
