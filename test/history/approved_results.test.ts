@@ -1,12 +1,14 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmdirSync } from "node:fs";
+import { join } from "node:path";
 import { Stream } from "effect";
 import { expect, test } from "vitest";
 import { RequestError } from "../../src/mod.ts";
 import { openDatabase } from "../store/support.ts";
 import { user } from "../support/codex.ts";
-import { itemsOf, mcpTool } from "../support/gateway.ts";
-import { calling, DONE } from "../support/mcp.ts";
+import { itemsOf, mcpTool, startWithModel } from "../support/gateway.ts";
+import { calling, DONE, stdioServer } from "../support/mcp.ts";
+import { scratchFolder } from "../support/process.ts";
 import { approvalResponse, startPersistent } from "./support.ts";
 
 const tools = [mcpTool("s", { require_approval: "always" })];
@@ -52,6 +54,24 @@ test("a call whose new connection was refused with 503 runs when it is approved 
   down = false;
   expect(await approve()).toMatchObject({ status: "completed" });
   expect(mcp.calls).toHaveLength(1);
+});
+
+test("a call whose server could not be started runs when it is approved again", async () => {
+  const cwd = join(scratchFolder(), "server");
+  mkdirSync(cwd);
+  const script = (_, position) => position === 0 ? calling("crash", "count") : DONE;
+  const { gateway } = await startWithModel(script, { mcpServers: { s: stdioServer({ cwd }) } });
+  const requests = itemsOf(await gateway.create({ tools }), "mcp_approval_request");
+  const input = [user("hi"), ...requests.map((request) => approvalResponse(request))];
+  const approve = async () => itemsOf(await gateway.create({ tools, input }), "mcp_call");
+
+  // The first call ends the process, and a new one cannot start without its folder.
+  rmdirSync(cwd);
+  const [crash, count] = await approve();
+  expect(count.error.message).toMatch(/Could not start.*did not run/);
+  mkdirSync(cwd);
+  await expect.poll(async () => (await gateway.post({ tools, input: "up?" })).status).not.toBe(424);
+  expect(await approve()).toMatchObject([{ error: crash.error }, { output: "1" }]);
 });
 
 test.each([

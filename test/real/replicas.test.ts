@@ -132,6 +132,23 @@ test("what a killed process was running fails on the other, and no tool runs aga
   expect(mcp.calls).toHaveLength(1);
 }, 120_000);
 
+test("a conversation keeps the calls of a turn whose process was killed", async () => {
+  const { a, b, model, mcp } = await startReplicas(
+    [{ calls: [{ name: "s__pay" }] }, { calls: [{ name: "s__ship" }] }, { text: "done" }],
+    { pay: () => "paid", ship: () => latch().opened },
+  );
+  const { id } = await (await fetch(`${a.url}/v1/conversations`, { method: "POST" })).json();
+  const turn = { conversation: id, tools: [mcpTool("s")] };
+  const lost = a.post({ ...turn, input: "order" }).catch(() => undefined);
+  await expect.poll(() => mcp.calls).toHaveLength(2);
+  a.child.kill("SIGKILL");
+  await lost;
+
+  await b.create({ ...turn, input: "is it done?" });
+  expect(model.requests[2].messages[0].content).toBe("order");
+  expect(resultsIn(model.requests[2])).toEqual(["paid", expect.stringContaining("may have run")]);
+}, 120_000);
+
 test.each(["fast", "immediate"])("both outlive a database that is stopped (%s)", async (mode) => {
   const held = heldTurn("one ", "two");
   const { a, b } = await startReplicas((_, position) =>

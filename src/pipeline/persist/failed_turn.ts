@@ -40,9 +40,17 @@ export const mayHaveRun = ({ item }: HistoryItem): boolean =>
     : BUILTINS.some(({ itemType }) => itemType === item.type);
 
 /**
- * Whether an event is needed to rebuild a turn's items if its process dies. Those of text are not,
- * since a message is whole before any call runs.
+ * Whether an event is needed to rebuild a turn's items if its process dies. What the model streams
+ * is not, since its items are whole before any call runs.
  */
 export const describesItem = (event: ResponseEvent): boolean =>
   "output_index" in event && !("content_index" in event) && !("summary_index" in event) &&
-  event.type !== "response.image_generation_call.partial_image";
+  !STREAMED.has(event.type);
+
+const STREAMED: ReadonlySet<ResponseEvent["type"]> = new Set(
+  [
+    "response.function_call_arguments.delta",
+    "response.custom_tool_call_input.delta",
+    "response.image_generation_call.partial_image",
+  ] as const,
+);
