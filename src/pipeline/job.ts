@@ -10,7 +10,7 @@ import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseOutput } from "../domain/protocols/output_limiter.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
-import { type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
+import { type FindFullText, type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
 import { ReplayBudget } from "../domain/tools/replay_budget.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
@@ -49,8 +49,8 @@ export interface PreparedRequest {
   readonly approved: ReadonlyArray<ApprovalRequest>;
   /** @internal The first round's context. */
   readonly context: ModelContext;
-  /** @internal The whole of each text that `context` shows only in part, by its id. */
-  readonly fullTexts: ReadonlyMap<string, string>;
+  /** @internal */
+  readonly findFullText: FindFullText;
   /** @internal The labels of the servers whose listings are already in the conversation. */
   readonly listed: ReadonlySet<string>;
   /** @internal How much text one tool result may put before the model. */
@@ -106,7 +106,7 @@ export const startJob = Effect.fnUntraced(function* (
   return {
     ...prepared,
     halt,
-    truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.fullTexts),
+    truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),
     approvedResults: new Map(),
     newMeter: yield* eventMeters,

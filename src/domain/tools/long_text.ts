@@ -1,5 +1,7 @@
 // Truncates text that is too long for the model, leaving a note on how to read the rest.
+import { Effect } from "effect";
 import { textTokens } from "../conversation/text_tokens.ts";
+import type { GatewayError } from "../errors.ts";
 import { digest } from "../ids.ts";
 import { headBytes, tailBytes } from "../text.ts";
 import { READ_TOOL_OUTPUT } from "./names.ts";
@@ -91,24 +93,37 @@ const formatExcerpt = (excerpt: Excerpt, budget: number): string => {
 /** Saves a text for the model to read back. Gives its id, if the model has `read_tool_output`. */
 export type SaveFullText = (text: string) => string | undefined;
 
+/** Gives the whole of a text that a context shows only in part, by the id in its note. */
+export type FindFullText = (id: string) => Effect.Effect<string | undefined, GatewayError>;
+
+export const TEXT_ID_PREFIX = "text_";
+
+export const idOfText = (text: string): string => TEXT_ID_PREFIX + digest(text).slice(0, 24);
+
 /**
  * The full version of each text that the model sees truncated, by the id in its note. These come
  * from the conversation itself, so they need no spool and have the same ids on every turn.
  */
 export class TruncatedTexts {
-  readonly byId: Map<string, string>;
+  readonly #byId = new Map<string, string>();
   readonly #canReadBack: boolean;
+  readonly #findEarlier: FindFullText | undefined;
 
   /** Unless the model has `read_tool_output`, nothing is saved, so that no note points to it. */
-  constructor(canReadBack: boolean, saved?: ReadonlyMap<string, string>) {
+  constructor(canReadBack: boolean, findEarlier?: FindFullText) {
     this.#canReadBack = canReadBack;
-    this.byId = new Map(saved);
+    this.#findEarlier = findEarlier;
   }
 
   readonly saveFullText: SaveFullText = (text) => {
     if (!this.#canReadBack) return undefined;
-    const id = `text_${digest(text).slice(0, 24)}`;
-    this.byId.set(id, text);
+    const id = idOfText(text);
+    this.#byId.set(id, text);
     return id;
   };
+
+  readonly findFullText: FindFullText = (id) =>
+    this.#findEarlier && !this.#byId.has(id)
+      ? this.#findEarlier(id)
+      : Effect.succeed(this.#byId.get(id));
 }

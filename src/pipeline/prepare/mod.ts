@@ -1,14 +1,13 @@
 import { Clock, Effect, type Scope } from "effect";
 import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
-import { RequestError, type StoreError, type UnavailableError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { startingProfile } from "../../domain/protocols/profile.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
-import { textBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
+import { textBudget } from "../../domain/tools/long_text.ts";
 import { hasGatewayTools } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -18,11 +17,12 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages, loadImages } from "../fit_context/images.ts";
 import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
+import { buildContext } from "./history/build_context.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { inOriginalOrder } from "./history/merged_turns.ts";
 import { openSeals } from "./history/open_seals.ts";
 import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
-import { toContext } from "./history/to_context.ts";
+import type { LoadError } from "./history/stored_items.ts";
 import { checkRequest, withConfigurationUpdates } from "./request.ts";
 import { declareTools, routedBuiltins, type UpstreamSupport } from "./tools/declare.ts";
 
@@ -34,7 +34,7 @@ export const prepare = Effect.fnUntraced(function* (
   settings: Settings,
   caller: Caller = {},
   findUnstored?: FindUnstored,
-): Effect.fn.Return<PreparedRequest, RequestError | StoreError | UnavailableError, Services> {
+): Effect.fn.Return<PreparedRequest, LoadError, Services> {
   const request = yield* checkRequest(body, settings.limits);
   const tenant = caller.tenant ?? DEFAULT_TENANT;
   const route = yield* (yield* Upstream).route(request.model, tenant);
@@ -61,16 +61,18 @@ export const prepare = Effect.fnUntraced(function* (
   const approvalOptions = { store, bindings: tools.bindings, clientNames, upstream };
   const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
-  const truncatedTexts = new TruncatedTexts(hasGatewayTools(tools));
-  const input = yield* toContext(request.instructions, pieces, {
+  const { context: input, findFullText } = yield* buildContext({
     ...support,
+    store,
+    instructions: request.instructions,
+    pieces,
     hosted: tools.hosted,
     newest: history.input.at(-1)?.item,
     nameFor,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
     clientNames,
     textBudget: budget,
-    saveFullText: truncatedTexts.saveFullText,
+    canReadBack: hasGatewayTools(tools),
     open,
   });
   const context = yield* loadImages(tenant, input, route.images.maxCount);
@@ -92,7 +94,7 @@ export const prepare = Effect.fnUntraced(function* (
     approved,
     context: yield* fitImages(context, route.images),
     textBudget: budget,
-    fullTexts: truncatedTexts.byId,
+    findFullText,
     whenFull: whenFull(request, settings),
     onlyCompacts: history.input.at(-1)?.item.type === "compaction_trigger",
     listed: new Set(restored.flatMap(listedLabel)),

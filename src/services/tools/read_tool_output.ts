@@ -1,11 +1,11 @@
 // `read_tool_output`, with which a model reads the part of a result that it was not shown.
 import { Effect } from "effect";
 import { headTokens, textTokens } from "../../domain/conversation/text_tokens.ts";
-import type { StoreError } from "../../domain/errors.ts";
+import type { GatewayError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { headBytes, quote } from "../../domain/text.ts";
-import type { TextBudget } from "../../domain/tools/long_text.ts";
+import { TEXT_ID_PREFIX, type TextBudget } from "../../domain/tools/long_text.ts";
 import { aliasOf, OWN_LABEL, READ_TOOL_OUTPUT } from "../../domain/tools/names.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
 import { readMedia } from "../media/read.ts";
@@ -41,16 +41,23 @@ export const longOutputSource: ToolSource = {
       : undefined,
 };
 
-const readToolOutput = Effect.fnUntraced(function* (
-  args: JsonObject,
-  { tenant, truncatedTexts, textBudget }: ToolCallOptions,
-): Effect.fn.Return<ToolResult, StoreError, MediaSpool | Store> {
-  const id = asString(args.id).trim();
-  const text = truncatedTexts.byId.get(id) ?? (yield* storedText(tenant, id));
-  return text === undefined
-    ? reportedFailure(`There is no text with the id ${quote(id)}. It may have expired.`)
-    : textResult(readLongText(text, args, textBudget));
-});
+const readToolOutput = Effect.fnUntraced(
+  function* (
+    args: JsonObject,
+    { tenant, truncatedTexts, textBudget }: ToolCallOptions,
+  ): Effect.fn.Return<ToolResult, GatewayError, MediaSpool | Store> {
+    const id = asString(args.id).trim();
+    const text = yield* id.startsWith(TEXT_ID_PREFIX)
+      ? truncatedTexts.findFullText(id)
+      : storedText(tenant, id);
+    return text === undefined
+      ? reportedFailure(`There is no text with the id ${quote(id)}. It may have expired.`)
+      : textResult(readLongText(text, args, textBudget));
+  },
+  Effect.catchAll((error) =>
+    error._tag === "StoreError" ? error : Effect.succeed(reportedFailure(error.message))
+  ),
+);
 
 const storedText = Effect.fnUntraced(function* (tenant: string, id: string) {
   const media = (yield* readMedia(tenant, [id])).get(id);

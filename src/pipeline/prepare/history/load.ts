@@ -1,12 +1,14 @@
 // Loads the items that a request inherits or refers to.
 import { isDeepStrictEqual } from "node:util";
-import { Effect } from "effect";
+import { Effect, type Scope } from "effect";
 import {
   type History,
+  type HistoryItem,
   type InputHistory,
   type InputItem,
   NO_HISTORY,
 } from "../../../domain/conversation/history.ts";
+import { outlineItem, outlineText } from "../../../domain/conversation/outline.ts";
 import { notFound, RequestError, type StoreError } from "../../../domain/errors.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
@@ -16,11 +18,15 @@ import { quote } from "../../../domain/text.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { awaitFailingTurns, findResponse } from "../../persist/stored_response.ts";
 import { invalidParam } from "../request.ts";
+import { type LoadError, loadOutlines } from "./stored_items.ts";
 
 /** Gives the history of a response that is not in the store, such as one that a WebSocket holds. */
 export type FindUnstored = (responseId: string) => History | undefined;
 
-type Returns<A> = Effect.fn.Return<A, RequestError | StoreError>;
+type Returns<A> = Effect.fn.Return<A, LoadError, Scope.Scope>;
+
+/** If a store can give items by their keys, it is asked for those first. */
+const keysFirst = (store: TenantStore) => store.loadItems && "keys" as const;
 
 export const loadHistory = Effect.fnUntraced(function* (
   request: ResponseRequest,
@@ -30,9 +36,9 @@ export const loadHistory = Effect.fnUntraced(function* (
   const { input } = request;
   const inherited = yield* inheritedBy(request, store, findUnstored);
   const given = typeof input === "string" ? [{ role: "user", content: input }] : input ?? [];
-  const known = new Map(inherited.items.map(({ item }) => [item.id, item]));
+  const known = new Map(inherited.items.map((entry) => [entry.item.id, entry]));
   const resolved = yield* resolveItems(given.map(withCallId), store, "input");
-  const fresh = resolved.filter(({ item }) => !repeats(item, known.get(item.id)));
+  const fresh = resolved.filter((entry) => !repeats(entry, known.get(entry.item.id)));
   return {
     inherited,
     input: (yield* repeatsFailedTurn(request, store, inherited, fresh)) ? [] : fresh,
@@ -61,27 +67,45 @@ const withCallId = (item: JsonObject): JsonObject => {
 };
 
 /** Whether an item repeats an inherited one. Our ids are unique, but a client may reuse its own. */
-const repeats = (item: JsonObject, inherited: JsonObject | undefined): boolean =>
-  inherited !== undefined && (roundOfId(asString(item.id)) !== undefined ||
-    isDeepStrictEqual(listedItem(item), listedItem(inherited)));
+const repeats = (given: HistoryItem, inherited: HistoryItem | undefined): boolean => {
+  if (inherited === undefined) return false;
+  if (roundOfId(asString(given.item.id)) !== undefined) return true;
+  const comparable = ({ item }: HistoryItem) =>
+    listedItem(given.partial ?? inherited.partial ? outlineItem(item) : item);
+  return isDeepStrictEqual(comparable(given), comparable(inherited));
+};
 
-const inheritedBy = Effect.fnUntraced(
-  function* (request: ResponseRequest, store: TenantStore, findUnstored?: FindUnstored) {
+const inheritedBy = Effect.fnUntraced(function* (
+  request: ResponseRequest,
+  store: TenantStore,
+  findUnstored?: FindUnstored,
+): Returns<History> {
+  const previous = conversationOf(request) === undefined && request.previous_response_id;
+  const unstored = previous ? findUnstored?.(previous) : undefined;
+  if (unstored) return unstored;
+  const { key, items } = yield* findStoredHistory(request, store);
+  const loaded = yield* loadOutlines(store, items);
+  // If an item has been deleted in the meantime, the history has changed or is gone.
+  return loaded.length === items.length
+    ? { key, items: loaded }
+    : yield* inheritedBy(request, store);
+});
+
+const findStoredHistory = Effect.fnUntraced(
+  function* (request: ResponseRequest, store: TenantStore) {
     const conversation = conversationOf(request);
     if (conversation !== undefined) {
       yield* awaitFailingTurns(store, conversation);
-      return (yield* store.conversations.history(conversation)) ??
+      return (yield* store.conversations.history(conversation, keysFirst(store))) ??
         (yield* noSuchConversation(conversation, "conversation"));
     }
     const previous = request.previous_response_id;
     if (!previous) return NO_HISTORY;
-    const unstored = findUnstored?.(previous);
-    if (unstored) return unstored;
-    let history = yield* store.responses.history(previous);
+    let history = yield* store.responses.history(previous, keysFirst(store));
     if (history === "Running") {
       // If its process has died, `findResponse` ends it, and its history can then be read.
       yield* findResponse(store, previous);
-      history = yield* store.responses.history(previous);
+      history = yield* store.responses.history(previous, keysFirst(store));
     }
     if (typeof history === "object") return history;
     const [code, why] = history === "Running"
@@ -106,7 +130,7 @@ export const resolveItems = Effect.fnUntraced(function* (
   const wanted = items.flatMap((item) =>
     disguisedId(item) ?? (mayStandForStored(item) ? asString(item.id) : [])
   );
-  const found = wanted.length > 0 ? yield* store.findItems(wanted) : undefined;
+  const found = wanted.length > 0 ? yield* findItems(store, wanted) : undefined;
   const resolved: Array<InputItem> = [];
   for (const [position, item] of items.entries()) {
     const original = found?.get(disguisedId(item) ?? "");
@@ -115,11 +139,19 @@ export const resolveItems = Effect.fnUntraced(function* (
       continue;
     }
     const stored = mayStandForStored(item) ? found?.get(asString(item.id)) : undefined;
-    if (stored && !isEdited(item, stored.item)) resolved.push({ ...stored, position });
+    if (stored && !isEdited(item, stored)) resolved.push({ ...stored, position });
     else if (typeOfItem(item) !== "item_reference") resolved.push({ item, position });
     else return yield* noSuchItem(asString(item.id), `${param}[${position}]`);
   }
   return resolved;
+});
+
+const findItems = Effect.fnUntraced(function* (store: TenantStore, ids: ReadonlyArray<string>) {
+  const found = yield* store.findItems(ids, keysFirst(store));
+  if (store.loadItems === undefined) return found;
+  // Each use of an item counts, and their order tells the latest compaction from the others.
+  const items = yield* loadOutlines(store, ids.flatMap((id) => found.get(id) ?? []));
+  return new Map(items.map((entry) => [asString(entry.item.id), entry]));
 });
 
 /** LangChain can send a call that the gateway ran as a function call, named by the item's id. */
@@ -154,8 +186,9 @@ const isEmptied = (item: JsonObject): boolean =>
   );
 
 /** A client that shortens or censors a result means the model to see its version. */
-const isEdited = (given: JsonObject, stored: JsonObject): boolean =>
+const isEdited = (given: JsonObject, { item: stored, partial }: HistoryItem): boolean =>
   typeOfItem(given) !== "item_reference" &&
   (typeOfItem(given) !== typeOfItem(stored) ||
     ["role", "call_id"].some((field) => given[field] != null && given[field] !== stored[field]) ||
-    (asString(given.output) !== "" && given.output !== stored.output));
+    (asString(given.output) !== "" &&
+      (partial ? outlineText(asString(given.output)) : given.output) !== stored.output));

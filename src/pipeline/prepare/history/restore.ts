@@ -4,7 +4,7 @@ import { Array, Number, pipe } from "effect";
 import { isInstruction } from "../../../domain/conversation/blocks.ts";
 import { type Entry, forUpstream, note } from "../../../domain/conversation/context.ts";
 import type { Cut } from "../../../domain/conversation/cut.ts";
-import type { InputItem } from "../../../domain/conversation/history.ts";
+import type { InputItem, StoredContent } from "../../../domain/conversation/history.ts";
 import {
   type Exchange,
   type RoundRecord,
@@ -22,12 +22,16 @@ export type HistoryPiece =
     readonly position?: number;
     /** For a client's call, the data that its upstream needs back with it. */
     readonly opaque?: JsonObject;
+    /** Set if the item is only an outline. */
+    readonly partial?: StoredContent;
   }
   | {
     readonly _tag: "Exchange";
     readonly exchange: Exchange;
     /** The ids of the client's calls in the same round. */
     readonly clientCallIds: ReadonlyArray<string>;
+    /** Set if the exchange is only an outline. */
+    readonly partial?: StoredContent;
   }
   | Cut
   /** Entries that are ready for the context, such as notes from the gateway. */
@@ -73,7 +77,7 @@ export const restoreHistory = (items: Items, options: RestoreOptions): Pieces =>
   ];
 };
 
-const isCompaction = ({ type }: JsonObject) =>
+export const isCompaction = ({ type }: JsonObject): boolean =>
   type === "compaction" || type === "context_compaction";
 
 /** The id of the item that a piece came from. */
@@ -105,20 +109,25 @@ const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces
 
   const restored = new Set<string>();
   const isFirst = (id: string) => !restored.has(id) && Boolean(restored.add(id));
-  const piecesOf = ({ exchanges, clientCalls, issuer }: RoundRecord): Pieces =>
+  const piecesOf = (
+    { exchanges, clientCalls, issuer }: RoundRecord,
+    partial?: StoredContent,
+  ): Pieces =>
     exchanges.filter(({ id }) => isFirst(id)).map(({ call, ...exchange }) => ({
       _tag: "Exchange",
       exchange: { ...exchange, call: forUpstream({ call, issuer }, upstream) },
       clientCallIds: clientCalls.map(({ callId }) => callId),
+      partial,
     }));
 
-  const piecesOfItem = ({ item, memo: record, position }: InputItem, index: number): Pieces => {
+  const piecesOfItem = (given: InputItem, index: number): Pieces => {
+    const { item, memo: record, position, partial } = given;
     const id = asString(item.id);
     if (seals[index] || sealedIds.has(id)) return [];
     if (item.type === "compaction_trigger") return [];
     // With no content, this only marks where Codex wrote a summary of its own.
     if (item.type === "context_compaction" && !item.encrypted_content) return [];
-    const before = record ? piecesOf(record) : [];
+    const before = record ? piecesOf(record, partial) : [];
     const sealed = contents[index];
     if (sealed?._tag === "Cut") {
       return isFirst(encryptedContentOf(item)) ? insertCut(sealed, id, before) : before;
@@ -128,12 +137,14 @@ const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces
     }
     const isRepeat = threadOfId(id) !== undefined && !isFirst(id);
     const opaque = opaqueByCallId.get(asString(item.call_id));
-    return isRepeat ? before : [...before, { _tag: "Item", item, position, opaque }];
+    return isRepeat ? before : [...before, { _tag: "Item", item, position, opaque, partial }];
   };
-  return Array.flatMap(items, (item, index) => [
-    ...sealsAfter.get(index - 1)?.flatMap(piecesOf) ?? [],
-    ...piecesOfItem(item, index),
-  ]).concat(sealsAfter.get(items.length - 1)?.flatMap(piecesOf) ?? []);
+  const sealedAfter = (index: number) =>
+    sealsAfter.get(index)?.flatMap((record) => piecesOf(record)) ?? [];
+  return Array.flatMap(
+    items,
+    (item, index) => [...sealedAfter(index - 1), ...piecesOfItem(item, index)],
+  ).concat(sealedAfter(items.length - 1));
 };
 
 /** A cut starts its round, so only the refused calls of earlier rounds go before it. */

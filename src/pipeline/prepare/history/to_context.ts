@@ -14,12 +14,22 @@ import { quote } from "../../../domain/text.ts";
 import { asOpaque, readItem, type ReadOptions } from "./read_item.ts";
 import { type HistoryPiece, itemIdOf, type Pieces } from "./restore.ts";
 
-/** Builds the model's context from the instructions and the pieces of a conversation. */
-export const toContext = (
+type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
+
+/** Turns the pieces of a conversation into the model's context, one at a time and in order. */
+interface ContextWriter {
+  /** Gives the entries that the piece has added. */
+  readonly add: (piece: HistoryPiece, index: number) => Entries;
+  /** The entries so far, in no particular order. */
+  readonly entries: () => ReadonlyArray<Entry>;
+  readonly finish: () => ModelContext;
+}
+
+export const makeContextWriter = (
   instructions: string | null | undefined,
   pieces: Pieces,
   options: ReadOptions,
-): Either.Either<ModelContext, RequestError> => {
+): ContextWriter => {
   let context: Array<Entry> = instructions
     ? [{ _tag: "Message", role: "system", parts: [textPart(instructions)] }]
     : [];
@@ -38,11 +48,11 @@ export const toContext = (
     piece._tag === "Item" && piece.item.role === "user"
   );
 
-  for (const [index, piece] of pieces.entries()) {
+  const add = (piece: HistoryPiece, index: number): Entries => {
     if (piece._tag === "Cut") {
       endRound();
       context = [...applyCut(context, piece, options.saveFullText)];
-      continue;
+      return Either.right([]);
     }
     const entries = entriesOf(piece, index, options);
     if (Either.isLeft(entries)) return entries;
@@ -53,12 +63,13 @@ export const toContext = (
         if (entry._tag === "Call") called.add(entry.callId);
         context.push(entry);
       }
-      continue;
+      return entries;
     }
     const next = roundKeyOf(piece, current);
     if (next === undefined || next.round !== current?.round) endRound();
     current = next;
 
+    const [contextLength, heldLength] = [context.length, held.length];
     const item = piece._tag === "Item" ? piece.item : undefined;
     for (const entry of entries.right) {
       if (entry._tag === "Call") called.add(entry.callId);
@@ -80,9 +91,17 @@ export const toContext = (
         context.push(...unpaired.right);
       }
     }
-  }
-  endRound();
-  return Either.right(context);
+    return Either.right(context.slice(contextLength).concat(held.slice(heldLength)));
+  };
+
+  return {
+    add,
+    entries: () => context.concat(held),
+    finish: () => {
+      endRound();
+      return context;
+    },
+  };
 };
 
 /**
@@ -93,7 +112,7 @@ const readUnpaired = (
   { item, position }: HistoryPiece & { readonly _tag: "Item" },
   { callId, parts }: Result,
   isInNewestTurn: boolean,
-): Either.Either<ReadonlyArray<Entry>, RequestError> => {
+): Entries => {
   const isOfFunction = ["function_call_output", "custom_tool_call_output", "tool_search_output"]
     .includes(asString(item.type));
   // The call of an inherited output was deleted on purpose.
@@ -128,7 +147,7 @@ const entriesOf = (
   piece: Exclude<HistoryPiece, Cut>,
   index: number,
   options: ReadOptions,
-): Either.Either<ReadonlyArray<Entry>, RequestError> => {
+): Entries => {
   switch (piece._tag) {
     case "Entries":
       return Either.right(piece.entries);

@@ -1,0 +1,133 @@
+// Builds the model's context from a history that may have outlines in it. Their content is loaded
+// a batch at a time while the history's cuts are applied in order, so no more is in memory at once
+// than the model was sent at that point of the conversation.
+import { Array, Effect, Either, Number, type Scope } from "effect";
+import type { Entry, ModelContext } from "../../../domain/conversation/context.ts";
+import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
+import type { RequestError } from "../../../domain/errors.ts";
+import { sizeOfValue } from "../../../domain/json.ts";
+import {
+  type FindFullText,
+  idOfText,
+  type SaveFullText,
+  TruncatedTexts,
+} from "../../../domain/tools/long_text.ts";
+import { scopedReservation } from "../../../services/admission/in_flight.ts";
+import type { TenantStore } from "../../../services/store/contract.ts";
+import type { ReadOptions } from "./read_item.ts";
+import type { HistoryPiece, Pieces } from "./restore.ts";
+import { inBatches, type LoadError, loadPart, withRoom } from "./stored_items.ts";
+import { makeContextWriter } from "./to_context.ts";
+
+interface Source extends Omit<ReadOptions, "saveFullText"> {
+  readonly store: TenantStore;
+  readonly instructions: string | null | undefined;
+  readonly pieces: Pieces;
+  /** Whether the model has `read_tool_output`. */
+  readonly canReadBack: boolean;
+}
+
+interface BuiltContext {
+  readonly context: ModelContext;
+  readonly findFullText: FindFullText;
+}
+
+export const buildContext = Effect.fnUntraced(function* (
+  source: Source,
+): Effect.fn.Return<BuiltContext, LoadError, Scope.Scope> {
+  const { pieces, canReadBack } = source;
+  if (!pieces.some(partialOf)) {
+    const { saveFullText, findFullText } = new TruncatedTexts(canReadBack);
+    const writer = makeContextWriter(source.instructions, pieces, { ...source, saveFullText });
+    yield* Either.all(pieces.map(writer.add));
+    return { context: writer.finish(), findFullText };
+  }
+
+  const kept = yield* scopedReservation;
+  const needed = yield* neededPieces(source);
+  const context = yield* replay(source, needed, (text) => canReadBack ? idOfText(text) : undefined)
+    .pipe(Effect.tap((context) => kept.forceReserve(sizeOfValue(context))), Effect.scoped);
+  return { context, findFullText: (id) => findInHistory(source, id) };
+});
+
+/** The full texts are too large to keep, and are rarely asked for, so the history is read again. */
+const findInHistory = Effect.fnUntraced(function* (source: Source, id: string) {
+  let found: string | undefined;
+  yield* replay(source, new Set(source.pieces), (text) => {
+    const textId = idOfText(text);
+    if (textId === id) found = text;
+    return textId;
+  });
+  return found;
+}, Effect.scoped);
+
+const partialOf = (piece: HistoryPiece): StoredContent | undefined =>
+  piece._tag === "Item" || piece._tag === "Exchange" ? piece.partial : undefined;
+
+/** The pieces that no summary has replaced. That does not depend on how long their texts are. */
+const neededPieces = (
+  source: Source,
+): Either.Either<ReadonlySet<HistoryPiece>, RequestError> =>
+  Either.gen(function* () {
+    const { instructions, pieces } = source;
+    const options = { ...source, saveFullText: () => undefined };
+    const writer = makeContextWriter(instructions, pieces, options);
+    const origins = new Map<Entry, HistoryPiece>();
+    for (const [index, piece] of pieces.entries()) {
+      if (piece._tag === "Cut" && piece.summary === undefined) continue;
+      // The rest of a cut would copy the entries that it changes.
+      const step: HistoryPiece = piece._tag === "Cut"
+        ? { _tag: "Cut", summary: piece.summary, images: Infinity }
+        : piece;
+      for (const entry of yield* writer.add(step, index)) origins.set(entry, piece);
+    }
+    return new Set(writer.finish().flatMap((entry) => origins.get(entry) ?? []));
+  });
+
+const replay = Effect.fnUntraced(function* (
+  source: Source,
+  needed: ReadonlySet<HistoryPiece>,
+  saveFullText: SaveFullText,
+): Effect.fn.Return<ModelContext, LoadError, Scope.Scope> {
+  const { store, instructions, pieces } = source;
+  const writer = makeContextWriter(instructions, pieces, { ...source, saveFullText });
+  const contentOf = (piece: HistoryPiece) => needed.has(piece) ? partialOf(piece) : undefined;
+  const sizeOf = (piece: HistoryPiece) => {
+    const { itemSize = 0, memoSize = 0 } = contentOf(piece) ?? {};
+    return piece._tag === "Item" ? itemSize + memoSize : memoSize;
+  };
+
+  const peak = yield* scopedReservation;
+  let held = 0;
+  let index = 0;
+  const addBatch = Effect.fnUntraced(function* (batch: Pieces) {
+    const contents = (pieces: Pieces) => pieces.flatMap((piece) => contentOf(piece) ?? []);
+    const [exchanges, items] = Array.partition(batch, ({ _tag }) => _tag === "Item");
+    // The item of a call holds the client's view of the result, which the model does not read.
+    const found = new Map([
+      ...yield* loadPart(store, contents(exchanges), "memo"),
+      ...yield* loadPart(store, contents(items), "whole"),
+    ]);
+    for (const piece of batch) {
+      yield* writer.add(withContent(piece, found.get(contentOf(piece)?.key ?? "")), index++);
+    }
+    held = sizeOfValue(writer.entries());
+    peak.forceReserve(held);
+  });
+  for (const batch of inBatches(pieces, sizeOf)) {
+    yield* withRoom(Number.sumAll(batch.map(sizeOf)), held, addBatch(batch));
+  }
+  return writer.finish();
+});
+
+const withContent = (piece: HistoryPiece, stored: HistoryItem | undefined): HistoryPiece => {
+  if (stored && piece._tag === "Item") {
+    return { ...piece, item: { ...stored.item, id: piece.item.id } };
+  }
+  if (piece._tag !== "Exchange") return piece;
+  const { exchange } = piece;
+  const whole = stored?.memo?.exchanges.find(({ id }) => id === exchange.id);
+  if (whole === undefined) return piece;
+  const call = { ...exchange.call, arguments: whole.call.arguments };
+  return { ...piece, exchange: { ...exchange, call, result: whole.result } };
+};
