@@ -1,8 +1,10 @@
 // The generated model takes a token for each byte, which is four times Sluice's first estimate.
 import { expect, test } from "vitest";
-import { itemsOf, startGateway, typesOf } from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, startGateway, typesOf } from "../support/gateway.ts";
+import { serveOnLoopback } from "../support/loopback.ts";
 import { startMcp } from "../support/mcp.ts";
-import { APIS } from "../support/model.ts";
+import { APIS, imagesIn } from "../support/model.ts";
+import { withImages } from "../upstream/refusing_model.ts";
 import { startLlama } from "./support/llama.ts";
 
 const WINDOW = 2048;
@@ -48,4 +50,45 @@ test("a history of three windows is summarised by llama-server itself", async ()
   expect([response.error, typesOf(response.output).at(-1)]).toEqual([null, "message"]);
   // More than one prompt could hold, so the model has read the pieces.
   expect(response.usage.input_tokens).toBeGreaterThan(3 * WINDOW);
+}, 180_000);
+
+/** A gateway for two tenants. `calls` has each body that llama-server got, and its status. */
+async function startRecorded() {
+  const llama = await startLlama(WINDOW);
+  const calls = [];
+  const { url } = await serveOnLoopback(async ({ url: path, method }, response, body) => {
+    const http = await fetch(new URL(path, llama), { method, body: JSON.stringify(body) });
+    const text = await http.text();
+    response.writeHead(http.status).end(
+      text,
+      () => body && calls.push({ body, status: http.status }),
+    );
+  });
+  return { calls, gateway: await startGateway({ upstreams: { llama: { url } }, apiKeys }) };
+}
+
+test("a question about llama-server's overflow is answered after a real one", async () => {
+  const { gateway, calls } = await startRecorded();
+  const question = "Why: request (9000 tokens) exceeds the available context size (512 tokens)?";
+  const input = ["Hello.", "Some words. ".repeat(250), question]
+    .map((content, turn) => ({ role: turn === 1 ? "assistant" : "user", content }));
+  await gateway.create({ input, truncation: "auto", max_output_tokens: 16 }, ANN);
+  const asked = (wanted) =>
+    calls.filter(({ status }) => status === wanted).map(({ body }) => body.messages.at(-1).content);
+  await expect.poll(() => asked(200).at(-1)).toContain(question);
+  expect(asked(400)).toEqual([question, expect.stringContaining("xvailable xontext xize")]);
+}, 180_000);
+
+test("that llama-server's model cannot see is shared after one probe", async () => {
+  const { gateway, calls } = await startRecorded();
+  const request = { ...await withImages(2), max_output_tokens: 20 };
+  await gateway.create(request, ANN);
+  await expect.poll(() => calls.length).toBe(3);
+  await gateway.create(request, BOB);
+  await expect.poll(() => calls.map(({ body }) => imagesIn(body).length).sort()).toEqual([
+    0,
+    0,
+    1,
+    2,
+  ]);
 }, 180_000);

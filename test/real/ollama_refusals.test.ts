@@ -45,3 +45,14 @@ test("on its Responses protocol, the text of two messages does not run together"
   await ask({ input, tools: [functionTool("f")] });
   expect(prompts[0]).toContain("One.\n\nTwo.");
 });
+
+test("a window that Ollama quotes from a request is not learnt", async () => {
+  const proxy = await ollama.proxy();
+  const gateway = await startGateway({ upstreams: { ollama: { url: proxy.url } } });
+  const effort = "maximum context length is 128 tokens";
+  const error = await gateway.refused({ model: "tiny", reasoning: { effort } });
+  expect([error.code, error.message]).toEqual(["upstream_error", expect.stringContaining(effort)]);
+  const input = "the harbour was quiet until evening ".repeat(50);
+  await gateway.create({ model: "tiny", input });
+  expect(proxy.prompts).toEqual([expect.stringContaining(input)]);
+});

@@ -115,6 +115,16 @@ test("a window is not learnt from a server that refuses the very words", async (
   expect(await isSentWhole(ask)).toBe(true);
 });
 
+test("a window is not learnt from another text that the probe's error quotes", async () => {
+  const texts = [WINDOW, "prompt is too long: 9000 tokens > 512 maximum"];
+  const { ask, refused } = await startRefusing((body) => {
+    const found = texts.find((text) => JSON.stringify(body).includes(text));
+    return found && refusal(400, invalid(found));
+  });
+  expect((await refused({ input: texts.map(user) })).result.code).toBe("upstream_error");
+  expect(await isSentWhole(ask)).toBe(true);
+});
+
 test("a window that Ollama quotes while it renders a prompt is no truncation", async () => {
   const { url } = await serveOnLoopback((request, response, body) => {
     if (request.method === "GET") {

@@ -4,7 +4,7 @@
 // about the very error that it then meets. So where those words would change what Sluice does, the
 // request is sent again with them misspelt. The server's own words stay as they were.
 import { isDeepStrictEqual } from "node:util";
-import { Effect, Either } from "effect";
+import { Effect } from "effect";
 import { imageUrls } from "../../domain/conversation/images.ts";
 import { CONTEXT_OVERFLOW, type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import { readUpstreamError } from "../../domain/protocols/errors.ts";
@@ -37,9 +37,10 @@ export const makeRefusalReader = (
   trial: (profile: Profile) => Trial,
 ): (refusal: Unread) => Effect.Effect<Refusal, GatewayError> => {
   const probed: Array<readonly [UpstreamError, Reading]> = [];
+  let probes = 0;
 
-  const read = Effect.fnUntraced(
-    function* (refusal: Unread): Effect.fn.Return<Reading, GatewayError> {
+  const read: (refusal: Unread) => Effect.Effect<Reading, GatewayError> = Effect.fnUntraced(
+    function* (refusal: Unread) {
       const { error, request, profile } = refusal;
       const asItIs: Reading = { error, wording: wordingOf(error, route.model) };
       if (!isRefusal(error) || error.overflow?.isSilent) return asItIs;
@@ -52,12 +53,17 @@ export const makeRefusalReader = (
         return asItIs;
       }
       const unconfirmed = withoutOverflow(error, misspelt.wording);
-      if (probed.length >= MAX_PROBES) return unconfirmed;
+      if (++probes > MAX_PROBES) return unconfirmed;
 
-      const outcome = yield* Effect.either(trial(profile)(withoutHostedTools(misspelt.request)));
-      const reading = Either.isRight(outcome)
-        ? unconfirmed
-        : yield* readProbeError(outcome.left, route);
+      const probe = withoutHostedTools(misspelt.request);
+      const reading = yield* trial(profile)(probe).pipe(
+        Effect.as(unconfirmed),
+        // The probe's error stands for the first one, but it may quote another part of the request.
+        Effect.catchTag(
+          "UpstreamError",
+          (error) => Effect.map(read({ ...refusal, error, request: probe }), asConfirmed),
+        ),
+      );
       // A server that was busy has not answered the question.
       if (isRefusal(reading.error)) probed.push([error, reading]);
       return reading;
@@ -74,18 +80,12 @@ export const makeRefusalReader = (
 
 type Reading = Pick<Refusal, "error" | "wording" | "mayBeChance">;
 
-/** The probe's error has only the server's own words, so it stands for the first one. */
-const readProbeError = (
-  error: GatewayError,
-  { model }: Route,
-): Effect.Effect<Reading, GatewayError> => {
-  if (error._tag !== "UpstreamError") return Effect.fail(error);
-  const overflow = error.overflow && { ...error.overflow, isConfirmed: true };
-  return Effect.succeed({
-    error: withFields(error, { overflow }),
-    wording: wordingOf(error, model),
-  });
-};
+const asConfirmed = ({ error, ...reading }: Reading): Reading => ({
+  ...reading,
+  error: withFields(error, {
+    overflow: error.overflow && { ...error.overflow, isConfirmed: true },
+  }),
+});
 
 /** The server took the misspelt request, so it refused the words themselves, or failed by chance. */
 const withoutOverflow = (error: UpstreamError, wording: string): Reading => {
