@@ -5,12 +5,7 @@ import { HttpServerRequest } from "@effect/platform";
 import { Effect, Fiber, Option, Schema, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
 import { parseJsonOrThrow } from "../../domain/json.ts";
-import {
-  countValues,
-  sizeInMemory,
-  textNestsDeeperThan,
-  VALUE_SIZE,
-} from "../../domain/json_text.ts";
+import { sizeOnceParsed, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json_text.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
 import { nestedTooDeep } from "../../pipeline/prepare/request.ts";
@@ -90,7 +85,7 @@ export const parseJsonBody = Effect.fnUntraced(
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
-    const size = Math.max(sizeInMemory(text), countValues(text) * VALUE_SIZE);
+    const size = sizeOnceParsed(text);
     if (size > inFlight.limit) return yield* tooLargeOnceParsed(size, inFlight.limit);
     if (!reservation.tryReserve(size)) return yield* overBudget(inFlight);
     return yield* Effect.try({
@@ -192,8 +187,17 @@ const corruptEncoding = (encoding: string, cause: unknown) =>
       `${describeCause(cause)}.`,
   });
 
-export const tooLarge = (message: string): RequestError =>
-  new RequestError({ status: 413, code: "request_too_large", message });
+/** A client that sends its history with each request would otherwise be refused for ever. */
+const HOW_TO_SHORTEN = "If the input is a long conversation, send its 'mcp_call' items with an " +
+  "empty 'output' and its 'image_generation_call' items with an empty 'result', and keep the " +
+  "'reasoning' items, from which Sluice restores the results. Or leave out the oldest turns.";
+
+export const tooLarge = (problem: string): RequestError =>
+  new RequestError({
+    status: 413,
+    code: "request_too_large",
+    message: `${problem} ${HOW_TO_SHORTEN}`,
+  });
 
 const bodyTooLarge = (limit: number) =>
   tooLarge(`The request body is larger than ${formatSize(limit)} (limits.requestSize).`);

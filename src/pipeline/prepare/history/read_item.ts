@@ -45,7 +45,7 @@ import {
   truncateText,
 } from "../../../domain/tools/long_text.ts";
 import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
-import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/views.ts";
+import { CALL_FAILED, EMPTY_RESULT, withReadingNote } from "../../../domain/tools/views.ts";
 import { clientToolsIn, type NameFor, runsOnClient } from "../tools/client_tools.ts";
 import type { UpstreamSupport } from "../tools/declare.ts";
 
@@ -233,7 +233,7 @@ const callWithResult = (
   { textBudget, saveFullText }: ReadOptions,
 ): ReadonlyArray<Entry> => {
   const callId = callIdOfItem(itemId);
-  const whole = withoutBase64(text) || EMPTY_RESULT.text;
+  const whole = withoutBase64(withReadingNote(text)) || EMPTY_RESULT.text;
   const budget = bytesWithin(whole, textBudget) - (failed ? CALL_FAILED.text.length + 1 : 0);
   const shown = Buffer.byteLength(whole) > budget
     ? truncateText(whole, budget, saveFullText(whole))
