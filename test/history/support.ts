@@ -30,7 +30,10 @@ export async function startPersistent(
   tools,
   { api, server, mcp: mcpOptions, options, ...config } = {},
 ) {
-  const [mcp, model] = await Promise.all([startMcp(tools, mcpOptions), startModel(script)]);
+  const [mcp, model] = await Promise.all([
+    startMcp(tools, mcpOptions),
+    startModel(script),
+  ]);
   const base = {
     store: sqliteUrl(),
     upstreams: { local: { url: model.url, api } },
