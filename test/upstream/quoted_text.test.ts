@@ -57,7 +57,6 @@ describe.each([
     ["as one word", "ContextWindowExceededError", undefined],
     ["in words that no table has", "The conversation is too big for us", undefined],
     ["in Chinese", "输入的上下文长度超过限制", undefined],
-    ["as a hint of size", "The tank is full of fish", undefined],
   ])("when it is quoted %s", async (_, text, echo) => {
     const { ask, refused } = await startRefusing(echoing(echo), { config: { apiKeys } });
     const { result, sent } = await refused({ input: inputWith(`${BAD}${text}`) }, ANN);
@@ -104,6 +103,15 @@ test("a window that is quoted too late for a probe shortens only its own convers
     input: [...resultOf(`${BAD}${WINDOW} ${prose(300)}`), ...CHAT],
   });
   expect([badTextIn(sent[0]) !== undefined, badTextIn(last)]).toEqual([true, undefined]);
+  expect(await isSentWhole(ask)).toBe(true);
+});
+
+test("a quoted hint of size does not have a conversation cut", async () => {
+  const { ask, refused } = await startRefusing(echoing());
+  const { sent } = await refused({
+    input: [...resultOf(`${BAD}The tank is full of fish`), ...CHAT],
+  });
+  expect(Math.min(...sent.map((body) => turnsIn(body).length))).toBeGreaterThan(CHAT.length);
   expect(await isSentWhole(ask)).toBe(true);
 });
 
