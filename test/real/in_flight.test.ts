@@ -3,7 +3,15 @@ import { FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { valueCounter } from "../../src/domain/json_text.ts";
-import { answerOf, inFlightOf, itemsOf, startWithModel } from "../support/gateway.ts";
+import {
+  ANN,
+  answerOf,
+  apiKeys,
+  BOB,
+  inFlightOf,
+  itemsOf,
+  startWithModel,
+} from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import {
   calling,
@@ -13,7 +21,8 @@ import {
   stdioServer,
   thenAnswer,
 } from "../support/mcp.ts";
-import { chunk, raw } from "../support/model.ts";
+import { chunk, heldTurn, raw } from "../support/model.ts";
+import { connect } from "../support/socket.ts";
 
 const MiB = 2 ** 20;
 const limits = { inFlight: MiB, requestSize: MiB, messageSize: MiB };
@@ -131,6 +140,52 @@ test("small messages are not counted, however many there are", async () => {
   });
   await stallUpload(gateway, 700_000);
   expect(answerOf(await gateway.create())).toBe(text.join(""));
+});
+
+test("a large answer to a GET gets 503 while the memory budget is full", async () => {
+  const { gateway } = await startWithModel(() => DONE, { limits });
+  const { id } = await gateway.create({ instructions: LARGE });
+  await expect.poll(() => inFlightOf(gateway)).toBe(0);
+  const get = () => fetch(`${gateway.url}/v1/responses/${id}`);
+  const disconnect = await stallUpload(gateway, 700_000);
+  expect((await get()).status).toBe(503);
+  await disconnect();
+  expect((await (await get()).json()).instructions).toBe(LARGE);
+});
+
+test("a tenant that has used its share is refused, and another tenant is not", async () => {
+  const { turn, release } = heldTurn("Half", "");
+  const { gateway } = await startWithTools(
+    (body) => body.user ? turn : thenAnswer(calling("read"))(body),
+    { read: () => LARGE.slice(0, 300_000) },
+    { apiKeys, limits: { ...limits, inFlight: 2 * MiB } },
+  );
+  const held = await gateway.post({ user: "u", input: LARGE + LARGE, stream: true }, {
+    headers: ANN,
+  });
+  const callOf = async (headers) => itemsOf(await gateway.create({}, headers), "mcp_call")[0];
+
+  expect(await gateway.refused({ input: LARGE }, ANN))
+    .toMatchObject({ status: 503, message: expect.stringContaining("your share") });
+  expect(await callOf(ANN)).toMatchObject({
+    status: "failed",
+    error: { message: NAMES_THE_LIMIT },
+  });
+  expect(await callOf(BOB)).toMatchObject({ status: "completed" });
+  expect(answerOf(await gateway.create({ input: LARGE }, BOB))).toBe("Done.");
+  release();
+  await held.text();
+});
+
+test("one tenant's requests do not push another's responses out of its socket", async () => {
+  const { turn, release } = heldTurn("Half", "");
+  const { gateway } = await startWithModel([turn, DONE, DONE], { apiKeys, limits });
+  const held = await gateway.post({ input: "x".repeat(600_000), stream: true }, { headers: ANN });
+  const socket = await connect(gateway, { headers: BOB });
+  const { id } = await socket.create({ store: false });
+  expect(answerOf(await socket.create({ store: false, previous_response_id: id }))).toBe("Done.");
+  release();
+  await held.text();
 });
 
 test("a size that could never fit is a mistake in the config", () => {

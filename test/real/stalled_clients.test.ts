@@ -260,6 +260,7 @@ test("a background response outlives a follower that is cut off", async () => {
   await get(`${gateway.url}/v1/responses/${id}?stream=true`);
   await expect.poll(() => advance(5).then(() => gateway.logs.join())).toContain("clientSilence");
   release();
+  await ended(gateway, id);
   expect(answerOf(checkStream(await resume(gateway, id)))).toBe("Half and half.");
 });
 

@@ -37,6 +37,12 @@ test("a small request fits in a full budget", () => {
     .toEqual([1, 1, 0]);
 });
 
+test("a flood of small requests is bounded, and leaves room for another tenant", () => {
+  const budget = makeMemoryBudget(LIMIT, true);
+  expect(take(budget, "ann", 1 / 16, 5000)).toBe(256 * 16);
+  expect([take(budget, "bob", 64), take(budget, "cat", 1 / 16, 100)]).toEqual([1, 16]);
+});
+
 test("a tenant that came late gets an equal share as the other's requests end", () => {
   const budget = makeMemoryBudget(LIMIT, true);
   const running = [];

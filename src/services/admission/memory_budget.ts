@@ -1,8 +1,11 @@
 // Decides who may hold how much of `limits.inFlight`, and in which order waiting requests get room.
 // It is synchronous, for use in socket callbacks.
 
-/** A message, or all that a request holds, is never refused while it is no larger than this. */
+/** A message, or a request in all, that is no larger than this goes on when the budget is full. */
 export const SMALL_MESSAGE = 64 * 1024;
+
+/** What a tenant may always hold in small requests. */
+const MIN_SHARE = 16 * SMALL_MESSAGE;
 
 /** The part of the limit by which it may be passed, so that no request can block all others. */
 const OVERDRAFT = 1 / 4;
@@ -77,13 +80,17 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
    * part of what it holds is not counted against other tenants.
    */
   const fits = ({ tenant, held }: Holder, more: number, among: Usage = usage) => {
-    if (held + more <= SMALL_MESSAGE) return true;
     const own = among.get(tenant) ?? 0;
+    const isUnderCeiling = totalOf(among) + more <= ceiling;
+    // Small requests need a bound too, since each WebSocket may queue many of them.
+    if (held + more <= SMALL_MESSAGE) {
+      return own + more <= MIN_SHARE || isUnderCeiling && (!isShared || own + more <= limit);
+    }
     let free = limit - own - more;
     for (const [other, size] of among) {
       if (other !== tenant) free -= Math.min(size, maxCounted);
     }
-    return free >= (isShared ? own - held : 0) && totalOf(among) + more <= ceiling;
+    return isUnderCeiling && free >= (isShared ? own - held : 0);
   };
 
   /** What would still be held if every request that is not waiting came to its end. */

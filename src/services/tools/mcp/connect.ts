@@ -24,7 +24,7 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
     );
 
     return Effect.fnUntraced(function* ({ label, endpoint, tenant = "" }) {
-      const makeLimiter = yield* messageLimiters(limits.messageSize, inFlight);
+      const makeLimiter = yield* messageLimiters(limits.messageSize, inFlight, tenant);
       if (endpoint._tag === "Stdio") {
         const { connectStdio } = yield* Effect.promise(() => import("./stdio/connect.ts"));
         yield* acquireProcessPermit;

@@ -1,5 +1,4 @@
 import { Effect, type Scope } from "effect";
-import { DEFAULT_TENANT } from "../../../domain/caller.ts";
 import { formatSize } from "../../../domain/text.ts";
 import { type MemoryBudget, messageMeter, type Reservation } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
@@ -12,17 +11,18 @@ export interface MessageLimiter {
   readonly end: () => void;
 }
 
-/** Makes limiters for one connection. Closing the scope releases any half-read message. */
+/** Makes limiters for a tenant's connection. Closing the scope releases any half-read message. */
 export const messageLimiters = Effect.fnUntraced(function* (
   maxSize: number,
   budget: MemoryBudget,
+  tenant: string,
 ): Effect.fn.Return<() => MessageLimiter, never, Scope.Scope> {
   const reservations = new Set<Reservation>();
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => reservations.forEach(({ release }) => release()))
   );
   return () => {
-    const reservation = budget.account(DEFAULT_TENANT).reservation();
+    const reservation = budget.account(tenant).reservation();
     const meter = messageMeter(reservation);
     let size = 0;
     let error: McpError | undefined;
