@@ -10,6 +10,7 @@ import {
   BOB,
   inFlightOf,
   itemsOf,
+  scrape,
   startWithModel,
 } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
@@ -171,8 +172,10 @@ test("a tenant that has used its share is refused, and another tenant is not", a
     status: "failed",
     error: { message: NAMES_THE_LIMIT },
   });
-  expect(await callOf(BOB)).toMatchObject({ status: "completed" });
   expect(answerOf(await gateway.create({ input: LARGE }, BOB))).toBe("Done.");
+  await expect.poll(() => scrape(gateway, BOB).then((all) => all.sluice_in_flight_bytes))
+    .toBeLessThan(MiB);
+  expect(await callOf(BOB)).toMatchObject({ status: "completed" });
   release();
   await held.text();
 });
