@@ -12,12 +12,15 @@ export interface GatewaySpec {
   readonly command: (port: number) => readonly [script: string, ...args: Array<string>];
   readonly headers?: Readonly<Record<string, string>>;
   readonly fields?: object;
+  readonly nodeFlags?: ReadonlyArray<string>;
 }
 
 export interface Usage {
   /** In microseconds, of all threads. */
   readonly cpu: number;
   readonly rss: number;
+  /** The most that `rss` has been since the process started. */
+  readonly peakRss: number;
   readonly imageJobs: number;
 }
 
@@ -92,7 +95,12 @@ async function start(spec: GatewaySpec): Promise<RunningGateway> {
   const [script, ...args] = spec.command(freePort.port);
   const startedAt = performance.now();
   const child = fork(script, args, {
-    execArgv: ["--import", PROBE, ...process.env.BENCH_NODE_FLAGS?.split(" ") ?? []],
+    execArgv: [
+      "--import",
+      PROBE,
+      ...spec.nodeFlags ?? [],
+      ...process.env.BENCH_NODE_FLAGS?.split(" ") ?? [],
+    ],
     env: { PATH: process.env.PATH, NODE_ENV: "production" },
     stdio: ["ignore", "ignore", "ignore", "ipc"],
   });

@@ -1,4 +1,6 @@
-// The workloads that measure the cost of resizing tools' images.
+// The workloads that measure the cost of resizing and sending tools' images.
+import { randomBytes } from "node:crypto";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { type RunningGateway, withGateways } from "./gateway.ts";
@@ -46,6 +48,39 @@ export const replay = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
       `${formatNumber(cpu / 1000)} ms`,
     ], ["none", jobs === 0 && fitting > 0]);
   });
+
+const CHAINS = 50;
+const SCREENSHOTS = 20;
+/** Noise does not compress, so a PNG of this size takes 500 KB. */
+const SCREENSHOT = { width: 408, height: 408, channels: 3 } as const;
+
+/** 50 chains grow to 21 screenshots each, all different, and take every turn at the same time. */
+export const screenshots = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
+  withGateways(
+    [{ ...sluiceOnStdio, nodeFlags: ["--max-old-space-size=1024"] }],
+    async ([gateway]) => {
+      if (!gateway) return;
+      const takeScreenshot = async (previous_response_id: string | undefined, chain: number) => {
+        const file = join(folder, `screenshot-${chain}.png`);
+        const pixels = randomBytes(SCREENSHOT.width * SCREENSHOT.height * SCREENSHOT.channels);
+        await sharp(pixels, { raw: SCREENSHOT }).png().toFile(file);
+        const body = await gateway.send(scriptForImage(file), {
+          fields: { ...WITH_TOOLS, store: true, previous_response_id },
+        });
+        rmSync(file);
+        if (!body.includes("[image/png")) throw new Error("A screenshot was not taken.");
+        return /resp_\w+/.exec(body)?.[0];
+      };
+      let ids = Array.from<string | undefined>({ length: CHAINS });
+      for (let turn = 0; turn <= SCREENSHOTS; turn++) {
+        ids = await Promise.all(ids.map(takeScreenshot));
+      }
+      const peak = (await gateway.usage()).peakRss / 2 ** 20;
+      report("Peak resident memory, 50 chains of 21 screenshots", [
+        `${formatNumber(peak)} MiB`,
+      ], ["512 MiB", peak < 512]);
+    },
+  );
 
 /** The p99 of the gaps between deltas, in 8 streams that get one every 10 ms. */
 async function gapsDuring({ send }: RunningGateway, work: () => Promise<unknown>) {

@@ -3,11 +3,11 @@ import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus, networkInterfaces } from "node:os";
 import { memory, soak, startUp } from "./footprint.ts";
 import { growth } from "./growth.ts";
-import { gaps, replay } from "./images.ts";
+import { gaps, replay, screenshots } from "./images.ts";
 import { relaying } from "./relaying.ts";
 import { installPeer, makeTestbed, type Testbed } from "./testbed.ts";
 
-const DEFAULT_WORKLOADS = { relaying, memory, growth, replay, gaps, startUp };
+const DEFAULT_WORKLOADS = { relaying, memory, growth, replay, screenshots, gaps, startUp };
 const WORKLOADS = new Map<string, (testbed: Testbed) => Promise<void>>(
   Object.entries({ ...DEFAULT_WORKLOADS, soak }),
 );

@@ -8,6 +8,7 @@ process.on("message", async (message) => {
     sharp.queue.on("change", () => imageJobs += 0.5);
   }
   const { user, system } = process.cpuUsage();
-  process.send({ cpu: user + system, rss: process.memoryUsage.rss(), imageJobs });
+  const peakRss = process.resourceUsage().maxRSS * 1024;
+  process.send({ cpu: user + system, rss: process.memoryUsage.rss(), peakRss, imageJobs });
 });
 process.on("disconnect", () => process.kill(process.pid));

@@ -20,6 +20,16 @@ import {
   eventMeters,
   scopedReservation,
 } from "../services/admission/in_flight.ts";
+import type { ImageBudget } from "../services/media/images/image_budget.ts";
+import {
+  makeResponseMedia,
+  type MediaError,
+  type ResponseMedia,
+} from "../services/media/response_media.ts";
+import type { MediaSpool } from "../services/media/spool/media_spool.ts";
+import type { Store } from "../services/store/store.ts";
+import { loadAndFitImages } from "./fit_context/images.ts";
+import { referToFiles } from "./fit_context/placeholders.ts";
 
 /** A checked request, with all that was worked out from it. It is plain data and never changes. */
 export interface PreparedRequest {
@@ -47,7 +57,7 @@ export interface PreparedRequest {
   readonly history: InputHistory;
   /** @internal The calls that the request approves, which run before the model is asked. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
-  /** @internal The first round's context. */
+  /** @internal The first round's context. Its media is loaded when the job starts. */
   readonly context: ModelContext;
   /** @internal */
   readonly findFullText: FindFullText;
@@ -72,6 +82,8 @@ export interface ResponseResources {
   readonly truncatedTexts: TruncatedTexts;
   /** @internal */
   readonly workarounds: WorkaroundLog;
+  /** @internal The images and files that its contexts refer to. */
+  readonly media: ResponseMedia;
   /** @internal By approval id, what is to be done with a result once `afterExecute` has seen it. */
   readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
@@ -100,11 +112,15 @@ export interface Job extends PreparedRequest, ResponseResources {}
 export const startJob = Effect.fnUntraced(function* (
   prepared: PreparedRequest,
   halt: Halt,
-): Effect.fn.Return<Job, never, Scope.Scope> {
+): Effect.fn.Return<Job, MediaError, ImageBudget | MediaSpool | Store | Scope.Scope> {
   const clock = yield* Effect.clock;
   const { tryReserve } = yield* scopedReservation;
+  const media = yield* makeResponseMedia(prepared.tenant);
+  const context = yield* referToFiles(media, prepared.context);
   return {
     ...prepared,
+    context: yield* loadAndFitImages(media, context, prepared.route.images),
+    media,
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),

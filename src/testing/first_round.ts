@@ -25,11 +25,11 @@ export const firstRound = (
 ): Effect.Effect<Round, RequestError | StoreError | McpError, GatewayServices | Scope.Scope> =>
   Effect.gen(function* () {
     const clients = yield* McpClients;
-    const prepared = yield* prepare(request, yield* Config, caller).pipe(
+    const job = yield* prepare(request, yield* Config, caller).pipe(
+      Effect.flatMap((prepared) => startJob(prepared, new Halt())),
       // A test of one stage has no other requests to fill the memory.
       Effect.catchTag("UnavailableError", Effect.die),
     );
-    const job = yield* startJob(prepared, new Halt());
     const listings = yield* Effect.forEach(
       job.tools.bindings,
       (binding) => Effect.map(clients.listTools(binding), (tools) => ({ binding, tools })),

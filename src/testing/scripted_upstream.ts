@@ -1,9 +1,9 @@
-import { Context, Effect, Layer, Record, Schema } from "effect";
+import { Context, Effect, Layer, Record, Schema, Stream } from "effect";
 import { UpstreamConfig } from "../domain/config/schema.ts";
 import { asObject, type JsonObject, parseJson, stringifyJson } from "../domain/json.ts";
 import { type Api, APIS, PROTOCOLS } from "../domain/protocols/mod.ts";
 import { Config } from "../services/config.ts";
-import type { Outgoing, Transport } from "../services/upstream/transport.ts";
+import type { Transport } from "../services/upstream/transport.ts";
 import { makeUpstream, Upstream } from "../services/upstream/upstream.ts";
 
 const SCRIPT_OVER: ScriptedReply = { status: 400, body: "The script has no more turns." };
@@ -29,18 +29,21 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
         const position = requests.push(body) - 1;
         return typeof script === "function" ? script(body, position) : script[position];
       };
-      const replyTo = ({ url, body = "" }: Outgoing): ScriptedReply => {
+      const replyTo = (url: URL, body: string): ScriptedReply => {
         const api = APIS.find((name) => url.pathname.endsWith(`/${PROTOCOLS[name].path}`));
         if (api === undefined) return MODELS;
         const turn = nextTurn(asObject(parseJson(body))) ?? SCRIPT_OVER;
         return "status" in turn ? turn : { status: 200, body: encodeAnswer(api, turn) };
       };
-      const transport: Transport = (request) =>
-        Effect.sync(() => {
-          const { status, body } = replyTo(request);
-          const unread = [Buffer.from(body)];
-          return { status, read: Effect.sync(() => unread.splice(0)) };
-        });
+      const transport: Transport = ({ url, body: sent = "" }) =>
+        Effect.map(
+          typeof sent === "string" ? Effect.succeed(sent) : Stream.mkString(sent.pieces),
+          (json) => {
+            const { status, body } = replyTo(url, json);
+            const unread = [Buffer.from(body)];
+            return { status, read: Effect.sync(() => unread.splice(0)) };
+          },
+        );
 
       const upstream = yield* Effect.updateService(makeUpstream(transport), Config, withAnUpstream);
       return Context.make(Upstream, upstream).pipe(

@@ -26,7 +26,7 @@ export interface TextPart {
 
 export interface ImagePart {
   readonly _tag: "Image";
-  /** A data URL, or an address for the upstream to fetch. */
+  /** A data URL, whose base64 may be a placeholder, or an address for the upstream to fetch. */
   readonly url: string;
   readonly detail?: string;
   /** Known once the image has been fitted. */

@@ -1,6 +1,7 @@
 // Finds, replaces and limits the images in a model's context.
 import { Array } from "effect";
 import { mediaMarker, type RequestImageLimits } from "../media/media.ts";
+import { sentLength } from "../media/placeholder.ts";
 import { pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import {
   type Entry,
@@ -14,6 +15,7 @@ import {
 const IMAGE_REMOVED = note(
   "An image was removed here, to stay within what this model takes at once.",
 );
+export const IMAGE_EXPIRED = note("An image was shown here, and is no longer kept.");
 const NO_VISION = note("An image is not shown: this model cannot see images.");
 
 export const isImageNote = (part: Part): boolean =>
@@ -64,7 +66,7 @@ export const limitImages = (
   const batches = batchesOf(context);
   const fits = (images: ReadonlyArray<ImagePart>) =>
     images.length <= maxCount &&
-    images.reduce((sum, { url }) => sum + url.length, 0) <= maxTotalSize;
+    images.reduce((sum, { url }) => sum + sentLength(url), 0) <= maxTotalSize;
   if (fits(batches.flat())) return context;
 
   let kept: ReadonlyArray<ImagePart> = [];

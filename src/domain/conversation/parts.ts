@@ -1,5 +1,6 @@
 // Reads the content of a message, or a tool's output, into what the model is shown.
 import { asObjects, asString, type JsonObject, withoutEmpty } from "../json.ts";
+import { mediaIdOfMarker } from "../media/media.ts";
 import { note, type Part, textPart } from "./context.ts";
 
 export const toParts = (content: unknown): ReadonlyArray<Part> =>
@@ -7,10 +8,13 @@ export const toParts = (content: unknown): ReadonlyArray<Part> =>
 
 /** A tool written for string outputs gives its screenshot as a data URL. */
 export const outputParts = (output: unknown): ReadonlyArray<Part> =>
-  typeof output === "string" && /^data:image\/[\w.+-]+;base64,/.test(output) &&
-    !output.includes(" ")
+  typeof output === "string" && isImage(output)
     ? [{ _tag: "Image", url: output }]
     : toParts(output);
+
+const isImage = (text: string) =>
+  (/^data:image\/[\w.+-]+;base64,/.test(text) || mediaIdOfMarker(text) !== undefined) &&
+  !text.includes(" ");
 
 /** A client keeps a part in its history, so one that cannot be shown must not fail the request. */
 export const leftOut = (what: string): Part => note(`${what} was here, which you cannot read.`);

@@ -1,5 +1,6 @@
 // Estimates a prompt's size. Sluice has no tokenizer, so it corrects these estimates with the usage
 // that servers report.
+import { hasPlaceholder } from "../media/placeholder.ts";
 import type { ModelRequest } from "../protocols/protocol.ts";
 import { type Entry, type ModelContext, type Part, partsOf } from "./context.ts";
 import { textTokens } from "./text_tokens.ts";
@@ -62,9 +63,11 @@ export const entryTokens: (entry: Entry) => number = memoized((entry) => {
       return textTokens(entry.text);
     case "Call":
       return TEMPLATE_OVERHEAD * 2 + textTokens(entry.name) + textTokens(entry.arguments);
-    case "Opaque":
+    case "Opaque": {
       // Most of its JSON may be an image, which costs far less than as much text.
-      return Math.min(textTokens(JSON.stringify(entry.item)), UNKNOWN_MEDIA_TOKENS);
+      const json = JSON.stringify(entry.item);
+      return Math.min(hasPlaceholder(json) ? Infinity : textTokens(json), UNKNOWN_MEDIA_TOKENS);
+    }
   }
 });
 

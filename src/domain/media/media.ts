@@ -47,14 +47,13 @@ export type ImageFit =
 
 const MARKER_PREFIX = "sluice-media:";
 
-/** A placeholder for a data URL. It names the media, whose bytes are loaded only when needed. */
+/** What is stored in place of a data URL. It names media that is loaded only when needed. */
 export const mediaMarker = (id: string): string => MARKER_PREFIX + id;
 
 export const mediaIdOfMarker = (url: string): string | undefined =>
   url.startsWith(MARKER_PREFIX) ? url.slice(MARKER_PREFIX.length) : undefined;
 
-export const dataUrl = (mimeType: string, bytes: Uint8Array): string =>
-  `data:${mimeType};base64,${asBuffer(bytes).toString("base64")}`;
+export const toBase64 = (bytes: Uint8Array): string => asBuffer(bytes).toString("base64");
 
 /** The same bytes with a Buffer's methods. `Buffer.from(bytes)` would copy them. */
 export const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>

@@ -1,4 +1,4 @@
-// Loads a context's images and fits them to an upstream's limits.
+// Fits a context's images to an upstream's limits.
 import { Effect } from "effect";
 import {
   type ImagePart,
@@ -6,66 +6,135 @@ import {
   note,
   type Part,
 } from "../../domain/conversation/context.ts";
-import { imagesOf, limitImages, replaceImages } from "../../domain/conversation/images.ts";
-import type { StoreError } from "../../domain/errors.ts";
-import { decodeBase64 } from "../../domain/media/base64.ts";
-import { dataUrl, mediaIdOfMarker, type RequestImageLimits } from "../../domain/media/media.ts";
+import {
+  IMAGE_EXPIRED,
+  imagesOf,
+  imageUrls,
+  limitImages,
+  replaceImages,
+} from "../../domain/conversation/images.ts";
+import {
+  type FittedImage,
+  mediaIdOfMarker,
+  type RequestImageLimits,
+  toBase64,
+} from "../../domain/media/media.ts";
 import { fittedImageParts } from "../../domain/tools/views.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
-import { readMedia } from "../../services/media/read.ts";
-import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import type { Store } from "../../services/store/store.ts";
+import {
+  type MediaError,
+  type MediaSource,
+  type ResponseMedia,
+  sizeOf,
+} from "../../services/media/response_media.ts";
+
+/** Images are read and fitted this many bytes at a time, or one at a time if they are larger. */
+const BATCH_SIZE = 2 ** 20;
+
+interface SourcedImage {
+  readonly image: ImagePart;
+  readonly source: MediaSource;
+}
 
 /**
- * Fits every image that a context holds as a data URL, and then their number and total size. An
- * image at any other URL is for the upstream to fetch, and only counts.
+ * Fits every image whose bytes Sluice has, and then their number and total size. An image at any
+ * other URL is for the upstream to fetch, and only counts.
  */
-export const fitImages = Effect.fnUntraced(function* (
+export const loadAndFitImages = Effect.fnUntraced(function* (
+  media: ResponseMedia,
   context: ModelContext,
   limits: RequestImageLimits,
-): Effect.fn.Return<ModelContext, never, ImageBudget> {
+): Effect.fn.Return<ModelContext, MediaError, ImageBudget> {
   // The count is limited first, so that no work is spent on images that will not be sent.
   const newest = limitImages(context, { ...limits, maxTotalSize: Infinity });
+  const urls = imageUrls(newest);
+  if (urls.length === 0) return newest;
+  const kept = yield* media.locate(urls.flatMap((url) => mediaIdOfMarker(url) ?? []));
+  const withSource = (image: ImagePart) => {
+    const { url } = image;
+    const source = kept.get(mediaIdOfMarker(url) ?? "") ?? media.sourceOf(url) ??
+      (isInline(url) ? { text: url } : undefined);
+    return source ? [{ image, source }] : [];
+  };
+
   const fitted = new Map<ImagePart, ReadonlyArray<Part>>();
-  for (const entry of newest) {
-    const inline = imagesOf(entry).filter(isInline);
-    if (inline.length === 0) continue;
-    // The images of one message or result share a decode allowance.
-    const sources = inline.map(({ url }) => decodeBase64(url) ?? new Uint8Array());
-    const fits = yield* (yield* ImageBudget).fit(sources, limits);
-    for (const [i, image] of inline.entries()) {
-      const fit = fits[i];
-      const parts = fit?._tag === "Fitted"
-        ? fittedImageParts("The next image", fit.images, fit.change, image.detail)
-        : notShown(sources[i]?.length ? fit?.reason ?? "" : "it is not valid base64");
-      fitted.set(image, parts);
-    }
+  for (const batch of newest.flatMap((entry) => inBatches(imagesOf(entry).flatMap(withSource)))) {
+    for (const [image, parts] of yield* fitBatch(media, batch, limits)) fitted.set(image, parts);
   }
   if (fitted.size === 0) return newest;
   return limitImages(replaceImages(newest, (image) => fitted.get(image)), limits);
 });
 
 /** Clients also send bare base64, which no upstream takes. */
-const isInline = ({ url }: ImagePart) => /^data:/i.test(url) || !url.slice(0, 32).includes(":");
+const isInline = (url: string) => /^data:/i.test(url) || !url.slice(0, 32).includes(":");
 
-const notShown = (reason: string) => [note(`An image is not shown: ${reason}.`)];
+const inBatches = (images: ReadonlyArray<SourcedImage>) => {
+  const batches: Array<Array<SourcedImage>> = [];
+  let size = Infinity;
+  for (const one of images) {
+    size += sizeOf(one.source);
+    if (size > BATCH_SIZE) {
+      batches.push([]);
+      size = sizeOf(one.source);
+    }
+    batches.at(-1)?.push(one);
+  }
+  return batches;
+};
 
-const EXPIRED = [note("An image was shown here, and is no longer kept.")];
+/** The images of one batch share a decode allowance. */
+const fitBatch = Effect.fnUntraced(
+  function* (media: ResponseMedia, batch: ReadonlyArray<SourcedImage>, limits: RequestImageLimits) {
+    const read = yield* media.read(batch.map(({ source }) => source));
+    const found = batch.flatMap((one, i) => read[i] ? [{ ...one, bytes: read[i].bytes }] : []);
+    const fits = yield* (yield* ImageBudget).fit(found.map(({ bytes }) => bytes), limits);
 
-/** Fetches the images behind a context's markers, but only the newest, which can still be sent. */
-export const loadImages = Effect.fnUntraced(function* (
-  tenant: string,
+    const parts = new Map<ImagePart, ReadonlyArray<Part>>();
+    for (const { image } of batch) parts.set(image, [IMAGE_EXPIRED]);
+    for (const [i, { image, source, bytes }] of found.entries()) {
+      const fit = fits[i];
+      if (fit?._tag === "Fitted") {
+        const images = yield* Effect.forEach(
+          fit.images,
+          (one) => Effect.map(referTo(media, one, source, bytes), (base64) => ({ ...one, base64 })),
+        );
+        parts.set(image, fittedImageParts("The next image", images, fit.change, image.detail));
+      } else {
+        const reason = bytes.length > 0 ? fit?.reason ?? "" : "it is not valid base64";
+        parts.set(image, [note(`An image is not shown: ${reason}.`)]);
+      }
+    }
+    return parts;
+  },
+  Effect.scoped,
+);
+
+/** An image that fitting left unchanged is sent from its source, and needs no copy. */
+const referTo = (
+  media: ResponseMedia,
+  { mimeType, base64 }: FittedImage,
+  source: MediaSource,
+  original: Uint8Array,
+): Effect.Effect<string> => {
+  const bytes = Buffer.from(base64, "base64");
+  if (!bytes.equals(original)) return media.keep({ mimeType, bytes });
+  if ("id" in source) return Effect.succeed(media.refer(bytes, source));
+  // A client's base64 may be wrapped or unpadded, which a server could refuse.
+  const plain = toBase64(bytes);
+  return source.text.endsWith(plain)
+    ? Effect.succeed(media.refer(bytes, { text: source.text.slice(-plain.length) }))
+    : media.keep({ mimeType, bytes });
+};
+
+/** Limits the number of a context's images. They are loaded when its job starts. */
+export const loadImages = (
+  _tenant: string,
   context: ModelContext,
   maxCount: number,
-): Effect.fn.Return<ModelContext, StoreError, MediaSpool | Store> {
-  const newest = limitImages(context, { maxCount, maxTotalSize: Infinity });
-  const ids = newest.flatMap(imagesOf).flatMap(({ url }) => mediaIdOfMarker(url) ?? []);
-  if (ids.length === 0) return newest;
-  const found = yield* readMedia(tenant, ids);
-  return replaceImages(newest, (image) => {
-    const id = mediaIdOfMarker(image.url);
-    if (id === undefined) return undefined;
-    const media = found.get(id);
-    return media ? [{ ...image, url: dataUrl(media.mimeType, media.bytes) }] : EXPIRED;
-  });
-});
+): Effect.Effect<ModelContext> =>
+  Effect.succeed(limitImages(context, { maxCount, maxTotalSize: Infinity }));
+
+export const fitImages = (
+  context: ModelContext,
+  _limits: RequestImageLimits,
+): Effect.Effect<ModelContext> => Effect.succeed(context);

@@ -3,7 +3,12 @@ import { Effect, Scope } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ImagePart, ModelContext, Part } from "../../domain/conversation/context.ts";
 import { applyCut } from "../../domain/conversation/cut.ts";
-import { imagesOf, removableImages, replaceImages } from "../../domain/conversation/images.ts";
+import {
+  IMAGE_EXPIRED,
+  imagesOf,
+  removableImages,
+  replaceImages,
+} from "../../domain/conversation/images.ts";
 import {
   type CutPlan,
   planCompaction,
@@ -14,7 +19,6 @@ import {
 import type { Compaction } from "../../domain/conversation/sealed.ts";
 import { contextTokens, type ContextWindow } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
-import { decodeBase64 } from "../../domain/media/base64.ts";
 import { sniffImageType } from "../../domain/media/image_format.ts";
 import { mediaMarker } from "../../domain/media/media.ts";
 import { compactThreshold } from "../../domain/responses/request.ts";
@@ -25,6 +29,7 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job, PreparedRequest } from "../job.ts";
 import { modelRequestOf, type Round, withContext } from "../round.ts";
+import { withWholeFiles } from "./placeholders.ts";
 import { summarize } from "./summarize.ts";
 import { contextLimit, overflowError, promptSize, realTokens } from "./window.ts";
 
@@ -133,18 +138,20 @@ const summaryFor = Effect.fnUntraced(
 
 /** The contents of a `compaction` item. Its images go to the spool, to keep the item small. */
 const toCompaction = Effect.fnUntraced(function* (job: Job, context: ModelContext) {
-  const spool = yield* MediaSpool;
   const markers = new Map<ImagePart, ReadonlyArray<Part>>();
   const media: Array<string> = [];
   for (const image of context.flatMap(imagesOf)) {
-    const bytes = image.url.startsWith("data:") ? decodeBase64(image.url) : undefined;
-    if (bytes === undefined) continue;
-    const put = spool.put(job.tenant, bytes, sniffImageType(bytes) ?? "image/png");
-    const { id } = yield* Scope.extend(put, job.scope);
-    media.push(id);
-    markers.set(image, [{ _tag: "Image", url: mediaMarker(id), detail: image.detail }]);
+    if (!image.url.startsWith("data:")) continue;
+    const id = yield* spoolCopy(job, image);
+    if (id === undefined) markers.set(image, [IMAGE_EXPIRED]);
+    else {
+      media.push(id);
+      markers.set(image, [{ _tag: "Image", url: mediaMarker(id), detail: image.detail }]);
+    }
   }
-  const { head, blocks } = splitIntoBlocks(replaceImages(context, (image) => markers.get(image)));
+  const marked = replaceImages(context, (image) => markers.get(image));
+  const whole = yield* Scope.extend(withWholeFiles(job.media, marked), job.scope);
+  const { head, blocks } = splitIntoBlocks(whole);
   const contents: Compaction = {
     _tag: "Compaction",
     issuer: job.route.upstream,
@@ -154,3 +161,13 @@ const toCompaction = Effect.fnUntraced(function* (job: Job, context: ModelContex
   };
   return { contents, media };
 });
+
+/** Gives the id of the copy, or nothing if the image is gone. */
+const spoolCopy = Effect.fnUntraced(function* (job: Job, { url }: ImagePart) {
+  if (job.media.isLost(url)) return undefined;
+  const [image] = yield* job.media.read([job.media.sourceOf(url) ?? { text: url }]);
+  if (image === undefined) return undefined;
+  const spool = yield* MediaSpool;
+  const put = spool.put(job.tenant, image.bytes, sniffImageType(image.bytes) ?? "image/png");
+  return (yield* Scope.extend(put, job.scope)).id;
+}, Effect.scoped);

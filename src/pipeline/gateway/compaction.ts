@@ -1,6 +1,6 @@
 // `POST /v1/responses/compact`, as a request for a response that only compacts.
 import { newId } from "../../domain/ids.ts";
-import { asArray, asObject, asString, type JsonObject } from "../../domain/json.ts";
+import { asArray, asObject, asObjects, asString, type JsonObject } from "../../domain/json.ts";
 import { mediaIdOfMarker } from "../../domain/media/media.ts";
 import { listedItem } from "../../domain/responses/input.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
@@ -35,10 +35,10 @@ export const compactedResponse = (
   };
 };
 
-/** Drops stored images, which were not loaded. The model reads only the compaction anyway. */
+/** Drops stored images and files, which were not loaded. The model reads only the compaction anyway. */
 const withoutMarkers = (message: JsonObject): JsonObject => ({
   ...message,
-  content: asArray(message.content).filter((part) =>
-    mediaIdOfMarker(asString(asObject(part).image_url)) === undefined
+  content: asObjects(message.content).filter(({ image_url, file_data }) =>
+    mediaIdOfMarker(asString(image_url ?? file_data)) === undefined
   ),
 });

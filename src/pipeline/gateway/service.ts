@@ -1,4 +1,4 @@
-import { Context, Deferred, Effect, Scope, Stream, Tracer } from "effect";
+import { Context, Deferred, Effect, identity, Scope, Stream, Tracer } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { GatewayError } from "../../domain/errors.ts";
@@ -9,13 +9,14 @@ import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config } from "../../services/config.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import { UsesPlaceholders } from "../../services/media/response_media.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { listServer } from "../../services/tools/mcp/source.ts";
-import { Upstream } from "../../services/upstream/upstream.ts";
+import { takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { promptSize, realTokens } from "../fit_context/window.ts";
 import { batchesOf } from "../fusion.ts";
@@ -89,6 +90,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(Config, settings),
     Context.add(InFlight, yield* InFlight),
     Context.add(RecentCuts, yield* RecentCuts),
+    Context.add(UsesPlaceholders, afterExecute === identity && takesPlaceholders(yield* Upstream)),
     Context.add(Leases, leases),
   );
 

@@ -1,9 +1,12 @@
 import { Effect, ExecutionStrategy, Scope, Stream } from "effect";
+import type { ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import type { CallOptions } from "../../services/upstream/call_model.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { fitImages } from "../fit_context/images.ts";
+import { loadAndFitImages } from "../fit_context/images.ts";
+import { hasLostMedia, withoutLostMedia } from "../fit_context/placeholders.ts";
 import type { Job } from "../job.ts";
 
 export type UpstreamBody = Stream.Stream<Uint8Array, GatewayError>;
@@ -19,14 +22,28 @@ export const callModel = Effect.fnUntraced(function* (
 ): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const upstream = yield* Upstream;
   const images = yield* ImageBudget;
+  const { media, halt } = job;
   const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
-  const body = yield* upstream.call(job.route, request, {
-    halt: job.halt,
+  const options: CallOptions = {
+    halt,
     patient,
     tenant: job.tenant,
     onAdapted: job.workarounds.add,
+    base64Of: media.base64Of,
     fitImages: (context, limits) =>
-      Effect.provideService(fitImages(context, limits), ImageBudget, images),
-  }).pipe(Scope.extend(scope));
+      loadAndFitImages(media, context, limits).pipe(
+        Effect.provideService(ImageBudget, images),
+        // The call is given no way to fail here, but it does fail once its response is stopped.
+        Effect.catchAll((error) => Effect.as(halt.stop(error), context)),
+      ),
+  };
+  const send = (context: ModelContext): ReturnType<typeof upstream.call> =>
+    Effect.catchTag(
+      upstream.call(job.route, { ...request, context }, options),
+      "StoreError",
+      // A response goes on when the history that it has read is deleted.
+      (error) => hasLostMedia(media, context) ? send(withoutLostMedia(media, context)) : error,
+    );
+  const body = yield* Scope.extend(send(request.context), scope);
   return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
 });

@@ -164,7 +164,7 @@ const goOn = (
     _tag: "Next",
     state: {
       ...state,
-      context: limitImages(state.context.concat(added), job.route.images),
+      context: job.media.referToSpooled(limitImages(state.context.concat(added), job.route.images)),
       roundsDone: state.roundsDone + 1,
       toolCalls: state.toolCalls + totals.settled.length,
       outputTokens,

@@ -1,6 +1,8 @@
-import { Chunk, Effect, Option, Stream } from "effect";
+import { Chunk, Effect, Number, Option, type Scope, Stream } from "effect";
 import type { Media } from "../../domain/conversation/history.ts";
-import type { StoreError } from "../../domain/errors.ts";
+import type { StoreError, UnavailableError } from "../../domain/errors.ts";
+import type { MediaRef } from "../../domain/media/media.ts";
+import { growTo, InFlight, scopedReservation } from "../admission/in_flight.ts";
 import { Store } from "../store/store.ts";
 import { MediaSpool } from "./spool/media_spool.ts";
 
@@ -33,4 +35,48 @@ export const readMedia = Effect.fnUntraced(function* (
   const missing = ids.filter((id) => !spooled.has(id));
   const stored = yield* (yield* Store).forTenant(tenant).findMedia(missing);
   return new Map([...spooled, ...stored]);
+});
+
+/** Media in the spool or the store. Its size is 0 if the store does not tell. */
+export type KeptMedia = Pick<MediaRef, "id" | "size">;
+
+/** Finds the size of each id's media. What is in the spool stays there until the scope closes. */
+export const locateMedia = Effect.fnUntraced(function* (
+  tenant: string,
+  ids: ReadonlyArray<string>,
+): Effect.fn.Return<ReadonlyMap<string, KeptMedia>, StoreError, MediaSpool | Store | Scope.Scope> {
+  const spool = yield* MediaSpool;
+  const located = new Map<string, KeptMedia>();
+  const elsewhere: Array<string> = [];
+  for (const id of new Set(ids)) {
+    const spooled = yield* spool.get(tenant, id);
+    if (Option.isSome(spooled)) located.set(id, spooled.value.ref);
+    else elsewhere.push(id);
+  }
+  const store = (yield* Store).forTenant(tenant);
+  const sizes = store.findMediaSizes && (yield* store.findMediaSizes(elsewhere));
+  for (const id of elsewhere) located.set(id, { id, size: sizes?.get(id) ?? 0 });
+  return located;
+});
+
+/** Waiting for more of the limit than this could fail every time, and so wedge a conversation. */
+const MAX_AWAITED_SHARE = 1 / 4;
+
+/** Waits for room in `limits.inFlight`, reads media, and counts it until the scope closes. */
+export const readCounted = Effect.fnUntraced(function* (
+  tenant: string,
+  wanted: ReadonlyArray<KeptMedia>,
+): Effect.fn.Return<
+  ReadonlyMap<string, Media>,
+  StoreError | UnavailableError,
+  MediaSpool | Store | Scope.Scope
+> {
+  if (wanted.length === 0) return new Map();
+  const reservation = yield* scopedReservation;
+  const expected = Number.sumAll(wanted.map(({ size }) => size));
+  yield* growTo(reservation, Math.min(expected, (yield* InFlight).limit * MAX_AWAITED_SHARE));
+  reservation.forceReserve(expected);
+  const found = yield* readMedia(tenant, wanted.map(({ id }) => id));
+  reservation.forceReserve(Number.sumAll([...found.values()].map(({ bytes }) => bytes.length)));
+  return found;
 });

@@ -132,6 +132,8 @@ export interface TenantStore {
   /** @internal Finds items by their keys. Without it, a history is read whole and all at once. */
   readonly loadItems?: (keys: Ids, part: ItemPart) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
   readonly findMedia: (ids: Ids) => StoreEffect<ReadonlyMap<string, Media>>;
+  /** Sizes in bytes, with which Sluice makes room in memory before it calls `findMedia`. */
+  readonly findMediaSizes?: (ids: Ids) => StoreEffect<ReadonlyMap<string, number>>;
 }
 
 export interface ResponseStart {

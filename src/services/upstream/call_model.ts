@@ -28,6 +28,7 @@ import type { Endpoint } from "./endpoint.ts";
 import type { Profiles } from "./profiles.ts";
 import { makeRefusalReader } from "./quoted_text.ts";
 import { type AdaptableCall, type Answer, recover, type Refusal } from "./recovery.ts";
+import type { StreamBase64 } from "./request_body.ts";
 import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith, toStream } from "./transport.ts";
 import { makeTrial } from "./trials.ts";
 
@@ -66,6 +67,8 @@ export interface CallOptions {
   readonly tenant?: string;
   /** Told of each way in which the request was adapted to its server. */
   readonly onAdapted?: OnWorkaround;
+  /** @internal Reads the media that the request holds placeholders for. */
+  readonly base64Of?: StreamBase64;
 }
 
 interface Server {

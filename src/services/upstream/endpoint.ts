@@ -1,13 +1,14 @@
-import { Effect, Redacted, type Scope } from "effect";
+import { Context, Effect, Redacted, type Scope } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
-import { type JsonObject, parseJson, toWellFormedJson } from "../../domain/json.ts";
+import { type JsonObject, parseJson } from "../../domain/json.ts";
 import { withoutSecrets } from "../../domain/protocols/errors.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { quote, redact } from "../../domain/text.ts";
 import { withDecompression } from "./decompress.ts";
+import { requestBody, type StreamBase64 } from "./request_body.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
@@ -64,15 +65,27 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
     serves: (model) => config.models.some((pattern) => matchesGlob(pattern, model)),
     send: (path, json, halt) => {
       const url = apiUrl(config.url, path);
-      const body = json && toWellFormedJson(json);
-      return Effect.flatMap(
-        withDecompression(transport)({ upstream: name, url, headers, body, halt }),
-        (incoming) =>
-          incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming),
+      return Effect.map(CallMedia, (base64Of) => json && requestBody(json, base64Of)).pipe(
+        Effect.flatMap((body) =>
+          withDecompression(transport)({ upstream: name, url, headers, body, halt })
+        ),
+        Effect.flatMap((incoming) =>
+          incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming)
+        ),
       );
     },
   };
 }
+
+class CallMedia extends Context.Reference<CallMedia>()("sluice/CallMedia", {
+  defaultValue: (): StreamBase64 | undefined => undefined,
+}) {}
+
+/** An endpoint for one call. Whatever it sends has media in place of the call's placeholders. */
+export const withMedia = (endpoint: Endpoint, base64Of: StreamBase64 | undefined): Endpoint => ({
+  ...endpoint,
+  send: (...args) => Effect.provideService(endpoint.send(...args), CallMedia, base64Of),
+});
 
 /** `*` stands for any text. A regular expression could backtrack on a client's long name. */
 export const matchesGlob = (pattern: string, text: string): boolean => {

@@ -6,6 +6,7 @@ import { contextTokens, toolTokens } from "../../domain/conversation/tokens.ts";
 import { isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { asObject, asString, type JsonObject, parseJson } from "../../domain/json.ts";
+import { sentSize } from "../../domain/media/placeholder.ts";
 import { type OllamaChat, toOllamaChat } from "../../domain/protocols/ollama.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { type Expiring, expiring, makeTenantMap, unexpired } from "./cache.ts";
@@ -91,7 +92,7 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
       const chat = toOllamaChat(body);
       // No token is less than a byte. The loaded window may be another client's, and larger than ours.
       const { window = Infinity } = yield* catalog.published(model);
-      if (Buffer.byteLength(JSON.stringify(chat)) < Math.min(window, SMALLEST_WINDOW)) return;
+      if (sentSize(JSON.stringify(chat)) < Math.min(window, SMALLEST_WINDOW)) return;
 
       const fit = yield* Effect.catchTag(
         fitOf(chat, halt),

@@ -1,4 +1,5 @@
 // Carries requests to model servers, and hands back their bodies as they arrive.
+import { Readable } from "node:stream";
 import { Chunk, Deferred, Duration, Effect, Exit, Option, Scope, Stream } from "effect";
 import { type Dispatcher, errors } from "undici";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
@@ -7,6 +8,7 @@ import type { HeaderMap } from "../../domain/headers.ts";
 import { describeCause, quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { makeOutbound } from "../outbound.ts";
+import type { StreamedBody } from "./request_body.ts";
 
 export interface Outgoing {
   /** The upstream's name, for messages. */
@@ -14,7 +16,7 @@ export interface Outgoing {
   readonly url: URL;
   readonly headers: HeaderMap;
   /** JSON to POST. Without it the request is a GET. */
-  readonly body?: string;
+  readonly body?: string | StreamedBody;
   readonly halt?: Halt;
 }
 
@@ -119,7 +121,13 @@ const dispatch = Effect.fnUntraced(function* (
   const method = body === undefined ? "GET" : "POST";
   const path = url.pathname + url.search;
   // A proxy agent writes into the headers that it is given.
-  const request = { origin: url.origin, path, method, headers: { ...headers }, body };
+  const sent = typeof body === "object"
+    ? {
+      headers: { ...headers, "content-length": String(body.size) },
+      body: yield* toReadable(body, fail),
+    }
+    : { headers: { ...headers }, body };
+  const request = { origin: url.origin, path, method, ...sent };
   const handler: Dispatcher.DispatchHandler = {
     onRequestStart: (started) => {
       controller = started;
@@ -154,6 +162,19 @@ const dispatch = Effect.fnUntraced(function* (
   yield* Effect.try({ try: () => agent.dispatch(request, handler), catch: toError });
   return yield* Deferred.await(head);
 });
+
+/** Stops reading when the scope closes. `onError` gets the error before undici can disguise it. */
+const toReadable = Effect.fnUntraced(
+  function* ({ pieces }: StreamedBody, onError: (error: GatewayError) => void) {
+    const reported = Stream.tapError(pieces, (error) => Effect.sync(() => onError(error)));
+    // Not inside `acquireRelease`, where the fiber that reads it would be uninterruptible.
+    const iterable = yield* Stream.toAsyncIterableEffect(reported);
+    return yield* Effect.acquireRelease(
+      Effect.sync(() => Readable.from(iterable, { highWaterMark: 1 })),
+      (readable) => Effect.sync(() => readable.destroy()),
+    );
+  },
+);
 
 const toUpstreamError = (upstream: string, cause: unknown, timeout: Duration.Duration) =>
   cause instanceof errors.HeadersTimeoutError || cause instanceof errors.BodyTimeoutError

@@ -15,7 +15,7 @@ import {
   type Model,
   type UpstreamHealth,
 } from "./catalog.ts";
-import { type Endpoint, makeEndpoint } from "./endpoint.ts";
+import { type Endpoint, makeEndpoint, withMedia } from "./endpoint.ts";
 import { makeOllamaCheck } from "./ollama_check.ts";
 import { makeProfiles } from "./profiles.ts";
 import { makeSharedLimits } from "./shared_limits.ts";
@@ -111,11 +111,14 @@ export const makeUpstream = Effect.fnUntraced(function* (
       }
       return yield* modelNotFound(model, endpoints);
     }),
-    call: (route, request, options) =>
+    call: streamingMedia((route, request, options) =>
       upstreamOf(route).pipe(
         Effect.mapError(() => modelNotFound(route.model, endpoints)),
         Effect.flatMap(({ endpointFor, profiles }) => {
-          const endpoint = endpointFor(options.tenant ?? DEFAULT_TENANT, request);
+          const endpoint = withMedia(
+            endpointFor(options.tenant ?? DEFAULT_TENANT, request),
+            options.base64Of,
+          );
           return callModel(
             { endpoint, profiles, maxHold },
             route,
@@ -123,7 +126,8 @@ export const makeUpstream = Effect.fnUntraced(function* (
             options,
           );
         }),
-      ),
+      )
+    ),
     gauge: (use) => Effect.map(estimate(use), ({ window, scale }) => ({ window, scale })),
     window: (use) => Effect.map(estimate(use), ({ knownWindow }) => knownWindow),
     measured: (use, prompt, tokens) =>
@@ -140,6 +144,20 @@ export const makeUpstream = Effect.fnUntraced(function* (
     survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
   };
 });
+
+type Call = Context.Tag.Service<Upstream>["call"];
+
+/** The function is marked and not the service, since an embedder's wrapper copies its members. */
+const streamingCalls = new WeakSet<Call>();
+
+const streamingMedia = (call: Call): Call => {
+  streamingCalls.add(call);
+  return call;
+};
+
+/** @internal Whether a service's requests may hold placeholders for media. */
+export const takesPlaceholders = ({ call }: Context.Tag.Service<Upstream>): boolean =>
+  streamingCalls.has(call);
 
 function routeTo(endpoint: Endpoint, requested: string): Route | undefined {
   const { name, config, serves, secrets } = endpoint;

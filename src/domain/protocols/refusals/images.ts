@@ -1,6 +1,7 @@
 // How servers word the refusal of a request's images, and the limits that follow from it.
 import { CONTEXT_OVERFLOW, type UpstreamError } from "../../errors.ts";
 import type { RequestImageLimits } from "../../media/media.ts";
+import { sentLength } from "../../media/placeholder.ts";
 import type { Wording } from "./wording.ts";
 
 type Limits = Partial<RequestImageLimits>;
@@ -67,7 +68,7 @@ const isTighter = (
   { urls, limits }: SentImages,
 ) =>
   maxCount < urls.length || (maxEdge >= MIN_EDGE && maxEdge < limits.maxEdge) ||
-  (maxSize < limits.maxSize && urls.some(({ length }) => length > maxSize));
+  (maxSize < limits.maxSize && urls.some((url) => sentLength(url) > maxSize));
 
 /** Whether a refusal in any words may be about the images at `urls`, in a way that can be mended. */
 export const isImageRefusal = (

@@ -11,7 +11,8 @@ import {
 import { outlineItem, outlineText } from "../../../domain/conversation/outline.ts";
 import { notFound, RequestError, type StoreError } from "../../../domain/errors.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
-import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
+import { asArray, asObject, asString, type JsonObject, parseJson } from "../../../domain/json.ts";
+import { extractFiles } from "../../../domain/media/inline_files.ts";
 import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/input.ts";
 import { conversationOf, type ResponseRequest } from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
@@ -70,8 +71,11 @@ const withCallId = (item: JsonObject): JsonObject => {
 const repeats = (given: HistoryItem, inherited: HistoryItem | undefined): boolean => {
   if (inherited === undefined) return false;
   if (roundOfId(asString(given.item.id)) !== undefined) return true;
-  const comparable = ({ item }: HistoryItem) =>
-    listedItem(given.partial ?? inherited.partial ? outlineItem(item) : item);
+  const comparable = ({ item }: HistoryItem) => {
+    // The inherited item may have markers in place of its files.
+    const marked = asObject(parseJson(extractFiles(item).json));
+    return listedItem(given.partial ?? inherited.partial ? outlineItem(marked) : marked);
+  };
   return isDeepStrictEqual(comparable(given), comparable(inherited));
 };
 

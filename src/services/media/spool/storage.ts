@@ -30,6 +30,8 @@ export interface StoredBytes {
 export type SpoolStorage = (ref: MediaRef, bytes: Uint8Array) => Effect.Effect<StoredBytes>;
 
 const MAX_IN_MEMORY = 256 * 1024;
+/** Past this, small entries go to disk as well. */
+const MAX_TOTAL_IN_MEMORY = 32 * 2 ** 20;
 
 export const memoryStorage: SpoolStorage = (_ref, bytes) =>
   // A copy, because a small view would keep the whole of a large buffer alive.
@@ -79,12 +81,21 @@ export const diskStorage = Effect.fnUntraced(function* (
     return { bytes: read, remove };
   });
 
+  let inMemory = 0;
+  const keep: SpoolStorage = (ref, bytes) =>
+    Effect.map(memoryStorage(ref, bytes), (stored) => {
+      inMemory += ref.size;
+      return { ...stored, remove: Effect.sync(() => void (inMemory -= ref.size)) };
+    });
+  const fitsInMemory = ({ size }: MediaRef) =>
+    size <= MAX_IN_MEMORY && inMemory + size <= MAX_TOTAL_IN_MEMORY;
+
   return (ref, bytes) =>
-    bytes.length <= MAX_IN_MEMORY ? memoryStorage(ref, bytes) : write(ref, bytes).pipe(
+    fitsInMemory(ref) ? keep(ref, bytes) : write(ref, bytes).pipe(
       Effect.tapError(({ message }) =>
         Effect.logWarning(`Could not spool ${ref.size} bytes, so they stay in memory: ${message}`)
       ),
-      Effect.orElse(() => memoryStorage(ref, bytes)),
+      Effect.orElse(() => keep(ref, bytes)),
     );
 });
 

@@ -2,18 +2,21 @@
 // (an item, an approval or a response), and a blob is deleted with its last owner.
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
-import { digest, isPlainId } from "../../../domain/ids.ts";
-import { asObject, parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
-import { asBuffer, dataUrl, mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
+import { isPlainId } from "../../../domain/ids.ts";
+import { asObject, parseJsonOrThrow } from "../../../domain/json.ts";
+import {
+  encodeFile,
+  type ExtractedJson,
+  FILE_FIELDS,
+  type HashedMedia,
+} from "../../../domain/media/inline_files.ts";
+import { asBuffer, mediaIdOfMarker } from "../../../domain/media/media.ts";
+import { typeOfItem } from "../../../domain/responses/input.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 
+export { type ExtractedJson, extractFiles, withHash } from "../../../domain/media/inline_files.ts";
+
 type Ids = ReadonlyArray<string>;
-
-interface HashedMedia extends Media {
-  readonly hash: string;
-}
-
-export const withHash = (media: Media): HashedMedia => ({ ...media, hash: digest(media.bytes) });
 
 export const putMedia = Effect.fnUntraced(function* (
   db: TenantDatabase,
@@ -48,6 +51,17 @@ export const findMedia = (db: TenantDatabase, ids: Ids): Query<ReadonlyMap<strin
       new Map(rows.map((row) => [row.id, { mimeType: row.mime_type, bytes: asBytes(row.bytes) }])),
   );
 
+/** Both databases know a blob's length without reading it. */
+export const findMediaSizes = (db: TenantDatabase, ids: Ids): Query<ReadonlyMap<string, number>> =>
+  Effect.map(
+    db.sql<{ id: string; size: number }>`
+      SELECT found.id, length(b.bytes) AS size FROM (
+        SELECT DISTINCT id, hash FROM sluice_media
+        WHERE tenant = ${db.tenant} AND id ${db.inList(ids.filter(isPlainId))}
+      ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${db.tenant} AND b.hash = found.hash`,
+    (rows) => new Map(rows.map(({ id, size }) => [id, size])),
+  );
+
 /** One driver returns a Buffer and the other an ArrayBuffer. */
 const asBytes = (bytes: ArrayBuffer | Uint8Array): Uint8Array =>
   bytes instanceof Uint8Array ? bytes : new Uint8Array(bytes);
@@ -69,43 +83,7 @@ export const releaseMedia = Effect.fnUntraced(
 
 // A file that arrives inside JSON, as base64, is stored as media too. A marker takes its place.
 
-/** The fields that hold an image, a file, a generated image, and a block of a tool's result. */
-const FILE_FIELDS = ["image_url", "file_data", "result", "base64"];
 const MARKER_FIELD = new RegExp(`"(${FILE_FIELDS.join("|")})":"([^"]{1,64})"`, "g");
-const DATA_URL_PREFIX = /^data:([\w.+-]{1,64}\/[\w.+-]{1,128});base64,/;
-const MIN_FILE_LENGTH = 1024;
-
-/** The MIME type given to base64 that was not in a data URL, so that it is restored without one. */
-const RAW_BASE64 = "application/x-sluice-base64";
-
-/** JSON with markers in place of its files, and those files by id. */
-export interface ExtractedJson {
-  readonly json: string;
-  readonly files: ReadonlyMap<string, HashedMedia>;
-}
-
-export const extractFiles = (value: unknown): ExtractedJson => {
-  const files = new Map<string, HashedMedia>();
-  const replace = (field: string, text: unknown) => {
-    const file = typeof text === "string" && FILE_FIELDS.includes(field) && decodeFile(text);
-    if (!file) return text;
-    const id = `media_${digest(file.mimeType + file.hash).slice(0, 32)}`;
-    files.set(id, file);
-    return mediaMarker(id);
-  };
-  return { json: stringifyJson(value, { replace }), files };
-};
-
-/** Text counts as a file only if encoding its bytes again gives exactly the same text. */
-const decodeFile = (text: string): HashedMedia | undefined => {
-  if (text.length < MIN_FILE_LENGTH) return undefined;
-  const [prefix = "", mimeType = RAW_BASE64] = DATA_URL_PREFIX.exec(text) ?? [];
-  const file = { mimeType, bytes: Buffer.from(text.slice(prefix.length), "base64") };
-  return encodeFile(file) === text ? withHash(file) : undefined;
-};
-
-const encodeFile = ({ mimeType, bytes }: Media): string =>
-  mimeType === RAW_BASE64 ? asBuffer(bytes).toString("base64") : dataUrl(mimeType, bytes);
 
 export const putFiles = (db: TenantDatabase, owner: string, json: ExtractedJson): Query<void> =>
   Effect.forEach(json.files, ([id, file]) => putMedia(db, owner, id, file), { discard: true });
@@ -116,13 +94,24 @@ interface StoredJson {
   readonly skipFields?: ReadonlyArray<string>;
 }
 
+const CONTENT_FIELDS = ["image_url", "file_data"];
+
+/** The fields in which each type of item may keep its markers. Any other may be read as text. */
+const LAZY_FIELDS = new Map([
+  ["message", CONTENT_FIELDS],
+  ["agent_message", CONTENT_FIELDS],
+  ["function_call_output", [...CONTENT_FIELDS, "output"]],
+  ["custom_tool_call_output", [...CONTENT_FIELDS, "output"]],
+  ["computer_call_output", CONTENT_FIELDS],
+  ["video_read_call_output", CONTENT_FIELDS],
+  ["image_generation_call", ["result"]],
+]);
+
 /** The fields of a stored item whose files need not be loaded with it, when it is for the model. */
 export const lazyFields = (json: string, hasRecord: boolean): ReadonlyArray<string> => {
-  if (hasRecord) return ["result"];
-  if (!json.includes('"image_url"')) return [];
-  // Items of other types may be passed upstream as they are, so they must not contain markers.
-  const { type = "message" } = asObject(JSON.parse(json));
-  return type === "message" || type === "function_call_output" ? ["image_url"] : [];
+  if (markedIds({ json }).length === 0) return [];
+  const fields = LAZY_FIELDS.get(typeOfItem(asObject(JSON.parse(json)))) ?? [];
+  return hasRecord ? [...fields, "result"] : fields;
 };
 
 /** Parses stored JSON and puts its files back. One query loads the files of all the values. */

@@ -21,7 +21,7 @@ import * as events from "./events.ts";
 import { removeExpired, trimToSize } from "./expiry.ts";
 import { type ItemLoader, makeItemLoader } from "./item_loader.ts";
 import { findItems } from "./items.ts";
-import { findMedia } from "./media.ts";
+import { findMedia, findMediaSizes } from "./media.ts";
 import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
 import { makePing } from "./ping.ts";
 import * as responses from "./responses.ts";
@@ -185,5 +185,6 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shar
     findItems: byIds(findItems),
     loadItems: method(loadItems),
     findMedia: byIds(findMedia),
+    findMediaSizes: byIds(findMediaSizes),
   };
 }

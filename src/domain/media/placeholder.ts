@@ -1,0 +1,37 @@
+// In a model's context, a short placeholder stands where the base64 of an image or a file would be,
+// as in `data:image/png;base64,PLACEHOLDER`. Encoders pass it on like any text, and the base64 is
+// written in its place only while the request is being sent.
+import { digest } from "../ids.ts";
+
+/** Random, so that no text from outside can pass for a placeholder. */
+const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
+const PLACEHOLDER = new RegExp(`(${MARK}[0-9a-f]{64}:\\d+#)`);
+
+/** The same bytes always get the same placeholder, so it identifies them as their base64 would. */
+export const placeholderFor = (bytes: Uint8Array): string =>
+  `${MARK}${digest(bytes)}:${Math.ceil(bytes.length / 3) * 4}#`;
+
+/** The placeholder that a data URL or a file's text ends with, if it has one. */
+export const placeholderIn = (text: string): string | undefined =>
+  text.endsWith("#") ? PLACEHOLDER.exec(text)?.[0] : undefined;
+
+export const hasPlaceholder = (text: string): boolean => text.includes(MARK);
+
+/** The pieces of a text. Those at odd indexes are placeholders. */
+export const splitAtPlaceholders = (text: string): ReadonlyArray<string> => text.split(PLACEHOLDER);
+
+const base64Length = (placeholder: string): number =>
+  Number(placeholder.slice(placeholder.lastIndexOf(":") + 1, -1));
+
+/** The length of a URL as it is sent. */
+export const sentLength = (url: string): number => {
+  const placeholder = placeholderIn(url);
+  return placeholder ? url.length - placeholder.length + base64Length(placeholder) : url.length;
+};
+
+/** The size of any text as it is sent, in bytes. */
+export const sentSize = (text: string): number =>
+  splitAtPlaceholders(text).reduce(
+    (size, piece, at) => size + (at % 2 === 1 ? base64Length(piece) : Buffer.byteLength(piece)),
+    0,
+  );

@@ -1,0 +1,176 @@
+// A response's context holds placeholders for its images and files, whose bytes stay in the spool,
+// the store or the request. So a response holds one of them at a time, however many it sends.
+import { Context, Effect, Scope, Stream } from "effect";
+import type { ImagePart, ModelContext } from "../../domain/conversation/context.ts";
+import type { Media } from "../../domain/conversation/history.ts";
+import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
+import { StoreError, type UnavailableError } from "../../domain/errors.ts";
+import { decodeBase64 } from "../../domain/media/base64.ts";
+import { toBase64 } from "../../domain/media/media.ts";
+import { placeholderFor, placeholderIn } from "../../domain/media/placeholder.ts";
+import { scopedReservation } from "../admission/in_flight.ts";
+import { Store } from "../store/store.ts";
+import type { StreamBase64 } from "../upstream/request_body.ts";
+import { type KeptMedia, locateMedia, readCounted } from "./read.ts";
+import { MediaSpool } from "./spool/media_spool.ts";
+
+/**
+ * Whether a context may hold placeholders. An embedder's code is promised data URLs, so where it
+ * could see a context, all the base64 is held in memory and counted.
+ */
+export class UsesPlaceholders extends Context.Reference<UsesPlaceholders>()(
+  "sluice/UsesPlaceholders",
+  { defaultValue: () => false },
+) {}
+
+/** Where to read an image or a file: in the spool or the store, or in text that is held anyway. */
+export type MediaSource = KeptMedia | { readonly text: string };
+
+export type MediaError = StoreError | UnavailableError;
+
+/** The images and files of one response's context. */
+export interface ResponseMedia {
+  /** Finds media by id. What is in the spool stays there until the response ends. */
+  readonly locate: (ids: ReadonlyArray<string>) => Effect.Effect<
+    ReadonlyMap<string, KeptMedia>,
+    StoreError
+  >;
+  /** Reads media, and counts it until the scope closes. What is gone gives `undefined`. */
+  readonly read: (
+    sources: ReadonlyArray<MediaSource>,
+  ) => Effect.Effect<ReadonlyArray<Media | undefined>, MediaError, Scope.Scope>;
+  /** What the context is to hold as the base64 of these bytes. A source's text must be just that. */
+  readonly refer: (bytes: Uint8Array, source: MediaSource) => string;
+  /** The same for bytes that are kept nowhere else. They are spooled until the response ends. */
+  readonly keep: (media: Media) => Effect.Effect<string>;
+  /** Refers to the images of new tool results, which `budget` has put in the spool. */
+  readonly referToSpooled: (context: ModelContext) => ModelContext;
+  /** The source of the placeholder that a text ends with. */
+  readonly sourceOf: (text: string) => MediaSource | undefined;
+  /** Whether a text ends with a placeholder whose bytes have been found to be gone. */
+  readonly isLost: (text: string) => boolean;
+  readonly base64Of: StreamBase64;
+}
+
+/** A multiple of 3, so that pieces join without padding, and small enough to be cheap garbage. */
+const PIECE_SIZE = 48 * 1024;
+const PIECE_LENGTH = PIECE_SIZE / 3 * 4;
+
+const DELETED = new StoreError({ reason: "a file was deleted while the model was being sent it" });
+
+/** Makes the `ResponseMedia` of a response, which lasts until the scope closes. */
+export const makeResponseMedia = Effect.fnUntraced(function* (
+  tenant: string,
+): Effect.fn.Return<ResponseMedia, never, MediaSpool | Store | Scope.Scope> {
+  const context = yield* Effect.context<MediaSpool | Store | Scope.Scope>();
+  const spool = Context.get(context, MediaSpool);
+  const services = Context.pick(MediaSpool, Store)(context);
+  const scope = Context.get(context, Scope.Scope);
+  const inMemory = Context.get(context, UsesPlaceholders) ? undefined : yield* scopedReservation;
+  const sources = new Map<string, MediaSource>();
+  const inlined = new Map<string, string>();
+  let held = 0;
+
+  const inline = (bytes: Uint8Array) => {
+    const key = placeholderFor(bytes);
+    const base64 = inlined.get(key) ?? toBase64(bytes);
+    if (!inlined.has(key)) inMemory?.forceReserve(held += base64.length);
+    inlined.set(key, base64);
+    return base64;
+  };
+  const register = (placeholder: string, source: MediaSource) => {
+    sources.set(placeholder, source);
+    return placeholder;
+  };
+  const referToSpooled = (image: ImagePart) => {
+    const { url, mediaId: id } = image;
+    if (id === undefined || placeholderIn(url) !== undefined) return undefined;
+    const start = url.indexOf(",") + 1;
+    const bytes = Buffer.from(url.slice(start), "base64");
+    // A slice of the URL would keep all of it in memory.
+    const prefix = structuredClone(url.slice(0, start));
+    return [{
+      ...image,
+      url: prefix + register(placeholderFor(bytes), { id, size: bytes.length }),
+    }];
+  };
+  const read: ResponseMedia["read"] = (sources) =>
+    Effect.provide(readSources(tenant, sources), services);
+
+  const streamKept = (placeholder: string, source: KeptMedia) =>
+    Stream.unwrapScoped(Effect.flatMap(read([source]), ([media]) => {
+      if (media) return Effect.succeed(inPieces(media.bytes));
+      sources.delete(placeholder);
+      return DELETED;
+    }));
+
+  return {
+    locate: (ids) => Scope.extend(Effect.provide(locateMedia(tenant, ids), services), scope),
+    read,
+    refer: (bytes, source) => {
+      if (inMemory) return "text" in source ? source.text : inline(bytes);
+      return register(placeholderFor(bytes), source);
+    },
+    keep: ({ bytes, mimeType }) =>
+      Effect.suspend(() => {
+        if (inMemory) return Effect.succeed(inline(bytes));
+        const placeholder = placeholderFor(bytes);
+        if (sources.has(placeholder)) return Effect.succeed(placeholder);
+        return spool.put(tenant, bytes, mimeType).pipe(
+          Effect.tap(({ id }) => Scope.addFinalizer(scope, spool.drop(tenant, id))),
+          Effect.map((ref) => register(placeholder, ref)),
+          Scope.extend(scope),
+        );
+      }),
+    referToSpooled: (context) => {
+      if (inMemory === undefined) return replaceImages(context, referToSpooled);
+      const spooled = context.flatMap(imagesOf).filter(({ mediaId }) => mediaId !== undefined);
+      inMemory.forceReserve(spooled.reduce((size, { url }) => size + url.length, held));
+      return context;
+    },
+    sourceOf: (text) => sources.get(placeholderIn(text) ?? ""),
+    isLost: (text) => {
+      const placeholder = placeholderIn(text);
+      return placeholder !== undefined && !sources.has(placeholder);
+    },
+    base64Of: (placeholder) =>
+      Stream.suspend(() => {
+        const source = sources.get(placeholder);
+        if (source === undefined) return Stream.fail(DELETED);
+        return "text" in source ? inPieces(source.text) : streamKept(placeholder, source);
+      }),
+  };
+});
+
+/** The size of a source's bytes. */
+export const sizeOf = (source: MediaSource): number =>
+  "text" in source
+    ? Buffer.byteLength(source.text.slice(source.text.indexOf(",") + 1), "base64")
+    : source.size;
+
+/** Text that is not valid base64 gives no bytes. */
+const readSources = Effect.fnUntraced(
+  function* (tenant: string, sources: ReadonlyArray<MediaSource>) {
+    const found = yield* readCounted(tenant, sources.filter((source) => "id" in source));
+    // The request was admitted with its text, so it must not be refused for the decoded copy.
+    const decoded = sources.reduce((sum, one) => sum + ("text" in one ? sizeOf(one) : 0), 0);
+    if (decoded > 0) (yield* scopedReservation).forceReserve(decoded);
+    return sources.map((source) =>
+      "id" in source
+        ? found.get(source.id)
+        : { mimeType: "", bytes: decodeBase64(source.text) ?? new Uint8Array() }
+    );
+  },
+);
+
+/** Base64 in pieces, from bytes or from its whole text. Each piece is made when it is asked for. */
+const inPieces = (whole: Uint8Array | string): Stream.Stream<string> => {
+  const step = typeof whole === "string" ? PIECE_LENGTH : PIECE_SIZE;
+  return Stream.map(
+    Stream.range(0, Math.ceil(whole.length / step) - 1, 1),
+    (index) =>
+      typeof whole === "string"
+        ? whole.slice(index * step, (index + 1) * step)
+        : toBase64(whole.subarray(index * step, (index + 1) * step)),
+  );
+};
