@@ -56,6 +56,15 @@ test("a tenant that came late gets an equal share as the other's requests end", 
   expect(Math.abs(ann.length - bob.length)).toBeLessThanOrEqual(1);
 });
 
+test("one tenant's requests that wait for each other do not take another's last room", () => {
+  const budget = makeMemoryBudget(LIMIT, true);
+  const both = [1, 2].map(() => budget.account("ann").reservation());
+  const answers = [];
+  for (const reservation of both) reservation.forceReserve(80 * MiB);
+  both.forEach((one, i) => one.enqueue(200 * MiB, (granted) => answers.push([i, granted])));
+  expect([answers, take(budget, "bob", 64)]).toEqual([[[1, false]], 1]);
+});
+
 test("requests that ask for more while they hold some all end, within a bound", () => {
   const request = fc.record({
     tenant: fc.constantFrom("ann", "bob", "cat"),

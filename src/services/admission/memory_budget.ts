@@ -74,23 +74,30 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
   let accounts = 0;
   let shortages = 0;
 
+  /** The overdraft is also the other tenants' last room, so many requests of one may not take it. */
+  const mayOverdraw = ({ tenant, held }: Holder, more: number, among: Usage) => {
+    const own = among.get(tenant) ?? 0;
+    const isAlone = own - held <= MIN_SHARE;
+    return totalOf(among) + more <= ceiling && (!isShared || isAlone || own + more <= limit);
+  };
+
   /**
    * A tenant's other requests may hold no more than this one leaves free. So busy tenants tend to
    * equal shares, and a request that is alone may take everything. In case one does, the last
    * part of what it holds is not counted against other tenants.
    */
-  const fits = ({ tenant, held }: Holder, more: number, among: Usage = usage) => {
+  const fits = (holder: Holder, more: number, among: Usage = usage) => {
+    const { tenant, held } = holder;
     const own = among.get(tenant) ?? 0;
-    const isUnderCeiling = totalOf(among) + more <= ceiling;
     // Small requests need a bound too, since each WebSocket may queue many of them.
     if (held + more <= SMALL_MESSAGE) {
-      return own + more <= MIN_SHARE || isUnderCeiling && (!isShared || own + more <= limit);
+      return own + more <= MIN_SHARE || mayOverdraw(holder, more, among);
     }
     let free = limit - own - more;
     for (const [other, size] of among) {
       if (other !== tenant) free -= Math.min(size, maxCounted);
     }
-    return isUnderCeiling && free >= (isShared ? own - held : 0);
+    return free >= (isShared ? own - held : 0) && mayOverdraw(holder, more, among);
   };
 
   /** What would still be held if every request that is not waiting came to its end. */
@@ -125,11 +132,11 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     // The waiters hold what it needs. It goes past the limit, or else the youngest gives way.
     const running = overdrawn.get(holder.tenant);
     if (running && !queue.some((waiter) => waiter.holder === running)) return false;
-    if (totalOf(usage) + more <= ceiling) {
+    if (mayOverdraw(holder, more, usage)) {
       overdrawn.set(holder.tenant, holder);
       return settle(first, true);
     }
-    if (totalOf(stuck) + more <= ceiling) return false;
+    if (mayOverdraw(holder, more, stuck)) return false;
     return settle(queue.findLast(({ holder }) => holder.held > SMALL_MESSAGE) ?? first, false);
   };
 
