@@ -1,23 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { HOUR, range, travel } from "../store/support.ts";
 import { user } from "../support/codex.ts";
-import {
-  ANN,
-  apiKeys,
-  BOB,
-  itemsOf,
-  mcpTool,
-  typesOf,
-} from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, itemsOf, mcpTool, typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { latch } from "../support/loopback.ts";
-import {
-  calling,
-  DONE,
-  imageBlock,
-  READ_ONLY,
-  startMcp,
-} from "../support/mcp.ts";
+import { calling, DONE, imageBlock, READ_ONLY, startMcp } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { approvalResponse, expectPrefix, startPersistent } from "./support.ts";
 
@@ -113,9 +100,7 @@ const CONTINUATIONS = {
       ...past.flatMap((turn) => [...turn.input, ...turn.response.output]),
       ...input,
     ]
-      .filter(({ type }) =>
-        !/^mcp_(call|list_tools|approval_request)$/.test(type)
-      ),
+      .filter(({ type }) => !/^mcp_(call|list_tools|approval_request)$/.test(type)),
   }),
 };
 
@@ -182,9 +167,7 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
       .toMatchObject([{ output: "paid 5" }]);
     await say([approvalResponse(request)]);
     expect(mcp.calls).toHaveLength(1);
-    const results = model.requests[4].messages.filter(({ role }) =>
-      role === "tool"
-    );
+    const results = model.requests[4].messages.filter(({ role }) => role === "tool");
     expect(results.map(({ content }) => content))
       .toEqual([expect.stringContaining("did not run"), "paid 5"]);
     expect(results[0].tool_call_id).not.toBe(results[1].tool_call_id);
@@ -209,9 +192,7 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
     const { say, request, mcp, model } = await talk();
     await say([user("never mind")]);
     expect(mcp.calls).toEqual([]);
-    const told = way.includes("alone")
-      ? []
-      : [expect.stringContaining("did not approve")];
+    const told = way.includes("alone") ? [] : [expect.stringContaining("did not approve")];
     expect(resultsIn(model.requests[1])).toEqual(told);
     await say([approvalResponse(request)]);
     expect(resultsIn(model.requests[2])).toEqual(["paid 5"]);
@@ -362,9 +343,7 @@ test("concurrent and repeated answers run it once, and all get its result", asyn
   ) => response);
   responses.push(await (await restart()).create(body));
   expect(
-    responses.map((response) =>
-      itemsOf(response, "mcp_call").map(({ output }) => output)
-    ),
+    responses.map((response) => itemsOf(response, "mcp_call").map(({ output }) => output)),
   )
     .toEqual(Array(7).fill(["receipt 1"]));
   expect(mcp.calls).toHaveLength(1);

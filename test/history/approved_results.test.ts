@@ -73,8 +73,7 @@ test("a call whose new connection was refused with 503 runs when it is approved 
 test("a call whose server could not be started runs when it is approved again", async () => {
   const cwd = join(scratchFolder(), "server");
   mkdirSync(cwd);
-  const script = (_, position) =>
-    position === 0 ? calling("crash", "count") : DONE;
+  const script = (_, position) => position === 0 ? calling("crash", "count") : DONE;
   const { gateway } = await startWithModel(script, {
     mcpServers: { s: stdioServer({ cwd }) },
   });
@@ -86,17 +85,14 @@ test("a call whose server could not be started runs when it is approved again", 
     user("hi"),
     ...requests.map((request) => approvalResponse(request)),
   ];
-  const approve = async () =>
-    itemsOf(await gateway.create({ tools, input }), "mcp_call");
+  const approve = async () => itemsOf(await gateway.create({ tools, input }), "mcp_call");
 
   // The first call ends the process, and a new one cannot start without its folder.
   rmdirSync(cwd);
   const [crash, count] = await approve();
   expect(count.error.message).toMatch(/Could not start.*did not run/);
   mkdirSync(cwd);
-  await expect.poll(async () =>
-    (await gateway.post({ tools, input: "up?" })).status
-  ).not.toBe(424);
+  await expect.poll(async () => (await gateway.post({ tools, input: "up?" })).status).not.toBe(424);
   expect(await approve()).toMatchObject([{ error: crash.error }, {
     output: "1",
   }]);
@@ -126,9 +122,7 @@ test.each([
 const hideCard = (events) =>
   Stream.map(events, (event) => {
     if (event._tag !== "Returned") return event;
-    const text = `Checked: ${
-      event.result.blocks[0].text.replace("card 4242", "a card")
-    }`;
+    const text = `Checked: ${event.result.blocks[0].text.replace("card 4242", "a card")}`;
     return { ...event, result: { blocks: [{ _tag: "Text", text }] } };
   });
 
@@ -167,9 +161,7 @@ test("a result that was stored as the tool gave it still goes through afterExecu
 test("a result that afterExecute fails on is not stored, and its call is not run again", async () => {
   const refusal = new RequestError({ code: "blocked", message: "Blocked." });
   const afterExecute = Stream.flatMap((event) =>
-    event._tag === "Returned" && !event.result.failure
-      ? Stream.fail(refusal)
-      : Stream.make(event)
+    event._tag === "Returned" && !event.result.failure ? Stream.fail(refusal) : Stream.make(event)
   );
   const { approve, body, gateway, store, mcp } = await ask({
     options: { afterExecute },

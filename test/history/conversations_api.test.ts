@@ -159,8 +159,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
       [() => conversations.items.create(id, {}), 400, "items"],
       [() => conversations.retrieve("resp_1"), 400, "conversation_id"],
       [
-        () =>
-          conversations.items.retrieve("msg_1", { conversation_id: "resp_1" }),
+        () => conversations.items.retrieve("msg_1", { conversation_id: "resp_1" }),
         400,
         "conversation_id",
       ],

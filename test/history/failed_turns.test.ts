@@ -4,13 +4,7 @@ import { describe, expect, test } from "vitest";
 import { Store } from "../../src/services/store/store.ts";
 import { openDatabase, sqliteUrl, travel } from "../store/support.ts";
 import { user } from "../support/codex.ts";
-import {
-  functionTool,
-  itemsOf,
-  mcpTool,
-  startGateway,
-  typesOf,
-} from "../support/gateway.ts";
+import { functionTool, itemsOf, mcpTool, startGateway, typesOf } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, READ_ONLY } from "../support/mcp.ts";
@@ -19,10 +13,8 @@ import { approvalResponse, expectPrefix, startPersistent } from "./support.ts";
 
 const NO = refusal(401, "The API key is not valid.");
 const HANG = (http) => http.write(sse(chunk({ content: "So far" })));
-const sdk = ({ url }) =>
-  new OpenAI({ baseURL: `${url}/v1`, apiKey: "k", maxRetries: 0 });
-const said = ({ messages }) =>
-  messages.map(({ role, content }) => `${role}: ${content ?? ""}`);
+const sdk = ({ url }) => new OpenAI({ baseURL: `${url}/v1`, apiKey: "k", maxRetries: 0 });
+const said = ({ messages }) => messages.map(({ role, content }) => `${role}: ${content ?? ""}`);
 
 async function start(script, config) {
   const slow = latch();
@@ -243,11 +235,7 @@ test("a failed turn that is sent again adds its input once, but a whole one adds
 
 test("an approved call is kept, without an input that the model has refused", async () => {
   const script = (body, position) =>
-    position === 0
-      ? calling("pay")
-      : JSON.stringify(body).includes("poison")
-      ? NO
-      : DONE;
+    position === 0 ? calling("pay") : JSON.stringify(body).includes("poison") ? NO : DONE;
   const { gateway, model, mcp, conversation } = await start(script, {
     server: { attach: false },
   });

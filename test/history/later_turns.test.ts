@@ -1,13 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { user } from "../support/codex.ts";
-import {
-  ANN,
-  apiKeys,
-  BOB,
-  functionTool,
-  itemsOf,
-  startWithModel,
-} from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
 import { noise, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock } from "../support/mcp.ts";
 import { APIS, imagesIn, resultsIn } from "../support/model.ts";
@@ -16,9 +9,7 @@ import { expectPrefix, startPersistent } from "./support.ts";
 const WIDE = await solid(2600, 40).png().toBuffer();
 const PHOTO = await noise(40, 40).png().toBuffer();
 const PHOTO_URL = `data:image/png;base64,${PHOTO.toString("base64")}`;
-const LONG = `${"filler ".repeat(6000)}the needle is here${
-  " filler".repeat(6000)
-}`;
+const LONG = `${"filler ".repeat(6000)}the needle is here${" filler".repeat(6000)}`;
 
 const TOOLS = {
   shoot: () => ({
@@ -145,11 +136,7 @@ test("media links and read_tool_output outlast a restart and the response's dele
   };
   const { gateway, model, restart } = await startPersistent(
     (body, position) =>
-      position === 0
-        ? calling("shoot", "read")
-        : position === 3
-        ? reading(body)
-        : DONE,
+      position === 0 ? calling("shoot", "read") : position === 3 ? reading(body) : DONE,
     TOOLS,
     { apiKeys },
   );
@@ -190,8 +177,7 @@ test("a generated image reads back whole, and the model still gets only its summ
   const tools = [{ type: "image_generation" }];
   const response = await gateway.create({ tools });
   const again = await restart();
-  const read = async (path) =>
-    (await fetch(`${again.url}/v1/responses/${path}`)).json();
+  const read = async (path) => (await fetch(`${again.url}/v1/responses/${path}`)).json();
   expect(response.output[0].result).toBe(PHOTO.toString("base64"));
   expect(await read(response.id)).toEqual(response);
 

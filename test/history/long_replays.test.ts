@@ -3,12 +3,7 @@ import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
 import { itemsOf } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
-import {
-  calling,
-  imageBlock,
-  startWithTools,
-  thenAnswer,
-} from "../support/mcp.ts";
+import { calling, imageBlock, startWithTools, thenAnswer } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 
@@ -18,15 +13,13 @@ const USER = { role: "user", content: "More" };
 
 /** About 64 KB that compress badly, with a word to search for in the middle. */
 const page = (n) => {
-  const half = () =>
-    randomBytes(21_000).toString("base64").replace(/.{8}/g, "$& ");
+  const half = () => randomBytes(21_000).toString("base64").replace(/.{8}/g, "$& ");
   return `Page ${n}. ${half()} needle-${n}. ${half()}`;
 };
 
 const isShort = ({ output }) => output.length < 2000;
 const linkIn = (text) => /\[The whole text, .*\]\((.*)\)$/.exec(text)[1];
-const download = async (url) =>
-  Buffer.from(await (await fetch(url)).arrayBuffer());
+const download = async (url) => Buffer.from(await (await fetch(url)).arrayBuffer());
 
 /** The model calls `get` in each turn. Asked to find a word, it searches the latest result. */
 async function start(turn = calling("get"), textOf = page) {
@@ -228,9 +221,7 @@ test("a history that is already too large gets advice that works", async () => {
     message: advice,
   });
 
-  const emptied = input.map((item) =>
-    item.type === "mcp_call" ? { ...item, output: "" } : item
-  );
+  const emptied = input.map((item) => item.type === "mcp_call" ? { ...item, output: "" } : item);
   await gateway.create({ store: false, input: emptied });
   expect(resultsIn(model.requests.at(-1)).map((text) => text.slice(0, 5)))
     .toEqual(Array(11).fill("Page "));

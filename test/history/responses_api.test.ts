@@ -9,8 +9,7 @@ import { expectPrefix } from "./support.ts";
 
 const numberedAnswers = (_, position) => ({ text: `answer ${position}` });
 const textsOf = (items) => items.map(({ content }) => content[0].text);
-const lastPrompt = (model) =>
-  model.requests.at(-1).messages.map(({ content }) => content);
+const lastPrompt = (model) => model.requests.at(-1).messages.map(({ content }) => content);
 
 describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
   async function start(script = numberedAnswers) {
@@ -23,8 +22,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     const [ann, bob] = [apiKeys.ann, apiKeys.bob].map((apiKey) =>
       new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey }).responses
     );
-    const create = (input, fields) =>
-      ann.create({ model: "m", input, ...fields });
+    const create = (input, fields) => ann.create({ model: "m", input, ...fields });
     return { ann, bob, create, model };
   }
 
@@ -41,9 +39,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     });
     const reads = (client) =>
       [client.retrieve(id), client.inputItems.list(id), client.delete(id)]
-        .map((reading) =>
-          expect(reading).rejects.toMatchObject({ status: 404 })
-        );
+        .map((reading) => expect(reading).rejects.toMatchObject({ status: 404 }));
 
     await Promise.all(reads(bob));
     expect(await ann.retrieve(id)).toEqual(response);

@@ -1,14 +1,7 @@
 import { expect, test } from "vitest";
 import { sqliteUrl } from "../store/support.ts";
 import { user } from "../support/codex.ts";
-import {
-  ANN,
-  apiKeys,
-  BOB,
-  functionTool,
-  itemsOf,
-  startGateway,
-} from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, functionTool, itemsOf, startGateway } from "../support/gateway.ts";
 import { calling, DONE } from "../support/mcp.ts";
 import { chunk, raw, resultsIn, startModel } from "../support/model.ts";
 import { expectPrefix, startPersistent } from "./support.ts";
@@ -79,8 +72,7 @@ test("a seal that is altered anywhere gives a note", async () => {
   const { kept, replay } = await start();
   const [seal] = kept.filter(isSeal);
   const blob = seal.encrypted_content;
-  const changedAt = (at) =>
-    blob.slice(0, at) + (blob[at] === "A" ? "B" : "A") + blob.slice(at + 1);
+  const changedAt = (at) => blob.slice(0, at) + (blob[at] === "A" ? "B" : "A") + blob.slice(at + 1);
   const altered = [
     ...[0, 6, 9, 40, blob.length - 10, blob.length - 1].map(changedAt),
     ...[8, 12, 30, -1].map((end) => blob.slice(0, end)),

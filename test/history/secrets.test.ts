@@ -58,9 +58,7 @@ test("no credential of an MCP server reaches the database, the log or a response
     tools,
     input: [user("hi"), listing],
   });
-  const input = itemsOf(first, "mcp_approval_request").map((request) =>
-    approvalResponse(request)
-  );
+  const input = itemsOf(first, "mcp_approval_request").map((request) => approvalResponse(request));
   const next = { model: "m", tools, input, previous_response_id: first.id };
   await send("responses", { ...next, stream: true });
   const { id } = await send("responses", next);
@@ -70,17 +68,12 @@ test("no credential of an MCP server reaches the database, the log or a response
   await send(`conversations/${conversation.id}/items`);
 
   const folder = dirname(store.slice("sqlite:".length));
-  const files = readdirSync(folder).map((name) =>
-    readFileSync(join(folder, name), "latin1")
-  )
+  const files = readdirSync(folder).map((name) => readFileSync(join(folder, name), "latin1"))
     .join();
-  const secretsIn = (value) =>
-    [...new Set(JSON.stringify(value).match(/SECRET-\w+/g))].sort();
+  const secretsIn = (value) => [...new Set(JSON.stringify(value).match(/SECRET-\w+/g))].sort();
   expect(secretsIn([mcp.calls, named.calls]))
     .toEqual(
-      ["config", "forwarded", "header", "token"].map((name) =>
-        `SECRET-${name}`
-      ),
+      ["config", "forwarded", "header", "token"].map((name) => `SECRET-${name}`),
     );
   expect(files).toContain("Refused");
   expect([files, gateway.logs, replies, model.requests].map(secretsIn)).toEqual(

@@ -14,8 +14,7 @@ import { callChunk, chunk, resultsIn, sse } from "../support/model.ts";
 import { approvalResponse } from "./support.ts";
 
 const DISK_FULL = new StoreError({ reason: "the disk is full" });
-const failing = (times) => (effect) =>
-  Effect.suspend(() => times-- > 0 ? DISK_FULL : effect);
+const failing = (times) => (effect) => Effect.suspend(() => times-- > 0 ? DISK_FULL : effect);
 const toolsNeedingApproval = [mcpTool("s", { require_approval: "always" })];
 
 /** A gateway on a real store, whose method at `path` is wrapped by `around`. */

@@ -29,7 +29,7 @@ import { prepare } from "../prepare/mod.ts";
 import { requireInput } from "../prepare/request.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
 import { firstState, modelRequestOf, planRound } from "../round.ts";
-import { compactedResponse, toCompactionRequest } from "./compaction.ts";
+import { compactedResponse, loadUserMessages, toCompactionRequest } from "./compaction.ts";
 import {
   type CheckedRequest,
   type OpenResponse,
@@ -143,7 +143,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     compact: Effect.fnUntraced(
       function* (request, caller) {
         const job = yield* start(toCompactionRequest(request), caller);
-        return compactedResponse(job, yield* outcomeOf(yield* run(job)));
+        const messages = yield* loadUserMessages(job);
+        return compactedResponse(messages, yield* outcomeOf(yield* run(job)));
       },
       (effect, _request, caller) => inGateway(effect, caller),
       Effect.scoped,
