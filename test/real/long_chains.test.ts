@@ -3,19 +3,10 @@ import { once } from "node:events";
 import { describe, expect, test } from "vitest";
 import { isSummaryRequest, turnsIn } from "../context/strict_model.ts";
 import { sqliteUrl } from "../store/support.ts";
-import {
-  answerOf,
-  clientOf,
-  functionTool,
-  itemsOf,
-} from "../support/gateway.ts";
+import { answerOf, clientOf, functionTool, itemsOf } from "../support/gateway.ts";
 import { DONE, startMcp } from "../support/mcp.ts";
 import { resultsIn, startModel } from "../support/model.ts";
-import {
-  countOutcomes,
-  sendConcurrently,
-  startWithSmallHeap,
-} from "./support/load.ts";
+import { countOutcomes, sendConcurrently, startWithSmallHeap } from "./support/load.ts";
 import { usePostgres } from "./support/postgres.ts";
 
 const RESULTS = 270;

@@ -35,6 +35,26 @@ export function conversationContract(open) {
     expect(await rows()).toEqual({ ...NO_ROWS, responses: 1, links: 3, items: 3 });
   });
 
+  test.each(["asc", "desc"])(
+    "a page in %s order ends early at 16 MiB, files included",
+    async (order) => {
+      const { store: { conversations } } = await open();
+      const text = (mebibytes, letter) => userItem(letter.repeat(mebibytes * 2 ** 20));
+      const file_data = Buffer.alloc(17 * 2 ** 20).toString("base64");
+      const file = userItem([{ type: "input_file", file_data }]);
+      const items = [userItem("a"), text(9, "b"), text(9, "c"), file, text(1, "d"), userItem("e")];
+      await conversations.create("conv_1", {}, items);
+
+      const pages = [];
+      do {
+        const after = pages.at(-1)?.items.at(-1).id;
+        pages.push(await conversations.items("conv_1", { limit: 100, order, after }));
+      } while (pages.at(-1).hasMore);
+      expect(pages.map((page) => page.items.length)).toEqual([2, 1, 1, 2]);
+      expect(new Set(pages.flatMap((page) => page.items.map(({ id }) => id))).size).toBe(6);
+    },
+  );
+
   test("deleting an item frees it, and the rest keep their ids", async () => {
     const { store: { conversations }, rows } = await open();
     await conversations.create("conv_1", {}, [userItem("a"), imageItem("b", 1), userItem("c")]);

@@ -20,16 +20,20 @@ export type ItemLoader = (
   part: ItemPart,
 ) => Effect.Effect<ItemsByKey, SqlError>;
 
-const selectByKey = Effect.fnUntraced(function* (
+/** The columns that each reader needs. For a call, the model reads only the memo. */
+const COLUMNS = { model: "body, memo", memo: "'{}' AS body, memo", client: "body, NULL AS memo" };
+
+/** Each item has its key in the place of an id. */
+export const selectByKey = Effect.fnUntraced(function* (
   db: TenantDatabase,
   keys: ReadonlyArray<string>,
-  withBody: boolean,
+  view: keyof typeof COLUMNS,
 ): QueryGen<ItemsByKey> {
   const { sql, tenant, inList } = db;
   const rows = keys.length === 0 ? [] : yield* sql<ItemRow>`
-    SELECT key AS item_id, ${sql.literal(withBody ? "body" : "'{}' AS body")}, memo
+    SELECT key AS item_id, ${sql.literal(COLUMNS[view])}
     FROM sluice_items WHERE tenant = ${tenant} AND key ${inList(keys)}`;
-  const items = yield* decodeItems(db, rows, "model");
+  const items = yield* decodeItems(db, rows, view === "client" ? view : "model");
   return new Map(items.map((found) => [String(found.item.id), found]));
 });
 
@@ -40,19 +44,14 @@ export const makeItemLoader = (): ItemLoader => {
     sizeCalculation: sizeOfValue,
   });
   return Effect.fnUntraced(function* (db, keys, part) {
-    if (part !== "outline") return yield* selectByKey(db, keys, part === "whole");
+    if (part !== "outline") return yield* selectByKey(db, keys, part === "whole" ? "model" : part);
     const found = new Map<string, HistoryItem>();
     for (const key of keys) {
       const cached = outlines.get(key + db.tenant);
       if (cached) found.set(key, cached);
     }
-    for (
-      const [key, whole] of yield* selectByKey(
-        db,
-        keys.filter((key) => !found.has(key)),
-        true,
-      )
-    ) {
+    const missing = keys.filter((key) => !found.has(key));
+    for (const [key, whole] of yield* selectByKey(db, missing, "model")) {
       const outline = outlineOf(whole);
       outlines.set(key + db.tenant, outline);
       found.set(key, outline);

@@ -1,12 +1,16 @@
 // Reads a part of a chain for a client, at a cost that follows the part and not the chain.
-import { Effect } from "effect";
+import { Array, Effect } from "effect";
 import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import * as chains from "./chains.ts";
-import type { ChainKey } from "./chains.ts";
-import type { Query, QueryGen, TenantDatabase } from "./database.ts";
+import type { ChainKey, Nodes } from "./chains.ts";
+import type { QueryGen, TenantDatabase } from "./database.ts";
+import { selectByKey } from "./item_loader.ts";
 import { findById, pathTo } from "./skips.ts";
+
+/** A page ends early at this many bytes, but always has one item. */
+const PAGE_SIZE = 16 * 2 ** 20;
 
 /** A page of a chain, or of its first `length` items. */
 export const readPage = Effect.fnUntraced(function* (
@@ -21,14 +25,12 @@ export const readPage = Effect.fnUntraced(function* (
   const cursor = found.filter(({ place }) => place < end).at(order === "asc" ? -1 : 0)?.place;
   if (after !== undefined && cursor === undefined) return "UnknownAfter";
 
-  if (order === "asc") {
-    const from = (cursor ?? -1) + 1;
-    const to = Math.min(from + limit, end);
-    return { items: yield* readRange(db, tail, from, to), hasMore: to < end };
-  }
-  const to = cursor ?? end;
-  const from = Math.max(to - limit, 0);
-  return { items: (yield* readRange(db, tail, from, to)).toReversed(), hasMore: from > 0 };
+  const [from, to] = order === "asc" ? [(cursor ?? -1) + 1, end] : [0, cursor ?? end];
+  const nodes = order === "asc"
+    ? yield* readRange(db, tail, from, Math.min(from + limit, to))
+    : (yield* readRange(db, tail, Math.max(to - limit, from), to)).toReversed();
+  const items = yield* readItems(db, yield* withinPageSize(db, nodes));
+  return { items, hasMore: items.length < to - from };
 });
 
 /** The first item of a chain that has an id. */
@@ -38,16 +40,41 @@ export const readItem = Effect.fnUntraced(function* (
   itemId: string,
 ): QueryGen<JsonObject | undefined> {
   const [node] = isPlainId(itemId) ? yield* findById(db, tail, itemId) : [];
-  return node && (yield* readItems(db, node.key, node.place))[0];
+  return node && (yield* chains.read(db, node.key, "client", node.place)).items[0]?.item;
 });
 
-/** The items from place `from` up to, but not including, place `to`. */
+/** The nodes from place `from` up to, but not including, place `to`. */
 const readRange = Effect.fnUntraced(
-  function* (db: TenantDatabase, tail: ChainKey, from: number, to: number) {
+  function* (db: TenantDatabase, tail: ChainKey, from: number, to: number): QueryGen<Nodes> {
     const [last] = from < to ? yield* pathTo(db, tail, to - 1) : [];
-    return last ? yield* readItems(db, last.key, from) : [];
+    return last ? yield* chains.readNodes(db, last.key, from) : [];
   },
 );
 
-const readItems = (db: TenantDatabase, last: string, from: number): Query<Array<JsonObject>> =>
-  Effect.map(chains.read(db, last, "client", from), ({ items }) => items.map(({ item }) => item));
+const keysOf = (nodes: Nodes) => nodes.map(({ item_key }) => item_key);
+
+/** The first nodes whose items fit in a page with their files. */
+const withinPageSize = Effect.fnUntraced(
+  function* ({ sql, tenant, inList }: TenantDatabase, nodes: Nodes): QueryGen<Nodes> {
+    // PostgreSQL's driver gives a sum as text.
+    const rows = yield* sql<{ key: string; size: number | string }>`
+      SELECT key, octet_length(body) + COALESCE((
+        SELECT SUM(octet_length(b.bytes)) FROM sluice_media m CROSS JOIN sluice_blobs b
+        WHERE m.tenant = ${tenant} AND m.owner = i.key AND b.tenant = ${tenant} AND b.hash = m.hash
+      ), 0) AS size
+      FROM sluice_items i WHERE tenant = ${tenant} AND key ${inList(keysOf(nodes))}`;
+    const sizes = new Map(rows.map(({ key, size }) => [key, Number(size)]));
+    let total = 0;
+    return Array.takeWhile(nodes, ({ item_key }, at) => {
+      total += sizes.get(item_key) ?? 0;
+      return at === 0 || total <= PAGE_SIZE;
+    });
+  },
+);
+
+const readItems = Effect.fnUntraced(
+  function* (db: TenantDatabase, nodes: Nodes): QueryGen<ReadonlyArray<JsonObject>> {
+    const found = yield* selectByKey(db, keysOf(nodes), "client");
+    return nodes.map(({ item_id, item_key }) => ({ ...found.get(item_key)?.item, id: item_id }));
+  },
+);
