@@ -100,19 +100,32 @@ export class NewerFormat extends Data.TaggedError("NewerFormat")<{ readonly foun
   }
 }
 
-/** Brings the format up to date in one transaction. Replicas that start together take turns. */
-export const migrate = (db: Database): Effect.Effect<void, SqlError | NewerFormat> =>
+/** The statements that would bring the store up to date. It fails if there is no store yet. */
+const findPending = Effect.fnUntraced(function* (db: Database) {
+  const [row] = yield* db.sql<MetaRow>`SELECT value FROM sluice_meta WHERE name = 'format'`;
+  const found = row?.value ?? "0";
+  if (!(Number(found) <= MIGRATIONS.length)) return yield* new NewerFormat({ found });
+  return MIGRATIONS.slice(Number(found)).flatMap((migration) => migration(db));
+});
+
+/** Runs in one transaction. Replicas that start together take turns. */
+const applyPending = (db: Database) =>
   db.sql.withTransaction(Effect.gen(function* () {
     const { sql } = db;
     yield* db.lock("migrations", "exclusive");
     yield* sql`CREATE TABLE IF NOT EXISTS sluice_meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)`;
-    const [row] = yield* sql<MetaRow>`SELECT value FROM sluice_meta WHERE name = 'format'`;
-    const found = row?.value ?? "0";
-    if (!(Number(found) <= MIGRATIONS.length)) return yield* new NewerFormat({ found });
-    const pending = MIGRATIONS.slice(Number(found)).flatMap((migration) => migration(db));
+    const pending = yield* findPending(db);
     if (pending.length === 0) return;
     for (const statement of pending) yield* sql.unsafe(statement);
     yield* sql`
       INSERT INTO sluice_meta VALUES ('format', ${LATEST_FORMAT})
       ON CONFLICT (name) DO UPDATE SET value = excluded.value`;
   }));
+
+/** Brings the format up to date. If it already is, nothing is written, so a standby will do. */
+export const migrate = (db: Database): Effect.Effect<void, SqlError | NewerFormat> =>
+  findPending(db).pipe(
+    Effect.map((pending) => pending.length === 0),
+    Effect.catchTag("SqlError", () => Effect.succeed(false)),
+    Effect.flatMap((isCurrent) => isCurrent ? Effect.void : applyPending(db)),
+  );

@@ -101,11 +101,14 @@ const setUp = (db: Database) =>
     Effect.provideService(LockTimeout, MIGRATION_LOCK_TIMEOUT),
   );
 
-/** The first process to start creates the key, and all others read it. */
+/** The first process to start creates the key. Later ones only read, which a standby allows. */
 const loadSealKey = Effect.fnUntraced(function* ({ sql }: Database) {
+  const find = sql<MetaRow>`SELECT value FROM sluice_meta WHERE name = 'seal_key'`;
+  const [existing] = yield* find;
+  if (existing) return Redacted.make(existing.value);
   const fresh = randomBytes(32).toString("base64url");
   yield* sql`INSERT INTO sluice_meta VALUES ('seal_key', ${fresh}) ON CONFLICT DO NOTHING`;
-  const [row] = yield* sql<MetaRow>`SELECT value FROM sluice_meta WHERE name = 'seal_key'`;
+  const [row] = yield* find;
   return Redacted.make(row?.value ?? fresh);
 });
 
