@@ -30,6 +30,7 @@ import type { MediaSpool } from "../services/media/spool/media_spool.ts";
 import type { Store } from "../services/store/store.ts";
 import { loadAndFitImages } from "./fit_context/images.ts";
 import { referToFiles } from "./fit_context/placeholders.ts";
+import { type CallLog, NO_CALL_LOG } from "./persist/retries/call_log.ts";
 
 /** A checked request, with all that was worked out from it. It is plain data and never changes. */
 export interface PreparedRequest {
@@ -86,6 +87,8 @@ export interface ResponseResources {
   readonly media: ResponseMedia;
   /** @internal By approval id, what is to be done with a result once `afterExecute` has seen it. */
   readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
+  /** @internal Keeps a retry of the request from running its calls again. */
+  readonly callLog: CallLog;
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
   /** @internal */
@@ -125,6 +128,7 @@ export const startJob = Effect.fnUntraced(function* (
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),
     approvedResults: new Map(),
+    callLog: NO_CALL_LOG,
     newMeter: yield* eventMeters,
     written: { textSize: 0, dataSize: 0, tryReserve, now: () => clock.unsafeCurrentTimeMillis() },
     replayBudget: new ReplayBudget(prepared.limits.requestSize, () => heldByClient(prepared)),

@@ -47,7 +47,7 @@ export const respond = <Needs>(
 ): Stream.Stream<ResponseEvent, GatewayError, PipelineServices | Needs> =>
   loop(job, {
     fromModel: (round, upstreamBytes) =>
-      upstreamBytes.pipe(parse(round), reorder, intercept(round)),
+      upstreamBytes.pipe(parse(round), reorder, intercept(round), job.callLog.record),
     fromCalls: (round, intercepted) =>
       intercepted.pipe(
         execute(round),

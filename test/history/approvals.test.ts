@@ -322,7 +322,10 @@ test("approval does not bypass allowed_tools", async () => {
   ]);
 });
 
-test("concurrent and repeated answers run it once, and all get its result", async () => {
+test.each([
+  ["the same request", () => ({})],
+  ["different requests", (n) => ({ metadata: { n: `${n}` } })],
+])("concurrent and repeated answers in %s run it once, and all get its result", async (_, own) => {
   const { open, opened } = latch();
   const { gateway, mcp, restart } = await start({
     pay: () => opened.then(() => "receipt 1"),
@@ -333,9 +336,9 @@ test("concurrent and repeated answers run it once, and all get its result", asyn
     input: [user("hi"), approvalResponse(request), approvalResponse(request)],
   };
 
-  // Each has its headers once its call has started.
+  // Each has its headers once its call has started, or it waits for an earlier attempt.
   const streams = await Promise.all(
-    range(6).map(() => gateway.post({ ...body, stream: true })),
+    range(6).map((n) => gateway.post({ ...body, ...own(n), stream: true })),
   );
   open();
   const responses = (await Promise.all(streams.map(gateway.read))).map((

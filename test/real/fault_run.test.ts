@@ -11,11 +11,14 @@ const MUST_HAPPEN = [
   ...each(CHOICES.via, (via) => [`${via} completed`, `${via} refused`]),
   ...each(CHOICES.model, (how) => `model ${how}`),
   ...each(CHOICES.tool, (how) => [`http tool ${how}`, `stdio tool ${how}`]),
+  ...each(CHOICES.connection, (how) => ["a key", "no key"].map((key) => `sdk ${how} with ${key}`)),
+  ...each(CHOICES.sdkAsks, (asks) => `sdk answered on a retry (${asks})`),
   ["stream", "blocking", "socket"].map((via) => `${via} left`),
   ["stream", "socket", "background"].map((via) => `${via} failed`),
   ["reads", "writes", "disk"].map((what) => `outage of ${what}`),
   ["the store", "the socket", "its items"].map((how) => `continued by ${how}`),
   ["client resumes", "background cancelled", "approved twice", "error store_unavailable"],
+  "sdk timed out",
 ].flat();
 
 test(`1,000 responses among faults, from seed ${seed}`, async () => {

@@ -19,6 +19,9 @@ const manyRowsOf = (tenant) =>
     "conversations (tenant, id, created_at, updated_at, tail, metadata)": "k, 1, 1, k, ''",
     "events (tenant, response_id, last_number, batch)": "k, 0, ''",
     "approvals (tenant, id, response_id, request)": "k, k, ''",
+    "requests": "k, k, k, 'Ended', k, 0, 0, 1, 1e15",
+    "request_entries": "k, k, k, ''",
+    "request_events": "k, k, 0, ''",
   }).map(([table, values]) =>
     `INSERT INTO sluice_${table} SELECT '${tenant}', ${values}
       FROM (SELECT md5(n::text) AS k FROM generate_series(1, ${OTHERS}) n) keys;`

@@ -10,7 +10,7 @@ import { apiKeys, BOB, itemsOf, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { DONE, imageBlock } from "../support/mcp.ts";
 import { imagesIn, resultsIn } from "../support/model.ts";
-import { NO_ROWS, openDatabase, travel } from "./support.ts";
+import { HOUR, NO_ROWS, openDatabase, travel } from "./support.ts";
 
 /** The tenant whose rows the dumps hold. */
 export const ALICE = { authorization: "Bearer key-of-alice" };
@@ -103,6 +103,9 @@ export function testEveryFormat(newUrl) {
     for (const path of Object.keys(given.reads).filter((path) => /^\w+\/\w+$/.test(path))) {
       expect((await send(path, { method: "DELETE" })).status).toBe(200);
     }
-    expect(await rows()).toEqual({ ...NO_ROWS, approvals: 1 });
+    // What was kept for retries of the unstored requests is deleted when a store opens after its time.
+    travel(HOUR);
+    await openStore();
+    await expect.poll(rows).toEqual({ ...NO_ROWS, approvals: 1 });
   });
 }

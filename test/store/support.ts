@@ -19,6 +19,9 @@ const TABLES = [
   "media",
   "blobs",
   "events",
+  "requests",
+  "request_entries",
+  "request_events",
 ];
 
 export const NO_ROWS = Object.fromEntries(TABLES.map((table) => [table, 0]));

@@ -14,7 +14,7 @@ const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
 
 /** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
 export async function runEveryOperation(
-  { responses, conversations, approvals, events, ...finders },
+  { responses, conversations, approvals, events, requests, ...finders },
 ) {
   const store = { responses };
   for (const i of range(4)) {
@@ -53,6 +53,30 @@ export async function runEveryOperation(
   await conversations.items("conv_w", PAGE);
   await conversations.item("conv_w", "msg_w");
   await conversations.removeItem("conv_w", "msg_w");
+  await useRequests(requests, (await responses.history("w3")).key);
   await conversations.remove("conv_w");
   for (const i of range(5)) await responses.remove(`w${i}`);
+}
+
+async function useRequests(requests, historyKey) {
+  const record = { id: "q", attempt: "first", lookup: "l", bodyDigest: "b", keepFor: 60_000 };
+  const change = {
+    progress: "RanTool",
+    entries: new Map([["round 1", []]]),
+    events: [{ sequence_number: 0 }],
+    storedResponse: "w4",
+    release: true,
+  };
+  await requests.create(record);
+  await requests.create({ ...record, attempt: "second" });
+  await requests.watch("q");
+  await requests.renew([record]);
+  await requests.write(record, change);
+  await requests.readEvents(record, -1);
+  await requests.takeOver(await requests.find("l", ["Started", "RanTool"]), "second");
+  await requests.readEntry("q", "round 1");
+  await requests.history(historyKey);
+  await requests.removeTurn("conv_w", "w4", 2);
+  await requests.create({ ...record, id: "r" });
+  await requests.discard({ ...record, id: "r" });
 }

@@ -21,7 +21,7 @@ export interface SseFormat {
 
 export const KEEPALIVE_AFTER = "15 seconds";
 
-const COMMENT = ":\n\n";
+export const COMMENT = ":\n\n";
 
 /** A frame that is named after the event's `type`, with the event as its JSON data. */
 export const sseFrame = (event: { readonly type: string }): string =>
@@ -32,7 +32,7 @@ export const sseFrame = (event: { readonly type: string }): string =>
  * frame, so that a failure before then is still an HTTP status.
  */
 export const sseResponse = Effect.fnUntraced(function* (
-  writeFrames: (write: WriteFrames) => Effect.Effect<void, GatewayError>,
+  writeFrames: (write: WriteFrames) => Effect.Effect<void, GatewayError, Scope.Scope>,
   format: SseFormat,
   start: "now" | "withFirstEvent" = "withFirstEvent",
 ): Effect.fn.Return<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> {

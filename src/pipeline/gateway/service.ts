@@ -2,7 +2,8 @@ import { Context, Deferred, Effect, identity, Scope, Stream, Tracer } from "effe
 import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { GatewayError } from "../../domain/errors.ts";
-import { asObject, type JsonObject } from "../../domain/json.ts";
+import { lowerCaseNames } from "../../domain/headers.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
@@ -24,8 +25,9 @@ import { type Job, startJob } from "../job.ts";
 import { makeObserver } from "../observe.ts";
 import { makeBackground } from "../persist/background.ts";
 import { Leases, makeLeases } from "../persist/leases.ts";
+import { makeRetries } from "../persist/retries/mod.ts";
 import type { FindUnstored } from "../prepare/history/load.ts";
-import { prepare } from "../prepare/mod.ts";
+import { type EarlierAttempt, prepare } from "../prepare/mod.ts";
 import { requireInput } from "../prepare/request.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
 import { firstState, modelRequestOf, planRound } from "../round.ts";
@@ -37,7 +39,14 @@ import {
   toCheckedRequest,
 } from "./open_response.ts";
 
-type OpenArguments = [request: unknown, caller?: Caller, findUnstored?: FindUnstored];
+/** What a transport adds to a request. */
+interface OpenOptions {
+  readonly findUnstored?: FindUnstored;
+  /** Run every few seconds while the request waits for an earlier attempt of itself. */
+  readonly whileWaiting?: Effect.Effect<void>;
+}
+
+type OpenArguments = [request: unknown, caller?: Caller, options?: OpenOptions];
 
 /** What the `Gateway` tag stands for. */
 export interface GatewayService {
@@ -81,6 +90,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   // Made before the finalizer, so that shutdown fails its responses and does not interrupt them.
   const leases = yield* makeLeases(yield* Store);
   const background = yield* makeBackground;
+  const openOnce = yield* makeRetries(background, responses.accepting);
   yield* Effect.addFinalizer(() => responses.shutdown);
 
   // A response belongs to its caller's trace, not to the one that built the Layer.
@@ -102,13 +112,18 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         Context.mergeAll(atStartUp, callerContext, own) as Context.Context<Services>,
     );
 
-  const admit = Effect.fnUntraced(function* (...[request, caller, findUnstored]: OpenArguments) {
+  /** A job that `replaces` another takes its place among the open responses. */
+  const admit = Effect.fnUntraced(function* (
+    [request, caller, { findUnstored } = {}]: OpenArguments,
+    earlier?: EarlierAttempt,
+    replaces?: Job,
+  ) {
     const tenant = tenantOf(caller);
-    const halt = yield* responses.admit(tenant);
-    const prepared = yield* prepare(request, settingsFor(tenant)(settings), caller, findUnstored);
-    return yield* startJob(prepared, halt);
+    const halt = replaces?.halt ?? (yield* responses.admit(tenant));
+    const ofTenant = settingsFor(tenant)(settings);
+    return yield* startJob(yield* prepare(request, ofTenant, caller, findUnstored, earlier), halt);
   });
-  const start = (...args: OpenArguments) => Effect.tap(admit(...args), requireInput);
+  const start = (...args: Parameters<typeof admit>) => Effect.tap(admit(...args), requireInput);
 
   const reportWorkarounds = makeWorkaroundReporter();
   const run = Effect.fnUntraced(function* (job: Job) {
@@ -128,21 +143,29 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     } satisfies OpenResponse;
   });
 
-  const open = (...args: OpenArguments) =>
-    asObject(args[0]).background === true
-      // Checked here, since after the Layer has closed no fiber would start to refuse the request.
-      ? Effect.zipRight(responses.accepting, background.start(start(...args), run))
-      : Effect.flatMap(start(...args), run);
+  const open = (...args: OpenArguments) => {
+    const [body, caller, { whileWaiting } = {}] = args;
+    const tenant = tenantOf(caller);
+    return openOnce<Services>({
+      body,
+      tenant,
+      headers: lowerCaseNames(caller?.headers ?? {}),
+      settings: settingsFor(tenant)(settings),
+      start: (earlier, replaces) => start(args, earlier, replaces),
+      run,
+      whileWaiting,
+    });
+  };
 
   return {
     open: (...args) => inGateway(open(...args), args[1]),
     check: (...args) =>
-      Effect.scoped(inGateway(Effect.map(admit(...args), toCheckedRequest), args[1])),
+      Effect.scoped(inGateway(Effect.map(admit(args), toCheckedRequest), args[1])),
     resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
     cancel: (id, caller) => background.cancel(tenantOf(caller), id),
     compact: Effect.fnUntraced(
       function* (request, caller) {
-        const job = yield* start(toCompactionRequest(request), caller);
+        const job = yield* start([toCompactionRequest(request), caller]);
         const messages = yield* loadUserMessages(job);
         return compactedResponse(messages, yield* outcomeOf(yield* run(job)));
       },
@@ -150,7 +173,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
       Effect.scoped,
     ),
     countTokens: (request, caller) =>
-      Effect.scoped(inGateway(Effect.flatMap(start(request, caller), countTokens), caller)),
+      Effect.scoped(inGateway(Effect.flatMap(start([request, caller]), countTokens), caller)),
     services,
     accepting: responses.accepting,
     drain: responses.drain,

@@ -1,4 +1,4 @@
-import { Channel, Stream } from "effect";
+import { Channel, Effect, Stream } from "effect";
 import type { ContextWindow } from "../../domain/conversation/tokens.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { NO_USAGE } from "../../domain/responses/usage.ts";
@@ -23,7 +23,7 @@ type Services = Upstream | McpClients | ImageBudget | MediaSpool;
 type Intercepted = Stream.Stream<InterceptedEvent, GatewayError>;
 type Listings = ReadonlyArray<Listing>;
 
-/** The stages of a round, in two halves, since approved calls enter at the second. */
+/** The stages of a round, in two halves, since approved and replayed calls enter at the second. */
 interface Stages<R> {
   readonly fromModel: (round: Round, body: UpstreamBody) => Intercepted;
   readonly fromCalls: (
@@ -47,10 +47,20 @@ export const loop = <R>(
     round: Round,
     listings: Listings,
     learnedWindow?: ContextWindow,
-  ): Phase<RoundEnd, R | Services> =>
-    round.state.roundsDone === 0 && job.approved.length > 0
-      ? watchRound(finishRound(round, approvedCalls(job, listings)))
-      : modelRound(round, learnedWindow, (sent, body) => finishRound(sent, fromModel(sent, body)));
+  ): Phase<RoundEnd, R | Services> => {
+    const withoutModel = (calls: Intercepted) => watchRound(finishRound(round, calls));
+    const withModel = () =>
+      modelRound(round, learnedWindow, (sent, body) => finishRound(sent, fromModel(sent, body)));
+    if (round.state.roundsDone === 0 && job.approved.length > 0) {
+      return withoutModel(approvedCalls(job, listings));
+    }
+    const { replay } = job.callLog;
+    return replay === undefined ? withModel() : Channel.unwrap(Effect.map(
+      replay(() => offeredTools(job, listings)),
+      (events): Phase<RoundEnd, R | Services> =>
+        events ? withoutModel(Stream.fromIterable(events)) : withModel(),
+    ));
+  };
 
   const roundsFrom = (
     state: RoundState,
@@ -77,13 +87,16 @@ export const loop = <R>(
     )));
 };
 
+const offeredTools = ({ tools }: PreparedRequest, listings: Listings) =>
+  gatewayTools(tools, listings).flatMap(({ gateway }) => gateway ?? []);
+
 const WITHDRAWN = "The user approved this call, but the tool is no longer offered. It did not run.";
 
 /** The calls that a request approves, as if the model had just made them. */
-const approvedCalls = ({ approved, tools }: PreparedRequest, listings: Listings): Intercepted => {
-  const offered = gatewayTools(tools, listings).flatMap(({ gateway }) => gateway ?? []);
+const approvedCalls = (prepared: PreparedRequest, listings: Listings): Intercepted => {
+  const offered = offeredTools(prepared, listings);
   const calls: Array<GatewayCall> = [];
-  const events = approved.flatMap((request, index): ReadonlyArray<InterceptedEvent> => {
+  const events = prepared.approved.flatMap((request, index): ReadonlyArray<InterceptedEvent> => {
     const { id: approvalId, label, name, call } = request;
     // A tool that now serves a built-in one is no longer the tool that was approved.
     const found = offered.find((tool) => tool.label === label && tool.name === name && !tool.use);

@@ -110,7 +110,10 @@ export const makeBackground = Effect.gen(function* () {
 export type Background = Effect.Effect.Success<typeof makeBackground>;
 
 /** Lets a reader wait for a database that is restarting. */
-const WHILE_STORE_IS_DOWN = Schedule.upTo(Schedule.spaced("500 millis"), "30 seconds");
+export const WHILE_STORE_IS_DOWN: Schedule.Schedule<unknown> = Schedule.upTo(
+  Schedule.spaced("500 millis"),
+  "30 seconds",
+);
 
 /** Where a follower has got to. It `waits` if the response was running when it last read. */
 interface Cursor {

@@ -12,6 +12,7 @@ import { hasGatewayTools } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { Sealer } from "../../services/sealer.ts";
+import type { TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { fitImages, loadImages } from "../fit_context/images.ts";
@@ -28,12 +29,20 @@ import { declareTools, routedBuiltins, type UpstreamSupport } from "./tools/decl
 
 type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
 
+/** What a retry takes over from the first attempt at its request. */
+export interface EarlierAttempt {
+  readonly thread: string | undefined;
+  /** The tenant's store, with the request's conversation as that attempt found it. */
+  readonly store: TenantStore;
+}
+
 /** Checks a request, and works out all that its response will need. */
 export const prepare = Effect.fnUntraced(function* (
   body: unknown,
   settings: Settings,
   caller: Caller = {},
   findUnstored?: FindUnstored,
+  earlier?: EarlierAttempt,
 ): Effect.fn.Return<PreparedRequest, LoadError, Services> {
   const request = yield* checkRequest(body, settings.limits);
   const tenant = caller.tenant ?? DEFAULT_TENANT;
@@ -41,7 +50,7 @@ export const prepare = Effect.fnUntraced(function* (
   const support = supportOf(route, settings);
   const headers = lowerCaseNames(caller.headers ?? {});
   const client = clientProfileOf(headers);
-  const store = (yield* Store).forTenant(tenant);
+  const store = earlier?.store ?? (yield* Store).forTenant(tenant);
 
   const history = yield* loadHistory(request, store, findUnstored);
   const all = [...history.inherited.items, ...history.input];
@@ -49,7 +58,7 @@ export const prepare = Effect.fnUntraced(function* (
   const open = yield* openSeals(tenant, items);
   const { upstream } = route;
   const restored = restoreHistory(inOriginalOrder(all), { open, upstream });
-  const thread = threadOf(request, items, restored);
+  const thread = earlier?.thread ?? threadOf(request, items, restored);
 
   const bindOptions = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
   const { tools, nameFor } = yield* declareTools(request, items, support, bindOptions);

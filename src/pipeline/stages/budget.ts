@@ -49,7 +49,10 @@ export const budget = (round: Round) =>
 
 const budgetResult = Effect.fnUntraced(function* (round: Round, event: Returned) {
   // Not in `execute`, so that what `afterExecute` removes reaches neither an item nor the store.
-  const interpreted = interpretResult(event.tool, yield* finalResult(round.job, event));
+  const final = yield* event.approvalId === undefined
+    ? round.job.callLog.afterCall(event)
+    : finalResult(round.job, event);
+  const interpreted = interpretResult(event.tool, final);
   const result = yield* untilHalted(round.job, spoolResult(round, event.tool.label, interpreted));
   return { ...event, _tag: "Budgeted", result, found: interpreted.found } satisfies Budgeted;
 });

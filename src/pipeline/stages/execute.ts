@@ -72,6 +72,7 @@ const runCall = Effect.fnUntraced(function* (
     return;
   }
 
+  const recorded = yield* round.job.callLog.beforeCall(pending);
   report({ _tag: "CallStarted", index });
   const call = handler.call(args, {
     tenant,
@@ -81,7 +82,8 @@ const runCall = Effect.fnUntraced(function* (
     truncatedTexts,
     onPreview: (preview) => report({ _tag: "Preview", index, preview }),
   });
-  const result = yield* approvalId === undefined ? call : runOnce(round.job, approvalId, call);
+  const result = recorded ??
+    (yield* approvalId === undefined ? call : runOnce(round.job, approvalId, call));
   // Here and not later, so that an `afterExecute` stage sees all the text that will be shown.
   report({
     _tag: "Returned",

@@ -16,6 +16,13 @@ import type { RoundReport } from "../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../domain/conversation/sealed.ts";
 import type { StoreError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
+import type {
+  NewRequestRecord,
+  RecordChange,
+  RecordHolder,
+  RequestProgress,
+  RequestRecord,
+} from "../../domain/request_record.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
@@ -127,6 +134,8 @@ export interface TenantStore {
     /** Sets the `outcome` of the request that an exchange answers. */
     readonly recordOutcome: (exchange: Exchange) => StoreEffect;
   };
+  /** @internal Without it, no request is recognised as a retry. */
+  readonly requests?: RequestRecords;
   /** Finds items in any response or conversation, in the form that the model is to see. */
   readonly findItems: (ids: Ids, only?: KeysOnly) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
   /** @internal Finds items by their keys. Without it, a history is read whole and all at once. */
@@ -134,6 +143,34 @@ export interface TenantStore {
   readonly findMedia: (ids: Ids) => StoreEffect<ReadonlyMap<string, Media>>;
   /** Sizes in bytes, with which Sluice makes room in memory before it calls `findMedia`. */
   readonly findMediaSizes?: (ids: Ids) => StoreEffect<ReadonlyMap<string, number>>;
+}
+
+/** The records of requests that a client may send again. One that has expired is not found. */
+export interface RequestRecords {
+  /** The newest record with this `lookup`, in the first of these states that has one. */
+  readonly find: (lookup: string, among: ReadonlyArray<RequestProgress>) => Lookup<RequestRecord>;
+  /** Reads a record, and notes that a repeat is waiting for its attempt. */
+  readonly watch: (id: string) => Lookup<RequestRecord>;
+  /** False if another attempt has made a record with this id. */
+  readonly create: (record: NewRequestRecord) => StoreEffect<boolean>;
+  /** Gives a record whose attempt is over to a new one. False if the record has changed since. */
+  readonly takeOver: (record: RequestRecord, attempt: string) => StoreEffect<boolean>;
+  /** Extends these attempts' leases, and gives the attempts that a repeat is waiting for. */
+  readonly renew: (holders: ReadonlyArray<RecordHolder>) => StoreEffect<Ids>;
+  /** False if another attempt holds the record. It is no error if the record has been deleted. */
+  readonly write: (holder: RecordHolder, change: RecordChange) => StoreEffect<boolean>;
+  readonly readEntry: (id: string, name: string) => StoreEffect<unknown>;
+  /** The attempt's next page of events after a `sequence_number`. */
+  readonly readEvents: (
+    holder: RecordHolder,
+    after: number,
+  ) => StoreEffect<ReadonlyArray<ResponseEvent>>;
+  /** Deletes a record, unless another attempt holds it. */
+  readonly discard: (holder: RecordHolder) => StoreEffect;
+  /** The history that has this key, whatever its conversation has gained since. */
+  readonly history: (key: string | undefined, only?: KeysOnly) => StoreEffect<History>;
+  /** Takes out of a conversation what a response added to the items that it had `inherited`. */
+  readonly removeTurn: (conversation: string, responseId: string, inherited: number) => StoreEffect;
 }
 
 export interface ResponseStart {

@@ -5,6 +5,7 @@ import { Agent } from "undici";
 import { HOUR, travel } from "../../store/support.ts";
 import { watchResources } from "../../support/leaks.ts";
 import { startEnvironment } from "./environment.ts";
+import { startSdk } from "./sdk.ts";
 import { makeUser } from "./user.ts";
 
 const USERS = 10;
@@ -40,7 +41,8 @@ export async function faultRun(tasks, { bugs = {}, settleMillis = 20_000 } = {})
   const baselineFibers = resources.fibers();
 
   const dispatcher = new Agent();
-  const users = Arr.makeBy(USERS, () => makeUser(gateway, { dispatcher, count, bugs }));
+  const sdk = await startSdk(gateway, { dispatcher, count });
+  const users = Arr.makeBy(USERS, () => makeUser(gateway, { dispatcher, sdk, count, bugs }));
   const streams = [];
   for (const batch of Arr.chunksOf(tasks, BATCH_SIZE)) {
     const started = [];
@@ -61,6 +63,7 @@ export async function faultRun(tasks, { bugs = {}, settleMillis = 20_000 } = {})
   }
   await environment.awaitRecovery();
   await dispatcher.close();
+  await sdk.stop();
 
   /** Polls until the probes find nothing, or returns what they still find after `settleMillis`. */
   const settled = async (probes) => {

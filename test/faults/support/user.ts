@@ -23,7 +23,8 @@ export function makeUser(gateway, options) {
     const error = refusal ?? response?.error;
     if (error) count(`error ${error.code}`);
     if (refusal?.status === 400) expect(refusal.code).toMatch(/^previous_response_/);
-    if (refusal && isRetried(refusal) && retries > 0) return send(body, task, retries - 1);
+    const mayRetry = retries > 0 && task.via !== "sdk";
+    if (refusal && isRetried(refusal) && mayRetry) return send(body, task, retries - 1);
     return response?.status === "completed" ? response : undefined;
   };
 
@@ -89,7 +90,7 @@ const refusalOf = async (http) => ({
  * A client with one WebSocket at a time. `send` resolves to `{ response }`, `{ refusal }`, or
  * nothing if the client disconnected.
  */
-function makeClient(gateway, { dispatcher, count, bugs }) {
+function makeClient(gateway, { dispatcher, sdk, count, bugs }) {
   const checked = (events) => {
     count("streams checked");
     return { response: checkStream(bugs.events?.(events) ?? events) };
@@ -154,8 +155,22 @@ function makeClient(gateway, { dispatcher, count, bugs }) {
       : checked(events);
   };
 
+  /** Only the SDK's own retries send the request again. */
+  const withSdk = async (body, task) => {
+    const { http, ...failure } = await sdk.create(body, task);
+    if (http === undefined) return failure;
+    if (task.sdk.asks === "blocking") return { response: await http.json() };
+    const events = [];
+    if (task.sdk.asks === "stream") await readInto(events, http);
+    else await readInto(events, await fetchWithRetry(`${(await http.json()).id}?stream=true`));
+    // A repeat that has joined a response is told if that response breaks off.
+    const last = events.at(-1);
+    return last.type === "error" ? { refusal: last.error } : checked(events);
+  };
+
+  const senders = { blocking, stream, background, socket, sdk: withSdk };
   return {
-    send: (body, task) => ({ blocking, stream, background, socket })[task.via](body, task),
+    send: (body, task) => senders[task.via](body, task),
     disconnect: async () => {
       (await connecting)?.ws.close();
       connecting = undefined;

@@ -2,7 +2,14 @@ import { expect, test } from "vitest";
 import { DEFAULT_TENANT } from "../../../src/domain/caller.ts";
 import { itemsOf, mcpTool, startWithModel } from "../../support/gateway.ts";
 import { solid } from "../../support/images.ts";
-import { calling, DONE, imageBlock, startWithTools, thenAnswer } from "../../support/mcp.ts";
+import {
+  calling,
+  DONE,
+  imageBlock,
+  READ_ONLY,
+  startWithTools,
+  thenAnswer,
+} from "../../support/mcp.ts";
 import { chunk, sse } from "../../support/model.ts";
 import { NO_ROWS, range } from "../support.ts";
 
@@ -43,15 +50,17 @@ export function gatewayContract(open) {
     expect(totals[0].blobs).toBeGreaterThan(0);
   });
 
-  test("with store false nothing is kept but approvals", async () => {
+  test("with store false and read-only tools, nothing is kept but approvals", async () => {
     const { options, rows } = await open();
-    const { gateway } = await startWithTools(thenAnswer(calling("look")), { look: () => "ok" }, {
+    const { gateway } = await startWithTools(thenAnswer(calling("look")), {
+      look: { run: () => "ok", ...READ_ONLY },
+    }, {
       options,
     });
     await gateway.create({ store: false });
-    expect(await rows()).toEqual(NO_ROWS);
+    await expect.poll(rows).toEqual(NO_ROWS);
     await gateway.create({ store: false, tools: [mcpTool("s", { require_approval: "always" })] });
-    expect(await rows()).toEqual({ ...NO_ROWS, approvals: 1 });
+    await expect.poll(rows).toEqual({ ...NO_ROWS, approvals: 1 });
   });
 
   test("a commit that fails fails the response", async () => {

@@ -11,7 +11,7 @@ import {
 } from "../../../pipeline/gateway/open_response.ts";
 import { awaitWithin } from "../../../services/fibers.ts";
 import { jsonResponse } from "../../transport/json.ts";
-import { type SseFormat, sseFrame, sseResponse } from "../../transport/sse.ts";
+import { COMMENT, type SseFormat, sseFrame, sseResponse } from "../../transport/sse.ts";
 
 const SSE_FORMAT: SseFormat = {
   // An event and not a comment, because comments do not reset Codex's idle timer.
@@ -21,14 +21,25 @@ const SSE_FORMAT: SseFormat = {
   done: "data: [DONE]\n\n",
 };
 
+/** It may run `signOfLife` before there is any event, which sends the headers. */
+type ReadEvents = (
+  send: Parameters<ForEachBatch>[0],
+  signOfLife: Effect.Effect<void>,
+) => Effect.Effect<void, GatewayError, Scope.Scope>;
+
 /** Answers with a response's events, in one write for each read of the upstream. */
 export const streamingResponse = (
-  forEachBatch: ForEachBatch,
+  readEvents: ReadEvents,
   start?: "now" | "withFirstEvent",
 ): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> => {
   const encode = makeEventEncoder();
   return sseResponse(
-    (write) => forEachBatch((batch) => write(encode(batch), isTerminal(batch.at(-1)))),
+    (write) =>
+      readEvents(
+        (batch) => write(encode(batch), isTerminal(batch.at(-1))),
+        // The SDKs refuse a stream that starts with a keepalive event.
+        Effect.suspend(() => write(COMMENT)),
+      ),
     SSE_FORMAT,
     start,
   );

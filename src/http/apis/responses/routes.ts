@@ -2,6 +2,7 @@
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
 import { RequestError } from "../../../domain/errors.ts";
+import { asObject } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
 import { batchesOf } from "../../../pipeline/fusion.ts";
 import { Gateway } from "../../../pipeline/gateway/mod.ts";
@@ -19,13 +20,21 @@ import { serveWebSocket } from "./websocket/session.ts";
 const createResponse = Effect.gen(function* () {
   const caller = yield* authenticate;
   const gateway = yield* Gateway;
-  const opened = yield* gateway.open(yield* readJsonBody, caller);
-  const response = yield* opened.request.stream
-    ? streamingResponse(opened.forEachBatch)
-    : blockingResponse(opened);
-  if (opened.ignoredTools.length === 0) return response;
-  const ignored = opened.ignoredTools.join(", ");
-  return HttpServerResponse.setHeader(response, "x-sluice-ignored-tools", ignored);
+  const body = yield* readJsonBody;
+  let ignored = "";
+  const open = (whileWaiting?: Effect.Effect<void>) =>
+    Effect.tap(gateway.open(body, caller, { whileWaiting }), ({ ignoredTools }) => {
+      ignored = ignoredTools.join(", ");
+    });
+  // A stream is opened as it is delivered, so that a retry which has to wait does not time out.
+  const response = yield* asObject(body).stream === true
+    ? streamingResponse((send, signOfLife) =>
+      Effect.flatMap(open(signOfLife), ({ forEachBatch }) => forEachBatch(send))
+    )
+    : Effect.flatMap(open(), blockingResponse);
+  return ignored
+    ? HttpServerResponse.setHeader(response, "x-sluice-ignored-tools", ignored)
+    : response;
 });
 
 const compact = Effect.gen(function* () {

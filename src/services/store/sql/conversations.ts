@@ -3,7 +3,7 @@ import { Clock, Effect } from "effect";
 import type { Conversation } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { isAssignedId } from "../../../domain/responses/input.ts";
-import type { TenantStore, TurnInConversation } from "../contract.ts";
+import type { RequestRecords, TenantStore, TurnInConversation } from "../contract.ts";
 import * as chains from "./chains.ts";
 import type { Chain, ChainKey, Nodes } from "./chains.ts";
 import {
@@ -100,26 +100,62 @@ export const removeItem: Queries["removeItem"] = Effect.fnUntraced(function* (db
   const nodes = (yield* findNodesForUpdate(db, id)) ?? [];
   const at = nodes.findIndex(({ item_id }) => item_id === itemId);
   if (at === -1) return undefined;
-  const tail = yield* chains.copyNodes(db, chainOf(nodes.slice(0, at)), nodes.slice(at + 1));
-  yield* setTail(db, id, tail);
-  yield* chains.release(db, chainOf(nodes).tail);
+  yield* replaceFrom(db, id, nodes, at, nodes.slice(at + 1));
   return yield* get(db, id);
 }, withExclusiveLock);
 
-/** Appends a response's own items, of which `inputs` precede its output. Call it in a transaction. */
+export const removeTurn: QueriesFor<RequestRecords>["removeTurn"] = Effect.fnUntraced(
+  function* (db, id, responseId, inherited) {
+    const nodes = (yield* findNodesForUpdate(db, id)) ?? [];
+    const response = yield* findRow<ResponseChain>(db, "sluice_responses", responseId);
+    if (response === undefined) return;
+    const { input, output } = yield* readTurn(db, response, inherited);
+    const outputIds = new Set(output.map(({ item_id }) => item_id));
+    const firstOutput = nodes.findIndex(({ item_id }) => outputIds.has(item_id));
+    if (firstOutput === -1) return;
+    // The input may have been given other ids, so it is known by its content and its place.
+    let at = firstOutput;
+    for (const { item_key } of input.toReversed()) if (nodes[at - 1]?.item_key === item_key) at--;
+    const rest = nodes.slice(firstOutput).filter(({ item_id }) => !outputIds.has(item_id));
+    yield* replaceFrom(db, id, nodes, at, rest);
+  },
+  withExclusiveLock,
+);
+
+/** Puts `rest` in the place of a conversation's `nodes` from index `at` on. */
+const replaceFrom = Effect.fnUntraced(
+  function* (db: TenantDatabase, id: string, nodes: Nodes, at: number, rest: Nodes) {
+    yield* setTail(db, id, yield* chains.copyNodes(db, chainOf(nodes.slice(0, at)), rest));
+    yield* chains.release(db, chainOf(nodes).tail);
+  },
+);
+
+interface ResponseChain {
+  readonly tail: ChainKey;
+  /** How many of its items precede its output. */
+  readonly inputs: number;
+}
+
+/** The nodes that a response has after the ones that it inherited. */
+const readTurn = (db: TenantDatabase, { tail, inputs }: ResponseChain, inherited: number) =>
+  Effect.map(chains.readNodes(db, tail, inherited), (own) => ({
+    input: own.slice(0, inputs - inherited),
+    output: own.slice(inputs - inherited),
+  }));
+
+/** Appends a response's own items. Call it in a transaction. */
 export const appendTurn = Effect.fnUntraced(function* (
   db: TenantDatabase,
   { conversation: id, inherited, only }: TurnInConversation,
-  response: { readonly tail: ChainKey; readonly inputs: number },
+  response: ResponseChain,
 ): QueryGen<void> {
   const row = yield* findForUpdate(db, id);
   if (row === undefined) return;
   const nodes = yield* chains.readNodes(db, row.tail);
-  const own = yield* chains.readNodes(db, response.tail, inherited);
-  const input = only?.input === false ? [] : own.slice(0, response.inputs - inherited);
+  const own = yield* readTurn(db, response, inherited);
+  const input = only?.input === false ? [] : own.input;
   const kept = only && new Set(only.output);
-  const output = own.slice(response.inputs - inherited)
-    .filter(({ item_id }) => kept?.has(item_id) ?? true);
+  const output = own.output.filter(({ item_id }) => kept?.has(item_id) ?? true);
   const turn = withUniqueIds([...input, ...output], nodes);
   // A failed turn with no input was a repeat of the one before, and may be repeated once more.
   const failedInput = input.length > 0

@@ -4,34 +4,42 @@ import { yieldToEventLoop } from "../../fibers.ts";
 import { APPROVAL_TTL, remove as approval } from "./approvals.ts";
 import { remove as conversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";
+import { removeExpired as request } from "./requests.ts";
 import { remove as response } from "./responses.ts";
 
-const REMOVE = { response, conversation, approval };
+const REMOVE = { response, conversation, approval, request };
 
 interface Candidate {
   readonly kind: keyof typeof REMOVE;
   readonly tenant: string;
   readonly id: string;
+  readonly expires_at: number;
 }
 
 const BATCH_SIZE = 100;
 
 /**
- * The oldest responses and conversations from before `cutoff`, and approvals that expire before
- * `expiry`. Each table has its own LIMIT, or every write to a full store would sort all its rows.
+ * The oldest responses and conversations from before `cutoff`, and the approvals and requests that
+ * expire before `expiry`. Each table has its own LIMIT, or every write to a full store would sort
+ * all its rows.
  */
 const findOldest = ({ sql }: Database, cutoff: number, expiry: number, now: number) =>
   sql<Candidate>`
     SELECT * FROM (
-      SELECT 'response' AS kind, tenant, id, created_at AS age FROM sluice_responses
+      SELECT 'response' AS kind, tenant, id, created_at AS age, 0 AS expires_at
+      FROM sluice_responses
       WHERE created_at < ${cutoff} AND (alive_until IS NULL OR alive_until < ${now})
       ORDER BY created_at LIMIT ${BATCH_SIZE}) responses
     UNION ALL SELECT * FROM (
-      SELECT 'conversation' AS kind, tenant, id, updated_at FROM sluice_conversations
+      SELECT 'conversation' AS kind, tenant, id, updated_at, 0 FROM sluice_conversations
       WHERE updated_at < ${cutoff} ORDER BY updated_at LIMIT ${BATCH_SIZE}) conversations
     UNION ALL SELECT * FROM (
-      SELECT 'approval' AS kind, tenant, id, expires_at - ${APPROVAL_TTL} FROM sluice_approvals
+      SELECT 'approval' AS kind, tenant, id, expires_at - ${APPROVAL_TTL}, 0 FROM sluice_approvals
       WHERE expires_at < ${expiry} ORDER BY expires_at LIMIT ${BATCH_SIZE}) approvals
+    UNION ALL SELECT * FROM (
+      SELECT 'request' AS kind, tenant, id, expires_at - keep_for, expires_at FROM sluice_requests
+      WHERE expires_at < ${expiry} AND alive_until < ${now} AND keep_for > 0
+      ORDER BY expires_at LIMIT ${BATCH_SIZE}) requests
     ORDER BY age LIMIT ${BATCH_SIZE}`;
 
 /** Removes what `find` returns, one transaction at a time, until none is left or `isDone`. */
@@ -39,8 +47,8 @@ const removeOldest = Effect.fnUntraced(
   function* (db: Database, find: Query<ReadonlyArray<Candidate>>, isDone: Query<boolean>) {
     while (!(yield* isDone)) {
       const batch = yield* find;
-      for (const { kind, tenant, id } of batch) {
-        yield* REMOVE[kind]({ ...db, tenant }, id);
+      for (const { kind, tenant, id, expires_at } of batch) {
+        yield* REMOVE[kind]({ ...db, tenant }, id, expires_at);
         if (yield* isDone) return;
         // SQLite's queries are synchronous, so a long sweep would otherwise block all other I/O.
         yield* yieldToEventLoop;
@@ -50,7 +58,7 @@ const removeOldest = Effect.fnUntraced(
   },
 );
 
-/** Removes expired approvals, and the responses and conversations older than `retention`. */
+/** Removes what has expired, and the responses and conversations older than `retention`. */
 export const removeExpired = (db: Database, retention?: Duration.Duration): Query<void> =>
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const cutoff = retention ? now - Duration.toMillis(retention) : 0;

@@ -83,6 +83,27 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     `CREATE INDEX sluice_responses_by_conversation ON sluice_responses (conversation, tenant)
       WHERE conversation IS NOT NULL`,
     "ALTER TABLE sluice_conversations ADD COLUMN failed_input TEXT",
+    // Retries. See requests.ts.
+    `CREATE TABLE sluice_requests (
+      tenant TEXT NOT NULL, id TEXT NOT NULL,
+      lookup TEXT NOT NULL, body_digest TEXT NOT NULL, progress TEXT NOT NULL,
+      attempt TEXT NOT NULL, alive_until ${TIME} NOT NULL, watched_until ${TIME} NOT NULL,
+      keep_for ${TIME} NOT NULL, expires_at ${TIME} NOT NULL,
+      PRIMARY KEY (id, tenant))`,
+    `CREATE INDEX sluice_requests_by_lookup
+      ON sluice_requests (lookup, tenant, progress, expires_at)`,
+    // Its always-true condition hides it from all queries but the sweep.
+    "CREATE INDEX sluice_requests_by_expiry ON sluice_requests (expires_at) WHERE keep_for > 0",
+    `CREATE TABLE sluice_request_entries (
+      tenant TEXT NOT NULL, request_id TEXT NOT NULL, name TEXT NOT NULL,
+      response_id TEXT, body TEXT NOT NULL,
+      PRIMARY KEY (request_id, tenant, name))`,
+    `CREATE INDEX sluice_request_entries_by_response
+      ON sluice_request_entries (response_id, tenant) WHERE response_id IS NOT NULL`,
+    `CREATE TABLE sluice_request_events (
+      tenant TEXT NOT NULL, request_id TEXT NOT NULL, attempt TEXT NOT NULL,
+      last_number INTEGER NOT NULL, batch TEXT NOT NULL,
+      PRIMARY KEY (request_id, tenant, attempt, last_number))`,
   ],
 ];
 

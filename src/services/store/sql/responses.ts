@@ -23,6 +23,7 @@ import {
 import { removeEvents } from "./events.ts";
 import { putMedia, releaseMedia, withHash } from "./media.ts";
 import { readPage } from "./paging.ts";
+import * as requests from "./requests.ts";
 
 type Queries = QueriesFor<TenantStore["responses"]>;
 
@@ -177,6 +178,7 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
   if (row === undefined) return false;
   yield* removeEvents(db, id);
   yield* approvals.removeForResponse(db, id);
+  yield* requests.removeForResponse(db, id);
   yield* releaseMedia(db, [id]);
   yield* chains.release(db, row.tail);
   return true;

@@ -24,6 +24,7 @@ import { findItems } from "./items.ts";
 import { findMedia, findMediaSizes } from "./media.ts";
 import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
 import { makePing } from "./ping.ts";
+import * as requests from "./requests.ts";
 import * as responses from "./responses.ts";
 import { progress, renewAll } from "./running.ts";
 import { endsInFailedTurn, runningTurns } from "./turns.ts";
@@ -184,6 +185,19 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shar
       release: (id) => runQuery(approvals.release(db, id), { ...db, isTransient: () => false }),
       recordResult: method(approvals.recordResult),
       recordOutcome: method(approvals.recordOutcome),
+    },
+    requests: {
+      find: method(requests.find),
+      watch: method(requests.watch),
+      create: method(afterTrim(requests.create)),
+      takeOver: method(requests.takeOver),
+      renew: method(requests.renew),
+      write: method(afterTrim(requests.write)),
+      readEntry: method(requests.readEntry),
+      readEvents: method(requests.readEvents),
+      discard: method(requests.discard),
+      history: method(requests.history),
+      removeTurn: method(conversations.removeTurn),
     },
     findItems: byIds(findItems),
     loadItems: method(loadItems),

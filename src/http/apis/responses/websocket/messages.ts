@@ -1,5 +1,5 @@
 // The messages of WebSocket mode: `response.create` from the client, events and errors to it.
-import { Either, Schema } from "effect";
+import { Either, Schema, Struct } from "effect";
 import type { Caller } from "../../../../domain/caller.ts";
 import { type GatewayError, RequestError, toHttpError } from "../../../../domain/errors.ts";
 import type { HeaderMap } from "../../../../domain/headers.ts";
@@ -7,6 +7,7 @@ import { asObject, type JsonObject, stringifyJson } from "../../../../domain/jso
 import { decodeField } from "../../../../domain/responses/decode_field.ts";
 import { maybe } from "../../../../domain/responses/fields.ts";
 import { quote } from "../../../../domain/text.ts";
+import { KEY_HEADER, RETRY_COUNT_HEADER } from "../../../../pipeline/persist/retries/identity.ts";
 import { type Lane, StreamId } from "./lanes.ts";
 
 /** A `response.create` message. */
@@ -35,7 +36,9 @@ export const decodeCreateMessage = (
     if (fields.background) return Either.left(NO_BACKGROUND);
     const lane = envelope.stream_id ?? undefined;
     const body = { ...fields, stream: true };
-    const caller = { ...socketCaller, headers: headersFor(body, socketCaller.headers) };
+    // These two describe the handshake alone, and would make each message a repeat of the first.
+    const shared = Struct.omit(socketCaller.headers, KEY_HEADER, RETRY_COUNT_HEADER);
+    const caller = { ...socketCaller, headers: headersFor(body, shared) };
     return Either.right({ lane, generate: generate !== false, body, caller });
   });
 

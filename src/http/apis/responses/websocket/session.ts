@@ -124,7 +124,7 @@ const runResponse = (
   Effect.gen(function* () {
     const { lane, body, caller } = message;
     const { request, history, forEachBatch } = yield* message.generate
-      ? (yield* Gateway).open(body, caller, unstored.find)
+      ? (yield* Gateway).open(body, caller, { findUnstored: unstored.find })
       : warmUp(message, unstored.find);
 
     const idle = yield* makeIdleTimer(KEEPALIVE_AFTER);
@@ -159,8 +159,13 @@ const runResponse = (
   );
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */
-const warmUp = Effect.fnUntraced(function* ({ body, caller }: CreateMessage, find: FindUnstored) {
-  const checked = yield* (yield* Gateway).check({ ...body, store: false }, caller, find);
+const warmUp = Effect.fnUntraced(function* (
+  { body, caller }: CreateMessage,
+  findUnstored: FindUnstored,
+) {
+  const checked = yield* (yield* Gateway).check({ ...body, store: false }, caller, {
+    findUnstored,
+  });
   const response = checked.starting;
   const completed = { status: "completed", completed_at: response.created_at } as const;
   const forEachBatch: ForEachBatch = (send) =>

@@ -1,0 +1,84 @@
+// A retry takes the place of its earlier attempts. It keeps their thread, and so their MCP sessions.
+// In a conversation it starts from the history that they started from, and replaces their turn.
+import { Effect, Schedule } from "effect";
+import type { StoreError } from "../../../domain/errors.ts";
+import { threadOfId } from "../../../domain/ids.ts";
+import { conversationOf } from "../../../domain/responses/request.ts";
+import type { TenantStore } from "../../../services/store/contract.ts";
+import type { PreparedRequest } from "../../job.ts";
+import type { EarlierAttempt } from "../../prepare/mod.ts";
+import { findResponse, isRunning } from "../stored_response.ts";
+import type { Attempt } from "./attempt.ts";
+import { POLL_EVERY } from "./claim.ts";
+
+const ENTRY = "responses";
+
+/** The responses of a request's attempts. */
+export interface Responses {
+  readonly ids: ReadonlyArray<string>;
+  /** Set if they add their turn to a conversation. */
+  readonly conversation?: {
+    readonly id: string;
+    /** The key of the history that they inherited from it, and how many items that has. */
+    readonly key?: string;
+    readonly inherited: number;
+    /** False if their input was already there, from a turn that had failed. */
+    readonly addsInput: boolean;
+  };
+}
+
+export const readResponses = (attempt: Attempt): Effect.Effect<Responses | undefined, StoreError> =>
+  attempt.read(ENTRY);
+
+export const addResponse = (
+  attempt: Attempt,
+  earlier: Responses | undefined,
+  { id, request, stored, history: { inherited, input } }: PreparedRequest,
+): void => {
+  const conversationId = stored ? conversationOf(request) : undefined;
+  const conversation = conversationId === undefined ? undefined : {
+    id: conversationId,
+    key: inherited.key,
+    inherited: inherited.items.length,
+    addsInput: input.length > 0,
+  };
+  attempt.add(ENTRY, { ids: [...earlier?.ids ?? [], id], conversation } satisfies Responses);
+};
+
+/** What `prepare` needs to know of the earlier attempts. */
+export const toEarlierAttempt = (
+  { options: { records } }: Attempt,
+  { ids: [first = ""], conversation }: Responses,
+  store: TenantStore,
+): EarlierAttempt => {
+  const thread = threadOfId(first);
+  if (conversation === undefined) return { thread, store };
+  const conversations: TenantStore["conversations"] = {
+    ...store.conversations,
+    history: (id, only) =>
+      Effect.zipWith(
+        store.conversations.get(id),
+        records.history(conversation.key, only),
+        (exists, history) => exists && history,
+      ),
+    endsInFailedTurn: () => Effect.succeed(!conversation.addsInput),
+  };
+  return { thread, store: { ...store, conversations } };
+};
+
+/** Takes the earlier attempts' turn out of their conversation. */
+export const removeEarlierTurn = Effect.fnUntraced(function* (
+  { options: { records } }: Attempt,
+  { ids, conversation }: Responses,
+  store: TenantStore,
+): Effect.fn.Return<void, StoreError> {
+  if (conversation === undefined) return;
+  for (const id of ids) {
+    // One whose process has died adds its turn only when it is found to be over.
+    yield* Effect.repeat(findResponse(store, id), {
+      schedule: Schedule.spaced(POLL_EVERY),
+      while: (response) => response !== undefined && isRunning(response),
+    });
+    yield* records.removeTurn(conversation.id, id, conversation.inherited);
+  }
+});

@@ -1,0 +1,92 @@
+// What tells that two requests are the same one, sent twice.
+import { createHash, type Hash } from "node:crypto";
+import { Duration, Either } from "effect";
+import type { Settings } from "../../../domain/config/schema.ts";
+import { RequestError } from "../../../domain/errors.ts";
+import type { HeaderMap } from "../../../domain/headers.ts";
+import { digest } from "../../../domain/ids.ts";
+import { asArray, asObject, isObject, stringifyJson } from "../../../domain/json.ts";
+import type { RequestProgress } from "../../../domain/request_record.ts";
+
+export const KEY_HEADER = "idempotency-key";
+
+/** The `openai` SDKs send 0 with a request, and count up with each of their own retries. */
+export const RETRY_COUNT_HEADER = "x-stainless-retry-count";
+
+const MAX_KEY_LENGTH = 255;
+const KEY_LASTS = Duration.toMillis("24 hours");
+const BODY_LASTS = Duration.toMillis("10 minutes");
+
+export interface RequestIdentity {
+  readonly hasKey: boolean;
+  /** Whether the client says that it may have sent the request before. */
+  readonly mayBeRepeat: boolean;
+  readonly lookup: string;
+  readonly bodyDigest: string;
+  /** For how many milliseconds after an attempt a repeat is recognised. */
+  readonly keepFor: number;
+  /** How far an earlier request must have come for this one to repeat it, the likeliest first. */
+  readonly repeats: ReadonlyArray<RequestProgress>;
+}
+
+/** `body` must have passed `checkRequest`, which bounds its depth. */
+export const identify = (
+  body: unknown,
+  headers: HeaderMap,
+  settings: Settings,
+): Either.Either<RequestIdentity, RequestError> => {
+  const key = headers[KEY_HEADER] ?? "";
+  if (key.length > MAX_KEY_LENGTH) return Either.left(KEY_TOO_LONG);
+  const hasKey = key !== "";
+  const mayBeRepeat = hasKey || Number(headers[RETRY_COUNT_HEADER]) > 0;
+  const bodyDigest = digestOfJson({ ...asObject(body), stream: undefined });
+  return Either.right({
+    hasKey,
+    mayBeRepeat,
+    lookup: digest(JSON.stringify(hasKey ? { key } : [bodyDigest, forwarded(headers, settings)])),
+    bodyDigest,
+    keepFor: hasKey ? KEY_LASTS : BODY_LASTS,
+    // An attempt that has run no tool yet may still do so, if its client has left unnoticed.
+    repeats: mayBeRepeat ? ["RanTool", "Started", "Ended"] : ["RanTool"],
+  });
+};
+
+/** These headers tell a tenant's users apart, and one must not get the results of another. */
+const forwarded = (headers: HeaderMap, { mcpServers }: Settings): ReadonlyArray<string> =>
+  Object.values(mcpServers).flatMap(({ forwardHeaders = [] }) => forwardHeaders)
+    .map((name) => name.toLowerCase()).sort()
+    .flatMap((name) => headers[name] === undefined ? [] : `${name}: ${headers[name]}`);
+
+/** It ignores the order of keys, and makes no copy of a body, which may be very large. */
+export const digestOfJson = (value: unknown): string => {
+  const hash = createHash("sha256");
+  addJson(hash, value);
+  return hash.digest("hex");
+};
+
+const addJson = (hash: Hash, value: unknown): void => {
+  if (typeof value === "string") {
+    hash.update(`"${value.length}:`).update(value);
+  } else if (Array.isArray(value)) {
+    hash.update(`[${value.length}:`);
+    for (const element of asArray(value)) addJson(hash, element);
+  } else if (isObject(value)) {
+    const names = Object.keys(value).filter((name) => value[name] !== undefined).sort();
+    hash.update(`{${JSON.stringify(names)}`);
+    for (const name of names) addJson(hash, value[name]);
+  } else {
+    hash.update(`${stringifyJson(value ?? null)},`);
+  }
+};
+
+const KEY_TOO_LONG = new RequestError({
+  code: "invalid_idempotency_key",
+  message: `The Idempotency-Key header has more than ${MAX_KEY_LENGTH} characters.`,
+});
+
+export const KEY_REUSED: RequestError = new RequestError({
+  status: 422,
+  code: "idempotency_key_reused",
+  message: "This Idempotency-Key was used in the last 24 hours for a request with another body. " +
+    "Give each new request a new key.",
+});

@@ -1,0 +1,199 @@
+// Opens responses in such a way that a request which is sent again runs no tool twice.
+import { Chunk, Effect, FiberSet, Scope, Stream } from "effect";
+import type { Settings } from "../../../domain/config/schema.ts";
+import type { GatewayError } from "../../../domain/errors.ts";
+import type { HeaderMap } from "../../../domain/headers.ts";
+import { asObject } from "../../../domain/json.ts";
+import type { RequestRecord } from "../../../domain/request_record.ts";
+import type { ResponseEvent } from "../../../domain/responses/events.ts";
+import type { ResponseObject } from "../../../domain/responses/response.ts";
+import { hasGatewayTools } from "../../../domain/tools/toolset.ts";
+import type { RequestRecords, TenantStore } from "../../../services/store/contract.ts";
+import { Store } from "../../../services/store/store.ts";
+import type { OpenResponse } from "../../gateway/open_response.ts";
+import type { Job } from "../../job.ts";
+import type { EarlierAttempt } from "../../prepare/mod.ts";
+import { checkRequest } from "../../prepare/request.ts";
+import type { Background } from "../background.ts";
+import { isRunning } from "../stored_response.ts";
+import { Attempt } from "./attempt.ts";
+import { makeCallLog, readOnlyCallLog } from "./call_log.ts";
+import { claim, POLL_EVERY } from "./claim.ts";
+import { detach } from "./detach.ts";
+import {
+  addResponse,
+  readResponses,
+  removeEarlierTurn,
+  type Responses,
+  toEarlierAttempt,
+} from "./earlier_responses.ts";
+import { identify, KEY_HEADER } from "./identity.ts";
+import { endingIn, findBackground, joinBackground, joinForeground } from "./join.ts";
+import { makeRunningAttempts } from "./running_attempts.ts";
+
+/** A request, and the steps that answer it. */
+export interface Incoming<R> {
+  readonly body: unknown;
+  readonly tenant: string;
+  /** With their names in lower case. */
+  readonly headers: HeaderMap;
+  readonly settings: Settings;
+  /** Admits and prepares the request. Given a `Job`, it prepares it again in that job's place. */
+  readonly start: (earlier?: EarlierAttempt, replaces?: Job) => Effect.Effect<Job, GatewayError, R>;
+  readonly run: (job: Job) => Effect.Effect<OpenResponse, never, R>;
+  readonly whileWaiting: Effect.Effect<void> | undefined;
+}
+
+type Opens<R> = Effect.fn.Return<OpenResponse, GatewayError, R | Scope.Scope>;
+
+export const makeRetries = Effect.fnUntraced(function* (
+  background: Background,
+  accepting: Effect.Effect<void, GatewayError>,
+) {
+  const stores = yield* Store;
+  const running = yield* makeRunningAttempts;
+  const fibers = yield* FiberSet.make();
+
+  /** With no key, only a request that may run tools has a record, so it is prepared first. */
+  const openAttached = Effect.fnUntraced(function* <R>(incoming: Incoming<R>): Opens<R> {
+    const { body, tenant, headers, settings, whileWaiting } = incoming;
+    const job = yield* incoming.start();
+    const store = hasGatewayTools(job.tools) ? stores.forTenant(tenant) : undefined;
+    if (!store?.requests) return yield* incoming.run(job);
+    const identity = yield* identify(body, headers, settings);
+    const options = { tenant, records: store.requests, identity, running, accepting, whileWaiting };
+    const attempt = yield* Effect.catchTag(
+      claim(options),
+      "StoreError",
+      (error) => identity.mayBeRepeat ? Effect.fail(error) : Effect.succeed(error),
+    );
+    if (!(attempt instanceof Attempt)) {
+      return yield* incoming.run({ ...job, callLog: readOnlyCallLog(attempt) });
+    }
+    const earlier = yield* readResponses(attempt);
+    const retry = earlier &&
+      (yield* incoming.start(toEarlierAttempt(attempt, earlier, store), job));
+    return yield* runAttempt(incoming, attempt, earlier, store, retry ?? job);
+  });
+
+  /** A response that outlives its connection can be joined, so its record is looked up first. */
+  const openDetached = Effect.fnUntraced(function* <R>(
+    incoming: Incoming<R>,
+    store: TenantStore,
+    records: RequestRecords,
+  ): Opens<R> {
+    const { body, tenant, headers, settings, whileWaiting } = incoming;
+    const request = yield* checkRequest(body, settings.limits);
+    const identity = yield* identify(body, headers, settings);
+    const responseOf = (record: RequestRecord) => findBackground(store, records, record);
+    const inBackground = {
+      join: (record: RequestRecord) =>
+        Effect.map(
+          responseOf(record),
+          (response) =>
+            response && (isRunning(response) || isFinal(response, identity.hasKey))
+              ? joinBackground(request, response, background.resume(tenant, response.id, -1))
+              : undefined,
+        ),
+      isSeenToEnd: (record: RequestRecord) =>
+        Effect.map(
+          responseOf(record),
+          (response) => !identity.mayBeRepeat && response !== undefined && isFinal(response, false),
+        ),
+    };
+    const inForeground = {
+      join: (record: RequestRecord) => joinForeground(records, request, record),
+    };
+    const options = { tenant, records, identity, running, accepting, whileWaiting };
+
+    const attempt = yield* claim({
+      ...options,
+      ...request.background ? inBackground : inForeground,
+    });
+    if (!(attempt instanceof Attempt)) return attempt;
+    let earlier: Responses | undefined;
+    const prepare = Effect.gen(function* () {
+      yield* running.adopt(attempt);
+      earlier = yield* readResponses(attempt);
+      return yield* incoming.start(earlier && toEarlierAttempt(attempt, earlier, store));
+    });
+    const open = (job: Job) =>
+      identity.hasKey || hasGatewayTools(job.tools)
+        ? runAttempt(incoming, attempt, earlier, store, job)
+        : Effect.zipRight(running.release(attempt), incoming.run(job));
+    return yield* request.background
+      ? background.start(prepare, open)
+      : detach(fibers, attempt, prepare, open);
+  });
+
+  return <R>(incoming: Incoming<R>): Effect.Effect<OpenResponse, GatewayError, R | Scope.Scope> => {
+    const inBackground = asObject(incoming.body).background === true;
+    if (!inBackground && !incoming.headers[KEY_HEADER]) return openAttached(incoming);
+    const store = stores.forTenant(incoming.tenant);
+    if (store.requests) return openDetached(incoming, store, store.requests);
+    // Checked here, since after the Layer has closed no fiber would start to refuse the request.
+    return inBackground
+      ? Effect.zipRight(accepting, background.start(incoming.start(), incoming.run))
+      : openAttached(incoming);
+  };
+});
+
+/** Whether a retry has nothing to add. Only a client's own request cancels a background response. */
+const isFinal = ({ status, background }: ResponseObject, hasKey: boolean): boolean =>
+  status === "completed" || status === "incomplete" ||
+  (status === "cancelled" && background && hasKey);
+
+/** Runs a job as an attempt, which is told of each batch of events before the client is. */
+const runAttempt = Effect.fnUntraced(function* <R>(
+  incoming: Incoming<R>,
+  attempt: Attempt,
+  earlier: Responses | undefined,
+  store: TenantStore,
+  job: Job,
+): Effect.fn.Return<OpenResponse, never, R | Scope.Scope> {
+  const { hasKey } = attempt.options;
+  const { background } = job.request;
+  addResponse(attempt, earlier, job);
+  const replaceTurn = earlier
+    ? yield* Effect.cached(
+      Effect.zipRight(attempt.flush, removeEarlierTurn(attempt, earlier, store)),
+    )
+    : Effect.void;
+  const opened = yield* incoming.run({ ...job, callLog: makeCallLog(attempt, replaceTurn) });
+
+  // Events are written behind the client's stream and a few at a time, so that they do not slow it.
+  const hasEvents = yield* Effect.makeLatch();
+  if (hasKey || background) {
+    yield* Effect.zipRight(hasEvents.await, hasEvents.close).pipe(
+      Effect.zipRight(attempt.flushEvents),
+      Effect.zipRight(Effect.sleep(POLL_EVERY)),
+      Effect.forever,
+      Effect.forkScoped,
+    );
+  }
+
+  let isFirst = true;
+  const note = (batch: ReadonlyArray<ResponseEvent>): Effect.Effect<void> | undefined => {
+    if (isFirst && job.stored) attempt.storedResponse = job.id;
+    // A background response stores its own events, so its first ones are enough to find it by.
+    if (background ? isFirst : hasKey) {
+      attempt.addEvents(batch);
+      hasEvents.unsafeOpen();
+    }
+    isFirst = false;
+    const response = endingIn(batch);
+    return response && isFinal(response, hasKey) ? attempt.end : undefined;
+  };
+  return {
+    ...opened,
+    events: Stream.mapChunksEffect(
+      opened.events,
+      (chunk) => Effect.as(note(Chunk.toReadonlyArray(chunk)) ?? Effect.void, chunk),
+    ),
+    forEachBatch: (f) =>
+      opened.forEachBatch((batch) => {
+        const ended = note(batch);
+        return ended ? Effect.flatMap(ended, () => f(batch)) : f(batch);
+      }),
+  };
+});

@@ -1,0 +1,216 @@
+// A request's row says which attempt holds it. Only that attempt can add entries and events, so one
+// that was taken for dead cannot go on beside the attempt that replaced it.
+import { Clock, Effect } from "effect";
+import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
+import type { RequestProgress, RequestRecord } from "../../../domain/request_record.ts";
+import type { ResponseEvent } from "../../../domain/responses/events.ts";
+import { leaseExpiry, type RequestRecords } from "../contract.ts";
+import * as chains from "./chains.ts";
+import {
+  insertOrIgnore,
+  type QueriesFor,
+  type Query,
+  type QueryGen,
+  type TenantDatabase,
+  withExclusiveLock,
+  withReadLock,
+  withSharedLock,
+} from "./database.ts";
+
+type Queries = QueriesFor<RequestRecords>;
+
+interface RequestRow {
+  readonly id: string;
+  readonly attempt: string;
+  readonly body_digest: string;
+  readonly progress: RequestProgress;
+  /** When the attempt's lease expires, or 0 once the attempt is over. */
+  readonly alive_until: number;
+  /** Until when a repeat counts as waiting for the attempt. */
+  readonly watched_until: number;
+}
+
+/** A repeat that waits extends this when half of it is left, so most of its polls only read. */
+const WATCH_MILLIS = 10_000;
+
+const MAX_BATCHES_PER_READ = 256;
+
+const toRecord = (row: RequestRow, now: number): RequestRecord => ({
+  id: row.id,
+  attempt: row.attempt,
+  bodyDigest: row.body_digest,
+  progress: row.progress,
+  aliveUntil: row.alive_until >= now ? row.alive_until : undefined,
+});
+
+export const find: Queries["find"] = Effect.fnUntraced(function* ({ sql, tenant }, lookup, among) {
+  const now = yield* Clock.currentTimeMillis;
+  for (const progress of among) {
+    const [row] = yield* sql<RequestRow>`
+      SELECT * FROM sluice_requests
+      WHERE tenant = ${tenant} AND lookup = ${lookup} AND progress = ${progress}
+        AND expires_at > ${now}
+      ORDER BY expires_at DESC LIMIT 1`;
+    if (row) return toRecord(row, now);
+  }
+  return undefined;
+});
+
+export const watch: Queries["watch"] = Effect.fnUntraced(function* ({ sql, tenant }, id) {
+  const now = yield* Clock.currentTimeMillis;
+  const [row] = yield* sql<RequestRow>`
+    SELECT * FROM sluice_requests WHERE tenant = ${tenant} AND id = ${id} AND expires_at > ${now}`;
+  if (row && row.alive_until >= now && row.watched_until < now + WATCH_MILLIS / 2) {
+    yield* sql`
+      UPDATE sluice_requests SET watched_until = ${now + WATCH_MILLIS}
+      WHERE tenant = ${tenant} AND id = ${id}`;
+  }
+  return row && toRecord(row, now);
+});
+
+export const create: Queries["create"] = Effect.fnUntraced(function* (db, record) {
+  const { sql, tenant } = db;
+  const { id, attempt, lookup, bodyDigest, keepFor } = record;
+  const now = yield* Clock.currentTimeMillis;
+  const row = {
+    tenant,
+    id,
+    attempt,
+    lookup,
+    body_digest: bodyDigest,
+    progress: "Started",
+    alive_until: yield* leaseExpiry,
+    watched_until: 0,
+    keep_for: keepFor,
+    expires_at: now + keepFor,
+  };
+  const inserted = yield* sql`
+    INSERT INTO sluice_requests ${sql.insert(row)} ON CONFLICT DO NOTHING RETURNING id`;
+  if (inserted.length > 0) return true;
+  // The row that is in the way may have expired since the last sweep.
+  if (yield* removeExpired(db, id, now)) return yield* create(db, record);
+  // Or this may be the retry of an insert that was committed just before its connection was lost.
+  return (yield* holderOf(db, id)) === attempt;
+});
+
+const holderOf = ({ sql, tenant }: TenantDatabase, id: string): Query<string | undefined> =>
+  sql<RequestRow>`SELECT attempt FROM sluice_requests WHERE tenant = ${tenant} AND id = ${id}`
+    .pipe(Effect.map(([row]) => row?.attempt));
+
+export const takeOver: Queries["takeOver"] = Effect.fnUntraced(function* (db, record, attempt) {
+  const { sql, tenant } = db;
+  const { id, progress } = record;
+  const now = yield* Clock.currentTimeMillis;
+  const taken = yield* sql`
+    UPDATE sluice_requests
+    SET attempt = ${attempt}, alive_until = ${yield* leaseExpiry}, expires_at = keep_for + ${now}
+    WHERE tenant = ${tenant} AND id = ${id} AND progress = ${progress}
+      AND (attempt = ${attempt} OR (attempt = ${record.attempt} AND alive_until < ${now}))
+    RETURNING id`;
+  if (taken.length === 0) return false;
+  yield* sql`DELETE FROM sluice_request_events WHERE tenant = ${tenant} AND request_id = ${id}`;
+  return true;
+}, withSharedLock);
+
+export const renew: Queries["renew"] = Effect.fnUntraced(function* (db, holders) {
+  const { sql, tenant, inList } = db;
+  const now = yield* Clock.currentTimeMillis;
+  const rows = yield* sql<RequestRow>`
+    UPDATE sluice_requests SET alive_until = ${yield* leaseExpiry}, expires_at = keep_for + ${now}
+    WHERE tenant = ${tenant} AND id ${inList(holders.map(({ id }) => id))}
+      AND attempt ${inList(holders.map(({ attempt }) => attempt))} AND alive_until > 0
+    RETURNING attempt, watched_until`;
+  return rows.filter((row) => row.watched_until >= now).map(({ attempt }) => attempt);
+}, withSharedLock);
+
+export const write: Queries["write"] = Effect.fnUntraced(function* (db, { id, attempt }, change) {
+  const { sql, tenant } = db;
+  const { progress, entries, events, storedResponse } = change;
+  const held = yield* sql`
+    UPDATE sluice_requests
+    SET progress = ${progress}, alive_until = ${change.release ? 0 : yield* leaseExpiry},
+      expires_at = keep_for + ${yield* Clock.currentTimeMillis}
+    WHERE tenant = ${tenant} AND id = ${id} AND attempt = ${attempt} RETURNING id`;
+  if (held.length === 0) return (yield* holderOf(db, id)) === undefined;
+
+  if (storedResponse !== undefined) {
+    const owners = yield* sql`
+      SELECT 1 FROM sluice_responses WHERE tenant = ${tenant} AND id = ${storedResponse}`;
+    // The response was deleted before the record had been tied to it.
+    if (owners.length === 0) return yield* Effect.as(removeAll(db, [id]), true);
+    const tie = { request_id: id, name: storedResponse, response_id: storedResponse, body: "null" };
+    yield* insertOrIgnore(db, "sluice_request_entries", [tie]);
+  }
+  for (const [name, value] of entries) {
+    const row = { tenant, request_id: id, name, body: stringifyJson(value) };
+    yield* sql`
+      INSERT INTO sluice_request_entries ${sql.insert(row)}
+      ON CONFLICT (request_id, tenant, name) DO UPDATE SET body = excluded.body`;
+  }
+  const last_number = events.at(-1)?.sequence_number;
+  if (last_number !== undefined) {
+    const row = { request_id: id, attempt, last_number, batch: stringifyJson(events) };
+    yield* insertOrIgnore(db, "sluice_request_events", [row]);
+  }
+  return true;
+}, withSharedLock);
+
+export const readEntry: Queries["readEntry"] = ({ sql, tenant }, id, name) =>
+  sql<{ body: string }>`
+    SELECT body FROM sluice_request_entries
+    WHERE tenant = ${tenant} AND request_id = ${id} AND name = ${name}`
+    .pipe(Effect.map(([row]) => row && parseJsonOrThrow(row.body)));
+
+export const readEvents: Queries["readEvents"] = Effect.fnUntraced(function* (db, holder, after) {
+  const rows = yield* db.sql<{ batch: string }>`
+    SELECT batch FROM sluice_request_events
+    WHERE tenant = ${db.tenant} AND request_id = ${holder.id} AND attempt = ${holder.attempt}
+      AND last_number > ${after}
+    ORDER BY last_number LIMIT ${MAX_BATCHES_PER_READ}`;
+  // A batch that was written again may start with events that were already stored.
+  const events: Array<ResponseEvent> = [];
+  const stored = rows.flatMap(({ batch }) => parseJsonOrThrow(batch) as Array<ResponseEvent>);
+  for (const event of stored) {
+    if (event.sequence_number > (events.at(-1)?.sequence_number ?? after)) events.push(event);
+  }
+  return events;
+});
+
+export const history: Queries["history"] = (db, key, only) =>
+  withReadLock(chains.read(db, key ?? null, only ?? "model"), db);
+
+export const discard: Queries["discard"] = Effect.fnUntraced(function* (db, { id, attempt }) {
+  const removed = yield* db.sql`
+    DELETE FROM sluice_requests
+    WHERE tenant = ${db.tenant} AND id = ${id} AND attempt = ${attempt} RETURNING id`;
+  if (removed.length > 0) yield* removeAll(db, [id]);
+}, withSharedLock);
+
+/** Removes a record if it expires by `time`. A key's record may have been made anew meanwhile. */
+export const removeExpired = (db: TenantDatabase, id: string, time: number): Query<boolean> =>
+  db.sql`
+    DELETE FROM sluice_requests
+    WHERE tenant = ${db.tenant} AND id = ${id} AND expires_at <= ${time} RETURNING id`.pipe(
+    Effect.map((removed) => removed.length > 0),
+    Effect.tap((removed) => removed ? removeAll(db, [id]) : Effect.void),
+    (work) => withExclusiveLock(work, db),
+  );
+
+/** The caller must hold the exclusive lock. */
+export const removeForResponse = Effect.fnUntraced(
+  function* (db: TenantDatabase, responseId: string): QueryGen<void> {
+    const rows = yield* db.sql<{ request_id: string }>`
+      SELECT request_id FROM sluice_request_entries
+      WHERE tenant = ${db.tenant} AND response_id = ${responseId}`;
+    if (rows.length > 0) yield* removeAll(db, rows.map(({ request_id }) => request_id));
+  },
+);
+
+const removeAll = Effect.fnUntraced(
+  function* ({ sql, tenant, inList }: TenantDatabase, ids: ReadonlyArray<string>): QueryGen<void> {
+    yield* sql`DELETE FROM sluice_requests WHERE tenant = ${tenant} AND id ${inList(ids)}`;
+    for (const table of ["sluice_request_entries", "sluice_request_events"]) {
+      yield* sql`DELETE FROM ${sql(table)} WHERE tenant = ${tenant} AND request_id ${inList(ids)}`;
+    }
+  },
+);
