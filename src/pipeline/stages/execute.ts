@@ -1,16 +1,14 @@
-import { Effect, Exit, Fiber, Mailbox, Scope, Stream } from "effect";
+import { Effect, Exit, Fiber, Mailbox, Stream } from "effect";
 import { argumentsOf } from "../../domain/conversation/context.ts";
 import type { GatewayError, StoreError } from "../../domain/errors.ts";
-import { stringifyJson } from "../../domain/json.ts";
-import { sizeInMemory, sizeOnceParsed } from "../../domain/json_text.ts";
-import { failedResult, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
+import { failedResult, RpcCode } from "../../domain/tools/result.ts";
 import { withStructuredText } from "../../domain/tools/structured_content.ts";
-import { scopedReservation, SMALL_MESSAGE } from "../../services/admission/in_flight.ts";
+import { type CallPacer, makeCallPacer } from "../../services/admission/call_pacer.ts";
 import { handlerFor } from "../../services/tools/mod.ts";
 import type { ToolHandler, ToolServices } from "../../services/tools/source.ts";
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
 import { fromProducer, liftWithEnd } from "../fusion.ts";
-import { forkFor, type Job, stopFiber } from "../job.ts";
+import { forkFor, stopFiber } from "../job.ts";
 import { runOnce } from "../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../round.ts";
 
@@ -48,9 +46,10 @@ export const execute = (round: Round) =>
 const startCalls = Effect.fnUntraced(function* (round: Round, calls: ReadonlyArray<GatewayCall>) {
   const mailbox = yield* Mailbox.make<ExecutedEvent, GatewayError>();
   const report = (event: ExecutedEvent) => void mailbox.unsafeOffer(event);
+  const { pace, count } = yield* makeCallPacer(round.job.scope);
   const queued = calls.map((call) => {
     const handler = handlerFor(call.tool);
-    return { ...handler, run: runCall(round, call, handler, report) };
+    return { ...handler, run: pace(runCall(round, call, handler, report, count)) };
   });
   const fiber = yield* forkFor(round.job, runQueued(queued));
   fiber.addObserver((exit) => mailbox.unsafeDone(Exit.flatten(exit)));
@@ -63,6 +62,7 @@ const runCall = Effect.fnUntraced(function* (
   pending: GatewayCall,
   handler: ToolHandler,
   report: (event: ExecutedEvent) => void,
+  countInFlight: CallPacer["count"],
 ): Effect.fn.Return<void, StoreError, ToolServices> {
   const { index, approvalId } = pending;
   const { tenant, truncatedTexts } = round.job;
@@ -89,24 +89,8 @@ const runCall = Effect.fnUntraced(function* (
     _tag: "Returned",
     ...pending,
     result: result.final ? result : withStructuredText(result),
-    ...yield* countInFlight(round.job, result),
+    ...yield* countInFlight(result),
   });
-});
-
-/**
- * Results pile up while a client is slow to read. One that is already in memory cannot be refused,
- * but counting it holds back other work.
- */
-const countInFlight = Effect.fnUntraced(function* (job: Job, { blocks, structured }: ToolResult) {
-  let size = structured === undefined ? 0 : sizeOnceParsed(stringifyJson(structured));
-  for (const block of blocks) {
-    if (block._tag === "Text") size += sizeInMemory(block.text);
-    else if (block._tag === "Blob") size += block.base64.length;
-  }
-  if (size <= SMALL_MESSAGE) return {};
-  const { forceReserve, release } = yield* Scope.extend(scopedReservation, job.scope);
-  forceReserve(size);
-  return { release };
 });
 
 type QueuedCall = ToolHandler & { readonly run: ReturnType<typeof runCall> };
