@@ -79,6 +79,7 @@ test("a server that pings and takes no answers is ignored until it takes them", 
     mcp: { intercept },
   });
   expect(itemsOf(await gateway.create(), "mcp_call")).toMatchObject([{ status: "completed" }]);
+  await expect.poll(() => answered.length).toBe(16);
   accepting.open();
   await expect.poll(() => (stream.write(sse(ping("later"))), answered)).toContain("later");
   expect(answered.filter((id) => id !== "later")).toHaveLength(16);

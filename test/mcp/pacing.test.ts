@@ -4,9 +4,10 @@ import { expect, test } from "vitest";
 import { makeCallPacer } from "../../src/services/admission/call_pacer.ts";
 import { InFlight } from "../../src/services/admission/in_flight.ts";
 import { makeMemoryBudget } from "../../src/services/admission/memory_budget.ts";
-import { itemsOf } from "../support/gateway.ts";
+import { inFlightOf, itemsOf } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, READ_ONLY, startWithTools } from "../support/mcp.ts";
+import { heldTurn } from "../support/model.ts";
 
 const MiB = 2 ** 20;
 
@@ -24,6 +25,21 @@ test("64 of 100 read-only calls run at once, and the others start as those end",
   ends.forEach(({ open }) => open());
   expect(itemsOf(await response, "mcp_call").map(({ output }) => output))
     .toEqual(Array(100).fill("ok"));
+});
+
+test("the model's excerpts of long results are counted until the response ends", async () => {
+  const { turn, release } = heldTurn("a", "b");
+  const { gateway, model } = await startWithTools(
+    [calling(...Array.from({ length: 20 }, (_, n) => ["get", { n }])), turn],
+    { get: () => "word ".repeat(10_000) },
+    { limits: { resultText: 10_000 } },
+  );
+  const response = gateway.create();
+  await expect.poll(() => model.requests.length).toBe(2);
+  expect(await inFlightOf(gateway)).toBeGreaterThanOrEqual(20 * 10_000);
+  release();
+  await response;
+  await expect.poll(() => inFlightOf(gateway)).toBe(0);
 });
 
 /** Gives `check` a call that comes after four results of 1 MiB, where there is room for one. */

@@ -113,6 +113,8 @@ const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResu
   const isCut = shortOutput || shortSeal || size > CLIENT_TEXT_LIMIT ||
     mayCutText(result, text, budget);
   if (!isCut) return {};
+  // The model's view is then a copy. It is small, but one round may have thousands.
+  yield* countUntilEnd(job, sizeInMemory(headBytes(text, budget.bytes)), SHORT_TEXT);
   const wholeText = yield* put(job, Buffer.from(text), "text/plain");
   const readable = withoutBase64(text);
   const readableText = readable === text
@@ -133,9 +135,9 @@ const spoolItemImage = Effect.fnUntraced(function* (job: Job, image: Interpreted
 const put = ({ tenant, scope }: Job, bytes: Uint8Array, mimeType: string) =>
   Effect.flatMap(MediaSpool, (spool) => Scope.extend(spool.put(tenant, bytes, mimeType), scope));
 
-/** Counts what an item holds in `limits.inFlight`, since the response keeps its items. */
-const countUntilEnd = ({ scope }: Job, size: number) =>
-  size > SMALL_MESSAGE
+/** Counts in `limits.inFlight` what the response keeps of a result. */
+const countUntilEnd = ({ scope }: Job, size: number, freeUpTo = SMALL_MESSAGE) =>
+  size > freeUpTo
     ? Effect.map(Scope.extend(scopedReservation, scope), ({ forceReserve }) => forceReserve(size))
     : Effect.void;
 
