@@ -1,7 +1,7 @@
 // What flows between the stages. Each stage's output holds an event that only the next stage
 // accepts, so the compiler refuses a pipeline with a stage missing or out of place.
 import type { Brand } from "effect";
-import type { Call, Part } from "../domain/conversation/context.ts";
+import type { Call, ModelContext, Part } from "../domain/conversation/context.ts";
 import type { Cut } from "../domain/conversation/cut.ts";
 import type { RoundReport } from "../domain/conversation/round_report.ts";
 import type { Compaction } from "../domain/conversation/sealed.ts";
@@ -12,12 +12,12 @@ import type {
   ModelEvent,
   Outcome,
 } from "../domain/protocols/events.ts";
+import type { Repeats } from "../domain/repair/repeats.ts";
 import type { Usage } from "../domain/responses/usage.ts";
 import type { FinishedCall, Preview } from "../domain/tools/builtins/builtin.ts";
 import type { ListedTool } from "../domain/tools/mcp_server.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import type { GatewayTool } from "../domain/tools/toolset.ts";
-import type { RoundState } from "./round.ts";
 
 /**
  * A model event from `reorder`, after which items open and close in the order of their indexes.
@@ -113,6 +113,26 @@ type Settled = Indexed<"Settled"> & GatewayCall & FinishedCall & {
 
 /** From `compact`. */
 export type SettledEvent = ForwardedEvent | Settled;
+
+/** What one round hands to the next. */
+export interface RoundState {
+  readonly context: ModelContext;
+  readonly roundsDone: number;
+  /** The gateway calls so far, which count towards `max_tool_calls`. */
+  readonly toolCalls: number;
+  /** The tokens written so far, which count towards `max_output_tokens`. */
+  readonly outputTokens: number;
+  /** How many rounds in a row have made only calls that could not run. */
+  readonly fruitless: number;
+  /** Whether the last round held neither an answer nor a call. */
+  readonly wasEmpty: boolean;
+  /** @internal How many rounds in a row have ended without the call that they should have made. */
+  readonly retries?: number;
+  /** @internal */
+  readonly repeats?: Repeats;
+  /** @internal Whether the model is done with tools, and has only to answer in `text.format`. */
+  readonly answersInFormat?: boolean;
+}
 
 /** The last event of a round: the response goes on, or is over. */
 export type RoundDecision =

@@ -2,36 +2,17 @@ import { Either } from "effect";
 import type { ModelContext } from "../domain/conversation/context.ts";
 import type { RequestError } from "../domain/errors.ts";
 import type { ModelRequest } from "../domain/protocols/protocol.ts";
-import { isStuck, NO_REPEATS, type Repeats } from "../domain/repair/repeats.ts";
+import { isStuck, NO_REPEATS } from "../domain/repair/repeats.ts";
 import { type JsonFormat, jsonFormatOf } from "../domain/responses/text_format.ts";
 import type { TextBudget } from "../domain/tools/long_text.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
 import { applyChoice, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
+import type { RoundState } from "./events.ts";
 import type { Job, PreparedRequest } from "./job.ts";
 
 /** After this many rounds in a row of calls that could not run, the model must answer. */
 const MAX_ROUNDS_WITHOUT_A_RUN = 3;
-
-/** What one round hands to the next. */
-export interface RoundState {
-  readonly context: ModelContext;
-  readonly roundsDone: number;
-  /** The gateway calls so far, which count towards `max_tool_calls`. */
-  readonly toolCalls: number;
-  /** The tokens written so far, which count towards `max_output_tokens`. */
-  readonly outputTokens: number;
-  /** How many rounds in a row have made only calls that could not run. */
-  readonly fruitless: number;
-  /** Whether the last round held neither an answer nor a call. */
-  readonly wasEmpty: boolean;
-  /** @internal How many rounds in a row have ended without the call that they should have made. */
-  readonly retries?: number;
-  /** @internal */
-  readonly repeats?: Repeats;
-  /** @internal Whether the model is done with tools, and has only to answer in `text.format`. */
-  readonly answersInFormat?: boolean;
-}
 
 /**
  * One model call within a response. `firstRound` makes one for a test.

@@ -20,9 +20,9 @@ import {
   REPEATED_CALLS,
 } from "../../domain/repair/repeats.ts";
 import { adaptation } from "../../domain/workarounds.ts";
-import type { CompactedEvent, RoundDecision, SettledEvent } from "../events.ts";
+import type { CompactedEvent, RoundDecision, RoundState, SettledEvent } from "../events.ts";
 import { liftWithEnd } from "../fusion.ts";
-import { mustAnswer, type Round, type RoundState } from "../round.ts";
+import { mustAnswer, type Round } from "../round.ts";
 import { checkAnswer, reportsLostCall, type Unmet } from "./check_answer.ts";
 import { addTo, emptyTotals, type RoundTotals, withResults } from "./round_totals.ts";
 

@@ -8,10 +8,16 @@ import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { gatewayTools } from "../../services/tools/mod.ts";
 import type { Upstream } from "../../services/upstream/upstream.ts";
-import type { GatewayCall, InterceptedEvent, LoopEvent, SettledEvent } from "../events.ts";
+import type {
+  GatewayCall,
+  InterceptedEvent,
+  LoopEvent,
+  RoundState,
+  SettledEvent,
+} from "../events.ts";
 import { withRecentCuts } from "../fit_context/recent_cuts.ts";
 import { type Job, type PreparedRequest, untilHalted } from "../job.ts";
-import { firstState, planRound, type Round, type RoundState } from "../round.ts";
+import { firstState, planRound, type Round } from "../round.ts";
 import type { UpstreamBody } from "./call_model.ts";
 import { decide } from "./decide.ts";
 import type { Phase } from "./hold.ts";

@@ -1,9 +1,8 @@
 import { Channel, Effect, type Stream } from "effect";
 import { type GatewayError, isOverflow, UpstreamError } from "../../domain/errors.ts";
 import { Usage } from "../../domain/responses/usage.ts";
-import type { LoopEvent, Shrunk } from "../events.ts";
+import type { LoopEvent, RoundState, Shrunk } from "../events.ts";
 import { feed, write } from "../fusion.ts";
-import type { RoundState } from "../round.ts";
 import type { Phase } from "./hold.ts";
 
 /** What the loop needs to know of a round that is over. */
