@@ -298,11 +298,11 @@ test("a conversation that can never fit says so, and works once items are delete
 });
 
 test("a response that is deleted while its items are being read is not found", async () => {
-  let doomed;
+  let doomed = "none";
   const options = storeWith((store) => ({
     loadItems: (...args) =>
       Effect.zipRight(
-        store.responses.remove(doomed ?? "none"),
+        store.responses.remove(doomed),
         store.loadItems(...args),
       ),
   }));

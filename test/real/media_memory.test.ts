@@ -96,13 +96,17 @@ test(
       `data:application/pdf;base64,${noiseBytes(10_000_000, seed).toString("base64")}`
     );
     const sent = [];
-    const allAsked = barrier(10);
-    let held = Promise.resolve(NaN);
+    const [allAsked, allMeasured] = [barrier(10), barrier(10)];
+    let held = NaN;
     const model = await startModelWith((body) => {
       const parts = body.messages.flatMap(({ content }) => content);
       sent.push(parts.flatMap(({ file }) => file ? files.indexOf(file.file_data) : []));
       if (body.model !== "together") return DONE;
-      return allAsked().then(() => measured()).then(() => DONE);
+      return allAsked().then(async () => {
+        // No model call may be answered before all the readings have been taken.
+        held = Math.max(held || 0, await inFlightOf(gateway));
+        return allMeasured().then(() => DONE);
+      });
     });
     const gateway = await startWithSmallHeap(model);
 
@@ -123,7 +127,7 @@ test(
 
     expect(responses.map(answerOf)).toEqual(Array(10).fill("Done."));
     expect(sent.slice(4)).toEqual(Array(20).fill([0, 1, 2, 3]));
-    expect(await held).toBeLessThan(MiB);
+    expect(held).toBeLessThan(MiB);
     await gateway.expectIdle();
   },
   TEN_MINUTES,

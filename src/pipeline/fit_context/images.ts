@@ -1,5 +1,6 @@
 // Fits a context's images to an upstream's limits.
 import { Effect } from "effect";
+import { inBatches } from "../../domain/batches.ts";
 import {
   type ImagePart,
   type ModelContext,
@@ -58,7 +59,10 @@ export const loadAndFitImages = Effect.fnUntraced(function* (
   };
 
   const fitted = new Map<ImagePart, ReadonlyArray<Part>>();
-  for (const batch of newest.flatMap((entry) => inBatches(imagesOf(entry).flatMap(withSource)))) {
+  const batches = newest.flatMap((entry) =>
+    inBatches(imagesOf(entry).flatMap(withSource), BATCH_SIZE, ({ source }) => sizeOf(source))
+  );
+  for (const batch of batches) {
     for (const [image, parts] of yield* fitBatch(media, batch, limits)) fitted.set(image, parts);
   }
   if (fitted.size === 0) return newest;
@@ -67,20 +71,6 @@ export const loadAndFitImages = Effect.fnUntraced(function* (
 
 /** Clients also send bare base64, which no upstream takes. */
 const isInline = (url: string) => /^data:/i.test(url) || !url.slice(0, 32).includes(":");
-
-const inBatches = (images: ReadonlyArray<SourcedImage>) => {
-  const batches: Array<Array<SourcedImage>> = [];
-  let size = Infinity;
-  for (const one of images) {
-    size += sizeOf(one.source);
-    if (size > BATCH_SIZE) {
-      batches.push([]);
-      size = sizeOf(one.source);
-    }
-    batches.at(-1)?.push(one);
-  }
-  return batches;
-};
 
 /** The images of one batch share a decode allowance. */
 const fitBatch = Effect.fnUntraced(
@@ -125,16 +115,3 @@ const referTo = (
     ? Effect.succeed(media.refer(bytes, { text: source.text.slice(-plain.length) }))
     : media.keep({ mimeType, bytes });
 };
-
-/** Limits the number of a context's images. They are loaded when its job starts. */
-export const loadImages = (
-  _tenant: string,
-  context: ModelContext,
-  maxCount: number,
-): Effect.Effect<ModelContext> =>
-  Effect.succeed(limitImages(context, { maxCount, maxTotalSize: Infinity }));
-
-export const fitImages = (
-  context: ModelContext,
-  _limits: RequestImageLimits,
-): Effect.Effect<ModelContext> => Effect.succeed(context);

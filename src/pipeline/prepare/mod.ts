@@ -9,13 +9,10 @@ import { startingProfile } from "../../domain/protocols/profile.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
 import { hasGatewayTools } from "../../domain/tools/toolset.ts";
-import type { ImageBudget } from "../../services/media/images/image_budget.ts";
-import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { Sealer } from "../../services/sealer.ts";
 import type { TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { fitImages, loadImages } from "../fit_context/images.ts";
 import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { buildContext } from "./history/build_context.ts";
@@ -27,7 +24,7 @@ import type { LoadError } from "./history/stored_items.ts";
 import { checkRequest, withConfigurationUpdates } from "./request.ts";
 import { declareTools, routedBuiltins, type UpstreamSupport } from "./tools/declare.ts";
 
-type Services = Upstream | ImageBudget | MediaSpool | Sealer | Store | Scope.Scope;
+type Services = Upstream | Sealer | Store | Scope.Scope;
 
 /** What a retry takes over from the first attempt at its request. */
 export interface EarlierAttempt {
@@ -70,7 +67,7 @@ export const prepare = Effect.fnUntraced(function* (
   const approvalOptions = { store, bindings: tools.bindings, clientNames, upstream };
   const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
-  const { context: input, findFullText } = yield* buildContext({
+  const { context, findFullText } = yield* buildContext({
     ...support,
     store,
     instructions: request.instructions,
@@ -84,7 +81,6 @@ export const prepare = Effect.fnUntraced(function* (
     canReadBack: hasGatewayTools(tools),
     open,
   });
-  const context = yield* loadImages(tenant, input, route.images.maxCount);
 
   const idStem = newIdStem(thread);
   return {
@@ -101,7 +97,7 @@ export const prepare = Effect.fnUntraced(function* (
     stored: request.store !== false,
     history,
     approved,
-    context: yield* fitImages(context, route.images),
+    context,
     textBudget: budget,
     findFullText,
     whenFull: whenFull(request, settings),

@@ -2,6 +2,7 @@
 // a batch at a time while the history's cuts are applied in order, so no more is in memory at once
 // than the model was sent at that point of the conversation.
 import { Array, Effect, Either, Number, type Scope } from "effect";
+import { inBatches } from "../../../domain/batches.ts";
 import type { Entry, ModelContext } from "../../../domain/conversation/context.ts";
 import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
 import type { RequestError } from "../../../domain/errors.ts";
@@ -16,7 +17,7 @@ import { scopedReservation } from "../../../services/admission/in_flight.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import type { ReadOptions } from "./read_item.ts";
 import type { HistoryPiece, Pieces } from "./restore.ts";
-import { inBatches, type LoadError, loadPart, withRoom } from "./stored_items.ts";
+import { BATCH_SIZE, type LoadError, loadPart, withRoom } from "./stored_items.ts";
 import { makeContextWriter } from "./to_context.ts";
 
 interface Source extends Omit<ReadOptions, "saveFullText"> {
@@ -114,7 +115,7 @@ const replay = Effect.fnUntraced(function* (
     held = sizeOfValue(writer.entries());
     peak.forceReserve(held);
   });
-  for (const batch of inBatches(pieces, sizeOf)) {
+  for (const batch of inBatches(pieces, BATCH_SIZE, sizeOf)) {
     yield* withRoom(Number.sumAll(batch.map(sizeOf)), held, addBatch(batch));
   }
   return writer.finish();

@@ -1,6 +1,7 @@
 // Reads the content of stored items a batch at a time, and counts it in `limits.inFlight`. Of a
 // large history it keeps only outlines, which `buildContext` fills in where the model needs them.
 import { Array, Effect, Number, Scope } from "effect";
+import { inBatches } from "../../../domain/batches.ts";
 import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
 import { SEAL_PREFIX } from "../../../domain/conversation/sealed.ts";
 import { RequestError, type StoreError, type UnavailableError } from "../../../domain/errors.ts";
@@ -16,31 +17,13 @@ type Items = ReadonlyArray<HistoryItem>;
 type Loaded<A> = Effect.fn.Return<A, LoadError, Scope.Scope>;
 
 /** The bytes that are read at once. A history that is no larger is simply kept whole. */
-const BATCH_SIZE = 4 * 2 ** 20;
+export const BATCH_SIZE = 4 * 2 ** 20;
 
 /** An item that is no larger is not worth an outline. */
 const SMALL_ITEM = 1024;
 
 const sizeOf = (content: StoredContent | undefined): number =>
   content ? content.itemSize + content.memoSize : 0;
-
-/** Divides a list into runs of at most `BATCH_SIZE` bytes, or of one larger element. */
-export const inBatches = <A>(
-  list: ReadonlyArray<A>,
-  size: (element: A) => number,
-): ReadonlyArray<ReadonlyArray<A>> => {
-  const batches: Array<Array<A>> = [];
-  let room = -1;
-  for (const element of list) {
-    if (size(element) > room) {
-      batches.push([]);
-      room = BATCH_SIZE;
-    }
-    batches.at(-1)?.push(element);
-    room -= size(element);
-  }
-  return batches;
-};
 
 /** Runs `load`, which needs room for `size` bytes beside the `held` ones of earlier batches. */
 export const withRoom = <A, E, R>(
@@ -62,10 +45,8 @@ const tooLarge = (limit: number) =>
     status: 413,
     code: "history_too_large",
     message: "The part of this history that the model has to read is larger than the " +
-      `${
-        formatSize(limit)
-      } that Sluice holds at once (limits.inFlight). Continue from an earlier ` +
-      "response, or delete items from the conversation.",
+      `${formatSize(limit)} that Sluice holds at once (limits.inFlight). ` +
+      "Continue from an earlier response, or delete items from the conversation.",
   });
 
 /** One part of each of these stored items, by key. An item that has been deleted is missing. */
@@ -104,7 +85,7 @@ const fill = Effect.fnUntraced(function* (
     }
     kept.forceReserve(held);
   });
-  for (const batch of inBatches(items, ({ partial }) => sizeOf(partial))) {
+  for (const batch of inBatches(items, BATCH_SIZE, ({ partial }) => sizeOf(partial))) {
     yield* withRoom(totalSize(batch), held, loadBatch(batch));
   }
   return filled;
