@@ -17,6 +17,8 @@ export interface NewRequestRecord extends RecordHolder {
   readonly bodyDigest: string;
   /** For how many milliseconds the record outlasts its last attempt. */
   readonly keepFor: number;
+  /** Whether later repeats are this request's, and not those of any like it that have stopped. */
+  readonly supersedes: boolean;
 }
 
 export interface RequestRecord extends RecordHolder {
@@ -32,7 +34,7 @@ export interface RecordChange {
   readonly entries: ReadonlyMap<string, unknown>;
   /** The attempt's next events. */
   readonly events: ReadonlyArray<ResponseEvent>;
-  /** The attempt's response, if it has been stored. The record is deleted with it. */
+  /** A stored response with which the record is from now on to be deleted. */
   readonly storedResponse?: string;
   /** Whether the attempt is over, so that another may take the record. */
   readonly release: boolean;

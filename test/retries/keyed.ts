@@ -67,6 +67,8 @@ export function keyedRetries(newUrl) {
     await untilWatched();
     finishPaying();
     expect([await retried, runs("pay")]).toEqual([["payment 1"], 1]);
+    await expect.poll(() => a.logs.filter((line) => /outcome=completed/.test(line)))
+      .toEqual([expect.stringMatching(/client had left.*response=resp_/)]);
   });
 
   test.each(KINDS)(
@@ -131,6 +133,14 @@ export function keyedRetries(newUrl) {
     travel(25 * HOUR);
     await restart();
     await expect.poll(kept).toEqual([]);
+  });
+
+  test("deleting a failed response does not free the key of its retry", async () => {
+    const { a, runs } = await start(failingOnce());
+    const failed = (await a.stream({}, KEY)).response;
+    const retried = await a.create({}, KEY);
+    await sdkOf(a).delete(failed.id);
+    expect([await a.create({}, KEY), runs("pay")]).toEqual([retried, 1]);
   });
 
   test("deleting a response deletes what its key kept", async () => {

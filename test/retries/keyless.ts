@@ -18,7 +18,7 @@ import {
 } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { chunk, resultsIn, sse } from "../support/model.ts";
+import { chunk, refusal, resultsIn, sse } from "../support/model.ts";
 import {
   failingOnce,
   outputsOf,
@@ -268,6 +268,44 @@ export function keylessRetries(newUrl) {
     const before = await listed();
     expect(outputsOf(await b.create({ ...request, input }, RETRY))).toEqual(outputsOf(lost));
     expect([await listed(), runs("mail")]).toEqual([before, 1]);
+  });
+
+  test.each([false, true])(
+    "the same words are a new turn once their conversation has moved on (background %s)",
+    async (background) => {
+      const script = [
+        calling("pay"),
+        refusal(401, "No."),
+        DONE,
+        refusal(401, "No."),
+        calling(["pay", { n: 2 }]),
+        DONE,
+      ];
+      const { a } = await start(script);
+      const { conversations } = new OpenAI({ baseURL: `${a.url}/v1`, apiKey: "k" });
+      const { id } = await conversations.create();
+      const yes = { conversation: id, input: "yes", background };
+      expect((await a.stream(yes)).response.status).toBe("failed");
+      await a.create({ conversation: id, input: "other" });
+      await (await a.post({ ...yes, stream: true })).text();
+      expect(outputsOf((await a.stream(yes, RETRY)).response)).toEqual(["payment 2"]);
+      const { data } = await conversations.items.list(id, { order: "asc" });
+      expect(data.flatMap(({ output, content }) => output ?? content?.[0].text ?? []))
+        .toEqual(["yes", "payment 1", "other", "Done.", "yes", "payment 2", "Done."]);
+    },
+  );
+
+  test("the retry of a request that was repeated on purpose is not given the first answer", async () => {
+    const { a } = await start([
+      calling("pay"),
+      DONE,
+      refusal(503, "Loading model"),
+      calling("pay"),
+      DONE,
+    ]);
+    const { responses } = new OpenAI({ baseURL: `${a.url}/v1`, apiKey: "k" });
+    const both = [await responses.create(REQUEST), await responses.create(REQUEST)];
+    expect(both.flatMap(outputsOf)).toEqual(["payment 1", "payment 2"]);
   });
 
   test("a retry leaves the turns that its conversation has gained since", async () => {

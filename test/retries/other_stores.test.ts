@@ -1,5 +1,6 @@
 // Stores that cannot keep a request's record, and what a request costs one that can.
 import { Effect, Layer, Record } from "effect";
+import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { StoreError } from "../../src/domain/errors.ts";
 import { Store } from "../../src/services/store/store.ts";
@@ -8,7 +9,7 @@ import { answerOf, mcpTool } from "../support/gateway.ts";
 import { calling, DONE } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { connect, isLast } from "../support/socket.ts";
-import { KEY, outputsOf, paying, REQUEST, RETRY, startReplicas } from "./support.ts";
+import { failingOnce, KEY, outputsOf, paying, REQUEST, RETRY, startReplicas } from "./support.ts";
 
 const DOWN = new StoreError({ reason: "it is down" });
 
@@ -67,6 +68,21 @@ test("an attempt that was taken for dead starts no further call", async () => {
   finishPaying();
   expect((await first).message).toMatch(/a retry has taken over/);
   expect([runs("pay"), runs("mail")]).toEqual([1, 1]);
+});
+
+test("a key's record is free for a retry by the time that its client hears of a failure", async () => {
+  const written = [];
+  const { a } = await start(failingOnce(), (requests) => ({
+    ...requests,
+    write: (holder, change) =>
+      requests.write(holder, change).pipe(
+        Effect.delay("50 millis"),
+        Effect.tap(() => written.push(change)),
+      ),
+  }));
+  const { responses } = new OpenAI({ baseURL: `${a.url}/v1`, apiKey: "k", defaultHeaders: KEY });
+  await expect(responses.stream(REQUEST).finalResponse()).rejects.toThrow(/Invalid API key/);
+  expect(written.at(-1)).toMatchObject({ progress: "RanTool", release: true });
 });
 
 test("the headers of a WebSocket's handshake do not make its messages repeats", async () => {

@@ -59,7 +59,14 @@ export async function runEveryOperation(
 }
 
 async function useRequests(requests, historyKey) {
-  const record = { id: "q", attempt: "first", lookup: "l", bodyDigest: "b", keepFor: 60_000 };
+  const record = {
+    id: "q",
+    attempt: "first",
+    lookup: "l",
+    bodyDigest: "b",
+    keepFor: 60_000,
+    supersedes: true,
+  };
   const change = {
     progress: "RanTool",
     entries: new Map([["round 1", []]]),

@@ -26,7 +26,7 @@ export class Attempt {
   readonly options: AttemptOptions;
   /** Whether this attempt or an earlier one has begun a call that is not read-only. */
   ranTool: boolean;
-  /** Set once the attempt's response is in the store. */
+  /** The attempt's response, from when it is in the store until the record has been tied to it. */
   storedResponse: string | undefined;
   /** Called now and then while a repeat of the request is waiting for this attempt. */
   onWatched: (() => void) | undefined;
@@ -69,11 +69,13 @@ export class Attempt {
     this.#events.length > 0 ? this.#write(false) : Effect.void
   ).pipe(Effect.catchAll(warnOfFailedWrite));
 
-  /** Notes that the response has reached its end. This is written before the client hears of it. */
-  readonly end: Effect.Effect<void> = Effect.suspend(() => {
-    this.#hasEnded = true;
-    return this.#isWorthKeeping ? this.release : Effect.void;
-  });
+  /** Notes that the response has stopped. This is written before the client hears of it. */
+  stop({ hasEnded }: { readonly hasEnded: boolean }): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.#hasEnded = hasEnded;
+      return this.#isWorthKeeping ? this.release : Effect.void;
+    });
+  }
 
   /** Lets another attempt take the record. If this fails, the lease runs out instead. */
   readonly release: Effect.Effect<void> = this.#exclusively(() => {
@@ -102,6 +104,7 @@ export class Attempt {
       Effect.filterOrFail((isHeld) => isHeld, () => TAKEN_OVER),
       Effect.map(() => {
         this.#events.splice(0, events.length);
+        if (storedResponse !== undefined) this.storedResponse = undefined;
         for (const [name, value] of entries) {
           if (this.#entries.get(name) === value) this.#entries.delete(name);
         }

@@ -30,17 +30,16 @@ export interface ClaimOptions<Joined> {
   readonly whileWaiting: Effect.Effect<void> | undefined;
   /** Joins an earlier attempt that is alive or has reached its end, if that can be done yet. */
   readonly join?: (record: RequestRecord) => Effect.Effect<Joined | undefined, GatewayError>;
-  /** Whether a client may have learnt that the response has ended, before its record says so. */
-  readonly isSeenToEnd?: (record: RequestRecord) => Effect.Effect<boolean, StoreError>;
+  /** Whether the client must know of an attempt that did not reach its end, and so means another. */
+  readonly isKnown: (record: RequestRecord) => Effect.Effect<boolean, StoreError>;
 }
 
 /** An attempt that this gives is held until the scope closes. */
 export const claim = Effect.fnUntraced(function* <Joined = never>(
   options: ClaimOptions<Joined>,
 ): Effect.fn.Return<Attempt | Joined, GatewayError, Scope.Scope> {
-  const { tenant, records, identity, running, accepting, whileWaiting, join, isSeenToEnd } =
-    options;
-  const { hasKey, lookup, bodyDigest, keepFor } = identity;
+  const { tenant, records, identity, running, accepting, whileWaiting, join, isKnown } = options;
+  const { hasKey, mayBeRepeat, lookup, bodyDigest, keepFor } = identity;
   const attempt = randomUUID();
   const holdIf = Effect.fnUntraced(
     function* (
@@ -58,7 +57,7 @@ export const claim = Effect.fnUntraced(function* <Joined = never>(
   const find = Effect.gen(function* () {
     if (hasKey) return yield* records.watch(lookup);
     const found = yield* records.find(lookup, identity.repeats);
-    return found && isSeenToEnd && (yield* isSeenToEnd(found)) ? undefined : found;
+    return found && !mayBeRepeat && (yield* isKnown(found)) ? undefined : found;
   });
 
   /** The record at the last poll. A request stays its repeat, even if it then reaches its end. */
@@ -70,7 +69,8 @@ export const claim = Effect.fnUntraced(function* <Joined = never>(
     if (record === undefined) {
       // Requests with one key compete for one id, and those with no key may run side by side.
       const id = hasKey ? lookup : attempt;
-      return yield* holdIf(records.create({ id, attempt, lookup, bodyDigest, keepFor }), id);
+      const created = { id, attempt, lookup, bodyDigest, keepFor, supersedes: !mayBeRepeat };
+      return yield* holdIf(records.create(created), id);
     }
     if (record.bodyDigest !== bodyDigest) return yield* KEY_REUSED;
 

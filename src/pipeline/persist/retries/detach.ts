@@ -5,6 +5,7 @@ import { CANCELLED, type GatewayError } from "../../../domain/errors.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import { scopedReservation } from "../../../services/admission/in_flight.ts";
 import { makeIdleTimer } from "../../../services/fibers.ts";
+import { type LogFields, RequestLog } from "../../../services/telemetry/logging.ts";
 import { batchesOf } from "../../fusion.ts";
 import type { OpenResponse } from "../../gateway/open_response.ts";
 import type { Job } from "../../job.ts";
@@ -30,8 +31,19 @@ export const detach = Effect.fnUntraced(function* <R>(
   const hasLeft = yield* Effect.makeLatch();
   const unwanted = yield* makeIdleTimer(GRACE);
   attempt.onWatched = unwanted.touch;
-  yield* Effect.addFinalizer(() =>
-    Effect.all([Effect.sync(unwanted.touch), hasLeft.open, batches.shutdown])
+  const addToLog = yield* RequestLog;
+  /** The log fields that come after the request's own line has been written. */
+  let lateFields: LogFields | undefined;
+  const leave = Effect.sync(() => {
+    unwanted.touch();
+    lateFields = {};
+  });
+  yield* Effect.addFinalizer(() => Effect.all([leave, hasLeft.open, batches.shutdown]));
+  const logIfLate = Effect.suspend(() =>
+    lateFields?.outcome === undefined ? Effect.void : Effect.annotateLogs(
+      Effect.logInfo("A response ended after its client had left."),
+      { tenant: attempt.options.tenant, ...lateFields },
+    )
   );
 
   const run = Effect.gen(function* () {
@@ -50,6 +62,11 @@ export const detach = Effect.fnUntraced(function* <R>(
   });
   yield* run.pipe(
     Effect.scoped,
+    Effect.provideService(
+      RequestLog,
+      (fields) => lateFields ? Object.assign(lateFields, fields) : addToLog(fields),
+    ),
+    Effect.ensuring(logIfLate),
     Effect.onError((cause) => Deferred.failCause(started, cause)),
     Mailbox.into(batches),
     Effect.interruptible,

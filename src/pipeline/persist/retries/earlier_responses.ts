@@ -2,9 +2,11 @@
 // In a conversation it starts from the history that they started from, and replaces their turn.
 import { Effect, Schedule } from "effect";
 import type { StoreError } from "../../../domain/errors.ts";
-import { threadOfId } from "../../../domain/ids.ts";
+import { roundOfId, threadOfId } from "../../../domain/ids.ts";
+import { asString } from "../../../domain/json.ts";
+import type { RequestRecord } from "../../../domain/request_record.ts";
 import { conversationOf } from "../../../domain/responses/request.ts";
-import type { TenantStore } from "../../../services/store/contract.ts";
+import type { RequestRecords, TenantStore } from "../../../services/store/contract.ts";
 import type { PreparedRequest } from "../../job.ts";
 import type { EarlierAttempt } from "../../prepare/mod.ts";
 import { findResponse, isRunning } from "../stored_response.ts";
@@ -44,6 +46,21 @@ export const addResponse = (
   };
   attempt.add(ENTRY, { ids: [...earlier?.ids ?? [], id], conversation } satisfies Responses);
 };
+
+/** Whether a stopped request's conversation has gained anything else since. */
+export const hasMovedOn = Effect.fnUntraced(function* (
+  store: TenantStore,
+  records: RequestRecords,
+  { id, aliveUntil }: RequestRecord,
+): Effect.fn.Return<boolean, StoreError> {
+  if (aliveUntil !== undefined) return false;
+  const earlier = (yield* records.readEntry(id, ENTRY)) as Responses | undefined;
+  if (earlier?.conversation === undefined) return false;
+  const history = yield* store.conversations.history(earlier.conversation.id, "keys");
+  if (history?.key === earlier.conversation.key) return false;
+  const from = roundOfId(asString(history?.items.at(-1)?.item.id))?.response;
+  return earlier.ids.every((id) => roundOfId(id)?.response !== from);
+});
 
 /** What `prepare` needs to know of the earlier attempts. */
 export const toEarlierAttempt = (

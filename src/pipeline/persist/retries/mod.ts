@@ -22,6 +22,7 @@ import { claim, POLL_EVERY } from "./claim.ts";
 import { detach } from "./detach.ts";
 import {
   addResponse,
+  hasMovedOn,
   readResponses,
   removeEarlierTurn,
   type Responses,
@@ -59,11 +60,12 @@ export const makeRetries = Effect.fnUntraced(function* (
     const { body, tenant, headers, settings, whileWaiting } = incoming;
     const job = yield* incoming.start();
     const store = hasGatewayTools(job.tools) ? stores.forTenant(tenant) : undefined;
-    if (!store?.requests) return yield* incoming.run(job);
+    const records = store?.requests;
+    if (!records) return yield* incoming.run(job);
     const identity = yield* identify(body, headers, settings);
-    const options = { tenant, records: store.requests, identity, running, accepting, whileWaiting };
+    const options = { tenant, records, identity, running, accepting, whileWaiting };
     const attempt = yield* Effect.catchTag(
-      claim(options),
+      claim({ ...options, isKnown: (record) => hasMovedOn(store, records, record) }),
       "StoreError",
       (error) => identity.mayBeRepeat ? Effect.fail(error) : Effect.succeed(error),
     );
@@ -86,30 +88,28 @@ export const makeRetries = Effect.fnUntraced(function* (
     const request = yield* checkRequest(body, settings.limits);
     const identity = yield* identify(body, headers, settings);
     const responseOf = (record: RequestRecord) => findBackground(store, records, record);
-    const inBackground = {
-      join: (record: RequestRecord) =>
-        Effect.map(
+    const join = (record: RequestRecord) =>
+      request.background
+        ? Effect.map(
           responseOf(record),
           (response) =>
             response && (isRunning(response) || isFinal(response, identity.hasKey))
               ? joinBackground(request, response, background.resume(tenant, response.id, -1))
               : undefined,
-        ),
-      isSeenToEnd: (record: RequestRecord) =>
-        Effect.map(
-          responseOf(record),
-          (response) => !identity.mayBeRepeat && response !== undefined && isFinal(response, false),
-        ),
-    };
-    const inForeground = {
-      join: (record: RequestRecord) => joinForeground(records, request, record),
-    };
+        )
+        : joinForeground(records, request, record);
+    // A client can read that a background response has ended before its record says so.
+    const isKnown = (record: RequestRecord) =>
+      Effect.flatMap(
+        responseOf(record),
+        (response) =>
+          response && isFinal(response, false)
+            ? Effect.succeed(true)
+            : hasMovedOn(store, records, record),
+      );
     const options = { tenant, records, identity, running, accepting, whileWaiting };
 
-    const attempt = yield* claim({
-      ...options,
-      ...request.background ? inBackground : inForeground,
-    });
+    const attempt = yield* claim({ ...options, join, isKnown });
     if (!(attempt instanceof Attempt)) return attempt;
     let earlier: Responses | undefined;
     const prepare = Effect.gen(function* () {
@@ -182,7 +182,7 @@ const runAttempt = Effect.fnUntraced(function* <R>(
     }
     isFirst = false;
     const response = endingIn(batch);
-    return response && isFinal(response, hasKey) ? attempt.end : undefined;
+    return response && attempt.stop({ hasEnded: isFinal(response, hasKey) });
   };
   return {
     ...opened,

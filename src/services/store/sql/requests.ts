@@ -35,6 +35,9 @@ const WATCH_MILLIS = 10_000;
 
 const MAX_BATCHES_PER_READ = 256;
 
+/** The entry that names the response of the last attempt. */
+const OWNER = "owner";
+
 const toRecord = (row: RequestRow, now: number): RequestRecord => ({
   id: row.id,
   attempt: row.attempt,
@@ -72,6 +75,13 @@ export const create: Queries["create"] = Effect.fnUntraced(function* (db, record
   const { sql, tenant } = db;
   const { id, attempt, lookup, bodyDigest, keepFor } = record;
   const now = yield* Clock.currentTimeMillis;
+  if (record.supersedes) {
+    // A repeat that is already waiting for one of them can still read it by its id.
+    yield* sql`
+      UPDATE sluice_requests SET lookup = id
+      WHERE tenant = ${tenant} AND lookup = ${lookup} AND progress IN ('RanTool', 'Ended')
+        AND alive_until < ${now}`;
+  }
   const row = {
     tenant,
     id,
@@ -138,8 +148,10 @@ export const write: Queries["write"] = Effect.fnUntraced(function* (db, { id, at
       SELECT 1 FROM sluice_responses WHERE tenant = ${tenant} AND id = ${storedResponse}`;
     // The response was deleted before the record had been tied to it.
     if (owners.length === 0) return yield* Effect.as(removeAll(db, [id]), true);
-    const tie = { request_id: id, name: storedResponse, response_id: storedResponse, body: "null" };
-    yield* insertOrIgnore(db, "sluice_request_entries", [tie]);
+    const tie = { tenant, request_id: id, name: OWNER, response_id: storedResponse, body: "null" };
+    yield* sql`
+      INSERT INTO sluice_request_entries ${sql.insert(tie)}
+      ON CONFLICT (request_id, tenant, name) DO UPDATE SET response_id = excluded.response_id`;
   }
   for (const [name, value] of entries) {
     const row = { tenant, request_id: id, name, body: stringifyJson(value) };
