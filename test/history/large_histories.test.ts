@@ -237,6 +237,17 @@ test("a long message that is sent again under its id is not added twice", async 
   expect(wordsIn(model.requests.at(-1)).match(/Once\./g)).toHaveLength(1);
 });
 
+test("a message that a client has merged is divided among its rounds", async () => {
+  const { gateway, model } = await startPersistent(obey, { get: () => "small" });
+  const [call] = itemsOf(await gateway.create({ input: get(0) }), "mcp_call");
+  const content = [1, 2].map((seed) => ({ type: "output_text", text: prose(400, seed) }));
+  const input = [user("word ".repeat(MiB)), { role: "assistant", content }, call, user("Next.")];
+  await chainOf(gateway, [input, "Again."]);
+  const [given, inherited] = model.requests.slice(-2).map(({ messages }) => messages.slice(1, 5));
+  expect(given.map(({ role }) => role)).toEqual(["assistant", "tool", "assistant", "user"]);
+  expect(inherited).toEqual(given);
+});
+
 test("/compact gives back the user's long messages whole", async () => {
   const { gateway } = await startStrict(obey, { tools });
   const message = prose(1000);

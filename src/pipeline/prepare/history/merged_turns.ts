@@ -97,6 +97,8 @@ const splitMessage = (given: InputItem, rounds: ReadonlyArray<number>) => {
   const extra = parts.length - used.length;
   return used.map((round, at) => {
     const content = parts.slice(at === 0 ? 0 : extra + at, extra + at + 1);
-    return { given: { ...given, item: { ...given.item, phase: undefined, content } }, round };
+    const item = { ...given.item, phase: undefined, content };
+    // Its outline was already whole. Loading the stored item would give each round all the parts.
+    return { given: { ...given, item, partial: undefined }, round };
   });
 };
