@@ -111,6 +111,23 @@ test("items that go upstream unread keep their images, which are not loaded with
   expect(JSON.stringify(histories).length).toBeLessThan(2000);
 });
 
+test("an item that a server refuses is said as text, without its base64", async () => {
+  const { gateway, model } = await startWithModel(
+    ({ input }) => input[0].type === "scan_call" ? refusal(400, "Unknown input item type") : DONE,
+    { api: "responses", upstream: { profile: "openai" } },
+  );
+  const image_url = await picture(1);
+  await gateway.create({
+    input: [
+      { type: "scan_call", call_id: "c" },
+      { type: "scan_call_output", call_id: "c", output: { image_url } },
+    ],
+  });
+  const [prefix, { length }] = image_url.split(",");
+  expect(JSON.parse(model.requests.at(-1).input[1].output))
+    .toEqual({ image_url: `${prefix},[${length} characters of base64 left out]` });
+});
+
 test("an item with a file is not added twice when the client sends it again", async () => {
   const { gateway, model } = await startWithModel(() => DONE);
   const [same, other] = [1, 2].map((seed) => ({ id: "mine", ...user(file(pdf(seed))) }));

@@ -12,6 +12,7 @@ import {
   withoutEmpty,
 } from "../json.ts";
 import { withoutBase64 } from "../media/base64.ts";
+import { withoutPlaceholders } from "../media/placeholder.ts";
 import { actionArguments, actionToolOfCall } from "../tools/action_tools.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
 import { CALL_FAILED, EMPTY_RESULT } from "../tools/views.ts";
@@ -101,7 +102,8 @@ const STATEMENTS = new Map<string, (item: JsonObject) => Entries>([
 const anyOutput = ({ output, result }: JsonObject): ReadonlyArray<Part> => {
   const value = output ?? result;
   if (value == null) return [EMPTY_RESULT];
-  return isObject(value) ? [textPart(withoutBase64(stringifyJson(value)))] : outputParts(value);
+  if (!isObject(value)) return outputParts(value);
+  return [textPart(withoutBase64(withoutPlaceholders(stringifyJson(value))))];
 };
 
 const commandOutput = ({ stdout, stderr, outcome }: JsonObject): ReadonlyArray<Part> => {

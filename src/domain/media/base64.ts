@@ -81,11 +81,13 @@ export const findBase64Runs = (text: string): ReadonlyArray<Base64Run> => {
   return runs;
 };
 
+export const base64Note = (length: number): string => `[${length} characters of base64 left out]`;
+
 /** Replaces base64 with a note. A model cannot read it, and pays a token for two characters. */
 export const withoutBase64 = (text: string): string => {
   let at = 0;
   const pieces = findBase64Runs(text).map(({ start, end }) => {
-    const piece = `${text.slice(at, start)}[${end - start} characters of base64 left out]`;
+    const piece = text.slice(at, start) + base64Note(end - start);
     at = end;
     return piece;
   });

@@ -2,6 +2,7 @@
 // as in `data:image/png;base64,PLACEHOLDER`. Encoders pass it on like any text, and the base64 is
 // written in its place only while the request is being sent.
 import { digest } from "../ids.ts";
+import { base64Note } from "./base64.ts";
 
 /** Random, so that no text from outside can pass for a placeholder. */
 const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
@@ -22,6 +23,11 @@ export const splitAtPlaceholders = (text: string): ReadonlyArray<string> => text
 
 const base64Length = (placeholder: string): number =>
   Number(placeholder.slice(placeholder.lastIndexOf(":") + 1, -1));
+
+/** For text that the model is to read, in which base64 would be of no use. */
+export const withoutPlaceholders = (text: string): string =>
+  splitAtPlaceholders(text)
+    .map((piece, at) => at % 2 === 1 ? base64Note(base64Length(piece)) : piece).join("");
 
 /** The length of a URL as it is sent. */
 export const sentLength = (url: string): number => {
