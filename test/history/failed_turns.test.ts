@@ -71,6 +71,25 @@ test("a turn that fails before any call has run adds nothing", async () => {
   expect([await listed(), mcp.calls]).toEqual([[], []]);
 });
 
+test("a store that knows nothing of failed turns is not asked to add one", async () => {
+  const services = Layer.effect(
+    Store,
+    Effect.map(Store, (store) => ({
+      ...store,
+      forTenant: (name) => {
+        const real = store.forTenant(name);
+        const { runningTurns, endsInFailedTurn, ...conversations } = real.conversations;
+        return { ...real, conversations };
+      },
+    })),
+  );
+  const { gateway, mcp, conversation, listed } = await start([calling("pay"), NO], {
+    options: { services },
+  });
+  await gateway.refused({ conversation });
+  expect([await listed(), mcp.calls.length]).toEqual([[], 1]);
+});
+
 test("a cancelled turn keeps its calls, but not its unfinished answer", async () => {
   const { gateway, model, conversation } = await start([
     calling("pay"),

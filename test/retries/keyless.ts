@@ -295,6 +295,20 @@ export function keylessRetries(newUrl) {
     },
   );
 
+  test("an item that is deleted after a failure does not come back with the same words", async () => {
+    const script = (body, position) =>
+      position > 0 && JSON.stringify(body).includes("poison")
+        ? refusal(401, "No.")
+        : paying(body, position);
+    const { a, runs } = await start(script);
+    const { conversations } = new OpenAI({ baseURL: `${a.url}/v1`, apiKey: "k" });
+    const items = [{ id: "bad", role: "user", content: "poison" }];
+    const { id } = await conversations.create({ items });
+    await a.refused({ conversation: id });
+    await conversations.items.delete("bad", { conversation_id: id });
+    expect([answerOf(await a.create({ conversation: id })), runs("pay")]).toEqual(["Done.", 1]);
+  });
+
   test("the retry of a request that was repeated on purpose is not given the first answer", async () => {
     const { a } = await start([
       calling("pay"),

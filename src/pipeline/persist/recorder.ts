@@ -217,11 +217,13 @@ const commit = Effect.fnUntraced(function* (
     memo: byItem.get(item.id),
     media: mediaByItem.get(item.id),
   }));
+  // A store that knows nothing of failed turns would ignore `only`, and add all of this one.
+  const failedTurn = store.conversations.endsInFailedTurn && turn;
   const kept = yield* store.responses.finish({
     response,
     output,
     rounds: reporter.reports,
-    appendTo: turn && !isWhole ? partToKeep(turn, output, hasRun) : turn,
+    appendTo: isWhole ? turn : failedTurn && partToKeep(failedTurn, output, hasRun),
   });
   if (!kept) return yield* LEASE_EXPIRED;
 });

@@ -110,7 +110,10 @@ export interface TenantStore {
      * given the events of a turn's calls when the turn is not in the background.
      */
     readonly runningTurns?: (id: string) => StoreEffect<ReadonlyArray<RunningTurn>>;
-    /** Whether the conversation is still `history`, and ends in a failed turn with this input. */
+    /**
+     * Whether the conversation is still `history`, and ends in a failed turn with this input. Only a
+     * store that has this is asked to add a failed turn.
+     */
     readonly endsInFailedTurn?: (
       id: string,
       history: History,

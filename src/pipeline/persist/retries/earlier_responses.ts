@@ -47,7 +47,7 @@ export const addResponse = (
   attempt.add(ENTRY, { ids: [...earlier?.ids ?? [], id], conversation } satisfies Responses);
 };
 
-/** Whether a stopped request's conversation has gained anything else since. */
+/** Whether a stopped request's conversation has lost any of its history, or gained anything else. */
 export const hasMovedOn = Effect.fnUntraced(function* (
   store: TenantStore,
   records: RequestRecords,
@@ -56,8 +56,12 @@ export const hasMovedOn = Effect.fnUntraced(function* (
   if (aliveUntil !== undefined) return false;
   const earlier = (yield* records.readEntry(id, ENTRY)) as Responses | undefined;
   if (earlier?.conversation === undefined) return false;
-  const history = yield* store.conversations.history(earlier.conversation.id, "keys");
-  if (history?.key === earlier.conversation.key) return false;
+  const { id: conversation, key, inherited } = earlier.conversation;
+  const history = yield* store.conversations.history(conversation, "keys");
+  if (history?.key === key) return false;
+  // A retry would bring back a deleted item, which may be the very one that made the request fail.
+  const before = yield* records.history(key, "keys");
+  if (before.items.at(-1)?.item.id !== history?.items[inherited - 1]?.item.id) return true;
   const from = roundOfId(asString(history?.items.at(-1)?.item.id))?.response;
   return earlier.ids.every((id) => roundOfId(id)?.response !== from);
 });

@@ -107,7 +107,7 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
   ],
 ];
 
-export const LATEST_FORMAT = String(MIGRATIONS.length);
+const LATEST_FORMAT = String(MIGRATIONS.length);
 
 /** A row of `sluice_meta`, which holds the format version and the seal key. */
 export interface MetaRow {
