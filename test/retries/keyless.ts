@@ -1,4 +1,4 @@
-import { Stream } from "effect";
+import { Effect, Stream } from "effect";
 import OpenAI from "openai";
 import { expect, test } from "vitest";
 import { checkStream } from "../../src/testing/mod.ts";
@@ -320,6 +320,27 @@ export function keylessRetries(newUrl) {
     const { responses } = new OpenAI({ baseURL: `${a.url}/v1`, apiKey: "k" });
     const both = [await responses.create(REQUEST), await responses.create(REQUEST)];
     expect(both.flatMap(outputsOf)).toEqual(["payment 1", "payment 2"]);
+  });
+
+  test("a retry that fails while it replays leaves the earlier turn in its conversation", async () => {
+    let isBroken = false;
+    const afterExecute = Stream.tap(({ _tag }) =>
+      isBroken && _tag === "Returned" ? Effect.die("broken") : Effect.void
+    );
+    const script = (body) => [calling("pay"), calling("mail"), DONE][resultsIn(body).length];
+    const { a } = await start(failingOnce(script), { options: { afterExecute } });
+    const { conversations } = new OpenAI({ baseURL: `${a.url}/v1`, apiKey: "k" });
+    const { id } = await conversations.create();
+    const listed = async () =>
+      (await conversations.items.list(id, { order: "asc" })).data
+        .flatMap(({ output, content }) => output ?? content?.[0].text ?? []);
+    await a.refused({ conversation: id });
+    isBroken = true;
+    await a.refused({ conversation: id });
+    expect(await listed()).toEqual(["hi", "payment 1", "mail 1"]);
+    isBroken = false;
+    await a.create({ conversation: id });
+    expect(await listed()).toEqual(["hi", "payment 1", "mail 1", "Done."]);
   });
 
   test("a retry leaves the turns that its conversation has gained since", async () => {

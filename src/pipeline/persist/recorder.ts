@@ -219,11 +219,16 @@ const commit = Effect.fnUntraced(function* (
   }));
   // A store that knows nothing of failed turns would ignore `only`, and add all of this one.
   const failedTurn = store.conversations.endsInFailedTurn && turn;
+  const mayJoin = yield* job.callLog.beforeCommit(isWhole);
   const kept = yield* store.responses.finish({
     response,
     output,
     rounds: reporter.reports,
-    appendTo: isWhole ? turn : failedTurn && partToKeep(failedTurn, output, hasRun),
+    appendTo: isWhole
+      ? turn
+      : mayJoin && failedTurn
+      ? partToKeep(failedTurn, output, hasRun)
+      : undefined,
   });
   if (!kept) return yield* LEASE_EXPIRED;
 });

@@ -26,6 +26,8 @@ export interface CallLog {
   readonly beforeCall: (call: GatewayCall) => Effect.Effect<ToolResult | undefined, StoreError>;
   /** Records what `afterExecute` left of a result that needed no approval. Gives the one to use. */
   readonly afterCall: (event: Returned) => Effect.Effect<ToolResult>;
+  /** Says whether the response may join its conversation, in the place of any earlier attempt. */
+  readonly beforeCommit: (isWhole: boolean) => Effect.Effect<boolean, StoreError>;
 }
 
 /** A call that has an entry but no result was cut off. */
@@ -51,11 +53,20 @@ const MAX_HELD_SIZE = 2 ** 20;
 
 const isReadOnly = ({ server }: GatewayTool): boolean => server?.listed.readOnly ?? true;
 
-/** `beforeFirstCall` is run before any call, whether that is replayed or not. */
+/**
+ * A retry runs `removeEarlierTurn` once it has caught up with the earlier attempts. If it fails
+ * before then, their turn is the one to keep.
+ */
 export const makeCallLog = (
   attempt: Attempt,
-  beforeFirstCall: Effect.Effect<void, StoreError>,
+  removeEarlierTurn?: Effect.Effect<void, StoreError>,
 ): CallLog => {
+  let pendingRemoval = removeEarlierTurn;
+  const catchUp = Effect.suspend(() =>
+    pendingRemoval
+      ? Effect.map(pendingRemoval, () => void (pendingRemoval = undefined))
+      : Effect.void
+  );
   let round = 0;
   let isReplaying = true;
   let heldSize = 0;
@@ -84,6 +95,7 @@ export const makeCallLog = (
         : undefined;
       isReplaying = recorded !== undefined;
       if (recorded) round++;
+      else yield* catchUp;
       return recorded && replayRound(recorded, offered());
     }),
 
@@ -98,13 +110,13 @@ export const makeCallLog = (
     }),
 
     beforeCall: Effect.fnUntraced(function* (call) {
-      yield* beforeFirstCall;
       // An approved call is recorded with its approval, which lets it run only once.
       const isApproved = call.approvalId !== undefined;
       const earlier = isApproved ? undefined : yield* earlierResult(call);
       if (earlier || isReadOnly(call.tool)) return earlier;
       attempt.ranTool = true;
       if (isApproved) return yield* Effect.as(attempt.flush, undefined);
+      yield* catchUp;
       const name = nameOf(call);
       attempt.add(name, {} satisfies CallEntry);
       // A call that is stopped here has not started, so a retry may run it.
@@ -122,6 +134,9 @@ export const makeCallLog = (
       if (attempt.ranTool) yield* Effect.catchAll(attempt.flush, warnOfFailedWrite);
       return result;
     }),
+
+    beforeCommit: (isWhole) =>
+      Effect.map(isWhole ? catchUp : Effect.void, () => pendingRemoval === undefined),
   };
 };
 
@@ -130,6 +145,7 @@ export const NO_CALL_LOG: CallLog = {
   record: identity,
   beforeCall: () => Effect.succeed(undefined),
   afterCall: ({ result }) => Effect.succeed(result),
+  beforeCommit: () => Effect.succeed(true),
 };
 
 /** For a request whose record could not be made. It may answer, but must change nothing. */

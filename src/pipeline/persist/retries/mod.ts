@@ -154,11 +154,9 @@ const runAttempt = Effect.fnUntraced(function* <R>(
   const { hasKey } = attempt.options;
   const { background } = job.request;
   addResponse(attempt, earlier, job);
-  const replaceTurn = earlier
-    ? yield* Effect.cached(
-      Effect.zipRight(attempt.flush, removeEarlierTurn(attempt, earlier, store)),
-    )
-    : Effect.void;
+  // The record must name this response before the earlier ones leave their conversation.
+  const replaceTurn = earlier?.conversation &&
+    Effect.zipRight(attempt.flush, removeEarlierTurn(attempt, earlier, store));
   const opened = yield* incoming.run({ ...job, callLog: makeCallLog(attempt, replaceTurn) });
 
   // Events are written behind the client's stream and a few at a time, so that they do not slow it.
