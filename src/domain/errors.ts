@@ -119,7 +119,7 @@ export class AfterToolError extends Data.TaggedError("AfterToolError")<{
   readonly cause: GatewayError;
 }> {
   override get message(): string {
-    return `Response ${this.responseId} failed after a tool had run, and a retry could run ` +
+    return `Response ${this.responseId} failed after a tool had run, and a changed request could run ` +
       `the tool again. Cause: ${this.cause.message}`;
   }
 }

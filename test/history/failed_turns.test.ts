@@ -270,3 +270,57 @@ test("an approved call is kept, without an input that the model has refused", as
   expect(said(model.requests.at(-1))).toEqual(AFTER_PAYING);
   expect(mcp.calls).toHaveLength(1);
 });
+
+describe("a result that the server refuses", () => {
+  const FILTERED = refusal(400, "The prompt was filtered due to our content management policy.");
+  const WITHHELD = expect.stringContaining("refused its result");
+  const filtering = (body) =>
+    resultsIn(body).includes("paid")
+      ? FILTERED
+      : [calling("look"), calling("pay"), DONE][resultsIn(body).length];
+
+  const ways = {
+    "its conversation": (conversation) => [{ conversation }, () => ({ conversation })],
+    "previous_response_id": () => [{}, ({ id }) => ({ previous_response_id: id })],
+  };
+
+  test.each(Object.keys(ways))("is left out of the later turns of %s", async (way) => {
+    const { gateway, model, mcp, conversation } = await start(filtering);
+    const [first, after] = ways[way](conversation);
+    let { response } = await gateway.stream(first);
+    expect(response.error.message).toMatch(/content management policy/);
+
+    response = await gateway.create({ ...after(response), input: "never mind" });
+    expect(resultsIn(model.requests.at(-1))).toEqual(["a heron", WITHHELD]);
+    const asked = model.requests.length;
+    await gateway.create({ ...after(response), input: "thanks" });
+    expect(model.requests).toHaveLength(asked + 1);
+    expectPrefix(model.requests.at(-2), model.requests.at(-1));
+    expect(mcp.calls).toHaveLength(2);
+  });
+
+  test("is left out when the same request is sent again", async () => {
+    const { gateway, model, mcp } = await start(filtering);
+    await gateway.refused({ store: false });
+    const response = await gateway.create({ store: false });
+    expect(itemsOf(response, "mcp_call").map(({ output }) => output)).toEqual(["a heron", "paid"]);
+    expect([resultsIn(model.requests.at(-1)), mcp.calls.length]).toEqual([
+      ["a heron", WITHHELD],
+      2,
+    ]);
+  });
+
+  test("is kept if the refusal was for something else", async () => {
+    const script = (body, position) =>
+      position === 0
+        ? calling("pay")
+        : position === 1 || said(body).includes("user: rude")
+        ? FILTERED
+        : DONE;
+    const { gateway, model, conversation } = await start(script);
+    await gateway.refused({ conversation });
+    expect(await gateway.refused({ conversation, input: "rude" })).toMatchObject({ status: 400 });
+    await gateway.create({ conversation, input: "next" });
+    expect(resultsIn(model.requests.at(-1))).toEqual(["paid"]);
+  });
+});

@@ -9,7 +9,7 @@ import {
 } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import { splitIntoBlocks } from "./blocks.ts";
-import { type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
+import { type Entry, type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
 import { isImageNote, keepNewestImages } from "./images.ts";
 import { Summary, summaryMessage } from "./summary.ts";
 import { fitsTokens } from "./text_tokens.ts";
@@ -22,17 +22,37 @@ export const Cut = Schema.TaggedStruct("Cut", {
   results: Schema.optional(Schema.Number),
   /** The bytes to which every result is shortened. */
   resultSize: Schema.optional(Schema.Number),
+  /** How many of the newest results of gateway tools become a note, since a server refused them. */
+  withheld: Schema.optional(Schema.Number),
   /** How many of the newest images stay, besides those in the user's latest message. */
   images: Schema.Number,
 });
 export type Cut = typeof Cut.Type;
 
 export const applyCut = (context: ModelContext, cut: Cut, save: SaveFullText): ModelContext => {
-  const { summary, results, resultSize, images } = cut;
+  const { summary, results, resultSize, withheld, images } = cut;
   const summarised = summary ? withSummary(context, summary, summary.keep) : context;
   const cleared = results === undefined ? summarised : clearResults(summarised, results, save);
   const shortened = resultSize ? shortenResults(cleared, resultSize, save) : cleared;
-  return keepNewestImages(shortened, images);
+  return keepNewestImages(withheld ? withholdResults(shortened, withheld) : shortened, images);
+};
+
+const WITHHELD = note(
+  "The tool ran, but the model server refused its result, so that is left out.",
+);
+
+const withholdResults = (context: ModelContext, count: number): ModelContext => {
+  const refused = new Set<Entry>(Array.takeRight(gatewayResults(context), count));
+  return context.map((entry) => refused.has(entry) ? { ...entry, parts: [WITHHELD] } : entry);
+};
+
+/** The results of gateway tools after which the model has written nothing. */
+export const unreadResults = (context: ModelContext): ReadonlyArray<Result> => {
+  const last = context.findLastIndex((entry) =>
+    entry._tag === "Call" || (entry._tag === "Message" && entry.role === "assistant")
+  );
+  const later = new Set(context.slice(last + 1));
+  return gatewayResults(context).filter((result) => later.has(result));
 };
 
 const withSummary = (context: ModelContext, summary: Summary, keep: number): ModelContext => {

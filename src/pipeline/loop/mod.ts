@@ -47,6 +47,7 @@ export const loop = <R>(
   job: Job,
   { fromModel, fromCalls }: Stages<R>,
 ): Stream.Stream<LoopEvent, GatewayError, R | Services> => {
+  let replayedRounds = 0;
   const finishRound = (round: Round, intercepted: Intercepted) =>
     decide(round)(fromCalls(round, intercepted));
   const runRound = (
@@ -55,16 +56,24 @@ export const loop = <R>(
     learnedWindow?: ContextWindow,
   ): Phase<RoundEnd, R | Services> => {
     const withoutModel = (calls: Intercepted) => watchRound(finishRound(round, calls));
+    const { roundsDone } = round.state;
     const withModel = () =>
-      modelRound(round, learnedWindow, (sent, body) => finishRound(sent, fromModel(sent, body)));
-    if (round.state.roundsDone === 0 && job.approved.length > 0) {
+      modelRound(
+        round,
+        { learnedWindow, hasOldResults: roundsDone === replayedRounds },
+        (sent, body) => finishRound(sent, fromModel(sent, body)),
+      );
+    if (roundsDone === 0 && job.approved.length > 0) {
       return withoutModel(approvedCalls(job, listings));
     }
     const { replay } = job.callLog;
     return replay === undefined ? withModel() : Channel.unwrap(Effect.map(
       replay(() => offeredTools(job, listings)),
-      (events): Phase<RoundEnd, R | Services> =>
-        events ? withoutModel(Stream.fromIterable(events)) : withModel(),
+      (events): Phase<RoundEnd, R | Services> => {
+        if (events === undefined) return withModel();
+        replayedRounds = roundsDone + 1;
+        return withoutModel(Stream.fromIterable(events));
+      },
     ));
   };
 

@@ -9,9 +9,10 @@ import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import type { LoopEvent, RoundState, Shrunk } from "../events.ts";
+import type { LoopEvent, RoundState } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";
 import { rememberCuts } from "../fit_context/recent_cuts.ts";
+import { hasWithheld, WITHHELD, withoutRefusedResults } from "../fit_context/refused_results.ts";
 import { findTruncation, unlessTruncated } from "../fit_context/truncation.ts";
 import { outputWithin, promptSize, realTokens, stricterWindow } from "../fit_context/window.ts";
 import { write } from "../fusion.ts";
@@ -56,10 +57,16 @@ export interface RoundEnd {
   readonly learnedWindow?: ContextWindow;
 }
 
+interface RoundOptions {
+  readonly learnedWindow: ContextWindow | undefined;
+  /** Whether the newest results in the context are from an earlier response. */
+  readonly hasOldResults: boolean;
+}
+
 /** Fits a round to the context window and runs it. After an overflow it cuts more and retries. */
 export const modelRound = <R>(
   round: Round,
-  learnedWindow: ContextWindow | undefined,
+  { learnedWindow, hasOldResults }: RoundOptions,
   run: RunStages<R>,
 ): Phase<RoundEnd, R | Services> => {
   const { job } = round;
@@ -89,6 +96,10 @@ export const modelRound = <R>(
             : endWith(finish({ _tag: "Failed", error: refusal ?? error }));
         return Channel.unwrap(Effect.map(learnWindow(error), retryWithin));
       };
+      const refused = (error: UpstreamError): Phase<RoundEnd, R | Services> => {
+        const without = hasOldResults ? withoutRefusedResults(fitted, error) : undefined;
+        return without ? attempt(without) : Channel.fail(error);
+      };
       const done = (result: RoundResult) => {
         const { next, truncation } = result;
         const learnt = truncation
@@ -97,10 +108,12 @@ export const modelRound = <R>(
         return Channel.fromEffect(Effect.map(learnt, (learnedWindow) => ({ next, learnedWindow })));
       };
       return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
-        Channel.zipRight(callAndRun(sent, prompt, run, fitted.cuts)),
+        Channel.zipRight(callAndRun(sent, prompt, run, fitted)),
         Channel.flatMap((result) =>
           result.overflow
             ? Channel.unwrap(Effect.map(unlessQuoted(result.overflow, modelRequestOf(sent)), retry))
+            : result.refusal
+            ? refused(result.refusal)
             : done(result)
         ),
       );
@@ -168,7 +181,7 @@ const callAndRun = <R>(
   round: Round,
   prompt: PromptSize,
   run: RunStages<R>,
-  cuts: ReadonlyArray<Shrunk>,
+  attempt: Attempt,
 ): Phase<RoundResult, R | Services> => {
   const { job, state: { roundsDone } } = round;
   const checkUsage = (usage: Usage) =>
@@ -177,13 +190,15 @@ const callAndRun = <R>(
     });
   const answer = callModel(job, modelRequestOf(round), roundsDone > 0).pipe(
     Effect.flatMap((body) => unlessTruncated(round, prompt, body)),
-    Effect.map((body) =>
-      Channel.zipRight(write(UNDERWAY), watchRound(run(round, body), cuts, checkUsage))
-    ),
-    Effect.catchIf(
-      isOverflow,
-      (overflow) => Effect.succeed(Channel.succeed<RoundResult>({ accepted: false, overflow })),
-    ),
+    Effect.map((body) => {
+      if (hasWithheld(attempt)) job.workarounds.add(WITHHELD);
+      const events = watchRound(run(round, body), attempt.cuts, checkUsage);
+      return Channel.zipRight(write(UNDERWAY), events);
+    }),
+    Effect.catchTag("UpstreamError", (error) => {
+      const cause = isOverflow(error) ? { overflow: error } : { refusal: error };
+      return Effect.succeed(Channel.succeed<RoundResult>({ accepted: false, ...cause }));
+    }),
   );
   return roundsDone === 0
     ? Channel.flatten(waitFor(job, answer))

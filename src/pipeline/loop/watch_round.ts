@@ -13,6 +13,8 @@ export interface RoundResult {
   next?: RoundState;
   /** The server found the prompt too long. The round's `Finish` is left out. */
   overflow?: UpstreamError;
+  /** The server refused the prompt for another reason, and nothing has been written. */
+  refusal?: UpstreamError;
   /** The server answered a part of the prompt, and that showed too late to ask again. */
   truncation?: UpstreamError;
 }

@@ -157,12 +157,13 @@ const allBut = (kept: number) => kept === 0 ? "" : ` but the newest ${kept}`;
 
 const describeShrink = (how: ShrinkReport["how"]): ReadonlyArray<string> => {
   if (how._tag === "Compaction") return ["The conversation was replaced by a compaction item."];
-  const { summary, results, resultSize, images } = how;
+  const { summary, results, resultSize, withheld, images } = how;
   const steps = [
     ...summary?.text ? ["Earlier turns were summarised."] : [],
     ...summary?.lossy ? ["Some earlier turns were dropped."] : [],
     ...results === undefined ? [] : [`Any long tool results${allBut(results)} were cleared.`],
     ...resultSize ? [`Tool results were shortened to ${formatSize(resultSize)}.`] : [],
+    ...withheld ? ["The last tool results were left out, because the server refused them."] : [],
   ];
   return steps.length > 0 ? steps : [`Earlier images${allBut(images)} were removed.`];
 };
