@@ -67,9 +67,10 @@ test.each([
 test("counts the expanded body against limits.inFlight", async () => {
   const limits = { requestSize: "4MiB", messageSize: "4MiB", inFlight: "4MiB" };
   const { gateway } = await startWithModel([heldTurn("Ebb", ".").turn], { limits });
-  await gateway.post({ stream: true, input: "tide ".repeat(200_000) });
+  const first = await gateway.post({ stream: true, input: "tide ".repeat(200_000) });
   const http = await gateway.post({}, encoded(gzipSync(SPACES), "gzip"));
   expect([http.status, await http.text()]).toEqual([503, expect.stringContaining("inFlight")]);
+  await first.body.cancel();
 });
 
 /** It still decodes, to a request with other text. */

@@ -37,20 +37,20 @@ async function stallFourUploads(gateway, headers) {
 
 test("four stalled uploads of 64 MiB leave room for another tenant's largest request", async () => {
   const gateway = await startWithSmallHeap(await startSink(Promise.resolve()), { apiKeys });
-  expect(await stallFourUploads(gateway, ANN)).toContain(503);
+  // Her share has room for two, so each later one pushes out one that has stalled.
+  expect(await stallFourUploads(gateway, ANN)).toEqual([408, 408]);
   expect(countOutcomes(await sendConcurrently(gateway, 1, LARGEST, BOB).all)).toEqual({ 200: 1 });
 });
 
-test("with no keys they may fill the budget, and then give way to a client that retries", async () => {
+test("with no keys they may fill the budget, and then give way to a request that waits", async () => {
   const gateway = await startWithSmallHeap(await startSink(Promise.resolve()));
   const statuses = await stallFourUploads(gateway, {});
   expect(statuses).toEqual([]);
-  const client = new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey: "none" });
-  const ask = async (input, maxRetries) =>
-    (await client.responses.create({ model: "m", input }, { maxRetries })).output_text;
+  const client = new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey: "none", maxRetries: 0 });
+  const ask = async (input) => (await client.responses.create({ model: "m", input })).output_text;
 
-  expect(await ask("hi", 0)).toBe("Done.");
-  expect(await ask("word ".repeat(MiB), 20)).toBe("Done.");
+  expect(await ask("hi")).toBe("Done.");
+  expect(await ask("word ".repeat(MiB))).toBe("Done.");
   await expect.poll(() => statuses).toContain(408);
 });
 

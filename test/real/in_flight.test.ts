@@ -1,4 +1,5 @@
 import { request } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
@@ -45,22 +46,37 @@ async function stallUpload(gateway, size, headers = {}) {
 test.each([
   ["with its length", (text) => text],
   ["in chunks", (text) => new Blob([text]).stream()],
-])("a body sent %s gets 503 while the memory budget is full", async (_, bodyOf) => {
-  const { gateway } = await startWithModel(() => DONE, { limits });
+])("a body sent %s waits while the memory budget is full, and then gets 503", async (_, bodyOf) => {
+  const held = heldTurn("Ebb", ".");
+  const { gateway } = await startWithModel((_, position) => position === 0 ? held.turn : DONE, {
+    limits,
+  });
   const send = () =>
     gateway.post("", {
       body: bodyOf(JSON.stringify({ model: "m", input: LARGE })),
       duplex: "half",
     });
-  const disconnect = await stallUpload(gateway, 700_000);
+  const first = await gateway.post({ stream: true, input: "tide ".repeat(200_000), store: false });
+  const full = await inFlightOf(gateway);
 
   const http = await send();
   expect([http.status, http.headers.get("retry-after"), (await http.json()).error])
     .toMatchObject([503, "1", { code: "overloaded", message: NAMES_THE_LIMIT }]);
   expect(answerOf(await gateway.create())).toBe("Done.");
-  await disconnect();
-  expect((await send()).status).toBe(200);
+
+  const waiting = send();
+  await sleep(500);
+  expect(await inFlightOf(gateway)).toBeLessThan(full + LARGE.length);
+  held.release();
+  await first.text();
+  expect((await waiting).status).toBe(200);
   await expect.poll(() => inFlightOf(gateway)).toBe(0);
+});
+
+test("an upload holds room for its declared length only at first", async () => {
+  const { gateway } = await startWithModel(() => DONE, { limits });
+  await stallUpload(gateway, 100_000, { "content-length": MiB });
+  expect(answerOf(await gateway.create({ input: LARGE }))).toBe("Done.");
 });
 
 test("a declared Content-Length reserves no memory", async () => {

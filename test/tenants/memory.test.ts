@@ -1,7 +1,13 @@
 // How `limits.inFlight` is shared out, and how requests wait for it.
 import { expect, it, test } from "@effect/vitest";
 import { Effect, Exit, FastCheck as fc, Fiber, Scope, TestClock } from "effect";
-import { InFlight, reserve, withNewAccount } from "../../src/services/admission/in_flight.ts";
+import {
+  growTo,
+  InFlight,
+  reserve,
+  scopedReservation,
+  withNewAccount,
+} from "../../src/services/admission/in_flight.ts";
 import { makeMemoryBudget } from "../../src/services/admission/memory_budget.ts";
 
 const MiB = 2 ** 20;
@@ -127,6 +133,21 @@ it.effect("requests get room in order, or 503 after 10 seconds", () =>
     expect(yield* statesAfter(999, ...rest, last)).toEqual(["running", "running", "waiting"]);
     expect(yield* statesAfter(1, last)).toEqual(["overloaded"]);
   })));
+
+it.effect("a reservation that grows in steps waits 10 seconds in all", () =>
+  withBudget(Effect.scoped(Effect.gen(function* () {
+    const [, small] = [yield* start(200), yield* start(50)];
+    const reservation = yield* withNewAccount("ann")(scopedReservation);
+    const growing = yield* Effect.fork(
+      Effect.forEach([50, 100], (size) => growTo(reservation, size * MiB)),
+    );
+    yield* TestClock.adjust(6000);
+    yield* small.end;
+    yield* TestClock.adjust(3999);
+    expect([growing.unsafePoll(), (yield* InFlight).used()]).toEqual([null, 250 * MiB]);
+    yield* TestClock.adjust(1);
+    expect(growing.unsafePoll()).toMatchObject({ cause: { error: { code: "overloaded" } } });
+  }))));
 
 it.effect("a waiter that is interrupted makes way for the next", () =>
   withBudget(Effect.gen(function* () {

@@ -14,25 +14,26 @@ const MIN_GROWTH = 1.01;
 /** How long an upload may be silent while others find no room in memory. */
 const SILENCE_WHEN_FULL = "5 seconds";
 
-/** Fails when an upload has stalled. `received` gives the bytes that have arrived. */
+/** Fails when an upload has stalled. `received` gives its bytes, or nothing while Sluice holds it up. */
 export const watchUpload = Effect.fnUntraced(function* (
-  received: () => number,
+  received: () => number | undefined,
 ): Effect.fn.Return<never, RequestError, Config> {
   const { clientSilence } = (yield* Config).limits;
   const inFlight = yield* InFlight;
   const slow = yield* makeIdleTimer(clientSilence);
   const silent = yield* makeIdleTimer(SILENCE_WHEN_FULL);
-  let size = received();
+  let size = received() ?? 0;
   let goal = size * MIN_GROWTH;
   let shortages = inFlight.shortages();
   for (;;) {
     yield* Effect.sleep(CHECK_UPLOAD_EVERY);
-    if (received() !== size) {
-      size = received();
+    const latest = received();
+    if (latest !== size) {
+      size = latest ?? size;
       shortages = inFlight.shortages();
       silent.touch();
     }
-    if (size > goal) {
+    if (size > goal || latest === undefined) {
       goal = size * MIN_GROWTH;
       slow.touch();
     }

@@ -10,10 +10,12 @@ import { decodeField } from "../../domain/responses/decode_field.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
 import { nestedTooDeep } from "../../pipeline/prepare/request.ts";
 import {
+  growTo,
   InFlight,
-  overBudget,
   type Reservation,
+  reserveNow,
   scopedReservation,
+  SMALL_MESSAGE,
 } from "../../services/admission/in_flight.ts";
 import { type Decompress, decompressorsFor } from "../../services/compression/mod.ts";
 import { Config } from "../../services/config.ts";
@@ -32,6 +34,12 @@ const DISCARD_FOR = "30 seconds";
  */
 const SMALL_BODY = 16 * 1024;
 
+/**
+ * For this long, an upload that is under way holds room for all of its declared length. Otherwise
+ * many at once would fill the memory with halves. Any longer, and idle sockets could hold it all.
+ */
+const HOLD_DECLARED_FOR = "3 seconds";
+
 /** What any handler may use: its request, the settings, and a scope that ends with the response. */
 export type RequestServices = HttpServerRequest.HttpServerRequest | Config | Scope.Scope;
 
@@ -48,19 +56,14 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
   function* () {
     const request = yield* HttpServerRequest.HttpServerRequest;
     const { requestSize } = (yield* Config).limits;
-    const inFlight = yield* InFlight;
     const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
     if (Number(length) > requestSize) return yield* bodyTooLarge(requestSize);
     const decompressors = decompressorsFor(encoding);
     if (decompressors === undefined) return yield* unsupportedEncoding(encoding);
     const reservation = yield* scopedReservation;
-    if (!reservation.tryReserve(Number(length) || 0)) return yield* overBudget(inFlight);
-    // The declared length does not stay reserved, or a few idle sockets could take all memory.
-    reservation.release();
-
     let bytes = yield* Number(length) <= SMALL_BODY && hasReliableLength(request)
       ? readSmallBody(request)
-      : readBytes(request.stream, requestSize, reservation);
+      : readBytes(request.stream, Number(length) || 0, reservation);
     for (const decompress of decompressors) {
       bytes = yield* decompressBody(bytes, decompress, encoding, reservation);
     }
@@ -68,9 +71,13 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
       try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
       catch: () => invalidJson("it is not UTF-8 text"),
     });
-    return yield* parseJsonBody(text, reservation);
+    return yield* parseJsonBody(text, (size) => reserveOrWait(reservation, size));
   },
 );
+
+/** A small body is refused only when its tenant has very many, so it has no reason to wait. */
+const reserveOrWait = (reservation: Reservation, size: number) =>
+  size > SMALL_MESSAGE ? growTo(reservation, size) : reserveNow(reservation, size);
 
 /**
  * Node enforces `Content-Length`, and a web `Request` does not. If the host application has already
@@ -79,15 +86,18 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
 const hasReliableLength = ({ source }: HttpServerRequest.HttpServerRequest) =>
   source instanceof IncomingMessage && source.readable;
 
-/** Parses a request's JSON text, and grows `reservation` to the memory that the result takes. */
+/** Parses a request's JSON text, once `reserve` has made room for the result. */
 export const parseJsonBody = Effect.fnUntraced(
-  function* (text: string, reservation: Reservation): Effect.fn.Return<unknown, BodyError, Config> {
+  function* (
+    text: string,
+    reserve: (size: number) => Effect.Effect<void, UnavailableError>,
+  ): Effect.fn.Return<unknown, BodyError, Config> {
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
     if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
     const size = sizeOnceParsed(text);
     if (size > inFlight.limit) return yield* tooLargeOnceParsed(size, inFlight.limit);
-    if (!reservation.tryReserve(size)) return yield* overBudget(inFlight);
+    yield* reserve(size);
     return yield* Effect.try({
       try: () => parseJsonOrThrow(text),
       // The parser quotes the body after its first comma, and the body may hold a secret.
@@ -101,7 +111,10 @@ export const parseJsonBody = Effect.fnUntraced(
  * connection, and the client is yet to be told why.
  */
 const untilStalled = Effect.fnUntraced(
-  function* <A>(read: Effect.Effect<A, BodyError, Scope.Scope>, received: () => number) {
+  function* <A>(
+    read: Effect.Effect<A, BodyError, Scope.Scope>,
+    received: () => number | undefined,
+  ) {
     const reading = yield* Effect.forkScoped(Effect.either(read));
     // Nearly every body has arrived by the first check, and this wait is cheaper than a race.
     const exit = (yield* awaitWithin(reading, CHECK_UPLOAD_EVERY)) ??
@@ -121,7 +134,8 @@ const readSmallBody = (request: HttpServerRequest.HttpServerRequest) => {
 };
 
 const readBytes = Effect.fnUntraced(
-  function* <E>(body: Stream.Stream<Uint8Array, E>, limit: number, reservation: Reservation) {
+  function* <E>(body: Stream.Stream<Uint8Array, E>, declared: number, reservation: Reservation) {
+    const limit = (yield* Config).limits.requestSize;
     const pull = yield* Stream.toPull(body);
     const next = pull.pipe(
       Effect.map(Option.some),
@@ -130,24 +144,36 @@ const readBytes = Effect.fnUntraced(
     );
     const pieces: Array<Uint8Array> = [];
     let size = 0;
+    let isWaiting = false;
+    const waitForRoom = (total: number) =>
+      Effect.suspend(() => {
+        isWaiting = true;
+        return Effect.map(reserveOrWait(reservation, total), () => void (isWaiting = false));
+      });
+    const giveBackRest = Effect.sync(() => reservation.shrinkTo(size));
+    const holdDeclared = yield* Effect.once(Effect.zipRight(
+      waitForRoom(declared),
+      Effect.fork(Effect.delay(giveBackRest, HOLD_DECLARED_FOR)),
+    ));
     const readAll = Effect.gen(function* () {
       for (let chunk = yield* next; Option.isSome(chunk); chunk = yield* next) {
         for (const piece of chunk.value) {
           pieces.push(piece);
           size += piece.length;
         }
-        if (size > limit || !reservation.tryReserve(size)) {
-          // Free the memory now, so that other bodies that are still arriving can finish.
-          reservation.release();
-          pieces.length = 0;
-          const discard = Effect.interruptible(Effect.forever(pull));
-          yield* Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
-          return yield* size > limit ? bodyTooLarge(limit) : overBudget(yield* InFlight);
-        }
+        if (size > limit) return yield* bodyTooLarge(limit);
+        if (size > SMALL_MESSAGE) yield* holdDeclared;
+        if (!reservation.tryReserve(size)) yield* waitForRoom(size);
       }
-    });
+    }).pipe(Effect.tapError(() => {
+      // Free the memory now, so that other bodies that are still arriving can finish.
+      reservation.release();
+      pieces.length = 0;
+      const discard = Effect.interruptible(Effect.forever(pull));
+      return Effect.addFinalizer(() => Effect.ignore(Effect.timeout(discard, DISCARD_FOR)));
+    }));
     // The pieces are not the fiber's result, which would keep the body until the response ends.
-    yield* untilStalled(readAll, () => size);
+    yield* untilStalled(readAll, () => isWaiting ? undefined : size);
     return Buffer.concat(pieces.splice(0));
   },
 );
@@ -156,14 +182,13 @@ const readBytes = Effect.fnUntraced(
 const decompressBody = Effect.fnUntraced(
   function* (body: Uint8Array, decompress: Decompress, encoding: string, reservation: Reservation) {
     const { requestSize } = (yield* Config).limits;
-    const inFlight = yield* InFlight;
     const pieces: Array<Uint8Array> = [];
     let size = 0;
     const keep = (piece: Uint8Array): Effect.Effect<void, BodyError> => {
       pieces.push(piece);
       size += piece.length;
       if (size > requestSize) return bodyTooLarge(requestSize);
-      return reservation.tryReserve(size) ? Effect.void : overBudget(inFlight);
+      return reserveOrWait(reservation, size);
     };
     const output = decompress(Readable.from([body]), { live: false });
     const corrupt = (cause: unknown) => corruptEncoding(encoding, cause);

@@ -1,5 +1,5 @@
 import { isAscii } from "node:buffer";
-import { Context, Deferred, Effect, Layer, type Scope } from "effect";
+import { Clock, Context, Deferred, Effect, Layer, type Scope } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { hasManyTenants } from "../../domain/config/tenants.ts";
 import { UnavailableError } from "../../domain/errors.ts";
@@ -71,8 +71,8 @@ export const scopedReservation: Effect.Effect<Reservation, never, Scope.Scope> =
     ({ release }) => Effect.sync(release),
   );
 
-/** How long a request waits for room. */
-const MAX_WAIT = "10 seconds";
+/** How long a reservation waits for room, in however many steps it grows. */
+const MAX_WAIT_MILLIS = 10_000;
 
 /** Grows a reservation to `size` bytes. With no room, it waits its turn briefly and then fails. */
 export const growTo = Effect.fnUntraced(function* (
@@ -87,16 +87,33 @@ export const growTo = Effect.fnUntraced(function* (
     () =>
       Effect.if(Deferred.isDone(answer), {
         onTrue: () => answer,
-        onFalse: () =>
-          Effect.raceFirst(
-            Effect.interruptible(answer),
-            Effect.interruptible(Effect.as(Effect.sleep(MAX_WAIT), false)),
-          ),
+        onFalse: () => awaitAnswer(reservation, answer),
       }),
     (leaveQueue) => Effect.sync(leaveQueue),
   );
   if (!granted) return yield* overBudget(yield* InFlight);
 });
+
+const awaitAnswer = Effect.fnUntraced(
+  function* (reservation: Reservation, answer: Deferred.Deferred<boolean>) {
+    const start = yield* Clock.currentTimeMillis;
+    const granted = yield* Effect.raceFirst(
+      Effect.interruptible(answer),
+      Effect.interruptible(Effect.as(Effect.sleep(MAX_WAIT_MILLIS - reservation.waited), false)),
+    );
+    reservation.waited += (yield* Clock.currentTimeMillis) - start;
+    return granted;
+  },
+);
+
+/** Like `growTo`, but with no room it fails at once. */
+export const reserveNow = (
+  reservation: Reservation,
+  size: number,
+): Effect.Effect<void, UnavailableError> =>
+  Effect.suspend(() =>
+    reservation.tryReserve(size) ? Effect.void : Effect.flatMap(InFlight, overBudget)
+  );
 
 /** Holds `size` bytes for the current request until the scope closes. It waits as `growTo` does. */
 export const reserve = (size: number): Effect.Effect<void, UnavailableError, Scope.Scope> =>

@@ -21,8 +21,12 @@ export interface Reservation {
    * be called at once. It gets false if waiting cannot help.
    */
   readonly enqueue: (size: number, answer: (granted: boolean) => void) => () => void;
+  /** Frees what it holds beyond `size` bytes. */
+  readonly shrinkTo: (size: number) => void;
   /** Frees the memory. The reservation can then be used again. */
   readonly release: () => void;
+  /** How many milliseconds it has spent in the queue since it was last released. */
+  waited: number;
 }
 
 /** All the memory that one request or connection holds. */
@@ -160,8 +164,16 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
       reserved = size;
     };
     const forceReserve = (size: number) => resize(Math.max(size, reserved));
-    return {
+    const shrinkTo = (size: number) => {
+      if (reserved <= size) return;
+      resize(size);
+      if (holder.held === 0 && overdrawn.get(tenant) === holder) overdrawn.delete(tenant);
+      serveWaiters();
+    };
+    const reservation: Reservation = {
+      waited: 0,
       forceReserve,
+      shrinkTo,
       tryReserve: (size) => {
         if (size <= reserved || fits(holder, size - reserved)) forceReserve(size);
         else shortages++;
@@ -191,12 +203,11 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
         };
       },
       release: () => {
-        if (reserved === 0) return;
-        resize(0);
-        if (holder.held === 0 && overdrawn.get(tenant) === holder) overdrawn.delete(tenant);
-        serveWaiters();
+        reservation.waited = 0;
+        shrinkTo(0);
       },
     };
+    return reservation;
   };
 
   const spareFor = (tenant: string) => {

@@ -7,7 +7,11 @@ import { isTerminal, type ResponseEvent } from "../../../../domain/responses/eve
 import { Gateway, type GatewayServices } from "../../../../pipeline/gateway/mod.ts";
 import type { ForEachBatch } from "../../../../pipeline/gateway/open_response.ts";
 import type { FindUnstored } from "../../../../pipeline/prepare/history/load.ts";
-import { scopedReservation, withNewAccount } from "../../../../services/admission/in_flight.ts";
+import {
+  reserveNow,
+  scopedReservation,
+  withNewAccount,
+} from "../../../../services/admission/in_flight.ts";
 import { makeIdleTimer } from "../../../../services/fibers.ts";
 import { authenticate } from "../../../transport/auth.ts";
 import { observeMessage } from "../../../transport/observe.ts";
@@ -86,7 +90,9 @@ const runSession = Effect.fnUntraced(
       const scope = yield* Scope.fork(messageScopes, ExecutionStrategy.sequential);
       const release = Scope.close(scope, Exit.void);
       const reservation = yield* Scope.extend(scopedReservation, scope);
-      const json = yield* Effect.onError(parseJsonBody(text, reservation), () => release);
+      // It cannot wait for room, since its text is in memory and not counted until then.
+      const parse = parseJsonBody(text, (size) => reserveNow(reservation, size));
+      const json = yield* Effect.onError(parse, () => release);
       const sendErrors = sendErrorsTo(laneOf(json));
       yield* Effect.gen(function* () {
         if (yield* Deferred.isDone(draining)) return yield* draining;
