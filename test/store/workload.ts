@@ -85,5 +85,5 @@ async function useRequests(requests, historyKey) {
   await requests.history(historyKey);
   await requests.removeTurn("conv_w", "w4", 2);
   await requests.create({ ...record, id: "r" });
-  await requests.discard({ ...record, id: "r" });
+  await requests.discard({ ...record, id: "r" }, { isEmpty: false });
 }

@@ -168,8 +168,8 @@ export interface RequestRecords {
     holder: RecordHolder,
     after: number,
   ) => StoreEffect<ReadonlyArray<ResponseEvent>>;
-  /** Deletes a record, unless another attempt holds it. */
-  readonly discard: (holder: RecordHolder) => StoreEffect;
+  /** Deletes a record, unless another attempt holds it. One that was never written to is empty. */
+  readonly discard: (holder: RecordHolder, record: { readonly isEmpty: boolean }) => StoreEffect;
   /** The history that has this key, whatever its conversation has gained since. */
   readonly history: (key: string | undefined, only?: KeysOnly) => StoreEffect<History>;
   /** Takes out of a conversation what a response added to the items that it had `inherited`. */

@@ -37,9 +37,11 @@ export class Attempt {
   #hasAnswered = false;
   #hasEnded = false;
   #isReleased = false;
+  #isEmpty: boolean;
 
   constructor(options: AttemptOptions) {
     this.options = options;
+    this.#isEmpty = options.earlier === undefined;
     this.ranTool = options.earlier === "RanTool" || options.earlier === "Ended";
   }
 
@@ -81,7 +83,9 @@ export class Attempt {
   readonly release: Effect.Effect<void> = this.#exclusively(() => {
     if (this.#isReleased) return Effect.void;
     const { records, holder } = this.options;
-    const released = this.#isWorthKeeping ? this.#write(true) : records.discard(holder);
+    const released = this.#isWorthKeeping
+      ? this.#write(true)
+      : records.discard(holder, { isEmpty: this.#isEmpty });
     return Effect.tap(released, () => void (this.#isReleased = true));
   }).pipe(Effect.catchAll(warnOfFailedWrite));
 
@@ -97,6 +101,7 @@ export class Attempt {
 
   #write(release: boolean): Effect.Effect<void, StoreError> {
     const { records, holder } = this.options;
+    this.#isEmpty = false;
     const progress = this.#hasEnded ? "Ended" : this.ranTool ? "RanTool" : "Started";
     const [entries, events] = [new Map(this.#entries), [...this.#events]];
     const { storedResponse } = this;

@@ -191,12 +191,16 @@ export const readEvents: Queries["readEvents"] = Effect.fnUntraced(function* (db
 export const history: Queries["history"] = (db, key, only) =>
   withReadLock(chains.read(db, key ?? null, only ?? "model"), db);
 
-export const discard: Queries["discard"] = Effect.fnUntraced(function* (db, { id, attempt }) {
-  const removed = yield* db.sql`
+export const discard: Queries["discard"] = (db, { id, attempt }, { isEmpty }) => {
+  const removeRow = db.sql`
     DELETE FROM sluice_requests
     WHERE tenant = ${db.tenant} AND id = ${id} AND attempt = ${attempt} RETURNING id`;
-  if (removed.length > 0) yield* removeAll(db, [id]);
-}, withSharedLock);
+  if (isEmpty) return Effect.asVoid(removeRow);
+  return withSharedLock(
+    Effect.flatMap(removeRow, (removed) => removed.length > 0 ? removeAll(db, [id]) : Effect.void),
+    db,
+  );
+};
 
 /** Removes a record if it expires by `time`. A key's record may have been made anew meanwhile. */
 export const removeExpired = (db: TenantDatabase, id: string, time: number): Query<boolean> =>
