@@ -1,9 +1,10 @@
 // How many of a round's calls run at once, and when they wait for results to leave memory.
-import { Effect, TestClock, TestContext } from "effect";
+import { Effect, Layer, TestClock, TestContext } from "effect";
 import { expect, test } from "vitest";
 import { makeCallPacer } from "../../src/services/admission/call_pacer.ts";
 import { InFlight } from "../../src/services/admission/in_flight.ts";
 import { makeMemoryBudget } from "../../src/services/admission/memory_budget.ts";
+import { MediaSpool } from "../../src/services/media/spool/media_spool.ts";
 import { inFlightOf, itemsOf } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, READ_ONLY, startWithTools } from "../support/mcp.ts";
@@ -40,6 +41,27 @@ test("the model's excerpts of long results are counted until the response ends",
   release();
   await response;
   await expect.poll(() => inFlightOf(gateway)).toBe(0);
+});
+
+test("a long text is counted once while it waits for the spool", async () => {
+  const [reached, written] = [latch(), latch()];
+  const write = Effect.promise(() => (reached.open(), written.opened));
+  const services = Layer.effect(
+    MediaSpool,
+    Effect.map(MediaSpool, (real) => ({
+      ...real,
+      put: (...entry) => Effect.zipRight(write, real.put(...entry)),
+    })),
+  );
+  const { gateway } = await startWithTools([calling("get"), DONE], {
+    get: () => "word ".repeat(200_000),
+  }, { options: { services } });
+  const response = gateway.create();
+  await reached.opened;
+  const counted = await inFlightOf(gateway);
+  written.open();
+  await response;
+  expect(counted / 1_000_000).toBeCloseTo(1, 0);
 });
 
 /** Gives `check` a call that comes after four results of 1 MiB, where there is room for one. */

@@ -107,21 +107,25 @@ test.each(["語", "\\u8a9e"])("text with one %s in it counts double", async (wid
 });
 
 test.each(["stdio", "http", "json", "sse"])(
-  "a result over %s fails its call while the memory budget is full",
+  "a result over %s fails its call if the memory budget stays full",
   async (transport) => {
     const repeat = ({ text, times }) => text.repeat(times);
     const server = transport === "stdio"
       ? stdioServer()
       : { url: (await startMcp({ repeat }, { transport })).url };
+    const { turn, release } = heldTurn("Half", "");
+    const script = thenAnswer(calling(["repeat", { text: "word ", times: 100_000 }]));
     const { gateway } = await startWithModel(
-      thenAnswer(calling(["repeat", { text: "word ", times: 100_000 }])),
+      (body) => body.user ? turn : script(body),
       { limits, mcpServers: { s: { ...server, attach: true } } },
     );
     const call = async () => itemsOf(await gateway.create(), "mcp_call")[0];
-    const disconnect = await stallUpload(gateway, 700_000);
+    // Not a stalled upload, which would be cut off while the result waits.
+    const held = await gateway.post({ user: "u", input: "x".repeat(700_000), stream: true });
 
     expect(await call()).toMatchObject({ status: "failed", error: { message: NAMES_THE_LIMIT } });
-    await disconnect();
+    release();
+    await held.text();
     expect((await call()).output).toBe(LARGE);
     await expect.poll(() => inFlightOf(gateway)).toBe(0);
   },

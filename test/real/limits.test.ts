@@ -182,7 +182,7 @@ describe("MCP servers", () => {
   test("with more large results than fit in flight", async () => {
     const { gateway, model } = await startAnswering(60);
     const answers = await sendConcurrently(gateway, 12).all;
-    expectRefused(answers, "200 inFlight", "200");
+    expect(countOutcomes(answers)).toEqual({ "200": 12 });
     const shown = model.requests.flatMap(resultsIn).filter((text) => text.includes("a word"));
     expect(shown.length).toBeGreaterThan(0);
     expect(shown.filter((text) => Buffer.byteLength(text) > 32 * 1024)).toEqual([]);

@@ -63,7 +63,7 @@ test("the error names a command that does not exist", async () => {
   );
 });
 
-test.each([1, 7, 1000])("lines are split the same in chunks of %i bytes", (size) => {
+test.each([1, 7, 1000])("lines are split the same in chunks of %i bytes", async (size) => {
   const long = `head${"x".repeat(400)}tail`;
   const bytes = Buffer.from(`é\n${long}\n${"y".repeat(200)}\n`);
   const seen = [];
@@ -76,7 +76,7 @@ test.each([1, 7, 1000])("lines are split the same in chunks of %i bytes", (size)
     onLine: (line) => seen.push(line),
     onOverLimit: (head, tail) => seen.push([head.slice(0, 4), tail.slice(-4)]),
   });
-  for (let at = 0; at < bytes.length; at += size) feed(bytes.subarray(at, at + size));
+  for (let at = 0; at < bytes.length; at += size) await feed(bytes.subarray(at, at + size));
   expect(seen).toEqual(["é", ["head", "tail"], "y".repeat(200)]);
 });
 

@@ -108,11 +108,12 @@ const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResu
   // A seal is compressed, so this is its size at worst.
   const sealSize = Math.min(size, budget.bytes) * BASE64_GROWTH;
   const shortSeal = isLong && !job.stored && !job.replayBudget.take("seal", sealSize);
-  if (!shortOutput) yield* countUntilEnd(job, sizeInMemory(output));
+  // This comes last, since the whole result is still counted while it waits for the spool.
+  const countOutput = shortOutput ? Effect.void : countUntilEnd(job, sizeInMemory(output));
 
   const isCut = shortOutput || shortSeal || size > CLIENT_TEXT_LIMIT ||
     mayCutText(result, text, budget);
-  if (!isCut) return {};
+  if (!isCut) return yield* Effect.as(countOutput, {});
   // The model's view is then a copy. It is small, but one round may have thousands.
   yield* countUntilEnd(job, sizeInMemory(headBytes(text, budget.bytes)), SHORT_TEXT);
   const wholeText = yield* put(job, Buffer.from(text), "text/plain");
@@ -120,6 +121,7 @@ const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResu
   const readableText = readable === text
     ? wholeText
     : yield* put(job, Buffer.from(readable), "text/plain");
+  yield* countOutput;
   return { wholeText, readableText, shortOutput, shortSeal };
 });
 

@@ -137,7 +137,7 @@ interface MessageMeter {
   readonly reset: () => void;
 }
 
-export const messageMeter = (reservation: Reservation): MessageMeter => {
+export const messageMeter = (reservation: Pick<Reservation, "tryReserve">): MessageMeter => {
   const countValues = valueCounter();
   let size = 0;
   let values = 0;

@@ -24,14 +24,16 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
     );
 
     return Effect.fnUntraced(function* ({ label, endpoint, tenant = "" }) {
-      const makeLimiter = yield* messageLimiters(limits.messageSize, inFlight, tenant);
+      const limiters = yield* messageLimiters(limits.messageSize, inFlight, tenant);
+      const { makeLimiter, sincePause } = limiters;
       if (endpoint._tag === "Stdio") {
         const { connectStdio } = yield* Effect.promise(() => import("./stdio/connect.ts"));
         yield* acquireProcessPermit;
-        return yield* withBackoff(tenant, endpoint, connectStdio(label, endpoint, makeLimiter()));
+        const start = connectStdio(label, endpoint, limiters);
+        return { ...yield* withBackoff(tenant, endpoint, start), sincePause };
       }
       const { connectHttp } = yield* Effect.promise(() => import("./http.ts"));
-      return yield* connectHttp(endpoint, network, makeLimiter);
+      return { ...yield* connectHttp(endpoint, network, makeLimiter), sincePause };
     });
   },
 );

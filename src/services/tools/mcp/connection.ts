@@ -1,5 +1,5 @@
 // A connection to an MCP server and the ways it fails, apart from any transport or SDK.
-import { Data, type Deferred, Effect, type Scope } from "effect";
+import { Data, type Deferred, Duration, Effect, type Scope } from "effect";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../../domain/tools/result.ts";
@@ -16,6 +16,8 @@ export interface Connection {
   readonly toolListChanges: () => number;
   /** Completes when the connection is unusable. The pool then replaces it. */
   readonly broken: Deferred.Deferred<void>;
+  /** The milliseconds since reading from the server last waited for memory. 0 while it waits. */
+  readonly sincePause?: () => number;
 }
 
 /** Opens a connection, which lasts until the scope closes. */
@@ -73,6 +75,24 @@ export const toFailedResult = ({ reason, message, code }: McpError, sent: boolea
   }
 };
 
+/** How many milliseconds remain until `duration` has passed since Sluice's own last pause. */
+export const leftAfterPause = (
+  { sincePause }: Connection,
+  duration: Duration.DurationInput,
+): number => Math.max(Duration.toMillis(duration) - (sincePause?.() ?? Infinity), 0);
+
+/** Times a request out. The time starts again after a pause, which is not the server's silence. */
+export const timeoutUnlessPaused =
+  (connection: Connection, duration: Duration.DurationInput, message: string) =>
+  <A>(request: Effect.Effect<A, McpError>): Effect.Effect<A, McpError> => {
+    const failAfter = (millis: number): Effect.Effect<never, McpError> =>
+      millis === 0
+        ? Effect.fail(new McpError({ reason: "Timeout", message }))
+        : Effect.flatMap(Effect.sleep(millis), () =>
+          failAfter(leftAfterPause(connection, duration)));
+    return Effect.raceFirst(request, Effect.interruptible(failAfter(Duration.toMillis(duration))));
+  };
+
 const PING_TIMEOUT = "5 seconds";
 const PING_TIMED_OUT = `The server did not answer in ${PING_TIMEOUT}.`;
 
@@ -80,8 +100,5 @@ const PING_TIMED_OUT = `The server did not answer in ${PING_TIMEOUT}.`;
 export const ping = (connection: Connection): Effect.Effect<void, McpError> =>
   connection.request("ping", {}).pipe(
     Effect.catchIf(({ reason }) => reason === "Rpc", () => Effect.void),
-    Effect.timeoutFail({
-      duration: PING_TIMEOUT,
-      onTimeout: () => new McpError({ reason: "Timeout", message: PING_TIMED_OUT }),
-    }),
+    timeoutUnlessPaused(connection, PING_TIMEOUT, PING_TIMED_OUT),
   );

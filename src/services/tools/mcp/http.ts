@@ -280,12 +280,14 @@ const limitBody = (response: UndiciResponse, limiter: MessageLimiter, handlers: 
   if (response.body === null) return new Response(null, init);
   const reader = decompressed(response.body, response.headers.get("content-encoding")).getReader();
   const isSse = response.headers.get("content-type")?.includes("text/event-stream") === true;
+  // A request that is cancelled while its answer waits for room gives up its place and its memory.
+  reader.closed.catch(limiter.end);
 
   const body = new ReadableStream<Uint8Array>({
     async pull(controller) {
       // A read error becomes a normal end, since an error would discard the chunks still queued.
       const { value } = await reader.read().catch(() => ({ value: undefined }));
-      const error = value && limiter.add(value);
+      const error = value && await limiter.add(value);
       if (value !== undefined && error === undefined) {
         if (isSse && endOfLastEvent(value) > 0) limiter.end();
         controller.enqueue(value);

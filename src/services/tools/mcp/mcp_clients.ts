@@ -12,8 +12,10 @@ import {
   type Connect,
   type Connection,
   isUndelivered,
+  leftAfterPause,
   McpError,
   ping,
+  timeoutUnlessPaused,
   toFailedResult,
 } from "./connection.ts";
 import { cachedListing, type ListingCache, makeListingCache } from "./listing.ts";
@@ -102,15 +104,14 @@ const openSession = Effect.fnUntraced(
   function* (connect: Connect, binding: Binding, limits: Limits, cache: ListingCache) {
     // A short `timeout` is meant for calls, and must not stop a server that is slow to start.
     const duration = Duration.max(binding.silence, limits.toolSilence);
-    const timeoutTo = (action: string) =>
-      Effect.timeoutFail({
-        duration,
-        onTimeout: () => timedOut(`The server did not ${action} in ${Duration.format(duration)}.`),
-      });
+    const didNot = (action: string) =>
+      `The server did not ${action} in ${Duration.format(duration)}.`;
 
     const secrets = yield* boundedSecrets(binding);
-    const connection = yield* connect(binding).pipe(timeoutTo("finish connecting"));
-    const withTimeout = timeoutTo("list its tools");
+    const connection = yield* connect(binding).pipe(
+      Effect.timeoutFail({ duration, onTimeout: () => timedOut(didNot("finish connecting")) }),
+    );
+    const withTimeout = timeoutUnlessPaused(connection, duration, didNot("list its tools"));
     const listTools = yield* cachedListing(connection, { cache, limits, secrets, withTimeout });
     return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
   },
@@ -167,9 +168,10 @@ const sendCall = Effect.fnUntraced(
 
     const answer: Effect.Effect<Either.Either<JsonObject, McpError>, McpError> = Effect.suspend(
       () => {
-        if (idle.left() === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
+        const idleLeft = Math.max(idle.left(), leftAfterPause(connection, binding.silence));
+        if (idleLeft === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
         if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
-        const wait = awaitWithin(request, Math.min(idle.left(), total.left()));
+        const wait = awaitWithin(request, Math.min(idleLeft, total.left()));
         // It waits again because progress may have moved the deadline in the meantime.
         return Effect.flatMap(wait, (exit) => exit ?? answer);
       },

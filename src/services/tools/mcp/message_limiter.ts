@@ -1,14 +1,24 @@
-import { Effect, type Scope } from "effect";
+import { Effect, Exit, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
-import { type MemoryBudget, messageMeter, type Reservation } from "../../admission/in_flight.ts";
+import { growTo, type MemoryBudget, messageMeter } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
 
 /** Applies `limits.messageSize` and `limits.inFlight` to a stream's messages as they arrive. */
 export interface MessageLimiter {
-  /** Returns an error once the message is over a limit, and the same error until it ends. */
-  readonly add: (bytes: Uint8Array) => McpError | undefined;
-  /** Call it when the message or the stream has ended. */
+  /**
+   * Waits for room, and the stream must not be read meanwhile. Gives an error once the message is
+   * over a limit, and the same error until it ends.
+   */
+  readonly add: (bytes: Uint8Array) => Promise<McpError | undefined>;
+  /** Call it when the message or the stream has ended. It also ends a wait. */
   readonly end: () => void;
+}
+
+/** The limiters of one connection. */
+export interface MessageLimiters {
+  readonly makeLimiter: () => MessageLimiter;
+  /** The milliseconds since any of them last waited for room, which is 0 while one waits. */
+  readonly sincePause: () => number;
 }
 
 /** Makes limiters for a tenant's connection. Closing the scope releases any half-read message. */
@@ -16,35 +26,58 @@ export const messageLimiters = Effect.fnUntraced(function* (
   maxSize: number,
   budget: MemoryBudget,
   tenant: string,
-): Effect.fn.Return<() => MessageLimiter, never, Scope.Scope> {
-  const reservations = new Set<Reservation>();
+): Effect.fn.Return<MessageLimiters, never, Scope.Scope> {
+  const halfRead = new Set<() => void>();
+  let isClosed = false;
+  let pauses = 0;
+  let resumedAt = -Infinity;
   yield* Effect.addFinalizer(() =>
-    Effect.sync(() => reservations.forEach(({ release }) => release()))
+    Effect.sync(() => {
+      isClosed = true;
+      halfRead.forEach((end) => end());
+    })
   );
-  return () => {
-    const reservation = budget.account(tenant).reservation();
-    const meter = messageMeter(reservation);
+
+  const makeLimiter = (): MessageLimiter => {
+    let reservation = budget.account(tenant).reservation();
     let size = 0;
+    let needed = 0;
     let error: McpError | undefined;
-    return {
-      add: (bytes) => {
-        if (error) return error;
-        reservations.add(reservation);
-        size += bytes.length;
-        if (size > maxSize) error = tooLarge(maxSize);
-        else if (!meter.add(bytes)) error = overMemoryBudget(budget.limit);
-        if (error) reservation.release();
-        return error;
-      },
-      end: () => {
-        size = 0;
-        error = undefined;
-        meter.reset();
-        reservation.release();
-        reservations.delete(reservation);
-      },
+    let pause: AbortController | undefined;
+    const meter = messageMeter({ tryReserve: (size) => reservation.tryReserve(needed = size) });
+
+    const awaitRoom = async () => {
+      const { signal } = pause = new AbortController();
+      pauses++;
+      const exit = await Effect.runPromiseExit(growTo(reservation, needed), { signal });
+      pauses--;
+      resumedAt = performance.now();
+      // Room may be granted in the moment that the message ends.
+      if (signal.aborted) reservation.release();
+      else if (Exit.isFailure(exit)) error = overMemoryBudget(budget.limit);
     };
+    const end = () => {
+      size = 0;
+      error = undefined;
+      pause?.abort();
+      meter.reset();
+      reservation.release();
+      halfRead.delete(end);
+    };
+    const add = async (bytes: Uint8Array) => {
+      if (error || isClosed) return error;
+      // An account for each message, so that its turn does not depend on the age of its stream.
+      if (size === 0) reservation = budget.account(tenant).reservation();
+      halfRead.add(end);
+      size += bytes.length;
+      if (size > maxSize) error = tooLarge(maxSize);
+      else if (!meter.add(bytes)) await awaitRoom();
+      if (error) reservation.release();
+      return error;
+    };
+    return { add, end };
   };
+  return { makeLimiter, sincePause: () => pauses > 0 ? 0 : performance.now() - resumedAt };
 });
 
 const tooLarge = (limit: number) =>

@@ -9,7 +9,7 @@ import { stringifyJson } from "../../../../domain/json.ts";
 import { describeCause, quote, redact } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import { McpError } from "../connection.ts";
-import type { MessageLimiter } from "../message_limiter.ts";
+import type { MessageLimiters } from "../message_limiter.ts";
 import { secretsOf } from "../redaction.ts";
 import { connectTransport, type SdkConnection } from "../sdk_connection.ts";
 import { errorForUnreadable, lineSplitter, parseMessage } from "./messages.ts";
@@ -26,9 +26,9 @@ const OUTPUT_GRACE_MILLIS = 250;
 export const connectStdio = Effect.fnUntraced(function* (
   label: string,
   endpoint: StdioEndpoint,
-  limiter: MessageLimiter,
+  limiters: MessageLimiters,
 ): Effect.fn.Return<SdkConnection, McpError, Scope.Scope> {
-  const transport = new StdioTransport(endpoint, limiter);
+  const transport = new StdioTransport(endpoint, limiters);
   const secrets = secretsOf(endpoint).all;
 
   // Only the operator sees the stderr of a crashed server. Clients and the model never do.
@@ -55,14 +55,14 @@ class StdioTransport implements Transport {
   stderr = "";
 
   readonly #endpoint: StdioEndpoint;
-  readonly #limiter: MessageLimiter;
+  readonly #limiters: MessageLimiters;
   #child: ChildProcess | undefined;
   #closing: Promise<void> | undefined;
   #closed = false;
 
-  constructor(endpoint: StdioEndpoint, limiter: MessageLimiter) {
+  constructor(endpoint: StdioEndpoint, limiters: MessageLimiters) {
     this.#endpoint = endpoint;
-    this.#limiter = limiter;
+    this.#limiters = limiters;
   }
 
   async start(): Promise<void> {
@@ -109,12 +109,14 @@ class StdioTransport implements Transport {
     const deliver = (message?: JSONRPCMessage) => {
       if (message) this.onmessage?.(message);
     };
-    const onData = lineSplitter(this.#limiter, {
+    const onData = lineSplitter(this.#limiters.makeLimiter(), {
       onLine: (line) => deliver(parseMessage(line)),
       // Only that call fails, so the server keeps its state.
       onOverLimit: (head, tail, { message }) => deliver(errorForUnreadable(head, tail, message)),
     });
-    child.stdout?.on("data", onData);
+    const reading = (async () => {
+      for await (const chunk of child.stdout ?? []) await onData(chunk as Buffer);
+    })().catch(ignore);
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
       this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
     });
@@ -122,9 +124,12 @@ class StdioTransport implements Transport {
       if (this.#closing) return;
       this.crash = `The server process ended with ${signal ?? `exit code ${code ?? 0}`}.`;
       // "close" never comes while a child of the process still holds the pipes.
-      setTimeout(() => this.#reportClosed(), OUTPUT_GRACE_MILLIS).unref();
+      const grace = setTimeout(() => {
+        if (this.#limiters.sincePause() < OUTPUT_GRACE_MILLIS) grace.refresh();
+        else this.#reportClosed();
+      }, OUTPUT_GRACE_MILLIS).unref();
     });
-    child.on("close", () => this.#reportClosed());
+    child.on("close", () => void reading.then(() => this.#reportClosed()));
   }
 
   #reportClosed(): void {

@@ -14,7 +14,7 @@ const END_LENGTH = 128;
 const LEADING_ID = /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2\.0"\s*,\s*)?"id"\s*:\s*(\d+)/;
 const TRAILING_ID = /"id"\s*:\s*(\d+)\s*(?:,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?\}\s*$/;
 
-type OnData = (chunk: Buffer) => void;
+type OnData = (chunk: Buffer) => Promise<void>;
 
 interface LineHandlers {
   readonly onLine: (line: string) => void;
@@ -27,9 +27,9 @@ export function lineSplitter(limiter: MessageLimiter, handlers: LineHandlers): O
   let chunks: Array<Buffer> = [];
   let overLimit: { readonly head: string; readonly error: McpError } | undefined;
 
-  const append = (chunk: Buffer) => {
+  const append = async (chunk: Buffer) => {
     chunks.push(chunk);
-    const error = limiter.add(chunk);
+    const error = await limiter.add(chunk);
     if (error === undefined) return;
     overLimit ??= { head: Buffer.concat(chunks, END_LENGTH).toString(), error };
     chunks = [Buffer.concat(chunks.slice(-2)).subarray(-END_LENGTH)];
@@ -45,14 +45,14 @@ export function lineSplitter(limiter: MessageLimiter, handlers: LineHandlers): O
     else handlers.onOverLimit(dropped.head, text, dropped.error);
   };
 
-  return (chunk) => {
+  return async (chunk) => {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end !== -1; end = chunk.indexOf(NEWLINE, start)) {
-      append(chunk.subarray(start, end + 1));
+      await append(chunk.subarray(start, end + 1));
       endLine();
       start = end + 1;
     }
-    if (start < chunk.length) append(chunk.subarray(start));
+    if (start < chunk.length) await append(chunk.subarray(start));
   };
 }
 
