@@ -28,6 +28,7 @@ export async function runEveryOperation(
   await responses.renew("w4");
   await events.append("w4", [{ sequence_number: 0 }]);
   await events.read("w4", -1);
+  await events.measure("w4");
   await events.requestCancel("w4");
   await responses.attachMedia("w4", "media_w", SOUND);
   await approvals.issue([approvalRequest("mcpr_w")], "w4");
@@ -44,6 +45,7 @@ export async function runEveryOperation(
   await approvals.recordResult("mcpr_w", { blocks: [] });
   await approvals.claim("mcpr_w");
   await responses.get("w3");
+  await responses.measure("w3");
   await responses.list(2, (await responses.list(1))[0]);
   await responses.inputItems("w3", PAGE);
   await finders.findItems(["msg_w1", "msg_w2"]);

@@ -105,9 +105,13 @@ export interface PageQuery {
   readonly limit: number;
   readonly order: "asc" | "desc";
   readonly after?: string;
+  /** @internal In bytes. Of a larger page, a store may give only the `size`. */
+  readonly maxSize?: number;
 }
 
 export interface Page {
   readonly items: ReadonlyArray<JsonObject>;
   readonly hasMore: boolean;
+  /** @internal Set, in place of the items, if they take more than `maxSize`. */
+  readonly size?: number;
 }

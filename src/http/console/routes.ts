@@ -6,7 +6,12 @@ import { settingsFor } from "../../domain/config/tenants.ts";
 import type { ListCursor } from "../../domain/conversation/history.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
-import { noSuchResponse, retrieveResponse } from "../../pipeline/persist/stored_response.ts";
+import { scopedRoom } from "../../pipeline/persist/read_room.ts";
+import {
+  loadResponse,
+  noSuchResponse,
+  retrieveResponse,
+} from "../../pipeline/persist/stored_response.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
@@ -105,10 +110,11 @@ const inspectResponse = Effect.gen(function* () {
   const { tenant } = yield* authenticate;
   const { id = "" } = yield* HttpRouter.params;
   const store = (yield* Store).forTenant(tenant);
-  const stored = yield* store.responses.get(id);
+  const makeRoom = yield* scopedRoom;
+  const stored = yield* loadResponse(store, id, makeRoom);
   if (stored === undefined) return yield* noSuchResponse(id);
   const { abandoned, ...inspection } = stored;
-  const response = abandoned ? yield* retrieveResponse(store, id) : inspection.response;
+  const response = abandoned ? yield* retrieveResponse(store, id, makeRoom) : inspection.response;
   return { ...inspection, response } satisfies Inspection;
 });
 

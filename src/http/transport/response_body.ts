@@ -4,7 +4,12 @@ import { type HttpApp, HttpBody, HttpServerRequest, HttpServerResponse } from "@
 import * as NodeHttpServerRequest from "@effect/platform-node/NodeHttpServerRequest";
 import { Effect, ExecutionStrategy, Exit, Fiber, Mailbox, Scope, Stream } from "effect";
 import type { UnavailableError } from "../../domain/errors.ts";
-import { InFlight, overBudget, scopedReservation } from "../../services/admission/in_flight.ts";
+import {
+  currentAccount,
+  InFlight,
+  overBudget,
+  scopedReservation,
+} from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 import { makeWriteTimer, MAX_WRITE, splitWrite, type WriteTimer } from "./deadlines.ts";
 
@@ -78,7 +83,9 @@ export const withWriteDeadline = Effect.fnUntraced(function* <E, R>(
 });
 
 /** Only a GET can be refused now. The client would repeat any other request, and its tool calls. */
-const countAnswer = Effect.fnUntraced(function* (method: string, size: number) {
+const countAnswer = Effect.fnUntraced(function* (method: string, length: number) {
+  // All that a GET holds is the room that it made to read its answer from the store.
+  const size = method === "GET" ? length - (yield* currentAccount).held() : length;
   const inFlight = yield* InFlight;
   const reservation = yield* scopedReservation;
   // However large an answer is, there must be a time when it can be read.

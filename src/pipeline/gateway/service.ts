@@ -161,8 +161,10 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     open: (...args) => inGateway(open(...args), args[1]),
     check: (...args) =>
       Effect.scoped(inGateway(Effect.map(admit(args), toCheckedRequest), args[1])),
-    resume: (id, after, caller) => background.resume(tenantOf(caller), id, after),
-    cancel: (id, caller) => background.cancel(tenantOf(caller), id),
+    resume: (id, after, caller) =>
+      Effect.scoped(inGateway(background.resume(tenantOf(caller), id, after), caller)),
+    cancel: (id, caller) =>
+      Effect.scoped(inGateway(background.cancel(tenantOf(caller), id), caller)),
     compact: Effect.fnUntraced(
       function* (request, caller) {
         const job = yield* start([toCompactionRequest(request), caller]);

@@ -8,7 +8,6 @@ import {
   type StoreError,
 } from "../../domain/errors.ts";
 import { type ResponseEvent, terminalEvents } from "../../domain/responses/events.ts";
-import type { ResponseObject } from "../../domain/responses/response.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
 import type { EventPage, TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
@@ -16,11 +15,13 @@ import { batchesOf } from "../fusion.ts";
 import type { OpenResponse } from "../gateway/open_response.ts";
 import type { Job } from "../job.ts";
 import { makeFollowers } from "./followers.ts";
+import { countedStream, type MakeRoom, scopedRoom, SMALL_READ } from "./read_room.ts";
 import {
   allEvents,
   closeAbandonedItems,
   isRunning,
   noSuchResponse,
+  peekResponse,
   retrieveResponse,
   wasAbandoned,
 } from "./stored_response.ts";
@@ -40,7 +41,15 @@ export const makeBackground = Effect.gen(function* () {
   const local = new Map<string, Job>();
 
   const eventsOf = (tenant: string, id: string, after: number) =>
-    followEvents(store.forTenant(tenant), id, after, (at) => followers.nextPage(tenant, id, at));
+    countedStream((makeRoom) =>
+      followEvents(
+        store.forTenant(tenant),
+        id,
+        after,
+        makeRoom,
+        (at) => followers.nextPage(tenant, id, at),
+      )
+    );
 
   const run = Effect.fnUntraced(function* (job: Job, opened: OpenResponse, started: Started) {
     // The request's memory reservation ends with its HTTP response, but its body stays in memory.
@@ -72,14 +81,16 @@ export const makeBackground = Effect.gen(function* () {
     );
     const [job, opened, opening] = yield* Deferred.await(started);
     // The first events are not read back: if that read failed, a client would start the job again.
-    const rest = eventsOf(job.tenant, job.id, opening.length - 1);
+    const rest = yield* eventsOf(job.tenant, job.id, opening.length - 1);
     const events = Stream.concat(Stream.fromIterable(opening), rest);
     return { ...opened, events, forEachBatch: batchesOf(events) };
   });
 
   const requireBackground = Effect.fnUntraced(
     function* (tenant: string, id: string, action: string, param?: string) {
-      if ((yield* retrieveResponse(store.forTenant(tenant), id)).background) return;
+      const response = yield* peekResponse(store.forTenant(tenant), id);
+      if (response === undefined) return yield* noSuchResponse(id);
+      if (response.background) return;
       const message = `Only a response that was created with 'background' can be ${action}.`;
       return yield* new RequestError({ code: "invalid_value", param, message });
     },
@@ -87,7 +98,7 @@ export const makeBackground = Effect.gen(function* () {
 
   const resume = (tenant: string, id: string, after: number) =>
     requireBackground(tenant, id, "streamed again", "stream").pipe(
-      Effect.as(eventsOf(tenant, id, after)),
+      Effect.zipRight(eventsOf(tenant, id, after)),
     );
 
   /** Gives the response once it has stopped. One that had already ended stays as it is. */
@@ -97,7 +108,7 @@ export const makeBackground = Effect.gen(function* () {
     const halt = local.get(id)?.halt;
     if (halt) yield* halt.stop(CANCELLED);
     const read = Effect.tap(
-      retrieveResponse(store.forTenant(tenant), id),
+      retrieveResponse(store.forTenant(tenant), id, yield* scopedRoom),
       (response) =>
         isRunning(response) ? followers.nextPage(tenant, id, PAST_THE_END) : Effect.void,
     );
@@ -119,6 +130,8 @@ export const WHILE_STORE_IS_DOWN: Schedule.Schedule<unknown> = Schedule.upTo(
 interface Cursor {
   readonly after: number;
   readonly waits: boolean;
+  /** The bytes to read next, if that is known. */
+  readonly size?: number;
 }
 
 /** The events of a background response after a number, and then live to its end. */
@@ -126,24 +139,27 @@ const followEvents = (
   store: TenantStore,
   id: string,
   startingAfter: number,
+  makeRoom: MakeRoom,
   nextPage: (after: number) => Effect.Effect<EventPage | undefined, StoreError>,
 ): Stream.Stream<ResponseEvent, GatewayError> => {
-  const read = Effect.fnUntraced(function* ({ after, waits }: Cursor) {
-    const page = yield* waits ? nextPage(after) : store.events.read(id, after);
+  const read = Effect.fnUntraced(function* ({ after, waits, size = 0 }: Cursor) {
+    yield* makeRoom(size);
+    const page = yield* waits
+      ? nextPage(after)
+      : store.events.read(id, after, Math.max(size, SMALL_READ));
     if (page === undefined) return yield* noSuchResponse(id);
-    const last = page.events.at(-1)?.sequence_number;
-    const response = page.running || last !== undefined
+    const { events, running, nextSize } = page;
+    const last = events.at(-1)?.sequence_number;
+    const ending = running || last !== undefined || nextSize !== undefined
       ? undefined
-      : yield* retrieveResponse(store, id);
-    // A process that seemed to have died may have come back.
-    if (response === undefined || isRunning(response)) {
-      const next = { after: last ?? after, waits: page.running || last === undefined };
-      return [Chunk.unsafeFromArray(page.events), Option.some(next)] as const;
-    }
-    // A client may start past the end of the log, so its number does not tell where the log ends.
-    const ending = yield* lastEvents(store, response, after === startingAfter ? -1 : after);
-    const remaining = ending.filter(({ sequence_number }) => sequence_number > after);
-    return [Chunk.unsafeFromArray(remaining), Option.none<Cursor>()] as const;
+      : yield* lastEvents(store, id, after, makeRoom);
+    if (ending) return [Chunk.unsafeFromArray(ending), Option.none<Cursor>()] as const;
+    const next: Cursor = {
+      after: last ?? after,
+      waits: nextSize === undefined && (running || last === undefined),
+      size: nextSize,
+    };
+    return [Chunk.unsafeFromArray(events), Option.some(next)] as const;
   });
   // A retry does not wait for events, or a quiet response would use up the time that it has.
   const readAgain = ({ after }: Cursor) =>
@@ -157,16 +173,29 @@ const followEvents = (
   );
 };
 
-/** The logged events after a number, then the closing ones, which are made from the response. */
+/** The events that follow the logged ones, and are made from the response, unless more may come. */
 const lastEvents = Effect.fnUntraced(
-  function* (store: TenantStore, response: ResponseObject, after: number) {
-    const abandoned = wasAbandoned(response);
-    const logged = yield* allEvents(store, response.id, abandoned ? -1 : after);
+  function* (store: TenantStore, id: string, after: number, makeRoom: MakeRoom) {
+    const { running, abandoned } = yield* Effect.map(
+      retrieveResponse(store, id, makeRoom, "output"),
+      (response) => ({ running: isRunning(response), abandoned: wasAbandoned(response) }),
+    );
+    // A process that seemed to have died may have come back.
+    if (running) return undefined;
+    // A client may start past the end of the log, so its number does not tell where the log ends.
+    const log = yield* store.events.measure?.(id) ?? Effect.map(
+      allEvents(store, id),
+      (events) => ({ size: 0, last: events.at(-1)?.sequence_number ?? -1 }),
+    );
+    if (log.last > after) return undefined;
+
+    const withLog: MakeRoom = (size) => makeRoom(size + log.size);
+    const response = yield* retrieveResponse(store, id, abandoned ? withLog : makeRoom);
     const { output, closing } = abandoned
-      ? closeAbandonedItems(logged)
+      ? closeAbandonedItems(yield* allEvents(store, id))
       : { ...response, closing: [] };
-    const next = (logged.at(-1)?.sequence_number ?? after) + 1;
-    const last = [...closing, ...terminalEvents({ ...response, output })];
-    return [...logged, ...last.map((event, i) => ({ ...event, sequence_number: next + i }))];
+    return [...closing, ...terminalEvents({ ...response, output })]
+      .map((event, i) => ({ ...event, sequence_number: log.last + 1 + i }))
+      .filter(({ sequence_number }) => sequence_number > after);
   },
 );

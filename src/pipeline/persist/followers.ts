@@ -5,6 +5,7 @@ import type { StoreError } from "../../domain/errors.ts";
 import type { EventPage, Progress } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import { makePoller } from "./poller.ts";
+import { SMALL_READ } from "./read_room.ts";
 
 const POLL_EVERY = "125 millis";
 
@@ -19,7 +20,7 @@ interface Waiting {
 }
 
 export interface Followers {
-  /** Waits until a response may have events after a number, or has ended, and then reads them. */
+  /** Waits until a response may have events after a number, or has ended, and then reads a few. */
   readonly nextPage: (tenant: string, id: string, after: number) => ReadPage;
   /** Marks a response as running here. It must report the number of each event that it stores. */
   readonly runsHere: (id: string) => Effect.Effect<(last: number) => void, never, Scope.Scope>;
@@ -67,7 +68,7 @@ export const makeFollowers: Effect.Effect<Followers, never, Store | Scope.Scope>
     );
 
     const nextPage = Effect.fnUntraced(function* (tenant: string, id: string, after: number) {
-      const read = Effect.suspend(() => store.forTenant(tenant).events.read(id, after));
+      const read = Effect.suspend(() => store.forTenant(tenant).events.read(id, after, SMALL_READ));
       // A follower that leaves must not interrupt the read that the others wait for.
       const shared = Effect.uninterruptible(yield* Effect.cached(read));
       if (isClosed) return yield* Effect.delay(read, POLL_EVERY);

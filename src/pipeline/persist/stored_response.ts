@@ -1,7 +1,12 @@
 // Reads stored responses. One whose process has died is ended here, with its open items closed from
 // the events that it had written.
 import { Array, Clock, Effect, Predicate } from "effect";
-import { notFound, type RequestError, type StoreError } from "../../domain/errors.ts";
+import {
+  notFound,
+  type RequestError,
+  type StoreError,
+  type UnavailableError,
+} from "../../domain/errors.ts";
 import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { DeltaKind } from "../../domain/protocols/events.ts";
 import type { ResponseEvent, UnnumberedEvent } from "../../domain/responses/events.ts";
@@ -9,9 +14,12 @@ import type { ContentPart, OutputItem } from "../../domain/responses/items.ts";
 import type { ResponseObject, WireError } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import { BUILTINS } from "../../domain/tools/builtins/table.ts";
-import type { RunningTurn, TenantStore } from "../../services/store/contract.ts";
+import type { RunningTurn, StoredResponse, TenantStore } from "../../services/store/contract.ts";
 import { type ItemPosition, PartWriter } from "../stages/emit/event_writer.ts";
 import { mayHaveRun, partToKeep } from "./failed_turn.ts";
+import { type MakeRoom, scopedRoom } from "./read_room.ts";
+
+export type ReadError = StoreError | UnavailableError;
 
 const ABANDONED: WireError = {
   type: "server_error",
@@ -23,13 +31,50 @@ const ABANDONED: WireError = {
 export const noSuchResponse = (id: string): RequestError =>
   notFound(`Response with id ${quote(id)} not found.`);
 
+/** Reads a response as it is stored, once there is room for it. */
+export const loadResponse = Effect.fnUntraced(function* (
+  store: TenantStore,
+  id: string,
+  makeRoom: MakeRoom,
+  without?: "output",
+): Effect.fn.Return<StoredResponse | undefined, ReadError> {
+  const size = yield* store.responses.measure?.(id) ?? Effect.succeed(undefined);
+  if (size === undefined) return yield* store.responses.get(id, without);
+  const output = without ? undefined : size.output;
+  yield* makeRoom(size.fields + (output ?? 0));
+  const stored = yield* store.responses.get(id, output === undefined ? "output" : undefined);
+  // If it has finished since it was measured, it has an output that no room was made for.
+  const isPartial = !without && output === undefined && stored && !isRunning(stored.response);
+  return isPartial ? yield* loadResponse(store, id, makeRoom) : stored;
+});
+
 /** A stored response. One whose process has died is marked as failed by whoever first reads it. */
 export const findResponse = Effect.fnUntraced(function* (
   store: TenantStore,
   id: string,
-): Effect.fn.Return<ResponseObject | undefined, StoreError> {
-  const stored = yield* store.responses.get(id);
+  makeRoom: MakeRoom,
+  without?: "output",
+): Effect.fn.Return<ResponseObject | undefined, ReadError> {
+  const stored = yield* loadResponse(store, id, makeRoom, without);
   if (!stored?.abandoned) return stored?.response;
+  yield* endAbandoned(store, stored, makeRoom);
+  return yield* findResponse(store, id, makeRoom, without);
+});
+
+/** Like `findResponse`, for a caller that does not need the output. */
+export const peekResponse = (
+  store: TenantStore,
+  id: string,
+): Effect.Effect<ResponseObject | undefined, ReadError> =>
+  Effect.scoped(Effect.flatMap(scopedRoom, (room) => findResponse(store, id, room, "output")));
+
+const endAbandoned = Effect.fnUntraced(function* (
+  store: TenantStore,
+  stored: StoredResponse,
+  makeRoom: MakeRoom,
+) {
+  const { id } = stored.response;
+  if (store.events.measure) yield* makeRoom((yield* store.events.measure(id)).size);
   const output = closeAbandonedItems(yield* allEvents(store, id)).output.map((item) => ({ item }));
   yield* store.responses.finish({
     response: { ...stored.response, status: "failed", error: ABANDONED },
@@ -37,18 +82,17 @@ export const findResponse = Effect.fnUntraced(function* (
     rounds: [],
     appendTo: stored.appendTo && partToKeep(stored.appendTo, output, mayHaveRun),
   });
-  return yield* findResponse(store, id);
 });
 
 /** Ends the turns of a conversation whose processes have died, and gives those that are left. */
 export const endAbandonedTurns = Effect.fnUntraced(function* (
   store: TenantStore,
   conversation: string,
-): Effect.fn.Return<ReadonlyArray<RunningTurn>, StoreError> {
+): Effect.fn.Return<ReadonlyArray<RunningTurn>, ReadError> {
   const turns = yield* store.conversations.runningTurns?.(conversation) ?? Effect.succeed([]);
   const now = yield* Clock.currentTimeMillis;
   const [alive, expired] = Array.partition(turns, ({ aliveUntil }) => aliveUntil < now);
-  for (const { id } of expired) yield* findResponse(store, id);
+  for (const { id } of expired) yield* peekResponse(store, id);
   return alive;
 });
 
@@ -59,7 +103,7 @@ export const endAbandonedTurns = Effect.fnUntraced(function* (
 export const awaitFailingTurns = Effect.fnUntraced(function* (
   store: TenantStore,
   conversation: string,
-): Effect.fn.Return<void, StoreError> {
+): Effect.fn.Return<void, ReadError> {
   const before = yield* endAbandonedTurns(store, conversation);
   if (before.length === 0) return;
   const isUnchanged = ({ id, aliveUntil }: RunningTurn) =>
@@ -71,19 +115,22 @@ export const awaitFailingTurns = Effect.fnUntraced(function* (
 });
 
 export const retrieveResponse = (
-  store: TenantStore,
-  id: string,
-): Effect.Effect<ResponseObject, RequestError | StoreError> =>
-  Effect.filterOrFail(findResponse(store, id), Predicate.isNotUndefined, () => noSuchResponse(id));
+  ...[store, id, ...rest]: Parameters<typeof findResponse>
+): Effect.Effect<ResponseObject, RequestError | ReadError> =>
+  Effect.filterOrFail(
+    findResponse(store, id, ...rest),
+    Predicate.isNotUndefined,
+    () => noSuchResponse(id),
+  );
 
+/** The caller makes room for them first. */
 export const allEvents = Effect.fnUntraced(function* (
   store: TenantStore,
   id: string,
-  after: number = -1,
 ): Effect.fn.Return<ReadonlyArray<ResponseEvent>, StoreError> {
   const pages: Array<ReadonlyArray<ResponseEvent>> = [];
   for (;;) {
-    const page = yield* store.events.read(id, pages.at(-1)?.at(-1)?.sequence_number ?? after);
+    const page = yield* store.events.read(id, pages.at(-1)?.at(-1)?.sequence_number ?? -1);
     if (!page?.events.length) return pages.flat();
     pages.push(page.events);
   }

@@ -34,6 +34,7 @@ export interface Account {
   readonly tenant: string;
   /** Makes an empty reservation. */
   readonly reservation: () => Reservation;
+  readonly held: () => number;
   /** How much more the tenant may keep in caches, which must leave most of its room to requests. */
   readonly spare: () => number;
 }
@@ -222,7 +223,12 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     shortages: () => shortages,
     account: (tenant) => {
       const holder = { tenant, order: accounts++, held: 0 };
-      return { tenant, reservation: () => reservationOf(holder), spare: () => spareFor(tenant) };
+      return {
+        tenant,
+        reservation: () => reservationOf(holder),
+        held: () => holder.held,
+        spare: () => spareFor(tenant),
+      };
     },
   };
 };

@@ -73,7 +73,10 @@ export interface TenantStore {
     readonly attachMedia: (id: string, mediaId: string, media: Media) => StoreEffect;
     /** False if another process found the response abandoned and has already finished it. */
     readonly finish: (end: ResponseEnd) => StoreEffect<boolean>;
-    readonly get: (id: string) => Lookup<StoredResponse>;
+    /** `without` says that the output is not needed. It may be ignored. */
+    readonly get: (id: string, without?: "output") => Lookup<StoredResponse>;
+    /** @internal Sizes with which Sluice makes room in memory before it calls `get`. */
+    readonly measure?: (id: string) => Lookup<ResponseSize>;
     /** Newest first. */
     readonly list: (
       limit: number,
@@ -89,8 +92,12 @@ export interface TenantStore {
   /** Lets any process follow or cancel a background response while one of them runs it. */
   readonly events: {
     readonly append: (id: string, events: ReadonlyArray<ResponseEvent>) => StoreEffect;
-    /** The next page of events after a `sequence_number`. */
-    readonly read: (id: string, after: number) => Lookup<EventPage>;
+    /** The next page of events after a `sequence_number`. `maxSize`, in bytes, may be ignored. */
+    readonly read: (id: string, after: number, maxSize?: number) => Lookup<EventPage>;
+    /** @internal The bytes that all the events take, and the number of the last one or -1. */
+    readonly measure?: (
+      id: string,
+    ) => StoreEffect<{ readonly size: number; readonly last: number }>;
     /** Makes `responses.renew` return `Cancelling`. */
     readonly requestCancel: (id: string) => StoreEffect;
   };
@@ -167,7 +174,8 @@ export interface RequestRecords {
   readonly readEvents: (
     holder: RecordHolder,
     after: number,
-  ) => StoreEffect<ReadonlyArray<ResponseEvent>>;
+    maxSize?: number,
+  ) => StoreEffect<Omit<EventPage, "running">>;
   /** Deletes a record, unless another attempt holds it. One that was never written to is empty. */
   readonly discard: (holder: RecordHolder, record: { readonly isEmpty: boolean }) => StoreEffect;
   /** The history that has this key, whatever its conversation has gained since. */
@@ -222,6 +230,16 @@ export interface EventPage {
   readonly events: ReadonlyArray<ResponseEvent>;
   /** Whether the response was still running before these were read, so that more may come. */
   readonly running: boolean;
+  /** @internal If `maxSize` cut the page short, perhaps to nothing: the size that reads on. */
+  readonly nextSize?: number;
+}
+
+/** @internal In bytes. */
+export interface ResponseSize {
+  /** All but the output. */
+  readonly fields: number;
+  /** A response has none until it is finished. */
+  readonly output: number | undefined;
 }
 
 export interface Progress {

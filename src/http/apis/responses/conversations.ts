@@ -20,7 +20,7 @@ import { Store } from "../../../services/store/store.ts";
 import { authenticate } from "../../transport/auth.ts";
 import { jsonResponse } from "../../transport/json.ts";
 import { readJsonBody, readQuery } from "../../transport/request.ts";
-import { PageParams, pageResponse } from "./paging.ts";
+import { loadPage, PageParams, pageResponse } from "./paging.ts";
 
 /** The conversation and item that the path names, and the errors for when they do not exist. */
 const conversationInPath = Effect.gen(function* () {
@@ -95,7 +95,10 @@ const removeConversation = Effect.gen(function* () {
 const listItems = Effect.gen(function* () {
   const { id, store, conversations, missing } = yield* conversationInPath;
   yield* endAbandonedTurns(store, id);
-  const page = yield* conversations.items(id, yield* readQuery(PageParams));
+  const page = yield* loadPage(
+    yield* readQuery(PageParams),
+    (query) => conversations.items(id, query),
+  );
   return yield* pageResponse(page ?? (yield* missing));
 });
 

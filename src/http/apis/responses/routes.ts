@@ -6,6 +6,7 @@ import { asObject } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
 import { batchesOf } from "../../../pipeline/fusion.ts";
 import { Gateway } from "../../../pipeline/gateway/mod.ts";
+import { scopedRoom } from "../../../pipeline/persist/read_room.ts";
 import { noSuchResponse, retrieveResponse } from "../../../pipeline/persist/stored_response.ts";
 import { Store } from "../../../services/store/store.ts";
 import { Upstream } from "../../../services/upstream/upstream.ts";
@@ -14,7 +15,7 @@ import { jsonResponse } from "../../transport/json.ts";
 import { readJsonBody, readQuery } from "../../transport/request.ts";
 import { conversationRoutes } from "./conversations.ts";
 import { blockingResponse, streamingResponse } from "./delivery.ts";
-import { PageParams, pageResponse } from "./paging.ts";
+import { loadPage, PageParams, pageResponse } from "./paging.ts";
 import { serveWebSocket } from "./websocket/session.ts";
 
 const createResponse = Effect.gen(function* () {
@@ -66,7 +67,7 @@ const getResponse = Effect.gen(function* () {
   const { id, caller, store } = yield* responseInPath;
   const query = yield* readQuery(RetrieveQuery);
   if (query.stream?.toLowerCase() !== "true") {
-    return jsonResponse(yield* retrieveResponse(store, id));
+    return jsonResponse(yield* retrieveResponse(store, id, yield* scopedRoom));
   }
   const events = yield* (yield* Gateway).resume(id, Number(query.starting_after ?? -1), caller);
   return yield* streamingResponse(batchesOf(events), "now");
@@ -85,7 +86,10 @@ const deleteResponse = Effect.gen(function* () {
 
 const listInputItems = Effect.gen(function* () {
   const { id, store } = yield* responseInPath;
-  const page = yield* store.responses.inputItems(id, yield* readQuery(PageParams));
+  const page = yield* loadPage(
+    yield* readQuery(PageParams),
+    (query) => store.responses.inputItems(id, query),
+  );
   return yield* pageResponse(page ?? (yield* noSuchResponse(id)));
 });
 

@@ -10,6 +10,9 @@ const TAKEN_OVER = new StoreError({
   reason: "it was out of reach for so long that a retry has taken over this request",
 });
 
+/** A response waits for a write each time that this many more of its events are unwritten. */
+const MAX_BACKLOG = 4096;
+
 export const warnOfFailedWrite = ({ message }: StoreError): Effect.Effect<void> =>
   Effect.logWarning(`The record of a request was not brought up to date. ${message}`);
 
@@ -56,9 +59,12 @@ export class Attempt {
     this.#entries.set(name, value);
   }
 
-  addEvents(batch: ReadonlyArray<ResponseEvent>): void {
+  /** Returns true if the response must now wait for `flushEvents`. */
+  addEvents(batch: ReadonlyArray<ResponseEvent>): boolean {
     this.#hasAnswered = true;
+    const room = MAX_BACKLOG - this.#events.length % MAX_BACKLOG;
     for (const event of batch) this.#events.push(event);
+    return batch.length >= room;
   }
 
   /** Writes what has been added. After a failure, that is left for the next write. */

@@ -31,7 +31,7 @@ export interface ClaimOptions<Joined> {
   /** Joins an earlier attempt that is alive or has reached its end, if that can be done yet. */
   readonly join?: (record: RequestRecord) => Effect.Effect<Joined | undefined, GatewayError>;
   /** Whether the client must know of an attempt that did not reach its end, and so means another. */
-  readonly isKnown: (record: RequestRecord) => Effect.Effect<boolean, StoreError>;
+  readonly isKnown: (record: RequestRecord) => Effect.Effect<boolean, GatewayError>;
 }
 
 /** An attempt that this gives is held until the scope closes. */

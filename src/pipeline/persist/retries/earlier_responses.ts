@@ -1,7 +1,7 @@
 // A retry takes the place of its earlier attempts. It keeps their thread, and so their MCP sessions.
 // In a conversation it starts from the history that they started from, and replaces their turn.
 import { Effect, Schedule } from "effect";
-import type { StoreError } from "../../../domain/errors.ts";
+import { StoreError } from "../../../domain/errors.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
 import type { RequestRecord } from "../../../domain/request_record.ts";
@@ -9,11 +9,15 @@ import { conversationOf } from "../../../domain/responses/request.ts";
 import type { RequestRecords, TenantStore } from "../../../services/store/contract.ts";
 import type { PreparedRequest } from "../../job.ts";
 import type { EarlierAttempt } from "../../prepare/mod.ts";
-import { findResponse, isRunning } from "../stored_response.ts";
+import { isRunning, peekResponse } from "../stored_response.ts";
 import type { Attempt } from "./attempt.ts";
 import { POLL_EVERY } from "./claim.ts";
 
 const ENTRY = "responses";
+
+const NO_ROOM = new StoreError({
+  reason: "there was no room in limits.inFlight to read an earlier response",
+});
 
 /** The responses of a request's attempts. */
 export interface Responses {
@@ -96,10 +100,10 @@ export const removeEarlierTurn = Effect.fnUntraced(function* (
   if (conversation === undefined) return;
   for (const id of ids) {
     // One whose process has died adds its turn only when it is found to be over.
-    yield* Effect.repeat(findResponse(store, id), {
+    yield* Effect.repeat(peekResponse(store, id), {
       schedule: Schedule.spaced(POLL_EVERY),
       while: (response) => response !== undefined && isRunning(response),
-    });
+    }).pipe(Effect.catchTag("UnavailableError", () => NO_ROOM));
     yield* records.removeTurn(conversation.id, id, conversation.inherited);
   }
 });

@@ -1,5 +1,5 @@
 // Gives a repeat the response of an earlier attempt, from the events that the attempt has stored.
-import { Array, Chunk, Effect, Option, Stream } from "effect";
+import { Chunk, Effect, Option, Stream } from "effect";
 import { NO_HISTORY } from "../../../domain/conversation/history.ts";
 import { type GatewayError, type StoreError, UnavailableError } from "../../../domain/errors.ts";
 import type { RecordHolder, RequestRecord } from "../../../domain/request_record.ts";
@@ -10,7 +10,8 @@ import type { RequestRecords, TenantStore } from "../../../services/store/contra
 import { batchesOf } from "../../fusion.ts";
 import type { OpenResponse } from "../../gateway/open_response.ts";
 import { WHILE_STORE_IS_DOWN } from "../background.ts";
-import { findResponse, isRunning } from "../stored_response.ts";
+import { countedStream, type MakeRoom, SMALL_READ } from "../read_room.ts";
+import { isRunning, peekResponse, type ReadError } from "../stored_response.ts";
 import { pollUntil } from "./claim.ts";
 
 type Events = Stream.Stream<ResponseEvent, GatewayError>;
@@ -27,11 +28,14 @@ export const endingIn = (batch: ReadonlyArray<ResponseEvent>): ResponseObject | 
 };
 
 /** An attempt's response as it began, once that has been stored. */
-const startOf = (records: RequestRecords, holder: RecordHolder) =>
-  Effect.map(
-    records.readEvents(holder, -1),
-    ([first]) => first && "response" in first ? first.response : undefined,
-  );
+const startOf = Effect.fnUntraced(function* (records: RequestRecords, holder: RecordHolder) {
+  const page = yield* records.readEvents(holder, -1, SMALL_READ);
+  // It is large only if it repeats much of a large request, whose body has been counted.
+  const { events: [first] } = page.events.length === 0 && page.nextSize
+    ? yield* records.readEvents(holder, -1, page.nextSize)
+    : page;
+  return first && "response" in first ? first.response : undefined;
+});
 
 const toOpenResponse = (
   request: ResponseRequest,
@@ -55,16 +59,17 @@ export const joinForeground = Effect.fnUntraced(function* (
 ): Effect.fn.Return<OpenResponse | undefined, StoreError> {
   if (!request.stream && record.progress !== "Ended") return undefined;
   const starting = yield* startOf(records, record);
-  return starting && toOpenResponse(request, starting, followEvents(records, record));
+  const events = yield* countedStream((makeRoom) => followEvents(records, record, makeRoom));
+  return starting && toOpenResponse(request, starting, events);
 });
 
 /** Gives nothing if the attempt is alive and has stored no events after this one yet. */
 const readAfter = Effect.fnUntraced(
-  function* (records: RequestRecords, holder: RecordHolder, after: number) {
+  function* (records: RequestRecords, holder: RecordHolder, after: number, maxSize: number) {
     // Read first, because the last events are written as the attempt is released.
     const record = yield* records.watch(holder.id);
-    const events = yield* records.readEvents(holder, after);
-    if (Array.isNonEmptyReadonlyArray(events)) return events;
+    const page = yield* records.readEvents(holder, after, maxSize);
+    if (page.events.length > 0 || page.nextSize) return page;
     return record?.attempt === holder.attempt && record.aliveUntil ? undefined : yield* BROKE_OFF;
   },
   (read) =>
@@ -74,37 +79,41 @@ const readAfter = Effect.fnUntraced(
     }),
 );
 
-const followEvents = (records: RequestRecords, holder: RecordHolder): Events =>
+const followEvents = (records: RequestRecords, holder: RecordHolder, makeRoom: MakeRoom): Events =>
   Stream.paginateChunkEffect(
-    -1,
-    (after) =>
-      Effect.map(pollUntil(readAfter(records, holder, after)), (events) => [
+    { after: -1, size: 0 },
+    Effect.fnUntraced(function* ({ after, size }) {
+      yield* makeRoom(size);
+      const read = readAfter(records, holder, after, Math.max(size, SMALL_READ));
+      const { events, nextSize = 0 } = yield* pollUntil(read);
+      const next = { after: events.at(-1)?.sequence_number ?? after, size: nextSize };
+      return [
         Chunk.unsafeFromArray(events),
-        endingIn(events) ? Option.none() : Option.some(Array.lastNonEmpty(events).sequence_number),
-      ]),
+        endingIn(events) ? Option.none() : Option.some(next),
+      ] as const;
+    }),
   );
 
-/** The background response of an attempt, as it is now. */
+/** The background response of an attempt, as it is now but without its output. */
 export const findBackground = (
   store: TenantStore,
   records: RequestRecords,
   record: RequestRecord,
-): Effect.Effect<ResponseObject | undefined, StoreError> =>
+): Effect.Effect<ResponseObject | undefined, ReadError> =>
   Effect.flatMap(
     startOf(records, record),
-    (start) => start ? findResponse(store, start.id) : Effect.succeed(undefined),
+    (start) => start ? peekResponse(store, start.id) : Effect.succeed(undefined),
   );
 
 /** A repeat that does not stream is given the response as it is now, in place of the queued one. */
-export const joinBackground = (
+export const joinBackground = Effect.fnUntraced(function* (
   request: ResponseRequest,
-  response: ResponseObject,
+  starting: ResponseObject,
   resume: Effect.Effect<Events, GatewayError>,
-): OpenResponse =>
-  toOpenResponse(
-    request,
-    response,
-    request.stream
-      ? Stream.unwrap(resume)
-      : Stream.succeed<ResponseEvent>({ type: "response.created", sequence_number: 0, response }),
-  );
+  retrieve: Effect.Effect<ResponseObject, GatewayError>,
+): Effect.fn.Return<OpenResponse, GatewayError> {
+  if (request.stream) return toOpenResponse(request, starting, yield* resume);
+  const response = yield* retrieve;
+  const event: ResponseEvent = { type: "response.created", sequence_number: 0, response };
+  return toOpenResponse(request, response, Stream.succeed(event));
+});

@@ -15,7 +15,8 @@ import type { Job } from "../../job.ts";
 import type { EarlierAttempt } from "../../prepare/mod.ts";
 import { checkRequest } from "../../prepare/request.ts";
 import type { Background } from "../background.ts";
-import { isRunning } from "../stored_response.ts";
+import { scopedRoom } from "../read_room.ts";
+import { isRunning, retrieveResponse } from "../stored_response.ts";
 import { Attempt } from "./attempt.ts";
 import { makeCallLog, readOnlyCallLog } from "./call_log.ts";
 import { claim, POLL_EVERY } from "./claim.ts";
@@ -88,14 +89,20 @@ export const makeRetries = Effect.fnUntraced(function* (
     const request = yield* checkRequest(body, settings.limits);
     const identity = yield* identify(body, headers, settings);
     const responseOf = (record: RequestRecord) => findBackground(store, records, record);
+    const makeRoom = yield* scopedRoom;
     const join = (record: RequestRecord) =>
       request.background
-        ? Effect.map(
+        ? Effect.flatMap(
           responseOf(record),
           (response) =>
             response && (isRunning(response) || isFinal(response, identity.hasKey))
-              ? joinBackground(request, response, background.resume(tenant, response.id, -1))
-              : undefined,
+              ? joinBackground(
+                request,
+                response,
+                background.resume(tenant, response.id, -1),
+                retrieveResponse(store, response.id, makeRoom),
+              )
+              : Effect.succeed(undefined),
         )
         : joinForeground(records, request, record);
     // A client can read that a background response has ended before its record says so.
@@ -174,13 +181,15 @@ const runAttempt = Effect.fnUntraced(function* <R>(
   const note = (batch: ReadonlyArray<ResponseEvent>): Effect.Effect<void> | undefined => {
     if (isFirst && job.stored) attempt.storedResponse = job.id;
     // A background response stores its own events, so its first ones are enough to find it by.
+    let isBehind = false;
     if (background ? isFirst : hasKey) {
-      attempt.addEvents(batch);
+      isBehind = attempt.addEvents(batch);
       hasEvents.unsafeOpen();
     }
     isFirst = false;
     const response = endingIn(batch);
-    return response && attempt.stop({ hasEnded: isFinal(response, hasKey) });
+    if (response) return attempt.stop({ hasEnded: isFinal(response, hasKey) });
+    return isBehind ? attempt.flushEvents : undefined;
   };
   return {
     ...opened,
@@ -190,8 +199,8 @@ const runAttempt = Effect.fnUntraced(function* <R>(
     ),
     forEachBatch: (f) =>
       opened.forEachBatch((batch) => {
-        const ended = note(batch);
-        return ended ? Effect.flatMap(ended, () => f(batch)) : f(batch);
+        const written = note(batch);
+        return written ? Effect.flatMap(written, () => f(batch)) : f(batch);
       }),
   };
 });

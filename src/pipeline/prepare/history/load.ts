@@ -17,7 +17,7 @@ import { isAssignedId, listedItem, typeOfItem } from "../../../domain/responses/
 import { conversationOf, type ResponseRequest } from "../../../domain/responses/request.ts";
 import { quote } from "../../../domain/text.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
-import { awaitFailingTurns, findResponse } from "../../persist/stored_response.ts";
+import { awaitFailingTurns, peekResponse } from "../../persist/stored_response.ts";
 import { invalidParam } from "../request.ts";
 import { type LoadError, loadOutlines } from "./stored_items.ts";
 
@@ -107,8 +107,8 @@ const findStoredHistory = Effect.fnUntraced(
     if (!previous) return NO_HISTORY;
     let history = yield* store.responses.history(previous, keysFirst(store));
     if (history === "Running") {
-      // If its process has died, `findResponse` ends it, and its history can then be read.
-      yield* findResponse(store, previous);
+      // If its process has died, `peekResponse` ends it, and its history can then be read.
+      yield* peekResponse(store, previous);
       history = yield* store.responses.history(previous, keysFirst(store));
     }
     if (typeof history === "object") return history;

@@ -14,6 +14,7 @@ import {
   putItems,
   releaseItems,
   selectItems,
+  sizeWithMedia,
   storedKeys,
 } from "./items.ts";
 import { insertNodes } from "./skips.ts";
@@ -122,6 +123,14 @@ export const read = (
       WHERE i.tenant = ${db.tenant} AND i.key = chain.item_key ORDER BY chain.place`).pipe(
       Effect.map((items) => ({ key: tail ?? undefined, items })),
     );
+
+/** The bytes that `read` loads for a client, at most. */
+export const measure = (db: TenantDatabase, tail: ChainKey, from: number): Query<number> =>
+  db.sql<{ size: number | string | null }>`
+    ${chainCte(db, tail, from)}
+    SELECT SUM(${sizeWithMedia(db)} + COALESCE(octet_length(i.memo), 0)) AS size
+    FROM chain CROSS JOIN sluice_items i WHERE i.tenant = ${db.tenant} AND i.key = chain.item_key`
+    .pipe(Effect.map(([row]) => Number(row?.size ?? 0)));
 
 /** The nodes of a chain from index `from` on, without their items. */
 export const readNodes = (db: TenantDatabase, tail: ChainKey, from = 0): Query<Nodes> =>

@@ -112,6 +112,14 @@ export const selectItems = (
   );
 };
 
+/** The bytes of the body of `sluice_items i` and of its media. PostgreSQL's driver gives text. */
+export const sizeWithMedia = ({ sql, tenant }: TenantDatabase): Fragment =>
+  sql`
+    octet_length(i.body) + COALESCE((
+      SELECT SUM(octet_length(b.bytes)) FROM sluice_media m CROSS JOIN sluice_blobs b
+      WHERE m.tenant = ${tenant} AND m.owner = i.key AND b.tenant = ${tenant} AND b.hash = m.hash
+    ), 0)`;
+
 export const findItems = Effect.fnUntraced(function* (
   db: TenantDatabase,
   ids: ReadonlyArray<string>,

@@ -1,5 +1,6 @@
 // Reads a part of a chain for a client, at a cost that follows the part and not the chain.
-import { Array, Effect } from "effect";
+import { Effect } from "effect";
+import { inBatches } from "../../../domain/batches.ts";
 import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import type { JsonObject } from "../../../domain/json.ts";
@@ -7,6 +8,7 @@ import * as chains from "./chains.ts";
 import type { ChainKey, Nodes } from "./chains.ts";
 import type { QueryGen, TenantDatabase } from "./database.ts";
 import { selectByKey } from "./item_loader.ts";
+import { sizeWithMedia } from "./items.ts";
 import { findById, pathTo } from "./skips.ts";
 
 /** A page ends early at this many bytes, but always has one item. */
@@ -16,7 +18,7 @@ const PAGE_SIZE = 16 * 2 ** 20;
 export const readPage = Effect.fnUntraced(function* (
   db: TenantDatabase,
   tail: ChainKey,
-  { limit, order, after }: PageQuery,
+  { limit, order, after, maxSize = Infinity }: PageQuery,
   length?: number,
 ): QueryGen<Page | "UnknownAfter"> {
   const end = length ?? (yield* chains.find(db, tail))?.length ?? 0;
@@ -29,7 +31,9 @@ export const readPage = Effect.fnUntraced(function* (
   const nodes = order === "asc"
     ? yield* readRange(db, tail, from, Math.min(from + limit, to))
     : (yield* readRange(db, tail, Math.max(to - limit, from), to)).toReversed();
-  const items = yield* readItems(db, yield* withinPageSize(db, nodes));
+  const { fitting, size } = yield* withinPageSize(db, nodes);
+  if (size > maxSize) return { items: [], hasMore: true, size };
+  const items = yield* readItems(db, fitting);
   return { items, hasMore: items.length < to - from };
 });
 
@@ -53,22 +57,17 @@ const readRange = Effect.fnUntraced(
 
 const keysOf = (nodes: Nodes) => nodes.map(({ item_key }) => item_key);
 
-/** The first nodes whose items fit in a page with their files. */
+/** The first nodes whose items fit in a page with their files, and the bytes that they take. */
 const withinPageSize = Effect.fnUntraced(
-  function* ({ sql, tenant, inList }: TenantDatabase, nodes: Nodes): QueryGen<Nodes> {
-    // PostgreSQL's driver gives a sum as text.
+  function* (db: TenantDatabase, nodes: Nodes): QueryGen<{ fitting: Nodes; size: number }> {
+    const { sql, tenant, inList } = db;
     const rows = yield* sql<{ key: string; size: number | string }>`
-      SELECT key, octet_length(body) + COALESCE((
-        SELECT SUM(octet_length(b.bytes)) FROM sluice_media m CROSS JOIN sluice_blobs b
-        WHERE m.tenant = ${tenant} AND m.owner = i.key AND b.tenant = ${tenant} AND b.hash = m.hash
-      ), 0) AS size
+      SELECT key, ${sizeWithMedia(db)} AS size
       FROM sluice_items i WHERE tenant = ${tenant} AND key ${inList(keysOf(nodes))}`;
     const sizes = new Map(rows.map(({ key, size }) => [key, Number(size)]));
-    let total = 0;
-    return Array.takeWhile(nodes, ({ item_key }, at) => {
-      total += sizes.get(item_key) ?? 0;
-      return at === 0 || total <= PAGE_SIZE;
-    });
+    const sizeOf = ({ item_key }: Nodes[number]) => sizes.get(item_key) ?? 0;
+    const [fitting = []] = inBatches(nodes, PAGE_SIZE, sizeOf);
+    return { fitting, size: fitting.reduce((sum, node) => sum + sizeOf(node), 0) };
   },
 );
 

@@ -3,7 +3,6 @@
 import { Clock, Effect } from "effect";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import type { RequestProgress, RequestRecord } from "../../../domain/request_record.ts";
-import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import { leaseExpiry, type RequestRecords } from "../contract.ts";
 import * as chains from "./chains.ts";
 import {
@@ -16,6 +15,7 @@ import {
   withReadLock,
   withSharedLock,
 } from "./database.ts";
+import { readBatches, toBatches } from "./event_batches.ts";
 
 type Queries = QueriesFor<RequestRecords>;
 
@@ -32,8 +32,6 @@ interface RequestRow {
 
 /** A repeat that waits extends this when half of it is left, so most of its polls only read. */
 const WATCH_MILLIS = 10_000;
-
-const MAX_BATCHES_PER_READ = 256;
 
 /** The entry that names the response of the last attempt. */
 const OWNER = "owner";
@@ -159,10 +157,8 @@ export const write: Queries["write"] = Effect.fnUntraced(function* (db, { id, at
       INSERT INTO sluice_request_entries ${sql.insert(row)}
       ON CONFLICT (request_id, tenant, name) DO UPDATE SET body = excluded.body`;
   }
-  const last_number = events.at(-1)?.sequence_number;
-  if (last_number !== undefined) {
-    const row = { request_id: id, attempt, last_number, batch: stringifyJson(events) };
-    yield* insertOrIgnore(db, "sluice_request_events", [row]);
+  for (const batch of toBatches(events)) {
+    yield* insertOrIgnore(db, "sluice_request_events", [{ request_id: id, attempt, ...batch }]);
   }
   return true;
 }, withSharedLock);
@@ -173,20 +169,11 @@ export const readEntry: Queries["readEntry"] = ({ sql, tenant }, id, name) =>
     WHERE tenant = ${tenant} AND request_id = ${id} AND name = ${name}`
     .pipe(Effect.map(([row]) => row && parseJsonOrThrow(row.body)));
 
-export const readEvents: Queries["readEvents"] = Effect.fnUntraced(function* (db, holder, after) {
-  const rows = yield* db.sql<{ batch: string }>`
-    SELECT batch FROM sluice_request_events
-    WHERE tenant = ${db.tenant} AND request_id = ${holder.id} AND attempt = ${holder.attempt}
-      AND last_number > ${after}
-    ORDER BY last_number LIMIT ${MAX_BATCHES_PER_READ}`;
-  // A batch that was written again may start with events that were already stored.
-  const events: Array<ResponseEvent> = [];
-  const stored = rows.flatMap(({ batch }) => parseJsonOrThrow(batch) as Array<ResponseEvent>);
-  for (const event of stored) {
-    if (event.sequence_number > (events.at(-1)?.sequence_number ?? after)) events.push(event);
-  }
-  return events;
-});
+export const readEvents: Queries["readEvents"] = (db, { id, attempt }, after, maxSize) => {
+  const source = db.sql`
+    sluice_request_events WHERE tenant = ${db.tenant} AND request_id = ${id} AND attempt = ${attempt}`;
+  return readBatches(db, source, after, maxSize);
+};
 
 export const history: Queries["history"] = (db, key, only) =>
   withReadLock(chains.read(db, key ?? null, only ?? "model"), db);

@@ -25,7 +25,7 @@ import { putMedia, releaseMedia, withHash } from "./media.ts";
 import { readPage } from "./paging.ts";
 import * as requests from "./requests.ts";
 
-type Queries = QueriesFor<TenantStore["responses"]>;
+type Queries = QueriesFor<Required<TenantStore["responses"]>>;
 
 interface ResponseRow {
   readonly id: string;
@@ -117,10 +117,10 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
   return true;
 }, withSharedLock);
 
-export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
+export const get: Queries["get"] = Effect.fnUntraced(function* (db, id, without) {
   const row = yield* findResponse(db, id);
   if (row === undefined) return undefined;
-  const { items } = yield* chains.read(db, row.tail, "client", row.inputs);
+  const items = without ? [] : (yield* chains.read(db, row.tail, "client", row.inputs)).items;
   const body = parseJsonOrThrow(row.body) as ResponseObject;
   return {
     response: { ...body, output: items.map(({ item }) => item as OutputItem) },
@@ -130,6 +130,18 @@ export const get: Queries["get"] = Effect.fnUntraced(function* (db, id) {
     abandoned: isAbandoned(row, yield* Clock.currentTimeMillis),
     ...(row.conversation !== null &&
       { appendTo: { conversation: row.conversation, inherited: row.inherited ?? 0 } }),
+  };
+}, withReadLock);
+
+export const measure: Queries["measure"] = Effect.fnUntraced(function* (db, id) {
+  const [row] = yield* db.sql<
+    Pick<ResponseRow, "alive_until" | "tail" | "inputs"> & { size: number }
+  >`
+    SELECT alive_until, tail, inputs, octet_length(body) + octet_length(rounds) AS size
+    FROM sluice_responses WHERE tenant = ${db.tenant} AND id = ${id}`;
+  return row && {
+    fields: row.size,
+    output: row.alive_until === null ? yield* chains.measure(db, row.tail, row.inputs) : undefined,
   };
 }, withReadLock);
 

@@ -153,6 +153,7 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shar
       attachMedia: method(afterTrim(responses.attachMedia)),
       finish: method(responses.finish),
       get: byId(responses.get, undefined),
+      measure: byId(responses.measure, undefined),
       list: method(responses.list),
       history: byId(responses.history, undefined),
       inputItems: byId(responses.inputItems, undefined),
@@ -161,6 +162,7 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shar
     events: {
       append: method(events.append),
       read: byId(events.read, undefined),
+      measure: method(events.measure),
       requestCancel: method(events.requestCancel),
     },
     conversations: {
