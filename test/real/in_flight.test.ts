@@ -1,9 +1,11 @@
 import { request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FastCheck } from "effect";
+import { Effect, FastCheck } from "effect";
 import { expect, onTestFinished, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
 import { valueCounter } from "../../src/domain/json_text.ts";
+import { makeMemoryBudget } from "../../src/services/admission/memory_budget.ts";
+import { messageLimiters } from "../../src/services/tools/mcp/message_limiter.ts";
 import {
   ANN,
   answerOf,
@@ -130,6 +132,23 @@ test.each(["stdio", "http", "json", "sse"])(
     await expect.poll(() => inFlightOf(gateway)).toBe(0);
   },
 );
+
+test("an MCP message waits for more than 10 seconds while those before it get room", () =>
+  Effect.gen(function* () {
+    const budget = makeMemoryBudget(MiB, false);
+    const [full, leaving, older] = [0, 1, 2].map(() => budget.account("").reservation());
+    full.forceReserve(700_000);
+    leaving.forceReserve(300_000);
+    older.enqueue(300_000, () => undefined);
+    const { makeLimiter } = yield* messageLimiters(MiB, budget, "");
+    const added = makeLimiter().add(Buffer.from(LARGE));
+    yield* Effect.promise(() => expect.poll(budget.shortages).toBe(3));
+    leaving.release();
+    // It finds no room once more when its first wait has run out.
+    yield* Effect.promise(() => expect.poll(budget.shortages).toBe(4));
+    full.release();
+    expect(yield* Effect.promise(() => added)).toBeUndefined();
+  }).pipe(Effect.scoped, Effect.runPromise));
 
 test("a result's text stays counted until its response ends", async () => {
   const finish = latch();

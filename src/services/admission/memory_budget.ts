@@ -46,6 +46,8 @@ export interface MemoryBudget {
   readonly used: () => number;
   /** Counts the times that a reservation has found no room. */
   readonly shortages: () => number;
+  /** Counts the times that the first in a tenant's queue was given room. */
+  readonly grants: (tenant: string) => number;
   readonly account: (tenant: string) => Account;
 }
 
@@ -74,6 +76,7 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
   const queues = new Map<string, Array<Waiter>>();
   /** Each tenant's request that was let past the limit to end a deadlock, while it runs. */
   const overdrawn = new Map<string, Holder>();
+  const grants = new Map<string, number>();
   const ceiling = limit * (1 + OVERDRAFT);
   const maxCounted = isShared ? limit * (1 - OVERDRAFT) : Infinity;
   let accounts = 0;
@@ -119,6 +122,8 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     else queues.delete(tenant);
   };
   const settle = (waiter: Waiter, granted: boolean) => {
+    const { tenant } = waiter.holder;
+    if (granted) grants.set(tenant, (grants.get(tenant) ?? 0) + 1);
     leave(waiter);
     waiter.answer(granted);
     return true;
@@ -221,6 +226,7 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     isShared,
     used: () => totalOf(usage),
     shortages: () => shortages,
+    grants: (tenant) => grants.get(tenant) ?? 0,
     account: (tenant) => {
       const holder = { tenant, order: accounts++, held: 0 };
       return {

@@ -1,6 +1,11 @@
 import { Effect, Exit, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
-import { growTo, type MemoryBudget, messageMeter } from "../../admission/in_flight.ts";
+import {
+  growTo,
+  type MemoryBudget,
+  messageMeter,
+  type Reservation,
+} from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
 
 /** Applies `limits.messageSize` and `limits.inFlight` to a stream's messages as they arrive. */
@@ -38,6 +43,17 @@ export const messageLimiters = Effect.fnUntraced(function* (
     })
   );
 
+  /** A tool's answer cannot be asked for again, so it waits for as long as the queue moves. */
+  const growInTurn = (reservation: Reservation, size: number): ReturnType<typeof growTo> => {
+    const before = budget.grants(tenant);
+    reservation.waited = 0;
+    return Effect.catchIf(
+      growTo(reservation, size),
+      () => budget.grants(tenant) > before,
+      () => growInTurn(reservation, size),
+    );
+  };
+
   const makeLimiter = (): MessageLimiter => {
     let reservation = budget.account(tenant).reservation();
     let size = 0;
@@ -49,7 +65,7 @@ export const messageLimiters = Effect.fnUntraced(function* (
     const awaitRoom = async () => {
       const { signal } = pause = new AbortController();
       pauses++;
-      const exit = await Effect.runPromiseExit(growTo(reservation, needed), { signal });
+      const exit = await Effect.runPromiseExit(growInTurn(reservation, needed), { signal });
       pauses--;
       resumedAt = performance.now();
       // Room may be granted in the moment that the message ends.
