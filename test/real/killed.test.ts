@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { NO_ROWS, openDatabase, range, sqliteUrl } from "../store/support.ts";
+import { HOUR, NO_ROWS, openDatabase, range, sqliteUrl, travel } from "../store/support.ts";
 import { itemsOf } from "../support/gateway.ts";
 import { noise, noiseBytes } from "../support/images.ts";
 import { calling, imageBlock, startMcp, thenAnswer } from "../support/mcp.ts";
@@ -56,14 +56,15 @@ test.each([
 
     const seen = [];
     // Each client's chain goes on across the kills.
-    const clients = range(CLIENTS).map(() => ({ turns: 0, last: undefined }));
+    const clients = range(CLIENTS).map(() => ({ turns: 0, sent: 0, last: undefined }));
     for (const moment of noiseBytes(kills, 4)) {
       const gateway = await serve();
       const seenBefore = seen.length;
       const load = Promise.all(clients.map(async (client, i) => {
         while (!gateway.child.killed) {
           const previous_response_id = client.turns % TURNS_IN_A_CHAIN ? client.last : undefined;
-          const request = { previous_response_id, input: `client ${i}, turn ${client.turns}` };
+          // The same input again would be a retry, whose call may have been cut off.
+          const request = { previous_response_id, input: `client ${i}, request ${client.sent++}` };
           try {
             client.last = (await streamOne(gateway, request, seen)).id;
             client.turns++;
@@ -91,7 +92,10 @@ test.each([
     expect(stored.length, "Some responses were cut off").toBeGreaterThan(seen.length);
     const { forTenant } = await openStore();
     for (const { tenant, id } of stored) await forTenant(tenant).responses.remove(id);
-    expect(await rows()).toEqual(NO_ROWS);
+    // A request that was killed before its first call has a record until that expires.
+    travel(HOUR);
+    await openStore();
+    await expect.poll(rows).toEqual(NO_ROWS);
   },
   900_000,
 );

@@ -129,7 +129,8 @@ export function testFollowers(newUrl) {
     const earliest = async () =>
       (await query("SELECT MIN(alive_until) AS time FROM sluice_approvals"))[0].time;
     const before = await earliest();
-    expect(await queriesPerSecond(6000)).toBeLessThan(2);
+    // One lease at a time would take 12. The request's record takes up to 2 of these.
+    expect(await queriesPerSecond(6000)).toBeLessThan(4);
     await expect.poll(earliest).toBeGreaterThan(before);
     open();
     await answered;
