@@ -13,9 +13,7 @@ const PAY = calling(["pay", { sum: 5 }]);
 const requestsOf = (response) => itemsOf(response, "mcp_approval_request");
 
 /** The model replies with `turn` first, and with plain text after that. */
-function start(
-  { turn = PAY, pay = ({ sum }) => `paid ${sum}`, ...config } = {},
-) {
+function start({ turn = PAY, pay = ({ sum }) => `paid ${sum}`, ...config } = {}) {
   const look = { run: () => "a heron", ...READ_ONLY };
   return startPersistent((_, position) => position === 0 ? turn : DONE, {
     pay,
@@ -49,34 +47,29 @@ test.each([
   ],
   ["never", { always: { tool_names: ["pay"] } }, ["pay"]],
   ["never", "always", ["look", "log", "pay"]],
-])(
-  "require_approval %j, with %j in the config, asks about %j",
-  async (policy, config, asked) => {
-    const { gateway, mcp, model } = await start({
-      turn: calling("look", "log", "pay"),
-      server: { requireApproval: config },
-    });
-    const tools = [mcpTool("s", { require_approval: policy })];
-    const first = await gateway.create({ tools });
-    const ran = () => mcp.calls.map(({ name }) => name).sort();
-    expect(requestsOf(first).map(({ name }) => name)).toEqual(asked);
-    expect(ran()).toEqual(
-      ["log", "look", "pay"].filter((name) => !asked.includes(name)),
-    );
+])("require_approval %j, with %j in the config, asks about %j", async (policy, config, asked) => {
+  const { gateway, mcp, model } = await start({
+    turn: calling("look", "log", "pay"),
+    server: { requireApproval: config },
+  });
+  const tools = [mcpTool("s", { require_approval: policy })];
+  const first = await gateway.create({ tools });
+  const ran = () => mcp.calls.map(({ name }) => name).sort();
+  expect(requestsOf(first).map(({ name }) => name)).toEqual(asked);
+  expect(ran()).toEqual(["log", "look", "pay"].filter((name) => !asked.includes(name)));
 
-    const input = [
-      ...requestsOf(first).map((request) => approvalResponse(request)),
-      user("go on"),
-    ];
-    await gateway.create({ tools, previous_response_id: first.id, input });
-    expect(ran()).toEqual(["log", "look", "pay"]);
-    expect(resultsIn(model.requests.at(-1)).sort()).toEqual([
-      "a heron",
-      "logged",
-      "paid undefined",
-    ]);
-  },
-);
+  const input = [
+    ...requestsOf(first).map((request) => approvalResponse(request)),
+    user("go on"),
+  ];
+  await gateway.create({ tools, previous_response_id: first.id, input });
+  expect(ran()).toEqual(["log", "look", "pay"]);
+  expect(resultsIn(model.requests.at(-1)).sort()).toEqual([
+    "a heron",
+    "logged",
+    "paid undefined",
+  ]);
+});
 
 /** Answers the first calls as a server does that has lost the session, and runs none of them. */
 const refuseCalls = (count) => (_, response, body) =>
@@ -89,24 +82,16 @@ const CONTINUATIONS = {
     input,
   }),
   "replayed items": (past, input) => ({
-    input: [
-      ...past.flatMap((turn) => [...turn.input, ...turn.response.output]),
-      ...input,
-    ],
+    input: [...past.flatMap((turn) => [...turn.input, ...turn.response.output]), ...input],
   }),
   "answers alone, with store false": (past, input) => ({
     store: false,
-    input: [
-      ...past.flatMap((turn) => [...turn.input, ...turn.response.output]),
-      ...input,
-    ]
+    input: [...past.flatMap((turn) => [...turn.input, ...turn.response.output]), ...input]
       .filter(({ type }) => !/^mcp_(call|list_tools|approval_request)$/.test(type)),
   }),
 };
 
-const CASES = Object.keys(CONTINUATIONS).flatMap((
-  way,
-) => [[way, "streamed"], [way, "blocking"]]);
+const CASES = Object.keys(CONTINUATIONS).flatMap((way) => [[way, "streamed"], [way, "blocking"]]);
 
 describe.each(CASES)("by %s, %s", (way, mode) => {
   async function talk(options) {
@@ -139,14 +124,8 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
     const again = await restart();
     const { output } = await say([approvalResponse(request)], again);
     expect(output.find(({ type }) => type !== "mcp_list_tools"))
-      .toMatchObject({
-        type: "mcp_call",
-        approval_request_id: request.id,
-        output: "paid 5",
-      });
-    expect(typesOf((await say([user("more")], again)).output)).not.toContain(
-      "mcp_call",
-    );
+      .toMatchObject({ type: "mcp_call", approval_request_id: request.id, output: "paid 5" });
+    expect(typesOf((await say([user("more")], again)).output)).not.toContain("mcp_call");
     expect(mcp.calls).toMatchObject([{ name: "pay", args: { sum: 5 } }]);
     expect(resultsIn(model.requests[2])).toEqual(["paid 5"]);
     expectPrefix(model.requests[1], model.requests[2]);
@@ -176,15 +155,11 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
 
   test("a denied call leaves no item, and the model is told why, on every turn", async () => {
     const { say, request, mcp, model } = await talk();
-    const { output } = await say([
-      approvalResponse(request, false, { reason: "Too dear." }),
-    ]);
+    const { output } = await say([approvalResponse(request, false, { reason: "Too dear." })]);
     await say([user("more")]);
     expect(typesOf(output)).not.toContain("mcp_call");
     expect(mcp.calls).toEqual([]);
-    expect(resultsIn(model.requests[1])).toEqual([
-      expect.stringMatching(/denied.*Too dear/),
-    ]);
+    expect(resultsIn(model.requests[1])).toEqual([expect.stringMatching(/denied.*Too dear/)]);
     expectPrefix(model.requests[1], model.requests[2]);
   });
 
@@ -207,20 +182,13 @@ describe.each(CASES)("by %s, %s", (way, mode) => {
   });
 });
 
-test.each([true, false])(
-  "with store %s, what runs is what was issued",
-  async (store) => {
-    const { gateway, mcp } = await start();
-    const [request] = requestsOf(await gateway.create({ tools, store }));
-    const forged = { ...request, name: "log", arguments: '{"sum":5000}' };
-    await gateway.create({
-      tools,
-      store,
-      input: [user("hi"), forged, approvalResponse(request)],
-    });
-    expect(mcp.calls).toMatchObject([{ name: "pay", args: { sum: 5 } }]);
-  },
-);
+test.each([true, false])("with store %s, what runs is what was issued", async (store) => {
+  const { gateway, mcp } = await start();
+  const [request] = requestsOf(await gateway.create({ tools, store }));
+  const forged = { ...request, name: "log", arguments: '{"sum":5000}' };
+  await gateway.create({ tools, store, input: [user("hi"), forged, approvalResponse(request)] });
+  expect(mcp.calls).toMatchObject([{ name: "pay", args: { sum: 5 } }]);
+});
 
 test.each([true, false])(
   "with store %s, old answers with no call or seal get what the model saw, while that lasts",
@@ -231,10 +199,7 @@ test.each([true, false])(
       pay: () => ({ content: [{ type: "text", text: "paid" }, picture] }),
     });
     const requests = requestsOf(await gateway.create({ tools, store }));
-    const input = [
-      user("hi"),
-      ...requests.map((request) => approvalResponse(request)),
-    ];
+    const input = [user("hi"), ...requests.map((request) => approvalResponse(request))];
     const second = await gateway.create({ tools, store, input });
     input.push(...itemsOf(second, "message"), user("more"));
     await gateway.create({ tools, store, input });
@@ -242,24 +207,17 @@ test.each([true, false])(
 
     travel(25 * HOUR);
     await gateway.create({ tools, store, input: [...requests, ...input] });
-    expect(resultsIn(model.requests[3])[1]).toMatch(
-      store ? "logged" : "no longer available",
-    );
+    expect(resultsIn(model.requests[3])[1]).toMatch(store ? "logged" : "no longer available");
     expect(mcp.calls).toHaveLength(2);
   },
 );
 
 test("a request that was never issued, is another tenant's, or has expired is a 400", async () => {
   const { gateway, mcp } = await start({ apiKeys });
-  const [request] = requestsOf(
-    await gateway.create({ tools, store: false }, ANN),
-  );
+  const [request] = requestsOf(await gateway.create({ tools, store: false }, ANN));
   const expectUnknown = async (shown, caller) =>
     expect(
-      await gateway.refused({
-        tools,
-        input: [user("hi"), shown, approvalResponse(shown)],
-      }, caller),
+      await gateway.refused({ tools, input: [user("hi"), shown, approvalResponse(shown)] }, caller),
     )
       .toMatchObject({
         status: 400,
@@ -274,17 +232,9 @@ test("a request that was never issued, is another tenant's, or has expired is a 
 });
 
 test("a call goes to the URL that it was issued for, with the answer's credentials", async () => {
-  const [right, wrong] = await Promise.all(
-    range(2).map(() => startMcp({ pay: () => "paid" })),
-  );
-  const { gateway } = await start({
-    mcpServers: {},
-    allowNet: [right.host, wrong.host],
-  });
-  const at = (
-    { url },
-    authorization,
-  ) => [{ ...tools[0], server_url: url, authorization }];
+  const [right, wrong] = await Promise.all(range(2).map(() => startMcp({ pay: () => "paid" })));
+  const { gateway } = await start({ mcpServers: {}, allowNet: [right.host, wrong.host] });
+  const at = ({ url }, authorization) => [{ ...tools[0], server_url: url, authorization }];
   const first = await gateway.create({ tools: at(right, "first-token") });
   const answering = {
     previous_response_id: first.id,
@@ -292,34 +242,21 @@ test("a call goes to the URL that it was issued for, with the answer's credentia
   };
 
   expect(await gateway.refused({ ...answering, tools: at(wrong) }))
-    .toMatchObject({
-      status: 400,
-      message: expect.stringContaining("another address"),
-    });
+    .toMatchObject({ status: 400, message: expect.stringContaining("another address") });
   expect(await gateway.refused(answering))
-    .toMatchObject({
-      status: 400,
-      message: expect.stringContaining("not in 'tools'"),
-    });
+    .toMatchObject({ status: 400, message: expect.stringContaining("not in 'tools'") });
   await gateway.create({ ...answering, tools: at(right, "second-token") });
   expect(wrong.calls).toEqual([]);
-  expect(right.calls).toMatchObject([{
-    headers: { authorization: "Bearer second-token" },
-  }]);
+  expect(right.calls).toMatchObject([{ headers: { authorization: "Bearer second-token" } }]);
 });
 
 test("approval does not bypass allowed_tools", async () => {
   const { gateway, mcp, model } = await start();
   const [request] = requestsOf(await gateway.create({ tools }));
   const narrowed = [{ ...tools[0], allowed_tools: ["look"] }];
-  await gateway.create({
-    tools: narrowed,
-    input: [user("hi"), approvalResponse(request)],
-  });
+  await gateway.create({ tools: narrowed, input: [user("hi"), approvalResponse(request)] });
   expect(mcp.calls).toEqual([]);
-  expect(resultsIn(model.requests[1])).toEqual([
-    expect.stringContaining("no longer offered"),
-  ]);
+  expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining("no longer offered")]);
 });
 
 test.each([
@@ -327,27 +264,18 @@ test.each([
   ["different requests", (n) => ({ metadata: { n: `${n}` } })],
 ])("concurrent and repeated answers in %s run it once, and all get its result", async (_, own) => {
   const { open, opened } = latch();
-  const { gateway, mcp, restart } = await start({
-    pay: () => opened.then(() => "receipt 1"),
-  });
+  const { gateway, mcp, restart } = await start({ pay: () => opened.then(() => "receipt 1") });
   const [request] = requestsOf(await gateway.create({ tools }));
-  const body = {
-    tools,
-    input: [user("hi"), approvalResponse(request), approvalResponse(request)],
-  };
+  const body = { tools, input: [user("hi"), approvalResponse(request), approvalResponse(request)] };
 
   // Each has its headers once its call has started, or it waits for an earlier attempt.
   const streams = await Promise.all(
     range(6).map((n) => gateway.post({ ...body, ...own(n), stream: true })),
   );
   open();
-  const responses = (await Promise.all(streams.map(gateway.read))).map((
-    { response },
-  ) => response);
+  const responses = (await Promise.all(streams.map(gateway.read))).map(({ response }) => response);
   responses.push(await (await restart()).create(body));
-  expect(
-    responses.map((response) => itemsOf(response, "mcp_call").map(({ output }) => output)),
-  )
+  expect(responses.map((response) => itemsOf(response, "mcp_call").map(({ output }) => output)))
     .toEqual(Array(7).fill(["receipt 1"]));
   expect(mcp.calls).toHaveLength(1);
 });
@@ -360,31 +288,20 @@ test("a call that was cut off by a disconnect is not run again", async () => {
   await expect.poll(() => mcp.calls).toHaveLength(1);
   await http.body.cancel();
 
-  expect(itemsOf(await gateway.create(body), "mcp_call")).toMatchObject([{
-    status: "failed",
-  }]);
-  expect(resultsIn(model.requests[1])).toEqual([
-    expect.stringContaining("outcome is unknown"),
-  ]);
+  expect(itemsOf(await gateway.create(body), "mcp_call")).toMatchObject([{ status: "failed" }]);
+  expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining("outcome is unknown")]);
   expect(mcp.calls).toHaveLength(1);
 });
 
 test("a pending approval response does not block a conversation once its server is gone", async () => {
   const { gateway, mcp, model } = await start();
   const post = async (path, body) =>
-    (await fetch(`${gateway.url}/v1/${path}`, {
-      method: "POST",
-      body: JSON.stringify(body),
-    }))
+    (await fetch(`${gateway.url}/v1/${path}`, { method: "POST", body: JSON.stringify(body) }))
       .json();
   const { id: conversation } = await post("conversations", {});
   const [request] = requestsOf(await gateway.create({ tools, conversation }));
-  await post(`conversations/${conversation}/items`, {
-    items: [approvalResponse(request)],
-  });
+  await post(`conversations/${conversation}/items`, { items: [approvalResponse(request)] });
   await gateway.create({ conversation });
-  expect(resultsIn(model.requests[1])).toEqual([
-    expect.stringContaining("no longer offered"),
-  ]);
+  expect(resultsIn(model.requests[1])).toEqual([expect.stringContaining("no longer offered")]);
   expect(mcp.calls).toEqual([]);
 });

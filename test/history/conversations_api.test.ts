@@ -9,9 +9,7 @@ import { expectPrefix } from "./support.ts";
 
 describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
   async function start(script = () => DONE) {
-    const { gateway, model } = await startWithTools(script, {
-      look: () => "a heron",
-    }, { apiKeys });
+    const { gateway, model } = await startWithTools(script, { look: () => "a heron" }, { apiKeys });
     const [ann, bob] = [apiKeys.ann, apiKeys.bob].map((apiKey) =>
       new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey })
     );
@@ -19,10 +17,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
       ann.responses.create({ model: "m", conversation, input, ...fields });
     const list = async (id) => {
       const items = [];
-      const pages = ann.conversations.items.list(id, {
-        order: "asc",
-        limit: 2,
-      });
+      const pages = ann.conversations.items.list(id, { order: "asc", limit: 2 });
       for await (const item of pages) items.push(item);
       return items;
     };
@@ -42,10 +37,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
 
   test("a conversation is made, read, changed and deleted, by its own tenant only", async () => {
     const { conversations, bob, list } = await start();
-    const made = await conversations.create({
-      metadata: { a: "1" },
-      items: [user("one")],
-    });
+    const made = await conversations.create({ metadata: { a: "1" }, items: [user("one")] });
     const { id } = made;
     expect(made).toEqual({
       id: expect.stringMatching(/^conv_[0-9a-f]{48}$/),
@@ -74,26 +66,17 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
       items: [user("two"), user("two")],
     });
     expect((await list(made.id)).slice(1)).toEqual(data);
-    expect(await conversations.items.retrieve(data[0].id, where)).toEqual(
-      data[0],
-    );
+    expect(await conversations.items.retrieve(data[0].id, where)).toEqual(data[0]);
 
     await expect(
-      conversations.items.create(made.id, {
-        items: [user("three"), { id: data[0].id }],
-      }),
+      conversations.items.create(made.id, { items: [user("three"), { id: data[0].id }] }),
     )
-      .rejects.toMatchObject({
-        status: 400,
-        code: "item_already_in_conversation",
-      });
+      .rejects.toMatchObject({ status: 400, code: "item_already_in_conversation" });
     expect(await conversations.items.delete(data[0].id, where)).toEqual(made);
     await expect(conversations.items.retrieve(data[0].id, where)).rejects
       .toMatchObject({ status: 404 });
     await ask(made.id, "go");
-    expect(
-      JSON.stringify(model.requests[0].messages).match(/one|two|three|go/g),
-    )
+    expect(JSON.stringify(model.requests[0].messages).match(/one|two|three|go/g))
       .toEqual(["one", "two", "go"]);
   });
 
@@ -111,12 +94,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     expectPrefix(model.requests[1], model.requests[4]);
     const asked = (text) => ({ role: "user", content: [{ text }] });
     expect(await list(id))
-      .toMatchObject([
-        asked("look"),
-        ...first.output,
-        asked("again"),
-        ...second.output,
-      ]);
+      .toMatchObject([asked("look"), ...first.output, asked("again"), ...second.output]);
   });
 
   test("deleting a call, or its result, does not end the conversation", async () => {
@@ -128,9 +106,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     ];
     for (const position of [1, 2]) {
       const { id } = await conversations.create({ items });
-      await conversations.items.delete((await list(id))[position].id, {
-        conversation_id: id,
-      });
+      await conversations.items.delete((await list(id))[position].id, { conversation_id: id });
       expect((await ask(id, "go")).output_text).toBe("Done.");
     }
   });
@@ -139,21 +115,13 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     const { conversations, ask } = await start();
     const { id } = await conversations.create();
     const cases = [
-      [
-        () => conversations.create({ items: Array(21).fill(user("x")) }),
-        400,
-        "items",
-      ],
+      [() => conversations.create({ items: Array(21).fill(user("x")) }), 400, "items"],
       [
         () => conversations.create({ items: [{ role: "king", content: "x" }] }),
         400,
         "items[0].role",
       ],
-      [
-        () => conversations.create({ items: [{ id: "msg_x" }] }),
-        400,
-        "items[0]",
-      ],
+      [() => conversations.create({ items: [{ id: "msg_x" }] }), 400, "items[0]"],
       [() => conversations.create({ metadata: { a: 1 } }), 400, "metadata.a"],
       [() => conversations.update(id, {}), 400, "metadata"],
       [() => conversations.items.create(id, {}), 400, "items"],
@@ -165,11 +133,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
       ],
       [() => ask("resp_1", "hi"), 400, "conversation"],
       [() => ask("conv_1", "hi"), 404, null],
-      [
-        () => ask(id, "hi", { previous_response_id: "resp_1" }),
-        400,
-        expect.any(String),
-      ],
+      [() => ask(id, "hi", { previous_response_id: "resp_1" }), 400, expect.any(String)],
     ];
     for (const [call, status, param] of cases) {
       await expect(call()).rejects.toMatchObject({ status, param });

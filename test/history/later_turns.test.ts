@@ -13,17 +13,10 @@ const LONG = `${"filler ".repeat(6000)}the needle is here${" filler".repeat(6000
 
 const TOOLS = {
   shoot: () => ({
-    content: [
-      { type: "text", text: "A view" },
-      imageBlock(WIDE),
-      imageBlock(PHOTO),
-    ],
+    content: [{ type: "text", text: "A view" }, imageBlock(WIDE), imageBlock(PHOTO)],
   }),
   read: () => LONG,
-  fail: () => ({
-    isError: true,
-    content: [{ type: "text", text: "Out of film" }],
-  }),
+  fail: () => ({ isError: true, content: [{ type: "text", text: "Out of film" }] }),
 };
 
 const QUESTION = user([
@@ -33,34 +26,23 @@ const QUESTION = user([
 
 /** The ways in which a client can go on from a response. */
 const CONTINUATIONS = {
-  previous_response_id: ({ id }) => ({
-    previous_response_id: id,
-    input: [user("more")],
-  }),
+  previous_response_id: ({ id }) => ({ previous_response_id: id, input: [user("more")] }),
   references: ({ output }) => ({
     input: [QUESTION, ...output.map(({ id }) => ({ id })), user("more")],
   }),
-  "whole items": ({ output }) => ({
-    input: [QUESTION, ...output, user("more")],
-  }),
+  "whole items": ({ output }) => ({ input: [QUESTION, ...output, user("more")] }),
 };
 
 describe.each(APIS)("over a %s upstream", (api) => {
   const ROUNDS = [
-    {
-      reasoning: "Hmm.",
-      text: "Looking.",
-      ...calling("shoot", "unknown", "fail"),
-    },
+    { reasoning: "Hmm.", text: "Looking.", ...calling("shoot", "unknown", "fail") },
     calling("unknown"),
     calling("read"),
   ];
   const script = (_, position) => ROUNDS[position] ?? DONE;
 
   test("a later turn has the same model view, byte for byte, even after a restart", async () => {
-    const { gateway, model, restart } = await startPersistent(script, TOOLS, {
-      api,
-    });
+    const { gateway, model, restart } = await startPersistent(script, TOOLS, { api });
     const { response } = await gateway.stream({ input: [QUESTION] });
     const last = model.requests.at(-1);
     expect([resultsIn(last).length, imagesIn(last).length]).toEqual([5, 3]);
@@ -78,13 +60,8 @@ describe.each(APIS)("over a %s upstream", (api) => {
   });
 
   test("a stateless client has the same model view, except for images that have left the spool", async () => {
-    const { gateway, model, restart } = await startPersistent(script, TOOLS, {
-      api,
-    });
-    const { output } = await gateway.create({
-      input: [QUESTION],
-      store: false,
-    });
+    const { gateway, model, restart } = await startPersistent(script, TOOLS, { api });
+    const { output } = await gateway.create({ input: [QUESTION], store: false });
     const last = model.requests.at(-1);
     const kept = output.filter(({ type }) => !type.startsWith("mcp_"));
     const next = { input: [QUESTION, ...kept, user("more")], store: false };
@@ -93,21 +70,13 @@ describe.each(APIS)("over a %s upstream", (api) => {
 
     await (await restart()).create(next);
     expect(imagesIn(model.requests.at(-1))).toEqual([PHOTO_URL]);
-    expect(resultsIn(model.requests.at(-1)).slice(1)).toEqual(
-      resultsIn(last).slice(1),
-    );
-    expect(resultsIn(model.requests.at(-1))[0]).toMatch(
-      /A view[^]*no longer kept/,
-    );
+    expect(resultsIn(model.requests.at(-1)).slice(1)).toEqual(resultsIn(last).slice(1));
+    expect(resultsIn(model.requests.at(-1))[0]).toMatch(/A view[^]*no longer kept/);
   });
 
   test("a round with the client's call and the gateway's stays one round", async () => {
     const round = { calls: [{ name: "f", id: "c1" }, { name: "s__fail" }] };
-    const { gateway, model } = await startPersistent(
-      [round, DONE, DONE],
-      TOOLS,
-      { api },
-    );
+    const { gateway, model } = await startPersistent([round, DONE, DONE], TOOLS, { api });
     const tools = [functionTool("f")];
     const first = await gateway.create({ tools });
     const output = [{ type: "input_image", image_url: PHOTO_URL }];
@@ -127,12 +96,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
 test("media links and read_tool_output outlast a restart and the response's deletion", async () => {
   const reading = ({ messages }) => {
     const [, id] = /with the id (\w+)/.exec(JSON.stringify(messages));
-    return {
-      calls: [{
-        name: "read_tool_output",
-        arguments: { id, search: "needle" },
-      }],
-    };
+    return { calls: [{ name: "read_tool_output", arguments: { id, search: "needle" } }] };
   };
   const { gateway, model, restart } = await startPersistent(
     (body, position) =>
@@ -163,9 +127,7 @@ test("media links and read_tool_output outlast a restart and the response's dele
 });
 
 test("a generated image reads back whole, and the model still gets only its summary", async () => {
-  const drawing = {
-    calls: [{ name: "image_generation", arguments: { prompt: "A cat" } }],
-  };
+  const drawing = { calls: [{ name: "image_generation", arguments: { prompt: "A cat" } }] };
   const { gateway, model, restart } = await startPersistent(
     [drawing, DONE, DONE, DONE],
     { paint: () => ({ content: [imageBlock(PHOTO)] }) },
@@ -181,24 +143,15 @@ test("a generated image reads back whole, and the model still gets only its summ
   expect(response.output[0].result).toBe(PHOTO.toString("base64"));
   expect(await read(response.id)).toEqual(response);
 
-  const { id } = await again.create({
-    tools,
-    input: [user("hi"), { id: response.output[0].id }],
-  });
+  const { id } = await again.create({ tools, input: [user("hi"), { id: response.output[0].id }] });
   expectPrefix(model.requests[1], model.requests[2]);
   expect((await read(`${id}/input_items`)).data[0]).toEqual(response.output[0]);
 });
 
 test("if a client shortens a result, the model sees the shorter version", async () => {
-  const { gateway, model } = await startPersistent([
-    calling("read"),
-    DONE,
-    DONE,
-  ], TOOLS);
+  const { gateway, model } = await startPersistent([calling("read"), DONE, DONE], TOOLS);
   const [call] = itemsOf(await gateway.create(), "mcp_call");
-  await gateway.create({
-    input: [user("hi"), { ...call, output: "Too long." }, user("more")],
-  });
+  await gateway.create({ input: [user("hi"), { ...call, output: "Too long." }, user("more")] });
   expect(resultsIn(model.requests[2])).toEqual(["Too long."]);
 });
 
@@ -206,13 +159,7 @@ test("a client's own ids never bring in an item of another conversation", async 
   const { gateway, model } = await startPersistent(() => DONE, TOOLS);
   const exchange = (args, output) => [
     user("hi"),
-    {
-      id: "fc_1",
-      type: "function_call",
-      call_id: "c1",
-      name: "f",
-      arguments: args,
-    },
+    { id: "fc_1", type: "function_call", call_id: "c1", name: "f", arguments: args },
     { id: "fco_1", type: "function_call_output", call_id: "c1", output },
   ];
   await gateway.create({ input: exchange('{"of":"heron"}', "a heron") });
@@ -221,15 +168,8 @@ test("a client's own ids never bring in an item of another conversation", async 
 });
 
 test("an item of an unknown type goes upstream unchanged on a later, stored turn", async () => {
-  const { gateway, model } = await startWithModel([DONE, DONE], {
-    api: "responses",
-  });
-  const { id } = await gateway.create({
-    input: [user("hi"), { type: "memo" }, user("And?")],
-  });
+  const { gateway, model } = await startWithModel([DONE, DONE], { api: "responses" });
+  const { id } = await gateway.create({ input: [user("hi"), { type: "memo" }, user("And?")] });
   await gateway.create({ previous_response_id: id, input: "More." });
-  expect(model.requests.map(({ input }) => input[1])).toEqual([
-    { type: "memo" },
-    { type: "memo" },
-  ]);
+  expect(model.requests.map(({ input }) => input[1])).toEqual([{ type: "memo" }, { type: "memo" }]);
 });

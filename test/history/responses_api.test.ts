@@ -13,9 +13,7 @@ const lastPrompt = (model) => model.requests.at(-1).messages.map(({ content }) =
 
 describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
   async function start(script = numberedAnswers) {
-    const { gateway, model } = await startWithTools(script, {
-      look: () => "a heron",
-    }, {
+    const { gateway, model } = await startWithTools(script, { look: () => "a heron" }, {
       apiKeys,
       server: { attach: false },
     });
@@ -28,15 +26,9 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
 
   test("a response reads back as it was sent, until it is deleted", async () => {
     const { ann, bob, create } = await start([calling("look"), DONE]);
-    const response = await create("hi", {
-      metadata: { topic: "birds" },
-      tools: [mcpTool("s")],
-    });
+    const response = await create("hi", { metadata: { topic: "birds" }, tools: [mcpTool("s")] });
     const { id } = response;
-    expect(response).toMatchObject({
-      store: true,
-      metadata: { topic: "birds" },
-    });
+    expect(response).toMatchObject({ store: true, metadata: { topic: "birds" } });
     const reads = (client) =>
       [client.retrieve(id), client.inputItems.list(id), client.delete(id)]
         .map((reading) => expect(reading).rejects.toMatchObject({ status: 404 }));
@@ -49,11 +41,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     await expect(create("more", { previous_response_id: id })).rejects
       .toMatchObject({ status: 400, code: "previous_response_not_found" });
     await expect(create([{ id: response.output[1].id }])).rejects
-      .toMatchObject({
-        status: 400,
-        code: "item_not_found",
-        param: "input[0]",
-      });
+      .toMatchObject({ status: 400, code: "item_not_found", param: "input[0]" });
   });
 
   test("with store false there is nothing to read or continue", async () => {
@@ -62,33 +50,19 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     expect(store).toBe(false);
     await expect(ann.retrieve(id)).rejects.toMatchObject({ status: 404 });
     await expect(create("more", { previous_response_id: id })).rejects
-      .toMatchObject({
-        code: "previous_response_not_found",
-        param: "previous_response_id",
-      });
+      .toMatchObject({ code: "previous_response_not_found", param: "previous_response_id" });
   });
 
   test("previous_response_id carries items and not instructions, and forks", async () => {
     const { bob, create, model } = await start();
     const root = await create("one", { instructions: "Be brief." });
     const left = await create("two", { previous_response_id: root.id });
-    await create("other", {
-      previous_response_id: root.id,
-      instructions: "Be kind.",
-    });
+    await create("other", { previous_response_id: root.id, instructions: "Be kind." });
     expect(lastPrompt(model)).toEqual(["Be kind.", "one", "answer 0", "other"]);
     await create("three", { previous_response_id: left.id });
-    expect(lastPrompt(model)).toEqual([
-      "one",
-      "answer 0",
-      "two",
-      "answer 1",
-      "three",
-    ]);
+    expect(lastPrompt(model)).toEqual(["one", "answer 0", "two", "answer 1", "three"]);
     expect(left.previous_response_id).toBe(root.id);
-    await expect(
-      bob.create({ model: "m", input: "x", previous_response_id: root.id }),
-    ).rejects
+    await expect(bob.create({ model: "m", input: "x", previous_response_id: root.id })).rejects
       .toMatchObject({ code: "previous_response_not_found" });
   });
 
@@ -107,10 +81,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     const page = await (await ann.inputItems.list(id).asResponse()).json();
     expect(textsOf(page.data)).toEqual(all.toReversed().slice(0, 20));
     expect(page).toMatchObject({ object: "list", has_more: true });
-    expect([page.first_id, page.last_id]).toEqual([
-      page.data[0].id,
-      page.data[19].id,
-    ]);
+    expect([page.first_id, page.last_id]).toEqual([page.data[0].id, page.data[19].id]);
     expect(page.data.slice(0, 2)).toEqual([{
       id: expect.stringMatching(/^msg_/),
       type: "message",
@@ -122,9 +93,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
     expect(textsOf(await listed({ limit: 5 }))).toEqual(all.toReversed());
 
     for (
-      const query of [{ limit: 0 }, { limit: 101 }, { limit: "x" }, {
-        order: "up",
-      }, {
+      const query of [{ limit: 0 }, { limit: 101 }, { limit: "x" }, { order: "up" }, {
         after: "msg_x",
       }]
     ) {
@@ -173,10 +142,7 @@ describe.each([[6, OpenAI6], [7, OpenAI7]])("openai %i", (_, OpenAI) => {
   test("an inherited item that is sent again counts once, but a reused id loses nothing", async () => {
     const { create, model } = await start();
     const first = await create([{ id: "m1", ...user("one") }]);
-    await create([{ id: "m1", ...user("one") }, ...first.output, {
-      id: "m1",
-      ...user("two"),
-    }], {
+    await create([{ id: "m1", ...user("one") }, ...first.output, { id: "m1", ...user("two") }], {
       previous_response_id: first.id,
     });
     expect(lastPrompt(model)).toEqual(["one", "answer 0", "two"]);

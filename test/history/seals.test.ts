@@ -11,10 +11,7 @@ const NOTE = "could not be restored";
 
 /** A response of two rounds of calls, whose results are left only in its seals. */
 async function start(config, caller) {
-  const rounds = [{ text: "First.", ...calling("one") }, {
-    text: "Second.",
-    ...calling("two"),
-  }];
+  const rounds = [{ text: "First.", ...calling("one") }, { text: "Second.", ...calling("two") }];
   const started = await startPersistent(
     (_, position) => rounds[position] ?? DONE,
     { one: () => "a heron", two: () => "an egret" },
@@ -25,10 +22,7 @@ async function start(config, caller) {
   const kept = output.filter(({ type }) => !type.startsWith("mcp_"));
   /** Sends the items back, and gives what the model was sent. */
   const replay = async (items, through = gateway, as = caller) => {
-    await through.create({
-      store: false,
-      input: [user("hi"), ...items, user("more")],
-    }, as);
+    await through.create({ store: false, input: [user("hi"), ...items, user("more")] }, as);
     return model.requests.at(-1);
   };
   return { ...started, output, kept, replay, before: model.requests[2] };
@@ -39,9 +33,7 @@ const isSeal = ({ type }) => type === "reasoning";
 function expectOnlyNotes(sent, count = 2) {
   expect(resultsIn(sent)).toEqual([]);
   expect(JSON.stringify(sent)).toContain(NOTE);
-  expect(JSON.stringify(sent).split(NOTE).length - 1).toBeLessThanOrEqual(
-    count,
-  );
+  expect(JSON.stringify(sent).split(NOTE).length - 1).toBeLessThanOrEqual(count);
 }
 
 test("the key is kept with the store", async () => {
@@ -55,9 +47,7 @@ test("the config's first key seals, and its others and the store's still open", 
   const configured = await byStore.restart({ sealKeys: [NEW_KEY] });
   expectPrefix(byStore.before, await byStore.replay(byStore.kept, configured));
 
-  const { kept, replay, restart, before } = await start({
-    sealKeys: [OLD_KEY, NEW_KEY],
-  });
+  const { kept, replay, restart, before } = await start({ sealKeys: [OLD_KEY, NEW_KEY] });
   const elsewhere = (...sealKeys) => restart({ store: "memory", sealKeys });
   expectPrefix(before, await replay(kept, await elsewhere(NEW_KEY, OLD_KEY)));
   expectOnlyNotes(await replay(kept, await elsewhere(NEW_KEY)));
@@ -87,10 +77,7 @@ test("a seal that is altered anywhere gives a note", async () => {
 
 test("each round is restored once and in its place, however its seal comes back", async () => {
   const { kept, output, replay, before } = await start();
-  const [seals, messages] = [
-    kept.filter(isSeal),
-    kept.filter((item) => !isSeal(item)),
-  ];
+  const [seals, messages] = [kept.filter(isSeal), kept.filter((item) => !isSeal(item))];
   const arrangements = [
     output,
     [...seals, ...messages],
@@ -115,20 +102,13 @@ async function startTwoUpstreams(api, first) {
   const a = await startModel((_, position) => position === 0 ? first : DONE);
   const b = await startModel(() => DONE);
   const gateway = await startGateway({
-    upstreams: {
-      a: { url: a.url, api, models: ["a"] },
-      b: { url: b.url, api, models: ["b"] },
-    },
+    upstreams: { a: { url: a.url, api, models: ["a"] }, b: { url: b.url, api, models: ["b"] } },
   });
   return { a, b, gateway };
 }
 
 const WAYS = [
-  [
-    "previous_response_id",
-    true,
-    ({ id }, input) => ({ previous_response_id: id, input }),
-  ],
+  ["previous_response_id", true, ({ id }, input) => ({ previous_response_id: id, input })],
   ["items with store false", false, ({ output }, input) => ({
     input: [user("hi"), ...output.map(({ id, ...item }) => item), ...input],
   })],
@@ -138,12 +118,7 @@ test.each(WAYS)(
   "by %s, a thought signature goes back only to its issuer",
   async (_, store, goOn) => {
     const extra_content = { google: { thought_signature: "signed-by-a" } };
-    const call = {
-      index: 0,
-      id: "c1",
-      function: { name: "f", arguments: "{}" },
-      extra_content,
-    };
+    const call = { index: 0, id: "c1", function: { name: "f", arguments: "{}" }, extra_content };
     const { a, b, gateway } = await startTwoUpstreams(
       "chat",
       raw(chunk({ tool_calls: [call] }, "tool_calls")),
@@ -173,26 +148,11 @@ test.each(WAYS)(
   "by %s, encrypted reasoning goes back only to its issuer",
   async (_, store, goOn) => {
     const output = [
-      {
-        type: "reasoning",
-        id: "rs_a",
-        summary: [],
-        encrypted_content: "locked-by-a",
-      },
-      {
-        type: "message",
-        role: "assistant",
-        content: [{ type: "output_text", text: "Hello." }],
-      },
+      { type: "reasoning", id: "rs_a", summary: [], encrypted_content: "locked-by-a" },
+      { type: "message", role: "assistant", content: [{ type: "output_text", text: "Hello." }] },
     ];
-    const completed = {
-      type: "response.completed",
-      response: { status: "completed", output },
-    };
-    const { a, b, gateway } = await startTwoUpstreams(
-      "responses",
-      raw(completed),
-    );
+    const completed = { type: "response.completed", response: { status: "completed", output } };
+    const { a, b, gateway } = await startTwoUpstreams("responses", raw(completed));
     const response = await gateway.create({ model: "a", store });
     const foreign = {
       type: "reasoning",
@@ -207,10 +167,6 @@ test.each(WAYS)(
     }
     expect(itemsOf({ output: a.requests[1].input }, "reasoning"))
       .toMatchObject([{ id: "rs_a", encrypted_content: "locked-by-a" }]);
-    expect(b.requests[0].input.map(({ role }) => role)).toEqual([
-      "user",
-      "assistant",
-      "user",
-    ]);
+    expect(b.requests[0].input.map(({ role }) => role)).toEqual(["user", "assistant", "user"]);
   },
 );

@@ -16,30 +16,18 @@ test("no credential of an MCP server reaches the database, the log or a response
     },
   });
   const named = await startMcp({ pay: () => "paid" });
-  const calls = ["s__pay", "s__complain", "named__pay"].map((name) => ({
-    name,
-  }));
+  const calls = ["s__pay", "s__complain", "named__pay"].map((name) => ({ name }));
   const store = sqliteUrl();
   const { gateway, model } = await startWithModel([{ calls }, DONE, DONE], {
     store,
     allowNet: [named.host],
     mcpServers: {
-      s: {
-        url: mcp.url,
-        headers: { "x-key": "SECRET-config" },
-        forwardHeaders: ["x-passed"],
-      },
+      s: { url: mcp.url, headers: { "x-key": "SECRET-config" }, forwardHeaders: ["x-passed"] },
     },
     options: { around: Logger.minimumLogLevel(LogLevel.All) },
   });
-  const credentials = {
-    authorization: "SECRET-token",
-    headers: { "x-own": "SECRET-header" },
-  };
-  const tools = [
-    mcpTool("s"),
-    mcpTool("named", { server_url: named.url, ...credentials }),
-  ]
+  const credentials = { authorization: "SECRET-token", headers: { "x-own": "SECRET-header" } };
+  const tools = [mcpTool("s"), mcpTool("named", { server_url: named.url, ...credentials })]
     .map((tool) => ({ ...tool, require_approval: "always" }));
 
   const replies = [];
@@ -53,11 +41,7 @@ test("no credential of an MCP server reaches the database, the log or a response
     return body?.stream ? undefined : JSON.parse(replies.at(-1));
   };
   const listing = { type: "tool_search_output", execution: "server", tools };
-  const first = await send("responses", {
-    model: "m",
-    tools,
-    input: [user("hi"), listing],
-  });
+  const first = await send("responses", { model: "m", tools, input: [user("hi"), listing] });
   const input = itemsOf(first, "mcp_approval_request").map((request) => approvalResponse(request));
   const next = { model: "m", tools, input, previous_response_id: first.id };
   await send("responses", { ...next, stream: true });
@@ -72,11 +56,7 @@ test("no credential of an MCP server reaches the database, the log or a response
     .join();
   const secretsIn = (value) => [...new Set(JSON.stringify(value).match(/SECRET-\w+/g))].sort();
   expect(secretsIn([mcp.calls, named.calls]))
-    .toEqual(
-      ["config", "forwarded", "header", "token"].map((name) => `SECRET-${name}`),
-    );
+    .toEqual(["config", "forwarded", "header", "token"].map((name) => `SECRET-${name}`));
   expect(files).toContain("Refused");
-  expect([files, gateway.logs, replies, model.requests].map(secretsIn)).toEqual(
-    [[], [], [], []],
-  );
+  expect([files, gateway.logs, replies, model.requests].map(secretsIn)).toEqual([[], [], [], []]);
 });

@@ -24,10 +24,7 @@ async function start(script, path = "", around = undefined) {
   const [group, name] = path.split(".");
   const changed = (store) => ({
     ...store,
-    [group]: {
-      ...store[group],
-      [name]: (...args) => around(store[group][name](...args)),
-    },
+    [group]: { ...store[group], [name]: (...args) => around(store[group][name](...args)) },
   });
   const services = Layer.succeed(Store, {
     ...service,
@@ -36,24 +33,15 @@ async function start(script, path = "", around = undefined) {
   });
   const picture = imageBlock(await solid(40, 40).png().toBuffer());
   const tools = { look: () => ({ content: [picture] }), pay: () => "paid" };
-  const started = await startWithTools(script, tools, {
-    options: { services },
-  });
-  const { responses } = new OpenAI({
-    baseURL: `${started.gateway.url}/v1`,
-    apiKey: "k",
-  });
+  const started = await startWithTools(script, tools, { options: { services } });
+  const { responses } = new OpenAI({ baseURL: `${started.gateway.url}/v1`, apiKey: "k" });
   return { ...started, responses, rows, store: forTenant(DEFAULT_TENANT) };
 }
 
 test.each([false, true])(
   "a failed commit is stored as a failure (background %s)",
   async (background) => {
-    const { gateway, responses } = await start(
-      [DONE],
-      "responses.finish",
-      failing(1),
-    );
+    const { gateway, responses } = await start([DONE], "responses.finish", failing(1));
     const { response } = await gateway.stream({ background });
     expect(response.error.code).toBe("store_unavailable");
     expect(await responses.retrieve(response.id)).toMatchObject(response);
@@ -61,24 +49,13 @@ test.each([false, true])(
 );
 
 test("an approval request that the store first refused can still be answered", async () => {
-  const { gateway, mcp } = await start(
-    [calling("pay"), DONE],
-    "approvals.issue",
-    failing(1),
-  );
-  const { response } = await gateway.stream({
-    tools: toolsNeedingApproval,
-    background: true,
-  });
+  const { gateway, mcp } = await start([calling("pay"), DONE], "approvals.issue", failing(1));
+  const { response } = await gateway.stream({ tools: toolsNeedingApproval, background: true });
   expect(response.status).toBe("failed");
   const input = itemsOf(response, "mcp_approval_request").map((request) =>
     approvalResponse(request)
   );
-  await gateway.create({
-    tools: toolsNeedingApproval,
-    previous_response_id: response.id,
-    input,
-  });
+  await gateway.create({ tools: toolsNeedingApproval, previous_response_id: response.id, input });
   expect(mcp.calls).toHaveLength(1);
 });
 
@@ -98,16 +75,8 @@ test.each([[1, 1], [Infinity, 0]])(
 );
 
 test("a background request that has started is never refused, or it would be sent again", async () => {
-  const { gateway, responses, model } = await start(
-    [DONE],
-    "events.read",
-    failing(Infinity),
-  );
-  const { id } = await responses.create({
-    model: "m",
-    input: "hi",
-    background: true,
-  });
+  const { gateway, responses, model } = await start([DONE], "events.read", failing(Infinity));
+  const { id } = await responses.create({ model: "m", input: "hi", background: true });
   expect((await ended(gateway, id)).status).toBe("completed");
   expect(model.requests).toHaveLength(1);
 });
@@ -120,27 +89,16 @@ test("a response that is deleted as it runs leaves nothing, not even a later app
     const call = callChunk({ index: 0, id: "c", name: "s__pay", args: "{}" });
     http.end(sse(call, chunk({}, "tool_calls"), "[DONE]"));
   }]);
-  const stream = responses.stream({
-    model: "m",
-    input: "hi",
-    tools: toolsNeedingApproval,
-  });
-  await responses.delete(
-    (await stream.emitted("response.created")).response.id,
-  );
+  const stream = responses.stream({ model: "m", input: "hi", tools: toolsNeedingApproval });
+  await responses.delete((await stream.emitted("response.created")).response.id);
   open();
-  expect(itemsOf(await stream.finalResponse(), "mcp_approval_request"))
-    .toHaveLength(1);
+  expect(itemsOf(await stream.finalResponse(), "mcp_approval_request")).toHaveLength(1);
   expect(await rows()).toEqual(NO_ROWS);
 });
 
 test("an abandoned response is continued with its output, even if nobody has read it", async () => {
   const { gateway, model, store } = await start(
-    [
-      calling("pay"),
-      (http) => http.write(sse(chunk({ content: "So far" }))),
-      DONE,
-    ],
+    [calling("pay"), (http) => http.write(sse(chunk({ content: "So far" }))), DONE],
     "responses.renew",
     failing(Infinity),
   );
@@ -150,7 +108,5 @@ test("an abandoned response is continued with its output, even if nobody has rea
   travel(21_000);
   await gateway.create({ previous_response_id: id });
   expect(resultsIn(model.requests[2])).toEqual(["paid"]);
-  expect(checkStream(await resume(gateway, id)).error.code).toBe(
-    "response_abandoned",
-  );
+  expect(checkStream(await resume(gateway, id)).error.code).toBe("response_abandoned");
 });
