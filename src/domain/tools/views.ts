@@ -196,10 +196,11 @@ export const clientView = (result: SpooledResult, baseUrl: string): ClientView =
 /** Truncates text from a result to the client's limit, and links to the whole. It keeps `links`. */
 export const limitedText = (
   text: string,
-  { wholeText, shortOutput }: SpooledResult,
+  result: SpooledResult,
   baseUrl: string,
   links: ReadonlyArray<string> = [],
 ): string => {
+  const { wholeText, shortOutput } = result;
   const head = headBytes(text, shortOutput ? SHORT_TEXT : CLIENT_TEXT_LIMIT).toWellFormed();
   if (head.length === text.length) return head;
   return [
