@@ -114,12 +114,11 @@ describe("an upload", () => {
     await advance(30);
     expect([answerOf(await gateway.create()), call.answer]).toEqual(["Done.", undefined]);
 
-    const input = "word ".repeat(100_000);
-    expect(await gateway.refused({ input })).toMatchObject({ status: 503 });
-    await advance(1);
-    expect(await call.answered).toMatchObject(timedOut("limits.inFlight"));
+    const waiting = gateway.create({ input: "word ".repeat(100_000) });
+    await expect.poll(() => advance(1).then(() => call.answer), { interval: 200 })
+      .toMatchObject(timedOut("limits.inFlight"));
+    expect(answerOf(await waiting)).toBe("Done.");
     await expect.poll(() => inFlightOf(gateway)).toBe(0);
-    expect(answerOf(await gateway.create({ input }))).toBe("Done.");
   });
 
   test("that stalls on a WebSocket gets 408, although its client answers pings", async () => {
