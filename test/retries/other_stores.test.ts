@@ -88,9 +88,21 @@ test("a key's record is free for a retry by the time that its client hears of a 
 test("the headers of a WebSocket's handshake do not make its messages repeats", async () => {
   const { a } = await startReplicas(sqliteUrl(), paying);
   const socket = await connect(a, { headers: { ...KEY, ...RETRY } });
-  for (const stream_id of ["1", "2"]) {
-    socket.send({ ...REQUEST, stream_id });
-    const { response } = (await socket.take(stream_id, isLast)).at(-1);
-    expect(outputsOf(response)).toEqual([`payment ${stream_id}`]);
+  for (const count of [1, 2]) {
+    socket.send({ ...REQUEST, stream_id: "a" });
+    const { response } = (await socket.take("a", isLast)).at(-1);
+    expect(outputsOf(response)).toEqual([`payment ${count}`]);
   }
+});
+
+test("a message that repeats a failed one is its retry, in the same lane only", async () => {
+  const { a } = await startReplicas(sqliteUrl(), failingOnce());
+  const outputs = [];
+  for (const stream_id of ["a", "b", "a"]) {
+    const socket = await connect(a);
+    socket.send({ ...REQUEST, stream_id });
+    const events = await socket.take(stream_id, isLast);
+    outputs.push(...outputsOf(events.at(-1).response));
+  }
+  expect(outputs).toEqual(["payment 1", "payment 2", "payment 1"]);
 });

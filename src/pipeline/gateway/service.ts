@@ -3,7 +3,7 @@ import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
-import type { JsonObject } from "../../domain/json.ts";
+import { asObject, type JsonObject } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
@@ -42,6 +42,8 @@ import {
 /** What a transport adds to a request. */
 interface OpenOptions {
   readonly findUnstored?: FindUnstored;
+  /** A WebSocket message's `stream_id`. Requests that differ in it are not repeats of each other. */
+  readonly lane?: string;
   /** Run every few seconds while the request waits for an earlier attempt of itself. */
   readonly whileWaiting?: Effect.Effect<void>;
 }
@@ -144,10 +146,10 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   });
 
   const open = (...args: OpenArguments) => {
-    const [body, caller, { whileWaiting } = {}] = args;
+    const [body, caller, { lane, whileWaiting } = {}] = args;
     const tenant = tenantOf(caller);
     return openOnce<Services>({
-      body,
+      body: lane === undefined ? body : { ...asObject(body), stream_id: lane },
       tenant,
       headers: lowerCaseNames(caller?.headers ?? {}),
       settings: settingsFor(tenant)(settings),

@@ -130,7 +130,7 @@ const runResponse = (
   Effect.gen(function* () {
     const { lane, body, caller } = message;
     const { request, history, forEachBatch } = yield* message.generate
-      ? (yield* Gateway).open(body, caller, { findUnstored: unstored.find })
+      ? (yield* Gateway).open(body, caller, { findUnstored: unstored.find, lane })
       : warmUp(message, unstored.find);
 
     const idle = yield* makeIdleTimer(KEEPALIVE_AFTER);
