@@ -19,7 +19,13 @@ export default defineConfig({
     projects: [
       { test: { ...shared, name: "unit", include: ["test/**/*.test.ts"], exclude: ["test/real"] } },
       {
-        test: { ...shared, name: "real", include: ["test/real/**/*.test.ts"] },
+        // A file cannot raise this for itself: without isolation, `vi.setConfig` may be ignored.
+        test: {
+          ...shared,
+          name: "real",
+          include: ["test/real/**/*.test.ts"],
+          testTimeout: 600_000,
+        },
         // test/real/node_modules has copies of some of these, and a test must get the gateway's.
         resolve: { dedupe: Object.keys(manifest.dependencies) },
       },

@@ -1,13 +1,11 @@
 // Models, MCP servers and conversations that never end, at the default limits and with 1 GiB of heap.
 import { randomBytes } from "node:crypto";
 import OpenAI from "openai";
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { answerOf, clientOf, itemsOf } from "../support/gateway.ts";
 import { calling, DONE, endlessListing, READ_ONLY, startMcp, thenAnswer } from "../support/mcp.ts";
 import { callChunk, chunk, endless, refusal, startModel } from "../support/model.ts";
 import { countOutcomes, MiB, sendConcurrently, startWithSmallHeap } from "./support/load.ts";
-
-vi.setConfig({ testTimeout: 600_000 });
 
 const MEGABYTE = "word ".repeat(200_000);
 

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import OpenAI from "openai";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { ANN, apiKeys, BOB, scrape } from "../support/gateway.ts";
 import {
   countOutcomes,
@@ -12,8 +12,6 @@ import {
   startSink,
   startWithSmallHeap,
 } from "./support/load.ts";
-
-vi.setConfig({ testTimeout: 120_000 });
 
 const LARGEST = paddedJson('{"model":"m","store":false,"input":"', 63, '"}');
 

@@ -2,7 +2,7 @@
 // refusal is quick shows in its coming while those who were let in are still held.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { functionTool, itemsOf } from "../support/gateway.ts";
 import { latch, serveOnLoopback } from "../support/loopback.ts";
 import { calling, startMcp, stdioServer, thenAnswer } from "../support/mcp.ts";
@@ -16,9 +16,6 @@ import {
   startWithSmallHeap,
   writePieces,
 } from "./support/load.ts";
-
-vi.setConfig({ testTimeout: 300_000 });
-const eventually = (read) => expect.poll(read, { timeout: 240_000 });
 
 const NEVER = new Promise(() => undefined);
 const REQUEST = '{"model":"m","input":"hi","extra":';
