@@ -17,6 +17,8 @@ import {
   writePieces,
 } from "./support/load.ts";
 
+const eventually = (read) => expect.poll(read, { timeout: 240_000 });
+
 const NEVER = new Promise(() => undefined);
 const REQUEST = '{"model":"m","input":"hi","extra":';
 const textOf = (mebibytes) => paddedJson('{"model":"m","input":"', mebibytes, '"}');
