@@ -217,18 +217,14 @@ const commit = Effect.fnUntraced(function* (
     memo: byItem.get(item.id),
     media: mediaByItem.get(item.id),
   }));
-  // A store that knows nothing of failed turns would ignore `only`, and add all of this one.
-  const failedTurn = store.conversations.endsInFailedTurn && turn;
   const mayJoin = yield* job.callLog.beforeCommit(isWhole);
+  // A store that knows nothing of failed turns would ignore `only`, and add all of this one.
+  const failedTurn = mayJoin && store.conversations.endsInFailedTurn ? turn : undefined;
   const kept = yield* store.responses.finish({
     response,
     output,
     rounds: reporter.reports,
-    appendTo: isWhole
-      ? turn
-      : mayJoin && failedTurn
-      ? partToKeep(failedTurn, output, hasRun)
-      : undefined,
+    appendTo: isWhole ? turn : failedTurn && partToKeep(failedTurn, output, hasRun),
   });
   if (!kept) return yield* LEASE_EXPIRED;
 });

@@ -1,5 +1,5 @@
 // Tools can return results faster than they are stored or a client reads them. Once those fill
-// `limits.inFlight`, later results are dropped although their tools ran. So later calls wait.
+// `limits.inFlight`, later results must wait for room, and may be dropped. So later calls wait.
 import { Effect, Option, Scope } from "effect";
 import { stringifyJson } from "../../domain/json.ts";
 import { sizeInMemory, sizeOnceParsed } from "../../domain/json_text.ts";
