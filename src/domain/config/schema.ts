@@ -36,6 +36,12 @@ const Images = Schema.Struct({
   webp: withDefault(Flag, false, "Whether the server reads WebP."),
 });
 
+const Files = Schema.Struct({
+  whole: optional(Flag, "Whether the server takes files itself. By default only OpenAI does."),
+  maxTotalSize: withDefault(Size, 32 * MiB, "The size of all whole files in one model call."),
+  maxPages: optional(Count, "The pages of all whole PDFs in one model call."),
+});
+
 export const UpstreamConfig = Schema.Struct({
   url: HttpUrl.annotations({
     jsonSchema: { description: "The API's base URL, such as http://127.0.0.1:8000/v1." },
@@ -51,6 +57,7 @@ export const UpstreamConfig = Schema.Struct({
   startsInReasoning: optional(Flag, "Whether the chat template opens the model's <think> tag."),
   vision: withDefault(Flag, true, "With false, the model gets a note in place of each image."),
   images: section(Images, "What images are fitted to before the model sees them."),
+  files: section(Files, "Which files are sent whole, and not as their text."),
 });
 export type UpstreamConfig = typeof UpstreamConfig.Type;
 
@@ -114,6 +121,9 @@ export const Limits = Schema.Struct({
   toolSilence: withDefault(Timeout, minutes(2), "How long an MCP server may send nothing."),
   toolTotal: withDefault(Timeout, minutes(10), "How long a call may take in all."),
   resultText: withDefault(Size, 32 * 1024, "The text of one tool result that the model sees."),
+  fileSize: withDefault(Size, 50 * MiB, "One file that is uploaded, or read for the model."),
+  pdfPages: withDefault(Count, 2000, "The pages of one PDF."),
+  pdfTime: withDefault(Timeout, seconds(30), "How long reading a PDF or drawing pages may take."),
   spoolSize: withDefault(Size, 2048 * MiB, "The media that is kept for links."),
   spoolAge: withDefault(Timeout, hours(1), "How long media is kept for links."),
   memoryStore: withDefault(Size, 256 * MiB, "What the memory store holds."),

@@ -14,6 +14,7 @@ import type {
 } from "../../domain/conversation/history.ts";
 import type { RoundReport } from "../../domain/conversation/round_report.ts";
 import type { Exchange } from "../../domain/conversation/sealed.ts";
+import type { Upload } from "../../domain/documents/uploads.ts";
 import type { StoreError } from "../../domain/errors.ts";
 import type { JsonObject } from "../../domain/json.ts";
 import type {
@@ -144,6 +145,8 @@ export interface TenantStore {
     /** Sets the `outcome` of the request that an exchange answers. */
     readonly recordOutcome: (exchange: Exchange) => StoreEffect;
   };
+  /** @internal Without it, there is no Files API. */
+  readonly files?: UploadStore;
   /** @internal Without it, no request is recognised as a retry. */
   readonly requests?: RequestRecords;
   /** Finds items in any response or conversation, in the form that the model is to see. */
@@ -153,6 +156,11 @@ export interface TenantStore {
   readonly findMedia: (ids: Ids) => StoreEffect<ReadonlyMap<string, Media>>;
   /** Sizes in bytes, with which Sluice makes room in memory before it calls `findMedia`. */
   readonly findMediaSizes?: (ids: Ids) => StoreEffect<ReadonlyMap<string, number>>;
+}
+
+/** The files that clients have uploaded. One that has expired is not found. */
+export interface UploadStore {
+  readonly find: (ids: Ids) => StoreEffect<ReadonlyMap<string, Upload>>;
 }
 
 /** The records of requests that a client may send again. One that has expired is not found. */
