@@ -41,9 +41,12 @@ const pastBarrels = {
 };
 
 const { metafile } = await build({
-  entryPoints: ["src/cli/main.ts", "src/cli/demo/painter.ts"],
-  // All in one folder, where the demo looks for its painter.
-  entryNames: "[name]",
+  // The chunks are all in one folder, from which the code looks for the painter and the worker.
+  entryPoints: {
+    main: "src/cli/main.ts",
+    painter: "src/cli/demo/painter.ts",
+    "worker/pdf_worker": "src/services/media/documents/worker/pdf_worker.js",
+  },
   chunkNames: "[name]-[hash]",
   outdir: "dist/cli",
   bundle: true,

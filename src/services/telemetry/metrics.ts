@@ -51,6 +51,7 @@ export const metrics = {
   httpRequests: counter("http_requests", "HTTP requests that have ended."),
   tokens: counter("tokens", "Tokens, as the model servers reported them."),
   images: counter("images", "Images that were fitted for a model, or left out."),
+  documents: counter("documents", "Files that were read for a model, and not found in the cache."),
   repair: counter("repairs", "Rounds in which what a model wrote was repaired."),
   adaptation: counter("adaptations", "Rounds in which the request was adapted to its server."),
   openResponses: gauge("open_responses", "Responses that are running."),

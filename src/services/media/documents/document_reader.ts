@@ -1,0 +1,185 @@
+// Reads files and draws their pages, and bounds the cost with caches and a limit on threads.
+import { createHash } from "node:crypto";
+import { Context, Duration, Effect, Either, Exit, Layer } from "effect";
+import { LRUCache } from "lru-cache";
+import type { Limits } from "../../../domain/config/schema.ts";
+import type { Document } from "../../../domain/documents/document.ts";
+import { SLICE, type Sliced, sniffImageType } from "../../../domain/media/image_format.ts";
+import { asBuffer } from "../../../domain/media/media.ts";
+import { formatSize } from "../../../domain/text.ts";
+import { currentAccount } from "../../admission/in_flight.ts";
+import { runCooperatively } from "../../fibers.ts";
+import { metrics } from "../../telemetry/metrics.ts";
+import { startSpan } from "../../telemetry/spans.ts";
+import { drawPdf, isPdf, type Picture, readPdf } from "./pdf.ts";
+import type { FileRefused } from "./pdf_thread.ts";
+import { makeSharedJobs } from "./shared_jobs.ts";
+import { readText } from "./text_file.ts";
+
+const MAX_THREADS = 3;
+/** One fewer, so that a tenant's queue of PDFs never holds up another tenant's PDF. */
+const MAX_THREADS_PER_TENANT = 2;
+/** The tenants whose queues are remembered. */
+const MAX_TENANTS = 1000;
+const MAX_DOCUMENTS_SIZE = 128 * 2 ** 20;
+const MAX_PICTURES_SIZE = 64 * 2 ** 20;
+
+/** Counted for a cache entry's key and objects, so that entries with no content are bounded too. */
+const ENTRY_OVERHEAD = 1024;
+const PAGE_OVERHEAD = 64;
+
+export type DocumentLimits = Pick<Limits, "fileSize" | "pdfPages" | "pdfTime">;
+
+interface Reader {
+  /** Judges a file by its bytes, and reads it if it is text or a PDF. */
+  readonly read: (bytes: Uint8Array, limits: DocumentLimits) => Effect.Effect<Document>;
+  /** Gives a JPEG for each of a PDF's `pages`, which count from 1, or the reason for none. */
+  readonly draw: (
+    bytes: Uint8Array,
+    pages: ReadonlyArray<number>,
+    maxEdge: number,
+    limits: DocumentLimits,
+  ) => Effect.Effect<ReadonlyArray<Picture>>;
+}
+
+/** The same bytes and limits always give the same result. The default is shared by the process. */
+export class DocumentReader extends Context.Reference<DocumentReader>()("sluice/DocumentReader", {
+  defaultValue: (): Reader => makeReader(),
+}) {
+  /** A reader with caches and threads of its own. */
+  static readonly layer: Layer.Layer<never> = Layer.sync(DocumentReader, () => makeReader());
+}
+
+function makeReader(): Reader {
+  const threads = Effect.unsafeMakeSemaphore(MAX_THREADS);
+  const tenantQueues = new LRUCache<string, Effect.Semaphore>({
+    max: MAX_TENANTS,
+    memoMethod: () => Effect.unsafeMakeSemaphore(MAX_THREADS_PER_TENANT),
+  });
+  const withThread: WithThread = (work) =>
+    Effect.flatMap(
+      currentAccount,
+      ({ tenant }) => work.pipe(threads.withPermits(1), tenantQueues.memo(tenant).withPermits(1)),
+    );
+  return { read: makeRead(withThread), draw: makeDraw(withThread) };
+}
+
+type WithThread = <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<A, E>;
+
+function makeRead(withThread: WithThread): Reader["read"] {
+  const cache = new LRUCache<string, Document>({
+    maxSize: MAX_DOCUMENTS_SIZE,
+    sizeCalculation: (document) => ENTRY_OVERHEAD + sizeOf(document),
+  });
+  const share = makeSharedJobs<Document>();
+
+  const readAndCache = (key: string, bytes: Buffer, limits: DocumentLimits) =>
+    Effect.suspend(() => isPdf(bytes) ? withThread(readPdf(bytes, limits)) : readText(bytes)).pipe(
+      Effect.catchAll((refusal) => Effect.succeed(unreadable(refusal))),
+      Effect.tap((document) => cache.set(key, document)),
+      Effect.catchAllDefect((defect) =>
+        Effect.map(logDefect(defect), (reason) => unreadable({ reason }))
+      ),
+      withReadTelemetry(bytes),
+    );
+
+  return Effect.fnUntraced(function* (bytes, limits): Effect.fn.Return<Document> {
+    const reason = oversize(bytes, limits);
+    if (reason !== undefined) return unreadable({ reason, isOverLimit: true });
+    if (sniffImageType(bytes) !== undefined) return { _tag: "Image" };
+    const key = yield* runCooperatively(() => cacheKey(bytes, limits));
+    return cache.get(key) ?? (yield* share(key, readAndCache(key, asBuffer(bytes), limits)));
+  });
+}
+
+function makeDraw(withThread: WithThread): Reader["draw"] {
+  const cache = new LRUCache<string, Picture>({
+    maxSize: MAX_PICTURES_SIZE,
+    sizeCalculation: (picture) => ENTRY_OVERHEAD + Either.merge(picture).length,
+  });
+  const share = makeSharedJobs<ReadonlyArray<Picture>>();
+
+  return Effect.fnUntraced(function* (bytes, pages, maxEdge, limits) {
+    const reason = oversize(bytes, limits);
+    if (reason !== undefined) return pages.map(() => Either.left(reason));
+    const key = `${yield* runCooperatively(() => cacheKey(bytes, limits))},${maxEdge}`;
+    // Pages that ran out of time together may each have time enough alone, so a job's failure is
+    // kept for that list of pages only.
+    const jobKey = `${key} all of ${pages.join()}`;
+
+    // Held here too, since the cache may drop the first pages to make room for the last.
+    const drawn = new Map(pages.map((page) => [page, cache.get(`${key} ${page}`)]));
+    const missing = [...drawn.keys()].filter((page) => drawn.get(page) === undefined);
+    const resultWith = (failure: Picture) => pages.map((page) => drawn.get(page) ?? failure);
+    const failure = cache.get(jobKey);
+    if (failure !== undefined || missing.length === 0) return resultWith(failure ?? FAILED);
+
+    const job = drawPdf(bytes, missing, maxEdge, limits, (page, picture) => {
+      drawn.set(page, picture);
+      cache.set(`${key} ${page}`, picture);
+    }).pipe(
+      withThread,
+      Effect.as(FAILED),
+      Effect.catchAll(({ reason }) =>
+        Effect.tap(Effect.succeed(Either.left(reason)), (failure) => cache.set(jobKey, failure))
+      ),
+      Effect.catchAllDefect((defect) => Effect.map(logDefect(defect), Either.left)),
+      Effect.map(resultWith),
+      withDrawTelemetry(missing.length),
+    );
+    return yield* share(jobKey, job);
+  });
+}
+
+const DEFECT = "Sluice's document reader failed";
+const FAILED: Picture = Either.left(DEFECT);
+
+/** Something other than the file is at fault. The cause goes to the log, and nothing is cached. */
+const logDefect = (defect: unknown) =>
+  Effect.as(Effect.logError("Could not read a document", defect), DEFECT);
+
+const unreadable = (
+  { reason, isOverLimit }: Pick<FileRefused, "reason" | "isOverLimit">,
+): Document => ({ _tag: "Unreadable", reason, ...(isOverLimit && { isOverLimit }) });
+
+const oversize = ({ length }: Uint8Array, { fileSize }: DocumentLimits) =>
+  length > fileSize
+    ? `it is ${formatSize(length)}, over the limit of ${formatSize(fileSize)} (limits.fileSize)`
+    : undefined;
+
+/** A character may take two bytes. */
+const sizeOf = (document: Document): number =>
+  document._tag === "Pdf"
+    ? document.pages.reduce((size, { text }) => size + 2 * text.length + PAGE_OVERHEAD, 0)
+    : document._tag === "Text"
+    ? 2 * document.text.length
+    : 0;
+
+function* cacheKey(bytes: Uint8Array, { pdfPages, pdfTime }: DocumentLimits): Sliced<string> {
+  const hash = createHash("sha256");
+  for (let at = 0; at < bytes.length; at += SLICE) {
+    hash.update(bytes.subarray(at, at + SLICE));
+    yield;
+  }
+  return [hash.digest("base64"), pdfPages, Duration.toMillis(pdfTime)].join();
+}
+
+/** Counts a file that was not in the cache. Its span includes the wait for a thread. */
+const withReadTelemetry = (bytes: Uint8Array) => (read: Effect.Effect<Document>) =>
+  Effect.acquireUseRelease(
+    startSpan("read_document", { "sluice.document.size": bytes.length }),
+    () => read,
+    ({ end }, exit) =>
+      Effect.sync(() => {
+        const status = Exit.isSuccess(exit) ? exit.value._tag.toLowerCase() : "cancelled";
+        end({ "sluice.status": status });
+        metrics.documents({ status }, 1);
+      }),
+  );
+
+const withDrawTelemetry = (pages: number) => <A>(draw: Effect.Effect<A>) =>
+  Effect.acquireUseRelease(
+    startSpan("draw_pages", { "sluice.document.pages": pages }),
+    () => draw,
+    ({ end }) => Effect.sync(() => end()),
+  );

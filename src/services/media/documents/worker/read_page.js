@@ -1,0 +1,124 @@
+// @ts-check
+// Reads a page's text, and judges whether the text stands for the page.
+import { showsGraphics } from "./graphics.js";
+
+/** @import { Pdf } from "./pdfium.js" */
+
+/** Fewer characters may be only a scanner's stamp, a caption or the labels of a chart. */
+const LITTLE_TEXT = 200;
+
+/**
+ * @param {Pdf} pdf
+ * @param {number} page
+ * @returns {import("../../../../domain/documents/document.ts").PdfPage}
+ */
+export function readPage(pdf, page) {
+  const { shown, unmapped } = shownText(pdf, page);
+  const text = tidy([shown, ...filledIn(pdf, page)].join("\n"));
+  const length = text.replace(/\s/g, "").length;
+  const needsPicture = unmapped > length ||
+    (length < LITTLE_TEXT && showsGraphics(pdf, page, length > 0));
+  return { text, needsPicture };
+}
+
+/**
+ * The text in the order in which it is drawn, which producers make the order of reading. Also
+ * counts the characters for which the font gives no Unicode.
+ * @param {Pdf} pdf
+ * @param {number} page
+ */
+function shownText({ api }, page) {
+  const textPage = api.FPDFText_LoadPage(page);
+  let all = "";
+  let mapped = "";
+  let codes = "";
+  for (let at = 0, count = api.FPDFText_CountChars(textPage); at < count; at++) {
+    const code = api.FPDFText_GetUnicode(textPage, at);
+    // PDFium puts a marker in place of a hyphen and the line end after it.
+    const character = code === 2 && api.FPDFText_IsHyphen(textPage, at) === 1
+      ? "-\n"
+      : String.fromCodePoint(code >>> 0 > 0x10ffff ? 0xfffd : code);
+    all += character;
+    if (api.FPDFText_HasUnicodeMapError(textPage, at) === 1) codes += character;
+    else mapped += character;
+  }
+  api.FPDFText_ClosePage(textPage);
+  // Without Unicode, PDFium gives the font's own codes. Those of TeX's bitmap fonts are ASCII.
+  const isAscii = codes.replace(/[^a-z]/g, "").length * 2 > codes.length;
+  return isAscii ? { shown: all, unmapped: 0 } : { shown: mapped, unmapped: codes.length };
+}
+
+const FREE_TEXT = 3;
+const WIDGET = 20;
+const HIDDEN = 0x02;
+const PUSH_BUTTON = 1;
+const CHECK_BOX = 2;
+const RADIO_BUTTON = 3;
+
+/**
+ * A line for each form field that has a value, and for each text that was typed onto the page.
+ * @param {Pdf} pdf
+ * @param {number} page
+ */
+function filledIn(pdf, page) {
+  const { api } = pdf;
+  return Array.from({ length: api.FPDFPage_GetAnnotCount(page) }).flatMap((_, index) => {
+    const annotation = api.FPDFPage_GetAnnot(page, index);
+    const type = api.FPDFAnnot_GetFlags(annotation) & HIDDEN
+      ? undefined
+      : api.FPDFAnnot_GetSubtype(annotation);
+    const line = type === FREE_TEXT
+      ? stringFrom(pdf, (...into) => api.FPDFAnnot_GetStringValue(annotation, "Contents", ...into))
+      : type === WIDGET && fieldLine(pdf, annotation);
+    api.FPDFPage_CloseAnnot(annotation);
+    return line || [];
+  });
+}
+
+/**
+ * @param {Pdf} pdf
+ * @param {number} widget
+ */
+function fieldLine(pdf, widget) {
+  const { api, form } = pdf;
+  const type = api.FPDFAnnot_GetFormFieldType(form, widget);
+  const isChoice = type === CHECK_BOX || type === RADIO_BUTTON;
+  if (type === PUSH_BUTTON || (isChoice && !api.FPDFAnnot_IsChecked(form, widget))) return "";
+  const [value, label, name] = [
+    api.FPDFAnnot_GetFormFieldValue,
+    api.FPDFAnnot_GetFormFieldAlternateName,
+    api.FPDFAnnot_GetFormFieldName,
+  ].map((get) => stringFrom(pdf, (...into) => get(form, widget, ...into)));
+  return value && `${label || name}: ${value}`;
+}
+
+/**
+ * Calls a function that gives the size of a string, and writes it if there is room.
+ * @param {Pdf} pdf
+ * @param {(address: number, size: number) => number} write
+ */
+function stringFrom({ api, view }, write) {
+  const size = write(0, 0);
+  if (size <= 2) return "";
+  const address = api.pdfium.wasmExports.malloc(size);
+  write(address, size);
+  const text = view(address, size - 2).toString("utf16le");
+  api.pdfium.wasmExports.free(address);
+  return text;
+}
+
+/**
+ * Kangxi radicals, ligatures and Arabic's joined forms. A font has one glyph for such a character
+ * and the ordinary ones that it stands for, and a producer may name the wrong one.
+ */
+const LOOKALIKES = /[\u2e80-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]/g;
+
+/** @param {string} text */
+const tidy = (text) =>
+  text.toWellFormed()
+    .replace(/\r\n?|[\u2028\u2029]/g, "\n")
+    .replace(/[\t\u00a0]/g, " ")
+    .replace(/(?!\n)[\p{Cc}\u00ad\ufeff\ufffe\uffff]/gu, "")
+    .replace(LOOKALIKES, (character) => character.normalize("NFKC"))
+    .split("\n").map((line) => line.trimEnd()).join("\n")
+    .trim();
