@@ -1,6 +1,7 @@
 import { describe } from "vitest";
 import { approvalContract } from "./contract/approvals.ts";
 import { conversationContract } from "./contract/conversations.ts";
+import { fileContract } from "./contract/files.ts";
 import { gatewayContract } from "./contract/gateway.ts";
 import { responseContract } from "./contract/responses.ts";
 import { retentionContract } from "./contract/retention.ts";
@@ -17,6 +18,7 @@ export function storeContract(newUrl) {
   describe("responses", () => responseContract(open));
   describe("conversations", () => conversationContract(open));
   describe("approvals", () => approvalContract(open));
+  describe("files", () => fileContract(open));
   describe("retention and format", () => retentionContract(open));
   describe("under a gateway", () => gatewayContract(open));
 }

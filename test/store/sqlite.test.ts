@@ -18,6 +18,7 @@ import {
   promisify,
   range,
   sqliteUrl,
+  storeFile,
   storeTurn,
   userItem,
 } from "./support.ts";
@@ -35,7 +36,7 @@ async function spiedStore() {
   return { ...database, store, statements };
 }
 
-test("every query finds its rows by key, and the list by its own index", async () => {
+test("every query finds its rows by key, and each list by its own index", async () => {
   const { store, statements, query } = await spiedStore();
   await runEveryOperation(store);
   const steps = new Set();
@@ -49,6 +50,8 @@ test("every query finds its rows by key, and the list by its own index", async (
   expect(reads.filter((step) => !byKey.test(step) && !ofNoTable.test(step))).toEqual([
     "SEARCH sluice_responses USING INDEX sluice_responses_listed " +
     "(tenant=? AND created_at>? AND (created_at,id)<(?,?))",
+    "SEARCH sluice_files USING INDEX sluice_files_listed (tenant=? AND (created_at,id)>(?,?))",
+    "SEARCH sluice_files USING INDEX sluice_files_listed (tenant=? AND (created_at,id)<(?,?))",
   ]);
 });
 
@@ -78,6 +81,19 @@ test("a store in memory evicts its oldest responses, but never a running one", a
   expect(found[0]).toBeUndefined();
   expect(found.slice(-10)).not.toContain(undefined);
   expect(await store.responses.history("running")).toBe("Running");
+});
+
+test("a store in memory evicts the files that have expired, and then the oldest", async () => {
+  const { openStore, rows } = await openDatabase("memory");
+  const store = (await openStore({ maxSize: 2 ** 20 })).forTenant("alice");
+  const add = async (seed, fields) =>
+    (await storeFile(store, noiseBytes(300_000, seed), fields)).id;
+  const stored = async (ids) => [...(await store.findMediaSizes(ids)).keys()].sort();
+  const ids = [await add(0), await add(1, { expiresAt: 1 }), await add(2), await add(3)];
+  expect(await stored(ids)).toEqual([ids[0], ids[2], ids[3]]);
+  ids.push(await add(4));
+  expect(await stored(ids)).toEqual(ids.slice(2));
+  expect(await rows()).toMatchObject({ files: 3, blobs: 3 });
 });
 
 test("limits.memoryStore sets the size of a store in memory", async () => {

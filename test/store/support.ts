@@ -3,6 +3,7 @@ import { Effect, Either, Exit, Layer, Schema, Scope } from "effect";
 import { onTestFinished, vi } from "vitest";
 import { StoreUrl } from "../../src/domain/config/fields.ts";
 import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
+import { newFileId } from "../../src/domain/documents/uploads.ts";
 import { connect, makeStore } from "../../src/services/store/sql/sql_store.ts";
 import { Store } from "../../src/services/store/store.ts";
 import { noiseBytes } from "../support/images.ts";
@@ -22,6 +23,7 @@ const TABLES = [
   "requests",
   "request_entries",
   "request_events",
+  "files",
 ];
 
 export const NO_ROWS = Object.fromEntries(TABLES.map((table) => [table, 0]));
@@ -111,6 +113,14 @@ export const finish = (store, id, { output = [assistantItem(id)], rounds = [], a
 export async function storeTurn(store, id, parts) {
   await begin(store, id, parts);
   await finish(store, id, parts);
+}
+
+/** Stores an uploaded file, and returns what describes it. */
+export async function storeFile({ files }, bytes, { createdAt = Date.now(), ...fields } = {}) {
+  const named = { id: newFileId(createdAt), filename: "a.pdf", purpose: "user_data" };
+  const upload = { ...named, size: bytes.length, createdAt, ...fields };
+  await files.create(upload, { mimeType: "application/pdf", bytes });
+  return upload;
 }
 
 export const contentsOf = ({ items }) => items.map((one) => (one.item ?? one).content);

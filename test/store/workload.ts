@@ -5,6 +5,7 @@ import {
   finish,
   imageItem,
   range,
+  storeFile,
   storeTurn,
   userItem,
 } from "./support.ts";
@@ -14,7 +15,7 @@ const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
 
 /** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
 export async function runEveryOperation(
-  { responses, conversations, approvals, events, requests, ...finders },
+  { responses, conversations, approvals, events, requests, files, ...finders },
 ) {
   const store = { responses };
   for (const i of range(4)) {
@@ -56,8 +57,19 @@ export async function runEveryOperation(
   await conversations.item("conv_w", "msg_w");
   await conversations.removeItem("conv_w", "msg_w");
   await useRequests(requests, (await responses.history("w3")).key);
+  await useFiles(files);
   await conversations.remove("conv_w");
   for (const i of range(5)) await responses.remove(`w${i}`);
+}
+
+async function useFiles(files) {
+  const upload = await storeFile({ files }, SOUND.bytes);
+  await files.find([upload.id]);
+  for (const order of ["asc", "desc"]) {
+    await files.list({ limit: 2, order });
+    await files.list({ limit: 2, order, after: upload, purpose: "user_data" });
+  }
+  await files.remove(upload.id);
 }
 
 async function useRequests(requests, historyKey) {

@@ -57,7 +57,7 @@ export interface StoreService {
 }
 
 export interface StoreOptions {
-  /** How long responses and conversations are kept. For ever by default. */
+  /** How long responses, conversations and files are kept. For ever by default. */
   readonly retention?: Duration.Duration;
   /** The size in bytes past which a store in memory deletes its oldest data. */
   readonly memorySize: number;
@@ -160,7 +160,21 @@ export interface TenantStore {
 
 /** The files that clients have uploaded. One that has expired is not found. */
 export interface UploadStore {
+  /** Stores the content as media under the upload's id. */
+  readonly create: (upload: Upload, content: Media) => StoreEffect;
   readonly find: (ids: Ids) => StoreEffect<ReadonlyMap<string, Upload>>;
+  /** In order of `createdAt`, and then of `id`. */
+  readonly list: (query: UploadQuery) => StoreEffect<ReadonlyArray<Upload>>;
+  /** Also deletes the content, if nothing else needs it. False if it was not found. */
+  readonly remove: (id: string) => StoreEffect<boolean>;
+}
+
+interface UploadQuery {
+  readonly limit: number;
+  readonly order: "asc" | "desc";
+  readonly purpose?: string;
+  /** This file need not exist any longer. */
+  readonly after?: Pick<Upload, "createdAt" | "id">;
 }
 
 /** The records of requests that a client may send again. One that has expired is not found. */

@@ -5,7 +5,7 @@ import type { StoreOptions, StoreService } from "./contract.ts";
 import { openStore } from "./sql/sql_store.ts";
 
 /**
- * Keeps responses, conversations, approvals and their media.
+ * Keeps responses, conversations, approvals, uploaded files and their media.
  *
  * @example
  * ```ts

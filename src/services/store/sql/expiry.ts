@@ -4,10 +4,11 @@ import { yieldToEventLoop } from "../../fibers.ts";
 import { APPROVAL_TTL, remove as approval } from "./approvals.ts";
 import { remove as conversation } from "./conversations.ts";
 import type { Database, Query } from "./database.ts";
+import { remove as file } from "./files.ts";
 import { removeExpired as request } from "./requests.ts";
 import { remove as response } from "./responses.ts";
 
-const REMOVE = { response, conversation, approval, request };
+const REMOVE = { response, conversation, approval, request, file };
 
 interface Candidate {
   readonly kind: keyof typeof REMOVE;
@@ -19,9 +20,9 @@ interface Candidate {
 const BATCH_SIZE = 100;
 
 /**
- * The oldest responses and conversations from before `cutoff`, and the approvals and requests that
- * expire before `expiry`. Each table has its own LIMIT, or every write to a full store would sort
- * all its rows.
+ * The files that have expired, the oldest responses, conversations and files from before `cutoff`,
+ * and the approvals and requests that expire before `expiry`. Each table has its own LIMIT, or
+ * every write to a full store would sort all its rows.
  */
 const findOldest = ({ sql }: Database, cutoff: number, expiry: number, now: number) =>
   sql<Candidate>`
@@ -40,6 +41,12 @@ const findOldest = ({ sql }: Database, cutoff: number, expiry: number, now: numb
       SELECT 'request' AS kind, tenant, id, expires_at - keep_for, expires_at FROM sluice_requests
       WHERE expires_at < ${expiry} AND alive_until < ${now} AND keep_for > 0
       ORDER BY expires_at LIMIT ${BATCH_SIZE}) requests
+    UNION ALL SELECT * FROM (
+      SELECT 'file' AS kind, tenant, id, created_at, 0 FROM sluice_files
+      WHERE created_at < ${cutoff} ORDER BY created_at LIMIT ${BATCH_SIZE}) files
+    UNION ALL SELECT * FROM (
+      SELECT 'file' AS kind, tenant, id, 0 AS age, 0 FROM sluice_files
+      WHERE expires_at <= ${now} ORDER BY expires_at LIMIT ${BATCH_SIZE}) expired_files
     ORDER BY age LIMIT ${BATCH_SIZE}`;
 
 /** Removes what `find` returns, one transaction at a time, until none is left or `isDone`. */
@@ -58,7 +65,7 @@ const removeOldest = Effect.fnUntraced(
   },
 );
 
-/** Removes what has expired, and the responses and conversations older than `retention`. */
+/** Removes what has expired, and the responses, conversations and files older than `retention`. */
 export const removeExpired = (db: Database, retention?: Duration.Duration): Query<void> =>
   Effect.flatMap(Clock.currentTimeMillis, (now) => {
     const cutoff = retention ? now - Duration.toMillis(retention) : 0;

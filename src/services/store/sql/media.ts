@@ -1,5 +1,5 @@
 // Bytes are stored once, as a blob under their hash. A media id has one row for each of its owners
-// (an item, an approval or a response), and a blob is deleted with its last owner.
+// (an item, an approval, a response or an upload), and a blob is deleted with its last owner.
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";

@@ -104,6 +104,15 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
       tenant TEXT NOT NULL, request_id TEXT NOT NULL, attempt TEXT NOT NULL,
       last_number INTEGER NOT NULL, batch TEXT NOT NULL,
       PRIMARY KEY (request_id, tenant, attempt, last_number))`,
+    // Uploads. See files.ts.
+    `CREATE TABLE sluice_files (
+      tenant TEXT NOT NULL, id TEXT NOT NULL, created_at ${TIME} NOT NULL, expires_at ${TIME},
+      size INTEGER NOT NULL, purpose TEXT NOT NULL, filename TEXT NOT NULL,
+      PRIMARY KEY (id, tenant))`,
+    "CREATE INDEX sluice_files_by_age ON sluice_files (created_at)",
+    "CREATE INDEX sluice_files_by_expiry ON sluice_files (expires_at) WHERE expires_at IS NOT NULL",
+    // This one must start with the tenant. Its always-true condition hides it from other queries.
+    "CREATE INDEX sluice_files_listed ON sluice_files (tenant, created_at, id) WHERE size >= 0",
   ],
 ];
 

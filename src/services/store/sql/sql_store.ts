@@ -19,6 +19,7 @@ import {
 } from "./database.ts";
 import * as events from "./events.ts";
 import { removeExpired, trimToSize } from "./expiry.ts";
+import * as files from "./files.ts";
 import { type ItemLoader, makeItemLoader } from "./item_loader.ts";
 import { findItems } from "./items.ts";
 import { findMedia, findMediaSizes } from "./media.ts";
@@ -187,6 +188,12 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shar
       release: (id) => runQuery(approvals.release(db, id), { ...db, isTransient: () => false }),
       recordResult: method(approvals.recordResult),
       recordOutcome: method(approvals.recordOutcome),
+    },
+    files: {
+      create: method(afterTrim(files.create)),
+      find: byIds(files.find),
+      list: method(files.list),
+      remove: byId(files.remove, false),
     },
     requests: {
       find: method(requests.find),
