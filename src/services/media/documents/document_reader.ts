@@ -103,36 +103,36 @@ function makeDraw(withThread: WithThread): Reader["draw"] {
     const reason = oversize(bytes, limits);
     if (reason !== undefined) return pages.map(() => Either.left(reason));
     const key = `${yield* runCooperatively(() => cacheKey(bytes, limits))},${maxEdge}`;
+    const jobKey = `${key} ${createHash("sha256").update(pages.join()).digest("base64")}`;
     // Pages that ran out of time together may each have time enough alone, so a job's failure is
     // kept for that list of pages only.
-    const jobKey = `${key} all of ${pages.join()}`;
+    const cached = (page: number) => cache.get(`${jobKey} ${page}`) ?? cache.get(`${key} ${page}`);
 
     // Held here too, since the cache may drop the first pages to make room for the last.
-    const drawn = new Map(pages.map((page) => [page, cache.get(`${key} ${page}`)]));
-    const missing = [...drawn.keys()].filter((page) => drawn.get(page) === undefined);
-    const resultWith = (failure: Picture) => pages.map((page) => drawn.get(page) ?? failure);
-    const failure = cache.get(jobKey);
-    if (failure !== undefined || missing.length === 0) return resultWith(failure ?? FAILED);
-
-    const job = drawPdf(bytes, missing, maxEdge, limits, (page, picture) => {
+    const drawn = new Map(pages.map((page) => [page, cached(page)]));
+    const missing = () => [...drawn.keys()].filter((page) => drawn.get(page) === undefined);
+    const result = () => pages.map((page) => drawn.get(page) ?? Either.left(DEFECT));
+    const keep = (under: string, page: number, picture: Picture) => {
       drawn.set(page, picture);
-      cache.set(`${key} ${page}`, picture);
-    }).pipe(
+      cache.set(`${under} ${page}`, picture);
+    };
+    const wanted = missing();
+    if (wanted.length === 0) return result();
+
+    const job = drawPdf(bytes, wanted, maxEdge, limits, (...one) => keep(key, ...one)).pipe(
       withThread,
-      Effect.as(FAILED),
       Effect.catchAll(({ reason }) =>
-        Effect.tap(Effect.succeed(Either.left(reason)), (failure) => cache.set(jobKey, failure))
+        Effect.sync(() => missing().forEach((page) => keep(jobKey, page, Either.left(reason))))
       ),
-      Effect.catchAllDefect((defect) => Effect.map(logDefect(defect), Either.left)),
-      Effect.map(resultWith),
-      withDrawTelemetry(missing.length),
+      Effect.catchAllDefect(logDefect),
+      Effect.map(result),
+      withDrawTelemetry(wanted.length),
     );
     return yield* share(jobKey, job);
   });
 }
 
 const DEFECT = "Sluice's document reader failed";
-const FAILED: Picture = Either.left(DEFECT);
 
 /** Something other than the file is at fault. The cause goes to the log, and nothing is cached. */
 const logDefect = (defect: unknown) =>

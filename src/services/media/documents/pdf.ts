@@ -59,7 +59,10 @@ export const drawPdf = Effect.fnUntraced(function* (
         continue;
       }
       const bitmap = yield* Effect.either(ask({ _tag: "Draw", page, maxEdge }));
-      if (Either.isLeft(bitmap)) return onPicture(page, Either.left(bitmap.left.reason));
+      if (Either.isLeft(bitmap)) {
+        onPicture(page, Either.left(bitmap.left.reason));
+        return;
+      }
       onPicture(page, Either.right(yield* encode(sharp, bitmap.right)));
     }
   });

@@ -49,14 +49,14 @@ export function showsGraphics(pdf, page, hasText) {
  * @returns {Generator<{ object: number, scale: number }>}
  */
 function* objectsOf(pdf, parent, isForm = false, scale = 1) {
-  const { api, scratch } = pdf;
+  const { api, scratch, float } = pdf;
   const count = isForm ? api.FPDFFormObj_CountObjects(parent) : api.FPDFPage_CountObjects(parent);
   for (let at = 0; at < count; at++) {
     const object = (isForm ? api.FPDFFormObj_GetObject : api.FPDFPage_GetObject)(parent, at);
     if (api.FPDFPageObj_GetType(object) === FORM) {
       api.FPDFPageObj_GetMatrix(object, scratch);
-      const [a, b, c, d] = fourFloats(pdf);
-      yield* objectsOf(pdf, object, true, scale * Math.sqrt(Math.abs(a * d - b * c)));
+      const determinant = float(0) * float(3) - float(1) * float(2);
+      yield* objectsOf(pdf, object, true, scale * Math.sqrt(Math.abs(determinant)));
     } else yield { object, scale };
   }
 }
@@ -66,11 +66,9 @@ function* objectsOf(pdf, parent, isForm = false, scale = 1) {
  * @param {number} object
  * @param {number} scale
  */
-function sizeOf(pdf, object, scale) {
-  const { api, scratch } = pdf;
+function sizeOf({ api, scratch, float }, object, scale) {
   api.FPDFPageObj_GetBounds(object, scratch, scratch + 4, scratch + 8, scratch + 12);
-  const [left, bottom, right, top] = fourFloats(pdf);
-  return { width: (right - left) * scale, height: (top - bottom) * scale };
+  return { width: (float(2) - float(0)) * scale, height: (float(3) - float(1)) * scale };
 }
 
 /**
@@ -84,13 +82,4 @@ function isWhite({ api, scratch, view }, path) {
   return !hasOutline &&
     api.FPDFPageObj_GetFillColor(path, scratch, scratch + 4, scratch + 8, scratch + 12) &&
     [0, 4, 8].every((at) => view(scratch, 12).readInt32LE(at) === 255);
-}
-
-/**
- * @param {Pdf} pdf
- * @returns {[number, number, number, number]}
- */
-function fourFloats({ scratch, view }) {
-  const bytes = view(scratch, 16);
-  return [bytes.readFloatLE(0), bytes.readFloatLE(4), bytes.readFloatLE(8), bytes.readFloatLE(12)];
 }

@@ -1,6 +1,7 @@
 // @ts-check
 // The thread in which PDFium runs. It answers one request at a time.
 import { parentPort } from "node:worker_threads";
+import { hasLostText } from "./damage.js";
 import { drawPage } from "./draw_page.js";
 import { openPdf, Refusal, withPage } from "./pdfium.js";
 import { readPage } from "./read_page.js";
@@ -46,6 +47,8 @@ async function answerTo(request) {
 
 /** @param {number} maxLength */
 function readPages(maxLength) {
+  const isEncrypted = pdf.api.FPDF_GetSecurityHandlerRevision(pdf.document) !== -1;
+  if (hasLostText(pdf.file, isEncrypted)) throw new Refusal({ _tag: "Corrupt" });
   let length = 0;
   return Array.from({ length: pdf.api.FPDF_GetPageCount(pdf.document) }, (_, index) => {
     const read = withPage(pdf, index + 1, (page) => readPage(pdf, page));

@@ -2,6 +2,7 @@
 // Starts PDFium with a bound on its memory, and opens a PDF in it.
 import { Buffer } from "node:buffer";
 import { init } from "@embedpdf/pdfium";
+import { isCut } from "./damage.js";
 
 /** @import { WrappedPdfiumModule } from "@embedpdf/pdfium" */
 /** @import { Open, Problem } from "./messages.ts" */
@@ -9,9 +10,12 @@ import { init } from "@embedpdf/pdfium";
 /**
  * @typedef {object} Pdf
  * @property {WrappedPdfiumModule} api PDFium's C interface.
+ * @property {Buffer} file
  * @property {number} document
  * @property {number} form The document's form, or 0 if it has none.
  * @property {number} scratch The address of a few bytes for a call's results.
+ * @property {(index: number) => number} float Reads one of those results.
+ * @property {(index: number) => number} double
  * @property {(address: number, size: number) => Buffer} view Valid until PDFium is next called.
  */
 
@@ -33,10 +37,11 @@ const ERROR_SECURITY = 5;
  * @returns {Promise<Pdf>}
  */
 export async function openPdf({ pdfium, bytes, maxHeap }) {
-  if (isCut(Buffer.from(bytes.buffer))) throw new Refusal({ _tag: "Cut" });
-  const { api, view } = await startPdfium(pdfium, maxHeap + bytes.length);
-  const { malloc } = api.pdfium.wasmExports;
-  const address = malloc(bytes.length);
+  const file = Buffer.from(bytes.buffer);
+  if (isCut(file)) throw new Refusal({ _tag: "Cut" });
+  const library = await startPdfium(pdfium, maxHeap + bytes.length);
+  const { api, view } = library;
+  const address = api.pdfium.wasmExports.malloc(bytes.length);
   view(address, bytes.length).set(bytes);
   const document = api.FPDF_LoadMemDocument(address, bytes.length, "");
   if (document === 0) {
@@ -46,17 +51,7 @@ export async function openPdf({ pdfium, bytes, maxHeap }) {
   const form = api.FPDF_GetFormType(document) === 0
     ? 0
     : api.PDFiumExt_InitFormFillEnvironment(document, api.PDFiumExt_OpenFormFillInfo());
-  return { api, document, form, scratch: malloc(32), view };
-}
-
-/**
- * PDFium rebuilds what it can of a cut file, and does not say that the rest is missing. A whole
- * file has no object after its last end marker. It may have earlier markers, and padding.
- * @param {Buffer} file
- */
-function isCut(file) {
-  const end = Math.max(file.lastIndexOf("%%EOF"), file.lastIndexOf("startxref"));
-  return end === -1 || /\d\s+obj\b/.test(file.toString("latin1", end));
+  return { ...library, file, document, form };
 }
 
 /**
@@ -64,9 +59,9 @@ function isCut(file) {
  * @param {number} maxHeap
  */
 async function startPdfium(compiled, maxHeap) {
-  /** @type {{ buffer: ArrayBuffer }} */
-  let memory;
-  const api = await init({
+  /** @type {any} */
+  let exports;
+  const wrapped = await init({
     print: () => {},
     printErr: () => {},
     instantiateWasm: (/** @type {any} */ imports, /** @type {Function} */ receive) => {
@@ -78,14 +73,26 @@ async function startPdfium(compiled, maxHeap) {
         return resize(size);
       };
       const instance = new (Reflect.get(globalThis, "WebAssembly").Instance)(compiled, imports);
-      memory = instance.exports.memory;
+      exports = instance.exports;
       return receive(instance);
     },
   });
-  api.PDFiumExt_Init();
-  /** @type {Pdf["view"]} */
-  const view = (address, size) => Buffer.from(memory.buffer, address, size);
-  return { api, view };
+  wrapped.PDFiumExt_Init();
+  // These are called for each character, and the package's wrappers would double the time.
+  const direct = Object.entries(exports).filter(([name]) => /^FPDFText_(Get|Has)/.test(name));
+  const api = { ...wrapped, ...Object.fromEntries(direct) };
+  const scratch = api.pdfium.wasmExports.malloc(32);
+  /** @type {{ HEAPF32: Float32Array, HEAPF64: Float64Array }} */
+  const heap = /** @type {any} */ (api.pdfium);
+  /** @type {Omit<Pdf, "file" | "document" | "form">} */
+  const library = {
+    api,
+    scratch,
+    float: (index) => heap.HEAPF32[scratch / 4 + index] ?? NaN,
+    double: (index) => heap.HEAPF64[scratch / 8 + index] ?? NaN,
+    view: (address, size) => Buffer.from(exports.memory.buffer, address, size),
+  };
+  return library;
 }
 
 /**

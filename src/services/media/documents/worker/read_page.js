@@ -1,6 +1,7 @@
 // @ts-check
 // Reads a page's text, and judges whether the text stands for the page.
 import { showsGraphics } from "./graphics.js";
+import { pageText } from "./page_text.js";
 
 /** @import { Pdf } from "./pdfium.js" */
 
@@ -13,39 +14,12 @@ const LITTLE_TEXT = 200;
  * @returns {import("../../../../domain/documents/document.ts").PdfPage}
  */
 export function readPage(pdf, page) {
-  const { shown, unmapped } = shownText(pdf, page);
+  const { text: shown, unmapped } = pageText(pdf, page);
   const text = tidy([shown, ...filledIn(pdf, page)].join("\n"));
   const length = text.replace(/\s/g, "").length;
   const needsPicture = unmapped > length ||
     (length < LITTLE_TEXT && showsGraphics(pdf, page, length > 0));
   return { text, needsPicture };
-}
-
-/**
- * The text in the order in which it is drawn, which producers make the order of reading. Also
- * counts the characters for which the font gives no Unicode.
- * @param {Pdf} pdf
- * @param {number} page
- */
-function shownText({ api }, page) {
-  const textPage = api.FPDFText_LoadPage(page);
-  let all = "";
-  let mapped = "";
-  let codes = "";
-  for (let at = 0, count = api.FPDFText_CountChars(textPage); at < count; at++) {
-    const code = api.FPDFText_GetUnicode(textPage, at);
-    // PDFium puts a marker in place of a hyphen and the line end after it.
-    const character = code === 2 && api.FPDFText_IsHyphen(textPage, at) === 1
-      ? "-\n"
-      : String.fromCodePoint(code >>> 0 > 0x10ffff ? 0xfffd : code);
-    all += character;
-    if (api.FPDFText_HasUnicodeMapError(textPage, at) === 1) codes += character;
-    else mapped += character;
-  }
-  api.FPDFText_ClosePage(textPage);
-  // Without Unicode, PDFium gives the font's own codes. Those of TeX's bitmap fonts are ASCII.
-  const isAscii = codes.replace(/[^a-z]/g, "").length * 2 > codes.length;
-  return isAscii ? { shown: all, unmapped: 0 } : { shown: mapped, unmapped: codes.length };
 }
 
 const FREE_TEXT = 3;
@@ -117,8 +91,8 @@ const LOOKALIKES = /[\u2e80-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]/g;
 const tidy = (text) =>
   text.toWellFormed()
     .replace(/\r\n?|[\u2028\u2029]/g, "\n")
-    .replace(/[\t\u00a0]/g, " ")
-    .replace(/(?!\n)[\p{Cc}\u00ad\ufeff\ufffe\uffff]/gu, "")
+    .replace(/\u00a0/g, " ")
+    .replace(/(?![\n\t])[\p{Cc}\u00ad\ufeff\ufffe\uffff]/gu, "")
     .replace(LOOKALIKES, (character) => character.normalize("NFKC"))
     .split("\n").map((line) => line.trimEnd()).join("\n")
     .trim();
