@@ -6,6 +6,7 @@ import { Effect, Layer, ManagedRuntime, TestClock, TestContext } from "effect";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { toWebHandler } from "../../src/http/mod.ts";
 import { checkStream } from "../../src/testing/mod.ts";
+import { filesOf, FORM_HEADERS, FORM_START, upload as uploadFile } from "../support/files.ts";
 import {
   answerOf,
   ended,
@@ -49,6 +50,29 @@ function open(url, options) {
 }
 
 const bodyOf = (fields) => JSON.stringify({ model: "m", input: "hi", ...fields });
+
+describe("a file", () => {
+  test("is counted while it is uploaded, and gets 408 if that stalls", async () => {
+    const { gateway, advance } = await start([]);
+    const call = open(`${gateway.url}/v1/files`, { method: "POST", headers: FORM_HEADERS });
+    let status;
+    call.on("response", (http) => status = http.statusCode).write(FORM_START.padEnd(MiB));
+    await expect.poll(() => inFlightOf(gateway)).toBe(MiB);
+    await expect.poll(() => advance(20).then(() => status)).toBe(408);
+    await expect.poll(() => inFlightOf(gateway)).toBe(0);
+    expect((await filesOf(gateway).list()).data).toEqual([]);
+  });
+
+  test("is counted while it is downloaded, and cut off if that stalls", async () => {
+    const { gateway, advance } = await start([]);
+    const { id } = await uploadFile(filesOf(gateway), Buffer.alloc(32 * MiB));
+    const [http] = await once(open(`${gateway.url}/v1/files/${id}/content`).end(), "response");
+    http.on("error", () => undefined);
+    await expect.poll(() => inFlightOf(gateway)).toBe(32 * MiB);
+    await expect.poll(() => advance(20).then(() => inFlightOf(gateway))).toBe(0);
+    expect(gateway.logs.join()).toContain("limits.clientSilence");
+  });
+});
 
 describe("an upload", () => {
   const upload = ({ url }, headers) => {

@@ -1,4 +1,4 @@
-// Reads a request's JSON body and query string, within the configured limits.
+// Reads a request's body and query string, within the configured limits.
 import { IncomingMessage } from "node:http";
 import { Readable } from "node:stream";
 import { HttpServerRequest } from "@effect/platform";
@@ -7,6 +7,7 @@ import { RequestError, type UnavailableError } from "../../domain/errors.ts";
 import { parseJsonOrThrow } from "../../domain/json.ts";
 import { sizeOnceParsed, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json_text.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
+import { integerFrom } from "../../domain/responses/fields.ts";
 import { describeCause, formatSize, quote } from "../../domain/text.ts";
 import { nestedTooDeep } from "../../pipeline/prepare/request.ts";
 import {
@@ -51,22 +52,58 @@ export const readQuery = <A, I>(
 ): Effect.Effect<A, RequestError, HttpServerRequest.ParsedSearchParams> =>
   Effect.flatMap(HttpServerRequest.ParsedSearchParams, (params) => decodeField(schema, params, []));
 
+/** An integer in a query string or a form. */
+export const integerText = (min: number, max: number): Schema.Schema<number, string> =>
+  Schema.NumberFromString.annotations({ description: "an integer" }).pipe(
+    Schema.compose(integerFrom(min)),
+    Schema.lessThanOrEqualTo(max, {
+      identifier: "integer_above_max_value",
+      description: `an integer <= ${max}`,
+    }),
+  );
+
+/** How large one kind of body may be, and the errors that refuse it. */
+interface BodyRules {
+  readonly maxSize: number;
+  readonly tooLarge: () => RequestError;
+  readonly cutOff: () => RequestError;
+}
+
+/** Reads the request's body. It counts against `limits.inFlight` until the scope closes. */
+export const readBody = Effect.fnUntraced(function* (
+  rules: BodyRules,
+): Effect.fn.Return<Uint8Array, BodyError, RequestServices> {
+  const reservation = yield* scopedReservation;
+  const bytes = yield* readAndDecompress(rules, reservation);
+  yield* reserveOrWait(reservation, bytes.length);
+  return bytes;
+});
+
+const readAndDecompress = Effect.fnUntraced(function* (rules: BodyRules, reservation: Reservation) {
+  const request = yield* HttpServerRequest.HttpServerRequest;
+  const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
+  if (Number(length) > rules.maxSize) return yield* rules.tooLarge();
+  const decompressors = decompressorsFor(encoding);
+  if (decompressors === undefined) return yield* unsupportedEncoding(encoding);
+  let bytes = yield* Number(length) <= SMALL_BODY && hasReliableLength(request)
+    ? readSmallBody(request, rules)
+    : readBytes(request.stream, Number(length) || 0, rules, reservation);
+  for (const decompress of decompressors) {
+    bytes = yield* decompressBody(bytes, decompress, encoding, rules, reservation);
+  }
+  return bytes;
+});
+
 /** Reads the request's body as JSON. It counts against `limits.inFlight` until the scope closes. */
 export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = Effect.gen(
   function* () {
-    const request = yield* HttpServerRequest.HttpServerRequest;
     const { requestSize } = (yield* Config).limits;
-    const { "content-length": length, "content-encoding": encoding = "" } = request.headers;
-    if (Number(length) > requestSize) return yield* bodyTooLarge(requestSize);
-    const decompressors = decompressorsFor(encoding);
-    if (decompressors === undefined) return yield* unsupportedEncoding(encoding);
     const reservation = yield* scopedReservation;
-    let bytes = yield* Number(length) <= SMALL_BODY && hasReliableLength(request)
-      ? readSmallBody(request)
-      : readBytes(request.stream, Number(length) || 0, reservation);
-    for (const decompress of decompressors) {
-      bytes = yield* decompressBody(bytes, decompress, encoding, reservation);
-    }
+    const bytes = yield* readAndDecompress({
+      maxSize: requestSize,
+      tooLarge: () => bodyTooLarge(requestSize),
+      cutOff: () => invalidJson("it is empty or was cut off"),
+    }, reservation);
     const text = yield* Effect.try({
       try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
       catch: () => invalidJson("it is not UTF-8 text"),
@@ -123,7 +160,7 @@ const untilStalled = Effect.fnUntraced(
   },
 );
 
-const readSmallBody = (request: HttpServerRequest.HttpServerRequest) => {
+const readSmallBody = (request: HttpServerRequest.HttpServerRequest, { cutOff }: BodyRules) => {
   const { socket } = request.source as IncomingMessage;
   const before = socket.bytesRead;
   const read = Effect.mapBoth(request.arrayBuffer, {
@@ -134,13 +171,17 @@ const readSmallBody = (request: HttpServerRequest.HttpServerRequest) => {
 };
 
 const readBytes = Effect.fnUntraced(
-  function* <E>(body: Stream.Stream<Uint8Array, E>, declared: number, reservation: Reservation) {
-    const limit = (yield* Config).limits.requestSize;
+  function* <E>(
+    body: Stream.Stream<Uint8Array, E>,
+    declared: number,
+    rules: BodyRules,
+    reservation: Reservation,
+  ) {
     const pull = yield* Stream.toPull(body);
     const next = pull.pipe(
       Effect.map(Option.some),
       Effect.catchIf(Option.isNone, () => Effect.succeedNone),
-      Effect.mapError(cutOff),
+      Effect.mapError(rules.cutOff),
     );
     const pieces: Array<Uint8Array> = [];
     let size = 0;
@@ -161,7 +202,7 @@ const readBytes = Effect.fnUntraced(
           pieces.push(piece);
           size += piece.length;
         }
-        if (size > limit) return yield* bodyTooLarge(limit);
+        if (size > rules.maxSize) return yield* rules.tooLarge();
         if (size > SMALL_MESSAGE) yield* holdDeclared;
         if (!reservation.tryReserve(size)) yield* waitForRoom(size);
       }
@@ -180,14 +221,19 @@ const readBytes = Effect.fnUntraced(
 
 /** Stops as soon as the output passes a limit. The body is whole, so no slow client holds a decoder. */
 const decompressBody = Effect.fnUntraced(
-  function* (body: Uint8Array, decompress: Decompress, encoding: string, reservation: Reservation) {
-    const { requestSize } = (yield* Config).limits;
+  function* (
+    body: Uint8Array,
+    decompress: Decompress,
+    encoding: string,
+    rules: BodyRules,
+    reservation: Reservation,
+  ) {
     const pieces: Array<Uint8Array> = [];
     let size = 0;
     const keep = (piece: Uint8Array): Effect.Effect<void, BodyError> => {
       pieces.push(piece);
       size += piece.length;
-      if (size > requestSize) return bodyTooLarge(requestSize);
+      if (size > rules.maxSize) return rules.tooLarge();
       return reserveOrWait(reservation, size);
     };
     const output = decompress(Readable.from([body]), { live: false });
@@ -232,8 +278,6 @@ const tooLargeOnceParsed = (size: number, limit: number) =>
     `The request would take ${formatSize(size)} once parsed, at ${VALUE_SIZE} bytes or ` +
       `more for each JSON value. Sluice holds ${formatSize(limit)} at once (limits.inFlight).`,
   );
-
-const cutOff = () => invalidJson("it is empty or was cut off");
 
 const invalidJson = (reason: string) =>
   new RequestError({

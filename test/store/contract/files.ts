@@ -1,7 +1,16 @@
 import { Duration } from "effect";
 import { expect, test } from "vitest";
 import { noiseBytes } from "../../support/images.ts";
-import { HOUR, imageItem, NO_ROWS, range, storeFile, storeTurn, travel } from "../support.ts";
+import {
+  begin,
+  HOUR,
+  imageItem,
+  NO_ROWS,
+  range,
+  storeFile,
+  storeTurn,
+  travel,
+} from "../support.ts";
 
 const idsOf = (uploads) => uploads.map(({ id }) => id);
 
@@ -40,6 +49,15 @@ export function fileContract(open) {
     expect(await rows()).toMatchObject({ files: 0, blobs: 1 });
     await store.responses.remove("b");
     expect(await rows()).toEqual(NO_ROWS);
+  });
+
+  test("a large upload shares its blob with the same bytes from a tool", async () => {
+    const { store, rows } = await open();
+    const bytes = noiseBytes(600_000, 3);
+    await storeFile(store, bytes);
+    await begin(store, "a");
+    await store.responses.attachMedia("a", "media_1", { mimeType: "audio/wav", bytes });
+    expect(await rows()).toMatchObject({ media: 2, blobs: 1 });
   });
 
   test("an upload keeps its bytes while another file with those bytes is deleted", async () => {

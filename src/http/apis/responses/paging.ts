@@ -3,22 +3,14 @@ import { HttpServerResponse } from "@effect/platform";
 import { Effect, Schema, type Scope } from "effect";
 import type { Page, PageQuery } from "../../../domain/conversation/history.ts";
 import { RequestError, type StoreError } from "../../../domain/errors.ts";
-import { integerFrom } from "../../../domain/responses/fields.ts";
 import { listedItem } from "../../../domain/responses/input.ts";
 import { scopedRoom, SMALL_READ } from "../../../pipeline/persist/read_room.ts";
 import type { ReadError } from "../../../pipeline/persist/stored_response.ts";
 import { jsonResponse } from "../../transport/json.ts";
-
-const Limit = Schema.NumberFromString.annotations({ description: "an integer" }).pipe(
-  Schema.compose(integerFrom(1)),
-  Schema.lessThanOrEqualTo(100, {
-    identifier: "integer_above_max_value",
-    description: "an integer <= 100",
-  }),
-);
+import { integerText } from "../../transport/request.ts";
 
 export const PageParams = Schema.Struct({
-  limit: Schema.optionalWith(Limit, { default: () => 20 }),
+  limit: Schema.optionalWith(integerText(1, 100), { default: () => 20 }),
   order: Schema.optionalWith(Schema.Literal("asc", "desc"), { default: () => "desc" }),
   after: Schema.optional(Schema.String),
 });

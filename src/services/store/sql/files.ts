@@ -2,6 +2,7 @@
 import { Clock, Effect } from "effect";
 import type { Upload } from "../../../domain/documents/uploads.ts";
 import { isPlainId } from "../../../domain/ids.ts";
+import { runCooperatively } from "../../fibers.ts";
 import type { UploadStore } from "../contract.ts";
 import {
   insertOrIgnore,
@@ -11,7 +12,7 @@ import {
   withReadLock,
   withSharedLock,
 } from "./database.ts";
-import { putMedia, releaseMedia, withHash } from "./media.ts";
+import { putMedia, releaseMedia, withHashInSlices } from "./media.ts";
 
 type Queries = QueriesFor<UploadStore>;
 
@@ -37,13 +38,12 @@ const toUpload = ({ id, filename, purpose, size, created_at, expires_at }: FileR
 const notExpired = ({ sql }: TenantDatabase, now: number) =>
   sql`COALESCE(expires_at > ${now}, TRUE)`;
 
-export const create: Queries["create"] = (db, upload, content) => {
+export const create: Queries["create"] = Effect.fnUntraced(function* (db, upload, content) {
   const { id, filename, purpose, size, createdAt, expiresAt = null } = upload;
   const row = { id, filename, purpose, size, created_at: createdAt, expires_at: expiresAt };
-  // The bytes are hashed before the lock is taken.
-  const putContent = putMedia(db, id, id, withHash(content));
-  return withSharedLock(Effect.zipRight(putContent, insertOrIgnore(db, "sluice_files", [row])), db);
-};
+  const putContent = putMedia(db, id, id, yield* runCooperatively(() => withHashInSlices(content)));
+  yield* withSharedLock(Effect.zipRight(putContent, insertOrIgnore(db, "sluice_files", [row])), db);
+});
 
 export const find: Queries["find"] = Effect.fnUntraced(function* (db, ids) {
   const rows = yield* db.sql<FileRow>`
