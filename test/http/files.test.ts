@@ -20,7 +20,7 @@ import { testLayer } from "../support/stages.ts";
 
 const BYTES = noiseBytes(300_000, 1);
 
-const namesIn = async (list, each = () => undefined) => {
+const namesIn = async (list, each = () => Promise.resolve()) => {
   const names = [];
   for await (const file of list) {
     names.push(file.filename);

@@ -100,7 +100,7 @@ export function testEveryFormat(newUrl) {
     }
     expect(paid).toEqual(given.unpaid);
 
-    for (const path of Object.keys(given.reads).filter((path) => /^\w+\/\w+$/.test(path))) {
+    for (const path of Object.keys(given.reads).filter((path) => /^\w+\/[\w-]+$/.test(path))) {
       expect((await send(path, { method: "DELETE" })).status).toBe(200);
     }
     // What was kept for retries of the unstored requests is deleted when a store opens after its time.

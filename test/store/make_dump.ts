@@ -4,6 +4,7 @@ import { digest } from "../../src/domain/ids.ts";
 import { Config, Sealer, Store } from "../../src/mod.ts";
 import { approvalResponse } from "../history/support.ts";
 import { user } from "../support/codex.ts";
+import { filesOf, upload } from "../support/files.ts";
 import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { calling, DONE } from "../support/mcp.ts";
@@ -118,6 +119,10 @@ export async function fillStore(url) {
   given.streams[response.id] = events;
   stored.push(response.id);
 
+  const files = filesOf(gateway, { apiKey: "key-of-alice" });
+  const file = await upload(files, "a,b\n1,2\n", "é.csv", { purpose: "batch" });
+  given.media[`files/${file.id}/content`] = digest("a,b\n1,2\n");
+
   const store = forTenant("alice");
   for (const id of stored) given.rounds[id] = (await store.responses.get(id)).rounds;
   const paths = [
@@ -125,6 +130,7 @@ export async function fillStore(url) {
     `responses/${fork.id}/input_items`,
     `conversations/${conversation}`,
     `conversations/${conversation}/items`,
+    `files/${file.id}`,
   ];
   for (const path of paths) given.reads[path] = await (await send(path)).json();
   const mentioned = JSON.stringify([root, given.laterTurns[0]]).match(/media_\w+/g);
