@@ -3,8 +3,10 @@ import { Cause, Deferred, Effect, ExecutionStrategy, Exit, Fiber, FiberId, Scope
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
 import type { ModelContext } from "../domain/conversation/context.ts";
+import { limitFiles } from "../domain/conversation/documents.ts";
 import type { ApprovalRequest, InputHistory } from "../domain/conversation/history.ts";
-import type { GatewayError } from "../domain/errors.ts";
+import { pageEdge } from "../domain/documents/parts.ts";
+import type { GatewayError, RequestError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
 import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseOutput } from "../domain/protocols/output_limiter.ts";
@@ -22,6 +24,11 @@ import {
 } from "../services/admission/in_flight.ts";
 import type { ImageBudget } from "../services/media/images/image_budget.ts";
 import {
+  type FindFile,
+  type ResponseDocuments,
+  responseDocuments,
+} from "../services/media/response_documents.ts";
+import {
   makeResponseMedia,
   type MediaError,
   type ResponseMedia,
@@ -29,6 +36,7 @@ import {
 import type { MediaSpool } from "../services/media/spool/media_spool.ts";
 import type { Store } from "../services/store/store.ts";
 import { loadAndFitImages } from "./fit_context/images.ts";
+import { drawPages } from "./fit_context/pages.ts";
 import { referToFiles } from "./fit_context/placeholders.ts";
 import { type CallLog, NO_CALL_LOG } from "./persist/retries/call_log.ts";
 
@@ -62,6 +70,8 @@ export interface PreparedRequest {
   readonly context: ModelContext;
   /** @internal */
   readonly findFullText: FindFullText;
+  /** @internal */
+  readonly findFile: FindFile;
   /** @internal The labels of the servers whose listings are already in the conversation. */
   readonly listed: ReadonlySet<string>;
   /** @internal How much text one tool result may put before the model. */
@@ -85,6 +95,8 @@ export interface ResponseResources {
   readonly workarounds: WorkaroundLog;
   /** @internal The images and files that its contexts refer to. */
   readonly media: ResponseMedia;
+  /** @internal */
+  readonly documents: ResponseDocuments;
   /** @internal By approval id, what is to be done with a result once `afterExecute` has seen it. */
   readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
   /** @internal Keeps a retry of the request from running its calls again. */
@@ -115,15 +127,24 @@ export interface Job extends PreparedRequest, ResponseResources {}
 export const startJob = Effect.fnUntraced(function* (
   prepared: PreparedRequest,
   halt: Halt,
-): Effect.fn.Return<Job, MediaError, ImageBudget | MediaSpool | Store | Scope.Scope> {
+): Effect.fn.Return<
+  Job,
+  MediaError | RequestError,
+  ImageBudget | MediaSpool | Store | Scope.Scope
+> {
   const clock = yield* Effect.clock;
   const { tryReserve } = yield* scopedReservation;
   const media = yield* makeResponseMedia(prepared.tenant);
-  const context = yield* referToFiles(media, prepared.context);
+  const { route: { files, images, contextWindow }, findFile, limits } = prepared;
+  const maxEdge = pageEdge(images.maxEdge, contextWindow);
+  const documents = responseDocuments({ media, findFile, limits, maxEdge });
+  const withFiles = yield* referToFiles(media, limitFiles(prepared.context, files));
+  const context = yield* drawPages({ media, documents }, withFiles, images);
   return {
     ...prepared,
-    context: yield* loadAndFitImages(media, context, prepared.route.images),
+    context: yield* loadAndFitImages(media, context, images),
     media,
+    documents,
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),

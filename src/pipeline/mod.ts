@@ -16,7 +16,7 @@ export { parse } from "./stages/parse.ts";
 export { reorder } from "./stages/reorder.ts";
 export { intercept } from "./stages/intercept/mod.ts";
 export { execute } from "./stages/execute.ts";
-export { budget } from "./stages/budget.ts";
+export { budget } from "./stages/budget/mod.ts";
 export type { ModelEvent } from "../domain/protocols/events.ts";
 export type {
   BudgetedEvent,

@@ -13,7 +13,7 @@ import { loop } from "./loop/mod.ts";
 import type { Observer } from "./observe.ts";
 import { makeRecorder } from "./persist/recorder.ts";
 import type { Round } from "./round.ts";
-import { budget } from "./stages/budget.ts";
+import { budget } from "./stages/budget/mod.ts";
 import { compact } from "./stages/compact.ts";
 import { emit } from "./stages/emit/mod.ts";
 import { execute } from "./stages/execute.ts";

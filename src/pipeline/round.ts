@@ -1,13 +1,15 @@
 import { Either } from "effect";
 import type { ModelContext } from "../domain/conversation/context.ts";
+import { hasUnshownPart } from "../domain/conversation/documents.ts";
 import type { RequestError } from "../domain/errors.ts";
 import type { ModelRequest } from "../domain/protocols/protocol.ts";
 import { isStuck, NO_REPEATS } from "../domain/repair/repeats.ts";
 import { type JsonFormat, jsonFormatOf } from "../domain/responses/text_format.ts";
 import type { TextBudget } from "../domain/tools/long_text.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
-import { applyChoice, type Toolset } from "../domain/tools/toolset.ts";
+import { applyChoice, hasGatewayTools, namesOf, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
+import { offerReadToolOutput } from "../services/tools/read_tool_output.ts";
 import type { RoundState } from "./events.ts";
 import type { Job, PreparedRequest } from "./job.ts";
 
@@ -56,6 +58,7 @@ export const planRound = (
   const choice = job.onlyCompacts ? undefined : tool_choice;
   return makeToolset(job.tools, listings, job.limits.tools).pipe(
     Either.flatMap((all) => applyChoice(all, choice, state.toolCalls > 0)),
+    Either.map((tools) => forDocuments(tools, job, state.context)),
     Either.map((tools) => state.retries ? onlyChosen(tools) : tools),
     Either.map((tools) => ({
       job,
@@ -65,6 +68,16 @@ export const planRound = (
     })),
   );
 };
+
+/**
+ * Adds `read_tool_output` once a document is not all shown. A request that forces or lists the
+ * client's calls does not get it, since a call to it would not be what that client is waiting for.
+ */
+const forDocuments = (tools: Toolset, job: PreparedRequest, context: ModelContext): Toolset =>
+  hasGatewayTools(job.tools) || (job.request.tool_choice ?? "auto") !== "auto" ||
+    tools.offered.some(({ gateway }) => gateway) || !hasUnshownPart(context)
+    ? tools
+    : { ...tools, offered: [...tools.offered, offerReadToolOutput(namesOf(job.tools))] };
 
 /** A model whose server has ignored a named choice is left no other tool to call. */
 const onlyChosen = (tools: Toolset): Toolset => {
@@ -94,7 +107,11 @@ export const textBudgetOf = (round: Round): TextBudget => round.textBudget ?? ro
 export const withContext = (round: Round, context: ModelContext): Round => ({
   ...round,
   state: { ...round.state, context },
+  tools: forDocuments(round.tools, round.job, context),
 });
+
+const hasOnlyOwnTool = ({ job, tools }: Round): boolean =>
+  !hasGatewayTools(job.tools) && job.tools.functions.length + tools.hosted.length === 0;
 
 export const modelRequestOf = (round: Round): ModelRequest => ({
   request: round.job.request,
@@ -102,6 +119,7 @@ export const modelRequestOf = (round: Round): ModelRequest => ({
   functions: round.tools.offered.map(({ definition }) => definition),
   hostedTools: round.tools.hosted,
   choice: round.tools.choice,
+  toolsAreOptional: hasOnlyOwnTool(round),
   describeFormat: describedFormat(round) !== undefined,
   maxOutputTokens: round.outputLimit,
 });

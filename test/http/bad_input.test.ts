@@ -44,6 +44,18 @@ const CASES = [
   [part({ type: "input_video" }), "input[0].content[0].type", "invalid_value", /'input_image'/],
   [
     part({ type: "input_image", file_id: "f" }),
+    "input[0].content[0].file_id",
+    "file_not_found",
+    /'f' not found/,
+  ],
+  [
+    part({ type: "input_file", file_id: "f" }),
+    "input[0].content[0].file_id",
+    "file_not_found",
+    /'f' not found/,
+  ],
+  [
+    part({ type: "input_image" }),
     "input[0].content[0].image_url",
     "missing_required_parameter",
     /Missing/,

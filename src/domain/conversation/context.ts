@@ -22,6 +22,24 @@ export type Part = TextPart | ImagePart | FilePart;
 export interface TextPart {
   readonly _tag: "Text";
   readonly text: string;
+  /** @internal Set on a document's text, and on a note that only says how to read more of one. */
+  readonly document?: DocumentName & { readonly shown: "all" | "some" | "none" };
+  /** @internal Set on the notes that go with the picture of a page. */
+  readonly page?: PagePicture;
+}
+
+/** @internal A file, by the id that `read_tool_output` takes. */
+export interface DocumentName {
+  readonly id: string;
+  readonly name: string;
+}
+
+/** @internal */
+export interface PagePicture extends DocumentName {
+  /** From 1. */
+  readonly number: number;
+  /** How many pictures of the same document come before it. */
+  readonly index: number;
 }
 
 export interface ImagePart {
@@ -33,12 +51,26 @@ export interface ImagePart {
   readonly pixels?: number;
   /** The id of these bytes in the spool, if they came from a tool. */
   readonly mediaId?: string;
+  /** @internal Set if it shows a page of a PDF. */
+  readonly page?: PagePicture;
 }
 
 export interface FilePart {
   readonly _tag: "File";
   /** The fields of OpenAI's `input_file`, without `type`. */
   readonly file: JsonObject;
+  /** @internal The id of these bytes in the spool, if they came from a tool. */
+  readonly mediaId?: string;
+  /** @internal Set if Sluice has the file's bytes, and has read them. */
+  readonly read?: {
+    /** What to send if the file cannot be sent whole after all. */
+    readonly asText: ReadonlyArray<Part>;
+    /** An estimate of what the server makes of it. */
+    readonly tokens: number;
+    readonly pages: number;
+    /** The length of its base64. */
+    readonly size: number;
+  };
 }
 
 /** Where reasoning came from, and what that upstream needs in order to accept it back. */
@@ -89,6 +121,8 @@ export interface Result {
 export interface Opaque {
   readonly _tag: "Opaque";
   readonly item: JsonObject & { readonly type: string };
+  /** @internal The item's screenshot, while it is taken out. */
+  readonly parts?: ReadonlyArray<Part>;
 }
 
 export const textPart = (text: string): TextPart => ({ _tag: "Text", text });
@@ -105,7 +139,20 @@ export const noteMessage = (first: Part, rest: ReadonlyArray<Part> = []): Messag
 });
 
 export const partsOf = (entry: Entry): ReadonlyArray<Part> =>
-  entry._tag === "Message" || entry._tag === "Result" ? entry.parts : [];
+  entry._tag === "Reasoning" || entry._tag === "Call" ? [] : entry.parts ?? [];
+
+/** A context with some parts replaced. Entries that do not change are not copied. */
+export const replaceParts = (
+  context: ModelContext,
+  replacement: (part: Part) => ReadonlyArray<Part> | undefined,
+): ModelContext =>
+  context.map((entry) => {
+    const parts = partsOf(entry);
+    const replaced = parts.map((part) => replacement(part));
+    return replaced.some(Boolean)
+      ? { ...entry, parts: parts.flatMap((part, at) => replaced[at] ?? [part]) }
+      : entry;
+  });
 
 export const textOf = (parts: ReadonlyArray<Part>, separator = "\n"): string =>
   parts.flatMap((part) => part._tag === "Text" ? [part.text] : []).join(separator);

@@ -10,12 +10,14 @@ import {
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import { splitIntoBlocks } from "./blocks.ts";
 import { type Entry, type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
+import { documentsIn, DocumentSizes, shortenDocuments } from "./documents.ts";
 import { isImageNote, keepNewestImages } from "./images.ts";
 import { Summary, summaryMessage } from "./summary.ts";
 import { fitsTokens } from "./text_tokens.ts";
 
 /** What to remove from a context. Clients keep it sealed, so its format must stay readable. */
 export const Cut = Schema.TaggedStruct("Cut", {
+  documents: Schema.optional(DocumentSizes),
   /** Replaces all but the newest `keep` blocks. */
   summary: Schema.optional(Schema.Struct({ ...Summary.fields, keep: Schema.Number })),
   /** How many of the newest results of gateway tools are not cleared. */
@@ -31,7 +33,8 @@ export type Cut = typeof Cut.Type;
 
 export const applyCut = (context: ModelContext, cut: Cut, save: SaveFullText): ModelContext => {
   const { summary, results, resultSize, withheld, images } = cut;
-  const summarised = summary ? withSummary(context, summary, summary.keep) : context;
+  const shorter = shortenDocuments(context, cut.documents);
+  const summarised = summary ? withSummary(shorter, summary, summary.keep) : shorter;
   const cleared = results === undefined ? summarised : clearResults(summarised, results, save);
   const shortened = resultSize ? shortenResults(cleared, resultSize, save) : cleared;
   return keepNewestImages(withheld ? withholdResults(shortened, withheld) : shortened, images);
@@ -84,7 +87,10 @@ const shortenResults = (context: ModelContext, size: number, save: SaveFullText)
     if (Buffer.byteLength(text) <= size) return entry;
     const media = entry.parts.filter((part) => part._tag !== "Text" || isImageNote(part));
     const shorter = truncateFurther(text, size) ?? truncateText(text, size, save(text));
-    return { ...entry, parts: [textPart(shorter), ...media] };
+    // The model is to keep `read_tool_output`, which a document's note may point to.
+    const [file] = documentsIn([entry]);
+    const document = file && { ...file, shown: "none" as const };
+    return { ...entry, parts: [{ ...textPart(shorter), document }, ...media] };
   });
 
 export const gatewayResults = (context: ModelContext): ReadonlyArray<Result> => {

@@ -10,6 +10,7 @@ import {
   note,
   type Part,
   partsOf,
+  replaceParts,
 } from "./context.ts";
 
 const IMAGE_REMOVED = note(
@@ -24,22 +25,21 @@ export const isImageNote = (part: Part): boolean =>
 export const imagesOf = (entry: Entry): ReadonlyArray<ImagePart> =>
   partsOf(entry).filter((part) => part._tag === "Image");
 
-/** A context with some images replaced. Entries that do not change are not copied. */
 export const replaceImages = (
   context: ModelContext,
   replacement: (image: ImagePart) => ReadonlyArray<Part> | undefined,
 ): ModelContext =>
-  context.map((entry) => {
-    if (imagesOf(entry).length === 0) return entry;
-    const replace = (part: Part) => (part._tag === "Image" && replacement(part)) || [part];
-    return { ...entry, parts: partsOf(entry).flatMap(replace) };
-  });
+  replaceParts(context, (part) => part._tag === "Image" ? replacement(part) : undefined);
 
-/** A tool's result as it is stored, with a media marker in place of each image's bytes. */
+/** A tool's result as it is stored, with a media marker in place of each file's bytes. */
 export const withMediaMarkers = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>
-  parts.map((part) =>
-    part._tag === "Image" ? { _tag: "Image", url: mediaMarker(part.mediaId ?? "") } : part
-  );
+  parts.map((part) => {
+    if (part._tag === "Text") return part;
+    const { mediaId = "" } = part;
+    return part._tag === "Image"
+      ? { _tag: "Image", url: mediaMarker(mediaId) }
+      : { _tag: "File", file: { ...part.file, file_data: mediaMarker(mediaId) }, mediaId };
+  });
 
 /** The images that a cut may remove, oldest first. */
 export const removableImages = (context: ModelContext): ReadonlyArray<ImagePart> => {

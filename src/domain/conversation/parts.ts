@@ -1,16 +1,24 @@
 // Reads the content of a message, or a tool's output, into what the model is shown.
+import { isOwnFileId } from "../documents/uploads.ts";
 import { asObjects, asString, type JsonObject, withoutEmpty } from "../json.ts";
-import { mediaIdOfMarker } from "../media/media.ts";
+import { mediaIdOfMarker, mediaMarker } from "../media/media.ts";
 import { note, type Part, textPart } from "./context.ts";
 
 export const toParts = (content: unknown): ReadonlyArray<Part> =>
   typeof content === "string" ? [textPart(content)] : asObjects(content).map(toPart);
 
-/** A tool written for string outputs gives its screenshot as a data URL. */
-export const outputParts = (output: unknown): ReadonlyArray<Part> =>
-  typeof output === "string" && isImage(output)
-    ? [{ _tag: "Image", url: output }]
-    : toParts(output);
+/** A tool written for string outputs gives its screenshot or its PDF as a data URL. */
+export const outputParts = (output: unknown): ReadonlyArray<Part> => {
+  if (typeof output !== "string") return toParts(output);
+  if (isImage(output)) return [{ _tag: "Image", url: output }];
+  return output.startsWith("data:application/pdf;base64,") && !output.includes(" ")
+    ? [{ _tag: "File", file: { filename: "output.pdf", file_data: output } }]
+    : [textPart(output)];
+};
+
+/** An uploaded image is stored media. The URL is empty if the part names no image. */
+export const imageUrlOf = ({ image_url, file_id }: JsonObject): string =>
+  asString(image_url) || (isOwnFileId(asString(file_id)) ? mediaMarker(asString(file_id)) : "");
 
 const isImage = (text: string) =>
   (/^data:image\/[\w.+-]+;base64,/.test(text) || mediaIdOfMarker(text) !== undefined) &&
@@ -23,7 +31,7 @@ const toPart = (part: JsonObject): Part => {
   switch (part.type) {
     case "input_image":
     case "computer_screenshot": {
-      const [url, detail] = [asString(part.image_url), asString(part.detail) || undefined];
+      const [url, detail] = [imageUrlOf(part), asString(part.detail) || undefined];
       return url === "" ? leftOut("An image") : { _tag: "Image", url, detail };
     }
     case "input_file":

@@ -30,9 +30,13 @@ type Entries = ReadonlyArray<Entry>;
 
 /** A context for a server that refuses the items which were meant to pass through unchanged. */
 export const withPlainItems = (context: ModelContext): ModelContext =>
-  context.flatMap((entry, at) =>
-    entry._tag === "Opaque" ? plainEntries(entry.item, at) ?? [] : [entry]
-  );
+  context.flatMap((entry, at): Entries => {
+    if (entry._tag !== "Opaque") return [entry];
+    const { item, parts } = entry;
+    return parts
+      ? [{ _tag: "Result", callId: asString(item.call_id), parts }]
+      : plainEntries(item, at) ?? [];
+  });
 
 /** What an item says, or `undefined` if its type is not known. `position` stands in for an id. */
 export const plainEntries = (item: JsonObject, position: number): Entries | undefined => {

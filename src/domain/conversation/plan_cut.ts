@@ -1,8 +1,16 @@
 // Decides what to cut from a context that is too long. A cut invalidates the server's prompt cache,
 // so each one frees much more than is needed, and the next is many requests away.
+import { Array } from "effect";
 import { hasUnansweredCall, pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import type { ModelContext } from "./context.ts";
 import { applyCut, type Cut, gatewayResults, textWithoutImageNotes } from "./cut.ts";
+import {
+  documentsIn,
+  hasDocuments,
+  MIN_DOCUMENT_SIZE,
+  shortenDocuments,
+  withShortestDocuments,
+} from "./documents.ts";
 import { imagesOf, removableImages } from "./images.ts";
 import { textOfTokens } from "./text_tokens.ts";
 import { contextTokens, mediaTokens } from "./tokens.ts";
@@ -25,6 +33,7 @@ export interface SummaryPlan {
 const FULL_SHARE = 1;
 const TARGET_SHARE = 0.75;
 const SHARE_AFTER_CLEARING = 0.5;
+const NEWEST_DOCUMENTS_SHARE = 0.5;
 const NEWEST_TURNS_SHARE = 0.15;
 const SUMMARY_SHARE = 0.125;
 
@@ -40,8 +49,9 @@ const PLACEHOLDER_ID = "text_".padEnd(29, "0");
 
 /** How to bring a context within `limit` tokens, or as near to that as can be. */
 export const planCut = (context: ModelContext, limit: number, mayDrop: boolean): CutPlan => {
+  const first = planDocuments(context, limit);
   const split = splitIntoBlocks(context);
-  const fixed = contextTokens(pinnedEntries(split));
+  const fixed = pinnedTokens(shortenDocuments(context, first.cut.documents));
   const spare = Math.max(limit - fixed, 0);
   const input: CutInput = {
     context,
@@ -52,9 +62,45 @@ export const planCut = (context: ModelContext, limit: number, mayDrop: boolean):
   };
   return STRATEGIES.reduce(
     (plan, [strategy, share]) => input.fits(plan, share) ? plan : strategy(plan, input),
-    cutNothing(context),
+    first,
   );
 };
+
+const pinnedTokens = (context: ModelContext): number =>
+  contextTokens(pinnedEntries(splitIntoBlocks(context)));
+
+/** The tokens that no cut can save. */
+export const fixedTokens = (context: ModelContext): number =>
+  contextTokens(withShortestDocuments(pinnedEntries(splitIntoBlocks(context))));
+
+/** Documents give way first, since the model can read them again. The newest keep half the room. */
+const planDocuments = (context: ModelContext, limit: number): CutPlan => {
+  const nothing = cutNothing(context);
+  if (!hasDocuments(context) || contextTokens(context) <= limit) return nothing;
+  const fixed = fixedTokens(context);
+  const spare = Math.max(limit - fixed, 0);
+  const fits = (plan: CutPlan) => plannedSize(context, plan) <= fixed + spare * TARGET_SHARE;
+  const earlier = largestThatFits(
+    documentSizes(spare),
+    (earlier) => withCut(nothing, { documents: { earlier } }),
+    fits,
+  );
+  if (fits(earlier)) return earlier;
+  const least = plannedSize(context, withNewestDocuments(nothing, MIN_DOCUMENT_SIZE));
+  return largestThatFits(
+    documentSizes(spare),
+    (size) => withNewestDocuments(nothing, size),
+    (plan) => fits(plan) || plannedSize(context, plan) - least <= spare * NEWEST_DOCUMENTS_SHARE,
+  );
+};
+
+/** No token takes more bytes than this, even where a picture is counted as text. */
+const MAX_BYTES_PER_TOKEN = 32;
+
+const documentSizes = (spare: number) => [MIN_DOCUMENT_SIZE, spare * MAX_BYTES_PER_TOKEN] as const;
+
+const withNewestDocuments = (plan: CutPlan, newest: number): CutPlan =>
+  withCut(plan, { documents: { earlier: MIN_DOCUMENT_SIZE, newest } });
 
 /**
  * Plans to summarise as much as possible, for a request that asks for compaction. It keeps the last
@@ -62,18 +108,34 @@ export const planCut = (context: ModelContext, limit: number, mayDrop: boolean):
  */
 export const planCompaction = (context: ModelContext, limit: number, midway: boolean): CutPlan => {
   const split = splitIntoBlocks(context);
+  const first = planDocuments(context, limit);
   const size = Math.min(
-    summarySize(limit - contextTokens(pinnedEntries(split))),
+    summarySize(limit - pinnedTokens(shortenDocuments(context, first.cut.documents))),
     Math.max(Math.floor(contextTokens(context) / 4), SHORT_SUMMARY_TOKENS),
   );
   const keep = midway || hasUnansweredCall(split.blocks.at(-1) ?? []) ? 1 : 0;
-  return { ...cutNothing(context), drop: { keep, size } };
+  return { ...first, drop: { keep, size } };
 };
 
 /** The context that a plan would leave, if its summary took all the room that it may. */
 export const previewPlan = (context: ModelContext, { cut, drop }: CutPlan): ModelContext => {
-  const summary = drop && { text: textOfTokens(drop.size), lossy: true, keep: drop.keep };
+  const summary = drop &&
+    { text: textOfTokens(drop.size), lossy: true, ...whatStays(context, drop) };
   return applyCut(context, { ...cut, summary }, () => PLACEHOLDER_ID);
+};
+
+/** Each costs a line in every later prompt. */
+const MAX_SUMMARY_FILES = 5;
+
+/** What stays beside a summary: the newest blocks, and the names of the last files before them. */
+export const whatStays = (
+  context: ModelContext,
+  { keep }: SummaryPlan,
+): Pick<NonNullable<Cut["summary"]>, "keep" | "files"> => {
+  const { blocks, latest } = splitIntoBlocks(context);
+  const dropped = Array.dropRight(blocks, keep).filter((block) => block !== latest);
+  const files = Array.takeRight(documentsIn(dropped.flat()), MAX_SUMMARY_FILES);
+  return files.length > 0 ? { keep, files } : { keep };
 };
 
 export const plannedSize = (context: ModelContext, plan: CutPlan): number =>
@@ -138,6 +200,15 @@ const shortenResults: Strategy = (plan, { context, spare, mayDrop, fits }) => {
   );
 };
 
+const shortenNewestDocuments: Strategy = (plan, { fits }) => {
+  const size = plan.cut.documents?.newest;
+  return size === undefined ? plan : largestThatFits(
+    [MIN_DOCUMENT_SIZE, size],
+    (smaller) => withNewestDocuments(plan, smaller),
+    (shorter) => fits(shorter, FULL_SHARE),
+  );
+};
+
 const removeNewImages: Strategy = (plan, { fits }) =>
   halveImages(plan, 0, (fewer) => fits(fewer, FULL_SHARE));
 
@@ -158,6 +229,7 @@ const STRATEGIES: ReadonlyArray<readonly [Strategy, share: number]> = [
   [dropOldTurns, TARGET_SHARE],
   [leaveHalfToText, FULL_SHARE],
   [shortenResults, FULL_SHARE],
+  [shortenNewestDocuments, FULL_SHARE],
   [removeNewImages, FULL_SHARE],
   [dropNewestRound, FULL_SHARE],
 ];

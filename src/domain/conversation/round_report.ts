@@ -1,7 +1,7 @@
 // What the console shows of each round: timings, usage, cuts, and the tools' original results.
 import { Schema } from "effect";
 import { Usage } from "../responses/usage.ts";
-import { resultText, type SpooledResult } from "../tools/views.ts";
+import { resultText, returnedMedia, type SpooledResult } from "../tools/views.ts";
 import { Workaround } from "../workarounds.ts";
 import type { Part } from "./context.ts";
 import { Cut } from "./cut.ts";
@@ -81,9 +81,10 @@ export const locateOriginal = (
   const reasons = result.blocks.flatMap((block) => block._tag === "Omitted" ? [block.reason] : []);
   return {
     text: originalText(result, modelView),
-    media: result.blocks.flatMap((block) =>
-      block._tag === "Media" ? [{ ...block.ref, decoded: block.fit?._tag === "Fitted" }] : []
-    ),
+    media: returnedMedia(result).map(({ ref, fit }) => ({
+      ...ref,
+      decoded: fit?._tag === "Fitted",
+    })),
     unusable: reasons.length === 0
       ? undefined
       : { count: reasons.length, reasons: reasons.slice(0, MAX_REASONS) },

@@ -4,7 +4,14 @@ import { Schema } from "effect";
 import { AnyObject, Typed } from "../responses/fields.ts";
 import { Cut } from "./cut.ts";
 
-const Text = Schema.TaggedStruct("Text", { text: Schema.String });
+const Text = Schema.TaggedStruct("Text", {
+  text: Schema.String,
+  document: Schema.optional(Schema.Struct({
+    id: Schema.String,
+    name: Schema.String,
+    shown: Schema.Literal("all", "some", "none"),
+  })),
+});
 
 /** Its `url` is a media marker, never the bytes. */
 const Image = Schema.TaggedStruct("Image", {
@@ -12,7 +19,10 @@ const Image = Schema.TaggedStruct("Image", {
   detail: Schema.optional(Schema.String),
 });
 
-const File = Schema.TaggedStruct("File", { file: AnyObject });
+const File = Schema.TaggedStruct("File", {
+  file: AnyObject,
+  mediaId: Schema.optional(Schema.String),
+});
 
 const StoredPart = Schema.Union(Text, Image, File);
 
@@ -68,7 +78,7 @@ const StoredEntry = Schema.Union(
   }),
   StoredCall,
   Schema.TaggedStruct("Result", { callId: Schema.String, parts: Schema.Array(StoredPart) }),
-  Schema.TaggedStruct("Opaque", { item: Typed }),
+  Schema.TaggedStruct("Opaque", { item: Typed, parts: Schema.optional(Schema.Array(StoredPart)) }),
 );
 
 /** A whole context, except the request's `instructions`. It replaces all earlier items. */

@@ -1,27 +1,46 @@
 // The prompts that ask a model for a summary, and the message that holds one in a context.
 import { Schema } from "effect";
-import { type Entry, type Message, note, type Part, textOf, textPart } from "./context.ts";
+import { quote } from "../text.ts";
+import { READ_TOOL_OUTPUT } from "../tools/names.ts";
+import {
+  type DocumentName,
+  type Entry,
+  type Message,
+  note,
+  type Part,
+  textOf,
+  textPart,
+} from "./context.ts";
 
 export const Summary = Schema.Struct({
   text: Schema.String,
   /** Whether some of the turns were dropped without being summarised. */
   lossy: Schema.Boolean,
+  /** The files of those turns, which the model can still read. */
+  files: Schema.optional(Schema.Array(Schema.Struct({ id: Schema.String, name: Schema.String }))),
 });
 export type Summary = typeof Summary.Type;
 
 const HEADING = note("This summary stands for the earlier part of the conversation:");
 const DROPPED = note("Some earlier turns were dropped here to make room.");
 
-export const summaryMessage = ({ text, lossy }: Summary): Message =>
+export const summaryMessage = ({ text, lossy, files = [] }: Summary): Message =>
   gatewayMessage("summary", [
     ...text === "" ? [] : [HEADING, textPart(text)],
     ...lossy ? [DROPPED] : [],
+    ...files.map(fileNote),
   ]);
+
+const fileNote = ({ id, name }: DocumentName): Part => ({
+  ...note(`${READ_TOOL_OUTPUT.name} has the earlier file ${quote(name)} under the id ${id}.`),
+  document: { id, name, shown: "none" },
+});
 
 export const isSummary = (entry: Entry): entry is Message & { readonly aside: "summary" } =>
   entry._tag === "Message" && entry.aside === "summary";
 
-export const summaryText = ({ parts }: Message): string => textOf(parts.slice(1, 2));
+export const summaryText = ({ parts }: Message): string =>
+  textOf(parts.slice(0, 1)) === HEADING.text ? textOf(parts.slice(1, 2)) : "";
 
 const WORDS_PER_TOKEN = 0.6;
 

@@ -28,10 +28,10 @@ export interface PromptSize {
 /** What a chat template puts around a message, a call or a tool. */
 const TEMPLATE_OVERHEAD = 6;
 /** Anthropic's figure. Qwen's patches come close to it. */
-const PIXELS_PER_TOKEN = 750;
+export const PIXELS_PER_TOKEN = 750;
 const MIN_IMAGE_TOKENS = 85;
-/** For an image that the upstream fetches itself, and for a file. */
-const UNKNOWN_MEDIA_TOKENS = 1000;
+/** For what only the upstream reads: an image or a file at a URL, or a format such as Word's. */
+export const UNKNOWN_MEDIA_TOKENS = 1000;
 
 export const contextTokens = (context: ModelContext): number => sum(context, entryTokens);
 
@@ -66,14 +66,16 @@ export const entryTokens: (entry: Entry) => number = memoized((entry) => {
     case "Opaque": {
       // Most of its JSON may be an image, which costs far less than as much text.
       const json = JSON.stringify(entry.item);
-      return Math.min(hasPlaceholder(json) ? Infinity : textTokens(json), UNKNOWN_MEDIA_TOKENS);
+      return Math.min(hasPlaceholder(json) ? Infinity : textTokens(json), UNKNOWN_MEDIA_TOKENS) +
+        sum(partsOf(entry), partTokens);
     }
   }
 });
 
 const partTokens = (part: Part): number => {
   if (part._tag === "Text") return textTokens(part.text);
-  const pixels = part._tag === "Image" ? part.pixels : undefined;
+  if (part._tag === "File") return part.read?.tokens ?? UNKNOWN_MEDIA_TOKENS;
+  const { pixels } = part;
   return pixels === undefined
     ? UNKNOWN_MEDIA_TOKENS
     : Math.max(Math.ceil(pixels / PIXELS_PER_TOKEN), MIN_IMAGE_TOKENS);

@@ -24,6 +24,14 @@ export interface RequestImageLimits extends ImageLimits {
   readonly maxTotalSize: number;
 }
 
+/** @internal What an upstream that takes files itself accepts of them in one request. */
+export interface FileLimits {
+  /** The length of their base64 together. */
+  readonly maxTotalSize: number;
+  readonly maxPages: number;
+  readonly onlyPdf: boolean;
+}
+
 /** An image that is safe to send to the model. */
 export interface FittedImage {
   readonly mimeType: string;

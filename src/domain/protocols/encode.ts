@@ -5,9 +5,11 @@ import {
   type ModelContext,
   note,
   type Part,
+  replaceParts,
   textPart,
 } from "../conversation/context.ts";
 import { withPlainItems } from "../conversation/plain_items.ts";
+import { withScreenshotsInItems } from "../conversation/screenshots.ts";
 import { digest } from "../ids.ts";
 import type { JsonObject } from "../json.ts";
 import { forwardedFields } from "../responses/request.ts";
@@ -110,21 +112,36 @@ const FILE_NOT_SHOWN = note("A file is not shown: the model's server refused it.
 
 /** A context without the items and files that the server would refuse on every later turn. */
 const acceptedContext = (context: ModelContext, adapter: Adapter): ModelContext => {
-  const hasOpaque = context.some((entry) => entry._tag === "Opaque");
-  const plain = hasOpaque && adapts(adapter, "plain_items") ? withPlainItems(context) : context;
+  const plain = acceptedFiles(acceptedItems(context, adapter), adapter);
   if (!adapter.profile.adaptations.includes("omit_earlier_files")) return plain;
   // An answer without the file that the user has just sent would only look right.
   const isUser = (entry: Entry) => entry._tag === "Message" && entry.role === "user";
   const newest = plain.findLastIndex(isUser);
   const turnStart = plain.findLastIndex((entry, at) => at < newest && !isUser(entry));
   const shown = (part: Part) =>
-    part._tag === "File" && adapts(adapter, "omit_earlier_files") ? FILE_NOT_SHOWN : part;
-  return plain.map((entry, at) =>
-    "parts" in entry && (at <= turnStart || at > newest)
-      ? { ...entry, parts: entry.parts.map(shown) }
-      : entry
+    part._tag === "File" && !part.read && adapts(adapter, "omit_earlier_files")
+      ? [FILE_NOT_SHOWN]
+      : undefined;
+  return plain.flatMap((entry, at) =>
+    at <= turnStart || at > newest ? replaceParts([entry], shown) : [entry]
   );
 };
+
+const acceptedItems = (context: ModelContext, adapter: Adapter): ModelContext => {
+  if (!context.some((entry) => entry._tag === "Opaque")) return context;
+  return adapts(adapter, "plain_items") ? withPlainItems(context) : withScreenshotsInItems(context);
+};
+
+const acceptedFiles = (context: ModelContext, adapter: Adapter): ModelContext =>
+  adapter.profile.adaptations.includes("files_as_text")
+    ? replaceParts(
+      context,
+      (part) =>
+        part._tag === "File" && part.read && adapts(adapter, "files_as_text")
+          ? part.read.asText
+          : undefined,
+    )
+    : context;
 
 /** The tools that a server is sent, and the choice among them. */
 interface Offer {
@@ -154,6 +171,11 @@ export const offeredTools = (call: ModelRequest, adapter: Adapter): Offer => {
 
 /** A tool that the client has forced is still sent, so that its lack is not passed over. */
 const withRunnableTools = (call: ModelRequest, adapter: Adapter): ModelRequest => {
+  if (
+    call.toolsAreOptional && call.functions.length > 0 && adapts(adapter, "omit_read_tool_output")
+  ) {
+    return { ...call, functions: [] };
+  }
   const isForced = typeof call.choice === "object" && !isNamed(call.choice);
   return call.hostedTools.length > 0 && !isForced && adapts(adapter, "omit_hosted_tools")
     ? { ...call, hostedTools: [] }

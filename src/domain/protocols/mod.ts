@@ -1,5 +1,5 @@
 import { Record, type Redacted } from "effect";
-import type { RequestImageLimits } from "../media/media.ts";
+import type { FileLimits, RequestImageLimits } from "../media/media.ts";
 import { chat } from "./chat/mod.ts";
 import { responses } from "./responses/mod.ts";
 
@@ -20,6 +20,8 @@ export interface Route {
   /** As configured or published at routing. `Upstream.gauge` adds what has been learnt. */
   readonly contextWindow?: number;
   readonly images: RequestImageLimits;
+  /** @internal Set if the server takes files itself. Any other is sent their text. */
+  readonly files?: FileLimits;
   /** With `false`, the model's output is passed on as it came. */
   readonly repair?: boolean;
   /** Whether the chat template opens the reasoning tag, so that the model only closes it. */

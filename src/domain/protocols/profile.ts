@@ -12,6 +12,8 @@ export interface Profile {
   readonly formatWithTools: boolean;
   /** Whether it knows every tool and item of the Responses API, such as `shell`. */
   readonly nativeTools: boolean;
+  /** Whether it reads the files in a request itself. */
+  readonly takesFiles: boolean;
   /** The lowest output limit that it takes, which a late round may have less than left. */
   readonly leastOutputTokens: number;
   /** The highest output limit that it takes. Clients often ask for more than a model can write. */
@@ -27,6 +29,7 @@ const GENERIC: Profile = {
   efforts: {},
   formatWithTools: false,
   nativeTools: false,
+  takesFiles: false,
   leastOutputTokens: 1,
   mostOutputTokens: Infinity,
   images: {},
@@ -52,7 +55,7 @@ const tighter = (a: Profile["images"], b: Profile["images"]): Profile["images"] 
 
 const PROFILES = {
   generic: {},
-  openai: { formatWithTools: true, nativeTools: true },
+  openai: { formatWithTools: true, nativeTools: true, takesFiles: true },
   // These two servers ignore a `tool_choice` that names a tool.
   "llama.cpp": { adaptations: ["grammar_schemas", "named_choice_as_required"] },
   ollama: { adaptations: ["basic_schemas", "named_choice_as_required"] },

@@ -21,6 +21,8 @@ export interface Protocol {
   readonly hasItems: boolean;
   /** Whether the server runs tools of its own, and takes their items back as input. */
   readonly hasHostedTools: boolean;
+  /** Whether the only files that it can carry are PDFs. */
+  readonly takesOnlyPdf: boolean;
   /** Whether the server can summarise its reasoning. */
   readonly hasReasoningSummaries: boolean;
 }
@@ -45,6 +47,8 @@ export interface ModelRequest {
    * format is then described in the prompt, and is sent as well only once `choice` is "none".
    */
   readonly describeFormat?: boolean;
+  /** @internal Whether the only tool is `read_tool_output`, which the client did not ask for. */
+  readonly toolsAreOptional?: boolean;
   /** What is left of the response's `max_output_tokens`. */
   readonly maxOutputTokens?: number;
 }

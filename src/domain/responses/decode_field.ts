@@ -16,10 +16,7 @@ export const decodeField = <A, I>(
 
 const toRequestError = (issue: DecodeIssue, param: string): RequestError => {
   if (issue._tag === "Missing" || issue._tag === "Unknown") {
-    const hint = param.endsWith(".image_url")
-      ? " Sluice has no files, so 'file_id' cannot stand in."
-      : "";
-    const message = `Missing required parameter: '${param}'.${hint}`;
+    const message = `Missing required parameter: '${param}'.`;
     return new RequestError({ code: "missing_required_parameter", param, message });
   }
   const { expected, actual } = issue;

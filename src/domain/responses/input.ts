@@ -1,8 +1,11 @@
 // Input items: the schemas of those that Sluice reads, and the form in which it stores and lists
 // them. Fields that a schema does not name are accepted and ignored.
-import { type Either, Schema } from "effect";
-import type { RequestError } from "../errors.ts";
+import { Either, Schema } from "effect";
+import { formatPath, type Path } from "../decode.ts";
+import { isOwnFileId } from "../documents/uploads.ts";
+import { RequestError } from "../errors.ts";
 import { asArray, asObject, asObjects, asString, type JsonObject } from "../json.ts";
+import { quote } from "../text.ts";
 import { decodeField } from "./decode_field.ts";
 import { AnyObject, maybe, Name, Typed } from "./fields.ts";
 
@@ -12,11 +15,16 @@ const textPartSchema = <Type extends string>(type: Type) =>
 const anyPartSchema = <Type extends string>(type: Type) =>
   Schema.Struct({ type: Schema.Literal(type) }, AnyObject);
 
-const imagePartSchema = <Url extends Schema.Struct.Field>(image_url: Url) =>
-  Schema.Struct({ type: Schema.Literal("input_image"), image_url, detail: maybe(Schema.String) });
+const ImagePart = Schema.Struct({
+  type: Schema.Literal("input_image"),
+  image_url: maybe(Schema.String),
+  file_id: maybe(Schema.String),
+  detail: maybe(Schema.String),
+});
 
 // One literal for each member, or Schema cannot tell which member a faulty part was meant to be.
-const PARTS_BUT_IMAGES = [
+const ContentPart = Schema.Union(
+  ImagePart,
   textPartSchema("input_text"),
   textPartSchema("output_text"),
   textPartSchema("text"),
@@ -28,11 +36,11 @@ const PARTS_BUT_IMAGES = [
   anyPartSchema("input_video_reference"),
   anyPartSchema("computer_screenshot"),
   anyPartSchema("encrypted_content"),
-] as const;
+);
 
 const Content = Schema.Union(
   Schema.String,
-  Schema.Array(Schema.Union(imagePartSchema(maybe(Schema.String)), ...PARTS_BUT_IMAGES)),
+  Schema.Array(ContentPart),
 );
 
 /** The Conversations API lists messages with these roles too. */
@@ -42,18 +50,6 @@ export const InputMessage = Schema.Struct({
   role: Schema.Literal("user", "assistant", "system", "developer", ...RARE_ROLES),
   content: Content,
   phase: maybe(Schema.String),
-});
-
-/**
- * The message that a request ends with. An image that it gives only by `file_id` is refused, where
- * the user can see why. In an earlier item that would fail every later turn as well.
- */
-export const NewMessage = Schema.Struct({
-  ...InputMessage.fields,
-  content: Schema.Union(
-    Schema.String,
-    Schema.Array(Schema.Union(imagePartSchema(Name), ...PARTS_BUT_IMAGES)),
-  ),
 });
 
 const Texts = maybe(Schema.Array(Schema.Struct({ text: Schema.String })));
@@ -111,7 +107,7 @@ export const typeOfItem = ({ type, id, role, content }: JsonObject): string => {
 };
 
 const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
-  ["message", NewMessage],
+  ["message", InputMessage],
   ["reasoning", InputReasoning],
   ["function_call", InputFunctionCall],
   ["function_call_output", InputFunctionOutput],
@@ -121,7 +117,31 @@ const ITEM_SCHEMAS = new Map<string, Schema.Schema.AnyNoContext>([
 
 /** Checks an item for a conversation. Once stored, a malformed one would fail every request. */
 export const checkItem = (item: JsonObject, index: number): Either.Either<unknown, RequestError> =>
-  decodeField(ITEM_SCHEMAS.get(typeOfItem(item)) ?? Typed, item, ["items", index]);
+  Either.flatMap(
+    decodeField(ITEM_SCHEMAS.get(typeOfItem(item)) ?? Typed, item, ["items", index]),
+    () => checkImages(item, ["items", index]),
+  );
+
+const ImageUrl = Schema.Struct({ image_url: Name });
+
+/** Checks that each image in a new message has a URL, or an id that Sluice may have given out. */
+export const checkImages = (item: JsonObject, path: Path): Either.Either<unknown, RequestError> =>
+  Either.all(
+    asArray(item.content).map(asObject).map((part, at) => {
+      const id = asString(part.file_id);
+      if (part.type !== "input_image" || isOwnFileId(id)) return Either.void;
+      return id === "" || part.image_url
+        ? decodeField(ImageUrl, part, [...path, "content", at])
+        : Either.left(noSuchFile(id, [...path, "content", at]));
+    }),
+  );
+
+export const noSuchFile = (id: string, part: Path): RequestError =>
+  new RequestError({
+    code: "file_not_found",
+    param: formatPath([...part, "file_id"]),
+    message: `File with id ${quote(id)} not found. It may have been deleted, or have expired.`,
+  });
 
 const ID_PREFIXES: Readonly<Record<string, string>> = {
   message: "msg",

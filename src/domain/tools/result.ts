@@ -1,4 +1,5 @@
 // The result of a tool call, how one is read from MCP's format, and how its media is decoded.
+import { unescape } from "node:querystring";
 import {
   asNumber,
   asObject,
@@ -41,7 +42,12 @@ export type ContentBlock = PlainBlock | BlobBlock;
 
 /** A block with no bytes. `Omitted` stands for one that could not be used, so the rest is kept. */
 export type PlainBlock =
-  | { readonly _tag: "Text"; readonly text: string }
+  | {
+    readonly _tag: "Text";
+    readonly text: string;
+    /** The name of the file that it is the text of. */
+    readonly name?: string;
+  }
   | { readonly _tag: "Link"; readonly uri: string; readonly name: string }
   | { readonly _tag: "Omitted"; readonly reason: string };
 
@@ -52,6 +58,8 @@ interface BlobBlock {
   readonly mimeType: string;
   /** Whether the tool sent it as an image. */
   readonly image: boolean;
+  /** The name of its file, if it is a resource. */
+  readonly name?: string;
 }
 
 /** JSON-RPC error codes, for the failures that the gateway reports itself. */
@@ -112,8 +120,10 @@ export const readBlock = (raw: unknown): ContentBlock => {
     case "audio":
       return readBlob(block.data, block.mimeType, block.type === "image");
     case "resource": {
-      const { text, blob, mimeType } = asObject(block.resource);
-      return text == null ? readBlob(blob, mimeType, false) : readText(text);
+      const { uri, text, blob, mimeType } = asObject(block.resource);
+      const content = text == null ? readBlob(blob, mimeType, false) : readText(text);
+      const name = fileNameIn(asString(uri));
+      return name === "" || content._tag === "Omitted" ? content : { ...content, name };
     }
     case "resource_link": {
       const uri = asString(block.uri);
@@ -124,6 +134,11 @@ export const readBlock = (raw: unknown): ContentBlock => {
       return omitted(`a block has the unknown type ${quote(asString(block.type))}`);
   }
 };
+
+const fileNameIn = (uri: string): string =>
+  unescape(uri.slice(0, MAX_URI_LENGTH).split(/[?#]/, 1).join().split("/").findLast(Boolean) ?? "");
+
+const MAX_URI_LENGTH = 2048;
 
 const readText = (text: unknown): ContentBlock =>
   typeof text === "string" || asNumber(text) !== undefined
@@ -141,10 +156,12 @@ export interface BytesBlock {
   readonly bytes: Uint8Array;
   readonly mimeType: string;
   readonly image: boolean;
+  readonly name?: string;
 }
 
 export type DecodedBlock = PlainBlock | BytesBlock;
 
+export const PDF_TYPE = "application/pdf";
 const SVG = "image/svg+xml";
 const UNKNOWN_TYPE = "application/octet-stream";
 
@@ -187,7 +204,7 @@ const imagesIn = (text: string, seen: Set<string>): ReadonlyArray<BlobBlock> =>
     return [{ _tag: "Blob", base64, mimeType: "", image: true }];
   });
 
-const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<DecodedBlock> => {
+const decodeBlob = ({ base64, mimeType, image, name }: BlobBlock): ReadonlyArray<DecodedBlock> => {
   const bytes = decodeBase64(base64);
   if (bytes === undefined || bytes.length === 0) {
     return [omitted(`${image ? "an image" : "a media block"} is not valid base64`)];
@@ -198,16 +215,14 @@ const decodeBlob = ({ base64, mimeType, image }: BlobBlock): ReadonlyArray<Decod
   const declaredType = /^[\w.+-]{1,64}\/[\w.+-]{1,128}/.exec(mimeType)?.[0].toLowerCase() ??
     UNKNOWN_TYPE;
   const isDeclaredImage = image || declaredType.startsWith("image/");
-  // Rasterising SVG can take any amount of time, and a model reads it well as it is.
-  if (declaredType.startsWith("text/") || (isDeclaredImage && looksLikeSvg(bytes))) {
-    const text = new TextDecoder().decode(bytes);
-    const type = declaredType.startsWith("text/") ? declaredType : SVG;
-    return [{ _tag: "Text", text }, { _tag: "Bytes", bytes, mimeType: type, image: false }];
+  const file = { _tag: "Bytes", bytes, image: false, name } as const;
+  const start = new TextDecoder().decode(bytes.subarray(0, 2048));
+  if (start.startsWith("%PDF-")) return [{ ...file, mimeType: PDF_TYPE }];
+  if (!isDeclaredImage || declaredType.startsWith("text/")) {
+    return [{ ...file, mimeType: declaredType }];
   }
-  return isDeclaredImage
-    ? [omitted("an image is in no format that Sluice knows")]
-    : [{ _tag: "Bytes", bytes, mimeType: declaredType, image: false }];
+  // Rasterising SVG can take any amount of time, and a model reads it well as text.
+  return /^\s*<(?:[^]*<)?svg[\s/>]/.test(start)
+    ? [{ ...file, mimeType: SVG }]
+    : [omitted("an image is in no format that Sluice knows")];
 };
-
-const looksLikeSvg = (bytes: Uint8Array): boolean =>
-  /^\s*<(?:[^]*<)?svg[\s/>]/.test(new TextDecoder().decode(bytes.subarray(0, 2048)));

@@ -55,8 +55,12 @@ export interface Toolset {
   readonly choice?: ModelChoice;
 }
 
-/** Whether the gateway may run any tool for the request. Only then is `read_tool_output` offered. */
+/** Whether the request has tools that the gateway runs. `read_tool_output` comes with them. */
 export const hasGatewayTools = ({ bindings }: DeclaredTools): boolean => bindings.length > 0;
+
+/** The names of the client's own functions, which no other tool may take. */
+export const namesOf = ({ functions }: DeclaredTools): ReadonlySet<string> =>
+  new Set(functions.map(({ name }) => name));
 
 /** Finds the tool that a model means by a name. */
 export const toolFinder = (

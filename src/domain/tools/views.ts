@@ -1,6 +1,7 @@
 // The two views of a tool's result. The model sees truncated text and fitted images, and the client
 // sees the text with links to the media.
 import { note, type Part, textPart } from "../conversation/context.ts";
+import { textHeading } from "../documents/pages.ts";
 import { withoutBase64 } from "../media/base64.ts";
 import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
 import type { McpCallError } from "../responses/items.ts";
@@ -17,7 +18,7 @@ export interface SpooledResult {
   readonly notice?: string;
   /** All of the result's text, spooled because a view has to cut it. */
   readonly wholeText?: MediaRef;
-  /** The same without its base64, for the model to read with `read_tool_output`. */
+  /** The model's version of that text, to read with `read_tool_output`. */
   readonly readableText?: MediaRef;
   /** @internal Set when the client's history has no room for the text in the call's item. */
   readonly shortOutput?: boolean;
@@ -34,12 +35,42 @@ interface MediaBlock {
   readonly ref: MediaRef;
   /** Set for an image: the result of fitting it to the model's limits. */
   readonly fit?: ImageFit;
+  /** @internal Set for any other file, and for the picture of a page. */
+  readonly view?: FileView;
 }
 
+/** @internal What the model sees of a file. It is empty if the block before it has its text. */
+export interface FileView {
+  /** This counts as part of the result's text. */
+  readonly text?: string;
+  /** These follow the result's text. */
+  readonly parts?: ReadonlyArray<Part>;
+  /** Why nothing of it is shown. */
+  readonly reason?: string;
+  /** Whether Sluice has drawn it for the model, so that the client has no use for it. */
+  readonly isPage?: boolean;
+}
+
+/** The files that the tool itself returned. */
+export const returnedMedia = ({ blocks }: SpooledResult): ReadonlyArray<MediaBlock> =>
+  blocks.filter((block) => block._tag === "Media").filter(({ view }) => !view?.isPage);
+
 /** All of a result's text: why it failed, its text blocks and its links. */
-export const resultText = ({ blocks, failure }: SpooledResult): string => {
-  const reason = failure === undefined || failure._tag === "Reported" ? [] : [failure.message];
-  return [...reason, ...blocks.flatMap(blockText)].join("\n");
+export const resultText = ({ blocks, failure }: SpooledResult): string =>
+  [...reasonOf(failure), ...blocks.flatMap(blockText)].join("\n");
+
+/** The same for the model, with the text of the result's files and without base64. */
+export const modelText = ({ blocks, failure }: SpooledResult): string =>
+  withoutBase64([...reasonOf(failure), ...blocks.flatMap(modelBlockText)].join("\n"));
+
+const reasonOf = (failure: ToolFailure | undefined): ReadonlyArray<string> =>
+  failure === undefined || failure._tag === "Reported" ? [] : [failure.message];
+
+const modelBlockText = (block: SpooledBlock): ReadonlyArray<string> => {
+  if (block._tag === "Media") return block.view?.text === undefined ? [] : [block.view.text];
+  return block._tag === "Text" && block.name
+    ? [textHeading(block.name), block.text]
+    : blockText(block);
 };
 
 const blockText = (block: SpooledBlock): ReadonlyArray<string> => {
@@ -57,6 +88,7 @@ export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
 
 /** Bounds the notes when a result has thousands of unusable blocks. */
 const MAX_OMISSION_NOTES = 4;
+const MAX_NOTE_SIZE = 240;
 
 /** Room for the line that marks an image in a Chat tool message, or that later replaces it. */
 const IMAGE_MARK_SIZE = 96;
@@ -82,7 +114,7 @@ export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyAr
   ];
   const after = mediaParts(result, limits.images);
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
-  const whole = withoutBase64(resultText(result));
+  const whole = modelText(result);
   const room = Math.max(bytesWithin(whole, limits.text) - notesSize, MIN_TEXT_SIZE);
   const text = copyIfCut(truncateText(whole, room, result.readableText?.id), whole);
   const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
@@ -124,9 +156,10 @@ const mediaParts = ({ blocks }: SpooledResult, maxImages: number): ReadonlyArray
   for (const block of blocks) {
     if (block._tag === "Omitted") omissions.push(`Left out: ${block.reason}.`);
     if (block._tag !== "Media") continue;
-    const { ref, fit } = block;
+    const { ref, fit, view } = block;
+    parts.push(...view?.parts ?? []);
     if (fit?._tag !== "Fitted") {
-      omissions.push(whyNotShown(block));
+      omissions.push(...whyNotShown(block));
       continue;
     }
     const images = fit.images.slice(0, room);
@@ -139,7 +172,9 @@ const mediaParts = ({ blocks }: SpooledResult, maxImages: number): ReadonlyArray
   }
   const unnoted = omissions.length - MAX_OMISSION_NOTES;
   return parts.concat(
-    omissions.slice(0, MAX_OMISSION_NOTES).map((omission) => note(headBytes(omission, 200))),
+    omissions.slice(0, MAX_OMISSION_NOTES).map((omission) =>
+      note(headBytes(omission, MAX_NOTE_SIZE))
+    ),
     unnoted > 0 ? [note(`${unnoted} more blocks were left out.`)] : [],
   );
 };
@@ -161,10 +196,12 @@ export const fittedImageParts = (
   })),
 ];
 
-const whyNotShown = ({ ref, fit }: MediaBlock): string =>
-  fit?._tag === "Omitted"
-    ? `Image ${ref.id} is not shown: ${fit.reason}.`
-    : `File ${ref.id} (${ref.mimeType}, ${formatSize(ref.size)}) is not shown. The user has it.`;
+const whyNotShown = ({ ref, fit, view }: MediaBlock): ReadonlyArray<string> => {
+  if (fit?._tag === "Omitted") return [`Image ${ref.id} is not shown: ${fit.reason}.`];
+  if (view && view.reason === undefined) return [];
+  const file = `File ${ref.id} (${ref.mimeType}, ${formatSize(ref.size)})`;
+  return [`${file} is not shown${view ? `: ${view.reason ?? ""}` : ""}. The user has it.`];
+};
 
 /** The most text that goes in an item. A link stands for the rest. */
 export const CLIENT_TEXT_LIMIT = 2 ** 20;
@@ -181,13 +218,13 @@ export const clientView = (result: SpooledResult, baseUrl: string): ClientView =
     const message = limitedText(failure.message, result, baseUrl);
     return { output: null, error: { type, code: failure.code, message } };
   }
-  const lines = result.blocks.flatMap((block) =>
-    block._tag === "Media" ? mediaLink(block.ref.mimeType, baseUrl, block.ref) : blockText(block)
+  const links = new Map<SpooledBlock, string>(
+    returnedMedia(result).map((
+      block,
+    ) => [block, mediaLink(block.ref.mimeType, baseUrl, block.ref)]),
   );
-  const fileLinks = result.blocks.flatMap((block) =>
-    block._tag === "Media" ? mediaLink(block.ref.mimeType, baseUrl, block.ref) : []
-  );
-  const text = limitedText(lines.join("\n"), result, baseUrl, fileLinks);
+  const lines = result.blocks.flatMap((block) => links.get(block) ?? blockText(block));
+  const text = limitedText(lines.join("\n"), result, baseUrl, [...links.values()]);
   if (failure === undefined) return { output: text, error: null };
   const content = [{ type: "text", text, annotations: null, meta: null } as const];
   return { output: null, error: { type: "mcp_tool_execution_error", content } };

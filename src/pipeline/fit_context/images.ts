@@ -2,6 +2,7 @@
 import { Effect } from "effect";
 import { inBatches } from "../../domain/batches.ts";
 import {
+  type Entry,
   type ImagePart,
   type ModelContext,
   note,
@@ -35,6 +36,8 @@ const BATCH_SIZE = 2 ** 20;
 interface SourcedImage {
   readonly image: ImagePart;
   readonly source: MediaSource;
+  /** What a note calls it. */
+  readonly name: string;
 }
 
 /**
@@ -51,16 +54,22 @@ export const loadAndFitImages = Effect.fnUntraced(function* (
   const urls = imageUrls(newest);
   if (urls.length === 0) return newest;
   const kept = yield* media.locate(urls.flatMap((url) => mediaIdOfMarker(url) ?? []));
-  const withSource = (image: ImagePart) => {
+  const withSource = (entry: Entry) => (image: ImagePart) => {
     const { url } = image;
     const source = kept.get(mediaIdOfMarker(url) ?? "") ?? media.sourceOf(url) ??
       (isInline(url) ? { text: url } : undefined);
-    return source ? [{ image, source }] : [];
+    // The notes on an item's screenshot can only come after that item.
+    const name = entry._tag === "Opaque" ? "The last screenshot" : "The next image";
+    return source ? [{ image, source, name }] : [];
   };
 
   const fitted = new Map<ImagePart, ReadonlyArray<Part>>();
   const batches = newest.flatMap((entry) =>
-    inBatches(imagesOf(entry).flatMap(withSource), BATCH_SIZE, ({ source }) => sizeOf(source))
+    inBatches(
+      imagesOf(entry).flatMap(withSource(entry)),
+      BATCH_SIZE,
+      ({ source }) => sizeOf(source),
+    )
   );
   for (const batch of batches) {
     for (const [image, parts] of yield* fitBatch(media, batch, limits)) fitted.set(image, parts);
@@ -81,14 +90,15 @@ const fitBatch = Effect.fnUntraced(
 
     const parts = new Map<ImagePart, ReadonlyArray<Part>>();
     for (const { image } of batch) parts.set(image, [IMAGE_EXPIRED]);
-    for (const [i, { image, source, bytes }] of found.entries()) {
+    for (const [i, { image, source, name, bytes }] of found.entries()) {
       const fit = fits[i];
       if (fit?._tag === "Fitted") {
         const images = yield* Effect.forEach(
           fit.images,
           (one) => Effect.map(referTo(media, one, source, bytes), (base64) => ({ ...one, base64 })),
         );
-        parts.set(image, fittedImageParts("The next image", images, fit.change, image.detail));
+        const shown = fittedImageParts(name, images, fit.change, image.detail);
+        parts.set(image, image.page ? shown.map((part) => ({ ...part, page: image.page })) : shown);
       } else {
         const reason = bytes.length > 0 ? fit?.reason ?? "" : "it is not valid base64";
         parts.set(image, [note(`An image is not shown: ${reason}.`)]);

@@ -3,6 +3,7 @@ import { Effect, Scope } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ImagePart, ModelContext, Part } from "../../domain/conversation/context.ts";
 import { applyCut } from "../../domain/conversation/cut.ts";
+import { shortenDocuments } from "../../domain/conversation/documents.ts";
 import {
   IMAGE_EXPIRED,
   imagesOf,
@@ -15,6 +16,7 @@ import {
   planCut,
   plannedSize,
   previewPlan,
+  whatStays,
 } from "../../domain/conversation/plan_cut.ts";
 import type { Compaction } from "../../domain/conversation/sealed.ts";
 import { contextTokens, type ContextWindow } from "../../domain/conversation/tokens.ts";
@@ -124,15 +126,16 @@ export const applyPlan = Effect.fnUntraced(function* (
 });
 
 const summaryFor = Effect.fnUntraced(
-  function* ({ round, contextWindow }: Attempt, { drop }: CutPlan) {
+  function* ({ round, contextWindow }: Attempt, { cut, drop }: CutPlan) {
     const { job, state } = round;
     if (drop === undefined || splitIntoBlocks(state.context).blocks.length <= drop.keep) {
       return { summary: undefined, usage: NO_USAGE, contextWindow };
     }
+    const shorter = withContext(round, shortenDocuments(state.context, cut.documents));
     const result = drop.size > 0 && (job.whenFull === "summarize" || wantsCompaction(job))
-      ? yield* summarize(round, drop, contextWindow)
+      ? yield* summarize(shorter, drop, contextWindow)
       : { summary: { text: "", lossy: true }, usage: NO_USAGE, contextWindow };
-    return { ...result, summary: { ...result.summary, keep: drop.keep } };
+    return { ...result, summary: { ...result.summary, ...whatStays(state.context, drop) } };
   },
 );
 

@@ -54,11 +54,12 @@ export const summarize = Effect.fnUntraced(function* (
 });
 
 /** The tools stay, since they are part of the prompt that the server has cached. */
-const toOwnCall = ({ request, context, functions, hostedTools }: ModelRequest): ModelRequest => ({
-  request: forOwnCall(request),
-  context,
-  functions,
-  hostedTools,
+const toOwnCall = (call: ModelRequest): ModelRequest => ({
+  request: forOwnCall(call.request),
+  context: call.context,
+  functions: call.functions,
+  hostedTools: call.hostedTools,
+  toolsAreOptional: call.toolsAreOptional,
   choice: "none",
   keepTools: true,
 });

@@ -3,6 +3,7 @@
 import { Chunk, Effect, ExecutionStrategy, Exit, Option, Scope, Stream } from "effect";
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import { awaitsClient, type Entry, textPart } from "../../domain/conversation/context.ts";
+import { withShortestDocuments } from "../../domain/conversation/documents.ts";
 import type { PromptSize } from "../../domain/conversation/tokens.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
@@ -111,6 +112,6 @@ const readAhead = Effect.fnUntraced(function* (round: Round, body: UpstreamBody)
 /** A window that is only inferred from a count is reason to cut a prompt, but not to fail one. */
 const isWorthActingOn = (round: Round, { overflow }: UpstreamError): boolean => {
   if (!overflow?.isGuess) return true;
-  const context = pinnedEntries(splitIntoBlocks(round.state.context));
+  const context = withShortestDocuments(pinnedEntries(splitIntoBlocks(round.state.context)));
   return promptSize({ ...modelRequestOf(round), context }).estimate < (overflow.window ?? Infinity);
 };

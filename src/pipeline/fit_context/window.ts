@@ -2,6 +2,7 @@
 // functions convert between them.
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import type { ModelContext } from "../../domain/conversation/context.ts";
+import { fixedTokens } from "../../domain/conversation/plan_cut.ts";
 import { asPlainText } from "../../domain/conversation/summary.ts";
 import {
   contextTokens,
@@ -54,8 +55,7 @@ export const stricterWindow = (one: ContextWindow, other?: ContextWindow): Conte
 export const contextLimit = (request: ModelRequest, { window, scale }: ContextWindow): number => {
   if (window === undefined) return Infinity;
   const tools = toolTokens(request);
-  const left = window -
-    (tools + contextTokens(pinnedEntries(splitIntoBlocks(request.context)))) * scale;
+  const left = window - (tools + fixedTokens(request.context)) * scale;
   const wanted = request.maxOutputTokens ?? Infinity;
   const reserved = Math.max(Math.min(window / 8, left / 4, MAX_RESERVED), MIN_OUTPUT);
   return Math.floor((window - Math.min(wanted, reserved)) / scale) - tools;

@@ -7,6 +7,7 @@ import type { ResponseRequest } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { InFlight } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
+import { DocumentReader } from "../../services/media/documents/document_reader.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
@@ -115,6 +116,7 @@ const defaultServices = Layer.mergeAll(
   ImageBudget.layer,
   Store.layer,
   RecentCuts.layer,
+  DocumentReader.layer,
   Layer.unwrapEffect(Effect.map(
     Config,
     ({ limits }) => MediaSpool.layer({ maxSize: limits.spoolSize, maxAge: limits.spoolAge }),

@@ -9,6 +9,7 @@ import type { ResponseObject } from "../../domain/responses/response.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config } from "../../services/config.ts";
+import { DocumentReader } from "../../services/media/documents/document_reader.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { UsesPlaceholders } from "../../services/media/response_media.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -102,6 +103,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(Config, settings),
     Context.add(InFlight, yield* InFlight),
     Context.add(RecentCuts, yield* RecentCuts),
+    Context.add(DocumentReader, yield* DocumentReader),
     Context.add(UsesPlaceholders, afterExecute === identity && takesPlaceholders(yield* Upstream)),
     Context.add(Leases, leases),
   );

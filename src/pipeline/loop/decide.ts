@@ -7,6 +7,7 @@ import {
   noteMessage,
   textOf,
 } from "../../domain/conversation/context.ts";
+import { limitFiles } from "../../domain/conversation/documents.ts";
 import { limitImages } from "../../domain/conversation/images.ts";
 import { contextTokens } from "../../domain/conversation/tokens.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
@@ -160,11 +161,12 @@ const goOn = (
   if (outputTokens >= (job.request.max_output_tokens ?? Infinity)) {
     return finish({ _tag: "Incomplete", reason: "max_output_tokens" });
   }
+  const context = limitFiles(state.context.concat(added), job.route.files);
   return {
     _tag: "Next",
     state: {
       ...state,
-      context: job.media.referToSpooled(limitImages(state.context.concat(added), job.route.images)),
+      context: job.media.referToSpooled(limitImages(context, job.route.images)),
       roundsDone: state.roundsDone + 1,
       toolCalls: state.toolCalls + totals.settled.length,
       outputTokens,

@@ -8,7 +8,8 @@ import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { startingProfile } from "../../domain/protocols/profile.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
-import { hasGatewayTools } from "../../domain/tools/toolset.ts";
+import { hasGatewayTools, namesOf } from "../../domain/tools/toolset.ts";
+import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { Sealer } from "../../services/sealer.ts";
 import type { TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
@@ -19,12 +20,13 @@ import { buildContext } from "./history/build_context.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { inOriginalOrder } from "./history/merged_turns.ts";
 import { openSeals } from "./history/open_seals.ts";
+import { checkNewFiles } from "./history/read_files.ts";
 import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
 import type { LoadError } from "./history/stored_items.ts";
 import { checkRequest, withConfigurationUpdates } from "./request.ts";
 import { declareTools, routedBuiltins, type UpstreamSupport } from "./tools/declare.ts";
 
-type Services = Upstream | Sealer | Store | Scope.Scope;
+type Services = Upstream | Sealer | MediaSpool | Store | Scope.Scope;
 
 /** What a retry takes over from the first attempt at its request. */
 export interface EarlierAttempt {
@@ -63,17 +65,22 @@ export const prepare = Effect.fnUntraced(function* (
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
   }
 
-  const clientNames = new Set(tools.functions.map(({ name }) => name));
+  const clientNames = namesOf(tools);
   const approvalOptions = { store, bindings: tools.bindings, clientNames, upstream };
   const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
-  const { context, findFullText } = yield* buildContext({
+  const newest = history.input.at(-1);
+  yield* checkNewFiles({ tenant, route }, newest?.item, newest?.position ?? 0);
+  const { context, findFullText, findFile } = yield* buildContext({
     ...support,
     store,
     instructions: request.instructions,
     pieces,
     hosted: tools.hosted,
-    newest: history.input.at(-1)?.item,
+    tenant,
+    route,
+    limits: settings.limits,
+    newest: newest?.item,
     nameFor,
     builtins: routedBuiltins(settings).map(({ builtin }) => builtin),
     clientNames,
@@ -100,8 +107,9 @@ export const prepare = Effect.fnUntraced(function* (
     context,
     textBudget: budget,
     findFullText,
+    findFile,
     whenFull: whenFull(request, settings),
-    onlyCompacts: history.input.at(-1)?.item.type === "compaction_trigger",
+    onlyCompacts: newest?.item.type === "compaction_trigger",
     listed: new Set(restored.flatMap(listedLabel)),
   };
 });

@@ -65,7 +65,7 @@ const runCall = Effect.fnUntraced(function* (
   countInFlight: CallPacer["count"],
 ): Effect.fn.Return<void, StoreError, ToolServices> {
   const { index, approvalId } = pending;
-  const { tenant, truncatedTexts } = round.job;
+  const { tenant, truncatedTexts, documents } = round.job;
   const args = argumentsOf(pending.call);
   if (args === undefined) {
     report({ _tag: "Returned", ...pending, result: INVALID_ARGUMENTS });
@@ -80,6 +80,7 @@ const runCall = Effect.fnUntraced(function* (
     context: round.state.context,
     textBudget: textBudgetOf(round),
     truncatedTexts,
+    documents,
     onPreview: (preview) => report({ _tag: "Preview", index, preview }),
   });
   const result = recorded ??

@@ -149,8 +149,15 @@ export const sizeOf = (source: MediaSource): number =>
     : source.size;
 
 /** Text that is not valid base64 gives no bytes. */
-const readSources = Effect.fnUntraced(
-  function* (tenant: string, sources: ReadonlyArray<MediaSource>) {
+export const readSources = Effect.fnUntraced(
+  function* (
+    tenant: string,
+    sources: ReadonlyArray<MediaSource>,
+  ): Effect.fn.Return<
+    ReadonlyArray<Media | undefined>,
+    MediaError,
+    MediaSpool | Store | Scope.Scope
+  > {
     const found = yield* readCounted(tenant, sources.filter((source) => "id" in source));
     // The request was admitted with its text, so it must not be refused for the decoded copy.
     const decoded = sources.reduce((sum, one) => sum + ("text" in one ? sizeOf(one) : 0), 0);

@@ -7,6 +7,7 @@ import { reportedFailure, type ToolResult } from "../../domain/tools/result.ts";
 import {
   type DeclaredTools,
   type GatewayTool,
+  namesOf,
   type OfferedTool,
   type Toolset,
   tooManyTools,
@@ -24,7 +25,7 @@ export const gatewayTools = (
   declared: DeclaredTools,
   listings: ReadonlyArray<Listing>,
 ): ReadonlyArray<OfferedTool> => {
-  const clientNames = new Set(declared.functions.map(({ name }) => name));
+  const clientNames = namesOf(declared);
   return SOURCES.reduce<ReadonlyArray<OfferedTool>>(
     (earlier, source) => earlier.concat(source.list({ declared, listings, clientNames, earlier })),
     [],

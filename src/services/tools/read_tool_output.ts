@@ -1,39 +1,43 @@
-// `read_tool_output`, with which a model reads the part of a result that it was not shown.
-import { Effect } from "effect";
-import { headTokens, textTokens } from "../../domain/conversation/text_tokens.ts";
+// `read_tool_output`, with which a model reads the part of a result or a file that it was not shown.
+import { Effect, Either } from "effect";
+import { documentText, pagesIn, pdfIdAt } from "../../domain/documents/pages.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
+import { toBase64 } from "../../domain/media/media.ts";
 import type { FunctionTool } from "../../domain/responses/tools.ts";
-import { headBytes, quote } from "../../domain/text.ts";
-import { TEXT_ID_PREFIX, type TextBudget } from "../../domain/tools/long_text.ts";
+import { counted, quote } from "../../domain/text.ts";
+import { TEXT_ID_PREFIX } from "../../domain/tools/long_text.ts";
 import { aliasOf, OWN_LABEL, READ_TOOL_OUTPUT } from "../../domain/tools/names.ts";
+import { readLongText, wholeNumberIn } from "../../domain/tools/read_text.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
-import { readMedia } from "../media/read.ts";
-import type { MediaSpool } from "../media/spool/media_spool.ts";
-import type { Store } from "../store/store.ts";
+import type { OfferedTool } from "../../domain/tools/toolset.ts";
 import type { ToolCallOptions, ToolSource } from "./source.ts";
 
 const DEFINITION: Omit<FunctionTool, "name"> = {
-  description: "Reads more of a tool result that was too long to show whole. Give the id from " +
-    "its note, and an offset to read from or a text to search for.",
+  description: "Reads more of a tool result or a file that was too long to show whole. Give the " +
+    "id from its note, and an offset, a text to search for or a page of a PDF.",
   parameters: {
     type: "object",
     properties: {
       id: { type: "string" },
       offset: { type: "integer", description: "The character to start at. 0 by default." },
       search: { type: "string", description: "Shows each place where this text occurs." },
+      page: { type: "integer" },
+      picture: { type: "boolean", description: "Shows the page as an image." },
     },
     required: ["id"],
   },
   strict: false,
 };
 
+export const offerReadToolOutput = (clientNames: ReadonlySet<string>): OfferedTool => ({
+  definition: { name: aliasOf(READ_TOOL_OUTPUT, clientNames), ...DEFINITION },
+  gateway: { ...READ_TOOL_OUTPUT, needsApproval: false },
+});
+
 export const longOutputSource: ToolSource = {
   list: ({ earlier, clientNames }) =>
-    earlier.length === 0 ? [] : [{
-      definition: { name: aliasOf(READ_TOOL_OUTPUT, clientNames), ...DEFINITION },
-      gateway: { ...READ_TOOL_OUTPUT, needsApproval: false },
-    }],
+    earlier.length === 0 ? [] : [offerReadToolOutput(clientNames)],
   handlerFor: ({ label, name }) =>
     label === OWN_LABEL && name === READ_TOOL_OUTPUT.name
       // One call at a time, since each holds a whole text in memory.
@@ -44,74 +48,66 @@ export const longOutputSource: ToolSource = {
 const readToolOutput = Effect.fnUntraced(
   function* (
     args: JsonObject,
-    { tenant, truncatedTexts, textBudget }: ToolCallOptions,
-  ): Effect.fn.Return<ToolResult, GatewayError, MediaSpool | Store> {
+    options: ToolCallOptions,
+  ): Effect.fn.Return<ToolResult, GatewayError> {
     const id = asString(args.id).trim();
-    const text = yield* id.startsWith(TEXT_ID_PREFIX)
-      ? truncatedTexts.findFullText(id)
-      : storedText(tenant, id);
-    return text === undefined
-      ? reportedFailure(`There is no text with the id ${quote(id)}. It may have expired.`)
-      : textResult(readLongText(text, args, textBudget));
+    const found = yield* findText(id, options);
+    if (Either.isLeft(found)) return reportedFailure(found.left);
+    const text = found.right;
+    const pages = pagesIn(text);
+    const wantsPicture = String(args.picture) === "true";
+    const number = wholeNumberIn(args.page) || Number(wantsPicture);
+    // Some models fill in every argument, whether or not it applies.
+    if (number === 0 || (pages.length === 0 && number === 1 && !wantsPicture)) {
+      return textResult(readLongText(text, args, options.textBudget));
+    }
+    const page = pages.find((one) => one.number === number);
+    if (page === undefined) {
+      const has = pages.length === 0 ? "is no PDF" : `has ${counted(pages.length, "page")}`;
+      return reportedFailure(`There is no page ${number}: ${quote(id)} ${has}.`);
+    }
+    return wantsPicture
+      ? yield* showPage(pdfIdAt(text, page) ?? id, number, options)
+      : textResult(readLongText(text, args, options.textBudget, page));
   },
   Effect.catchAll((error) =>
     error._tag === "StoreError" ? error : Effect.succeed(reportedFailure(error.message))
   ),
 );
 
-const storedText = Effect.fnUntraced(function* (tenant: string, id: string) {
-  const media = (yield* readMedia(tenant, [id])).get(id);
-  return media?.mimeType.startsWith("text/") ? Buffer.from(media.bytes).toString() : undefined;
+const notFound = (id: string) => `There is no text with the id ${quote(id)}. It may have expired.`;
+
+/** The text that has this id, or why there is none. */
+const findText = Effect.fnUntraced(function* (
+  id: string,
+  { truncatedTexts, documents }: ToolCallOptions,
+): Effect.fn.Return<Either.Either<string, string>, GatewayError> {
+  if (id.startsWith(TEXT_ID_PREFIX)) {
+    return Either.fromNullable(yield* truncatedTexts.findFullText(id), () => notFound(id));
+  }
+  const document = yield* documents.read(id);
+  if (document === undefined) return Either.left(notFound(id));
+  if (document._tag === "Text" || document._tag === "Pdf") {
+    return Either.right(documentText(document));
+  }
+  const reason = document._tag === "Unreadable" ? document.reason : "it holds no text";
+  return Either.left(`${quote(id)} cannot be read: ${reason}.`);
 });
 
-/** Reserved for the last line, which says where to continue. */
-const FOOTER = { bytes: 256, tokens: 64 };
-const MATCH_CONTEXT = 120;
-
-/** The page of `text`, or the matches in it, that the arguments ask for, within the budget. */
-export const readLongText = (text: string, args: JsonObject, budget: TextBudget): string => {
-  // Small models send numbers as strings.
-  const requested = Math.trunc(Number(args.offset ?? 0)) || 0;
-  const offset = toCharacterStart(text, Math.min(Math.max(requested, 0), text.length));
-  const search = asString(args.search);
-  const room = { bytes: budget.bytes - FOOTER.bytes, tokens: budget.tokens - FOOTER.tokens };
-  return search === "" ? page(text, offset, room) : matches(text, search, offset, room);
-};
-
-const headWithin = (text: string, { bytes, tokens }: TextBudget) =>
-  headTokens(headBytes(text, bytes), tokens);
-
-const page = (text: string, offset: number, room: TextBudget): string => {
-  const shown = headWithin(text.slice(offset, toCharacterStart(text, offset + room.bytes)), room);
-  const end = offset + shown.length;
-  const next = end < text.length ? `Continue at offset ${end}.` : "That is the end.";
-  return `${shown}\n[Characters ${offset} to ${end} of ${text.length}. ${next}]`;
-};
-
-const matches = (text: string, search: string, offset: number, room: TextBudget): string => {
-  const lowered = text.toLowerCase();
-  // A few letters change length with their case, which would shift the offsets.
-  const [haystack, needle] = lowered.length === text.length
-    ? [lowered, search.toLowerCase()]
-    : [text, search];
-  let found = "";
-  let { bytes, tokens } = room;
-  let at = haystack.indexOf(needle, offset);
-  while (at !== -1) {
-    const from = toCharacterStart(text, Math.max(0, at - MATCH_CONTEXT));
-    const to = toCharacterStart(text, at + Math.min(needle.length, MATCH_CONTEXT) + MATCH_CONTEXT);
-    const excerpt = headWithin(`[At offset ${from}] ${text.slice(from, to)}\n`, room);
-    bytes -= Buffer.byteLength(excerpt);
-    tokens -= textTokens(excerpt);
-    if (bytes < 0 || tokens < 0) return `${found}[There are more. Search again from offset ${at}.]`;
-    found += excerpt;
-    at = haystack.indexOf(needle, Math.max(at + 1, to - needle.length + 1));
-  }
-  return found === ""
-    ? `[No match for ${headBytes(quote(search), 120)} from offset ${offset}.]`
-    : `${found}[No more matches.]`;
-};
-
-/** Steps back from the middle of a surrogate pair. */
-const toCharacterStart = (text: string, at: number): number =>
-  /[\uDC00-\uDFFF]/.test(text.charAt(at)) && at > 0 ? at - 1 : at;
+/** `budget` fits the picture like any image, or says that the model cannot see it. */
+const showPage = Effect.fnUntraced(function* (
+  id: string,
+  page: number,
+  { documents }: ToolCallOptions,
+): Effect.fn.Return<ToolResult, GatewayError> {
+  const [picture = Either.left(notFound(id))] = (yield* documents.draw(id, [page])) ?? [];
+  return Either.match(picture, {
+    onLeft: (reason) => reportedFailure(`Page ${page} cannot be shown: ${reason}`),
+    onRight: (bytes): ToolResult => ({
+      blocks: [
+        { _tag: "Text", text: `[Page ${page}:]` },
+        { _tag: "Blob", base64: toBase64(bytes), mimeType: "", image: true },
+      ],
+    }),
+  });
+});

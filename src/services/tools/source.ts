@@ -8,6 +8,7 @@ import type { TextBudget, TruncatedTexts } from "../../domain/tools/long_text.ts
 import type { Listing } from "../../domain/tools/mcp_server.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 import type { DeclaredTools, GatewayTool, OfferedTool } from "../../domain/tools/toolset.ts";
+import type { ResponseDocuments } from "../media/response_documents.ts";
 import type { MediaSpool } from "../media/spool/media_spool.ts";
 import type { Store } from "../store/store.ts";
 import type { McpClients } from "./mcp/mcp_clients.ts";
@@ -56,6 +57,7 @@ export interface ToolCallOptions {
   /** How much of the result's text the model will be shown. */
   readonly textBudget: TextBudget;
   readonly truncatedTexts: TruncatedTexts;
+  readonly documents: ResponseDocuments;
   /** Shows the client a partial result. */
   readonly onPreview: (preview: Preview) => void;
 }

@@ -2,7 +2,7 @@ import { Context, Effect, Layer, type Scope, type Stream } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
+import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { readOverflow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
@@ -105,9 +105,17 @@ export const makeUpstream = Effect.fnUntraced(function* (
       for (const { endpoint, profiles, estimator } of upstreams) {
         const route = routeTo(endpoint, model);
         if (route === undefined) continue;
-        const { images, formatWithTools } = yield* profiles.forRoute(route.model, tenant);
-        const contextWindow = yield* estimator.sharedWindow(route.model);
-        return { ...route, contextWindow, formatWithTools, images: { ...route.images, ...images } };
+        const { images, formatWithTools, takesFiles } = yield* profiles.forRoute(
+          route.model,
+          tenant,
+        );
+        return {
+          ...route,
+          contextWindow: yield* estimator.sharedWindow(route.model),
+          formatWithTools,
+          images: { ...route.images, ...images },
+          files: fileLimits(endpoint, takesFiles),
+        };
       }
       return yield* modelNotFound(model, endpoints);
     }),
@@ -173,6 +181,11 @@ function routeTo(endpoint: Endpoint, requested: string): Route | undefined {
   const model = alias ?? requested;
   return { upstream: name, model, api, images, repair, startsInReasoning, secrets };
 }
+
+const fileLimits = ({ config: { api, files } }: Endpoint, byDefault: boolean): Route["files"] => {
+  const { whole = byDefault, maxTotalSize, maxPages = Infinity } = files;
+  return whole ? { maxTotalSize, maxPages, onlyPdf: PROTOCOLS[api].takesOnlyPdf } : undefined;
+};
 
 const modelNotFound = (model: string, endpoints: ReadonlyArray<Endpoint>) => {
   const served = endpoints.map(({ config }) => config)

@@ -11,5 +11,6 @@ export const chat: Protocol = {
   errors: openAiErrors,
   hasItems: false,
   hasHostedTools: false,
+  takesOnlyPdf: true,
   hasReasoningSummaries: false,
 };

@@ -1,6 +1,7 @@
 // The errors that no change to a request may work around. Servers give them under many statuses.
 import type { UpstreamError } from "../../errors.ts";
 import { inOtherLanguages } from "./languages.ts";
+import { NO_TOOLS } from "./request_parts.ts";
 import { matchesError, type Wording } from "./wording.ts";
 
 // These patterns are wider than their sources' wordings, since each server has its own. A word
@@ -58,11 +59,8 @@ const WORDINGS: ReadonlyArray<Wording> = [
   { source: "Ollama 0.24", pattern: /requires more system memory|out of memory/i },
   { source: "Azure OpenAI, 2026", pattern: /content management policy|^content_filter$/ },
 
-  // The server has no use of tools, and an answer without them would only look right.
-  { source: "vLLM 0.33", pattern: /tool choice requires --enable-auto-tool-choice/ },
-  { source: "Ollama 0.24", pattern: /does not support tools/ },
-  { source: "OpenRouter, 2026", pattern: /No endpoints found that support tool use/ },
-  { source: "DashScope, 2025", pattern: /The tool call is not supported/ },
+  // An answer without the request's tools would only look right.
+  ...NO_TOOLS,
 
   // These are the client's own mistakes, which it should hear of.
   { source: "OpenAI, 2026", pattern: /Invalid schema for response_format/ },

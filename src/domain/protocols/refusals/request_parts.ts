@@ -157,7 +157,7 @@ const HISTORY: ReadonlyArray<PartWording> = [
   {
     source: "Ollama 0.24",
     pattern: /file inputs are not currently supported/,
-    adapt: ["omit_earlier_files"],
+    adapt: ["files_as_text", "omit_earlier_files"],
   },
   { source: "Anthropic, 2025-01", pattern: /must define tools/, adapt: ["tools_with_history"] },
   {
@@ -206,7 +206,16 @@ const MIN_OUTPUT_LIMIT = /'max_output_tokens': integer below minimum value\. \D{
 const MAX_OUTPUT_LIMIT =
   /supports at most (\d+) completion tokens|range of max_tokens (?:is|should be) \[1, ?(\d+)\]/i;
 
+/** These servers, or their models, have no use of tools. */
+export const NO_TOOLS: ReadonlyArray<Wording> = [
+  { source: "vLLM 0.33", pattern: /tool choice requires --enable-auto-tool-choice/ },
+  { source: "Ollama 0.24", pattern: /does not support tools/ },
+  { source: "OpenRouter, 2026", pattern: /No endpoints found that support tool use/ },
+  { source: "DashScope, 2025", pattern: /The tool call is not supported/ },
+];
+
 const WORDINGS = [
+  NO_TOOLS.map((wording): PartWording => ({ ...wording, adapt: ["omit_read_tool_output"] })),
   EFFORT,
   EFFORT_VALUE,
   TOOL_CHOICE,

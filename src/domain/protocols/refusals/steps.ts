@@ -1,5 +1,6 @@
-// The simpler requests that can be tried after a refusal. None of them drops a tool, any text of
-// the conversation or a field that Sluice does not know, and a format is always at least described.
+// The simpler requests that can be tried after a refusal. None of them drops a tool of the
+// request, any text of the conversation or a field that Sluice does not know, and a format is always
+// at least described.
 import { partsOf } from "../../conversation/context.ts";
 import { imageUrls } from "../../conversation/images.ts";
 import type { UpstreamError } from "../../errors.ts";
@@ -43,7 +44,7 @@ const tools = ({ functions }: ModelRequest) => functions;
 const format = ({ request }: ModelRequest) => jsonFormatOf(request);
 const images = ({ context }: ModelRequest) => imageUrls(context);
 const files = ({ context }: ModelRequest) =>
-  context.flatMap(partsOf).filter((part) => part._tag === "File");
+  context.flatMap(partsOf).flatMap((part) => part._tag === "File" ? [part.file] : []);
 /** This is the same for all the requests of one conversation. */
 const firstReasoning = ({ context }: ModelRequest) =>
   context.find((entry) => entry._tag === "Reasoning")?.text;
@@ -101,6 +102,8 @@ const SERIES: ReadonlyArray<SeriesEntry> = [
   },
   { name: "omit_top_p", hint: /top_?p\b/i, subject: ({ request }) => request.top_p },
   { name: "omit_temperature", hint: /temperature/i, subject: (call) => call.request.temperature },
+  { name: "omit_read_tool_output", hint: /tool|function/i },
+  { name: "files_as_text", hint: /file|pdf|document/i, subject: files },
   { name: "omit_earlier_files", hint: /file/i, subject: files },
   // A refusal that speaks of images is read more closely, in `images.ts`.
   { name: "limit_images", subject: images },

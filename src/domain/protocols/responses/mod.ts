@@ -11,5 +11,6 @@ export const responses: Protocol = {
   errors: openAiErrors,
   hasItems: true,
   hasHostedTools: true,
+  takesOnlyPdf: false,
   hasReasoningSummaries: true,
 };

@@ -1,5 +1,5 @@
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
-import { limitedText, mediaUrl, resultText } from "../views.ts";
+import { limitedText, mediaUrl, resultText, returnedMedia } from "../views.ts";
 import type { Builtin, BuiltinCall, FinishedCall } from "./builtin.ts";
 
 export const codeInterpreter: Builtin = {
@@ -35,8 +35,7 @@ const containerOf = ({ args, itemId }: BuiltinCall): string =>
 
 const outputsOf = ({ result }: FinishedCall, baseUrl: string): ReadonlyArray<JsonObject> => {
   const logs = limitedText(resultText(result), result, baseUrl);
-  const images = result.blocks.filter((block) => block._tag === "Media")
-    .filter(({ ref }) => ref.mimeType.startsWith("image/"))
+  const images = returnedMedia(result).filter(({ ref }) => ref.mimeType.startsWith("image/"))
     .map(({ ref }) => ({ type: "image", url: mediaUrl(baseUrl, ref) }));
   return logs === "" ? images : [{ type: "logs", logs }, ...images];
 };

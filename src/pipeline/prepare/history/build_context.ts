@@ -1,7 +1,7 @@
 // Builds the model's context from a history that may have outlines in it. Their content is loaded
 // a batch at a time while the history's cuts are applied in order, so no more is in memory at once
 // than the model was sent at that point of the conversation.
-import { Array, Effect, Either, Number, type Scope } from "effect";
+import { Array, Context, Effect, Either, Number } from "effect";
 import { inBatches } from "../../../domain/batches.ts";
 import type { Entry, ModelContext } from "../../../domain/conversation/context.ts";
 import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
@@ -14,13 +14,25 @@ import {
   TruncatedTexts,
 } from "../../../domain/tools/long_text.ts";
 import { scopedReservation } from "../../../services/admission/in_flight.ts";
+import type { FindFile } from "../../../services/media/response_documents.ts";
+import type { MediaSource } from "../../../services/media/response_media.ts";
+import { MediaSpool } from "../../../services/media/spool/media_spool.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
+import { Store } from "../../../services/store/store.ts";
+import {
+  type FileOptions,
+  type FileReader,
+  type FileServices,
+  findFile,
+  makeFileReader,
+  mayHaveFiles,
+} from "./read_files.ts";
 import type { ReadOptions } from "./read_item.ts";
 import type { HistoryPiece, Pieces } from "./restore.ts";
 import { BATCH_SIZE, type LoadError, loadPart, withRoom } from "./stored_items.ts";
 import { makeContextWriter } from "./to_context.ts";
 
-interface Source extends Omit<ReadOptions, "saveFullText"> {
+interface Source extends Omit<ReadOptions, "saveFullText">, FileOptions {
   readonly store: TenantStore;
   readonly instructions: string | null | undefined;
   readonly pieces: Pieces;
@@ -31,34 +43,61 @@ interface Source extends Omit<ReadOptions, "saveFullText"> {
 interface BuiltContext {
   readonly context: ModelContext;
   readonly findFullText: FindFullText;
+  readonly findFile: FindFile;
 }
 
 export const buildContext = Effect.fnUntraced(function* (
   source: Source,
-): Effect.fn.Return<BuiltContext, LoadError, Scope.Scope> {
+): Effect.fn.Return<BuiltContext, LoadError, FileServices> {
   const { pieces, canReadBack } = source;
-  if (!pieces.some(partialOf)) {
+  if (!pieces.some((piece) => partialOf(piece) ?? mayHaveFiles(piece))) {
     const { saveFullText, findFullText } = new TruncatedTexts(canReadBack);
     const writer = makeContextWriter(source.instructions, pieces, { ...source, saveFullText });
-    yield* Either.all(pieces.map(writer.add));
-    return { context: writer.finish(), findFullText };
+    yield* Either.all(pieces.map((piece, index) => writer.add(piece, index)));
+    return { context: writer.finish(), findFullText, findFile: () => Effect.succeed(undefined) };
   }
 
   const kept = yield* scopedReservation;
   const needed = yield* neededPieces(source);
-  const context = yield* replay(source, needed, (text) => canReadBack ? idOfText(text) : undefined)
-    .pipe(Effect.tap((context) => kept.forceReserve(sizeOfValue(context))), Effect.scoped);
-  return { context, findFullText: (id) => findInHistory(source, id) };
+  const { context, sources } = yield* Effect.scoped(Effect.gen(function* () {
+    const { readFiles, sources } = yield* makeFileReader(source);
+    const saveFullText: SaveFullText = (text) => canReadBack ? idOfText(text) : undefined;
+    const context = yield* replay(source, needed, saveFullText, readFiles);
+    kept.forceReserve(sizeOfValue(context));
+    return { context, sources };
+  }));
+  const services = Context.pick(MediaSpool, Store)(yield* Effect.context<MediaSpool | Store>());
+  return {
+    context,
+    findFullText: (id) => Effect.provide(findInHistory(source, id), services),
+    findFile: (id) =>
+      sources.has(id)
+        ? Effect.succeed(sources.get(id))
+        : Effect.provide(findSummarisedFile(source, id), services),
+  };
 });
 
 /** The full texts are too large to keep, and are rarely asked for, so the history is read again. */
 const findInHistory = Effect.fnUntraced(function* (source: Source, id: string) {
   let found: string | undefined;
-  yield* replay(source, new Set(source.pieces), (text) => {
+  const saveFullText: SaveFullText = (text) => {
     const textId = idOfText(text);
     if (textId === id) found = text;
     return textId;
+  };
+  const { readFiles } = yield* makeFileReader(source);
+  yield* replay(source, new Set(source.pieces), saveFullText, readFiles);
+  return found;
+}, Effect.scoped);
+
+/** A file that a summary has replaced is not read, until the model asks for it. */
+const findSummarisedFile = Effect.fnUntraced(function* (source: Source, id: string) {
+  let found: MediaSource | undefined;
+  const look = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>) {
+    found ??= yield* findFile(source.tenant, entries, id);
+    return entries;
   });
+  yield* replay(source, new Set(source.pieces.filter(mayHaveFiles)), () => undefined, look);
   return found;
 }, Effect.scoped);
 
@@ -89,7 +128,8 @@ const replay = Effect.fnUntraced(function* (
   source: Source,
   needed: ReadonlySet<HistoryPiece>,
   saveFullText: SaveFullText,
-): Effect.fn.Return<ModelContext, LoadError, Scope.Scope> {
+  readFiles: FileReader["readFiles"],
+): Effect.fn.Return<ModelContext, LoadError, FileServices> {
   const { store, instructions, pieces } = source;
   const writer = makeContextWriter(instructions, pieces, { ...source, saveFullText });
   const contentOf = (piece: HistoryPiece) => needed.has(piece) ? partialOf(piece) : undefined;
@@ -110,7 +150,11 @@ const replay = Effect.fnUntraced(function* (
       ...yield* loadPart(store, contents(items), "whole"),
     ]);
     for (const piece of batch) {
-      yield* writer.add(withContent(piece, found.get(contentOf(piece)?.key ?? "")), index++);
+      const whole = withContent(piece, found.get(contentOf(piece)?.key ?? ""));
+      const entries = needed.has(piece) && mayHaveFiles(whole)
+        ? yield* readFiles(yield* writer.read(whole, index), piece)
+        : undefined;
+      yield* writer.add(whole, index++, entries);
     }
     held = sizeOfValue(writer.entries());
     peak.forceReserve(held);

@@ -13,6 +13,7 @@ import {
 } from "../../../domain/conversation/context.ts";
 import { outputParts, toParts } from "../../../domain/conversation/parts.ts";
 import { outputWithoutCall, plainEntries } from "../../../domain/conversation/plain_items.ts";
+import { withScreenshotAsPart } from "../../../domain/conversation/screenshots.ts";
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
@@ -31,7 +32,6 @@ import {
   InputSearchCall,
   InputSearchOutput,
   isAssignedId,
-  NewMessage,
   typeOfItem,
 } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
@@ -56,8 +56,6 @@ export interface ReadOptions extends UpstreamSupport {
   readonly saveFullText: SaveFullText;
   /** The tools that the upstream is given as they were declared. */
   readonly hosted: ReadonlyArray<Typed>;
-  /** The last item of the request's input. */
-  readonly newest: JsonObject | undefined;
   readonly nameFor: NameFor;
   /** The built-in tools that the gateway serves, whose items are therefore its own. */
   readonly builtins: ReadonlyArray<Builtin>;
@@ -80,9 +78,7 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
 
   switch (typeOfItem(item)) {
     case "message":
-      return item === options.newest
-        ? decodeAs(NewMessage, toMessage)
-        : decodeAs(InputMessage, toMessage);
+      return decodeAs(InputMessage, toMessage);
     case "reasoning":
       return decodeAs(InputReasoning, (reasoning) => [toReasoning(reasoning, options)]);
     case "function_call":
@@ -132,7 +128,7 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
 const readOtherItem = (item: Typed, position: number, options: ReadOptions): Entries => {
   const plain = plainEntries(item, position);
   if (options.hasHostedTools && (plain === undefined || upstreamKnows(item, options))) {
-    return Either.right([asOpaque(item)]);
+    return Either.right([withScreenshotAsPart(asOpaque(item))]);
   }
   if (plain === undefined) return Either.left(notForChat(item.type, position));
   const action = actionToolOfCall(item);

@@ -5,7 +5,7 @@ import {
   type Result,
   textPart,
 } from "../../../domain/conversation/context.ts";
-import { applyCut, type Cut } from "../../../domain/conversation/cut.ts";
+import { applyCut } from "../../../domain/conversation/cut.ts";
 import { outputWithoutCall } from "../../../domain/conversation/plain_items.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import { roundOfId } from "../../../domain/ids.ts";
@@ -18,8 +18,10 @@ type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
 
 /** Turns the pieces of a conversation into the model's context, one at a time and in order. */
 interface ContextWriter {
-  /** Gives the entries that the piece has added. */
-  readonly add: (piece: HistoryPiece, index: number) => Entries;
+  /** The entries that a piece stands for. */
+  readonly read: (piece: HistoryPiece, index: number) => Entries;
+  /** Gives the entries that the piece has added. `entries` take the place of its own. */
+  readonly add: (piece: HistoryPiece, index: number, entries?: ReadonlyArray<Entry>) => Entries;
   /** The entries so far, in no particular order. */
   readonly entries: () => ReadonlyArray<Entry>;
   readonly finish: () => ModelContext;
@@ -48,13 +50,15 @@ export const makeContextWriter = (
     piece._tag === "Item" && piece.item.role === "user"
   );
 
-  const add = (piece: HistoryPiece, index: number): Entries => {
+  const read: ContextWriter["read"] = (piece, index) => entriesOf(piece, index, options);
+
+  const add: ContextWriter["add"] = (piece, index, given) => {
     if (piece._tag === "Cut") {
       endRound();
       context = [...applyCut(context, piece, options.saveFullText)];
       return Either.right([]);
     }
-    const entries = entriesOf(piece, index, options);
+    const entries = given ? Either.right(given) : read(piece, index);
     if (Either.isLeft(entries)) return entries;
     if (piece._tag === "Entries") {
       // These are already in their order.
@@ -95,6 +99,7 @@ export const makeContextWriter = (
   };
 
   return {
+    read,
     add,
     entries: () => context.concat(held),
     finish: () => {
@@ -144,11 +149,13 @@ const roundKeyOf = (piece: HistoryPiece, current: RoundKey | undefined): RoundKe
 };
 
 const entriesOf = (
-  piece: Exclude<HistoryPiece, Cut>,
+  piece: HistoryPiece,
   index: number,
   options: ReadOptions,
 ): Entries => {
   switch (piece._tag) {
+    case "Cut":
+      return Either.right([]);
     case "Entries":
       return Either.right(piece.entries);
     case "Exchange": {

@@ -1,36 +1,37 @@
 import { Effect, Scope, Stream } from "effect";
-import type { GatewayError } from "../../domain/errors.ts";
-import { sizeInMemory } from "../../domain/json_text.ts";
-import { withoutBase64 } from "../../domain/media/base64.ts";
-import type { ImageFit } from "../../domain/media/media.ts";
-import { headBytes, quote } from "../../domain/text.ts";
-import type { Interpreted } from "../../domain/tools/builtins/builtin.ts";
-import { SHORT_TEXT, sizeInRequest } from "../../domain/tools/replay_budget.ts";
-import { type BytesBlock, decodeBlocks, type DecodedBlock } from "../../domain/tools/result.ts";
+import type { GatewayError } from "../../../domain/errors.ts";
+import { sizeInMemory } from "../../../domain/json_text.ts";
+import type { ImageFit } from "../../../domain/media/media.ts";
+import { headBytes, quote } from "../../../domain/text.ts";
+import type { Interpreted } from "../../../domain/tools/builtins/builtin.ts";
+import { SHORT_TEXT, sizeInRequest } from "../../../domain/tools/replay_budget.ts";
+import { type BytesBlock, decodeBlocks, type DecodedBlock } from "../../../domain/tools/result.ts";
 import {
   CLIENT_TEXT_LIMIT,
   mayCutText,
+  modelText,
   resultText,
   type SpooledBlock,
   type SpooledResult,
-} from "../../domain/tools/views.ts";
-import { scopedReservation, SMALL_MESSAGE } from "../../services/admission/in_flight.ts";
-import { ImageBudget } from "../../services/media/images/image_budget.ts";
-import { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { interpretResult } from "../../services/tools/mod.ts";
-import type { Budgeted, BudgetedEvent, ExecutedEvent, Returned } from "../events.ts";
-import { mapSlowEvents } from "../fusion.ts";
-import { type Job, type PreparedRequest, untilHalted } from "../job.ts";
-import { finalResult } from "../persist/run_once.ts";
-import { type Round, textBudgetOf } from "../round.ts";
+} from "../../../domain/tools/views.ts";
+import { scopedReservation, SMALL_MESSAGE } from "../../../services/admission/in_flight.ts";
+import { ImageBudget } from "../../../services/media/images/image_budget.ts";
+import { MediaSpool } from "../../../services/media/spool/media_spool.ts";
+import { interpretResult } from "../../../services/tools/mod.ts";
+import type { Budgeted, BudgetedEvent, ExecutedEvent, Returned } from "../../events.ts";
+import { mapSlowEvents } from "../../fusion.ts";
+import { type Job, type PreparedRequest, untilHalted } from "../../job.ts";
+import { finalResult } from "../../persist/run_once.ts";
+import { type Round, textBudgetOf } from "../../round.ts";
+import { isImage, type ReadBlock, readDocuments } from "./documents.ts";
 
 const BASE64_GROWTH = 4 / 3;
 
 const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
 
 /**
- * Fits the images of each result for the model, and moves its media to the spool. A small result
- * does not wait for a large one.
+ * Fits the images of each result for the model, reads its other files, and moves its media to the
+ * spool. A small result does not wait for a large one.
  *
  * @example
  * ```ts
@@ -64,18 +65,21 @@ const spoolResult = Effect.fnUntraced(function* (
   { result, image }: Interpreted,
 ): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool> {
   const { job } = round;
-  const decoded = decodeBlocks(result);
-  const images = decoded.filter((block): block is BytesBlock =>
-    block._tag === "Bytes" && block.image
-  );
-  const fits = yield* fitImages(job, images);
+  const decoded = yield* readDocuments(round, decodeBlocks(result));
+  const fits = yield* fitImages(job, decoded.filter(isImage));
   yield* warnOfOmitted(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
   let imagesLeft = job.route.images.maxCount;
-  const spoolMedia = Effect.fnUntraced(function* (block: BytesBlock) {
+  const spoolMedia = Effect.fnUntraced(function* (block: ReadBlock & BytesBlock) {
     const ref = yield* put(job, block.bytes, block.mimeType);
     const fit = fits.get(block);
-    if (fit?._tag !== "Fitted") return { _tag: "Media", ref, fit } as const;
+    const media = {
+      _tag: "Media",
+      ref,
+      fit,
+      ..."view" in block && { view: block.view(ref) },
+    } as const;
+    if (fit?._tag !== "Fitted") return media;
     const images = yield* Effect.forEach(fit.images, (image) => {
       if (imagesLeft-- <= 0) return Effect.succeed(image);
       const bytes = Buffer.from(image.base64, "base64");
@@ -84,7 +88,7 @@ const spoolResult = Effect.fnUntraced(function* (
         : put(job, bytes, image.mimeType);
       return Effect.map(kept, ({ id }) => ({ ...image, id }));
     });
-    return { _tag: "Media", ref, fit: { ...fit, images } } as const;
+    return { ...media, fit: { ...fit, images } };
   });
   const blocks = yield* Effect.forEach(
     decoded,
@@ -100,24 +104,25 @@ const spoolResult = Effect.fnUntraced(function* (
 const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResult) {
   const { job } = round;
   const text = resultText(result);
+  const readable = modelText(result);
   const size = Buffer.byteLength(text);
+  const readableSize = Buffer.byteLength(readable);
   const budget = textBudgetOf(round);
   const output = headBytes(text, CLIENT_TEXT_LIMIT);
-  const isLong = size > SHORT_TEXT;
-  const shortOutput = isLong && !job.replayBudget.take("output", sizeInRequest(output));
+  const shortOutput = size > SHORT_TEXT && !job.replayBudget.take("output", sizeInRequest(output));
   // A seal is compressed, so this is its size at worst.
-  const sealSize = Math.min(size, budget.bytes) * BASE64_GROWTH;
-  const shortSeal = isLong && !job.stored && !job.replayBudget.take("seal", sealSize);
+  const sealSize = Math.min(readableSize, budget.bytes) * BASE64_GROWTH;
+  const shortSeal = readableSize > SHORT_TEXT && !job.stored &&
+    !job.replayBudget.take("seal", sealSize);
   // This comes last, since the whole result is still counted while it waits for the spool.
   const countOutput = shortOutput ? Effect.void : countUntilEnd(job, sizeInMemory(output));
 
   const isCut = shortOutput || shortSeal || size > CLIENT_TEXT_LIMIT ||
-    mayCutText(result, text, budget);
+    mayCutText(result, text, budget) || mayCutText(result, readable, budget);
   if (!isCut) return yield* Effect.as(countOutput, {});
   // The model's view is then a copy. It is small, but one round may have thousands.
-  yield* countUntilEnd(job, sizeInMemory(headBytes(text, budget.bytes)), SHORT_TEXT);
-  const wholeText = yield* put(job, Buffer.from(text), "text/plain");
-  const readable = withoutBase64(text);
+  yield* countUntilEnd(job, sizeInMemory(headBytes(readable, budget.bytes)), SHORT_TEXT);
+  const wholeText = text === "" ? undefined : yield* put(job, Buffer.from(text), "text/plain");
   const readableText = readable === text
     ? wholeText
     : yield* put(job, Buffer.from(readable), "text/plain");
