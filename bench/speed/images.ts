@@ -4,7 +4,7 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { type RunningGateway, withGateways } from "./gateway.ts";
-import { concurrently, formatNumber, median, quantile, report } from "./measure.ts";
+import { formatNumber, gapsDuring, median, report } from "./measure.ts";
 import { type Testbed, WITH_TOOLS } from "./testbed.ts";
 
 /** Soft noise, which like a photograph neither compresses to nothing nor fills the limits. */
@@ -81,28 +81,6 @@ export const screenshots = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =
       ], ["512 MiB", peak < 512]);
     },
   );
-
-/** The p99 of the gaps between deltas, in 8 streams that get one every 10 ms. */
-async function gapsDuring({ send }: RunningGateway, work: () => Promise<unknown>) {
-  const gaps: Array<number> = [];
-  let isOver = false;
-  const isRunning = () => !isOver;
-  const streams = concurrently(8, async () => {
-    while (isRunning()) {
-      let last: number | undefined;
-      const onDelta = () => {
-        const now = performance.now();
-        if (last !== undefined) gaps.push(now - last);
-        last = now;
-      };
-      await send({ deltas: 200, every: 10 }, { onDelta });
-    }
-  });
-  await work();
-  isOver = true;
-  await streams;
-  return quantile(gaps, 0.99);
-}
 
 export const gaps = ({ floor, sluiceOnStdio, folder }: Testbed): Promise<void> =>
   withGateways([floor, sluiceOnStdio], async ([baseline, gateway]) => {

@@ -1,13 +1,23 @@
 // Runs the workloads that are named as arguments, or all but `soak`. See docs/performance.md.
 import { spawnSync } from "node:child_process";
 import { availableParallelism, cpus, networkInterfaces } from "node:os";
+import { documents } from "./documents.ts";
 import { memory, soak, startUp } from "./footprint.ts";
 import { growth } from "./growth.ts";
 import { gaps, replay, screenshots } from "./images.ts";
 import { relaying } from "./relaying.ts";
 import { installPeer, makeTestbed, type Testbed } from "./testbed.ts";
 
-const DEFAULT_WORKLOADS = { relaying, memory, growth, replay, screenshots, gaps, startUp };
+const DEFAULT_WORKLOADS = {
+  relaying,
+  memory,
+  growth,
+  replay,
+  screenshots,
+  gaps,
+  documents,
+  startUp,
+};
 const WORKLOADS = new Map<string, (testbed: Testbed) => Promise<void>>(
   Object.entries({ ...DEFAULT_WORKLOADS, soak }),
 );

@@ -46,6 +46,31 @@ export const ratio = (
   base: ReadonlyArray<number> = [],
 ): number => median(samples.map((sample, round) => sample / (base[round] ?? NaN)));
 
+/** The p99 of the gaps between deltas, in 8 streams that get one every 10 ms. */
+export async function gapsDuring(
+  { send }: RunningGateway,
+  work: () => Promise<unknown>,
+): Promise<number> {
+  const gaps: Array<number> = [];
+  let isOver = false;
+  const isRunning = () => !isOver;
+  const streams = concurrently(8, async () => {
+    while (isRunning()) {
+      let last: number | undefined;
+      const onDelta = () => {
+        const now = performance.now();
+        if (last !== undefined) gaps.push(now - last);
+        last = now;
+      };
+      await send({ deltas: 200, every: 10 }, { onDelta });
+    }
+  });
+  await work();
+  isOver = true;
+  await streams;
+  return quantile(gaps, 0.99);
+}
+
 export const formatNumber = (value: number): string => String(Number(value.toPrecision(3)));
 
 export function report(

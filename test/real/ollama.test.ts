@@ -190,17 +190,12 @@ describe.each(APIS)("Ollama's %s protocol", (api) => {
     expect(calls).toHaveLength(1);
   });
 
-  test.each([
-    [{ type: "input_image", image_url: "http://127.0.0.1:1/a.png" }, /image URLs are not/],
-    [
-      { type: "input_file", filename: "a.txt", file_data: "data:text/plain;base64,aGk=" },
-      /invalid message format|file inputs are not/,
-    ],
-  ])("passes on its refusal of %j, and does not answer without it", async (part, message) => {
+  test("passes on its refusal of an image's URL, and does not answer without it", async () => {
     const { gateway } = await start();
+    const part = { type: "input_image", image_url: "http://127.0.0.1:1/a.png" };
     const input = [{ role: "user", content: [{ type: "input_text", text: "Look." }, part] }];
     expect(await gateway.refused({ model: "tiny", input }))
-      .toMatchObject({ status: 400, message: expect.stringMatching(message) });
+      .toMatchObject({ status: 400, message: expect.stringMatching(/image URLs are not/) });
   });
 
   test("sluice check tells a model with no tools from one that makes no call", async () => {

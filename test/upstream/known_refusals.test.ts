@@ -176,16 +176,16 @@ describe.each(APIS)("a %s upstream", (api) => {
   describe("that refuses files", () => {
     const file = {
       type: "input_file",
-      filename: "a.pdf",
-      file_data: "data:application/pdf;base64,AA==",
+      file_url: "https://files.example/a.pdf",
     };
     const withFile = { role: "user", content: [file] };
     const refuse = (body) =>
       JSON.stringify(body).includes("a.pdf") &&
       refusal(400, "file inputs are not currently supported");
 
-    test("gets a note for one from an earlier turn, but never for the newest", async () => {
-      const { ask, refused } = await start(refuse);
+    test("gets a note for a URL from an earlier turn, but never for the newest", async () => {
+      const config = { api, upstream: { files: { whole: true } } };
+      const { ask, refused } = await startRefusing(refuse, { config });
       const { last } = await ask({
         input: [withFile, { role: "assistant", content: "No." }, USER],
       });
