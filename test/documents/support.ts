@@ -58,3 +58,13 @@ export const filesIn = (body) =>
   (body.messages ?? body.input).flatMap(({ content, output }) => content ?? output ?? [])
     .filter(({ type }) => type === "file" || type === "input_file")
     .map(({ type, file, ...fields }) => file ?? fields);
+
+/** A PDF of exactly `size` bytes, which white space makes up. */
+export function paddedPdf(text, size) {
+  const padded = (length) => pdfOf([text], " ".repeat(length));
+  const overhead = padded(size - 1000).length - (size - 1000);
+  return padded(size - overhead);
+}
+
+/** The config of an upstream that is sent files as they are. */
+export const TAKES_FILES = { files: { whole: true, maxTotalSize: "1 GiB" } };

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { textBudget } from "../../src/domain/tools/long_text.ts";
-import { readLongText } from "../../src/services/tools/read_tool_output.ts";
+import { readLongText } from "../../src/domain/tools/read_text.ts";
 import { functionTool, itemsOf, startWithModel } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn, toolNamesIn } from "../support/model.ts";

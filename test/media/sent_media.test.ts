@@ -6,8 +6,9 @@ import { Effect, Layer, Stream } from "effect";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ImageBudget, Store, Upstream } from "../../src/mod.ts";
 import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
+import { paddedPdf, TAKES_FILES } from "../documents/support.ts";
 import { answerOf, inFlightOf, startGateway, startWithModel } from "../support/gateway.ts";
-import { noise, noiseBytes } from "../support/images.ts";
+import { noise } from "../support/images.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, startWithTools } from "../support/mcp.ts";
 import { APIS, imagesIn, refusal } from "../support/model.ts";
@@ -15,7 +16,8 @@ import { APIS, imagesIn, refusal } from "../support/model.ts";
 const MiB = 2 ** 20;
 const dataUrl = (bytes, type = "image/png") => `data:${type};base64,${bytes.toString("base64")}`;
 const picture = async (seed, edge = 200) => dataUrl(await noise(edge, edge, seed).png().toBuffer());
-const pdf = (seed, size = 100_001) => dataUrl(noiseBytes(size, seed), "application/pdf");
+const pdf = (seed, size = 100_001) => dataUrl(paddedPdf(`File ${seed}`, size), "application/pdf");
+const upstream = TAKES_FILES;
 
 const image = (image_url) => ({ type: "input_image", image_url });
 const file = (file_data) => ({ type: "input_file", filename: "a.pdf", file_data });
@@ -42,10 +44,10 @@ describe.each(APIS)("over a %s upstream", (api) => {
     const { gateway, model } = await startWithTools(
       [calling("look"), DONE, DONE],
       { look: () => ({ content: [toolImage] }) },
-      { api },
+      { api, upstream },
     );
-    // Each length of padding, bare base64, and text that is not base64 at all.
-    const files = [pdf(1, 99_999), pdf(2, 100_000), pdf(3).split(",")[1], "語 ".repeat(1000)];
+    // Each length of padding, and bare base64.
+    const files = [pdf(1, 99_999), pdf(2, 100_000), pdf(3).split(",")[1]];
     const input = [
       user({ type: "input_text", text: "Gruß 語" }, image(own), ...files.slice(1).map(file)),
       ...answered("a", [image(fromFunction), file(files[0])]),
@@ -71,7 +73,7 @@ describe.each(APIS)("over a %s upstream", (api) => {
       (response) => response.destroy(),
       refusal(400, "Unsupported parameter: 'temperature' is not supported with this model."),
       DONE,
-    ], { api });
+    ], { api, upstream });
     const url = await picture(1);
     const { id } = await gateway.create({ input: [user(image(url), file(pdf(1)))] });
     await gateway.create({ previous_response_id: id, temperature: 0.5 });
@@ -129,7 +131,7 @@ test("an item that a server refuses is said as text, without its base64", async 
 });
 
 test("an item with a file is not added twice when the client sends it again", async () => {
-  const { gateway, model } = await startWithModel(() => DONE);
+  const { gateway, model } = await startWithModel(() => DONE, { upstream });
   const [same, other] = [1, 2].map((seed) => ({ id: "mine", ...user(file(pdf(seed))) }));
   const { id } = await gateway.create({ input: [same] });
   await gateway.create({ previous_response_id: id, input: [same, other] });
@@ -137,7 +139,7 @@ test("an item with a file is not added twice when the client sends it again", as
 });
 
 test("a compaction holds the stored files that it keeps", async () => {
-  const { gateway, model } = await startWithModel(() => DONE);
+  const { gateway, model } = await startWithModel(() => DONE, { upstream });
   const url = await picture(1);
   const { id } = await gateway.create({ input: [user(file(pdf(1)), image(url))] });
   const body = JSON.stringify({ model: "m", previous_response_id: id });
@@ -153,7 +155,9 @@ test("a response goes on with notes when the media of its history is deleted", a
   const first = {};
   const remove = async () =>
     (await fetch(`${gateway.url}/v1/responses/${first.id}`, { method: "DELETE" })).statusText;
-  const { gateway, model } = await startWithTools([DONE, calling("remove"), DONE], { remove });
+  const { gateway, model } = await startWithTools([DONE, calling("remove"), DONE], { remove }, {
+    upstream,
+  });
   first.id = (await gateway.create({ input: [user(image(await picture(1)), file(pdf(1)))] })).id;
   expect(answerOf(await gateway.create({ previous_response_id: first.id, store: false })))
     .toBe("Done.");
@@ -174,7 +178,10 @@ async function startUnhurriedModel(onRequest) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close().closeAllConnections());
-  return { requests, upstreams: { local: { url: `http://127.0.0.1:${server.address().port}` } } };
+  return {
+    requests,
+    upstreams: { local: { url: `http://127.0.0.1:${server.address().port}`, ...upstream } },
+  };
 }
 
 test("a response holds one file at a time, counts it, and lets it go when its client leaves", async () => {
@@ -222,7 +229,7 @@ describe("an embedder's", () => {
     const { gateway, model } = await startWithTools(
       [DONE, calling("look"), DONE],
       { look: () => ({ content: [imageBlock(shot)] }) },
-      { options },
+      { options, upstream },
     );
     const { id } = await gateway.create({ input: [user(image(own), file(pdf(1)))] });
     await gateway.create({ previous_response_id: id });
@@ -290,7 +297,7 @@ describe("an embedder's", () => {
     const { gateway, model } = await startWithModel([
       DONE,
       (response) => finish.opened.then(() => response.end(encodeAnswer("chat", DONE))),
-    ], { options: { services } });
+    ], { options: { services }, upstream });
     const { id } = await gateway.create({ input: [user(file(pdf(1, 3 * MiB)))] });
     const answer = gateway.create({ previous_response_id: id });
     await expect.poll(() => model.requests.length).toBe(2);

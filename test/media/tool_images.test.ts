@@ -124,13 +124,13 @@ test("of one result's many images, the model gets the first 20 and the client al
 
 test("SVG goes as text, and audio as a note", async () => {
   const svg = '<?xml version="1.0"?><svg/>';
-  const audio = { type: "audio", mimeType: "audio/wav", data: "UklGRg==" };
+  const audio = { type: "audio", mimeType: "audio/wav", data: btoa("RIFF\x04\0\0\0WAVE") };
   const { sent, text } = await afterTool({
     content: [imageBlock(Buffer.from(svg), "image/svg+xml"), audio],
   });
   expect(imagesIn(sent)).toEqual([]);
   expect(text).toContain(svg);
-  expect(text).toMatch(/File media_\w+ \(audio\/wav, 4 bytes\)/);
+  expect(text).toMatch(/File media_\w+ \(audio\/wav, 12 bytes\)/);
 });
 
 test.each([

@@ -2,8 +2,9 @@
 import { createHash } from "node:crypto";
 import { expect, test } from "vitest";
 import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
+import { paddedPdf, TAKES_FILES } from "../documents/support.ts";
 import { answerOf, inFlightOf } from "../support/gateway.ts";
-import { noise, noiseBytes, pngChunk, withPngChunk } from "../support/images.ts";
+import { noise, pngChunk, withPngChunk } from "../support/images.ts";
 import { latch, serveOnLoopback } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, startMcp } from "../support/mcp.ts";
 import { imagesIn } from "../support/model.ts";
@@ -93,7 +94,7 @@ test(
   "a chain that holds four files of 10 MB takes ten turns in a row, and ten at once",
   async () => {
     const files = range(4).map((seed) =>
-      `data:application/pdf;base64,${noiseBytes(10_000_000, seed).toString("base64")}`
+      `data:application/pdf;base64,${paddedPdf(`File ${seed}`, 10_000_000).toString("base64")}`
     );
     const sent = [];
     const [allAsked, allMeasured] = [barrier(10), barrier(10)];
@@ -108,7 +109,9 @@ test(
         return allMeasured().then(() => DONE);
       });
     });
-    const gateway = await startWithSmallHeap(model);
+    const gateway = await startWithSmallHeap(model, {
+      upstreams: { local: { ...model, ...TAKES_FILES } },
+    });
 
     let previous_response_id;
     for (const file_data of files) {

@@ -1,19 +1,24 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { calling, startWithTools } from "../support/mcp.ts";
+import { wordsIn } from "../context/strict_model.ts";
+import { filesIn } from "../documents/support.ts";
+import { startWithModel } from "../support/gateway.ts";
+import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
 import { launch, scratchFolder } from "../support/process.ts";
 import { installedFile } from "./support/installed.ts";
 import { requireLoopbackOnly } from "./support/network.ts";
+import { TEXT_PAGES, textPdf } from "./support/pdfs.ts";
 
 /** Each would otherwise download something. */
 const OFF = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE"];
 
-/** The real opencode, in an empty folder and with an empty environment. */
-function opencodeAt({ url }, context) {
+/** The real opencode, in a folder that has only `files`, and with an empty environment. */
+function opencodeAt({ url }, context, files = {}) {
   requireLoopbackOnly();
   const [home, cwd] = [scratchFolder(), scratchFolder()];
+  for (const [name, bytes] of Object.entries(files)) writeFileSync(join(cwd, name), bytes);
   const folder = join(home, ".config", "opencode");
   // It installs its plugin package in this folder, unless it finds it there.
   mkdirSync(join(folder, "node_modules"), { recursive: true });
@@ -22,7 +27,12 @@ function opencodeAt({ url }, context) {
   const sluice = {
     npm: "@ai-sdk/openai",
     options: { baseURL: `${url}/v1`, apiKey: "none" },
-    models: { m: { limit: { context, output: 2000 } } },
+    models: {
+      m: {
+        limit: { context, output: 2000 },
+        modalities: { input: ["text", "pdf"], output: ["text"] },
+      },
+    },
   };
   const config = { provider: { sluice }, model: "sluice/m", share: "disabled", snapshot: false };
   writeFileSync(join(folder, "opencode.json"), JSON.stringify(config));
@@ -58,4 +68,19 @@ test("opencode does not compact after many rounds, and the model keeps their res
   expect(model.requests).toHaveLength(4);
   expect(await opencode("--continue", "Thanks.")).toContain("You are welcome.");
   expect(resultsIn(model.requests[4])).toEqual(["Low on 1.", "Low on 2.", "Low on 3."]);
+}, 120_000);
+
+test("a PDF that opencode reads reaches the model as text, on later turns too", async () => {
+  const filePath = "report.pdf";
+  const script = [{ calls: [{ name: "read", arguments: { filePath } }] }, DONE, DONE];
+  const { gateway, model } = await startWithModel(script);
+  const opencode = opencodeAt(gateway, 32_000, { [filePath]: await textPdf() });
+
+  await opencode("What is the code word?");
+  await opencode("--continue", "Thanks.");
+  for (const body of model.requests.slice(1)) {
+    expect(filesIn(body)).toEqual([]);
+    expect(wordsIn(body)).toContain(TEXT_PAGES[1][0]);
+  }
+  expect(model.requests).toHaveLength(3);
 }, 120_000);

@@ -24,7 +24,7 @@ export interface RequestImageLimits extends ImageLimits {
   readonly maxTotalSize: number;
 }
 
-/** @internal What an upstream that takes files itself accepts of them in one request. */
+/** What an upstream that takes files itself accepts of them in one request. */
 export interface FileLimits {
   /** The length of their base64 together. */
   readonly maxTotalSize: number;

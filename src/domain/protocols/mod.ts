@@ -20,7 +20,7 @@ export interface Route {
   /** As configured or published at routing. `Upstream.gauge` adds what has been learnt. */
   readonly contextWindow?: number;
   readonly images: RequestImageLimits;
-  /** @internal Set if the server takes files itself. Any other is sent their text. */
+  /** Set if the server takes files itself. Any other is sent their text. */
   readonly files?: FileLimits;
   /** With `false`, the model's output is passed on as it came. */
   readonly repair?: boolean;

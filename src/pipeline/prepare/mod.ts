@@ -17,10 +17,10 @@ import { Upstream } from "../../services/upstream/upstream.ts";
 import type { PreparedRequest } from "../job.ts";
 import { resolveApprovals } from "./history/approvals.ts";
 import { buildContext } from "./history/build_context.ts";
+import { checkNewFiles } from "./history/find_files.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { inOriginalOrder } from "./history/merged_turns.ts";
 import { openSeals } from "./history/open_seals.ts";
-import { checkNewFiles } from "./history/read_files.ts";
 import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
 import type { LoadError } from "./history/stored_items.ts";
 import { checkRequest, withConfigurationUpdates } from "./request.ts";
@@ -70,7 +70,7 @@ export const prepare = Effect.fnUntraced(function* (
   const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const newest = history.input.at(-1);
-  yield* checkNewFiles({ tenant, route }, newest?.item, newest?.position ?? 0);
+  if (newest) yield* checkNewFiles(tenant, route, newest);
   const { context, findFullText, findFile } = yield* buildContext({
     ...support,
     store,

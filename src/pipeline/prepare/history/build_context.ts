@@ -1,7 +1,7 @@
 // Builds the model's context from a history that may have outlines in it. Their content is loaded
 // a batch at a time while the history's cuts are applied in order, so no more is in memory at once
 // than the model was sent at that point of the conversation.
-import { Array, Context, Effect, Either, Number } from "effect";
+import { Array, Context, Effect, Either, Number, type Scope } from "effect";
 import { inBatches } from "../../../domain/batches.ts";
 import type { Entry, ModelContext } from "../../../domain/conversation/context.ts";
 import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
@@ -19,14 +19,8 @@ import type { MediaSource } from "../../../services/media/response_media.ts";
 import { MediaSpool } from "../../../services/media/spool/media_spool.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import { Store } from "../../../services/store/store.ts";
-import {
-  type FileOptions,
-  type FileReader,
-  type FileServices,
-  findFile,
-  makeFileReader,
-  mayHaveFiles,
-} from "./read_files.ts";
+import { findFile, mayHaveFiles } from "./find_files.ts";
+import { type FileOptions, type FileReader, makeFileReader } from "./read_files.ts";
 import type { ReadOptions } from "./read_item.ts";
 import type { HistoryPiece, Pieces } from "./restore.ts";
 import { BATCH_SIZE, type LoadError, loadPart, withRoom } from "./stored_items.ts";
@@ -48,7 +42,7 @@ interface BuiltContext {
 
 export const buildContext = Effect.fnUntraced(function* (
   source: Source,
-): Effect.fn.Return<BuiltContext, LoadError, FileServices> {
+): Effect.fn.Return<BuiltContext, LoadError, MediaSpool | Store | Scope.Scope> {
   const { pieces, canReadBack } = source;
   if (!pieces.some((piece) => partialOf(piece) ?? mayHaveFiles(piece))) {
     const { saveFullText, findFullText } = new TruncatedTexts(canReadBack);
@@ -129,7 +123,7 @@ const replay = Effect.fnUntraced(function* (
   needed: ReadonlySet<HistoryPiece>,
   saveFullText: SaveFullText,
   readFiles: FileReader["readFiles"],
-): Effect.fn.Return<ModelContext, LoadError, FileServices> {
+): Effect.fn.Return<ModelContext, LoadError, MediaSpool | Store | Scope.Scope> {
   const { store, instructions, pieces } = source;
   const writer = makeContextWriter(instructions, pieces, { ...source, saveFullText });
   const contentOf = (piece: HistoryPiece) => needed.has(piece) ? partialOf(piece) : undefined;
