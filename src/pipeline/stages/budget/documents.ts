@@ -17,8 +17,7 @@ import type { MediaRef } from "../../../domain/media/media.ts";
 import { type BytesBlock, type DecodedBlock, PDF_TYPE } from "../../../domain/tools/result.ts";
 import type { FileView } from "../../../domain/tools/views.ts";
 import { DocumentReader } from "../../../services/media/documents/document_reader.ts";
-import type { PreparedRequest } from "../../job.ts";
-import { type Round, textBudgetOf } from "../../round.ts";
+import type { Job, PreparedRequest } from "../../job.ts";
 
 /** Each PDF may take `limits.pdfTime`, so this bounds the wait for one result. */
 const MAX_PDFS = 16;
@@ -31,10 +30,10 @@ export type ReadBlock =
 
 /** Adds the text of each text file, and the pictures of the pages that need one. */
 export const readDocuments = Effect.fnUntraced(function* (
-  round: Round,
+  job: Job,
   blocks: ReadonlyArray<DecodedBlock>,
 ): Effect.fn.Return<ReadonlyArray<ReadBlock>> {
-  const { route, limits } = round.job;
+  const { route, limits } = job;
   const reader = yield* DocumentReader;
   const read: Array<ReadBlock> = [];
   let pdfs = 0;
@@ -48,7 +47,7 @@ export const readDocuments = Effect.fnUntraced(function* (
       ? { _tag: "Unreadable", reason: TOO_MANY_PDFS } as const
       : yield* reader.read(block.bytes, limits);
     if (document._tag === "Pdf") {
-      const shown = yield* showPdf(round, block, document, Math.max(pictures, 0));
+      const shown = yield* showPdf(job, block, document, Math.max(pictures, 0));
       pictures -= shown.filter(isImage).length;
       read.push(...shown);
     } else if (document._tag === "Text") {
@@ -68,12 +67,12 @@ export const isImage = (block: DecodedBlock): block is BytesBlock =>
   block._tag === "Bytes" && block.image;
 
 const showPdf = Effect.fnUntraced(function* (
-  round: Round,
+  job: Job,
   block: BytesBlock,
   document: Pdf,
   maxPictures: number,
 ): Effect.fn.Return<ReadonlyArray<ReadBlock>> {
-  const { route, media } = round.job;
+  const { route, media } = job;
   const { bytes, name = "unnamed.pdf" } = block;
   const pdf = { ...block, mimeType: PDF_TYPE };
   const named = (id: string): NamedDocument => ({ id, name, document, size: bytes.length });
@@ -84,7 +83,8 @@ const showPdf = Effect.fnUntraced(function* (
         filename: name,
         file_data: `data:${PDF_TYPE};base64,${media.refer(bytes, ref)}`,
       };
-      const file = wholeFile(named(ref.id), fields, { text: textBudgetOf(round), canSee });
+      // A later turn reads the file again, and must make the same text of it.
+      const file = wholeFile(named(ref.id), fields, { text: job.textBudget, canSee });
       return { parts: [{ ...file, mediaId: ref.id }] };
     };
     return [{ ...pdf, view }];
@@ -97,7 +97,7 @@ const showPdf = Effect.fnUntraced(function* (
   });
   return [
     { ...pdf, view },
-    ...yield* drawPages(round.job, bytes, name, wanted.slice(0, maxPictures)),
+    ...yield* drawPages(job, bytes, name, wanted.slice(0, maxPictures)),
   ];
 });
 

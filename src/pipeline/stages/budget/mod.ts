@@ -65,7 +65,7 @@ const spoolResult = Effect.fnUntraced(function* (
   { result, image }: Interpreted,
 ): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool> {
   const { job } = round;
-  const decoded = yield* readDocuments(round, decodeBlocks(result));
+  const decoded = yield* readDocuments(job, decodeBlocks(result));
   const fits = yield* fitImages(job, decoded.filter(isImage));
   yield* warnOfOmitted(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
