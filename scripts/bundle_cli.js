@@ -45,7 +45,7 @@ const { metafile } = await build({
   entryPoints: {
     main: "src/cli/main.ts",
     painter: "src/cli/demo/painter.ts",
-    "worker/pdf_worker": "src/services/media/documents/worker/pdf_worker.js",
+    "worker/main": "src/services/media/documents/worker/main.js",
   },
   chunkNames: "[name]-[hash]",
   outdir: "dist/cli",

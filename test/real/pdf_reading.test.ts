@@ -37,6 +37,13 @@ const pdfWith = (...pages: Array<Array<string>>) => ({
 const unreadable = (reason) => ({ _tag: "Unreadable", reason });
 const TRUNCATED = unreadable("the PDF is truncated: its end is missing");
 
+/** Renames a key wherever it is, so that it is ignored. */
+function without(pdf, key) {
+  const plain = qpdf(pdf, "--qdf").toString("latin1");
+  expect(plain).toContain(key);
+  return Buffer.from(plain.replaceAll(key, key.toLowerCase()), "latin1");
+}
+
 describe("text", () => {
   test("comes page by page, with plain letters for ligatures, whoever wrote the file", async () => {
     const pdf = await textPdf();
@@ -81,7 +88,10 @@ describe("text", () => {
   });
 
   test("in Chinese, Japanese and Korean has the characters that were written", async () => {
-    expect(await read(await cjkPdf())).toEqual(pdfWith(Object.values(CJK_LINES)));
+    const pdf = await cjkPdf();
+    expect(await read(pdf)).toEqual(pdfWith(Object.values(CJK_LINES)));
+    // Other producers give only the font's table, which names radicals for many of them.
+    expect(await read(without(pdf, "/ActualText"))).toEqual(pdfWith(Object.values(CJK_LINES)));
   });
 
   test("keeps a hyphen at the end of a line", async () => {
@@ -124,11 +134,7 @@ describe("a picture", () => {
   });
 
   test("stands in for text whose font gives no Unicode", async () => {
-    const plain = qpdf(await printPdf("<p>Привет, мир. Hello there.</p>"), "--qdf");
-    const pdf = Buffer.from(
-      plain.toString("latin1").replaceAll("/ToUnicode", "/NoUnicode"),
-      "latin1",
-    );
+    const pdf = without(await printPdf("<p>Привет, мир. Hello there.</p>"), "/ToUnicode");
     expect((await read(pdf)).pages).toEqual([{ text: "", needsPicture: true }]);
   });
 

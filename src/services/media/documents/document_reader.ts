@@ -12,9 +12,9 @@ import { runCooperatively } from "../../fibers.ts";
 import { metrics } from "../../telemetry/metrics.ts";
 import { startSpan } from "../../telemetry/spans.ts";
 import { drawPdf, isPdf, type Picture, readPdf } from "./pdf.ts";
-import type { FileRefused } from "./pdf_thread.ts";
 import { makeSharedJobs } from "./shared_jobs.ts";
-import { readText } from "./text_file.ts";
+import { detectEncoding, isUtf8Text, readText } from "./text_file.ts";
+import type { FileRefused } from "./thread.ts";
 
 const MAX_THREADS = 3;
 /** One fewer, so that a tenant's queue of PDFs never holds up another tenant's PDF. */
@@ -73,8 +73,15 @@ function makeRead(withThread: WithThread): Reader["read"] {
   });
   const share = makeSharedJobs<Document>();
 
+  const read = (bytes: Buffer, limits: DocumentLimits): Effect.Effect<Document, FileRefused> => {
+    if (isPdf(bytes)) return withThread(readPdf(bytes, limits));
+    // The detector would take a coloured log for binary, and a text that starts "MZ" for a program.
+    if (isUtf8Text(bytes)) return readText(bytes, "utf-8");
+    return Effect.flatMap(withThread(detectEncoding(bytes)), (found) => readText(bytes, found));
+  };
+
   const readAndCache = (key: string, bytes: Buffer, limits: DocumentLimits) =>
-    Effect.suspend(() => isPdf(bytes) ? withThread(readPdf(bytes, limits)) : readText(bytes)).pipe(
+    Effect.suspend(() => read(bytes, limits)).pipe(
       Effect.catchAll((refusal) => Effect.succeed(unreadable(refusal))),
       Effect.tap((document) => cache.set(key, document)),
       Effect.catchAllDefect((defect) =>

@@ -5,8 +5,16 @@ import type { Limits } from "../../../domain/config/schema.ts";
 import type { Pdf } from "../../../domain/documents/document.ts";
 import { counted } from "../../../domain/text.ts";
 import { importSharp, sharpJob } from "../images/codec.ts";
-import { FileRefused, loadPdfium, MAX_TEXT_LENGTH, openPdf, overLimit } from "./pdf_thread.ts";
 import { isUtf8Text } from "./text_file.ts";
+import {
+  copyForThread,
+  FileRefused,
+  loadPdfium,
+  MAX_HEAP,
+  MAX_TEXT_LENGTH,
+  overLimit,
+  startThread,
+} from "./thread.ts";
 import type { Bitmap } from "./worker/messages.ts";
 
 export type PdfLimits = Pick<Limits, "pdfPages" | "pdfTime">;
@@ -72,12 +80,19 @@ export const drawPdf = Effect.fnUntraced(function* (
   );
 });
 
-const open = Effect.fnUntraced(function* (bytes: Uint8Array, { pdfPages }: PdfLimits) {
-  const pdf = yield* openPdf(bytes);
-  if (pdf.pageCount < 1) return yield* new FileRefused({ reason: "the PDF has no pages" });
-  if (pdf.pageCount <= pdfPages) return pdf;
+const open = Effect.fnUntraced(function* (bytes: Uint8Array, { pdfPages, pdfTime }: PdfLimits) {
+  const ask = yield* startThread;
+  const { pageCount } = yield* ask({
+    _tag: "Open",
+    pdfium: yield* loadPdfium,
+    bytes: yield* copyForThread(bytes),
+    maxHeap: MAX_HEAP,
+    maxMillis: Duration.toMillis(pdfTime),
+  });
+  if (pageCount < 1) return yield* new FileRefused({ reason: "the PDF has no pages" });
+  if (pageCount <= pdfPages) return { pageCount, ask };
   return yield* overLimit(
-    `it has ${pdf.pageCount} pages, over the limit of ${pdfPages} (limits.pdfPages)`,
+    `it has ${pageCount} pages, over the limit of ${pdfPages} (limits.pdfPages)`,
   );
 });
 

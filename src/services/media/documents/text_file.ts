@@ -1,30 +1,38 @@
 // Turns a text file's bytes into its text.
 import { isUtf8 } from "node:buffer";
-import { Effect } from "effect";
+import { Effect, type Scope } from "effect";
 import type { Document } from "../../../domain/documents/document.ts";
 import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
 import { runCooperatively } from "../../fibers.ts";
+import { copyForThread, type FileRefused, startThread } from "./thread.ts";
+
+/** The detector looks at no more than this. */
+const SAMPLE_SIZE = 256 * 1024;
 
 /** UTF-16 of Latin letters is valid UTF-8 too, but has a zero in every other byte. */
-export const isUtf8Text = (bytes: Buffer): boolean => isUtf8(bytes) && !bytes.includes(0);
+export const isUtf8Text = (bytes: Buffer): boolean =>
+  isUtf8(bytes) && !bytes.subarray(0, 1024).includes(0);
 
-/** The text, with \n for its line ends, or `Other` if the bytes are not text. */
-export const readText = Effect.fnUntraced(function* (bytes: Buffer): Effect.fn.Return<Document> {
-  // The detector would take a coloured log for binary, and a text that starts "MZ" for a program.
-  const encoding = isUtf8Text(bytes) ? "utf-8" : yield* detectEncoding(bytes);
+/** The encoding of a text, or undefined if the bytes are not text. */
+export const detectEncoding = Effect.fnUntraced(function* (
+  bytes: Uint8Array,
+): Effect.fn.Return<string | undefined, FileRefused, Scope.Scope> {
+  const ask = yield* startThread;
+  const sample = yield* copyForThread(bytes.subarray(0, SAMPLE_SIZE));
+  return (yield* ask({ _tag: "Detect", bytes: sample })).encoding;
+}, Effect.scoped);
+
+/** The text, with \n for its line ends, or `Other` if there is no encoding to read it in. */
+export const readText = Effect.fnUntraced(function* (
+  bytes: Buffer,
+  encoding: string | undefined,
+): Effect.fn.Return<Document> {
   // Node 20's TextDecoder reads Windows-1252 as Latin-1, and so loses its quotes and its euro sign.
   const { default: iconv } = yield* Effect.promise(() => import("iconv-lite"));
   if (encoding === undefined || !iconv.encodingExists(encoding)) return { _tag: "Other" };
   const text = yield* runCooperatively(() => decode(bytes, iconv.getDecoder(encoding)));
   return { _tag: "Text", text };
 });
-
-const detectEncoding = (bytes: Buffer) =>
-  Effect.map(Effect.promise(() => import("jschardet")), ({ chardet }) => {
-    const options = { encodingEra: chardet.EncodingEra.MODERN_WEB, preferSuperset: true };
-    // "-SIG" marks a byte order mark, which the decoder drops unasked.
-    return chardet.detect(bytes, options).encoding?.replace(/-SIG$/, "");
-  });
 
 interface Decoder {
   readonly write: (bytes: Buffer) => string;

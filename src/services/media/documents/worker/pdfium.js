@@ -5,7 +5,7 @@ import { init } from "@embedpdf/pdfium";
 import { isCut } from "./damage.js";
 
 /** @import { WrappedPdfiumModule } from "@embedpdf/pdfium" */
-/** @import { Open, Problem } from "./messages.ts" */
+/** @import { Problem } from "./messages.ts" */
 
 /**
  * @typedef {object} Pdf
@@ -18,6 +18,8 @@ import { isCut } from "./damage.js";
  * @property {(index: number) => number} double
  * @property {(address: number, size: number) => Buffer} view Valid until PDFium is next called.
  */
+
+/** @typedef {Omit<Pdf, "file" | "document" | "form">} Library */
 
 /** Carries a problem with the PDF out of the worker's job, through PDFium's own stack if need be. */
 export class Refusal extends Error {
@@ -33,13 +35,13 @@ const ERROR_SECURITY = 5;
 
 /**
  * Nothing is freed but pages, since the worker ends with its job.
- * @param {Open} request
- * @returns {Promise<Pdf>}
+ * @param {Library} library
+ * @param {Uint8Array} bytes
+ * @returns {Pdf}
  */
-export async function openPdf({ pdfium, bytes, maxHeap }) {
+export function openPdf(library, bytes) {
   const file = Buffer.from(bytes.buffer);
   if (isCut(file)) throw new Refusal({ _tag: "Cut" });
-  const library = await startPdfium(pdfium, maxHeap + bytes.length);
   const { api, view } = library;
   const address = api.pdfium.wasmExports.malloc(bytes.length);
   view(address, bytes.length).set(bytes);
@@ -57,8 +59,9 @@ export async function openPdf({ pdfium, bytes, maxHeap }) {
 /**
  * @param {object} compiled
  * @param {number} maxHeap
+ * @returns {Promise<Library>}
  */
-async function startPdfium(compiled, maxHeap) {
+export async function startPdfium(compiled, maxHeap) {
   /** @type {any} */
   let exports;
   const wrapped = await init({
@@ -84,15 +87,13 @@ async function startPdfium(compiled, maxHeap) {
   const scratch = api.pdfium.wasmExports.malloc(32);
   /** @type {{ HEAPF32: Float32Array, HEAPF64: Float64Array }} */
   const heap = /** @type {any} */ (api.pdfium);
-  /** @type {Omit<Pdf, "file" | "document" | "form">} */
-  const library = {
+  return {
     api,
     scratch,
     float: (index) => heap.HEAPF32[scratch / 4 + index] ?? NaN,
     double: (index) => heap.HEAPF64[scratch / 8 + index] ?? NaN,
     view: (address, size) => Buffer.from(exports.memory.buffer, address, size),
   };
-  return library;
 }
 
 /**

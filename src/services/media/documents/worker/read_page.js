@@ -87,12 +87,22 @@ function stringFrom({ api, view }, write) {
  */
 const LOOKALIKES = /[\u2e80-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]/g;
 
+/** Pairs of a radical that Unicode's normal forms leave alone, and the character of its shape. */
+const RADICALS =
+  "⺠民⻁虎⻄西⻅见⻆角⻉贝⻋车⻑長⻓长⻔门⻘青⻙韦⻚页⻛风⻜飞⻝食⻢马⻣骨⻤鬼⻥鱼⻦鸟⻧卤⻨麦⻩黄⻪黾⻫斉⻬齐⻭歯⻮齿⻯竜⻰龙⻲亀";
+
+/** @param {string} lookalike */
+function ordinary(lookalike) {
+  const at = RADICALS.indexOf(lookalike);
+  return at === -1 ? lookalike.normalize("NFKC") : RADICALS.charAt(at + 1);
+}
+
 /** @param {string} text */
 const tidy = (text) =>
   text.toWellFormed()
     .replace(/\r\n?|[\u2028\u2029]/g, "\n")
     .replace(/\u00a0/g, " ")
     .replace(/(?![\n\t])[\p{Cc}\u00ad\ufeff\ufffe\uffff]/gu, "")
-    .replace(LOOKALIKES, (character) => character.normalize("NFKC"))
+    .replace(LOOKALIKES, ordinary)
     .split("\n").map((line) => line.trimEnd()).join("\n")
     .trim();

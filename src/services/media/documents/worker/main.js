@@ -1,15 +1,17 @@
 // @ts-check
-// The thread in which PDFium runs. It answers one request at a time.
+// The thread in which PDFium and the detector of encodings run. It answers one request at a time.
+import { runInNewContext } from "node:vm";
 import { parentPort } from "node:worker_threads";
 import { hasLostText } from "./damage.js";
 import { drawPage } from "./draw_page.js";
-import { openPdf, Refusal, withPage } from "./pdfium.js";
+import { openPdf, Refusal, startPdfium, withPage } from "./pdfium.js";
 import { readPage } from "./read_page.js";
 
 /** @import { Answers, Request } from "./messages.ts" */
 
 /** @type {import("./pdfium.js").Pdf} */
 let pdf;
+let deadline = 0;
 
 parentPort?.on("message", async (/** @type {Request} */ request) => {
   try {
@@ -17,6 +19,8 @@ parentPort?.on("message", async (/** @type {Request} */ request) => {
     parentPort?.postMessage({ answer }, "pixels" in answer ? [answer.pixels.buffer] : []);
   } catch (error) {
     if (error instanceof Refusal) return parentPort?.postMessage({ problem: error.problem });
+    // The main thread has a deadline of its own, which is earlier.
+    if (Object(error).code === "ERR_SCRIPT_EXECUTION_TIMEOUT") return;
     if (!isCrash(error)) throw error;
     parentPort?.postMessage({ problem: { _tag: "Corrupt" } });
   }
@@ -35,14 +39,43 @@ const isCrash = (error) =>
  */
 async function answerTo(request) {
   switch (request._tag) {
-    case "Open":
-      pdf = await openPdf(request);
+    case "Detect":
+      return { encoding: await detectEncoding(request.bytes) };
+    case "Open": {
+      deadline = performance.now() + request.maxMillis;
+      const library = await startPdfium(request.pdfium, request.maxHeap + request.bytes.length);
+      pdf = untilDeadline(() => openPdf(library, request.bytes));
       return { pageCount: pdf.api.FPDF_GetPageCount(pdf.document) };
+    }
     case "Read":
-      return readPages(request.maxLength);
+      return untilDeadline(() => readPages(request.maxLength));
     case "Draw":
-      return withPage(pdf, request.page, (page) => drawPage(pdf, page, request.maxEdge));
+      return untilDeadline(() =>
+        withPage(pdf, request.page, (page) => drawPage(pdf, page, request.maxEdge))
+      );
   }
+}
+
+/**
+ * Deno does not end a thread while it is busy, so the work must also stop by itself.
+ * @template A
+ * @param {() => A} work
+ * @returns {A}
+ */
+const untilDeadline = (work) =>
+  runInNewContext("work()", { work }, {
+    timeout: Math.max(Math.ceil(deadline - performance.now()), 1),
+  });
+
+/** @param {Uint8Array} bytes */
+async function detectEncoding(bytes) {
+  const { chardet } = await import("jschardet");
+  const { encoding } = chardet.detect(bytes, {
+    encodingEra: chardet.EncodingEra.MODERN_WEB,
+    preferSuperset: true,
+  });
+  // "-SIG" marks a byte order mark, which the decoder drops unasked.
+  return encoding?.replace(/-SIG$/, "");
 }
 
 /** @param {number} maxLength */

@@ -1,16 +1,16 @@
-// Opens a PDF in a worker thread of its own. Ending the thread stops PDFium wherever it is, and is
-// the only way to get WebAssembly's memory back.
+// Gives a file a worker thread of its own. Ending the thread stops PDFium wherever it is, and is the
+// only way to get WebAssembly's memory back.
 import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import { Data, Effect, Queue, type Scope } from "effect";
-import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
+import { SLICE } from "../../../domain/media/image_format.ts";
 import { formatSize } from "../../../domain/text.ts";
 import { runCooperatively } from "../../fibers.ts";
 import type { Answers, Problem, Reply, Request } from "./worker/messages.ts";
 
 /** What PDFium may allocate for one PDF, beside its copy of the file. */
-const MAX_HEAP = 512 * 2 ** 20;
+export const MAX_HEAP = 512 * 2 ** 20;
 const MAX_JAVASCRIPT_HEAP_MIB = 256;
 /** In characters. 2,000 pages of small print have about 10 million. */
 export const MAX_TEXT_LENGTH = 16_000_000;
@@ -21,11 +21,8 @@ export class FileRefused extends Data.TaggedError("FileRefused")<{
   readonly isOverLimit?: true;
 }> {}
 
-export interface OpenPdf {
-  readonly pageCount: number;
-  /** After a refusal PDFium may be in any state, so nothing more should be asked. */
-  readonly ask: <R extends Request>(request: R) => Effect.Effect<Answers[R["_tag"]], FileRefused>;
-}
+/** After a refusal PDFium may be in any state, so nothing more should be asked. */
+type Ask = <R extends Request>(request: R) => Effect.Effect<Answers[R["_tag"]], FileRefused>;
 
 /** Node's types leave it out. */
 declare const WebAssembly: { readonly compile: (bytes: Uint8Array) => Promise<object> };
@@ -40,27 +37,21 @@ export const loadPdfium: Effect.Effect<object> = Effect.promise(async () =>
 );
 
 /** A thread that cannot start, or that fails through no fault of the file, is a defect. */
-export const openPdf = Effect.fnUntraced(function* (
-  file: Uint8Array,
-): Effect.fn.Return<OpenPdf, FileRefused, Scope.Scope> {
-  const pdfium = yield* loadPdfium;
-  const bytes = yield* runCooperatively(() => copyOf(file));
+export const startThread: Effect.Effect<Ask, never, Scope.Scope> = Effect.gen(function* () {
   const replies = yield* Queue.unbounded<Effect.Effect<unknown, FileRefused>>();
   const worker = yield* Effect.acquireRelease(
     Effect.sync(() => startWorker((reply) => Queue.unsafeOffer(replies, reply))),
     (worker) => Effect.promise(async () => await worker.terminate()),
   );
-  const ask = <R extends Request>(request: R) =>
+  return <R extends Request>(request: R) =>
     Effect.suspend(() => {
-      worker.postMessage(request, request._tag === "Open" ? [bytes.buffer] : []);
+      worker.postMessage(request, "bytes" in request ? [request.bytes.buffer] : []);
       return Effect.flatten(Queue.take(replies)) as Effect.Effect<Answers[R["_tag"]], FileRefused>;
     });
-  const { pageCount } = yield* ask({ _tag: "Open", pdfium, bytes, maxHeap: MAX_HEAP });
-  return { pageCount, ask };
 });
 
 const startWorker = (onReply: (reply: Effect.Effect<unknown, FileRefused>) => void): Worker =>
-  new Worker(new URL("./worker/pdf_worker.js", import.meta.url), {
+  new Worker(new URL("./worker/main.js", import.meta.url), {
     // The host's flags may preload modules, or be ones that a worker refuses.
     execArgv: [],
     resourceLimits: { maxOldGenerationSizeMb: MAX_JAVASCRIPT_HEAP_MIB },
@@ -71,17 +62,19 @@ const startWorker = (onReply: (reply: Effect.Effect<unknown, FileRefused>) => vo
     .on("error", (error: NodeJS.ErrnoException) => {
       const isFull = error.code === "ERR_WORKER_OUT_OF_MEMORY";
       onReply(isFull ? refusalOf({ _tag: "OutOfMemory" }) : Effect.die(error));
-    });
+    })
+    .on("exit", (code) => onReply(Effect.dieMessage(`The thread ended with code ${code}.`)));
 
-/** `postMessage` would copy a file in one step, with all of the buffer that it is a part of. */
-function* copyOf(bytes: Uint8Array): Sliced<Uint8Array<ArrayBuffer>> {
-  const copy = new Uint8Array(bytes.length);
-  for (let at = 0; at < bytes.length; at += SLICE) {
-    copy.set(bytes.subarray(at, at + SLICE), at);
-    yield;
-  }
-  return copy;
-}
+/** A copy to hand over. `postMessage` would make one in a single step, and of the whole buffer. */
+export const copyForThread = (bytes: Uint8Array): Effect.Effect<Uint8Array<ArrayBuffer>> =>
+  runCooperatively(function* () {
+    const copy = new Uint8Array(bytes.length);
+    for (let at = 0; at < bytes.length; at += SLICE) {
+      copy.set(bytes.subarray(at, at + SLICE), at);
+      yield;
+    }
+    return copy;
+  });
 
 function refusalOf(problem: Problem): FileRefused {
   switch (problem._tag) {
