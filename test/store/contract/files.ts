@@ -34,6 +34,14 @@ export function fileContract(open) {
     expect(await rows()).toEqual(NO_ROWS);
   });
 
+  test.each([8 * 2 ** 20, 9_000_001])("a file of %i bytes is read back whole", async (size) => {
+    const { store } = await open();
+    // A prime period shows a slice that is out of place, and lets PostgreSQL compress the file.
+    const bytes = Buffer.alloc(size, noiseBytes(251, 1));
+    const { id } = await storeFile(store, bytes);
+    expect(bytes.equals((await store.findMedia([id])).get(id).bytes)).toBe(true);
+  });
+
   test("one content is stored once, until its last owner is deleted", async () => {
     const { store, rows } = await open();
     const bytes = noiseBytes(3000, 7);

@@ -30,6 +30,8 @@ export interface Database {
   /** Like `sql.withTransaction`, for work that writes nothing. */
   readonly withReadTransaction: Transaction;
   readonly bytesType: string;
+  /** A larger blob is read in slices of this many bytes. */
+  readonly blobSlice?: number;
   /** `IN (values)`, as one parameter however many values there are. */
   readonly inList: (values: ReadonlyArray<string>) => Fragment;
   /** Holds a named lock until the transaction ends. */

@@ -52,16 +52,54 @@ export const shareMedia = (db: TenantDatabase, owner: string, ids: Ids): Query<u
     WHERE tenant = ${db.tenant} AND id ${db.inList(ids)}
     ON CONFLICT DO NOTHING`;
 
-export const findMedia = (db: TenantDatabase, ids: Ids): Query<ReadonlyMap<string, Media>> =>
-  ids.length === 0 ? Effect.succeed(new Map()) : Effect.map(
-    db.sql<{ id: string; mime_type: string; bytes: ArrayBuffer }>`
-      SELECT found.id, found.mime_type, b.bytes FROM (
-        SELECT DISTINCT id, mime_type, hash FROM sluice_media
-        WHERE tenant = ${db.tenant} AND id ${db.inList(ids.filter(isPlainId))}
-      ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${db.tenant} AND b.hash = found.hash`,
-    (rows) =>
-      new Map(rows.map((row) => [row.id, { mimeType: row.mime_type, bytes: asBytes(row.bytes) }])),
-  );
+interface MediaRow {
+  readonly id: string;
+  readonly mime_type: string;
+  readonly hash: string;
+  readonly size: number;
+  /** The blob, or its first slice. */
+  readonly bytes: ArrayBuffer;
+}
+
+export const findMedia = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  ids: Ids,
+): QueryGen<ReadonlyMap<string, Media>> {
+  const media = new Map<string, Media>();
+  if (ids.length === 0) return media;
+  const rows = yield* db.sql<MediaRow>`
+    SELECT found.*, length(b.bytes) AS size, ${sliceFrom(db, 0)} AS bytes FROM (
+      SELECT DISTINCT id, mime_type, hash FROM sluice_media
+      WHERE tenant = ${db.tenant} AND id ${db.inList(ids.filter(isPlainId))}
+    ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${db.tenant} AND b.hash = found.hash`;
+  for (const row of rows) {
+    const bytes = yield* readRest(db, row);
+    if (bytes) media.set(row.id, { mimeType: row.mime_type, bytes });
+  }
+  return media;
+});
+
+const sliceFrom = ({ sql, blobSlice }: TenantDatabase, at: number) =>
+  blobSlice === undefined ? sql`b.bytes` : sql`substr(b.bytes, ${at + 1}, ${blobSlice})`;
+
+/** The whole of a blob, or nothing if it is deleted meanwhile. */
+const readRest = Effect.fnUntraced(function* (
+  db: TenantDatabase,
+  { hash, size, bytes }: MediaRow,
+): QueryGen<Uint8Array | undefined> {
+  if (bytes.byteLength === size) return asBytes(bytes);
+  const whole = Buffer.alloc(size);
+  whole.set(asBytes(bytes));
+  for (let at = bytes.byteLength; at < size;) {
+    const [slice] = yield* db.sql<Pick<MediaRow, "bytes">>`
+      SELECT ${sliceFrom(db, at)} AS bytes FROM sluice_blobs b
+      WHERE b.tenant = ${db.tenant} AND b.hash = ${hash}`;
+    if (slice === undefined) return undefined;
+    whole.set(asBytes(slice.bytes), at);
+    at += slice.bytes.byteLength;
+  }
+  return whole;
+});
 
 /** Both databases know a blob's length without reading it. */
 export const findMediaSizes = (db: TenantDatabase, ids: Ids): Query<ReadonlyMap<string, number>> =>

@@ -41,6 +41,9 @@ const lockId = (name: string): number => parseInt(digest(name).slice(0, 13), 16)
 /** A connection can stay read-only after its database has changed, or its name leads elsewhere. */
 const CONNECTION_TTL = "30 seconds";
 
+/** Bytes arrive as hex, and the driver needs ten times their size to read one value. */
+const BLOB_SLICE = 4 * 2 ** 20;
+
 const makeClient = (url: Redacted.Redacted) =>
   PgClient.make({
     url,
@@ -63,6 +66,7 @@ export const openPostgres = (
       sql,
       withReadTransaction: sql.withTransaction,
       bytesType: "BYTEA",
+      blobSlice: BLOB_SLICE,
       inList: (values) => sql`= ANY(${values}::text[])`,
       // Every transaction begins with a lock, so its settings need no round trip of their own.
       lock: (name, mode) =>
