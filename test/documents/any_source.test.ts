@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { cachedShare, wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
-import { itemsOf, startWithModel } from "../support/gateway.ts";
+import { itemsOf, scrape, startWithModel } from "../support/gateway.ts";
 import { noiseBytes, solid } from "../support/images.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
@@ -12,6 +12,7 @@ import {
   clientResult,
   filesIn,
   inputFile,
+  longPdf,
   resource,
   SCAN,
   sizesOfImagesIn,
@@ -207,6 +208,17 @@ describe("a file from a client", () => {
     });
     await gateway.create({ input: [message, user("Never mind.")] });
     expect(wordsIn(model.requests[0])).toContain(key);
+  });
+
+  test("is read once, however many turns replay it", async () => {
+    const { gateway } = await start();
+    const reads = async () => (await scrape(gateway))['sluice_documents_total{status="pdf"}'] ?? 0;
+    const before = await reads();
+    const input = [attaching(inputFile("a.pdf", longPdf(3)))];
+    const { id } = await gateway.create({ input });
+    await gateway.create({ previous_response_id: id });
+    await gateway.create({ input: [...input, user("And?")], store: false });
+    expect(await reads() - before).toBe(1);
   });
 
   test("counts as the tokens of its text", async () => {

@@ -1,5 +1,5 @@
 import OpenAI, { toFile } from "openai";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { wordsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";
 import { ANN, apiKeys, BOB, startWithModel } from "../support/gateway.ts";
@@ -12,11 +12,12 @@ import { attaching, clientResult, filesIn, inputFile, sizesOfImagesIn } from "./
 const REPORT = pdfOf(["Sales rose in May."]);
 const PNG = await solid(4000, 2000).png().toBuffer();
 
-async function start(config) {
+async function start(config, expires_after) {
   const { gateway, model } = await startWithModel(() => DONE, { apiKeys, ...config });
   const { files } = new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey: apiKeys.ann });
   const upload = async (name, bytes) =>
-    (await files.create({ file: await toFile(bytes, name), purpose: "user_data" })).id;
+    (await files.create({ file: await toFile(bytes, name), purpose: "user_data", expires_after }))
+      .id;
   const parts = [
     { type: "input_file", file_id: await upload("report.pdf", REPORT) },
     { type: "input_image", file_id: await upload("photo.png", PNG) },
@@ -56,6 +57,15 @@ test("a deleted file is refused in a new message, and is a note in an earlier on
       param: "input[0].content[0].file_id",
     });
   }
+  await gateway.create({ previous_response_id: id }, ANN);
+  expect(wordsIn(model.requests[1]).match(/no longer kept/g)).toHaveLength(2);
+});
+
+test("a file that has expired is a note, even before the store has deleted its bytes", async () => {
+  const { gateway, model, parts } = await start({}, { anchor: "created_at", seconds: 3600 });
+  const { id } = await gateway.create({ input: [attaching(...parts)] }, ANN);
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 3601_000 });
+  onTestFinished(() => void vi.useRealTimers());
   await gateway.create({ previous_response_id: id }, ANN);
   expect(wordsIn(model.requests[1]).match(/no longer kept/g)).toHaveLength(2);
 });

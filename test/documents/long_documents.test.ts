@@ -155,6 +155,19 @@ test("a long scan shows as many pages as the window has room for", async () => {
   expect(cachedShare(answered)).toBe(1);
 });
 
+test("a huge document comes to fit a server whose refusals give no size", async () => {
+  const overflow = () =>
+    refusal(400, "The prompt is too long.", { code: "context_length_exceeded" });
+  const { gateway, answered, overflows } = await startStrict(() => DONE, {
+    known: "refused",
+    window: 2048,
+    overflow,
+  });
+  await gateway.create({ input: [attaching(inputFile("log.txt", prose(400_000)))] });
+  expect(overflows.length).toBeGreaterThan(6);
+  expect(wordsIn(answered[0])).toContain("are left out");
+});
+
 test("a document is shortened even where turns may not be dropped", async () => {
   const { gateway, answered } = await startStrict(() => DONE);
   await gateway.create({ input: [...chatOf(12), WITH_BOOK], truncation: "disabled" });

@@ -66,8 +66,8 @@ describe.each(APIS)("in front of Ollama's %s API", (api) => {
     const { gateway, prompts } = await start((_, at) => at === 0 ? call : answer(), {
       mcpServers: { files },
     });
-    const { response } = await gateway.stream({ model: "tiny" });
-    await gateway.stream({ model: "tiny", previous_response_id: response.id });
+    const response = await gateway.create({ model: "tiny" });
+    await gateway.create({ model: "tiny", previous_response_id: response.id });
     expect(prompts).toHaveLength(3);
     for (const prompt of prompts.slice(1)) {
       expect(prompt).toContain("[The file 'report.pdf' is a PDF of 2 pages");
@@ -91,7 +91,7 @@ describe.each(APIS)("in front of Ollama's %s API", (api) => {
 
   test("a model with no tools answers from the start of a long PDF", async () => {
     const { gateway, calls } = await start(answer);
-    await gateway.stream({
+    await gateway.create({
       model: "plain",
       input: [attaching(inputFile("book.pdf", await book()))],
     });
@@ -103,8 +103,8 @@ describe.each(APIS)("in front of Ollama's %s API", (api) => {
     const { gateway, prompts } = await start(answer);
     const pdfs = [await scan(), await encryptedPdf(), await truncatedPdf()];
     const input = [attaching(...pdfs.map((pdf, i) => inputFile(`${i}.pdf`, pdf)))];
-    const { response } = await gateway.stream({ model: "tiny", input });
-    await gateway.stream({ model: "tiny", previous_response_id: response.id });
+    const response = await gateway.create({ model: "tiny", input });
+    await gateway.create({ model: "tiny", previous_response_id: response.id });
     expect(prompts.at(-1)).toMatch(
       /content is a picture.*'1.pdf' is not shown: .*password.*'2.pdf' is not shown: .*truncated/s,
     );
@@ -112,7 +112,7 @@ describe.each(APIS)("in front of Ollama's %s API", (api) => {
 
   test("a file that it was wrongly said to take is sent again as text", async () => {
     const { gateway, prompts } = await start(answer, { upstream: { files: { whole: true } } });
-    await gateway.stream({ model: "tiny", input: [attaching(inputFile("a.pdf", await report()))] });
+    await gateway.create({ model: "tiny", input: [attaching(inputFile("a.pdf", await report()))] });
     expect(prompts.at(-1)).toContain(TEXT_PAGES[1][0]);
   });
 });

@@ -1,4 +1,5 @@
 import { Channel, Effect, type Stream } from "effect";
+import { hasDocuments } from "../../domain/conversation/documents.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import type { Outcome } from "../../domain/protocols/events.ts";
@@ -23,6 +24,8 @@ import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
 import { type RoundResult, watchRound } from "./watch_round.ts";
 
 const MAX_OVERFLOWS = 6;
+/** A refusal that gives no size halves the prompt, and a document may be 1,000 times too long. */
+const MAX_OVERFLOWS_WITH_DOCUMENTS = 12;
 
 const REFITTED = {
   overflow: adaptation(
@@ -91,7 +94,7 @@ export const modelRound = <R>(
         const again = { ...fitted, overflows: [...overflows, error] };
         if (isSentUnchanged(again)) return attempt(again);
         const retryWithin = (smaller: ContextWindow) =>
-          overflows.length < MAX_OVERFLOWS
+          overflows.length < maxOverflows(round)
             ? attempt({ ...again, contextWindow: smaller })
             : endWith(finish({ _tag: "Failed", error: refusal ?? error }));
         return Channel.unwrap(Effect.map(learnWindow(error), retryWithin));
@@ -125,6 +128,9 @@ export const modelRound = <R>(
     return attempt({ round, contextWindow, cuts: [], overflows: [] });
   }));
 };
+
+const maxOverflows = ({ state }: Round): number =>
+  hasDocuments(state.context) ? MAX_OVERFLOWS_WITH_DOCUMENTS : MAX_OVERFLOWS;
 
 /** A server's own fault may pass, so one that seems to be about size must come twice to cut history. */
 const isSentUnchanged = ({ overflows: [first, second] }: Attempt): boolean =>

@@ -1,8 +1,10 @@
 import { Chunk, Effect, Number, Option, type Scope, Stream } from "effect";
 import type { Media } from "../../domain/conversation/history.ts";
+import { isOwnFileId } from "../../domain/documents/uploads.ts";
 import type { StoreError, UnavailableError } from "../../domain/errors.ts";
 import type { MediaRef } from "../../domain/media/media.ts";
 import { growTo, InFlight, scopedReservation } from "../admission/in_flight.ts";
+import type { TenantStore } from "../store/contract.ts";
 import { Store } from "../store/store.ts";
 import { MediaSpool } from "./spool/media_spool.ts";
 
@@ -33,9 +35,16 @@ export const readMedia = Effect.fnUntraced(function* (
     if (media) spooled.set(id, media);
   }
   const missing = ids.filter((id) => !spooled.has(id));
-  const stored = yield* (yield* Store).forTenant(tenant).findMedia(missing);
+  const store = (yield* Store).forTenant(tenant);
+  const stored = yield* store.findMedia(yield* withoutExpiredFiles(store, missing));
   return new Map([...spooled, ...stored]);
 });
+
+/** The bytes of an upload that has expired stay in the store until its next sweep. */
+const withoutExpiredFiles = ({ files }: TenantStore, ids: ReadonlyArray<string>) =>
+  files && ids.some(isOwnFileId)
+    ? Effect.map(files.find(ids), (found) => ids.filter((id) => !isOwnFileId(id) || found.has(id)))
+    : Effect.succeed(ids);
 
 /** Media in the spool or the store. Its size is 0 if the store does not tell. */
 export type KeptMedia = Pick<MediaRef, "id" | "size">;
