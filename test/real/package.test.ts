@@ -3,10 +3,12 @@ import { rm } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import sharp from "sharp";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { answerOf, clientOf } from "../support/gateway.ts";
-import { chunk, sse, startModel } from "../support/model.ts";
-import { launch, listening } from "../support/process.ts";
+import { chunk, imagesIn, sse, startModel } from "../support/model.ts";
+import { pdfOf } from "../support/pdfs.ts";
+import { folderWith, launch, listening } from "../support/process.ts";
 import {
   EFFECT_4,
   installApp,
@@ -31,6 +33,24 @@ async function expectDemo(run) {
   expect(await (await fetch(gateway.url)).text()).toContain("<script");
   gateway.child.kill("SIGTERM");
   expect(await gateway.exited, gateway.stderr).toBe(0);
+}
+
+/** Reading these takes the worker, PDFium, sharp and the libraries for encodings. */
+async function expectDocuments(gateway, model) {
+  const files = [
+    pdfOf(["The code word is heron.", { scan: true }]),
+    Buffer.from("It\x92s 5 \x80 in S\xe3o Paulo.", "latin1"),
+  ];
+  const content = files.map((bytes, i) => ({
+    type: "input_file",
+    filename: `file${i}`,
+    file_data: `data:application/octet-stream;base64,${bytes.toString("base64")}`,
+  }));
+  await gateway.create({ input: [{ role: "user", content }] });
+  const body = model.requests.at(-1);
+  expect(JSON.stringify(body)).toMatch(/The code word is heron\..*It’s 5 € in São Paulo\./);
+  const [picture] = imagesIn(body).map((url) => Buffer.from(url.split(",")[1], "base64"));
+  expect(await sharp(picture).metadata()).toMatchObject({ width: 1275, height: 1650 });
 }
 
 const copiesOf = async (name, cwd) => JSON.parse(await runIn(cwd, "npm", "query", `#${name}`));
@@ -77,6 +97,25 @@ describe.each(KINDS)("installed from %s", (kind) => {
 
   test("the command serves the demo under Deno", () =>
     expectDemo(deno("node_modules/sluice-gateway/dist/cli/main.js", ...demo)));
+
+  const node = (...args) => launch(process.execPath, args, { cwd });
+  const RUNTIMES = [["Node", node], ["Deno", deno]];
+
+  test.each(RUNTIMES)("the command reads documents under %s", async (_, run) => {
+    const model = await startModel(() => ({ text: "Read" }));
+    const config = join(folderWith({ upstreams: { local: { url: model.url } } }), "sluice.json");
+    const main = join(installed, "dist/cli/main.js");
+    await expectDocuments(
+      await listening(run(main, "serve", "--config", config, "--port", "0")),
+      model,
+    );
+  });
+
+  test.each(RUNTIMES)("the library reads documents under %s", async (_, run) => {
+    const model = await startModel(() => ({ text: "Read" }));
+    await runIn(cwd, join(cwd, "node_modules/.bin/tsc"), "--noCheck");
+    await expectDocuments(clientOf(await urlOf(run("out/http.js", model.url))), model);
+  });
 
   test.each(["effect", "@effect/platform"])("there is one copy of %s", async (name) => {
     expect((await copiesOf(name, cwd)).map(({ location }) => location)).toEqual([
