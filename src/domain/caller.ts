@@ -18,6 +18,20 @@ export interface Caller {
   readonly baseUrl?: string;
 }
 
+/** @internal The caller of an API that is translated to Responses, with what that cannot say. */
+export interface ApiCaller extends Caller {
+  /** What holds for every client of that API. */
+  readonly client?: Partial<ClientProfile>;
+  /** The sequences at which an answer's text ends. */
+  readonly stop?: ReadonlyArray<string>;
+}
+
+/** With the value `false`, a request does not get the servers that the config attaches. */
+export const ATTACH_HEADER = "x-sluice-attach";
+
+export const wantsAttached = (headers: HeaderMap): boolean =>
+  headers[ATTACH_HEADER]?.toLowerCase() !== "false";
+
 export const DEFAULT_TENANT = "default";
 
 /** How one kind of client, such as Codex, needs its responses to differ from the standard. */
@@ -34,6 +48,8 @@ export interface ClientProfile {
   readonly errorsAsOutput?: boolean;
   /** The only reasons for an incomplete response that it can parse. */
   readonly incompleteReasons?: ReadonlyArray<string>;
+  /** Whether it has no way to approve a call, so that no tool which needs approval is offered. */
+  readonly cannotApprove?: boolean;
   /** Whether the request only asks for a summary of its history, and so must get no tools. */
   readonly isCompaction: (headers: HeaderMap) => boolean;
 }

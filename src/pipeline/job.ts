@@ -78,6 +78,8 @@ export interface PreparedRequest {
   readonly textBudget: TextBudget;
   /** @internal What to do with the oldest turns when smaller cuts do not make the context fit. */
   readonly whenFull: "summarize" | "drop" | "refuse";
+  /** @internal The sequences at which an answer's text ends. */
+  readonly stop: ReadonlyArray<string>;
   /** @internal Whether the request asks for a `compaction` item, and no answer. */
   readonly onlyCompacts: boolean;
 }

@@ -42,6 +42,11 @@ export type Outcome =
      * @internal
      */
     readonly announcesCall?: boolean;
+    /**
+     * Set if Sluice ended the answer at a stop sequence. The tokens are an estimate.
+     * @internal
+     */
+    readonly stop?: { readonly sequence: string; readonly outputTokens: number };
   }
   | { readonly _tag: "Incomplete"; readonly reason: string }
   | { readonly _tag: "Failed"; readonly error: GatewayError };

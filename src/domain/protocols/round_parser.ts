@@ -87,6 +87,11 @@ export class RoundParser {
     this.#finishAtEnd(outcome ?? (error && { _tag: "Failed", error }));
   }
 
+  /** The answer is as long as the client wants it. */
+  stop(): void {
+    this.#finish({ _tag: "Completed" });
+  }
+
   /** The events since the last call. */
   take(): Array<ModelEvent> {
     const events = this.#writer.events.splice(0);

@@ -60,3 +60,7 @@ export const ResponseObject = Schema.Struct({
   prompt_cache_retention: NullableText,
 });
 export type ResponseObject = typeof ResponseObject.Type;
+
+/** @internal The stop sequence at which a response ended. Only an `ApiCaller` can give any. */
+export const stopSequenceOf = (response: ResponseObject): string | undefined =>
+  "stop_sequence" in response ? String(response.stop_sequence) : undefined;

@@ -24,6 +24,8 @@ export interface Binding {
   readonly allowed: ReadonlyArray<AllowedTools>;
   /** A tool needs approval if either policy requires it. */
   readonly approval: { readonly config: RequireApproval; readonly request: RequireApproval };
+  /** @internal Set if the client has no way to approve a call. */
+  readonly cannotApprove?: boolean;
   readonly parallel: boolean;
   /** The idle timeout: how long a call may go without a result or progress. */
   readonly silence: Duration.Duration;
@@ -72,7 +74,9 @@ export const offeredTools = (
 ): ReadonlyArray<ListedTool> => {
   const filters = binding.allowed.map(allows);
   // A client that did not name the server does not expect approval requests for its tools.
-  if (binding.param === undefined) filters.push(Predicate.not(needsApprovalIn(binding)));
+  if (binding.param === undefined || binding.cannotApprove) {
+    filters.push(Predicate.not(needsApprovalIn(binding)));
+  }
   return tools.filter(Predicate.every(filters));
 };
 

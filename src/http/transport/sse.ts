@@ -12,7 +12,7 @@ type WriteFrames = (frames: string, last?: boolean) => Effect.Effect<void>;
 /** The frames that an API sends beside its events. */
 export interface SseFormat {
   /** Sent whenever the stream has been idle for `KEEPALIVE_AFTER`. */
-  readonly keepalive: string;
+  readonly keepalive: () => string;
   /** Reports a failure that came after the headers were sent. */
   readonly error: (error: GatewayError) => string;
   /** Ends every stream. */
@@ -56,7 +56,7 @@ export const sseResponse = Effect.fnUntraced(function* (
   };
   const writeKeepalive = () => {
     idle.touch();
-    return mayKeepAlive ? send(format.keepalive) : Effect.void;
+    return mayKeepAlive ? send(format.keepalive()) : Effect.void;
   };
 
   // Node sends no headers until there is something to write.

@@ -174,9 +174,15 @@ const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "emp
 
 /** Makes a model call that the client does not see. An upstream error is returned as a value. */
 const askForText = Effect.fnUntraced(function* (round: Round, request: ModelRequest) {
-  const events = yield* Stream.unwrap(callModel(round.job, request, true)).pipe(
+  const job = { ...round.job, stop: [] };
+  const events = yield* Stream.unwrap(callModel(job, request, true)).pipe(
     // With no tools, a summary that quotes the markup of a call stays text.
-    parse({ ...round, tools: { offered: [], hosted: [] }, outputLimit: request.maxOutputTokens }),
+    parse({
+      ...round,
+      job,
+      tools: { offered: [], hosted: [] },
+      outputLimit: request.maxOutputTokens,
+    }),
     Stream.filter((event) => event._tag !== "Delta"),
     Stream.runCollect,
     Effect.map(Chunk.toReadonlyArray),

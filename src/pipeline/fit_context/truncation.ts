@@ -48,7 +48,7 @@ const recount = (round: Round) => {
   const context = request.context.toSpliced(oldest, 0, PADDING);
   const call = callModel(round.job, { ...request, context, maxOutputTokens: MIN_OUTPUT }, false);
   return Stream.unwrap(call).pipe(
-    parse({ ...round, tools: { offered: [], hosted: [] } }),
+    parse({ ...round, job: { ...round.job, stop: [] }, tools: { offered: [], hosted: [] } }),
     Stream.runLast,
     Effect.map((last) => Option.getOrUndefined(last)),
     Effect.map((end) => end?._tag === "End" ? end.usage?.input : undefined),
@@ -94,8 +94,8 @@ const readAhead = Effect.fnUntraced(function* (round: Round, body: UpstreamBody)
     }),
     Stream.flattenChunks,
     Stream.tapError((error) => Effect.sync(() => rest = Stream.fail(error))),
-    // With a copy of the count, since the same output is parsed again.
-    parse({ ...round, job: { ...round.job, written: { ...round.job.written } } }),
+    // With a copy of the count, since the same output is parsed again. The usage comes after a stop.
+    parse({ ...round, job: { ...round.job, stop: [], written: { ...round.job.written } } }),
     Stream.filter((event) => event._tag === "Open" || event._tag === "End"),
     Stream.runCollect,
     Effect.map(Chunk.toReadonlyArray),

@@ -1,9 +1,15 @@
 import { Context, Deferred, Effect, identity, Scope, Stream, Tracer } from "effect";
-import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
+import {
+  type ApiCaller,
+  ATTACH_HEADER,
+  type Caller,
+  DEFAULT_TENANT,
+  wantsAttached,
+} from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
-import { asObject, type JsonObject } from "../../domain/json.ts";
+import { asObject, type JsonObject, withoutEmpty } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
@@ -43,13 +49,13 @@ import {
 /** What a transport adds to a request. */
 interface OpenOptions {
   readonly findUnstored?: FindUnstored;
-  /** A WebSocket message's `stream_id`. Requests that differ in it are not repeats of each other. */
+  /** A WebSocket message's `stream_id`. */
   readonly lane?: string;
   /** Run every few seconds while the request waits for an earlier attempt of itself. */
   readonly whileWaiting?: Effect.Effect<void>;
 }
 
-type OpenArguments = [request: unknown, caller?: Caller, options?: OpenOptions];
+type OpenArguments = [request: unknown, caller?: ApiCaller, options?: OpenOptions];
 
 /** What the `Gateway` tag stands for. */
 export interface GatewayService {
@@ -150,10 +156,17 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const open = (...args: OpenArguments) => {
     const [body, caller, { lane, whileWaiting } = {}] = args;
     const tenant = tenantOf(caller);
+    const headers = lowerCaseNames(caller?.headers ?? {});
+    // Requests that differ in any of these are not repeats of each other.
+    const beside = withoutEmpty({
+      stream_id: lane,
+      stop_sequences: caller?.stop?.length ? caller.stop : undefined,
+      [ATTACH_HEADER]: wantsAttached(headers) ? undefined : false,
+    });
     return openOnce<Services>({
-      body: lane === undefined ? body : { ...asObject(body), stream_id: lane },
+      body: Object.keys(beside).length === 0 ? body : { ...asObject(body), ...beside },
       tenant,
-      headers: lowerCaseNames(caller?.headers ?? {}),
+      headers,
       settings: settingsFor(tenant)(settings),
       start: (earlier, replaces) => start(args, earlier, replaces),
       run,

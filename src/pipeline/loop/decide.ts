@@ -85,7 +85,7 @@ const decisionAfter = (round: Round, totals: RoundTotals, unmet?: Unmet): RoundD
       ? finish({ _tag: "Incomplete", reason: "max_messages" })
       : giveResults(round, totals);
   }
-  if (items.some(isAnswer)) return finish(outcome);
+  if (items.some(isAnswer) || outcome.stop) return finish(outcome);
   // An agent that got an empty but completed response would repeat its request for ever.
   return state.wasEmpty
     ? fail("The model twice ended its turn with no answer and no tool call.", "empty_response")

@@ -1,5 +1,10 @@
 import { Clock, Effect, type Scope } from "effect";
-import { type Caller, clientProfileOf, DEFAULT_TENANT } from "../../domain/caller.ts";
+import {
+  type ApiCaller,
+  clientProfileOf,
+  DEFAULT_TENANT,
+  wantsAttached,
+} from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
@@ -39,7 +44,7 @@ export interface EarlierAttempt {
 export const prepare = Effect.fnUntraced(function* (
   body: unknown,
   settings: Settings,
-  caller: Caller = {},
+  caller: ApiCaller = {},
   findUnstored?: FindUnstored,
   earlier?: EarlierAttempt,
 ): Effect.fn.Return<PreparedRequest, LoadError, Services> {
@@ -48,7 +53,7 @@ export const prepare = Effect.fnUntraced(function* (
   const route = yield* (yield* Upstream).route(request.model, tenant);
   const support = supportOf(route, settings);
   const headers = lowerCaseNames(caller.headers ?? {});
-  const client = clientProfileOf(headers);
+  const client = { ...clientProfileOf(headers), ...caller.client };
   const store = earlier?.store ?? (yield* Store).forTenant(tenant);
 
   const history = yield* loadHistory(request, store, findUnstored);
@@ -59,7 +64,10 @@ export const prepare = Effect.fnUntraced(function* (
   const restored = restoreHistory(inOriginalOrder(all), { open, upstream });
   const thread = earlier?.thread ?? threadOf(request, items, restored);
 
-  const bindOptions = { settings, tenant, headers, thread, attach: !client.isCompaction(headers) };
+  const isCompaction = client.isCompaction(headers);
+  const attach = !isCompaction && request.tool_choice !== "none" && wantsAttached(headers);
+  const { cannotApprove } = client;
+  const bindOptions = { settings, tenant, headers, thread, attach, isCompaction, cannotApprove };
   const { tools, nameFor } = yield* declareTools(request, items, support, bindOptions);
   if (tools.ignored.length > 0) {
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
@@ -109,6 +117,7 @@ export const prepare = Effect.fnUntraced(function* (
     findFullText,
     findFile,
     whenFull: whenFull(request, settings),
+    stop: caller.stop ?? [],
     onlyCompacts: newest?.item.type === "compaction_trigger",
     listed: new Set(restored.flatMap(listedLabel)),
   };

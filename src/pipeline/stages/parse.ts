@@ -3,6 +3,7 @@ import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelEvent } from "../../domain/protocols/events.ts";
 import { OutputLimiter } from "../../domain/protocols/output_limiter.ts";
 import { RoundParser } from "../../domain/protocols/round_parser.ts";
+import { StopSequences } from "../../domain/protocols/stop_sequences.ts";
 import { makeTextRepair, type TextRepair } from "../../domain/repair/text/mod.ts";
 import { jsonFormatOf } from "../../domain/responses/text_format.ts";
 import { fusable, type Next } from "../fusion.ts";
@@ -25,7 +26,7 @@ export const parse =
   (round: Round) =>
   <R>(body: Stream.Stream<Uint8Array, GatewayError, R>): Stream.Stream<ModelEvent, never, R> =>
     fusable(<B, E2, R2>(next: Next<ModelEvent, B, E2, R2>) => {
-      const { route, limits, newMeter, workarounds, written } = round.job;
+      const { route, limits, newMeter, workarounds, written, stop } = round.job;
       const parser = new RoundParser(route, limits, {
         tokenLimit: round.outputLimit,
         tools: round.tools.offered,
@@ -34,7 +35,16 @@ export const parse =
       });
       const repair = repairFor(round);
       const meter = newMeter();
-      const passOn = () => next(repair(parser.take()));
+      const stops = stop.length > 0 ? new StopSequences(stop) : undefined;
+      const take = (): Array<ModelEvent> => {
+        const repaired = repair(parser.take());
+        if (stops === undefined) return repaired;
+        const events = stops.read(repaired);
+        if (stops.found === undefined || parser.ended) return events;
+        parser.stop();
+        return events.concat(take());
+      };
+      const passOn = () => next(take());
       const end = (error?: GatewayError) => {
         parser.end(error);
         return passOn();
@@ -49,7 +59,8 @@ export const parse =
                 if (refusal) return end(refusal);
                 parser.feed(bytes);
               }
-              return parser.ended ? passOn() : Channel.flatMap(passOn(), again);
+              const passed = passOn();
+              return parser.ended ? passed : Channel.flatMap(passed, again);
             },
             onFailure: (cause: Cause.Cause<GatewayError>) =>
               Option.match(Cause.failureOption(cause), {

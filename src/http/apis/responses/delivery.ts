@@ -1,21 +1,19 @@
 // The two ways to deliver a response over HTTP: as server-sent events, or as one JSON body.
-import { HttpServerResponse } from "@effect/platform";
-import { Effect, Fiber, Schedule, type Scope, Stream } from "effect";
+import type { HttpServerResponse } from "@effect/platform";
+import { Effect, type Scope } from "effect";
 import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
-import { stringifyJson } from "../../../domain/json.ts";
 import { errorEvent, isTerminal, type ResponseEvent } from "../../../domain/responses/events.ts";
 import {
   finalResponse,
   type ForEachBatch,
   type OpenResponse,
 } from "../../../pipeline/gateway/open_response.ts";
-import { awaitWithin } from "../../../services/fibers.ts";
-import { jsonResponse } from "../../transport/json.ts";
+import { slowJsonResponse } from "../../transport/json.ts";
 import { COMMENT, type SseFormat, sseFrame, sseResponse } from "../../transport/sse.ts";
 
 const SSE_FORMAT: SseFormat = {
   // An event and not a comment, because comments do not reset Codex's idle timer.
-  keepalive: sseFrame({ type: "keepalive" }),
+  keepalive: () => sseFrame({ type: "keepalive" }),
   // It has no `sequence_number`, so a client that resumes goes on from the response's last event.
   error: (error) => sseFrame(errorEvent(toHttpError(error).error)),
   done: "data: [DONE]\n\n",
@@ -81,31 +79,11 @@ const inSamePart = (a: DeltaEvent, b: DeltaEvent) =>
   a.type === b.type && a.item_id === b.item_id && a.content_index === b.content_index &&
   a.summary_index === b.summary_index;
 
-/** Node clients wait 300 s for headers and then retry, which would run the tools again. */
-const HEADERS_DEADLINE = "240 seconds";
-const PADDING_INTERVAL = "15 seconds";
-
-/** Answers with the finished response as JSON. A very slow one is preceded by blank lines. */
-export const blockingResponse = Effect.fnUntraced(function* (
+/** Answers with the finished response as JSON. */
+export const blockingResponse = (
   opened: OpenResponse,
-): Effect.fn.Return<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> {
-  // The fiber must not fail, because Effect would log its error, which may quote the request.
-  const running = yield* Effect.forkScoped(Effect.either(finalResponse(opened)));
-  const exit = yield* awaitWithin(running, HEADERS_DEADLINE);
-  if (exit) {
-    const response = yield* Effect.flatten(exit);
-    if (response.status === "failed") return yield* opened.failure;
-    return jsonResponse(response);
-  }
-
-  const json = Effect.flatten(Fiber.join(running)).pipe(
-    Effect.catchAll((error) => Effect.succeed({ error: toHttpError(error).error })),
-    Effect.map((body) => stringifyJson(body)),
-  );
-  const padding = Stream.fromSchedule(Schedule.spaced(PADDING_INTERVAL)).pipe(
-    Stream.as("\n"),
-    Stream.interruptWhen(Fiber.await(running)),
-  );
-  const body = Stream.make("\n").pipe(Stream.concat(padding), Stream.concat(json));
-  return HttpServerResponse.stream(Stream.encodeText(body), { contentType: "application/json" });
-});
+): Effect.Effect<HttpServerResponse.HttpServerResponse, GatewayError, Scope.Scope> =>
+  slowJsonResponse(finalResponse(opened), {
+    errorBody: (error) => ({ error: toHttpError(error).error }),
+    check: ({ status }) => status === "failed" ? opened.failure : Effect.void,
+  });

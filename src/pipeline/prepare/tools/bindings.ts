@@ -19,6 +19,7 @@ export interface BindOptions {
   readonly thread: string;
   /** Whether to add the servers that the config attaches. */
   readonly attach: boolean;
+  readonly cannotApprove?: boolean;
 }
 
 /** An `mcp` tool of the request, and its path there. */
@@ -151,6 +152,7 @@ const bind = (
       config: config?.requireApproval ?? "never",
       request: named ? named.tool.require_approval ?? "always" : "never",
     },
+    cannotApprove: options.cannotApprove,
     parallel: config?.parallel ?? false,
     silence: config?.timeout ?? options.settings.limits.toolSilence,
   };

@@ -43,7 +43,7 @@ export const declareTools = (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
   { hasHostedTools, nativeTools }: UpstreamSupport,
-  options: BindOptions,
+  options: BindOptions & { readonly isCompaction: boolean },
 ): Either.Either<{ readonly tools: DeclaredTools; readonly nameFor: NameFor }, RequestError> =>
   Either.gen(function* () {
     const limit = options.settings.limits.tools;
@@ -54,7 +54,7 @@ export const declareTools = (
         path: ["tools", at],
       })),
       // A request for a summary gets no tools beyond those that it names.
-      ...(options.attach ? yield* declarationsInItems(items, limit) : []),
+      ...(options.isCompaction ? [] : yield* declarationsInItems(items, limit)),
     ];
     const becomesFunction = ({ tool }: Declaration) =>
       isClientTool(tool) && !(nativeTools && actionToolOf(tool));

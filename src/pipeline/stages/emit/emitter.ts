@@ -62,6 +62,7 @@ export class Emitter {
   readonly #items = new Map<number, OpenItem>();
   readonly #calls = new Map<number, OpenCall>();
   #usage: Usage = NO_USAGE;
+  #promptTokens = 0;
   #ranTool = false;
 
   constructor(prepared: PreparedRequest, options: EmitterOptions) {
@@ -139,11 +140,13 @@ export class Emitter {
       }
       case "ApprovalNeeded":
         return addApprovalRequest(this.#writer, event);
-      case "ModelDone":
-        if (event.usage === undefined) break;
+      case "ModelDone": {
+        const usage = event.usage ?? this.#usageAtStop(event.outcome);
+        if (usage === undefined) break;
         if (this.#prepared.client.usage !== "sum") this.#usage = NO_USAGE;
-        this.#usage = addUsage(this.#usage, event.usage);
+        this.#usage = addUsage(this.#usage, usage);
         break;
+      }
       case "Shrunk": {
         const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
         this.#usage = addUsage(this.#usage, event.usage);
@@ -156,10 +159,18 @@ export class Emitter {
         this.outcome = event.outcome;
         break;
       case "Calling":
+        this.#promptTokens = event.context?.size ?? 0;
+        break;
       case "Underway":
         break;
     }
     return undefined;
+  }
+
+  /** A server reports its usage last, which is after a stop sequence has ended the call. */
+  #usageAtStop(outcome: Outcome): Usage | undefined {
+    const stop = outcome._tag === "Completed" ? outcome.stop : undefined;
+    return stop && { ...NO_USAGE, input: this.#promptTokens, output: stop.outputTokens };
   }
 
   /** A refused call has no item, but is stored under an id all the same. */
@@ -181,7 +192,11 @@ export class Emitter {
   #finalFields(outcome: Outcome): Partial<ResponseObject> {
     switch (outcome._tag) {
       case "Completed":
-        return { status: "completed", completed_at: toSeconds(this.#options.now()) };
+        return {
+          status: "completed",
+          completed_at: toSeconds(this.#options.now()),
+          ...outcome.stop && { stop_sequence: outcome.stop.sequence },
+        };
       case "Incomplete": {
         const { reason } = outcome;
         const isKnown = this.#prepared.client.incompleteReasons?.includes(reason) ?? true;
