@@ -4,6 +4,7 @@ import { type GatewayError, notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
+import { embeddingsApi } from "./apis/embeddings/routes.ts";
 import { filesApi } from "./apis/files/routes.ts";
 import { respondToErrors } from "./apis/responses/errors.ts";
 import { responsesApi } from "./apis/responses/routes.ts";
@@ -44,6 +45,7 @@ const withGatewayServices = <A, E, R>(handler: Effect.Effect<A, E, R>) =>
 export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.empty.pipe(
   HttpRouter.concat(responsesApi),
   HttpRouter.concat(filesApi),
+  HttpRouter.concat(embeddingsApi),
   HttpRouter.get("/v1/media/:id", getMedia),
   HttpRouter.options("/v1/*", preflight),
   HttpRouter.concat(probeRoutes),

@@ -7,9 +7,11 @@ import {
   wantsAttached,
 } from "../../domain/caller.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
-import type { GatewayError } from "../../domain/errors.ts";
+import { EmbeddingRequest, embeddingsFor } from "../../domain/embeddings.ts";
+import { type GatewayError, notFound } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { asObject, type JsonObject, withoutEmpty } from "../../domain/json.ts";
+import { decodeField } from "../../domain/responses/decode_field.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
@@ -75,6 +77,11 @@ export interface GatewayService {
   readonly compact: (request: unknown, caller?: Caller) => Effect.Effect<JsonObject, GatewayError>;
   /** Estimates the tokens of a request's prompt. */
   readonly countTokens: (request: unknown, caller?: Caller) => Effect.Effect<number, GatewayError>;
+  /** @internal Answers as `POST /v1/embeddings` does. It counts as a response until the scope closes. */
+  readonly embed: (
+    request: unknown,
+    caller?: Caller,
+  ) => Effect.Effect<JsonObject, GatewayError, Scope.Scope>;
   /** @internal The gateway's own services, which take precedence over those of a caller. */
   readonly services: Context.Context<PipelineServices>;
   /** @internal Fails once `drain` or `shutdown` has begun. */
@@ -193,6 +200,18 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     ),
     countTokens: (request, caller) =>
       Effect.scoped(inGateway(Effect.flatMap(start([request, caller]), countTokens), caller)),
+    embed: Effect.fnUntraced(
+      function* (body, caller) {
+        const request = yield* decodeField(EmbeddingRequest, body, []);
+        const { embed } = yield* Upstream;
+        if (embed === undefined) {
+          return yield* notFound("This gateway's upstream has no embeddings.");
+        }
+        const halt = yield* responses.admit(tenantOf(caller));
+        return embeddingsFor(request, yield* embed(request, halt));
+      },
+      (effect, _body, caller) => inGateway(effect, caller),
+    ),
     services,
     accepting: responses.accepting,
     drain: responses.drain,

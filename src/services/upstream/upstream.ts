@@ -1,7 +1,10 @@
 import { Context, Effect, Layer, type Scope, type Stream } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
+import type { EmbeddingRequest } from "../../domain/embeddings.ts";
 import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
+import type { Halt } from "../../domain/halt.ts";
+import type { JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { readOverflow } from "../../domain/protocols/refusals/overflow.ts";
@@ -15,6 +18,7 @@ import {
   type Model,
   type UpstreamHealth,
 } from "./catalog.ts";
+import { relayEmbeddings } from "./embeddings.ts";
 import { type Endpoint, makeEndpoint, withMedia } from "./endpoint.ts";
 import { makeOllamaCheck } from "./ollama_check.ts";
 import { makeProfiles } from "./profiles.ts";
@@ -61,6 +65,11 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   readonly findTruncation?: WindowEstimator["findTruncation"];
   /** @internal Learns from a window that was guessed from a refusal, and has proved to mend it. */
   readonly confirmGuess?: WindowEstimator["confirmGuess"];
+  /** @internal Relays a request to the server of its model. Without it, there are no embeddings. */
+  readonly embed?: (
+    request: EmbeddingRequest,
+    halt: Halt,
+  ) => Effect.Effect<JsonObject, GatewayError, Scope.Scope>;
   /** Every model that a request can name. */
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
   /** Checks the health of each server, by asking for its models. */
@@ -148,6 +157,15 @@ export const makeUpstream = Effect.fnUntraced(function* (
       withEstimator(use, (estimator) => estimator.findTruncation(use, prompt, tokens, recount)),
     confirmGuess: (use, guess) =>
       withEstimator(use, (estimator) => estimator.confirmGuess(use, guess)),
+    embed: (request, halt) => {
+      for (const endpoint of endpoints) {
+        const model = routeTo(endpoint, request.model)?.model;
+        if (model !== undefined) {
+          return relayEmbeddings(endpoint, { ...request, model }, settings.limits, halt);
+        }
+      }
+      return modelNotFound(request.model, endpoints);
+    },
     models: listModels(endpoints),
     survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
   };
