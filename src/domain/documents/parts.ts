@@ -9,8 +9,9 @@ import {
 } from "../conversation/context.ts";
 import { textTokens } from "../conversation/text_tokens.ts";
 import { PIXELS_PER_TOKEN, UNKNOWN_MEDIA_TOKENS } from "../conversation/tokens.ts";
-import { digest } from "../ids.ts";
 import type { JsonObject } from "../json.ts";
+import { digestInSlices } from "../media/digest.ts";
+import type { Sliced } from "../media/image_format.ts";
 import type { FileLimits } from "../media/media.ts";
 import { quote } from "../text.ts";
 import { bytesWithin, type TextBudget, truncateText } from "../tools/long_text.ts";
@@ -21,8 +22,9 @@ import { documentText, pdfHeading, picturePages, textHeading } from "./pages.ts"
 export const DOCUMENT_ID_PREFIX = "doc_";
 
 /** The same bytes have the same id, whether they came inline, from the store or by `file_id`. */
-export const documentId = (bytes: Uint8Array): string =>
-  DOCUMENT_ID_PREFIX + digest(bytes).slice(0, 24);
+export function* documentId(bytes: Uint8Array): Sliced<string> {
+  return DOCUMENT_ID_PREFIX + (yield* digestInSlices(bytes)).slice(0, 24);
+}
 
 /** A file that has been read. */
 export interface NamedDocument extends DocumentName {

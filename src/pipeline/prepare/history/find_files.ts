@@ -10,6 +10,7 @@ import { mediaIdOfMarker, mediaMarker } from "../../../domain/media/media.ts";
 import type { Route } from "../../../domain/protocols/mod.ts";
 import { checkImages, noSuchFile, typeOfItem } from "../../../domain/responses/input.ts";
 import { abbreviate } from "../../../domain/text.ts";
+import { runCooperatively } from "../../../services/fibers.ts";
 import { locateMedia } from "../../../services/media/read.ts";
 import { type MediaSource, readSources } from "../../../services/media/response_media.ts";
 import type { MediaSpool } from "../../../services/media/spool/media_spool.ts";
@@ -112,7 +113,9 @@ export const findFile = Effect.fnUntraced(function* (
   for (const part of entries.flatMap(partsOf)) {
     const file = part._tag === "File" ? yield* localFile(tenant, part) : undefined;
     const loaded = file && (yield* Effect.scoped(loadFile(tenant, file.data)));
-    if (loaded && documentId(loaded.bytes) === id) return loaded.source;
+    if (loaded && (yield* runCooperatively(() => documentId(loaded.bytes))) === id) {
+      return loaded.source;
+    }
   }
   return undefined;
 });

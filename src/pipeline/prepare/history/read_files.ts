@@ -26,6 +26,7 @@ import type { Route } from "../../../domain/protocols/mod.ts";
 import { quote } from "../../../domain/text.ts";
 import type { TextBudget } from "../../../domain/tools/long_text.ts";
 import { scopedReservation } from "../../../services/admission/in_flight.ts";
+import { runCooperatively } from "../../../services/fibers.ts";
 import { DocumentReader } from "../../../services/media/documents/document_reader.ts";
 import type { MediaSource } from "../../../services/media/response_media.ts";
 import type { MediaSpool } from "../../../services/media/spool/media_spool.ts";
@@ -149,7 +150,8 @@ const readFile = Effect.fnUntraced(function* ({ tenant, limits }: FileOptions, d
   // Text that is not base64 gives no bytes, as does the data URL of an empty file.
   const isInvalid = bytes.length === 0 && "text" in source && !data.endsWith(",");
   const document = isInvalid ? NOT_BASE64 : yield* (yield* DocumentReader).read(bytes, limits);
-  return { id: documentId(bytes), document, size: bytes.length, source } satisfies ReadFile;
+  const id = yield* runCooperatively(() => documentId(bytes));
+  return { id, document, size: bytes.length, source } satisfies ReadFile;
 }, Effect.scoped);
 
 const countImages = (parts: ReadonlyArray<Part>): number =>

@@ -1,10 +1,11 @@
 // Reads files and draws their pages, and bounds the cost with caches and a limit on threads.
-import { createHash } from "node:crypto";
 import { Context, Duration, Effect, Either, Exit, Layer } from "effect";
 import { LRUCache } from "lru-cache";
 import type { Limits } from "../../../domain/config/schema.ts";
 import type { Document } from "../../../domain/documents/document.ts";
-import { SLICE, type Sliced, sniffImageType } from "../../../domain/media/image_format.ts";
+import { digest } from "../../../domain/ids.ts";
+import { digestInSlices } from "../../../domain/media/digest.ts";
+import { type Sliced, sniffImageType } from "../../../domain/media/image_format.ts";
 import { asBuffer } from "../../../domain/media/media.ts";
 import { formatSize } from "../../../domain/text.ts";
 import { currentAccount } from "../../admission/in_flight.ts";
@@ -110,7 +111,7 @@ function makeDraw(withThread: WithThread): Reader["draw"] {
     const reason = oversize(bytes, limits);
     if (reason !== undefined) return pages.map(() => Either.left(reason));
     const key = `${yield* runCooperatively(() => cacheKey(bytes, limits))},${maxEdge}`;
-    const jobKey = `${key} ${createHash("sha256").update(pages.join()).digest("base64")}`;
+    const jobKey = `${key} ${digest(pages.join())}`;
     // Pages that ran out of time together may each have time enough alone, so a job's failure is
     // kept for that list of pages only.
     const cached = (page: number) => cache.get(`${jobKey} ${page}`) ?? cache.get(`${key} ${page}`);
@@ -163,12 +164,7 @@ const sizeOf = (document: Document): number =>
     : 0;
 
 function* cacheKey(bytes: Uint8Array, { pdfPages, pdfTime }: DocumentLimits): Sliced<string> {
-  const hash = createHash("sha256");
-  for (let at = 0; at < bytes.length; at += SLICE) {
-    hash.update(bytes.subarray(at, at + SLICE));
-    yield;
-  }
-  return [hash.digest("base64"), pdfPages, Duration.toMillis(pdfTime)].join();
+  return [yield* digestInSlices(bytes), pdfPages, Duration.toMillis(pdfTime)].join();
 }
 
 /** Counts a file that was not in the cache. Its span includes the wait for a thread. */

@@ -31,7 +31,8 @@ export const readText = Effect.fnUntraced(function* (
   const { default: iconv } = yield* Effect.promise(() => import("iconv-lite"));
   if (encoding === undefined || !iconv.encodingExists(encoding)) return { _tag: "Other" };
   const text = yield* runCooperatively(() => decode(bytes, iconv.getDecoder(encoding)));
-  return { _tag: "Text", text };
+  // The detector can take a short binary file for UTF-16.
+  return encoding !== "utf-8" && text.includes("\0") ? { _tag: "Other" } : { _tag: "Text", text };
 });
 
 interface Decoder {

@@ -1,8 +1,8 @@
 // Bounds the cost of fitting images, with a cache, a concurrency limit and a budget of pixels.
-import { createHash } from "node:crypto";
 import { Context, Effect, Exit, Layer } from "effect";
 import { LRUCache } from "lru-cache";
-import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
+import { digestInSlices } from "../../../domain/media/digest.ts";
+import type { Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
 import { currentAccount } from "../../admission/in_flight.ts";
 import { runCooperatively } from "../../fibers.ts";
@@ -184,10 +184,5 @@ const imagesOf = (outcome: FitOutcome): ReadonlyArray<FittedImage> =>
   outcome._tag === "Fitted" ? outcome.images : [];
 
 export function* cacheKey(bytes: Uint8Array, limits: ImageLimits): Sliced<string> {
-  const hash = createHash("sha256");
-  for (let at = 0; at < bytes.length; at += SLICE) {
-    hash.update(bytes.subarray(at, at + SLICE));
-    yield;
-  }
-  return [hash.digest("base64"), limits.maxEdge, limits.maxSize, limits.webp].join();
+  return [yield* digestInSlices(bytes), limits.maxEdge, limits.maxSize, limits.webp].join();
 }

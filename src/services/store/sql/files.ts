@@ -2,6 +2,7 @@
 import { Clock, Effect } from "effect";
 import type { Upload } from "../../../domain/documents/uploads.ts";
 import { isPlainId } from "../../../domain/ids.ts";
+import { digestInSlices } from "../../../domain/media/digest.ts";
 import { runCooperatively } from "../../fibers.ts";
 import type { UploadStore } from "../contract.ts";
 import {
@@ -12,7 +13,7 @@ import {
   withReadLock,
   withSharedLock,
 } from "./database.ts";
-import { putMedia, releaseMedia, withHashInSlices } from "./media.ts";
+import { putMedia, releaseMedia } from "./media.ts";
 
 type Queries = QueriesFor<UploadStore>;
 
@@ -41,7 +42,8 @@ const notExpired = ({ sql }: TenantDatabase, now: number) =>
 export const create: Queries["create"] = Effect.fnUntraced(function* (db, upload, content) {
   const { id, filename, purpose, size, createdAt, expiresAt = null } = upload;
   const row = { id, filename, purpose, size, created_at: createdAt, expires_at: expiresAt };
-  const putContent = putMedia(db, id, id, yield* runCooperatively(() => withHashInSlices(content)));
+  const hash = yield* runCooperatively(() => digestInSlices(content.bytes));
+  const putContent = putMedia(db, id, id, { ...content, hash });
   yield* withSharedLock(Effect.zipRight(putContent, insertOrIgnore(db, "sluice_files", [row])), db);
 });
 

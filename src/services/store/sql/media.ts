@@ -1,11 +1,9 @@
 // Bytes are stored once, as a blob under their hash. A media id has one row for each of its owners
 // (an item, an approval, a response or an upload), and a blob is deleted with its last owner.
-import { createHash } from "node:crypto";
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { asObject, parseJsonOrThrow } from "../../../domain/json.ts";
-import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
 import {
   encodeFile,
   type ExtractedJson,
@@ -19,16 +17,6 @@ import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "
 export { type ExtractedJson, extractFiles, withHash } from "../../../domain/media/inline_files.ts";
 
 type Ids = ReadonlyArray<string>;
-
-/** Like `withHash`, for media so large that other streams would notice the pause. */
-export function* withHashInSlices(media: Media): Sliced<HashedMedia> {
-  const hash = createHash("sha256");
-  for (let at = 0; at < media.bytes.length; at += SLICE) {
-    hash.update(media.bytes.subarray(at, at + SLICE));
-    yield;
-  }
-  return { ...media, hash: hash.digest("hex") };
-}
 
 export const putMedia = Effect.fnUntraced(function* (
   db: TenantDatabase,
