@@ -222,6 +222,23 @@ describe("read_tool_output", () => {
     expect(outputsOf(await gateway.create({ previous_response_id: id }))[0]).toContain("marker70x");
   });
 
+  test("finds words that a line break divides, and counts a small offset from its page", async () => {
+    const pdf = pdfOf([
+      ...Array(30).fill(`${prose(20)}\n`.repeat(20)),
+      "The structures man-\nagement\nis done (in C++).",
+    ]);
+    const calls = [{ search: "Structures management is" }, { search: "(in C++)" }, {
+      page: 31,
+      offset: 20,
+    }];
+    const { gateway } = await startWithModel(readsWith(calls), { upstream });
+    const [broken, signs, within] = outputsOf(
+      await gateway.create({ input: [attaching(inputFile("a.pdf", pdf))] }),
+    );
+    for (const found of [broken, signs]) expect(found).toMatch(/^\[At offset \d+, on page 31\]/);
+    expect(within).toMatch(/^structures man-/);
+  });
+
   test("does not find a document of another conversation", async () => {
     let id;
     const script = (body, at) => {

@@ -51,6 +51,19 @@ const latin1 = (text) => Buffer.from(text, "latin1");
 const endless = (name = "") =>
   pdfOf([name, { content: "0 0 m 612 9 l 600 792 l 9 780 l f\n".repeat(100_000) }]);
 
+test.each([0, 90, 180, 270])(
+  "a page that is displayed at %i degrees has its lines in order",
+  async (degrees) => {
+    const lines = ["One", "Two", "Three"];
+    const drawn = lines.map((line, at) => `BT /F1 12 Tf 56 ${740 - 20 * at} Td (${line}) Tj ET`);
+    const upright = { content: drawn.join("\n"), entries: `/Rotate ${degrees}` };
+    const sideways = { ...upright, content: `0 1 -1 0 780 0 cm ${upright.content}` };
+    expect(await read(pdfOf([upright, sideways]))).toEqual(
+      pdfWith(lines.join("\n"), lines.join("\n")),
+    );
+  },
+);
+
 describe("text", () => {
   const WESTERN = "name;note\nJosé;“It’s 5 € – très cher”\nRenée;São Paulo\n";
   const JAPANESE = "名前,住所\n山田太郎,東京都①\n";
@@ -79,6 +92,8 @@ describe("text", () => {
     "é",
     "\x1b[31mERROR\x1b[0m disk full\n",
     "MZ starts every program",
+    "GIF89a is a format",
+    "item,price,city\ntea,3.50,Zürich\0\n",
     '<svg xmlns="http://www.w3.org/2000/svg"/>',
     '<meta charset="iso-8859-1">café',
     "%PDF-1.7 is the header of a PDF",

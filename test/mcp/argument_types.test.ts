@@ -161,14 +161,17 @@ describe("in a response", () => {
 
   test("the tool, the client and the model get the corrected call, and it is counted", async () => {
     const { gateway, mcp, model } = await start();
+    // Test files share their process, and so its metrics.
+    const count = async () =>
+      Object.entries(await scrape(gateway)).filter(([name]) => name.includes("argument_types"))
+        .reduce((sum, [, value]) => sum + value, 0);
+    const before = await count();
     const { response } = await gateway.stream();
     expect(mcp.calls).toMatchObject([{ args: MEANT }]);
     expect(itemsOf(response, "mcp_call")).toMatchObject([{ arguments: JSON.stringify(MEANT) }]);
     const [call] = model.requests[1].messages.flatMap(({ tool_calls = [] }) => tool_calls);
     expect(JSON.parse(call.function.arguments)).toEqual(MEANT);
-    const counts = async () =>
-      Object.entries(await scrape(gateway)).filter(([name]) => name.includes("argument_types"));
-    await expect.poll(counts).toEqual([[expect.any(String), 1]]);
+    await expect.poll(count).toBe(before + 1);
   });
 
   test("what is approved is what runs", async () => {

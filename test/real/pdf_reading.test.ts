@@ -64,6 +64,23 @@ describe("text", () => {
     expect(await read(await tablePdf())).toEqual(pdfWith(TABLE_ROWS.map((row) => row.join("\t"))));
   });
 
+  test.each(["left", "center", "right"])(
+    "in a table with figures set %s keeps its empty cells",
+    async (align) => {
+      const rows = [["Item", "Debit", "Credit", "Balance"], ["Rent", "500", "", "7"], [
+        "Salary",
+        "",
+        "900",
+        "907",
+      ], ["", "", "3", "910"]];
+      const html = rows.map((row, at) =>
+        `<tr align="${at === 0 && align === "right" ? "left" : align}"><td>${row.join("<td>")}`
+      );
+      expect(await read(await printPdf(`<table width="100%">${html.join("")}</table>`)))
+        .toEqual(pdfWith(rows.map((row) => row.join("\t"))));
+    },
+  );
+
   test("in a narrow column has a line for each figure", async () => {
     const figures = ["1", "7", "3", "-4", "25", "6"];
     expect(await read(await printPdf(figures.join("<br>")))).toEqual(pdfWith(figures));

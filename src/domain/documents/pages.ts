@@ -28,6 +28,8 @@ export const textHeading = (name: string): string => `[The file ${quote(name)}:]
 export const pdfHeading = (name: string, { pages }: Pdf, id: string): string =>
   `[The file ${quote(name)} is a PDF of ${counted(pages.length, "page")}, with the id ${id}.]`;
 
+export const endLine = (name: string): string => `[The end of ${quote(name)}.]`;
+
 /** The numbers of the pages that only a picture can show. */
 export const picturePages = ({ pages }: Pdf): ReadonlyArray<number> =>
   pages.flatMap(({ needsPicture }, index) => needsPicture ? [index + 1] : []);

@@ -17,7 +17,7 @@ import { quote } from "../text.ts";
 import { bytesWithin, type TextBudget, truncateText } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import type { Document, Pdf, TextFile } from "./document.ts";
-import { documentText, pdfHeading, picturePages, textHeading } from "./pages.ts";
+import { documentText, endLine, pdfHeading, picturePages, textHeading } from "./pages.ts";
 
 export const DOCUMENT_ID_PREFIX = "doc_";
 
@@ -55,7 +55,7 @@ export const documentParts = (file: NamedDocument, room: DocumentRoom): Readonly
     textPart(document._tag === "Pdf" ? pdfHeading(name, document, id) : textHeading(name)),
     textWithin({ id, name }, document, room.text),
     ...document._tag === "Pdf" ? pictureParts({ id, name }, document, room) : [],
-    note(`The end of ${quote(name)}.`),
+    textPart(endLine(name)),
   ];
 };
 

@@ -1,4 +1,5 @@
 // The part of a long text that a call to `read_tool_output` asks for.
+import { RegExp as RegExps } from "effect";
 import { headTokens, textTokens } from "../conversation/text_tokens.ts";
 import { type PageRange, pagesIn } from "../documents/pages.ts";
 import { asString, type JsonObject } from "../json.ts";
@@ -13,10 +14,7 @@ const MATCH_CONTEXT = 120;
 export const wholeNumberIn = (value: unknown): number =>
   Math.max(Math.trunc(Number(value ?? 0)) || 0, 0);
 
-/**
- * The stretch of `text`, or the matches in it, that the arguments ask for, within the budget. An
- * offset goes before a `page`, since a model that reads on in a long page may give both.
- */
+/** The stretch of `text`, or the matches in it, that the arguments ask for, within the budget. */
 export const readLongText = (
   text: string,
   args: JsonObject,
@@ -24,8 +22,12 @@ export const readLongText = (
   page?: PageRange,
 ): string => {
   const requested = wholeNumberIn(args.offset);
-  const { start = requested, end = text.length } = requested === 0 && page || {};
-  const offset = toCharacterStart(text, Math.min(start, text.length));
+  // A model that reads on from a page gives that page again, with the offset that it was told.
+  const isInPage = page !== undefined && (requested === 0 || requested < page.start);
+  const [start, end] = isInPage
+    ? [Math.min(page.start + requested, page.end), page.end]
+    : [Math.min(requested, text.length), text.length];
+  const offset = toCharacterStart(text, start);
   const search = asString(args.search);
   const room = { bytes: budget.bytes - FOOTER.bytes, tokens: budget.tokens - FOOTER.tokens };
   return search === "" ? stretch(text, offset, end, room) : matches(text, search, offset, room);
@@ -43,18 +45,14 @@ const stretch = (text: string, offset: number, limit: number, room: TextBudget):
 };
 
 const matches = (text: string, search: string, offset: number, room: TextBudget): string => {
-  const lowered = text.toLowerCase();
-  // A few letters change length with their case, which would shift the offsets.
-  const [haystack, needle] = lowered.length === text.length
-    ? [lowered, search.toLowerCase()]
-    : [text, search];
   const pages = pagesIn(text);
+  const find = pages.length > 0 ? finderAcrossLines(text, search) : finder(text, search);
   let found = "";
   let { bytes, tokens } = room;
-  let at = haystack.indexOf(needle, offset);
+  let at = find(offset);
   while (at !== -1) {
     const from = toCharacterStart(text, Math.max(0, at - MATCH_CONTEXT));
-    const to = toCharacterStart(text, at + Math.min(needle.length, MATCH_CONTEXT) + MATCH_CONTEXT);
+    const to = toCharacterStart(text, at + Math.min(search.length, MATCH_CONTEXT) + MATCH_CONTEXT);
     const excerpt = headWithin(
       `[At offset ${from}${onPage(pages, at)}] ${text.slice(from, to)}\n`,
       room,
@@ -63,11 +61,34 @@ const matches = (text: string, search: string, offset: number, room: TextBudget)
     tokens -= textTokens(excerpt);
     if (bytes < 0 || tokens < 0) return `${found}[There are more. Search again from offset ${at}.]`;
     found += excerpt;
-    at = haystack.indexOf(needle, Math.max(at + 1, to - needle.length + 1));
+    at = find(Math.max(at + 1, to - search.length + 1));
   }
   return found === ""
     ? `[No match for ${headBytes(quote(search), 120)} from offset ${offset}.]`
     : `${found}[No more matches.]`;
+};
+
+/** Gives the offset of the next match, or -1. */
+type Finder = (from: number) => number;
+
+const finder = (text: string, search: string): Finder => {
+  const lowered = text.toLowerCase();
+  // A few letters change length with their case, which would shift the offsets.
+  const [haystack, needle] = lowered.length === text.length
+    ? [lowered, search.toLowerCase()]
+    : [text, search];
+  return (from) => haystack.indexOf(needle, from);
+};
+
+/** A PDF's lines break wherever they are full, even inside a word. */
+const finderAcrossLines = (text: string, search: string): Finder => {
+  const words = search.slice(0, MATCH_CONTEXT).trim().split(/\s+/)
+    .map((word) => word.split("").map(RegExps.escape).join("(?:-?\n)?"));
+  const pattern = new RegExp(words.join("\\s+"), "gi");
+  return (from) => {
+    pattern.lastIndex = from;
+    return pattern.exec(text)?.index ?? -1;
+  };
 };
 
 const onPage = (pages: ReadonlyArray<PageRange>, offset: number): string => {

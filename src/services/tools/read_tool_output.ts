@@ -75,7 +75,8 @@ const readToolOutput = Effect.fnUntraced(
   ),
 );
 
-const notFound = (id: string) => `There is no text with the id ${quote(id)}. It may have expired.`;
+const notFound = (id: string) =>
+  `There is no text with the id ${quote(id)}. It may have expired, or not be an id from a note.`;
 
 /** The text that has this id, or why there is none. */
 const findText = Effect.fnUntraced(function* (

@@ -35,8 +35,9 @@ import { loadFile, localFile, UNNAMED } from "./find_files.ts";
 import type { HistoryPiece } from "./restore.ts";
 import type { LoadError } from "./stored_items.ts";
 
-/** More than any window holds, for when the window is not known. */
-const ATTACHED_TEXT: TextBudget = { bytes: 4 * 2 ** 20, tokens: Infinity };
+const MAX_ATTACHED_TEXT = 4 * 2 ** 20;
+/** No text has this many bytes to a token, so it only spares the work of planning a cut of more. */
+const BYTES_PER_WINDOW_TOKEN = 16;
 /** Once a history's files have given this much text, each further one gets a tool's budget. */
 const MAX_TEXT_IN_ALL = 32 * 2 ** 20;
 
@@ -64,7 +65,8 @@ export interface FileReader {
 export const makeFileReader = Effect.fnUntraced(function* (
   options: FileOptions,
 ): Effect.fn.Return<FileReader, never, Scope.Scope> {
-  const { route: { images: { maxCount } }, textBudget, newest } = options;
+  const { route: { images: { maxCount }, contextWindow = Infinity }, textBudget, newest } = options;
+  const bytes = Math.min(contextWindow * BYTES_PER_WINDOW_TOKEN, MAX_ATTACHED_TEXT);
   const reservation = yield* scopedReservation;
   const sources = new Map<string, MediaSource>();
   const reading = { ...options, sources, stored: new Map() };
@@ -80,7 +82,9 @@ export const makeFileReader = Effect.fnUntraced(function* (
       given,
       Effect.fnUntraced(function* (part, at) {
         if (part._tag !== "File") return [part];
-        const text = isAttached && held < MAX_TEXT_IN_ALL ? ATTACHED_TEXT : textBudget;
+        const text = isAttached && held < MAX_TEXT_IN_ALL
+          ? { bytes, tokens: Infinity }
+          : textBudget;
         const room = { text, pictures: Math.max(pictures, 0), canSee: maxCount > 0 };
         const param = isNew ? `input[${piece.position ?? 0}].content[${at}]` : undefined;
         const shown = yield* showFile(reading, part, room, param);

@@ -1,7 +1,12 @@
 // Reads the files in a tool's result that are not images.
 import { Effect, Either } from "effect";
 import type { Pdf } from "../../../domain/documents/document.ts";
-import { documentText, pdfHeading, picturePages } from "../../../domain/documents/pages.ts";
+import {
+  documentText,
+  endLine,
+  pdfHeading,
+  picturePages,
+} from "../../../domain/documents/pages.ts";
 import {
   isSentWhole,
   morePictures,
@@ -92,7 +97,7 @@ const showPdf = Effect.fnUntraced(function* (
 
   const wanted = picturePages(document);
   const view = ({ id }: MediaRef): FileView => ({
-    text: `${pdfHeading(name, document, id)}\n${documentText(document)}`,
+    text: [pdfHeading(name, document, id), documentText(document), endLine(name)].join("\n"),
     parts: wanted.length > maxPictures ? [canSee ? morePictures({ id, name }) : NO_PICTURES] : [],
   });
   return [

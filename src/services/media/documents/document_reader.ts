@@ -94,7 +94,7 @@ function makeRead(withThread: WithThread): Reader["read"] {
   return Effect.fnUntraced(function* (bytes, limits): Effect.fn.Return<Document> {
     const reason = oversize(bytes, limits);
     if (reason !== undefined) return unreadable({ reason, isOverLimit: true });
-    if (sniffImageType(bytes) !== undefined) return { _tag: "Image" };
+    if (sniffImageType(bytes) && !isUtf8Text(asBuffer(bytes))) return { _tag: "Image" };
     const key = yield* runCooperatively(() => cacheKey(bytes, limits));
     return cache.get(key) ?? (yield* share(key, readAndCache(key, asBuffer(bytes), limits)));
   });

@@ -9,9 +9,9 @@ import { copyForThread, type FileRefused, startThread } from "./thread.ts";
 /** The detector looks at no more than this. */
 const SAMPLE_SIZE = 256 * 1024;
 
-/** UTF-16 of Latin letters is valid UTF-8 too, but has a zero in every other byte. */
+/** UTF-16 and some binary files are valid UTF-8 too, but have more than a stray zero. */
 export const isUtf8Text = (bytes: Buffer): boolean =>
-  isUtf8(bytes) && !bytes.subarray(0, 1024).includes(0);
+  isUtf8(bytes) && bytes.subarray(0, 1024).filter((byte) => byte === 0).length <= 1;
 
 /** The encoding of a text, or undefined if the bytes are not text. */
 export const detectEncoding = Effect.fnUntraced(function* (

@@ -1,7 +1,9 @@
 // @ts-check
 // Joins a page's characters into lines, in the order in which they are drawn. Producers make that
 // the order of reading, column by column and cell by cell.
+import { withEmptyCells } from "./columns.js";
 
+/** @import { Extent } from "./columns.js" */
 /** @import { Pdf } from "./pdfium.js" */
 
 /** Stands for a hyphen and the line end after it. */
@@ -14,7 +16,10 @@ const HYPHEN_MARKER = 2;
  */
 export function pageText(pdf, page) {
   const { api, scratch } = pdf;
-  const textPage = api.FPDFText_LoadPage(page);
+  const { textPage, turns } = loadUpright(pdf, page);
+  const [cos, sin] = [Math.cos(turns * Math.PI / 2), Math.sin(turns * Math.PI / 2)];
+  /** @type {Array<Array<Extent>>} */
+  const rows = [];
   let all = "";
   let mapped = "";
   let codes = "";
@@ -42,6 +47,7 @@ export function pageText(pdf, page) {
       all += before + text;
       mapped += isMapped ? before + text : before;
       if (!isMapped) codes += text;
+      addToRows(rows, last ? before : "\n", glyph.x * cos + glyph.y * sin);
     }
     last = glyph;
     space = isHyphen ? "\n" : "";
@@ -49,7 +55,52 @@ export function pageText(pdf, page) {
   api.FPDFText_ClosePage(textPage);
   // Without Unicode, PDFium gives the font's own codes. Those of TeX's bitmap fonts are ASCII.
   const isAscii = codes.replace(/[^a-z]/g, "").length * 2 > codes.length;
-  return isAscii ? { text: all, unmapped: 0 } : { text: mapped, unmapped: codes.length };
+  return {
+    text: withEmptyCells(isAscii ? all : mapped, rows),
+    unmapped: isAscii ? 0 : codes.length,
+  };
+}
+
+/**
+ * PDFium orders text as the page is displayed, which reverses the lines of one that is on its side.
+ * So the page is first given the quarter turns that set most of its text upright.
+ * @param {Pdf} pdf
+ * @param {number} page
+ */
+function loadUpright({ api, scratch, float }, page) {
+  const textPage = api.FPDFText_LoadPage(page);
+  const count = api.FPDFText_CountChars(textPage);
+  const votes = [0, 0, 0, 0];
+  for (let at = 0; at < count; at += Math.ceil(count / SAMPLED_GLYPHS)) {
+    if (api.FPDFText_IsGenerated(textPage, at) === 1) continue;
+    api.FPDFText_GetMatrix(textPage, at, scratch);
+    const turns = Math.round(Math.atan2(float(1), float(0)) / (Math.PI / 2)) & 3;
+    votes[turns] = (votes[turns] ?? 0) + 1;
+  }
+  const turns = votes.indexOf(Math.max(...votes));
+  const displayed = api.FPDFPage_GetRotation(page);
+  if (count === 0 || turns === displayed) return { textPage, turns };
+  api.FPDFText_ClosePage(textPage);
+  api.FPDFPage_SetRotation(page, turns);
+  const upright = api.FPDFText_LoadPage(page);
+  api.FPDFPage_SetRotation(page, displayed);
+  return { textPage: upright, turns };
+}
+
+const SAMPLED_GLYPHS = 32;
+
+/**
+ * Notes where a glyph is along its line.
+ * @param {Array<Array<Extent>>} rows
+ * @param {string} separator
+ * @param {number} place
+ */
+function addToRows(rows, separator, place) {
+  if (separator === "\n") rows.push([]);
+  const row = rows.at(-1) ?? [];
+  const cell = separator === "\t" ? undefined : row.at(-1);
+  if (cell) cell.end = place;
+  else row.push({ start: place, end: place });
 }
 
 /** @typedef {{ at: number, text: string, x: number, y: number }} Glyph */
