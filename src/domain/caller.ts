@@ -24,6 +24,8 @@ export interface ApiCaller extends Caller {
   readonly client?: Partial<ClientProfile>;
   /** The sequences at which an answer's text ends. */
   readonly stop?: ReadonlyArray<string>;
+  /** By a server's label, the tools that the model is not offered. */
+  readonly disabledTools?: ReadonlyMap<string, ReadonlyArray<string>>;
 }
 
 /** With the value `false`, a request does not get the servers that the config attaches. */
@@ -38,6 +40,8 @@ export const DEFAULT_TENANT = "default";
 export interface ClientProfile {
   /** Whether `usage` sums all rounds. A client that reads it as a context size needs the last. */
   readonly usage: "sum" | "last";
+  /** Whether a response also gives the usage of each call to the model, for `callUsageOf`. */
+  readonly listsUsage?: boolean;
   /** The error code that stops this client from retrying a failed stream. */
   readonly noRetryCode?: string;
   /** Types of item that this client cannot send back with the status `failed`. */

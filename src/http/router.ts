@@ -6,28 +6,39 @@ import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
 import { embeddingsApi } from "./apis/embeddings/routes.ts";
 import { filesApi } from "./apis/files/routes.ts";
-import { respondToErrors } from "./apis/responses/errors.ts";
+import { anthropicErrors, isAnthropicRequest } from "./apis/messages/errors.ts";
+import { messagesApi } from "./apis/messages/routes.ts";
+import { modelsApi } from "./apis/models.ts";
+import { openAiErrors, respondToErrors } from "./apis/responses/errors.ts";
 import { responsesApi } from "./apis/responses/routes.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { getMedia } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
 import { chargeToCaller, corsHeaders, preflight } from "./transport/auth.ts";
-import { type Handler, observeRequest } from "./transport/observe.ts";
+import { type Handler, observeRequest, RequestId } from "./transport/observe.ts";
 import { withWriteDeadline } from "./transport/response_body.ts";
 
 /**
- * What every route gets: its tenant's share of memory, a deadline for writes, errors in OpenAI's
- * shape, CORS headers, a request id and a log line.
+ * What every route gets: its tenant's share of memory, a deadline for writes, errors in the
+ * caller's shape, CORS headers, a request id and a log line.
  */
 export const withMiddleware = <R>(handler: HttpApp.Default<GatewayError, R>): Handler<R | Config> =>
   observeRequest(Effect.gen(function* () {
-    const response = yield* respondToErrors(chargeToCaller(withWriteDeadline(handler)));
-    const { method } = yield* HttpServerRequest.HttpServerRequest;
+    const request = yield* HttpServerRequest.HttpServerRequest;
+    const requestId = yield* RequestId;
+    const isAnthropic = isAnthropicRequest(request);
+    const response = yield* respondToErrors(
+      chargeToCaller(withWriteDeadline(handler)),
+      isAnthropic ? anthropicErrors(requestId) : openAiErrors,
+    );
     // A web handler closes a request's scope when its stream ends, and never reads one for HEAD.
-    const sent = method === "HEAD" && response.body._tag === "Stream"
+    const sent = request.method === "HEAD" && response.body._tag === "Stream"
       ? HttpServerResponse.empty({ status: response.status, headers: response.headers })
       : response;
-    return HttpServerResponse.setHeaders(sent, yield* corsHeaders);
+    return HttpServerResponse.setHeaders(sent, {
+      ...yield* corsHeaders,
+      ...isAnthropic && { "request-id": requestId },
+    });
   }));
 
 /** An application's context may hold another `Store`, say, than the one that the gateway writes. */
@@ -44,6 +55,8 @@ const withGatewayServices = <A, E, R>(handler: Effect.Effect<A, E, R>) =>
  */
 export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.empty.pipe(
   HttpRouter.concat(responsesApi),
+  HttpRouter.concat(messagesApi),
+  HttpRouter.concat(modelsApi),
   HttpRouter.concat(filesApi),
   HttpRouter.concat(embeddingsApi),
   HttpRouter.get("/v1/media/:id", getMedia),
@@ -53,13 +66,13 @@ export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.
   HttpRouter.use((handler) => withMiddleware(withGatewayServices(handler))),
 );
 
-/** The router on its own, where a path that it does not know gets an error in OpenAI's shape. */
+/** The router on its own, where a path that it does not know gets an error in the caller's shape. */
 export const app: Handler<GatewayServices> = Effect.catchTag(
   router,
   "RouteNotFound",
   ({ request: { method, url } }) =>
     withMiddleware(notFound(
       `There is no route ${method} ${quote(url.replace(/\?.*/s, ""))}. ` +
-        "Sluice serves the Responses API at POST /v1/responses.",
+        "Sluice serves POST /v1/responses, /v1/chat/completions and /v1/messages.",
     )),
 );

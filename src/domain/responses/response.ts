@@ -64,3 +64,13 @@ export type ResponseObject = typeof ResponseObject.Type;
 /** @internal The stop sequence at which a response ended. Only an `ApiCaller` can give any. */
 export const stopSequenceOf = (response: ResponseObject): string | undefined =>
   "stop_sequence" in response ? String(response.stop_sequence) : undefined;
+
+/** @internal What one call to the model used. It made either a round or a summary. */
+export interface CallUsage {
+  readonly usage: typeof WireUsage.Type;
+  readonly isSummary?: true;
+}
+
+/** @internal A response has these only if its client's profile has `listsUsage`. */
+export const callUsageOf = (response: ResponseObject): ReadonlyArray<CallUsage> =>
+  "call_usage" in response ? response.call_usage as ReadonlyArray<CallUsage> : [];

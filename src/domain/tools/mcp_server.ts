@@ -22,6 +22,8 @@ export interface Binding {
   readonly builtinsOnly: boolean;
   /** A tool must pass every filter. */
   readonly allowed: ReadonlyArray<AllowedTools>;
+  /** @internal The names of tools that are left out even so. */
+  readonly disabled?: ReadonlyArray<string>;
   /** A tool needs approval if either policy requires it. */
   readonly approval: { readonly config: RequireApproval; readonly request: RequireApproval };
   /** @internal Set if the client has no way to approve a call. */
@@ -73,6 +75,7 @@ export const offeredTools = (
   tools: ReadonlyArray<ListedTool>,
 ): ReadonlyArray<ListedTool> => {
   const filters = binding.allowed.map(allows);
+  if (binding.disabled) filters.push(Predicate.not(allows(binding.disabled)));
   // A client that did not name the server does not expect approval requests for its tools.
   if (binding.param === undefined || binding.cannotApprove) {
     filters.push(Predicate.not(needsApprovalIn(binding)));

@@ -21,7 +21,7 @@ export const authenticate: Effect.Effect<Required<Caller>, RequestError, Request
     const headers = Record.filter(request.headers, (value) => typeof value === "string");
     const tenant = Record.isEmptyReadonlyRecord(apiKeys)
       ? yield* checkOrigin(headers.origin, baseUrl, allowOrigins)
-      : yield* tenantOfKey(headers.authorization, apiKeys);
+      : yield* tenantOfKey(offeredKeys(headers), apiKeys);
     yield* addToRequestLog({ tenant });
     return { tenant, headers, baseUrl: baseUrl?.origin ?? "" };
   });
@@ -31,7 +31,7 @@ export const chargeToCaller = Effect.fnUntraced(function* <A, E, R>(
   handler: Effect.Effect<A, E, R>,
 ): Effect.fn.Return<A, E, R | HttpServerRequest.HttpServerRequest | Config> {
   const { headers } = yield* HttpServerRequest.HttpServerRequest;
-  const tenant = findTenant(offeredKey(headers.authorization), (yield* Config).apiKeys);
+  const tenant = findTenant(offeredKeys(headers), (yield* Config).apiKeys);
   return yield* withNewAccount(tenant ?? DEFAULT_TENANT)(handler);
 });
 
@@ -50,28 +50,31 @@ const checkOrigin = (origin: string | undefined, own: URL | null, allowed: Reado
 
 const hash = (key: string) => createHash("sha256").update(key).digest();
 
-const offeredKey = (authorization = "") => /^bearer +(\S+)/i.exec(authorization)?.[1];
+/** Anthropic's clients may send both headers, with a key for Sluice in only one. */
+const offeredKeys = ({ authorization = "", "x-api-key": key }: HeaderMap): ReadonlyArray<string> =>
+  [/^bearer +(\S+)/i.exec(authorization)?.[1], key].flatMap((offered) => offered || []);
 
-const findTenant = (offered: string | undefined, keys: Settings["apiKeys"]) => {
-  if (offered === undefined) return undefined;
+const findTenant = (offered: ReadonlyArray<string>, keys: Settings["apiKeys"]) => {
   // Hashes have one length, and every key is compared, so the time taken reveals nothing.
-  const offeredHash = hash(offered);
-  const [match] = Object.entries(keys)
-    .filter(([, key]) => timingSafeEqual(offeredHash, hash(Redacted.value(key))));
+  const [match] = offered.map(hash).flatMap((offeredHash) =>
+    Object.entries(keys).filter(([, key]) =>
+      timingSafeEqual(offeredHash, hash(Redacted.value(key)))
+    )
+  );
   return match?.[0];
 };
 
-const tenantOfKey = (authorization: string | undefined, keys: Settings["apiKeys"]) => {
-  const offered = offeredKey(authorization);
+const tenantOfKey = (offered: ReadonlyArray<string>, keys: Settings["apiKeys"]) => {
   const tenant = findTenant(offered, keys);
   if (tenant !== undefined) return Effect.succeed(tenant);
-  const message = offered === undefined
-    ? "No API key was provided. Send one as 'Authorization: Bearer KEY'."
+  const message = offered.length === 0
+    ? "No API key was provided. Send one as 'Authorization: Bearer KEY' or 'x-api-key: KEY'."
     : "Incorrect API key provided.";
   return Effect.fail(new RequestError({ status: 401, code: "invalid_api_key", message }));
 };
 
-const EXPOSED_HEADERS = "x-request-id, retry-after, x-sluice-ignored-tools, content-disposition";
+const EXPOSED_HEADERS = "x-request-id, retry-after, x-sluice-ignored-tools, content-disposition, " +
+  "request-id, x-should-retry";
 
 const isAllowed = (allowOrigins: ReadonlyArray<string>, origin: string) =>
   allowOrigins.includes(origin) || allowOrigins.includes("*");

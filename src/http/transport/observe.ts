@@ -17,6 +17,11 @@ import { startSpan } from "../../services/telemetry/spans.ts";
 /** A route's handler, once its errors have been turned into responses. */
 export type Handler<R> = HttpApp.Default<never, R | Scope.Scope>;
 
+/** The id of the HTTP request that is being served. */
+export class RequestId extends Context.Reference<RequestId>()("sluice/RequestId", {
+  defaultValue: () => "",
+}) {}
+
 /** What nginx logs for a client that left before it was answered. */
 const CLIENT_LEFT = 499;
 
@@ -62,6 +67,7 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
     });
 
     const context = Context.make(Tracer.ParentSpan, span).pipe(
+      Context.add(RequestId, id),
       Context.add(RequestLog, (more) => fields = { ...fields, ...more }),
     );
     const response = yield* Effect.annotateLogs(Effect.provide(handler, context), "request_id", id);

@@ -68,7 +68,10 @@ export const prepare = Effect.fnUntraced(function* (
   const attach = !isCompaction && request.tool_choice !== "none" && wantsAttached(headers);
   const { cannotApprove } = client;
   const bindOptions = { settings, tenant, headers, thread, attach, isCompaction, cannotApprove };
-  const { tools, nameFor } = yield* declareTools(request, items, support, bindOptions);
+  const { tools, nameFor } = yield* declareTools(request, items, support, {
+    ...bindOptions,
+    disabledTools: caller.disabledTools,
+  });
   if (tools.ignored.length > 0) {
     yield* Effect.logInfo(`Left out tools that nothing here runs: ${tools.ignored.join(", ")}.`);
   }

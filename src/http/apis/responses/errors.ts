@@ -1,16 +1,27 @@
 import { type HttpApp, HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
 import { codeOf, type GatewayError, InternalError, toHttpError } from "../../../domain/errors.ts";
+import type { HeaderMap } from "../../../domain/headers.ts";
 import { addToRequestLog } from "../../../services/telemetry/logging.ts";
 
-/** An error as an HTTP response in OpenAI's shape. */
-const errorResponse = (cause: GatewayError): HttpServerResponse.HttpServerResponse => {
-  const { status, error, retryAfter } = toHttpError(cause);
+/** How an API words an HTTP error. The status is the same in all of them. */
+export type ErrorFormat = (
+  error: GatewayError,
+) => { readonly body: unknown; readonly headers?: HeaderMap };
+
+export const openAiErrors: ErrorFormat = (cause) => {
+  const { error } = toHttpError(cause);
   // OpenAI gives no code for an id that it does not know.
-  const code = error.code === "not_found" ? null : error.code;
-  return HttpServerResponse.unsafeJson({ error: { ...error, code } }, {
+  return { body: { error: { ...error, code: error.code === "not_found" ? null : error.code } } };
+};
+
+const errorResponse = (cause: GatewayError, format: ErrorFormat) => {
+  const { status, error, retryAfter } = toHttpError(cause);
+  const { body, headers } = format(cause);
+  return HttpServerResponse.unsafeJson(body, {
     status,
     headers: {
+      ...headers,
       ...(retryAfter !== undefined && { "retry-after": retryAfter }),
       ...(status === 401 && { "www-authenticate": "Bearer" }),
       // The rest of a stalled body may never come, so the connection cannot be used again.
@@ -29,10 +40,11 @@ export const reportDefect =
 /** Turns a route's failures and defects into error responses. */
 export const respondToErrors = <R>(
   route: HttpApp.Default<GatewayError, R>,
+  format: ErrorFormat,
 ): HttpApp.Default<never, R> =>
   route.pipe(
     Effect.catchAllDefect(reportDefect("A route crashed.")),
     Effect.catchAll((error) =>
-      Effect.as(addToRequestLog({ error: codeOf(error) }), errorResponse(error))
+      Effect.as(addToRequestLog({ error: codeOf(error) }), errorResponse(error, format))
     ),
   );

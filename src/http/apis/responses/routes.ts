@@ -1,15 +1,12 @@
 // The routes of the Responses API.
 import { HttpRouter, HttpServerResponse } from "@effect/platform";
 import { Effect, Schema } from "effect";
-import { RequestError } from "../../../domain/errors.ts";
 import { asObject } from "../../../domain/json.ts";
-import { quote } from "../../../domain/text.ts";
 import { batchesOf } from "../../../pipeline/fusion.ts";
 import { Gateway } from "../../../pipeline/gateway/mod.ts";
 import { scopedRoom } from "../../../pipeline/persist/read_room.ts";
 import { noSuchResponse, retrieveResponse } from "../../../pipeline/persist/stored_response.ts";
 import { Store } from "../../../services/store/store.ts";
-import { Upstream } from "../../../services/upstream/upstream.ts";
 import { authenticate } from "../../transport/auth.ts";
 import { jsonResponse } from "../../transport/json.ts";
 import { readJsonBody, readQuery } from "../../transport/request.ts";
@@ -93,19 +90,6 @@ const listInputItems = Effect.gen(function* () {
   return yield* pageResponse(page ?? (yield* noSuchResponse(id)));
 });
 
-const models = Effect.zipRight(authenticate, Effect.flatMap(Upstream, ({ models }) => models));
-
-const listModels = Effect.map(models, (data) => jsonResponse({ object: "list", data }));
-
-const getModel = Effect.gen(function* () {
-  // A model's name may hold slashes.
-  const { "*": id = "" } = yield* HttpRouter.params;
-  const model = (yield* models).find((listed) => listed.id === id);
-  if (model) return jsonResponse(model);
-  const message = `The model ${quote(id)} does not exist.`;
-  return yield* new RequestError({ status: 404, code: "model_not_found", param: "model", message });
-});
-
 export const responsesApi = HttpRouter.empty.pipe(
   HttpRouter.post("/v1/responses", createResponse),
   HttpRouter.get("/v1/responses", serveWebSocket),
@@ -116,6 +100,4 @@ export const responsesApi = HttpRouter.empty.pipe(
   HttpRouter.del("/v1/responses/:id", deleteResponse),
   HttpRouter.get("/v1/responses/:id/input_items", listInputItems),
   HttpRouter.concat(conversationRoutes),
-  HttpRouter.get("/v1/models", listModels),
-  HttpRouter.get("/v1/models/*", getModel),
 );

@@ -1,5 +1,6 @@
 // Binds each MCP server of a request to its endpoint, headers and rules.
 import { Effect, Either, Record, Redacted } from "effect";
+import type { ApiCaller } from "../../../domain/caller.ts";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
 import { notFound, type RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
@@ -20,6 +21,7 @@ export interface BindOptions {
   /** Whether to add the servers that the config attaches. */
   readonly attach: boolean;
   readonly cannotApprove?: boolean;
+  readonly disabledTools?: ApiCaller["disabledTools"];
 }
 
 /** An `mcp` tool of the request, and its path there. */
@@ -148,6 +150,7 @@ const bind = (
     param: named?.param,
     builtinsOnly: false,
     allowed: [config?.allowedTools, named?.tool.allowed_tools].filter((filter) => filter != null),
+    disabled: options.disabledTools?.get(label),
     approval: {
       config: config?.requireApproval ?? "never",
       request: named ? named.tool.require_approval ?? "always" : "never",

@@ -8,7 +8,7 @@ import {
 } from "../../../domain/errors.ts";
 import type { Delta, Outcome } from "../../../domain/protocols/events.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
-import type { ResponseObject } from "../../../domain/responses/response.ts";
+import type { CallUsage, ResponseObject } from "../../../domain/responses/response.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
 import type { LoopEvent } from "../../events.ts";
 import type { PreparedRequest } from "../../job.ts";
@@ -61,6 +61,7 @@ export class Emitter {
   readonly #listings = new Map<string, OpenListing>();
   readonly #items = new Map<number, OpenItem>();
   readonly #calls = new Map<number, OpenCall>();
+  readonly #callUsage: Array<CallUsage> = [];
   #usage: Usage = NO_USAGE;
   #promptTokens = 0;
   #ranTool = false;
@@ -145,11 +146,15 @@ export class Emitter {
         if (usage === undefined) break;
         if (this.#prepared.client.usage !== "sum") this.#usage = NO_USAGE;
         this.#usage = addUsage(this.#usage, usage);
+        this.#callUsage.push({ usage: toWireUsage(usage) });
         break;
       }
       case "Shrunk": {
         const add = event.contents._tag === "Cut" ? addSeal : addCompaction;
         this.#usage = addUsage(this.#usage, event.usage);
+        if (event.usage.input > 0) {
+          this.#callUsage.push({ usage: toWireUsage(event.usage), isSummary: true });
+        }
         return add(this.#writer, this.#options.seal(event.contents));
       }
       case "Next":
@@ -185,6 +190,7 @@ export class Emitter {
       ...this.#options.starting,
       output: this.#writer.output,
       usage: toWireUsage(this.#usage),
+      ...this.#prepared.client.listsUsage && { call_usage: this.#callUsage },
       ...this.#finalFields(outcome),
     };
   }
