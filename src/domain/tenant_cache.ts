@@ -4,37 +4,54 @@ export interface TenantCache<A> {
   readonly set: (tenant: string, key: string, value: A) => void;
 }
 
-/**
- * Holds `max` entries in all. Past that, the tenant that has the most loses its least recently used
- * one. In a plain LRU cache, one tenant could push out everyone else's.
- */
-export const makeTenantCache = <A>(max: number): TenantCache<A> => {
-  const tenants = new Map<string, Map<string, A>>();
-  let size = 0;
+interface Share<A> {
+  readonly entries: Map<string, { readonly value: A; readonly size: number }>;
+  size: number;
+}
 
-  const evict = () => {
-    const [tenant, entries] = [...tenants].reduce((a, b) => b[1].size > a[1].size ? b : a);
-    const [oldest = ""] = entries.keys();
-    entries.delete(oldest);
-    if (entries.size === 0) tenants.delete(tenant);
-    size--;
+/**
+ * Holds entries whose sizes add up to `max`. Past that, the tenant that has the most loses its least
+ * recently used one. In a plain LRU cache, one tenant could push out everyone else's.
+ */
+export const makeTenantCache = <A>(
+  max: number,
+  sizeOf: (value: A) => number = () => 1,
+): TenantCache<A> => {
+  const tenants = new Map<string, Share<A>>();
+  let total = 0;
+
+  const remove = (share: Share<A>, key: string) => {
+    const size = share.entries.get(key)?.size ?? 0;
+    share.entries.delete(key);
+    share.size -= size;
+    total -= size;
   };
 
-  const set: TenantCache<A>["set"] = (tenant, key, value) => {
-    const entries = tenants.get(tenant) ?? new Map<string, A>();
+  const evict = () => {
+    const [tenant, share] = [...tenants].reduce((a, b) => b[1].size > a[1].size ? b : a);
+    const [oldest = ""] = share.entries.keys();
+    remove(share, oldest);
+    if (share.entries.size === 0) tenants.delete(tenant);
+  };
+
+  const put = (tenant: string, key: string, value: A, size: number) => {
+    const share: Share<A> = tenants.get(tenant) ?? { entries: new Map(), size: 0 };
     // A map keeps the order of insertion, so what is used goes in again.
     tenants.delete(tenant);
-    if (!entries.delete(key)) size++;
-    tenants.set(tenant, entries.set(key, value));
-    if (size > max) evict();
+    tenants.set(tenant, share);
+    remove(share, key);
+    share.entries.set(key, { value, size });
+    share.size += size;
+    total += size;
+    while (total > max) evict();
   };
 
   return {
-    set,
+    set: (tenant, key, value) => put(tenant, key, value, sizeOf(value)),
     get: (tenant, key) => {
-      const value = tenants.get(tenant)?.get(key);
-      if (value !== undefined) set(tenant, key, value);
-      return value;
+      const entry = tenants.get(tenant)?.entries.get(key);
+      if (entry) put(tenant, key, entry.value, entry.size);
+      return entry?.value;
     },
   };
 };

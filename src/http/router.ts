@@ -4,6 +4,7 @@ import { type GatewayError, notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
+import { chatApi } from "./apis/chat/routes.ts";
 import { embeddingsApi } from "./apis/embeddings/routes.ts";
 import { filesApi } from "./apis/files/routes.ts";
 import { anthropicErrors, isAnthropicRequest } from "./apis/messages/errors.ts";
@@ -57,6 +58,7 @@ export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.
   HttpRouter.concat(responsesApi),
   HttpRouter.concat(messagesApi),
   HttpRouter.concat(modelsApi),
+  HttpRouter.concat(chatApi),
   HttpRouter.concat(filesApi),
   HttpRouter.concat(embeddingsApi),
   HttpRouter.get("/v1/media/:id", getMedia),

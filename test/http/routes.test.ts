@@ -73,9 +73,9 @@ test("an incomplete WebSocket handshake gets 400, and an offer of HTTP/2 is igno
 
 test("an unknown route gets an error in OpenAI's shape", async () => {
   const gateway = await startGateway({});
-  expect(await send(`${gateway.url}/v1/chat/completions?key=secret`, {}, BODY)).toMatchObject({
+  expect(await send(`${gateway.url}/v1/completions?key=secret`, {}, BODY)).toMatchObject({
     status: 404,
-    body: { error: { message: expect.stringContaining("POST '/v1/chat/completions'") } },
+    body: { error: { message: expect.stringContaining("POST '/v1/completions'") } },
   });
 });
 

@@ -23,6 +23,7 @@ const manyRowsOf = (tenant) =>
     "request_entries": "k, k, k, ''",
     "request_events": "k, k, 0, ''",
     "files": "k, 1, 1e15, 0, 'user_data', k",
+    "answers": "k, k, k, '[]'",
   }).map(([table, values]) =>
     `INSERT INTO sluice_${table} SELECT '${tenant}', ${values}
       FROM (SELECT md5(n::text) AS k FROM generate_series(1, ${OTHERS}) n) keys;`

@@ -1,4 +1,5 @@
 import { describe } from "vitest";
+import { answerContract } from "./contract/answers.ts";
 import { approvalContract } from "./contract/approvals.ts";
 import { conversationContract } from "./contract/conversations.ts";
 import { fileContract } from "./contract/files.ts";
@@ -19,6 +20,7 @@ export function storeContract(newUrl) {
   describe("conversations", () => conversationContract(open));
   describe("approvals", () => approvalContract(open));
   describe("files", () => fileContract(open));
+  describe("answers", () => answerContract(open));
   describe("retention and format", () => retentionContract(open));
   describe("under a gateway", () => gatewayContract(open));
 }

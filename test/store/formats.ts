@@ -6,6 +6,7 @@ import { Effect } from "effect";
 import { expect, test } from "vitest";
 import { digest } from "../../src/domain/ids.ts";
 import { memoryMcpLayer } from "../../src/testing/mod.ts";
+import { chatOf } from "../support/chat.ts";
 import { apiKeys, BOB, itemsOf, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { DONE, imageBlock } from "../support/mcp.ts";
@@ -94,6 +95,11 @@ export function testEveryFormat(newUrl) {
     for (const { request, view } of given.laterTurns) {
       await gateway.create({ ...request, store: false }, ALICE);
       expect(modelViewOf(model.requests.at(-1))).toEqual(view);
+    }
+    for (const { request, view } of given.chats ?? []) {
+      const { id } = await chatOf(gateway).create(request, ALICE);
+      expect(modelViewOf(model.requests.at(-1))).toEqual(view);
+      await send(`responses/${id.replace("chatcmpl-", "resp_")}`, { method: "DELETE" });
     }
     for (const { request, output } of given.answers) {
       expect(itemsOf(await gateway.create(request, ALICE), "mcp_call")).toMatchObject([{ output }]);

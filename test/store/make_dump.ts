@@ -3,6 +3,7 @@ import { expect } from "vitest";
 import { digest } from "../../src/domain/ids.ts";
 import { Config, Sealer, Store } from "../../src/mod.ts";
 import { approvalResponse } from "../history/support.ts";
+import { chatOf } from "../support/chat.ts";
 import { user } from "../support/codex.ts";
 import { filesOf, upload } from "../support/files.ts";
 import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
@@ -122,6 +123,15 @@ export async function fillStore(url) {
   const files = filesOf(gateway, { apiKey: "key-of-alice" });
   const file = await upload(files, "a,b\n1,2\n", "é.csv", { purpose: "batch" });
   given.media[`files/${file.id}/content`] = digest("a,b\n1,2\n");
+
+  turns.push(calling("read"));
+  const chat = chatOf(gateway);
+  const { id, choices: [{ message }] } = await chat.create({ store: true }, ALICE);
+  const request = { store: true, messages: [user("hi"), message, user("more")] };
+  const later = await chat.create(request, ALICE);
+  given.chats = [{ request, view: modelViewOf(model.requests.at(-1)) }];
+  expect(given.chats[0].view.results).toHaveLength(1);
+  stored.push(...[id, later.id].map((id) => id.replace("chatcmpl-", "resp_")));
 
   const store = forTenant("alice");
   for (const id of stored) given.rounds[id] = (await store.responses.get(id)).rounds;

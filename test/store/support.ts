@@ -24,6 +24,7 @@ const TABLES = [
   "request_entries",
   "request_events",
   "files",
+  "answers",
 ];
 
 export const NO_ROWS = Object.fromEntries(TABLES.map((table) => [table, 0]));

@@ -15,7 +15,7 @@ const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
 
 /** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
 export async function runEveryOperation(
-  { responses, conversations, approvals, events, requests, files, ...finders },
+  { responses, conversations, approvals, events, requests, files, answers, ...finders },
 ) {
   const store = { responses };
   for (const i of range(4)) {
@@ -58,6 +58,10 @@ export async function runEveryOperation(
   await conversations.removeItem("conv_w", "msg_w");
   await useRequests(requests, (await responses.history("w3")).key);
   await useFiles(files);
+  for (const fingerprint of ["one", "another"]) {
+    await answers.put(new Map([["key", { fingerprint, items: [] }]]), "w3");
+  }
+  await answers.find(["key", "other"]);
   await conversations.remove("conv_w");
   for (const i of range(5)) await responses.remove(`w${i}`);
 }

@@ -127,6 +127,7 @@ export const Limits = Schema.Struct({
   spoolSize: withDefault(Size, 2048 * MiB, "The media that is kept for links."),
   spoolAge: withDefault(Timeout, hours(1), "How long media is kept for links."),
   memoryStore: withDefault(Size, 256 * MiB, "What the memory store holds."),
+  chatMemory: withDefault(Size, 64 * MiB, "The tool rounds that are remembered for Chat clients."),
   drain: withDefault(Timeout, seconds(25), "How long responses may go on after SIGTERM."),
 });
 export type Limits = typeof Limits.Type;

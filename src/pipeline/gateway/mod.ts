@@ -11,6 +11,7 @@ import { DocumentReader } from "../../services/media/documents/document_reader.t
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
+import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -116,6 +117,7 @@ const defaultServices = Layer.mergeAll(
   ImageBudget.layer,
   Store.layer,
   RecentCuts.layer,
+  RecentAnswers.layer,
   DocumentReader.layer,
   Layer.unwrapEffect(Effect.map(
     Config,

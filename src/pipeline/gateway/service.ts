@@ -22,6 +22,7 @@ import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { UsesPlaceholders } from "../../services/media/response_media.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
+import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
@@ -55,6 +56,8 @@ interface OpenOptions {
   readonly lane?: string;
   /** Run every few seconds while the request waits for an earlier attempt of itself. */
   readonly whileWaiting?: Effect.Effect<void>;
+  /** The request before a transport added what it remembers. A repeat is known by this. */
+  readonly asSent?: JsonObject;
 }
 
 type OpenArguments = [request: unknown, caller?: ApiCaller, options?: OpenOptions];
@@ -111,7 +114,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
 
   // A response belongs to its caller's trace, not to the one that built the Layer.
   const atStartUp = Context.omit(Tracer.ParentSpan)(yield* Effect.context<never>());
-  const services = pickServices(yield* Effect.context<PipelineServices>());
+  const services = pickServices(yield* Effect.context<PipelineServices>()).pipe(
+    Context.add(RecentAnswers, yield* RecentAnswers),
+  );
   const own = services.pipe(
     Context.add(Config, settings),
     Context.add(InFlight, yield* InFlight),
@@ -161,7 +166,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   });
 
   const open = (...args: OpenArguments) => {
-    const [body, caller, { lane, whileWaiting } = {}] = args;
+    const [request, caller, { lane, whileWaiting, asSent } = {}] = args;
+    const body = asSent ?? request;
     const tenant = tenantOf(caller);
     const headers = lowerCaseNames(caller?.headers ?? {});
     // Requests that differ in any of these are not repeats of each other.

@@ -147,6 +147,8 @@ export interface TenantStore {
   };
   /** @internal Without it, there is no Files API. */
   readonly files?: UploadStore;
+  /** @internal Without it, a chat completion is not stored. */
+  readonly answers?: AnswerStore;
   /** @internal Without it, no request is recognised as a retry. */
   readonly requests?: RequestRecords;
   /** Finds items in any response or conversation, in the form that the model is to see. */
@@ -175,6 +177,21 @@ interface UploadQuery {
   readonly purpose?: string;
   /** This file need not exist any longer. */
   readonly after?: Pick<Upload, "createdAt" | "id">;
+}
+
+/** The items that a chat completion's answer was made from. */
+export interface Answer {
+  /** Empty once its key has been given two different ones, and then there are no items. */
+  readonly fingerprint: string;
+  readonly items: ReadonlyArray<JsonObject>;
+}
+
+type Answers = ReadonlyMap<string, Answer>;
+
+export interface AnswerStore {
+  /** Keeps answers by their keys, for as long as their response is kept. */
+  readonly put: (answers: Answers, responseId: string) => StoreEffect;
+  readonly find: (keys: Ids) => StoreEffect<Answers>;
 }
 
 /** The records of requests that a client may send again. One that has expired is not found. */

@@ -43,7 +43,9 @@ export const identify = (
   return Either.right({
     hasKey,
     mayBeRepeat,
-    lookup: digest(JSON.stringify(hasKey ? { key } : [bodyDigest, forwarded(headers, settings)])),
+    lookup: digest(
+      JSON.stringify(hasKey ? { key } : [bodyDigest, forwardedHeaders(headers, settings)]),
+    ),
     bodyDigest,
     keepFor: hasKey ? KEY_LASTS : BODY_LASTS,
     // An attempt that has run no tool yet may still do so, if its client has left unnoticed.
@@ -52,7 +54,10 @@ export const identify = (
 };
 
 /** These headers tell a tenant's users apart, and one must not get the results of another. */
-const forwarded = (headers: HeaderMap, { mcpServers }: Settings): ReadonlyArray<string> =>
+export const forwardedHeaders = (
+  headers: HeaderMap,
+  { mcpServers }: Settings,
+): ReadonlyArray<string> =>
   Object.values(mcpServers).flatMap(({ forwardHeaders = [] }) => forwardHeaders)
     .map((name) => name.toLowerCase()).sort()
     .flatMap((name) => headers[name] === undefined ? [] : `${name}: ${headers[name]}`);

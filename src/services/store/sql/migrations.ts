@@ -113,6 +113,12 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     "CREATE INDEX sluice_files_by_expiry ON sluice_files (expires_at) WHERE expires_at IS NOT NULL",
     // This one must start with the tenant. Its always-true condition hides it from other queries.
     "CREATE INDEX sluice_files_listed ON sluice_files (tenant, created_at, id) WHERE size >= 0",
+    // Chat completions. See answers.ts.
+    `CREATE TABLE sluice_answers (
+      tenant TEXT NOT NULL, id TEXT NOT NULL,
+      response_id TEXT NOT NULL, fingerprint TEXT NOT NULL, items TEXT NOT NULL,
+      PRIMARY KEY (id, tenant))`,
+    "CREATE INDEX sluice_answers_by_response ON sluice_answers (response_id, tenant)",
   ],
 ];
 

@@ -7,6 +7,7 @@ import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
+import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
 import * as chains from "./chains.ts";
 import type { ChainKey } from "./chains.ts";
@@ -189,6 +190,7 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
       DELETE FROM sluice_responses WHERE tenant = ${tenant} AND id = ${id} RETURNING tail`;
   if (row === undefined) return false;
   yield* removeEvents(db, id);
+  yield* answers.removeForResponse(db, id);
   yield* approvals.removeForResponse(db, id);
   yield* requests.removeForResponse(db, id);
   yield* releaseMedia(db, [id]);

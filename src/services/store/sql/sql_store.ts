@@ -7,6 +7,7 @@ import { ConfigError, StoreError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { describeCause, escapeName } from "../../../domain/text.ts";
 import type { StoreOptions, StoreService, TenantStore } from "../contract.ts";
+import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
 import * as conversations from "./conversations.ts";
 import {
@@ -195,6 +196,7 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shar
       list: method(files.list),
       remove: byId(files.remove, false),
     },
+    answers: { put: method(answers.put), find: byIds(answers.find) },
     requests: {
       find: method(requests.find),
       watch: method(requests.watch),
