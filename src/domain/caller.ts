@@ -24,6 +24,13 @@ export interface ApiCaller extends Caller {
   readonly client?: Partial<ClientProfile>;
   /** The sequences at which an answer's text ends. */
   readonly stop?: ReadonlyArray<string>;
+  /** For a client that changes a request when it sends it again. */
+  readonly resend?: {
+    /** What its input has in common with that of every other attempt. */
+    readonly input: ReadonlyArray<unknown>;
+    /** How many tool rounds of the earlier attempts its input has. These are not replayed. */
+    readonly roundsSeen: number;
+  };
   /** By a server's label, the tools that the model is not offered. */
   readonly disabledTools?: ReadonlyMap<string, ReadonlyArray<string>>;
 }

@@ -1,5 +1,6 @@
 // The message that a client gets, and what the model sees when that is sent back.
 import { describe, expect, test } from "vitest";
+import { pack } from "../../src/http/apis/messages/carried.ts";
 import { wordsIn } from "../context/strict_model.ts";
 import { typesOf } from "../support/gateway.ts";
 import { DONE } from "../support/mcp.ts";
@@ -154,4 +155,12 @@ test("foreign and damaged signatures do not fail a turn", async () => {
   );
   expect(wordsIn(await sendBack({ type: "redacted_thinking", data: signature.slice(0, -9) })))
     .toContain("could not be restored");
+});
+
+test("a block that would take far more memory than its text counts as damaged", async () => {
+  const { client, model } = await withModel([DONE]);
+  const data = pack({ items: Array(10_000).fill({ summary: [] }) });
+  const content = [{ type: "redacted_thinking", data }, text("Hi")];
+  await client.create({ messages: [user("hi"), assistant({ content }), user("So?")] });
+  expect(wordsIn(model.requests[0])).toContain("could not be restored");
 });

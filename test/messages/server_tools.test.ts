@@ -188,6 +188,19 @@ test("Claude Code's side requests get no attached tools", async () => {
   expect(model.requests.map(offeredIn)).toEqual([[], ["web_search"], ["read", "s__tide"]]);
 });
 
+test("Claude Code gets its own calls only after the results of the same round", async () => {
+  const turn = { calls: [{ name: "read", arguments: { path: "a" } }, { name: "s__tide" }] };
+  const { client } = await withTools([turn], TIDE);
+  const { message: { content } } = await client.stream({ tools }, CLAUDE_CODE);
+  expect(typesOf(content)).toEqual([
+    "mcp_tool_use",
+    "mcp_tool_result",
+    "redacted_thinking",
+    "tool_use",
+  ]);
+  expect(content[3].input).toEqual({ path: "a" });
+});
+
 test("a response that runs out of rounds is a paused turn", async () => {
   const { client } = await withTools(() => calling("tide"), TIDE, { limits: { rounds: 1 } });
   expect((await client.create()).stop_reason).toBe("pause_turn");
@@ -229,6 +242,23 @@ describe("a request that is sent again", () => {
     await client.create(inSession("a"), { ...CLAUDE_CODE, "x-claude-code-agent-id": "1" });
     expect(mcp.calls).toHaveLength(3);
   });
+
+  test.each([0, 1, 2])(
+    "by Claude Code with %i of its rounds and a reminder goes on from there",
+    async (rounds) => {
+      const days = (body) =>
+        resultsIn(body).length < 2 ? calling(["tide", { day: resultsIn(body).length }]) : DONE;
+      const { client, mcp, model } = await withTools(days, TIDE);
+      const { content } = await client.create({ tools }, CLAUDE_CODE);
+      const reminder = text("<system-reminder>Go on.</system-reminder>");
+      const messages = rounds === 0
+        ? [user([text("hi\n"), reminder])]
+        : [user("hi"), assistant({ content: content.slice(0, rounds * 3) }), user([reminder])];
+      await client.create({ tools, messages }, CLAUDE_CODE);
+      expect(resultsIn(model.requests.at(-1))).toEqual(["Low on 0.", "Low on 1."]);
+      expect([mcp.calls.length, model.requests.length]).toEqual([2, 4]);
+    },
+  );
 
   test("with its Idempotency-Key gets the same message", async () => {
     const { client, mcp } = await withTools(script(), TIDE);

@@ -4,7 +4,7 @@ import { it } from "@effect/vitest";
 import { Deferred, Effect, identity, Layer, Logger, Stream, TestClock } from "effect";
 import { expect } from "vitest";
 import { router } from "../../src/http/mod.ts";
-import { Gateway, Upstream, UpstreamError } from "../../src/mod.ts";
+import { Gateway, RequestError, Upstream, UpstreamError } from "../../src/mod.ts";
 import { ScriptedUpstream } from "../../src/testing/mod.ts";
 import { typesOf } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
@@ -124,3 +124,18 @@ it.scoped("a refusal within 30 s is an HTTP status", () =>
     yield* pass(40);
     expect((yield* finished).status).toBe(400);
   }));
+
+it.scoped.each([
+  [CLAUDE_CODE, "api_error"],
+  [{}, "invalid_request_error"],
+])(
+  "a later overflow is an event, which makes Claude Code ask again",
+  ([headers, type]) =>
+    Effect.gen(function* () {
+      const refused = new RequestError({ code: "context_length_exceeded", message: "Too long." });
+      const finished = yield* start({ headers, around: () => Effect.delay(refused, "35 seconds") });
+      yield* pass(40);
+      expect(checkMessageStream(messageEventsOf((yield* finished).text)))
+        .toMatchObject({ content: [], error: { type } });
+    }),
+);

@@ -172,6 +172,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     const headers = lowerCaseNames(caller?.headers ?? {});
     // Requests that differ in any of these are not repeats of each other.
     const beside = withoutEmpty({
+      input: caller?.resend?.input,
       stream_id: lane,
       stop_sequences: caller?.stop?.length ? caller.stop : undefined,
       [ATTACH_HEADER]: wantsAttached(headers) ? undefined : false,
@@ -184,6 +185,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
       start: (earlier, replaces) => start(args, earlier, replaces),
       run,
       whileWaiting,
+      roundsSeen: caller?.resend?.roundsSeen,
     });
   };
 

@@ -9,6 +9,8 @@ export interface StreamedBlock {
   isDone: boolean;
 }
 
+export const streamed = (start: Block): StreamedBlock => ({ start, deltas: [], isDone: false });
+
 /** Blocks that are whole and belong together, or reasoning that no block shows. */
 type Whole = { readonly blocks: ReadonlyArray<Block> } | { readonly hidden: CarriedItem };
 
@@ -43,14 +45,8 @@ export class BlockQueue {
     this.#expectsThinking = expectsThinking;
   }
 
-  addStreamed(start: Block): StreamedBlock {
-    const block = { start, deltas: [], isDone: false };
-    this.#waiting.push(block);
-    return block;
-  }
-
-  addWhole(whole: Whole): void {
-    this.#waiting.push(whole);
+  add(next: StreamedBlock | Whole): void {
+    this.#waiting.push(next);
   }
 
   /** Sends all that need not wait for an earlier block. */

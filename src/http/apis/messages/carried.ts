@@ -2,8 +2,13 @@
 // blocks. Clients keep these for good, so all that this ever wrote must stay readable.
 import { Option, Schema } from "effect";
 import { digest } from "../../../domain/ids.ts";
+import { sizeOnceParsed } from "../../../domain/json_text.ts";
 
 const PREFIX = "sluice-items1.";
+
+/** Only its text counts towards the request's memory, so it must not grow much when parsed. */
+const MAX_GROWTH = 4;
+const SMALL_SIZE = 1024;
 
 const Texts = Schema.Array(Schema.String);
 
@@ -32,12 +37,13 @@ export const pack = (carried: Carried): string =>
 export const isOwn = (packed: string): boolean => packed.startsWith(PREFIX);
 
 /** Gives nothing for what is damaged or is another server's. */
-export const unpack = (packed: string): Carried | undefined =>
-  isOwn(packed)
-    ? Option.getOrUndefined(
-      decode(Buffer.from(packed.slice(PREFIX.length), "base64url").toString()),
-    )
-    : undefined;
+export const unpack = (packed: string): Carried | undefined => {
+  if (!isOwn(packed)) return undefined;
+  const json = Buffer.from(packed.slice(PREFIX.length), "base64url").toString();
+  return sizeOnceParsed(json) > MAX_GROWTH * packed.length + SMALL_SIZE
+    ? undefined
+    : Option.getOrUndefined(decode(json));
+};
 
 /**
  * Claude Code loses a call whose id it has seen, and servers repeat theirs. So the id starts with

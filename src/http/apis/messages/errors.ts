@@ -33,6 +33,14 @@ export const errorBody = (error: GatewayError, requestId: string): Typed => {
   return { type: "error", error: { type, message: messageOf(error) }, request_id: requestId };
 };
 
+/** Claude Code compacts only for an HTTP status, so it is made to ask again and get one. */
+export const errorEventForClaudeCode = (error: GatewayError, requestId: string): Typed => {
+  const body = errorBody(error, requestId);
+  return toHttpError(error).error.code === CONTEXT_OVERFLOW
+    ? { ...body, error: { type: "api_error", message: messageOf(error) } }
+    : body;
+};
+
 export const anthropicErrors = (requestId: string): ErrorFormat => (error) => {
   const { status } = toHttpError(error);
   // Claude Code would send a request with a wrong key for three minutes.
@@ -47,11 +55,13 @@ export const anthropicErrors = (requestId: string): ErrorFormat => (error) => {
 const messageOf = (error: GatewayError): string => {
   const isOverflow = (error._tag === "RequestError" || error._tag === "UpstreamError") &&
     error.code === CONTEXT_OVERFLOW;
-  if (!isOverflow) return error.message;
+  // Only the Responses API has the field that this advice names.
+  const message = error.message.replace(/ Set 'truncation' to 'auto'.*/, "");
+  if (!isOverflow) return message;
   const own = /about (?<prompt>\d+) tokens.*window is (?<window>\d+)/.exec(error.message)?.groups;
   const { prompt, window } = (error._tag === "UpstreamError" ? error.overflow : own) ?? {};
   const sizes = prompt && window ? `: ${prompt} tokens > ${window} maximum` : "";
-  return `prompt is too long${sizes}. ${error.message.replace(/ Set 'truncation'.*/, "")}`;
+  return `prompt is too long${sizes}. ${message}`;
 };
 
 /** Where each input item and tool of the Responses request came from. */

@@ -138,7 +138,7 @@ const readThinking = (
     );
   }
   return Either.map(decodeField(Thinking, block, path), ({ thinking, signature }) => {
-    const items = unpack(signature ?? "")?.items ?? (thinking ? [{ summary: [] }] : []);
+    const items = unpack(signature ?? "")?.items.slice(0, 1) ?? (thinking ? [{ summary: [] }] : []);
     return { items: items.map((item) => ({ content: thinking ? [thinking] : [], ...item })) };
   });
 };

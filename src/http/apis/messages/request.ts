@@ -1,6 +1,6 @@
 // Turns a Messages request into a Responses request.
 import { Either, Record, Schema } from "effect";
-import { type ApiCaller, ATTACH_HEADER, type Caller } from "../../../domain/caller.ts";
+import { type ApiCaller, type Caller } from "../../../domain/caller.ts";
 import { asObject, type JsonObject, mapValues, rounded } from "../../../domain/json.ts";
 import { MAX_STOP_LENGTH, MAX_STOP_SEQUENCES } from "../../../domain/protocols/stop_sequences.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -13,7 +13,7 @@ import {
   Typed,
 } from "../../../domain/responses/fields.ts";
 import { ResponseRequest } from "../../../domain/responses/request.ts";
-import { RETRY_COUNT_HEADER } from "../../../pipeline/persist/retries/identity.ts";
+import { claudeCodeCaller, isClaudeCode } from "./claude_code.ts";
 import { blocksOf, type Checked, Content, unsupported } from "./content.ts";
 import type { Origins } from "./errors.ts";
 import { Message, readMessages, readSystem } from "./history.ts";
@@ -120,7 +120,7 @@ export const translateRequest = (
     const tools = yield* readTools(request, canSearch);
     const { model, thinking, tool_choice: choice } = request;
     const format = request.output_config?.format ?? request.output_format;
-    const isClaudeCode = (caller.headers["user-agent"] ?? "").startsWith("claude-cli/");
+    const forClaudeCode = isClaudeCode(caller.headers);
 
     const body = {
       ...forwarded,
@@ -154,7 +154,7 @@ export const translateRequest = (
       body,
       caller: {
         ...caller,
-        headers: { ...caller.headers, ...isClaudeCode && claudeCodeHeaders(tools) },
+        ...forClaudeCode && claudeCodeCaller(caller.headers, body.input, body.tools),
         stop: request.stop_sequences ?? undefined,
         disabledTools: tools.disabled,
         client: { cannotApprove: true, usage: "sum", listsUsage: true },
@@ -162,8 +162,8 @@ export const translateRequest = (
       view: {
         model,
         thinking: thinks ? shownThinking : "hidden",
-        needsDeltas: isClaudeCode,
-        showsServer: (label) => isClaudeCode || tools.disabled.has(label),
+        forClaudeCode,
+        showsServer: (label) => forClaudeCode || tools.disabled.has(label),
       },
       origins: {
         input: input.map(({ path }) => path),
@@ -224,10 +224,3 @@ const effortOf = (budget: number | null | undefined) => {
   if (budget == null) return undefined;
   return budget < 4096 ? "low" : budget < 16_384 ? "medium" : "high";
 };
-
-const claudeCodeHeaders = ({ offered }: Tools) => ({
-  // It counts none of its resends. Its requests name their session, so an equal one is a resend.
-  [RETRY_COUNT_HEADER]: "1",
-  // A request with none of its own tools is a side task, such as a title or a web search.
-  ...!offered.some(({ value }) => value.type === "function") && { [ATTACH_HEADER]: "false" },
-});

@@ -10,10 +10,10 @@ import { jsonResponse, slowJsonResponse } from "../../transport/json.ts";
 import { RequestId } from "../../transport/observe.ts";
 import { readJsonBody } from "../../transport/request.ts";
 import { sseFrame, sseResponse } from "../../transport/sse.ts";
-import { errorBody, inOwnFields } from "./errors.ts";
+import { errorBody, errorEventForClaudeCode, inOwnFields } from "./errors.ts";
 import { MessageBuilder, type MessageEvent } from "./message.ts";
 import { translateRequest, type Translation } from "./request.ts";
-import { MessageWriter } from "./writer.ts";
+import { MessageWriter, type View } from "./writer.ts";
 
 /**
  * A stream's headers wait this long for the model, so that a refusal can be an HTTP status. A
@@ -46,7 +46,7 @@ const makeRun = ({ body, caller, origins }: Translation, writer: MessageWriter) 
 
 const framesOf = (events: ReadonlyArray<MessageEvent>) => events.map(sseFrame).join("");
 
-const streamingMessage = (run: Run, writer: MessageWriter, requestId: string) =>
+const streamingMessage = (run: Run, writer: MessageWriter, view: View, requestId: string) =>
   sseResponse(
     Effect.fnUntraced(function* (write) {
       let hasWritten = false;
@@ -62,7 +62,8 @@ const streamingMessage = (run: Run, writer: MessageWriter, requestId: string) =>
     }),
     {
       keepalive: () => framesOf(writer.keepalive()),
-      error: (error) => sseFrame(errorBody(error, requestId)),
+      error: (error) =>
+        sseFrame((view.forClaudeCode ? errorEventForClaudeCode : errorBody)(error, requestId)),
       done: "",
     },
   );
@@ -81,7 +82,7 @@ const createMessage = Effect.gen(function* () {
   const run = yield* makeRun(translation, writer);
   const requestId = yield* RequestId;
   return yield* translation.body.stream === true
-    ? streamingMessage(run, writer, requestId)
+    ? streamingMessage(run, writer, translation.view, requestId)
     : blockingMessage(run, requestId);
 });
 

@@ -6,6 +6,7 @@ import type { ResponseObject } from "../../../domain/responses/response.ts";
 import {
   BlockQueue,
   signatureDelta,
+  streamed,
   type StreamedBlock,
   THINKING,
   thinkingDelta,
@@ -25,8 +26,7 @@ export interface View {
   readonly model: string;
   /** Whether reasoning comes as thinking blocks, as those without their text, or not at all. */
   readonly thinking: "shown" | "signed" | "hidden";
-  /** Whether it gives up on a stream that has only pings. */
-  readonly needsDeltas: boolean;
+  readonly forClaudeCode: boolean;
   /** Whether it can read the blocks for this MCP server's calls. */
   readonly showsServer: (label: string) => boolean;
 }
@@ -44,6 +44,11 @@ export class MessageWriter {
   readonly #blocks = new Map<number, StreamedBlock>();
   /** The kind of reasoning that each thinking block shows, and the part that it has reached. */
   readonly #shown = new Map<number, { kind: "content" | "summary"; part: number }>();
+  /**
+   * Claude Code goes on from any call that it has, even if the stream then breaks off. So where
+   * servers have tools too, its calls come last, after the results that it must not go on without.
+   */
+  #heldCalls: Array<StreamedBlock> | undefined;
   #id: string | undefined;
   #hasStarted = false;
 
@@ -61,7 +66,8 @@ export class MessageWriter {
   /** The events that break a silence. They start the message if nothing else has. */
   keepalive(): ReadonlyArray<MessageEvent> {
     this.#events.push({ type: "ping" });
-    if (this.#view.needsDeltas) this.#queue.sendEmptyDelta();
+    // Claude Code gives up on a stream that has only pings.
+    if (this.#view.forClaudeCode) this.#queue.sendEmptyDelta();
     return this.#take();
   }
 
@@ -112,16 +118,22 @@ export class MessageWriter {
   }
 
   #add(item: OutputItem, index: number): void {
+    if (item.type === "mcp_list_tools" && this.#view.forClaudeCode) this.#heldCalls ??= [];
     if (item.type !== "function_call") return;
     const id = toolUseId(item.id, item.call_id);
-    const start = { type: "tool_use", id, name: item.name, input: {} };
-    this.#blocks.set(index, this.#queue.addStreamed(start));
+    const block = streamed({ type: "tool_use", id, name: item.name, input: {} });
+    this.#blocks.set(index, block);
+    if (this.#heldCalls) this.#heldCalls.push(block);
+    else this.#queue.add(block);
   }
 
   /** Text and thinking begin with their first delta, since an item may turn out to have none. */
   #append({ output_index: index }: { output_index: number }, start: Block, delta?: Block): void {
-    const block = this.#blocks.get(index) ?? this.#queue.addStreamed(start);
-    this.#blocks.set(index, block);
+    let block = this.#blocks.get(index);
+    if (block === undefined) {
+      this.#blocks.set(index, block = streamed(start));
+      this.#queue.add(block);
+    }
     if (delta) block.deltas.push(delta);
   }
 
@@ -144,11 +156,11 @@ export class MessageWriter {
     if (item.type === "reasoning") {
       const carried = toCarried(item, this.#shown.get(index)?.kind === "content");
       if (block) block.deltas.push(signatureDelta([carried]));
-      else if (carried.seal || !isEmpty(item)) this.#queue.addWhole({ hidden: carried });
+      else if (carried.seal || !isEmpty(item)) this.#queue.add({ hidden: carried });
     } else if (item.type === "mcp_call" && this.#view.showsServer(item.server_label)) {
-      this.#queue.addWhole({ blocks: mcpBlocks(item) });
+      this.#queue.add({ blocks: mcpBlocks(item) });
     } else if (item.type === "web_search_call") {
-      this.#queue.addWhole({ blocks: webSearchBlocks(item) });
+      this.#queue.add({ blocks: webSearchBlocks(item) });
     }
     if (block) block.isDone = true;
   }
@@ -158,6 +170,7 @@ export class MessageWriter {
     const isPlain = response.output.every((item) =>
       item.type === "reasoning" ? !isEmpty(item) : item.type !== "function_call"
     );
+    for (const call of this.#heldCalls ?? []) this.#queue.add(call);
     this.#queue.end(!isPlain);
     this.#events.push(messageDelta(response), { type: "message_stop" });
   }

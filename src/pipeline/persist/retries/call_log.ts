@@ -60,6 +60,7 @@ const isReadOnly = ({ server }: GatewayTool): boolean => server?.listed.readOnly
 export const makeCallLog = (
   attempt: Attempt,
   removeEarlierTurn?: Effect.Effect<void, StoreError>,
+  roundsSeen = 0,
 ): CallLog => {
   let pendingRemoval = removeEarlierTurn;
   const catchUp = Effect.suspend(() =>
@@ -67,7 +68,7 @@ export const makeCallLog = (
       ? Effect.map(pendingRemoval, () => void (pendingRemoval = undefined))
       : Effect.void
   );
-  let round = 0;
+  let round = roundsSeen;
   let isReplaying = true;
   let heldSize = 0;
   /** The results that this round's calls had in an earlier attempt, by the calls' indexes. */

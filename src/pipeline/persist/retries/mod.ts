@@ -44,6 +44,8 @@ export interface Incoming<R> {
   readonly start: (earlier?: EarlierAttempt, replaces?: Job) => Effect.Effect<Job, GatewayError, R>;
   readonly run: (job: Job) => Effect.Effect<OpenResponse, never, R>;
   readonly whileWaiting: Effect.Effect<void> | undefined;
+  /** How many rounds of the earlier attempts are in the request's own input. */
+  readonly roundsSeen?: number;
 }
 
 type Opens<R> = Effect.fn.Return<OpenResponse, GatewayError, R | Scope.Scope>;
@@ -164,7 +166,8 @@ const runAttempt = Effect.fnUntraced(function* <R>(
   // The record must name this response before the earlier ones leave their conversation.
   const replaceTurn = earlier?.conversation &&
     Effect.zipRight(attempt.flush, removeEarlierTurn(attempt, earlier, store));
-  const opened = yield* incoming.run({ ...job, callLog: makeCallLog(attempt, replaceTurn) });
+  const callLog = makeCallLog(attempt, replaceTurn, incoming.roundsSeen);
+  const opened = yield* incoming.run({ ...job, callLog });
 
   // Events are written behind the client's stream and a few at a time, so that they do not slow it.
   const hasEvents = yield* Effect.makeLatch();
