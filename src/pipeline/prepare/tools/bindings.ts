@@ -1,6 +1,5 @@
 // Binds each MCP server of a request to its endpoint, headers and rules.
 import { Effect, Either, Record, Redacted } from "effect";
-import type { ApiCaller } from "../../../domain/caller.ts";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
 import { notFound, type RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
@@ -21,7 +20,7 @@ export interface BindOptions {
   /** Whether to add the servers that the config attaches. */
   readonly attach: boolean;
   readonly cannotApprove?: boolean;
-  readonly disabledTools?: ApiCaller["disabledTools"];
+  readonly disabledTools?: ReadonlyMap<string, ReadonlyArray<string>>;
 }
 
 /** An `mcp` tool of the request, and its path there. */
