@@ -102,7 +102,7 @@ const OWN_FLAGS = [
 ] as const;
 
 const overview = (commands: ReadonlyArray<CommandSpec>) => [
-  "Sluice serves the OpenAI Responses API in front of any model server, and runs MCP tools.",
+  "Sluice serves OpenAI's and Anthropic's APIs in front of any model server, and runs MCP tools.",
   "Usage: sluice COMMAND [FLAGS]",
   block("Commands", columns(commands.map(({ name, summary }) => [name, summary]))),
   block("Flags", columns(OWN_FLAGS)),

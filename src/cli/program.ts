@@ -23,7 +23,7 @@ import { serve } from "./serve.ts";
 
 const SERVE = {
   name: "serve",
-  summary: "Serve the Responses API over HTTP",
+  summary: "Serve the APIs over HTTP",
   flags: { ...gatewayFlags, ...listeningFlags },
   examples: [
     "sluice serve --demo",
