@@ -106,6 +106,18 @@ describe.each([false, true])("with store: %s", (store) => {
     expect(changed.at(-2).tool_calls[0].function.arguments).toBe('{"a":5}');
   });
 
+  test("later results outlast a client that clears its own earlier ones", async () => {
+    const call = { id: "c1", name: "f" };
+    const script = [{ calls: [call] }, calling("open"), DONE, DONE];
+    const { gateway, model } = await startWithTools(script, { open: () => "ticket 1" });
+    const answer = (...messages) =>
+      chatOf(gateway).answer({ store, messages, tools: [chatTool("f")] });
+    const first = await answer(ASK);
+    const second = await answer(ASK, first, resultOf(call, "A long text."));
+    await answer(ASK, first, resultOf(call, "Cleared."), second, NEXT);
+    expect(resultsIn(model.requests[3])).toEqual(["Cleared.", "ticket 1"]);
+  });
+
   test("results outlast a changing system prompt", async () => {
     const { answer, resultsAfter } = await startTickets(store);
     const history = [];
