@@ -230,6 +230,16 @@ test("a prompt that cannot fit is a fault of the messages", async () => {
     .toMatchObject({ status: 400, code: "context_length_exceeded", param: "messages" });
 });
 
+test.each([
+  [413, { limits: { requestSize: "1 KiB" } }],
+  [400, { upstream: { contextWindow: 2000 }, context: { summarize: false } }],
+])("a history that is too long gets %i, and advice that fits this API", async (status, config) => {
+  const { gateway } = await startWithModel([], config);
+  const messages = [user("hi"), { role: "assistant", content: "word ".repeat(9000) }, user("So?")];
+  expect(await chatOf(gateway).refused({ messages }))
+    .toMatchObject({ status, message: expect.stringMatching(/\. Send fewer messages\.$/) });
+});
+
 test("keys and tenant limits apply", async () => {
   const tenantLimits = { ann: { responsesPerMinute: 1 } };
   const chat = chatOf((await startWithModel(() => DONE, { apiKeys, tenantLimits })).gateway);

@@ -259,7 +259,8 @@ const corruptEncoding = (encoding: string, cause: unknown) =>
   });
 
 /** A client that sends its history with each request would otherwise be refused for ever. */
-const HOW_TO_SHORTEN = "If the input is a long conversation, send its 'mcp_call' items with an " +
+export const HOW_TO_SHORTEN: string =
+  "If the input is a long conversation, send its 'mcp_call' items with an " +
   "empty 'output' and its 'image_generation_call' items with an empty 'result', and keep the " +
   "'reasoning' items, from which Sluice restores the results. Or leave out the oldest turns.";
 

@@ -19,7 +19,7 @@ import { ChunkWriter } from "./chunks.ts";
 import { toCompletion } from "./completion.ts";
 import { memoryOf } from "./memory.ts";
 import { type ChatRequest, readChatRequest, unsupported } from "./request.ts";
-import { inChatTerms, toItems, toResponsesRequest } from "./translate.ts";
+import { inChatTerms, toItems, toResponsesRequest, withChatAdvice } from "./translate.ts";
 
 /** Opens the response, has `read` run it to its end, and remembers it. */
 type Respond = (
@@ -30,7 +30,10 @@ type Respond = (
 const createCompletion = Effect.gen(function* () {
   const caller = yield* authenticate;
   const gateway = yield* Gateway;
-  const request = yield* Effect.flatMap(readJsonBody, readChatRequest);
+  const request = yield* Effect.flatMap(
+    Effect.mapError(readJsonBody, withChatAdvice),
+    readChatRequest,
+  );
   if (request.web_search_options) yield* requireWebSearch(request, caller.tenant);
   const memory = yield* memoryOf(request, caller);
   const apiCaller: ApiCaller = {

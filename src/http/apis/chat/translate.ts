@@ -2,6 +2,7 @@
 import { Struct } from "effect";
 import { type GatewayError, RequestError } from "../../../domain/errors.ts";
 import { asString, type JsonObject, withoutEmpty } from "../../../domain/json.ts";
+import { HOW_TO_SHORTEN } from "../../transport/request.ts";
 import {
   type AssistantMessage,
   type ChatRequest,
@@ -119,7 +120,6 @@ const toFormat = (format: ChatRequest["response_format"]): JsonObject | null | u
 export const inChatTerms =
   (request: ChatRequest, items: ItemsByMessage) => (error: GatewayError): GatewayError => {
     if (error._tag !== "RequestError" || error.param === undefined) return error;
-    const { code, status, retryAfter } = error;
     const param = error.param
       .replace(/^input\[(\d+)\]/, (_, at) => `messages[${messageAt(items, Number(at))}]`)
       .replace(/^input$/, "messages")
@@ -129,10 +129,23 @@ export const inChatTerms =
         /^tools\[(\d+)\](?=\.)/,
         (path, at) => `${path}.${request.tools?.[Number(at)]?.type ?? "function"}`,
       );
-    const message = error.message.replace(`'${error.param}'`, `'${param}'`)
-      .replace("Set 'truncation' to 'auto', or compact it.", "Leave out the oldest messages.");
-    return new RequestError({ code, status, retryAfter, param, message });
+    const message = error.message.replace(`'${error.param}'`, `'${param}'`);
+    return withChatAdvice(reworded(error, { param, message }));
   };
+
+/** Advice that only a client of the Responses API could follow. */
+const OTHER_ADVICE = [HOW_TO_SHORTEN, "Set 'truncation' to 'auto', or compact it."];
+
+export const withChatAdvice = (error: GatewayError): GatewayError => {
+  const advice = OTHER_ADVICE.find((text) => error.message.endsWith(text));
+  if (error._tag !== "RequestError" || advice === undefined) return error;
+  return reworded(error, { message: error.message.replace(advice, "Send fewer messages.") });
+};
+
+const reworded = (
+  { code, status, retryAfter, param }: RequestError,
+  words: Pick<RequestError, "message" | "param">,
+) => new RequestError({ code, status, retryAfter, param, ...words });
 
 const messageAt = (items: ItemsByMessage, position: number): number => {
   let count = 0;
