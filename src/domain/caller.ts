@@ -1,5 +1,6 @@
 import type { HeaderMap } from "./headers.ts";
-import { asObject, parseJson } from "./json.ts";
+import { asObject, asObjects, asString, parseJson } from "./json.ts";
+import type { ResponseRequest } from "./responses/request.ts";
 
 /**
  * Who a request comes from.
@@ -61,11 +62,17 @@ export interface ClientProfile {
   readonly incompleteReasons?: ReadonlyArray<string>;
   /** Whether it has no way to approve a call, so that no tool which needs approval is offered. */
   readonly cannotApprove?: boolean;
+  /** Whether a call to an attached server is no call to it, and so does not meet a `tool_choice`. */
+  readonly missesAttachedCalls?: boolean;
+  /** Whether a request is one that the user never sees, and so must not run attached tools. */
+  readonly isSideTask?: (request: ResponseRequest) => boolean;
   /** Whether the request only asks for a summary of its history, and so must get no tools. */
   readonly isCompaction: (headers: HeaderMap) => boolean;
 }
 
 const STANDARD: ClientProfile = { usage: "sum", isCompaction: () => false };
+
+const firstText = (content: unknown) => asString(content) || asString(asObjects(content)[0]?.text);
 
 /** A client is known by patterns that its headers must all match. The first to fit is taken. */
 const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, ClientProfile]> = [
@@ -86,6 +93,10 @@ const PROFILES: ReadonlyArray<readonly [Readonly<Record<string, RegExp>>, Client
     ...STANDARD,
     usage: "last",
     readsSummaries: true,
+    isSideTask: ({ instructions, input }) =>
+      (instructions ?? firstText(asObjects(input)[0]?.content)).startsWith(
+        "You are a title generator",
+      ),
   }],
   [{ "user-agent": /\bai-sdk[/-]/ }, { ...STANDARD, readsSummaries: true }],
   // @effect/ai-openai gives no name, but Effect's HTTP client sends both kinds of trace header.

@@ -57,7 +57,7 @@ export const planRound = (
   const { tool_choice, max_output_tokens: maxOutput } = job.request;
   const choice = job.onlyCompacts ? undefined : tool_choice;
   return makeToolset(job.tools, listings, job.limits.tools).pipe(
-    Either.flatMap((all) => applyChoice(all, choice, state.toolCalls > 0)),
+    Either.flatMap((all) => applyChoice(all, choice, hasCalled(job, state))),
     Either.map((tools) => forDocuments(tools, job, state.context)),
     Either.map((tools) => state.retries ? onlyChosen(tools) : tools),
     Either.map((tools) => ({
@@ -67,6 +67,13 @@ export const planRound = (
       outputLimit: maxOutput == null ? undefined : maxOutput - state.outputTokens,
     })),
   );
+};
+
+/** Whether the model has made a call that meets a forced `tool_choice`, in the client's eyes. */
+const hasCalled = ({ client, tools }: PreparedRequest, { toolCalls }: RoundState): boolean => {
+  const awaitsOwnCall = client.missesAttachedCalls && tools.functions.length > 0 &&
+    tools.bindings.every(({ param, builtinsOnly }) => param === undefined && !builtinsOnly);
+  return toolCalls > 0 && !awaitsOwnCall;
 };
 
 /**

@@ -134,6 +134,19 @@ test.each(APIS)(
   },
 );
 
+test.each([
+  [chatOf, { tools: [{ type: "function", function: OWN }], tool_choice: "required" }],
+  [messagesClientOf, { tools: [{ ...OWN, input_schema: SCHEMA }], tool_choice: { type: "any" } }],
+])(
+  "a call that the client does not see leaves its forced choice in force: %#",
+  async (clientOf, fields) => {
+    const script = [calling("pay"), { calls: [{ name: "own" }] }];
+    const { gateway, model } = await startWithTools(script, { pay: () => "Paid." });
+    await clientOf(gateway).create(fields);
+    expect(model.requests.map(({ tool_choice }) => tool_choice)).toEqual(["required", "required"]);
+  },
+);
+
 describe.each([
   ["/v1/responses", (gateway) => gateway, "none"],
   ["/v1/chat/completions", chatOf, "none"],
@@ -176,6 +189,13 @@ describe.each([
       expect(mcp.calls).toHaveLength(1);
     },
   );
+
+  test("refuses a body past the limit, with advice that its client can follow", async () => {
+    const { client } = await start([], { limits: { requestSize: "1 KiB" } });
+    const { status, message } = await client.refused({ padding: "x".repeat(2000) });
+    expect([status, message.includes("limits.requestSize")]).toEqual([413, true]);
+    expect(message.includes("mcp_call")).toBe(route === "/v1/responses");
+  });
 
   test("is logged and counted", async () => {
     const { client, gateway } = await start([{ ...DONE, usage: { input: 7, output: 2 } }]);

@@ -11,12 +11,12 @@ import { z } from "zod";
 import { chatOf, chatTool, checkChatStream, user } from "../support/chat.ts";
 import { startGateway } from "../support/gateway.ts";
 import { calling, DONE, startMcp, startWithTools } from "../support/mcp.ts";
-import { APIS, chunk, raw, resultsIn } from "../support/model.ts";
+import { APIS, chunk, raw, resultsIn, toolNamesIn } from "../support/model.ts";
 import { launch, ROOT } from "../support/process.ts";
 import { clientSnippet, outputOf, snippetIn } from "../support/programs.ts";
 import { startLlama } from "./support/llama.ts";
 import { requireLoopbackOnly } from "./support/network.ts";
-import { opencodeAt } from "./support/opencode.ts";
+import { opencodeAt, TITLED } from "./support/opencode.ts";
 
 const TIDE = { tide: () => "Low at noon." };
 const LOOKING = { reasoning: "Hmm.", text: "I will look.", ...calling("tide") };
@@ -178,10 +178,26 @@ test(
     const settings = JSON.parse(clientSnippet("opencode with Chat Completions", gateway));
     const opencode = opencodeAt(gateway, 32_000, { "port.txt": "Cork" }, settings);
 
-    expect(await opencode("When is low tide?")).toContain("At noon.");
+    expect(await opencode(...TITLED, "When is low tide?")).toContain("At noon.");
     expect(await opencode("--continue", "Thanks.")).toContain("Done.");
     expect(model.requests).toHaveLength(4);
     expectGrowingPrompts(model, ["Low at noon.", expect.stringContaining("Cork")]);
+  },
+  120_000,
+);
+
+test.each(["Chat", "Responses"])(
+  "opencode's request for a title gets no attached tool, on %s",
+  async (api) => {
+    const { gateway, model } = await startWithTools(() => DONE, TIDE);
+    const settings = api === "Chat"
+      ? JSON.parse(clientSnippet("opencode with Chat Completions", gateway))
+      : {};
+    await opencodeAt(gateway, 32_000, {}, settings)("When is low tide?");
+    expect(model.requests.map((body) => toolNamesIn(body).includes("s__tide")).sort()).toEqual([
+      false,
+      true,
+    ]);
   },
   120_000,
 );

@@ -4,7 +4,7 @@ import { filesIn } from "../documents/support.ts";
 import { startWithModel } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { resultsIn } from "../support/model.ts";
-import { opencodeAt } from "./support/opencode.ts";
+import { opencodeAt, TITLED } from "./support/opencode.ts";
 import { TEXT_PAGES, textPdf } from "./support/pdfs.ts";
 
 test("opencode does not compact after many rounds, and the model keeps their results", async () => {
@@ -17,7 +17,7 @@ test("opencode does not compact after many rounds, and the model keeps their res
   const { gateway, model } = await startWithTools(script, { tide: ({ day }) => `Low on ${day}.` });
   const opencode = opencodeAt(gateway, 32_000);
 
-  expect(await opencode("When is low tide?")).toContain("Low on each day.");
+  expect(await opencode(...TITLED, "When is low tide?")).toContain("Low on each day.");
   expect(model.requests).toHaveLength(4);
   expect(await opencode("--continue", "Thanks.")).toContain("You are welcome.");
   expect(resultsIn(model.requests[4])).toEqual(["Low on 1.", "Low on 2.", "Low on 3."]);
@@ -29,7 +29,7 @@ test("a PDF that opencode reads reaches the model as text, on later turns too", 
   const { gateway, model } = await startWithModel(script);
   const opencode = opencodeAt(gateway, 32_000, { [filePath]: await textPdf() });
 
-  await opencode("What is the code word?");
+  await opencode(...TITLED, "What is the code word?");
   await opencode("--continue", "Thanks.");
   for (const body of model.requests.slice(1)) {
     expect(filesIn(body)).toEqual([]);

@@ -65,7 +65,8 @@ export const prepare = Effect.fnUntraced(function* (
   const thread = earlier?.thread ?? threadOf(request, items, restored);
 
   const isCompaction = client.isCompaction(headers);
-  const attach = !isCompaction && request.tool_choice !== "none" && wantsAttached(headers);
+  const attach = !isCompaction && !client.isSideTask?.(request) && request.tool_choice !== "none" &&
+    wantsAttached(headers);
   const { cannotApprove } = client;
   const bindOptions = { settings, tenant, headers, thread, attach, isCompaction, cannotApprove };
   const { tools, nameFor } = yield* declareTools(request, items, support, {

@@ -8,6 +8,9 @@ import { requireLoopbackOnly } from "./network.ts";
 /** Each would otherwise download something. */
 const OFF = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE"];
 
+/** With a title, opencode does not ask the model for one. */
+export const TITLED = ["--title", "Tides"];
+
 /**
  * The real opencode, in a folder that has only `files`, and with an empty environment. `settings`
  * replace those of its config.
@@ -42,7 +45,7 @@ export function opencodeAt({ url }, context, files = {}, settings = {}) {
   const program = installedFile("opencode-linux-x64", "bin/opencode");
 
   return async (...words) => {
-    const run = launch("env", ["-i", ...env, program, "run", "--title", "Tides", ...words], {
+    const run = launch("env", ["-i", ...env, program, "run", ...words], {
       cwd,
     });
     run.child.stdin.end();

@@ -26,6 +26,9 @@ export const keysAfter = ({ exact, loose }: Keys, message: Message): Keys => {
   return { exact: digest(exact + essence), loose: isFixed ? digest(loose + essence) : loose };
 };
 
+/** The key of an answer to this conversation that the client has only in part, or not at all. */
+export const unfinishedKey = ({ exact }: Keys): string => digest(`unfinished${exact}`);
+
 /** Chat front ends put the reasoning back at the start of the text. */
 const THOUGHTS = /^\s*<think>.*?<\/think>/s;
 

@@ -4,6 +4,9 @@
 // The entry under an answer's exact key holds its items. The one under its loose key only points
 // to that, with the exact key as its fingerprint. Answers with nothing hidden get entries too, so
 // that a conversation which looks like another is not given the other's items.
+//
+// An answer that is stopped or breaks off has no text to be known by. Its tool rounds are kept under
+// the key of its question, for a client that goes on from there.
 import { Array, Effect } from "effect";
 import type { Caller } from "../../../domain/caller.ts";
 import type { Settings } from "../../../domain/config/schema.ts";
@@ -19,7 +22,7 @@ import type { Answer } from "../../../services/store/contract.ts";
 import { RecentAnswers } from "../../../services/store/recent_answers.ts";
 import { Store } from "../../../services/store/store.ts";
 import { messageOf, toToolCall } from "./completion.ts";
-import { digestOfCall, firstKeys, keysAfter } from "./keys.ts";
+import { digestOfCall, firstKeys, keysAfter, unfinishedKey } from "./keys.ts";
 import type { ChatRequest, Message } from "./request.ts";
 import { type ItemsByMessage, toCallItem, toItems } from "./translate.ts";
 
@@ -31,6 +34,8 @@ export interface Memory {
   readonly recall: Effect.Effect<ItemsByMessage, StoreError>;
   /** A failure is only logged, since the client would otherwise lose the answer as well. */
   readonly remember: (response: ResponseObject) => Effect.Effect<void>;
+  /** The same for a response that the client did not get to its end, with the items that it had. */
+  readonly rememberUnfinished: (response: ResponseObject) => Effect.Effect<void>;
 }
 
 export const memoryOf = Effect.fnUntraced(function* (
@@ -45,7 +50,8 @@ export const memoryOf = Effect.fnUntraced(function* (
   const owner = [forwardedHeaders(headers, settings), user, safety_identifier, prompt_cache_key];
   const [last, keys] = Array.mapAccum(messages, firstKeys([tenant, owner]), (before, message) => {
     const after = keysAfter(before, message);
-    return [after, message.role === "assistant" ? after : undefined];
+    const own = message.role === "assistant" ? after : undefined;
+    return [after, { own, unfinished: unfinishedKey(before) }];
   });
 
   const find = (ids: ReadonlyArray<string>) =>
@@ -55,32 +61,62 @@ export const memoryOf = Effect.fnUntraced(function* (
     );
 
   const recall = Effect.gen(function* () {
-    const found = yield* find(keys.flatMap((key) => key ? [key.exact, key.loose] : []));
-    const exactKeys = keys.map((key) =>
-      key && (found.has(key.exact) ? key.exact : found.get(key.loose)?.fingerprint)
+    const found = yield* find(
+      keys.flatMap(({ own, unfinished }) =>
+        own ? [own.exact, own.loose, unfinished] : [unfinished]
+      ),
+    );
+    const exactKeys = keys.map(({ own }) =>
+      own && (found.has(own.exact) ? own.exact : found.get(own.loose)?.fingerprint)
     );
     const others = yield* find(exactKeys.flatMap((key) => key && !found.has(key) ? [key] : []));
     return messages.map((message, at) => {
       const key = exactKeys[at] ?? "";
-      const items = (found.get(key) ?? others.get(key))?.items ?? [];
-      return items.length > 0 ? withEditedCalls(items, message) : toItems(message);
+      const answer = found.get(key) ?? others.get(key);
+      if (answer?.items.length) return withEditedCalls(answer.items, message);
+      const unfinished = answer ? undefined : found.get(keys[at]?.unfinished ?? "");
+      return [...unfinished?.items ?? [], ...toItems(message)];
     });
   });
 
+  const put = ({ id }: ResponseObject, ...answers: ReadonlyArray<readonly [string, Answer]>) =>
+    Effect.catchAll(
+      (stored ?? recent).put(new Map(answers), id),
+      ({ message }) => Effect.logWarning(`Response ${id} is not remembered. ${message}`),
+    );
+
+  const rememberUnfinished = (response: ResponseObject) => {
+    // Whole items and not references, since the store may not have them yet.
+    const items = response.output.filter((item) => isGatewayCall(item) || isSeal(item));
+    return items.some(isGatewayCall)
+      ? put(response, [unfinishedKey(last), {
+        fingerprint: fingerprintOf(response, settings),
+        items,
+      }])
+      : Effect.void;
+  };
+
   const remember = (response: ResponseObject) => {
-    const { exact, loose } = keysAfter(last, messageOf(response));
-    const answers = new Map<string, Answer>([
-      [exact, { fingerprint: fingerprintOf(response, settings), items: itemsToKeep(response) }],
-      [loose, { fingerprint: exact, items: [] }],
-    ]);
-    return Effect.catchAll(
-      (stored ?? recent).put(answers, response.id),
-      ({ message }) => Effect.logWarning(`Response ${response.id} is not remembered. ${message}`),
+    const message = messageOf(response);
+    const { exact, loose } = keysAfter(last, message);
+    return Effect.zipRight(
+      put(
+        response,
+        [exact, { fingerprint: fingerprintOf(response, settings), items: itemsToKeep(response) }],
+        [loose, { fingerprint: exact, items: [] }],
+      ),
+      // Clients leave an empty answer out of their history.
+      message.content === "" ? rememberUnfinished(response) : Effect.void,
     );
   };
 
-  return { isStored: stored !== undefined, recall, remember };
+  return { isStored: stored !== undefined, recall, remember, rememberUnfinished };
 });
+
+const isGatewayCall = (item: OutputItem): boolean => item.type.endsWith("_call") && !isShown(item);
+
+const isSeal = (item: OutputItem): boolean =>
+  item.type === "reasoning" && item.content.length + item.summary.length === 0;
 
 /** Whether the client's message says all that an item does. */
 const isShown = (item: OutputItem): boolean =>
@@ -118,7 +154,7 @@ const withEditedCalls = (items: ReadonlyArray<JsonObject>, message: Message) => 
  * a retry. An item's id also leads to its conversation's own connection, where a server has those.
  */
 const fingerprintOf = ({ id, output }: ResponseObject, { mcpServers }: Settings): string => {
-  const calls = output.filter((item) => item.type.endsWith("_call") && !isShown(item));
+  const calls = output.filter(isGatewayCall);
   const isIsolated = calls.length > 0 &&
     Object.values(mcpServers).some(({ isolation }) => isolation === "conversation");
   return digestOfJson([calls.map(({ id, ...call }) => call), isIsolated && threadOfId(id)]);

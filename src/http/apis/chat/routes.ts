@@ -5,9 +5,14 @@ import type { ApiCaller } from "../../../domain/caller.ts";
 import { settingsFor } from "../../../domain/config/tenants.ts";
 import { type GatewayError, toHttpError } from "../../../domain/errors.ts";
 import { PROTOCOLS } from "../../../domain/protocols/mod.ts";
+import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { Gateway } from "../../../pipeline/gateway/mod.ts";
-import { type OpenResponse, outcomeOf } from "../../../pipeline/gateway/open_response.ts";
+import {
+  type ForEachBatch,
+  type OpenResponse,
+  outcomeOf,
+} from "../../../pipeline/gateway/open_response.ts";
 import { endingIn } from "../../../pipeline/persist/retries/join.ts";
 import { Config } from "../../../services/config.ts";
 import { Upstream } from "../../../services/upstream/upstream.ts";
@@ -17,13 +22,15 @@ import { readJsonBody } from "../../transport/request.ts";
 import { COMMENT, sseResponse } from "../../transport/sse.ts";
 import { ChunkWriter } from "./chunks.ts";
 import { toCompletion } from "./completion.ts";
-import { memoryOf } from "./memory.ts";
+import { type Memory, memoryOf } from "./memory.ts";
 import { type ChatRequest, readChatRequest, unsupported } from "./request.ts";
 import { inChatTerms, toItems, toResponsesRequest, withChatAdvice } from "./translate.ts";
 
+type Read = (opened: OpenResponse) => Effect.Effect<ResponseObject, GatewayError>;
+
 /** Opens the response, has `read` run it to its end, and remembers it. */
 type Respond = (
-  read: (opened: OpenResponse) => Effect.Effect<ResponseObject, GatewayError>,
+  read: Read,
   whileWaiting?: Effect.Effect<void>,
 ) => Effect.Effect<ResponseObject, GatewayError, Scope.Scope>;
 
@@ -39,7 +46,7 @@ const createCompletion = Effect.gen(function* () {
   const apiCaller: ApiCaller = {
     ...caller,
     stop: Array.ensure(request.stop ?? []),
-    client: { cannotApprove: true, readsSummaries: false },
+    client: { cannotApprove: true, missesAttachedCalls: true, readsSummaries: false },
   };
   // What is remembered may change between two attempts, so it has no part in telling a retry.
   const asSent = toResponsesRequest(request, request.messages.map(toItems), memory.isStored);
@@ -48,7 +55,7 @@ const createCompletion = Effect.gen(function* () {
     Effect.flatMap(memory.recall, (items) => {
       const body = toResponsesRequest(request, items, memory.isStored);
       return gateway.open(body, apiCaller, { whileWaiting, asSent }).pipe(
-        Effect.flatMap(read),
+        Effect.flatMap((opened) => readOrKeep(opened, read, memory)),
         Effect.mapError(inChatTerms(request, items)),
       );
     }).pipe(
@@ -63,6 +70,22 @@ const createCompletion = Effect.gen(function* () {
       errorBody: (error) => ({ error: toHttpError(error).error }),
     });
 });
+
+/** If the client leaves or the response fails, the tools that have run by then are remembered. */
+const readOrKeep = (opened: OpenResponse, read: Read, memory: Memory) => {
+  const output: Array<OutputItem> = [];
+  const forEachBatch: ForEachBatch = (f) =>
+    opened.forEachBatch((batch) => {
+      for (const event of batch) {
+        if (event.type === "response.output_item.done") output.push(event.item);
+      }
+      return f(batch);
+    });
+  return Effect.onError(
+    read({ ...opened, forEachBatch }),
+    () => memory.rememberUnfinished({ ...opened.starting, output }),
+  );
+};
 
 const isRequestError = (error: GatewayError, code: string) =>
   error._tag === "RequestError" && error.code === code;

@@ -8,6 +8,7 @@ import {
 } from "../../../domain/errors.ts";
 import type { HeaderMap } from "../../../domain/headers.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
+import { HOW_TO_SHORTEN } from "../../transport/request.ts";
 import type { ErrorFormat } from "../responses/errors.ts";
 
 /** Whether a request comes from a client of Anthropic's API. */
@@ -55,8 +56,11 @@ export const anthropicErrors = (requestId: string): ErrorFormat => (error) => {
 const messageOf = (error: GatewayError): string => {
   const isOverflow = (error._tag === "RequestError" || error._tag === "UpstreamError") &&
     error.code === CONTEXT_OVERFLOW;
-  // Only the Responses API has the field that this advice names.
-  const message = error.message.replace(/ Set 'truncation' to 'auto'.*/, "");
+  // Only the Responses API has the fields that this advice names.
+  const message = error.message.replace(/ Set 'truncation' to 'auto'.*/, "").replace(
+    HOW_TO_SHORTEN,
+    "Send fewer messages.",
+  );
   if (!isOverflow) return message;
   const own = /about (?<prompt>\d+) tokens.*window is (?<window>\d+)/.exec(error.message)?.groups;
   const { prompt, window } = (error._tag === "UpstreamError" ? error.overflow : own) ?? {};

@@ -1,6 +1,6 @@
 // Turns a Messages request into a Responses request.
 import { Either, Record, Schema } from "effect";
-import { type ApiCaller, type Caller } from "../../../domain/caller.ts";
+import type { ApiCaller, Caller } from "../../../domain/caller.ts";
 import { asObject, type JsonObject, mapValues, rounded } from "../../../domain/json.ts";
 import { MAX_STOP_LENGTH, MAX_STOP_SEQUENCES } from "../../../domain/protocols/stop_sequences.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -157,7 +157,7 @@ export const translateRequest = (
         ...forClaudeCode && claudeCodeCaller(caller.headers, body.input, body.tools),
         stop: request.stop_sequences ?? undefined,
         disabledTools: tools.disabled,
-        client: { cannotApprove: true, usage: "sum", listsUsage: true },
+        client: { cannotApprove: true, missesAttachedCalls: true, usage: "sum", listsUsage: true },
       },
       view: {
         model,
