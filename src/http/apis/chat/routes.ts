@@ -116,7 +116,10 @@ const requireWebSearch = Effect.fnUntraced(function* ({ model }: ChatRequest, te
   if (settingsFor(tenant)(yield* Config).builtinTools.web_search) return;
   const { api } = yield* (yield* Upstream).route(model, tenant);
   if (PROTOCOLS[api].hasHostedTools) return;
-  yield* unsupported("web_search_options", "No tool is configured as builtinTools.web_search.");
+  return yield* unsupported(
+    "web_search_options",
+    "No tool is configured as builtinTools.web_search.",
+  );
 });
 
 export const chatApi = HttpRouter.empty.pipe(
