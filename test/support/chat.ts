@@ -1,5 +1,6 @@
 // Talks to a gateway's Chat Completions API, and checks every stream that it reads.
 import { expect } from "vitest";
+import { openAiError } from "./gateway.ts";
 
 const FINISH_REASONS = ["stop", "length", "tool_calls", "content_filter"];
 const TEXT_FIELDS = ["content", "refusal", "reasoning_content"];
@@ -111,14 +112,7 @@ export function chatOf({ url }) {
       return message;
     },
     /** Sends a request that must get an HTTP error, and returns the error. */
-    refused: async (body = {}, headers = {}) => {
-      const http = await post(body, { headers });
-      const text = await http.text();
-      expect(http.status, text).toBeGreaterThanOrEqual(400);
-      const { error } = JSON.parse(text);
-      expect(Object.keys(error).sort()).toEqual(["code", "message", "param", "type"]);
-      return { status: http.status, headers: http.headers, ...error };
-    },
+    refused: async (body = {}, headers = {}) => openAiError(await post(body, { headers })),
   };
 }
 

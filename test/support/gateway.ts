@@ -45,14 +45,7 @@ export function clientOf(url) {
       return response;
     },
     /** Sends a request that must get an HTTP error, and returns the error. */
-    refused: async (body = {}, headers = {}) => {
-      const http = await post(body, { headers });
-      const text = await http.text();
-      expect(http.status, text).toBeGreaterThanOrEqual(400);
-      const { error } = JSON.parse(text);
-      expect(Object.keys(error).sort()).toEqual(["code", "message", "param", "type"]);
-      return { status: http.status, headers: http.headers, ...error };
-    },
+    refused: async (body = {}, headers = {}) => openAiError(await post(body, { headers })),
   };
 }
 
@@ -134,3 +127,12 @@ export const apiKeys = { ann: "key-of-ann", bob: "key-of-bob" };
 /** The headers of each tenant's requests. */
 export const ANN = { authorization: `Bearer ${apiKeys.ann}` };
 export const BOB = { authorization: `Bearer ${apiKeys.bob}` };
+
+/** The error of an answer that must be an HTTP error in OpenAI's form. */
+export async function openAiError(http) {
+  const text = await http.text();
+  expect(http.status, text).toBeGreaterThanOrEqual(400);
+  const { error } = JSON.parse(text);
+  expect(Object.keys(error).sort()).toEqual(["code", "message", "param", "type"]);
+  return { status: http.status, headers: http.headers, ...error };
+}

@@ -12,7 +12,7 @@ import { PIXELS_PER_TOKEN, UNKNOWN_MEDIA_TOKENS } from "../conversation/tokens.t
 import type { JsonObject } from "../json.ts";
 import { digestInSlices } from "../media/digest.ts";
 import type { Sliced } from "../media/image_format.ts";
-import type { FileLimits } from "../media/media.ts";
+import { base64Length, type FileLimits } from "../media/media.ts";
 import { quote } from "../text.ts";
 import { bytesWithin, type TextBudget, truncateText } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
@@ -104,8 +104,6 @@ export const isSentWhole = ({ document, size }: NamedDocument, limits?: FileLimi
     ? document.pages.length <= limits.maxPages
     : !limits.onlyPdf && (document._tag === "Text" || document._tag === "Other");
 };
-
-const base64Length = (size: number) => Math.ceil(size / 3) * 4;
 
 /** The part for a file that is sent whole. `fields` are those of its `input_file`. */
 export const wholeFile = (

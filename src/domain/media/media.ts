@@ -63,6 +63,9 @@ export const mediaIdOfMarker = (url: string): string | undefined =>
 
 export const toBase64 = (bytes: Uint8Array): string => asBuffer(bytes).toString("base64");
 
+/** The length of the base64 of `size` bytes. */
+export const base64Length = (size: number): number => Math.ceil(size / 3) * 4;
+
 /** The same bytes with a Buffer's methods. `Buffer.from(bytes)` would copy them. */
 export const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>
   Buffer.from(buffer, byteOffset, length);

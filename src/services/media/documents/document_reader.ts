@@ -8,7 +8,7 @@ import { digestInSlices } from "../../../domain/media/digest.ts";
 import { type Sliced, sniffImageType } from "../../../domain/media/image_format.ts";
 import { asBuffer } from "../../../domain/media/media.ts";
 import { formatSize } from "../../../domain/text.ts";
-import { currentAccount } from "../../admission/in_flight.ts";
+import { makeTenantPermits, type WithPermit } from "../../admission/tenant_permits.ts";
 import { runCooperatively } from "../../fibers.ts";
 import { metrics } from "../../telemetry/metrics.ts";
 import { startSpan } from "../../telemetry/spans.ts";
@@ -20,8 +20,6 @@ import type { FileRefused } from "./thread.ts";
 const MAX_THREADS = 3;
 /** One fewer, so that a tenant's queue of PDFs never holds up another tenant's PDF. */
 const MAX_THREADS_PER_TENANT = 2;
-/** The tenants whose queues are remembered. */
-const MAX_TENANTS = 1000;
 const MAX_DOCUMENTS_SIZE = 128 * 2 ** 20;
 const MAX_PICTURES_SIZE = 64 * 2 ** 20;
 
@@ -52,22 +50,11 @@ export class DocumentReader extends Context.Reference<DocumentReader>()("sluice/
 }
 
 function makeReader(): Reader {
-  const threads = Effect.unsafeMakeSemaphore(MAX_THREADS);
-  const tenantQueues = new LRUCache<string, Effect.Semaphore>({
-    max: MAX_TENANTS,
-    memoMethod: () => Effect.unsafeMakeSemaphore(MAX_THREADS_PER_TENANT),
-  });
-  const withThread: WithThread = (work) =>
-    Effect.flatMap(
-      currentAccount,
-      ({ tenant }) => work.pipe(threads.withPermits(1), tenantQueues.memo(tenant).withPermits(1)),
-    );
+  const withThread = makeTenantPermits(MAX_THREADS, MAX_THREADS_PER_TENANT);
   return { read: makeRead(withThread), draw: makeDraw(withThread) };
 }
 
-type WithThread = <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<A, E>;
-
-function makeRead(withThread: WithThread): Reader["read"] {
+function makeRead(withThread: WithPermit): Reader["read"] {
   const cache = new LRUCache<string, Document>({
     maxSize: MAX_DOCUMENTS_SIZE,
     sizeCalculation: (document) => ENTRY_OVERHEAD + sizeOf(document),
@@ -100,7 +87,7 @@ function makeRead(withThread: WithThread): Reader["read"] {
   });
 }
 
-function makeDraw(withThread: WithThread): Reader["draw"] {
+function makeDraw(withThread: WithPermit): Reader["draw"] {
   const cache = new LRUCache<string, Picture>({
     maxSize: MAX_PICTURES_SIZE,
     sizeCalculation: (picture) => ENTRY_OVERHEAD + Either.merge(picture).length,

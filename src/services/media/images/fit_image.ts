@@ -1,7 +1,12 @@
 // Decides whether one image is sent unchanged, re-encoded to meet the limits, or left out.
 import { Effect } from "effect";
 import type { Raw, SharpConstructor } from "sharp";
-import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
+import {
+  base64Length,
+  type FittedImage,
+  type ImageFit,
+  type ImageLimits,
+} from "../../../domain/media/media.ts";
 import { openBmp } from "./bmp.ts";
 import { type ImageRefused, type ImageSkipped, refuse, sharpJob } from "./codec.ts";
 import {
@@ -145,7 +150,7 @@ export function encodingAttempts(source: Format, { width, height }: Size): Reado
 
 /** The byte limit applies to the base64 that is sent. */
 const isWithinByteLimit = (bytes: Uint8Array, limits: ImageLimits): boolean =>
-  Math.ceil(bytes.length / 3) * 4 <= limits.maxSize;
+  base64Length(bytes.length) <= limits.maxSize;
 
 /** Encodes every strip the same way, so that they share a scale, unless one is over the limit. */
 const encodeStrips = Effect.fnUntraced(

@@ -4,7 +4,7 @@ import { LRUCache } from "lru-cache";
 import { digestInSlices } from "../../../domain/media/digest.ts";
 import type { Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
-import { currentAccount } from "../../admission/in_flight.ts";
+import { makeTenantPermits } from "../../admission/tenant_permits.ts";
 import { runCooperatively } from "../../fibers.ts";
 import { metrics } from "../../telemetry/metrics.ts";
 import { startSpan } from "../../telemetry/spans.ts";
@@ -16,8 +16,6 @@ import { identify, mimeTypeOf, type Source } from "./source.ts";
 const MAX_CONCURRENT_JOBS = 3;
 /** One fewer, so that a tenant's queue of images never holds up another tenant's image. */
 const MAX_JOBS_PER_TENANT = 2;
-/** The tenants whose queues are remembered. */
-const MAX_TENANTS = 1000;
 const MAX_PIXELS_PER_RESULT = 256_000_000;
 const MAX_CACHE_SIZE = 128 * 2 ** 20;
 
@@ -67,22 +65,12 @@ export const makeImageBudget = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Context.Tag.Service<ImageBudget>> {
   // Uninterruptible, or the first caller's interruption would be cached as the result.
   const getSharp = Effect.uninterruptible(yield* Effect.cached(loadSharp));
-  const semaphore = yield* Effect.makeSemaphore(MAX_CONCURRENT_JOBS);
-  const tenantQueues = new LRUCache<string, Effect.Semaphore>({
-    max: MAX_TENANTS,
-    memoMethod: () => Effect.unsafeMakeSemaphore(MAX_JOBS_PER_TENANT),
-  });
+  const withPermit = makeTenantPermits(MAX_CONCURRENT_JOBS, MAX_JOBS_PER_TENANT);
   const cache = makeFitCache(MAX_CACHE_SIZE);
 
   // A sharp job cannot be cancelled. With `disconnect` an interrupted caller returns at once, while
   // a background fiber keeps the permit until the job has ended.
-  const withPermit = <A, E>(work: Effect.Effect<A, E>) =>
-    Effect.flatMap(currentAccount, ({ tenant }) =>
-      work.pipe(
-        semaphore.withPermits(1),
-        tenantQueues.memo(tenant).withPermits(1),
-        Effect.disconnect,
-      ));
+  const runJob = <A, E>(work: Effect.Effect<A, E>) => Effect.disconnect(withPermit(work));
 
   const fitAndCache = Effect.fnUntraced(
     function* (key: string, source: Source, limits: ImageLimits, spend: SpendPixels) {
@@ -115,7 +103,7 @@ export const makeImageBudget = Effect.fnUntraced(function* (
         });
 
       // Look twice, since another caller may fit the same image while this one waits for a permit.
-      const onMiss = withPermit(cachedOr(fitAndCache(key, source, limits, spend)));
+      const onMiss = runJob(cachedOr(fitAndCache(key, source, limits, spend)));
       return toImageFit(source, yield* cachedOr(onMiss));
     },
     Effect.catchAll(omit),
