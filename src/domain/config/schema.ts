@@ -81,6 +81,7 @@ export const McpServerKeys = Schema.Struct({
   headers: optional(Schema.Redacted(HeaderRecord), "Headers to send to the url."),
   forwardHeaders: withDefault(Schema.Array(HeaderName), [], "The caller's headers to pass on."),
   attach: withDefault(Flag, false, "Offers the server's tools to every request."),
+  optional: optional(Flag, "If its tools cannot be listed, requests go on without it."),
   // Not nullable: a key left empty by mistake must not open the server to everyone.
   tenants: Schema.optional(
     Names.annotations({ description: "The tenants for which the server exists. By default all." }),

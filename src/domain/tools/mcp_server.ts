@@ -98,6 +98,14 @@ export interface AppTool extends ListedTool {
   readonly run: RunTool<Scope.Scope>;
 }
 
+/** What a server says of itself, beside its tools. */
+export interface ServerInfo {
+  /** How to use the server, written for a model. It is empty if the server gave none. */
+  readonly instructions: string;
+  /** Whether it declared that it serves resources. */
+  readonly hasResources: boolean;
+}
+
 export interface Listing {
   readonly binding: AnyBinding;
   readonly tools: ReadonlyArray<ListedTool>;

@@ -7,14 +7,14 @@ import { InFlight } from "../../admission/in_flight.ts";
 import { Config } from "../../config.ts";
 import { type Connect, McpError } from "./connection.ts";
 import { messageLimiters } from "./message_limiter.ts";
-import { makeNetwork } from "./network.ts";
+import { makeAccess } from "./network.ts";
 import type { SdkConnection } from "./sdk_connection.ts";
 
 /** Connects to real servers. Each transport, and the MCP SDK with it, loads on first use. */
 export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = Effect.gen(
   function* () {
     const { limits } = yield* Config;
-    const network = yield* makeNetwork;
+    const accessFor = yield* makeAccess;
     const inFlight = yield* InFlight;
     const withBackoff = makeBackoffByCommand();
     // The pool has this limit too, but it does not count a process that is still stopping.
@@ -23,7 +23,8 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
       Effect.zipRight(restore(processes.take(1)), Effect.addFinalizer(() => processes.release(1)))
     );
 
-    return Effect.fnUntraced(function* ({ label, endpoint, tenant = "" }) {
+    return Effect.fnUntraced(function* (binding) {
+      const { label, endpoint, tenant = "" } = binding;
       const limiters = yield* messageLimiters(limits.messageSize, inFlight, tenant);
       const { makeLimiter, sincePause } = limiters;
       if (endpoint._tag === "Stdio") {
@@ -33,7 +34,8 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
         return { ...yield* withBackoff(tenant, endpoint, start), sincePause };
       }
       const { connectHttp } = yield* Effect.promise(() => import("./http.ts"));
-      return { ...yield* connectHttp(endpoint, network, makeLimiter), sincePause };
+      const access = yield* accessFor(binding, endpoint);
+      return { ...yield* connectHttp(endpoint, access, makeLimiter), sincePause };
     });
   },
 );

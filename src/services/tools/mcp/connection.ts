@@ -1,7 +1,7 @@
 // A connection to an MCP server and the ways it fails, apart from any transport or SDK.
 import { Data, type Deferred, Duration, Effect, type Scope } from "effect";
 import type { JsonObject } from "../../../domain/json.ts";
-import type { Binding } from "../../../domain/tools/mcp_server.ts";
+import type { Binding, ServerInfo } from "../../../domain/tools/mcp_server.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../../domain/tools/result.ts";
 
 /** An initialised connection to one MCP server. */
@@ -12,6 +12,10 @@ export interface Connection {
     params: JsonObject,
     onProgress?: (progress: JsonObject) => void,
   ) => Effect.Effect<JsonObject, McpError>;
+  /** What the server said of itself when it was connected to. */
+  readonly server?: ServerInfo;
+  /** The OAuth tokens that the server has been sent lately. */
+  readonly tokens?: () => ReadonlyArray<string>;
   /** How many `tools/list_changed` notifications the server has sent. */
   readonly toolListChanges: () => number;
   /** Completes when the connection is unusable. The pool then replaces it. */

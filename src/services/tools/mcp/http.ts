@@ -13,18 +13,17 @@ import type {
 } from "@modelcontextprotocol/sdk/shared/transport.js";
 import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
 import { Effect, Redacted, type Scope } from "effect";
-import { fetch, type Response as UndiciResponse } from "undici";
+import type { Response as UndiciResponse } from "undici";
 import type { HeaderMap } from "../../../domain/headers.ts";
 import { asObject, parseJson } from "../../../domain/json.ts";
 import { describeCause } from "../../../domain/text.ts";
 import type { HttpEndpoint } from "../../../domain/tools/mcp_server.ts";
 import { endOfLastEvent } from "../../admission/in_flight.ts";
 import { unzstd } from "../../compression/zstd.ts";
-import type { Outbound } from "../../outbound.ts";
 import { type Connection, McpError, sessionExpired } from "./connection.ts";
 import { exactConnection, exactFetch } from "./exact_numbers.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
-import type { Network } from "./network.ts";
+import type { Fetch, ServerAccess } from "./network.ts";
 import { secretsOf } from "./redaction.ts";
 import { connectTransport, type TransportOptions } from "./sdk_connection.ts";
 
@@ -34,19 +33,19 @@ const NOT_STREAMABLE = [400, 404, 405];
 /** Connects over streamable HTTP, and falls back to SSE if the server rejects that. */
 export const connectHttp = (
   endpoint: HttpEndpoint,
-  network: Network,
+  { fetch, tokens }: ServerAccess,
   makeLimiter: () => MessageLimiter,
 ): Effect.Effect<Connection, McpError, Scope.Scope> => {
   const target: HttpTarget = {
     url: endpoint.url,
     headers: Redacted.value(endpoint.headers),
-    fetch: fetchThrough(endpoint.trusted ? network.trusted : network.publicOnly),
+    fetch,
     makeLimiter,
   };
   const secrets = secretsOf(endpoint).all;
   const connectOver = (makeTransport: (target: HttpTarget) => TransportOptions) =>
     Effect.suspend(() => connectTransport(makeTransport(target), secrets)).pipe(
-      Effect.map(exactConnection),
+      Effect.map((connection) => ({ ...exactConnection(connection), tokens })),
     );
 
   return Effect.catchIf(
@@ -235,8 +234,6 @@ class StreamableTransport implements Transport {
 const connectionLost = () =>
   new McpError({ reason: "Lost", message: "The connection closed before the server answered." });
 
-type Fetch = (url: string | URL, init?: RequestInit) => Promise<UndiciResponse>;
-
 /** Where and how an HTTP transport connects. */
 interface HttpTarget {
   readonly url: URL;
@@ -244,20 +241,6 @@ interface HttpTarget {
   readonly fetch: Fetch;
   readonly makeLimiter: () => MessageLimiter;
 }
-
-/**
- * A `fetch` that uses our dispatchers and follows no redirect. The SDK follows same-origin
- * redirects by calling it again, so each hop's address is checked and no header leaves the origin.
- */
-const fetchThrough = (outbound: Outbound): Fetch => (url, init) =>
-  fetch(url, {
-    method: init?.method,
-    headers: [...new Headers(init?.headers)],
-    body: typeof init?.body === "string" ? init.body : undefined,
-    signal: init?.signal,
-    redirect: "manual",
-    dispatcher: outbound(new URL(url)),
-  });
 
 interface BodyHandlers {
   readonly onOverLimit: (error: McpError) => void;

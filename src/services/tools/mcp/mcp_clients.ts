@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { Context, Deferred, Duration, Effect, Either, Fiber, Layer, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
-import { type JsonObject, parseJson, parseJsonVerbatim } from "../../../domain/json.ts";
-import { quote } from "../../../domain/text.ts";
-import type { Binding, ListedTool } from "../../../domain/tools/mcp_server.ts";
+import { asArray, type JsonObject, parseJson, parseJsonVerbatim } from "../../../domain/json.ts";
+import { quote, redact } from "../../../domain/text.ts";
+import type { Binding, ListedTool, ServerInfo } from "../../../domain/tools/mcp_server.ts";
 import { readToolResult, type ToolResult } from "../../../domain/tools/result.ts";
 import { Config } from "../../config.ts";
 import { awaitWithin, makeIdleTimer } from "../../fibers.ts";
@@ -58,6 +58,10 @@ export class McpClients extends Context.Tag("sluice/McpClients")<McpClients, {
   readonly ping: (binding: Binding) => Effect.Effect<void, McpError>;
   /** Returns any failure as a result. Interrupting the call cancels it on the server. */
   readonly callTool: (binding: Binding, call: ToolCall) => Effect.Effect<ToolResult>;
+  /** @internal What the server says of itself. It costs no request once there is a connection. */
+  readonly serverInfo?: (binding: Binding) => Effect.Effect<ServerInfo, McpError>;
+  /** @internal Reads a resource, as if a tool had returned it. Any failure is a result. */
+  readonly readResource?: (binding: Binding, uri: string) => Effect.Effect<ToolResult>;
 }>() {
   /** Connects over stdio, streamable HTTP or SSE. Its finalizer stops every server it started. */
   static readonly layer: Layer.Layer<McpClients, never, Config> = Layer.scoped(
@@ -79,6 +83,25 @@ export const makeMcpClients = Effect.fnUntraced(function* (
   return {
     listTools: (binding) => retryOnce(withSession(binding, ({ listTools }) => listTools)),
     ping: (binding) => retryOnce(withSession(binding, ({ connection }) => ping(connection))),
+    serverInfo: (binding) =>
+      withSession(binding, ({ connection: { server }, secrets }) =>
+        Effect.succeed({
+          instructions: redact(server?.instructions ?? "", secrets.credentials),
+          hasResources: server?.hasResources ?? false,
+        })),
+    readResource: (binding, uri) =>
+      retryOnce(
+        withSession(binding, ({ connection, secrets }) =>
+          connection.request("resources/read", { uri }).pipe(
+            timeoutUnlessPaused(connection, binding.silence, "The server did not answer in time."),
+            Effect.map(({ contents }) => {
+              const content = asArray(contents).map((resource) => ({ type: "resource", resource }));
+              return redactResult(readToolResult({ content }, limits.jsonDepth), secrets);
+            }),
+          )),
+      ).pipe(Effect.catchAll((error) =>
+        Effect.succeed(toFailedResult(error, false))
+      )),
     callTool: (binding, call) =>
       Effect.suspend(() => {
         const delivery: Delivery = { sent: false };

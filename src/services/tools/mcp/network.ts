@@ -2,9 +2,10 @@
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
 import { Context, Effect, type Scope } from "effect";
-import { Agent, buildConnector } from "undici";
+import { Agent, buildConnector, fetch, type Response } from "undici";
 import { isPublicAddress, withoutBrackets } from "../../../domain/hosts.ts";
 import { quote } from "../../../domain/text.ts";
+import type { Binding, HttpEndpoint } from "../../../domain/tools/mcp_server.ts";
 import type { Config } from "../../config.ts";
 import { makeOutbound, type Outbound, scopedDispatcher } from "../../outbound.ts";
 import { McpError } from "./connection.ts";
@@ -36,6 +37,41 @@ export const makeNetwork: Effect.Effect<Network, never, Config | Scope.Scope> = 
     return { trusted: yield* makeOutbound(NO_TIMEOUTS), publicOnly: () => guarded };
   },
 );
+
+export type Fetch = (url: string | URL, init?: RequestInit) => Promise<Response>;
+
+/** How a connection reaches its server. */
+export interface ServerAccess {
+  /** If it rejects with an `McpError`, the caller gets that error. */
+  readonly fetch: Fetch;
+  /** The tokens that `fetch` has sent lately, which the server might echo. */
+  readonly tokens?: () => ReadonlyArray<string>;
+}
+
+type AccessFor = (
+  binding: Binding,
+  endpoint: HttpEndpoint,
+) => Effect.Effect<ServerAccess, McpError, Scope.Scope>;
+
+export const makeAccess: Effect.Effect<AccessFor, never, Config | Scope.Scope> = Effect.map(
+  makeNetwork,
+  (network) => (_, { trusted }) =>
+    Effect.succeed({ fetch: fetchThrough(trusted ? network.trusted : network.publicOnly) }),
+);
+
+/**
+ * A `fetch` that uses our dispatchers and follows no redirect. The SDK follows same-origin
+ * redirects by calling it again, so each hop's address is checked and no header leaves the origin.
+ */
+const fetchThrough = (outbound: Outbound): Fetch => (url, init) =>
+  fetch(url, {
+    method: init?.method,
+    headers: [...new Headers(init?.headers)],
+    body: typeof init?.body === "string" ? init.body : undefined,
+    signal: init?.signal,
+    redirect: "manual",
+    dispatcher: outbound(new URL(url)),
+  });
 
 const forbidden = (host: string): Error =>
   new McpError({

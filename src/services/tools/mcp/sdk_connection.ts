@@ -124,6 +124,10 @@ export const connectTransport = Effect.fnUntraced(function* (
           Effect.ensuring(Effect.sync(() => progressListeners.delete(progressToken))),
         );
       }),
+    server: {
+      instructions: client.getInstructions() ?? "",
+      hasResources: client.getServerCapabilities()?.resources !== undefined,
+    },
     closeReason,
     toolListChanges: () => state.toolListChanges,
     broken,
