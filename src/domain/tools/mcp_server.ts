@@ -109,6 +109,7 @@ export interface ServerInfo {
 export interface Listing {
   readonly binding: AnyBinding;
   readonly tools: ReadonlyArray<ListedTool>;
+  readonly server?: ServerInfo;
 }
 
 /** Stands for a `serverDigest` where a tool is the application's own. */

@@ -47,19 +47,32 @@ export const mcpHandler = (
 export const listServer = Effect.fnUntraced(function* (
   binding: Binding,
 ): Effect.fn.Return<Listing, RequestError | ListingError, McpClients> {
-  const listing = (yield* McpClients).listTools(binding);
-  const tools = yield* binding.builtinsOnly
+  const listing = askServer(binding);
+  return yield* binding.builtinsOnly
     ? orNoTools(binding, listing)
     : Effect.mapError(listing, (error) => toGatewayError(binding, error));
-  return { binding, tools };
+});
+
+const askServer = Effect.fnUntraced(function* (binding: Binding) {
+  const clients = yield* McpClients;
+  const tools = yield* clients.listTools(binding);
+  // The tools are of use without it.
+  const server = yield* Effect.orElseSucceed(
+    clients.serverInfo?.(binding) ?? Effect.succeed(undefined),
+    () => undefined,
+  );
+  return { binding, tools, ...(server && { server }) } satisfies Listing;
 });
 
 /** Codex asks for web search on every request, and must not depend on that server being up. */
-const orNoTools = ({ label }: Binding, listing: Effect.Effect<Listing["tools"], McpError>) =>
+const orNoTools = (binding: Binding, listing: Effect.Effect<Listing, McpError, McpClients>) =>
   listing.pipe(
     Effect.timeout(BUILTIN_LISTING_WAIT),
     Effect.catchAll(({ message }) =>
-      Effect.as(Effect.logWarning(`MCP server ${quote(label)} was not listed: ${message}`), [])
+      Effect.as(
+        Effect.logWarning(`MCP server ${quote(binding.label)} was not listed: ${message}`),
+        { binding, tools: [] },
+      )
     ),
   );
 
