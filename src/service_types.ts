@@ -29,7 +29,7 @@ export type {
   StoredResponse,
   TenantStore,
 } from "./services/store/contract.ts";
-export type { ToolCall as McpToolCall } from "./services/tools/mcp/mcp_clients.ts";
+export type { ToolCall as McpToolCall } from "./services/tools/mcp/call.ts";
 export type { CallOptions as ModelCallOptions } from "./services/upstream/call_model.ts";
 export type { Model as ListedModel, UpstreamHealth } from "./services/upstream/catalog.ts";
 export type { ModelUse } from "./services/upstream/window_estimator.ts";

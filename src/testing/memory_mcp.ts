@@ -57,7 +57,7 @@ export const memoryMcpLayer = (
   }));
 
 const memoryConnection = (tools: Tools, broken: Deferred.Deferred<void>): Connection => ({
-  request: (method, params, onProgress) => {
+  request: (method, params, { onProgress } = {}) => {
     if (method === "tools/list") {
       return Effect.succeed({ tools: Object.entries(tools).map(toDefinition) });
     }

@@ -19,7 +19,6 @@ export async function startMcp(
   const sessions = new Map();
   const seen = { calls: [], listings: 0, handshakes: 0, terminations: 0 };
   const connect = (transport) => {
-    seen.handshakes++;
     return mcpServerOf(tools, {
       onList: () => seen.listings++,
       onCall: (call) => seen.calls.push(call),
@@ -32,6 +31,7 @@ export async function startMcp(
     const id = request.headers["mcp-session-id"];
     if (id !== undefined && !sessions.has(id)) return rejectSession(response);
     if (request.method === "DELETE") seen.terminations++;
+    if (body?.method === "initialize") seen.handshakes++;
     const transport = sessions.get(id) ?? new StreamableHTTPServerTransport({
       sessionIdGenerator: randomUUID,
       enableJsonResponse: kind === "json",
@@ -45,6 +45,7 @@ export async function startMcp(
     if (request.method === "GET") {
       const transport = new SSEServerTransport("/messages", response);
       sessions.set(transport.sessionId, transport);
+      seen.handshakes++;
       return connect(transport);
     }
     const id = new URL(request.url, "http://127.0.0.1").searchParams.get("sessionId");

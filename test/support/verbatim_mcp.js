@@ -20,7 +20,7 @@ export function answerTo(message) {
     "tools/call": `{"content":[{"type":"text","text":${JSON.stringify(`Got ${args}`)}}],` +
       `"structuredContent":{"next":7301234567890123458}}`,
   }[method];
-  return `{"jsonrpc":"2.0","id":${id},"result":${result ?? "{}"}}`;
+  return `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result ?? "{}"}}`;
 }
 
 export const PATH = fileURLToPath(import.meta.url);

@@ -90,6 +90,8 @@ export interface ListedTool {
   readonly inputSchema: JsonObject;
   readonly readOnly: boolean;
   readonly idempotent: boolean;
+  /** @internal Whether a call must ask to be run as a task. */
+  readonly requiresTask?: boolean;
 }
 
 /** A tool of the application's, which needs no more services than a scope. */

@@ -7,6 +7,7 @@ import { InFlight } from "../../admission/in_flight.ts";
 import { Config } from "../../config.ts";
 import { type Connect, McpError } from "./connection.ts";
 import { messageLimiters } from "./message_limiter.ts";
+import { makeNegotiation } from "./negotiation.ts";
 import { makeAccess } from "./network.ts";
 import type { SdkConnection } from "./sdk_connection.ts";
 
@@ -16,6 +17,7 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
     const { limits } = yield* Config;
     const accessFor = yield* makeAccess;
     const inFlight = yield* InFlight;
+    const negotiationFor = makeNegotiation();
     const withBackoff = makeBackoffByCommand();
     // The pool has this limit too, but it does not count a process that is still stopping.
     const processes = yield* Effect.makeSemaphore(limits.stdioProcesses);
@@ -27,15 +29,16 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
       const { label, endpoint, tenant = "" } = binding;
       const limiters = yield* messageLimiters(limits.messageSize, inFlight, tenant);
       const { makeLimiter, sincePause } = limiters;
+      const negotiate = negotiationFor(binding);
       if (endpoint._tag === "Stdio") {
         const { connectStdio } = yield* Effect.promise(() => import("./stdio/connect.ts"));
         yield* acquireProcessPermit;
-        const start = connectStdio(label, endpoint, limiters);
+        const start = connectStdio(label, endpoint, limiters, negotiate);
         return { ...yield* withBackoff(tenant, endpoint, start), sincePause };
       }
       const { connectHttp } = yield* Effect.promise(() => import("./http.ts"));
       const access = yield* accessFor(binding, endpoint);
-      return { ...yield* connectHttp(endpoint, access, makeLimiter), sincePause };
+      return { ...yield* connectHttp(endpoint, access, makeLimiter, negotiate), sincePause };
     });
   },
 );

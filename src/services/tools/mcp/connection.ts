@@ -1,5 +1,6 @@
 // A connection to an MCP server and the ways it fails, apart from any transport or SDK.
 import { Data, type Deferred, Duration, Effect, type Scope } from "effect";
+import type { HeaderMap } from "../../../domain/headers.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { Binding, ServerInfo } from "../../../domain/tools/mcp_server.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../../domain/tools/result.ts";
@@ -10,18 +11,28 @@ export interface Connection {
   readonly request: (
     method: string,
     params: JsonObject,
-    onProgress?: (progress: JsonObject) => void,
+    options?: RequestOptions,
   ) => Effect.Effect<JsonObject, McpError>;
   /** What the server said of itself when it was connected to. */
   readonly server?: ServerInfo;
   /** The OAuth tokens that the server has been sent lately. */
   readonly tokens?: () => ReadonlyArray<string>;
-  /** How many `tools/list_changed` notifications the server has sent. */
+  /** Whether the arguments that a tool's schema marks must also be sent as headers. */
+  readonly sendsParamHeaders?: boolean;
+  /** Whether the server has agreed to announce each change of its tools, and can do so now. */
+  readonly isSubscribed?: () => boolean;
+  /** How many times the server's tools may have changed, as far as the connection has learnt. */
   readonly toolListChanges: () => number;
   /** Completes when the connection is unusable. The pool then replaces it. */
   readonly broken: Deferred.Deferred<void>;
   /** The milliseconds since reading from the server last waited for memory. 0 while it waits. */
   readonly sincePause?: () => number;
+}
+
+interface RequestOptions {
+  /** Receives the `params` of each progress notification. */
+  readonly onProgress?: (progress: JsonObject) => void;
+  readonly headers?: HeaderMap;
 }
 
 /** Opens a connection, which lasts until the scope closes. */
@@ -46,14 +57,28 @@ export class McpError extends Data.TaggedError("McpError")<{
   readonly reason: "Forbidden" | "Undelivered" | "Lost" | "Http" | "Rpc" | "Timeout" | "Limit";
   readonly message: string;
   readonly code?: number;
+  /** @internal Set on an `Http` error if the request certainly did not run. */
+  readonly unsent?: true;
 }> {}
+
+/** The JSON-RPC errors of a server that Sluice acts on. */
+export const ServerCode = {
+  headerMismatch: -32020,
+  missingCapability: -32021,
+  unsupportedVersion: -32022,
+  urlElicitationRequired: -32042,
+  methodNotFound: -32601,
+  invalidParams: -32602,
+} as const;
 
 export const sessionExpired = (): McpError =>
   new McpError({ reason: "Undelivered", message: "The server no longer knows the session." });
 
+export const timedOut = (message: string): McpError => new McpError({ reason: "Timeout", message });
+
 /** Whether a request that failed with this error surely did not reach the server. */
-export const isUndelivered = ({ reason }: McpError): boolean =>
-  reason === "Undelivered" || reason === "Forbidden";
+export const isUndelivered = ({ reason, unsent }: McpError): boolean =>
+  reason === "Undelivered" || reason === "Forbidden" || unsent === true;
 
 /** Turns a failed call into the result that the model reads. `sent` is whether it may have run. */
 export const toFailedResult = ({ reason, message, code }: McpError, sent: boolean): ToolResult => {
@@ -91,7 +116,7 @@ export const timeoutUnlessPaused =
   <A>(request: Effect.Effect<A, McpError>): Effect.Effect<A, McpError> => {
     const failAfter = (millis: number): Effect.Effect<never, McpError> =>
       millis === 0
-        ? Effect.fail(new McpError({ reason: "Timeout", message }))
+        ? Effect.fail(timedOut(message))
         : Effect.flatMap(Effect.sleep(millis), () =>
           failAfter(leftAfterPause(connection, duration)));
     return Effect.raceFirst(request, Effect.interruptible(failAfter(Duration.toMillis(duration))));

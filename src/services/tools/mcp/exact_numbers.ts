@@ -1,6 +1,6 @@
 // The SDK's HTTP transports call `JSON.parse` and `JSON.stringify` themselves, which would round
 // long numbers. So those cross the SDK as marked strings, between its `fetch` and its client.
-import type { FetchLike } from "@modelcontextprotocol/sdk/shared/transport.js";
+import type { FetchLike } from "@modelcontextprotocol/client";
 import { Effect } from "effect";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import {
@@ -15,13 +15,12 @@ import type { Connection } from "./connection.ts";
 /** The client's side. The connection's transport must use `exactFetch`. */
 export const exactConnection = (connection: Connection): Connection => ({
   ...connection,
-  request: (method, params, onProgress) =>
+  request: (method, params, { onProgress, headers } = {}) =>
     Effect.map(
-      connection.request(
-        method,
-        withMarks(params),
-        onProgress && ((progress) => onProgress(unmarkValue(progress))),
-      ),
+      connection.request(method, withMarks(params), {
+        headers,
+        onProgress: onProgress && ((progress) => onProgress(unmarkValue(progress))),
+      }),
       unmarkValue,
     ),
 });

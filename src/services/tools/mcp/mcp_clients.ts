@@ -1,46 +1,32 @@
-import { isDeepStrictEqual } from "node:util";
-import { Context, Deferred, Duration, Effect, Either, Fiber, Layer, type Scope } from "effect";
+import { Context, Deferred, Duration, Effect, Layer, type Scope } from "effect";
 import type { Limits } from "../../../domain/config/schema.ts";
-import { asArray, type JsonObject, parseJson, parseJsonVerbatim } from "../../../domain/json.ts";
+import { asArray } from "../../../domain/json.ts";
 import { quote, redact } from "../../../domain/text.ts";
 import type { Binding, ListedTool, ServerInfo } from "../../../domain/tools/mcp_server.ts";
 import { readToolResult, type ToolResult } from "../../../domain/tools/result.ts";
 import { Config } from "../../config.ts";
-import { awaitWithin, makeIdleTimer } from "../../fibers.ts";
+import { sendCall, type ToolCall } from "./call.ts";
 import { makeConnect } from "./connect.ts";
 import {
   type Connect,
   type Connection,
   isUndelivered,
-  leftAfterPause,
   McpError,
   ping,
+  timedOut,
   timeoutUnlessPaused,
   toFailedResult,
 } from "./connection.ts";
+import { explainResult } from "./input_required.ts";
 import { cachedListing, type ListingCache, makeListingCache } from "./listing.ts";
 import { makePool } from "./pool.ts";
-import { boundedSecrets, redactResult, type Secrets } from "./redaction.ts";
-
-/**
- * A call that is to be sent to an MCP server.
- *
- * @example
- * ```ts
- * const describe = (call: McpToolCall) => `${call.tool.name} ${JSON.stringify(call.arguments)}`;
- * ```
- */
-export interface ToolCall {
-  readonly tool: ListedTool;
-  /** A number that JavaScript would round is a `Number` object, whose `toString` has every digit. */
-  readonly arguments: JsonObject;
-  /** @internal The arguments as the model wrote them. */
-  readonly argumentsText?: string;
-  /** Whether the conversation has called this server before, and so may rely on its state. */
-  readonly continues: boolean;
-  /** Receives the `params` of each progress notification. */
-  readonly onProgress?: (progress: JsonObject) => void;
-}
+import {
+  boundedSecrets,
+  redactError,
+  redactResult,
+  type Secrets,
+  withTokens,
+} from "./redaction.ts";
 
 /**
  * Lists and calls the tools of MCP servers, over pooled connections.
@@ -86,7 +72,7 @@ export const makeMcpClients = Effect.fnUntraced(function* (
     serverInfo: (binding) =>
       withSession(binding, ({ connection: { server }, secrets }) =>
         Effect.succeed({
-          instructions: redact(server?.instructions ?? "", secrets.credentials),
+          instructions: redact(server?.instructions ?? "", secrets().credentials),
           hasResources: server?.hasResources ?? false,
         })),
     readResource: (binding, uri) =>
@@ -96,7 +82,7 @@ export const makeMcpClients = Effect.fnUntraced(function* (
             timeoutUnlessPaused(connection, binding.silence, "The server did not answer in time."),
             Effect.map(({ contents }) => {
               const content = asArray(contents).map((resource) => ({ type: "resource", resource }));
-              return redactResult(readToolResult({ content }, limits.jsonDepth), secrets);
+              return redactResult(readToolResult({ content }, limits.jsonDepth), secrets());
             }),
           )),
       ).pipe(Effect.catchAll((error) =>
@@ -126,7 +112,7 @@ interface Delivery {
 interface Session {
   readonly connection: Connection;
   readonly listTools: Effect.Effect<ReadonlyArray<ListedTool>, McpError>;
-  readonly secrets: Secrets;
+  readonly secrets: () => Secrets;
   hasBeenCalled: boolean;
   lastCallTimedOut: boolean;
 }
@@ -138,10 +124,11 @@ const openSession = Effect.fnUntraced(
     const didNot = (action: string) =>
       `The server did not ${action} in ${Duration.format(duration)}.`;
 
-    const secrets = yield* boundedSecrets(binding);
+    const configured = yield* boundedSecrets(binding);
     const connection = yield* connect(binding).pipe(
       Effect.timeoutFail({ duration, onTimeout: () => timedOut(didNot("finish connecting")) }),
     );
+    const secrets = () => withTokens(configured, connection.tokens?.());
     const withTimeout = timeoutUnlessPaused(connection, duration, didNot("list its tools"));
     const listTools = yield* cachedListing(connection, { cache, limits, secrets, withTimeout });
     return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
@@ -164,64 +151,21 @@ const callInSession = Effect.fnUntraced(
     session.hasBeenCalled = true;
     session.lastCallTimedOut = false;
 
-    const answer = yield* Effect.tapError(
-      sendCall(session.connection, binding, call, limits),
-      (error) =>
+    const answer = yield* sendCall(session.connection, binding, call, limits).pipe(
+      Effect.tapError((error) =>
         Effect.sync(() => {
           session.lastCallTimedOut ||= error.reason === "Timeout";
           delivery.sent ||= !isUndelivered(error);
-        }),
+        })
+      ),
+      // The connection has redacted its own errors, but a task reports one inside a result.
+      Effect.mapError((error) => redactError(error, session.secrets())),
     );
-    const result = redactResult(readToolResult(answer, limits.jsonDepth), session.secrets);
+    const read = explainResult(readToolResult(answer, limits.jsonDepth));
+    const result = redactResult(read, session.secrets());
     return stateLost ? { ...result, notice: STATE_LOST } : result;
   },
 );
-
-/** Sends `tools/call`, and cancels it if it reports no progress or takes too long in total. */
-const sendCall = Effect.fnUntraced(
-  function* (connection: Connection, binding: Binding, call: ToolCall, limits: Limits) {
-    const totalTimeout = Duration.max(limits.toolTotal, binding.silence);
-    const idle = yield* makeIdleTimer(binding.silence);
-    // Nothing touches this timer, so it measures the whole call.
-    const total = yield* makeIdleTimer(totalTimeout);
-
-    const params = { name: call.tool.name, arguments: argumentsAsWritten(call) };
-    const onProgress = (progress: JsonObject) => {
-      idle.touch();
-      call.onProgress?.(progress);
-    };
-    const request = yield* connection.request("tools/call", params, onProgress).pipe(
-      // Effect logs the error of a fiber that fails, and this error may quote the arguments.
-      Effect.either,
-      Effect.interruptible,
-      Effect.fork,
-    );
-
-    const answer: Effect.Effect<Either.Either<JsonObject, McpError>, McpError> = Effect.suspend(
-      () => {
-        const idleLeft = Math.max(idle.left(), leftAfterPause(connection, binding.silence));
-        if (idleLeft === 0) return cancelledAfter(binding.silence, IDLE_LIMIT);
-        if (total.left() === 0) return cancelledAfter(totalTimeout, TOTAL_LIMIT);
-        const wait = awaitWithin(request, Math.min(idleLeft, total.left()));
-        // It waits again because progress may have moved the deadline in the meantime.
-        return Effect.flatMap(wait, (exit) => exit ?? answer);
-      },
-    );
-    return yield* Effect.flatten(Effect.onError(answer, () => Fiber.interrupt(request)));
-  },
-);
-
-/** Even `1.0` is sent as the model wrote it, unless something has changed the arguments since. */
-const argumentsAsWritten = ({ arguments: args, argumentsText = "" }: ToolCall): unknown =>
-  isDeepStrictEqual(args, parseJson(argumentsText)) ? parseJsonVerbatim(argumentsText) : args;
-
-const IDLE_LIMIT = "with no result or progress (timeout, limits.toolSilence)";
-const TOTAL_LIMIT = "in all (limits.toolTotal)";
-
-const timedOut = (message: string) => new McpError({ reason: "Timeout", message });
-
-const cancelledAfter = (duration: Duration.Duration, limit: string) =>
-  timedOut(`The call timed out and was cancelled after ${Duration.format(duration)} ${limit}.`);
 
 /** A frozen server would time out every later call, so its connection has to be replaced. */
 const failIfFrozen = (connection: Connection): Effect.Effect<void, McpError> =>

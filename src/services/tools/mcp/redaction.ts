@@ -1,6 +1,6 @@
 // A server may echo the credentials that it was given. They are redacted from all that it sends,
 // before the model, a client or the store sees it.
-import { Effect, Redacted } from "effect";
+import { Effect, Record, Redacted } from "effect";
 import { queryValuesOf, splitPair } from "../../../domain/headers.ts";
 import { asObject, isObject } from "../../../domain/json.ts";
 import { redact } from "../../../domain/text.ts";
@@ -105,6 +105,13 @@ const stdioSecrets = ({ env, args }: StdioEndpoint): Secrets => {
 export const secretsOf = (endpoint: Binding["endpoint"]): Secrets =>
   endpoint._tag === "Http" ? httpSecrets(endpoint) : stdioSecrets(endpoint);
 
+/** Adds the OAuth tokens that a server has been sent. */
+export function withTokens(secrets: Secrets, tokens: ReadonlyArray<string> = []): Secrets {
+  if (tokens.length === 0) return secrets;
+  const encoded = encodings(tokens.map((token) => ["token", token]));
+  return Record.map(secrets, (values) => [...encoded, ...values]);
+}
+
 /** Each secret costs a pass over every result, and a request decides how many there are. */
 const MAX_SECRETS = 256;
 
@@ -148,6 +155,11 @@ export function redactResult(result: ToolResult, { credentials, inFailures }: Se
     structured: redactJson(result.structured, secrets),
   };
 }
+
+export const redactError = (error: McpError, { all }: Secrets): McpError =>
+  error.reason === "Rpc"
+    ? new McpError({ reason: "Rpc", code: error.code, message: redact(error.message, all) })
+    : error;
 
 export const redactTool = (tool: ListedTool, { credentials }: Secrets): ListedTool =>
   credentials.length === 0 ? tool : {

@@ -1,14 +1,24 @@
 // Implements `Connection` with the MCP SDK's client, over any transport.
-import { Client } from "@modelcontextprotocol/sdk/client/index.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import { McpError as SdkError, ResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import {
+  Client,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  type StandardSchemaV1,
+  SUPPORTED_PROTOCOL_VERSIONS,
+  type Transport,
+} from "@modelcontextprotocol/client";
 import { Deferred, Effect, type Scope } from "effect";
 import { MAX_TIMER_MILLIS } from "../../../domain/config/fields.ts";
 import { unmarkValue } from "../../../domain/exact_number.ts";
-import { type JsonObject, nestsDeeperThan, stringifyJson } from "../../../domain/json.ts";
+import type { HeaderMap } from "../../../domain/headers.ts";
+import { asObject, type JsonObject, nestsDeeperThan, stringifyJson } from "../../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";
-import { type Connection, McpError, sessionExpired } from "./connection.ts";
+import { ClientTransport } from "./client_transport.ts";
+import { type Connection, McpError, ServerCode, sessionExpired } from "./connection.ts";
+import { CURRENT_REVISION, type Handshake } from "./negotiation.ts";
+import { subscribeToToolChanges } from "./subscription.ts";
 
 export interface TransportOptions {
   readonly transport: Transport;
@@ -25,162 +35,167 @@ export interface SdkConnection extends Connection {
 const MAX_ERROR_LENGTH = 300;
 
 /**
- * Initialises a connection over a transport, and closes the transport with the scope. `secrets`
- * are redacted from error messages.
+ * Makes one handshake over a transport, which stays the caller's to close. `secrets` are redacted
+ * from error messages.
  */
 export const connectTransport = Effect.fnUntraced(function* (
   options: TransportOptions,
-  secrets: ReadonlyArray<string>,
+  handshake: Handshake,
+  secrets: () => ReadonlyArray<string>,
 ): Effect.fn.Return<SdkConnection, McpError, Scope.Scope> {
-  const { transport } = options;
-  const client = new Client({ name: "sluice", version: VERSION });
+  const isCurrent = handshake.revision === CURRENT_REVISION;
+  const client = isCurrent ? currentClient(handshake) : olderClient(handshake);
   const broken = yield* Deferred.make<void>();
   const state = { isClosed: false, toolListChanges: 0, lastProgressToken: 0 };
   const markBroken = () => Deferred.unsafeDone(broken, Effect.void);
 
-  client.onclose = () => {
-    state.isClosed = true;
-    markBroken();
-  };
-  // The SDK runs its own handlers a tick later, and misses progress that arrives with the result.
   const progressListeners = new Map<unknown, (progress: JsonObject) => void>();
-  transport.onmessage = (message) => {
-    if (!("method" in message)) return;
-    const { method, params = {} } = message;
-    // Servers send this whether or not they declared the capability.
-    if (method === "notifications/tools/list_changed") state.toolListChanges++;
-    if (method === "notifications/progress") progressListeners.get(params.progressToken)?.(params);
-  };
-
-  const closeReason = () => options.closeReason?.() ?? "The server closed the connection.";
-  /** Classifies and redacts an error. A request that was not delivered breaks the connection. */
-  const handleError = (cause: unknown): McpError => {
-    const { reason, code, message } = cause instanceof McpError
-      ? cause
-      : options.classifyError?.(cause) ??
-        classifySdkError(cause, state.isClosed ? closeReason() : undefined);
-    if (reason === "Undelivered") markBroken();
-    // Truncating first could leave half of a secret. The model reads a JSON-RPC error in full.
-    const redacted = redact(message, secrets);
-    const shown = reason === "Rpc" ? redacted : abbreviate(redacted, MAX_ERROR_LENGTH);
-    return new McpError({ reason, code, message: shown });
-  };
-
-  yield* Effect.addFinalizer(() => Effect.ignore(Effect.tryPromise(() => transport.close())));
-  yield* Effect.tryPromise({
-    try: () => {
-      const connecting = client.connect(transport, { timeout: MAX_TIMER_MILLIS });
-      ignoreHandlerErrors(transport);
-      limitServerRequests(transport);
-      return connecting;
+  const transport = new ClientTransport(options.transport, {
+    onClose: () => {
+      state.isClosed = true;
+      markBroken();
     },
-    catch: (cause) => {
-      const error = handleError(cause);
-      // No call is sent before the handshake ends, so none can have run.
-      return error.reason === "Lost"
-        ? new McpError({ reason: "Undelivered", message: error.message })
-        : error;
+    onNotification: ({ method, params = {} }) => {
+      // Servers send this whether or not they declared the capability.
+      if (method === "notifications/tools/list_changed") state.toolListChanges++;
+      if (method === "notifications/progress") {
+        progressListeners.get(params.progressToken)?.(params);
+      }
     },
   });
 
-  const send = (method: string, params: JsonObject) =>
-    Effect.async<JsonObject, McpError>((resume) => {
-      const controller = new AbortController();
-      const { signal } = controller;
-      // The SDK's schema for each method would reject a whole result for one bad block.
-      client.request({ method, params }, ResultSchema, { signal, timeout: MAX_TIMER_MILLIS }).then(
-        (result) => resume(Effect.succeed(result)),
-        (cause: unknown) => {
-          if (signal.aborted) return;
-          // After a transport failure the SDK would go on waiting for an answer.
-          if (!(cause instanceof SdkError)) controller.abort("The request failed.");
-          resume(Effect.fail(handleError(cause)));
-        },
-      );
-      return Effect.sync(() => controller.abort("The caller gave up."));
+  const closeReason = () => options.closeReason?.() ?? "The server closed the connection.";
+  /** Classifies and redacts an error. A request that was not delivered breaks the connection. */
+  const handleError = (thrown: unknown): McpError => {
+    // The SDK wraps whatever went wrong while it probed.
+    const cause = isFailedProbe(thrown) ? thrown.cause ?? thrown : thrown;
+    const { reason, code, message, unsent } = options.classifyError?.(cause) ??
+      classifySdkError(cause, state.isClosed ? closeReason() : undefined);
+    if (reason === "Undelivered") markBroken();
+    // The tool's schema has changed since it was listed.
+    if (code === ServerCode.headerMismatch) state.toolListChanges++;
+    // Truncating first could leave half of a secret. The model reads a JSON-RPC error in full.
+    const redacted = redact(message, secrets());
+    const shown = reason === "Rpc" ? redacted : abbreviate(redacted, MAX_ERROR_LENGTH);
+    return new McpError({ reason, code, message: shown, ...(unsent && { unsent }) });
+  };
+
+  yield* Effect.tryPromise({
+    try: () => client.connect(transport, { timeout: MAX_TIMER_MILLIS }),
+    catch: handleError,
+  });
+  const capabilities = client.getServerCapabilities();
+  const isSubscribed = isCurrent && capabilities?.tools?.listChanged
+    ? yield* subscribeToToolChanges(client, () => state.toolListChanges++)
+    : () => false;
+
+  const send = (method: string, params: JsonObject, headers?: HeaderMap) =>
+    Effect.tryPromise({
+      try: (signal) =>
+        client.request(
+          // The current revision has no ping.
+          { method: isCurrent && method === "ping" ? "server/discover" : method, params },
+          ANY_RESULT,
+          { signal, headers, timeout: MAX_TIMER_MILLIS },
+        ),
+      catch: handleError,
     });
 
   // Many servers, including the reference server, answer 400 when a session has expired. A tool
   // that did run can answer the same about a session of its own, so a ping tells the two apart.
-  const sendDetectingExpiry = (method: string, params: JsonObject) =>
+  const sendDetectingExpiry = (method: string, params: JsonObject, headers?: HeaderMap) =>
     Effect.catchIf(
-      send(method, params),
-      mentionsSession,
+      send(method, params, headers),
+      suggestsExpiry,
       (error) =>
         Effect.matchEffect(send("ping", {}), {
           onSuccess: () => error,
-          onFailure: (ofPing) => mentionsSession(ofPing) ? handleError(sessionExpired()) : error,
+          onFailure: (ofPing) => suggestsExpiry(ofPing) ? handleError(sessionExpired()) : error,
         }),
     );
 
   return {
-    request: (method, params, onProgress) =>
+    request: (method, params, { onProgress, headers } = {}) =>
       Effect.flatMap(Deferred.isDone(broken), (isBroken) => {
         if (isBroken) return new McpError({ reason: "Undelivered", message: closeReason() });
-        if (onProgress === undefined) return sendDetectingExpiry(method, params);
+        if (onProgress === undefined) return sendDetectingExpiry(method, params, headers);
         const progressToken = ++state.lastProgressToken;
         progressListeners.set(progressToken, onProgress);
-        return sendDetectingExpiry(method, { ...params, _meta: { progressToken } }).pipe(
+        return sendDetectingExpiry(method, { ...params, _meta: { progressToken } }, headers).pipe(
           Effect.ensuring(Effect.sync(() => progressListeners.delete(progressToken))),
         );
       }),
     server: {
       instructions: client.getInstructions() ?? "",
-      hasResources: client.getServerCapabilities()?.resources !== undefined,
+      hasResources: capabilities?.resources !== undefined,
     },
+    sendsParamHeaders: isCurrent && transport.hasPerRequestStream,
+    isSubscribed,
     closeReason,
     toolListChanges: () => state.toolListChanges,
     broken,
   };
 });
 
-const mentionsSession = ({ reason, code, message }: McpError): boolean =>
-  reason === "Http" && code === 400 && /session|not initiali[sz]ed/i.test(message);
+const CLIENT_INFO = { name: "sluice", version: VERSION };
 
-/** The SDK throws on some unexpected messages. In a socket's handler that would crash Node. */
-const ignoreHandlerErrors = (transport: Transport): void => {
-  const handler = transport.onmessage;
-  transport.onmessage = (message) => {
-    try {
-      handler?.(message);
-    } catch {
-      // No request was waiting for this message.
-    }
-  };
+// The SDK's schema for each method would reject a whole result for one bad block.
+const ANY_RESULT: StandardSchemaV1<unknown, JsonObject> = {
+  "~standard": { version: 1, vendor: "sluice", validate: (value) => ({ value: asObject(value) }) },
 };
 
-const MAX_UNSENT_ANSWERS = 16;
-
-/**
- * The SDK answers each request from a server, such as a ping. Those answers would pile up if the
- * server sent requests without end and took no answers, so then its requests are ignored.
- */
-const limitServerRequests = (transport: Transport): void => {
-  const [handler, send] = [transport.onmessage, transport.send.bind(transport)];
-  let unsent = 0;
-  transport.onmessage = (message) => {
-    if ("method" in message && "id" in message) {
-      if (unsent >= MAX_UNSENT_ANSWERS) return;
-      unsent++;
+const currentClient = ({ revision, timeoutMillis }: Handshake): Client => {
+  const client = new Client(CLIENT_INFO, {
+    capabilities: { extensions: { "io.modelcontextprotocol/tasks": {} } },
+    versionNegotiation: { mode: { pin: revision }, probe: { timeoutMs: timeoutMillis } },
+  });
+  // In this revision, only results of an accepted type reach `ANY_RESULT` unchecked.
+  for (const method of ["tools/list", "tools/call", "resources/read", "tasks/get"]) {
+    for (const type of ["complete", "input_required", "task"]) {
+      client.acceptResultType(method, type);
     }
-    handler?.(message);
-  };
-  transport.send = (message, options) =>
-    "method" in message ? send(message, options) : send(message, options).finally(() => unsent--);
+  }
+  return client;
 };
+
+const olderClient = ({ revision }: Handshake): Client => {
+  // The SDK offers the first of these, and accepts any of them in answer.
+  const supportedProtocolVersions = [revision, ...SUPPORTED_PROTOCOL_VERSIONS];
+  const client = new Client(CLIENT_INFO, { supportedProtocolVersions });
+  // A server that asks all the same passes this text on as its tool's error.
+  client.fallbackRequestHandler = ({ method }) =>
+    Promise.reject(
+      new ProtocolError(ServerCode.methodNotFound, `The client does not support ${method}.`),
+    );
+  return client;
+};
+
+/** A server that was replaced by one of another revision fails in the same way. */
+const suggestsExpiry = ({ reason, code, message }: McpError): boolean =>
+  reason === "Http"
+    ? code === 400 && /session|not initiali[sz]ed|protocol.?version/i.test(message)
+    : code === ServerCode.unsupportedVersion;
+
+const isFailedProbe = (cause: unknown): cause is SdkError =>
+  cause instanceof SdkError && cause.code === SdkErrorCode.EraNegotiationFailed;
 
 const classifySdkError = (cause: unknown, closeReason: string | undefined): McpError => {
-  if (!(cause instanceof SdkError)) {
-    const message = `The exchange with the server failed: ${describeCause(cause)}.`;
-    return new McpError({ reason: "Lost", message });
-  }
+  if (cause instanceof McpError) return cause;
+  if (cause instanceof ProtocolError) return rpcError(cause);
   if (closeReason !== undefined) return new McpError({ reason: "Lost", message: closeReason });
-  // The SDK puts "MCP error CODE: " before the server's message.
-  const message = cause.message.replace(/^MCP error -?\d+: /, "");
-  const details = detailsOf(cause.data);
+  if (isFailedProbe(cause)) {
+    const message = "The server does not speak the current revision of MCP.";
+    return new McpError({ reason: "Rpc", code: ServerCode.unsupportedVersion, message });
+  }
+  const message = `The exchange with the server failed: ${describeCause(cause)}.`;
+  return new McpError({ reason: "Lost", message });
+};
+
+const rpcError = ({ code, message, data }: ProtocolError): McpError => {
+  const details = detailsOf(data);
   return new McpError({
     reason: "Rpc",
-    code: cause.code,
+    code,
     message: message.includes(details) ? message : `${message}\n${details}`,
   });
 };

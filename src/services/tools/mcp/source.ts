@@ -13,8 +13,9 @@ import {
 import type { DeclaredTools, ServerTool } from "../../../domain/tools/toolset.ts";
 import { offerUnderLabel } from "../offer.ts";
 import type { ListOptions, ToolCallOptions, ToolHandler, ToolSource } from "../source.ts";
+import type { ToolCall } from "./call.ts";
 import type { McpError } from "./connection.ts";
-import { McpClients, type ToolCall } from "./mcp_clients.ts";
+import { McpClients } from "./mcp_clients.ts";
 
 const BUILTIN_LISTING_WAIT = "10 seconds";
 

@@ -1,8 +1,7 @@
 import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { getDefaultEnvironment } from "@modelcontextprotocol/sdk/client/stdio.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
+import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import spawn from "cross-spawn";
 import { Effect, Redacted, type Scope } from "effect";
 import { stringifyJson } from "../../../../domain/json.ts";
@@ -10,6 +9,7 @@ import { describeCause, quote, redact } from "../../../../domain/text.ts";
 import type { StdioEndpoint } from "../../../../domain/tools/mcp_server.ts";
 import { McpError } from "../connection.ts";
 import type { MessageLimiters } from "../message_limiter.ts";
+import type { Handshake, Negotiate } from "../negotiation.ts";
 import { secretsOf } from "../redaction.ts";
 import { connectTransport, type SdkConnection } from "../sdk_connection.ts";
 import { errorForUnreadable, lineSplitter, parseMessage } from "./messages.ts";
@@ -27,9 +27,11 @@ export const connectStdio = Effect.fnUntraced(function* (
   label: string,
   endpoint: StdioEndpoint,
   limiters: MessageLimiters,
+  negotiate: Negotiate,
 ): Effect.fn.Return<SdkConnection, McpError, Scope.Scope> {
-  const transport = new StdioTransport(endpoint, limiters);
   const secrets = secretsOf(endpoint).all;
+  let transport = new StdioTransport(endpoint, limiters);
+  const stop = Effect.promise(() => transport.close());
 
   // Only the operator sees the stderr of a crashed server. Clients and the model never do.
   yield* Effect.addFinalizer(() => {
@@ -37,8 +39,24 @@ export const connectStdio = Effect.fnUntraced(function* (
     const stderr = redact(transport.stderr, secrets).slice(-STDERR_LOGGED);
     return Effect.logWarning(`MCP server ${quote(label)}: ${transport.crash}\n${stderr}`.trim());
   });
+  yield* Effect.addFinalizer(() => stop);
+
   const closeReason = () => transport.crash ?? "The server process was stopped.";
-  return yield* connectTransport({ transport, closeReason }, secrets);
+  const open = (handshake: Handshake) =>
+    connectTransport({ transport, closeReason }, handshake, () => secrets);
+  const restart = (handshake: Handshake) =>
+    Effect.flatMap(stop, () => {
+      transport = new StdioTransport(endpoint, limiters);
+      return open(handshake);
+    });
+  return yield* negotiate((handshake) =>
+    Effect.suspend(() => {
+      // All handshakes go to one process, unless an earlier one has made it exit.
+      const isReused = transport.isStarted;
+      const hasExited = () => isReused && transport.crash !== undefined;
+      return Effect.catchIf(open(handshake), hasExited, () => restart(handshake));
+    })
+  );
 });
 
 /**
@@ -65,7 +83,12 @@ class StdioTransport implements Transport {
     this.#limiters = limiters;
   }
 
+  get isStarted(): boolean {
+    return this.#child !== undefined;
+  }
+
   async start(): Promise<void> {
+    if (this.isStarted) return;
     const { command, args, env, cwd } = this.#endpoint;
     try {
       const child = this.#child = spawn(command, [...args], {

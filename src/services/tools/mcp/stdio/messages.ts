@@ -1,5 +1,5 @@
 // Reads JSON-RPC messages from a server's stdout, one on each line.
-import { type JSONRPCMessage, JSONRPCMessageSchema } from "@modelcontextprotocol/sdk/types.js";
+import { isSpecType, type JSONRPCMessage } from "@modelcontextprotocol/client";
 import { asNumber, asObject, asString, parseJson, withoutEmpty } from "../../../../domain/json.ts";
 import { RpcCode } from "../../../../domain/tools/result.ts";
 import type { McpError } from "../connection.ts";
@@ -72,8 +72,8 @@ export const parseMessage = (line: string): JSONRPCMessage | undefined => {
       : undefined;
   }
   const { jsonrpc, id, method, result, error } = asObject(json);
-  if (jsonrpc === undefined || method != null || typeof id !== "number") {
-    return JSONRPCMessageSchema.safeParse(json).data;
+  if (jsonrpc === undefined || method != null || !isId(id)) {
+    return isSpecType.JSONRPCMessage(json) ? json : undefined;
   }
   if (error == null) {
     return { jsonrpc: "2.0", id, result: withoutEmpty({ ...asObject(result), _meta: null }) };
@@ -82,6 +82,10 @@ export const parseMessage = (line: string): JSONRPCMessage | undefined => {
   const text = asString(message) || asString(error) || "The server reported an error.";
   return errorResponse(id, Math.trunc(asNumber(code) ?? RpcCode.internal), text, data);
 };
+
+type Id = number | string;
+
+const isId = (id: unknown): id is Id => typeof id === "number" || typeof id === "string";
 
 /** Makes an error response in place of an unreadable one, if either end of it shows the id. */
 export const errorForUnreadable = (
@@ -93,6 +97,6 @@ export const errorForUnreadable = (
   return id === undefined ? undefined : errorResponse(Number(id), RpcCode.internal, message);
 };
 
-function errorResponse(id: number, code: number, message: string, data?: unknown): JSONRPCMessage {
+function errorResponse(id: Id, code: number, message: string, data?: unknown): JSONRPCMessage {
   return { jsonrpc: "2.0", id, error: { code, message, data } };
 }
