@@ -22,12 +22,14 @@ export const describeCause = (cause: unknown): string => {
   return inner instanceof Error ? describeCause(inner) : cause.message;
 };
 
+export const REDACTED = "<redacted>";
+
 /** Removes secrets from text that a server may have echoed them in. */
 export const redact = (text: string, secrets: ReadonlyArray<string>): string =>
   secrets
     // A value as short as "1" is no secret, and replacing it would garble the text.
     .filter((secret) => secret.length >= 6)
-    .reduce((safe, secret) => safe.replaceAll(secret, "<redacted>"), text);
+    .reduce((safe, secret) => safe.replaceAll(secret, REDACTED), text);
 
 /** The longest start of `text` that takes at most `limit` bytes of UTF-8. */
 export const headBytes = (text: string, limit: number): string =>

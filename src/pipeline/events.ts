@@ -16,6 +16,7 @@ import type { Repeats } from "../domain/repair/repeats.ts";
 import type { Usage } from "../domain/responses/usage.ts";
 import type { FinishedCall, Preview } from "../domain/tools/builtins/builtin.ts";
 import type { ListedTool } from "../domain/tools/mcp_server.ts";
+import type { ResourceLinks } from "../domain/tools/resource_links.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import type { ToolHistory } from "../domain/tools/search/history.ts";
 import type { GatewayTool } from "../domain/tools/toolset.ts";
@@ -133,6 +134,8 @@ export interface RoundState {
   readonly retries?: number;
   /** @internal */
   readonly toolHistory?: ToolHistory;
+  /** @internal */
+  readonly links?: ResourceLinks;
   /** @internal */
   readonly repeats?: Repeats;
   /** @internal Whether the model is done with tools, and has only to answer in `text.format`. */

@@ -14,6 +14,7 @@ import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { type FindFullText, type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
 import { ReplayBudget } from "../domain/tools/replay_budget.ts";
+import type { ResourceLinks } from "../domain/tools/resource_links.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import type { ToolHistory } from "../domain/tools/search/history.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
@@ -71,6 +72,8 @@ export interface PreparedRequest {
   readonly context: ModelContext;
   /** @internal The tools that the conversation has used, also in the turns that a cut has dropped. */
   readonly toolHistory: ToolHistory;
+  /** @internal The resources that its results have linked to, also in those turns. */
+  readonly links: ResourceLinks;
   /** @internal */
   readonly findFullText: FindFullText;
   /** @internal */

@@ -59,10 +59,10 @@ export const respond = <Needs>(
         parse(round),
         reorder,
         intercept(round),
-        policy ? checkNewCalls(job, policy) : identity,
+        policy ? checkNewCalls(round, policy) : identity,
         job.callLog.record,
       ),
-    fromEarlier: policy ? checkEarlierCalls(job, policy) : identity,
+    fromEarlier: (round, calls) => policy ? checkEarlierCalls(round, policy)(calls) : calls,
     fromCalls: (round, intercepted) =>
       intercepted.pipe(
         execute(round),

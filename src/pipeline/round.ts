@@ -1,5 +1,5 @@
 import { Either } from "effect";
-import type { ModelContext } from "../domain/conversation/context.ts";
+import { argumentsOf, type ModelContext } from "../domain/conversation/context.ts";
 import { hasUnshownPart } from "../domain/conversation/documents.ts";
 import type { ContextWindow } from "../domain/conversation/tokens.ts";
 import type { RequestError } from "../domain/errors.ts";
@@ -8,10 +8,17 @@ import { isStuck, NO_REPEATS } from "../domain/repair/repeats.ts";
 import { type JsonFormat, jsonFormatOf } from "../domain/responses/text_format.ts";
 import type { TextBudget } from "../domain/tools/long_text.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
+import { isReadResource } from "../domain/tools/names.ts";
+import {
+  findResource,
+  type LinkedResource,
+  type Resources,
+} from "../domain/tools/resource_links.ts";
 import { applyChoice, hasGatewayTools, namesOf, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
+import { resourceServers } from "../services/tools/read_resource.ts";
 import { offerReadToolOutput } from "../services/tools/read_tool_output.ts";
-import type { RoundState } from "./events.ts";
+import type { GatewayCall, RoundState } from "./events.ts";
 import type { Job, PreparedRequest } from "./job.ts";
 import { choosesSearch, withToolSearch } from "./tool_search.ts";
 
@@ -34,14 +41,17 @@ export interface Round {
   readonly outputLimit?: number;
   /** @internal All the tools that the request allows in this round, before any is deferred. */
   readonly allowedTools: Toolset;
+  /** @internal */
+  readonly resources: Resources;
   /** @internal Set when the window has turned out too small for the job's own text budget. */
   readonly textBudget?: TextBudget;
 }
 
 /** @internal */
-export const firstState = ({ context, toolHistory }: PreparedRequest): RoundState => ({
+export const firstState = ({ context, toolHistory, links }: PreparedRequest): RoundState => ({
   context,
   toolHistory,
+  links,
   roundsDone: 0,
   toolCalls: 0,
   outputTokens: 0,
@@ -66,7 +76,8 @@ export const planRound = (
     Either.flatMap((all) => applyChoice(all, choice, hasCalled(job, state))),
     Either.map((allowedTools) => {
       const outputLimit = maxOutput == null ? undefined : maxOutput - state.outputTokens;
-      return withToolsFor(contextWindow, { job, state, allowedTools, outputLimit });
+      const resources = { servers: resourceServers(job.tools, listings), links: state.links ?? [] };
+      return withToolsFor(contextWindow, { job, state, allowedTools, resources, outputLimit });
     }),
   );
 };
@@ -118,6 +129,15 @@ const describedFormat = ({ job: { request, route }, tools }: Round): JsonFormat 
 /** The format that the server does not enforce in this round, so that the model can call tools. */
 export const deferredFormat = (round: Round): JsonFormat | undefined =>
   round.tools.choice === "none" ? undefined : describedFormat(round);
+
+/** The resource that a call opens, if it is a call to `read_resource` that can open one. */
+export const resourceReadBy = (
+  { resources }: Round,
+  { tool, call }: GatewayCall,
+): LinkedResource | undefined =>
+  isReadResource(tool)
+    ? Either.getOrUndefined(findResource(resources, argumentsOf(call)?.uri))
+    : undefined;
 
 /** How much text of one tool result the model may see. */
 export const textBudgetOf = (round: Round): TextBudget => round.textBudget ?? round.job.textBudget;

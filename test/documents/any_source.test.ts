@@ -131,7 +131,9 @@ describe("a file from an MCP tool", () => {
   test("is given to the client as a link to the PDF, without its text or its pictures", async () => {
     const pdf = pdfOf(["Sales rose.", SCAN]);
     const { output } = await afterTool([resource("a.pdf", pdf)]);
-    const [, url] = /^\[application\/pdf, [^\]]*\]\((\S*)\)$/.exec(output);
+    const [, url] = /^\[Resource\]\(\S*a\.pdf\)\n\[application\/pdf, [^\]]*\]\((\S*)\)$/.exec(
+      output,
+    );
     expect(Buffer.from(await (await fetch(url)).arrayBuffer())).toEqual(pdf);
   });
 
@@ -140,7 +142,9 @@ describe("a file from an MCP tool", () => {
       type: "resource",
       resource: { uri: "file:///a/b%20c.md?v=1", text: "# B" },
     }];
-    expect(await afterTool(content)).toEqual({ output: "# B", text: "[The file 'b c.md':]\n# B" });
+    const address = "[Resource](file:///a/b%20c.md?v=1)";
+    expect(await afterTool(content))
+      .toEqual({ output: `${address}\n# B`, text: `${address}\n[The file 'b c.md':]\n# B` });
   });
 
   test("is not read if 16 PDFs come before it", async () => {

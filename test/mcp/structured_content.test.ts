@@ -121,10 +121,10 @@ describe("the other parts of a result", () => {
     resource: { uri: `file:///${name}`, text: name },
   });
 
-  test("a link keeps its description, and several resources their addresses", () => {
+  test("a link keeps its description, and each embedded resource its address", () => {
     const link = { type: "resource_link", uri: "file:///a", name: "a", description: "Tide tables" };
     expect(textOf(link)).toBe("[a](file:///a)\nTide tables");
-    expect(textOf(resource("a"))).toBe("a");
+    expect(textOf(resource("a"))).toBe("[Resource](file:///a)\na");
     expect(textOf(resource("a"), resource("b")))
       .toBe("[Resource](file:///a)\na\n[Resource](file:///b)\nb");
   });

@@ -57,6 +57,7 @@ describe.each(["stdio", "streamableHttp", "sse"])("server-everything on %s", (mo
     expect(toolNamesIn(sent)).toEqual([
       ...tools.map(({ name }) => `real__${name}`),
       "read_tool_output",
+      "read_resource",
     ]);
     expect(outputsOf(calls)).toEqual(["Echo: héllo", "The sum of 40 and 2 is 42."]);
     expect(resultsIn(sent)).toEqual(outputsOf(calls));
@@ -97,15 +98,58 @@ describe.each(["stdio", "streamableHttp", "sse"])("server-everything on %s", (mo
       ],
     }]);
 
-    for (const [links, weather] of [outputsOf(calls), resultsIn(sent)]) {
+    const howToOpen = "[To open a linked resource, call read_resource with its URI.]";
+    for (
+      const [[links, weather], notes] of [[outputsOf(calls), []], [resultsIn(sent), [howToOpen]]]
+    ) {
       expect(links.split("\n").slice(1)).toEqual([
         "[Blob Resource 1](demo://resource/dynamic/blob/1)",
         expect.stringMatching(/^Resource 1: \w+ .*resource$/),
         "[Text Resource 2](demo://resource/dynamic/text/2)",
         expect.stringMatching(/^Resource 2: \w+ .*resource$/),
+        ...notes,
       ]);
       expect(JSON.parse(weather)).toMatchObject({ temperature: 36, humidity: 82 });
     }
+  });
+
+  test("read_resource opens the linked and the embedded resources, and no other", async () => {
+    const { config } = await startEverything(mode);
+    const uris = ["blob/1", "text/2", "text/7", "text/8"].map((end) =>
+      `demo://resource/dynamic/${end}`
+    );
+    const { calls, sent } = await run(config, [
+      {
+        calls: [
+          call("get-resource-links", { count: 2 }),
+          call("get-resource-reference", { resourceId: 7 }),
+        ],
+      },
+      { calls: uris.map((uri) => ({ name: "read_resource", arguments: { uri } })) },
+    ]);
+    expect(calls[1].output).toContain(`[Resource](${uris[2]})\nResource 7: This is a plaintext`);
+    expect(resultsIn(sent).slice(2)).toEqual([
+      expect.stringContaining("Resource 1: This is a base64 blob"),
+      expect.stringContaining("Resource 2: This is a plaintext"),
+      expect.stringContaining("Resource 7: This is a plaintext"),
+      expect.stringContaining("is not among the resources"),
+    ]);
+  });
+
+  test("a message and an image for the user reach only the client", async () => {
+    const { config } = await startEverything(mode);
+    const { calls, sent } = await run(config, [{
+      calls: ["success", "debug"].map((messageType) =>
+        call("get-annotated-message", { messageType, includeImage: true })
+      ),
+    }]);
+    expect(resultsIn(sent)).toEqual([
+      "[The result is for the user only, who has it.]",
+      "Debug: Cache hit ratio 0.95, latency 150ms",
+    ]);
+    expect(imagesIn(sent)).toEqual([]);
+    expect(calls[0].output).toContain("Operation completed successfully");
+    expect(await sharp(await linkedBytes(calls[0].output)).metadata()).toMatchObject({ width: 20 });
   });
 
   test("progress keeps a call alive past the timeout that ends a silent one", async () => {

@@ -14,7 +14,7 @@ import { mcpServerOf } from "./mcp_tools.js";
  */
 export async function startMcp(
   tools,
-  { transport: kind = "http", staleStatus = 404, intercept } = {},
+  { transport: kind = "http", staleStatus = 404, intercept, readResource } = {},
 ) {
   const sessions = new Map();
   const seen = { calls: [], listings: 0, handshakes: 0, terminations: 0 };
@@ -22,6 +22,7 @@ export async function startMcp(
     return mcpServerOf(tools, {
       onList: () => seen.listings++,
       onCall: (call) => seen.calls.push(call),
+      readResource,
     }).connect(transport);
   };
   const rejectSession = (response) =>

@@ -3,10 +3,12 @@ import { ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 /**
  * A real MCP server for `tools`: by name, a `run(args, extra)` function or an object with `run` and
- * the rest of a definition. `run` returns text or a whole result, which is sent unchecked.
+ * the rest of a definition. `run` returns text or a whole result, which is sent unchecked. With
+ * `readResource(uri, extra)`, which returns a resource's `contents`, it also serves resources.
  */
-export function mcpServerOf(tools, { onList = () => {}, onCall = () => {} } = {}) {
-  const server = new Server({ name: "test", version: "1" }, { capabilities: { tools: {} } });
+export function mcpServerOf(tools, { onList = () => {}, onCall = () => {}, readResource } = {}) {
+  const capabilities = { tools: {}, ...readResource && { resources: {} } };
+  const server = new Server({ name: "test", version: "1" }, { capabilities });
   const definition = (name) =>
     typeof tools[name] === "function" ? { run: tools[name] } : tools[name];
 
@@ -22,7 +24,8 @@ export function mcpServerOf(tools, { onList = () => {}, onCall = () => {} } = {}
     };
   });
   // The SDK would refuse the malformed results that some tests need.
-  server.fallbackRequestHandler = async ({ params }, extra) => {
+  server.fallbackRequestHandler = async ({ method, params }, extra) => {
+    if (method === "resources/read") return { contents: await readResource(params.uri, extra) };
     onCall({ name: params.name, args: params.arguments, headers: extra.requestInfo?.headers });
     const progress = (fields) =>
       extra.sendNotification({

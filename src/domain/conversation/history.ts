@@ -122,7 +122,7 @@ export const ApprovalRequest = Schema.Struct({
   issuer: Schema.String,
   call: StoredCall,
   /** Once it has run: its item's id, and the result as the model saw it. */
-  outcome: Schema.optional(Exchange.pick("id", "result", "unsent")),
+  outcome: Schema.optional(Exchange.pick("id", "result", "unsent", "links")),
 });
 export type ApprovalRequest = typeof ApprovalRequest.Type;
 

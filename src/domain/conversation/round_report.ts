@@ -12,14 +12,18 @@ const Millis = Schema.Number;
 
 const mediaFields = { id: Schema.String, mimeType: Schema.String, size: Schema.Number };
 
+/** Text blocks, joined by newlines: a part that the model saw, inline, or stored media. */
+const OriginalText = Schema.Union(
+  Schema.TaggedStruct("AsSeen", { part: Schema.Number }),
+  Schema.TaggedStruct("Inline", { text: Schema.String }),
+  Schema.TaggedStruct("Stored", mediaFields),
+);
+
 /** Where to find a result as the tool returned it. What is stored elsewhere is not copied. */
 export const OriginalResult = Schema.Struct({
-  /** Its text blocks, joined by newlines: a part that the model saw, inline, or stored media. */
-  text: Schema.optional(Schema.Union(
-    Schema.TaggedStruct("AsSeen", { part: Schema.Number }),
-    Schema.TaggedStruct("Inline", { text: Schema.String }),
-    Schema.TaggedStruct("Stored", mediaFields),
-  )),
+  text: Schema.optional(OriginalText),
+  /** The text that was only for the user. */
+  userText: Schema.optional(OriginalText),
   /** `decoded` is set for an image that Sluice has read, and so knows to be of a sane size. */
   media: Schema.Array(Schema.Struct({ ...mediaFields, decoded: Schema.Boolean })),
   /** The blocks that held nothing to keep, and the reasons for the first few. */
@@ -78,9 +82,12 @@ export const locateOriginal = (
   result: SpooledResult,
   modelView: ReadonlyArray<Part>,
 ): OriginalResult => {
-  const reasons = result.blocks.flatMap((block) => block._tag === "Omitted" ? [block.reason] : []);
+  const reasons = result.blocks.concat(result.forUser?.blocks ?? []).flatMap((block) =>
+    block._tag === "Omitted" ? [block.reason] : []
+  );
   return {
     text: originalText(result, modelView),
+    ...result.forUser && { userText: originalText(result.forUser, []) },
     media: returnedMedia(result).map(({ ref, fit }) => ({
       ...ref,
       decoded: fit?._tag === "Fitted",

@@ -2,6 +2,7 @@
 // sealed (encrypted) for clients to keep, so all that these schemas ever wrote must stay readable.
 import { Schema } from "effect";
 import { AnyObject, Typed } from "../responses/fields.ts";
+import { ResourceLink } from "../tools/resource_links.ts";
 import { Cut } from "./cut.ts";
 
 const Text = Schema.TaggedStruct("Text", {
@@ -50,6 +51,8 @@ export const Exchange = Schema.Struct({
   result: Schema.Array(StoredPart),
   /** Set if the call surely never reached its server. */
   unsent: Schema.optional(Schema.Literal(true)),
+  /** The resources that the result links to, and that `read_resource` may open. */
+  links: Schema.optional(Schema.Array(ResourceLink)),
 });
 export type Exchange = typeof Exchange.Type;
 
@@ -97,6 +100,8 @@ export const Compaction = Schema.TaggedStruct("Compaction", {
   entries: Schema.Array(StoredEntry),
   /** Round by round, the tools that were found or called. It keeps them loaded. */
   toolHistory: Schema.optional(Schema.Array(Schema.Array(Schema.String))),
+  /** The resources that the results of all the replaced turns link to. */
+  links: Schema.optional(Schema.Array(ResourceLink)),
 });
 export type Compaction = typeof Compaction.Type;
 

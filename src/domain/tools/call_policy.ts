@@ -4,7 +4,8 @@ import type { JsonObject } from "../json.ts";
 
 /**
  * Decides whether a call may run. It is asked about the calls to MCP tools, to your own tools and to
- * built-in tools that an MCP server serves. If it fails, dies or times out, the call does not run.
+ * built-in tools that an MCP server serves, and about each resource that `read_resource` is to open.
+ * If it fails, dies or times out, the call does not run.
  *
  * @example
  * ```ts
@@ -44,6 +45,8 @@ export interface ProposedCall {
     readonly url?: string;
     /** The built-in tool that this call stands for, such as `"web_search"`. */
     readonly builtin?: string;
+    /** Set if the call is to Sluice's `read_resource`: the URI that it is to read on this server. */
+    readonly resource?: string;
   };
   /** The arguments that the tool is to be sent, after any repair. No schema has checked them. */
   readonly arguments: JsonObject;

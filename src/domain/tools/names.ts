@@ -11,6 +11,11 @@ export const OWN_LABEL = "sluice";
 
 export const READ_TOOL_OUTPUT: ToolName = { label: OWN_LABEL, name: "read_tool_output" };
 
+export const READ_RESOURCE: ToolName = { label: OWN_LABEL, name: "read_resource" };
+
+export const isReadResource = ({ label, name }: ToolName): boolean =>
+  label === READ_RESOURCE.label && name === READ_RESOURCE.name;
+
 export const SEARCH_TOOLS: ToolName = { label: OWN_LABEL, name: "search_tools" };
 
 /**

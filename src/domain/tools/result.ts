@@ -1,6 +1,7 @@
 // The result of a tool call, how one is read from MCP's format, and how its media is decoded.
 import { unescape } from "node:querystring";
 import {
+  asArray,
   asNumber,
   asObject,
   asString,
@@ -47,19 +48,36 @@ export const isUnsent = ({ failure }: Pick<ToolResult, "failure">): boolean =>
 
 export type ContentBlock = PlainBlock | BlobBlock;
 
+interface Audience {
+  /** Set if the client is to get the block, and the model is not. */
+  readonly forUser?: boolean;
+}
+
 /** A block with no bytes. `Omitted` stands for one that could not be used, so the rest is kept. */
-export type PlainBlock =
-  | {
-    readonly _tag: "Text";
-    readonly text: string;
-    /** The name of the file that it is the text of. */
-    readonly name?: string;
-  }
-  | { readonly _tag: "Link"; readonly uri: string; readonly name: string }
-  | { readonly _tag: "Omitted"; readonly reason: string };
+export type PlainBlock = TextBlock | LinkBlock | OmittedBlock;
+
+interface TextBlock extends Audience {
+  readonly _tag: "Text";
+  readonly text: string;
+  /** The name of the file that it is the text of. */
+  readonly name?: string;
+}
+
+interface LinkBlock extends Audience {
+  readonly _tag: "Link";
+  readonly uri: string;
+  readonly name: string;
+  /** Set if it is the address of an embedded resource, whose content is the next block. */
+  readonly embedded?: boolean;
+}
+
+interface OmittedBlock extends Audience {
+  readonly _tag: "Omitted";
+  readonly reason: string;
+}
 
 /** An image, audio or resource blob, still in base64. Its `mimeType` has not been checked. */
-interface BlobBlock {
+interface BlobBlock extends Audience {
   readonly _tag: "Blob";
   readonly base64: string;
   readonly mimeType: string;
@@ -93,7 +111,7 @@ const omitted = (reason: string): PlainBlock => ({ _tag: "Omitted", reason });
 
 /** Reads a `tools/call` result block by block. */
 export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult => {
-  const blocks = readBlocks([raw.content ?? []].flat());
+  const blocks = [raw.content ?? []].flat().flatMap(readContent);
   // Before MCP had content blocks, a result was any JSON under `toolResult`.
   const structured = raw.structuredContent ?? raw.toolResult ?? undefined;
   const tooDeep = nestsDeeperThan(structured, maxDepth);
@@ -105,17 +123,27 @@ export const readToolResult = (raw: JsonObject, maxDepth: number): ToolResult =>
   };
 };
 
-/** Keeps what tells one resource from another: its address, or a link's description. */
-const readBlocks = (content: ReadonlyArray<unknown>): Array<ContentBlock> => {
-  const addressOf = (raw: unknown) => asString(asObject(asObject(raw).resource).uri);
-  const hasSeveralResources = content.filter(addressOf).length > 1;
-  return content.flatMap((raw): ReadonlyArray<ContentBlock> => {
-    const block = readBlock(raw);
-    const uri = addressOf(raw);
-    if (hasSeveralResources && uri !== "") return [{ _tag: "Link", uri, name: "Resource" }, block];
-    const description = block._tag === "Link" ? asString(asObject(raw).description) : "";
-    return description === "" ? [block] : [block, { _tag: "Text", text: description }];
-  });
+/** An embedded resource keeps its address, and a link its description, each as a block. */
+const readContent = (raw: unknown): ReadonlyArray<ContentBlock> => {
+  const { description, annotations, resource } = asObject(raw);
+  const blocks = [readBlock(raw)];
+  if (blocks[0]?._tag === "Link" && asString(description) !== "") {
+    blocks.push({ _tag: "Text", text: asString(description) });
+  }
+  const uri = asString(asObject(resource).uri);
+  if (uri !== "" && uri.length <= MAX_URI_LENGTH) {
+    blocks.unshift({ _tag: "Link", uri, name: "Resource", embedded: true });
+  }
+  // Some servers annotate the resource, and not the block that embeds it.
+  return [annotations, asObject(resource).annotations].some(excludesModel)
+    ? blocks.map((block) => ({ ...block, forUser: true }))
+    : blocks;
+};
+
+/** An empty list names no audience, and is taken as if there were none. */
+const excludesModel = (annotations: unknown): boolean => {
+  const audience = asArray(asObject(annotations).audience);
+  return audience.length > 0 && !audience.includes("assistant");
 };
 
 export const readBlock = (raw: unknown): ContentBlock => {
@@ -146,7 +174,7 @@ export const readBlock = (raw: unknown): ContentBlock => {
 const fileNameIn = (uri: string): string =>
   unescape(uri.slice(0, MAX_URI_LENGTH).split(/[?#]/, 1).join().split("/").findLast(Boolean) ?? "");
 
-const MAX_URI_LENGTH = 2048;
+export const MAX_URI_LENGTH = 2048;
 
 const readText = (text: unknown): ContentBlock =>
   typeof text === "string" || asNumber(text) !== undefined

@@ -9,11 +9,14 @@ import {
   stringifyJson,
 } from "../json.ts";
 import { countValues } from "../json_text.ts";
+import { isForUser } from "./audience.ts";
 import { type ContentBlock, readBlock, type ToolResult } from "./result.ts";
 
 /** How deep in `structuredContent` a copy of the text is looked for. */
 const MAX_SEARCH_DEPTH = 4;
 const MAX_JSON_DEPTH = 128;
+
+const FOR_USER = "[for the user only]";
 
 /** A shorter value is cheaper to repeat than to refer to. */
 const MIN_REFERRED_LENGTH = 80;
@@ -21,19 +24,27 @@ const MIN_REFERRED_LENGTH = 80;
 /** Text with far more values than the structured content is no copy of it, and is not parsed. */
 const maxValuesToParse = (structured: string) => 2 * countValues(structured) + 1000;
 
-/** A result with no text is left as it is, since `decodeBlocks` shows its structured content. */
+/**
+ * A result with no text is left as it is, since `decodeBlocks` shows its structured content. Blocks
+ * that are only for the user count as shown, so that no copy of one reaches the model.
+ */
 export const withStructuredText = (result: ToolResult): ToolResult => {
   const { blocks, structured } = result;
   const texts = blocks.flatMap((block) => block._tag === "Text" ? block.text || [] : []);
-  if (texts.length === 0 || structured === undefined) return result;
+  if (structured === undefined || (texts.length === 0 && !blocks.some(isForUser))) return result;
   const json = stringifyJson(structured);
   if (json === "{}" || texts.includes(json)) return result;
 
   const mayParse = countValues(texts.join("\n")) <= maxValuesToParse(json);
   const shown = shownIn(blocks, mayParse ? jsonInTexts(texts) : []);
   if (isShown(structured, shown, MAX_SEARCH_DEPTH)) return result;
+  const hidden = textsIn(blocks.filter(isForUser));
+  for (const shared of textsIn(blocks.filter((block) => !isForUser(block)))) hidden.delete(shared);
   const text = stringifyJson(withoutShown(structured, shown, MAX_SEARCH_DEPTH), {
-    replace: (_, value) => shown.blobs.has(value) ? "[attached]" : value,
+    replace: (_, value) => {
+      if (typeof value === "string" && value !== "" && hidden.has(value.trim())) return FOR_USER;
+      return shown.blobs.has(value) ? "[attached]" : value;
+    },
   });
   return { ...result, blocks: [...blocks, { _tag: "Text", text }] };
 };
@@ -49,11 +60,14 @@ interface Shown {
   readonly fields: ReadonlySet<string>;
 }
 
-const shownIn = (blocks: ReadonlyArray<ContentBlock>, values: ReadonlyArray<unknown>): Shown => ({
-  texts: new Set(blocks.flatMap((block) => {
+const textsIn = (blocks: ReadonlyArray<ContentBlock>): Set<string> =>
+  new Set(blocks.flatMap((block) => {
     if (block._tag === "Link") return block.uri;
     return block._tag === "Text" ? block.text.trim() : [];
-  })),
+  }));
+
+const shownIn = (blocks: ReadonlyArray<ContentBlock>, values: ReadonlyArray<unknown>): Shown => ({
+  texts: textsIn(blocks),
   blobs: new Set(blocks.flatMap((block) => block._tag === "Blob" ? block.base64 : [])),
   values: new Set([...values, ...values.flatMap(childrenOf).filter(hasChildren)].map(canonical)),
   fields: new Set(values.filter(isObject).flatMap(Object.entries).map(canonical)),

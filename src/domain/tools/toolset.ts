@@ -159,7 +159,7 @@ export const applyChoice = (
   if (choice.type === "allowed_tools") {
     const mode = choice.mode === "required" ? requiredMode : "auto";
     const references = choice.tools ?? [];
-    // A model that may call a gateway tool may also read the rest of a truncated result.
+    // A model that may call a gateway tool may also read the rest of a result, and open its links.
     const mayReadOutput = mode === "auto" &&
       select(all, references).offered.some(({ gateway }) => gateway);
     return Either.right({

@@ -6,9 +6,11 @@ import { withoutBase64 } from "../media/base64.ts";
 import type { FittedImage, ImageFit, MediaRef } from "../media/media.ts";
 import type { McpCallError } from "../responses/items.ts";
 import { formatSize, headBytes } from "../text.ts";
+import { ONLY_FOR_USER, USER_HEADING } from "./audience.ts";
 import { bytesWithin, type TextBudget, truncateFurther, truncateText } from "./long_text.ts";
 import { READ_TOOL_OUTPUT } from "./names.ts";
 import { SHORT_TEXT } from "./replay_budget.ts";
+import { escapeUri, linksWithin, type ResourceLinks } from "./resource_links.ts";
 import type { PlainBlock, ToolFailure } from "./result.ts";
 
 /** A tool result whose media is in the spool. */
@@ -26,6 +28,10 @@ export interface SpooledResult {
   readonly shortSeal?: boolean;
   /** @internal The image of a built-in tool's item, when the history has no room for that. */
   readonly linkedImage?: MediaRef;
+  /** The part that is only for the user. Nothing else here holds any of it. */
+  readonly forUser?: SpooledResult;
+  /** @internal The links that can be opened, and the model's name for the tool that opens them. */
+  readonly openable?: { readonly links: ResourceLinks; readonly toolName: string };
 }
 
 export type SpooledBlock = PlainBlock | MediaBlock;
@@ -52,7 +58,10 @@ export interface FileView {
 }
 
 /** The files that the tool itself returned. */
-export const returnedMedia = ({ blocks }: SpooledResult): ReadonlyArray<MediaBlock> =>
+export const returnedMedia = ({ blocks, forUser }: SpooledResult): ReadonlyArray<MediaBlock> =>
+  filesIn(blocks.concat(forUser?.blocks ?? []));
+
+const filesIn = (blocks: ReadonlyArray<SpooledBlock>): ReadonlyArray<MediaBlock> =>
   blocks.filter((block) => block._tag === "Media").filter(({ view }) => !view?.isPage);
 
 /** All of a result's text: why it failed, its text blocks and its links. */
@@ -60,8 +69,32 @@ export const resultText = ({ blocks, failure }: SpooledResult): string =>
   [...reasonOf(failure), ...blocks.flatMap(blockText)].join("\n");
 
 /** The same for the model, with the text of the result's files and without base64. */
-export const modelText = ({ blocks, failure }: SpooledResult): string =>
-  withoutBase64([...reasonOf(failure), ...blocks.flatMap(modelBlockText)].join("\n"));
+export const modelText = (result: SpooledResult): string => {
+  const { blocks, failure, openable } = result;
+  // The note on how to open links is for all of them, so each exception is marked.
+  const uris = linksNote(result).length > 0 && new Set(openable?.links.map(({ uri }) => uri));
+  const lines = blocks.flatMap((block) =>
+    uris && isLinkOnly(block) && !uris.has(block.uri)
+      ? [`${markdownLink(block.name, block.uri)} (cannot be opened)`]
+      : modelBlockText(block)
+  );
+  return withoutBase64([...reasonOf(failure), ...lines].join("\n"));
+};
+
+/** Whether a block links to a resource whose content the result does not hold. */
+const isLinkOnly = (block: SpooledBlock): block is Extract<PlainBlock, { _tag: "Link" }> =>
+  block._tag === "Link" && !block.embedded;
+
+const linksNote = ({ blocks, openable }: SpooledResult): ReadonlyArray<Part> => {
+  const uris = new Set(openable?.links.map(({ uri }) => uri));
+  return openable && blocks.some((block) => isLinkOnly(block) && uris.has(block.uri))
+    ? [note(`To open a linked resource, call ${openable.toolName} with its URI.`)]
+    : [];
+};
+
+/** The links that are recorded for later turns. */
+export const linksToRecord = ({ openable, shortSeal }: SpooledResult): ResourceLinks | undefined =>
+  openable && (shortSeal ? linksWithin(openable.links, SHORT_TEXT) : openable.links);
 
 const reasonOf = (failure: ToolFailure | undefined): ReadonlyArray<string> =>
   failure === undefined || failure._tag === "Reported" ? [] : [failure.message];
@@ -83,7 +116,8 @@ export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
   const media = result.blocks.filter((block) => block._tag === "Media")
     .flatMap(({ ref, fit }) => fit?._tag === "Fitted" ? [ref, ...fit.images] : [ref]);
   const refs = [...media, result.wholeText, result.readableText, result.linkedImage];
-  return [...new Set(refs.flatMap((ref) => ref?.id ?? []))];
+  const forUser = result.forUser ? mediaIdsOf(result.forUser) : [];
+  return [...new Set([...refs.flatMap((ref) => ref?.id ?? []), ...forUser])];
 };
 
 /** Bounds the notes when a result has thousands of unusable blocks. */
@@ -112,12 +146,13 @@ export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyAr
     ...(result.notice === undefined ? [] : [note(result.notice)]),
     ...(result.failure === undefined ? [] : [CALL_FAILED]),
   ];
-  const after = mediaParts(result, limits.images);
+  const after = [...linksNote(result), ...mediaParts(result, limits.images)];
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
   const whole = modelText(result);
   const room = Math.max(bytesWithin(whole, limits.text) - notesSize, MIN_TEXT_SIZE);
   const text = copyIfCut(truncateText(whole, room, result.readableText?.id), whole);
-  const parts = [...before, ...(text === "" ? [] : [textPart(text)]), ...after];
+  const content = [...(text === "" ? [] : [textPart(text)]), ...after];
+  const parts = [...before, ...content.length === 0 && result.forUser ? [ONLY_FOR_USER] : content];
   return parts.length > 0 ? parts : [EMPTY_RESULT];
 };
 
@@ -142,6 +177,7 @@ export const viewToRecord = (
 /** Whether `modelView` might truncate this text, so that the whole must be spooled. */
 export const mayCutText = (result: SpooledResult, text: string, budget: TextBudget): boolean => {
   const hasNotes = result.notice !== undefined || result.failure !== undefined ||
+    linksNote(result).length > 0 ||
     result.blocks.some(({ _tag }) => _tag === "Media" || _tag === "Omitted");
   return Buffer.byteLength(text) > (hasNotes ? MIN_TEXT_SIZE : bytesWithin(text, budget));
 };
@@ -218,16 +254,30 @@ export const clientView = (result: SpooledResult, baseUrl: string): ClientView =
     const message = limitedText(failure.message, result, baseUrl);
     return { output: null, error: { type, code: failure.code, message } };
   }
-  const links = new Map<SpooledBlock, string>(
-    returnedMedia(result).map((
-      block,
-    ) => [block, mediaLink(block.ref.mimeType, baseUrl, block.ref)]),
-  );
-  const lines = result.blocks.flatMap((block) => links.get(block) ?? blockText(block));
-  const text = limitedText(lines.join("\n"), result, baseUrl, [...links.values()]);
+  const text = withUserText(result, (part) => clientText(part, baseUrl));
   if (failure === undefined) return { output: text, error: null };
   const content = [{ type: "text", text, annotations: null, meta: null } as const];
   return { output: null, error: { type: "mcp_tool_execution_error", content } };
+};
+
+const clientText = (result: SpooledResult, baseUrl: string): string => {
+  const links = new Map<SpooledBlock, string>(
+    filesIn(result.blocks).map((file) => [file, mediaLink(file.ref.mimeType, baseUrl, file.ref)]),
+  );
+  const lines = result.blocks.flatMap((block) => links.get(block) ?? blockText(block));
+  return limitedText(lines.join("\n"), result, baseUrl, [...links.values()]);
+};
+
+/**
+ * An item's text, with the user's part last and under a heading. A client may send the item back as
+ * the only record of the result, and `withoutUserText` must then be able to tell the parts apart.
+ */
+export const withUserText = (
+  result: SpooledResult,
+  textOf: (part: SpooledResult) => string,
+): string => {
+  const [shared, own] = [textOf(result), result.forUser ? textOf(result.forUser) : ""];
+  return own === "" ? shared : [...shared === "" ? [] : [shared], USER_HEADING, own].join("\n");
 };
 
 /** Truncates text from a result to the client's limit, and links to the whole. It keeps `links`. */
@@ -265,9 +315,5 @@ const mediaLink = (label: string, baseUrl: string, ref: MediaRef): string =>
 /** A tool chooses both strings, so both are escaped to keep them inside the link. */
 const markdownLink = (label: string, url: string): string => {
   const escapedLabel = label.replace(/[\\[\]]/g, "\\$&").replace(/\s+/g, " ");
-  const escapedUrl = url.replace(
-    /[ \t\r\n()<>\\]/g,
-    (char) => `%${char.charCodeAt(0).toString(16).toUpperCase().padStart(2, "0")}`,
-  );
-  return `[${escapedLabel}](${escapedUrl})`;
+  return `[${escapedLabel}](${escapeUri(url)})`;
 };

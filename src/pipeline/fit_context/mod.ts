@@ -163,6 +163,7 @@ const toCompaction = Effect.fnUntraced(function* ({ job, state }: Round, context
     head: head.slice(job.request.instructions ? 1 : 0),
     entries: blocks.flat(),
     toolHistory: condense(state.toolHistory ?? []),
+    links: state.links,
   };
   return { contents, media };
 });

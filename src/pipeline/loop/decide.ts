@@ -26,7 +26,7 @@ import type { CompactedEvent, RoundDecision, RoundState, SettledEvent } from "..
 import { liftWithEnd } from "../fusion.ts";
 import { mustAnswer, type Round } from "../round.ts";
 import { checkAnswer, reportsLostCall, type Unmet } from "./check_answer.ts";
-import { addTo, emptyTotals, type RoundTotals, withResults } from "./round_totals.ts";
+import { addTo, emptyTotals, type RoundTotals, withNewLinks, withResults } from "./round_totals.ts";
 
 /** How many times in a row the model is asked again for a call that it failed to make. */
 const MAX_RETRIES = 2;
@@ -171,6 +171,7 @@ const goOn = (
       roundsDone: state.roundsDone + 1,
       toolCalls: state.toolCalls + totals.toolCalls,
       toolHistory: [...state.toolHistory ?? [], toolsUsedIn(added)],
+      links: withNewLinks(state.links ?? [], totals),
       outputTokens,
       wasEmpty: false,
       retries: 0,

@@ -34,7 +34,7 @@ type Listings = ReadonlyArray<Listing>;
 interface Stages<R> {
   readonly fromModel: (round: Round, body: UpstreamBody) => Intercepted;
   /** What approved and replayed calls pass through in place of `fromModel`. */
-  readonly fromEarlier: (calls: Intercepted) => Intercepted;
+  readonly fromEarlier: (round: Round, calls: Intercepted) => Intercepted;
   readonly fromCalls: (
     round: Round,
     intercepted: Intercepted,
@@ -58,7 +58,8 @@ export const loop = <R>(
     listings: Listings,
     windows: Windows,
   ): Phase<RoundEnd, R | Services> => {
-    const withoutModel = (calls: Intercepted) => watchRound(finishRound(round, fromEarlier(calls)));
+    const withoutModel = (calls: Intercepted) =>
+      watchRound(finishRound(round, fromEarlier(round, calls)));
     const { roundsDone } = round.state;
     const withModel = () =>
       modelRound(

@@ -10,6 +10,7 @@ import {
 import type { Outcome } from "../../domain/protocols/events.ts";
 import { digestOfCall } from "../../domain/repair/repeats.ts";
 import { Usage } from "../../domain/responses/usage.ts";
+import { newestLinks, type ResourceLinks } from "../../domain/tools/resource_links.ts";
 import type { SettledEvent } from "../events.ts";
 
 /** What happened in a round. */
@@ -18,6 +19,8 @@ export interface RoundTotals {
   readonly items: Array<ModelItem>;
   /** The model's view of each result, by call id. */
   readonly results: Map<string, ReadonlyArray<Part>>;
+  /** The links that those results let the model open. */
+  readonly links: Map<string, ResourceLinks>;
   /** A digest of each gateway call that left an item, with its result. */
   readonly settled: Array<string>;
   /** How many of those count towards `max_tool_calls`, as a search for tools does not. */
@@ -33,6 +36,7 @@ export interface RoundTotals {
 export const emptyTotals = (): RoundTotals => ({
   items: [],
   results: new Map(),
+  links: new Map(),
   settled: [],
   toolCalls: 0,
   hasOutput: false,
@@ -68,6 +72,7 @@ export const addTo = (totals: RoundTotals, event: SettledEvent): void => {
       break;
     case "Settled":
       totals.results.set(event.call.callId, event.modelView);
+      if (event.result.openable) totals.links.set(event.call.callId, event.result.openable.links);
       totals.settled.push(digestOfCall(event.call, event.result));
       if (!event.tool.search) totals.toolCalls++;
       break;
@@ -75,6 +80,17 @@ export const addTo = (totals: RoundTotals, event: SettledEvent): void => {
       break;
   }
 };
+
+/** Adds the round's links in the order of its calls, as a later turn will. */
+export const withNewLinks = (
+  earlier: ResourceLinks,
+  { items, links }: RoundTotals,
+): ResourceLinks =>
+  links.size === 0 ? earlier : newestLinks(
+    earlier.concat(
+      items.flatMap((item) => item._tag === "Call" ? links.get(item.callId) ?? [] : []),
+    ),
+  );
 
 const NO_RESULT = [note("This call has no result.")];
 

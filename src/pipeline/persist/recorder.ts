@@ -11,7 +11,7 @@ import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { IN_APP, serverDigest } from "../../domain/tools/mcp_server.ts";
 import { isUnsent } from "../../domain/tools/result.ts";
-import { mediaIdsOf } from "../../domain/tools/views.ts";
+import { linksToRecord, mediaIdsOf } from "../../domain/tools/views.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { TenantStore, TurnInConversation } from "../../services/store/contract.ts";
@@ -127,7 +127,8 @@ const read = (recording: Recording, event: LoopEvent, id: string): void => {
     const call = approved.get(id);
     const unsent = isUnsent(event.result) || undefined;
     if (call) {
-      unwritten.outcomes.push({ ...call, result: withMediaMarkers(event.modelView), unsent });
+      const [result, links] = [withMediaMarkers(event.modelView), linksToRecord(event.result)];
+      unwritten.outcomes.push({ ...call, result, unsent, links });
     }
   } else if (event._tag === "ApprovalNeeded") {
     const { tool: { label, name, server }, call } = event;

@@ -87,7 +87,7 @@ export const prepare = Effect.fnUntraced(function* (
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const newest = history.input.at(-1);
   if (newest) yield* checkNewFiles(tenant, route, newest);
-  const { context, toolHistory, findFullText, findFile } = yield* buildContext({
+  const { context, toolHistory, links, findFullText, findFile } = yield* buildContext({
     ...support,
     store,
     instructions: request.instructions,
@@ -122,6 +122,7 @@ export const prepare = Effect.fnUntraced(function* (
     approved,
     context,
     toolHistory,
+    links,
     textBudget: budget,
     findFullText,
     findFile,

@@ -58,7 +58,9 @@ const startCalls = Effect.fnUntraced(function* (round: Round, calls: ReadonlyArr
   const calledTools = calls.map(({ tool }) => tool);
   const queued = calls.map((call) => {
     const handler = handlerFor(call.tool);
-    return { ...handler, run: pace(runCall(round, call, calledTools, handler, report, count)) };
+    const queue = handler.queueFor?.(argumentsOf(call.call) ?? {}, round.resources);
+    const run = pace(runCall(round, call, calledTools, handler, report, count));
+    return { ...handler, queue: queue ?? handler.queue, run };
   });
   const fiber = yield* forkFor(round.job, runQueued(queued));
   fiber.addObserver((exit) => mailbox.unsafeDone(Exit.flatten(exit)));
@@ -96,6 +98,7 @@ const runCall = Effect.fnUntraced(function* (
     textBudget: textBudgetOf(round),
     truncatedTexts,
     documents,
+    resources: round.resources,
     onPreview: (preview) => report({ _tag: "Preview", index, preview }),
   });
   const result = recorded ??

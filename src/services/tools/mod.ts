@@ -17,6 +17,7 @@ import { appSource } from "./app_tools.ts";
 import { builtinSource } from "./builtins.ts";
 import type { McpClients } from "./mcp/mcp_clients.ts";
 import { listServer, mcpSource } from "./mcp/source.ts";
+import { resourceSource } from "./read_resource.ts";
 import { longOutputSource } from "./read_tool_output.ts";
 import { searchSource } from "./search_tools.ts";
 import type { ToolHandler, ToolSource } from "./source.ts";
@@ -27,6 +28,7 @@ const SOURCES: ReadonlyArray<ToolSource> = [
   mcpSource,
   appSource,
   longOutputSource,
+  resourceSource,
   searchSource,
 ];
 

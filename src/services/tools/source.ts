@@ -7,6 +7,7 @@ import type { JsonObject } from "../../domain/json.ts";
 import type { Interpreted, Preview } from "../../domain/tools/builtins/builtin.ts";
 import type { TextBudget, TruncatedTexts } from "../../domain/tools/long_text.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
+import type { Resources } from "../../domain/tools/resource_links.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
 import type { DeclaredTools, GatewayTool, OfferedTool } from "../../domain/tools/toolset.ts";
 import type { ResponseDocuments } from "../media/response_documents.ts";
@@ -38,6 +39,8 @@ export interface ListOptions {
 export interface ToolHandler {
   /** Calls in different queues run concurrently. */
   readonly queue: string;
+  /** Another queue for one call, if that depends on its arguments. */
+  readonly queueFor?: (args: JsonObject, resources: Resources) => string | undefined;
   /** Whether a call waits for the earlier ones in its queue, and holds back the later ones. */
   readonly exclusive: boolean;
   /** Runs one call. A tool's failure is a result, which the model reads. */
@@ -65,6 +68,7 @@ export interface ToolCallOptions {
   readonly textBudget: TextBudget;
   readonly truncatedTexts: TruncatedTexts;
   readonly documents: ResponseDocuments;
+  readonly resources: Resources;
   /** Shows the client a partial result. */
   readonly onPreview: (preview: Preview) => void;
 }

@@ -1,5 +1,5 @@
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
-import { limitedText, mediaUrl, resultText, returnedMedia } from "../views.ts";
+import { limitedText, mediaUrl, resultText, returnedMedia, withUserText } from "../views.ts";
 import type { Builtin, BuiltinCall, FinishedCall } from "./builtin.ts";
 
 export const codeInterpreter: Builtin = {
@@ -34,7 +34,7 @@ const containerOf = ({ args, itemId }: BuiltinCall): string =>
   asString(args.container) || itemId.replace(/^ci_/, "cntr_");
 
 const outputsOf = ({ result }: FinishedCall, baseUrl: string): ReadonlyArray<JsonObject> => {
-  const logs = limitedText(resultText(result), result, baseUrl);
+  const logs = withUserText(result, (part) => limitedText(resultText(part), part, baseUrl));
   const images = returnedMedia(result).filter(({ ref }) => ref.mimeType.startsWith("image/"))
     .map(({ ref }) => ({ type: "image", url: mediaUrl(baseUrl, ref) }));
   return logs === "" ? images : [{ type: "logs", logs }, ...images];

@@ -9,10 +9,11 @@ import {
 } from "../../json.ts";
 import { withoutBase64 } from "../../media/base64.ts";
 import { abbreviate } from "../../text.ts";
+import { withoutUserBlocks } from "../audience.ts";
 import { failedResult, reportedFailure, textResult } from "../result.ts";
 import { mediaUrl, resultText } from "../views.ts";
 import type { Builtin } from "./builtin.ts";
-import { errorIn, findImage, type FoundImage } from "./payloads.ts";
+import { errorIn, findImage, type FoundImage, payloadsOf } from "./payloads.ts";
 
 const MAX_ERROR_LENGTH = 1000;
 
@@ -58,7 +59,9 @@ export const imageGeneration: Builtin = {
     }),
   }),
 
-  interpret: ({ blocks, structured, failure }, payloads) => {
+  interpret: (result, payloads) => {
+    const shared = withoutUserBlocks(result);
+    const { blocks, structured, failure } = shared;
     if (failure !== undefined && failure._tag !== "Reported") {
       return { result: failedResult(failure) };
     }
@@ -66,7 +69,8 @@ export const imageGeneration: Builtin = {
     if (image === undefined) {
       const texts = blocks.flatMap((block) => block._tag === "Text" ? [block.text] : []);
       const useText = texts.length > 0 || structured === undefined;
-      const detail = errorIn(payloads) ?? (useText ? texts.join("\n") : stringifyJson(structured));
+      const detail = errorIn(shared === result ? payloads : payloadsOf(shared)) ??
+        (useText ? texts.join("\n") : stringifyJson(structured));
       const reason = failure ? detail : `The tool returned no image, or a broken one. ${detail}`;
       // The item says that there is no image, so no payload may reach the model as one.
       const message = abbreviate(withoutBase64(reason).trim(), MAX_ERROR_LENGTH);

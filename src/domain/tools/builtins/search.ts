@@ -1,8 +1,10 @@
 import { asArray, asNumber, asObject, asObjects, asString, withoutEmpty } from "../../json.ts";
 import { withoutBase64 } from "../../media/base64.ts";
 import { headBytes } from "../../text.ts";
+import { withoutUserBlocks } from "../audience.ts";
 import { CLIENT_TEXT_LIMIT, limitedText, resultText } from "../views.ts";
 import type { Builtin, FinishedCall } from "./builtin.ts";
+import { payloadsOf } from "./payloads.ts";
 
 /** OpenAI's file search gives at most 50. */
 const MAX_RESULTS = 50;
@@ -58,8 +60,10 @@ export const fileSearch: Builtin = {
   }),
   interpret: (result, payloads) => {
     if (result.failure) return { result };
-    const listed = payloads.map(hitsIn).find((hits) => hits !== undefined);
-    const texts = result.blocks.filter((block) => block._tag === "Text");
+    // The model reads the hits of an item that a client sends back.
+    const shared = withoutUserBlocks(result);
+    const listed = (shared === result ? payloads : payloadsOf(shared)).map(hitsIn).find(Boolean);
+    const texts = shared.blocks.filter((block) => block._tag === "Text");
     return { result, found: { results: (listed ?? texts).slice(0, MAX_RESULTS).map(toHit) } };
   },
   replay: ({ queries, results }) => ({

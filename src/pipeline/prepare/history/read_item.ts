@@ -16,7 +16,7 @@ import { outputWithoutCall, plainEntries } from "../../../domain/conversation/pl
 import { withScreenshotAsPart } from "../../../domain/conversation/screenshots.ts";
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import { RequestError } from "../../../domain/errors.ts";
-import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
+import { callIdOfItem, roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asString, type JsonObject, stringifyJson } from "../../../domain/json.ts";
 import { withoutBase64 } from "../../../domain/media/base64.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -36,6 +36,7 @@ import {
 } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
 import { actionToolOfCall } from "../../../domain/tools/action_tools.ts";
+import { withoutUserText } from "../../../domain/tools/audience.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { type ClientToolName, TOOL_SEARCH, wrapInput } from "../../../domain/tools/client_tools.ts";
 import {
@@ -94,7 +95,9 @@ export const readItem = (item: JsonObject, position: number, options: ReadOption
     case "function_call_output":
     case "custom_tool_call_output":
       return decodeAs(InputFunctionOutput, ({ call_id: callId, output }) => {
-        const parts = outputParts(output);
+        // LangChain can send a call that the gateway ran as its own, named by the item's id.
+        const isOurs = typeof output === "string" && threadOfId(callId ?? "") !== undefined;
+        const parts = outputParts(isOurs ? withoutUserText(output) : output);
         return [callId ? { _tag: "Result", callId, parts } : outputWithoutCall(item, parts)];
       });
     // Only the client's own searches are left, since `joinSearches` has taken those of a server.
@@ -229,7 +232,7 @@ const callWithResult = (
   { textBudget, saveFullText }: ReadOptions,
 ): ReadonlyArray<Entry> => {
   const callId = callIdOfItem(itemId);
-  const whole = withoutBase64(withReadingNote(text)) || EMPTY_RESULT.text;
+  const whole = withoutBase64(withReadingNote(withoutUserText(text))) || EMPTY_RESULT.text;
   const budget = bytesWithin(whole, textBudget) - (failed ? CALL_FAILED.text.length + 1 : 0);
   const shown = Buffer.byteLength(whole) > budget
     ? truncateText(whole, budget, saveFullText(whole))

@@ -13,6 +13,7 @@ import {
 } from "../../../domain/conversation/sealed.ts";
 import { roundOfId, threadOfId } from "../../../domain/ids.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../../domain/json.ts";
+import type { ResourceLinks } from "../../../domain/tools/resource_links.ts";
 import type { ToolHistory } from "../../../domain/tools/search/history.ts";
 
 /** A part of a conversation, between its input items and the context that is made of them. */
@@ -41,6 +42,8 @@ export type HistoryPiece =
     readonly entries: ReadonlyArray<Entry>;
     /** For those of a compaction, the tools that were used in all that it replaces. */
     readonly toolHistory?: ToolHistory;
+    /** The same for the resources that were linked to. */
+    readonly links?: ResourceLinks;
   };
 
 export type Pieces = ReadonlyArray<HistoryPiece>;
@@ -67,7 +70,7 @@ export const restoreHistory = (items: Items, options: RestoreOptions): Pieces =>
     return [{ _tag: "Entries", entries: [] }, ...restoreRounds(items, options)];
   }
 
-  const { head, issuer, toolHistory } = compaction;
+  const { head, issuer, toolHistory, links } = compaction;
   const given = preambleOf(items);
   // The user's messages, which come back with the item, may hold a part of the instructions.
   const isPartial = given.every(({ item }) => item.role === "user") &&
@@ -78,7 +81,7 @@ export const restoreHistory = (items: Items, options: RestoreOptions): Pieces =>
   );
   return [
     ...restoreRounds(preamble, options),
-    { _tag: "Entries", entries, toolHistory },
+    { _tag: "Entries", entries, toolHistory, links },
     ...restoreRounds(items.slice(at + 1), options),
   ];
 };

@@ -11,6 +11,7 @@ import { RequestError } from "../../../domain/errors.ts";
 import { roundOfId } from "../../../domain/ids.ts";
 import { asString } from "../../../domain/json.ts";
 import { quote } from "../../../domain/text.ts";
+import { newestLinks, type ResourceLinks } from "../../../domain/tools/resource_links.ts";
 import { type ToolHistory, toolsUsedIn } from "../../../domain/tools/search/history.ts";
 import { asOpaque, readItem, type ReadOptions } from "./read_item.ts";
 import { type HistoryPiece, itemIdOf, type Pieces } from "./restore.ts";
@@ -20,6 +21,7 @@ type Entries = Either.Either<ReadonlyArray<Entry>, RequestError>;
 export interface WrittenContext {
   readonly context: ModelContext;
   readonly toolHistory: ToolHistory;
+  readonly links: ResourceLinks;
 }
 
 /** Turns the pieces of a conversation into the model's context, one at a time and in order. */
@@ -126,10 +128,15 @@ export const makeContextWriter = (
     finish: () => {
       endRound();
       endCalls();
-      return { context, toolHistory };
+      return { context, toolHistory, links: newestLinks(pieces.flatMap(linksOf)) };
     },
   };
 };
+
+/** A cut leaves these alone too. An item's own text gives none, since a client can write that. */
+const linksOf = (piece: HistoryPiece): ResourceLinks =>
+  (piece._tag === "Exchange" ? piece.exchange.links : piece._tag === "Entries" && piece.links) ||
+  [];
 
 /**
  * An output whose call is missing. For a function in the newest turn, that is a mistake which the

@@ -1,11 +1,18 @@
-import { Effect, Scope, Stream } from "effect";
+import { Effect, Number, Scope, Stream } from "effect";
 import type { GatewayError } from "../../../domain/errors.ts";
 import { sizeInMemory } from "../../../domain/json_text.ts";
 import type { ImageFit } from "../../../domain/media/media.ts";
 import { headBytes, quote } from "../../../domain/text.ts";
+import { isForUser, withoutUserBlocks } from "../../../domain/tools/audience.ts";
 import type { Interpreted } from "../../../domain/tools/builtins/builtin.ts";
 import { SHORT_TEXT, sizeInRequest } from "../../../domain/tools/replay_budget.ts";
-import { type BytesBlock, decodeBlocks, type DecodedBlock } from "../../../domain/tools/result.ts";
+import { sizeOfLink } from "../../../domain/tools/resource_links.ts";
+import {
+  type BytesBlock,
+  type ContentBlock,
+  decodeBlocks,
+  type DecodedBlock,
+} from "../../../domain/tools/result.ts";
 import {
   CLIENT_TEXT_LIMIT,
   mayCutText,
@@ -24,6 +31,7 @@ import { type Job, type PreparedRequest, untilHalted } from "../../job.ts";
 import { finalResult } from "../../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../../round.ts";
 import { isImage, type ReadBlock, readDocuments } from "./documents.ts";
+import { openableLinks } from "./links.ts";
 
 const BASE64_GROWTH = 4 / 3;
 
@@ -54,17 +62,19 @@ const budgetResult = Effect.fnUntraced(function* (round: Round, event: Returned)
     ? round.job.callLog.afterCall(event)
     : finalResult(round.job, event);
   const interpreted = interpretResult(event.tool, final);
-  const result = yield* untilHalted(round.job, spoolResult(round, event.tool.label, interpreted));
+  const result = yield* untilHalted(round.job, spoolResult(round, event, interpreted));
   return { ...event, _tag: "Budgeted", result, found: interpreted.found } satisfies Budgeted;
 });
 
 /** Moves a result's media to the spool until the response ends, and fits its images. */
 const spoolResult = Effect.fnUntraced(function* (
   round: Round,
-  label: string,
-  { result, image }: Interpreted,
+  call: Returned,
+  { result: whole, image }: Interpreted,
 ): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool> {
   const { job } = round;
+  const { label } = call.tool;
+  const result = withoutUserBlocks(whole);
   const decoded = yield* readDocuments(job, decodeBlocks(result));
   const fits = yield* fitImages(job, decoded.filter(isImage));
   yield* warnOfOmitted(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
@@ -96,9 +106,51 @@ const spoolResult = Effect.fnUntraced(function* (
       block._tag === "Bytes" ? spoolMedia(block) : Effect.succeed(block),
   );
 
-  const spooled = { blocks, failure: result.failure, notice: result.notice };
-  return { ...spooled, ...yield* spoolText(round, spooled), ...yield* spoolItemImage(job, image) };
+  const openable = openableLinks(round, call, result);
+  const spooled = {
+    blocks,
+    failure: result.failure,
+    notice: result.notice,
+    ...openable && { openable },
+  };
+  return {
+    ...spooled,
+    ...yield* spoolText(round, spooled),
+    ...yield* spoolItemImage(job, image),
+    ...result !== whole && { forUser: yield* spoolForUser(job, whole.blocks.filter(isForUser)) },
+  };
 });
+
+/** Spools the user's part of a result as it is, and apart from any text that the model can read. */
+const spoolForUser = Effect.fnUntraced(function* (
+  job: Job,
+  content: ReadonlyArray<ContentBlock>,
+): Effect.fn.Return<SpooledResult, never, MediaSpool> {
+  const blocks = yield* Effect.forEach(
+    decodeBlocks({ blocks: content }),
+    (block): Effect.Effect<SpooledBlock, never, MediaSpool> =>
+      block._tag === "Bytes"
+        ? Effect.map(put(job, block.bytes, block.mimeType), (ref) => ({ _tag: "Media", ref }))
+        : Effect.succeed(block),
+  );
+  const text = resultText({ blocks });
+  const { shortOutput, countOutput } = placeOutput(job, text);
+  // The console reads a long text from the spool, so that the round's report stays small.
+  const isLong = Buffer.byteLength(text) > SHORT_TEXT;
+  const wholeText = isLong ? yield* put(job, Buffer.from(text), "text/plain") : undefined;
+  yield* countOutput;
+  return { blocks, wholeText, shortOutput };
+});
+
+/** Says whether an item must have this text in its short form. `countOutput` counts what it has. */
+const placeOutput = (job: Job, text: string) => {
+  const output = headBytes(text, CLIENT_TEXT_LIMIT);
+  const shortOutput = Buffer.byteLength(text) > SHORT_TEXT &&
+    !job.replayBudget.take("output", sizeInRequest(output));
+  // Run this last, since the whole result is still counted while it waits for the spool.
+  const countOutput = shortOutput ? Effect.void : countUntilEnd(job, sizeInMemory(output));
+  return { shortOutput, countOutput };
+};
 
 /** Spools a result's text if any view will cut it, and says which views must be short. */
 const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResult) {
@@ -108,14 +160,12 @@ const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResu
   const size = Buffer.byteLength(text);
   const readableSize = Buffer.byteLength(readable);
   const budget = textBudgetOf(round);
-  const output = headBytes(text, CLIENT_TEXT_LIMIT);
-  const shortOutput = size > SHORT_TEXT && !job.replayBudget.take("output", sizeInRequest(output));
+  const { shortOutput, countOutput } = placeOutput(job, text);
+  const linksSize = Number.sumAll(result.openable?.links.map(sizeOfLink) ?? []);
   // A seal is compressed, so this is its size at worst.
-  const sealSize = Math.min(readableSize, budget.bytes) * BASE64_GROWTH;
+  const sealSize = (Math.min(readableSize, budget.bytes) + linksSize) * BASE64_GROWTH;
   const shortSeal = readableSize > SHORT_TEXT && !job.stored &&
     !job.replayBudget.take("seal", sealSize);
-  // This comes last, since the whole result is still counted while it waits for the spool.
-  const countOutput = shortOutput ? Effect.void : countUntilEnd(job, sizeInMemory(output));
 
   const isCut = shortOutput || shortSeal || size > CLIENT_TEXT_LIMIT ||
     mayCutText(result, text, budget) || mayCutText(result, readable, budget);

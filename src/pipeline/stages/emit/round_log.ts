@@ -2,7 +2,7 @@ import { note, type Part } from "../../../domain/conversation/context.ts";
 import { withMediaMarkers } from "../../../domain/conversation/images.ts";
 import type { Exchange, RoundRecord } from "../../../domain/conversation/sealed.ts";
 import { isUnsent } from "../../../domain/tools/result.ts";
-import { viewToRecord } from "../../../domain/tools/views.ts";
+import { linksToRecord, viewToRecord } from "../../../domain/tools/views.ts";
 import type { LoopEvent } from "../../events.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];
@@ -42,7 +42,9 @@ export class RoundLog {
         entry.result = event._tag === "Settled"
           ? viewToRecord(event.modelView, event.result)
           : CUT_OFF;
-        if (event._tag === "Settled" && isUnsent(event.result)) Object.assign(entry, UNSENT);
+        if (event._tag !== "Settled") break;
+        if (isUnsent(event.result)) Object.assign(entry, UNSENT);
+        if (event.result.openable) Object.assign(entry, { links: linksToRecord(event.result) });
         break;
       }
       default:

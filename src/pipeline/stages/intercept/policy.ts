@@ -11,11 +11,15 @@ import {
   CallDecision,
   type ProposedCall,
 } from "../../../domain/tools/call_policy.ts";
+import type { Binding } from "../../../domain/tools/mcp_server.ts";
+import { isReadResource, READ_RESOURCE } from "../../../domain/tools/names.ts";
+import type { LinkedResource } from "../../../domain/tools/resource_links.ts";
 import type { GatewayTool } from "../../../domain/tools/toolset.ts";
 import { runAppCode } from "../../../services/tools/app_code.ts";
 import type { GatewayCall, InterceptedEvent } from "../../events.ts";
 import { liftWithEnd } from "../../fusion.ts";
 import { type Job, untilHalted } from "../../job.ts";
+import { resourceReadBy, type Round } from "../../round.ts";
 
 type Events = ReadonlyArray<InterceptedEvent>;
 type Sorted = Extract<InterceptedEvent, { readonly _tag: "Sorted" }>;
@@ -30,21 +34,23 @@ const UNCHECKED = CallDecision.refuse("The check on whether it is allowed has fa
 const CANNOT_ASK = "It needs the user's approval, which cannot be asked for here.";
 
 /** For the calls that the model has just made. */
-export const checkNewCalls = (job: Job, policy: Policy): Stage =>
+export const checkNewCalls = (round: Round, policy: Policy): Stage =>
   // Only its whole arguments tell whether a call's item is to be a call or an approval request.
   holdFrom(
-    job,
-    (event) => "tool" in event && describeTool(event.tool) !== undefined,
+    round.job,
+    (event) =>
+      "tool" in event && (isReadResource(event.tool) || describeTool(event.tool) !== undefined),
     Effect.fnUntraced(function* (held, sorted) {
       const asked = new Map<number, GatewayCall>();
       const refusals = new Map<number, string>();
       for (const event of held) {
         if (event._tag !== "CallReady" && event._tag !== "ApprovalNeeded") continue;
         const { index, tool, call } = event;
-        const decision = yield* decide(job, policy, event);
+        const decision = yield* decide(round, policy, event);
         if (decision._tag === "Refuse") refusals.set(index, decision.reason);
-        else if (decision._tag === "Ask" && !canAsk(job, tool)) refusals.set(index, CANNOT_ASK);
-        else if (decision._tag === "Ask") asked.set(index, { index, tool, call });
+        else if (decision._tag === "Ask" && !canAsk(round.job, tool)) {
+          refusals.set(index, CANNOT_ASK);
+        } else if (decision._tag === "Ask") asked.set(index, { index, tool, call });
       }
       const events = held.flatMap((event) => rewrite(event, asked, refusals));
       const calls = [
@@ -56,10 +62,11 @@ export const checkNewCalls = (job: Job, policy: Policy): Stage =>
     }),
   );
 
-const canAsk = ({ client, tools }: Job, { label, use }: GatewayTool): boolean => {
-  const isNamed = tools.bindings.some((one) => one.label === label && one.param !== undefined);
-  // A built-in tool's item has no approval request that goes with it.
-  return use === undefined && !client.cannotApprove && (isNamed || !client.approvesOnlyNamed);
+const canAsk = ({ client, tools }: Job, tool: GatewayTool): boolean => {
+  // A built-in tool's item has no approval request, and no client has a server to approve a read for.
+  if (tool.use || isReadResource(tool)) return false;
+  const isNamed = tools.bindings.some((one) => one.label === tool.label && one.param !== undefined);
+  return !client.cannotApprove && (isNamed || !client.approvesOnlyNamed);
 };
 
 /** Turns a call into an approval request, or either of them into a refused call. */
@@ -81,12 +88,13 @@ const rewrite = (
  * For calls that an earlier response has made, and that a client has approved or a retry replays.
  * The policy may have changed its mind since.
  */
-export const checkEarlierCalls = (job: Job, policy: Policy): Stage => {
+export const checkEarlierCalls = (round: Round, policy: Policy): Stage => {
+  const { job } = round;
   const check = Effect.fnUntraced(function* (call: GatewayCall) {
     const isApproved = call.approvalId !== undefined;
     if (call.refusal !== undefined) return call;
     if (!isApproved && (yield* job.callLog.wasStarted(call))) return call;
-    const decision = yield* decide(job, policy, call);
+    const decision = yield* decide(round, policy, call);
     if (decision._tag === "Refuse") return { ...call, refusal: decision.reason };
     // A replayed call cannot be asked about, as it might then run both when approved and in a retry.
     return decision._tag === "Ask" && !isApproved ? { ...call, refusal: CANNOT_ASK } : call;
@@ -119,13 +127,18 @@ const holdFrom = (
     };
   });
 
-/** A call is let through unasked if it is Sluice's own, or has arguments with which it cannot run. */
+/** A call is let through unasked if it stays within Sluice, or has arguments with which it cannot run. */
 const decide = Effect.fnUntraced(function* (
-  { id, tenant, scope, limits }: Job,
+  round: Round,
   policy: Policy,
-  { tool: gatewayTool, call, approvalId }: GatewayCall,
+  pending: GatewayCall,
 ): Effect.fn.Return<CallDecision> {
-  const [tool, args] = [describeTool(gatewayTool), argumentsOf(call)];
+  const { id, tenant, scope, limits } = round.job;
+  const { tool: gatewayTool, call, approvalId } = pending;
+  const read = resourceReadBy(round, pending);
+  const [tool, args] = read
+    ? [describeRead(read), { uri: read.uri }]
+    : [describeTool(gatewayTool), argumentsOf(call)];
   if (tool === undefined || args === undefined) return CallDecision.run;
   const { use, server } = gatewayTool;
   const proposed: ProposedCall = {
@@ -162,8 +175,21 @@ const describeTool = (
   if (listed === undefined) return undefined;
   const tool = { label, name, description: listed.description, readOnly: listed.readOnly };
   if (server === undefined) return { source: "app", ...tool };
-  const { configKey, endpoint } = server.binding;
-  return configKey === undefined
-    ? { source: "request", ...tool, ...endpoint._tag === "Http" && { url: endpoint.url.href } }
-    : { source: "config", ...tool, label: configKey, ...use && { builtin: use.builtin.name } };
+  return { ...tool, ...describeServer(server.binding), ...use && { builtin: use.builtin.name } };
 };
+
+/** A read counts as a call to its server, so that a rule about that server covers it. */
+const describeRead = ({ binding, uri }: LinkedResource): ProposedCall["tool"] => ({
+  ...describeServer(binding),
+  name: READ_RESOURCE.name,
+  description: "Opens a resource that this server has linked to.",
+  readOnly: true,
+  resource: uri,
+});
+
+const describeServer = (
+  { label, configKey, endpoint }: Binding,
+): Pick<ProposedCall["tool"], "source" | "label" | "url"> =>
+  configKey === undefined
+    ? { source: "request", label, ...endpoint._tag === "Http" && { url: endpoint.url.href } }
+    : { source: "config", label: configKey };

@@ -90,12 +90,12 @@ export const recordResult: Queries["recordResult"] = Effect.fnUntraced(function*
 }, withSharedLock);
 
 export const recordOutcome: Queries["recordOutcome"] = Effect.fnUntraced(function* (db, exchange) {
-  const { approvalId = "", id, result, unsent } = exchange;
+  const { approvalId = "", id, result, unsent, links } = exchange;
   const request = (yield* find(db, [approvalId])).get(approvalId);
   if (request === undefined) return;
   yield* db.sql`
     UPDATE sluice_approvals
-    SET request = ${encodeRequest({ ...request, outcome: { id, result, unsent } })}
+    SET request = ${encodeRequest({ ...request, outcome: { id, result, unsent, links } })}
     WHERE tenant = ${db.tenant} AND id = ${approvalId}`;
 });
 

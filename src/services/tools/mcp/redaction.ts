@@ -135,15 +135,16 @@ const redactJson = (value: unknown, secrets: ReadonlyArray<string>): unknown => 
 };
 
 const redactBlock = (block: ContentBlock, secrets: ReadonlyArray<string>): ContentBlock => {
+  const named = (name?: string) => name !== undefined && { name: redact(name, secrets) };
   switch (block._tag) {
     case "Text":
-      return { ...block, text: redact(block.text, secrets) };
+      return { ...block, text: redact(block.text, secrets), ...named(block.name) };
     case "Link":
       return { ...block, uri: redact(block.uri, secrets), name: redact(block.name, secrets) };
     case "Omitted":
       return { ...block, reason: redact(block.reason, secrets) };
     case "Blob":
-      return { ...block, mimeType: redact(block.mimeType, secrets) };
+      return { ...block, mimeType: redact(block.mimeType, secrets), ...named(block.name) };
   }
 };
 

@@ -43,7 +43,7 @@ export function Comparison({ original, seen, generated }: ComparisonProps): VNod
 }
 
 function OriginalPane({ original, seen }: Omit<ComparisonProps, "generated">): VNode {
-  const { text, media = [], unusable } = original ?? {};
+  const { text, userText, media = [], unusable } = original ?? {};
   const asSeen = text?._tag === "AsSeen" ? seen[text.part] : text;
   const inline = asSeen && "text" in asSeen ? asSeen.text : "";
   const textSize = text?._tag === "Stored" ? text.size : new Blob([inline]).size;
@@ -56,7 +56,10 @@ function OriginalPane({ original, seen }: Omit<ComparisonProps, "generated">): V
       {unlisted > 0 && <Notice tone="warn">Not kept: {plural(unlisted, "more block")}.</Notice>}
       {text?._tag === "Stored" && <StoredText id={text.id} size={text.size} />}
       {inline !== "" && <TextBlock text={inline} />}
-      {!text && !unusable && media.length === 0 && (
+      {userText && <p class="hint">For the user only:</p>}
+      {userText?._tag === "Stored" && <StoredText id={userText.id} size={userText.size} />}
+      {userText?._tag === "Inline" && <TextBlock text={userText.text} />}
+      {!text && !userText && !unusable && media.length === 0 && (
         <p class="hint">{original ? "Nothing." : "Nothing: the call was cut off."}</p>
       )}
     </Pane>
