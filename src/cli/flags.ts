@@ -46,7 +46,7 @@ export const listeningFlags = {
   allowNet: textFlag(
     "allow-net",
     "HOST[:PORT],...",
-    "Private hosts that a request's server_url may name",
+    "Private hosts that a server_url or OAuth metadata may name",
   ),
   noAuth: booleanFlag("no-auth", "Listen beyond loopback even though no apiKeys are set"),
 };
@@ -68,6 +68,16 @@ export const runFlags = {
 };
 
 export type RunFlags = ValuesOf<typeof runFlags>;
+
+export const loginFlags = {
+  tenant: textFlag("tenant", "NAME", "The tenant that the sign-in is for (every tenant)"),
+  timeout: textFlag("timeout", "TIME", "How long to wait for the browser (5 minutes)"),
+  config: gatewayFlags.config,
+  store: gatewayFlags.store,
+  allowNet: listeningFlags.allowNet,
+};
+
+export type LoginFlags = ValuesOf<typeof loginFlags>;
 
 const FLAG = /^(--?[a-z][\w-]*)(?:=\S*)?$/i;
 

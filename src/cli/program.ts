@@ -13,6 +13,7 @@ import {
   gatewayFlags,
   helpFor,
   listeningFlags,
+  loginFlags,
   modelCheckFlags,
   runFlags,
   type ValuesOf,
@@ -62,7 +63,18 @@ const RUN = {
   ],
 } satisfies CommandSpec;
 
-const COMMANDS: ReadonlyArray<CommandSpec> = [SERVE, CHECK, RUN];
+const LOGIN = {
+  name: "login",
+  operand: "LABEL",
+  summary: "Sign in to an MCP server with OAuth",
+  flags: loginFlags,
+  notes: "It prints a URL to open in a browser, and keeps the tokens in the store.\n" +
+    "Give it the same config, store and seal keys as sluice serve, which needs no restart.\n" +
+    "Exits with 0 once signed in, 1 if the flags or the config cannot be used, and 2 if it fails.",
+  examples: ["sluice login tracker", "sluice login tracker --tenant ann"],
+} satisfies CommandSpec;
+
+const COMMANDS: ReadonlyArray<CommandSpec> = [SERVE, CHECK, RUN, LOGIN];
 
 const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) => ({
   flags: Options.all(Record.map(flags, ({ option }) => option)) as Options.Options<ValuesOf<Flags>>,
@@ -70,6 +82,7 @@ const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) =>
 
 // These are loaded when they are used, so that `serve` starts without them.
 const loadCheck = Effect.promise(() => import("./check/mod.ts"));
+const loadLogin = Effect.promise(() => import("./login/mod.ts"));
 const loadRun = Effect.promise(() => import("./run/mod.ts"));
 
 const sluice = Command.make("sluice").pipe(Command.withSubcommands([
@@ -83,6 +96,12 @@ const sluice = Command.make("sluice").pipe(Command.withSubcommands([
     RUN.name,
     { ...optionsOf(RUN.flags), words: Args.repeated(Args.text({ name: "prompt" })) },
     ({ flags, words }) => withExitCode(Effect.flatMap(loadRun, ({ run }) => run(flags, words))),
+  ),
+  Command.make(
+    LOGIN.name,
+    { ...optionsOf(LOGIN.flags), label: Args.text({ name: "label" }) },
+    ({ flags, label }) =>
+      withExitCode(Effect.flatMap(loadLogin, ({ login }) => login(flags, label))),
   ),
 ]));
 

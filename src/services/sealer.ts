@@ -34,8 +34,7 @@ export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
     Effect.zipWith(
       Config,
       Store,
-      ({ sealKeys }, { sealKey }) =>
-        makeSealer(Array.map(Array.append(sealKeys, sealKey), deriveKey)),
+      ({ sealKeys }, { sealKey }) => makeSealer(makeTextSealer(sealKeys, sealKey)),
     ),
   );
 }
@@ -55,18 +54,35 @@ const decrypt = Option.liftThrowable((key: Buffer, tenant: string, sealed: Buffe
   return inflateRawSync(Buffer.concat([decipher.update(body), decipher.final()])).toString();
 });
 
-const makeSealer = (keys: Array.NonEmptyArray<Buffer>): Context.Tag.Service<Sealer> => ({
-  seal: (tenant, contents) => {
-    const iv = randomBytes(IV_LENGTH);
-    const cipher = createCipheriv(CIPHER, keys[0], iv).setAAD(associatedData(tenant));
-    const body = [cipher.update(deflateRawSync(encode(contents))), cipher.final()];
-    return SEAL_PREFIX + Buffer.concat([iv, ...body, cipher.getAuthTag()]).toString("base64url");
-  },
-  open: (tenant, blob) => {
-    if (!blob.startsWith(SEAL_PREFIX)) return Option.none();
-    const sealed = Buffer.from(blob.slice(SEAL_PREFIX.length), "base64url");
-    // Base64 decoding ignores stray characters and spare bits, so check that those are intact.
-    if (SEAL_PREFIX + sealed.toString("base64url") !== blob) return Option.none();
-    return Option.flatMap(Array.findFirst(keys, (key) => decrypt(key, tenant, sealed)), decode);
-  },
+interface TextSealer {
+  readonly seal: (owner: string, text: string) => string;
+  readonly open: (owner: string, blob: string) => Option.Option<string>;
+}
+
+/** Seals with the first configured key, or with the store's if there is none. Any key opens. */
+export const makeTextSealer = (
+  sealKeys: ReadonlyArray<Redacted.Redacted>,
+  storeKey: Redacted.Redacted,
+): TextSealer => {
+  const keys = Array.map(Array.append(sealKeys, storeKey), deriveKey);
+  return {
+    seal: (owner, text) => {
+      const iv = randomBytes(IV_LENGTH);
+      const cipher = createCipheriv(CIPHER, keys[0], iv).setAAD(associatedData(owner));
+      const body = [cipher.update(deflateRawSync(text)), cipher.final()];
+      return SEAL_PREFIX + Buffer.concat([iv, ...body, cipher.getAuthTag()]).toString("base64url");
+    },
+    open: (owner, blob) => {
+      if (!blob.startsWith(SEAL_PREFIX)) return Option.none();
+      const sealed = Buffer.from(blob.slice(SEAL_PREFIX.length), "base64url");
+      // Base64 decoding ignores stray characters and spare bits, so check that those are intact.
+      if (SEAL_PREFIX + sealed.toString("base64url") !== blob) return Option.none();
+      return Array.findFirst(keys, (key) => decrypt(key, owner, sealed));
+    },
+  };
+};
+
+const makeSealer = ({ seal, open }: TextSealer): Context.Tag.Service<Sealer> => ({
+  seal: (tenant, contents) => seal(tenant, encode(contents)),
+  open: (tenant, blob) => Option.flatMap(open(tenant, blob), decode),
 });

@@ -1,8 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, join } from "node:path";
-import { Redacted } from "effect";
+import { Duration, Redacted } from "effect";
 import { expect, test } from "vitest";
+import { usesClientCredentials } from "../../src/domain/config/oauth.ts";
 import { itemsOf, mcpTool } from "../support/gateway.ts";
 import { calling, DONE, stdioServer } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
@@ -89,6 +90,76 @@ test("reads Cursor's mcp.json, and asks nothing of a disabled server", async () 
   expect(mcpServers.on.args).toEqual([join(homedir(), "notes"), basename(folder)]);
 });
 
+const URL = "https://mcp.example/mcp";
+const remote = (keys) => ({ servers: { s: { url: URL, ...keys } } });
+const CLIENT = { clientId: "id", clientSecret: "secret" };
+const ENDPOINTS = { authorizationUrl: `${URL}/authorize`, tokenUrl: `${URL}/token` };
+
+test.each([
+  [
+    ".mcp.json",
+    { mcpServers: { s: { type: "http", url: URL, oauth: { callbackPort: 8080, scopes: "a b" } } } },
+    { callbackPort: 8080, scope: "a b" },
+  ],
+  [
+    ".cursor/mcp.json",
+    {
+      mcpServers: {
+        s: { url: URL, auth: { CLIENT_ID: "id", CLIENT_SECRET: "${env:S}", scopes: ["a", "b"] } },
+      },
+    },
+    { ...CLIENT, scope: "a b" },
+  ],
+  [".vscode/mcp.json", remote({ oauth: { clientId: "id" } }), { clientId: "id" }],
+  [
+    ".gemini/settings.json",
+    {
+      ui: { theme: "Default" },
+      mcpServers: {
+        s: { httpUrl: URL, oauth: { enabled: true, ...CLIENT, ...ENDPOINTS, scopes: [] } },
+      },
+    },
+    { ...CLIENT, ...ENDPOINTS },
+  ],
+  [
+    "opencode.json",
+    {
+      model: "local/m",
+      mcp: { s: { type: "remote", url: URL, oauth: { ...CLIENT, clientSecret: "{env:S}" } } },
+    },
+    { ...CLIENT, redirectUri: "http://127.0.0.1:19876/mcp/oauth/callback" },
+  ],
+])("reads the OAuth settings of %s as a person's sign-in", async (name, keys, expected) => {
+  const loaded = await loadJson(keys, { name, env: { S: "secret" } });
+  expect(loaded).toMatchObject({ mcpServers: { s: { url: URL } } });
+  const { oauth } = loaded.mcpServers.s;
+  const clientSecret = oauth.clientSecret && Redacted.value(oauth.clientSecret);
+  expect({ ...oauth, clientSecret }).toEqual({ ...expected, grant: "authorization_code" });
+});
+
+test("a secret in a file of Sluice's own is for client credentials", async () => {
+  const keys = { mcpServers: { s: { url: URL, oauth: CLIENT } } };
+  const { mcpServers } = await loadJson(keys, { name: "sluice.json" });
+  expect(usesClientCredentials(mcpServers.s.oauth)).toBe(true);
+});
+
+test.each([false, { enabled: false }])("oauth: %j turns OAuth off", async (oauth) => {
+  expect((await loadJson(remote({ oauth }))).mcpServers.s.oauth).toBe(false);
+});
+
+test("reads opencode's commands", async () => {
+  const { mcpServers } = await loadJson({
+    mcp: {
+      on: { type: "local", command: ["x", "-y"], environment: { A: "{env:A}" }, timeout: 5000 },
+      off: { enabled: false },
+    },
+  }, { name: "opencode.json", env: { A: "a" } });
+  expect(Object.keys(mcpServers)).toEqual(["on"]);
+  expect(mcpServers.on).toMatchObject({ command: "x", args: ["-y"] });
+  expect(Redacted.value(mcpServers.on.env)).toEqual({ A: "a" });
+  expect(Duration.toSeconds(mcpServers.on.timeout)).toBe(5);
+});
+
 const server = (keys) => ({ servers: { s: { command: "x", ...keys } } });
 
 test.each([
@@ -96,7 +167,17 @@ test.each([
   [server({ args: ["${config:python.path}"] }), /servers.s.args\[0\] .*config:python.path/],
   [server({ envFile: "none.env" }), /servers.s.envFile: it cannot be read.*ENOENT/],
   [server({ sandboxEnabled: true }), /servers.s.sandboxEnabled: Sluice has no sandbox/],
-  [server({ oauth: { clientId: "id" } }), /servers.s.oauth: .*token in 'headers'/],
+  [server({ oauth: { clientId: "id" } }), /servers.s.oauth: only a server with a url/],
+  [remote({ oauth: { enterpriseManaged: true } }), /servers.s.oauth.enterpriseManaged: Sluice has/],
+  [remote({ oauth: { audiences: ["a"] } }), /servers.s.oauth.audiences: Sluice asks/],
+  [remote({ authProviderType: "google_credentials" }), /servers.s.authProviderType: Sluice does/],
+  [remote({ oauth: {}, auth: {} }), /servers.s.auth: there is an 'oauth' too/],
+  [remote({ oauth: { clientID: "id" } }), /servers.s.oauth.clientID is not a known key. Did you/],
+  [remote({ oauth: { clientSecret: "secret" } }), /servers.s.oauth: clientSecret needs a clientId/],
+  [remote({ oauth: { grant: "client_credentials" } }), /servers.s.oauth: .* needs a clientSecret/],
+  [remote({ oauth: { authorizationUrl: URL } }), /servers.s.oauth: give both/],
+  [remote({ oauth: { redirectUri: URL } }), /servers.s.oauth.redirectUri: expected a URL on loop/],
+  [remote({ oauth: { callbackPort: 0 } }), /servers.s.oauth.callbackPort: expected a whole number/],
   [server({ disabled: "later" }), /servers.s.disabled: expected true or false/],
   [server({ disabledTools: ["rm"] }), /servers.s.disabledTools is not a known key/],
   [server({ env: ["A=b"] }), /servers.s.env must be an object/],

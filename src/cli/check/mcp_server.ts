@@ -1,14 +1,16 @@
-import { Effect, Either } from "effect";
+import { Array, Effect, Either, Layer, Record } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
 import { didYouMean } from "../../domain/config/suggest.ts";
 import { quote } from "../../domain/text.ts";
-import { isNameList } from "../../domain/tools/mcp_server.ts";
+import { isNameList, type ListedTool } from "../../domain/tools/mcp_server.ts";
+import { asksForLogin } from "../../domain/tools/sign_in.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { redirectLogs } from "../logging.ts";
+import { credentialsLayer } from "../store.ts";
 import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
 
 /** Connects to a server, lists its tools, and stops it again. It calls none of them. */
@@ -18,19 +20,54 @@ export const checkMcpServer = (
 ): Effect.Effect<CheckResult, never, Config> =>
   Effect.gen(function* () {
     const settings = yield* Config;
-    const options = { settings, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
-    const binding = yield* Effect.orDie(bindConfiguredServer(label, options));
     // A crashed server's output is logged, and often says what is missing.
     const logged = new Set<string>();
-    const listed = yield* Effect.flatMap(McpClients, ({ listTools }) => listTools(binding)).pipe(
-      Effect.provide(McpClients.layer),
-      redirectLogs((message) => logged.add(message)),
-      Effect.either,
-    );
-    if (Either.isLeft(listed)) return failure(listed.left, config, [...logged]);
-    const names = listed.right.map(({ name }) => name);
-    return { ...checkNames(names, toolReferences(label, config, settings)), tools: listed.right };
+    const listAs = (tenant?: string) =>
+      redirectLogs((message) => logged.add(message))(listTools(label, tenant));
+    const report = (tools: ReadonlyArray<ListedTool>): CheckResult => {
+      const names = tools.map(({ name }) => name);
+      return { ...checkNames(names, toolReferences(label, config, settings)), tools };
+    };
+    const listed = yield* listAs();
+    if (Either.isRight(listed)) return report(listed.right);
+    if (!asksForLogin(listed.left.message)) return failure(listed.left, config, [...logged]);
+
+    // There is no sign-in for all tenants, but each may have its own.
+    const tenants = config.isolation === "shared" ? [] : config.tenants ?? tenantsOf(settings);
+    const own = yield* Effect.forEach(tenants, listAs, { concurrency: TENANTS_AT_ONCE });
+    const [errors, [tools]] = Array.separate(own);
+    if (tools === undefined) return fail(listed.left.message, LOGIN_ADVICE);
+    const result = report(tools);
+    if (errors.length === 0 || result.status === "fail") return result;
+    const messages = [result.message, ...new Set(errors.map(({ message }) => message))];
+    return { ...warn(messages.join("\n"), LOGIN_ADVICE), tools };
   });
+
+const TENANTS_AT_ONCE = 4;
+
+const LOGIN_ADVICE = "Run that command, with the same config and store as this one.";
+
+const tenantsOf = ({ apiKeys }: Settings) =>
+  Record.isEmptyReadonlyRecord(apiKeys) ? [DEFAULT_TENANT] : Object.keys(apiKeys);
+
+/** With no tenant, it uses the sign-in for all of them. */
+const listTools = Effect.fnUntraced(function* (label: string, tenant: string | undefined) {
+  const options = { settings: yield* Config, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
+  const binding = { ...yield* Effect.orDie(bindConfiguredServer(label, options)), tenant };
+  // A store that cannot be opened has a line of its own.
+  const credentials: Layer.Layer<never, never, Config> =
+    binding.endpoint._tag === "Http" && binding.endpoint.oauth
+      ? Layer.catchAll(credentialsLayer, () => Layer.empty)
+      : Layer.empty;
+  return yield* Effect.flatMap(McpClients, (clients) => clients.listTools(binding)).pipe(
+    Effect.provide(credentials),
+    Effect.provide(McpClients.layer),
+    Effect.either,
+  );
+});
+
+/** A token that is refused or lacks a scope, and an authorization server that is down. */
+const OAUTH_STATUSES = [401, 403, 502];
 
 const failure = (error: McpError, config: McpServerConfig, logged: ReadonlyArray<string>) => {
   const output = logged.flatMap((entry) => entry.split("\n").slice(1));
@@ -42,6 +79,9 @@ const failure = (error: McpError, config: McpServerConfig, logged: ReadonlyArray
         ? `Install ${quote(config.command)}, or correct its command and cwd.`
         : "Correct its command, args or env. It must speak MCP on standard input and output.",
     );
+  }
+  if (config.oauth && error.reason === "Http" && OAUTH_STATUSES.includes(error.code ?? 0)) {
+    return fail(summary, "Correct its oauth keys, or see to the authorization server.");
   }
   if (error.code !== 401 && error.code !== 403) {
     return fail(summary, "Start the server, or correct its url, which often ends in /mcp or /sse.");

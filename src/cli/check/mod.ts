@@ -3,7 +3,7 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
-import { openStore } from "../../services/store/sql/sql_store.ts";
+import { Store } from "../../services/store/store.ts";
 import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
 import type { CheckFlags } from "../flags.ts";
@@ -15,6 +15,7 @@ import {
   UPSTREAM_ADVICE,
   withStartup,
 } from "../startup.ts";
+import { describeStore, storeLayer } from "../store.ts";
 import { checkMcpServer } from "./mcp_server.ts";
 import {
   checkModels,
@@ -142,21 +143,14 @@ const showOn = (screen: Screen): Show =>
     return result;
   });
 
-/** Opens the store as `serve` would, but without `retention`: a check must delete no response. */
-const checkStore = ({ store, limits }: Settings): Effect.Effect<CheckResult> =>
-  openStore(store, { memorySize: limits.memoryStore }).pipe(
-    Effect.flatMap(({ ping }) => ping),
-    Effect.scoped,
+const checkStore = ({ store }: Settings): Effect.Effect<CheckResult, never, Config> =>
+  Effect.flatMap(Store, ({ ping }) => ping).pipe(
+    Effect.provide(storeLayer),
     Effect.match({
       onSuccess: () => ok(describeStore(store)),
       onFailure: ({ message }) => fail(message.replace(/^store: /, ""), storeAdvice(store)),
     }),
   );
-
-const describeStore = (store: Settings["store"]) => {
-  if (store._tag === "Sqlite") return `SQLite, in ${store.path}`;
-  return store._tag === "Postgres" ? "PostgreSQL" : "in memory, so nothing outlasts the process";
-};
 
 const storeAdvice = (store: Settings["store"]) =>
   store._tag === "Postgres"

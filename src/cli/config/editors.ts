@@ -1,4 +1,5 @@
-// Reads the MCP config files of Claude Desktop, Cursor and VS Code.
+// Reads the MCP config files of Claude Desktop and Claude Code, Cursor, VS Code, Gemini CLI and
+// opencode.
 import { homedir } from "node:os";
 import { basename, dirname, resolve, sep } from "node:path";
 import { parseEnv } from "node:util";
@@ -18,7 +19,9 @@ import {
   withoutEmpty,
 } from "../../domain/json.ts";
 import { Name } from "../../domain/responses/fields.ts";
+import { readOAuth } from "./editor_oauth.ts";
 import { readTextFile } from "./file.ts";
+import { opencodeServers } from "./opencode.ts";
 import { type Environment, expandVariables } from "./variables.ts";
 
 /** A file's keys, with an editor's servers moved to where Sluice has them. */
@@ -30,6 +33,8 @@ interface EditorFile {
   readonly inputs: ReadonlyArray<JsonObject>;
   /** The editor's own settings. */
   readonly ignored: ReadonlyArray<string>;
+  /** Whether it has servers, and no other key that looks like Sluice's. */
+  readonly hasOnlyServers: boolean;
 }
 
 const OWN_KEYS = Object.keys(GatewayConfig.fields);
@@ -37,17 +42,24 @@ const OWN_KEYS = Object.keys(GatewayConfig.fields);
 /** Claude Desktop's other settings, which are often pasted along with `mcpServers`. */
 const PASTED_KEYS = ["globalShortcut", "preferences"];
 
-/** Finds the servers: in `mcpServers`, VS Code's `servers`, or the `mcp` of its settings.json. */
+/** Finds the servers: in `mcpServers`, VS Code's `servers`, or the `mcp` of it or of opencode. */
 export const findServers = (file: JsonObject): Either.Either<EditorFile, string> => {
   const { mcpServers, servers, inputs, mcp, ...rest } = file;
-  const blocks = Object.entries({ mcpServers, servers, "mcp.servers": asObject(mcp).servers })
+  const blocks = Object.entries({
+    mcpServers,
+    servers,
+    "mcp.servers": asObject(mcp).servers,
+    mcp: opencodeServers(mcp),
+  })
     .filter(([, block]) => block != null);
   if (blocks.length > 1) {
     return Either.left(`${blocks.map(([key]) => key).join(" and ")} both list servers. Keep one.`);
   }
   const [serversKey, block] = blocks[0] ?? ["mcpServers", undefined];
   // Any other use of `mcp` is kept, so that servers put directly under it are reported.
-  const others = mcp === undefined || serversKey === "mcp.servers" ? rest : { ...rest, mcp };
+  const others = mcp === undefined || ["mcp", "mcp.servers"].includes(serversKey)
+    ? rest
+    : { ...rest, mcp };
 
   // Editors often add settings, so any file counts as theirs unless a key looks like Sluice's.
   const isEditorFile = block !== undefined && !Object.keys(others).some(resemblesOwnKey);
@@ -59,6 +71,7 @@ export const findServers = (file: JsonObject): Either.Either<EditorFile, string>
     serversKey,
     inputs: asArray(inputs ?? asObject(mcp).inputs).filter(isObject),
     ignored,
+    hasOnlyServers: isEditorFile,
   });
 };
 
@@ -82,11 +95,10 @@ const IGNORED_KEYS = [
   "alwaysAllow",
 ];
 
-const NO_OAUTH = "Sluice cannot sign in with OAuth. Put a token in 'headers'";
 const NO_SANDBOX = "Sluice has no sandbox. Remove this key to run the server without one";
 
 /** These are refused, since ignoring one would run the server less safely than its user meant. */
-const UNSUPPORTED_KEYS = { oauth: NO_OAUTH, auth: NO_OAUTH, sandboxEnabled: NO_SANDBOX };
+const UNSUPPORTED_KEYS = { sandboxEnabled: NO_SANDBOX };
 
 const FILE_ONLY_KEYS = [
   ...Object.keys({ ...FileServerKeys.fields, ...UNSUPPORTED_KEYS }),
@@ -94,12 +106,17 @@ const FILE_ONLY_KEYS = [
   "sandbox",
 ];
 
+interface FileOrigin {
+  readonly workspace: string | undefined;
+  readonly isEditorFile: boolean;
+}
+
 /** Converts a file's server entry to the gateway's own form. Returns `None` if it is disabled. */
 export const readServer = (
   label: string,
   raw: JsonObject,
   variables: Environment,
-  workspace: string | undefined,
+  { workspace, isEditorFile }: FileOrigin,
 ): Effect.Effect<Option.Option<JsonObject>, string, FileSystem.FileSystem> =>
   Effect.gen(function* () {
     const path = ["mcpServers", label];
@@ -126,13 +143,21 @@ export const readServer = (
         (reason) => `${path.join(".")}.envFile: ${reason}`,
       ),
     );
-    const server = yield* expand(Record.filter(raw, (_, key) => !FILE_ONLY_KEYS.includes(key)));
+    const kept = yield* expand(Record.filter(raw, (_, key) => !FILE_ONLY_KEYS.includes(key)));
+    const server = yield* Either.mapLeft(
+      readOAuth(withUrl(kept), isEditorFile),
+      (problem) => `${path.join(".")}.${problem}, or set 'disabled'.`,
+    );
     if (server.command === undefined) return Option.some(server);
     const given = server.env ?? {};
     // In VS Code, null unsets a variable.
     const env = isObject(given) ? withoutEmpty({ ...fromFile, ...given }) : given;
     return Option.some({ cwd: workspace, ...server, env });
   });
+
+/** Gemini CLI has a key of its own for streamable HTTP, which outranks its `url`. */
+const withUrl = ({ httpUrl, ...server }: JsonObject): JsonObject =>
+  httpUrl == null ? server : { ...server, url: httpUrl };
 
 /** The project that an editor's file belongs to. One in the home folder serves every project. */
 export const workspaceOf = (file: string): string | undefined => {

@@ -1,6 +1,6 @@
 // Builds the config from the file, the environment and the flags.
 import { homedir } from "node:os";
-import { isAbsolute, join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Either, Record } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
@@ -67,11 +67,15 @@ const interpretFile = Effect.fnUntraced(function* (file: ConfigFile, env: Enviro
   const workspace = workspaceOf(file.path);
   const variables = { ...env, ...editorVariables(found.inputs, workspace) };
 
+  // A file of Sluice's own may also have only servers, if a flag names the upstream.
+  const isEditorFile = found.hasOnlyServers && /^(?!sluice).*\.jsonc?$/i.test(basename(file.path));
+  const origin = { workspace, isEditorFile };
+
   const { mcpServers, ...rest } = found.keys;
   const keys = asObject(yield* Effect.mapError(expandVariables(rest, variables), toError));
   // A value of the wrong shape is passed on, for the schema to report.
   const read = (server: unknown, label: string) =>
-    isObject(server) ? readServer(label, server, variables, workspace) : Effect.succeedSome(server);
+    isObject(server) ? readServer(label, server, variables, origin) : Effect.succeedSome(server);
   const servers = isObject(mcpServers)
     ? Record.getSomes(yield* Effect.mapError(Effect.all(Record.map(mcpServers, read)), toError))
     : mcpServers;

@@ -4,6 +4,7 @@ import { ConfigError } from "../errors.ts";
 import { isLoopback } from "../hosts.ts";
 import { configAsksApproval } from "../tools/mcp_server.ts";
 import { OWN_LABEL } from "../tools/names.ts";
+import { checkOAuthKeys } from "./oauth.ts";
 import { toPlainValues } from "./plain_values.ts";
 import { GatewayConfig, type Settings } from "./schema.ts";
 import { didYouMean } from "./suggest.ts";
@@ -18,7 +19,7 @@ export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigErr
     Either.flatMap((settings) => {
       const problem = checkKeysDiffer(settings) ?? checkLabels(settings) ??
         checkBuiltins(settings) ?? checkTenantNames(settings) ?? checkOrigins(settings) ??
-        checkInFlight(settings);
+        checkInFlight(settings) ?? checkOAuth(settings);
       return problem === undefined ? Either.right(settings) : Either.left(problem);
     }),
     Either.mapLeft((message) => new ConfigError({ message })),
@@ -71,6 +72,17 @@ const checkLabels: Check = ({ mcpServers }) =>
   Object.hasOwn(mcpServers, OWN_LABEL)
     ? `mcpServers.${OWN_LABEL}: that label is Sluice's own. Choose another.`
     : undefined;
+
+const checkOAuth: Check = ({ mcpServers }) => {
+  for (const [label, { oauth, url }] of Object.entries(mcpServers)) {
+    if (!oauth) continue;
+    const problem = url === undefined
+      ? "only a server with a url can use it."
+      : checkOAuthKeys(oauth);
+    if (problem !== undefined) return `mcpServers.${label}.oauth: ${problem}`;
+  }
+  return undefined;
+};
 
 const checkBuiltins: Check = ({ mcpServers, builtinTools }) => {
   const servers = new Map(Object.entries(mcpServers));

@@ -13,6 +13,7 @@ const SECRETS = [
   "mcpServers.*.url",
   "mcpServers.*.headers",
   "mcpServers.*.headers.*",
+  "mcpServers.*.oauth.clientSecret",
   "mcpServers.*.env",
   "mcpServers.*.env.*",
   "mcpServers.*.args.*",

@@ -21,6 +21,7 @@ import {
   wholeNumber,
   withDefault,
 } from "./fields.ts";
+import { OAuthKeys } from "./oauth.ts";
 
 const { seconds, minutes, hours } = Duration;
 
@@ -80,6 +81,10 @@ export const McpServerKeys = Schema.Struct({
   url: optional(HttpUrl, "The address of a server on streamable HTTP or SSE."),
   headers: optional(Schema.Redacted(HeaderRecord), "Headers to send to the url."),
   forwardHeaders: withDefault(Schema.Array(HeaderName), [], "The caller's headers to pass on."),
+  oauth: optional(
+    Schema.Union(OAuthKeys, Schema.Literal(false)),
+    "How to get tokens for the url. With false, Sluice never uses OAuth for it.",
+  ),
   attach: withDefault(Flag, false, "Offers the server's tools to every request."),
   optional: optional(Flag, "If its tools cannot be listed, requests go on without it."),
   // Not nullable: a key left empty by mistake must not open the server to everyone.
@@ -210,14 +215,22 @@ export const GatewayConfig = Schema.Struct({
   mcpServers: named(McpServerConfig, "MCP servers by label."),
   builtinTools: section(BuiltinTools, "OpenAI's built-in tools, each served by an MCP tool."),
   apiKeys: named(ApiKey, "Each tenant's key, by the tenant's name."),
-  allowNet: withDefault(Schema.Array(HostRule), [], "Private hosts that a server_url may name."),
+  allowNet: withDefault(
+    Schema.Array(HostRule),
+    [],
+    "Private hosts that a server_url or a server's OAuth metadata may name.",
+  ),
   allowOrigins: withDefault(Schema.Array(Origin), [], "Web pages that may call Sluice."),
   limits: section(Limits, "Limits on sizes, counts and times."),
   tenantLimits: named(TenantLimits, "Limits by tenant, or under * for every tenant."),
   context: section(ContextFitting, "How a long conversation is fitted to the model's window."),
   store: withDefault(StoreUrl, { _tag: "Memory" }, "sqlite:PATH, a postgres:// URL, or memory."),
   retention: optional(Age, "How long responses and conversations are kept. By default for ever."),
-  sealKeys: withDefault(Schema.Array(SealKey), [], "Secrets for encrypted_content, newest first."),
+  sealKeys: withDefault(
+    Schema.Array(SealKey),
+    [],
+    "Secrets for encrypted_content and sign-ins, newest first.",
+  ),
   proxy: section(Proxies, "Proxies for model servers and MCP servers."),
   publicUrl: optional(HttpUrl, "Where clients reach Sluice. Media links start with it."),
   host: withDefault(Name, "127.0.0.1", "Any address but loopback needs apiKeys or noAuth."),
@@ -267,6 +280,7 @@ export type GatewayConfigInput = Widen<GatewayConfig, {
       Endpoint & {
         args: ReadonlyArray<OrRedacted<typeof Scalar.Encoded>>;
         env: Secrets<typeof Scalar.Encoded>;
+        oauth: Widen<typeof OAuthKeys.Encoded, { clientSecret: Redacted.Redacted }>;
         timeout: Duration.Duration;
       }
     >

@@ -1,5 +1,6 @@
 // An MCP server as a response uses it: where it is, and which tools are offered or need approval.
 import { type Duration, Predicate, type Redacted, type Scope } from "effect";
+import type { OAuthConfig } from "../config/oauth.ts";
 import type { HeaderMap } from "../headers.ts";
 import { digest } from "../ids.ts";
 import type { JsonObject } from "../json.ts";
@@ -74,6 +75,16 @@ export interface HttpEndpoint {
   readonly headers: Redacted.Redacted<HeaderMap>;
   /** Whether the operator named this host. Any other must be at a public address. */
   readonly trusted: boolean;
+  /** @internal Absent unless the server may be sent the tokens that Sluice keeps. */
+  readonly oauth?: OAuthSettings;
+}
+
+/** @internal */
+export interface OAuthSettings extends OAuthConfig {
+  /** The server's key in `mcpServers`. */
+  readonly label: string;
+  /** Whether the config has an `oauth` key. Without one, the server must ask for OAuth itself. */
+  readonly isDeclared: boolean;
 }
 
 /**

@@ -13,6 +13,7 @@ import { DocumentReader } from "../../services/media/documents/document_reader.t
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
+import { CredentialStore } from "../../services/store/credential_store.ts";
 import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
@@ -104,9 +105,11 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
     const gateway = Layer.scoped(Gateway, makeGateway<unknown>(options)) as Layer.Layer<
       Gateway,
       ConfigError,
-      Config | PipelineServices | Unmet<AllNeeds, Provided>
+      Config | PipelineServices | CredentialStore | Unmet<AllNeeds, Provided>
     >;
     return gateway.pipe(
+      // After the replacements, so that it uses the store in use and stops before that closes.
+      Layer.provideMerge(ownCopy(CredentialStore.layer)),
       Layer.provideMerge(Layer.flatMap(replacements, withSealer)),
       Layer.provideMerge(ownCopy(Layer.provideMerge(defaultServices, Config.layer(config)))),
     );

@@ -25,6 +25,7 @@ import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { UsesPlaceholders } from "../../services/media/response_media.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
+import { CredentialStore } from "../../services/store/credential_store.ts";
 import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
@@ -114,7 +115,11 @@ interface Extensions<Needs> {
 /** @internal */
 export const makeGateway = Effect.fnUntraced(function* <Needs>(
   { afterExecute = identity, beforeCall, tools = [] }: Extensions<Needs>,
-): Effect.fn.Return<GatewayService, ConfigError, Config | PipelineServices | Needs | Scope.Scope> {
+): Effect.fn.Return<
+  GatewayService,
+  ConfigError,
+  Config | PipelineServices | CredentialStore | Needs | Scope.Scope
+> {
   type Services = PipelineServices | Needs | Scope.Scope;
   const settings = yield* Config;
   const responses = yield* makeOpenResponses(settings);
@@ -128,6 +133,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const atStartUp = Context.omit(Tracer.ParentSpan)(yield* Effect.context<never>());
   const services = pickServices(yield* Effect.context<PipelineServices>()).pipe(
     Context.add(RecentAnswers, yield* RecentAnswers),
+    Context.add(CredentialStore, yield* CredentialStore),
   );
   const own = services.pipe(
     Context.add(Config, settings),

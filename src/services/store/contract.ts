@@ -54,6 +54,23 @@ export interface StoreService {
   readonly renewAll?: (kind: LeaseKind, ids: Ids) => StoreEffect<Ids>;
   /** How far many responses have got, in one query. `events.read` is asked of those left out. */
   readonly progress?: (ids: Ids) => StoreEffect<ReadonlyMap<string, Progress>>;
+  /** @internal Without it, there are no sign-ins, and client credentials' tokens stay in memory. */
+  readonly credentials?: {
+    readonly table: CredentialTable;
+    /** Whether other processes can open the same store. */
+    readonly isShared: boolean;
+  };
+}
+
+/** OAuth credentials, which the caller seals. An id that was never written to has the value "". */
+export interface CredentialTable {
+  /** Leaves out the empty values. */
+  readonly find: (ids: Ids) => StoreEffect<ReadonlyMap<string, string>>;
+  /** Also frees the lock. With `expected`, it does nothing unless that is still the value. */
+  readonly write: (id: string, value: string, expected?: string) => StoreEffect;
+  /** Takes or renews a lease. False if another holder has it, or if the value is not `expected`. */
+  readonly lock: (id: string, expected: string, holder: string) => StoreEffect<boolean>;
+  readonly unlock: (id: string, holder: string) => StoreEffect;
 }
 
 export interface StoreOptions {

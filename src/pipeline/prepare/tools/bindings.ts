@@ -14,6 +14,7 @@ import type {
   AppBinding,
   AppTool,
   Binding,
+  OAuthSettings,
   ToolRules,
 } from "../../../domain/tools/mcp_server.ts";
 import { OWN_LABEL } from "../../../domain/tools/names.ts";
@@ -149,7 +150,7 @@ const bind = (
   named: NamedServer | undefined,
 ): Binding => {
   const [name, config] = configured ?? [];
-  const endpoint = endpointOf(options, config, named?.tool);
+  const endpoint = endpointOf(options, configured, named?.tool);
   const isolation = config?.isolation ?? "tenant";
   return {
     ...rulesOf(options, label, config, named),
@@ -204,9 +205,10 @@ const rulesOf = (
 
 const endpointOf = (
   options: BindOptions,
-  config: McpServerConfig | undefined,
+  configured: Configured | undefined,
   tool: McpTool | undefined,
 ): Binding["endpoint"] => {
+  const config = configured?.[1];
   if (config?.command !== undefined) {
     const { command, args, cwd, env = Redacted.make({}) } = config;
     return { _tag: "Stdio", command, args, cwd, env };
@@ -222,7 +224,17 @@ const endpointOf = (
   };
   const trusted = config !== undefined ||
     options.settings.allowNet.map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
-  return { _tag: "Http", url, headers: Redacted.make(headers), trusted };
+  const oauth = configured && !("authorization" in headers) && oauthOf(configured, forwarded);
+  return { _tag: "Http", url, headers: Redacted.make(headers), trusted, ...oauth && { oauth } };
 };
+
+/** If callers are meant to bring their own tokens, one who brings none gets no stored one instead. */
+const oauthOf = (
+  [label, { oauth }]: Configured,
+  forwarded: ReadonlyArray<string>,
+): OAuthSettings | undefined =>
+  oauth === false || oauth === undefined && forwarded.includes("authorization")
+    ? undefined
+    : { ...oauth, label, isDeclared: oauth !== undefined };
 
 const bearer = (token: string) => /^(bearer|basic) /i.test(token) ? token : `Bearer ${token}`;

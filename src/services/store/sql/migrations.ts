@@ -119,6 +119,9 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
       response_id TEXT NOT NULL, fingerprint TEXT NOT NULL, items TEXT NOT NULL,
       PRIMARY KEY (id, tenant))`,
     "CREATE INDEX sluice_answers_by_response ON sluice_answers (response_id, tenant)",
+    // OAuth. See credentials.ts.
+    `CREATE TABLE sluice_credentials (
+      id TEXT PRIMARY KEY, value TEXT NOT NULL, holder TEXT NOT NULL, alive_until ${TIME} NOT NULL)`,
   ],
 ];
 

@@ -10,6 +10,7 @@ import type { StoreOptions, StoreService, TenantStore } from "../contract.ts";
 import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
 import * as conversations from "./conversations.ts";
+import * as credentials from "./credentials.ts";
 import {
   type Database,
   LockTimeout,
@@ -94,6 +95,15 @@ export const makeStore = Effect.fnUntraced(function* (
     sealKey,
     renewAll: (kind, ids) => runQuery(renewAll(db, kind, ids), db),
     progress: (ids) => runQuery(progress(db, ids), db),
+    credentials: {
+      table: {
+        find: (...args) => runQuery(credentials.find(db, ...args), db),
+        write: (...args) => runQuery(credentials.write(db, ...args), db),
+        lock: (...args) => runQuery(credentials.lock(db, ...args), db),
+        unlock: (...args) => runQuery(credentials.unlock(db, ...args), db),
+      },
+      isShared: maxSize === undefined,
+    },
     ping,
   };
 });

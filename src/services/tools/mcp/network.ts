@@ -1,14 +1,21 @@
-// Keeps a server URL that came from a request away from private addresses.
+// Gives each HTTP connection its `fetch`, and keeps URLs that the operator did not name away from
+// private addresses.
 import { lookup } from "node:dns/promises";
 import { isIP, type LookupFunction } from "node:net";
-import { Context, Effect, type Scope } from "effect";
-import { Agent, buildConnector, fetch, type Response } from "undici";
+import { Context, Effect, Option, type Scope } from "effect";
+import { Agent, buildConnector } from "undici";
+import { DEFAULT_TENANT } from "../../../domain/caller.ts";
+import { hasManyTenants } from "../../../domain/config/tenants.ts";
 import { isPublicAddress, withoutBrackets } from "../../../domain/hosts.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding, HttpEndpoint } from "../../../domain/tools/mcp_server.ts";
-import type { Config } from "../../config.ts";
-import { makeOutbound, type Outbound, scopedDispatcher } from "../../outbound.ts";
+import { Config } from "../../config.ts";
+import { makeOutbound, scopedDispatcher } from "../../outbound.ts";
+import { CredentialStore, makeCredentials } from "../../store/credential_store.ts";
 import { McpError } from "./connection.ts";
+import { fetchThrough, type Network, type ServerAccess } from "./fetch.ts";
+
+export type { Fetch, ServerAccess } from "./fetch.ts";
 
 type Resolve = (hostname: string) => Promise<ReadonlyArray<{ address: string; family: number }>>;
 
@@ -17,16 +24,6 @@ export class Resolver extends Context.Reference<Resolver>()("sluice/Resolver", {
   defaultValue: (): Resolve => (hostname) => lookup(hostname, { all: true }),
 }) {}
 
-export interface Network {
-  /** For hosts that the operator named. */
-  readonly trusted: Outbound;
-  /**
-   * For all other hosts. It checks the address that it actually connects to, which defeats DNS
-   * rebinding. It uses no proxy, because a proxy would resolve the name again.
-   */
-  readonly publicOnly: Outbound;
-}
-
 /** Tool calls have timeouts of their own, and a notification stream may be idle for ever. */
 const NO_TIMEOUTS = { headersTimeout: 0, bodyTimeout: 0 };
 
@@ -34,44 +31,35 @@ export const makeNetwork: Effect.Effect<Network, never, Config | Scope.Scope> = 
   function* () {
     const connect = guardedConnector(yield* Resolver, isPublicAddress);
     const guarded = yield* scopedDispatcher(() => new Agent({ ...NO_TIMEOUTS, connect }));
-    return { trusted: yield* makeOutbound(NO_TIMEOUTS), publicOnly: () => guarded };
+    const trusted = fetchThrough(yield* makeOutbound(NO_TIMEOUTS));
+    return { trusted, publicOnly: fetchThrough(() => guarded) };
   },
 );
-
-export type Fetch = (url: string | URL, init?: RequestInit) => Promise<Response>;
-
-/** How a connection reaches its server. */
-export interface ServerAccess {
-  /** If it rejects with an `McpError`, the caller gets that error. */
-  readonly fetch: Fetch;
-  /** The tokens that `fetch` has sent lately, which the server might echo. */
-  readonly tokens?: () => ReadonlyArray<string>;
-}
 
 type AccessFor = (
   binding: Binding,
   endpoint: HttpEndpoint,
 ) => Effect.Effect<ServerAccess, McpError, Scope.Scope>;
 
-export const makeAccess: Effect.Effect<AccessFor, never, Config | Scope.Scope> = Effect.map(
-  makeNetwork,
-  (network) => (_, { trusted }) =>
-    Effect.succeed({ fetch: fetchThrough(trusted ? network.trusted : network.publicOnly) }),
+export const makeAccess: Effect.Effect<AccessFor, never, Config | Scope.Scope> = Effect.gen(
+  function* () {
+    const settings = yield* Config;
+    const network = yield* makeNetwork;
+    const inMemory = yield* makeCredentials();
+    return Effect.fnUntraced(function* ({ tenant }, endpoint) {
+      const { oauth, trusted } = endpoint;
+      if (oauth === undefined) return { fetch: trusted ? network.trusted : network.publicOnly };
+      const { withOAuth } = yield* Effect.promise(() => import("./oauth/access.ts"));
+      // It comes from the caller, because an application may replace the store after this is built.
+      const stored = yield* Effect.serviceOption(CredentialStore);
+      const credentials = Option.getOrElse(stored, () => inMemory);
+      return yield* withOAuth(
+        { endpoint, oauth, network, credentials, allowNet: settings.allowNet },
+        { tenant, isOnlyTenant: tenant === DEFAULT_TENANT && !hasManyTenants(settings) },
+      );
+    });
+  },
 );
-
-/**
- * A `fetch` that uses our dispatchers and follows no redirect. The SDK follows same-origin
- * redirects by calling it again, so each hop's address is checked and no header leaves the origin.
- */
-const fetchThrough = (outbound: Outbound): Fetch => (url, init) =>
-  fetch(url, {
-    method: init?.method,
-    headers: [...new Headers(init?.headers)],
-    body: typeof init?.body === "string" ? init.body : undefined,
-    signal: init?.signal,
-    redirect: "manual",
-    dispatcher: outbound(new URL(url)),
-  });
 
 const forbidden = (host: string): Error =>
   new McpError({

@@ -1,0 +1,12 @@
+// The command that signs in to an MCP server, as errors give it.
+
+/** With no tenant, the sign-in is for all of them. */
+export const loginCommand = (label: string, tenant?: string): string =>
+  ["sluice", "login", label, ...tenant === undefined ? [] : ["--tenant", tenant]]
+    .map(quoteForShell).join(" ");
+
+const quoteForShell = (word: string): string =>
+  /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+
+/** Whether an error's message ends by asking for a sign-in. */
+export const asksForLogin = (message: string): boolean => message.includes(". Run: sluice login ");
