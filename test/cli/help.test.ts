@@ -17,7 +17,7 @@ test.each([[[]], [["--help"]], [["-h"]]])("%j lists the commands, with examples"
   expect(stdout).toMatch(/\n {2}serve .*\n {2}check .*\n {2}run [^]*Examples:\n {2}sluice /);
 });
 
-test.each(["serve", "check", "run"])(
+test.each(["serve", "check", "run", "login"])(
   "the help of %s is plain, and agrees with the manual",
   async (name) => {
     const { code, stdout } = await finished([name, "--store", "memory", "--help"]);
@@ -35,5 +35,5 @@ test.each(["serve", "check", "run"])(
 
 test("an unknown command is an error that names the right ones", async () => {
   const { code, stderr } = await finished(["srve"]);
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/'serve', 'check', 'run'/)]);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/'serve', 'check', 'run', 'login'/)]);
 });

@@ -1,10 +1,11 @@
+import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ANN, apiKeys, BOB, itemsOf, mcpTool, startGateway } from "../support/gateway.ts";
 import { freePort, latch } from "../support/loopback.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { startModel } from "../support/model.ts";
+import { refusal as modelRefusal, startModel } from "../support/model.ts";
 import { folderWith, listening, scratchFolder, sluice } from "../support/process.ts";
 import {
   consent,
@@ -18,9 +19,12 @@ import { usePostgres } from "./support/postgres.ts";
 
 const postgres = usePostgres();
 
-/** The model calls the tool that the user names. */
-const script = ({ messages }) =>
-  messages.at(-1).role === "user" ? calling(messages.at(-1).content) : DONE;
+/** The model calls the tool that the user names. `sluice check` sends it an empty request. */
+function script({ messages }) {
+  if (messages === undefined) return modelRefusal(400, "'messages' is required");
+  const { role, content } = messages.at(-1);
+  return role === "user" ? calling(content.split(" ")[0]) : DONE;
+}
 
 async function setUp({ server, issuer: issuerOptions, mcp: mcpOptions, ...keys } = {}) {
   const issuer = await startIssuer(issuerOptions);
@@ -37,7 +41,11 @@ async function setUp({ server, issuer: issuerOptions, mcp: mcpOptions, ...keys }
   return { issuer, mcp, model, config, file, cli: { cwd: folderWith(config) } };
 }
 
-const asking = (input, tool = {}) => ({ input, tools: [mcpTool("s", tool)] });
+/** Each differs from the others, which it would otherwise join as a retry. */
+const asking = (name, tool = {}) => ({
+  input: `${name} ${randomUUID()}`,
+  tools: [mcpTool("s", tool)],
+});
 
 const call = async (gateway, name, headers = {}) =>
   itemsOf(await gateway.create(asking(name), headers), "mcp_call")[0];
@@ -201,7 +209,9 @@ describe("who gets a sign-in", () => {
     const withServers = (mcpServers) => startGateway({ ...config, mcpServers });
     const moved = await withServers({ s: { url: `${mcp.url}/2` } });
     const renamed = await withServers({ t: { url: mcp.url } });
-    const forwarding = await withServers({ s: { url: mcp.url, forwardHeaders: ["Authorization"] } });
+    const forwarding = await withServers({
+      s: { url: mcp.url, forwardHeaders: ["Authorization"] },
+    });
     expect(await refusal(gateway, {}, { server_url: `${mcp.url}?own` })).toContain("HTTP 401");
     expect(await refusal(gateway, {}, { authorization: "callers-own" })).toContain("HTTP 401");
     expect(await refusal(forwarding)).toContain("HTTP 401");

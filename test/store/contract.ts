@@ -2,6 +2,7 @@ import { describe } from "vitest";
 import { answerContract } from "./contract/answers.ts";
 import { approvalContract } from "./contract/approvals.ts";
 import { conversationContract } from "./contract/conversations.ts";
+import { credentialContract } from "./contract/credentials.ts";
 import { fileContract } from "./contract/files.ts";
 import { gatewayContract } from "./contract/gateway.ts";
 import { responseContract } from "./contract/responses.ts";
@@ -21,6 +22,7 @@ export function storeContract(newUrl) {
   describe("approvals", () => approvalContract(open));
   describe("files", () => fileContract(open));
   describe("answers", () => answerContract(open));
+  describe("credentials", () => credentialContract(open));
   describe("retention and format", () => retentionContract(open));
   describe("under a gateway", () => gatewayContract(open));
 }

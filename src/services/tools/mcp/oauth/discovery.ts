@@ -58,13 +58,13 @@ const isOwnName = ({ endpoint }: OAuthServer, resource: string) =>
 
 /** Whether a server that answered 401 wants OAuth, and not a key of some other kind. */
 export const offersOAuth = (server: OAuthServer, challenge: Challenge): Effect.Effect<boolean> =>
-  challenge.resourceMetadataUrl ? Effect.succeed(true) : Effect.match(
-    readMetadata(server, challenge),
-    {
-      onSuccess: ({ metadata, resourceMetadata }) => (metadata ?? resourceMetadata) !== undefined,
-      onFailure: ({ message }) => message.includes("allowNet"),
-    },
-  );
+  challenge.resourceMetadataUrl ? Effect.succeed(true) : oauthStep(
+    server,
+    "read the OAuth metadata",
+    async (fetchFn) =>
+      await readResourceMetadata(server, challenge, fetchFn) ??
+        await discoverAuthorizationServerMetadata(server.endpoint.url.origin, { fetchFn }),
+  ).pipe(Effect.match({ onSuccess: (found) => found !== undefined, onFailure: () => false }));
 
 const LISTING = JSON.stringify({ jsonrpc: "2.0", id: 0, method: "tools/list" });
 
@@ -86,18 +86,21 @@ const askWithoutToken = (server: OAuthServer) =>
     return {};
   });
 
-const readMetadata = (server: OAuthServer, { resourceMetadataUrl }: Challenge) =>
+const readMetadata = (server: OAuthServer, challenge: Challenge) =>
   oauthStep(server, "read the OAuth metadata", async (fetchFn) => {
-    const { url } = server.endpoint;
-    const resourceMetadata = await discoverOAuthProtectedResourceMetadata(
-      url,
-      { resourceMetadataUrl },
-      fetchFn,
-      // A server from before June 2025 has none, and is its own authorization server.
-    ).catch((cause: unknown) => cause instanceof OAuthFailure ? Promise.reject(cause) : undefined);
-    const issuer = resourceMetadata?.authorization_servers?.[0] ?? url.origin;
+    const resourceMetadata = await readResourceMetadata(server, challenge, fetchFn);
+    const issuer = resourceMetadata?.authorization_servers?.[0] ?? server.endpoint.url.origin;
     return { resourceMetadata, metadata: await issuerMetadata(server, issuer, fetchFn) };
   });
+
+/** A server from before June 2025 has none, and is its own authorization server. */
+const readResourceMetadata = (
+  { endpoint }: OAuthServer,
+  { resourceMetadataUrl }: Challenge,
+  fetchFn: FetchLike,
+) =>
+  discoverOAuthProtectedResourceMetadata(endpoint.url, { resourceMetadataUrl }, fetchFn)
+    .catch((cause: unknown) => cause instanceof OAuthFailure ? Promise.reject(cause) : undefined);
 
 /** What the config says of the authorization server outranks what the MCP server says. */
 const issuerMetadata = async (
