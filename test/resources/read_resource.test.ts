@@ -265,6 +265,27 @@ describe("in a later turn", () => {
     expect(mcp.reads).toEqual([URI]);
   });
 
+  test("the link opens from a stored history that is loaded as outlines", async () => {
+    const mcp = serving();
+    const find = returning(text("and so on. ".repeat(90_000)), link(URI));
+    const script = [calling(...Array(5).fill("find")), DONE, reading(URI), DONE];
+    const { gateway } = await startWithTools(script, { find }, { mcp });
+    await gateway.create({ previous_response_id: (await gateway.create()).id });
+    expect(mcp.reads).toEqual([URI]);
+  });
+
+  test("a seal that has to be short keeps only a result's first links", async () => {
+    const mcp = serving();
+    const find = returning(...Array.from({ length: 800 }, (_, n) => link(`t:${n}`)));
+    const script = [FIND, reading("t:700"), DONE, reading("t:0", "t:701"), DONE];
+    const limits = { requestSize: "64KiB" };
+    const { gateway } = await startWithTools(script, { find }, { mcp, limits });
+    const say = CLIENTS["sealed items sent back"](gateway);
+    await say("Find it.");
+    await say("Open it.");
+    expect(mcp.reads).toEqual(["t:700", "t:0"]);
+  });
+
   test("the link of an approved call opens unasked, with only the answer sent back", async () => {
     const mcp = serving();
     const { gateway } = await startWithTools([FIND, DONE, reading(URI), DONE], { find }, { mcp });
