@@ -181,6 +181,12 @@ export type LoopEvent =
   /** A model call is about to be made, with a prompt of this size. */
   | { readonly _tag: "Calling"; readonly context: RoundReport["context"] }
   | { readonly _tag: "ListingStarted"; readonly label: string }
-  | { readonly _tag: "Listed"; readonly label: string; readonly tools: ReadonlyArray<ListedTool> }
+  | {
+    readonly _tag: "Listed";
+    readonly label: string;
+    readonly tools: ReadonlyArray<ListedTool>;
+    /** Why an optional server is left out. */
+    readonly error?: string;
+  }
   /** The upstream has accepted the request, or is slow to answer, so `emit` may start to send. */
   | { readonly _tag: "Underway" };

@@ -14,12 +14,14 @@ import {
   type LinkedResource,
   type Resources,
 } from "../domain/tools/resource_links.ts";
+import type { ServerNotes } from "../domain/tools/server_notes.ts";
 import { applyChoice, hasGatewayTools, namesOf, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
 import { resourceServers } from "../services/tools/read_resource.ts";
 import { offerReadToolOutput } from "../services/tools/read_tool_output.ts";
 import type { GatewayCall, RoundState } from "./events.ts";
 import type { Job, PreparedRequest } from "./job.ts";
+import { fitServerNotes, serverNotesOf } from "./server_notes.ts";
 import { choosesSearch, withToolSearch } from "./tool_search.ts";
 
 /** After this many rounds in a row of calls that could not run, the model must answer. */
@@ -43,6 +45,10 @@ export interface Round {
   readonly allowedTools: Toolset;
   /** @internal */
   readonly resources: Resources;
+  /** @internal What there is to tell the model of the MCP servers. */
+  readonly serverNotes?: ServerNotes;
+  /** @internal As much of that as the window has room for. */
+  readonly serverText?: string;
   /** @internal Set when the window has turned out too small for the job's own text budget. */
   readonly textBudget?: TextBudget;
 }
@@ -72,23 +78,47 @@ export const planRound = (
 ): Either.Either<Round, RequestError> => {
   const { tool_choice, max_output_tokens: maxOutput } = job.request;
   const choice = job.onlyCompacts || choosesSearch(job) ? undefined : tool_choice;
-  return makeToolset(job.tools, listings, job.limits.tools).pipe(
-    Either.flatMap((all) => applyChoice(all, choice, hasCalled(job, state))),
-    Either.map((allowedTools) => {
-      const outputLimit = maxOutput == null ? undefined : maxOutput - state.outputTokens;
-      const resources = { servers: resourceServers(job.tools, listings), links: state.links ?? [] };
-      return withToolsFor(contextWindow, { job, state, allowedTools, resources, outputLimit });
-    }),
+  const outputLimit = maxOutput == null ? undefined : maxOutput - state.outputTokens;
+  const resources = { servers: resourceServers(job.tools, listings), links: state.links ?? [] };
+  return Either.flatMap(
+    makeToolset(job.tools, listings, job.limits.tools),
+    (all) =>
+      Either.map(applyChoice(all, choice, hasCalled(job, state)), (allowed) => {
+        const serverNotes = serverNotesOf(listings, all, choice);
+        const allowedTools = serverNotes?.unavailable.length
+          ? forEarlierResults(allowed, job)
+          : allowed;
+        return withToolsFor(contextWindow, {
+          job,
+          state,
+          allowedTools,
+          resources,
+          serverNotes,
+          outputLimit,
+        });
+      }),
   );
 };
 
-/** Gives a round the tools that the model is shown, which depend on the size of its window. */
+/** The results that a server gave before it went down can still be read with `read_tool_output`. */
+const forEarlierResults = (tools: Toolset, job: PreparedRequest): Toolset =>
+  (job.request.tool_choice ?? "auto") === "auto" && !tools.offered.some(({ gateway }) => gateway) &&
+    job.context.some((entry) => entry._tag === "Call" && entry.target)
+    ? { ...tools, offered: [...tools.offered, offerReadToolOutput(namesOf(job.tools))] }
+    : tools;
+
+/** Gives a round the tools and server notes that the model is shown, which depend on its window. */
 export const withToolsFor = (contextWindow: ContextWindow, round: Omit<Round, "tools">): Round => {
-  const { job, state, allowedTools } = round;
+  const { job, state, allowedTools, serverNotes } = round;
   const searchable = withToolSearch(allowedTools, job, state, contextWindow);
   const all = forDocuments(searchable, job, state.context);
   const tools = state.retries ? onlyChosen(all) : all;
-  return { ...round, tools: mustAnswer(job, state) ? { ...tools, choice: "none" } : tools };
+  const serverText = serverNotes && fitServerNotes(serverNotes, all, state, contextWindow);
+  return {
+    ...round,
+    serverText,
+    tools: mustAnswer(job, state) ? { ...tools, choice: "none" } : tools,
+  };
 };
 
 /** Whether the model has made a call that meets a forced `tool_choice`, in the client's eyes. */
@@ -156,6 +186,7 @@ export const modelRequestOf = (round: Round): ModelRequest => ({
   context: round.state.context,
   functions: round.tools.offered.map(({ definition }) => definition),
   hostedTools: round.tools.hosted,
+  serverNotes: round.serverText,
   choice: round.tools.choice,
   toolsAreOptional: hasOnlyOwnTool(round),
   describeFormat: describedFormat(round) !== undefined,

@@ -47,6 +47,15 @@ test("says what it found, and with --no-models runs no model and no tool", async
   expect([code, stderr, bodies, mcp.calls]).toEqual([0, "", [{}], []]);
 });
 
+test("only warns of an optional server that is down", async () => {
+  const { code, stdout } = await finished(["check", "--no-models"], {
+    upstreams: { local: (await modelServer()).upstream },
+    mcpServers: { spare: { url: `http://127.0.0.1:${await freePort()}/mcp`, optional: true } },
+  });
+  expect(partsIn(stdout)["mcpServers.spare"]).toMatch(/^warn.*ECONNREFUSED[^]*correct its url/);
+  expect(code).toBe(0);
+});
+
 test("says what to mend in each upstream", async () => {
   const { upstream } = await modelServer();
   const { upstream: prefixed } = await modelServer("/api/v1/chat/completions");

@@ -58,7 +58,11 @@ test("the status page tells what is up, and what fails and why", async () => {
   const { url } = await startModel([], { models: [{ id: "m", max_model_len: 32768 }] });
   const gateway = await startGateway({
     upstreams: { near: { url }, far: { url: down } },
-    mcpServers: { eyes: { url: mcp.url }, gone: { url: down } },
+    mcpServers: {
+      eyes: { url: mcp.url },
+      gone: { url: down },
+      spare: { url: down, optional: true },
+    },
   });
   const page = await open(`${gateway.url}/#/status`);
   const card = (name) => page.getByRole("article", { name });
@@ -66,6 +70,7 @@ test("the status page tells what is up, and what fails and why", async () => {
   await shows(card("far"), /Failing[^]*ECONNREFUSED/);
   await shows(card("eyes"), /Up[^]*Looks around\./);
   await shows(card("gone"), /Failing[^]*ECONNREFUSED/);
+  await shows(card("spare"), /Left out[^]*optional[^]*ECONNREFUSED/);
   await mcp.stop();
   await button(page, "Check again").click();
   await shows(card("eyes"), /Failing/);

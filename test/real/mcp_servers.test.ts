@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
 import { describe, expect, test } from "vitest";
@@ -222,4 +222,35 @@ describe("server-filesystem", () => {
     expect(calls[0].output.length).toBeLessThan(300);
     expect((await linkedBytes(calls[0].output)).equals(png)).toBe(true);
   });
+});
+
+test.each(["stdio", "streamableHttp"])(
+  "server-everything's instructions reach the model over %s",
+  async (mode) => {
+    const { sent } = await run((await startEverything(mode)).config, []);
+    const file = join(referenceServer("server-everything"), "../docs/instructions.md");
+    const written = readFileSync(file, "utf8").trim().replaceAll("<", "&lt;");
+    expect(sent.messages[0]).toEqual({
+      role: "system",
+      content: expect.stringContaining(
+        `<mcp_instructions server="real">\n${written}\n</mcp_instructions>`,
+      ),
+    });
+  },
+);
+
+test("an optional server-everything is left out until it can be started", async () => {
+  const cwd = join(scratchFolder(), "later");
+  const real = { ...(await startEverything("stdio")).config, cwd, attach: true, optional: true };
+  const { gateway, model } = await startWithModel(() => ({ text: "Done" }), {
+    mcpServers: { real },
+  });
+  expect((await gateway.create()).output[0].error).toContain("Could not start");
+  mkdirSync(cwd);
+  await expect.poll(() => gateway.logs.join(), { timeout: 30_000 }).toContain("available again");
+  await gateway.create();
+  expect(model.requests.map((body) => toolNamesIn(body).includes("real__echo"))).toEqual([
+    false,
+    true,
+  ]);
 });

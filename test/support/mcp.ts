@@ -14,12 +14,13 @@ import { mcpServerOf } from "./mcp_tools.js";
  */
 export async function startMcp(
   tools,
-  { transport: kind = "http", staleStatus = 404, intercept, readResource } = {},
+  { transport: kind = "http", staleStatus = 404, intercept, readResource, instructions } = {},
 ) {
   const sessions = new Map();
   const seen = { calls: [], listings: 0, handshakes: 0, terminations: 0 };
   const connect = (transport) => {
     return mcpServerOf(tools, {
+      instructions,
       onList: () => seen.listings++,
       onCall: (call) => seen.calls.push(call),
       readResource,

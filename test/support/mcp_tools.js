@@ -6,9 +6,12 @@ import { ListToolsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
  * the rest of a definition. `run` returns text or a whole result, which is sent unchecked. With
  * `readResource(uri, extra)`, which returns a resource's `contents`, it also serves resources.
  */
-export function mcpServerOf(tools, { onList = () => {}, onCall = () => {}, readResource } = {}) {
+export function mcpServerOf(
+  tools,
+  { onList = () => {}, onCall = () => {}, readResource, instructions } = {},
+) {
   const capabilities = { tools: {}, ...readResource && { resources: {} } };
-  const server = new Server({ name: "test", version: "1" }, { capabilities });
+  const server = new Server({ name: "test", version: "1" }, { capabilities, instructions });
   const definition = (name) =>
     typeof tools[name] === "function" ? { run: tools[name] } : tools[name];
 

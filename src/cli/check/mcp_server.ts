@@ -28,15 +28,19 @@ export const checkMcpServer = (
       const names = tools.map(({ name }) => name);
       return { ...checkNames(names, toolReferences(label, config, settings)), tools };
     };
+    const unlisted = (result: CheckResult): CheckResult =>
+      config.optional ? { ...result, status: "warn" } : result;
     const listed = yield* listAs();
     if (Either.isRight(listed)) return report(listed.right);
-    if (!asksForLogin(listed.left.message)) return failure(listed.left, config, [...logged]);
+    if (!asksForLogin(listed.left.message)) {
+      return unlisted(failure(listed.left, config, [...logged]));
+    }
 
     // There is no sign-in for all tenants, but each may have its own.
     const tenants = config.isolation === "shared" ? [] : config.tenants ?? tenantsOf(settings);
     const own = yield* Effect.forEach(tenants, listAs, { concurrency: TENANTS_AT_ONCE });
     const [errors, [tools]] = Array.separate(own);
-    if (tools === undefined) return fail(listed.left.message, LOGIN_ADVICE);
+    if (tools === undefined) return unlisted(fail(listed.left.message, LOGIN_ADVICE));
     const result = report(tools);
     if (errors.length === 0 || result.status === "fail") return result;
     const messages = [result.message, ...new Set(errors.map(({ message }) => message))];

@@ -59,7 +59,8 @@ const activityOf = (item: OutputItem): string => {
 
 const outcomeOf = (item: OutputItem): string | undefined => {
   if (item.type === "mcp_list_tools") {
-    return gray(`· ${sanitizeOneLine(item.server_label)}: ${counted(item.tools.length, "tool")}`);
+    const listed = item.error ? excerpt(item.error) : counted(item.tools.length, "tool");
+    return gray(`· ${sanitizeOneLine(item.server_label)}: ${listed}`);
   }
   if (item.type !== "mcp_call") return undefined;
   const mark = item.status === "completed"

@@ -53,8 +53,13 @@ export const contextTokens = (context: ModelContext): number => sum(context, ent
 export const mediaTokens = (context: ModelContext): number =>
   sum(context.flatMap(partsOf), (part) => part._tag === "Text" ? 0 : partTokens(part));
 
-export const toolTokens = (request: Pick<ModelRequest, "functions" | "hostedTools">): number =>
-  sum([...request.functions, ...request.hostedTools], definitionTokens);
+/** The tools, and what the prompt says of their servers. */
+export const toolTokens = (
+  { functions, hostedTools, serverNotes = "" }: Pick<
+    ModelRequest,
+    "functions" | "hostedTools" | "serverNotes"
+  >,
+): number => sum([...functions, ...hostedTools], definitionTokens) + textTokens(serverNotes);
 
 /** Planning a cut measures the same entries many times, and each round measures them again. */
 const memoized = <A extends object>(measure: (value: A) => number) => {

@@ -56,6 +56,8 @@ export interface ModelRequest {
   readonly describeFormat?: boolean;
   /** @internal Whether the only tool is `read_tool_output`, which the client did not ask for. */
   readonly toolsAreOptional?: boolean;
+  /** @internal What to say of the MCP servers. It joins the context as the call is sent. */
+  readonly serverNotes?: string;
   /** What is left of the response's `max_output_tokens`. */
   readonly maxOutputTokens?: number;
 }

@@ -76,6 +76,8 @@ const McpListTools = Schema.Struct({
     input_schema: AnyObject,
     annotations: Schema.Struct({ read_only: Schema.Boolean }),
   })),
+  /** Why an optional server was left out. */
+  error: Schema.optional(Schema.String),
 });
 
 const McpCallError = Schema.Union(

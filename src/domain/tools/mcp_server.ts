@@ -40,6 +40,8 @@ export interface ToolRules {
 export interface Binding extends ToolRules {
   /** @internal The server's key in `mcpServers`. A request may give it another label. */
   readonly configKey?: string;
+  /** @internal Whether a request goes on without the server if it cannot be listed. */
+  readonly optional?: boolean;
   readonly endpoint: StdioEndpoint | HttpEndpoint;
   /** Bindings with the same key share a connection and its listing. */
   readonly poolKey: string;
@@ -123,6 +125,8 @@ export interface Listing {
   readonly binding: AnyBinding;
   readonly tools: ReadonlyArray<ListedTool>;
   readonly server?: ServerInfo;
+  /** Why a server that the request can do without was not listed. */
+  readonly failure?: string;
 }
 
 /** Stands for a `serverDigest` where a tool is the application's own. */

@@ -46,6 +46,8 @@ export interface GatewayTool extends ToolName {
   /** Set when the tool serves one of OpenAI's built-in tools. */
   readonly use?: BuiltinUse;
   readonly needsApproval: boolean;
+  /** @internal Set on an approved tool whose optional server is down. It has no `server` then. */
+  readonly isUnavailable?: boolean;
   /** @internal Set on `search_tools`. */
   readonly search?: ToolSearch;
 }

@@ -13,6 +13,7 @@ export interface ServerSetup {
   /** Its host or program. Not shown to a tenant. */
   readonly place?: string;
   readonly attached: boolean;
+  readonly optional: boolean;
   readonly isolation: string;
 }
 

@@ -39,13 +39,17 @@ const hostOf = (url: string | undefined): string | undefined => URL.parse(url ??
 const getSetup = Effect.map(viewer, ({ tenant, settings, isOperator }): Setup => ({
   version: VERSION,
   tenant: isOperator ? undefined : tenant,
-  servers: Record.collect(settings.mcpServers, (label, { command, url, attach, isolation }) => ({
-    label,
-    transport: command === undefined ? "http" : "stdio",
-    place: isOperator ? hostOf(url) ?? basename(command ?? "") : undefined,
-    attached: attach,
-    isolation,
-  })),
+  servers: Record.collect(
+    settings.mcpServers,
+    (label, { command, url, attach, optional, isolation }) => ({
+      label,
+      transport: command === undefined ? "http" : "stdio",
+      place: isOperator ? hostOf(url) ?? basename(command ?? "") : undefined,
+      attached: attach,
+      optional: optional ?? false,
+      isolation,
+    }),
+  ),
   builtins: Object.entries(settings.builtinTools)
     .flatMap(([name, route]) => route ? [{ name, server: route.server }] : []),
 }));

@@ -59,6 +59,7 @@ const toOwnCall = (call: ModelRequest): ModelRequest => ({
   context: call.context,
   functions: call.functions,
   hostedTools: call.hostedTools,
+  serverNotes: call.serverNotes,
   toolsAreOptional: call.toolsAreOptional,
   choice: "none",
   keepTools: true,
@@ -94,6 +95,7 @@ const summarizeInPieces = Effect.fnUntraced(
       ...request,
       functions: [],
       hostedTools: [],
+      serverNotes: undefined,
       context: [rollingSummaryPrompt(soFar, piece, size)],
     });
     let text = headTokens(dropped.filter(isSummary).map(summaryText).join("\n"), maxSize);

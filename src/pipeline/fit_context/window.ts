@@ -73,8 +73,11 @@ export const outputWithin = (
 };
 
 /** Some tokenizers take several digits at once, so density alone must not refuse a prompt. */
-const tokensAsProse = ({ context, functions, hostedTools }: ModelRequest): number =>
-  Buffer.byteLength(asPlainText(context) + JSON.stringify([functions, hostedTools])) / 4;
+const tokensAsProse = (
+  { context, functions, hostedTools, serverNotes = "" }: ModelRequest,
+): number =>
+  Buffer.byteLength(asPlainText(context) + serverNotes + JSON.stringify([functions, hostedTools])) /
+  4;
 
 /** The error for a context that is too large to send. Unless `strict`, it must be well over. */
 export const overflowError = (

@@ -30,7 +30,7 @@ import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import { listTools } from "../../services/tools/mod.ts";
+import { makeOutages, Outages } from "../../services/tools/mcp/outages.ts";
 import { takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { promptSize, realTokens } from "../fit_context/window.ts";
@@ -43,6 +43,7 @@ import { makeRetries } from "../persist/retries/mod.ts";
 import type { FindUnstored } from "../prepare/history/load.ts";
 import { type EarlierAttempt, prepare } from "../prepare/mod.ts";
 import { requireInput } from "../prepare/request.ts";
+import { listServers } from "../loop/listings.ts";
 import { type AfterExecute, type PipelineServices, respond } from "../respond.ts";
 import { firstState, modelRequestOf, planRound } from "../round.ts";
 import { compactedResponse, loadUserMessages, toCompactionRequest } from "./compaction.ts";
@@ -142,6 +143,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(DocumentReader, yield* DocumentReader),
     Context.add(UsesPlaceholders, afterExecute === identity && takesPlaceholders(yield* Upstream)),
     Context.add(Leases, leases),
+    Context.add(Outages, yield* makeOutages),
   );
 
   /** A service is looked up among the gateway's own, then the caller's, then those of start-up. */
@@ -262,9 +264,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
 
 /** Estimates the tokens of a response's first prompt, before any new cut. */
 const countTokens = Effect.fnUntraced(function* (job: Job) {
-  const listings = yield* Effect.forEach(job.tools.bindings, listTools, {
-    concurrency: "unbounded",
-  });
+  const listings = yield* listServers(job);
   const contextWindow = yield* (yield* Upstream).gauge(job);
   const round = yield* planRound(job, firstState(job), listings, contextWindow);
   return realTokens(promptSize(modelRequestOf(round)), contextWindow);

@@ -2,6 +2,7 @@ import { Effect, ExecutionStrategy, Scope, Stream } from "effect";
 import type { ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import { withServerNotes } from "../../domain/tools/server_notes.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { CallOptions } from "../../services/upstream/call_model.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -17,7 +18,7 @@ export type UpstreamBody = Stream.Stream<Uint8Array, GatewayError>;
  */
 export const callModel = Effect.fnUntraced(function* (
   job: Job,
-  request: ModelRequest,
+  { serverNotes, ...request }: ModelRequest,
   patient: boolean,
 ): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const upstream = yield* Upstream;
@@ -44,6 +45,8 @@ export const callModel = Effect.fnUntraced(function* (
       // A response goes on when the history that it has read is deleted.
       (error) => hasLostMedia(media, context) ? send(withoutLostMedia(media, context)) : error,
     );
-  const body = yield* Scope.extend(send(request.context), scope);
+  // The notes are in no stored context, and an embedder's upstream knows of nothing but the context.
+  const context = serverNotes ? withServerNotes(request.context, serverNotes) : request.context;
+  const body = yield* Scope.extend(send(context), scope);
   return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
 });

@@ -133,7 +133,12 @@ const approvedCalls = (prepared: PreparedRequest, listings: Listings): Intercept
   const events = prepared.approved.flatMap((request, index): ReadonlyArray<InterceptedEvent> => {
     const { id: approvalId, label, name, call } = request;
     // A tool that now serves a built-in one is no longer the tool that was approved.
-    const found = offered.find((tool) => tool.label === label && tool.name === name && !tool.use);
+    const isDown = listings.some(({ binding, failure }) =>
+      binding.label === label && failure !== undefined
+    );
+    const found = isDown
+      ? { label, name, isUnavailable: true }
+      : offered.find((tool) => tool.label === label && tool.name === name && !tool.use);
     if (!found) return [{ _tag: "CallRefused", index, call, approvalId, reason: WITHDRAWN }];
 
     const tool = { ...found, needsApproval: true };

@@ -150,7 +150,7 @@ const whenFull = ({ truncation }: ResponseRequest, { context }: Settings) => {
 };
 
 const listedLabel = (piece: HistoryPiece): ReadonlyArray<string> =>
-  piece._tag === "Item" && piece.item.type === "mcp_list_tools"
+  piece._tag === "Item" && piece.item.type === "mcp_list_tools" && !piece.item.error
     ? [asString(piece.item.server_label)]
     : [];
 

@@ -35,8 +35,11 @@ const SOURCES: ReadonlyArray<ToolSource> = [
 /** The tools under a label. Only a real server has to be asked. */
 export const listTools = (
   binding: AnyBinding,
+  isNeeded = false,
 ): Effect.Effect<Listing, RequestError | ListingError, McpClients> =>
-  isAppBinding(binding) ? Effect.succeed({ binding, tools: binding.tools }) : listServer(binding);
+  isAppBinding(binding)
+    ? Effect.succeed({ binding, tools: binding.tools })
+    : listServer(binding, isNeeded);
 
 /** The tools that the gateway can run for a request. */
 export const gatewayTools = (

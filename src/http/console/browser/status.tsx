@@ -69,7 +69,7 @@ function Upstreams(): VNode {
 }
 
 function ServerCard({ server, setup }: { server: ServerSetup; setup: Setup }): VNode {
-  const { label, transport, place, attached, isolation } = server;
+  const { label, transport, place, attached, optional, isolation } = server;
   const path = `console/check/server?label=${encodeURIComponent(label)}`;
   const { value, error } = useJson<ServerStatus>(path, "POST");
   const health = error ? { millis: 0, error: error.message } : value;
@@ -78,11 +78,12 @@ function ServerCard({ server, setup }: { server: ServerSetup; setup: Setup }): V
     transport === "http" ? "HTTP" : transport,
     place,
     attached ? "attached to every request" : undefined,
+    optional ? "optional" : undefined,
     isolation === "shared" ? "shared by all tenants" : `a connection for each ${isolation}`,
     ...setup.builtins.filter((one) => one.server === label).map(({ name }) => `serves ${name}`),
   ];
   return (
-    <HealthCard name={label} facts={facts} health={health}>
+    <HealthCard name={label} facts={facts} health={health} isOptional={optional}>
       <FactList noun="tool">
         {tools.map(({ name, description, readOnly, needsApproval }) => (
           <li key={name}>
@@ -112,22 +113,25 @@ interface HealthCardProps {
   readonly facts: ReadonlyArray<string | undefined>;
   /** Absent until the check has ended. */
   readonly health?: { readonly millis: number; readonly error?: string };
+  /** Whether requests go on while it is down. */
+  readonly isOptional?: boolean;
   readonly children: ComponentChildren;
 }
 
-function HealthCard({ name, facts, health, children }: HealthCardProps): VNode {
+function HealthCard({ name, facts, health, isOptional, children }: HealthCardProps): VNode {
   const isUp = health !== undefined && health.error === undefined;
+  const [tone, word] = isOptional ? ["warn", "Left out"] as const : ["bad", "Failing"] as const;
   return (
     <article class="card stack tight" aria-label={name}>
       <header class="row">
         <strong>{name}</strong>
         {health
-          ? <Badge tone={isUp ? "good" : "bad"}>{isUp ? "Up" : "Failing"}</Badge>
+          ? <Badge tone={isUp ? "good" : tone}>{isUp ? "Up" : word}</Badge>
           : <Badge tone="busy">Checking</Badge>}
         {isUp && <span class="hint push">Answered in {formatDuration(health.millis)}</span>}
       </header>
       <p class="hint">{facts.filter(Boolean).join(" · ")}</p>
-      {health?.error !== undefined && <Notice tone="bad">{health.error}</Notice>}
+      {health?.error !== undefined && <Notice tone={tone}>{health.error}</Notice>}
       {isUp && children}
     </article>
   );

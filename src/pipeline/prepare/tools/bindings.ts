@@ -155,6 +155,7 @@ const bind = (
   return {
     ...rulesOf(options, label, config, named),
     configKey: name,
+    optional: config?.optional,
     endpoint,
     poolKey: digest(JSON.stringify([
       name,

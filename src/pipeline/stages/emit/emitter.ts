@@ -114,7 +114,7 @@ export class Emitter {
         this.#listings.set(event.label, openListing(this.#writer, event.label));
         break;
       case "Listed":
-        remove(this.#listings, event.label)?.close(event.tools);
+        remove(this.#listings, event.label)?.close(event.tools, event.error);
         break;
       case "CallOpened":
         this.#calls.set(event.index, openCall(this.#writer, event, this.#prepared));

@@ -23,12 +23,12 @@ import type { PreparedRequest } from "../../job.ts";
 import type { EventWriter, ItemPosition } from "./event_writer.ts";
 
 export interface OpenListing {
-  /** Without tools, closes the listing as failed. */
-  readonly close: (tools?: ReadonlyArray<ListedTool>) => void;
+  /** Without tools, or with an error, closes the listing as failed. */
+  readonly close: (tools?: ReadonlyArray<ListedTool>, error?: string) => void;
 }
 
 export const openListing = (writer: EventWriter, server_label: string): OpenListing => {
-  const item = (id: string, tools: ReadonlyArray<ListedTool> = []): OutputItem => ({
+  const item = (id: string, tools: ReadonlyArray<ListedTool> = [], error?: string): OutputItem => ({
     id,
     type: "mcp_list_tools",
     server_label,
@@ -38,14 +38,15 @@ export const openListing = (writer: EventWriter, server_label: string): OpenList
       input_schema: inputSchema,
       annotations: { read_only: readOnly },
     })),
+    ...(error !== undefined && { error }),
   });
-  const position = writer.add("mcpl", item);
+  const position = writer.add("mcpl", (id) => item(id));
   writer.send({ type: "response.mcp_list_tools.in_progress", ...position });
   return {
-    close: (tools) => {
-      const status = tools ? "completed" : "failed";
+    close: (tools, error) => {
+      const status = tools && error === undefined ? "completed" : "failed";
       writer.send({ type: `response.mcp_list_tools.${status}`, ...position });
-      writer.finish(position, item(position.item_id, tools));
+      writer.finish(position, item(position.item_id, tools, error));
     },
   };
 };

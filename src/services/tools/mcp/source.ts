@@ -2,7 +2,6 @@
 import { Effect } from "effect";
 import { ListingError, RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
-import { quote } from "../../../domain/text.ts";
 import {
   type Binding,
   isAppBinding,
@@ -14,14 +13,16 @@ import type { DeclaredTools, ServerTool } from "../../../domain/tools/toolset.ts
 import { offerUnderLabel } from "../offer.ts";
 import type { ListOptions, ToolCallOptions, ToolHandler, ToolSource } from "../source.ts";
 import type { ToolCall } from "./call.ts";
-import type { McpError } from "./connection.ts";
+import { McpError, toFailedResult } from "./connection.ts";
 import { McpClients } from "./mcp_clients.ts";
-
-const BUILTIN_LISTING_WAIT = "10 seconds";
+import { Outages } from "./outages.ts";
 
 export const mcpSource: ToolSource = {
   list: (options) => options.listings.flatMap((listing) => offerListing(listing, options)),
-  handlerFor: ({ server, use }) => server && !use ? mcpHandler(server) : undefined,
+  handlerFor: ({ server, use, isUnavailable }) => {
+    if (isUnavailable) return UNAVAILABLE;
+    return server && !use ? mcpHandler(server) : undefined;
+  },
 };
 
 /** Runs a tool on its server. `adapt` changes the call, for a tool that stands in for another. */
@@ -44,18 +45,37 @@ export const mcpHandler = (
       })),
 });
 
-/** Asks a server for its tools. If one that only serves built-in tools is down, it lists none. */
+/** It is unsent, so its approval stays open. */
+const UNAVAILABLE: ToolHandler = {
+  queue: "",
+  exclusive: false,
+  call: () => {
+    const error = new McpError({ reason: "Undelivered", message: "The server is unavailable." });
+    return Effect.succeed(toFailedResult(error, false));
+  },
+};
+
+/**
+ * Asks a server for its tools. One that is optional lists none while it is down. So does one that
+ * only serves built-in tools, since Codex asks for web search on every request. With `isNeeded`,
+ * such a server is asked even if it was down a moment ago.
+ */
 export const listServer = Effect.fnUntraced(function* (
   binding: Binding,
+  isNeeded: boolean,
 ): Effect.fn.Return<Listing, RequestError | ListingError, McpClients> {
-  const listing = askServer(binding);
-  return yield* binding.builtinsOnly
-    ? orNoTools(binding, listing)
-    : Effect.mapError(listing, (error) => toGatewayError(binding, error));
+  const listing = askServer(yield* McpClients, binding);
+  if (!binding.optional && !binding.builtinsOnly) {
+    return yield* Effect.mapError(listing, (error) => toGatewayError(binding, error));
+  }
+  const listUnlessDown = yield* Outages;
+  return yield* Effect.catchAll(
+    listUnlessDown(binding, listing, isNeeded),
+    ({ message }) => Effect.succeed({ binding, tools: [], failure: message }),
+  );
 });
 
-const askServer = Effect.fnUntraced(function* (binding: Binding) {
-  const clients = yield* McpClients;
+const askServer = Effect.fnUntraced(function* (clients: McpClients["Type"], binding: Binding) {
   const tools = yield* clients.listTools(binding);
   // The tools are of use without it.
   const server = yield* Effect.orElseSucceed(
@@ -65,22 +85,18 @@ const askServer = Effect.fnUntraced(function* (binding: Binding) {
   return { binding, tools, ...(server && { server }) } satisfies Listing;
 });
 
-/** Codex asks for web search on every request, and must not depend on that server being up. */
-const orNoTools = (binding: Binding, listing: Effect.Effect<Listing, McpError, McpClients>) =>
-  listing.pipe(
-    Effect.timeout(BUILTIN_LISTING_WAIT),
-    Effect.catchAll(({ message }) =>
-      Effect.as(
-        Effect.logWarning(`MCP server ${quote(binding.label)} was not listed: ${message}`),
-        { binding, tools: [] },
-      )
-    ),
-  );
-
-const toGatewayError = ({ label, param = "tools" }: Binding, { reason, message }: McpError) =>
-  reason === "Forbidden"
-    ? new RequestError({ code: "address_not_allowed", param: `${param}.server_url`, message })
-    : new ListingError({ label, reason: message });
+const toGatewayError = (
+  { label, configKey, param = "tools" }: Binding,
+  { reason, message }: McpError,
+) => {
+  if (reason === "Forbidden") {
+    return new RequestError({ code: "address_not_allowed", param: `${param}.server_url`, message });
+  }
+  const advice = label === configKey
+    ? ` (To let requests go on without this server, set mcpServers.${configKey}.optional to true.)`
+    : "";
+  return new ListingError({ label, reason: message + advice });
+};
 
 /** The tools that a server offers as MCP tools. One that serves a built-in is not offered twice. */
 export const mcpToolsOf = (

@@ -75,6 +75,9 @@ const viewOf = (item: OutputItem, inspection: Inspection | undefined): VNode | n
       );
     }
     case "mcp_list_tools":
+      if (item.error) {
+        return <Notice tone="warn">{item.server_label} was left out. {item.error}</Notice>;
+      }
       return (
         <Collapsible title={`${item.server_label} offers ${plural(item.tools.length, "tool")}`}>
           {() => (
