@@ -14,6 +14,9 @@ function manualClock() {
   return { around: Layer.setClock(clock), advance: (seconds) => now += seconds * 1000 };
 }
 
+/** The very first exit looks like an older server's exit on the probe, so it costs one more start. */
+const PROBE = 1;
+
 /** A server that records each start, and exits at once until `fix` is called. */
 async function startBroken(fields) {
   const starts = join(scratchFolder(), "starts");
@@ -42,7 +45,7 @@ test("a server that dies at once waits longer each time, and the error says why 
     expect(await server.refusal()).toMatch(
       new RegExp(`exit code 7.*failed ${index + 2} times.*for ${wait} s`),
     );
-    expect(server.starts()).toBe(index + 2);
+    expect(server.starts()).toBe(PROBE + index + 2);
     server.advance(wait);
     if (index < 6) await server.refusal();
   }
@@ -55,7 +58,7 @@ test("many conversations that each need a process share one attempt to start a f
   await server.refusal();
   server.advance(1);
   await Promise.all(Array.from({ length: 20 }, server.refusal));
-  expect(server.starts()).toBe(3);
+  expect(server.starts()).toBe(PROBE + 3);
 });
 
 test("a server that crashes in calls backs off too, and the back-off resets after a minute", async () => {

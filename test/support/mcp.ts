@@ -1,8 +1,12 @@
 // Starts real MCP servers, and scripts a model to call their tools.
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
+import { toNodeHandler } from "@modelcontextprotocol/node";
 import { SSEServerTransport } from "@modelcontextprotocol/sdk/server/sse.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { createMcpHandler } from "@modelcontextprotocol/server";
+import { onTestFinished } from "vitest";
+import { currentServerOf } from "./current_server.js";
 import { itemsOf, startWithModel } from "./gateway.ts";
 import { serveOnLoopback } from "./loopback.ts";
 import { mcpServerOf } from "./mcp_tools.js";
@@ -14,7 +18,14 @@ import { mcpServerOf } from "./mcp_tools.js";
  */
 export async function startMcp(
   tools,
-  { transport: kind = "http", staleStatus = 404, intercept, readResource, instructions } = {},
+  {
+    transport: kind = "http",
+    staleStatus = 404,
+    intercept,
+    readResource,
+    instructions,
+    port: wanted,
+  } = {},
 ) {
   const sessions = new Map();
   const seen = { calls: [], listings: 0, handshakes: 0, terminations: 0 };
@@ -57,8 +68,9 @@ export async function startMcp(
       : rejectSession(response);
   };
 
-  const { server, url, port, stop } = await serveOnLoopback((...exchange) =>
-    intercept?.(...exchange) || (kind === "sse" ? sse : streamable)(...exchange)
+  const { server, url, port, stop } = await serveOnLoopback(
+    (...exchange) => intercept?.(...exchange) || (kind === "sse" ? sse : streamable)(...exchange),
+    wanted,
   );
   return Object.assign(seen, {
     url: `${url}/mcp`,
@@ -69,6 +81,41 @@ export async function startMcp(
     forgetSessions: () => sessions.clear(),
     cutConnections: () => server.closeAllConnections(),
   });
+}
+
+/**
+ * A real server of the current revision on loopback. It refuses the older ones unless `legacy` is
+ * "stateless". `options` is a function, since the SDK makes a server for each request.
+ */
+export async function startCurrentMcp(tools, { legacy = "reject", options, intercept, port } = {}) {
+  const handler = createMcpHandler(() => currentServerOf(tools, options?.()), { legacy });
+  const handle = toNodeHandler(handler);
+  const requests = [];
+  const { server, url, stop, ...address } = await serveOnLoopback((request, response, body) => {
+    requests.push({ method: body?.method, params: body?.params, headers: request.headers });
+    return intercept?.(request, response, body) || handle(request, response, body);
+  }, port);
+  onTestFinished(() => handler.close());
+  return {
+    ...address,
+    url: `${url}/mcp`,
+    requests,
+    methods: () => requests.map(({ method }) => method),
+    announceChange: () => handler.notify.toolsChanged(),
+    cutConnections: () => server.closeAllConnections(),
+    stop,
+  };
+}
+
+/** Like `startWithTools`, with a server of the current revision. */
+export async function startWithCurrentTools(
+  script,
+  tools,
+  { mcp: options, server, ...config } = {},
+) {
+  const mcp = await startCurrentMcp(tools, options);
+  const mcpServers = { s: { url: mcp.url, attach: true, ...server } };
+  return { mcp, ...await startWithModel(script, { mcpServers, ...config }) };
 }
 
 /** An `intercept` that answers `tools/list` with `pageAt(0)`, `pageAt(1)` and so on for ever. */

@@ -12,7 +12,7 @@ import {
   McpError,
   timedOut,
 } from "./connection.ts";
-import { explainError, inputRequired } from "./input_required.ts";
+import { inputRequired } from "./input_required.ts";
 import { paramHeaders } from "./param_headers.ts";
 import { awaitTask, type PollOptions, taskIn } from "./tasks.ts";
 
@@ -89,10 +89,7 @@ const untilResult = (
     ? paramHeaders(inputSchema, call.arguments)
     : undefined;
   const send = (params: JsonObject) =>
-    Effect.mapError(
-      connection.request("tools/call", params, { onProgress, headers }),
-      explainError,
-    );
+    connection.request("tools/call", params, { onProgress, headers });
 
   const follow = (answer: JsonObject): Effect.Effect<JsonObject, McpError> => {
     const task = taskIn(answer);

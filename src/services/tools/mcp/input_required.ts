@@ -4,31 +4,41 @@ import { asObject, asString, type JsonObject } from "../../../domain/json.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import { McpError, ServerCode } from "./connection.ts";
 
+const ELICITATION = "elicitation/create";
+
 const NEEDS_PERSON = "This call needs a person's answer, and nobody can give one here, so it did " +
   "not finish. Tell the user, and do not repeat the same call.";
 
 /** The error for an answer or a task that asks for input. */
 export const inputRequired = ({ inputRequests, statusMessage }: JsonObject): McpError => {
   const requests = Object.values(asObject(inputRequests)).map(asObject);
-  const other = requests.find(({ method }) => method !== "elicitation/create");
+  const other = requests.find(({ method }) => method !== ELICITATION);
   const questions = requests.map(({ params }) => asObject(params))
     .flatMap(({ message, url }) => [message, url]);
   const asked = [...questions, statusMessage].map(asString).filter(Boolean).join(" ");
   const message = other
-    ? `This call needs ${asString(other.method)} from its client, which Sluice does not offer.`
+    ? notOffered(asString(other.method))
     : `${NEEDS_PERSON}${asked && ` The server says: ${asked}`}`;
   return new McpError({ reason: "Rpc", code: ServerCode.missingCapability, message });
 };
 
-/** What the official SDKs, and Sluice's own refusal of a question, make a tool say. */
-const LACKS_ELICITATION = /not support.{0,20}elicitation|elicitation.{0,20}not supported/i;
+/** The answer to a request from an older server, which passes it on as its tool's error. */
+export const refusalOf = (method: string): string =>
+  method === ELICITATION ? NEEDS_PERSON : notOffered(method);
+
+const notOffered = (method: string) =>
+  `This call needs ${method} from its client, which Sluice does not offer.`;
+
+/** What the official SDKs make a tool say when its client has not offered to answer questions. */
+const LACKS_ELICITATION =
+  /not support.{0,20}elicitation|elicitation.{0,20}not supported|elicitation.{0,80}did not declare/i;
 
 /** Adds the note to a JSON-RPC error that has this cause. */
 export const explainError = (error: McpError): McpError => {
   const { reason, code, message } = error;
   const needsPerson = code === ServerCode.urlElicitationRequired ||
     (code === ServerCode.missingCapability ? /elicitation/ : LACKS_ELICITATION).test(message);
-  return reason === "Rpc" && needsPerson
+  return reason === "Rpc" && needsPerson && !message.includes(NEEDS_PERSON)
     ? new McpError({ reason, code, message: `${NEEDS_PERSON} The server says: ${message}` })
     : error;
 };

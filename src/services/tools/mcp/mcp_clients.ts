@@ -17,7 +17,7 @@ import {
   timeoutUnlessPaused,
   toFailedResult,
 } from "./connection.ts";
-import { explainResult } from "./input_required.ts";
+import { explainError, explainResult } from "./input_required.ts";
 import { cachedListing, type ListingCache, makeListingCache } from "./listing.ts";
 import { makePool } from "./pool.ts";
 import {
@@ -159,7 +159,7 @@ const callInSession = Effect.fnUntraced(
         })
       ),
       // The connection has redacted its own errors, but a task reports one inside a result.
-      Effect.mapError((error) => redactError(error, session.secrets())),
+      Effect.mapError((error) => redactError(explainError(error), session.secrets())),
     );
     const read = explainResult(readToolResult(answer, limits.jsonDepth));
     const result = redactResult(read, session.secrets());

@@ -57,6 +57,6 @@ export const paramHeaders = (inputSchema: JsonObject, args: JsonObject): HeaderM
 
 /** Text that a header would change or refuse, or that looks encoded itself, goes as base64. */
 const encode = (text: string): string =>
-  /^[\t -~]+$/.test(text) && text === text.trim() && !/^=\?base64\?.*\?=$/.test(text)
+  /^[ -~]+$/.test(text) && text === text.trim() && !/^=\?base64\?.*\?=$/.test(text)
     ? text
     : `=?base64?${Buffer.from(text).toString("base64")}?=`;

@@ -17,6 +17,7 @@ import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";
 import { ClientTransport } from "./client_transport.ts";
 import { type Connection, McpError, ServerCode, sessionExpired } from "./connection.ts";
+import { refusalOf } from "./input_required.ts";
 import { CURRENT_REVISION, type Handshake } from "./negotiation.ts";
 import { subscribeToToolChanges } from "./subscription.ts";
 
@@ -162,11 +163,8 @@ const olderClient = ({ revision }: Handshake): Client => {
   // The SDK offers the first of these, and accepts any of them in answer.
   const supportedProtocolVersions = [revision, ...SUPPORTED_PROTOCOL_VERSIONS];
   const client = new Client(CLIENT_INFO, { supportedProtocolVersions });
-  // A server that asks all the same passes this text on as its tool's error.
   client.fallbackRequestHandler = ({ method }) =>
-    Promise.reject(
-      new ProtocolError(ServerCode.methodNotFound, `The client does not support ${method}.`),
-    );
+    Promise.reject(new ProtocolError(ServerCode.methodNotFound, refusalOf(method)));
   return client;
 };
 
