@@ -1,4 +1,5 @@
 // Works out what a round's system prompt says of the request's MCP servers.
+import { Either } from "effect";
 import { fixedTokens } from "../domain/conversation/plan_cut.ts";
 import type { ContextWindow } from "../domain/conversation/tokens.ts";
 import type { ToolChoice } from "../domain/responses/tools.ts";
@@ -20,7 +21,7 @@ export const serverNotesOf = (
   if (told.length === 0 || choice === "none") return undefined;
   // As after a forced call, so that the first round has the same notes as the later ones.
   const allowed = applyChoice(all, choice, true);
-  const offered = allowed._tag === "Right" ? allowed.right.offered : [];
+  const offered = Either.isRight(allowed) ? allowed.right.offered : [];
   const labels = new Set(offered.map(({ gateway }) => gateway?.use ? undefined : gateway?.label));
   const only = typeof choice === "object" && choice?.type === "allowed_tools"
     ? new Set(choice.tools?.map(({ server_label }) => server_label))

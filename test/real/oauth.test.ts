@@ -102,6 +102,18 @@ describe("sluice login", () => {
     for (const token of issuer.tokens) expect(shown).not.toContain(token);
   });
 
+  test("brings back an optional server", async () => {
+    const { config, cli } = await setUp({ server: { optional: true } });
+    const gateway = await startGateway(config);
+    const { output: [listing] } = await gateway.create(asking("whoami"));
+    expect(listing.error).toContain("sluice login s");
+    expect(await finished(["check", "--no-models"], cli))
+      .toMatchObject({ code: 0, text: expect.stringMatching(/warn.*sluice login s/) });
+    await signIn(cli, "carol");
+    await expect.poll(() => gateway.logs.join(), { timeout: 20_000 }).toContain("available again");
+    expect(await whoami(gateway)).toBe("carol");
+  });
+
   test("uses a configured client, its secret and its port, on a server that has only SSE", async () => {
     const callbackPort = await freePort();
     const client = {

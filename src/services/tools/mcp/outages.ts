@@ -2,9 +2,11 @@
 // the background, so that requests do not wait for them.
 import { Clock, Context, Duration, Effect, FiberSet, Redacted, Schedule, type Scope } from "effect";
 import { LRUCache } from "lru-cache";
+import { DEFAULT_TENANT } from "../../../domain/caller.ts";
 import { digest } from "../../../domain/ids.ts";
 import { abbreviate, quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
+import { withNewAccount } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
 
 /** How long a request waits for a server that is not known to be down, or that it has to use. */
@@ -63,6 +65,7 @@ export const makeOutages: Effect.Effect<ListUnlessDown, never, Scope.Scope> = Ef
         (now) => outage.isRetrying = now - outage.wantedAt < IDLE_MILLIS,
       );
       return Effect.zipRight(list, recordUp(key, binding)).pipe(
+        withNewAccount(binding.tenant ?? DEFAULT_TENANT),
         Effect.tapError((error) => Effect.sync(() => outage.error = error)),
         // A request may have reached the server in the meantime.
         Effect.when(() => outages.peek(key) === outage),
