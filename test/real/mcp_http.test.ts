@@ -158,7 +158,10 @@ test("one bad block does not lose the rest of a result", async () => {
   const outputs = itemsOf((await gateway.stream()).response, "mcp_call").map(({ output }) =>
     output
   );
-  expect(outputs).toEqual(['a\n[x\\]](file:///x%20%281%29)\nb\n{"a":1}', '{"a":1}']);
+  expect(outputs).toEqual([
+    'a\n[x\\]](file:///x%20%281%29)\n[Resource](u:1)\nb\n{"a":1}',
+    '{"a":1}',
+  ]);
   expect(resultsIn(model.requests[1])[0]).toContain("unknown type 'hologram'");
 });
 
