@@ -174,14 +174,13 @@ test("earlier calls stay in the history and can be read, and a new one is refuse
 });
 
 test("a server that comes back during a response joins the next one", async () => {
-  let started;
   const script = (_, position) =>
     position > 0 ? DONE : async (response) => {
       started.state.status = undefined;
       await expect.poll(() => started.gateway.logs.join(), SOON).toContain("available again");
       response.writeHead(200).end(encodeAnswer("chat", calling("pay")));
     };
-  started = await start(script);
+  const started = await start(script);
   await started.gateway.create({ tools: [functionTool("own")] });
   await started.gateway.create();
   expect(started.model.requests.map(systemOf)).toEqual([NOTE, NOTE, undefined]);
