@@ -54,6 +54,7 @@ const HEADERS = {
 
 const answerTo = (response: ServerResponse): Redirect["answer"] => (status, text) =>
   Effect.async((resume) => {
-    if (response.closed) return resume(Effect.void);
-    response.once("close", () => resume(Effect.void)).writeHead(status, HEADERS).end(`${text}\n`);
+    const done = () => resume(Effect.void);
+    if (response.closed) done();
+    else response.once("close", done).writeHead(status, HEADERS).end(`${text}\n`);
   });

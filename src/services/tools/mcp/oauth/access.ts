@@ -169,7 +169,7 @@ const refusalOf = Effect.fnUntraced(
     const hasToken = grantIn(server, credential).accessToken !== undefined;
     if (response.status === 403) {
       return hasToken && challenge.error === "insufficient_scope"
-        ? yield* needsScope(state, credential, challenge.scope)
+        ? yield* needsScope(state, credential, challenge.scope ?? "")
         : undefined;
     }
     if (usesClientCredentials(server.oauth)) {
@@ -192,14 +192,16 @@ const refusalOf = Effect.fnUntraced(
   },
 );
 
-const needsScope = Effect.fnUntraced(function* (state: State, credential: Credential, scope = "") {
-  const { server } = state;
-  const why = `The server needs ${scope === "" ? "a wider scope" : `the scope ${quote(scope)}`}.`;
-  if (usesClientCredentials(server.oauth)) return httpError(403, `${why} Add it to oauth.scope.`);
-  const id = missingScopeId(server, ownerOf(state, credential));
-  yield* Effect.ignore(server.credentials.write(id, scope));
-  return httpError(403, `${why} ${runLogin(state, credential)}`);
-});
+const needsScope = Effect.fnUntraced(
+  function* (state: State, credential: Credential, scope: string) {
+    const { server } = state;
+    const why = `The server needs ${scope === "" ? "a wider scope" : `the scope ${quote(scope)}`}.`;
+    if (usesClientCredentials(server.oauth)) return httpError(403, `${why} Add it to oauth.scope.`);
+    const id = missingScopeId(server, ownerOf(state, credential));
+    yield* Effect.ignore(server.credentials.write(id, scope));
+    return httpError(403, `${why} ${runLogin(state, credential)}`);
+  },
+);
 
 const cannotRenew = (state: State, error: OAuthFailure | StoreError, stale?: Credential) => {
   if (error._tag === "StoreError") return httpError(503, "The store of sign-ins did not answer.");

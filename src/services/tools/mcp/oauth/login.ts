@@ -132,6 +132,7 @@ const chooseClient = (
   return oauthStep(
     server,
     "register a client",
+    // eslint-disable-next-line @typescript-eslint/no-deprecated -- most servers offer no other way
     (fetchFn) => registerClient(metadata.issuer, { metadata, clientMetadata, scope, fetchFn }),
   );
 };
