@@ -14,12 +14,13 @@ const suiteFile = (path) => installedFile("@modelcontextprotocol/conformance", p
 const CLIENT = `${process.execPath} ${join(ROOT, "test/real/support/conformance_client.js")}`;
 
 /** The suite needs a newer Node than Sluice does, so Deno runs it. */
-async function runScenario(revision, scenario) {
+async function runScenario(scenario, revision) {
   requireLoopbackOnly();
   const results = scratchFolder();
   const run = launch(join(ROOT, "node_modules/.bin/deno"), [
     ...["run", "--allow-all", "--no-lock", suiteFile("dist/index.js"), "client"],
-    ...["--command", CLIENT, "--scenario", scenario, "--spec-version", revision],
+    ...["--command", CLIENT, "--scenario", scenario],
+    ...revision ? ["--spec-version", revision] : [],
     ...["--timeout", "120000", "--output-dir", results],
   ], { cwd: join(ROOT, "test/real") });
   const exitCode = await run.exited;
@@ -29,13 +30,14 @@ async function runScenario(revision, scenario) {
 }
 
 describe.each(["2025-11-25", "2026-07-28"])("revision %s", (revision) => {
-  const { client } = parse(readFileSync(suiteFile(`requirements/${revision}.yaml`), "utf8"));
-  const required = client.filter((scenario) => !scenario.startsWith("auth/"));
+  const { client: required } = parse(
+    readFileSync(suiteFile(`requirements/${revision}.yaml`), "utf8"),
+  );
 
   test.each(required.filter((name) => !EXPECTED_FAILURES.includes(name)))(
     "%s passes",
     async (scenario) => {
-      const { exitCode, report } = await runScenario(revision, scenario);
+      const { exitCode, report } = await runScenario(scenario, revision);
       expect(report).toMatch(/Passed: ([1-9]\d*)\/\1, 0 failed, 0 warnings/);
       expect(exitCode, report).toBe(0);
     },
@@ -44,9 +46,17 @@ describe.each(["2025-11-25", "2026-07-28"])("revision %s", (revision) => {
   test.each(required.filter((name) => EXPECTED_FAILURES.includes(name)))(
     "%s fails, and the model is told that a person is needed",
     async (scenario) => {
-      const { exitCode, items, report } = await runScenario(revision, scenario);
+      const { exitCode, items, report } = await runScenario(scenario, revision);
       expect(items).toContain("needs a person's answer");
       expect(exitCode, report).toBe(1);
     },
   );
+});
+
+test("client credentials pass too, though no revision requires them", async () => {
+  const { exitCode, items, report } = await runScenario(
+    "auth/client-credentials-basic",
+  );
+  expect(items).toContain('"output":"test"');
+  expect(exitCode, report).toBe(0);
 });
