@@ -190,7 +190,7 @@ describe("sluice login", () => {
 
 describe("who gets a sign-in", () => {
   test("a tenant's own comes first, and serves nobody else", async () => {
-    const { mcp, config, cli } = await setUp({ apiKeys });
+    const { issuer, mcp, config, cli } = await setUp({ apiKeys });
     const gateway = await startGateway(config);
     await signIn(cli, "ann-herself", ["--tenant", "ann"]);
     expect(await whoami(gateway, ANN)).toBe("ann-herself");
@@ -212,6 +212,15 @@ describe("who gets a sign-in", () => {
     expect(await whoami(gateway, BOB)).toBe("bob-himself");
     const sessions = mcp.calls.map(({ headers }) => headers["mcp-session-id"]);
     expect(sessions.slice(0, -1)).not.toContain(sessions.at(-1));
+
+    // One that has ended does not give way to the sign-in for all.
+    mcp.revokeTokens(issuer.tokens.slice(0, 1));
+    issuer.before = (_, response) => response.writeHead(400).end('{"error":"invalid_grant"}');
+    expect(await whoami(gateway, ANN)).toContain(
+      "no longer valid. Run: sluice login s --tenant ann",
+    );
+    expect((await finished(["check", "--no-models"], cli)).text)
+      .toMatch(/warn +mcpServers.s: 3 tools.*\n.*sluice login s --tenant ann\n +→/);
   });
 
   test("no other URL, label or Authorization header gets it", async () => {
@@ -236,13 +245,13 @@ describe("who gets a sign-in", () => {
 
 describe("refreshing", () => {
   test("a token that has expired is refreshed before it is sent", async () => {
-    const { issuer, config, cli } = await setUp({ issuer: { accessTokenTTL: 4 } });
+    const { issuer, mcp, config, cli } = await setUp({ issuer: { accessTokenTTL: 4 } });
     const gateway = await startGateway(config);
     await signIn(cli, "carol");
     const { exp } = JSON.parse(Buffer.from(issuer.tokens[0].split(".")[1], "base64url"));
     await expect.poll(() => Date.now()).toBeGreaterThan((exp + 1) * 1000);
     expect(await whoami(gateway)).toBe("carol");
-    expect(refreshesAt(issuer)).toBeGreaterThan(0);
+    expect(mcp.tokens).not.toContain(issuer.tokens[0]);
     expect(issuer.refusals).toEqual([]);
   });
 

@@ -1,14 +1,16 @@
-import { Array, Effect, Either, Layer, Record } from "effect";
+import { Array, Context, Effect, Either, Layer, Record } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
 import { didYouMean } from "../../domain/config/suggest.ts";
 import { quote } from "../../domain/text.ts";
-import { isNameList, type ListedTool } from "../../domain/tools/mcp_server.ts";
+import { type Binding, isNameList } from "../../domain/tools/mcp_server.ts";
 import { asksForLogin } from "../../domain/tools/sign_in.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
+import { CredentialStore, makeCredentials } from "../../services/store/credential_store.ts";
 import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import { signInId } from "../../services/tools/mcp/oauth/grant.ts";
 import { redirectLogs } from "../logging.ts";
 import { credentialsLayer } from "../store.ts";
 import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
@@ -20,55 +22,75 @@ export const checkMcpServer = (
 ): Effect.Effect<CheckResult, never, Config> =>
   Effect.gen(function* () {
     const settings = yield* Config;
+    const options = { settings, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
+    const binding = yield* Effect.orDie(bindConfiguredServer(label, options));
     // A crashed server's output is logged, and often says what is missing.
     const logged = new Set<string>();
-    const listAs = (tenant?: string) =>
-      redirectLogs((message) => logged.add(message))(listTools(label, tenant));
-    const report = (tools: ReadonlyArray<ListedTool>): CheckResult => {
-      const names = tools.map(({ name }) => name);
-      return { ...checkNames(names, toolReferences(label, config, settings)), tools };
-    };
-    const unlisted = (result: CheckResult): CheckResult =>
-      config.optional ? { ...result, status: "warn" } : result;
-    const listed = yield* listAs();
-    if (Either.isRight(listed)) return report(listed.right);
-    if (!asksForLogin(listed.left.message)) {
-      return unlisted(failure(listed.left, config, [...logged]));
-    }
-
-    // There is no sign-in for all tenants, but each may have its own.
-    const tenants = config.isolation === "shared" ? [] : config.tenants ?? tenantsOf(settings);
-    const own = yield* Effect.forEach(tenants, listAs, { concurrency: TENANTS_AT_ONCE });
-    const [errors, [tools]] = Array.separate(own);
-    if (tools === undefined) return unlisted(fail(listed.left.message, LOGIN_ADVICE));
-    const result = report(tools);
-    if (errors.length === 0 || result.status === "fail") return result;
-    const messages = [result.message, ...new Set(errors.map(({ message }) => message))];
-    return { ...warn(messages.join("\n"), LOGIN_ADVICE), tools };
+    const listings = yield* listWithEachSignIn(binding, tenantsOf(config, settings)).pipe(
+      redirectLogs((message) => logged.add(message)),
+    );
+    const [errors, [tools]] = Array.separate(listings);
+    const failures = Array.dedupeWith(errors, (a, b) => a.message === b.message)
+      .map((error) => failure(error, config, [...logged]));
+    const names = tools?.map(({ name }) => name);
+    const listed = names ? [checkNames(names, toolReferences(label, config, settings))] : [];
+    // If it serves some tenants, the others' failures are only warnings.
+    const rest = failures.map((result): CheckResult =>
+      config.optional || tools ? { ...result, status: "warn" } : result
+    );
+    return { ...[...listed, ...rest].reduce(combine), ...tools && { tools } };
   });
+
+const combine = (first: CheckResult, next: CheckResult): CheckResult => ({
+  status: first.status === "ok" ? next.status : first.status,
+  message: `${first.message}\n${next.message}`,
+  advice: first.advice ?? next.advice,
+});
+
+/** The tenants that could have a sign-in of their own. */
+const tenantsOf = ({ isolation, tenants }: McpServerConfig, { apiKeys }: Settings) => {
+  if (isolation === "shared") return [];
+  return tenants ??
+    (Record.isEmptyReadonlyRecord(apiKeys) ? [DEFAULT_TENANT] : Object.keys(apiKeys));
+};
 
 const TENANTS_AT_ONCE = 4;
 
-const LOGIN_ADVICE = "Run that command, with the same config and store as this one.";
+/** Lists the tools with the sign-in for all tenants, and as each tenant that does not use that one. */
+const listWithEachSignIn = Effect.fnUntraced(
+  function* (binding: Binding, tenants: ReadonlyArray<string>) {
+    const { endpoint } = binding;
+    const oauth = endpoint._tag === "Http" ? endpoint.oauth : undefined;
+    if (endpoint._tag === "Stdio" || oauth === undefined) return [yield* listTools(binding)];
+    // A store that cannot be opened has a line of its own.
+    const credentials = yield* Layer.build(credentialsLayer).pipe(
+      Effect.map(Context.get(CredentialStore)),
+      Effect.orElse(() => makeCredentials()),
+    );
+    const listAs = (tenant?: string) =>
+      Effect.provideService(listTools({ ...binding, tenant }), CredentialStore, credentials);
+    const withOwn = yield* Effect.filter(
+      tenants,
+      (tenant) =>
+        credentials.find([signInId({ endpoint, oauth }, tenant)]).pipe(
+          Effect.match({ onSuccess: ({ version }) => version !== "", onFailure: () => false }),
+        ),
+    );
+    const forAll = yield* listAs();
+    if (withOwn.length === 0) return [forAll];
+    const each = yield* Effect.forEach(Either.isLeft(forAll) ? tenants : withOwn, listAs, {
+      concurrency: TENANTS_AT_ONCE,
+    });
+    return Either.isLeft(forAll) ? each : [forAll, ...each];
+  },
+  Effect.scoped,
+);
 
-const tenantsOf = ({ apiKeys }: Settings) =>
-  Record.isEmptyReadonlyRecord(apiKeys) ? [DEFAULT_TENANT] : Object.keys(apiKeys);
-
-/** With no tenant, it uses the sign-in for all of them. */
-const listTools = Effect.fnUntraced(function* (label: string, tenant: string | undefined) {
-  const options = { settings: yield* Config, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
-  const binding = { ...yield* Effect.orDie(bindConfiguredServer(label, options)), tenant };
-  // A store that cannot be opened has a line of its own.
-  const credentials: Layer.Layer<never, never, Config> =
-    binding.endpoint._tag === "Http" && binding.endpoint.oauth
-      ? Layer.catchAll(credentialsLayer, () => Layer.empty)
-      : Layer.empty;
-  return yield* Effect.flatMap(McpClients, (clients) => clients.listTools(binding)).pipe(
-    Effect.provide(credentials),
+const listTools = (binding: Binding) =>
+  Effect.flatMap(McpClients, (clients) => clients.listTools(binding)).pipe(
     Effect.provide(McpClients.layer),
     Effect.either,
   );
-});
 
 /** A token that is refused or lacks a scope, and an authorization server that is down. */
 const OAUTH_STATUSES = [401, 403, 502];
@@ -83,6 +105,9 @@ const failure = (error: McpError, config: McpServerConfig, logged: ReadonlyArray
         ? `Install ${quote(config.command)}, or correct its command and cwd.`
         : "Correct its command, args or env. It must speak MCP on standard input and output.",
     );
+  }
+  if (asksForLogin(error.message)) {
+    return fail(summary, "Run that command, with the same config and store as this one.");
   }
   if (config.oauth && error.reason === "Http" && OAUTH_STATUSES.includes(error.code ?? 0)) {
     return fail(summary, "Correct its oauth keys, or see to the authorization server.");

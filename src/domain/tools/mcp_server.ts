@@ -81,7 +81,6 @@ export interface HttpEndpoint {
   readonly oauth?: OAuthSettings;
 }
 
-/** @internal */
 export interface OAuthSettings extends OAuthConfig {
   /** The server's key in `mcpServers`. */
   readonly label: string;

@@ -71,7 +71,7 @@ const tokenIn = (headers) => headers.authorization?.replace("Bearer ", "") ?? ""
 
 /**
  * An MCP server that wants the issuer's tokens. `whoami` gives the token's subject, `echo` gives the
- * token, and `write` needs that scope. `revokeTokens` makes it refuse all that were issued so far.
+ * token, and `write` needs that scope. `revokeTokens` makes it refuse those issued so far.
  */
 export async function startProtectedMcp(issuer, options = {}) {
   const revoked = new Set();
@@ -101,7 +101,7 @@ export async function startProtectedMcp(issuer, options = {}) {
   };
   const mcp = await startMcp({ whoami: subject, write: subject, echo }, { ...options, intercept });
   return Object.assign(mcp, seen, {
-    revokeTokens: () => issuer.tokens.forEach((token) => revoked.add(token)),
+    revokeTokens: (tokens = issuer.tokens) => tokens.forEach((token) => revoked.add(token)),
   });
 }
 

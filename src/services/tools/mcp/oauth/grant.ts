@@ -75,12 +75,14 @@ export const toGrant = Effect.fnUntraced(function* (tokens: OAuthTokens, signIn?
   return { accessToken, refreshToken, renewAt, signIn } satisfies Grant;
 });
 
+type Identity = Pick<OAuthServer, "oauth" | "endpoint">;
+
 /** Two labels with one URL may be meant for different accounts or tenants, so the label counts. */
-const idOf = ({ oauth, endpoint }: OAuthServer, ...parts: ReadonlyArray<unknown>) =>
+const idOf = ({ oauth, endpoint }: Identity, ...parts: ReadonlyArray<unknown>) =>
   digest(JSON.stringify([oauth.label, endpoint.url, ...parts]));
 
 /** With no tenant, it is the sign-in for all of them. */
-export const signInId = (server: OAuthServer, tenant?: string): string =>
+export const signInId = (server: Identity, tenant?: string): string =>
   idOf(server, "sign-in", tenant);
 
 /** Holds the scope that the server last found missing from a sign-in, for the next to ask for. */
