@@ -12,7 +12,6 @@ const RENAMED: Readonly<Record<string, string>> = {
 /** These ask for a way of signing in that Sluice does not have. */
 const UNSUPPORTED = {
   enterpriseManaged: "Sluice has no enterprise-managed sign-in",
-  xaa: "Sluice has no enterprise-managed sign-in",
   audiences: "Sluice asks for a token for the server's own resource, and for no other audience",
   tokenParamName: "Sluice sends tokens only in a header",
 };
