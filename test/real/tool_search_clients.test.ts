@@ -117,7 +117,8 @@ test.each([
 test("Claude Code's ToolSearch works beside the search of an attached server", async () => {
   const { gateway, model } = await start(
     [callTo("ToolSearch", { query: "select:WebSearch" })],
-    16_000,
+    // Claude Code's prompt and the servers' instructions leave less than one call's room in 16,000.
+    18_000,
   );
   const claude = await claudeCodeAt(gateway);
   expect(await claude.run("Read the note.")).toMatchObject({ is_error: false, result: "Done." });
