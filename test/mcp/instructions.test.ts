@@ -157,6 +157,12 @@ test("they give way to a prompt that nearly fills the window", () => {
     .toBe("[The instructions of 1 MCP server were left out for length.]");
 });
 
+test("a short text has a place even when a long one before it has none", () => {
+  const windows = Array.from({ length: 60 }, (_, step) => 1000 + 50 * step);
+  const notes = windows.map((window) => notesFor([prose(500), "Hi."], window));
+  expect(notes.some((text) => text.includes("Hi.") && text.includes("left out"))).toBe(true);
+});
+
 test("any texts stay within the budget, and each is whole or said to be cut", () => {
   const piece = fc.constantFrom(
     "word ",

@@ -56,6 +56,21 @@ test.each([
   },
 );
 
+test("a server with no session is asked again for its instructions", async () => {
+  const { options, skip } = movableClock();
+  let instructions = "Be brief.";
+  const { gateway, model } = await startWithCurrentTools(() => DONE, { ok }, {
+    options,
+    mcp: { options: () => ({ instructions }) },
+  });
+  await gateway.create();
+  instructions = "Be thorough.";
+  skip(301);
+  await gateway.create();
+  expect(model.requests.map(({ messages }) => /Be \w+/.exec(messages[0].content)[0]))
+    .toEqual(["Be brief", "Be thorough"]);
+});
+
 test("a change that a server announces ends the cache, also after its stream was cut", async () => {
   const tools = { first: ok };
   const { gateway, mcp } = await startWithCurrentTools(() => DONE, tools);

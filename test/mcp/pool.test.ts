@@ -76,3 +76,28 @@ test("at the limit on connections, a busy one is kept and the error for a new on
   finish.open("finished");
   expect(outputOf(await anns)).toBe("finished");
 });
+
+test.each([
+  ["is replaced if it does not survive a cancellation", true, 2],
+  ["is kept if it survives a cancellation", false, 1],
+])("a session %s, and the next call runs once", async (_, isFragile, sessions) => {
+  const cancelled = latch();
+  const dead = new Set();
+  // Python's SDK 1.9 ends each later stream of the session with no answer.
+  const intercept = ({ headers: { "mcp-session-id": id } }, response, body) => {
+    if (dead.has(id)) return response.writeHead(200, { "content-type": "text/event-stream" }).end();
+    if (body?.method !== "notifications/cancelled") return false;
+    if (isFragile) dead.add(id);
+    cancelled.open();
+  };
+  const client = new AbortController();
+  const { gateway, mcp } = await startWithTools(
+    [calling("slow"), calling("pay"), DONE],
+    { slow: () => new Promise(() => client.abort()), pay: () => "Paid" },
+    { mcp: { intercept } },
+  );
+  await expect(gateway.post({}, { signal: client.signal })).rejects.toThrow();
+  await cancelled.opened;
+  expect(outputOf(await gateway.stream({ input: "Pay." }))).toBe("Paid");
+  expect([mcp.calls.length, mcp.handshakes]).toEqual([2, sessions]);
+});

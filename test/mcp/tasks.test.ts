@@ -80,6 +80,26 @@ describe("a task", () => {
   });
 });
 
+test.each([
+  // Python's SDK 1.28 answers in this way.
+  [{ _meta: {} }, "Disk full"],
+  [text("No space"), "No space"],
+])(
+  "an older server's failed task is a failed call when its result is %j",
+  async (result, cause) => {
+    const task = { taskId: "1", status: "failed", statusMessage: "Disk full" };
+    const answers = { "tools/call": { task }, "tasks/get": task, "tasks/result": result };
+    const intercept = (_, response, { id, method } = {}) =>
+      method in answers &&
+      response.writeHead(200, { "content-type": "application/json" })
+        .end(JSON.stringify({ jsonrpc: "2.0", id, result: answers[method] }));
+    const work = { run: String, execution: { taskSupport: "required" } };
+    const { gateway } = await startWithTools(WORK, { work }, { mcp: { intercept } });
+    const { status, error } = await callIn(gateway);
+    expect([status, JSON.stringify(error)]).toEqual(["failed", expect.stringContaining(cause)]);
+  },
+);
+
 describe("a call that stops for input", () => {
   test("is repeated with its state if it asks nothing", async () => {
     const work = (_, { mcpReq }) =>
@@ -121,7 +141,24 @@ describe("a call that stops for input", () => {
       startWithTools,
       (_, { sendRequest }) => sendRequest({ method: "elicitation/create", params: QUESTION }),
       {},
-      "",
+      "Really?",
+    ],
+    [
+      "and never hears the refusal",
+      (script, tools) => startWithTools(script, tools, { server: { timeout: "2s" } }),
+      (_, { sendRequest }) =>
+        new Promise(() =>
+          sendRequest({ method: "elicitation/create", params: QUESTION }).catch(String)
+        ),
+      {},
+      "timed out",
+    ],
+    [
+      "that FastMCP reports as its tool's error",
+      startWithTools,
+      () => ({ ...text("Error calling tool 'work': URL elicitation required"), isError: true }),
+      {},
+      "URL elicitation",
     ],
     [
       "on a web page",

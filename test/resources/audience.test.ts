@@ -80,6 +80,13 @@ test.each([
     { png: imageBlock(PNG).data, n: 2 },
     '{"png":"[attached]","n":2}',
   ],
+  // As Python's SDK writes a tool that is typed to return links.
+  [
+    [link("a:1", USER)],
+    { result: [{ ...link("a:1", USER), title: null, size: null }] },
+    NOTHING_LEFT,
+  ],
+  [[link("a:1", USER)], { at: link("a:1", USER), n: 2 }, '{"at":"[for the user only]","n":2}'],
   [[text("OK", USER), text("OK")], { state: "OK", n: 2 }, 'OK\n{"state":"OK","n":2}'],
 ])("structured content does not repeat it: %#", async (content, structuredContent, expected) => {
   const { seen, sent } = await run({ content, structuredContent });

@@ -141,7 +141,7 @@ const readContent = (raw: unknown): ReadonlyArray<ContentBlock> => {
 };
 
 /** An empty list names no audience, and is taken as if there were none. */
-const excludesModel = (annotations: unknown): boolean => {
+export const excludesModel = (annotations: unknown): boolean => {
   const audience = asArray(asObject(annotations).audience);
   return audience.length > 0 && !audience.includes("assistant");
 };

@@ -88,8 +88,9 @@ const fitInstructions = (
     const text = escape(headTokens(written, 2 * MAX_TOKENS_EACH));
     const size = Math.min(textTokens(text), MAX_TOKENS_EACH);
     const frame = textTokens(element(label, "")) + JOIN_TOKENS;
-    least += frame + Math.min(size, MIN_TOKENS_EACH);
-    if (least > available) break;
+    const needed = frame + Math.min(size, MIN_TOKENS_EACH);
+    if (least + needed > available) continue;
+    least += needed;
     frames += frame;
     servers.push({ label, text, size });
   }

@@ -10,7 +10,7 @@ import {
 } from "../json.ts";
 import { countValues } from "../json_text.ts";
 import { isForUser } from "./audience.ts";
-import { type ContentBlock, readBlock, type ToolResult } from "./result.ts";
+import { type ContentBlock, excludesModel, readBlock, type ToolResult } from "./result.ts";
 
 /** How deep in `structuredContent` a copy of the text is looked for. */
 const MAX_SEARCH_DEPTH = 4;
@@ -43,6 +43,7 @@ export const withStructuredText = (result: ToolResult): ToolResult => {
   const text = stringifyJson(withoutShown(structured, shown, MAX_SEARCH_DEPTH), {
     replace: (_, value) => {
       if (typeof value === "string" && value !== "" && hidden.has(value.trim())) return FOR_USER;
+      if (isObject(value) && excludesModel(value.annotations)) return FOR_USER;
       return shown.blobs.has(value) ? "[attached]" : value;
     },
   });
@@ -139,9 +140,15 @@ const BLOCK_FIELDS = [
   "_meta",
 ];
 
+const LINK_FIELDS = [...BLOCK_FIELDS, "title", "description", "size", "icons"];
+
 /** Some servers repeat their content blocks as they are. */
 const isCopyOfBlock = (value: JsonObject, { texts, blobs }: Shown): boolean => {
-  if (!Object.keys(value).every((name) => BLOCK_FIELDS.includes(name))) return false;
+  const known = value.type === "resource_link" ? LINK_FIELDS : BLOCK_FIELDS;
+  // Python's SDK writes each field that is not set as `null`.
+  if (!Object.keys(value).every((name) => value[name] === null || known.includes(name))) {
+    return false;
+  }
   const block = readBlock(value);
   if (block._tag === "Blob") return blobs.has(block.base64);
   return block._tag !== "Omitted" &&

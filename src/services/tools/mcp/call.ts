@@ -12,7 +12,7 @@ import {
   McpError,
   timedOut,
 } from "./connection.ts";
-import { inputRequired } from "./input_required.ts";
+import { explainTimeout, inputRequired } from "./input_required.ts";
 import { paramHeaders } from "./param_headers.ts";
 import { awaitTask, type PollOptions, taskIn } from "./tasks.ts";
 
@@ -52,6 +52,7 @@ export const sendCall = Effect.fnUntraced(
       maxPollMillis: Duration.toMillis(binding.silence) / 2,
       onWorking: idle.touch,
     };
+    const questions = connection.questionsAsked?.();
     const request = yield* untilResult(connection, call, onProgress, polling).pipe(
       // Effect logs the error of a fiber that fails, and this error may quote the arguments.
       Effect.either,
@@ -69,7 +70,13 @@ export const sendCall = Effect.fnUntraced(
         return Effect.flatMap(wait, (exit) => exit ?? answer);
       },
     );
-    return yield* Effect.flatten(Effect.onError(answer, () => Fiber.interrupt(request)));
+    return yield* answer.pipe(
+      Effect.onError(() => Fiber.interrupt(request)),
+      Effect.mapError((timeout) =>
+        connection.questionsAsked?.() === questions ? timeout : explainTimeout(timeout)
+      ),
+      Effect.flatten,
+    );
   },
 );
 

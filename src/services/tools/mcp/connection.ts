@@ -13,8 +13,12 @@ export interface Connection {
     params: JsonObject,
     options?: RequestOptions,
   ) => Effect.Effect<JsonObject, McpError>;
-  /** What the server said of itself when it was connected to. */
-  readonly server?: ServerInfo;
+  /** What the server last said of itself. */
+  readonly server?: () => ServerInfo;
+  /** Asks for that again if it may be out of date. A server with no session can change unnoticed. */
+  readonly refreshServer?: Effect.Effect<void>;
+  /** How many questions for a person the server has sent as requests of its own. */
+  readonly questionsAsked?: () => number;
   /** The OAuth tokens that the server has been sent lately. */
   readonly tokens?: () => ReadonlyArray<string>;
   /** Whether the arguments that a tool's schema marks must also be sent as headers. */
@@ -122,7 +126,7 @@ export const timeoutUnlessPaused =
     return Effect.raceFirst(request, Effect.interruptible(failAfter(Duration.toMillis(duration))));
   };
 
-const PING_TIMEOUT = "5 seconds";
+export const PING_TIMEOUT = "5 seconds";
 const PING_TIMED_OUT = `The server did not answer in ${PING_TIMEOUT}.`;
 
 /** Succeeds if the server answers. A JSON-RPC error counts, since some servers lack `ping`. */

@@ -9,7 +9,7 @@ import { exactConnection } from "./exact_numbers.ts";
 import { type HttpTarget, sseTransport, StreamableTransport } from "./http_transports.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
 import { CURRENT_REVISION, type Handshake, type Negotiate } from "./negotiation.ts";
-import type { ServerAccess } from "./network.ts";
+import type { ServerAccess } from "./fetch.ts";
 import { secretsOf, withTokens } from "./redaction.ts";
 import { connectTransport, type TransportOptions } from "./sdk_connection.ts";
 

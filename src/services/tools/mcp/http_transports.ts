@@ -18,7 +18,7 @@ import { unzstd } from "../../compression/zstd.ts";
 import { McpError } from "./connection.ts";
 import { exactFetch } from "./exact_numbers.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
-import type { Fetch } from "./network.ts";
+import type { Fetch } from "./fetch.ts";
 
 /** Where and how an HTTP transport connects. */
 export interface HttpTarget {

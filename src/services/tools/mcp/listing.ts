@@ -1,5 +1,5 @@
 // Lists a server's tools within the limits, and caches the list.
-import { Clock, Duration, Effect, type Scope } from "effect";
+import { Clock, Effect, type Scope } from "effect";
 import { LRUCache } from "lru-cache";
 import type { Limits } from "../../../domain/config/schema.ts";
 import {
@@ -19,14 +19,7 @@ import { growTo, scopedReservation } from "../../admission/in_flight.ts";
 import { type Connection, McpError, ServerCode } from "./connection.ts";
 import { hasValidMarks } from "./param_headers.ts";
 import { redactTool, type Secrets } from "./redaction.ts";
-
-const MAX_AGE_MILLIS = {
-  /** The cache expires even so, because a stateless HTTP server cannot say that its tools changed. */
-  default: Duration.toMillis("5 minutes"),
-  /** For a server that asks for no caching. Listing before every model call would slow each one. */
-  uncached: Duration.toMillis("5 seconds"),
-  hinted: Duration.toMillis("1 day"),
-};
+import { maxAge } from "./server_info.ts";
 
 /** The part of `limits.inFlight` that the cache may take beside it. */
 const CACHE_SHARE = 1 / 4;
@@ -84,7 +77,11 @@ export const cachedListing = Effect.fnUntraced(function* (
   const refresh = Effect.fnUntraced(function* (listedAt: number) {
     // This is read before listing, so that a change during the listing is not missed.
     const changes = connection.toolListChanges();
-    const list = yield* listAllPages(connection, limits, secrets);
+    const list = yield* Effect.zipLeft(
+      listAllPages(connection, limits, secrets),
+      connection.refreshServer ?? Effect.void,
+      { concurrent: true },
+    );
     cache.set(connection, { ...list, changes, tokens: tokensOf(connection), listedAt });
     return list.tools;
   });
@@ -102,14 +99,7 @@ const tokensOf = ({ tokens }: Connection): string => tokens?.().join(" ") ?? "";
 const isFresh = (cached: CachedList, connection: Connection, now: number): boolean =>
   cached.changes === connection.toolListChanges() &&
   !(cached.isPrivate && cached.tokens !== tokensOf(connection)) &&
-  now - cached.listedAt <= maxAge(cached, connection);
-
-const maxAge = ({ ttlMs }: ToolList, { isSubscribed }: Connection): number => {
-  if (ttlMs === undefined) return MAX_AGE_MILLIS.default;
-  if (ttlMs > 0) return Math.min(ttlMs, MAX_AGE_MILLIS.hinted);
-  // 0 is the default of the official SDKs, also for a server that announces every change.
-  return isSubscribed?.() ? MAX_AGE_MILLIS.default : MAX_AGE_MILLIS.uncached;
-};
+  now - cached.listedAt <= maxAge(cached.ttlMs, connection.isSubscribed?.());
 
 const listAllPages = Effect.fnUntraced(
   function* (connection: Connection, limits: Limits, secrets: () => Secrets) {

@@ -72,8 +72,8 @@ export const makeMcpClients = Effect.fnUntraced(function* (
     serverInfo: (binding) =>
       withSession(binding, ({ connection: { server }, secrets }) =>
         Effect.succeed({
-          instructions: redact(server?.instructions ?? "", secrets().credentials),
-          hasResources: server?.hasResources ?? false,
+          instructions: redact(server?.().instructions ?? "", secrets().credentials),
+          hasResources: server?.().hasResources ?? false,
         })),
     readResource: (binding, uri) =>
       retryOnce(

@@ -15,8 +15,6 @@ import { CredentialStore, makeCredentials } from "../../store/credential_store.t
 import { McpError } from "./connection.ts";
 import { fetchThrough, type Network, type ServerAccess } from "./fetch.ts";
 
-export type { Fetch, ServerAccess } from "./fetch.ts";
-
 type Resolve = (hostname: string) => Promise<ReadonlyArray<{ address: string; family: number }>>;
 
 /** Resolves the host names that come from requests. Tests replace it. */

@@ -11,14 +11,15 @@ import {
 import { Deferred, Effect, type Scope } from "effect";
 import { MAX_TIMER_MILLIS } from "../../../domain/config/fields.ts";
 import { unmarkValue } from "../../../domain/exact_number.ts";
-import type { HeaderMap } from "../../../domain/headers.ts";
 import { asObject, type JsonObject, nestsDeeperThan, stringifyJson } from "../../../domain/json.ts";
 import { abbreviate, describeCause, redact } from "../../../domain/text.ts";
 import { VERSION } from "../../version.ts";
 import { ClientTransport } from "./client_transport.ts";
-import { type Connection, McpError, ServerCode, sessionExpired } from "./connection.ts";
-import { refusalOf } from "./input_required.ts";
+import { type Connection, McpError, ServerCode } from "./connection.ts";
+import { inputRequired, isQuestion } from "./input_required.ts";
 import { CURRENT_REVISION, type Handshake } from "./negotiation.ts";
+import { keepServerInfo } from "./server_info.ts";
+import { checkingAfterTrouble, detectingExpiry } from "./session_checks.ts";
 import { subscribeToToolChanges } from "./subscription.ts";
 
 export interface TransportOptions {
@@ -47,8 +48,15 @@ export const connectTransport = Effect.fnUntraced(function* (
   const isCurrent = handshake.revision === CURRENT_REVISION;
   const client = isCurrent ? currentClient(handshake) : olderClient(handshake);
   const broken = yield* Deferred.make<void>();
-  const state = { isClosed: false, toolListChanges: 0, lastProgressToken: 0 };
+  const state = { isClosed: false, toolListChanges: 0, lastProgressToken: 0, questions: 0 };
   const markBroken = () => Deferred.unsafeDone(broken, Effect.void);
+
+  // An older server passes this text on as its tool's error.
+  client.fallbackRequestHandler = (asked) => {
+    if (isQuestion(asked)) state.questions++;
+    const { message } = inputRequired({ inputRequests: { asked } });
+    return Promise.reject(new ProtocolError(ServerCode.methodNotFound, message));
+  };
 
   const progressListeners = new Map<unknown, (progress: JsonObject) => void>();
   const transport = new ClientTransport(options.transport, {
@@ -90,7 +98,7 @@ export const connectTransport = Effect.fnUntraced(function* (
     ? yield* subscribeToToolChanges(client, () => state.toolListChanges++)
     : () => false;
 
-  const send = (method: string, params: JsonObject, headers?: HeaderMap) =>
+  const send: Connection["request"] = (method, params, { headers } = {}) =>
     Effect.tryPromise({
       try: (signal) =>
         client.request(
@@ -101,35 +109,29 @@ export const connectTransport = Effect.fnUntraced(function* (
         ),
       catch: handleError,
     });
-
-  // Many servers, including the reference server, answer 400 when a session has expired. A tool
-  // that did run can answer the same about a session of its own, so a ping tells the two apart.
-  const sendDetectingExpiry = (method: string, params: JsonObject, headers?: HeaderMap) =>
-    Effect.catchIf(
-      send(method, params, headers),
-      suggestsExpiry,
-      (error) =>
-        Effect.matchEffect(send("ping", {}), {
-          onSuccess: () => error,
-          onFailure: (ofPing) => suggestsExpiry(ofPing) ? handleError(sessionExpired()) : error,
-        }),
-    );
+  const abandon = ({ message }: McpError) =>
+    handleError(new McpError({ reason: "Undelivered", message }));
+  const checked = detectingExpiry(send, abandon);
+  const request = isCurrent ? checked : checkingAfterTrouble(checked, abandon);
+  const first = {
+    ...client.getDiscoverResult(),
+    instructions: client.getInstructions(),
+    capabilities,
+  };
 
   return {
     request: (method, params, { onProgress, headers } = {}) =>
       Effect.flatMap(Deferred.isDone(broken), (isBroken) => {
         if (isBroken) return new McpError({ reason: "Undelivered", message: closeReason() });
-        if (onProgress === undefined) return sendDetectingExpiry(method, params, headers);
+        if (onProgress === undefined) return request(method, params, { headers });
         const progressToken = ++state.lastProgressToken;
         progressListeners.set(progressToken, onProgress);
-        return sendDetectingExpiry(method, { ...params, _meta: { progressToken } }, headers).pipe(
+        return request(method, { ...params, _meta: { progressToken } }, { headers }).pipe(
           Effect.ensuring(Effect.sync(() => progressListeners.delete(progressToken))),
         );
       }),
-    server: {
-      instructions: client.getInstructions() ?? "",
-      hasResources: capabilities?.resources !== undefined,
-    },
+    ...yield* keepServerInfo(first, isCurrent ? send("server/discover", {}) : undefined),
+    questionsAsked: () => state.questions,
     sendsParamHeaders: isCurrent && transport.hasPerRequestStream,
     isSubscribed,
     closeReason,
@@ -145,13 +147,15 @@ const ANY_RESULT: StandardSchemaV1<unknown, JsonObject> = {
   "~standard": { version: 1, vendor: "sluice", validate: (value) => ({ value: asObject(value) }) },
 };
 
+const METHODS = ["server/discover", "tools/list", "tools/call", "resources/read", "tasks/get"];
+
 const currentClient = ({ revision, timeoutMillis }: Handshake): Client => {
   const client = new Client(CLIENT_INFO, {
     capabilities: { extensions: { "io.modelcontextprotocol/tasks": {} } },
     versionNegotiation: { mode: { pin: revision }, probe: { timeoutMs: timeoutMillis } },
   });
   // In this revision, only results of an accepted type reach `ANY_RESULT` unchecked.
-  for (const method of ["tools/list", "tools/call", "resources/read", "tasks/get"]) {
+  for (const method of METHODS) {
     for (const type of ["complete", "input_required", "task"]) {
       client.acceptResultType(method, type);
     }
@@ -162,17 +166,8 @@ const currentClient = ({ revision, timeoutMillis }: Handshake): Client => {
 const olderClient = ({ revision }: Handshake): Client => {
   // The SDK offers the first of these, and accepts any of them in answer.
   const supportedProtocolVersions = [revision, ...SUPPORTED_PROTOCOL_VERSIONS];
-  const client = new Client(CLIENT_INFO, { supportedProtocolVersions });
-  client.fallbackRequestHandler = ({ method }) =>
-    Promise.reject(new ProtocolError(ServerCode.methodNotFound, refusalOf(method)));
-  return client;
+  return new Client(CLIENT_INFO, { supportedProtocolVersions });
 };
-
-/** A server that was replaced by one of another revision fails in the same way. */
-const suggestsExpiry = ({ reason, code, message }: McpError): boolean =>
-  reason === "Http"
-    ? code === 400 && /session|not initiali[sz]ed|protocol.?version/i.test(message)
-    : code === ServerCode.unsupportedVersion;
 
 const isFailedProbe = (cause: unknown): cause is SdkError =>
   cause instanceof SdkError && cause.code === SdkErrorCode.EraNegotiationFailed;

@@ -1,7 +1,14 @@
 // A server may answer a call with a task, which the client polls until it has a result. Revision
 // 2025-11-25 and the extension that replaced it differ only in where they put their fields.
 import { Effect, Schedule } from "effect";
-import { asNumber, asObject, asString, isObject, type JsonObject } from "../../../domain/json.ts";
+import {
+  asArray,
+  asNumber,
+  asObject,
+  asString,
+  isObject,
+  type JsonObject,
+} from "../../../domain/json.ts";
 import { RpcCode } from "../../../domain/tools/result.ts";
 import { type Connection, McpError } from "./connection.ts";
 import { inputRequired } from "./input_required.ts";
@@ -59,7 +66,12 @@ export const awaitTask = Effect.fnUntraced(function* (
   const task = yield* Effect.onError(untilEnded, () => cancel);
   if (isObject(task.result)) return task.result;
   if (task.status === "cancelled" || isObject(task.error)) return yield* endedEarly(task);
-  return yield* askAgainIfLost("tasks/result");
+  const result = yield* askAgainIfLost("tasks/result");
+  if (task.status !== "failed") return result;
+  // Python's SDK gives the cause only in the task, and an empty result.
+  return asArray(result.content).length > 0
+    ? { ...result, isError: true }
+    : yield* endedEarly(task);
 });
 
 const isTransient = ({ reason, code = 0 }: McpError): boolean =>
