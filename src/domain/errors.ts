@@ -63,11 +63,16 @@ export class UpstreamError extends Data.TaggedError("UpstreamError")<{
 export class ListingError extends Data.TaggedError("ListingError")<{
   readonly label: string;
   readonly reason: string;
+  /** @internal */
+  readonly advice?: string;
 }> {
   override get message(): string {
-    // The first two sentences are OpenAI's, which clients may match.
+    // The first two sentences are OpenAI's, which clients may match. The cause comes last, since it
+    // may end with a command to copy.
     return `Error retrieving tool list from MCP server: ${quote(this.label)}. ` +
-      `Http status code: 424 (Failed Dependency). Cause: ${this.reason}`;
+      `Http status code: 424 (Failed Dependency). ${
+        this.advice ? `${this.advice} ` : ""
+      }Cause: ${this.reason}`;
   }
 }
 

@@ -69,7 +69,7 @@ test("a server that is not optional fails the request, and the error names the k
   });
   expect(await gateway.refused()).toMatchObject({
     status: 424,
-    message: expect.stringMatching(/503.*mcpServers\.s\.optional/),
+    message: expect.stringMatching(/mcpServers\.s\.optional.*503/),
   });
   const tools = [mcpTool("s", { server_url: `${mcp.url}/other` })];
   const { status, message } = await gateway.refused({ tools });

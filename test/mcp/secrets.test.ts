@@ -23,6 +23,12 @@ test.each([
   ["a reported error", { isError: true, content: [text(`invalid token ${TOKEN}`)] }],
   ["text", `You sent Bearer ${TOKEN}`],
   ["an embedded resource", { content: [{ type: "resource", resource: { text: TOKEN } }] }],
+  ["a text file", {
+    content: [{
+      type: "resource",
+      resource: { blob: btoa(`It is ${TOKEN}.`), mimeType: "text/plain" },
+    }],
+  }],
   ["structured content", { structuredContent: { a: [{ [TOKEN]: TOKEN }] } }],
   ["a link", {
     content: [{ type: "resource_link", name: TOKEN, uri: `a:b?t=${encodeURIComponent(TOKEN)}` }],

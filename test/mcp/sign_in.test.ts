@@ -1,7 +1,10 @@
 // What needs no authorization server. The rest is in real/oauth.test.ts.
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
 import { Effect, Layer, Redacted } from "effect";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { loginCommand } from "../../src/domain/tools/sign_in.ts";
 import { Store } from "../../src/mod.ts";
 import { finished } from "../cli/support.ts";
@@ -27,6 +30,54 @@ async function refusalOf({ hasMetadata = true, ...config }, headers = {}) {
 test("a server that asks for OAuth gets the command for the caller's tenant", async () => {
   expect(await refusalOf({ apiKeys }, ANN))
     .toContain("The server needs a sign-in. Run: sluice login s --tenant ann");
+});
+
+test.each([
+  [true, "Run: sluice login s"],
+  [false, "HTTP 401"],
+])(
+  "an SSE server that refuses a POST before it asks who is there says: %j, %s",
+  async (hasMetadata, end) => {
+    const intercept = (request, response) =>
+      request.method === "POST"
+        ? response.writeHead(405).end()
+        : refusing(hasMetadata)(request, response);
+    expect(await refusalOf({ mcp: { intercept } })).toContain(end);
+  },
+);
+
+test("the command ends the error, so that it can be copied", async () => {
+  expect(await refusalOf({})).toMatch(/mcpServers\.s\.optional.* Run: sluice login s$/);
+});
+
+test.each([
+  ["in an escaped header", ({ login, form }) => login === "id:a%2Bb" && !form.has("client_id")],
+  ["in a header as it is", ({ login }) => login === "id:a+b"],
+  ["in the body", ({ login, form }) => login === "" && form.get("client_secret") === "a+b"],
+  // Python's SDK, in `client_auth.py`.
+  [
+    "in a header, with the id in the body",
+    ({ login, form }) => login === "id:a%2Bb" && form.has("client_id"),
+  ],
+])("a token endpoint that takes the secret only %s gives a token", async (_, accepts) => {
+  const issuer = createServer(async (request, response) => {
+    const login = atob(request.headers.authorization?.replace("Basic ", "") ?? "");
+    const [status, body] = accepts({ login, form: new URLSearchParams(await text(request)) })
+      ? [200, { access_token: "the-token", token_type: "Bearer" }]
+      : [401, { error: "invalid_client" }];
+    response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+  });
+  await once(issuer.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => issuer.close().closeAllConnections());
+  const tokenUrl = `http://127.0.0.1:${issuer.address().port}/token`;
+  const { gateway } = await startWithTools([DONE], {}, {
+    mcp: {
+      intercept: (request, response) =>
+        request.headers.authorization !== "Bearer the-token" && refusing(false)(request, response),
+    },
+    server: { oauth: { clientId: "id", clientSecret: "a+b", tokenUrl } },
+  });
+  expect((await gateway.create()).status).toBe("completed");
 });
 
 test("a server that asks for a key of another kind is quoted", async () => {
@@ -69,6 +120,7 @@ const mcpServers = {
 
 test.each([
   ["traker", "No MCP server 'traker' is configured. Did you mean 'tracker'"],
+  ["unheard-of", "the same --config"],
   ["local", "Only a server with a url"],
   ["keyed", "it has an Authorization header"],
   ["service", "uses client credentials"],

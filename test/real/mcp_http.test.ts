@@ -240,7 +240,7 @@ test("a long token and a key in the URL are removed from a server's error", asyn
   };
   const { gateway } = await startWithModel([], { mcpServers });
   expect((await gateway.refused({ tools: [mcpTool("s")] })).message).toMatch(
-    /No \/mcp\?key=<redacted> for <redacted> \(To let requests go on/,
+    /No \/mcp\?key=<redacted> for <redacted>$/,
   );
 });
 

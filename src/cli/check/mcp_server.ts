@@ -109,8 +109,11 @@ const failure = (error: McpError, config: McpServerConfig, logged: ReadonlyArray
   if (asksForLogin(error.message)) {
     return fail(summary, "Run that command, with the same config and store as this one.");
   }
-  if (config.oauth && error.reason === "Http" && OAUTH_STATUSES.includes(error.code ?? 0)) {
-    return fail(summary, "Correct its oauth keys, or see to the authorization server.");
+  if (
+    (config.oauth || error.unsent) && error.reason === "Http" &&
+    OAUTH_STATUSES.includes(error.code ?? 0)
+  ) {
+    return fail(summary, "Correct its oauth keys or allowNet, or see to the authorization server.");
   }
   if (error.code !== 401 && error.code !== 403) {
     return fail(summary, "Start the server, or correct its url, which often ends in /mcp or /sse.");

@@ -38,7 +38,10 @@ export const listenForRedirects = Effect.fnUntraced(function* (
   yield* Effect.tryPromise({
     try: () => once(server.listen(Number(url.port || 80), host), "listening"),
     catch: (cause) =>
-      new ConfigError({ message: `The callback cannot be opened: ${describeCause(cause)}.` }),
+      new ConfigError({
+        message: `The callback cannot be opened: ${describeCause(cause)}. ` +
+          "End any other login that is waiting, or change the server's oauth.callbackPort.",
+      }),
   });
   url.port = String((server.address() as AddressInfo).port);
   // An authorization server compares the URI as text, so a configured one is sent as it is.

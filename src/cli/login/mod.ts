@@ -86,12 +86,15 @@ const awaitRedirect = Effect.fnUntraced(
   },
 );
 
+const SAME_CONFIG = " Give this command the same --config as the one that asked for the sign-in.";
+
 const findServer = Effect.fnUntraced(function* (label: string, settings: Settings) {
   const refuse = (message: string) => new ConfigError({ message });
   const options = { settings, tenant: DEFAULT_TENANT, headers: {}, thread: "" };
   const { endpoint } = yield* Effect.mapError(
     bindConfiguredServer(label, options),
-    ({ message }) => refuse(message + didYouMean(label, Object.keys(settings.mcpServers))),
+    ({ message }) =>
+      refuse(message + (didYouMean(label, Object.keys(settings.mcpServers)) || SAME_CONFIG)),
   );
   if (endpoint._tag === "Stdio") {
     return yield* refuse(`${quote(label)} is a command. Only a server with a url has a sign-in.`);
@@ -120,7 +123,8 @@ const checkTenant = (label: string, tenant: string | undefined, settings: Settin
       "so they share its sign-in too. Leave the flag out, or change the isolation.";
   }
   // With no `apiKeys` any name is valid, because a program that embeds Sluice names its tenants.
-  if (known.length > 0 && !known.includes(tenant)) {
+  // `sluice run` is the default tenant, whatever keys there are.
+  if (known.length > 0 && ![...known, DEFAULT_TENANT].includes(tenant)) {
     return `--tenant: ${quote(tenant)} is not in apiKeys.${didYouMean(tenant, known)}`;
   }
   return tenants?.includes(tenant) === false

@@ -9,7 +9,7 @@ import { sluice } from "../../support/process.ts";
 
 const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
 
-export const SERVICE = { clientId: "service", clientSecret: "the-secret-of-the-service" };
+export const SERVICE = { clientId: "service", clientSecret: "the+secret/of the:service=" };
 
 /**
  * `oidc-provider` on loopback, which rotates refresh tokens and revokes a grant if one is used

@@ -9,7 +9,7 @@ import { exactConnection } from "./exact_numbers.ts";
 import { type HttpTarget, sseTransport, StreamableTransport } from "./http_transports.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
 import { CURRENT_REVISION, type Handshake, type Negotiate } from "./negotiation.ts";
-import type { ServerAccess } from "./fetch.ts";
+import type { Fetch, ServerAccess } from "./fetch.ts";
 import { secretsOf, withTokens } from "./redaction.ts";
 import { connectTransport, type TransportOptions } from "./sdk_connection.ts";
 
@@ -49,15 +49,18 @@ export const connectHttp = (
       ({ reason, code = 0 }) =>
         handshake.revision !== CURRENT_REVISION && reason === "Http" &&
         NOT_STREAMABLE.includes(code),
-      // Unless the server did answer over SSE, the first error is the more useful one.
       (first) =>
         Effect.mapError(
           connectOver(sse, handshake),
-          (error) => error.reason === "Rpc" ? error : first,
+          (error) => showsSse(error) ? error : first,
         ),
     )
   );
 };
+
+/** Whether a failure came from a real SSE endpoint. If not, that of the POST says more. */
+const showsSse = ({ reason, code, unsent }: McpError): boolean =>
+  reason === "Rpc" || code === 401 || code === 403 || unsent === true;
 
 type Transports = (target: HttpTarget) => TransportOptions;
 
@@ -70,10 +73,19 @@ const streamableHttp: Transports = (target) => {
 
 const sse: Transports = (target) => {
   let closeReason: string | undefined;
-  const transport = sseTransport(target, ({ message }) => {
+  // The event source keeps only the text of what `fetch` throws.
+  let thrown: unknown;
+  const fetch: Fetch = (url, init) =>
+    target.fetch(url, init).catch((cause: unknown) => {
+      thrown = cause;
+      throw cause;
+    });
+  const transport = sseTransport({ ...target, fetch }, ({ message }) => {
     closeReason = message;
   });
-  return { transport, classifyError: classifySessionError, closeReason: () => closeReason };
+  const classifyError = (cause: unknown) =>
+    classifySessionError(cause instanceof SseError ? thrown ?? cause : cause);
+  return { transport, classifyError, closeReason: () => closeReason };
 };
 
 /** The codes of errors that happen before any byte of the request is sent. */

@@ -107,9 +107,10 @@ export class StreamableTransport implements Transport {
       const controller = new AbortController();
       const settle = (error?: unknown) => {
         if (!this.#pending.delete(message.id)) return;
-        if (!(error instanceof Error)) return resolve();
-        reject(error);
-        controller.abort();
+        if (error instanceof Error) {
+          reject(error);
+          controller.abort();
+        } else resolve();
       };
       const request: PendingRequest = { settle, controller, isStreamed: false };
       this.#pending.set(message.id, request);

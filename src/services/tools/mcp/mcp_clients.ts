@@ -194,7 +194,7 @@ const logFailedCall = ({ label }: Binding, { tool }: ToolCall, error: McpError) 
     case "Rpc":
       return Effect.void;
     case "Http":
-      return warn(`The server answered HTTP ${error.code ?? 0}.`);
+      return warn(error.unsent ? error.message : `The server answered HTTP ${error.code ?? 0}.`);
     case "Lost":
       return warn("The exchange broke off after the call was sent.");
     default:

@@ -3,6 +3,7 @@
 import { Effect, Record, Redacted } from "effect";
 import { queryValuesOf, splitPair } from "../../../domain/headers.ts";
 import { asObject, isObject } from "../../../domain/json.ts";
+import { decodeBase64 } from "../../../domain/media/base64.ts";
 import { redact } from "../../../domain/text.ts";
 import type {
   Binding,
@@ -134,6 +135,16 @@ const redactJson = (value: unknown, secrets: ReadonlyArray<string>): unknown => 
   );
 };
 
+/** A file may be text, which the model will read. Latin-1 keeps all its other bytes as they are. */
+const redactFile = (base64: string, secrets: ReadonlyArray<string>): string => {
+  const { buffer, byteOffset, length } = decodeBase64(base64) ?? new Uint8Array();
+  const bytes = Buffer.from(buffer, byteOffset, length);
+  const found = secrets.filter((secret) => bytes.includes(secret));
+  if (found.length === 0) return base64;
+  const asBytes = found.map((secret) => Buffer.from(secret).toString("latin1"));
+  return Buffer.from(redact(bytes.toString("latin1"), asBytes), "latin1").toString("base64");
+};
+
 const redactBlock = (block: ContentBlock, secrets: ReadonlyArray<string>): ContentBlock => {
   const named = (name?: string) => name !== undefined && { name: redact(name, secrets) };
   switch (block._tag) {
@@ -144,7 +155,12 @@ const redactBlock = (block: ContentBlock, secrets: ReadonlyArray<string>): Conte
     case "Omitted":
       return { ...block, reason: redact(block.reason, secrets) };
     case "Blob":
-      return { ...block, mimeType: redact(block.mimeType, secrets), ...named(block.name) };
+      return {
+        ...block,
+        base64: block.image ? block.base64 : redactFile(block.base64, secrets),
+        mimeType: redact(block.mimeType, secrets),
+        ...named(block.name),
+      };
   }
 };
 

@@ -93,9 +93,9 @@ const toGatewayError = (
     return new RequestError({ code: "address_not_allowed", param: `${param}.server_url`, message });
   }
   const advice = label === configKey
-    ? ` (To let requests go on without this server, set mcpServers.${configKey}.optional to true.)`
-    : "";
-  return new ListingError({ label, reason: message + advice });
+    ? `To go on without this server, set mcpServers.${configKey}.optional to true.`
+    : undefined;
+  return new ListingError({ label, reason: message, advice });
 };
 
 /** The tools that a server offers as MCP tools. One that serves a built-in is not offered twice. */

@@ -79,10 +79,10 @@ const isTransient = ({ reason, code = 0 }: McpError): boolean =>
 
 const endedEarly = ({ status, statusMessage, error }: JsonObject): McpError => {
   const { code, message } = asObject(error);
-  const outcome = status === "cancelled" ? "The server cancelled the call." : "The call failed.";
+  const cause = asString(message) || asString(statusMessage) || "It gave no reason.";
   return new McpError({
     reason: "Rpc",
     code: asNumber(code) ?? RpcCode.internal,
-    message: asString(message) || `${outcome} ${asString(statusMessage)}`.trim(),
+    message: status === "cancelled" ? `The server cancelled the call. ${cause}` : cause,
   });
 };

@@ -13,6 +13,7 @@ import { Effect, Redacted } from "effect";
 import type { StoreError } from "../../../../domain/errors.ts";
 import { isLoopback } from "../../../../domain/hosts.ts";
 import { VERSION } from "../../../version.ts";
+import { requestTokens } from "./client_auth.ts";
 import { discover, type Discovery } from "./discovery.ts";
 import {
   encodeGrant,
@@ -23,7 +24,7 @@ import {
   signInId,
   toGrant,
 } from "./grant.ts";
-import { clientOf, secretsOfClient } from "./renew.ts";
+import { clientOf } from "./renew.ts";
 import { OAuthFailure, type OAuthServer, oauthStep } from "./server.ts";
 
 /** A sign-in that waits for a person. */
@@ -68,11 +69,17 @@ export const startLogin = Effect.fnUntraced(function* (
 
   const finish = Effect.fnUntraced(function* (query: URLSearchParams) {
     const authorizationCode = query.get("code") ?? "";
-    const tokens = yield* oauthStep(server, "finish the sign-in", (fetchFn) => {
-      const iss = checkRedirect(server, discovery, query);
-      const redeemed = { authorizationCode, iss, codeVerifier, redirectUri };
-      return exchangeAuthorization(metadata.issuer, { ...options, ...redeemed, fetchFn });
-    }, [authorizationCode, codeVerifier, ...secretsOfClient(clientInformation)]);
+    const tokens = yield* requestTokens(server, {
+      action: "finish the sign-in",
+      metadata,
+      client: clientInformation,
+      secrets: [authorizationCode, codeVerifier],
+      send: (sending) => {
+        const iss = checkRedirect(server, discovery, query);
+        const redeemed = { authorizationCode, iss, codeVerifier, redirectUri };
+        return exchangeAuthorization(metadata.issuer, { ...options, ...redeemed, ...sending });
+      },
+    });
     const grant = yield* toGrant(tokens, signIn);
     yield* server.credentials.write(signInId(server, tenant), encodeGrant(grant));
     yield* server.credentials.write(missingScopeId(server, tenant), "");
@@ -138,7 +145,7 @@ const chooseClient = (
 };
 
 /** A secret of a registered client may expire, so a public client is the first choice. */
-const AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"];
+const AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"];
 
 /** Throws unless the redirect brings a code from the expected issuer, which it returns. */
 const checkRedirect = ({ oauth }: OAuthServer, { metadata }: Discovery, query: URLSearchParams) => {

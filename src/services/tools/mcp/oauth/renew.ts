@@ -8,9 +8,10 @@ import {
 import { Effect, Redacted } from "effect";
 import { usesClientCredentials } from "../../../../domain/config/oauth.ts";
 import type { StoreError } from "../../../../domain/errors.ts";
+import { requestTokens } from "./client_auth.ts";
 import { discover } from "./discovery.ts";
 import { type Grant, type SignIn, toGrant } from "./grant.ts";
-import { type OAuthFailure, type OAuthServer, oauthStep } from "./server.ts";
+import type { OAuthFailure, OAuthServer } from "./server.ts";
 
 type Renewal = Effect.Effect<Grant, OAuthFailure | StoreError>;
 
@@ -25,24 +26,17 @@ export const renewalOf = (server: OAuthServer, grant: Grant): Renewal | undefine
 export const clientOf = ({ oauth }: OAuthServer, { client }: SignIn): OAuthClientInformationMixed =>
   oauth.clientSecret ? { ...client, client_secret: Redacted.value(oauth.clientSecret) } : client;
 
-/** The forms in which a token endpoint is sent a client's secret, and so might echo it. */
-export const secretsOfClient = (
-  { client_id, client_secret }: OAuthClientInformationMixed,
-): ReadonlyArray<string> =>
-  client_secret === undefined
-    ? []
-    : [Buffer.from(`${client_id}:${client_secret}`).toString("base64"), client_secret];
-
 const refresh = (server: OAuthServer, signIn: SignIn, refreshToken: string): Renewal => {
   const { metadata, resource } = signIn;
   const clientInformation = clientOf(server, signIn);
   const options = { metadata, resource, clientInformation, refreshToken };
-  return oauthStep(
-    server,
-    "refresh the token",
-    (fetchFn) => refreshAuthorization(metadata.issuer, { ...options, fetchFn }),
-    [refreshToken, ...secretsOfClient(clientInformation)],
-  ).pipe(
+  return requestTokens(server, {
+    action: "refresh the token",
+    metadata,
+    client: clientInformation,
+    secrets: [refreshToken],
+    send: (sending) => refreshAuthorization(metadata.issuer, { ...options, ...sending }),
+  }).pipe(
     Effect.flatMap((tokens) => toGrant(tokens, signIn)),
     // Only this answer is final. Any other may come of an outage, or of a mistake in the config.
     Effect.catchIf(({ code }) => code === "invalid_grant", () => Effect.succeed({ signIn })),
@@ -55,11 +49,17 @@ const withClientCredentials = Effect.fnUntraced(function* (server: OAuthServer) 
   const clientSecret = secret ? Redacted.value(secret) : "";
   const expectedIssuer = metadata.issuer;
   const provider = new ClientCredentialsProvider({ clientId, clientSecret, expectedIssuer });
-  const tokens = yield* oauthStep(
-    server,
-    "get a token",
-    (fetchFn) => fetchToken(provider, expectedIssuer, { metadata, resource, scope, fetchFn }),
-    secretsOfClient({ client_id: clientId, client_secret: clientSecret }),
-  );
+  const tokens = yield* requestTokens(server, {
+    action: "get a token",
+    metadata,
+    client: { client_id: clientId, client_secret: clientSecret },
+    send: ({ fetchFn, addClientAuthentication }) =>
+      fetchToken(Object.assign(provider, { addClientAuthentication }), expectedIssuer, {
+        metadata,
+        resource,
+        scope,
+        fetchFn,
+      }),
+  });
   return yield* toGrant(tokens);
 });

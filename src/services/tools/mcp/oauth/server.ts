@@ -6,6 +6,7 @@ import { parseHostRule, ruleAllows } from "../../../../domain/hosts.ts";
 import { describeCause, formatSize, quote, redact } from "../../../../domain/text.ts";
 import type { HttpEndpoint, OAuthSettings } from "../../../../domain/tools/mcp_server.ts";
 import type { Credentials } from "../../../store/credential_store.ts";
+import { McpError } from "../connection.ts";
 import type { Network } from "../fetch.ts";
 
 export interface OAuthServer {
@@ -75,7 +76,20 @@ const guardedFetch = (server: OAuthServer, signal: AbortSignal): FetchLike => as
 };
 
 export const unreachable = ({ host }: URL, cause: unknown): OAuthFailure =>
-  transient(`${host} was not reached: ${describeCause(cause).replace(/\.?$/, ".")}`);
+  transient(
+    `${host} was not reached: ${
+      isForbidden(cause) ? NOT_PUBLIC : describeCause(cause).replace(/\.?$/, ".")
+    }`,
+  );
+
+/** It does not suggest the flag, since every command that renews the token would need it too. */
+const NOT_PUBLIC = "it is not at a public address. Add it to allowNet in the config, or set the " +
+  "server's oauth.issuer.";
+
+const isForbidden = (cause: unknown): boolean =>
+  cause instanceof McpError
+    ? cause.reason === "Forbidden"
+    : cause instanceof Error && isForbidden(cause.cause);
 
 const readBody = async ({ body }: UndiciResponse, { host }: URL) => {
   const chunks: Array<Uint8Array> = [];
