@@ -41,7 +41,10 @@ export const withOAuth = (server: OAuthServer, caller: Caller): Effect.Effect<Se
         if (new URL(url).origin !== server.endpoint.url.origin) {
           return server.network.trusted(url, init);
         }
-        const exit = await Runtime.runPromiseExit(runtime)(authorize(state, { url, init }));
+        // Effect logs the error of a fiber that fails, and a missing sign-in is no fault.
+        const exit = await Runtime.runPromise(runtime)(
+          Effect.exit(authorize(state, { url, init })),
+        );
         if (Exit.isSuccess(exit)) return exit.value;
         const error = Cause.squash(exit.cause);
         // An `McpError` would say that the call did not run, and a resumed one has.
