@@ -390,7 +390,7 @@ describe("client credentials", () => {
 
   test("an issuer at a private address is asked nothing unless the config names it", async () => {
     const { issuer, mcp, config } = await setUp({ server, allowNet: [] });
-    expect(await refusal(await startGateway(config))).toContain("add it to allowNet");
+    expect(await refusal(await startGateway(config))).toContain("Add it to allowNet");
     expect(issuer.paths).toEqual([]);
     for (
       const named of [
