@@ -19,7 +19,11 @@ export type { ContextWindow, PromptSize } from "./domain/conversation/tokens.ts"
 export type { ImageFit, ImageLimits, MediaRef } from "./domain/media/media.ts";
 export type { Route as ModelRoute } from "./domain/protocols/mod.ts";
 export type { ModelRequest } from "./domain/protocols/protocol.ts";
-export type { Binding as McpBinding, ListedTool } from "./domain/tools/mcp_server.ts";
+export type {
+  Binding as McpBinding,
+  ListedTool,
+  ServerInfo as McpServerInfo,
+} from "./domain/tools/mcp_server.ts";
 export type { ToolResult } from "./domain/tools/result.ts";
 export type { SpooledMedia } from "./services/media/spool/media_spool.ts";
 export type {

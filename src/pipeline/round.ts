@@ -160,7 +160,7 @@ const describedFormat = ({ job: { request, route }, tools }: Round): JsonFormat 
 export const deferredFormat = (round: Round): JsonFormat | undefined =>
   round.tools.choice === "none" ? undefined : describedFormat(round);
 
-/** The resource that a call opens, if it is a call to `read_resource` that can open one. */
+/** @internal The resource that a call opens, if it is a call to `read_resource` that can open one. */
 export const resourceReadBy = (
   { resources }: Round,
   { tool, call }: GatewayCall,

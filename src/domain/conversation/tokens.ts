@@ -53,7 +53,7 @@ export const contextTokens = (context: ModelContext): number => sum(context, ent
 export const mediaTokens = (context: ModelContext): number =>
   sum(context.flatMap(partsOf), (part) => part._tag === "Text" ? 0 : partTokens(part));
 
-/** The tools, and what the prompt says of their servers. */
+/** @internal The tools, and what the prompt says of their servers. */
 export const toolTokens = (
   { functions, hostedTools, serverNotes = "" }: Pick<
     ModelRequest,

@@ -112,7 +112,14 @@ export interface AppTool extends ListedTool {
   readonly run: RunTool<Scope.Scope>;
 }
 
-/** What a server says of itself, beside its tools. */
+/**
+ * What a server says of itself, beside its tools.
+ *
+ * @example
+ * ```ts
+ * const info: McpServerInfo = { instructions: "Search before you create.", hasResources: false };
+ * ```
+ */
 export interface ServerInfo {
   /** How to use the server, written for a model. It is empty if the server gave none. */
   readonly instructions: string;

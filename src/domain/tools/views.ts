@@ -92,7 +92,7 @@ const linksNote = ({ blocks, openable }: SpooledResult): ReadonlyArray<Part> => 
     : [];
 };
 
-/** The links that are recorded for later turns. */
+/** @internal The links that are recorded for later turns. */
 export const linksToRecord = ({ openable, shortSeal }: SpooledResult): ResourceLinks | undefined =>
   openable && (shortSeal ? linksWithin(openable.links, SHORT_TEXT) : openable.links);
 

@@ -80,7 +80,7 @@ export const sessionExpired = (): McpError =>
 
 export const timedOut = (message: string): McpError => new McpError({ reason: "Timeout", message });
 
-/** Whether a request that failed with this error surely did not reach the server. */
+/** @internal Whether a request that failed with this error surely did not reach the server. */
 export const isUndelivered = ({ reason, unsent }: McpError): boolean =>
   reason === "Undelivered" || reason === "Forbidden" || unsent === true;
 

@@ -44,9 +44,9 @@ export class McpClients extends Context.Tag("sluice/McpClients")<McpClients, {
   readonly ping: (binding: Binding) => Effect.Effect<void, McpError>;
   /** Returns any failure as a result. Interrupting the call cancels it on the server. */
   readonly callTool: (binding: Binding, call: ToolCall) => Effect.Effect<ToolResult>;
-  /** @internal What the server says of itself. It costs no request once there is a connection. */
+  /** What the server says of itself. Without this member, the model gets no instructions. */
   readonly serverInfo?: (binding: Binding) => Effect.Effect<ServerInfo, McpError>;
-  /** @internal Reads a resource, as if a tool had returned it. Any failure is a result. */
+  /** Reads a resource for `read_resource`, as if a tool had returned it. Any failure is a result. */
   readonly readResource?: (binding: Binding, uri: string) => Effect.Effect<ToolResult>;
 }>() {
   /** Connects over stdio, streamable HTTP or SSE. Its finalizer stops every server it started. */
