@@ -176,7 +176,7 @@ const get = async (url) => (await once(open(url).end(), "response"))[0];
 const checkEvents = (body) => expect(answerOf(checkStream(eventsOf(`${body}`)))).toBe("Done.");
 const download = (store) => async (gateway, size) => {
   const response = await gateway.create({ store, input: `${size}` });
-  return get(/\((\S+)\)$/.exec(itemsOf(response, "mcp_call")[0].output)[1]);
+  return get(/octet-stream, .*\]\((\S+)\)/.exec(itemsOf(response, "mcp_call")[0].output)[1]);
 };
 const checkFile = (body, size) => expect(body.equals(Buffer.alloc(size * MiB, 1))).toBe(true);
 const ANSWERS = [
