@@ -1,5 +1,6 @@
 import { Context, Effect, Layer, Record, Schema, Stream } from "effect";
-import { UpstreamConfig } from "../domain/config/schema.ts";
+import { toUpstreamConfig } from "../domain/config/decode.ts";
+import { UpstreamKeys } from "../domain/config/schema.ts";
 import { asObject, type JsonObject, parseJson, stringifyJson } from "../domain/json.ts";
 import { type Api, APIS, PROTOCOLS } from "../domain/protocols/mod.ts";
 import { Config } from "../services/config.ts";
@@ -55,8 +56,8 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
 
 const withAnUpstream = (settings: Context.Tag.Service<Config>) => {
   if (!Record.isEmptyReadonlyRecord(settings.upstreams)) return settings;
-  const scripted = Schema.decodeSync(UpstreamConfig)({ url: "http://scripted.example" });
-  return { ...settings, upstreams: { scripted } };
+  const keys = Schema.decodeSync(UpstreamKeys)({ url: "http://scripted.example" });
+  return { ...settings, upstreams: { scripted: toUpstreamConfig(keys) } };
 };
 
 export interface ScriptedCall {

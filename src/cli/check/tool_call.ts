@@ -1,6 +1,6 @@
 // Asks one model for one tool call, through a gateway of its own, and says how that went.
 import { Array, Effect, Either } from "effect";
-import type { GatewayConfig } from "../../domain/config/schema.ts";
+import type { WrittenConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { asArray, asObject, asString, isObject, parseJson } from "../../domain/json.ts";
 import type { ResponseRequest } from "../../domain/responses/request.ts";
@@ -36,7 +36,7 @@ interface ModelOnServer {
 /** It fails if no call came, and warns of a repair that the server's set-up could spare. */
 export const checkToolCall = Effect.fnUntraced(function* (
   target: ModelOnServer,
-  config: GatewayConfig,
+  config: WrittenConfig,
 ): Effect.fn.Return<CheckResult> {
   let workarounds: ReadonlyArray<Workaround> = [];
   const afterExecute: AfterExecute = (events, { job }) => {
@@ -61,8 +61,8 @@ export const checkToolCall = Effect.fnUntraced(function* (
 /** Leaves out the MCP servers and the store, and whatever would send the request elsewhere. */
 const onlyUpstream = (
   { upstream }: ModelOnServer,
-  { upstreams, limits, proxy }: GatewayConfig,
-): GatewayConfig => {
+  { upstreams, limits, proxy }: WrittenConfig,
+): WrittenConfig => {
   const own = upstreams?.[upstream];
   return {
     upstreams: own && { [upstream]: { ...own, models: ["*"], aliases: {} } },

@@ -5,7 +5,7 @@ import type { FileSystem } from "@effect/platform";
 import { Effect, Either, Record } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { decodeConfig } from "../../domain/config/decode.ts";
-import type { GatewayConfig, Settings } from "../../domain/config/schema.ts";
+import type { Settings, WrittenConfig } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { asObject, isObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
@@ -14,7 +14,7 @@ import { type ConfigFile, readConfigFile } from "./file.ts";
 import { type Environment, expandVariables } from "./variables.ts";
 
 export interface LoadedConfig {
-  readonly config: GatewayConfig;
+  readonly config: WrittenConfig;
   readonly settings: Settings;
   /** The config file, if there is one. */
   readonly path: string | undefined;

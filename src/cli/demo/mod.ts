@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, Schedule, type Scope, Stream } from "effect";
-import type { GatewayConfig } from "../../domain/config/schema.ts";
+import type { WrittenConfig } from "../../domain/config/schema.ts";
 import type { ConfigError } from "../../domain/errors.ts";
 import { asArray, asObject, asObjects, asString, type JsonObject } from "../../domain/json.ts";
 import { decodeBase64 } from "../../domain/media/base64.ts";
@@ -12,8 +12,8 @@ import { listen } from "../../http/server.ts";
 
 /** Starts the scripted model, and adds it and the painter to a configuration. */
 export const withDemo = (
-  config: GatewayConfig,
-): Effect.Effect<GatewayConfig, ConfigError, Scope.Scope> =>
+  config: WrittenConfig,
+): Effect.Effect<WrittenConfig, ConfigError, Scope.Scope> =>
   Effect.gen(function* () {
     const url = yield* listen(yield* NodeHttpServer.makeHandler(scriptedModel), "127.0.0.1", 0);
     const painter = fileURLToPath(new URL("./painter.js", import.meta.url));

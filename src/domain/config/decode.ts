@@ -1,4 +1,4 @@
-import { Either, Record, Redacted } from "effect";
+import { Array, Either, Record, Redacted } from "effect";
 import { decode, type DecodeIssue, formatPath, kindOf } from "../decode.ts";
 import { ConfigError } from "../errors.ts";
 import { isLoopback } from "../hosts.ts";
@@ -6,9 +6,9 @@ import { configAsksApproval } from "../tools/mcp_server.ts";
 import { OWN_LABEL } from "../tools/names.ts";
 import { checkOAuthKeys } from "./oauth.ts";
 import { toPlainValues } from "./plain_values.ts";
-import { GatewayConfig, type Settings } from "./schema.ts";
+import { GatewayConfig, type Settings, type UpstreamConfig, type UpstreamKeys } from "./schema.ts";
 import { didYouMean } from "./suggest.ts";
-import { EVERY_TENANT } from "./tenants.ts";
+import { EVERY_TENANT, keysOf } from "./tenants.ts";
 
 /** Checks a configuration and fills in its defaults. */
 export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigError> =>
@@ -16,14 +16,32 @@ export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigErr
     Either.flatMap((plain) =>
       Either.mapLeft(decode(GatewayConfig, plain, { onExcessProperty: "error" }), describeIssue)
     ),
+    Either.map(toSettings),
     Either.flatMap((settings) => {
       const problem = checkKeysDiffer(settings) ?? checkLabels(settings) ??
         checkBuiltins(settings) ?? checkTenantNames(settings) ?? checkOrigins(settings) ??
-        checkInFlight(settings) ?? checkOAuth(settings);
+        checkInFlight(settings) ?? checkOAuth(settings) ?? checkReplicas(settings) ??
+        checkFallbacks(settings);
       return problem === undefined ? Either.right(settings) : Either.left(problem);
     }),
     Either.mapLeft((message) => new ConfigError({ message })),
   );
+
+export const toUpstreamConfig = ({ url, ...keys }: typeof UpstreamKeys.Type): UpstreamConfig =>
+  typeof url === "string" ? { ...keys, url } : { ...keys, url: url[0], replicas: url };
+
+const toSettings = ({ upstreams, apiKeys, ...keys }: typeof GatewayConfig.Type): Settings => {
+  const lists = Record.map(
+    apiKeys,
+    (given) => Redacted.isRedacted(given) ? Array.of(given) : given,
+  );
+  return {
+    ...keys,
+    upstreams: Record.map(upstreams, toUpstreamConfig),
+    apiKeys: Record.map(lists, Array.headNonEmpty),
+    moreApiKeys: Record.map(lists, Array.tailNonEmpty),
+  };
+};
 
 /** `decodeConfig` leaves this out, because `host` matters only to a gateway that listens. */
 export const checkHost = (settings: Settings): Either.Either<Settings, ConfigError> => {
@@ -56,14 +74,38 @@ export const describeIssue = (issue: DecodeIssue): string => {
 /** A rule that spans several keys. It gives a message if the settings break it. */
 type Check = (settings: Settings) => string | undefined;
 
-const checkKeysDiffer: Check = ({ apiKeys }) => {
+const checkKeysDiffer: Check = (settings) => {
   const tenants = new Map<string, string>();
-  for (const [tenant, key] of Object.entries(apiKeys)) {
+  for (const [tenant, key] of keysOf(settings)) {
     const other = tenants.get(Redacted.value(key));
-    if (other !== undefined) {
+    if (other !== undefined && other !== tenant) {
       return `apiKeys.${tenant} repeats the key of '${other}'. One key is one tenant.`;
     }
     tenants.set(Redacted.value(key), tenant);
+  }
+  return undefined;
+};
+
+const checkReplicas: Check = ({ upstreams }) => {
+  for (const [name, { replicas = [] }] of Object.entries(upstreams)) {
+    const urls = replicas.map((url) => new URL(url).href);
+    const repeat = urls.findIndex((url, index) => urls.indexOf(url) < index);
+    if (repeat !== -1) return `upstreams.${name}.url[${repeat}] repeats an earlier replica.`;
+  }
+  return undefined;
+};
+
+/** A fallback may have its own, and they may form a ring, since no response tries one twice. */
+const checkFallbacks: Check = ({ upstreams }) => {
+  const names = Object.keys(upstreams);
+  for (const [name, { fallback }] of Object.entries(upstreams)) {
+    const key = `upstreams.${name}.fallback.upstream`;
+    if (fallback === undefined) continue;
+    if (fallback.upstream === name) return `${key} must be another upstream.`;
+    if (!names.includes(fallback.upstream)) {
+      return `${key}: '${fallback.upstream}' is not in upstreams.` +
+        didYouMean(fallback.upstream, names);
+    }
   }
   return undefined;
 };
@@ -100,13 +142,15 @@ const checkBuiltins: Check = ({ mcpServers, builtinTools }) => {
 };
 
 /** With no `apiKeys` any name is valid, because a program that embeds Sluice names its tenants. */
-const checkTenantNames: Check = ({ apiKeys, tenantLimits, mcpServers }) => {
+const checkTenantNames: Check = ({ apiKeys, tenantLimits, mcpServers, upstreams }) => {
   const known = Object.keys(apiKeys);
   const mentions = [
     ...Object.keys(tenantLimits).filter((tenant) => tenant !== EVERY_TENANT)
       .map((tenant) => ({ key: "tenantLimits", tenant })),
-    ...Object.entries(mcpServers).flatMap(([label, { tenants = [] }]) =>
-      tenants.map((tenant) => ({ key: `mcpServers.${label}.tenants`, tenant }))
+    ...Object.entries({ mcpServers, upstreams }).flatMap(([block, servers]) =>
+      Object.entries<Pick<UpstreamConfig, "tenants">>(servers).flatMap(([name, { tenants = [] }]) =>
+        tenants.map((tenant) => ({ key: `${block}.${name}.tenants`, tenant }))
+      )
     ),
   ];
   const unknown = mentions.find(({ tenant }) => !known.includes(tenant));

@@ -1,6 +1,6 @@
 // Building blocks for the configuration's schema. Editors show each `description`, which they read
 // from the JSON Schema. YAML reads a key with no value as null, so null means the same as no key.
-import { Either, ParseResult, Redacted, Schema } from "effect";
+import { Array, Either, ParseResult, Redacted, Schema } from "effect";
 
 type Nullish<I> = I | null | undefined;
 type Defaulted<A, I> = Schema.PropertySignature<":", A, never, "?:", Nullish<I>, true>;
@@ -27,6 +27,20 @@ export const named = <A, I>(
   description: string,
 ): Defaulted<Readonly<Record<string, A>>, Readonly<Record<string, I>>> =>
   withDefault(Schema.Record({ key: Schema.String, value }), {}, description);
+
+/** One value, or a list of at least one. */
+export const oneOrMore = <A, I>(
+  item: Schema.Schema<A, I>,
+): Schema.Schema<A | Array.NonEmptyReadonlyArray<A>, I | ReadonlyArray<I>> =>
+  Schema.Union(
+    item,
+    Schema.Array(item).pipe(
+      Schema.filter(Array.isNonEmptyReadonlyArray, {
+        description: "a list of at least one",
+        jsonSchema: { minItems: 1 },
+      }),
+    ),
+  );
 
 const BooleanText = Schema.String.pipe(
   Schema.filter((text) => /^(true|yes|on|1|false|no|off|0)$/i.test(text), {

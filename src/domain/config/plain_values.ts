@@ -7,6 +7,7 @@ import { isObject } from "../json.ts";
 /** The keys whose values no message shows. A `*` stands for any name or index. */
 const SECRETS = [
   "upstreams.*.url",
+  "upstreams.*.url.*",
   "upstreams.*.apiKey",
   "upstreams.*.headers",
   "upstreams.*.headers.*",
@@ -19,6 +20,7 @@ const SECRETS = [
   "mcpServers.*.args.*",
   "apiKeys",
   "apiKeys.*",
+  "apiKeys.*.*",
   "sealKeys",
   "sealKeys.*",
   "proxy.http",

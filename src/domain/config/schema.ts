@@ -1,5 +1,5 @@
 // The schema of the configuration. `GatewayConfig`, at the end, puts its sections together.
-import { Duration, Record, type Redacted, Schema } from "effect";
+import { type Array, Duration, Record, type Redacted, Schema } from "effect";
 import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { parseHostRule } from "../hosts.ts";
 import { APIS } from "../protocols/mod.ts";
@@ -13,6 +13,7 @@ import {
   Flag,
   MiB,
   named,
+  oneOrMore,
   optional,
   section,
   Size,
@@ -26,6 +27,7 @@ import { OAuthKeys } from "./oauth.ts";
 const { seconds, minutes, hours } = Duration;
 
 const Names = Schema.Array(Name);
+const Tokens = wholeNumber(1, Number.MAX_SAFE_INTEGER);
 const Profile = Schema.Literal(...PROFILE_NAMES);
 const Isolation = Schema.Literal("tenant", "shared", "conversation");
 
@@ -43,15 +45,27 @@ const Files = Schema.Struct({
   maxPages: optional(Count, "The pages of all whole PDFs in one model call."),
 });
 
-export const UpstreamConfig = Schema.Struct({
-  url: HttpUrl.annotations({
-    jsonSchema: { description: "The API's base URL, such as http://127.0.0.1:8000/v1." },
+const Fallback = Schema.Struct({
+  upstream: Name,
+  model: optional(Name, "The model to ask that upstream for. By default the requested one."),
+});
+
+/** Not nullable: a key left empty by mistake must not open a server to everyone. */
+const tenants = (description: string) => Schema.optional(Names.annotations({ description }));
+
+export const UpstreamKeys = Schema.Struct({
+  url: oneOrMore(HttpUrl).annotations({
+    jsonSchema: {
+      description: "The API's base URL, such as http://127.0.0.1:8000/v1, or a list of replicas.",
+    },
   }),
   api: withDefault(Schema.Literal(...APIS), "chat", "The API that the server speaks."),
   apiKey: optional(Schema.Redacted(HeaderValue), "Sent as a bearer token."),
   headers: optional(Schema.Redacted(HeaderRecord), "More headers to send."),
   models: withDefault(Names, ["*"], "The names that it serves. * stands for any text."),
   aliases: named(Name, "A requested name, and the server's own for it."),
+  tenants: tenants("The tenants that may use it. By default all."),
+  fallback: optional(Fallback, "Where a call goes when none of the replicas answers."),
   profile: optional(Profile, "The kind of server, if it is not to be detected."),
   contextWindow: optional(Count, "In tokens. By default it is found from the server."),
   repair: optional(Flag, "With false, the model's output is passed on as it came."),
@@ -60,7 +74,13 @@ export const UpstreamConfig = Schema.Struct({
   images: section(Images, "What images are fitted to before the model sees them."),
   files: section(Files, "Which files are sent whole, and not as their text."),
 });
-export type UpstreamConfig = typeof UpstreamConfig.Type;
+
+/** One upstream's settings. `url` is always one address, since embedders' code reads it as such. */
+export interface UpstreamConfig extends Omit<typeof UpstreamKeys.Type, "url"> {
+  readonly url: string;
+  /** If a list was given, all of its addresses. `url` is the first. */
+  readonly replicas?: Array.NonEmptyReadonlyArray<string>;
+}
 
 /** People write `8080` and `true` without quotes, but arguments and variables must be text. */
 const Scalar = Schema.transform(
@@ -87,10 +107,7 @@ export const McpServerKeys = Schema.Struct({
   ),
   attach: withDefault(Flag, false, "Offers the server's tools to every request."),
   optional: optional(Flag, "If its tools cannot be listed, requests go on without it."),
-  // Not nullable: a key left empty by mistake must not open the server to everyone.
-  tenants: Schema.optional(
-    Names.annotations({ description: "The tenants for which the server exists. By default all." }),
-  ),
+  tenants: tenants("The tenants for which the server exists. By default all."),
   allowedTools: optional(AllowedTools, "The tools that may be used. By default all."),
   defer: optional(
     Flag,
@@ -145,6 +162,7 @@ export type Limits = typeof Limits.Type;
 export const TenantLimits = Schema.Struct({
   openResponses: optional(Count, "The tenant's responses that are running at once."),
   responsesPerMinute: optional(Count, "The responses that it may start in a minute."),
+  tokensPerDay: optional(Tokens, "The input and output tokens that it may use in a UTC day."),
 });
 export type TenantLimits = typeof TenantLimits.Type;
 
@@ -209,12 +227,12 @@ const ContextFitting = Schema.Struct({
 export const GatewayConfig = Schema.Struct({
   $schema: optional(Schema.String, "Where an editor finds this JSON Schema."),
   upstreams: named(
-    UpstreamConfig,
+    UpstreamKeys,
     "Model servers by name. The first that matches serves a request.",
   ),
   mcpServers: named(McpServerConfig, "MCP servers by label."),
   builtinTools: section(BuiltinTools, "OpenAI's built-in tools, each served by an MCP tool."),
-  apiKeys: named(ApiKey, "Each tenant's key, by the tenant's name."),
+  apiKeys: named(oneOrMore(ApiKey), "Each tenant's key or list of keys, by the tenant's name."),
   allowNet: withDefault(
     Schema.Array(HostRule),
     [],
@@ -240,18 +258,33 @@ export const GatewayConfig = Schema.Struct({
 });
 
 /** The configuration once it is checked and its defaults are filled in. */
-export type Settings = typeof GatewayConfig.Type;
+export interface Settings extends Omit<typeof GatewayConfig.Type, "upstreams" | "apiKeys"> {
+  readonly upstreams: ByName<UpstreamConfig>;
+  /** Each tenant's first key. */
+  readonly apiKeys: ByName<Redacted.Redacted>;
+  /** The keys after a tenant's first. */
+  readonly moreApiKeys?: ByName<ReadonlyArray<Redacted.Redacted>>;
+}
+
+/** All that a config file can say. */
+export type WrittenConfig = typeof GatewayConfig.Encoded;
 
 /**
  * The configuration as it is written: the config file's keys, as an object of plain values. To give
- * a `Redacted` or a `Duration`, use `GatewayConfigInput`.
+ * a `Redacted`, a `Duration`, or a list of replicas or of a tenant's keys, use `GatewayConfigInput`.
  * @example
  * ```ts
  * const config: GatewayConfig = { upstreams: { local: { url: "http://127.0.0.1:8000/v1" } } };
  * const GatewayLive = Gateway.layer(config);
  * ```
  */
-export type GatewayConfig = typeof GatewayConfig.Encoded;
+export type GatewayConfig = Omit<WrittenConfig, "upstreams" | "apiKeys"> & {
+  readonly upstreams?:
+    | ByName<Omit<typeof UpstreamKeys.Encoded, "url"> & { readonly url: string }>
+    | null
+    | undefined;
+  readonly apiKeys?: ByName<string> | null | undefined;
+};
 
 /** Lets the keys that `Extra` names hold its values too. */
 type Widen<Plain, Extra> = {
@@ -260,11 +293,11 @@ type Widen<Plain, Extra> = {
 type ByName<Value> = Readonly<Record<string, Value>>;
 type OrRedacted<Value> = Value | Redacted.Redacted<Value>;
 type Secrets<Value = string> = OrRedacted<ByName<OrRedacted<Value>>>;
-type Endpoint = { url: Redacted.Redacted; headers: Secrets };
+type SecretList = ReadonlyArray<OrRedacted<string>>;
 
 /**
- * What `Gateway.layer` takes: a `GatewayConfig` in which a secret may also be a `Redacted`, and a
- * time may also be a `Duration`.
+ * What `Gateway.layer` takes: all that a config file can say. A secret may also be a `Redacted`, and
+ * a time may also be a `Duration`.
  * @example
  * ```ts
  * const withKey = (apiKey: Redacted.Redacted): GatewayConfigInput => ({
@@ -272,12 +305,19 @@ type Endpoint = { url: Redacted.Redacted; headers: Secrets };
  * });
  * ```
  */
-export type GatewayConfigInput = Widen<GatewayConfig, {
-  upstreams: ByName<Widen<typeof UpstreamConfig.Encoded, Endpoint & { apiKey: Redacted.Redacted }>>;
+export type GatewayConfigInput = Widen<WrittenConfig, {
+  upstreams: ByName<
+    Widen<
+      typeof UpstreamKeys.Encoded,
+      { url: Redacted.Redacted | SecretList; headers: Secrets; apiKey: Redacted.Redacted }
+    >
+  >;
   mcpServers: ByName<
     Widen<
       typeof McpServerConfig.Encoded,
-      Endpoint & {
+      {
+        url: Redacted.Redacted;
+        headers: Secrets;
         args: ReadonlyArray<OrRedacted<typeof Scalar.Encoded>>;
         env: Secrets<typeof Scalar.Encoded>;
         oauth: Widen<typeof OAuthKeys.Encoded, { clientSecret: Redacted.Redacted }>;
@@ -285,8 +325,8 @@ export type GatewayConfigInput = Widen<GatewayConfig, {
       }
     >
   >;
-  apiKeys: Secrets;
-  sealKeys: OrRedacted<ReadonlyArray<OrRedacted<string>>>;
+  apiKeys: Secrets<string | SecretList>;
+  sealKeys: OrRedacted<SecretList>;
   proxy: Widen<typeof Proxies.Encoded, Record<"http" | "https", Redacted.Redacted>>;
   store: Redacted.Redacted;
   retention: Duration.Duration;

@@ -1,4 +1,4 @@
-import { Record } from "effect";
+import { Record, type Redacted } from "effect";
 import type { Settings, TenantLimits } from "./schema.ts";
 
 /** The key in `tenantLimits` whose limits apply to each tenant that does not set its own. */
@@ -7,12 +7,29 @@ export const EVERY_TENANT = "*";
 /** Whether there are other tenants, for whom each tenant must leave room. */
 export const hasManyTenants = ({ apiKeys }: Settings): boolean => Record.size(apiKeys) > 1;
 
+/** Every API key, with its tenant. */
+export const keysOf = (
+  { apiKeys, moreApiKeys = {} }: Settings,
+): ReadonlyArray<readonly [tenant: string, key: Redacted.Redacted]> => [
+  ...Object.entries(apiKeys),
+  ...Object.entries(moreApiKeys).flatMap(([tenant, keys]) =>
+    keys.map((key) => [tenant, key] as const)
+  ),
+];
+
+/** Whether an upstream or an MCP server exists for a tenant. */
+export const isOpenTo = (
+  tenant: string,
+  { tenants }: { readonly tenants?: ReadonlyArray<string> },
+): boolean => tenants?.includes(tenant) ?? true;
+
 export const limitsOf = ({ tenantLimits }: Settings, tenant: string): TenantLimits => {
   const own = Object.hasOwn(tenantLimits, tenant) ? tenantLimits[tenant] : undefined;
   const shared = tenantLimits[EVERY_TENANT];
   return {
     openResponses: own?.openResponses ?? shared?.openResponses,
     responsesPerMinute: own?.responsesPerMinute ?? shared?.responsesPerMinute,
+    tokensPerDay: own?.tokensPerDay ?? shared?.tokensPerDay,
   };
 };
 
@@ -21,10 +38,7 @@ export const limitsOf = ({ tenantLimits }: Settings, tenant: string): TenantLimi
  * that those serve. Requests are prepared from these, so they cannot reach such a server at all.
  */
 export const settingsFor = (tenant: string) => (settings: Settings): Settings => {
-  const mcpServers = Record.filter(
-    settings.mcpServers,
-    ({ tenants }) => tenants?.includes(tenant) ?? true,
-  );
+  const mcpServers = Record.filter(settings.mcpServers, (server) => isOpenTo(tenant, server));
   const builtinTools = Record.filter(
     settings.builtinTools,
     (builtin) => builtin !== undefined && Object.hasOwn(mcpServers, builtin.server),

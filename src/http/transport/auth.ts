@@ -4,6 +4,7 @@ import { type HttpApp, HttpServerRequest, HttpServerResponse } from "@effect/pla
 import { Effect, Record, Redacted } from "effect";
 import { type Caller, DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
+import { keysOf } from "../../domain/config/tenants.ts";
 import { RequestError } from "../../domain/errors.ts";
 import type { HeaderMap } from "../../domain/headers.ts";
 import { quote } from "../../domain/text.ts";
@@ -16,12 +17,13 @@ import type { RequestServices } from "./request.ts";
 export const authenticate: Effect.Effect<Required<Caller>, RequestError, RequestServices> = Effect
   .gen(function* () {
     const request = yield* HttpServerRequest.HttpServerRequest;
-    const { apiKeys, allowOrigins } = yield* Config;
+    const settings = yield* Config;
+    const { apiKeys, allowOrigins } = settings;
     const baseUrl = baseUrlOf(request);
     const headers = Record.filter(request.headers, (value) => typeof value === "string");
     const tenant = Record.isEmptyReadonlyRecord(apiKeys)
       ? yield* checkOrigin(headers.origin, baseUrl, allowOrigins)
-      : yield* tenantOfKey(offeredKeys(headers), apiKeys);
+      : yield* tenantOfKey(offeredKeys(headers), settings);
     yield* addToRequestLog({ tenant });
     return { tenant, headers, baseUrl: baseUrl?.origin ?? "" };
   });
@@ -31,7 +33,7 @@ export const chargeToCaller = Effect.fnUntraced(function* <A, E, R>(
   handler: Effect.Effect<A, E, R>,
 ): Effect.fn.Return<A, E, R | HttpServerRequest.HttpServerRequest | Config> {
   const { headers } = yield* HttpServerRequest.HttpServerRequest;
-  const tenant = findTenant(offeredKeys(headers), (yield* Config).apiKeys);
+  const tenant = findTenant(offeredKeys(headers), yield* Config);
   return yield* withNewAccount(tenant ?? DEFAULT_TENANT)(handler);
 });
 
@@ -54,18 +56,16 @@ const hash = (key: string) => createHash("sha256").update(key).digest();
 const offeredKeys = ({ authorization = "", "x-api-key": key }: HeaderMap): ReadonlyArray<string> =>
   [/^bearer +(\S+)/i.exec(authorization)?.[1], key].flatMap((offered) => offered || []);
 
-const findTenant = (offered: ReadonlyArray<string>, keys: Settings["apiKeys"]) => {
+const findTenant = (offered: ReadonlyArray<string>, settings: Settings) => {
   // Hashes have one length, and every key is compared, so the time taken reveals nothing.
   const [match] = offered.map(hash).flatMap((offeredHash) =>
-    Object.entries(keys).filter(([, key]) =>
-      timingSafeEqual(offeredHash, hash(Redacted.value(key)))
-    )
+    keysOf(settings).filter(([, key]) => timingSafeEqual(offeredHash, hash(Redacted.value(key))))
   );
   return match?.[0];
 };
 
-const tenantOfKey = (offered: ReadonlyArray<string>, keys: Settings["apiKeys"]) => {
-  const tenant = findTenant(offered, keys);
+const tenantOfKey = (offered: ReadonlyArray<string>, settings: Settings) => {
+  const tenant = findTenant(offered, settings);
   if (tenant !== undefined) return Effect.succeed(tenant);
   const message = offered.length === 0
     ? "No API key was provided. Send one as 'Authorization: Bearer KEY' or 'x-api-key: KEY'."
