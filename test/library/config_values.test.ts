@@ -28,6 +28,7 @@ const local = (keys) => ({ mcpServers: { a: { command: "x", ...keys } } });
 
 describe.each([
   ["an upstream's url", (url) => upstream({ url }), ADDRESS, SECRET],
+  ["a replica", (url) => upstream({ url: ["http://a.example", url] }), ADDRESS, SECRET],
   ["an upstream's apiKey", (apiKey) => upstream({ apiKey }), SECRET, `${SECRET}\n`],
   ["an upstream's header", (key) => upstream({ headers: { key } }), SECRET, `${SECRET}\n`],
   ["an upstream's headers", (headers) => upstream({ headers }), { key: SECRET }, { host: SECRET }],
@@ -38,6 +39,8 @@ describe.each([
   ["env", (env) => local({ env }), { KEY: SECRET, PORT: 80 }, [SECRET]],
   ["an argument", (key) => local({ args: ["--key", key] }), SECRET, [SECRET]],
   ["an API key", (ann) => ({ apiKeys: { ann } }), SECRET, `${SECRET} `],
+  ["a tenant's second key", (key) => ({ apiKeys: { ann: ["k", key] } }), SECRET, `${SECRET} `],
+  ["a tenant's keys", (ann) => ({ apiKeys: { ann } }), ["k", SECRET], [[SECRET]]],
   ["apiKeys", (apiKeys) => ({ apiKeys }), { ann: SECRET }, { ann: SECRET, bob: SECRET }],
   ["a seal key", (key) => ({ sealKeys: [key] }), SECRET, "hunter2"],
   ["sealKeys", (sealKeys) => ({ sealKeys }), [SECRET], SECRET],

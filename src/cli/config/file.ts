@@ -45,7 +45,7 @@ export const readTextFile = (path: string): Effect.Effect<string, string, FileSy
   );
 
 /** Values under these keys are always text: `1.10` and `007` must not become 1.1 and 7. */
-const TEXT_KEYS = ["args", "env", "headers", "apiKey", "models", "aliases"];
+const TEXT_KEYS = ["args", "env", "headers", "apiKey", "models", "aliases", "tenants", "fallback"];
 
 const parseYaml = (text: string): Either.Either<unknown, string> => {
   const document = parseDocument(text, { prettyErrors: false, merge: true });

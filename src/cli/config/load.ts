@@ -126,14 +126,20 @@ const onEachUpstream = (key: string): Setter => (value, { upstreams }) => ({
 });
 
 const setApiKeys: Setter = (text) => {
-  // A bare key may end in "=", and must not be split there into a tenant and a password of "=".
-  const pairs = list(text).map((entry) =>
-    /^([^=]+)=([^=].*)$/.exec(entry)?.slice(1) ?? [DEFAULT_TENANT, entry]
-  );
-  const apiKeys = Object.fromEntries(pairs.map(([tenant = "", key]) => [tenant, key]));
-  return Object.keys(apiKeys).length === pairs.length
-    ? { apiKeys }
-    : "each key needs a tenant of its own, as in ann=KEY,bob=KEY.";
+  const entries = list(text).map((entry) => {
+    // A bare key may end in "=", and must not be split there into a tenant and a password of "=".
+    const [, named, key = entry] = /^([^=]+)=([^=].*)$/.exec(entry) ?? [];
+    return { tenant: named ?? DEFAULT_TENANT, key, isBare: named === undefined };
+  });
+  // Two bare keys may be meant for two people, who would then see each other's responses.
+  if (entries.filter(({ isBare }) => isBare).length > 1) {
+    return "each key needs a tenant, as in ann=KEY,bob=KEY. A tenant may be named more than once.";
+  }
+  const keysOf = (tenant: string) => {
+    const keys = entries.filter((entry) => entry.tenant === tenant).map(({ key }) => key);
+    return keys.length === 1 ? keys[0] : keys;
+  };
+  return { apiKeys: Object.fromEntries(entries.map(({ tenant }) => [tenant, keysOf(tenant)])) };
 };
 
 const setUpstreamKey: Setter = (apiKey, config) =>
