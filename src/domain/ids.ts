@@ -9,6 +9,18 @@ const ID = /^([a-z]+)_([0-9a-f]{16})([0-9a-f]{12})([0-9a-f]{4})[0-9a-f]{16}$/;
 export const newThread = (name?: string): string =>
   name === undefined ? randomHex(16) : digest(name).slice(0, 16);
 
+const ROUTING_KEY_LENGTH = 4;
+
+/**
+ * A thread for a conversation that nothing names. It starts with a hash of the conversation's
+ * `opening`, so later turns have the same routing key whether they bring back ids or only content.
+ */
+export const threadOpeningWith = (opening: string): string =>
+  digest(opening).slice(0, ROUTING_KEY_LENGTH) + randomHex(16 - ROUTING_KEY_LENGTH);
+
+/** What keeps a conversation on one replica, from its thread or the stem of its ids. */
+export const routingKeyOf = (stem: string): string => stem.slice(0, ROUTING_KEY_LENGTH);
+
 /** What the ids of a new response and of its items have in common. */
 export const newIdStem = (thread: string): string => thread + randomHex(12);
 

@@ -12,6 +12,7 @@ import type {
   ModelEvent,
   Outcome,
 } from "../domain/protocols/events.ts";
+import type { Route } from "../domain/protocols/mod.ts";
 import type { Repeats } from "../domain/repair/repeats.ts";
 import type { Usage } from "../domain/responses/usage.ts";
 import type { FinishedCall, Preview } from "../domain/tools/builtins/builtin.ts";
@@ -19,7 +20,7 @@ import type { ListedTool } from "../domain/tools/mcp_server.ts";
 import type { ResourceLinks } from "../domain/tools/resource_links.ts";
 import type { ToolResult } from "../domain/tools/result.ts";
 import type { ToolHistory } from "../domain/tools/search/history.ts";
-import type { GatewayTool } from "../domain/tools/toolset.ts";
+import type { DeclaredTools, GatewayTool } from "../domain/tools/toolset.ts";
 
 /**
  * A model event from `reorder`, after which items open and close in the order of their indexes.
@@ -167,6 +168,14 @@ export interface Shrunk {
   readonly usage: Usage;
 }
 
+/** What a call was prepared for. It differs from the job's own once a fallback has taken over. */
+interface Serving {
+  /** @internal */
+  readonly route?: Route;
+  /** @internal */
+  readonly tools?: DeclaredTools;
+}
+
 /**
  * An event that `emit` reads: first the listings of tools, then the events of every round.
  *
@@ -179,7 +188,7 @@ export type LoopEvent =
   | CompactedEvent
   | Shrunk
   /** A model call is about to be made, with a prompt of this size. */
-  | { readonly _tag: "Calling"; readonly context: RoundReport["context"] }
+  | { readonly _tag: "Calling"; readonly context: RoundReport["context"] } & Serving
   | { readonly _tag: "ListingStarted"; readonly label: string }
   | {
     readonly _tag: "Listed";

@@ -37,4 +37,8 @@ export interface Route {
   readonly formatWithTools?: boolean;
   /** To keep out of the errors that its stream holds. */
   readonly secrets: Redacted.Redacted<ReadonlyArray<string>>;
+  /** @internal Where calls go, in order, when this upstream does not answer. It is never empty. */
+  readonly fallbacks?: ReadonlyArray<{ readonly upstream: string; readonly model: string }>;
+  /** @internal Set on the route to a fallback: the model that a response then names. */
+  readonly standIn?: string;
 }

@@ -3,7 +3,7 @@ import { HttpRouter, HttpServerRequest } from "@effect/platform";
 import { Effect } from "effect";
 import { RequestError } from "../../domain/errors.ts";
 import { quote } from "../../domain/text.ts";
-import { Upstream } from "../../services/upstream/upstream.ts";
+import { asTenant, Upstream } from "../../services/upstream/upstream.ts";
 import { authenticate } from "../transport/auth.ts";
 import { jsonResponse } from "../transport/json.ts";
 import { isAnthropicRequest } from "./messages/errors.ts";
@@ -11,9 +11,12 @@ import { toAnthropicList, toAnthropicModel } from "./messages/models.ts";
 
 const isAnthropic = Effect.map(HttpServerRequest.HttpServerRequest, isAnthropicRequest);
 
+const modelsOf = (tenant: string) =>
+  Effect.flatMap(Upstream, ({ models }) => asTenant(tenant)(models));
+
 const listModels = Effect.gen(function* () {
   const { tenant } = yield* authenticate;
-  const data = yield* (yield* Upstream).models;
+  const data = yield* modelsOf(tenant);
   return jsonResponse(
     (yield* isAnthropic) ? yield* toAnthropicList(data, tenant) : { object: "list", data },
   );
@@ -23,7 +26,7 @@ const getModel = Effect.gen(function* () {
   const { tenant } = yield* authenticate;
   // A model's name may hold slashes.
   const { "*": id = "" } = yield* HttpRouter.params;
-  const model = (yield* (yield* Upstream).models).find((listed) => listed.id === id);
+  const model = (yield* modelsOf(tenant)).find((listed) => listed.id === id);
   if (model) {
     return jsonResponse((yield* isAnthropic) ? yield* toAnthropicModel(model, tenant) : model);
   }

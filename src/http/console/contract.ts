@@ -5,7 +5,7 @@ import type { Exchange } from "../../domain/conversation/sealed.ts";
 import type { Api } from "../../domain/protocols/mod.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import type { UpstreamHealth } from "../../services/upstream/catalog.ts";
+import type { UpstreamHealth } from "../../services/upstream/model_server.ts";
 
 export interface ServerSetup {
   readonly label: string;

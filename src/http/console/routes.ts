@@ -16,7 +16,7 @@ import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
-import { Upstream } from "../../services/upstream/upstream.ts";
+import { asTenant, Upstream } from "../../services/upstream/upstream.ts";
 import { VERSION } from "../../services/version.ts";
 import { authenticate } from "../transport/auth.ts";
 import { jsonResponse } from "../transport/json.ts";
@@ -55,10 +55,11 @@ const getSetup = Effect.map(viewer, ({ tenant, settings, isOperator }): Setup =>
 }));
 
 const checkUpstreams = Effect.gen(function* () {
-  const { settings, isOperator } = yield* viewer;
-  return (yield* (yield* Upstream).survey).map((health): UpstreamStatus => {
+  const { settings, isOperator, tenant } = yield* viewer;
+  return (yield* asTenant(tenant)((yield* Upstream).survey)).map((health): UpstreamStatus => {
     const config = settings.upstreams[health.name];
-    return { ...health, api: config?.api, place: isOperator ? hostOf(config?.url) : undefined };
+    const { replicas: _, ...shown } = health;
+    return { ...shown, api: config?.api, place: isOperator ? hostOf(config?.url) : undefined };
   });
 });
 

@@ -31,7 +31,7 @@ import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { makeOutages, Outages } from "../../services/tools/mcp/outages.ts";
-import { takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
+import { asTenant, takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { promptSize, realTokens } from "../fit_context/window.ts";
 import { batchesOf } from "../fusion.ts";
@@ -250,7 +250,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
           return yield* notFound("This gateway's upstream has no embeddings.");
         }
         const halt = yield* responses.admit(tenantOf(caller));
-        return embeddingsFor(request, yield* embed(request, halt));
+        return embeddingsFor(request, yield* asTenant(tenantOf(caller))(embed(request, halt)));
       },
       (effect, _body, caller) => inGateway(effect, caller),
     ),

@@ -1,6 +1,7 @@
 import { Effect, ExecutionStrategy, Scope, Stream } from "effect";
 import type { ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError } from "../../domain/errors.ts";
+import { routingKeyOf } from "../../domain/ids.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { withServerNotes } from "../../domain/tools/server_notes.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
@@ -30,6 +31,7 @@ export const callModel = Effect.fnUntraced(function* (
     patient,
     tenant: job.tenant,
     onAdapted: job.workarounds.add,
+    routingKey: routingKeyOf(job.idStem),
     base64Of: media.base64Of,
     fitImages: (context, limits) =>
       loadAndFitImages(media, context, limits).pipe(

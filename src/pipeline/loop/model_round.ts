@@ -118,16 +118,19 @@ export const modelRound = <R>(
           : Effect.as(learnFrom(result, fitted, prompt), refusal ? contextWindow : learnedWindow);
         return Channel.fromEffect(Effect.map(learnt, (learnedWindow) => ({ next, learnedWindow })));
       };
-      return write<LoopEvent>([{ _tag: "Calling", context }]).pipe(
-        Channel.zipRight(callAndRun(sent, prompt, run, fitted)),
-        Channel.flatMap((result) =>
-          result.overflow
-            ? Channel.unwrap(Effect.map(unlessQuoted(result.overflow, modelRequestOf(sent)), retry))
-            : result.refusal
-            ? refused(result.refusal)
-            : done(result)
-        ),
-      );
+      return write<LoopEvent>([{ _tag: "Calling", context, route: job.route, tools: job.tools }])
+        .pipe(
+          Channel.zipRight(callAndRun(sent, prompt, run, fitted)),
+          Channel.flatMap((result) =>
+            result.overflow
+              ? Channel.unwrap(
+                Effect.map(unlessQuoted(result.overflow, modelRequestOf(sent)), retry),
+              )
+              : result.refusal
+              ? refused(result.refusal)
+              : done(result)
+          ),
+        );
     });
 
   const contextWindow = stricterWindow(resetScaleIfNothingFits(round, estimate), learnedWindow);

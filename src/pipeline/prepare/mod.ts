@@ -6,8 +6,9 @@ import {
   wantsAttached,
 } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
+import { openingOf } from "../../domain/conversation/opening.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
-import { newId, newIdStem, newThread, threadOfId } from "../../domain/ids.ts";
+import { newId, newIdStem, newThread, threadOfId, threadOpeningWith } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import { startingProfile } from "../../domain/protocols/profile.ts";
@@ -163,5 +164,6 @@ const threadOf = (request: ResponseRequest, items: ReadonlyArray<JsonObject>, pi
     ...items.map((item) => item.approval_request_id ?? item.id),
     ...pieces.map(itemIdOf),
   ];
-  return ids.map((id) => threadOfId(asString(id))).find(Boolean) ?? newThread();
+  return ids.map((id) => threadOfId(asString(id))).find(Boolean) ??
+    threadOpeningWith(openingOf(request.instructions, items));
 };

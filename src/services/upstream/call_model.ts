@@ -77,6 +77,8 @@ export interface CallOptions {
   readonly onAdapted?: OnWorkaround;
   /** @internal Reads the media that the request holds placeholders for. */
   readonly base64Of?: StreamBase64;
+  /** @internal Calls with the same key go to the same replica. */
+  readonly routingKey?: string;
 }
 
 interface Server {
@@ -209,5 +211,7 @@ export const callModel = Effect.fnUntraced(function* (
 
   // The first try does not wait for output, since nearly every request is taken as it is.
   const profile = yield* profiles.get(model, tenantCall);
-  return toStream(yield* start(profile, onRefusal, report));
+  const body = yield* start(profile, onRefusal, report);
+  // With a fallback, an error in place of the first output must fail the call, and not its body.
+  return toStream(route.fallbacks ? startingWith(yield* body, body) : body);
 });

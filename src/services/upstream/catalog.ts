@@ -1,5 +1,5 @@
 // What model servers say of their models: which they have, and with what context window.
-import { Array, Duration, Effect, Either, type Scope } from "effect";
+import { Array, Effect, Order, type Scope } from "effect";
 import type { GatewayError } from "../../domain/errors.ts";
 import {
   asNumber,
@@ -66,6 +66,23 @@ export const makeCatalog = Effect.fnUntraced(
   },
 );
 
+/** What an upstream's replicas say together. Prompts must fit the smallest of their windows. */
+export const mergeCatalogs = (catalogs: Array.NonEmptyReadonlyArray<Catalog>): Catalog => {
+  const firstKnown = <A>(ask: (catalog: Catalog) => Effect.Effect<A | undefined>) =>
+    Effect.map(Effect.forEach(catalogs, ask), (all) => all.find((one) => one !== undefined));
+  return catalogs.length === 1 ? catalogs[0] : {
+    vendor: firstKnown(({ vendor }) => vendor),
+    version: firstKnown(({ version }) => version),
+    published: (model, maxAge) =>
+      Effect.map(Effect.forEach(catalogs, ({ published }) => published(model, maxAge)), (all) => ({
+        ...Array.min(all, BY_WINDOW),
+        truncates: all.some(({ truncates }) => truncates),
+      })),
+  };
+};
+
+const BY_WINDOW = Order.mapInput(Order.number, ({ window = Infinity }: PublishedWindow) => window);
+
 const summarize = (models: ModelList) => {
   // Every model must agree, since a hosted API can list a few that look the part.
   const vendor = VENDORS.find(({ matches }) => models.length > 0 && models.every(matches));
@@ -95,7 +112,7 @@ export interface Model {
 }
 
 /** A server's own list of models. */
-type ModelList = ReadonlyArray<Model & { readonly window?: number }>;
+export type ModelList = ReadonlyArray<Model & { readonly window?: number }>;
 
 /** Gets what a server says of its models at `path`, within a bounded time and size. */
 const fetchJson = (endpoint: Endpoint, path: string): Effect.Effect<JsonObject, GatewayError> =>
@@ -115,66 +132,18 @@ export const fetchModels = (endpoint: Endpoint): Effect.Effect<ModelList, Gatewa
   Effect.map(fetchJson(endpoint, "models"), ({ data }) =>
     asObjects(data)
       .map(({ id, created, owned_by, max_model_len, meta, context_length }) => ({
-        ...model(asString(id), asString(owned_by) || endpoint.name, asNumber(created)),
+        ...listedModel(asString(id), asString(owned_by) || endpoint.name, asNumber(created)),
         // vLLM and SGLang, llama.cpp (for one slot), and OpenRouter.
         window: asWindow(max_model_len ?? asObject(meta).n_ctx ?? context_length),
       }))
       .filter(({ id }) => id !== ""));
 
-/** Every model that a request can name. A server that is down costs only its own models. */
-export const listModels = Effect.fnUntraced(function* (endpoints: ReadonlyArray<Endpoint>) {
-  const [errors, listed] = yield* Effect.partition(endpoints, served, { concurrency: "unbounded" });
-  const configured = endpoints.flatMap(({ name, config }) =>
-    [...config.models.filter((id) => !id.includes("*")), ...Object.keys(config.aliases)]
-      .map((id) => model(id, name))
-  );
-  const byId = Array.groupBy([...listed.flat(), ...configured], ({ id }) => `model:${id}`);
-  const models = Object.values(byId).map(Array.headNonEmpty);
-  return models.length === 0 && errors[0] ? yield* Effect.fail(errors[0]) : models;
-});
-
-const served = (endpoint: Endpoint) =>
-  fetchModels(endpoint).pipe(
-    Effect.map(Array.filter(({ id }) => endpoint.serves(id))),
-    Effect.map(Array.map(({ window, ...model }): Model => model)),
-    Effect.tapError((error) => Effect.logWarning(error.message)),
-  );
-
-const model = (id: string, owner: string, created = 0): Model => ({
+export const listedModel = (id: string, owner: string, created = 0): Model => ({
   id,
   object: "model",
   created,
   owned_by: owner,
 });
-
-/**
- * How a model server answered just now, when it was asked for its models.
- *
- * @example
- * ```ts
- * const down: UpstreamHealth = { name: "local", millis: 3, models: [], error: "No answer." };
- * ```
- */
-export interface UpstreamHealth {
-  readonly name: string;
-  readonly millis: number;
-  /** Those that the config routes to it. */
-  readonly models: ReadonlyArray<{ readonly id: string; readonly window?: number }>;
-  /** Why it gave no list. */
-  readonly error?: string;
-}
-
-export const checkHealth = Effect.fnUntraced(
-  function* (endpoint: Endpoint): Effect.fn.Return<UpstreamHealth> {
-    const { name, config, serves } = endpoint;
-    const [took, listed] = yield* Effect.timed(Effect.either(fetchModels(endpoint)));
-    const millis = Duration.toMillis(took);
-    if (Either.isLeft(listed)) return { name, millis, models: [], error: listed.left.message };
-    const models = listed.right.filter(({ id }) => serves(id))
-      .map(({ id, window }) => ({ id, window: config.contextWindow ?? window }));
-    return { name, millis, models };
-  },
-);
 
 /** The window that a model is loaded with, if it is loaded. */
 type LoadedWindows = (model: string) => number | undefined;

@@ -41,9 +41,22 @@ export const catchEarlyError = (
   return Effect.suspend(() => next);
 };
 
-/** Reads up to the `first` event after the preamble, which is "preamble" if the body stops early. */
-const readPreamble = Effect.fnUntraced(
-  function* (body: Read, errors: ErrorReader, maxHold: Duration.Duration) {
+/** The start of a body. */
+interface Preamble {
+  /** The first event after the preamble, or "preamble" if the body stopped before one. */
+  readonly first: EarlyEvent;
+  readonly held: ReadonlyArray<Uint8Array>;
+  readonly rest: Read;
+  /** Whether it was given up on, since only keepalives came. */
+  readonly hasStalled?: boolean;
+}
+
+export const readPreamble = Effect.fnUntraced(
+  function* (
+    body: Read,
+    errors: ErrorReader,
+    maxHold: Duration.Duration,
+  ): Effect.fn.Return<Preamble> {
     const deadline = (yield* Clock.currentTimeMillis) + Duration.toMillis(maxHold);
     const scanner = makeScanner(errors);
     const held: Array<Uint8Array> = [];
@@ -57,7 +70,9 @@ const readPreamble = Effect.fnUntraced(
         size += bytes.length;
         first = scanner.feed(bytes);
       }
-      if ((yield* Clock.currentTimeMillis) > deadline) break;
+      if (first === "preamble" && (yield* Clock.currentTimeMillis) > deadline) {
+        return { held, first: "output", rest: body, hasStalled: true };
+      }
     }
     return { held, first: first === "preamble" ? "output" : first, rest: body };
   },

@@ -13,7 +13,7 @@ import { type Incoming, type Read, readText, type Transport } from "./transport.
 
 const MAX_ERROR_BYTES = 64 * 1024;
 
-/** One configured model server: its address, its key and the models that it serves. */
+/** Where requests are sent: a server's address, its key and the models that it serves. */
 export interface Endpoint {
   readonly name: string;
   readonly config: UpstreamConfig;
@@ -39,7 +39,8 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
     ...(key !== "" && { authorization: `Bearer ${key}` }),
     ...custom,
   };
-  const secrets = secretsOf({ ...custom, key }, new URL(config.url));
+  const secrets = (config.replicas ?? [config.url])
+    .flatMap((url) => secretsOf({ ...custom, key }, new URL(url)));
   const { errors } = PROTOCOLS[config.api];
 
   const failWithBody = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {

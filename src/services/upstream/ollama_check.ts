@@ -33,9 +33,9 @@ const MAX_RENDERED_BYTES = 64 * 2 ** 20;
 const NO_SUCH_ROUTE = [401, 403, 404, 405, 501];
 const UNSUPPORTED_TTL = "10 minutes";
 
-interface OllamaCheck {
-  /** The endpoint for a call. It fails with an overflow where Ollama would truncate the prompt. */
-  readonly endpointFor: (tenant: string, request: ModelRequest) => Endpoint;
+export interface OllamaCheck {
+  /** Makes a call's endpoint fail with an overflow where Ollama would truncate the prompt. */
+  readonly checkPrompts: (endpoint: Endpoint, call: TenantCall) => Endpoint;
   /** Whether a tenant's last long prompt for a model could be checked. */
   readonly isChecked: (use: ModelUse) => boolean;
 }
@@ -50,14 +50,14 @@ const fitAfter = Effect.fnUntraced(function* (error: UpstreamError, request: Mod
   return NO_SUCH_ROUTE.includes(error.status) ? "unsupported" : "refused";
 });
 
-export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaCheck => {
+export const makeOllamaCheck = (catalog: Catalog): OllamaCheck => {
   /**
    * For each model, whether Ollama renders its prompts. A release or a proxy may lack the route. It
    * is kept for each tenant, since a proxy may also forbid one prompt for what it says.
    */
   const renders = makeTenantMap<Expiring<boolean>>();
 
-  const render = (chat: OllamaChat, truncate: boolean, halt?: Halt) =>
+  const render = (endpoint: Endpoint, chat: OllamaChat, truncate: boolean, halt?: Halt) =>
     endpoint.send("../api/chat", {
       ...chat,
       truncate,
@@ -73,19 +73,19 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
     );
 
   const fitOf = Effect.fnUntraced(
-    function* ({ messages, ...chat }: OllamaChat, halt?: Halt) {
+    function* (endpoint: Endpoint, { messages, ...chat }: OllamaChat, halt?: Halt) {
       const start = messages[0]?.role === "system" ? 1 : 0;
       const marked = { ...chat, messages: messages.toSpliced(start, 0, ...MARKED_TURN) };
-      const kept = yield* render(marked, true, halt);
+      const kept = yield* render(endpoint, marked, true, halt);
       if (kept.includes(MARKER)) return "fits";
       // Some templates never show earlier turns.
-      const whole = kept && (yield* render(marked, false, halt));
+      const whole = kept && (yield* render(endpoint, marked, false, halt));
       return whole.includes(MARKER) ? "truncated" : "unsupported";
     },
   );
 
   const check = Effect.fnUntraced(
-    function* ({ tenant, request }: TenantCall, body: JsonObject, halt?: Halt) {
+    function* (endpoint: Endpoint, { tenant, request }: TenantCall, body: JsonObject, halt?: Halt) {
       const model = asString(body.model);
       const now = yield* Clock.currentTimeMillis;
       if (CLOUD_MODEL.test(model) || unexpired(renders.get(tenant, model), now) === false) return;
@@ -95,7 +95,7 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
       if (sentSize(JSON.stringify(chat)) < Math.min(window, SMALLEST_WINDOW)) return;
 
       const fit = yield* Effect.catchTag(
-        fitOf(chat, halt),
+        fitOf(endpoint, chat, halt),
         "UpstreamError",
         (error) => fitAfter(error, request),
       );
@@ -111,17 +111,19 @@ export const makeOllamaCheck = (endpoint: Endpoint, catalog: Catalog): OllamaChe
     },
   );
 
-  const sendFor = (call: TenantCall): Endpoint["send"] => (path, body, halt) =>
+  const sendFor = (endpoint: Endpoint, call: TenantCall): Endpoint["send"] => (path, body, halt) =>
     Effect.flatMap(catalog.vendor, (vendor) => {
       const sent = Effect.suspend(() => endpoint.send(path, body, halt));
-      return vendor === "ollama" && body ? Effect.zipRight(check(call, body, halt), sent) : sent;
+      return vendor === "ollama" && body
+        ? Effect.zipRight(check(endpoint, call, body, halt), sent)
+        : sent;
     });
 
   return {
-    endpointFor: (tenant, request) =>
-      contextTokens(request.context) + toolTokens(request) < SHORT_PROMPT_TOKENS
+    checkPrompts: (endpoint, call) =>
+      contextTokens(call.request.context) + toolTokens(call.request) < SHORT_PROMPT_TOKENS
         ? endpoint
-        : { ...endpoint, send: sendFor({ tenant, request }) },
+        : { ...endpoint, send: sendFor(endpoint, call) },
     isChecked: ({ tenant, route }) => renders.get(tenant, route.model)?.value === true,
   };
 };

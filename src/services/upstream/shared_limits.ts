@@ -31,7 +31,7 @@ export interface SharedLimits {
 
 /** Sends one server's probes, one at a time. */
 export const makeSharedLimits = Effect.fnUntraced(function* (
-  endpoint: Endpoint,
+  newEndpoint: () => Endpoint,
 ): Effect.fn.Return<SharedLimits, never, Scope.Scope> {
   const confirmed = makeBoundedMap<Expiring<number>>();
   const proposals = yield* Queue.dropping<readonly [Route, number]>(1);
@@ -42,7 +42,7 @@ export const makeSharedLimits = Effect.fnUntraced(function* (
   const checkNext = Effect.gen(function* () {
     const [route, proposed] = yield* Queue.take(proposals);
     if (((yield* maxImages(route.model)) ?? Infinity) <= proposed) return;
-    const stated = yield* probe(endpoint, route, proposed + 1);
+    const stated = yield* probe(newEndpoint(), route, proposed + 1);
     if (stated === undefined) return yield* Effect.sleep(PAUSE);
     confirmed.set(route.model, expiring(stated, LIMIT_TTL, yield* Clock.currentTimeMillis));
   });

@@ -1,30 +1,42 @@
-import { Context, Effect, Layer, type Scope, type Stream } from "effect";
+import { randomUUID } from "node:crypto";
+import {
+  Array,
+  Context,
+  Effect,
+  Equal,
+  Hash,
+  Layer,
+  RcMap,
+  Redacted,
+  type Scope,
+  type Stream,
+} from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
+import type { Limits, Settings, UpstreamConfig } from "../../domain/config/schema.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import type { EmbeddingRequest } from "../../domain/embeddings.ts";
-import { type GatewayError, RequestError, type UpstreamError } from "../../domain/errors.ts";
+import type { GatewayError, RequestError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import type { JsonObject } from "../../domain/json.ts";
-import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
+import type { Route } from "../../domain/protocols/mod.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { readOverflow } from "../../domain/protocols/refusals/overflow.ts";
-import { quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { callModel, type CallOptions } from "./call_model.ts";
-import {
-  checkHealth,
-  listModels,
-  makeCatalog,
-  type Model,
-  type UpstreamHealth,
-} from "./catalog.ts";
+import type { Model } from "./catalog.ts";
 import { relayEmbeddings } from "./embeddings.ts";
-import { type Endpoint, makeEndpoint, withMedia } from "./endpoint.ts";
-import { makeOllamaCheck } from "./ollama_check.ts";
-import { makeProfiles } from "./profiles.ts";
-import { makeSharedLimits } from "./shared_limits.ts";
+import { withMedia } from "./endpoint.ts";
+import { makeModelServer, type ModelServer, type UpstreamHealth } from "./model_server.ts";
+import {
+  chooseRoute,
+  findDestinations,
+  listModels,
+  modelAt,
+  modelNotFound,
+  openTo,
+} from "./routing.ts";
 import { httpTransport, type Transport } from "./transport.ts";
-import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./window_estimator.ts";
+import type { ModelUse, WindowEstimator } from "./window_estimator.ts";
 
 /**
  * Chooses the server for a model, calls it, and keeps track of its context window.
@@ -37,6 +49,8 @@ import { makeWindowEstimator, type ModelUse, type WindowEstimator } from "./wind
 export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   /** Chooses the upstream for a requested model, with the image limits that `tenant` has met. */
   readonly route: (model: string, tenant?: string) => Effect.Effect<Route, RequestError>;
+  /** @internal The route to take when the upstream of this one does not answer, if there is one. */
+  readonly fallBack?: (use: ModelUse) => Effect.Effect<Route | undefined>;
   /** Succeeds, with the raw body, once the server accepts. Closing the scope aborts the call. */
   readonly call: (
     route: Route,
@@ -82,66 +96,112 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   );
 }
 
+type Service = Context.Tag.Service<Upstream>;
+
 /** The `Upstream` service for the configured servers, reached through `transport`. */
-export const makeUpstream = Effect.fnUntraced(function* (
+export const makeUpstream = (
   transport: Transport,
-): Effect.fn.Return<Context.Tag.Service<Upstream>, never, Config | Scope.Scope> {
-  const settings = yield* Config;
-  const maxHold = settings.limits.upstreamSilence;
-  const configs = Object.entries(settings.upstreams);
-  const endpoints = configs.map(([name, config]) => makeEndpoint(name, config, transport));
-  const upstreams = yield* Effect.forEach(
-    endpoints,
-    Effect.fnUntraced(function* (endpoint) {
-      const catalog = yield* makeCatalog(endpoint);
-      const { endpointFor, isChecked } = makeOllamaCheck(endpoint, catalog);
-      return {
-        endpoint,
-        endpointFor,
-        profiles: makeProfiles(endpoint, catalog, yield* makeSharedLimits(endpoint)),
-        estimator: makeWindowEstimator(endpoint, catalog, isChecked),
-      };
-    }),
+): Effect.Effect<Service, never, Config | Scope.Scope> =>
+  Effect.flatMap(upstreamsOver(transport), (serviceFor) => Effect.flatMap(Config, serviceFor));
+
+/**
+ * @internal Makes the service for one set of settings after another. An upstream whose settings
+ * have not changed keeps what has been learnt of it, for as long as any of them is in use.
+ */
+export const upstreamsOver = Effect.fnUntraced(function* (
+  transport: Transport,
+): Effect.fn.Return<
+  (settings: Settings) => Effect.Effect<Service, never, Scope.Scope>,
+  never,
+  Scope.Scope
+> {
+  const servers = yield* RcMap.make({
+    lookup: ({ name, config, limits }: ServerSettings) =>
+      makeModelServer(name, config, transport, limits.upstreamSilence),
+  });
+  return ({ upstreams, limits }) =>
+    Effect.map(
+      Effect.forEach(
+        Object.entries(upstreams),
+        ([name, config]) => RcMap.get(servers, new ServerSettings(name, config, limits)),
+      ),
+      (all) => serviceOver(all, limits),
+    );
+});
+
+/** All that a `ModelServer` is made from, compared by value. */
+class ServerSettings implements Equal.Equal {
+  readonly name: string;
+  readonly config: UpstreamConfig;
+  readonly limits: Limits;
+  readonly #text: string;
+
+  constructor(name: string, config: UpstreamConfig, limits: Limits) {
+    this.name = name;
+    this.config = config;
+    this.limits = limits;
+    const secrets = [config.apiKey, config.headers].map((one) =>
+      one && Redacted.value<unknown>(one)
+    );
+    this.#text = JSON.stringify([name, config, secrets, limits.upstreamSilence]);
+  }
+
+  [Equal.symbol](other: Equal.Equal): boolean {
+    return other instanceof ServerSettings && other.#text === this.#text;
+  }
+
+  [Hash.symbol](): number {
+    return Hash.string(this.#text);
+  }
+}
+
+/** Whose models, health and embeddings are asked for. It is no argument, since the first two were released without one. */
+class Asker extends Context.Reference<Asker>()("sluice/Asker", {
+  defaultValue: (): string | undefined => undefined,
+}) {}
+
+/** @internal Limits `models`, `survey` and `embed` to the upstreams that a tenant may use. */
+export const asTenant =
+  (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+    Effect.provideService(effect, Asker, tenant);
+
+const serviceOver = (servers: ReadonlyArray<ModelServer>, limits: Limits): Service => {
+  const visible = Effect.map(
+    Asker,
+    (tenant) => tenant === undefined ? servers : openTo(tenant, servers),
   );
-  const upstreamOf = (route: Route) =>
-    Effect.fromNullable(upstreams.find(({ endpoint }) => endpoint.name === route.upstream));
+  const serverNamed = (upstream: string) =>
+    Effect.fromNullable(servers.find(({ name }) => name === upstream));
   const withEstimator = <A>({ route }: ModelUse, f: (of: WindowEstimator) => Effect.Effect<A>) =>
-    Effect.flatMap(Effect.orDie(upstreamOf(route)), ({ estimator }) => f(estimator));
+    Effect.flatMap(Effect.orDie(serverNamed(route.upstream)), ({ estimator }) => f(estimator));
   const estimate = (use: ModelUse) => withEstimator(use, (estimator) => estimator.estimate(use));
 
   return {
-    route: Effect.fnUntraced(function* (model, tenant = DEFAULT_TENANT) {
-      for (const { endpoint, profiles, estimator } of upstreams) {
-        const route = routeTo(endpoint, model);
-        if (route === undefined) continue;
-        const { images, formatWithTools, takesFiles } = yield* profiles.forRoute(
-          route.model,
-          tenant,
-        );
-        return {
-          ...route,
-          contextWindow: yield* estimator.sharedWindow(route.model),
-          formatWithTools,
-          images: { ...route.images, ...images },
-          files: fileLimits(endpoint, takesFiles),
-        };
-      }
-      return yield* modelNotFound(model, endpoints);
-    }),
+    route: (model, tenant = DEFAULT_TENANT) =>
+      Effect.flatMap(
+        findDestinations(openTo(tenant, servers), model),
+        (destinations) => chooseRoute(destinations, tenant, false),
+      ),
+    fallBack: ({ route: { fallbacks = [] }, tenant }) => {
+      const destinations = fallbacks.flatMap(({ upstream, model }) =>
+        servers.filter(({ name }) => name === upstream).map((server) => ({
+          server,
+          requested: model,
+        }))
+      );
+      return Array.isNonEmptyArray(destinations)
+        ? chooseRoute(destinations, tenant, true)
+        : Effect.succeed(undefined);
+    },
     call: streamingMedia((route, request, options) =>
-      upstreamOf(route).pipe(
-        Effect.mapError(() => modelNotFound(route.model, endpoints)),
-        Effect.flatMap(({ endpointFor, profiles }) => {
-          const endpoint = withMedia(
-            endpointFor(options.tenant ?? DEFAULT_TENANT, request),
-            options.base64Of,
-          );
-          return callModel(
-            { endpoint, profiles, maxHold },
-            route,
-            request,
-            options,
-          );
+      serverNamed(route.upstream).pipe(
+        Effect.mapError(() => modelNotFound(route.model, servers)),
+        Effect.flatMap(({ endpointFor, checkPrompts, profiles }) => {
+          const { tenant = DEFAULT_TENANT, routingKey = randomUUID(), base64Of } = options;
+          const checked = checkPrompts(endpointFor(routingKey), { tenant, request });
+          const endpoint = withMedia(checked, base64Of);
+          const maxHold = limits.upstreamSilence;
+          return callModel({ endpoint, profiles, maxHold }, route, request, options);
         }),
       )
     ),
@@ -157,21 +217,29 @@ export const makeUpstream = Effect.fnUntraced(function* (
       withEstimator(use, (estimator) => estimator.findTruncation(use, prompt, tokens, recount)),
     confirmGuess: (use, guess) =>
       withEstimator(use, (estimator) => estimator.confirmGuess(use, guess)),
-    embed: (request, halt) => {
-      for (const endpoint of endpoints) {
-        const model = routeTo(endpoint, request.model)?.model;
-        if (model !== undefined) {
-          return relayEmbeddings(endpoint, { ...request, model }, settings.limits, halt);
-        }
-      }
-      return modelNotFound(request.model, endpoints);
-    },
-    models: listModels(endpoints),
-    survey: Effect.forEach(endpoints, checkHealth, { concurrency: "unbounded" }),
+    // No fallback is used, since another model's vectors cannot be compared with this one's.
+    embed: (request, halt) =>
+      visible.pipe(
+        Effect.flatMap((open) => findDestinations(open, request.model)),
+        Effect.flatMap(([destination]) => {
+          const endpoint = destination.server.endpointFor(randomUUID());
+          return relayEmbeddings(
+            endpoint,
+            { ...request, model: modelAt(destination) },
+            limits,
+            halt,
+          );
+        }),
+      ),
+    models: Effect.flatMap(visible, listModels),
+    survey: Effect.flatMap(
+      visible,
+      Effect.forEach(({ health }) => health, { concurrency: "unbounded" }),
+    ),
   };
-});
+};
 
-type Call = Context.Tag.Service<Upstream>["call"];
+type Call = Service["call"];
 
 /** The function is marked and not the service, since an embedder's wrapper copies its members. */
 const streamingCalls = new WeakSet<Call>();
@@ -182,35 +250,4 @@ const streamingMedia = (call: Call): Call => {
 };
 
 /** @internal Whether a service's requests may hold placeholders for media. */
-export const takesPlaceholders = ({ call }: Context.Tag.Service<Upstream>): boolean =>
-  streamingCalls.has(call);
-
-function routeTo(endpoint: Endpoint, requested: string): Route | undefined {
-  const { name, config, serves, secrets } = endpoint;
-  const alias = Object.hasOwn(config.aliases, requested) ? config.aliases[requested] : undefined;
-  if (alias === undefined && !serves(requested)) return undefined;
-  const { api, vision, repair, startsInReasoning, images: { maxSize, maxTotalSize, maxCount } } =
-    config;
-  const images = {
-    ...config.images,
-    maxCount: vision ? maxCount : 0,
-    maxSize: Math.min(maxSize, maxTotalSize),
-  };
-  const model = alias ?? requested;
-  return { upstream: name, model, api, images, repair, startsInReasoning, secrets };
-}
-
-const fileLimits = ({ config: { api, files } }: Endpoint, byDefault: boolean): Route["files"] => {
-  const { whole = byDefault, maxTotalSize, maxPages = Infinity } = files;
-  return whole ? { maxTotalSize, maxPages, onlyPdf: PROTOCOLS[api].takesOnlyPdf } : undefined;
-};
-
-const modelNotFound = (model: string, endpoints: ReadonlyArray<Endpoint>) => {
-  const served = endpoints.map(({ config }) => config)
-    .flatMap(({ models, aliases }) => [...models, ...Object.keys(aliases)]);
-  const hint = served.length > 0
-    ? `The upstreams serve: ${served.join(", ")}.`
-    : "No upstream is configured.";
-  const message = `The requested model ${quote(model)} does not exist. ${hint}`;
-  return new RequestError({ code: "model_not_found", param: "model", message });
-};
+export const takesPlaceholders = ({ call }: Service): boolean => streamingCalls.has(call);

@@ -1,0 +1,83 @@
+// One of the servers behind an upstream's name: how busy it is, and whether it is set aside.
+import { Duration, Effect, Queue, Schedule, type Scope } from "effect";
+import { describeForLog, type GatewayError, type UpstreamError } from "../../../domain/errors.ts";
+import { quote } from "../../../domain/text.ts";
+import { fetchModels } from "../catalog.ts";
+import type { Endpoint } from "../endpoint.ts";
+import { CONNECTION_FAILED } from "../transport.ts";
+import type { Candidate } from "./choice.ts";
+
+const PROBES = Schedule.spaced("2 seconds");
+const MAX_REST = Duration.seconds(30);
+
+export interface Replica extends Candidate {
+  readonly endpoint: Endpoint;
+  /** Counts a call in its load until the scope closes. */
+  readonly acquire: Effect.Effect<void, never, Scope.Scope>;
+  readonly answered: Effect.Effect<void>;
+  /** Keeps calls away from it until it answers a probe. */
+  readonly setAside: (cause: UpstreamError) => Effect.Effect<void>;
+}
+
+export const makeReplica = Effect.fnUntraced(function* (
+  endpoint: Endpoint,
+): Effect.fn.Return<Replica, never, Scope.Scope> {
+  const url = new URL(endpoint.config.url);
+  const name = `Replica ${url.host}${url.pathname} of upstream ${quote(endpoint.name)}`;
+  let load = 0;
+  let isSetAside = false;
+  /** How often it has been set aside since it last answered a call. */
+  let failures = 0;
+  const rests = yield* Queue.sliding<Duration.Duration>(1);
+
+  const takeBack = Effect.suspend(() => {
+    if (!isSetAside) return Effect.void;
+    isSetAside = false;
+    return Effect.logInfo(`${name} answers again.`);
+  });
+
+  const probeAfterNextFailure = Effect.gen(function* () {
+    yield* Effect.sleep(yield* Queue.take(rests));
+    yield* Effect.ignore(Effect.retry(fetchModels(endpoint), {
+      schedule: PROBES,
+      while: (error) => isSetAside && isDown(error),
+    }));
+    yield* takeBack;
+  });
+  yield* Effect.forkScoped(Effect.interruptible(Effect.forever(probeAfterNextFailure)));
+
+  return {
+    endpoint,
+    url: url.href,
+    get load() {
+      return load;
+    },
+    get isSetAside() {
+      return isSetAside;
+    },
+    acquire: Effect.acquireRelease(Effect.sync(() => void load++), () => Effect.sync(() => load--)),
+    answered: Effect.suspend(() => {
+      failures = 0;
+      return takeBack;
+    }),
+    setAside: (cause) =>
+      Effect.suspend(() => {
+        if (isSetAside) return Effect.void;
+        isSetAside = true;
+        Queue.unsafeOffer(rests, restAfter(cause, ++failures));
+        return Effect.logWarning(`${name} is set aside. ${describeForLog(cause)}`);
+      }),
+  };
+});
+
+/** A server that has no list of models, or keeps it from this key, is up all the same. */
+const isDown = (error: GatewayError) => error._tag !== "UpstreamError" || error.status >= 500;
+
+/**
+ * A broken server may still list its models, so each failure in a row doubles the wait for a probe.
+ * One lost connection may be only a kept-alive socket that closed as it was reused.
+ */
+const restAfter = ({ code }: UpstreamError, failures: number): Duration.Duration =>
+  code === CONNECTION_FAILED && failures === 1
+    ? Duration.zero
+    : Duration.min(Duration.seconds(2 ** failures), MAX_REST);
