@@ -1,5 +1,5 @@
-import { Effect, Stream } from "effect";
-import type { Settings } from "../../domain/config/schema.ts";
+import { Effect, Number, Stream } from "effect";
+import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
 import { Config } from "../../services/config.ts";
@@ -25,9 +25,10 @@ import {
   routeModelFlag,
   type Show,
 } from "./models.ts";
-import { type CheckResult, fail, formatResult, ok } from "./result.ts";
+import { checkUpstream } from "./replicas.ts";
+import { type CheckResult, countFailures, fail, formatResult, ok } from "./result.ts";
+import { checkRoutes, type Listed, modelsAsFallback } from "./routes.ts";
 import { checkToolSizes } from "./tool_sizes.ts";
-import { checkUpstream } from "./upstream.ts";
 
 const CONCURRENCY = 8;
 
@@ -52,10 +53,12 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
   const named = flags.model === undefined ? undefined : yield* routeModelFlag(flags.model, startup);
 
   const parts = yield* reportParts(checksOf(startup), screen);
+  const listed: Listed = (name) => parts.get(`upstreams.${name}`)?.server?.models ?? [];
+  for (const line of checkRoutes(startup.settings, listed)) screen.print(formatResult(...line));
+
+  const working = workingUpstreams(startup.settings, parts, listed);
   // The models come last, since they can be slow. The demo's follows a script, whatever it is asked.
-  const asked = flags.noModels || startup.isDemo ? {} : startup.settings.upstreams;
-  const upstreams = Object.entries(asked)
-    .filter(([name]) => parts.get(`upstreams.${name}`)?.status !== "fail");
+  const upstreams = flags.noModels || startup.isDemo ? [] : [...working];
   const show = showOn(screen);
   const models = (yield* Effect.forEach(
     upstreams,
@@ -65,18 +68,39 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
     models.push(yield* show("--model", Effect.succeed(NO_MATCH)));
   }
   // After the models, since a server that loads them on demand gives only a loaded one's window.
-  yield* reportToolSizes(startup.settings, parts, named, screen);
+  yield* reportToolSizes(startup.settings, parts, working, named, screen);
 
-  const failures = [...parts.values(), ...models].filter(({ status }) => status === "fail").length;
+  const failures = Number.sumAll([...parts.values(), ...models].map(countFailures));
   const summary = failures === 0 ? "Nothing failed." : `${counted(failures, "part")} to mend.`;
   screen.print(`\n${summary}\n`);
   return failures === 0 ? ExitCode.ok : ExitCode.failed;
 });
 
+/**
+ * The upstreams whose models can be tried. Each is narrowed to one server that works, and also
+ * serves the models that it has as a fallback.
+ */
+const workingUpstreams = (
+  settings: Settings,
+  parts: ReadonlyMap<string, CheckResult>,
+  listed: Listed,
+): ReadonlyMap<string, UpstreamConfig> =>
+  new Map(
+    Object.entries(settings.upstreams).flatMap(([name, config]) => {
+      const server = parts.get(`upstreams.${name}`)?.server;
+      if (server === undefined) return [];
+      const asFallback = modelsAsFallback(settings, [name, config], listed)
+        .filter((model) => server.models.length === 0 || server.models.includes(model));
+      const models = [...config.models, ...asFallback];
+      return [[name, { ...config, url: server.url, replicas: undefined, models }] as const];
+    }),
+  );
+
 /** These lines can warn, but never fail. */
 const reportToolSizes = Effect.fnUntraced(function* (
   settings: Settings,
   parts: ReadonlyMap<string, CheckResult>,
+  working: ReadonlyMap<string, UpstreamConfig>,
   named: NamedModels | undefined,
   screen: Screen,
 ) {
@@ -89,10 +113,12 @@ const reportToolSizes = Effect.fnUntraced(function* (
   if (listed.size === 0) return;
   const windows = yield* Effect.forEach(
     Object.entries(settings.upstreams),
-    (upstream) =>
-      parts.get(`upstreams.${upstream[0]}`)?.status === "fail"
-        ? Effect.succeed([configuredWindow(upstream)])
-        : findWindows(upstream, named?.get(upstream[0])),
+    ([name, config]) => {
+      const narrowed = working.get(name);
+      return narrowed
+        ? findWindows([name, narrowed], named?.get(name))
+        : Effect.succeed([configuredWindow([name, config])]);
+    },
   );
   for (const [key, result] of checkToolSizes(settings, listed, windows.flat())) {
     screen.print(formatResult(key, result));

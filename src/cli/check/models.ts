@@ -1,16 +1,26 @@
 // Chooses the models to ask for a tool call, and asks them. Asking one may cost money, or make its
 // server load gigabytes, so a long list is not gone through unless the user says so.
 import { Array, Duration, Effect, Option, type Scope } from "effect";
-import type { UpstreamConfig } from "../../domain/config/schema.ts";
+import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { abbreviate, counted, quote } from "../../domain/text.ts";
 import type { Config } from "../../services/config.ts";
 import { type Catalog, fetchModels, makeCatalog } from "../../services/upstream/catalog.ts";
-import { makeEndpoint, matchesGlob } from "../../services/upstream/endpoint.ts";
+import { makeEndpoint } from "../../services/upstream/endpoint.ts";
 import { httpTransport } from "../../services/upstream/transport.ts";
 import { makeWindowEstimator } from "../../services/upstream/window_estimator.ts";
 import type { LoadedConfig } from "../config/load.ts";
 import { type CheckResult, skip, warn } from "./result.ts";
+import {
+  chosenFor,
+  isPattern,
+  matchesAny,
+  modelsAsFallback,
+  type NamedUpstream,
+  NOT_FOR_CHAT,
+  ownName,
+  serves,
+} from "./routes.ts";
 import { checkToolCall } from "./tool_call.ts";
 
 /** An upstream with more models than this has only its configured and its loaded ones asked. */
@@ -18,40 +28,39 @@ const MAX_MODELS = 10;
 
 const TIMEOUT = Duration.seconds(60);
 
-/** The lists of OpenAI's format do not say what a model is for, so its name must. */
-const NOT_FOR_CHAT = /embed|rerank|whisper|transcribe|moderation|dall-e|\b(tts|bge)\b/i;
-
 /** Runs a check while the screen says so, and prints its result. */
 export type Show = (key: string, run: Effect.Effect<CheckResult>) => Effect.Effect<CheckResult>;
 
 /** The names and patterns of `--model` that concern each upstream, by the upstream's name. */
 export type NamedModels = ReadonlyMap<string, ReadonlyArray<string>>;
 
-const isPattern = (name: string) => name.includes("*");
-
-/** A name goes to the upstream that a request for it would reach. A pattern goes to each. */
+/** A name goes to the upstreams that requests for it would reach. A pattern goes to each. */
 export const routeModelFlag = Effect.fnUntraced(function* (
   flag: string,
   { settings }: LoadedConfig,
 ): Effect.fn.Return<NamedModels, ConfigError> {
   const [names, patterns] = Array.partition(flag.split(",").map((name) => name.trim()), isPattern);
-  const upstreams = Object.entries(settings.upstreams);
-  const named = new Map(upstreams.map(([upstream]) => [upstream, [...patterns]]));
+  const named = new Map(Object.keys(settings.upstreams).map((name) => [name, [...patterns]]));
   for (const name of names) {
-    const found = upstreams.find(([, config]) =>
-      Object.hasOwn(config.aliases, name) || matchesAny(config.models, name)
-    );
-    if (name === "" || found === undefined) {
+    const found = upstreamsFor(settings, name);
+    if (name === "" || found.length === 0) {
       return yield* new ConfigError({ message: `--model: no upstream serves ${quote(name)}.` });
     }
-    const [upstream, { aliases }] = found;
-    named.get(upstream)?.push(new Map(Object.entries(aliases)).get(name) ?? name);
+    for (const [upstream, config] of found) named.get(upstream)?.push(ownName(config, name));
   }
   return named;
 });
 
-const matchesAny = (patterns: ReadonlyArray<string>, model: string) =>
-  patterns.some((pattern) => matchesGlob(pattern, model));
+/** A model that no tenant can ask for by name may be a fallback's, or one that is not open yet. */
+const upstreamsFor = (settings: Settings, name: string): ReadonlyArray<NamedUpstream> => {
+  const chosen = chosenFor(settings, name);
+  return chosen.length > 0
+    ? chosen
+    : Object.entries(settings.upstreams).filter((upstream) =>
+      serves(upstream[1], name) ||
+      modelsAsFallback(settings, upstream, () => []).includes(ownName(upstream[1], name))
+    );
+};
 
 /** The models that an upstream lists, those that its config names, and all that it serves. */
 const findModels = Effect.fnUntraced(function* (upstream: string, settings: UpstreamConfig) {
@@ -73,7 +82,7 @@ export interface ModelWindow {
 
 /** Stands for all the models of an upstream that gives no list. */
 export const configuredWindow = (
-  [upstream, settings]: readonly [string, UpstreamConfig],
+  [upstream, settings]: NamedUpstream,
 ): ModelWindow => ({
   name: `upstreams.${upstream}`,
   window: settings.contextWindow,
@@ -81,7 +90,7 @@ export const configuredWindow = (
 
 /** The windows of an upstream's chat models, or of those that are `named`. It runs no model. */
 export const findWindows = Effect.fnUntraced(function* (
-  upstream: readonly [string, UpstreamConfig],
+  upstream: NamedUpstream,
   named: ReadonlyArray<string> | undefined,
 ): Effect.fn.Return<ReadonlyArray<ModelWindow>, never, Config | Scope.Scope> {
   const { endpoint, catalog, served } = yield* findModels(...upstream);
@@ -101,7 +110,7 @@ export const findWindows = Effect.fnUntraced(function* (
  * that the user did not name can only warn: a gateway is of use without it, and without tools.
  */
 export const checkModels = Effect.fnUntraced(function* (
-  [upstream, settings]: readonly [string, UpstreamConfig],
+  [upstream, settings]: NamedUpstream,
   named: ReadonlyArray<string> | undefined,
   { config }: LoadedConfig,
   show: Show,
@@ -114,7 +123,7 @@ export const checkModels = Effect.fnUntraced(function* (
 
   const results: Array<CheckResult> = [];
   for (const [i, model] of asked.entries()) {
-    const check = checkToolCall({ model, upstream, vendor }, config);
+    const check = checkToolCall({ model, upstream, url: settings.url, vendor }, config);
     const result = yield* show(
       `upstreams.${upstream}, model ${abbreviate(model)}`,
       named === undefined ? withoutFailing(check) : check,

@@ -12,7 +12,13 @@ export interface CheckResult {
   readonly advice?: string;
   /** What an MCP server listed. */
   readonly tools?: ReadonlyArray<ListedTool>;
+  /** An upstream's first server that works, and the models that it listed. */
+  readonly server?: { readonly url: string; readonly models: ReadonlyArray<string> };
+  /** The results of its parts, such as an upstream's replicas. */
+  readonly details?: ReadonlyArray<Line>;
 }
+
+export type Line = readonly [key: string, result: CheckResult];
 
 export const ok = (message: string): CheckResult => ({ status: "ok", message });
 
@@ -34,10 +40,15 @@ export const describeList = (names: ReadonlyArray<string>, noun: string): string
 
 const COLORS = { ok: "green", warn: "yellow", fail: "red", skip: "gray" } as const;
 
-export const formatResult = (key: string, { status, message, advice }: CheckResult): string => {
+export const formatResult = (key: string, result: CheckResult): string => {
+  const { status, message, advice, details = [] } = result;
   const [first = "", ...rest] = sanitize(message.replaceAll("\r", "")).split("\n");
   const adviceLines = advice?.split("\n").map((line) => `→ ${sanitize(line)}`) ?? [];
   const mark = colorize(process.stdout, COLORS[status], status.padEnd(4));
   const lines = [`${mark}  ${sanitizeOneLine(key)}: ${first}`, ...rest, ...adviceLines];
-  return `${lines.join("\n      ")}\n`;
+  return `${lines.join("\n      ")}\n${details.map((line) => formatResult(...line)).join("")}`;
 };
+
+/** A part whose details failed is mended by mending them, so it is not counted as well. */
+export const countFailures = ({ status, details = [] }: CheckResult): number =>
+  details.filter(([, detail]) => detail.status === "fail").length || Number(status === "fail");

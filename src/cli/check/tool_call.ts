@@ -29,6 +29,8 @@ interface ModelOnServer {
   readonly model: string;
   /** The name of its upstream in the config. */
   readonly upstream: string;
+  /** The address of the one replica to ask. */
+  readonly url: string;
   /** The kind of server. */
   readonly vendor: string;
 }
@@ -60,12 +62,13 @@ export const checkToolCall = Effect.fnUntraced(function* (
 
 /** Leaves out the MCP servers and the store, and whatever would send the request elsewhere. */
 const onlyUpstream = (
-  { upstream }: ModelOnServer,
+  { upstream, url }: ModelOnServer,
   { upstreams, limits, proxy }: WrittenConfig,
 ): WrittenConfig => {
   const own = upstreams?.[upstream];
+  const routing = { url, models: ["*"], aliases: {}, tenants: undefined, fallback: undefined };
   return {
-    upstreams: own && { [upstream]: { ...own, models: ["*"], aliases: {} } },
+    upstreams: own && { [upstream]: { ...own, ...routing } },
     limits: { ...limits, rounds: 1 },
     proxy,
   };

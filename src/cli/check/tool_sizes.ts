@@ -1,7 +1,6 @@
 // Weighs each MCP server's definitions against the models' windows, and says which are deferred. It
 // prepares the tools of requests with the gateway's own code, so the two cannot disagree.
-import { Array, Either, Order, Record } from "effect";
-import { DEFAULT_TENANT } from "../../domain/caller.ts";
+import { Array, Either, Order } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
 import { settingsFor } from "../../domain/config/tenants.ts";
 import type { RequestError } from "../../domain/errors.ts";
@@ -12,7 +11,8 @@ import type { OfferedTool, Toolset } from "../../domain/tools/toolset.ts";
 import { declareTools } from "../../pipeline/prepare/tools/declare.ts";
 import { makeToolset } from "../../services/tools/mod.ts";
 import type { ModelWindow } from "./models.ts";
-import { type CheckResult, ok, skip, warn } from "./result.ts";
+import { type CheckResult, type Line, ok, skip, warn } from "./result.ts";
+import { allTenants } from "./routes.ts";
 
 /** A hosted service may list models with dozens of different windows. */
 const MAX_WINDOWS = 5;
@@ -22,8 +22,6 @@ const SMALL_WINDOW = 8192;
 
 /** The tools of each server that could be listed, by its label. */
 type Listed = ReadonlyMap<string, ReadonlyArray<ListedTool>>;
-
-type Line = readonly [key: string, result: CheckResult];
 
 /** A line for each size of window, and for each set of servers that a tenant has. */
 export const checkToolSizes = (
@@ -77,9 +75,7 @@ interface Requests {
 const tenantViews = (settings: Settings, listed: Listed) => {
   const labelsOf = (tenant: string) =>
     Object.keys(settingsFor(tenant)(settings).mcpServers).filter((label) => listed.has(label));
-  const all = Record.isEmptyReadonlyRecord(settings.apiKeys)
-    ? [DEFAULT_TENANT]
-    : Object.keys(settings.apiKeys);
+  const all = allTenants(settings);
   return Object.values(Array.groupBy(all, (tenant) => JSON.stringify(labelsOf(tenant))))
     .map((tenants) => {
       const [tenant] = tenants;

@@ -1,4 +1,4 @@
-import { Effect, Either } from "effect";
+import { Effect } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
@@ -19,11 +19,16 @@ const TIMEOUT = "10 seconds";
 
 type Problem = "unreachable" | "key" | "route";
 
+export interface ServerResult extends CheckResult {
+  /** Whether it gave no answer at all, as opposed to a refusal. */
+  readonly isDown?: boolean;
+}
+
 /** Tries a model server's route and its list of models, without running a model. */
-export const checkUpstream = (
+export const checkServer = (
   name: string,
   config: UpstreamConfig,
-): Effect.Effect<CheckResult, never, Config> =>
+): Effect.Effect<ServerResult, never, Config> =>
   Effect.scoped(Effect.gen(function* () {
     const transport = yield* httpTransport;
     const endpointWith = (changes: Partial<UpstreamConfig>) =>
@@ -31,7 +36,7 @@ export const checkUpstream = (
     const endpoint = endpointWith({});
     const failure = yield* probe(endpoint);
     if (failure?.problem === undefined) return yield* checkList(endpoint);
-    if (failure.problem !== "route") return fail(failure.message, ADVICE[failure.problem]);
+    if (failure.problem !== "route") return failWith(failure.problem, failure.message);
 
     for (const { changes, advice } of alternativesTo(config)) {
       const problem = (yield* probe(endpointWith(changes)))?.problem;
@@ -45,6 +50,11 @@ const ADVICE: Readonly<Record<Problem, string>> = {
   key: "Set its apiKey, or SLUICE_UPSTREAM_API_KEY, to a key that the server accepts.",
   route: "Set its url to the base of an OpenAI-compatible API, which often ends in /v1.",
 };
+
+const failWith = (problem: Problem, message: string): ServerResult => ({
+  ...fail(message, ADVICE[problem]),
+  isDown: problem === "unreachable",
+});
 
 /** Sends an empty request. If the server refuses it as invalid, the route and the key are right. */
 const probe = ({ name, config, send }: Endpoint) =>
@@ -84,27 +94,32 @@ const alternativesTo = ({ url, api }: UpstreamConfig) => {
   ];
 };
 
-const checkList = (endpoint: Endpoint): Effect.Effect<CheckResult> =>
-  Effect.map(Effect.either(fetchModels(endpoint)), (result) => {
-    const { api, models, aliases } = endpoint.config;
-    const ids = Either.getOrElse(result, () => []).map(({ id }) => id);
-    if (Either.isLeft(result)) {
-      const problem = problemOf(result.left);
-      if (problem !== "route") return fail(result.left.message, ADVICE[problem ?? "unreachable"]);
-    }
-    if (ids.length === 0) {
-      return warn(
-        Either.isLeft(result) ? result.left.message : "It answers, but lists no models.",
-        "Load a model, or correct its url. A server that keeps no list needs no change.",
-      );
-    }
-    const summary = `${api} API, ${describeList(ids, "model")}`;
-    const unlisted = [...models.filter((id) => !id.includes("*")), ...Object.values(aliases)]
-      .find((id) => !ids.includes(id));
-    if (unlisted !== undefined) {
-      return warn(summary, `It does not list ${quote(unlisted)}. Correct its models or aliases.`);
-    }
-    return ids.some(endpoint.serves) || Object.keys(aliases).length > 0
-      ? ok(summary)
-      : warn(summary, "None of these matches its models, so no request can name one.");
+const checkList = (endpoint: Endpoint): Effect.Effect<ServerResult> =>
+  Effect.match(fetchModels(endpoint), {
+    onSuccess: (listed) => {
+      const models = listed.map(({ id }) => id);
+      return { ...describeModels(endpoint, models), server: { url: endpoint.config.url, models } };
+    },
+    onFailure: (error) => {
+      const problem = problemOf(error) ?? "unreachable";
+      if (problem !== "route") return failWith(problem, error.message);
+      return { ...warn(error.message, NO_LIST), server: { url: endpoint.config.url, models: [] } };
+    },
   });
+
+const NO_LIST = "Load a model, or correct its url. A server that keeps no list needs no change.";
+
+const describeModels = ({ config, serves }: Endpoint, ids: ReadonlyArray<string>): CheckResult => {
+  const { api, models, aliases } = config;
+  if (ids.length === 0) return warn("It answers, but lists no models.", NO_LIST);
+  const summary = `${api} API, ${describeList(ids, "model")}`;
+  const unlisted = [...models.filter((id) => !id.includes("*")), ...Object.values(aliases)]
+    .find((id) => !ids.includes(id));
+  if (unlisted !== undefined) {
+    return warn(summary, `It does not list ${quote(unlisted)}. Correct its models or aliases.`);
+  }
+  // An upstream with no `models` is meant to be only a fallback.
+  return models.length === 0 || ids.some(serves) || Object.keys(aliases).length > 0
+    ? ok(summary)
+    : warn(summary, "None of these matches its models, so no request can name one.");
+};
