@@ -137,6 +137,8 @@ export interface RoundState {
   readonly toolHistory?: ToolHistory;
   /** @internal */
   readonly links?: ResourceLinks;
+  /** @internal What the rounds so far have added to the context, if a fallback may need it. */
+  readonly added?: ModelContext;
   /** @internal */
   readonly repeats?: Repeats;
   /** @internal Whether the model is done with tools, and has only to answer in `text.format`. */

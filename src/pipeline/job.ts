@@ -1,5 +1,15 @@
 // A response in two halves: the prepared request, and the resources that it holds while it runs.
-import { Cause, Deferred, Effect, ExecutionStrategy, Exit, Fiber, FiberId, Scope } from "effect";
+import {
+  Cause,
+  Deferred,
+  Effect,
+  ExecutionStrategy,
+  Exit,
+  Fiber,
+  FiberId,
+  Predicate,
+  Scope,
+} from "effect";
 import type { ClientProfile } from "../domain/caller.ts";
 import type { Limits } from "../domain/config/schema.ts";
 import type { ModelContext } from "../domain/conversation/context.ts";
@@ -88,6 +98,10 @@ export interface PreparedRequest {
   readonly stop: ReadonlyArray<string>;
   /** @internal Whether the request asks for a `compaction` item, and no answer. */
   readonly onlyCompacts: boolean;
+  /** @internal Prepares the same response for another route. It is set if there is a fallback. */
+  readonly prepareFor?: (
+    route: Route,
+  ) => Effect.Effect<PreparedRequest, MediaError | RequestError, MediaSpool | Store | Scope.Scope>;
 }
 
 /** What a response holds while it runs. */
@@ -143,16 +157,10 @@ export const startJob = Effect.fnUntraced(function* (
   const clock = yield* Effect.clock;
   const { tryReserve } = yield* scopedReservation;
   const media = yield* makeResponseMedia(prepared.tenant);
-  const { route: { files, images, contextWindow }, findFile, limits } = prepared;
-  const maxEdge = pageEdge(images.maxEdge, contextWindow);
-  const documents = responseDocuments({ media, findFile, limits, maxEdge });
-  const withFiles = yield* referToFiles(media, limitFiles(prepared.context, files));
-  const context = yield* drawPages({ media, documents }, withFiles, images);
   return {
     ...prepared,
-    context: yield* loadAndFitImages(media, context, images),
+    ...yield* loadMedia(prepared, media),
     media,
-    documents,
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),
@@ -166,6 +174,38 @@ export const startJob = Effect.fnUntraced(function* (
     // A scope of its own, so that what the response holds outlasts whatever reads its events.
     scope: yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential),
   };
+});
+
+/** @internal The same running response, with its request as prepared for another route. */
+export const restartJob = Effect.fnUntraced(function* (
+  job: Job,
+  prepared: PreparedRequest,
+): Effect.fn.Return<Job, MediaError | RequestError, ImageBudget> {
+  // The servers have been listed already, and each listing is known by its binding.
+  const { bindings, builtins } = job.tools;
+  const findFullText: FindFullText = (id) =>
+    Effect.filterOrElse(
+      job.truncatedTexts.findFullText(id),
+      Predicate.isString,
+      () => prepared.findFullText(id),
+    );
+  return {
+    ...job,
+    ...prepared,
+    ...yield* loadMedia(prepared, job.media),
+    tools: { ...prepared.tools, bindings, builtins },
+    truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), findFullText),
+  };
+});
+
+/** Fits the first context's files, pages and images to the route. */
+const loadMedia = Effect.fnUntraced(function* (prepared: PreparedRequest, media: ResponseMedia) {
+  const { route: { files, images, contextWindow }, findFile, limits } = prepared;
+  const maxEdge = pageEdge(images.maxEdge, contextWindow);
+  const documents = responseDocuments({ media, findFile, limits, maxEdge });
+  const withFiles = yield* referToFiles(media, limitFiles(prepared.context, files));
+  const withPages = yield* drawPages({ media, documents }, withFiles, images);
+  return { documents, context: yield* loadAndFitImages(media, withPages, images) };
 });
 
 /** What a client may send again. On a WebSocket, that includes the unstored items it inherits. */

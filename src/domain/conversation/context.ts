@@ -109,6 +109,8 @@ export interface Call {
   readonly target?: ToolName;
   /** Fields that the upstream wants back on the call, such as a thought signature. */
   readonly opaque?: JsonObject;
+  /** @internal The name of the upstream that `opaque` came from. */
+  readonly issuer?: string;
 }
 
 export interface Result {
@@ -172,8 +174,15 @@ export const parseArguments = (text: string): JsonObject | undefined => {
   return isObject(value) ? value : undefined;
 };
 
-/** A stored call as `upstream` may see it. Only the upstream that made it gets `opaque`. */
-export const forUpstream = (
-  { call: { opaque, ...call }, issuer }: { readonly call: Call; readonly issuer: string },
-  upstream: string,
-): Call => issuer === upstream ? { ...call, opaque } : call;
+/** A stored call, whose record names its issuer. */
+export const withIssuer = (
+  { call, issuer }: { readonly call: Call; readonly issuer: string },
+): Call => call.opaque ? { ...call, issuer } : call;
+
+/** A context as `upstream` may see it. Only the upstream that made a call gets its `opaque`. */
+export const forUpstream = (context: ModelContext, upstream: string): ModelContext =>
+  context.map((entry) => {
+    if (entry._tag !== "Call" || entry.issuer === undefined) return entry;
+    const { issuer, opaque, ...call } = entry;
+    return issuer === upstream ? { ...call, opaque } : call;
+  });

@@ -1,7 +1,12 @@
 // Fits a round's context to the model's window, before every model call.
 import { Effect, Scope } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
-import type { ImagePart, ModelContext, Part } from "../../domain/conversation/context.ts";
+import {
+  forUpstream,
+  type ImagePart,
+  type ModelContext,
+  type Part,
+} from "../../domain/conversation/context.ts";
 import { applyCut } from "../../domain/conversation/cut.ts";
 import { shortenDocuments } from "../../domain/conversation/documents.ts";
 import {
@@ -155,7 +160,7 @@ const toCompaction = Effect.fnUntraced(function* ({ job, state }: Round, context
   }
   const marked = replaceImages(context, (image) => markers.get(image));
   const whole = yield* Scope.extend(withWholeFiles(job.media, marked), job.scope);
-  const { head, blocks } = splitIntoBlocks(whole);
+  const { head, blocks } = splitIntoBlocks(forUpstream(whole, job.route.upstream));
   const contents: Compaction = {
     _tag: "Compaction",
     issuer: job.route.upstream,

@@ -23,6 +23,7 @@ import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
 import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { callModel } from "../loop/call_model.ts";
+import { needsFallback } from "../loop/fall_back.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
 import { outputWithin, promptSize } from "./window.ts";
@@ -159,7 +160,7 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     const error = text.left;
     // Until a tool has run, the client can send its request again and lose nothing.
     const mayFail = job.onlyCompacts || state.roundsDone === 0;
-    if (mayFail && isUnavailable(error)) return yield* error;
+    if ((mayFail && isUnavailable(error)) || needsFallback(job, error)) return yield* error;
     if (isOverflow(error)) {
       const overflow = yield* unlessQuoted(error, request);
       cost.contextWindow = yield* (yield* Upstream).overflowed(job, prompt, limit, overflow);

@@ -1,5 +1,5 @@
-import { Effect, ExecutionStrategy, Scope, Stream } from "effect";
-import type { ModelContext } from "../../domain/conversation/context.ts";
+import { Effect, ExecutionStrategy, Exit, Scope, Stream } from "effect";
+import { forUpstream, type ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { routingKeyOf } from "../../domain/ids.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
@@ -15,7 +15,7 @@ export type UpstreamBody = Stream.Stream<Uint8Array, GatewayError>;
 
 /**
  * Starts a model call. Its scope closes once the body is read, so it is not held while tools run.
- * With `patient`, a busy upstream is retried.
+ * With `patient`, a busy upstream is retried, unless it has a fallback.
  */
 export const callModel = Effect.fnUntraced(function* (
   job: Job,
@@ -28,7 +28,7 @@ export const callModel = Effect.fnUntraced(function* (
   const scope = yield* Scope.fork(job.scope, ExecutionStrategy.sequential);
   const options: CallOptions = {
     halt,
-    patient,
+    patient: patient && job.route.fallbacks === undefined,
     tenant: job.tenant,
     onAdapted: job.workarounds.add,
     routingKey: routingKeyOf(job.idStem),
@@ -49,6 +49,10 @@ export const callModel = Effect.fnUntraced(function* (
     );
   // The notes are in no stored context, and an embedder's upstream knows of nothing but the context.
   const context = serverNotes ? withServerNotes(request.context, serverNotes) : request.context;
-  const body = yield* Scope.extend(send(context), scope);
+  const body = yield* send(forUpstream(context, job.route.upstream)).pipe(
+    Scope.extend(scope),
+    // The response may go on, and a replica's load must not count the call until it ends.
+    Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
+  );
   return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
 });

@@ -162,12 +162,16 @@ const goOn = (
   if (outputTokens >= (job.request.max_output_tokens ?? Infinity)) {
     return finish({ _tag: "Incomplete", reason: "max_output_tokens" });
   }
-  const context = limitFiles(state.context.concat(added), job.route.files);
+  const { files, images, fallbacks } = job.route;
+  const context = job.media.referToSpooled(
+    limitImages(limitFiles(state.context.concat(added), files), images),
+  );
   return {
     _tag: "Next",
     state: {
       ...state,
-      context: job.media.referToSpooled(limitImages(context, job.route.images)),
+      context,
+      ...fallbacks && { added: [...state.added ?? [], ...context.slice(state.context.length)] },
       roundsDone: state.roundsDone + 1,
       toolCalls: state.toolCalls + totals.toolCalls,
       toolHistory: [...state.toolHistory ?? [], toolsUsedIn(added)],

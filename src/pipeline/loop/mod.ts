@@ -5,6 +5,7 @@ import { NO_USAGE } from "../../domain/responses/usage.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
+import type { Store } from "../../services/store/store.ts";
 import type { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { gatewayTools } from "../../services/tools/mod.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -21,12 +22,13 @@ import { type Job, type PreparedRequest, untilHalted } from "../job.ts";
 import { firstState, planRound, type Round } from "../round.ts";
 import type { UpstreamBody } from "./call_model.ts";
 import { decide } from "./decide.ts";
+import { fallBack } from "./fall_back.ts";
 import type { Phase } from "./hold.ts";
 import { refreshListings, showListings } from "./listings.ts";
 import { modelRound, type RoundEnd, type Windows } from "./model_round.ts";
 import { watchRound } from "./watch_round.ts";
 
-type Services = Upstream | McpClients | ImageBudget | MediaSpool;
+type Services = Upstream | McpClients | ImageBudget | MediaSpool | Store;
 type Intercepted = Stream.Stream<InterceptedEvent, GatewayError>;
 type Listings = ReadonlyArray<Listing>;
 
@@ -47,7 +49,7 @@ interface Stages<R> {
  * put every later delta through one more channel for each round.
  */
 export const loop = <R>(
-  job: Job,
+  first: Job,
   { fromModel, fromEarlier, fromCalls }: Stages<R>,
 ): Stream.Stream<LoopEvent, GatewayError, R | Services> => {
   let replayedRounds = 0;
@@ -58,6 +60,7 @@ export const loop = <R>(
     listings: Listings,
     windows: Windows,
   ): Phase<RoundEnd, R | Services> => {
+    const { job } = round;
     const withoutModel = (calls: Intercepted) =>
       watchRound(finishRound(round, fromEarlier(round, calls)));
     const { roundsDone } = round.state;
@@ -82,27 +85,34 @@ export const loop = <R>(
   };
 
   const roundsFrom = (
+    job: Job,
     state: RoundState,
     listings: Listings,
     learnedWindow?: ContextWindow,
   ): Phase<void, R | Services> =>
     Channel.fromEffect(planNext(job, state, listings, learnedWindow)).pipe(
       Channel.flatMap(({ round, windows }) => runRound(round, listings, windows)),
-      Channel.flatMap(({ next, learnedWindow }) =>
-        next === undefined ? Channel.void : Channel.flatMap(
+      Channel.flatMap(({ next, learnedWindow, outage }) => {
+        if (outage) {
+          return Channel.flatMap(
+            Channel.fromEffect(untilHalted(job, fallBack(job, state, outage))),
+            (moved) => roundsFrom(moved.job, moved.state, listings),
+          );
+        }
+        return next === undefined ? Channel.void : Channel.flatMap(
           Channel.fromEffect(untilHalted(job, refreshListings(job, listings))),
-          (fresh) => roundsFrom(next, fresh, learnedWindow),
-        )
-      ),
+          (fresh) => roundsFrom(job, next, fresh, learnedWindow),
+        );
+      }),
     );
 
-  const listed: Phase<Listings, McpClients> = job.onlyCompacts && job.approved.length === 0
+  const listed: Phase<Listings, McpClients> = first.onlyCompacts && first.approved.length === 0
     ? Channel.succeed([])
-    : showListings(job);
+    : showListings(first);
   return Stream.fromChannel(Channel.flatMap(listed, (listings) =>
     Channel.flatMap(
-      Channel.fromEffect(withRecentCuts(job)),
-      (context) => roundsFrom({ ...firstState(job), context }, listings),
+      Channel.fromEffect(withRecentCuts(first)),
+      (context) => roundsFrom(first, { ...firstState(first), context }, listings),
     )));
 };
 

@@ -1,7 +1,7 @@
 import { Channel, Effect, type Stream } from "effect";
 import { hasDocuments } from "../../domain/conversation/documents.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
-import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
+import { type GatewayError, isOverflow, UpstreamError } from "../../domain/errors.ts";
 import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
@@ -20,6 +20,7 @@ import { write } from "../fusion.ts";
 import { untilHalted } from "../job.ts";
 import { modelRequestOf, type Round, withToolsFor } from "../round.ts";
 import { callModel, type UpstreamBody } from "./call_model.ts";
+import { needsFallback } from "./fall_back.ts";
 import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
 import { type RoundResult, watchRound } from "./watch_round.ts";
 
@@ -58,6 +59,8 @@ export interface RoundEnd {
   readonly next?: RoundState;
   /** The context window, as the server's overflow errors in this response have shown it. */
   readonly learnedWindow?: ContextWindow;
+  /** Why the round is still to be run, by the fallback. Nothing of it has been written. */
+  readonly outage?: UpstreamError;
 }
 
 /** What is known of the model's window: in general, and from this response's overflows. */
@@ -77,9 +80,12 @@ export const modelRound = <R>(
   run: RunStages<R>,
 ): Phase<RoundEnd, R | Services> => {
   const { job } = round;
+  const failOrFallBack = (outage: UpstreamError): Phase<RoundEnd> =>
+    needsFallback(job, outage) ? Channel.succeed({ outage }) : Channel.fail(outage);
 
   const attempt = (unfitted: Attempt): Phase<RoundEnd, R | Services> =>
     Channel.flatMap(fitAttempt(unfitted), (fitted) => {
+      if (fitted instanceof UpstreamError) return failOrFallBack(fitted);
       if (job.onlyCompacts) return endWith(...fitted.cuts, finish({ _tag: "Completed" }));
       const { contextWindow, overflows } = fitted;
       const prompt = promptSize(modelRequestOf(fitted.round));
@@ -109,7 +115,7 @@ export const modelRound = <R>(
       };
       const refused = (error: UpstreamError): Phase<RoundEnd, R | Services> => {
         const without = hasOldResults ? withoutRefusedResults(fitted, error) : undefined;
-        return without ? attempt(without) : Channel.fail(error);
+        return without ? attempt(without) : failOrFallBack(error);
       };
       const done = (result: RoundResult) => {
         const { next, truncation } = result;
@@ -169,11 +175,17 @@ const learnFrom = Effect.fnUntraced(function* (
   }
 });
 
-const fitAttempt = (attempt: Attempt): Phase<Attempt, Services> =>
+/** Gives the upstream's error if the model could not be asked for a summary. */
+const fitAttempt = (attempt: Attempt): Phase<Attempt | UpstreamError, Services> =>
   Channel.unwrap(Effect.map(
     planFit(attempt),
     (plan) =>
-      plan ? waitFor(attempt.round.job, applyPlan(attempt, plan)) : Channel.succeed(attempt),
+      plan
+        ? waitFor(
+          attempt.round.job,
+          Effect.catchTag(applyPlan(attempt, plan), "UpstreamError", Effect.succeed),
+        )
+        : Channel.succeed(attempt),
   ));
 
 /** Lowers a round's limits, since the window may have proved smaller than was first thought. */

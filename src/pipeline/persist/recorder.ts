@@ -131,9 +131,9 @@ const read = (recording: Recording, event: LoopEvent, id: string): void => {
       unwritten.outcomes.push({ ...call, result, unsent, links });
     }
   } else if (event._tag === "ApprovalNeeded") {
-    const { tool: { label, name, server }, call } = event;
+    const { tool: { label, name, server }, call: { issuer = job.route.upstream, ...call } } = event;
     const place = server ? serverDigest(server.binding) : IN_APP;
-    unwritten.approvals.push({ id, label, name, place, issuer: job.route.upstream, call });
+    unwritten.approvals.push({ id, label, name, place, issuer, call });
   }
 };
 

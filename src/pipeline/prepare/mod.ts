@@ -6,11 +6,12 @@ import {
   wantsAttached,
 } from "../../domain/caller.ts";
 import type { Settings } from "../../domain/config/schema.ts";
+import type { InputItem } from "../../domain/conversation/history.ts";
 import { openingOf } from "../../domain/conversation/opening.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId, threadOpeningWith } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
-import { PROTOCOLS } from "../../domain/protocols/mod.ts";
+import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
 import { startingProfile } from "../../domain/protocols/profile.ts";
 import { conversationOf, ResponseRequest } from "../../domain/responses/request.ts";
 import type { AppTools } from "../../domain/tools/app/groups.ts";
@@ -28,7 +29,13 @@ import { checkNewFiles } from "./history/find_files.ts";
 import { type FindUnstored, loadHistory } from "./history/load.ts";
 import { inOriginalOrder } from "./history/merged_turns.ts";
 import { openSeals } from "./history/open_seals.ts";
-import { type HistoryPiece, itemIdOf, type Pieces, restoreHistory } from "./history/restore.ts";
+import {
+  type HistoryPiece,
+  itemIdOf,
+  type OpenSeal,
+  type Pieces,
+  restoreHistory,
+} from "./history/restore.ts";
 import { joinSearches } from "./history/searches.ts";
 import type { LoadError } from "./history/stored_items.ts";
 import { checkRequest, withConfigurationUpdates } from "./request.ts";
@@ -46,27 +53,62 @@ export interface EarlierAttempt {
 /** Checks a request, and works out all that its response will need. */
 export const prepare = Effect.fnUntraced(function* (
   body: unknown,
-  { settings, appTools }: { readonly settings: Settings; readonly appTools: AppTools },
+  setup: Setup,
   caller: ApiCaller = {},
   findUnstored?: FindUnstored,
   earlier?: EarlierAttempt,
 ): Effect.fn.Return<PreparedRequest, LoadError, Services> {
-  const request = yield* checkRequest(body, settings.limits);
+  const request = yield* checkRequest(body, setup.settings.limits);
   const tenant = caller.tenant ?? DEFAULT_TENANT;
   const route = yield* (yield* Upstream).route(request.model, tenant);
-  const support = supportOf(route, settings);
-  const headers = lowerCaseNames(caller.headers ?? {});
-  const client = { ...clientProfileOf(headers), ...caller.client };
   const store = earlier?.store ?? (yield* Store).forTenant(tenant);
-
   const history = yield* loadHistory(request, store, findUnstored);
   const all = [...history.inherited.items, ...history.input];
   const items = all.map(({ item }) => item);
   const open = yield* openSeals(tenant, items);
-  const { upstream } = route;
-  const restored = restoreHistory(inOriginalOrder(all), { open, upstream });
+  const restored = restoreHistory(inOriginalOrder(all), open);
   const thread = earlier?.thread ?? threadOf(request, items, restored);
+  const idStem = newIdStem(thread);
+  const response = {
+    id: newId("resp", idStem),
+    idStem,
+    createdAt: yield* Clock.currentTimeMillis,
+    tenant,
+    history,
+  };
+  const loaded = { setup, caller, request, response, store, all, open, restored, thread };
+  return yield* prepareFor(loaded, route);
+});
 
+interface Setup {
+  readonly settings: Settings;
+  readonly appTools: AppTools;
+}
+
+/** A request with its history. None of this depends on the model that will serve it. */
+interface LoadedRequest {
+  readonly setup: Setup;
+  readonly caller: ApiCaller;
+  readonly request: ResponseRequest;
+  readonly response: Pick<PreparedRequest, "id" | "idStem" | "createdAt" | "tenant" | "history">;
+  readonly store: TenantStore;
+  readonly all: ReadonlyArray<InputItem>;
+  readonly open: OpenSeal;
+  readonly restored: Pieces;
+  readonly thread: string;
+}
+
+const prepareFor = Effect.fnUntraced(function* (
+  loaded: LoadedRequest,
+  route: Route,
+): Effect.fn.Return<PreparedRequest, LoadError, MediaSpool | Store | Scope.Scope> {
+  const { setup: { settings, appTools }, caller, request, response, store } = loaded;
+  const { all, open, restored, thread } = loaded;
+  const { tenant, history } = response;
+  const items = all.map(({ item }) => item);
+  const support = supportOf(route, settings);
+  const headers = lowerCaseNames(caller.headers ?? {});
+  const client = { ...clientProfileOf(headers), ...caller.client };
   const isCompaction = client.isCompaction(headers);
   const attach = !isCompaction && !client.isSideTask?.(request) && request.tool_choice !== "none" &&
     wantsAttached(headers);
@@ -83,7 +125,7 @@ export const prepare = Effect.fnUntraced(function* (
   }
 
   const clientNames = namesOf(tools);
-  const approvalOptions = { store, bindings: tools.bindings, clientNames, upstream };
+  const approvalOptions = { store, bindings: tools.bindings, clientNames };
   const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const newest = history.input.at(-1);
@@ -106,20 +148,15 @@ export const prepare = Effect.fnUntraced(function* (
     open,
   });
 
-  const idStem = newIdStem(thread);
   return {
-    id: newId("resp", idStem),
-    idStem,
-    createdAt: yield* Clock.currentTimeMillis,
+    ...response,
     request: support.nativeTools ? request : yield* withConfigurationUpdates(request, all),
-    tenant,
     baseUrl: (settings.publicUrl ?? caller.baseUrl ?? "").replace(/\/+$/, ""),
     client,
     limits: settings.limits,
     route,
     tools,
     stored: request.store !== false,
-    history,
     approved,
     context,
     toolHistory,
@@ -131,11 +168,12 @@ export const prepare = Effect.fnUntraced(function* (
     stop: caller.stop ?? [],
     onlyCompacts: newest?.item.type === "compaction_trigger",
     listed: new Set(restored.flatMap(listedLabel)),
+    prepareFor: route.fallbacks && ((other) => prepareFor(loaded, other)),
   };
 });
 
 const supportOf = (
-  { api, upstream, model }: PreparedRequest["route"],
+  { api, upstream, model }: Route,
   { upstreams }: Settings,
 ): UpstreamSupport => {
   const { hasHostedTools } = PROTOCOLS[api];

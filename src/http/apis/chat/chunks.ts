@@ -51,6 +51,8 @@ export class ChunkWriter implements SseFormat {
   }
 
   end(response: ResponseObject): string {
+    // A fallback may have taken over since the first chunk.
+    this.#setHead(response);
     const { annotations } = messageOf(response);
     const citations = annotations.length > 0 ? this.#chunk({ annotations }) : "";
     const usage = this.#withUsage
@@ -59,13 +61,16 @@ export class ChunkWriter implements SseFormat {
     return citations + this.#chunk({}, null, finishReasonOf(response)) + usage;
   }
 
+  #setHead(response: ResponseObject): void {
+    const head = stringifyJson(headOf(response, "chat.completion.chunk"));
+    this.#head = `data: ${head.slice(0, -1)},"choices":[`;
+  }
+
   #frame(event: ResponseEvent): string {
     switch (event.type) {
-      case "response.created": {
-        const head = stringifyJson(headOf(event.response, "chat.completion.chunk"));
-        this.#head = `data: ${head.slice(0, -1)},"choices":[`;
+      case "response.created":
+        this.#setHead(event.response);
         return this.#chunk({ role: "assistant", content: "" });
-      }
       case "response.output_text.delta": {
         const content = this.#texts.add(event.item_id, event.delta);
         return this.#chunk({ content }, toLogprobs(event.logprobs));

@@ -68,12 +68,15 @@ const streamingMessage = (run: Run, writer: MessageWriter, view: View, requestId
     },
   );
 
-const blockingMessage = (run: Run, requestId: string) => {
+const blockingMessage = (run: Run, writer: MessageWriter, requestId: string) => {
   const builder = new MessageBuilder();
   const read: Send = (events) => Effect.sync(() => events.forEach((event) => builder.read(event)));
-  return slowJsonResponse(Effect.map(run(read), () => builder.message), {
-    errorBody: (error) => errorBody(error, requestId),
-  });
+  return slowJsonResponse(
+    Effect.map(run(read), () => ({ ...builder.message, model: writer.model })),
+    {
+      errorBody: (error) => errorBody(error, requestId),
+    },
+  );
 };
 
 const createMessage = Effect.gen(function* () {
@@ -83,7 +86,7 @@ const createMessage = Effect.gen(function* () {
   const requestId = yield* RequestId;
   return yield* translation.body.stream === true
     ? streamingMessage(run, writer, translation.view, requestId)
-    : blockingMessage(run, requestId);
+    : blockingMessage(run, writer, requestId);
 });
 
 const countTokens = Effect.gen(function* () {

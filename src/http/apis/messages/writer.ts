@@ -39,6 +39,8 @@ type Reasoning = Extract<OutputItem, { type: "reasoning" }>;
 export class MessageWriter {
   /** Set if the response has failed, in which case the message has no end. */
   hasFailed = false;
+  /** The model that serves the response, as far as its events have told. It may be a fallback. */
+  model: string;
 
   readonly #view: View;
   readonly #events: Array<MessageEvent> = [];
@@ -59,6 +61,7 @@ export class MessageWriter {
 
   constructor(view: View) {
     this.#view = view;
+    this.model = view.model;
     this.#queue = new BlockQueue((event) => this.#events.push(event), view.thinking !== "hidden");
   }
 
@@ -82,7 +85,7 @@ export class MessageWriter {
     if (this.#hasStarted || events.length === 0) return events;
     this.#hasStarted = true;
     const id = this.#id ?? newId("msg", newIdStem(newThread()));
-    return [messageStart(id, this.#view.model), ...events];
+    return [messageStart(id, this.model), ...events];
   }
 
   #read(event: ResponseEvent): void {
@@ -109,9 +112,11 @@ export class MessageWriter {
         break;
       case "response.created":
         this.#id = withPrefix("msg", event.response.id);
+        this.model = event.response.model;
         break;
       case "response.completed":
       case "response.incomplete":
+        this.model = event.response.model;
         this.#end(event.response);
         break;
       case "response.failed":

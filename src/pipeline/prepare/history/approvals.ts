@@ -1,6 +1,6 @@
 // Reads the approval requests in a conversation, and the client's answers to them.
 import { Effect } from "effect";
-import { type Call, forUpstream, note } from "../../../domain/conversation/context.ts";
+import { type Call, note, withIssuer } from "../../../domain/conversation/context.ts";
 import type { ApprovalRequest } from "../../../domain/conversation/history.ts";
 import { RequestError, type StoreError } from "../../../domain/errors.ts";
 import { callIdOfItem, roundOfId } from "../../../domain/ids.ts";
@@ -22,7 +22,6 @@ interface ApprovalOptions {
   readonly store: TenantStore;
   readonly bindings: ReadonlyArray<AnyBinding>;
   readonly clientNames: ReadonlySet<string>;
-  readonly upstream: string;
 }
 
 interface ResolvedApprovals {
@@ -41,7 +40,7 @@ const denial = (reason: string | null | undefined) =>
 
 export const resolveApprovals = Effect.fnUntraced(function* (
   pieces: Pieces,
-  { store, bindings, clientNames, upstream }: ApprovalOptions,
+  { store, bindings, clientNames }: ApprovalOptions,
 ): Effect.fn.Return<ResolvedApprovals, RequestError | StoreError> {
   const shown = new Map(itemsOf(pieces, "mcp_approval_request").map((item) => [item.id, item]));
   const answers = itemsOf(pieces, "mcp_approval_response");
@@ -60,7 +59,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
 
   const withResult = (id: string, outcome: string): Pieces => {
     const [request, copy] = [issued?.get(id), shown.get(id)];
-    const call = request ? forUpstream(request, upstream) : copy && callOf(copy, clientNames);
+    const call = request ? withIssuer(request) : copy && callOf(copy, clientNames);
     if (call === undefined) return [];
     const result = { _tag: "Result", callId: call.callId, parts: [note(outcome)] } as const;
     return [{ _tag: "Entries", entries: [call, result] }];
@@ -91,7 +90,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
         settled.delete(id);
         unsentAt.set(id, index);
       }
-      return (request && recordedOutcome(request, upstream)) ?? withResult(id, FORGOTTEN);
+      return (request && recordedOutcome(request)) ?? withResult(id, FORGOTTEN);
     }
     if (request === undefined) {
       return piece.position === undefined ? [] : yield* approvalNotFound(id, path);
@@ -102,7 +101,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     if (serverError) {
       return piece.position === undefined ? withResult(id, UNREACHABLE) : yield* serverError;
     }
-    const call = forUpstream(request, upstream);
+    const call = withIssuer(request);
     // The earlier try is in the context too, and some servers refuse two calls with one id.
     const callId = lastTry === undefined ? call.callId : callIdOfItem(`${id} ${lastTry}`);
     approved.push({ ...request, call: { ...call, callId } });
@@ -164,10 +163,10 @@ const checkServer = (
 };
 
 /** What the model saw of an approved call, for a client that has kept only its own answer. */
-const recordedOutcome = (request: ApprovalRequest, upstream: string): Pieces | undefined =>
+const recordedOutcome = (request: ApprovalRequest): Pieces | undefined =>
   request.outcome && [{
     _tag: "Exchange",
-    exchange: { ...request.outcome, approvalId: request.id, call: forUpstream(request, upstream) },
+    exchange: { ...request.outcome, approvalId: request.id, call: withIssuer(request) },
     clientCallIds: [],
   }];
 

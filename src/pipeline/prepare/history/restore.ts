@@ -2,7 +2,7 @@
 // that is found in both is restored once.
 import { Array, Number, pipe } from "effect";
 import { isInstruction } from "../../../domain/conversation/blocks.ts";
-import { type Entry, forUpstream, note } from "../../../domain/conversation/context.ts";
+import { type Call, type Entry, note, withIssuer } from "../../../domain/conversation/context.ts";
 import type { Cut } from "../../../domain/conversation/cut.ts";
 import type { InputItem, StoredContent } from "../../../domain/conversation/history.ts";
 import {
@@ -23,7 +23,7 @@ export type HistoryPiece =
     readonly item: JsonObject;
     readonly position?: number;
     /** For a client's call, the data that its upstream needs back with it. */
-    readonly opaque?: JsonObject;
+    readonly signed?: Pick<Call, "opaque" | "issuer">;
     /** Set if the item is only an outline. */
     readonly partial?: StoredContent;
   }
@@ -49,25 +49,21 @@ export type HistoryPiece =
 export type Pieces = ReadonlyArray<HistoryPiece>;
 type Items = ReadonlyArray<InputItem>;
 
-interface RestoreOptions {
-  readonly open: (blob: string) => Sealed | undefined;
-  /** The upstream that is about to be called, which gets back only its own opaque data. */
-  readonly upstream: string;
-}
+export type OpenSeal = (blob: string) => Sealed | undefined;
 
 /**
  * The pieces of a conversation. The last `compaction` item replaces all that came before it,
  * whether or not the client sends that again. Only the client's instructions take precedence over
  * the item's own.
  */
-export const restoreHistory = (items: Items, options: RestoreOptions): Pieces => {
+export const restoreHistory = (items: Items, open: OpenSeal): Pieces => {
   const contents = ({ item }: InputItem) =>
-    isCompaction(item) ? options.open(asString(item.encrypted_content)) : undefined;
+    isCompaction(item) ? open(asString(item.encrypted_content)) : undefined;
   const at = items.findLastIndex((item) => contents(item)?._tag === "Compaction");
   const compaction = items[at] && contents(items[at]);
   if (compaction?._tag !== "Compaction") {
     // The empty piece counts, since an inherited call that has no id is named by its index.
-    return [{ _tag: "Entries", entries: [] }, ...restoreRounds(items, options)];
+    return [{ _tag: "Entries", entries: [] }, ...restoreRounds(items, open)];
   }
 
   const { head, issuer, toolHistory, links } = compaction;
@@ -77,12 +73,12 @@ export const restoreHistory = (items: Items, options: RestoreOptions): Pieces =>
     head.some((entry) => entry._tag === "Message" && entry.role === "system");
   const preamble = isPartial ? [] : given;
   const entries = [...preamble.length > 0 ? [] : head, ...compaction.entries].map((entry) =>
-    entry._tag === "Call" ? forUpstream({ call: entry, issuer }, options.upstream) : entry
+    entry._tag === "Call" ? withIssuer({ call: entry, issuer }) : entry
   );
   return [
-    ...restoreRounds(preamble, options),
+    ...restoreRounds(preamble, open),
     { _tag: "Entries", entries, toolHistory, links },
-    ...restoreRounds(items.slice(at + 1), options),
+    ...restoreRounds(items.slice(at + 1), open),
   ];
 };
 
@@ -105,15 +101,16 @@ const UNREADABLE: HistoryPiece = {
   }],
 };
 
-const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces => {
+const restoreRounds = (items: Items, open: OpenSeal): Pieces => {
   const contents = items.map(({ item }) => open(encryptedContentOf(item)));
   const seals = contents.map((sealed) => sealed?._tag === "Memo" ? sealed : undefined);
   const sealsAfter = placeSeals(items.map(({ item }) => item), seals);
   const records = seals.filter((record) => record !== undefined);
   const sealedIds = new Set(records.flatMap(({ exchanges }) => exchanges.map(({ id }) => id)));
-  const opaqueByCallId = new Map(
-    records.filter(({ issuer }) => issuer === upstream)
-      .flatMap(({ clientCalls }) => clientCalls.map(({ callId, opaque }) => [callId, opaque])),
+  const signedByCallId = new Map(
+    records.flatMap(({ clientCalls, issuer }) =>
+      clientCalls.map(({ callId, opaque }) => [callId, opaque && { opaque, issuer }] as const)
+    ),
   );
 
   const restored = new Set<string>();
@@ -124,7 +121,7 @@ const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces
   ): Pieces =>
     exchanges.filter(({ id }) => isFirst(id)).map(({ call, ...exchange }) => ({
       _tag: "Exchange",
-      exchange: { ...exchange, call: forUpstream({ call, issuer }, upstream) },
+      exchange: { ...exchange, call: withIssuer({ call, issuer }) },
       clientCallIds: clientCalls.map(({ callId }) => callId),
       partial,
     }));
@@ -145,8 +142,8 @@ const restoreRounds = (items: Items, { open, upstream }: RestoreOptions): Pieces
       return [...before, UNREADABLE];
     }
     const isRepeat = threadOfId(id) !== undefined && !isFirst(id);
-    const opaque = opaqueByCallId.get(asString(item.call_id));
-    return isRepeat ? before : [...before, { _tag: "Item", item, position, opaque, partial }];
+    const signed = signedByCallId.get(asString(item.call_id));
+    return isRepeat ? before : [...before, { _tag: "Item", item, position, signed, partial }];
   };
   const sealedAfter = (index: number) =>
     sealsAfter.get(index)?.flatMap((record) => piecesOf(record)) ?? [];

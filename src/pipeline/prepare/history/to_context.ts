@@ -192,11 +192,11 @@ const entriesOf = (
       return Either.right([call, { _tag: "Result", callId: call.callId, parts }]);
     }
     case "Item": {
-      const { item, position, opaque } = piece;
+      const { item, position, signed } = piece;
       return Either.mapBoth(readItem(item, position ?? index, options), {
         onLeft: (error) => position === undefined ? inStoredItem(asString(item.id), error) : error,
         onRight: (entries) =>
-          entries.map((entry) => entry._tag === "Call" && opaque ? { ...entry, opaque } : entry),
+          entries.map((entry) => entry._tag === "Call" && signed ? { ...entry, ...signed } : entry),
       });
     }
   }

@@ -7,6 +7,7 @@ import {
   toHttpError,
 } from "../../../domain/errors.ts";
 import type { Delta, Outcome } from "../../../domain/protocols/events.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
 import type { CallUsage, ResponseObject } from "../../../domain/responses/response.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
@@ -54,7 +55,7 @@ export class Emitter {
   /** Set by the `Finish` event. */
   outcome: Outcome | undefined;
 
-  readonly #prepared: PreparedRequest;
+  #prepared: PreparedRequest;
   readonly #options: EmitterOptions;
   readonly #writer: EventWriter;
   readonly #log: RoundLog;
@@ -162,11 +163,25 @@ export class Emitter {
         break;
       case "Calling":
         this.#promptTokens = event.context?.size ?? 0;
+        if (event.route?.standIn) this.#fellBack(event.route, event.tools);
         break;
       case "Underway":
         break;
     }
     return undefined;
+  }
+
+  /** The response names the model that serves it, also in any events that are still held. */
+  #fellBack(route: Route, tools = this.#prepared.tools): void {
+    this.#prepared = { ...this.#prepared, route, tools };
+    const { events } = this.#writer;
+    events.forEach((event, at) => {
+      if ("response" in event) events[at] = { ...event, response: this.#named(event.response) };
+    });
+  }
+
+  #named(response: ResponseObject): ResponseObject {
+    return { ...response, model: this.#prepared.route.standIn ?? response.model };
   }
 
   /** A server reports its usage last, which is after a stop sequence has ended the call. */
@@ -184,7 +199,7 @@ export class Emitter {
   conclude(outcome: Outcome): ResponseObject {
     this.#endRound();
     return {
-      ...this.#options.starting,
+      ...this.#named(this.#options.starting),
       output: this.#writer.output,
       usage: toWireUsage(this.#usage),
       ...this.#prepared.client.listsUsage && { call_usage: this.#callUsage },

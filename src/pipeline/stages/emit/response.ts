@@ -6,7 +6,7 @@ export const toSeconds = (millis: number): number => Math.floor(millis / 1000);
 
 /** A response as it starts: no output, and the request's settings with OpenAI's defaults. */
 export const startingResponse = (
-  { id, createdAt, request, tools, stored }: PreparedRequest,
+  { id, createdAt, request, route, tools, stored }: PreparedRequest,
 ): ResponseObject => ({
   id,
   object: "response",
@@ -15,7 +15,7 @@ export const startingResponse = (
   status: "in_progress",
   error: null,
   incomplete_details: null,
-  model: request.model,
+  model: route.standIn ?? request.model,
   output: [],
   usage: null,
   instructions: request.instructions ?? null,

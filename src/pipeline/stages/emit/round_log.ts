@@ -13,10 +13,11 @@ type CallEntry = Omit<Exchange, "result"> & { result?: ReadonlyArray<Part> };
 
 /** Collects a round's calls and results as the model saw them, which its items do not show. */
 export class RoundLog {
-  readonly #issuer: string;
+  #issuer: string;
   readonly #calls = new Map<number, CallEntry>();
   readonly #clientCalls: Array<RoundRecord["clientCalls"][number]> = [];
 
+  /** A call that has opaque data names its own issuer, which may be a fallback. */
   constructor(issuer: string) {
     this.#issuer = issuer;
   }
@@ -25,11 +26,13 @@ export class RoundLog {
     switch (event._tag) {
       case "Close":
         if (event.item._tag !== "Call") break;
+        this.#issuer = event.item.issuer ?? this.#issuer;
         this.#clientCalls.push({ callId: event.item.callId, opaque: event.item.opaque });
         break;
       case "CallReady":
       case "CallRefused": {
-        const { index, call, approvalId } = event;
+        const { index, call: { issuer = this.#issuer, ...call }, approvalId } = event;
+        this.#issuer = issuer;
         const result = event._tag === "CallRefused" ? [note(event.reason)] : undefined;
         const unsent = result && approvalId ? UNSENT : undefined;
         this.#calls.set(index, { id: itemId, approvalId, call, result, ...unsent });

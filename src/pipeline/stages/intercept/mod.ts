@@ -98,8 +98,9 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
       if (handling !== undefined && handling._tag !== "Client") return;
     } else if (event.item._tag === "Call") {
       const { arguments: args, opaque } = event.item;
+      const signed = { opaque, ...opaque && { issuer: round.job.route.upstream } };
       next = event._tag === "Close" && handling
-        ? close(event, handling, { ...handling.call, arguments: args, opaque })
+        ? close(event, handling, { ...handling.call, arguments: args, ...signed })
         : open(event.index, event.item);
     }
     const queue = held.length > 0 ? held : out;
