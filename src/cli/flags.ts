@@ -79,6 +79,17 @@ export const loginFlags = {
 
 export type LoginFlags = ValuesOf<typeof loginFlags>;
 
+export const usageFlags = {
+  from: textFlag("from", "DATE", "The first day, such as 2026-03-01 (29 days before the last)"),
+  to: textFlag("to", "DATE", "The last day (today, in UTC)"),
+  tenant: textFlag("tenant", "NAME", "The tenant to show (every tenant)"),
+  json: booleanFlag("json", "Print JSON in place of a table"),
+  config: gatewayFlags.config,
+  store: gatewayFlags.store,
+};
+
+export type UsageFlags = ValuesOf<typeof usageFlags>;
+
 const FLAG = /^(--?[a-z][\w-]*)(?:=\S*)?$/i;
 
 /** The flag's name if `word` looks like a flag. The value is left out, since it may be a secret. */

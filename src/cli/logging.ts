@@ -20,12 +20,15 @@ const jsonFormat: Logger.Logger<unknown, string> = Logger.map(
 
 const COLORS: Readonly<Record<string, "yellow" | "red">> = { warn: "yellow", error: "red" };
 
+/** A name from a client or a server must not be able to pass for more fields. */
+const asField = (value: string): string => /[\s"]/.test(value) ? JSON.stringify(value) : value;
+
 /** For a person to read. Effect's own pretty logger gives each field a line. */
 export const terminalFormat = (colors: boolean): Logger.Logger<unknown, string> =>
   Logger.map(entries, ({ date, level, message, fields, cause }) => {
     const colorize = (color: "yellow" | "red" | "gray" | undefined, text: string) =>
       colors && color && text ? styleText(color, text) : text;
-    const pairs = fields.map(([name, value]) => `${name}=${String(value)}`).join(" ");
+    const pairs = fields.map(([name, value]) => `${name}=${asField(String(value))}`).join(" ");
     return [
       colorize("gray", date.toTimeString().slice(0, 8)),
       colorize(COLORS[level], level.toUpperCase().padEnd(5)),

@@ -16,6 +16,7 @@ import {
   loginFlags,
   modelCheckFlags,
   runFlags,
+  usageFlags,
   type ValuesOf,
 } from "./flags.ts";
 import { logToStderr } from "./logging.ts";
@@ -74,7 +75,17 @@ const LOGIN = {
   examples: ["sluice login tracker", "sluice login tracker --tenant ann"],
 } satisfies CommandSpec;
 
-const COMMANDS: ReadonlyArray<CommandSpec> = [SERVE, CHECK, RUN, LOGIN];
+const USAGE = {
+  name: "usage",
+  summary: "Show the tokens and tool calls of each tenant, by day and model",
+  flags: usageFlags,
+  notes:
+    "It reads the store and changes nothing. Give it the same config or store as sluice serve.\n" +
+    "Exits with 0, or with 1 if the flags, the config or the store cannot be used.",
+  examples: ["sluice usage", "sluice usage --tenant ann --from 2026-03-01 --json"],
+} satisfies CommandSpec;
+
+const COMMANDS: ReadonlyArray<CommandSpec> = [SERVE, CHECK, RUN, LOGIN, USAGE];
 
 const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) => ({
   flags: Options.all(Record.map(flags, ({ option }) => option)) as Options.Options<ValuesOf<Flags>>,
@@ -84,6 +95,7 @@ const optionsOf = <Flags extends Record<string, Flag<unknown>>>(flags: Flags) =>
 const loadCheck = Effect.promise(() => import("./check/mod.ts"));
 const loadLogin = Effect.promise(() => import("./login/mod.ts"));
 const loadRun = Effect.promise(() => import("./run/mod.ts"));
+const loadUsage = Effect.promise(() => import("./usage.ts"));
 
 const sluice = Command.make("sluice").pipe(Command.withSubcommands([
   Command.make(SERVE.name, optionsOf(SERVE.flags), ({ flags }) => serve(flags)),
@@ -102,6 +114,11 @@ const sluice = Command.make("sluice").pipe(Command.withSubcommands([
     { ...optionsOf(LOGIN.flags), label: Args.text({ name: "label" }) },
     ({ flags, label }) =>
       withExitCode(Effect.flatMap(loadLogin, ({ login }) => login(flags, label))),
+  ),
+  Command.make(
+    USAGE.name,
+    optionsOf(USAGE.flags),
+    ({ flags }) => withExitCode(Effect.flatMap(loadUsage, ({ usage }) => usage(flags))),
   ),
 ]));
 

@@ -56,3 +56,5 @@ export const numberIn = (text: string, patterns: ReadonlyArray<RegExp>): number 
  * one and the same character, so that two names could collide.
  */
 export const escapeName = (name: string): string => JSON.stringify(name).slice(1, -1);
+
+export const unescapeName = (escaped: string): string => JSON.parse(`"${escaped}"`) as string;

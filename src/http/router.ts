@@ -12,6 +12,7 @@ import { messagesApi } from "./apis/messages/routes.ts";
 import { modelsApi } from "./apis/models.ts";
 import { openAiErrors, respondToErrors } from "./apis/responses/errors.ts";
 import { responsesApi } from "./apis/responses/routes.ts";
+import { usageApi } from "./apis/usage.ts";
 import { consoleRoutes } from "./console/routes.ts";
 import { getMedia } from "./media.ts";
 import { probeRoutes } from "./probes.ts";
@@ -61,6 +62,7 @@ export const router: HttpRouter.HttpRouter<never, GatewayServices> = HttpRouter.
   HttpRouter.concat(chatApi),
   HttpRouter.concat(filesApi),
   HttpRouter.concat(embeddingsApi),
+  HttpRouter.concat(usageApi),
   HttpRouter.get("/v1/media/:id", getMedia),
   HttpRouter.options("/v1/*", preflight),
   HttpRouter.concat(probeRoutes),

@@ -47,6 +47,7 @@ import {
 } from "../services/media/response_media.ts";
 import type { MediaSpool } from "../services/media/spool/media_spool.ts";
 import type { Store } from "../services/store/store.ts";
+import { makeRequestUsage, type RequestUsage } from "../services/usage/request_usage.ts";
 import { loadAndFitImages } from "./fit_context/images.ts";
 import { drawPages } from "./fit_context/pages.ts";
 import { referToFiles } from "./fit_context/placeholders.ts";
@@ -78,6 +79,8 @@ export interface PreparedRequest {
   readonly history: InputHistory;
   /** @internal The calls that the request approves, which run before the model is asked. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
+  /** @internal The calls that the request denies. */
+  readonly denied: ReadonlyArray<ApprovalRequest>;
   /** @internal The first round's context. Its media is loaded when the job starts. */
   readonly context: ModelContext;
   /** @internal The tools that the conversation has used, also in the turns that a cut has dropped. */
@@ -123,6 +126,10 @@ export interface ResponseResources {
   readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
   /** @internal Keeps a retry of the request from running its calls again. */
   readonly callLog: CallLog;
+  /** @internal Set for a retry whose tool has run. It is let through over its tenant's quota. */
+  readonly finishesEarlier?: boolean;
+  /** @internal */
+  readonly usage: RequestUsage;
   /** @internal Makes a meter that bounds the memory which one upstream body may take. */
   readonly newMeter: () => EventMeter;
   /** @internal */
@@ -166,6 +173,7 @@ export const startJob = Effect.fnUntraced(function* (
     workarounds: new WorkaroundLog(),
     approvedResults: new Map(),
     callLog: NO_CALL_LOG,
+    usage: yield* makeRequestUsage(prepared.tenant),
     newMeter: yield* eventMeters,
     written: { textSize: 0, dataSize: 0, tryReserve, now: () => clock.unsafeCurrentTimeMillis() },
     replayBudget: new ReplayBudget(prepared.limits.requestSize, () => heldByClient(prepared)),

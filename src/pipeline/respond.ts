@@ -10,7 +10,7 @@ import type { Upstream } from "../services/upstream/upstream.ts";
 import type { ExecutedEvent } from "./events.ts";
 import type { Job } from "./job.ts";
 import { loop } from "./loop/mod.ts";
-import type { Observer } from "./observe.ts";
+import type { Observer } from "./observe/mod.ts";
 import { makeRecorder } from "./persist/recorder.ts";
 import type { Round } from "./round.ts";
 import { budget } from "./stages/budget/mod.ts";

@@ -17,7 +17,7 @@ test.each([[[]], [["--help"]], [["-h"]]])("%j lists the commands, with examples"
   expect(stdout).toMatch(/\n {2}serve .*\n {2}check .*\n {2}run [^]*Examples:\n {2}sluice /);
 });
 
-test.each(["serve", "check", "run", "login"])(
+test.each(["serve", "check", "run", "login", "usage"])(
   "the help of %s is plain, and agrees with the manual",
   async (name) => {
     const { code, stdout } = await finished([name, "--store", "memory", "--help"]);

@@ -67,7 +67,9 @@ export function keyedRetries(newUrl) {
     await untilWatched();
     finishPaying();
     expect([await retried, runs("pay")]).toEqual([["payment 1"], 1]);
-    await expect.poll(() => a.logs.filter((line) => /outcome=completed/.test(line)))
+    await expect.poll(() =>
+      a.logs.filter((line) => /outcome=completed/.test(line) && !/Tool call/.test(line))
+    )
       .toEqual([expect.stringMatching(/client had left.*response=resp_/)]);
   });
 

@@ -76,6 +76,7 @@ export function testEveryFormat(newUrl) {
     travel(given.madeAt - Date.now());
     const { gateway, model, paid, send } = await startDumpGateway(url, () => DONE);
 
+    expect((await (await send("usage")).json()).data).toEqual(given.usage ?? []);
     for (const [path, body] of Object.entries(given.reads)) {
       expect(await (await send(path)).json(), path).toMatchObject(body);
       expect((await send(path, { headers: BOB })).status).toBe(404);

@@ -147,6 +147,8 @@ export async function fillStore(url) {
   for (const path of mentioned.map((id) => `media/${id}`)) {
     given.media[path] = digest(Buffer.from(await (await send(path)).arrayBuffer()));
   }
+  given.usage = (await (await send("usage")).json()).data;
+  await gateway.stop();
   return given;
 }
 

@@ -20,8 +20,8 @@ import { type CommandEffect, requireUpstream, type Startup, withStartup } from "
 import { approvalRequestsOf, approverFor, respondWithApprovals, toolNameOf } from "./approval.ts";
 import { printAnswer, showProgress, summaryOf } from "./output.ts";
 
-/** Hidden, since the command reports failures itself. A stack trace does not match. */
-const FAILURE_LOG = /^Response \S+ failed: .*$/;
+/** Hidden, since the command reports failures and tool calls itself. A stack trace does not match. */
+const HIDDEN_LOGS = /^(Response \S+ failed: .*|Tool call)$/;
 
 const withAdvice = (reason: string) =>
   `${reason}\nsluice check tries each server, lists the models, and says what to mend.`;
@@ -31,7 +31,7 @@ export const run = (flags: RunFlags, words: ReadonlyArray<string>): CommandEffec
   Effect.gen(function* () {
     const prompt = yield* readPrompt(words);
     const command = (screen: Screen) => withStartup(flags, answerOn(screen, prompt, flags));
-    return yield* withScreen(command, FAILURE_LOG);
+    return yield* withScreen(command, HIDDEN_LOGS);
   });
 
 const answerOn = (screen: Screen, prompt: string, flags: RunFlags) => (startup: Startup) => {

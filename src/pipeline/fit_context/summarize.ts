@@ -22,11 +22,12 @@ import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
 import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
+import { metered } from "../call_meter.ts";
 import { callModel } from "../loop/call_model.ts";
 import { needsFallback } from "../loop/fall_back.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
-import { outputWithin, promptSize } from "./window.ts";
+import { outputWithin, promptSize, realTokens } from "./window.ts";
 
 /** Older text than fits in this many pieces is dropped, which bounds the wait. */
 const MAX_PIECES = 32;
@@ -149,7 +150,8 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     const prompt = promptSize(request);
     const wanted = Math.ceil(size * cost.contextWindow.scale) + REASONING_TOKENS;
     const limit = outputWithin(wanted, prompt, cost.contextWindow);
-    const answer = yield* askForText(round, { ...request, maxOutputTokens: limit });
+    const tokens = realTokens(prompt, cost.contextWindow);
+    const answer = yield* askForText(round, { ...request, maxOutputTokens: limit }, tokens);
     cost.usage = addUsage(cost.usage, answer.usage);
     const { findTruncation } = yield* Upstream;
     // A summary of a truncated prompt would lack the oldest turns, with no sign of it.
@@ -176,31 +178,34 @@ const isUnavailable = ({ code, status }: UpstreamError) =>
 const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "empty_response");
 
 /** Makes a model call that the client does not see. An upstream error is returned as a value. */
-const askForText = Effect.fnUntraced(function* (round: Round, request: ModelRequest) {
-  const job = { ...round.job, stop: [] };
-  const events = yield* Stream.unwrap(callModel(job, request, true)).pipe(
-    // With no tools, a summary that quotes the markup of a call stays text.
-    parse({
-      ...round,
-      job,
-      tools: { offered: [], hosted: [] },
-      outputLimit: request.maxOutputTokens,
-    }),
-    Stream.filter((event) => event._tag !== "Delta"),
-    Stream.runCollect,
-    Effect.map(Chunk.toReadonlyArray),
-  );
-  const end = events.find((event) => event._tag === "End");
-  const usage = end?.usage ?? NO_USAGE;
-  if (end?.outcome._tag === "Failed") {
-    const { error } = end.outcome;
-    if (error._tag !== "UpstreamError") return yield* Effect.fail(error);
-    return { text: Either.left(error), usage };
-  }
-  const items = events.flatMap((event) => event._tag === "Close" ? [event.item] : []);
-  const text = items.flatMap((item) => item._tag === "Message" ? textOf(item.parts, "") : [])
-    .join("\n").trim();
-  // Text that comes with a tool call is about the call, and is not a summary.
-  const isAnswer = text !== "" && items.every(({ _tag }) => _tag !== "Call");
-  return { text: isAnswer ? Either.right(text) : Either.left(NO_TEXT), usage };
-});
+const askForText = Effect.fnUntraced(
+  function* (round: Round, request: ModelRequest, promptTokens: number) {
+    const job = { ...round.job, stop: [] };
+    const events = yield* Stream.unwrap(callModel(job, request, true)).pipe(
+      // With no tools, a summary that quotes the markup of a call stays text.
+      parse({
+        ...round,
+        job,
+        tools: { offered: [], hosted: [] },
+        outputLimit: request.maxOutputTokens,
+      }),
+      Stream.filter((event) => event._tag !== "Delta"),
+      Stream.runCollect,
+      Effect.map(Chunk.toReadonlyArray),
+      metered(job, promptTokens),
+    );
+    const end = events.find((event) => event._tag === "End");
+    const usage = end?.usage ?? NO_USAGE;
+    if (end?.outcome._tag === "Failed") {
+      const { error } = end.outcome;
+      if (error._tag !== "UpstreamError") return yield* Effect.fail(error);
+      return { text: Either.left(error), usage };
+    }
+    const items = events.flatMap((event) => event._tag === "Close" ? [event.item] : []);
+    const text = items.flatMap((item) => item._tag === "Message" ? textOf(item.parts, "") : [])
+      .join("\n").trim();
+    // Text that comes with a tool call is about the call, and is not a summary.
+    const isAnswer = text !== "" && items.every(({ _tag }) => _tag !== "Call");
+    return { text: isAnswer ? Either.right(text) : Either.left(NO_TEXT), usage };
+  },
+);

@@ -1,6 +1,6 @@
 // A server that truncates a prompt shows it only in the usage at the end of its answer. So where
 // that may happen, the answer is read to its end before any of it is shown or any call runs.
-import { Chunk, Effect, ExecutionStrategy, Exit, Option, Scope, Stream } from "effect";
+import { Chunk, Effect, ExecutionStrategy, Exit, Scope, Stream } from "effect";
 import { pinnedEntries, splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import { awaitsClient, type Entry, textPart } from "../../domain/conversation/context.ts";
 import { withShortestDocuments } from "../../domain/conversation/documents.ts";
@@ -9,6 +9,7 @@ import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
+import { metered } from "../call_meter.ts";
 import { callModel, type UpstreamBody } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
@@ -49,9 +50,10 @@ const recount = (round: Round) => {
   const call = callModel(round.job, { ...request, context, maxOutputTokens: MIN_OUTPUT }, false);
   return Stream.unwrap(call).pipe(
     parse({ ...round, job: { ...round.job, stop: [] }, tools: { offered: [], hosted: [] } }),
-    Stream.runLast,
-    Effect.map((last) => Option.getOrUndefined(last)),
-    Effect.map((end) => end?._tag === "End" ? end.usage?.input : undefined),
+    Stream.runCollect,
+    Effect.map(Chunk.toReadonlyArray),
+    metered(round.job, promptSize(request).estimate),
+    Effect.map((events) => events.find((event) => event._tag === "End")?.usage?.input),
     Effect.orElseSucceed(() => undefined),
   );
 };
@@ -72,9 +74,10 @@ export const unlessTruncated = Effect.fnUntraced(function* (
   const { usage, ranHostedTool, whole } = yield* Scope.extend(readAhead(round, body), scope);
   // Asking again would have the server run its tool a second time.
   const truncation = usage && !ranHostedTool && (yield* findTruncation(round, prompt, usage));
-  return truncation && isWorthActingOn(round, truncation)
-    ? yield* Effect.zipRight(close, truncation)
-    : Stream.ensuring(whole, close);
+  if (!truncation || !isWorthActingOn(round, truncation)) return Stream.ensuring(whole, close);
+  // The answer is thrown away, so the observer never sees what it cost.
+  job.usage.addModelCall(job.route, usage, usage);
+  return yield* Effect.zipRight(close, truncation);
 });
 
 /** Reads a body as far as its usage. `whole` gives the body again from its start. */

@@ -18,6 +18,7 @@ import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
+import { UsageCounter } from "../../services/usage/counter.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import type { AfterExecute, PipelineServices } from "../respond.ts";
 import { outcomeOf } from "./open_response.ts";
@@ -108,8 +109,8 @@ export class Gateway extends Context.Tag("sluice/Gateway")<Gateway, GatewayServi
       Config | PipelineServices | CredentialStore | Unmet<AllNeeds, Provided>
     >;
     return gateway.pipe(
-      // After the replacements, so that it uses the store in use and stops before that closes.
-      Layer.provideMerge(ownCopy(CredentialStore.layer)),
+      // After the replacements, so that they use the store in use and stop before that closes.
+      Layer.provideMerge(ownCopy(Layer.merge(CredentialStore.layer, UsageCounter.layer))),
       Layer.provideMerge(Layer.flatMap(replacements, withSealer)),
       Layer.provideMerge(ownCopy(Layer.provideMerge(defaultServices, Config.layer(config)))),
     );

@@ -6,7 +6,7 @@ import {
   DEFAULT_TENANT,
   wantsAttached,
 } from "../../domain/caller.ts";
-import { settingsFor } from "../../domain/config/tenants.ts";
+import { limitsOf, settingsFor } from "../../domain/config/tenants.ts";
 import { EmbeddingRequest, embeddingsFor } from "../../domain/embeddings.ts";
 import { type ConfigError, type GatewayError, notFound } from "../../domain/errors.ts";
 import { lowerCaseNames } from "../../domain/headers.ts";
@@ -32,12 +32,13 @@ import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts"
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { makeOutages, Outages } from "../../services/tools/mcp/outages.ts";
 import { asTenant, takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
+import { UsageCounter } from "../../services/usage/counter.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { promptSize, realTokens } from "../fit_context/window.ts";
 import { batchesOf } from "../fusion.ts";
 import { type Job, startJob } from "../job.ts";
 import { listServers } from "../loop/listings.ts";
-import { makeObserver } from "../observe.ts";
+import { makeObserver } from "../observe/mod.ts";
 import { makeBackground } from "../persist/background.ts";
 import { Leases, makeLeases } from "../persist/leases.ts";
 import { makeRetries } from "../persist/retries/mod.ts";
@@ -135,6 +136,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const services = pickServices(yield* Effect.context<PipelineServices>()).pipe(
     Context.add(RecentAnswers, yield* RecentAnswers),
     Context.add(CredentialStore, yield* CredentialStore),
+    Context.add(UsageCounter, yield* UsageCounter),
   );
   const own = services.pipe(
     Context.add(Config, settings),
@@ -179,8 +181,15 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   });
   const start = (...args: Parameters<typeof admit>) => Effect.tap(admit(...args), requireInput);
 
+  const checkQuota = (tenant: string) =>
+    Effect.flatMap(
+      UsageCounter,
+      (counter) => counter.checkQuota(tenant, limitsOf(settings, tenant).tokensPerDay),
+    );
+
   const reportWorkarounds = makeWorkaroundReporter();
   const run = Effect.fnUntraced(function* (job: Job) {
+    if (!job.finishesEarlier) yield* checkQuota(job.tenant);
     const observer = yield* makeObserver(job, settings, reportWorkarounds);
     const events = respond(job, { afterExecute, policy }, observer);
     // With the job's scope, whatever `afterExecute` acquires is released when the response ends.
@@ -249,6 +258,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         if (embed === undefined) {
           return yield* notFound("This gateway's upstream has no embeddings.");
         }
+        yield* checkQuota(tenantOf(caller));
         const halt = yield* responses.admit(tenantOf(caller));
         return embeddingsFor(request, yield* asTenant(tenantOf(caller))(embed(request, halt)));
       },

@@ -68,7 +68,7 @@ export const makeBackground = Effect.gen(function* () {
   /** Runs a job in a scope of its own. It is in the store by the time that this succeeds. */
   const start = Effect.fnUntraced(function* <R>(
     prepare: Effect.Effect<Job, GatewayError, R>,
-    open: (job: Job) => Effect.Effect<OpenResponse, never, R>,
+    open: (job: Job) => Effect.Effect<OpenResponse, GatewayError, R>,
   ): Effect.fn.Return<OpenResponse, GatewayError, Exclude<R, Scope.Scope>> {
     const started = yield* Deferred.make<Opening, GatewayError>();
     yield* prepare.pipe(

@@ -126,7 +126,7 @@ const prepareFor = Effect.fnUntraced(function* (
 
   const clientNames = namesOf(tools);
   const approvalOptions = { store, bindings: tools.bindings, clientNames };
-  const { pieces, approved } = yield* resolveApprovals(restored, approvalOptions);
+  const { pieces, approved, denied } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const newest = history.input.at(-1);
   if (newest) yield* checkNewFiles(tenant, route, newest);
@@ -158,6 +158,7 @@ const prepareFor = Effect.fnUntraced(function* (
     tools,
     stored: request.store !== false,
     approved,
+    denied,
     context,
     toolHistory,
     links,

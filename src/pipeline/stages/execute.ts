@@ -9,6 +9,7 @@ import type { ToolCallOptions, ToolHandler, ToolServices } from "../../services/
 import type { ExecutedEvent, GatewayCall, InterceptedEvent } from "../events.ts";
 import { fromProducer, liftWithEnd } from "../fusion.ts";
 import { forkFor, stopFiber } from "../job.ts";
+import { type CallAudit, makeCallAudit } from "../observe/call_audit.ts";
 import { runOnce } from "../persist/run_once.ts";
 import { type Round, textBudgetOf } from "../round.ts";
 
@@ -55,17 +56,27 @@ const startCalls = Effect.fnUntraced(function* (round: Round, calls: ReadonlyArr
   const mailbox = yield* Mailbox.make<ExecutedEvent, GatewayError>();
   const report = (event: ExecutedEvent) => void mailbox.unsafeOffer(event);
   const { pace, count } = yield* makeCallPacer(round.job.scope);
+  const audit = yield* makeCallAudit(round.job, calls);
   const calledTools = calls.map(({ tool }) => tool);
   const queued = calls.map((call) => {
     const handler = handlerFor(call.tool);
     const queue = handler.queueFor?.(argumentsOf(call.call) ?? {}, round.resources);
-    const run = pace(runCall(round, call, calledTools, handler, report, count));
+    const run = pace(
+      runCall(round, call, calledTools, handler, { report, audit, countInFlight: count }),
+    );
     return { ...handler, queue: queue ?? handler.queue, run };
   });
-  const fiber = yield* forkFor(round.job, runQueued(queued));
+  const fiber = yield* forkFor(round.job, Effect.ensuring(runQueued(queued), audit.cancelRest));
   fiber.addObserver((exit) => mailbox.unsafeDone(Exit.flatten(exit)));
   return { mailbox, stop: stopFiber(fiber) };
 });
+
+/** Those who are told of a round's calls. */
+interface Listeners {
+  readonly report: (event: ExecutedEvent) => void;
+  readonly audit: CallAudit;
+  readonly countInFlight: CallPacer["count"];
+}
 
 /** Runs one call, and reports its start, its previews and its result. */
 const runCall = Effect.fnUntraced(function* (
@@ -73,21 +84,20 @@ const runCall = Effect.fnUntraced(function* (
   pending: GatewayCall,
   calledTools: ToolCallOptions["calledTools"],
   handler: ToolHandler,
-  report: (event: ExecutedEvent) => void,
-  countInFlight: CallPacer["count"],
+  { report, audit, countInFlight }: Listeners,
 ): Effect.fn.Return<void, StoreError, ToolServices> {
   const { index, approvalId, refusal } = pending;
   const { id: responseId, tenant, scope, limits, truncatedTexts, documents } = round.job;
   const args = argumentsOf(pending.call);
   if (args === undefined) {
+    yield* audit.ended(pending, INVALID_ARGUMENTS, true);
     report({ _tag: "Returned", ...pending, result: INVALID_ARGUMENTS });
     return;
   }
 
   const recorded = yield* round.job.callLog.beforeCall(pending);
   if (refusal === undefined) report({ _tag: "CallStarted", index });
-  // A refusal takes the call's path, since a call that ran before it was refused has a result.
-  const call = refusal !== undefined ? Effect.succeed(refusedResult(refusal)) : handler.call(args, {
+  const options: ToolCallOptions = {
     tenant,
     responseId,
     scope,
@@ -100,9 +110,14 @@ const runCall = Effect.fnUntraced(function* (
     documents,
     resources: round.resources,
     onPreview: (preview) => report({ _tag: "Preview", index, preview }),
-  });
+  };
+  // A refusal takes the call's path, since a call that ran before it was refused has a result.
+  const call = refusal !== undefined
+    ? Effect.succeed(refusedResult(refusal))
+    : Effect.zipRight(audit.sending(pending), handler.call(args, options));
   const result = recorded ??
     (yield* approvalId === undefined ? call : runOnce(round.job, approvalId, call));
+  yield* audit.ended(pending, result, refusal !== undefined && !result.final);
   // Here and not later, so that an `afterExecute` stage sees all the text that will be shown.
   report({
     _tag: "Returned",

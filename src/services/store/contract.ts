@@ -27,6 +27,7 @@ import type {
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import type { ToolResult } from "../../domain/tools/result.ts";
+import type { UsageTable } from "./usage_contract.ts";
 
 type StoreEffect<A = void> = Effect.Effect<A, StoreError>;
 
@@ -60,6 +61,8 @@ export interface StoreService {
     /** Whether other processes can open the same store. */
     readonly isShared: boolean;
   };
+  /** @internal Without it, usage is counted in the memory of each process. */
+  readonly usage?: UsageTable;
 }
 
 /** OAuth credentials, which the caller seals. An id that was never written to has the value "". */

@@ -15,6 +15,8 @@ export const openAiErrors: ErrorFormat = (cause) => {
   return { body: { error: { ...error, code: error.code === "not_found" ? null : error.code } } };
 };
 
+const MAX_RETRY_WAIT_SECONDS = 60;
+
 const errorResponse = (cause: GatewayError, format: ErrorFormat) => {
   const { status, error, retryAfter } = toHttpError(cause);
   const { body, headers } = format(cause);
@@ -23,6 +25,9 @@ const errorResponse = (cause: GatewayError, format: ErrorFormat) => {
     headers: {
       ...headers,
       ...(retryAfter !== undefined && { "retry-after": retryAfter }),
+      // The SDKs of OpenAI and Anthropic would sleep for all that time, and show nothing.
+      ...(cause._tag === "RequestError" && Number(retryAfter) > MAX_RETRY_WAIT_SECONDS &&
+        { "x-should-retry": "false" }),
       ...(status === 401 && { "www-authenticate": "Bearer" }),
       // The rest of a stalled body may never come, so the connection cannot be used again.
       ...(error.code === "request_timeout" && { connection: "close" }),

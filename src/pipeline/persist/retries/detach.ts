@@ -22,7 +22,7 @@ export const detach = Effect.fnUntraced(function* <R>(
   fibers: FiberSet.FiberSet,
   attempt: Attempt,
   prepare: Effect.Effect<Job, GatewayError, R>,
-  open: (job: Job) => Effect.Effect<OpenResponse, never, R>,
+  open: (job: Job) => Effect.Effect<OpenResponse, GatewayError, R>,
 ): Effect.fn.Return<OpenResponse, GatewayError, R | Scope.Scope> {
   const started = yield* Deferred.make<OpenResponse, GatewayError>();
   const batches = yield* Mailbox.make<ReadonlyArray<ResponseEvent>, GatewayError>(

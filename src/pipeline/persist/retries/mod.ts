@@ -42,11 +42,17 @@ export interface Incoming<R> {
   readonly settings: Settings;
   /** Admits and prepares the request. Given a `Job`, it prepares it again in that job's place. */
   readonly start: (earlier?: EarlierAttempt, replaces?: Job) => Effect.Effect<Job, GatewayError, R>;
-  readonly run: (job: Job) => Effect.Effect<OpenResponse, never, R>;
+  readonly run: (job: Job) => Effect.Effect<OpenResponse, GatewayError, R>;
   readonly whileWaiting: Effect.Effect<void> | undefined;
   /** How many rounds of the earlier attempts are in the request's own input. */
   readonly roundsSeen?: number;
 }
+
+/**
+ * A quota could hold a retry back until its record has expired, and its tool would then run again.
+ * But each retry asks the model, so not all of them can be let through.
+ */
+const MAX_RETRIES_OVER_QUOTA = 10;
 
 type Opens<R> = Effect.fn.Return<OpenResponse, GatewayError, R | Scope.Scope>;
 
@@ -159,7 +165,7 @@ const runAttempt = Effect.fnUntraced(function* <R>(
   earlier: Responses | undefined,
   store: TenantStore,
   job: Job,
-): Effect.fn.Return<OpenResponse, never, R | Scope.Scope> {
+): Opens<R> {
   const { hasKey } = attempt.options;
   const { background } = job.request;
   addResponse(attempt, earlier, job);
@@ -167,7 +173,8 @@ const runAttempt = Effect.fnUntraced(function* <R>(
   const replaceTurn = earlier?.conversation &&
     Effect.zipRight(attempt.flush, removeEarlierTurn(attempt, earlier, store));
   const callLog = makeCallLog(attempt, replaceTurn, incoming.roundsSeen);
-  const opened = yield* incoming.run({ ...job, callLog });
+  const finishesEarlier = attempt.ranTool && (earlier?.ids.length ?? 0) <= MAX_RETRIES_OVER_QUOTA;
+  const opened = yield* incoming.run({ ...job, callLog, finishesEarlier });
 
   // Events are written behind the client's stream and a few at a time, so that they do not slow it.
   const hasEvents = yield* Effect.makeLatch();

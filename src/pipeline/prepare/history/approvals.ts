@@ -29,6 +29,8 @@ interface ResolvedApprovals {
   readonly pieces: Pieces;
   /** The calls to run now, as they were issued. Nothing in them comes from the client. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
+  /** The calls that are denied now, and not in an earlier turn. */
+  readonly denied: ReadonlyArray<ApprovalRequest>;
 }
 
 const UNANSWERED = "The user did not approve this call, so it did not run.";
@@ -44,7 +46,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ResolvedApprovals, RequestError | StoreError> {
   const shown = new Map(itemsOf(pieces, "mcp_approval_request").map((item) => [item.id, item]));
   const answers = itemsOf(pieces, "mcp_approval_response");
-  if (shown.size + answers.length === 0) return { pieces, approved: [] };
+  if (shown.size + answers.length === 0) return { pieces, approved: [], denied: [] };
 
   const settled = new Set(pieces.filter((piece) => !isUnsent(piece)).map(approvalSettledBy));
   /** The index of each request's latest call that did not run. A later answer approves it anew. */
@@ -56,6 +58,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
   const issued = pending.length === 0 ? undefined : yield* store.approvals.find(pending);
   const isOld = oldAnswerTest(pieces);
   const approved: Array<ApprovalRequest> = [];
+  const denied: Array<ApprovalRequest> = [];
 
   const withResult = (id: string, outcome: string): Pieces => {
     const [request, copy] = [issued?.get(id), shown.get(id)];
@@ -95,7 +98,10 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     if (request === undefined) {
       return piece.position === undefined ? [] : yield* approvalNotFound(id, path);
     }
-    if (!answer.approve) return withResult(id, denial(answer.reason));
+    if (!answer.approve) {
+      denied.push(request);
+      return withResult(id, denial(answer.reason));
+    }
     const serverError = checkServer(request, bindings);
     // A client cannot take back an inherited answer, so that one must not fail every turn.
     if (serverError) {
@@ -107,7 +113,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     approved.push({ ...request, call: { ...call, callId } });
     return [];
   });
-  return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved };
+  return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved, denied };
 });
 
 const itemsOf = (pieces: Pieces, type: string): ReadonlyArray<JsonObject> =>

@@ -88,7 +88,7 @@ export const findRow = <Row extends object>(
     .pipe(Effect.map(([row]) => row));
 
 /** Both databases limit the number of parameters in a statement. */
-const MAX_ROWS_PER_INSERT = 200;
+export const MAX_ROWS_PER_INSERT = 200;
 
 /** Inserts rows for the tenant, and skips those that already exist. */
 export const insertOrIgnore = (

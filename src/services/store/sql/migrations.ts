@@ -4,6 +4,8 @@ import type { Database } from "./database.ts";
 
 /** Milliseconds since the epoch. Not BIGINT, which the PostgreSQL driver returns as text. */
 const TIME = "DOUBLE PRECISION";
+/** A whole number that may pass 2^31. It is exact up to 2^53. */
+const SUM = "DOUBLE PRECISION NOT NULL";
 
 /**
  * The statements that build each version of the format from the one before. Never change a version
@@ -122,6 +124,16 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     // OAuth. See credentials.ts.
     `CREATE TABLE sluice_credentials (
       id TEXT PRIMARY KEY, value TEXT NOT NULL, holder TEXT NOT NULL, alive_until ${TIME} NOT NULL)`,
+    // Usage. See usage.ts.
+    `CREATE TABLE sluice_usage (
+      day TEXT NOT NULL, tenant TEXT NOT NULL, upstream TEXT NOT NULL, model TEXT NOT NULL,
+      input_tokens ${SUM}, cached_tokens ${SUM},
+      output_tokens ${SUM}, reasoning_tokens ${SUM},
+      model_calls ${SUM}, estimated_calls ${SUM},
+      tool_calls ${SUM},
+      PRIMARY KEY (day, tenant, upstream, model))`,
+    `CREATE TABLE sluice_usage_writers (
+      id TEXT PRIMARY KEY, last_batch INTEGER NOT NULL, written_at ${TIME} NOT NULL)`,
   ],
 ];
 
@@ -147,6 +159,10 @@ const findPending = Effect.fnUntraced(function* (db: Database) {
   return MIGRATIONS.slice(Number(found)).flatMap((migration) => migration(db));
 });
 
+/** Whether there is a store of the latest format. Nothing is written. */
+export const isUpToDate = (db: Database): Effect.Effect<boolean, SqlError | NewerFormat> =>
+  Effect.map(findPending(db), (pending) => pending.length === 0);
+
 /** Runs in one transaction. Replicas that start together take turns. */
 const applyPending = (db: Database) =>
   db.sql.withTransaction(Effect.gen(function* () {
@@ -163,8 +179,7 @@ const applyPending = (db: Database) =>
 
 /** Brings the format up to date. If it already is, nothing is written, so a standby will do. */
 export const migrate = (db: Database): Effect.Effect<void, SqlError | NewerFormat> =>
-  findPending(db).pipe(
-    Effect.map((pending) => pending.length === 0),
+  isUpToDate(db).pipe(
     Effect.catchTag("SqlError", () => Effect.succeed(false)),
     Effect.flatMap((isCurrent) => isCurrent ? Effect.void : applyPending(db)),
   );

@@ -6,6 +6,7 @@ import type { StoreLocation } from "../../../domain/config/fields.ts";
 import { ConfigError, StoreError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
 import { describeCause, escapeName } from "../../../domain/text.ts";
+import type { UsageQuery, UsageRow } from "../../../domain/usage.ts";
 import type { StoreOptions, StoreService, TenantStore } from "../contract.ts";
 import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
@@ -25,12 +26,13 @@ import * as files from "./files.ts";
 import { type ItemLoader, makeItemLoader } from "./item_loader.ts";
 import { findItems } from "./items.ts";
 import { findMedia, findMediaSizes } from "./media.ts";
-import { type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
+import { isUpToDate, type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
 import { makePing } from "./ping.ts";
 import * as requests from "./requests.ts";
 import * as responses from "./responses.ts";
 import { progress, renewAll } from "./running.ts";
 import { endsInFailedTurn, runningTurns } from "./turns.ts";
+import * as usage from "./usage.ts";
 
 const SWEEP_EVERY = "1 minute";
 
@@ -42,14 +44,30 @@ export const openStore = (
   { retention, memorySize }: StoreOptions,
 ): Effect.Effect<StoreService, ConfigError, Scope.Scope> => {
   const maxSize = location._tag === "Memory" ? memorySize : undefined;
-  const problem = `store: ${nameOf(location)} cannot be used`;
   return connect(location).pipe(
     Effect.flatMap((db) => makeStore(db, { retention, maxSize })),
-    Effect.mapError((error) =>
-      new ConfigError({ message: `${problem}: ${describeCause(error)}.` })
-    ),
+    Effect.mapError(unusable(location)),
   );
 };
+
+const OLDER_FORMAT = "its format is from before usage was counted. sluice serve will upgrade it";
+
+/** Reads usage from a store as it is. Migrating it would break an older Sluice that is using it. */
+export const readStoredUsage = (
+  location: StoreLocation,
+  query: UsageQuery,
+): Effect.Effect<ReadonlyArray<UsageRow>, ConfigError> =>
+  connect(location).pipe(
+    Effect.filterEffectOrFail({ predicate: isUpToDate, orFailWith: () => OLDER_FORMAT }),
+    Effect.flatMap((db) => withRetries(usage.read(db, query), db)),
+    Effect.mapBoth({ onSuccess: ({ rows }) => rows, onFailure: unusable(location) }),
+    Effect.scoped,
+  );
+
+const unusable = (location: StoreLocation) => (cause: unknown) =>
+  new ConfigError({
+    message: `store: ${nameOf(location)} cannot be used: ${describeCause(cause)}.`,
+  });
 
 const nameOf = (location: StoreLocation): string =>
   location._tag === "Sqlite" ? location.path : location._tag === "Memory" ? "memory" : "PostgreSQL";
@@ -103,6 +121,10 @@ export const makeStore = Effect.fnUntraced(function* (
         unlock: (...args) => runQuery(credentials.unlock(db, ...args), db),
       },
       isShared: maxSize === undefined,
+    },
+    usage: {
+      add: (...args) => runQuery(usage.add(db, ...args), db),
+      read: (...args) => runQuery(usage.read(db, ...args), db),
     },
     ping,
   };
