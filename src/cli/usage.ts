@@ -21,20 +21,27 @@ import { type CommandEffect, withStartup } from "./startup.ts";
 
 /** `sluice usage`: prints what the store holds of every tenant's usage. */
 export const usage = (flags: UsageFlags): CommandEffect<ExitCode> =>
-  withScreen((screen) => withStartup(flags, ({ settings }) => print(flags, settings.store, screen)));
+  withScreen((screen) =>
+    withStartup(flags, ({ settings }) => print(flags, settings.store, screen))
+  );
 
-const print = Effect.fnUntraced(function* (flags: UsageFlags, store: StoreLocation, screen: Screen) {
-  const query = { ...yield* checkRange(flags, yield* Clock.currentTimeMillis), tenant: flags.tenant };
-  yield* checkStore(store);
-  const report = toReport(query, new UsageSums(yield* readStoredUsage(store, query)).rows());
-  if (flags.json) screen.print(`${escapeInvisible(JSON.stringify(report))}\n`);
-  else if (report.data.length > 0) screen.print(toTable(report));
-  else {
-    const whose = flags.tenant === undefined ? "" : ` by ${quote(flags.tenant)}`;
-    screen.note(escapeInvisible(`There is no usage${whose} from ${query.from} to ${query.to}.`));
-  }
-  return ExitCode.ok;
-});
+const print = Effect.fnUntraced(
+  function* (flags: UsageFlags, store: StoreLocation, screen: Screen) {
+    const query = {
+      ...yield* checkRange(flags, yield* Clock.currentTimeMillis),
+      tenant: flags.tenant,
+    };
+    yield* checkStore(store);
+    const report = toReport(query, new UsageSums(yield* readStoredUsage(store, query)).rows());
+    if (flags.json) screen.print(`${escapeInvisible(JSON.stringify(report))}\n`);
+    else if (report.data.length > 0) screen.print(toTable(report));
+    else {
+      const whose = flags.tenant === undefined ? "" : ` by ${quote(flags.tenant)}`;
+      screen.note(escapeInvisible(`There is no usage${whose} from ${query.from} to ${query.to}.`));
+    }
+    return ExitCode.ok;
+  },
+);
 
 const refuse = (message: string) => Either.left(new ConfigError({ message }));
 

@@ -1,5 +1,6 @@
 // The Embeddings API. A request is relayed as it came, so only what Sluice needs of it is checked.
 import { Schema } from "effect";
+import { textTokens } from "./conversation/text_tokens.ts";
 import { asNumber, asObject, asObjects, type JsonObject } from "./json.ts";
 import { toBase64 } from "./media/media.ts";
 import { AnyObject, maybe, Name } from "./responses/fields.ts";
@@ -25,6 +26,12 @@ const inBase64 = (entry: JsonObject): JsonObject => {
   const { embedding } = entry;
   if (!Array.isArray(embedding)) return entry;
   return { ...entry, embedding: toBase64(new Uint8Array(Float32Array.from(embedding).buffer)) };
+};
+
+/** The tokens in an input, which is a text, or a list of texts, of tokens or of lists of tokens. */
+export const estimateInput = (input: unknown): number => {
+  if (typeof input === "string") return textTokens(input);
+  return Array.isArray(input) ? input.reduce((sum: number, one) => sum + estimateInput(one), 0) : 1;
 };
 
 export const embeddingTokens = ({ usage }: JsonObject): number =>

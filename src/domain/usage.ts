@@ -52,7 +52,7 @@ export const dayOf = (millis: number): string => new Date(millis).toISOString().
 
 /** `Date.parse` takes February 30 for a day in March, so the day is written back and compared. */
 const isDay = (text: string): boolean =>
-  /^\d{4}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text)) &&
+  /^[1-9]\d{3}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text)) &&
   dayOf(Date.parse(text)) === text;
 
 export const Day = Schema.String.pipe(

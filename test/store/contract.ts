@@ -7,6 +7,7 @@ import { fileContract } from "./contract/files.ts";
 import { gatewayContract } from "./contract/gateway.ts";
 import { responseContract } from "./contract/responses.ts";
 import { retentionContract } from "./contract/retention.ts";
+import { usageContract } from "./contract/usage.ts";
 import { openDatabase } from "./support.ts";
 
 /** What every store must do. `newUrl` gives the URL of an empty one. */
@@ -23,6 +24,7 @@ export function storeContract(newUrl) {
   describe("files", () => fileContract(open));
   describe("answers", () => answerContract(open));
   describe("credentials", () => credentialContract(open));
+  describe("usage", () => usageContract(open));
   describe("retention and format", () => retentionContract(open));
   describe("under a gateway", () => gatewayContract(open));
 }

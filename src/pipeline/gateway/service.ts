@@ -33,6 +33,7 @@ import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { makeOutages, Outages } from "../../services/tools/mcp/outages.ts";
 import { asTenant, takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
 import { UsageCounter } from "../../services/usage/counter.ts";
+import { CountedTenant } from "../../services/usage/embeddings.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { promptSize, realTokens } from "../fit_context/window.ts";
 import { batchesOf } from "../fusion.ts";
@@ -260,7 +261,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         }
         yield* checkQuota(tenantOf(caller));
         const halt = yield* responses.admit(tenantOf(caller));
-        return embeddingsFor(request, yield* asTenant(tenantOf(caller))(embed(request, halt)));
+        const answer = Effect.provideService(embed(request, halt), CountedTenant, tenantOf(caller));
+        return embeddingsFor(request, yield* asTenant(tenantOf(caller))(answer));
       },
       (effect, _body, caller) => inGateway(effect, caller),
     ),

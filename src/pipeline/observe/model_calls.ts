@@ -62,7 +62,7 @@ export const watchModelCalls = (job: Job, response: TimedSpan): ModelCallWatcher
     read: (event) => {
       switch (event._tag) {
         case "Calling":
-          start(route, event.context?.size ?? 0);
+          start(event.route ?? route, event.context?.size ?? 0);
           break;
         case "Open":
         case "CallOpened":

@@ -1,7 +1,6 @@
 // Relays a request for embeddings to one server.
 import { Effect, type Scope } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
-import { embeddingTokens } from "../../domain/embeddings.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { asObject, type JsonObject, nestsDeeperThan } from "../../domain/json.ts";
@@ -9,7 +8,7 @@ import { brokenUpstream, isErrorPayload } from "../../domain/protocols/errors.ts
 import { abbreviate, formatSize, quote } from "../../domain/text.ts";
 import { growTo, scopedReservation } from "../admission/in_flight.ts";
 import { addToRequestLog } from "../telemetry/logging.ts";
-import { metrics } from "../telemetry/metrics.ts";
+import { countEmbeddings } from "../usage/embeddings.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { readText } from "./transport.ts";
 
@@ -47,8 +46,5 @@ export const relayEmbeddings = Effect.fnUntraced(function* (
       ? readError(answer)
       : broken("sent no embeddings that Sluice can read.");
   }
-  const tokens = embeddingTokens(answer);
-  metrics.tokens({ upstream: name, type: "input" }, tokens);
-  yield* addToRequestLog({ input_tokens: tokens });
   return answer;
-});
+}, (call, { name }, body) => countEmbeddings(call, name, body));
