@@ -5,10 +5,18 @@ import { chatOf as longChat, promptTokens, startStrict } from "../context/strict
 import { HOUR, travel } from "../store/support.ts";
 import { chatOf } from "../support/chat.ts";
 import { user } from "../support/codex.ts";
-import { ANN, apiKeys, BOB, ended, openAiError, startWithModel } from "../support/gateway.ts";
-import { calling, DONE, startWithTools } from "../support/mcp.ts";
+import {
+  ANN,
+  apiKeys,
+  BOB,
+  ended,
+  openAiError,
+  startGateway,
+  startWithModel,
+} from "../support/gateway.ts";
+import { calling, DONE, startMcp, startWithTools } from "../support/mcp.ts";
 import { messagesClientOf } from "../support/messages.ts";
-import { callChunk, chunk, heldTurn, raw, refusal, sse } from "../support/model.ts";
+import { callChunk, chunk, heldTurn, raw, refusal, sse, startModel } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
 import { costing, leaveAfter, logged, totalOf, usageOf } from "./support.ts";
 
@@ -138,6 +146,42 @@ test.each([
     input_tokens: calls.map(promptTokens).reduce((a, b) => a + b),
     model_calls: calls.length,
   });
+});
+
+test("a summary that its client leaves is counted, and the refusal before it is not", async () => {
+  const tooLong = refusal(400, "This model's maximum context length is 4096 tokens.");
+  const { gateway, model } = await startWithModel([tooLong, () => undefined]);
+  const abort = new AbortController();
+  const input = [...longChat(60), user("And now?")];
+  const request = gateway.post({ input }, { signal: abort.signal }).catch(() => undefined);
+  await expect.poll(() => model.requests).toHaveLength(2);
+  abort.abort();
+  await request;
+  await expect.poll(() => logged(gateway, /outcome=cancelled/)).toHaveLength(1);
+  const { input_tokens, model_calls } = await totalOf(gateway);
+  expect([model_calls, input_tokens < 4096]).toEqual([1, true]);
+  expect(logged(gateway, /outcome=cancelled/)).toMatchObject([{ input_tokens: `${input_tokens}` }]);
+});
+
+test("each round counts for the upstream that served it", async () => {
+  const spare = await startModel([costing(20, 2)]);
+  const first = await startModel((_, position) =>
+    position === 0 ? costing(10, 1, calling("a")) : refusal(503, "Down.")
+  );
+  const gateway = await startGateway({
+    upstreams: {
+      first: { url: first.url, fallback: { upstream: "spare", model: "small" } },
+      spare: { url: spare.url },
+    },
+    mcpServers: { s: { url: (await startMcp({ a: () => "ok" })).url, attach: true } },
+  });
+  await gateway.create();
+  expect((await usageOf(gateway)).data).toMatchObject([
+    { upstream: "first", model: "m", input_tokens: 10, model_calls: 1, tool_calls: 1 },
+    { upstream: "spare", model: "small", input_tokens: 20, model_calls: 1, tool_calls: 0 },
+  ]);
+  await expect.poll(() => logged(gateway, /POST/))
+    .toMatchObject([{ model: "small", input_tokens: "30" }]);
 });
 
 test("embeddings count by the server's number, or else by an estimate", async () => {

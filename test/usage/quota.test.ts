@@ -12,6 +12,7 @@ import {
   apiKeys,
   BOB,
   itemsOf,
+  mcpTool,
   openAiError,
   startGateway,
   startWithModel,
@@ -114,11 +115,12 @@ test("an approval that is refused over the quota runs once on the next day", asy
   const { gateway, mcp } = await startWithTools(
     [costing(500, 1, calling("pay")), costing(1, 1)],
     { pay: () => "paid" },
-    { tenantLimits, server: { requireApproval: "always" } },
+    { tenantLimits },
   );
-  const asking = await gateway.create();
+  const tools = [mcpTool("s", { require_approval: "always" })];
+  const asking = await gateway.create({ tools });
   const input = itemsOf(asking, "mcp_approval_request").map((item) => approvalResponse(item));
-  const answer = { previous_response_id: asking.id, input };
+  const answer = { previous_response_id: asking.id, input, tools };
   expect([await gateway.refused(answer), mcp.calls]).toMatchObject([OVER, []]);
   travel(HOUR);
   expect([outputsOf(await gateway.create(answer)), mcp.calls.length]).toEqual([["paid"], 1]);

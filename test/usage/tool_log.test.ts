@@ -7,7 +7,7 @@ import { logToolCall } from "../../src/services/telemetry/tool_log.ts";
 import { approvalResponse } from "../history/support.ts";
 import { failingOnce, startReplicas } from "../retries/support.ts";
 import { sqliteUrl } from "../store/support.ts";
-import { ANN, apiKeys, itemsOf } from "../support/gateway.ts";
+import { ANN, apiKeys, itemsOf, mcpTool } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
 import { logged, totalOf } from "./support.ts";
 
@@ -40,11 +40,16 @@ test.each([false, true])("each call has one line (background: %s)", async (backg
     "slow none timeout",
     "banned none refused",
     "ok none refused",
+    "read_tool_output none refused",
     "ok none refused",
   ]);
   const lines = callsIn(gateway);
   expect(lines).toMatchObject(
-    lines.map(() => ({ tenant: "ann", response: response.id, server: "s" })),
+    ["s", "s", "s", "s", "s", "sluice", "s"].map((server) => ({
+      tenant: "ann",
+      response: response.id,
+      server,
+    })),
   );
   expect(Number(lines[2].duration_ms)).toBeGreaterThan(900);
   expect(gateway.logs.join()).not.toContain("private");
@@ -65,13 +70,13 @@ test("an answer to an approval request is logged once, and not on later turns", 
   const { gateway } = await startWithTools(
     [calling("a", "b"), DONE, DONE],
     { a: () => "ok", b: () => "ok" },
-    { server: { requireApproval: "always" } },
   );
-  const asking = await gateway.create();
+  const tools = [mcpTool("s", { require_approval: "always" })];
+  const asking = await gateway.create({ tools });
   const input = itemsOf(asking, "mcp_approval_request")
     .map((item) => ({ ...approvalResponse(item), approve: item.name === "a" }));
-  const answered = await gateway.create({ previous_response_id: asking.id, input });
-  await gateway.create({ previous_response_id: answered.id });
+  const answered = await gateway.create({ previous_response_id: asking.id, input, tools });
+  await gateway.create({ previous_response_id: answered.id, tools });
   expect(outcomesIn(gateway)).toEqual(["b denied denied", "a approved completed"]);
 });
 

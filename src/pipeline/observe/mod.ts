@@ -8,6 +8,7 @@ import { metrics } from "../../services/telemetry/metrics.ts";
 import { startSpan, type TimedSpan } from "../../services/telemetry/spans.ts";
 import { logToolCall } from "../../services/telemetry/tool_log.ts";
 import type { ReportWorkarounds } from "../../services/telemetry/workarounds.ts";
+import { stopMeter } from "../call_meter.ts";
 import type { LoopEvent } from "../events.ts";
 import { lift } from "../fusion.ts";
 import type { Job } from "../job.ts";
@@ -80,7 +81,9 @@ const finish = Effect.fnUntraced(
     const status = ended?.status ?? (failure === undefined ? "cancelled" : "failed");
     const error = status === "failed" && failure !== undefined ? codeOf(failure) : undefined;
     const unfinished = error === undefined ? "cancelled" : "failed";
-    model.stop(unfinished, error === undefined ? undefined : failure);
+    const cause = error === undefined ? undefined : failure;
+    model.stop(unfinished, cause);
+    stopMeter(job, cause);
     tools.stopAll(unfinished, error);
     for (const entry of tools.unexecuted) yield* logToolCall(job, entry);
     const route = model.route();
