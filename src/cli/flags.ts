@@ -64,6 +64,7 @@ export const runFlags = {
   model: textFlag("model", "NAME", "The model to ask (the only one, if there is just one)"),
   json: booleanFlag("json", "Print the response object in place of its text"),
   yes: booleanFlag("yes", "Approve every tool call without asking"),
+  tenant: textFlag("tenant", "NAME", "The tenant whose models and tools to use (default)"),
   ...gatewayFlags,
 };
 

@@ -112,3 +112,49 @@ test("stops quietly when its reader leaves", async () => {
   say("Two\n");
   expect([await run.exited, run.stderr]).toEqual([130, ""]);
 });
+
+async function withPaidModel() {
+  const { model: free, mcp } = await setUp(() => ({ text: "Free." }));
+  const paid = await startModel([calling("write"), { text: "Paid." }], { models: [{ id: "big" }] });
+  const upstreams = {
+    paid: { url: paid.url, tenants: ["ann"] },
+    free: { url: free.url, tenants: ["default"] },
+  };
+  const mcpServers = { s: { url: mcp.url, tenants: ["ann"] } };
+  return { mcp, paid, config: { upstreams, mcpServers } };
+}
+
+test("uses only the models and tools of its tenant", async () => {
+  const { mcp, paid, config } = await withPaidModel();
+  expect(await finished(["run", "hi"], config)).toMatchObject({ code: 0, stdout: "Free.\n" });
+  expect(paid.requests).toEqual([]);
+  expect(await finished(["run", "hi", "--tenant", "ann", "--yes"], config))
+    .toMatchObject({ code: 0, stdout: "Paid.\n" });
+  expect([paid.requests[0].model, mcp.calls.length]).toEqual(["big", 1]);
+});
+
+test.each([
+  [[], "No upstream is open to the tenant 'default'. Name another with --tenant."],
+  [["--tenant", "anne"], "--tenant: 'anne' is not in apiKeys. Did you mean 'ann'?"],
+])("with %j, says why its tenant cannot ask", async (args, message) => {
+  const upstreams = { paid: { url: (await startModel([])).url, tenants: ["ann"] } };
+  const { code, stderr } = await finished(["run", "hi", ...args], {
+    upstreams,
+    apiKeys: { ann: "k" },
+  });
+  expect([code, stderr]).toEqual([1, expect.stringContaining(message)]);
+});
+
+test("is answered by the fallback when the model's server is down", async () => {
+  const spare = await startModel([DONE], { models: [{ id: "small" }] });
+  const upstreams = {
+    local: {
+      url: `http://127.0.0.1:${await freePort()}`,
+      models: ["m"],
+      fallback: { upstream: "spare", model: "small" },
+    },
+    spare: { url: spare.url, models: [] },
+  };
+  const { code, stdout } = await finished(["run", "hi", "--json"], { upstreams });
+  expect([code, JSON.parse(stdout).model]).toEqual([0, "small"]);
+});

@@ -1,6 +1,7 @@
 // Runs a response, and asks the user to approve its tool calls.
 import { createInterface } from "node:readline";
 import { type Array, Effect } from "effect";
+import type { Caller } from "../../domain/caller.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { parseJsonVerbatim, stringifyJson } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
@@ -62,11 +63,12 @@ export const approvalRequestsOf = ({ output }: ResponseObject): ReadonlyArray<Ap
 /** Runs a response, and another after each that asks for approval. Returns them all. */
 export const respondWithApprovals = (
   request: ResponseRequest,
+  caller: Caller,
   onEvent: (event: ResponseEvent) => void,
   approve: Approver | undefined,
 ): Effect.Effect<Array.NonEmptyReadonlyArray<ResponseObject>, GatewayError, Gateway> =>
   Effect.gen(function* () {
-    const response = yield* respond(request, onEvent);
+    const response = yield* respond(request, caller, onEvent);
     const asked = approvalRequestsOf(response);
     if (response.status !== "completed" || asked.length === 0 || !approve) return [response];
 
@@ -77,12 +79,12 @@ export const respondWithApprovals = (
         approve: approved,
       })));
     const next = { ...request, input, previous_response_id: response.id };
-    return [response, ...yield* respondWithApprovals(next, onEvent, approve)];
+    return [response, ...yield* respondWithApprovals(next, caller, onEvent, approve)];
   });
 
 const respond = Effect.fnUntraced(
-  function* (request: ResponseRequest, onEvent: (event: ResponseEvent) => void) {
-    const opened = yield* (yield* Gateway).open(request);
+  function* (request: ResponseRequest, caller: Caller, onEvent: (event: ResponseEvent) => void) {
+    const opened = yield* (yield* Gateway).open(request, caller);
     const forEachBatch: ForEachBatch = (read) =>
       opened.forEachBatch((batch) =>
         Effect.zipRight(Effect.sync(() => batch.forEach(onEvent)), read(batch))

@@ -1,7 +1,8 @@
 import { text } from "node:stream/consumers";
 import { Array, Effect } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import { settingsFor } from "../../domain/config/tenants.ts";
+import { didYouMean } from "../../domain/config/suggest.ts";
+import { isOpenTo, settingsFor } from "../../domain/config/tenants.ts";
 import { ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { stringifyJson } from "../../domain/json.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
@@ -10,7 +11,7 @@ import type { ResponseObject } from "../../domain/responses/response.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
-import { Upstream } from "../../services/upstream/upstream.ts";
+import { asTenant, Upstream } from "../../services/upstream/upstream.ts";
 import { ExitCode } from "../exit_code.ts";
 import { flagNameOf, type RunFlags } from "../flags.ts";
 import { redirectLogs } from "../logging.ts";
@@ -41,7 +42,23 @@ const answerOn = (screen: Screen, prompt: string, flags: RunFlags) => (startup: 
     ),
     Effect.provide(Gateway.layer(startup.config, { services: ImageBudget.layerExclusive })),
   );
-  return Effect.zipRight(requireUpstream(startup), answered);
+  return requireUpstream(startup).pipe(
+    Effect.zipRight(checkTenant(tenantOf(flags), startup)),
+    Effect.zipRight(answered),
+  );
+};
+
+const tenantOf = ({ tenant = DEFAULT_TENANT }: RunFlags) => tenant;
+
+const checkTenant = (tenant: string, { settings }: Startup): Effect.Effect<void, ConfigError> => {
+  const known = Object.keys(settings.apiKeys);
+  // With no `apiKeys` any name is valid, because a program that embeds Sluice names its tenants.
+  if (known.length > 0 && ![...known, DEFAULT_TENANT].includes(tenant)) {
+    return usageError(`--tenant: ${quote(tenant)} is not in apiKeys.${didYouMean(tenant, known)}`);
+  }
+  return Object.values(settings.upstreams).some((upstream) => isOpenTo(tenant, upstream))
+    ? Effect.void
+    : usageError(`No upstream is open to the tenant ${quote(tenant)}. Name another with --tenant.`);
 };
 
 const answer = Effect.fnUntraced(
@@ -52,16 +69,18 @@ const answer = Effect.fnUntraced(
     ];
     const onEvent = (event: ResponseEvent) => listeners.forEach((listener) => listener(event));
     screen.status("Waiting for the model");
-    const model = flags.model ?? (yield* onlyModel(startup));
-    const request = { model, input, tools: toolsOf(startup) };
-    const responses = yield* respondWithApprovals(request, onEvent, approverFor(flags.yes, screen));
+    const tenant = tenantOf(flags);
+    const model = flags.model ?? (yield* onlyModel(startup, tenant));
+    const request = { model, input, tools: toolsOf(startup, tenant) };
+    const approver = approverFor(flags.yes, screen);
+    const responses = yield* respondWithApprovals(request, { tenant }, onEvent, approver);
     screen.status(undefined);
 
     const last = Array.lastNonEmpty(responses);
     if (flags.json) printJson(last, screen);
     const [code, reason] = exitCodeOf(last);
     if (reason !== undefined) screen.note(`sluice: ${sanitizeIndented(reason)}`);
-    else if (screen.isLive) screen.note(summaryOf(model, responses));
+    else if (screen.isLive) screen.note(summaryOf(last.model, responses));
     return code;
   },
 );
@@ -109,13 +128,14 @@ const readPrompt = Effect.fnUntraced(function* (words: ReadonlyArray<string>) {
 });
 
 /** The model to use when none is named. It never picks among several, whose prices may differ. */
-const onlyModel = Effect.fnUntraced(function* ({ settings: { upstreams } }: Startup) {
-  const { models } = yield* Upstream;
+const onlyModel = Effect.fnUntraced(function* ({ settings }: Startup, tenant: string) {
+  const models = asTenant(tenant)((yield* Upstream).models);
+  const upstreams = Object.values(settings.upstreams).filter((one) => isOpenTo(tenant, one));
   // With one upstream, its failure is the command's error, so logging it would show it twice.
-  const isOnlyUpstream = Object.keys(upstreams).length === 1;
+  const isOnlyUpstream = upstreams.length === 1;
   const listed = yield* isOnlyUpstream ? redirectLogs(() => undefined)(models) : models;
   const ids = listed.map(({ id }) => id);
-  const aliases = Object.values(upstreams).flatMap(({ aliases }) => Object.keys(aliases));
+  const aliases = upstreams.flatMap(({ aliases }) => Object.keys(aliases));
   const own = ids.filter((id) => !aliases.includes(id));
   const [only, ...others] = own.length > 0 ? own : ids;
   if (only !== undefined && others.length === 0) return only;
@@ -129,8 +149,8 @@ const onlyModel = Effect.fnUntraced(function* ({ settings: { upstreams } }: Star
  * A tool for each configured server. If a server's config does not set approval, as in an editor's
  * file, Sluice does what the editor would: it asks before any call that may write.
  */
-const toolsOf = ({ config, settings }: Startup): ReadonlyArray<Typed> =>
-  Object.entries(settingsFor(DEFAULT_TENANT)(settings).mcpServers).map(([label, { attach }]) => ({
+const toolsOf = ({ config, settings }: Startup, tenant: string): ReadonlyArray<Typed> =>
+  Object.entries(settingsFor(tenant)(settings).mcpServers).map(([label, { attach }]) => ({
     type: "mcp",
     server_label: label,
     require_approval: attach || config.mcpServers?.[label]?.requireApproval != null
