@@ -76,6 +76,62 @@ test("the status page tells what is up, and what fails and why", async () => {
   await shows(card("eyes"), /Failing/);
 });
 
+/** An upstream with one replica up and one down, whose fallback only Ann or the operator may use. */
+async function startFleet(config, tenants) {
+  const models = [{ id: "m", max_model_len: 32768 }];
+  const [up, spare] = [await startModel([], { models }), await startModel([])];
+  const downPort = await freePort();
+  const gateway = await startGateway({
+    upstreams: {
+      fleet: {
+        url: [`${up.url}?key=hunter2`, `http://127.0.0.1:${downPort}/v1`],
+        fallback: { upstream: "hosted", model: "small" },
+      },
+      hosted: { url: spare.url, models: [], tenants },
+    },
+    ...config,
+  });
+  return { gateway, up, downPort };
+}
+
+const replicasOf = (page) => page.getByRole("list", { name: "Replicas" }).getByRole("listitem");
+
+test.each([1280, 375])("at %i pixels, the status page shows each replica", async (width) => {
+  const { gateway, up, downPort } = await startFleet();
+  const page = await open(`${gateway.url}/#/status`, { viewport: { width, height: 800 } });
+  const card = (name) => page.getByRole("article", { name });
+  await shows(card("fleet"), /Up[^]*1 of 2 replicas up · falls back to small on hosted[^]*32,768/);
+  await shows(replicasOf(page).first(), new RegExp(`^127.0.0.1:${up.port}\\sUp`));
+  await shows(replicasOf(page).last(), new RegExp(`:${downPort}\\sFailing[^]*ECONNREFUSED`));
+  await shows(card("hosted"), /Up[^]*the fallback of fleet/);
+  expect(await card("fleet").evaluate((one) => one.scrollWidth - one.clientWidth)).toBe(0);
+  expect(await page.content()).not.toContain("hunter2");
+});
+
+test("the status page shows replicas that are set aside, also when none is left", async () => {
+  const { gateway, up } = await startFleet();
+  await up.stop();
+  await gateway.refused();
+  const page = await open(`${gateway.url}/#/status`);
+  await shows(page.getByRole("article", { name: "fleet" }), /^fleet\sFailing[^]*0 of 2 replicas/);
+  expect(await replicasOf(page).allInnerTexts())
+    .toEqual(Array(2).fill(expect.stringMatching(/Failing\sSet aside/)));
+});
+
+test("a tenant's status page has no address, and no upstream of another's", async () => {
+  const { gateway } = await startFleet({ apiKeys }, ["ann"]);
+  const statusFor = async (headers) =>
+    (await fetch(`${gateway.url}/console/check/upstreams`, { method: "POST", headers })).text();
+  expect(await statusFor(ANN)).toContain('"fallback":{"upstream":"hosted","model":"small"}');
+  expect(await statusFor(ANN)).not.toMatch(/127\.0\.0\.1|hunter2/);
+  expect(await statusFor(BOB)).not.toMatch(/127\.0\.0\.1|hunter2|hosted|small/);
+
+  const page = await open(`${gateway.url}/#/status`);
+  await signIn(page, apiKeys.bob);
+  await shows(region(page, "Upstreams"), /Replica 1\sUp[^]*Replica 2\sFailing/);
+  expect(await region(page, "Upstreams").getByRole("article").count()).toBe(1);
+});
+
 test.each(["/ai", "/ai/"])("it works at %s in an application's router", async (path) => {
   const { url } = await startModel([calling("look"), DONE]);
   const mcpServers = { s: { url: (await startMcp({ look })).url, attach: true } };

@@ -27,10 +27,24 @@ export interface Setup {
   readonly builtins: ReadonlyArray<{ readonly name: string; readonly server: string }>;
 }
 
-export interface UpstreamStatus extends UpstreamHealth {
-  readonly api?: Api;
+export interface ReplicaStatus {
   /** Its host. Not shown to a tenant. */
   readonly place?: string;
+  readonly millis: number;
+  readonly isUp: boolean;
+  /** Why it is down. Not shown to a tenant, since it names the address. */
+  readonly error?: string;
+  /** Whether calls avoid it until it answers a probe. */
+  readonly isSetAside: boolean;
+}
+
+export interface UpstreamStatus extends Omit<UpstreamHealth, "replicas"> {
+  readonly api?: Api;
+  /** Its host, unless it has replicas. Not shown to a tenant. */
+  readonly place?: string;
+  readonly replicas?: ReadonlyArray<ReplicaStatus>;
+  /** Absent if the caller may not use it. */
+  readonly fallback?: { readonly upstream: string; readonly model?: string };
 }
 
 export interface ServerStatus {

@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import { HttpRouter } from "@effect/platform";
 import { Duration, Effect, Either, Record, Schema } from "effect";
-import { settingsFor } from "../../domain/config/tenants.ts";
+import { isOpenTo, settingsFor } from "../../domain/config/tenants.ts";
 import type { ListCursor } from "../../domain/conversation/history.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
@@ -55,11 +55,26 @@ const getSetup = Effect.map(viewer, ({ tenant, settings, isOperator }): Setup =>
 }));
 
 const checkUpstreams = Effect.gen(function* () {
-  const { settings, isOperator, tenant } = yield* viewer;
-  return (yield* asTenant(tenant)((yield* Upstream).survey)).map((health): UpstreamStatus => {
-    const config = settings.upstreams[health.name];
-    const { replicas: _, ...shown } = health;
-    return { ...shown, api: config?.api, place: isOperator ? hostOf(config?.url) : undefined };
+  const { tenant, settings: { upstreams }, isOperator } = yield* viewer;
+  // An application's own `Upstream` knows of no tenants, and may have servers outside the config.
+  const healths = (yield* asTenant(tenant)((yield* Upstream).survey))
+    .filter(({ name }) => isOpenTo(tenant, upstreams[name] ?? {}));
+  const forOperator = (text: string | undefined) => isOperator ? text : undefined;
+  return healths.map(({ replicas, ...health }): UpstreamStatus => {
+    const { api, url, fallback } = upstreams[health.name] ?? {};
+    return {
+      ...health,
+      api,
+      place: replicas ? undefined : forOperator(hostOf(url)),
+      replicas: replicas?.map(({ url, millis, error, isSetAside }) => ({
+        place: forOperator(hostOf(url)),
+        millis,
+        isUp: error === undefined,
+        error: forOperator(error),
+        isSetAside,
+      })),
+      fallback: healths.some(({ name }) => name === fallback?.upstream) ? fallback : undefined,
+    };
   });
 });
 

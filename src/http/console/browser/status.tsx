@@ -1,7 +1,13 @@
 // The Status view, which checks each upstream and MCP server.
 import type { ComponentChildren, VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { ServerSetup, ServerStatus, Setup, UpstreamStatus } from "../contract.ts";
+import type {
+  ReplicaStatus,
+  ServerSetup,
+  ServerStatus,
+  Setup,
+  UpstreamStatus,
+} from "../contract.ts";
 import { Badge, Collapsible, Loading, Notice } from "./components.tsx";
 import { formatDuration, plural } from "./format.ts";
 import { useJson } from "./hooks.ts";
@@ -52,19 +58,67 @@ function Upstreams(): VNode {
           None is configured. Start Sluice with <code>--upstream URL</code>.
         </p>
       )}
-      {value.map(({ name, api, place, models, ...health }) => (
-        <HealthCard key={name} name={name} facts={[api && API_NAMES[api], place]} health={health}>
-          <FactList noun="model">
-            {models.map(({ id, window }) => (
-              <li key={id} class="row">
-                <code>{id}</code>
-                {window && <span class="hint push">A window of {plural(window, "token")}</span>}
-              </li>
-            ))}
-          </FactList>
-        </HealthCard>
+      {value.map((upstream) => (
+        <UpstreamCard
+          key={upstream.name}
+          upstream={upstream}
+          all={value}
+        />
       ))}
     </>
+  );
+}
+
+interface UpstreamCardProps {
+  readonly upstream: UpstreamStatus;
+  readonly all: ReadonlyArray<UpstreamStatus>;
+}
+
+function UpstreamCard({ upstream, all }: UpstreamCardProps): VNode {
+  const { name, api, place, models, replicas, fallback } = upstream;
+  const sources = all.filter((other) => other.fallback?.upstream === name).map(({ name }) => name);
+  const facts = [
+    api && API_NAMES[api],
+    place,
+    replicas &&
+    `${replicas.filter(({ isUp }) => isUp).length} of ${plural(replicas.length, "replica")} up`,
+    fallback &&
+    `falls back to ${fallback.model ? `${fallback.model} on ` : ""}${fallback.upstream}`,
+    sources.length > 0 ? `the fallback of ${sources.join(", ")}` : undefined,
+  ];
+  const parts = replicas && (
+    <ul class="facts" aria-label="Replicas">
+      {replicas.map((replica, index) => <ReplicaRow key={index} replica={replica} index={index} />)}
+    </ul>
+  );
+  return (
+    <HealthCard name={name} facts={facts} health={upstream} parts={parts}>
+      {(models.length > 0 || sources.length === 0) && (
+        <FactList noun="model">
+          {models.map(({ id, window }) => (
+            <li key={id} class="row">
+              <code>{id}</code>
+              {window && <span class="hint push">A window of {plural(window, "token")}</span>}
+            </li>
+          ))}
+        </FactList>
+      )}
+    </HealthCard>
+  );
+}
+
+function ReplicaRow({ replica, index }: { replica: ReplicaStatus; index: number }): VNode {
+  const { place, millis, isUp, error, isSetAside } = replica;
+  return (
+    <li>
+      <div class="row">
+        <code>{place ?? `Replica ${index + 1}`}</code>
+        <Badge tone={isUp ? "good" : "bad"}>{isUp ? "Up" : "Failing"}</Badge>
+        {isSetAside && <Badge tone="warn">Set aside</Badge>}
+        {isUp && <span class="hint push">{formatDuration(millis)}</span>}
+      </div>
+      {error !== undefined && <p class="hint">{error}</p>}
+    </li>
   );
 }
 
@@ -115,10 +169,12 @@ interface HealthCardProps {
   readonly health?: { readonly millis: number; readonly error?: string };
   /** Whether requests go on while it is down. */
   readonly isOptional?: boolean;
+  /** Shown even while it is down, which `children` are not. */
+  readonly parts?: ComponentChildren;
   readonly children: ComponentChildren;
 }
 
-function HealthCard({ name, facts, health, isOptional, children }: HealthCardProps): VNode {
+function HealthCard({ name, facts, health, isOptional, parts, children }: HealthCardProps): VNode {
   const isUp = health !== undefined && health.error === undefined;
   const [tone, word] = isOptional ? ["warn", "Left out"] as const : ["bad", "Failing"] as const;
   return (
@@ -132,6 +188,7 @@ function HealthCard({ name, facts, health, isOptional, children }: HealthCardPro
       </header>
       <p class="hint">{facts.filter(Boolean).join(" · ")}</p>
       {health?.error !== undefined && <Notice tone={tone}>{health.error}</Notice>}
+      {parts}
       {isUp && children}
     </article>
   );
