@@ -36,7 +36,7 @@ export const checkUpstream = Effect.fnUntraced(function* (
   const working = checked.flatMap(({ replica }) => replica ?? []);
   const details = checked.map(({ key, result }): Line => [
     `upstreams.${name}.${key}`,
-    // The others take the calls of one that is down, but not those that one refuses.
+    // A fleet is meant to outlast an outage, but a refused key or a wrong url will not pass.
     result.isDown && working.length > 0 ? { ...result, status: "warn" } : result,
   ]);
   const server = checked.find(({ result }) => result.server)?.result.server;

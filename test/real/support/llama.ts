@@ -8,7 +8,13 @@ import { dataPath } from "./data.ts";
 export const CONTEXT_WINDOW = 4096;
 
 /** Serves a generated model named "tiny", whose tokens are about a byte each. Gives its base URL. */
-export async function startLlama(window = CONTEXT_WINDOW, moreFlags = []) {
+export const startLlama = async (window = CONTEXT_WINDOW, moreFlags = []) =>
+  (await launchLlama({ window, moreFlags })).url;
+
+/** The same, but gives its process too. With `port`, it takes the place of one that has ended. */
+export async function launchLlama(
+  { window = CONTEXT_WINDOW, moreFlags = [], port = undefined } = {},
+) {
   assert(
     spawnSync("llama-server", ["--version"]).status === 0,
     "Put llama-server on PATH. .ci/run shows how to install it.",
@@ -16,12 +22,12 @@ export async function startLlama(window = CONTEXT_WINDOW, moreFlags = []) {
   const model = join(scratchFolder(), "tiny.gguf");
   execFileSync("python3", [dataPath("tools/make_tiny_gguf.py"), model]);
 
-  const port = await freePort();
+  port ??= await freePort();
   const flags = `--host 127.0.0.1 --port ${port} --offline --no-webui --jinja --alias tiny ` +
     `--ctx-size ${window} --parallel 1 --threads 1 --seed 1`;
   const run = launch("llama-server", ["--model", model, ...flags.split(" "), ...moreFlags]);
   const url = `http://127.0.0.1:${port}`;
   const health = () => fetch(`${url}/health`).then(({ status }) => status, () => run.stderr);
   await expect.poll(health).toBe(200);
-  return `${url}/v1`;
+  return Object.assign(run, { port, url: `${url}/v1` });
 }
