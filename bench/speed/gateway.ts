@@ -33,6 +33,7 @@ export interface SendOptions {
 
 export interface RunningGateway {
   readonly name: string;
+  readonly port: number;
   /** Milliseconds from the process's start until its port was open. */
   readonly startUp: number;
   readonly usage: (message?: "watchImages") => Promise<Usage>;
@@ -116,6 +117,7 @@ async function start(spec: GatewaySpec): Promise<RunningGateway> {
   );
   return {
     name: spec.name,
+    port: freePort.port,
     startUp: performance.now() - startedAt,
     usage: async (message) => {
       child.send(message ?? "usage");
