@@ -2,7 +2,7 @@ import { Effect, Layer, TestClock, TestContext } from "effect";
 import { expect, test } from "vitest";
 import { Gateway, Upstream } from "../../src/mod.ts";
 import { prose } from "../context/strict_model.ts";
-import { answerOf, startGateway } from "../support/gateway.ts";
+import { answerOf, scrape, startGateway } from "../support/gateway.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, startMcp } from "../support/mcp.ts";
 import { chunk, raw, refusal, resultsIn, sse, startModel } from "../support/model.ts";
@@ -201,6 +201,16 @@ test("models, windows and embeddings come from whichever replicas answer", async
       200,
     );
   }
+});
+
+test("the metrics count a failure by the replica's place in the list", async () => {
+  const [steady, broken] = await startReplicas(2);
+  broken.fault = refusal(503, "Loading model");
+  const gateway = await startGateway({ upstreams: { counted: { url: [steady.url, broken.url] } } });
+  while (broken.requests.length === 0) await gateway.create({ input: `Question ${asked++}` });
+  const series = Object.entries(await scrape(gateway))
+    .filter(([name]) => /^sluice_replica_failures_total.*counted/.test(name));
+  expect(series).toEqual([['sluice_replica_failures_total{replica="1",upstream="counted"}', 1]]);
 });
 
 test("no replica's secret reaches a client or the log", async () => {

@@ -54,6 +54,7 @@ export const metrics = {
   documents: counter("documents", "Files that were read for a model, and not found in the cache."),
   repair: counter("repairs", "Rounds in which what a model wrote was repaired."),
   adaptation: counter("adaptations", "Rounds in which the request was adapted to its server."),
+  replicaFailures: counter("replica_failures", "Times that a replica was set aside."),
   openResponses: gauge("open_responses", "Responses that are running."),
   inFlight: gauge("in_flight_bytes", "Bodies and messages that count against limits.inFlight."),
   response: histogram("response_duration", "Whole responses."),

@@ -2,6 +2,7 @@
 import { Duration, Effect, Queue, Schedule, type Scope } from "effect";
 import { describeForLog, type GatewayError, type UpstreamError } from "../../../domain/errors.ts";
 import { quote } from "../../../domain/text.ts";
+import { metrics } from "../../telemetry/metrics.ts";
 import { fetchModels } from "../catalog.ts";
 import type { Endpoint } from "../endpoint.ts";
 import { CONNECTION_FAILED } from "../transport.ts";
@@ -19,8 +20,10 @@ export interface Replica extends Candidate {
   readonly setAside: (cause: UpstreamError) => Effect.Effect<void>;
 }
 
+/** Any tenant may read the metrics, so they name a replica by its `index` and not by its address. */
 export const makeReplica = Effect.fnUntraced(function* (
   endpoint: Endpoint,
+  index: number,
 ): Effect.fn.Return<Replica, never, Scope.Scope> {
   const url = new URL(endpoint.config.url);
   const name = `Replica ${url.host}${url.pathname} of upstream ${quote(endpoint.name)}`;
@@ -64,6 +67,7 @@ export const makeReplica = Effect.fnUntraced(function* (
       Effect.suspend(() => {
         if (isSetAside) return Effect.void;
         isSetAside = true;
+        metrics.replicaFailures({ upstream: endpoint.name, replica: String(index) }, 1);
         Queue.unsafeOffer(rests, restAfter(cause, ++failures));
         return Effect.logWarning(`${name} is set aside. ${describeForLog(cause)}`);
       }),
