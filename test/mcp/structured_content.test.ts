@@ -2,7 +2,7 @@ import { Stream } from "effect";
 import { describe, expect, test } from "vitest";
 import { readToolResult } from "../../src/domain/tools/result.ts";
 import { withStructuredText } from "../../src/domain/tools/structured_content.ts";
-import { resultText } from "../../src/domain/tools/views.ts";
+import { resultText } from "../../src/domain/tools/spooled_result.ts";
 import { itemsOf } from "../support/gateway.ts";
 import { calling, DONE, runStdioCalls, startWithTools } from "../support/mcp.ts";
 import { APIS, resultsIn } from "../support/model.ts";

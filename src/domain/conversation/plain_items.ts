@@ -15,7 +15,7 @@ import { withoutBase64 } from "../media/base64.ts";
 import { withoutPlaceholders } from "../media/placeholder.ts";
 import { actionArguments, actionToolOfCall } from "../tools/action_tools.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
-import { CALL_FAILED, EMPTY_RESULT } from "../tools/views.ts";
+import { CALL_FAILED, EMPTY_RESULT } from "../tools/model_view.ts";
 import {
   type Entry,
   type ModelContext,

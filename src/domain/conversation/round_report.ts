@@ -1,7 +1,7 @@
 // What the console shows of each round: timings, usage, cuts, and the tools' original results.
 import { Schema } from "effect";
 import { Usage } from "../responses/usage.ts";
-import { resultText, returnedMedia, type SpooledResult } from "../tools/views.ts";
+import { resultText, returnedMedia, type SpooledResult } from "../tools/spooled_result.ts";
 import { Workaround } from "../workarounds.ts";
 import type { Part } from "./context.ts";
 import { Cut } from "./cut.ts";

@@ -2,7 +2,7 @@
 import { HashSet } from "effect";
 import { type Call, note } from "../conversation/context.ts";
 import { digest } from "../ids.ts";
-import { resultText, type SpooledResult } from "../tools/views.ts";
+import { resultText, type SpooledResult } from "../tools/spooled_result.ts";
 import { repair } from "../workarounds.ts";
 
 /** A model that repeats one call is told when it has made it three times. */

@@ -21,7 +21,7 @@ import {
   type RequestImageLimits,
   toBase64,
 } from "../../domain/media/media.ts";
-import { fittedImageParts } from "../../domain/tools/views.ts";
+import { fittedImageParts } from "../../domain/tools/model_view.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import {
   type MediaError,

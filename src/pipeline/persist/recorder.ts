@@ -11,7 +11,7 @@ import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { IN_APP, serverDigest } from "../../domain/tools/mcp_server.ts";
 import { isUnsent } from "../../domain/tools/result.ts";
-import { linksToRecord, mediaIdsOf } from "../../domain/tools/views.ts";
+import { linksToRecord, mediaIdsOf } from "../../domain/tools/spooled_result.ts";
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { TenantStore, TurnInConversation } from "../../services/store/contract.ts";

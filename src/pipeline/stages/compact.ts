@@ -1,5 +1,5 @@
 import type { Stream } from "effect";
-import { modelView } from "../../domain/tools/views.ts";
+import { modelView } from "../../domain/tools/model_view.ts";
 import type { BudgetedEvent, SettledEvent } from "../events.ts";
 import { lift } from "../fusion.ts";
 import { type Round, textBudgetOf } from "../round.ts";

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../json.ts";
 import type { ResponseEvent } from "../../responses/events.ts";
 import type { HostedType } from "../../responses/items.ts";
 import type { ToolResult } from "../result.ts";
-import type { SpooledResult } from "../views.ts";
+import type { SpooledResult } from "../spooled_result.ts";
 
 /** One of OpenAI's hosted tools, described so that any MCP tool can stand in for it. */
 export interface Builtin {

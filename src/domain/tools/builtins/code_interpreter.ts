@@ -1,5 +1,6 @@
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../json.ts";
-import { limitedText, mediaUrl, resultText, returnedMedia, withUserText } from "../views.ts";
+import { limitedText, mediaUrl, withUserText } from "../client_view.ts";
+import { resultText, returnedMedia } from "../spooled_result.ts";
 import type { Builtin, BuiltinCall, FinishedCall } from "./builtin.ts";
 
 export const codeInterpreter: Builtin = {

@@ -11,7 +11,8 @@ import { withoutBase64 } from "../../media/base64.ts";
 import { abbreviate } from "../../text.ts";
 import { withoutUserBlocks } from "../audience.ts";
 import { failedResult, reportedFailure, textResult } from "../result.ts";
-import { mediaUrl, resultText } from "../views.ts";
+import { mediaUrl } from "../client_view.ts";
+import { resultText } from "../spooled_result.ts";
 import type { Builtin } from "./builtin.ts";
 import { errorIn, findImage, type FoundImage, payloadsOf } from "./payloads.ts";
 

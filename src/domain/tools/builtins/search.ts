@@ -2,7 +2,8 @@ import { asArray, asNumber, asObject, asObjects, asString, withoutEmpty } from "
 import { withoutBase64 } from "../../media/base64.ts";
 import { headBytes } from "../../text.ts";
 import { withoutUserBlocks } from "../audience.ts";
-import { CLIENT_TEXT_LIMIT, limitedText, resultText } from "../views.ts";
+import { CLIENT_TEXT_LIMIT, limitedText } from "../client_view.ts";
+import { resultText } from "../spooled_result.ts";
 import type { Builtin, FinishedCall } from "./builtin.ts";
 import { payloadsOf } from "./payloads.ts";
 

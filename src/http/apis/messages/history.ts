@@ -5,7 +5,7 @@ import type { Path } from "../../../domain/decode.ts";
 import { asObject, asString, type JsonObject, stringifyJson } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { maybe, Name, type Typed } from "../../../domain/responses/fields.ts";
-import { CALL_FAILED } from "../../../domain/tools/views.ts";
+import { CALL_FAILED } from "../../../domain/tools/model_view.ts";
 import { callIdOf, type CarriedItem, isOwn, unpack, withPrefix } from "./carried.ts";
 import {
   blocksOf,

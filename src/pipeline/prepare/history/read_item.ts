@@ -46,7 +46,8 @@ import {
   truncateText,
 } from "../../../domain/tools/long_text.ts";
 import { aliasOf, builtinAlias } from "../../../domain/tools/names.ts";
-import { CALL_FAILED, EMPTY_RESULT, withReadingNote } from "../../../domain/tools/views.ts";
+import { withReadingNote } from "../../../domain/tools/client_view.ts";
+import { CALL_FAILED, EMPTY_RESULT } from "../../../domain/tools/model_view.ts";
 import { clientToolsIn, type NameFor } from "../tools/client_tools.ts";
 import type { UpstreamSupport } from "../tools/declare.ts";
 

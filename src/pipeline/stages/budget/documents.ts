@@ -20,7 +20,7 @@ import {
 import { sniffImageType } from "../../../domain/media/image_format.ts";
 import type { MediaRef } from "../../../domain/media/media.ts";
 import { type BytesBlock, type DecodedBlock, PDF_TYPE } from "../../../domain/tools/result.ts";
-import type { FileView } from "../../../domain/tools/views.ts";
+import type { FileView } from "../../../domain/tools/spooled_result.ts";
 import { DocumentReader } from "../../../services/media/documents/document_reader.ts";
 import type { Job, PreparedRequest } from "../../job.ts";
 

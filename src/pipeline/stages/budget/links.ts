@@ -3,7 +3,7 @@ import { aliasOf, READ_RESOURCE } from "../../../domain/tools/names.ts";
 import { linksTo } from "../../../domain/tools/resource_links.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import { namesOf } from "../../../domain/tools/toolset.ts";
-import type { SpooledResult } from "../../../domain/tools/views.ts";
+import type { SpooledResult } from "../../../domain/tools/spooled_result.ts";
 import type { GatewayCall } from "../../events.ts";
 import { resourceReadBy, type Round } from "../../round.ts";
 

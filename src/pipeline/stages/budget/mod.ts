@@ -13,14 +13,13 @@ import {
   decodeBlocks,
   type DecodedBlock,
 } from "../../../domain/tools/result.ts";
+import { CLIENT_TEXT_LIMIT } from "../../../domain/tools/client_view.ts";
+import { mayCutText, modelText } from "../../../domain/tools/model_view.ts";
 import {
-  CLIENT_TEXT_LIMIT,
-  mayCutText,
-  modelText,
   resultText,
   type SpooledBlock,
   type SpooledResult,
-} from "../../../domain/tools/views.ts";
+} from "../../../domain/tools/spooled_result.ts";
 import { scopedReservation, SMALL_MESSAGE } from "../../../services/admission/in_flight.ts";
 import { ImageBudget } from "../../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../../services/media/spool/media_spool.ts";

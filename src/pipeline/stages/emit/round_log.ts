@@ -2,7 +2,8 @@ import { note, type Part } from "../../../domain/conversation/context.ts";
 import { withMediaMarkers } from "../../../domain/conversation/images.ts";
 import type { Exchange, RoundRecord } from "../../../domain/conversation/sealed.ts";
 import { isUnsent } from "../../../domain/tools/result.ts";
-import { linksToRecord, viewToRecord } from "../../../domain/tools/views.ts";
+import { viewToRecord } from "../../../domain/tools/model_view.ts";
+import { linksToRecord } from "../../../domain/tools/spooled_result.ts";
 import type { LoopEvent } from "../../events.ts";
 
 const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may have run.")];

@@ -17,7 +17,8 @@ import {
   toDeclarations,
 } from "../../../domain/tools/search/items.ts";
 import type { ToolSearch } from "../../../domain/tools/toolset.ts";
-import { clientView, resultText } from "../../../domain/tools/views.ts";
+import { clientView } from "../../../domain/tools/client_view.ts";
+import { resultText } from "../../../domain/tools/spooled_result.ts";
 import type { GatewayCall } from "../../events.ts";
 import type { PreparedRequest } from "../../job.ts";
 import type { EventWriter, ItemPosition } from "./event_writer.ts";
