@@ -39,7 +39,8 @@ const toSettings = ({ upstreams, apiKeys, ...keys }: typeof GatewayConfig.Type):
     ...keys,
     upstreams: Record.map(upstreams, toUpstreamConfig),
     apiKeys: Record.map(lists, Array.headNonEmpty),
-    moreApiKeys: Record.map(lists, Array.tailNonEmpty),
+    ...Record.some(lists, ({ length }) => length > 1) &&
+      { moreApiKeys: Record.map(lists, Array.tailNonEmpty) },
   };
 };
 

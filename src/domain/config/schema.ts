@@ -262,7 +262,7 @@ export interface Settings extends Omit<typeof GatewayConfig.Type, "upstreams" | 
   readonly upstreams: ByName<UpstreamConfig>;
   /** Each tenant's first key. */
   readonly apiKeys: ByName<Redacted.Redacted>;
-  /** The keys after a tenant's first. */
+  /** The keys after each tenant's first, if any tenant has several. */
   readonly moreApiKeys?: ByName<ReadonlyArray<Redacted.Redacted>>;
 }
 
