@@ -40,7 +40,7 @@ test.each([
   ["an error in the stream", raw(ROLE, { error: { message: ENGINE_DEAD, code: 500 } })],
   ["a proxy's 502", { status: 502, body: "<html>Bad Gateway</html>" }],
   ["a 503", refusal(503, "Loading model")],
-  ["a missing model", refusal(404, "The model `m` does not exist.")],
+  ["a refused key", refusal(401, "Invalid API Key")],
 ])("after %s, another replica answers and the first is set aside", async (_, fault) => {
   const { gateway, home, other, otherSays } = await startPair();
   home.fault = fault;
@@ -69,10 +69,13 @@ test("a Responses server that dies after response.created is replaced", async ()
   expect(answerOf((await gateway.stream(turn())).response)).toBe(otherSays);
 });
 
-test("a replica that says it is busy is passed over, and not set aside", async () => {
+test.each([
+  ["is busy", refusal(429, "Too many requests.")],
+  ["lacks the model", refusal(404, "The model `m` does not exist.")],
+])("a replica that %s is passed over, and not set aside", async (_, fault) => {
   const { gateway, home, otherSays } = await startPair();
-  home.fault = refusal(429, "Too many requests.");
-  for (const _ of upTo(2)) expect(answerOf(await gateway.create(turn()))).toBe(otherSays);
+  home.fault = fault;
+  for (const body of [turn(), turn()]) expect(answerOf(await gateway.create(body))).toBe(otherSays);
   expect([home.requests.length, setAside(gateway)]).toEqual([2, []]);
 });
 
@@ -84,13 +87,11 @@ test("once output has begun, no other replica is asked", async () => {
 });
 
 test("a response survives its replica's death after a tool has run, and the tool runs once", async () => {
-  let kill;
-  const mcp = await startMcp({ pay: async () => await kill() ?? "paid" });
+  const mcp = await startMcp({ pay: async () => await home.stop() ?? "paid" });
   const { gateway, home, other } = await startPair({
     script: (body) => body.messages.at(-1).content === "Pay." ? calling("pay") : undefined,
     mcpServers: { s: { url: mcp.url, attach: true } },
   });
-  kill = home.stop;
   expect((await gateway.stream(turn({ input: "Pay." }))).response.status).toBe("completed");
   expect([mcp.calls.length, other.requests.map(resultsIn)]).toEqual([1, [["paid"]]]);
 });

@@ -62,7 +62,7 @@ const sendInTurn = Effect.fnUntraced(function* (
   { replicas, key, maxHold, refusedByAll }: Call,
   request: Parameters<Send>,
 ): Effect.fn.Return<Read, GatewayError, Scope.Scope> {
-  const [path, body] = request;
+  const [, body] = request;
   const failures: Record<Fault, Array<Failure>> = {
     replica: [],
     load: [],
@@ -75,9 +75,10 @@ const sendInTurn = Effect.fnUntraced(function* (
     const scope = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential);
     const outcome = yield* Scope.extend(sendTo(replica, request, maxHold), scope);
     if (Either.isRight(outcome)) {
-      if (!isModelCall(replica, path)) return outcome.right;
       yield* replica.answered;
-      for (const { replica, error } of failures.unclear) yield* replica.setAside(error);
+      // A replica that lacks one model or route may well serve the others.
+      const proven = failures.unclear.filter(({ error }) => error.status !== 404);
+      for (const { replica, error } of proven) yield* replica.setAside(error);
       return outcome.right;
     }
     const { error } = outcome.left;
@@ -99,9 +100,6 @@ const sendInTurn = Effect.fnUntraced(function* (
   return chosen?.body ?? (yield* chosen?.error ?? Effect.dieMessage("An upstream has no replica."));
 });
 
-const isModelCall = ({ endpoint }: Replica, path: string) =>
-  path === PROTOCOLS[endpoint.config.api].path;
-
 const sendTo = Effect.fnUntraced(
   function* (
     replica: Replica,
@@ -111,9 +109,10 @@ const sendTo = Effect.fnUntraced(
     const { send, name, config, readError } = replica.endpoint;
     yield* replica.acquire;
     const body = yield* send(...request);
-    if (!isModelCall(replica, request[0])) return Either.right(body);
+    const { path, errors } = PROTOCOLS[config.api];
+    if (request[0] !== path) return Either.right(body);
 
-    const preamble = yield* readPreamble(body, PROTOCOLS[config.api].errors, maxHold);
+    const preamble = yield* readPreamble(body, errors, maxHold);
     const { first, held, rest } = preamble;
     if (preamble.hasStalled) return yield* stalled(name);
     if (first === "output") return Either.right(startingWith(held, rest));

@@ -58,7 +58,7 @@ export const makeReplica = Effect.fnUntraced(function* (
     get isSetAside() {
       return isSetAside;
     },
-    acquire: Effect.acquireRelease(Effect.sync(() => void load++), () => Effect.sync(() => load--)),
+    acquire: Effect.acquireRelease(Effect.sync(() => load++), () => Effect.sync(() => load--)),
     answered: Effect.suspend(() => {
       failures = 0;
       return takeBack;
