@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
-import { Clock, Effect, Either, Schema } from "effect";
+import { Clock, Effect, Either } from "effect";
 import type { StoreLocation } from "../domain/config/fields.ts";
 import { ConfigError } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import {
   COUNTS,
-  Day,
+  isDay,
   rangeOf,
   toReport,
   type UsageCounts,
@@ -48,7 +48,7 @@ const refuse = (message: string) => Either.left(new ConfigError({ message }));
 const checkRange = (flags: UsageFlags, now: number) => {
   for (const name of ["from", "to"] as const) {
     const day = flags[name];
-    if (day !== undefined && !Schema.is(Day)(day as unknown)) {
+    if (day !== undefined && !isDay(day)) {
       return refuse(`--${name}: expected a date such as 2026-03-01, but got ${quote(day)}.`);
     }
   }
@@ -86,8 +86,8 @@ const COUNT_COLUMNS: Record<keyof UsageCounts, string> = {
 };
 
 const toTable = ({ data, total }: UsageReport): string => {
-  const { format } = new Intl.NumberFormat("en-US");
-  const numbers = (counts: UsageCounts) => COUNTS.map((name) => format(counts[name]));
+  const numbers = (counts: UsageCounts) =>
+    COUNTS.map((name) => counts[name].toLocaleString("en-US"));
   const header = [...NAME_COLUMNS, ...COUNTS.map((name) => COUNT_COLUMNS[name])];
   const lines = [
     header,

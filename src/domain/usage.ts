@@ -51,7 +51,7 @@ export const DAY_MILLIS = 86_400_000;
 export const dayOf = (millis: number): string => new Date(millis).toISOString().slice(0, 10);
 
 /** `Date.parse` takes February 30 for a day in March, so the day is written back and compared. */
-const isDay = (text: string): boolean =>
+export const isDay = (text: string): boolean =>
   /^[1-9]\d{3}-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text)) &&
   dayOf(Date.parse(text)) === text;
 

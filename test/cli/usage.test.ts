@@ -63,6 +63,8 @@ test("it neither creates a store nor upgrades one", async () => {
   const store = sqliteUrl();
   expect((await finished(["usage"], { store })).stderr).toMatch(/does not exist/);
   expect(existsSync(store.slice("sqlite:".length))).toBe(false);
+  await openDatabase(store);
+  expect((await finished(["usage"], { store })).stderr).toMatch(/no Sluice has used it/);
   const { query } = await loadDump(store, "v1");
   expect((await finished(["usage"], { store })).stderr).toMatch(/serve will upgrade it/);
   expect(await query("SELECT value FROM sluice_meta WHERE name = 'format'"))

@@ -8,6 +8,7 @@ import { serveOnLoopback } from "../support/loopback.ts";
 import { calling, startMcp } from "../support/mcp.ts";
 import { chunk, heldTurn, raw, sse } from "../support/model.ts";
 import { ending } from "../support/pieces.ts";
+import { totalOf } from "../usage/support.ts";
 import { chatOf, isSummaryRequest, promptTokens, prose } from "./strict_model.ts";
 
 const WINDOW = 4096;
@@ -99,6 +100,13 @@ describe("with only the /v1 routes, and no window known,", () => {
     const { gateway, workarounds } = await startTruncating({ hasPs: false });
     expect([answerOf(await send(gateway)), workarounds()])
       .toEqual(["Whitby.", ["refit_after_truncation"]]);
+  });
+
+  test("the discarded answer and the second count are in the tenant's usage", async () => {
+    const { gateway, calls } = await startTruncating({ hasPs: false });
+    await gateway.create(TWO);
+    expect(calls.length).toBeGreaterThan(2);
+    expect(await totalOf(gateway)).toMatchObject({ model_calls: calls.length, estimated_calls: 0 });
   });
 
   test("any server is asked for a second count once its counts stop growing", async () => {

@@ -105,7 +105,8 @@ export const insertOrIgnore = (
 /** About 6 s in all, enough for a database to restart. A try that hangs that long is the last. */
 const RETRY_SCHEDULE = Schedule.upTo(Schedule.exponential("50 millis"), "5 seconds");
 
-const isSqlError = (cause: unknown): cause is SqlError => Predicate.isTagged(cause, "SqlError");
+export const isSqlError = (cause: unknown): cause is SqlError =>
+  Predicate.isTagged(cause, "SqlError");
 
 /** Runs queries apart from whatever transaction or trace the caller is in. */
 export const runOnce = <A, E>(queries: Effect.Effect<A, E>): Effect.Effect<A, E | SqlError> =>

@@ -13,7 +13,9 @@ import * as approvals from "./approvals.ts";
 import * as conversations from "./conversations.ts";
 import * as credentials from "./credentials.ts";
 import {
+  codeOf,
   type Database,
+  isSqlError,
   LockTimeout,
   type Query,
   type TenantDatabase,
@@ -59,10 +61,15 @@ export const readStoredUsage = (
 ): Effect.Effect<ReadonlyArray<UsageRow>, ConfigError> =>
   connect(location).pipe(
     Effect.filterEffectOrFail({ predicate: isUpToDate, orFailWith: () => OLDER_FORMAT }),
+    Effect.mapError((error) => isMissingTable(error) ? "no Sluice has used it yet" : error),
     Effect.flatMap((db) => withRetries(usage.read(db, query), db)),
     Effect.mapBoth({ onSuccess: ({ rows }) => rows, onFailure: unusable(location) }),
     Effect.scoped,
   );
+
+/** PostgreSQL has a code for this, and SQLite only words. */
+const isMissingTable = (error: unknown): boolean =>
+  isSqlError(error) && (codeOf(error) === "42P01" || /^no such table/.test(describeCause(error)));
 
 const unusable = (location: StoreLocation) => (cause: unknown) =>
   new ConfigError({
