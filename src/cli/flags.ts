@@ -53,6 +53,14 @@ export const listeningFlags = {
 
 export type ConfigFlags = Partial<ValuesOf<typeof gatewayFlags & typeof listeningFlags>>;
 
+export const serveFlags = {
+  ...gatewayFlags,
+  ...listeningFlags,
+  watch: booleanFlag("watch", "Apply the config file whenever it changes, with no restart"),
+};
+
+export type ServeFlags = ValuesOf<typeof serveFlags>;
+
 export const modelCheckFlags = {
   model: textFlag("model", "NAME,...", "The models that must call a tool. * stands for any text"),
   noModels: booleanFlag("no-models", "Ask no model for a tool call"),

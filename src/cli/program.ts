@@ -16,6 +16,7 @@ import {
   loginFlags,
   modelCheckFlags,
   runFlags,
+  serveFlags,
   usageFlags,
   type ValuesOf,
 } from "./flags.ts";
@@ -26,18 +27,19 @@ import { serve } from "./serve.ts";
 const SERVE = {
   name: "serve",
   summary: "Serve the APIs over HTTP",
-  flags: { ...gatewayFlags, ...listeningFlags },
+  flags: serveFlags,
   examples: [
     "sluice serve --demo",
     "sluice serve --upstream http://127.0.0.1:8000/v1",
     "sluice serve --upstream http://127.0.0.1:8000/v1 --config .vscode/mcp.json",
+    "sluice serve --config sluice.yaml --watch",
   ],
 } satisfies CommandSpec;
 
 const CHECK = {
   name: "check",
   summary: "Try each upstream, model, MCP server and the store, and say what to mend",
-  flags: { ...modelCheckFlags, ...SERVE.flags },
+  flags: { ...modelCheckFlags, ...gatewayFlags, ...listeningFlags },
   notes: "It asks up to ten models of each upstream for one small tool call.\n" +
     "It also says how much of each window the MCP tools take, and which are deferred.\n" +
     "Exits with 0 if all is well, 1 if the config cannot be used, and 2 if a part fails.\n" +

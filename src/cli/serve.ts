@@ -4,7 +4,7 @@ import { Gateway } from "../pipeline/gateway/mod.ts";
 import { runDetached } from "../services/fibers.ts";
 import { ImageBudget } from "../services/media/images/image_budget.ts";
 import { demoBanner } from "./demo/mod.ts";
-import type { ConfigFlags } from "./flags.ts";
+import type { ServeFlags } from "./flags.ts";
 import {
   checkServable,
   type CommandEffect,
@@ -13,21 +13,26 @@ import {
   withStartup,
 } from "./startup.ts";
 import { traceSettings } from "./traces/settings.ts";
+import { watching } from "./watch/mod.ts";
 
 /** `sluice serve`, which runs until a signal stops it. */
-export const serve = (flags: ConfigFlags): CommandEffect<void> =>
+export const serve = (flags: ServeFlags): CommandEffect<void> =>
   Effect.flatMap(
     watchNpmStart,
-    (npmStopped) => withStartup(flags, (startup) => Effect.zipLeft(start(startup), npmStopped)),
+    (npmStopped) =>
+      withStartup(flags, (startup) => Effect.zipLeft(start(flags, startup), npmStopped)),
   );
 
-const start = Effect.fnUntraced(function* (startup: Startup) {
+const start = Effect.fnUntraced(function* (flags: ServeFlags, startup: Startup) {
   yield* requireUpstream(startup);
   yield* checkServable(startup);
   yield* exportTraces;
   const gateway = Gateway.layer(startup.config, { services: ImageBudget.layerExclusive });
-  const services = yield* Layer.build(gateway);
-  const url = yield* Effect.provide(Effect.zipLeft(serveHttp, drainOnSigterm), services);
+  const listen = Effect.flatMap(
+    Layer.build(gateway),
+    (services) => Effect.provide(Effect.zipLeft(serveHttp, drainOnSigterm), services),
+  );
+  const url = yield* flags.watch ? watching(flags, startup, listen) : listen;
   yield* Console.log(`listening on ${url}`);
   // A program that starts Sluice reads its output, so it gets only the line above.
   if (startup.isDemo || process.stdout.isTTY) yield* Console.log(`The console is at ${url}/`);

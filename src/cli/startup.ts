@@ -2,13 +2,13 @@
 import { homedir } from "node:os";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import type { FileSystem } from "@effect/platform";
-import { Effect, identity, Record, type Scope } from "effect";
+import { Effect, Either, identity, Record, type Scope } from "effect";
 import { checkHost, decodeConfig } from "../domain/config/decode.ts";
 import { ConfigError } from "../domain/errors.ts";
 import { abbreviate, quote } from "../domain/text.ts";
 import { withLogLevel } from "../services/telemetry/logging.ts";
 import { loadConfig, type LoadedConfig } from "./config/load.ts";
-import { withDemo } from "./demo/mod.ts";
+import { type AddDemo, startDemo } from "./demo/mod.ts";
 import type { ConfigFlags } from "./flags.ts";
 import { traceSettings } from "./traces/settings.ts";
 
@@ -17,6 +17,7 @@ export type CommandEffect<A> = Effect.Effect<A, ConfigError, FileSystem.FileSyst
 
 export interface Startup extends LoadedConfig {
   readonly isDemo: boolean;
+  readonly addDemo: AddDemo | undefined;
 }
 
 export const UPSTREAM_ADVICE = "Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
@@ -44,14 +45,25 @@ export const withStartup = <A, E, R>(
   Effect.flatMap(loadConfig(flags, process.env), (loaded) => {
     const { logLevel } = loaded.settings;
     return Effect.gen(function* () {
-      yield* warnOfIgnoredKeys(loaded);
-      yield* warnOfExposedFiles(loaded);
+      yield* warnAbout(loaded);
       const isDemo = flags.demo === true && lacksUpstream(loaded);
-      const config = isDemo ? yield* withDemo(loaded.config) : loaded.config;
-      const settings = isDemo ? yield* decodeConfig(config) : loaded.settings;
-      return yield* command({ ...loaded, config, settings, isDemo });
+      const addDemo = isDemo ? yield* startDemo : undefined;
+      return yield* command({ ...yield* withDemo(loaded, addDemo), isDemo, addDemo });
     }).pipe(Effect.scoped, logLevel ? withLogLevel(logLevel) : identity);
   });
+
+/** The demo stands in only while no upstream is configured. */
+export const withDemo = (
+  loaded: LoadedConfig,
+  addDemo: AddDemo | undefined,
+): Either.Either<LoadedConfig, ConfigError> => {
+  if (addDemo === undefined || !lacksUpstream(loaded)) return Either.right(loaded);
+  const config = addDemo(loaded.config);
+  return Either.map(decodeConfig(config), (settings) => ({ ...loaded, config, settings }));
+};
+
+export const warnAbout = (loaded: LoadedConfig): Effect.Effect<void> =>
+  Effect.zipRight(warnOfIgnoredKeys(loaded), warnOfExposedFiles(loaded));
 
 const warnOfIgnoredKeys = ({ path = "", ignored }: LoadedConfig) =>
   ignored.length === 0 ? Effect.void : Effect.logWarning(

@@ -1,9 +1,10 @@
 import { type HttpApp, HttpRouter, HttpServerRequest, HttpServerResponse } from "@effect/platform";
-import { Effect } from "effect";
+import { Context, Effect } from "effect";
 import { type GatewayError, notFound } from "../domain/errors.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import type { Config } from "../services/config.ts";
+import { RequestSnapshot } from "../services/snapshots.ts";
 import { chatApi } from "./apis/chat/routes.ts";
 import { embeddingsApi } from "./apis/embeddings/routes.ts";
 import { filesApi } from "./apis/files/routes.ts";
@@ -45,7 +46,14 @@ export const withMiddleware = <R>(handler: HttpApp.Default<GatewayError, R>): Ha
 
 /** An application's context may hold another `Store`, say, than the one that the gateway writes. */
 const withGatewayServices = <A, E, R>(handler: Effect.Effect<A, E, R>) =>
-  Effect.flatMap(Gateway, ({ services }) => Effect.provide(handler, services));
+  Effect.flatMap(Effect.context<Gateway>(), (context) =>
+    Effect.provide(
+      handler,
+      Context.merge(
+        Context.get(context, Gateway).services,
+        Context.get(context, RequestSnapshot).services,
+      ),
+    ));
 
 /**
  * Sluice's routes, to serve as they are or to mount among an application's own.

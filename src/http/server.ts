@@ -9,6 +9,7 @@ import { isLoopback } from "../domain/hosts.ts";
 import { quote } from "../domain/text.ts";
 import { Gateway, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import { Config } from "../services/config.ts";
+import { withSnapshot } from "../services/snapshots.ts";
 import { app, withMiddleware } from "./router.ts";
 import { sendDirectly } from "./transport/response_body.ts";
 import { serveUpgrades, WebSocketOnlyMessage } from "./transport/websocket/upgrade.ts";
@@ -22,18 +23,19 @@ const MAX_UPLOAD_MILLIS = 3_600_000;
 /** Serves the gateway on its configured address until the scope closes. Returns its URL. */
 export const serveHttp: Effect.Effect<string, ConfigError, GatewayServices | Scope.Scope> = Effect
   .gen(function* () {
-    const { host, port, apiKeys, publicUrl } = yield* Effect.flatMap(Config, checkHost);
-    const hasNoKeys = Record.isEmptyReadonlyRecord(apiKeys);
-    const guarded = hasNoKeys && isLoopback(host) ? appForLocalHosts(publicUrl) : app;
+    const { host, port } = yield* Effect.flatMap(Config, checkHost);
+    const guarded = isLoopback(host) ? appOnLoopback : app;
     const untraced = Effect.locally(HttpMiddleware.currentTracerDisabledWhen, () => true);
     // NodeHttpServer's own server would take over every request that offers any upgrade.
-    const handler = yield* NodeHttpServer.makeHandler(Effect.tap(guarded, sendDirectly)).pipe(
+    const handler = yield* NodeHttpServer.makeHandler(
+      withSnapshot(Effect.tap(guarded, sendDirectly)),
+    ).pipe(
       untraced,
       // Nothing reads Effect's fiber metrics, and they slow down every fork.
       Effect.withRuntimeFlagsPatch(RuntimeFlagsPatch.disable(RuntimeFlags.RuntimeMetrics)),
     );
     const { server, url } = yield* bind(handler, host, port);
-    yield* untraced(serveUpgrades(server, guarded));
+    yield* untraced(serveUpgrades(server, withSnapshot(guarded)));
     // This runs before the sockets close, so that each open stream gets its final event.
     const gateway = yield* Gateway;
     yield* Effect.addFinalizer(() => gateway.shutdown);
@@ -73,6 +75,12 @@ const bind = Effect.fnUntraced(function* (handler: RequestListener, host: string
   const bound = typeof address === "object" && address !== null ? address.port : port;
   return { server, url: `http://${isIPv6(host) ? `[${host}]` : host}:${bound}` };
 });
+
+const appOnLoopback = Effect.flatMap(
+  Config,
+  ({ apiKeys, publicUrl }) =>
+    Record.isEmptyReadonlyRecord(apiKeys) ? appForLocalHosts(publicUrl) : app,
+);
 
 /** Stops DNS rebinding: a site can point its name at 127.0.0.1, and so pass the `Origin` check. */
 const appForLocalHosts = (publicUrl: string | undefined) =>

@@ -17,3 +17,15 @@ export class Config extends Context.Tag("sluice/Config")<Config, Settings>() {
     return Layer.effect(Config, Effect.suspend(() => decodeConfig(config)));
   }
 }
+
+/** Reads the latest settings, in a gateway whose settings may change while it runs. */
+export class LatestConfig extends Context.Reference<LatestConfig>()("sluice/LatestConfig", {
+  defaultValue: (): (() => Settings) | undefined => undefined,
+}) {}
+
+/** For a service that outlasts a reload. A request reads `Config`, which stays the same for it. */
+export const latestConfig: Effect.Effect<() => Settings, never, Config> = Effect.zipWith(
+  LatestConfig,
+  Config,
+  (latest, atStartUp) => latest ?? (() => atStartUp),
+);

@@ -76,7 +76,7 @@ const withBacklog = (check) =>
     yield* Effect.gen(() => check({ results, pace, hasRunAfter }));
   }).pipe(
     Effect.scoped,
-    Effect.provideService(InFlight, makeMemoryBudget(8 * MiB, false)),
+    Effect.provideService(InFlight, makeMemoryBudget(8 * MiB, () => false)),
     Effect.provide(TestContext.TestContext),
     Effect.runPromise,
   );

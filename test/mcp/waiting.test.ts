@@ -24,7 +24,7 @@ const until = (read, value) => Effect.promise(() => expect.poll(read).toBe(value
 
 /** Gives `check` a budget of 1 MiB, and a call whose result takes more than half of it. */
 function withServer(endpoint, check) {
-  const budget = makeMemoryBudget(MiB, false);
+  const budget = makeMemoryBudget(MiB, () => false);
   const binding = { label: "s", poolKey: "s", endpoint, silence: Duration.seconds(30) };
   return Effect.gen(function* () {
     const clients = yield* McpClients;

@@ -135,7 +135,7 @@ test.each(["stdio", "http", "json", "sse"])(
 
 test("an MCP message waits for more than 10 seconds while those before it get room", () =>
   Effect.gen(function* () {
-    const budget = makeMemoryBudget(MiB, false);
+    const budget = makeMemoryBudget(MiB, () => false);
     const [full, leaving, older] = [0, 1, 2].map(() => budget.account("").reservation());
     full.forceReserve(700_000);
     leaving.forceReserve(300_000);

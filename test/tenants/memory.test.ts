@@ -19,11 +19,11 @@ const take = (budget, tenant, size, count = 1) =>
     .filter((reservation) => reservation.tryReserve(size * MiB)).length;
 
 test("a gateway's only tenant may use the whole budget", () => {
-  expect(take(makeMemoryBudget(LIMIT, false), "ann", 1, 300)).toBe(256);
+  expect(take(makeMemoryBudget(LIMIT, () => false), "ann", 1, 300)).toBe(256);
 });
 
 test("each of several tenants leaves as much free as it takes", () => {
-  const budget = makeMemoryBudget(LIMIT, true);
+  const budget = makeMemoryBudget(LIMIT, () => true);
   expect(["ann", "bob", "cat"].map((tenant) => take(budget, tenant, 1, 300))).toEqual([
     128,
     64,
@@ -32,25 +32,25 @@ test("each of several tenants leaves as much free as it takes", () => {
 });
 
 test("a request as large as the budget fits, and leaves another tenant a quarter", () => {
-  const budget = makeMemoryBudget(LIMIT, true);
+  const budget = makeMemoryBudget(LIMIT, () => true);
   expect([take(budget, "ann", 256), take(budget, "ann", 1)]).toEqual([1, 0]);
   expect([take(budget, "bob", 65), take(budget, "bob", 64)]).toEqual([0, 1]);
 });
 
 test("a small request fits in a full budget", () => {
-  const budget = makeMemoryBudget(LIMIT, false);
+  const budget = makeMemoryBudget(LIMIT, () => false);
   expect([take(budget, "ann", 256), take(budget, "ann", 1 / 16), take(budget, "ann", 1 / 8)])
     .toEqual([1, 1, 0]);
 });
 
 test("a flood of small requests is bounded, and leaves room for another tenant", () => {
-  const budget = makeMemoryBudget(LIMIT, true);
+  const budget = makeMemoryBudget(LIMIT, () => true);
   expect(take(budget, "ann", 1 / 16, 5000)).toBe(256 * 16);
   expect([take(budget, "bob", 64), take(budget, "cat", 1 / 16, 100)]).toEqual([1, 16]);
 });
 
 test("a tenant that came late gets an equal share as the other's requests end", () => {
-  const budget = makeMemoryBudget(LIMIT, true);
+  const budget = makeMemoryBudget(LIMIT, () => true);
   const running = [];
   const ask = (tenant) => {
     const reservation = budget.account(tenant).reservation();
@@ -63,7 +63,7 @@ test("a tenant that came late gets an equal share as the other's requests end", 
 });
 
 test("one tenant's requests that wait for each other do not take another's last room", () => {
-  const budget = makeMemoryBudget(LIMIT, true);
+  const budget = makeMemoryBudget(LIMIT, () => true);
   const both = [1, 2].map(() => budget.account("ann").reservation());
   const answers = [];
   for (const reservation of both) reservation.forceReserve(80 * MiB);
@@ -78,7 +78,7 @@ test("requests that ask for more while they hold some all end, within a bound", 
   });
   const turns = fc.infiniteStream(fc.nat());
   const property = fc.property(fc.boolean(), fc.array(request), turns, (isShared, all, turns) => {
-    const budget = makeMemoryBudget(LIMIT, isShared);
+    const budget = makeMemoryBudget(LIMIT, () => isShared);
     let ended = 0;
     // The next step of each request that is not waiting.
     const ready = all.map(({ tenant, sizes }) => {
@@ -101,7 +101,7 @@ test("requests that ask for more while they hold some all end, within a bound", 
 });
 
 const withBudget = (effect) =>
-  Effect.provideService(effect, InFlight, makeMemoryBudget(LIMIT, false));
+  Effect.provideService(effect, InFlight, makeMemoryBudget(LIMIT, () => false));
 
 /** Starts a request that reserves each of `sizes` a second apart, and holds them until `end`. */
 const start = Effect.fnUntraced(function* (...sizes) {

@@ -25,13 +25,15 @@ export const readConfigFile = (
     if (path === undefined) return undefined;
 
     const keys = yield* readTextFile(path).pipe(
-      Effect.flatMap(/\.jsonc?$/i.test(path) ? parseJsonc : parseYaml),
+      Effect.flatMap(isJsonFile(path) ? parseJsonc : parseYaml),
       Effect.map((value) => value ?? {}),
       Effect.filterOrFail(isObject, () => "it must hold keys, such as 'upstreams'."),
       Effect.mapError((reason) => new ConfigError({ message: `${path}: ${reason}` })),
     );
     return { path, keys };
   });
+
+export const isJsonFile = (path: string): boolean => /\.jsonc?$/i.test(path);
 
 /** Reads UTF-8, or fails with the reason. Another encoding would silently garble paths and keys. */
 export const readTextFile = (path: string): Effect.Effect<string, string, FileSystem.FileSystem> =>

@@ -10,22 +10,22 @@ import { decodeBase64 } from "../../domain/media/base64.ts";
 import { formatSize } from "../../domain/text.ts";
 import { listen } from "../../http/server.ts";
 
-/** Starts the scripted model, and adds it and the painter to a configuration. */
-export const withDemo = (
-  config: WrittenConfig,
-): Effect.Effect<WrittenConfig, ConfigError, Scope.Scope> =>
-  Effect.gen(function* () {
-    const url = yield* listen(yield* NodeHttpServer.makeHandler(scriptedModel), "127.0.0.1", 0);
-    const painter = fileURLToPath(new URL("./painter.js", import.meta.url));
-    return {
-      ...config,
-      upstreams: { demo: { url, contextWindow: 65_536 } },
-      mcpServers: {
-        ...config.mcpServers,
-        painter: { command: process.execPath, args: [painter], attach: true },
-      },
-    };
+/** Adds the scripted model and the painter to a configuration. */
+export type AddDemo = (config: WrittenConfig) => WrittenConfig;
+
+/** Starts the scripted model. */
+export const startDemo: Effect.Effect<AddDemo, ConfigError, Scope.Scope> = Effect.gen(function* () {
+  const url = yield* listen(yield* NodeHttpServer.makeHandler(scriptedModel), "127.0.0.1", 0);
+  const painter = fileURLToPath(new URL("./painter.js", import.meta.url));
+  return (config) => ({
+    ...config,
+    upstreams: { demo: { url, contextWindow: 65_536 } },
+    mcpServers: {
+      ...config.mcpServers,
+      painter: { command: process.execPath, args: [painter], attach: true },
+    },
   });
+});
 
 export const demoBanner = (url: string): string => `
 No upstream is configured, so this is the demo. Its model is scripted, not a language model.

@@ -48,7 +48,7 @@ const signIn = Effect.fnUntraced(function* (label: string, flags: LoginFlags, sc
 
   const credentials = yield* Effect.provide(CredentialStore, yield* Layer.build(credentialsLayer));
   const network = yield* makeNetwork;
-  const server = { endpoint, oauth, network, credentials, allowNet: settings.allowNet };
+  const server = { endpoint, oauth, network, credentials, allowNet: () => settings.allowNet };
   const { redirectUri, redirects } = yield* listenForRedirects(oauth);
   const pending = yield* startLogin(server, tenant, redirectUri);
   screen.note(`To sign in to ${quote(label)}, open this page in a browser:`);

@@ -40,6 +40,8 @@ export interface ToolRules {
 export interface Binding extends ToolRules {
   /** @internal The server's key in `mcpServers`. A request may give it another label. */
   readonly configKey?: string;
+  /** @internal Changes with the settings that its connections are made from. */
+  readonly version?: string;
   /** @internal Whether a request goes on without the server if it cannot be listed. */
   readonly optional?: boolean;
   readonly endpoint: StdioEndpoint | HttpEndpoint;

@@ -6,6 +6,7 @@ import {
   DEFAULT_TENANT,
   wantsAttached,
 } from "../../domain/caller.ts";
+import type { Settings } from "../../domain/config/schema.ts";
 import { limitsOf, settingsFor } from "../../domain/config/tenants.ts";
 import { EmbeddingRequest, embeddingsFor } from "../../domain/embeddings.ts";
 import { type ConfigError, type GatewayError, notFound } from "../../domain/errors.ts";
@@ -17,20 +18,23 @@ import type { ResponseObject } from "../../domain/responses/response.ts";
 import { type AppTools, groupTools } from "../../domain/tools/app/groups.ts";
 import type { Tool } from "../../domain/tools/app/tool.ts";
 import type { BeforeCall } from "../../domain/tools/call_policy.ts";
+import { versionsOf } from "../../domain/tools/server_version.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
-import { Config } from "../../services/config.ts";
+import { Config, latestConfig } from "../../services/config.ts";
 import { DocumentReader } from "../../services/media/documents/document_reader.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { UsesPlaceholders } from "../../services/media/response_media.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
+import { RequestSnapshot } from "../../services/snapshots.ts";
 import { CredentialStore } from "../../services/store/credential_store.ts";
 import { RecentAnswers } from "../../services/store/recent_answers.ts";
 import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { makeOutages, Outages } from "../../services/tools/mcp/outages.ts";
+import { ServerVersions } from "../../services/tools/mcp/server_versions.ts";
 import { asTenant, takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
 import { UsageCounter } from "../../services/usage/counter.ts";
 import { CountedTenant } from "../../services/usage/embeddings.ts";
@@ -123,9 +127,9 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   ConfigError,
   Config | PipelineServices | CredentialStore | Needs | Scope.Scope
 > {
-  type Services = PipelineServices | Needs | Scope.Scope;
-  const settings = yield* Config;
-  const responses = yield* makeOpenResponses(settings);
+  type Services = Config | PipelineServices | Needs | Scope.Scope;
+  const responses = yield* makeOpenResponses(yield* latestConfig);
+  const servers = yield* ServerVersions;
   // Made before the finalizer, so that shutdown fails its responses and does not interrupt them.
   const leases = yield* makeLeases(yield* Store);
   const background = yield* makeBackground;
@@ -140,7 +144,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(UsageCounter, yield* UsageCounter),
   );
   const own = services.pipe(
-    Context.add(Config, settings),
+    Context.add(Config, yield* Config),
     Context.add(InFlight, yield* InFlight),
     Context.add(RecentCuts, yield* RecentCuts),
     Context.add(DocumentReader, yield* DocumentReader),
@@ -149,12 +153,20 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     Context.add(Outages, yield* makeOutages),
   );
 
-  /** A service is looked up among the gateway's own, then the caller's, then those of start-up. */
+  /**
+   * A service is looked up in the request's snapshot, then among the gateway's own, then the
+   * caller's, then those of start-up.
+   */
   const inGateway = <A, E>(effect: Effect.Effect<A, E, Services>, caller: Caller | undefined) =>
     Effect.mapInputContext(
       chargeTo(tenantOf(caller))(effect),
       (callerContext: Context.Context<Scope.Scope>) =>
-        Context.mergeAll(atStartUp, callerContext, own) as Context.Context<Services>,
+        Context.mergeAll(
+          atStartUp,
+          callerContext,
+          own,
+          Context.get(callerContext, RequestSnapshot).services,
+        ) as Context.Context<Services>,
     );
 
   /** Gives a tool or the policy the services of start-up, unless its request has its own. */
@@ -166,7 +178,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         (ofRequest: Context.Context<Scope.Scope>) =>
           Context.merge(atStartUp, ofRequest) as Context.Context<Services>,
       );
-  const appTools = yield* groupTools(tools, settings, withServices);
+  const appTools = yield* groupTools(tools, yield* Config, withServices);
   const policy = beforeCall && withServices(beforeCall);
 
   /** A job that `replaces` another takes its place among the open responses. */
@@ -177,21 +189,23 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   ) {
     const tenant = tenantOf(caller);
     const halt = replaces?.halt ?? (yield* responses.admit(tenant));
-    const setup = { settings: settingsFor(tenant)(settings), appTools };
-    return yield* startJob(yield* prepare(request, setup, caller, findUnstored, earlier), halt);
+    const setup = { settings: settingsFor(tenant)(yield* Config), appTools };
+    const prepared = yield* prepare(request, setup, caller, findUnstored, earlier);
+    yield* servers.hold(versionsOf(prepared.tools.bindings));
+    return yield* startJob(prepared, halt);
   });
   const start = (...args: Parameters<typeof admit>) => Effect.tap(admit(...args), requireInput);
 
   const checkQuota = (tenant: string) =>
     Effect.flatMap(
-      UsageCounter,
-      (counter) => counter.checkQuota(tenant, limitsOf(settings, tenant).tokensPerDay),
+      Effect.all([UsageCounter, Config]),
+      ([counter, settings]) => counter.checkQuota(tenant, limitsOf(settings, tenant).tokensPerDay),
     );
 
   const reportWorkarounds = makeWorkaroundReporter();
   const run = Effect.fnUntraced(function* (job: Job) {
     if (!job.finishesEarlier) yield* checkQuota(job.tenant);
-    const observer = yield* makeObserver(job, settings, reportWorkarounds);
+    const observer = yield* makeObserver(job, yield* Config, reportWorkarounds);
     const events = respond(job, { afterExecute, policy }, observer);
     // With the job's scope, whatever `afterExecute` acquires is released when the response ends.
     const context = (yield* Effect.context<Services>()).pipe(
@@ -207,7 +221,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
     } satisfies OpenResponse;
   });
 
-  const open = (...args: OpenArguments) => {
+  const open = (args: OpenArguments, settings: Settings) => {
     const [request, caller, { lane, whileWaiting, asSent } = {}] = args;
     const body = asSent ?? request;
     const tenant = tenantOf(caller);
@@ -234,7 +248,8 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   };
 
   return {
-    open: (...args) => inGateway(open(...args), args[1]),
+    open: (...args) =>
+      inGateway(Effect.flatMap(Config, (settings) => open(args, settings)), args[1]),
     check: (...args) =>
       Effect.scoped(inGateway(Effect.map(admit(args), toCheckedRequest), args[1])),
     resume: (id, after, caller) =>

@@ -9,6 +9,7 @@ import {
 } from "../../domain/errors.ts";
 import { type ResponseEvent, terminalEvents } from "../../domain/responses/events.ts";
 import { scopedReservation } from "../../services/admission/in_flight.ts";
+import { forkWithSnapshot } from "../../services/snapshots.ts";
 import type { EventPage, TenantStore } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
 import { batchesOf } from "../fusion.ts";
@@ -77,7 +78,7 @@ export const makeBackground = Effect.gen(function* () {
       Effect.onError((cause) => Deferred.failCause(started, cause)),
       Effect.exit,
       Effect.interruptible,
-      (effect) => FiberSet.run(fibers, effect),
+      (effect) => forkWithSnapshot(fibers, effect),
     );
     const [job, opened, opening] = yield* Deferred.await(started);
     // The first events are not read back: if that read failed, a client would start the job again.

@@ -6,7 +6,7 @@ import { UnavailableError } from "../../domain/errors.ts";
 import { VALUE_SIZE, valueCounter } from "../../domain/json_text.ts";
 import { asBuffer } from "../../domain/media/media.ts";
 import { formatSize } from "../../domain/text.ts";
-import { Config } from "../config.ts";
+import { type Config, latestConfig } from "../config.ts";
 import {
   type Account,
   makeMemoryBudget,
@@ -19,13 +19,13 @@ export { type MemoryBudget, type Reservation, SMALL_MESSAGE };
 
 /** The budget that `limits.inFlight` sets. The default has no limit, so a stage can run alone. */
 export class InFlight extends Context.Reference<InFlight>()("sluice/InFlight", {
-  defaultValue: () => makeMemoryBudget(Infinity, false),
+  defaultValue: () => makeMemoryBudget(Infinity, () => false),
 }) {
   static readonly layer: Layer.Layer<never, never, Config> = Layer.effect(
     InFlight,
     Effect.map(
-      Config,
-      (settings) => makeMemoryBudget(settings.limits.inFlight, hasManyTenants(settings)),
+      latestConfig,
+      (latest) => makeMemoryBudget(latest().limits.inFlight, () => hasManyTenants(latest())),
     ),
   );
 }
@@ -122,7 +122,7 @@ export const reserve = (size: number): Effect.Effect<void, UnavailableError, Sco
 export const overBudget = ({ limit, isShared }: MemoryBudget): UnavailableError =>
   new UnavailableError({
     code: "overloaded",
-    message: `Sluice has no room for this ${isShared ? "in your share of" : "among"} the ` +
+    message: `Sluice has no room for this ${isShared() ? "in your share of" : "among"} the ` +
       `${formatSize(limit)} of bodies and messages that it holds at once (limits.inFlight).`,
   });
 

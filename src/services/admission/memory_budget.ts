@@ -42,7 +42,7 @@ export interface Account {
 export interface MemoryBudget {
   readonly limit: number;
   /** Whether a tenant leaves room for the others, even while they hold nothing. */
-  readonly isShared: boolean;
+  readonly isShared: () => boolean;
   readonly used: () => number;
   /** Counts the times that a reservation has found no room. */
   readonly shortages: () => number;
@@ -70,7 +70,7 @@ type Usage = ReadonlyMap<string, number>;
 
 const totalOf = (usage: Usage) => [...usage.values()].reduce((sum, held) => sum + held, 0);
 
-export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget => {
+export const makeMemoryBudget = (limit: number, isShared: () => boolean): MemoryBudget => {
   const usage = new Map<string, number>();
   /** Each tenant's waiters, with those of the oldest request first. */
   const queues = new Map<string, Array<Waiter>>();
@@ -78,7 +78,6 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
   const overdrawn = new Map<string, Holder>();
   const grants = new Map<string, number>();
   const ceiling = limit * (1 + OVERDRAFT);
-  const maxCounted = isShared ? limit * (1 - OVERDRAFT) : Infinity;
   let accounts = 0;
   let shortages = 0;
 
@@ -86,7 +85,7 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
   const mayOverdraw = ({ tenant, held }: Holder, more: number, among: Usage) => {
     const own = among.get(tenant) ?? 0;
     const isAlone = own - held <= MIN_SHARE;
-    return totalOf(among) + more <= ceiling && (!isShared || isAlone || own + more <= limit);
+    return totalOf(among) + more <= ceiling && (!isShared() || isAlone || own + more <= limit);
   };
 
   /**
@@ -101,11 +100,12 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
     if (held + more <= SMALL_MESSAGE) {
       return own + more <= MIN_SHARE || mayOverdraw(holder, more, among);
     }
+    const maxCounted = isShared() ? limit * (1 - OVERDRAFT) : Infinity;
     let free = limit - own - more;
     for (const [other, size] of among) {
       if (other !== tenant) free -= Math.min(size, maxCounted);
     }
-    return free >= (isShared ? own - held : 0) && mayOverdraw(holder, more, among);
+    return free >= (isShared() ? own - held : 0) && mayOverdraw(holder, more, among);
   };
 
   /** What would still be held if every request that is not waiting came to its end. */
@@ -218,7 +218,7 @@ export const makeMemoryBudget = (limit: number, isShared: boolean): MemoryBudget
 
   const spareFor = (tenant: string) => {
     const own = usage.get(tenant) ?? 0;
-    return (limit - totalOf(usage) + own) / (isShared ? 4 : 2) - own;
+    return (limit - totalOf(usage) + own) / (isShared() ? 4 : 2) - own;
   };
 
   return {

@@ -25,10 +25,8 @@ const SHUTDOWN_GRACE = "2 seconds";
 const STOPPING = new UnavailableError({ code: "shutting_down", message: "Sluice is stopping." });
 
 export const makeOpenResponses = Effect.fnUntraced(function* (
-  settings: Settings,
+  latest: () => Settings,
 ): Effect.fn.Return<OpenResponses> {
-  const { limits } = settings;
-  const isShared = hasManyTenants(settings);
   const open = new Set<Halt>();
   const openByTenant = new Map<string, number>();
   const noneOpen = yield* Effect.makeLatch(true);
@@ -37,6 +35,8 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
 
   /** The rate is checked last, so that a request refused for another reason uses no token. */
   const checkLimits = (tenant: string, now: number): GatewayError | undefined => {
+    const settings = latest();
+    const { limits } = settings;
     const { openResponses, responsesPerMinute } = limitsOf(settings, tenant);
     if (state !== "serving") return STOPPING;
     const own = openByTenant.get(tenant) ?? 0;
@@ -45,7 +45,8 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
     }
     if (open.size >= limits.openResponses) return overloaded(limits.openResponses);
     // As with memory, a tenant's other responses may not outnumber the places that stay free.
-    if (isShared && openResponses === undefined && own >= limits.openResponses - open.size) {
+    const isOverShare = openResponses === undefined && own >= limits.openResponses - open.size;
+    if (isOverShare && hasManyTenants(settings)) {
       return overShare(own, limits.openResponses);
     }
     if (responsesPerMinute === undefined) return undefined;
@@ -85,7 +86,7 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
     drain: Effect.gen(function* () {
       if (state === "serving") state = "draining";
       yield* Effect.logInfo(`Stopping once ${open.size} open response(s) have ended.`);
-      yield* awaitNoneOpen(limits.drain);
+      yield* awaitNoneOpen(latest().limits.drain);
     }),
     shutdown: Effect.gen(function* () {
       if (state === "stopped") return;

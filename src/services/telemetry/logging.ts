@@ -1,4 +1,4 @@
-import { Context, Effect, Logger, LogLevel } from "effect";
+import { Context, Effect, FiberRef, HashSet, Logger, LogLevel, type Scope } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
 
 const LEVELS = {
@@ -13,6 +13,20 @@ export const withLogLevel = (
   level: NonNullable<Settings["logLevel"]>,
 ): <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> =>
   Logger.withMinimumLogLevel(LEVELS[level]);
+
+/**
+ * Applies a `logLevel` that may change, until the scope closes. The loggers filter, because a fiber
+ * keeps the minimum level that it was forked with.
+ */
+export const followLogLevel = (
+  level: () => NonNullable<Settings["logLevel"]>,
+): Effect.Effect<void, never, Scope.Scope> => {
+  const isShown = (entry: LogLevel.LogLevel) => LogLevel.greaterThanEqual(entry, LEVELS[level()]);
+  return Effect.zipRight(
+    Effect.locallyScoped(FiberRef.currentMinimumLogLevel, LogLevel.Debug),
+    Effect.locallyScopedWith(FiberRef.currentLoggers, HashSet.map(Logger.filterLogLevel(isShown))),
+  );
+};
 
 export type LogFields = Readonly<Record<string, string | number | undefined>>;
 

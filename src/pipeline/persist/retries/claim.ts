@@ -56,7 +56,10 @@ export const claim = Effect.fnUntraced(function* <Joined = never>(
 
   const find = Effect.gen(function* () {
     if (hasKey) return yield* records.watch(lookup);
-    const found = yield* records.find(lookup, identity.repeats);
+    let found = yield* records.find(lookup, identity.repeats);
+    for (const other of identity.otherLookups) {
+      found ??= yield* records.find(other, identity.repeats);
+    }
     return found && !mayBeRepeat && (yield* isKnown(found)) ? undefined : found;
   });
 

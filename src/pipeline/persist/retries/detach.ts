@@ -1,10 +1,11 @@
 // A response with an Idempotency-Key outlives its connection for a while, so that a client which
 // has timed out can come back for it, and no call is cut off.
-import { Deferred, Effect, FiberSet, Mailbox, type Scope, Stream } from "effect";
+import { Deferred, Effect, type FiberSet, Mailbox, type Scope, Stream } from "effect";
 import { CANCELLED, type GatewayError } from "../../../domain/errors.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 import { scopedReservation } from "../../../services/admission/in_flight.ts";
 import { makeIdleTimer } from "../../../services/fibers.ts";
+import { forkWithSnapshot } from "../../../services/snapshots.ts";
 import { type LogFields, RequestLog } from "../../../services/telemetry/logging.ts";
 import { batchesOf } from "../../fusion.ts";
 import type { OpenResponse } from "../../gateway/open_response.ts";
@@ -70,7 +71,7 @@ export const detach = Effect.fnUntraced(function* <R>(
     Effect.onError((cause) => Deferred.failCause(started, cause)),
     Mailbox.into(batches),
     Effect.interruptible,
-    (effect) => FiberSet.run(fibers, effect),
+    (effect) => forkWithSnapshot(fibers, effect),
   );
   const events = Stream.flattenIterables(Mailbox.toStream(batches));
   return { ...yield* Deferred.await(started), events, forEachBatch: batchesOf(events) };

@@ -1,6 +1,7 @@
 // What tells that two requests are the same one, sent twice.
 import { createHash, type Hash } from "node:crypto";
 import { Duration, Either } from "effect";
+import { LRUCache } from "lru-cache";
 import type { Settings } from "../../../domain/config/schema.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import type { HeaderMap } from "../../../domain/headers.ts";
@@ -22,6 +23,8 @@ export interface RequestIdentity {
   /** Whether the client says that it may have sent the request before. */
   readonly mayBeRepeat: boolean;
   readonly lookup: string;
+  /** What `lookup` was under other settings, which forwarded other headers. */
+  readonly otherLookups: ReadonlyArray<string>;
   readonly bodyDigest: string;
   /** For how many milliseconds after an attempt a repeat is recognised. */
   readonly keepFor: number;
@@ -30,22 +33,46 @@ export interface RequestIdentity {
 }
 
 /** `body` must have passed `checkRequest`, which bounds its depth. */
-export const identify = (
+type Identify = (
   body: unknown,
   headers: HeaderMap,
   settings: Settings,
+  tenant: string,
+) => Either.Either<RequestIdentity, RequestError>;
+
+const MAX_TENANTS = 1000;
+const MAX_NAME_LISTS = 8;
+
+/** Remembers which headers were forwarded lately, so that a retry is still known after a reload. */
+export const makeIdentify = (): Identify => {
+  const recent = new LRUCache<string, ReadonlyArray<Names>>({ max: MAX_TENANTS });
+  return (body, headers, settings, tenant) => {
+    const names = forwardedNames(settings);
+    const others = recent.get(tenant)?.filter((other) => other.join() !== names.join()) ?? [];
+    recent.set(tenant, [names, ...others].slice(0, MAX_NAME_LISTS));
+    return identify(body, headers, names, others);
+  };
+};
+
+const identify = (
+  body: unknown,
+  headers: HeaderMap,
+  names: Names,
+  otherNames: ReadonlyArray<Names>,
 ): Either.Either<RequestIdentity, RequestError> => {
   const key = headers[KEY_HEADER] ?? "";
   if (key.length > MAX_KEY_LENGTH) return Either.left(KEY_TOO_LONG);
   const hasKey = key !== "";
   const mayBeRepeat = hasKey || Number(headers[RETRY_COUNT_HEADER]) > 0;
   const bodyDigest = digestOfJson({ ...asObject(body), stream: undefined });
+  const lookupBy = (names: Names) =>
+    digest(JSON.stringify(hasKey ? { key } : [bodyDigest, headersNamed(names, headers)]));
+  const lookup = lookupBy(names);
   return Either.right({
     hasKey,
     mayBeRepeat,
-    lookup: digest(
-      JSON.stringify(hasKey ? { key } : [bodyDigest, forwardedHeaders(headers, settings)]),
-    ),
+    lookup,
+    otherLookups: otherNames.map(lookupBy).filter((other) => other !== lookup),
     bodyDigest,
     keepFor: hasKey ? KEY_LASTS : BODY_LASTS,
     // An attempt that has run no tool yet may still do so, if its client has left unnoticed.
@@ -54,13 +81,17 @@ export const identify = (
 };
 
 /** These headers tell a tenant's users apart, and one must not get the results of another. */
-export const forwardedHeaders = (
-  headers: HeaderMap,
-  { mcpServers }: Settings,
-): ReadonlyArray<string> =>
+export const forwardedHeaders = (headers: HeaderMap, settings: Settings): ReadonlyArray<string> =>
+  headersNamed(forwardedNames(settings), headers);
+
+type Names = ReadonlyArray<string>;
+
+const forwardedNames = ({ mcpServers }: Settings): Names =>
   Object.values(mcpServers).flatMap(({ forwardHeaders = [] }) => forwardHeaders)
-    .map((name) => name.toLowerCase()).sort()
-    .flatMap((name) => headers[name] === undefined ? [] : `${name}: ${headers[name]}`);
+    .map((name) => name.toLowerCase()).sort();
+
+const headersNamed = (names: Names, headers: HeaderMap) =>
+  names.flatMap((name) => headers[name] === undefined ? [] : `${name}: ${headers[name]}`);
 
 /** It ignores the order of keys, and makes no copy of a body, which may be very large. */
 export const digestOfJson = (value: unknown): string => {

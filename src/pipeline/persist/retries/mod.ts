@@ -29,7 +29,7 @@ import {
   type Responses,
   toEarlierAttempt,
 } from "./earlier_responses.ts";
-import { identify, KEY_HEADER } from "./identity.ts";
+import { KEY_HEADER, makeIdentify } from "./identity.ts";
 import { endingIn, findBackground, joinBackground, joinForeground } from "./join.ts";
 import { makeRunningAttempts } from "./running_attempts.ts";
 
@@ -63,6 +63,7 @@ export const makeRetries = Effect.fnUntraced(function* (
   const stores = yield* Store;
   const running = yield* makeRunningAttempts;
   const fibers = yield* FiberSet.make();
+  const identify = makeIdentify();
 
   /** With no key, only a request that may run tools has a record, so it is prepared first. */
   const openAttached = Effect.fnUntraced(function* <R>(incoming: Incoming<R>): Opens<R> {
@@ -71,7 +72,7 @@ export const makeRetries = Effect.fnUntraced(function* (
     const store = hasGatewayTools(job.tools) ? stores.forTenant(tenant) : undefined;
     const records = store?.requests;
     if (!records) return yield* incoming.run(job);
-    const identity = yield* identify(body, headers, settings);
+    const identity = yield* identify(body, headers, settings, tenant);
     const options = { tenant, records, identity, running, accepting, whileWaiting };
     const attempt = yield* Effect.catchTag(
       claim({ ...options, isKnown: (record) => hasMovedOn(store, records, record) }),
@@ -95,7 +96,7 @@ export const makeRetries = Effect.fnUntraced(function* (
   ): Opens<R> {
     const { body, tenant, headers, settings, whileWaiting } = incoming;
     const request = yield* checkRequest(body, settings.limits);
-    const identity = yield* identify(body, headers, settings);
+    const identity = yield* identify(body, headers, settings, tenant);
     const responseOf = (record: RequestRecord) => findBackground(store, records, record);
     const makeRoom = yield* scopedRoom;
     const join = (record: RequestRecord) =>

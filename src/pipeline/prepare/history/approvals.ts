@@ -35,6 +35,8 @@ interface ResolvedApprovals {
 
 const UNANSWERED = "The user did not approve this call, so it did not run.";
 const UNREACHABLE = "The user approved this call, but its server is no longer offered.";
+const MOVED = "The user approved this call, but its server has been changed since then, so the " +
+  "call was not sent to the new one.";
 const FORGOTTEN = "The user approved this call. Its result is no longer available.";
 
 const denial = (reason: string | null | undefined) =>
@@ -103,6 +105,11 @@ export const resolveApprovals = Effect.fnUntraced(function* (
       return withResult(id, denial(answer.reason));
     }
     const serverError = checkServer(request, bindings);
+    // The operator has changed the server, which is nothing that a client could mend.
+    if (serverError && isConfigured(request, bindings)) {
+      const hasRun = request.outcome?.unsent !== true && recordedOutcome(request, upstream);
+      return hasRun || withResult(id, MOVED);
+    }
     // A client cannot take back an inherited answer, so that one must not fail every turn.
     if (serverError) {
       return piece.position === undefined ? withResult(id, UNREACHABLE) : yield* serverError;
@@ -167,6 +174,11 @@ const checkServer = (
   const message = `Approval request ${quote(id)} is for the MCP server ${quote(label)}, ${why}.`;
   return new RequestError({ code: "invalid_value", param: "tools", message });
 };
+
+const isConfigured = ({ label }: ApprovalRequest, bindings: ReadonlyArray<AnyBinding>) =>
+  bindings.some((one) =>
+    !isAppBinding(one) && one.label === label && one.configKey === label && !one.builtinsOnly
+  );
 
 /** What the model saw of an approved call, for a client that has kept only its own answer. */
 const recordedOutcome = (request: ApprovalRequest): Pieces | undefined =>

@@ -18,6 +18,7 @@ import type {
   ToolRules,
 } from "../../../domain/tools/mcp_server.ts";
 import { OWN_LABEL } from "../../../domain/tools/names.ts";
+import { allowedServerVersion, serverVersion } from "../../../domain/tools/server_version.ts";
 import { invalidParam } from "../request.ts";
 
 export interface BindOptions extends Pick<ApiCaller, "disabledTools" | "deferByTool"> {
@@ -152,13 +153,20 @@ const bind = (
   const [name, config] = configured ?? [];
   const endpoint = endpointOf(options, configured, named?.tool);
   const isolation = config?.isolation ?? "tenant";
+  const rule = !configured && endpoint._tag === "Http" && ruleFor(endpoint.url, options.settings);
+  const version = configured
+    ? serverVersion(...configured)
+    : rule
+    ? allowedServerVersion(rule)
+    : undefined;
   return {
     ...rulesOf(options, label, config, named),
     configKey: name,
+    version,
     optional: config?.optional,
     endpoint,
     poolKey: digest(JSON.stringify([
-      name,
+      version,
       endpoint._tag === "Http" &&
       [endpoint.url, Object.entries(Redacted.value(endpoint.headers)).sort()],
       isolation !== "shared" && options.tenant,
@@ -223,11 +231,17 @@ const endpointOf = (
     ...lowerCaseNames(config?.headers ? Redacted.value(config.headers) : {}),
     ...Record.filter(options.headers, (_, name) => forwarded.includes(name)),
   };
-  const trusted = config !== undefined ||
-    options.settings.allowNet.map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
+  const trusted = config !== undefined || ruleFor(url, options.settings) !== undefined;
   const oauth = configured && !("authorization" in headers) && oauthOf(configured, forwarded);
   return { _tag: "Http", url, headers: Redacted.make(headers), trusted, ...oauth && { oauth } };
 };
+
+/** The entry of `allowNet` that allows a URL. */
+const ruleFor = (url: URL, { allowNet }: Settings): string | undefined =>
+  allowNet.find((text) => {
+    const rule = parseHostRule(text);
+    return rule && ruleAllows(rule, url);
+  });
 
 /** If callers are meant to bring their own tokens, one who brings none gets no stored one instead. */
 const oauthOf = (

@@ -62,7 +62,8 @@ export const makeListingCache = ({ inFlight }: Limits): ListingCache =>
 
 interface ListingOptions {
   readonly cache: ListingCache;
-  readonly limits: Limits;
+  /** The limits of whoever asks. */
+  readonly limits: Effect.Effect<Limits>;
   readonly secrets: () => Secrets;
   readonly withTimeout: (listing: ListTools) => ListTools;
 }
@@ -78,7 +79,7 @@ export const cachedListing = Effect.fnUntraced(function* (
     // This is read before listing, so that a change during the listing is not missed.
     const changes = connection.toolListChanges();
     const list = yield* Effect.zipLeft(
-      listAllPages(connection, limits, secrets),
+      listAllPages(connection, yield* limits, secrets),
       connection.refreshServer ?? Effect.void,
       { concurrent: true },
     );

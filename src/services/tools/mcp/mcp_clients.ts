@@ -4,7 +4,8 @@ import { asArray } from "../../../domain/json.ts";
 import { quote, redact } from "../../../domain/text.ts";
 import type { Binding, ListedTool, ServerInfo } from "../../../domain/tools/mcp_server.ts";
 import { readToolResult, type ToolResult } from "../../../domain/tools/result.ts";
-import { Config } from "../../config.ts";
+import { Config, latestConfig } from "../../config.ts";
+import { RequestSnapshot } from "../../snapshots.ts";
 import { sendCall, type ToolCall } from "./call.ts";
 import { makeConnect } from "./connect.ts";
 import {
@@ -60,11 +61,16 @@ export class McpClients extends Context.Tag("sluice/McpClients")<McpClients, {
 export const makeMcpClients = Effect.fnUntraced(function* (
   connect: Connect,
 ): Effect.fn.Return<Context.Tag.Service<McpClients>, never, Config | Scope.Scope> {
-  const { limits } = yield* Config;
+  const latest = yield* latestConfig;
+  const { limits } = latest();
+  const requestLimits = Effect.map(
+    RequestSnapshot,
+    ({ services }) => Context.getOrElse(services, Config, latest).limits,
+  );
   const cache = makeListingCache(limits);
   const withSession = yield* makePool(
     limits,
-    (binding) => openSession(connect, binding, limits, cache),
+    (binding) => openSession(connect, binding, requestLimits, cache),
   );
   return {
     listTools: (binding) => retryOnce(withSession(binding, ({ listTools }) => listTools)),
@@ -89,7 +95,7 @@ export const makeMcpClients = Effect.fnUntraced(function* (
         Effect.succeed(toFailedResult(error, false))
       )),
     callTool: (binding, call) =>
-      Effect.suspend(() => {
+      Effect.flatMap(requestLimits, (limits) => {
         const delivery: Delivery = { sent: false };
         const attempt = withSession(
           binding,
@@ -118,9 +124,14 @@ interface Session {
 }
 
 const openSession = Effect.fnUntraced(
-  function* (connect: Connect, binding: Binding, limits: Limits, cache: ListingCache) {
+  function* (
+    connect: Connect,
+    binding: Binding,
+    limits: Effect.Effect<Limits>,
+    cache: ListingCache,
+  ) {
     // A short `timeout` is meant for calls, and must not stop a server that is slow to start.
-    const duration = Duration.max(binding.silence, limits.toolSilence);
+    const duration = Duration.max(binding.silence, (yield* limits).toolSilence);
     const didNot = (action: string) =>
       `The server did not ${action} in ${Duration.format(duration)}.`;
 

@@ -9,7 +9,7 @@ import { hasManyTenants } from "../../../domain/config/tenants.ts";
 import { isPublicAddress, withoutBrackets } from "../../../domain/hosts.ts";
 import { quote } from "../../../domain/text.ts";
 import type { Binding, HttpEndpoint } from "../../../domain/tools/mcp_server.ts";
-import { Config } from "../../config.ts";
+import { type Config, latestConfig } from "../../config.ts";
 import { makeOutbound, scopedDispatcher } from "../../outbound.ts";
 import { CredentialStore, makeCredentials } from "../../store/credential_store.ts";
 import { McpError } from "./connection.ts";
@@ -41,7 +41,7 @@ type AccessFor = (
 
 export const makeAccess: Effect.Effect<AccessFor, never, Config | Scope.Scope> = Effect.gen(
   function* () {
-    const settings = yield* Config;
+    const latest = yield* latestConfig;
     const network = yield* makeNetwork;
     const inMemory = yield* makeCredentials();
     return Effect.fnUntraced(function* ({ tenant }, endpoint) {
@@ -52,8 +52,8 @@ export const makeAccess: Effect.Effect<AccessFor, never, Config | Scope.Scope> =
       const stored = yield* Effect.serviceOption(CredentialStore);
       const credentials = Option.getOrElse(stored, () => inMemory);
       return yield* withOAuth(
-        { endpoint, oauth, network, credentials, allowNet: settings.allowNet },
-        { tenant, isOnlyTenant: tenant === DEFAULT_TENANT && !hasManyTenants(settings) },
+        { endpoint, oauth, network, credentials, allowNet: () => latest().allowNet },
+        { tenant, isOnlyTenant: tenant === DEFAULT_TENANT && !hasManyTenants(latest()) },
       );
     });
   },

@@ -8,6 +8,7 @@ import { abbreviate, quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { withNewAccount } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
+import { ServerVersions } from "./server_versions.ts";
 
 /** How long a request waits for a server that is not known to be down, or that it has to use. */
 const FULL_WAIT = Duration.seconds(10);
@@ -53,6 +54,7 @@ export const makeOutages: Effect.Effect<ListUnlessDown, never, Scope.Scope> = Ef
     const outages = new LRUCache<string, Outage>({ max: MAX_OUTAGES });
     // A retry outlives the request that began it, and must not have its span or its log's fields.
     const fork = yield* FiberSet.makeRuntime();
+    const versions = yield* ServerVersions;
 
     const recordUp = (key: string, binding: Binding) =>
       Effect.suspend(() =>
@@ -64,6 +66,8 @@ export const makeOutages: Effect.Effect<ListUnlessDown, never, Scope.Scope> = Ef
         Clock.currentTimeMillis,
         (now) => outage.isRetrying = now - outage.wantedAt < IDLE_MILLIS,
       );
+      // A server that a reload has changed or removed must not be started again.
+      const forgetIfOutdated = Effect.map(versions.unused(binding), () => outages.delete(key));
       return Effect.zipRight(list, recordUp(key, binding)).pipe(
         withNewAccount(binding.tenant ?? DEFAULT_TENANT),
         Effect.tapError((error) => Effect.sync(() => outage.error = error)),
@@ -72,6 +76,7 @@ export const makeOutages: Effect.Effect<ListUnlessDown, never, Scope.Scope> = Ef
         Effect.retry({ schedule: BACK_OFF, while: () => isWanted }),
         Effect.delay("1 second"),
         Effect.ignore,
+        Effect.raceFirst(forgetIfOutdated),
       );
     };
 
@@ -117,10 +122,10 @@ const within = <A>(duration: Duration.Duration, list: Effect.Effect<A, McpError>
   });
 
 /** As the connections are kept apart, except that a new conversation need not find out for itself. */
-const keyOf = ({ perConversation, poolKey, configKey, tenant, endpoint }: Binding): string =>
+const keyOf = ({ perConversation, poolKey, version, tenant, endpoint }: Binding): string =>
   perConversation
     ? digest(JSON.stringify([
-      configKey,
+      version,
       tenant,
       endpoint._tag === "Http" && Object.entries(Redacted.value(endpoint.headers)).sort(),
     ]))

@@ -3,6 +3,7 @@ import type { Limits } from "../../../domain/config/schema.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { type IdleTimer, makeIdleTimer } from "../../fibers.ts";
 import { type Connection, McpError } from "./connection.ts";
+import { ServerVersions } from "./server_versions.ts";
 
 /** Runs `f` on the binding's session, and opens one first if there is none that works. */
 type WithSession<Session> = <A>(
@@ -35,6 +36,7 @@ export const makePool = <Session extends { readonly connection: Connection }>(
     // The least recently used entry comes first.
     const entries = new Map<string, Entry<Session>>();
     const fibers = yield* FiberSet.make();
+    const versions = yield* ServerVersions;
     const lock = yield* Effect.makeSemaphore(1);
     // Stopping a process takes a moment, so they are all stopped in parallel.
     yield* Effect.addFinalizer(() => Fiber.interruptAll([...fibers]));
@@ -46,13 +48,15 @@ export const makePool = <Session extends { readonly connection: Connection }>(
         if (entry.refCount === 0) Deferred.unsafeDone(entry.close, Effect.void);
       });
 
-    /** Opens an entry's session, evicts it once it is broken or idle, and closes it when told. */
+    /** Opens an entry's session, evicts it once it is broken, idle or outdated, and closes it. */
     const runSession = (entry: Entry<Session>, binding: Binding) => {
       const awaitIdle = entry.idle.elapsed.pipe(
         Effect.map(entry.idle.touch),
         Effect.repeat({ until: () => entry.refCount === 0 }),
       );
-      return open(binding).pipe(
+      const evictIfOutdated = Effect.zipRight(versions.unused(binding), evict(entry));
+      return Effect.forkScoped(evictIfOutdated).pipe(
+        Effect.zipRight(open(binding)),
         Effect.onError((cause) =>
           Effect.zipRight(evict(entry), Deferred.failCause(entry.session, cause))
         ),

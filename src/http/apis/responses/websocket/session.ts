@@ -12,7 +12,9 @@ import {
   scopedReservation,
   withNewAccount,
 } from "../../../../services/admission/in_flight.ts";
+import { Config } from "../../../../services/config.ts";
 import { makeIdleTimer } from "../../../../services/fibers.ts";
+import { RequestSnapshot, withSnapshot } from "../../../../services/snapshots.ts";
 import { authenticate } from "../../../transport/auth.ts";
 import { observeMessage } from "../../../transport/observe.ts";
 import { parseJsonBody } from "../../../transport/request.ts";
@@ -29,6 +31,12 @@ const MAX_LIFETIME = "60 minutes";
 const EXPIRED = new RequestError({
   code: "websocket_connection_limit_reached",
   message: `This socket has been open for ${MAX_LIFETIME}, its limit. Open a new one to continue.`,
+});
+
+const OTHER_TENANT = new RequestError({
+  status: 401,
+  code: "invalid_api_key",
+  message: "The API keys have changed since this socket was opened. Open a new one.",
 });
 
 const BINARY_MESSAGE = new RequestError({
@@ -58,6 +66,8 @@ export const serveWebSocket: HttpApp.Default<GatewayError, GatewayServices> = Ef
     yield* (yield* Gateway).accepting;
     const connection = yield* acceptWebSocket(errorMessage);
     if (Option.isNone(connection)) return yield* CANNOT_UPGRADE;
+    // A socket may be open for an hour, and each of its responses takes a snapshot of its own.
+    yield* (yield* RequestSnapshot).release;
     yield* runSession(connection.value, caller);
     return HttpServerResponse.empty({ status: 101 });
   },
@@ -78,6 +88,13 @@ const runSession = Effect.fnUntraced(
       yield* connection.send([errorMessage(error, lane)]);
       if (codeOf(error) === "shutting_down") yield* Deferred.fail(draining, error);
     });
+    const atHandshake = yield* Config;
+    /** A reload may have revoked the socket's key, or given it to another tenant. */
+    const checkKey = authenticate.pipe(
+      Effect.filterOrFail(({ tenant }) => tenant === caller.tenant, () => OTHER_TENANT),
+      Effect.tapError((error) => Deferred.fail(draining, error)),
+      Effect.unlessEffect(Effect.map(Config, (settings) => settings === atHandshake)),
+    );
     const sendErrorsTo = (lane: Lane) => <R>(work: Effect.Effect<void, GatewayError, R>) =>
       work.pipe(
         Effect.catchAllDefect(reportDefect("A message crashed.")),
@@ -97,8 +114,11 @@ const runSession = Effect.fnUntraced(
       yield* Effect.gen(function* () {
         if (yield* Deferred.isDone(draining)) return yield* draining;
         const message = yield* decodeCreateMessage(json, caller);
-        const respond = sendErrors(
-          Effect.ensuring(runResponse(message, connection, unstored), release),
+        const respond = Effect.zipRight(checkKey, runResponse(message, connection, unstored)).pipe(
+          withSnapshot,
+          Effect.scoped,
+          Effect.ensuring(release),
+          sendErrors,
         );
         yield* lanes.add(message.lane, observeMessage("response.create", caller.tenant, respond));
       }).pipe(Effect.onError(() => release), sendErrors);

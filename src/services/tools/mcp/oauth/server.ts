@@ -13,7 +13,7 @@ export interface OAuthServer {
   readonly endpoint: HttpEndpoint;
   readonly oauth: OAuthSettings;
   readonly network: Network;
-  readonly allowNet: ReadonlyArray<string>;
+  readonly allowNet: () => ReadonlyArray<string>;
   readonly credentials: Credentials;
 }
 
@@ -55,7 +55,7 @@ const transient = (message: string) => new OAuthFailure({ message, isTransient: 
 const isTrusted = ({ endpoint, oauth, allowNet }: OAuthServer, url: URL): boolean =>
   [endpoint.url, oauth.issuer, oauth.authServerMetadataUrl, oauth.tokenUrl]
     .some((named) => named !== undefined && new URL(named).origin === url.origin) ||
-  allowNet.map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
+  allowNet().map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
 
 const guardedFetch = (server: OAuthServer, signal: AbortSignal): FetchLike => async (to, init) => {
   const url = new URL(to);
