@@ -1,8 +1,22 @@
 // When a server that is down is tried again, on a test clock.
-import { Clock, Effect, Fiber, Logger, Redacted, TestClock, TestContext } from "effect";
+import {
+  Clock,
+  Effect,
+  Exit,
+  Fiber,
+  Logger,
+  Redacted,
+  Scope,
+  TestClock,
+  TestContext,
+} from "effect";
 import { expect, test } from "vitest";
 import { McpError } from "../../src/services/tools/mcp/connection.ts";
 import { makeOutages } from "../../src/services/tools/mcp/outages.ts";
+import {
+  makeServerVersions,
+  ServerVersions,
+} from "../../src/services/tools/mcp/server_versions.ts";
 
 const BINDING = { label: "s", configKey: "s", poolKey: "s", tenant: "ann" };
 const REFUSED = new McpError({ reason: "Undelivered", message: "Refused." });
@@ -18,7 +32,8 @@ function withOutages(answer, check) {
   });
   const logger = Logger.make(({ message }) => logs.push(String(message)));
   return Effect.gen(function* () {
-    const listUnlessDown = yield* makeOutages;
+    const versions = yield* makeServerVersions;
+    const listUnlessDown = yield* Effect.provideService(makeOutages, ServerVersions, versions);
     const ask = (binding = BINDING, isNeeded = false) =>
       listUnlessDown(binding, list, isNeeded).pipe(
         Effect.catchAll(({ message }) => Effect.succeed(message)),
@@ -26,7 +41,7 @@ function withOutages(answer, check) {
     /** Lets time pass, with a request at the start of each minute. */
     const keepAsking = (minutes) =>
       Effect.repeatN(Effect.zipRight(ask(), TestClock.adjust("1 minute")), minutes - 1);
-    yield* Effect.gen(() => check({ server, ask, keepAsking, logs }));
+    yield* Effect.gen(() => check({ server, ask, keepAsking, logs, versions }));
   }).pipe(
     Effect.scoped,
     Effect.provide(Logger.replace(Logger.defaultLogger, logger)),
@@ -118,4 +133,16 @@ test("conversations share an outage, but tenants and credentials do not", () =>
     expect(yield* ask(bind("2", "ann"))).toBe("Refused.");
     expect(yield* ask(bind("3", "bob"))).toBe("tools");
     expect(yield* ask(bind("4", "ann", { authorization: "x" }))).toBe("tools");
+  }));
+
+test("a server that a reload has changed is not tried again", () =>
+  withOutages(REFUSED, function* ({ server, ask, versions }) {
+    const inConfig = yield* Scope.make();
+    yield* Scope.extend(versions.hold(["old"]), inConfig);
+    yield* ask({ ...BINDING, version: "old" });
+    yield* TestClock.adjust("1 second");
+    expect(server.triedAt).toHaveLength(2);
+    yield* Scope.close(inConfig, Exit.void);
+    yield* TestClock.adjust("1 minute");
+    expect(server.triedAt).toHaveLength(2);
   }));

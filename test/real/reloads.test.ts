@@ -4,7 +4,7 @@ import { readdirSync, readlinkSync } from "node:fs";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { outputsOf } from "../retries/support.ts";
+import { outputsOf, sendAndLeave } from "../retries/support.ts";
 import { answerOf } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import { DONE, startMcp, stdioServer } from "../support/mcp.ts";
@@ -134,7 +134,6 @@ test("fifty reloads under load drop no stream, and leave no process or socket", 
     ]);
   }
   expect(gateway.logs().filter(({ level }) => level !== "info")).toEqual([]);
-  console.log("MEASURED", { responses, spanned, before, handshakes: changedHttp.handshakes });
 });
 
 test("SIGTERM waits for the responses of every config, as long as the latest allows", async () => {
@@ -167,10 +166,10 @@ test("SIGTERM waits for the responses of every config, as long as the latest all
 test("a removed server that never finished starting is stopped", async () => {
   const model = await startModel(() => DONE);
   const upstreams = { local: { url: model.url } };
-  const silent = { command: "sleep", args: ["600"], attach: true, optional: true };
+  const silent = { command: "sleep", args: ["600"], attach: true };
   const gateway = await startWatching({ upstreams, mcpServers: { silent } }, { start: sluice });
-  expect(answerOf(await gateway.create())).toBe(DONE.text);
-  await expect.poll(() => childrenOf(gateway)).toHaveLength(1);
+  const started = expect.poll(() => childrenOf(gateway)).toHaveLength(1);
+  await sendAndLeave(gateway, {}, started);
   await gateway.reload({ upstreams });
   await expect.poll(() => childrenOf(gateway)).toEqual([]);
 });

@@ -107,7 +107,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     const serverError = checkServer(request, bindings);
     // The operator has changed the server, which is nothing that a client could mend.
     if (serverError && isConfigured(request, bindings)) {
-      const hasRun = request.outcome?.unsent !== true && recordedOutcome(request, upstream);
+      const hasRun = request.outcome?.unsent !== true && recordedOutcome(request);
       return hasRun || withResult(id, MOVED);
     }
     // A client cannot take back an inherited answer, so that one must not fail every turn.
