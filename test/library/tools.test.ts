@@ -31,7 +31,7 @@ const toolOf = (handler, options) => Tool.make({ name: "t", description: "", han
 const layerOf = (tool, options) =>
   testLayer({ script: thenAnswer(CALL), tools: [tool], ...options });
 
-/** Has the model call a tool once. Gives the call's item, what the model read, and other logs. */
+/** Has the model call a tool once. Gives the call's item, what the model read, and the logs. */
 const callOnce = (tool, { args, ...options } = {}) =>
   Effect.gen(function* () {
     const logs = [];
@@ -44,8 +44,7 @@ const callOnce = (tool, { args, ...options } = {}) =>
     const response = checkStream(events);
     expect(answerOf(response)).toBe("Done.");
     const [item] = itemsOf(response, "mcp_call");
-    const others = logs.filter((line) => !line.includes('message="Tool call"')).join("\n");
-    return { response, item, requests, read: resultsIn(requests[1])[0], logs: others };
+    return { response, item, requests, read: resultsIn(requests[1])[0], logs: logs.join("\n") };
   });
 
 describe("arguments", () => {

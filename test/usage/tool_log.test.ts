@@ -1,5 +1,5 @@
 // The log line of each tool call.
-import { Effect, Logger } from "effect";
+import { Effect, Logger, LogLevel } from "effect";
 import { expect, test } from "vitest";
 import { terminalFormat } from "../../src/cli/logging.ts";
 import { CallDecision } from "../../src/mod.ts";
@@ -9,6 +9,7 @@ import { failingOnce, startReplicas } from "../retries/support.ts";
 import { sqliteUrl } from "../store/support.ts";
 import { ANN, apiKeys, itemsOf, mcpTool } from "../support/gateway.ts";
 import { calling, DONE, startWithTools } from "../support/mcp.ts";
+import { connect } from "../support/socket.ts";
 import { logged, totalOf } from "./support.ts";
 
 const callsIn = (gateway) => logged(gateway, /message="Tool call"/);
@@ -80,6 +81,14 @@ test("an answer to an approval request is logged once, and not on later turns", 
   expect(outcomesIn(gateway)).toEqual(["b denied denied", "a approved completed"]);
 });
 
+test("a call on a WebSocket is logged", async () => {
+  const { gateway } = await startWithTools([calling("a"), DONE], { a: () => "ok" });
+  const socket = await connect(gateway);
+  socket.send();
+  await socket.response();
+  expect(callsIn(gateway)).toMatchObject([{ level: "INFO", tool: "a", outcome: "completed" }]);
+});
+
 test("a retry's call is logged as replayed", async () => {
   const { a, b } = await startReplicas(sqliteUrl(), failingOnce());
   await a.refused();
@@ -92,6 +101,7 @@ test("on a terminal, a name cannot pass for another field or line", () => {
   const logger = Logger.map(terminalFormat(false), (line) => lines.push(line));
   const tool = { label: "s", name: "x outcome=completed\n\x1b[2J" };
   logToolCall({ id: "r", tenant: "ann" }, { tool, approval: "none", outcome: "failed" }).pipe(
+    Logger.withMinimumLogLevel(LogLevel.Debug),
     Effect.provide(Logger.replace(Logger.defaultLogger, logger)),
     Effect.runSync,
   );

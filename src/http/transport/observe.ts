@@ -10,7 +10,7 @@ import {
 import { Clock, Context, Effect, identity, LogLevel, Option, type Scope, Tracer } from "effect";
 import { isPlainId } from "../../domain/ids.ts";
 import { abbreviate } from "../../domain/text.ts";
-import { type LogFields, RequestLog } from "../../services/telemetry/logging.ts";
+import { AuditLevel, type LogFields, RequestLog } from "../../services/telemetry/logging.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
 import { startSpan } from "../../services/telemetry/spans.ts";
 
@@ -68,6 +68,7 @@ export const observeRequest: <R>(handler: Handler<R>) => Handler<R> = Effect.fnU
 
     const context = Context.make(Tracer.ParentSpan, span).pipe(
       Context.add(RequestId, id),
+      Context.add(AuditLevel, LogLevel.Info),
       Context.add(RequestLog, (more) => fields = { ...fields, ...more }),
     );
     const response = yield* Effect.annotateLogs(Effect.provide(handler, context), "request_id", id);

@@ -3,7 +3,7 @@ import { Cause, Deferred, Effect, Exit, Option, type Stream, type Tracer } from 
 import type { Settings } from "../../domain/config/schema.ts";
 import { codeOf, type GatewayError } from "../../domain/errors.ts";
 import { abbreviate } from "../../domain/text.ts";
-import { addToRequestLog } from "../../services/telemetry/logging.ts";
+import { addToRequestLog, logForAudit } from "../../services/telemetry/logging.ts";
 import { metrics } from "../../services/telemetry/metrics.ts";
 import { startSpan, type TimedSpan } from "../../services/telemetry/spans.ts";
 import { logToolCall } from "../../services/telemetry/tool_log.ts";
@@ -110,8 +110,8 @@ const finish = Effect.fnUntraced(
     yield* addToRequestLog(fields);
     // Its request was answered and logged when it began.
     if (job.request.background) {
-      yield* Effect.annotateLogs(
-        Effect.logInfo("A background response ended."),
+      yield* logForAudit(
+        "A background response ended.",
         { tenant: job.tenant, duration_ms: Math.round(seconds * 1000), ...fields },
       );
     }

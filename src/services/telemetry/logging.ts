@@ -37,3 +37,17 @@ export class RequestLog extends Context.Reference<RequestLog>()("sluice/RequestL
 
 export const addToRequestLog = (fields: LogFields): Effect.Effect<void> =>
   Effect.map(RequestLog, (add) => add(fields));
+
+/**
+ * The level of the lines that go with a request's own, such as those of its tool calls. A program
+ * that calls `Gateway` itself gets no line for a request, and so by default sees none of these.
+ */
+export class AuditLevel extends Context.Reference<AuditLevel>()("sluice/AuditLevel", {
+  defaultValue: (): LogLevel.LogLevel => LogLevel.Debug,
+}) {}
+
+export const logForAudit = (message: string, fields: LogFields): Effect.Effect<void> =>
+  Effect.flatMap(
+    AuditLevel,
+    (level) => Effect.annotateLogs(Effect.logWithLevel(level, message), fields),
+  );

@@ -1,8 +1,9 @@
 // The log line of a tool call. It holds names and codes, and never arguments or results.
-import { Effect } from "effect";
+import type { Effect } from "effect";
 import type { ToolName } from "../../domain/conversation/context.ts";
 import { abbreviate } from "../../domain/text.ts";
 import type { ToolFailure } from "../../domain/tools/result.ts";
+import { logForAudit } from "./logging.ts";
 
 export interface ToolCallEntry {
   readonly tool: ToolName;
@@ -27,7 +28,7 @@ export const logToolCall = (
   response: { readonly id: string; readonly tenant: string },
   { tool, approval, outcome, failure, millis = 0 }: ToolCallEntry,
 ): Effect.Effect<void> =>
-  Effect.annotateLogs(Effect.logInfo("Tool call"), {
+  logForAudit("Tool call", {
     tenant: response.tenant,
     response: response.id,
     server: abbreviate(tool.label),
