@@ -31,7 +31,7 @@ const CITY = {
 
 async function startFleet() {
   const llamas = [await startReplica(), await startReplica()];
-  const hooks = { beforeResult: () => undefined };
+  const hooks = { beforeResult: () => Promise.resolve() };
   const run = async () => {
     await hooks.beforeResult();
     return "Sunny";
@@ -133,10 +133,11 @@ test("conversations outlast a llama-server that is killed, and return to it", as
   await kill(llamas[1]);
   const responses = await cut;
   const failed = responses.filter(({ status }) => status === "failed");
-  expect(failed.length).toBeLessThanOrEqual(1);
+  responses.slice(0, onFirst.length).forEach(expectWhole);
   for (const response of failed) {
     // The call that failed had begun its output, so it could not be sent again.
-    expect(response.output.at(-1)).toMatchObject({ status: "incomplete" });
+    const { status, content, arguments: args } = response.output.at(-1);
+    expect([status, args ?? content[0].text]).toEqual(["incomplete", expect.stringMatching(/[^]/)]);
     expect(response.runs()).toBe(
       itemsOf(response, "mcp_call").filter(({ output }) => output).length,
     );
