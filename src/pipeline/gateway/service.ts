@@ -35,9 +35,8 @@ import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts"
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { makeOutages, Outages } from "../../services/tools/mcp/outages.ts";
 import { ServerVersions } from "../../services/tools/mcp/server_versions.ts";
-import { asTenant, takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
+import { takesPlaceholders, Upstream } from "../../services/upstream/upstream.ts";
 import { UsageCounter } from "../../services/usage/counter.ts";
-import { CountedTenant } from "../../services/usage/embeddings.ts";
 import { RecentCuts } from "../fit_context/recent_cuts.ts";
 import { promptSize, realTokens } from "../fit_context/window.ts";
 import { batchesOf } from "../fusion.ts";
@@ -274,10 +273,12 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
         if (embed === undefined) {
           return yield* notFound("This gateway's upstream has no embeddings.");
         }
-        yield* checkQuota(tenantOf(caller));
-        const halt = yield* responses.admit(tenantOf(caller));
-        const answer = Effect.provideService(embed(request, halt), CountedTenant, tenantOf(caller));
-        return embeddingsFor(request, yield* asTenant(tenantOf(caller))(answer));
+        const tenant = tenantOf(caller);
+        yield* checkQuota(tenant);
+        return embeddingsFor(
+          request,
+          yield* embed(request, tenant, yield* responses.admit(tenant)),
+        );
       },
       (effect, _body, caller) => inGateway(effect, caller),
     ),

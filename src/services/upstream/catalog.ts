@@ -67,14 +67,15 @@ export const makeCatalog = Effect.fnUntraced(
 );
 
 /** What an upstream's replicas say together. Prompts must fit the smallest of their windows. */
-export const mergeCatalogs = (catalogs: Array.NonEmptyReadonlyArray<Catalog>): Catalog => {
-  const firstKnown = <A>(ask: (catalog: Catalog) => Effect.Effect<A | undefined>) =>
-    Effect.map(Effect.forEach(catalogs, ask), (all) => all.find((one) => one !== undefined));
-  return catalogs.length === 1 ? catalogs[0] : {
-    vendor: firstKnown(({ vendor }) => vendor),
-    version: firstKnown(({ version }) => version),
+export const mergeCatalogs = (catalogs: () => Array.NonEmptyReadonlyArray<Catalog>): Catalog => {
+  const askAll = <A>(ask: (catalog: Catalog) => Effect.Effect<A>) =>
+    Effect.suspend(() => Effect.forEach(catalogs(), ask, { concurrency: "unbounded" }));
+  const firstKnown = <A>(all: ReadonlyArray<A>) => all.find((one) => one !== undefined);
+  return {
+    vendor: Effect.map(askAll(({ vendor }) => vendor), firstKnown),
+    version: Effect.map(askAll(({ version }) => version), firstKnown),
     published: (model, maxAge) =>
-      Effect.map(Effect.forEach(catalogs, ({ published }) => published(model, maxAge)), (all) => ({
+      Effect.map(askAll(({ published }) => published(model, maxAge)), (all) => ({
         ...Array.min(all, BY_WINDOW),
         truncates: all.some(({ truncates }) => truncates),
       })),

@@ -8,7 +8,6 @@ import { brokenUpstream, isErrorPayload } from "../../domain/protocols/errors.ts
 import { abbreviate, formatSize, quote } from "../../domain/text.ts";
 import { growTo, scopedReservation } from "../admission/in_flight.ts";
 import { addToRequestLog } from "../telemetry/logging.ts";
-import { countEmbeddings } from "../usage/embeddings.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { readText } from "./transport.ts";
 
@@ -47,4 +46,4 @@ export const relayEmbeddings = Effect.fnUntraced(function* (
       : broken("sent no embeddings that Sluice can read.");
   }
   return answer;
-}, (call, { name }, body) => countEmbeddings(call, name, body));
+});

@@ -67,7 +67,12 @@ export const makeModelServer = Effect.fnUntraced(function* (
   const urls = config.replicas ?? Array.of(config.url);
   const endpoints = Array.map(urls, (url) => makeEndpoint(name, { ...config, url }, transport));
   const replicas = yield* Effect.forEach(endpoints, makeReplica);
-  const catalog: Catalog = mergeCatalogs(yield* Effect.forEach(endpoints, makeCatalog));
+  const catalogs = yield* Effect.forEach(endpoints, makeCatalog);
+  const catalog: Catalog = catalogs.length === 1 ? catalogs[0] : mergeCatalogs(() => {
+    // A replica that is set aside would only keep requests waiting.
+    const running = catalogs.filter((_, at) => !replicas[at]?.isSetAside);
+    return Array.isNonEmptyArray(running) ? running : catalogs;
+  });
   const [first] = endpoints;
   // A lone server with nothing behind it gets every call, however it has fared.
   const canFailOver = replicas.length > 1 || config.fallback !== undefined;

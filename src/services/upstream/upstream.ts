@@ -1,17 +1,7 @@
 import { randomUUID } from "node:crypto";
-import {
-  Array,
-  Context,
-  Effect,
-  Equal,
-  Hash,
-  Layer,
-  RcMap,
-  Redacted,
-  type Scope,
-  type Stream,
-} from "effect";
+import { Array, Context, Effect, Equal, Hash, Layer, RcMap, type Scope, type Stream } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
+import { fingerprintOf } from "../../domain/config/fingerprint.ts";
 import type { Limits, Settings, UpstreamConfig } from "../../domain/config/schema.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
 import type { EmbeddingRequest } from "../../domain/embeddings.ts";
@@ -22,6 +12,7 @@ import type { Route } from "../../domain/protocols/mod.ts";
 import type { ModelRequest } from "../../domain/protocols/protocol.ts";
 import { readOverflow } from "../../domain/protocols/refusals/overflow.ts";
 import { Config } from "../config.ts";
+import { countEmbeddings } from "../usage/embeddings.ts";
 import { callModel, type CallOptions } from "./call_model.ts";
 import type { Model } from "./catalog.ts";
 import { relayEmbeddings } from "./embeddings.ts";
@@ -82,6 +73,7 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   /** @internal Relays a request to the server of its model. Without it, there are no embeddings. */
   readonly embed?: (
     request: EmbeddingRequest,
+    tenant: string,
     halt: Halt,
   ) => Effect.Effect<JsonObject, GatewayError, Scope.Scope>;
   /** Every model that a request can name. */
@@ -140,10 +132,7 @@ class ServerSettings implements Equal.Equal {
     this.name = name;
     this.config = config;
     this.limits = limits;
-    const secrets = [config.apiKey, config.headers].map((one) =>
-      one && Redacted.value<unknown>(one)
-    );
-    this.#text = JSON.stringify([name, config, secrets, limits.upstreamSilence]);
+    this.#text = fingerprintOf([name, config, limits.upstreamSilence]);
   }
 
   [Equal.symbol](other: Equal.Equal): boolean {
@@ -155,12 +144,12 @@ class ServerSettings implements Equal.Equal {
   }
 }
 
-/** Whose models, health and embeddings are asked for. It is no argument, since the first two were released without one. */
+/** Who asks for `models` or `survey`, which were released without an argument for that. */
 class Asker extends Context.Reference<Asker>()("sluice/Asker", {
   defaultValue: (): string | undefined => undefined,
 }) {}
 
-/** @internal Limits `models`, `survey` and `embed` to the upstreams that a tenant may use. */
+/** @internal Limits `models` and `survey` to the upstreams that a tenant may use. */
 export const asTenant =
   (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
     Effect.provideService(effect, Asker, tenant);
@@ -218,19 +207,13 @@ const serviceOver = (servers: ReadonlyArray<ModelServer>, limits: Limits): Servi
     confirmGuess: (use, guess) =>
       withEstimator(use, (estimator) => estimator.confirmGuess(use, guess)),
     // No fallback is used, since another model's vectors cannot be compared with this one's.
-    embed: (request, halt) =>
-      visible.pipe(
-        Effect.flatMap((open) => findDestinations(open, request.model)),
-        Effect.flatMap(([destination]) => {
-          const endpoint = destination.server.endpointFor(randomUUID());
-          return relayEmbeddings(
-            endpoint,
-            { ...request, model: modelAt(destination) },
-            limits,
-            halt,
-          );
-        }),
-      ),
+    embed: (request, tenant, halt) =>
+      Effect.flatMap(findDestinations(openTo(tenant, servers), request.model), ([destination]) => {
+        const { name: upstream, endpointFor } = destination.server;
+        const body = { ...request, model: modelAt(destination) };
+        const answer = relayEmbeddings(endpointFor(randomUUID()), body, limits, halt);
+        return countEmbeddings(answer, { tenant, upstream, model: body.model }, request.input);
+      }),
     models: Effect.flatMap(visible, listModels),
     survey: Effect.flatMap(
       visible,

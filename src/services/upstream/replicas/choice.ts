@@ -3,10 +3,10 @@ import { Array, Number, Order } from "effect";
 import { digest } from "../../../domain/ids.ts";
 
 /**
- * A replica is overloaded once it has twice the calls of the average other one, and four more. A
+ * A replica is overloaded once it has 2.5 times the calls of the average other one, and four more. A
  * tighter bound would be met by chance, and each call that is shed misses its prefix cache.
  */
-const OVERLOAD = { factor: 2, slack: 4 };
+const OVERLOAD = { factor: 2.5, slack: 4 };
 
 export interface Candidate {
   readonly url: string;
