@@ -16,8 +16,8 @@ export class ServerVersions extends Context.Reference<ServerVersions>()("sluice/
 
 export const makeServerVersions: Effect.Effect<Versions, never, Scope.Scope> = Effect.gen(
   function* () {
-    const held = yield* RcMap.make({
-      lookup: (_version: string) =>
+    const held = yield* RcMap.make<string, Deferred.Deferred<void>, never, Scope.Scope>({
+      lookup: () =>
         Effect.acquireRelease(Deferred.make<void>(), (unused) => Deferred.done(unused, Exit.void)),
     });
     // Two fibers that miss at the same time would each make an entry.

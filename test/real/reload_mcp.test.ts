@@ -9,7 +9,7 @@ import { latch } from "../support/loopback.ts";
 import { calling, DONE, startMcp, thenAnswer } from "../support/mcp.ts";
 import { heldTurn, resultsIn, startModel, toolNamesIn } from "../support/model.ts";
 import { connect } from "../support/socket.ts";
-import { startWatching } from "./support.ts";
+import { startWatching } from "./support/watch.ts";
 
 async function start(script, tools, server = {}) {
   const [model, mcp] = [await startModel(script), await startMcp(tools)];

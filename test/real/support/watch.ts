@@ -2,8 +2,8 @@ import { mkdirSync, renameSync, rmSync, symlinkSync, utimesSync, writeFileSync }
 import { join } from "node:path";
 import { expect } from "vitest";
 import { stringify } from "yaml";
-import { startCli } from "../cli/in_process.ts";
-import { listening, scratchFolder } from "../support/process.ts";
+import { startCli } from "../../cli/in_process.ts";
+import { listening, scratchFolder } from "../../support/process.ts";
 
 /** Runs `sluice serve --watch` on a sluice.yaml, in this process unless `start` is another way. */
 export async function startWatching(

@@ -11,7 +11,7 @@ import { DONE, startMcp, stdioServer } from "../support/mcp.ts";
 import { callChunk, chunk, heldTurn, resultsIn, sse, startModel } from "../support/model.ts";
 import { isRunning, scratchFolder, sluice } from "../support/process.ts";
 import { connect } from "../support/socket.ts";
-import { bearer, startWatching, swapVolume } from "../watch/support.ts";
+import { bearer, startWatching, swapVolume } from "./support/watch.ts";
 
 const RELOADS = 50;
 

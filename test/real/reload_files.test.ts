@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startCli } from "../cli/in_process.ts";
 import { scratchFolder } from "../support/process.ts";
-import { bearer, startWatching, statusOf, swapVolume } from "./support.ts";
+import { bearer, startWatching, statusOf, swapVolume } from "./support/watch.ts";
 
 const UPSTREAMS = "upstreams:\n  local:\n    url: http://127.0.0.1:1/v1\n";
 const withKey = (key) => `${UPSTREAMS}apiKeys:\n  ann: ${key}\n`;

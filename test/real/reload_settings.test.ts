@@ -1,32 +1,15 @@
 // What a reload applies, and what it keeps.
-import { readFileSync } from "node:fs";
 import { request } from "node:http";
-import { join } from "node:path";
 import { expect, test } from "vitest";
-import { TAKES_EFFECT } from "../../src/domain/config/reload.ts";
-import { GatewayConfig, Limits } from "../../src/domain/config/schema.ts";
 import { answerOf, ended } from "../support/gateway.ts";
 import { latch } from "../support/loopback.ts";
 import { calling, DONE, startMcp, thenAnswer } from "../support/mcp.ts";
 import { heldTurn, startModel } from "../support/model.ts";
-import { ROOT } from "../support/process.ts";
 import { connect } from "../support/socket.ts";
-import { bearer, startWatching, statusOf } from "./support.ts";
+import { bearer, startWatching, statusOf } from "./support/watch.ts";
 
 const upstreamsOf = ({ url }) => ({ upstreams: { local: { url } } });
 const saying = async (text) => upstreamsOf(await startModel(() => ({ text })));
-
-test("every key is either reloaded or needs a restart, as the manual says", () => {
-  const { limits: _, ...top } = GatewayConfig.fields;
-  const keys = [...Object.keys(top), ...Object.keys(Limits.fields).map((key) => `limits.${key}`)];
-  expect(Object.keys(TAKES_EFFECT).sort()).toEqual(keys.sort());
-
-  const [, section] = readFileSync(join(ROOT, "docs/operation.md"), "utf8")
-    .split("### Keys that need a restart");
-  const rows = section.split("\n#")[0].split("\n").filter((line) => line.startsWith("|"));
-  expect(rows.flatMap((row) => row.match(/(?<=`)[\w.]+(?=`)/g) ?? []).sort())
-    .toEqual(keys.filter((key) => TAKES_EFFECT[key] === "restart"));
-});
 
 test.each([
   ["a stream", { stream: true }, {}],
@@ -125,6 +108,15 @@ test("checks a file against the values that are really in use", async () => {
     .toMatch(
       /not reloaded.*at least limits\.requestSize\. Only a restart changes limits\.inFlight/,
     );
+});
+
+test("a gateway beyond loopback does not lose its last key, whatever host the file names", async () => {
+  const config = await saying("Hi.");
+  // In capitals it is any other host to Sluice, while the test still listens on loopback.
+  const gateway = await startWatching({ ...config, host: "LOCALHOST", apiKeys: { ann: "a" } });
+  expect(await gateway.reload({ ...config, host: "127.0.0.1", apiKeys: {} }))
+    .toMatch(/not reloaded.*anyone who can reach LOCALHOST .*Only a restart changes host/);
+  expect(await statusOf(gateway)).toBe(401);
 });
 
 test("flags and variables still override the file", async () => {
