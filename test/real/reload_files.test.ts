@@ -36,11 +36,12 @@ test.each(Object.entries({
 
 test("logs each bad file once with its cause, keeps the old settings, and applies the next good one", async () => {
   const gateway = await startWatching(withKey("old-secret"));
+  // Sluice reads the file once more as it starts, and that read must not be of a bad one.
+  await gateway.reload(`${withKey("old-secret")}logLevel: info\n`);
   const causes = [
-    ["", /it is empty/],
     [UPSTREAMS, /apiKeys is missing/],
+    ["", /it is empty/],
     [`${UPSTREAMS}apiKeys:\n`, /apiKeys is missing/],
-    [withKey("new-secret").slice(0, -8), /may be half written/],
     [`${UPSTREAMS}apiKeys: [new-secret\n`, /line \d+, column \d+/],
     [`${withKey("new-secret")}prot: 1\n`, /prot is not a known key. Did you mean 'port'/],
     [withKey("${NOT_SET_ANYWHERE}"), /NOT_SET_ANYWHERE, which is not set/],
@@ -54,8 +55,14 @@ test("logs each bad file once with its cause, keeps the old settings, and applie
   expect(await gateway.after(() => rmSync(gateway.path))).toMatch(/cannot be read/);
   expect(await gateway.reload(withKey("new-secret"))).toBe(APPLIED);
   await expectOnlyKey(gateway, "new-secret", "old-secret");
-  expect(gateway.outcomes()).toHaveLength(causes.length + 2);
+  expect(gateway.outcomes()).toHaveLength(causes.length + 3);
   expect(gateway.stderr).not.toContain("-secret");
+});
+
+test("applies a file that does not end with a line break", async () => {
+  const gateway = await startWatching(withKey("old"));
+  expect(await gateway.reload(withKey("new").trimEnd())).toBe(APPLIED);
+  await expectOnlyKey(gateway, "new", "old");
 });
 
 test("does not apply the same settings twice", async () => {
@@ -72,7 +79,7 @@ test("follows a server's envFile, also one that a later config names", async () 
     .toMatch(/not reloaded.*envFile: it cannot be read/);
   expect(await setEnv("TOKEN=1\n")).toMatch(/applied mcpServers\.s\.$/);
   expect(await setEnv("TOKEN=2\n")).toMatch(/applied mcpServers\.s\.$/);
-  expect(await setEnv("TOK")).toMatch(/s\.env: it may be half written/);
+  expect(await setEnv("")).toMatch(/s\.env: it is empty/);
 });
 
 test.each([["--demo"], ["--upstream=http://127.0.0.1:1/v1"]])(

@@ -7,15 +7,20 @@ import { Array, Effect, Either, Option, Schedule, Stream } from "effect";
 import { ConfigError } from "../../domain/errors.ts";
 import { isJsonFile } from "../config/file.ts";
 
-/** A change counts once two reads in a row agree, so that a write has time to finish. */
 const POLL = Schedule.spaced("200 millis");
+
+/**
+ * How many more reads must agree with the one that found a change, so that a write has time to
+ * finish. Some editors end a file with no line break, but so does a writer that has stalled.
+ */
+const READS_TO_SETTLE = { whole: 1, inMidLine: 10 };
 
 type Content = Either.Either<Uint8Array, PlatformError>;
 type Files = ReadonlyMap<string, Content>;
 
 /**
  * Runs `load` now, and again whenever a file that it read has changed. It is given the very bytes
- * that were seen to have settled, and its result is an error if they look half written.
+ * that were seen to have settled, and its result is an error if a file has been emptied.
  */
 export const loadOnChange = <A>(
   load: Effect.Effect<A, ConfigError, FileSystem.FileSystem>,
@@ -25,6 +30,7 @@ export const loadOnChange = <A>(
     let lastGood: Files = new Map();
     let lastTried: Files = new Map();
     let lastRead: Files = new Map();
+    let agreeing = 0;
 
     const loadFrom = Effect.fnUntraced(function* (settled: Files) {
       const used = new Map<string, Content>();
@@ -36,7 +42,7 @@ export const loadOnChange = <A>(
       const loaded = yield* Effect.either(
         Effect.provideService(load, FileSystem.FileSystem, { ...fs, readFile }),
       );
-      const outcome = Either.andThen(checkFinished(used, lastGood), () => loaded);
+      const outcome = Either.andThen(checkNotEmptied(used, lastGood), () => loaded);
       lastTried = used;
       if (Either.isRight(outcome)) lastGood = used;
       return outcome;
@@ -45,8 +51,9 @@ export const loadOnChange = <A>(
     const poll = Effect.gen(function* () {
       const paths = [...lastTried.keys()];
       const files = new Map(Array.zip(paths, yield* Effect.forEach(paths, read)));
-      const hasSettled = areSame(files, lastRead);
+      agreeing = areSame(files, lastRead) ? agreeing + 1 : 0;
       lastRead = files;
+      const hasSettled = agreeing >= READS_TO_SETTLE[endsInMidLine(files) ? "inMidLine" : "whole"];
       return hasSettled && !areSame(files, lastTried)
         ? Option.some(yield* loadFrom(files))
         : Option.none();
@@ -62,17 +69,20 @@ const comparable = (files: Files) =>
 
 const LINE_FEED = 0x0a;
 
-/** A writer may stall or die. Half of a JSON file does not parse, but half of any other may. */
-const checkFinished = (files: Files, before: Files): Either.Either<void, ConfigError> => {
+/** Half of a JSON file does not parse, but half of any other may. */
+const endsInMidLine = (files: Files): boolean =>
+  [...files].some(([path, content]) =>
+    !isJsonFile(path) && Either.isRight(content) && content.right.at(-1) !== LINE_FEED
+  );
+
+/** A writer may die after it has emptied a file. */
+const checkNotEmptied = (files: Files, before: Files): Either.Either<void, ConfigError> => {
+  const isEmpty = (content: Content) =>
+    Either.isRight(content) && new TextDecoder().decode(content.right).trim() === "";
   for (const [path, content] of files) {
-    const [bytes, old] = [content, before.get(path)].map((one) =>
-      one && Either.getOrUndefined(one)
-    );
-    if (bytes === undefined || !old?.length) continue;
-    const refuse = (why: string) => Either.left(new ConfigError({ message: `${path}: ${why}` }));
-    if (new TextDecoder().decode(bytes).trim() === "") return refuse("it is empty.");
-    if (!isJsonFile(path) && old.at(-1) === LINE_FEED && bytes.at(-1) !== LINE_FEED) {
-      return refuse("it may be half written. If it is whole, end its last line with a line break.");
+    const old = before.get(path);
+    if (old && Either.isRight(old) && !isEmpty(old) && isEmpty(content)) {
+      return Either.left(new ConfigError({ message: `${path}: it is empty.` }));
     }
   }
   return Either.void;
