@@ -15,8 +15,8 @@ const ROUTING_KEY_LENGTH = 4;
  * A thread for a conversation that nothing names. It starts with a hash of the conversation's
  * `opening`, so later turns have the same routing key whether they bring back ids or only content.
  */
-export const threadOpeningWith = (opening: string): string =>
-  digest(opening).slice(0, ROUTING_KEY_LENGTH) + randomHex(16 - ROUTING_KEY_LENGTH);
+export const threadOpeningWith = (opening: string | undefined): string =>
+  newThread(opening).slice(0, ROUTING_KEY_LENGTH) + randomHex(16 - ROUTING_KEY_LENGTH);
 
 /** What keeps a conversation on one replica, from its thread or the stem of its ids. */
 export const routingKeyOf = (stem: string): string => stem.slice(0, ROUTING_KEY_LENGTH);

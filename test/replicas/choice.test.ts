@@ -112,6 +112,31 @@ test("a prompt_cache_key names a conversation, whatever its content", async () =
   expect(new Set(byKey).size).toBeGreaterThan(1);
 });
 
+describe("conversations that are much alike still spread", () => {
+  test.each(Object.entries({
+    "by a difference in the middle of a long prompt": (n) => [{ input: `${RULES}${n}${RULES}` }],
+    "by their users": (n) => [{ input: "hi", user: `user ${n}` }],
+    "by their sessions": (n) => [{ input: "hi" }, { "x-claude-code-session-id": `${n}` }],
+    "when they have no user's message yet": () => [{ input: [system(RULES)] }],
+  }))("%s", async (_, requestFor) => {
+    const { gateway } = await startFleet(3);
+    const used = new Set();
+    for (const n of upTo(24)) used.add(answerOf(await gateway.create(...requestFor(n))));
+    expect(used.size).toBeGreaterThan(1);
+  });
+});
+
+test("a session stays put when its client compacts the history", async () => {
+  const { gateway } = await startFleet(4);
+  const used = new Set();
+  for (const n of upTo(8)) {
+    used.add(
+      answerOf(await gateway.create({ input: `Summary ${n}` }, { "x-session-affinity": "a" })),
+    );
+  }
+  expect(used.size).toBe(1);
+});
+
 test("an overloaded replica sheds calls, and gets its conversations back afterwards", async () => {
   const held = heldTurn("a", "b");
   const { gateway, replicas } = await startFleet(2);

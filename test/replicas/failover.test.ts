@@ -1,4 +1,4 @@
-import { Effect, Layer, TestClock, TestContext } from "effect";
+import { Effect, Fiber, Layer, TestClock, TestContext } from "effect";
 import { expect, test } from "vitest";
 import { Gateway, Upstream } from "../../src/mod.ts";
 import { prose } from "../context/strict_model.ts";
@@ -125,6 +125,53 @@ test("when no replica answers, the client gets the error that says the most", as
     expect([status, headers.get("retry-after")]).toEqual([429, "7"]);
   }
 });
+
+test("a request that is too slow for every replica sets none aside", async () => {
+  const { gateway, home, other } = await startPair();
+  home.fault = other.fault = { status: 504, body: "Gateway Time-out" };
+  expect(await gateway.refused(turn())).toMatchObject({ status: 504 });
+  expect(setAside(gateway)).toEqual([]);
+});
+
+test.each([401, 404])("one replica's %d does not hide that the other is down", async (status) => {
+  const { gateway, home, other } = await startPair();
+  home.fault = refusal(status, "Not here.");
+  other.fault = refusal(503, "Loading model");
+  for (const body of [turn(), turn()]) {
+    expect(await gateway.refused(body)).toMatchObject({ status: 503 });
+  }
+});
+
+test.each([[true, true], [false, false]])(
+  "a silent replica is asked for its models. If that hangs too (%s), it is set aside (%s)",
+  async (hangs, isSetAside) => {
+    const seen = { POST: 0, GET: 0 };
+    const silent = await serveOnLoopback(({ method }, response) => {
+      seen[method]++;
+      if (method === "GET" && !hangs) response.end('{"data":[]}');
+    });
+    const [hosted] = await startReplicas(1);
+    const upstreams = {
+      own: { url: silent.url, contextWindow: 8192, fallback: { upstream: "hosted" } },
+      hosted: { url: hosted.url, contextWindow: 8192 },
+    };
+    const eventually = (check, value) => Effect.promise(() => expect.poll(check).toEqual(value));
+    await Effect.gen(function* () {
+      const abandoned = yield* Effect.fork(Gateway.create({ model: "m", input: "hi" }));
+      yield* eventually(() => seen, { POST: 1, GET: 0 });
+      yield* Fiber.interrupt(abandoned);
+      yield* TestClock.adjust("2 seconds");
+      yield* eventually(() => seen, { POST: 1, GET: 1 });
+      if (hangs) yield* TestClock.adjust("5 seconds");
+      else yield* TestClock.adjust("1 second");
+      const { upstream } = yield* (yield* Upstream).route("m");
+      expect(upstream).toBe(isSetAside ? "hosted" : "own");
+    }).pipe(
+      Effect.provide(Layer.provideMerge(Gateway.layer({ upstreams }), TestContext.TestContext)),
+      Effect.runPromise,
+    );
+  },
+);
 
 test("when all replicas are set aside, they are still tried", async () => {
   const { gateway, home, other, otherSays } = await startPair();

@@ -231,6 +231,31 @@ describe("the context is fitted again", () => {
     expect(wordsIn(hosted.requests.at(-1))).not.toContain("Question 0.");
   });
 
+  test.each(["stored", "sent back", "Chat"])("and only for the fallback: %s", async (how) => {
+    const { gateway, own, hosted } = await startBoth({ script, hosted: { contextWindow: 4096 } });
+    const items = [...history];
+    let last;
+    const take = async (fault, ...added) => {
+      own.fault = fault;
+      items.push(...added);
+      if (how === "Chat") return items.push(await chatOf(gateway).answer({ messages: items }));
+      last = await gateway.create(
+        how === "stored" && last
+          ? { input: added, previous_response_id: last.id }
+          : { input: items, store: how === "stored" },
+      );
+      return items.push(...last.output);
+    };
+    const BUSY = refusal(429, "Too many requests.");
+    await take(BUSY);
+    const summaries = hosted.requests.filter(isSummaryRequest).length;
+    await take(BUSY, user("And then?"));
+    expect(hosted.requests.filter(isSummaryRequest)).toHaveLength(summaries);
+    expect(wordsIn(hosted.requests.at(-1))).toMatch(/They talked[^]*And then/);
+    await take(undefined, user("Why?"));
+    expect(wordsIn(own.requests.at(-1))).toMatch(/^Question 0\.[^]*And then[^]*Why/);
+  });
+
   test("to a larger one, when it is the summary that meets the outage", async () => {
     const { gateway, own, hosted } = await startBoth({ own: { contextWindow: 4096 } });
     own.fault = DOWN;
@@ -303,6 +328,25 @@ test("an approved call runs once, and the fallback reads its result", async () =
   const input = [{ type: "mcp_approval_response", approval_request_id: id, approve: true }];
   await gateway.create({ tools, input, previous_response_id: asked.id });
   expect([mcp.calls.length, hosted.requests.map(resultsIn)]).toEqual([1, [["paid"]]]);
+});
+
+test.each([
+  ["has too little room", { input: prose(9000) }, undefined],
+  ["refused the request.*Bad API key", {}, refusal(401, "Bad API key.")],
+  [
+    "refused the request.*No such model",
+    {},
+    raw({ error: { message: "No such model.", code: 404 } }),
+  ],
+])("a client is told to try again if the fallback %s", async (why, body, fault) => {
+  const { gateway, own, hosted } = await startBoth({ hosted: { contextWindow: 4096 } });
+  own.fault = DOWN;
+  hosted.fault = fault;
+  // The second request goes straight to the fallback.
+  for (const stream of [false, true]) {
+    const { status, code, message } = await gateway.refused({ ...body, stream });
+    expect([status, code, message]).toEqual([503, "fallback_failed", expect.stringMatching(why)]);
+  }
 });
 
 test("a fallback that cannot take the request leaves the upstream's own error", async () => {

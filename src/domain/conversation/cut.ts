@@ -28,6 +28,8 @@ export const Cut = Schema.TaggedStruct("Cut", {
   withheld: Schema.optional(Schema.Number),
   /** How many of the newest images stay, besides those in the user's latest message. */
   images: Schema.Number,
+  /** The fallback that it was made for. Any other upstream is sent the history without this cut. */
+  onlyFor: Schema.optional(Schema.String),
 });
 export type Cut = typeof Cut.Type;
 

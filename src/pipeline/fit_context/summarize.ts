@@ -162,7 +162,8 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     const error = text.left;
     // Until a tool has run, the client can send its request again and lose nothing.
     const mayFail = job.onlyCompacts || state.roundsDone === 0;
-    if ((mayFail && isUnavailable(error)) || needsFallback(job, error)) return yield* error;
+    const mustStop: boolean = (mayFail && isUnavailable(error)) || needsFallback(job, error);
+    if (mustStop) return yield* error;
     if (isOverflow(error)) {
       const overflow = yield* unlessQuoted(error, request);
       cost.contextWindow = yield* (yield* Upstream).overflowed(job, prompt, limit, overflow);

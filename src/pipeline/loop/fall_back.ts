@@ -2,22 +2,58 @@
 import { Effect, Scope } from "effect";
 import { type ModelContext, replaceParts } from "../../domain/conversation/context.ts";
 import { asText } from "../../domain/conversation/documents.ts";
-import { describeForLog, type GatewayError, type UpstreamError } from "../../domain/errors.ts";
+import {
+  codeOf,
+  CONTEXT_OVERFLOW,
+  describeForLog,
+  type GatewayError,
+  UpstreamError,
+} from "../../domain/errors.ts";
 import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
 import { quote } from "../../domain/text.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { Store } from "../../services/store/store.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import type { RoundState } from "../events.ts";
+import type { RoundState, Shrunk } from "../events.ts";
 import { loadAndFitImages } from "../fit_context/images.ts";
 import { withRecentCuts } from "../fit_context/recent_cuts.ts";
 import { type Job, type PreparedRequest, restartJob } from "../job.ts";
 
-/** Whether a call that failed before any output is for the fallback. A refused request is not. */
-export const needsFallback = ({ route }: PreparedRequest, error: UpstreamError): boolean =>
-  route.fallbacks !== undefined && (error.status >= 500 || [408, 429].includes(error.status)) &&
+/** Whether an error says that a server is down or busy, and not that a request is refused. */
+const isOutage = (error: GatewayError): error is UpstreamError =>
+  error._tag === "UpstreamError" && (error.status >= 500 || [408, 429].includes(error.status)) &&
   error.overflow === undefined && !isModelOutputError(error);
+
+/** Whether a call that failed before any output is for the fallback. */
+export const needsFallback = (
+  { route }: PreparedRequest,
+  error: GatewayError,
+): error is UpstreamError => route.fallbacks !== undefined && isOutage(error);
+
+/**
+ * The requested model may well take what its fallback refuses. So the client is told to try again,
+ * and not to change its request or compact its history.
+ */
+export const errorForClient = ({ route }: PreparedRequest, error: GatewayError): GatewayError => {
+  const isTooLong = codeOf(error) === CONTEXT_OVERFLOW;
+  const isRefusal = isTooLong || (error._tag === "UpstreamError" && !isOutage(error));
+  return route.standIn === undefined || !isRefusal ? error : new UpstreamError({
+    status: 503,
+    code: "fallback_failed",
+    message:
+      `The requested model is not available just now, and its fallback ${quote(route.standIn)} ` +
+      (isTooLong
+        ? "has too little room for the request."
+        : `refused the request. ${error.message}`),
+  });
+};
+
+/** A conversation is not to lose its history for good, because a smaller model stood in for a turn. */
+export const limitedToFallback = ({ route }: PreparedRequest, cut: Shrunk): Shrunk =>
+  route.standIn !== undefined && cut.contents._tag === "Cut"
+    ? { ...cut, contents: { ...cut.contents, onlyFor: route.upstream } }
+    : cut;
 
 /**
  * Prepares the request again, since what was cut, left out or sent whole for one model is not right

@@ -1,7 +1,7 @@
-import { Channel, Effect, type Stream } from "effect";
+import { Channel, Effect, Either, type Stream } from "effect";
 import { hasDocuments } from "../../domain/conversation/documents.ts";
 import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
-import { type GatewayError, isOverflow, UpstreamError } from "../../domain/errors.ts";
+import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/errors.ts";
 import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
@@ -20,7 +20,7 @@ import { write } from "../fusion.ts";
 import { untilHalted } from "../job.ts";
 import { modelRequestOf, type Round, withToolsFor } from "../round.ts";
 import { callModel, type UpstreamBody } from "./call_model.ts";
-import { needsFallback } from "./fall_back.ts";
+import { errorForClient, limitedToFallback, needsFallback } from "./fall_back.ts";
 import { type Phase, UNDERWAY, waitFor } from "./hold.ts";
 import { type RoundResult, watchRound } from "./watch_round.ts";
 
@@ -80,12 +80,15 @@ export const modelRound = <R>(
   run: RunStages<R>,
 ): Phase<RoundEnd, R | Services> => {
   const { job } = round;
-  const failOrFallBack = (outage: UpstreamError): Phase<RoundEnd> =>
-    needsFallback(job, outage) ? Channel.succeed({ outage }) : Channel.fail(outage);
+  const failOrFallBack = (error: GatewayError): Phase<RoundEnd> =>
+    needsFallback(job, error)
+      ? Channel.succeed({ outage: error })
+      : Channel.fail(errorForClient(job, error));
 
   const attempt = (unfitted: Attempt): Phase<RoundEnd, R | Services> =>
-    Channel.flatMap(fitAttempt(unfitted), (fitted) => {
-      if (fitted instanceof UpstreamError) return failOrFallBack(fitted);
+    Channel.flatMap(fitAttempt(unfitted), (outcome) => {
+      if (Either.isLeft(outcome)) return failOrFallBack(outcome.left);
+      const fitted = outcome.right;
       if (job.onlyCompacts) return endWith(...fitted.cuts, finish({ _tag: "Completed" }));
       const { contextWindow, overflows } = fitted;
       const prompt = promptSize(modelRequestOf(fitted.round));
@@ -110,7 +113,7 @@ export const modelRound = <R>(
               round: withToolsFor(smaller, again.round),
               contextWindow: smaller,
             })
-            : endWith(finish({ _tag: "Failed", error: refusal ?? error }));
+            : endWith(finish({ _tag: "Failed", error: errorForClient(job, refusal ?? error) }));
         return Channel.unwrap(Effect.map(learnWindow(error), retryWithin));
       };
       const refused = (error: UpstreamError): Phase<RoundEnd, R | Services> => {
@@ -175,18 +178,14 @@ const learnFrom = Effect.fnUntraced(function* (
   }
 });
 
-/** Gives the upstream's error if the model could not be asked for a summary. */
-const fitAttempt = (attempt: Attempt): Phase<Attempt | UpstreamError, Services> =>
-  Channel.unwrap(Effect.map(
-    planFit(attempt),
-    (plan) =>
+const fitAttempt = (attempt: Attempt): Phase<Either.Either<Attempt, GatewayError>, Services> =>
+  Channel.unwrap(Effect.match(planFit(attempt), {
+    onFailure: (error) => Channel.succeed(Either.left(error)),
+    onSuccess: (plan) =>
       plan
-        ? waitFor(
-          attempt.round.job,
-          Effect.catchTag(applyPlan(attempt, plan), "UpstreamError", Effect.succeed),
-        )
-        : Channel.succeed(attempt),
-  ));
+        ? waitFor(attempt.round.job, Effect.either(applyPlan(attempt, plan)))
+        : Channel.succeed(Either.right(attempt)),
+  }));
 
 /** Lowers a round's limits, since the window may have proved smaller than was first thought. */
 const limitToWindow = (contextWindow: ContextWindow, round: Round, prompt: PromptSize): Round => {
@@ -218,7 +217,8 @@ const callAndRun = <R>(
     Effect.flatMap((body) => unlessTruncated(round, prompt, body)),
     Effect.map((body) => {
       if (hasWithheld(attempt)) job.workarounds.add(WITHHELD);
-      const events = watchRound(run(round, body), attempt.cuts, checkUsage);
+      const cuts = attempt.cuts.map((cut) => limitedToFallback(job, cut));
+      const events = watchRound(run(round, body), cuts, checkUsage);
       return Channel.zipRight(write(UNDERWAY), events);
     }),
     Effect.catchTag("UpstreamError", (error) => {

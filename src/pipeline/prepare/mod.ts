@@ -1,4 +1,4 @@
-import { Clock, Effect, type Scope } from "effect";
+import { Clock, Effect, Record, type Scope } from "effect";
 import {
   type ApiCaller,
   clientProfileOf,
@@ -8,7 +8,7 @@ import {
 import type { Settings } from "../../domain/config/schema.ts";
 import type { InputItem } from "../../domain/conversation/history.ts";
 import { openingOf } from "../../domain/conversation/opening.ts";
-import { lowerCaseNames } from "../../domain/headers.ts";
+import { type HeaderMap, lowerCaseNames } from "../../domain/headers.ts";
 import { newId, newIdStem, newThread, threadOfId, threadOpeningWith } from "../../domain/ids.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
@@ -67,7 +67,14 @@ export const prepare = Effect.fnUntraced(function* (
   const items = all.map(({ item }) => item);
   const open = yield* openSeals(tenant, items);
   const restored = restoreHistory(inOriginalOrder(all), open);
-  const thread = earlier?.thread ?? threadOf(request, items, restored);
+  const headers = lowerCaseNames(caller.headers ?? {});
+  // Hashing the opening takes time, and only replicas have a use for it.
+  const hasReplicas = Record.some(
+    setup.settings.upstreams,
+    ({ replicas }) => replicas !== undefined,
+  );
+  const thread = earlier?.thread ?? threadOf(request, items, restored) ??
+    threadOpeningWith(hasReplicas ? openingOf(request, items, headers) : undefined);
   const idStem = newIdStem(thread);
   const response = {
     id: newId("resp", idStem),
@@ -76,7 +83,7 @@ export const prepare = Effect.fnUntraced(function* (
     tenant,
     history,
   };
-  const loaded = { setup, caller, request, response, store, all, open, restored, thread };
+  const loaded = { setup, caller, headers, request, response, store, all, open, restored, thread };
   return yield* prepareFor(loaded, route);
 });
 
@@ -89,6 +96,7 @@ interface Setup {
 interface LoadedRequest {
   readonly setup: Setup;
   readonly caller: ApiCaller;
+  readonly headers: HeaderMap;
   readonly request: ResponseRequest;
   readonly response: Pick<PreparedRequest, "id" | "idStem" | "createdAt" | "tenant" | "history">;
   readonly store: TenantStore;
@@ -103,11 +111,10 @@ const prepareFor = Effect.fnUntraced(function* (
   route: Route,
 ): Effect.fn.Return<PreparedRequest, LoadError, MediaSpool | Store | Scope.Scope> {
   const { setup: { settings, appTools }, caller, request, response, store } = loaded;
-  const { all, open, restored, thread } = loaded;
+  const { headers, all, open, restored, thread } = loaded;
   const { tenant, history } = response;
   const items = all.map(({ item }) => item);
   const support = supportOf(route, settings);
-  const headers = lowerCaseNames(caller.headers ?? {});
   const client = { ...clientProfileOf(headers), ...caller.client };
   const isCompaction = client.isCompaction(headers);
   const attach = !isCompaction && !client.isSideTask?.(request) && request.tool_choice !== "none" &&
@@ -134,7 +141,7 @@ const prepareFor = Effect.fnUntraced(function* (
     ...support,
     store,
     instructions: request.instructions,
-    pieces: joinSearches(pieces, { nameFor, clientNames }),
+    pieces: joinSearches(pieces.filter(isMeantFor(route)), { nameFor, clientNames }),
     hosted: tools.hosted,
     tenant,
     route,
@@ -189,6 +196,9 @@ const whenFull = ({ truncation }: ResponseRequest, { context }: Settings) => {
   return truncation === "auto" ? "drop" : "refuse";
 };
 
+const isMeantFor = ({ upstream }: Route) => (piece: HistoryPiece): boolean =>
+  piece._tag !== "Cut" || (piece.onlyFor ?? upstream) === upstream;
+
 const listedLabel = (piece: HistoryPiece): ReadonlyArray<string> =>
   piece._tag === "Item" && piece.item.type === "mcp_list_tools" && !piece.item.error
     ? [asString(piece.item.server_label)]
@@ -203,6 +213,5 @@ const threadOf = (request: ResponseRequest, items: ReadonlyArray<JsonObject>, pi
     ...items.map((item) => item.approval_request_id ?? item.id),
     ...pieces.map(itemIdOf),
   ];
-  return ids.map((id) => threadOfId(asString(id))).find(Boolean) ??
-    threadOpeningWith(openingOf(request.instructions, items));
+  return ids.map((id) => threadOfId(asString(id))).find(Boolean);
 };

@@ -212,6 +212,6 @@ export const callModel = Effect.fnUntraced(function* (
   // The first try does not wait for output, since nearly every request is taken as it is.
   const profile = yield* profiles.get(model, tenantCall);
   const body = yield* start(profile, onRefusal, report);
-  // With a fallback, an error in place of the first output must fail the call, and not its body.
-  return toStream(route.fallbacks ? startingWith(yield* body, body) : body);
+  // To or from a fallback, an error in place of the first output must fail the call, not its body.
+  return toStream(route.fallbacks ?? route.standIn ? startingWith(yield* body, body) : body);
 });

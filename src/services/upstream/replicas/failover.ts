@@ -27,17 +27,20 @@ interface Failure {
 }
 
 /**
- * Whose fault an error is. A request can provoke one that is `unclear`, so that sets a replica aside
- * only if another takes the same request.
+ * Whose fault an error is. A request can provoke an `unclear` one, by its content or by being slow.
+ * A `setup` error comes from a replica that lacks the model or has another key. If no replica
+ * answers, the client gets the first kind in this list, which says the most about what to do next.
  */
-type Fault = "replica" | "load" | "unclear" | "request";
+const FAULTS = ["request", "unclear", "load", "replica", "setup"] as const;
+type Fault = typeof FAULTS[number];
 
 const faultOf = ({ error, isInStream }: Failure, model: string): Fault => {
   const { status, overflow } = error;
   if (overflow || isModelOutputError(error, wordingOf(error, model))) return "request";
   if (status === 429) return "load";
-  if ([502, 503, 504].includes(status) && !isInStream) return "replica";
-  return status >= 500 || [401, 403, 404, 408].includes(status) ? "unclear" : "request";
+  if ([401, 403, 404].includes(status)) return "setup";
+  if ([502, 503].includes(status) && !isInStream) return "replica";
+  return status >= 500 || status === 408 ? "unclear" : "request";
 };
 
 /** Sends the requests of one call. Those with the same `key` go to the same replica. */
@@ -63,40 +66,33 @@ const sendInTurn = Effect.fnUntraced(function* (
   request: Parameters<Send>,
 ): Effect.fn.Return<Read, GatewayError, Scope.Scope> {
   const [, body] = request;
-  const failures: Record<Fault, Array<Failure>> = {
-    replica: [],
-    load: [],
-    unclear: [],
-    request: [],
-  };
+  const failures: Array<Failure & { readonly fault: Fault }> = [];
+  const failedBy = (...faults: ReadonlyArray<Fault>) =>
+    faults.flatMap((fault) => failures.filter((failure) => failure.fault === fault));
+
   for (const replica of rank(replicas, key)) {
     // One that is set aside may be slow to fail, so it is tried only if no other is running.
-    if (replica.isSetAside && failures.load.length + failures.unclear.length > 0) break;
+    if (replica.isSetAside && failedBy("load", "unclear").length > 0) break;
     const scope = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential);
     const outcome = yield* Scope.extend(sendTo(replica, request, maxHold), scope);
     if (Either.isRight(outcome)) {
       yield* replica.answered;
-      // A replica that lacks one model or route may well serve the others.
-      const proven = failures.unclear.filter(({ error }) => error.status !== 404);
-      for (const { replica, error } of proven) yield* replica.setAside(error);
+      // The request was not at fault. But a replica that lacks one model may well serve others.
+      for (const { replica, error } of failedBy("unclear", "setup")) {
+        if (error.status !== 404) yield* replica.setAside(error);
+      }
       return outcome.right;
     }
     const { error } = outcome.left;
     yield* Scope.close(scope, Exit.fail(error));
     const fault = faultOf(outcome.left, asString(body?.model));
-    failures[fault].push(outcome.left);
+    failures.push({ ...outcome.left, fault });
     if (fault === "replica") yield* replica.setAside(error);
     if (fault === "request" || refusedByAll.has(error.status)) break;
   }
 
-  for (const { error } of failures.unclear) refusedByAll.add(error.status);
-  // The error that says the most about what to do next.
-  const [chosen] = [
-    ...failures.request,
-    ...failures.unclear,
-    ...failures.load,
-    ...failures.replica,
-  ];
+  for (const { error } of failedBy("unclear")) refusedByAll.add(error.status);
+  const [chosen] = failedBy(...FAULTS);
   return chosen?.body ?? (yield* chosen?.error ?? Effect.dieMessage("An upstream has no replica."));
 });
 
