@@ -1,6 +1,6 @@
-# Two replicas on one PostgreSQL. See docs/operation.md.
+# Two Sluice processes on one PostgreSQL. See docs/operation.md.
 # Untested: `docker compose config` accepts this file, but it has never been started.
-x-replica: &replica
+x-sluice: &sluice
   build: .
   # With no SLUICE_UPSTREAM, the demo is served.
   command: [serve, --demo]
@@ -21,10 +21,10 @@ x-replica: &replica
 
 services:
   sluice-1:
-    <<: *replica
+    <<: *sluice
     ports: ["127.0.0.1:4100:4100"]
   sluice-2:
-    <<: *replica
+    <<: *sluice
     ports: ["127.0.0.1:4101:4100"]
   postgres:
     image: postgres:17

@@ -51,6 +51,15 @@ describe("replicas", () => {
     expect([code, up.asked()]).toEqual([0, ["m"]]);
   });
 
+  test("one that is loading its model only needs time", async () => {
+    const loading = await startModel(() => refusal(503, "Loading model"));
+    const { code, lines } = await check({ fleet: { url: [loading.url, (await serverOf()).url] } });
+    expect([code, lines[1]]).toEqual([
+      0,
+      expect.stringMatching(/^warn .*\n.*wait and check again/),
+    ]);
+  });
+
   test("one that refuses the key fails, with advice of its own", async () => {
     const locked = await startModel(() => refusal(401, "Bad key."));
     const url = [(await serverOf()).url, locked.url, await down()];

@@ -17,7 +17,7 @@ import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
 
 const TIMEOUT = "10 seconds";
 
-type Problem = "unreachable" | "key" | "route";
+type Problem = "unreachable" | "unready" | "key" | "route";
 
 export interface ServerResult extends CheckResult {
   /** Whether it gave no answer at all, as opposed to a refusal. */
@@ -47,13 +47,14 @@ export const checkServer = (
 
 const ADVICE: Readonly<Record<Problem, string>> = {
   unreachable: "Start the model server and see its log, or correct its url.",
+  unready: "If it is loading its model, wait and check again. Otherwise see its log.",
   key: "Set its apiKey, or SLUICE_UPSTREAM_API_KEY, to a key that the server accepts.",
   route: "Set its url to the base of an OpenAI-compatible API, which often ends in /v1.",
 };
 
 const failWith = (problem: Problem, message: string): ServerResult => ({
   ...fail(message, ADVICE[problem]),
-  isDown: problem === "unreachable",
+  isDown: problem === "unreachable" || problem === "unready",
 });
 
 /** Sends an empty request. If the server refuses it as invalid, the route and the key are right. */
@@ -76,6 +77,7 @@ const problemOf = (error: GatewayError): Problem | undefined => {
   // Some servers say with a 404 that the request names no model of theirs.
   if (status === 404) return /: .*\bmodel\b/i.test(message) ? undefined : "route";
   if (status === 405 || status === 501) return "route";
+  if (status === 503) return "unready";
   // Others answer an invalid request with 500, so only 502 and above mean that it is down.
   return code === CONNECTION_FAILED || status >= 502 ? "unreachable" : undefined;
 };

@@ -1,4 +1,4 @@
-// Keeps OAuth credentials sealed, and lets one caller in all replicas renew each of them.
+// Keeps OAuth credentials sealed, and lets one caller in all processes renew each of them.
 import { randomBytes, randomUUID } from "node:crypto";
 import {
   Context,

@@ -31,7 +31,7 @@ const errorResponse = (cause: GatewayError, format: ErrorFormat) => {
       ...(status === 401 && { "www-authenticate": "Bearer" }),
       // The rest of a stalled body may never come, so the connection cannot be used again.
       ...(error.code === "request_timeout" && { connection: "close" }),
-      // The retry then takes a new connection, which a balancer can give to another replica.
+      // The retry then takes a new connection, which a balancer can give to another process.
       ...(error.code === "shutting_down" && { connection: "close" }),
     },
   });

@@ -163,7 +163,7 @@ const findPending = Effect.fnUntraced(function* (db: Database) {
 export const isUpToDate = (db: Database): Effect.Effect<boolean, SqlError | NewerFormat> =>
   Effect.map(findPending(db), (pending) => pending.length === 0);
 
-/** Runs in one transaction. Replicas that start together take turns. */
+/** Runs in one transaction. Processes that start together take turns. */
 const applyPending = (db: Database) =>
   db.sql.withTransaction(Effect.gen(function* () {
     const { sql } = db;

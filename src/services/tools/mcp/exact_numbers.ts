@@ -11,6 +11,7 @@ import {
 } from "../../../domain/exact_number.ts";
 import { asObject, type JsonObject, parseJson, parseJsonOrThrow } from "../../../domain/json.ts";
 import type { Connection } from "./connection.ts";
+import { isEventStream } from "./fetch.ts";
 
 /** The client's side. The connection's transport must use `exactFetch`. */
 export const exactConnection = (connection: Connection): Connection => ({
@@ -35,7 +36,7 @@ export const exactFetch = (fetch: FetchLike): FetchLike => async (url, init) => 
   const body = typeof init?.body === "string" ? unmarkText(init.body) : undefined;
   const response = await fetch(url, { ...init, body });
   if (!response.ok || response.body === null) return response;
-  return /^\s*text\/event-stream/i.test(response.headers.get("content-type") ?? "")
+  return isEventStream(response)
     ? new Response(response.body.pipeThrough(markEvents()), response)
     : Object.assign(response, { json: () => response.text().then(parseJsonOrThrow) });
 };

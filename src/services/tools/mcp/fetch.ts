@@ -35,3 +35,6 @@ export const fetchThrough = (outbound: Outbound): Fetch => (url, init) =>
     redirect: "manual",
     dispatcher: outbound(new URL(url)),
   });
+
+export const isEventStream = ({ headers }: { readonly headers: Pick<Headers, "get"> }): boolean =>
+  /^\s*text\/event-stream/i.test(headers.get("content-type") ?? "");

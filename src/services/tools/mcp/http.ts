@@ -94,11 +94,7 @@ const CONNECT_ERROR = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|E(HOST|NET)UNREACH|UND
 /** Classifies an error from the SDK's HTTP transports by whether the request may have run. */
 const classifyHttpError = (cause: unknown): McpError | undefined => {
   if (!(cause instanceof Error)) return undefined;
-  if (cause instanceof McpError) {
-    // `fetch` fails with a status of its own only for want of a sign-in.
-    const { reason, code, message } = cause;
-    return reason === "Http" ? new McpError({ reason, code, message, unsent: true }) : cause;
-  }
+  if (cause instanceof McpError) return cause;
   if ("code" in cause && CONNECT_ERROR.test(String(cause.code))) {
     const message = `Could not connect to the server: ${describeCause(cause)}.`;
     return new McpError({ reason: "Undelivered", message });

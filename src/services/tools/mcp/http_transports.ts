@@ -18,7 +18,7 @@ import { unzstd } from "../../compression/zstd.ts";
 import { McpError } from "./connection.ts";
 import { exactFetch } from "./exact_numbers.ts";
 import type { MessageLimiter } from "./message_limiter.ts";
-import type { Fetch } from "./fetch.ts";
+import { type Fetch, isEventStream } from "./fetch.ts";
 
 /** Where and how an HTTP transport connects. */
 export interface HttpTarget {
@@ -153,9 +153,6 @@ export class StreamableTransport implements Transport {
 
 const connectionLost = () =>
   new McpError({ reason: "Lost", message: "The connection closed before the server answered." });
-
-const isEventStream = ({ headers }: UndiciResponse): boolean =>
-  /^\s*text\/event-stream/i.test(headers.get("content-type") ?? "");
 
 /** undici undoes every common encoding, but zstd only where zlib has it, which Node 20's does not. */
 const decompressed = (

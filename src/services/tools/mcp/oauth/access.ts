@@ -94,7 +94,7 @@ const LOOK_UP_TIMEOUT = "1 second";
 const NOTHING: Credential = { id: "", version: "" };
 
 /**
- * Asks the store each time, since a login or another replica may have changed it. A server that has
+ * Asks the store each time, since a login or another process may have changed it. A server that has
  * shown no sign of OAuth is spared that after its first request.
  */
 const lookUp = (state: State): Effect.Effect<Credential> =>
@@ -223,5 +223,6 @@ const ownerOf = ({ server, tenant, isOnlyTenant }: State, { id, version }: Crede
 const runLogin = (state: State, credential: Credential) =>
   `Run: ${loginCommand(state.server.oauth.label, ownerOf(state, credential))}`;
 
+/** A request that fails for want of a token has run nothing on the server. */
 const httpError = (code: number, message: string) =>
-  new McpError({ reason: "Http", code, message });
+  new McpError({ reason: "Http", code, message, unsent: true });
