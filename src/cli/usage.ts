@@ -13,16 +13,20 @@ import {
   UsageSums,
 } from "../domain/usage.ts";
 import { readStoredUsage } from "../services/store/sql/sql_store.ts";
+import { loadConfig } from "./config/load.ts";
 import { ExitCode } from "./exit_code.ts";
 import type { UsageFlags } from "./flags.ts";
 import { escapeInvisible } from "./sanitize.ts";
 import { type Screen, withScreen } from "./screen.ts";
-import { type CommandEffect, withStartup } from "./startup.ts";
+import type { CommandEffect } from "./startup.ts";
 
 /** `sluice usage`: prints what the store holds of every tenant's usage. */
 export const usage = (flags: UsageFlags): CommandEffect<ExitCode> =>
   withScreen((screen) =>
-    withStartup(flags, ({ settings }) => print(flags, settings.store, screen))
+    Effect.flatMap(
+      loadConfig(flags, process.env, "store"),
+      ({ settings }) => Effect.scoped(print(flags, settings.store, screen)),
+    )
   );
 
 const print = Effect.fnUntraced(

@@ -47,6 +47,7 @@ import {
 } from "../services/media/response_media.ts";
 import type { MediaSpool } from "../services/media/spool/media_spool.ts";
 import type { Store } from "../services/store/store.ts";
+import type { ToolCallEntry } from "../services/telemetry/tool_log.ts";
 import { makeRequestUsage, type RequestUsage } from "../services/usage/request_usage.ts";
 import { loadAndFitImages } from "./fit_context/images.ts";
 import { drawPages } from "./fit_context/pages.ts";
@@ -79,8 +80,8 @@ export interface PreparedRequest {
   readonly history: InputHistory;
   /** @internal The calls that the request approves, which run before the model is asked. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
-  /** @internal The calls that the request denies. */
-  readonly denied: ReadonlyArray<ApprovalRequest>;
+  /** @internal The calls that it answers and that will not run, as they are to be logged. */
+  readonly declined: ReadonlyArray<ToolCallEntry>;
   /** @internal The first round's context. Its media is loaded when the job starts. */
   readonly context: ModelContext;
   /** @internal The tools that the conversation has used, also in the turns that a cut has dropped. */

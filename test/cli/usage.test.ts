@@ -42,6 +42,12 @@ test("--json and --tenant give one tenant's rows, and no rows are no error", asy
     .toEqual({ code: 0, stdout: "", stderr: expect.stringContaining("no usage by 'eve'") });
 });
 
+test("it needs none of the config's secrets", async () => {
+  const config = { store: await storeWith(ROWS), apiKeys: { ann: "${NOT_SET_ANYWHERE}" } };
+  const { stdout } = await finished(["usage", "--json", ...MARCH], config);
+  expect(JSON.parse(stdout).data).toEqual(ROWS.slice(0, 2));
+});
+
 test("sluice run leaves its usage in the store", async () => {
   const { url } = await startModel([costing(30, 4)]);
   const config = { store: sqliteUrl(), upstreams: { local: { url } } };

@@ -35,9 +35,9 @@ test.each(Object.entries({
 });
 
 test("logs each bad file once with its cause, keeps the old settings, and applies the next good one", async () => {
-  const gateway = await startWatching(withKey("old-secret"));
+  const gateway = await startWatching(withKey("first-secret"));
   // Sluice reads the file once more as it starts, and that read must not be of a bad one.
-  await gateway.reload(`${withKey("old-secret")}logLevel: info\n`);
+  await gateway.reload(withKey("old-secret"));
   const causes = [
     [UPSTREAMS, /apiKeys is missing/],
     ["", /it is empty/],
@@ -45,7 +45,7 @@ test("logs each bad file once with its cause, keeps the old settings, and applie
     [`${UPSTREAMS}apiKeys: [new-secret\n`, /line \d+, column \d+/],
     [`${withKey("new-secret")}prot: 1\n`, /prot is not a known key. Did you mean 'port'/],
     [withKey("${NOT_SET_ANYWHERE}"), /NOT_SET_ANYWHERE, which is not set/],
-    ["upstreams: &loop\n  local: *loop\n", /not reloaded\. sluice\.yaml: /],
+    ["upstreams: &loop\n  local: *loop\n", /not reloaded.*\. sluice\.yaml: /],
     ["apiKeys:\n  ann: new-secret\n", /No upstream is configured/],
   ];
   for (const [text, cause] of causes) {
@@ -80,6 +80,9 @@ test("follows a server's envFile, also one that a later config names", async () 
   expect(await setEnv("TOKEN=1\n")).toMatch(/applied mcpServers\.s\.$/);
   expect(await setEnv("TOKEN=2\n")).toMatch(/applied mcpServers\.s\.$/);
   expect(await setEnv("")).toMatch(/s\.env: it is empty/);
+  // It does not hold up a later change, which may revoke a key.
+  const revoking = `${withKey("new")}mcpServers:\n  s: { command: x, envFile: s.env }\n`;
+  expect(await gateway.reload(revoking)).toMatch(/applied apiKeys\.ann, mcpServers\.s\.$/);
 });
 
 test.each([["--demo"], ["--upstream=http://127.0.0.1:1/v1"]])(

@@ -108,6 +108,8 @@ test.each([[0, /server has been changed/], [1, /^paid$/]])(
     expect(answerOf(await approve())).toBe(DONE.text);
     expect(resultsIn(model.requests.at(-1))).toEqual([expect.stringMatching(told)]);
     expect([mcp.calls.length, other.calls.length]).toEqual([runs, 0]);
+    expect(gateway.logs().filter(({ approval }) => approval === "approved"))
+      .toMatchObject([{ tool: "pay", outcome: runs > 0 ? "completed" : "refused" }]);
   },
 );
 

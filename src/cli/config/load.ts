@@ -2,7 +2,7 @@
 import { homedir } from "node:os";
 import { basename, isAbsolute, join } from "node:path";
 import type { FileSystem } from "@effect/platform";
-import { Effect, Either, Record } from "effect";
+import { Effect, Either, Record, Struct } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { decodeConfig } from "../../domain/config/decode.ts";
 import type { Settings, WrittenConfig } from "../../domain/config/schema.ts";
@@ -24,13 +24,18 @@ export interface LoadedConfig {
   readonly withSource: (error: ConfigError) => ConfigError;
 }
 
-/** Loads and validates the config. Flags override variables, and variables override the file. */
+/**
+ * Loads and validates the config. Flags override variables, and variables override the file. With
+ * `only`, the file's other keys are not read, so their secrets need not be at hand.
+ */
 export const loadConfig = (
   flags: ConfigFlags,
   env: Environment,
+  only?: keyof WrittenConfig,
 ): Effect.Effect<LoadedConfig, ConfigError, FileSystem.FileSystem> =>
   Effect.gen(function* () {
-    const file = yield* readConfigFile(flags.config ?? (env.SLUICE_CONFIG || undefined));
+    const whole = yield* readConfigFile(flags.config ?? (env.SLUICE_CONFIG || undefined));
+    const file = whole && only ? { ...whole, keys: Struct.pick(whole.keys, only) } : whole;
     const { fromFile, ignored, toError } = file ? yield* interpretFile(file, env) : NO_FILE;
     const overrides = [...proxyFrom(env, fromFile.proxy ?? {}), ...overridesFrom(flags, env)];
     let config: JsonObject = { ...fromFile, store: fromFile.store ?? defaultStore(env) };

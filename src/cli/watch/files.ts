@@ -27,7 +27,6 @@ export const loadOnChange = <A>(
 ): Stream.Stream<Either.Either<A, ConfigError>, never, FileSystem.FileSystem> =>
   Stream.unwrap(Effect.map(FileSystem.FileSystem, (fs) => {
     const read = (path: string) => Effect.either(fs.readFile(path));
-    let lastGood: Files = new Map();
     let lastTried: Files = new Map();
     let lastRead: Files = new Map();
     let agreeing = 0;
@@ -42,30 +41,33 @@ export const loadOnChange = <A>(
       const loaded = yield* Effect.either(
         Effect.provideService(load, FileSystem.FileSystem, { ...fs, readFile }),
       );
-      const outcome = Either.andThen(checkNotEmptied(used, lastGood), () => loaded);
+      const outcome = Either.andThen(checkNotEmptied(used, lastTried), () => loaded);
       lastTried = used;
-      if (Either.isRight(outcome)) lastGood = used;
       return outcome;
     });
 
     const poll = Effect.gen(function* () {
       const paths = [...lastTried.keys()];
       const files = new Map(Array.zip(paths, yield* Effect.forEach(paths, read)));
-      agreeing = areSame(files, lastRead) ? agreeing + 1 : 0;
+      agreeing = [...files].every(([path, now]) => isSame(now, lastRead.get(path)))
+        ? agreeing + 1
+        : 0;
       lastRead = files;
-      const hasSettled = agreeing >= READS_TO_SETTLE[endsInMidLine(files) ? "inMidLine" : "whole"];
-      return hasSettled && !areSame(files, lastTried)
-        ? Option.some(yield* loadFrom(files))
-        : Option.none();
+      const changed = new Map(
+        [...files].filter(([path, now]) => !isSame(now, lastTried.get(path))),
+      );
+      const hasSettled =
+        agreeing >= READS_TO_SETTLE[endsInMidLine(changed) ? "inMidLine" : "whole"];
+      return hasSettled && changed.size > 0 ? Option.some(yield* loadFrom(files)) : Option.none();
     });
     const changes = Stream.filterMap(Stream.repeatEffectWithSchedule(poll, POLL), (some) => some);
     return Stream.concat(Stream.fromEffect(loadFrom(new Map())), changes);
   }));
 
-const areSame = (a: Files, b: Files): boolean => isDeepStrictEqual(comparable(a), comparable(b));
+const isSame = (a: Content, b: Content | undefined): boolean =>
+  b !== undefined && isDeepStrictEqual(comparable(a), comparable(b));
 
-const comparable = (files: Files) =>
-  [...files].map(([path, content]) => [path, Either.getOrElse(content, ({ message }) => message)]);
+const comparable = (content: Content) => Either.getOrElse(content, ({ message }) => message);
 
 const LINE_FEED = 0x0a;
 
@@ -82,7 +84,11 @@ const checkNotEmptied = (files: Files, before: Files): Either.Either<void, Confi
   for (const [path, content] of files) {
     const old = before.get(path);
     if (old && Either.isRight(old) && !isEmpty(old) && isEmpty(content)) {
-      return Either.left(new ConfigError({ message: `${path}: it is empty.` }));
+      return Either.left(
+        new ConfigError({
+          message: `${path}: it is empty. If that is meant, write a comment in it.`,
+        }),
+      );
     }
   }
   return Either.void;

@@ -57,7 +57,10 @@ export const watching = Effect.fnUntraced(function* <A, E, R>(
     Stream.runForEach(([outcome, index]) =>
       Effect.catchAll(
         Effect.flatMap(outcome, (loaded) => reload(loaded, index === 0)),
-        ({ message }) => Effect.logError(`The config was not reloaded. ${message}`),
+        ({ message }) =>
+          Effect.logError(
+            `The config was not reloaded, so the old settings and keys still apply. ${message}`,
+          ),
       )
     ),
     Effect.forkScoped,

@@ -40,9 +40,7 @@ export const makeObserver = Effect.fnUntraced(function* (
     "gen_ai.response.id": job.id,
     "sluice.tenant": job.tenant,
   });
-  for (const request of job.denied) {
-    yield* logToolCall(job, { tool: request, approval: "denied", outcome: "denied" });
-  }
+  for (const entry of job.declined) yield* logToolCall(job, entry);
   const model = watchModelCalls(job, response);
   const tools = watchToolCalls(settings, response);
   const watch: Observer["watch"] = lift(() => (event: LoopEvent, out: Array<LoopEvent>) => {

@@ -133,7 +133,7 @@ const prepareFor = Effect.fnUntraced(function* (
 
   const clientNames = namesOf(tools);
   const approvalOptions = { store, bindings: tools.bindings, clientNames };
-  const { pieces, approved, denied } = yield* resolveApprovals(restored, approvalOptions);
+  const { pieces, approved, declined } = yield* resolveApprovals(restored, approvalOptions);
   const budget = textBudget(settings.limits.resultText, route.contextWindow);
   const newest = history.input.at(-1);
   if (newest) yield* checkNewFiles(tenant, route, newest);
@@ -165,7 +165,7 @@ const prepareFor = Effect.fnUntraced(function* (
     tools,
     stored: request.store !== false,
     approved,
-    denied,
+    declined,
     context,
     toolHistory,
     links,

@@ -16,6 +16,7 @@ import {
 } from "../../../domain/tools/mcp_server.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
+import type { ToolCallEntry } from "../../../services/telemetry/tool_log.ts";
 import { type HistoryPiece, itemIdOf, type Pieces } from "./restore.ts";
 
 interface ApprovalOptions {
@@ -29,8 +30,8 @@ interface ResolvedApprovals {
   readonly pieces: Pieces;
   /** The calls to run now, as they were issued. Nothing in them comes from the client. */
   readonly approved: ReadonlyArray<ApprovalRequest>;
-  /** The calls that are denied now, and not in an earlier turn. */
-  readonly denied: ReadonlyArray<ApprovalRequest>;
+  /** The calls that are answered now, and will not run. */
+  readonly declined: ReadonlyArray<ToolCallEntry>;
 }
 
 const UNANSWERED = "The user did not approve this call, so it did not run.";
@@ -48,7 +49,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
 ): Effect.fn.Return<ResolvedApprovals, RequestError | StoreError> {
   const shown = new Map(itemsOf(pieces, "mcp_approval_request").map((item) => [item.id, item]));
   const answers = itemsOf(pieces, "mcp_approval_response");
-  if (shown.size + answers.length === 0) return { pieces, approved: [], denied: [] };
+  if (shown.size + answers.length === 0) return { pieces, approved: [], declined: [] };
 
   const settled = new Set(pieces.filter((piece) => !isUnsent(piece)).map(approvalSettledBy));
   /** The index of each request's latest call that did not run. A later answer approves it anew. */
@@ -60,7 +61,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
   const issued = pending.length === 0 ? undefined : yield* store.approvals.find(pending);
   const isOld = oldAnswerTest(pieces);
   const approved: Array<ApprovalRequest> = [];
-  const denied: Array<ApprovalRequest> = [];
+  const declined: Array<ToolCallEntry> = [];
 
   const withResult = (id: string, outcome: string): Pieces => {
     const [request, copy] = [issued?.get(id), shown.get(id)];
@@ -101,13 +102,14 @@ export const resolveApprovals = Effect.fnUntraced(function* (
       return piece.position === undefined ? [] : yield* approvalNotFound(id, path);
     }
     if (!answer.approve) {
-      denied.push(request);
+      declined.push({ tool: request, approval: "denied", outcome: "denied" });
       return withResult(id, denial(answer.reason));
     }
     const serverError = checkServer(request, bindings);
     // The operator has changed the server, which is nothing that a client could mend.
     if (serverError && isConfigured(request, bindings)) {
       const hasRun = request.outcome?.unsent !== true && recordedOutcome(request);
+      if (!hasRun) declined.push({ tool: request, approval: "approved", outcome: "refused" });
       return hasRun || withResult(id, MOVED);
     }
     // A client cannot take back an inherited answer, so that one must not fail every turn.
@@ -120,7 +122,7 @@ export const resolveApprovals = Effect.fnUntraced(function* (
     approved.push({ ...request, call: { ...call, callId } });
     return [];
   });
-  return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved, denied };
+  return { pieces: (yield* Effect.forEach(pieces, read)).flat(), approved, declined };
 });
 
 const itemsOf = (pieces: Pieces, type: string): ReadonlyArray<JsonObject> =>
@@ -170,7 +172,7 @@ const checkServer = (
   }
   const why = binding
     ? "which is now at another address than the one that it was issued for"
-    : "which is not in 'tools'. Send the tools again with the answer";
+    : "which is not in 'tools'. Send the tools again with the answer, or deny the call if the server is gone";
   const message = `Approval request ${quote(id)} is for the MCP server ${quote(label)}, ${why}.`;
   return new RequestError({ code: "invalid_value", param: "tools", message });
 };
