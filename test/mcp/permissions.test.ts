@@ -159,6 +159,7 @@ test("a label and a tool's name with line breaks are called, shown and logged as
     mcpServers: { s: { url: mcp.url, timeout: 1 } },
   });
   const { response, body } = await gateway.stream({
+    model: WITH_LINE_BREAKS,
     tools: [mcpTool(WITH_LINE_BREAKS, { server_url: mcp.url })],
   });
   expect(toolNamesIn(model.requests[0])[0]).toMatch(/^[\w-]+$/);

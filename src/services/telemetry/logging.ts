@@ -1,5 +1,6 @@
-import { Context, Effect, FiberRef, HashSet, Logger, LogLevel, type Scope } from "effect";
+import { Context, Effect, FiberRef, HashSet, Logger, LogLevel, Record, type Scope } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
+import { escapeName } from "../../domain/text.ts";
 
 const LEVELS = {
   debug: LogLevel.Debug,
@@ -30,13 +31,20 @@ export const followLogLevel = (
 
 export type LogFields = Readonly<Record<string, string | number | undefined>>;
 
+/** Clients and servers choose some of these values, and Effect's own logger escapes no line break. */
+const onOneLine = (fields: LogFields): LogFields =>
+  Record.map(
+    fields,
+    (value) => typeof value === "string" ? value.replace(/[\r\n]/g, escapeName) : value,
+  );
+
 /** Collects fields for the log line of the HTTP request that is being served, if there is one. */
 export class RequestLog extends Context.Reference<RequestLog>()("sluice/RequestLog", {
   defaultValue: (): (fields: LogFields) => void => () => undefined,
 }) {}
 
 export const addToRequestLog = (fields: LogFields): Effect.Effect<void> =>
-  Effect.map(RequestLog, (add) => add(fields));
+  Effect.map(RequestLog, (add) => add(onOneLine(fields)));
 
 /**
  * The level of the lines that go with a request's own, such as those of its tool calls. A program
@@ -49,5 +57,5 @@ export class AuditLevel extends Context.Reference<AuditLevel>()("sluice/AuditLev
 export const logForAudit = (message: string, fields: LogFields): Effect.Effect<void> =>
   Effect.flatMap(
     AuditLevel,
-    (level) => Effect.annotateLogs(Effect.logWithLevel(level, message), fields),
+    (level) => Effect.annotateLogs(Effect.logWithLevel(level, message), onOneLine(fields)),
   );
