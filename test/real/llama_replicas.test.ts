@@ -117,10 +117,10 @@ test("conversations outlast a llama-server that is killed, and return to it", as
   killed.open();
   (await interrupted).forEach(expectWhole);
   const logs = () => gateway.stdout + gateway.stderr;
-  expect(logs()).toContain(`${llamas[0].port}/v1 of upstream 'fleet' is set aside`);
+  expect(logs()).toContain(`${llamas[0].port}) of upstream 'fleet' is set aside`);
 
   llamas[0] = await startReplica(llamas[0].port);
-  await expect.poll(logs).toContain(`${llamas[0].port}/v1 of upstream 'fleet' gets calls again`);
+  await expect.poll(logs).toContain(`${llamas[0].port}) of upstream 'fleet' gets calls again`);
   for (const conversation of onFirst) expect(await serverOf(conversation)).toBe(0);
   for (const conversation of onSecond) expect(await serverOf(conversation)).toBe(1);
 

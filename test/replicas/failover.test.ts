@@ -47,7 +47,7 @@ test.each([
   expect(answerOf((await gateway.stream(turn())).response)).toBe(otherSays);
   expect([home.requests.length, other.requests.length]).toEqual([1, 1]);
   expect(other.requests).toEqual(home.requests);
-  expect(setAside(gateway)).toEqual([expect.stringContaining(`127.0.0.1:${home.port}/v1`)]);
+  expect(setAside(gateway)).toEqual([expect.stringContaining(`(127.0.0.1:${home.port})`)]);
 });
 
 test.each([

@@ -105,5 +105,5 @@ test("on a terminal, a name cannot pass for another field or line", () => {
     Effect.provide(Logger.replace(Logger.defaultLogger, logger)),
     Effect.runSync,
   );
-  expect(lines[0]).toContain(String.raw`tool="x outcome=completed\n\u001b[2J"`);
+  expect(lines[0]).toContain(String.raw`tool="x outcome=completed\\n\u001b[2J"`);
 });

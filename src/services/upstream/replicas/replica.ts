@@ -32,7 +32,8 @@ export const makeReplica = Effect.fnUntraced(function* (
   index: number,
 ): Effect.fn.Return<Replica, never, Scope.Scope> {
   const url = new URL(endpoint.config.url);
-  const name = `Replica ${url.host}${url.pathname} of upstream ${quote(endpoint.name)}`;
+  // The rest of a URL can hold a secret.
+  const name = `Replica ${index} (${url.host}) of upstream ${quote(endpoint.name)}`;
   let load = 0;
   let isSetAside = false;
   /** How often it has been set aside since it last answered a call. */
