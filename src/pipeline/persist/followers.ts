@@ -4,7 +4,7 @@ import { Deferred, Effect, FiberId, type Scope } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
 import type { EventPage, Progress } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
-import { makePoller } from "./poller.ts";
+import { makePoller } from "../../services/poller.ts";
 import { SMALL_READ } from "./read_room.ts";
 
 const POLL_EVERY = "125 millis";
@@ -83,9 +83,8 @@ export const makeFollowers: Effect.Effect<Followers, never, Store | Scope.Scope>
       const leave = Effect.sync(() => {
         if (--group.count === 0 && waiting.get(id)?.get(key) === group) forget(id, key);
       });
-      yield* Effect.zipRight(local.has(id) ? Effect.void : startPolling, group.woken).pipe(
-        Effect.onInterrupt(() => leave),
-      );
+      if (!local.has(id)) startPolling();
+      yield* Effect.onInterrupt(group.woken, () => leave);
       return yield* group.read;
     });
 

@@ -3,7 +3,7 @@
 import { Clock, Context, Duration, Effect, Option, type Scope } from "effect";
 import { type LeaseKind, RENEW_EVERY, type StoreService } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
-import { makePoller } from "./poller.ts";
+import { makePoller } from "../../services/poller.ts";
 
 const CHECK_EVERY = "1 second";
 
@@ -54,7 +54,10 @@ export const makeLeases = Effect.fnUntraced(function* (
   });
   return (lease) =>
     Effect.acquireRelease(
-      Effect.flatMap(Clock.currentTimeMillis, (now) => (held.set(lease, now), startPolling)),
+      Effect.map(Clock.currentTimeMillis, (now) => {
+        held.set(lease, now);
+        startPolling();
+      }),
       () => Effect.sync(() => held.delete(lease)),
     );
 });

@@ -1,6 +1,6 @@
 // Gathers usage in memory, and adds it to the store in batches.
 import { randomUUID } from "node:crypto";
-import { Effect, Schedule, type Scope } from "effect";
+import { Effect, type Scope } from "effect";
 import { StoreError } from "../../domain/errors.ts";
 import {
   type UsageCounts,
@@ -10,6 +10,7 @@ import {
   UsageSums,
 } from "../../domain/usage.ts";
 import { runDetached } from "../fibers.ts";
+import { makePoller } from "../poller.ts";
 import type { UsageTable } from "../store/usage_contract.ts";
 
 const WRITE_EVERY = "3 seconds";
@@ -71,7 +72,7 @@ export const makeBatches = Effect.fnUntraced(function* (
     )
   );
   let isFailing = false;
-  yield* flush.pipe(
+  const poll = flush.pipe(
     Effect.tapError(({ message }) =>
       isFailing
         ? Effect.void
@@ -79,13 +80,15 @@ export const makeBatches = Effect.fnUntraced(function* (
     ),
     Effect.isFailure,
     Effect.map((hasFailed) => isFailing = hasFailed),
-    Effect.schedule(Schedule.spaced(WRITE_EVERY)),
-    Effect.interruptible,
-    Effect.forkScoped,
   );
+  const isNeeded = () => unconfirmed !== undefined || !open.sums.isEmpty;
+  const startWriting = yield* makePoller({ every: WRITE_EVERY, isNeeded, poll });
 
   return {
-    add: (key, counts) => void open.sums.add(key, counts),
+    add: (key, counts) => {
+      open.sums.add(key, counts);
+      startWriting();
+    },
     read: Effect.fnUntraced(function* (query) {
       const own = (unconfirmed ? [unconfirmed, open] : [open])
         .map(({ sequence, sums }) => ({ sequence, rows: sums.rows(query) }));

@@ -1,7 +1,7 @@
 // The attempts that run in this process, whose leases one fiber renews.
 import { Array, Effect, type Scope } from "effect";
 import type { RecordHolder } from "../../../domain/request_record.ts";
-import { makePoller } from "../poller.ts";
+import { makePoller } from "../../../services/poller.ts";
 import type { Attempt } from "./attempt.ts";
 
 /** A repeat in another process takes a renewal as proof that the attempt is alive. */
@@ -51,9 +51,9 @@ export const makeRunningAttempts: Effect.Effect<RunningAttempts, never, Scope.Sc
     const hold = (attempt: Attempt) =>
       Effect.scopeWith((scope) =>
         Effect.acquireRelease(
-          Effect.suspend(() => {
+          Effect.sync(() => {
             running.set(idOf(attempt), { attempt, scope });
-            return startRenewing;
+            startRenewing();
           }),
           () => running.get(idOf(attempt))?.scope === scope ? release(attempt) : Effect.void,
         )

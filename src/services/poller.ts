@@ -8,11 +8,11 @@ interface PollerOptions {
 
 /**
  * Polls in one fiber, for as long as that is needed, so that an idle gateway has no timer running.
- * It gives an effect that starts the polling again.
+ * It gives a function that starts the polling again.
  */
 export const makePoller = Effect.fnUntraced(function* (
   { every, isNeeded, poll }: PollerOptions,
-): Effect.fn.Return<Effect.Effect<void>, never, Scope.Scope> {
+): Effect.fn.Return<() => void, never, Scope.Scope> {
   const needed = yield* Effect.makeLatch();
   const pollOrPause = Effect.suspend(() => {
     if (isNeeded()) return poll;
@@ -26,5 +26,5 @@ export const makePoller = Effect.fnUntraced(function* (
     Effect.interruptible,
     Effect.forkScoped,
   );
-  return needed.open;
+  return () => needed.unsafeOpen();
 });
