@@ -8,6 +8,9 @@ import {
 } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
 
+/** Of 10 seconds each. On a busy machine, storing the large results ahead can take longer than one. */
+const MAX_STALLS = 3;
+
 /** Applies `limits.messageSize` and `limits.inFlight` to a stream's messages as they arrive. */
 export interface MessageLimiter {
   /**
@@ -44,14 +47,17 @@ export const messageLimiters = Effect.fnUntraced(function* (
   );
 
   /** A tool's answer cannot be asked for again, so it waits for as long as the queue moves. */
-  const growInTurn = (reservation: Reservation, size: number): ReturnType<typeof growTo> => {
+  const growInTurn = (
+    reservation: Reservation,
+    size: number,
+    stalls = 0,
+  ): ReturnType<typeof growTo> => {
     const before = budget.grants(tenant);
     reservation.waited = 0;
-    return Effect.catchIf(
-      growTo(reservation, size),
-      () => budget.grants(tenant) > before,
-      () => growInTurn(reservation, size),
-    );
+    return Effect.catchAll(growTo(reservation, size), (error) => {
+      const inARow = budget.grants(tenant) > before ? 0 : stalls + 1;
+      return inARow < MAX_STALLS ? growInTurn(reservation, size, inARow) : Effect.fail(error);
+    });
   };
 
   const makeLimiter = (): MessageLimiter => {
