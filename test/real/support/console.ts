@@ -34,7 +34,8 @@ export function useBrowser() {
     page.on("request", (request) => requested.push(request.url()));
     onTestFinished(async ({ task }) => {
       const folder = process.env.SLUICE_SCREENSHOTS;
-      const name = `${task.name.replace(/\W+/g, "_").slice(0, 40)}.png`;
+      const { width } = page.viewportSize();
+      const name = `${task.name.replace(/\W+/g, "_").slice(0, 60)}_${width}.png`;
       if (folder) await page.screenshot({ path: join(folder, name) });
       await page.context().close();
       expect(problems).toEqual([]);
@@ -44,6 +45,12 @@ export function useBrowser() {
     return Object.assign(page, { requested });
   };
 }
+
+/** The options of a page, for `describe.each`. */
+export const SCREENS = [
+  ["desktop", {}],
+  ["phone", { viewport: { width: 375, height: 740 }, isMobile: true, hasTouch: true }],
+];
 
 export const button = (within, name) => within.getByRole("button", { name, exact: true });
 

@@ -1,7 +1,7 @@
 // The console's entry: signing in, the top bar, and the choice of view.
 import { render, type VNode } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Setup } from "../contract.ts";
+import type { Setup } from "../contract/status.ts";
 import { ClientContext, isUnauthorized, makeClient } from "./client.ts";
 import { Brand, Icon, Loading, Notice } from "./components.tsx";
 import { useHashLocation, useLoad, useStorage } from "./hooks.ts";

@@ -7,7 +7,7 @@ import type {
   ServerStatus,
   Setup,
   UpstreamStatus,
-} from "../contract.ts";
+} from "../contract/status.ts";
 import { Badge, Collapsible, Loading, Notice } from "./components.tsx";
 import { formatDuration, plural } from "./format.ts";
 import { useJson } from "./hooks.ts";

@@ -3,7 +3,7 @@ import { Fragment, type RenderableProps, type VNode } from "preact";
 import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/round_report.ts";
 import { asObject } from "../../../../domain/json.ts";
 import { formatSize } from "../../../../domain/text.ts";
-import type { Inspection } from "../../contract.ts";
+import type { Inspection } from "../../contract/responses.ts";
 import { Badge, Collapsible, TextBlock } from "../components.tsx";
 import { formatCount, formatDuration, percent, plural } from "../format.ts";
 import { nameOfCall } from "../output/tool_call.tsx";

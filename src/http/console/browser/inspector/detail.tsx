@@ -3,7 +3,7 @@ import type { VNode } from "preact";
 import { useContext, useEffect, useRef, useState } from "preact/hooks";
 import { asArray, asObject, asString, type JsonObject } from "../../../../domain/json.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
-import type { Inspection } from "../../contract.ts";
+import type { Inspection } from "../../contract/responses.ts";
 import { ClientContext, isNotFound } from "../client.ts";
 import {
   Badge,

@@ -1,7 +1,7 @@
 // The Responses view: the list of stored responses, beside the one that is selected.
 import type { TargetedKeyboardEvent, VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { ResponseList } from "../../contract.ts";
+import type { ResponseList } from "../../contract/responses.ts";
 import { EmptyState, ErrorNotice, Loading, StatusBadge } from "../components.tsx";
 import { formatTimestamp } from "../format.ts";
 import { responseHref, useJson, usePolling } from "../hooks.ts";

@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import { textOf } from "../../../../domain/conversation/context.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
-import type { Inspection } from "../../contract.ts";
+import type { Inspection } from "../../contract/responses.ts";
 import { Badge, CollapsedJson, Collapsible, Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
 import { Arguments, nameOfCall, ToolCall } from "./tool_call.tsx";

@@ -3,7 +3,7 @@ import { asArray, asObject, asString, type JsonObject } from "../../../../domain
 import type { ResponseEvent } from "../../../../domain/responses/events.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
-import type { Inspection } from "../../contract.ts";
+import type { Inspection } from "../../contract/responses.ts";
 import { isNotFound } from "../client.ts";
 import { formatCount, formatDuration, plural } from "../format.ts";
 import { type Loaded, useJson, usePolling } from "../hooks.ts";

@@ -2,7 +2,7 @@
 import type { VNode } from "preact";
 import { asArray, asObject, asString, stringifyJson } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
-import type { Inspection } from "../../contract.ts";
+import type { Inspection } from "../../contract/responses.ts";
 import { Badge, Collapsible, StatusBadge, TextBlock } from "../components.tsx";
 import { formatArguments, formatDuration } from "../format.ts";
 import { Picture } from "../media.tsx";

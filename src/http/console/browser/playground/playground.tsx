@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Setup } from "../../contract.ts";
+import type { Setup } from "../../contract/status.ts";
 import { EmptyState } from "../components.tsx";
 import { useJson } from "../hooks.ts";
 import { Composer } from "./composer.tsx";

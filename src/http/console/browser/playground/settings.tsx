@@ -1,7 +1,7 @@
 import type { TargetedSubmitEvent, VNode } from "preact";
 import { useState } from "preact/hooks";
 import { asString } from "../../../../domain/json.ts";
-import type { Setup } from "../../contract.ts";
+import type { Setup } from "../../contract/status.ts";
 import { Collapsible, ErrorNotice, Icon } from "../components.tsx";
 import type { Loaded } from "../hooks.ts";
 import type { ChatSettings, ServerChoice } from "./request.ts";

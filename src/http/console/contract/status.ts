@@ -1,11 +1,7 @@
-// What the console's routes answer. The page ships with them, so none of this is public API.
-import type { ListedResponse } from "../../domain/conversation/history.ts";
-import type { RoundReport } from "../../domain/conversation/round_report.ts";
-import type { Exchange } from "../../domain/conversation/sealed.ts";
-import type { Api } from "../../domain/protocols/mod.ts";
-import type { ResponseObject } from "../../domain/responses/response.ts";
-import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import type { UpstreamHealth } from "../../services/upstream/model_server.ts";
+// What the console's routes say of the servers. The page ships with them, so it is not public API.
+import type { Api } from "../../../domain/protocols/mod.ts";
+import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
+import type { UpstreamHealth } from "../../../services/upstream/model_server.ts";
 
 export interface ServerSetup {
   readonly label: string;
@@ -53,17 +49,4 @@ export interface ServerStatus {
     Pick<ListedTool, "name" | "description" | "readOnly"> & { readonly needsApproval: boolean }
   >;
   readonly error?: string;
-}
-
-export interface ResponseList {
-  readonly responses: ReadonlyArray<ListedResponse>;
-  /** The `after` of the next page, if there is one. */
-  readonly next?: string;
-}
-
-export interface Inspection {
-  readonly response: ResponseObject;
-  readonly title: string;
-  readonly rounds: ReadonlyArray<RoundReport>;
-  readonly exchanges: ReadonlyArray<Exchange>;
 }
