@@ -111,7 +111,7 @@ export const useStorage = (
 
 interface HashLocation {
   readonly view: "playground" | "responses" | "status";
-  /** The response that is being inspected. */
+  /** The response that is being inspected, or continued in the playground. */
   readonly id?: string;
 }
 
@@ -119,7 +119,9 @@ export const responseHref = (id: string): string => `#/responses/${id}`;
 
 const parseHash = (hash: string): HashLocation => {
   const [, view, id] = /^#\/(\w+)(?:\/(\w+))?/.exec(hash) ?? [];
-  return view === "responses" || view === "status" ? { view, id } : { view: "playground" };
+  return view === "responses" || view === "status" || view === "playground"
+    ? { view, id }
+    : { view: "playground" };
 };
 
 export const useHashLocation = (): HashLocation => {
