@@ -8,6 +8,7 @@ import { useHashLocation, useLoad, useStorage } from "./hooks.ts";
 import { Inspector } from "./inspector/inspector.tsx";
 import { Playground } from "./playground/playground.tsx";
 import { Status } from "./status.tsx";
+import { useViewTitle } from "./title.ts";
 
 /** Asks for a key if one is needed, and then shows the console. */
 function App(): VNode {
@@ -36,6 +37,7 @@ function App(): VNode {
 
 /** `refused` says that the last key was wrong. */
 function KeyForm({ refused, onKey }: { refused: boolean; onKey: (key: string) => void }): VNode {
+  useViewTitle("Sign in");
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => input.current?.focus(), []);
   const submit = (event: Event) => {
@@ -77,9 +79,7 @@ interface ShellProps {
 
 function Shell({ setup, theme, onSignOut }: ShellProps): VNode {
   const { view, id } = useHashLocation();
-  useEffect(() => {
-    document.title = `${VIEWS[view]} · Sluice`;
-  }, [view]);
+  useViewTitle(VIEWS[view]);
   const themeLabel = `Use the ${theme.other} theme`;
 
   return (

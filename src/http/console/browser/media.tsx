@@ -44,8 +44,13 @@ export function Picture({ src, alt, caption, action }: PictureProps): VNode {
   );
 }
 
-interface StoredImageProps {
+interface MediaProps {
   readonly id: string;
+  /** What a download is called, without the extension. Any text will do. */
+  readonly name?: string;
+}
+
+interface StoredImageProps extends MediaProps {
   readonly alt: string;
 }
 
@@ -71,22 +76,29 @@ function useMedia<A>(id: string, read: (response: Response) => Promise<A>) {
 }
 
 /** An image from the gateway's media. */
-export function StoredImage({ id, alt }: StoredImageProps): VNode {
+export function StoredImage({ id, name, alt }: StoredImageProps): VNode {
   const { element, value, error, reload } = useMedia(id, (response) => response.blob());
   return (
     <div ref={element} class={value || error ? undefined : "placeholder"}>
       {value
-        ? <BlobImage id={id} alt={alt} blob={value} />
+        ? <BlobImage id={id} name={name} alt={alt} blob={value} />
         : <Loading error={error} onRetry={reload} />}
     </div>
   );
 }
 
-function BlobImage({ id, alt, blob }: StoredImageProps & { readonly blob: Blob }): VNode {
+function BlobImage({ id, name, alt, blob }: StoredImageProps & { readonly blob: Blob }): VNode {
   const url = useMemo(() => URL.createObjectURL(isRaster(blob.type) ? blob : blob.slice()), [blob]);
   useEffect(() => () => URL.revokeObjectURL(url), [url]);
   const caption = `${blob.type.replace("image/", "").toUpperCase()}, ${formatSize(blob.size)}`;
-  return <Picture src={url} alt={alt} caption={caption} action={<Download id={id} />} />;
+  return (
+    <Picture
+      src={url}
+      alt={alt}
+      caption={caption}
+      action={<Download id={id} name={name} />}
+    />
+  );
 }
 
 const INITIAL_BYTES = 2 ** 16;
@@ -110,7 +122,7 @@ const readStart = async ({ body }: Response, bytes: number) => {
 };
 
 /** A text from the gateway's media, which may be many megabytes long. */
-export function StoredText({ id, size }: { readonly id: string; readonly size: number }): VNode {
+export function StoredText({ id, name, size }: MediaProps & { readonly size: number }): VNode {
   const wanted = useRef(INITIAL_BYTES);
   const read = (response: Response) => readStart(response, wanted.current);
   const { element, value, error, loading, reload } = useMedia(id, read);
@@ -129,7 +141,7 @@ export function StoredText({ id, size }: { readonly id: string; readonly size: n
               Show more
             </button>
           )}
-          <Download id={id} />
+          <Download id={id} name={name} />
         </div>
       )}
       <ErrorNotice error={error} onRetry={reload} />
@@ -142,22 +154,32 @@ const KEEP_URL_MILLIS = 60_000;
 
 const mediaPath = (id: string): string => `v1/media/${encodeURIComponent(id)}`;
 
-const save = async (response: Response) => {
-  const disposition = response.headers.get("content-disposition") ?? "";
+/** Even in characters of four bytes, this fits the 255 bytes that file systems allow. */
+const MAX_NAME_LENGTH = 60;
+
+/** The extension is always the gateway's, so that a tool's name cannot make a file a program. */
+const fileName = ({ headers }: Response, name = ""): string => {
+  const [, id = "download", extension = ""] =
+    /filename="([^".]*)([^"]*)"/.exec(headers.get("content-disposition") ?? "") ?? [];
+  const words = name.match(/[\p{L}\p{M}\p{N}_]+/gu) ?? [id];
+  return Array.from(words.join("-")).slice(0, MAX_NAME_LENGTH).join("") + extension;
+};
+
+const save = async (response: Response, name: string | undefined) => {
   // With its own type, a tool's HTML or SVG could be opened as a page of this origin.
   const bytes = new Blob([await response.blob()], { type: "application/octet-stream" });
   const link = document.createElement("a");
   link.href = URL.createObjectURL(bytes);
-  link.download = /filename="(.*)"/.exec(disposition)?.[1] ?? "download";
+  link.download = fileName(response, name);
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), KEEP_URL_MILLIS);
 };
 
 /** A button and not a link, since a link cannot carry the API key. */
-export function Download({ id }: { readonly id: string }): VNode {
+export function Download({ id, name }: MediaProps): VNode {
   const client = useContext(ClientContext);
   const { run, busy, error } = useAction();
-  const download = () => run(async () => save(await client.send(mediaPath(id))));
+  const download = () => run(async () => save(await client.send(mediaPath(id)), name));
   return (
     <>
       <button type="button" class="quiet push" disabled={busy} onClick={download}>

@@ -13,10 +13,12 @@ interface OutputProps {
   readonly inspection?: Inspection;
   /** What to show under an approval request. */
   readonly renderApproval?: (id: string) => ComponentChildren;
+  /** Whether the view shows the response's error elsewhere. */
+  readonly hidesError?: boolean;
 }
 
 /** A response's items, then the calls that were refused, then its error if it has one. */
-export function Output({ response, inspection, renderApproval }: OutputProps): VNode {
+export function Output({ response, inspection, renderApproval, hidesError }: OutputProps): VNode {
   const { output, error, incomplete_details } = response;
   const refused = inspection?.exchanges.filter(({ id }) => !output.some((item) => item.id === id));
   return (
@@ -41,7 +43,7 @@ export function Output({ response, inspection, renderApproval }: OutputProps): V
           <span>The model saw: {textOf(result)}</span>
         </Notice>
       ))}
-      {error && (
+      {error && !hidesError && (
         <Notice tone="bad">
           <code>{error.code}</code>
           <span>{error.message}</span>
