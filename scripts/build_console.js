@@ -1,14 +1,9 @@
 // Bundles the console's script and styles, which src/http/console/page.ts puts in one document.
-import { readFileSync } from "node:fs";
+import { appendFileSync } from "node:fs";
 import { build } from "esbuild";
+import { licencesOf } from "./licences.js";
 
-const BUNDLED = ["preact", "eventsource-parser"];
-
-const licences = BUNDLED.map((name) =>
-  `/*! ${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, "utf8")}*/`
-);
-
-await build({
+const { metafile } = await build({
   entryPoints: ["src/http/console/browser/main.tsx", "src/http/console/browser/styles/main.css"],
   entryNames: "[name]",
   outdir: "dist/console",
@@ -16,7 +11,10 @@ await build({
   minify: true,
   format: "esm",
   target: ["chrome123", "firefox125", "safari17.5"],
-  // A browser hashes the script after it has turned every line break into a newline.
-  footer: { js: licences.join("\n").replaceAll("\r", "") },
+  metafile: true,
   logLevel: "warning",
 });
+
+const licences = licencesOf(metafile).map((licence) => `/*! ${licence}*/\n`).join("");
+// A browser hashes the script after it has turned every line break into a newline.
+appendFileSync("dist/console/main.js", licences.replaceAll("\r", ""));

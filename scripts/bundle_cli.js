@@ -1,9 +1,9 @@
 // Bundles the command with Effect, whose hundreds of modules take seconds to load one by one. The
 // library is not bundled, since it must share its embedder's copy of Effect. An Effect package that
 // only the command uses is a development dependency, so users never install it.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, writeFileSync } from "node:fs";
 import { build, transform } from "esbuild";
+import { licencesOf } from "./licences.js";
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
@@ -64,14 +64,5 @@ const { metafile } = await build({
   logLevel: "warning",
 });
 
-const bundled = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));
-const folders = new Set(
-  bundled.flatMap((path) => /.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []),
-);
-const notices = [...folders].sort().map((folder) => {
-  const { name, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
-  const files = readdirSync(folder).filter((file) => /^licen[cs]e/i.test(file));
-  return [`${name} (${license})`, ...files.map((file) => readFileSync(join(folder, file), "utf8"))]
-    .join("\n\n");
-});
+const notices = licencesOf(metafile);
 writeFileSync("dist/cli/THIRD_PARTY_LICENSES.txt", notices.join(`\n${"-".repeat(80)}\n`));

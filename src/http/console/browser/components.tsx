@@ -67,6 +67,7 @@ const PATHS = {
   moon: "M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5",
   image: "M4 4h16v16H4zM4 16l5-5 7 9M14 15l2-2 4 4M15.5 8.5h.01",
   terminal: "M5 7l5 5-5 5M13 17h6",
+  copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   close: "M6 6l12 12M18 6 6 18",
   check: "M5 12.5l5 5L19 7",
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
@@ -144,11 +145,12 @@ const CONFIRM_MILLIS = 2000;
 
 interface CopyButtonProps {
   readonly label: string;
+  readonly icon?: keyof typeof PATHS;
   readonly text: () => string;
   readonly disabled?: boolean;
 }
 
-export function CopyButton({ label, text, disabled }: CopyButtonProps): VNode {
+export function CopyButton({ label, icon = "terminal", text, disabled }: CopyButtonProps): VNode {
   const [state, setState] = useState<"idle" | "copied" | "refused">("idle");
   useEffect(() => {
     if (state !== "copied") return;
@@ -166,7 +168,7 @@ export function CopyButton({ label, text, disabled }: CopyButtonProps): VNode {
   return (
     <>
       <button type="button" class="quiet" disabled={disabled} onClick={() => void copy()}>
-        <Icon name={state === "copied" ? "check" : "terminal"} />
+        <Icon name={state === "copied" ? "check" : icon} />
         <span aria-live="polite">{state === "copied" ? "Copied" : label}</span>
       </button>
       {state === "refused" && <ManualCopyDialog text={text()} onClose={() => setState("idle")} />}

@@ -6,6 +6,7 @@ import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract/responses.ts";
 import { Badge, CollapsedJson, Collapsible, Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
+import { Markdown } from "./markdown.tsx";
 import { Arguments, nameOfCall, ToolCall } from "./tool_call.tsx";
 
 interface OutputProps {
@@ -20,6 +21,7 @@ interface OutputProps {
 /** A response's items, then the calls that were refused, then its error if it has one. */
 export function Output({ response, inspection, renderApproval, hidesError }: OutputProps): VNode {
   const { output, error, incomplete_details } = response;
+  const streaming = response.status === "in_progress" ? output.at(-1) : undefined;
   const refused = inspection?.exchanges.filter(({ id }) => !output.some((item) => item.id === id));
   return (
     <div class="stack">
@@ -34,7 +36,14 @@ export function Output({ response, inspection, renderApproval, hidesError }: Out
               {renderApproval?.(item.id)}
             </div>
           )
-          : <Item key={item.id} item={item} inspection={inspection} />
+          : (
+            <Item
+              key={item.id}
+              item={item}
+              inspection={inspection}
+              isStreaming={item === streaming}
+            />
+          )
       )}
       {refused?.map(({ id, call, result }) => (
         <Notice key={id} tone="warn">
@@ -54,25 +63,33 @@ export function Output({ response, inspection, renderApproval, hidesError }: Out
   );
 }
 
-/** A delta changes one item, and the others are not rendered again. */
-function Item({ item, inspection }: { item: OutputItem; inspection?: Inspection }): VNode | null {
-  return useMemo(() => viewOf(item, inspection), [item, inspection]);
+interface ItemProps {
+  readonly item: OutputItem;
+  readonly inspection?: Inspection;
+  readonly isStreaming: boolean;
 }
 
-const viewOf = (item: OutputItem, inspection: Inspection | undefined): VNode | null => {
+/** A delta changes one item, and the others are not rendered again. */
+function Item(props: ItemProps): VNode | null {
+  return useMemo(() => viewOf(props), [props.item, props.inspection, props.isStreaming]);
+}
+
+const viewOf = ({ item, inspection, isStreaming }: ItemProps): VNode | null => {
   switch (item.type) {
-    case "message":
-      return (
-        <p class="prose">
-          {item.content.map((part) => part.type === "refusal" ? part.refusal : part.text)}
-        </p>
-      );
+    case "message": {
+      const parts = item.content.map((part) => part.type === "refusal" ? part.refusal : part.text);
+      return <Markdown text={parts.join("")} isStreaming={isStreaming} />;
+    }
     case "reasoning": {
       const text = [...item.summary, ...item.content].map((part) => part.text).join("\n\n");
       // A reasoning item with no text only carries the gateway's sealed state.
       return text === "" ? null : (
         <Collapsible title="Reasoning" startsOpen>
-          {() => <p class="prose thought">{text}</p>}
+          {() => (
+            <div class="thought">
+              <Markdown text={text} isStreaming={isStreaming} />
+            </div>
+          )}
         </Collapsible>
       );
     }
