@@ -2,7 +2,7 @@
 // accepts, so the compiler refuses a pipeline with a stage missing or out of place.
 import type { Brand } from "effect";
 import type { Call, ModelContext, Part } from "../domain/conversation/context.ts";
-import type { Cut } from "../domain/conversation/cut.ts";
+import type { Cut, CutEffect } from "../domain/conversation/cut.ts";
 import type { RoundReport } from "../domain/conversation/round_report.ts";
 import type { Compaction } from "../domain/conversation/sealed.ts";
 import type {
@@ -166,6 +166,8 @@ export interface Shrunk {
   readonly contents: Cut | Compaction;
   /** The ids of the media that `contents` refers to. */
   readonly media: ReadonlyArray<string>;
+  /** @internal */
+  readonly effect?: CutEffect;
   /** What the summary cost. */
   readonly usage: Usage;
 }
@@ -176,6 +178,8 @@ interface Serving {
   readonly route?: Route;
   /** @internal */
   readonly tools?: DeclaredTools;
+  /** @internal How many tools the model can reach only by a search. */
+  readonly deferredTools?: number;
 }
 
 /**

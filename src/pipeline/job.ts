@@ -20,6 +20,7 @@ import type { GatewayError, RequestError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
 import type { Route } from "../domain/protocols/mod.ts";
 import type { ResponseOutput } from "../domain/protocols/output_limiter.ts";
+import { UpstreamLog } from "../domain/protocols/upstream_log.ts";
 import type { ResponseRequest } from "../domain/responses/request.ts";
 import type { ResponseObject } from "../domain/responses/response.ts";
 import { type FindFullText, type TextBudget, TruncatedTexts } from "../domain/tools/long_text.ts";
@@ -119,6 +120,8 @@ export interface ResponseResources {
   readonly truncatedTexts: TruncatedTexts;
   /** @internal */
   readonly workarounds: WorkaroundLog;
+  /** @internal */
+  readonly upstreamLog: UpstreamLog;
   /** @internal The images and files that its contexts refer to. */
   readonly media: ResponseMedia;
   /** @internal */
@@ -172,6 +175,7 @@ export const startJob = Effect.fnUntraced(function* (
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),
+    upstreamLog: new UpstreamLog(),
     approvedResults: new Map(),
     callLog: NO_CALL_LOG,
     usage: yield* makeRequestUsage(prepared.tenant),

@@ -59,7 +59,12 @@ test("a repair is shown with the rounds that needed it", async () => {
   const script = [...range(4).map(() => calling("look")), DONE];
   const { gateway } = await startWithTools(script, { look: () => "Nothing" });
   const page = await inspect(gateway, await gateway.create());
-  await shows(region(page, "Repairs and adaptations"), /Repair\s+repeated_calls\s+Rounds 3, 4/);
+  await shows(
+    region(page, "Model calls"),
+    /Round 2\s+m at \w+\s+Round 3\s+m at \w+\s+repeated_calls\s+Round 4\s+m at \w+\s+repeated_calls\s+Round 5/,
+  );
+  await region(page, "Model calls").getByText("Round 3").click();
+  await shows(region(page, "Model calls"), /Repair repeated_calls: /);
 });
 
 test("a compaction is shown with its summary, and a long input a page at a time", async () => {
@@ -97,7 +102,7 @@ test("megabytes of text are shown in part, and download whole", async () => {
     page.waitForEvent("download"),
     button(original, "Download").click(),
   ]);
-  expect(file.suggestedFilename()).toMatch(/^media_\w+\.txt$/);
+  expect(file.suggestedFilename()).toMatch(/^s-read-result\.txt$/);
   expect(readFileSync(await file.path(), "utf8") === text).toBe(true);
 });
 

@@ -1,5 +1,6 @@
 // A cut shrinks a context to fit the model's window. It counts from the end of the context, so it
 // has the same effect when a client sends the history back without some of its early items.
+import { isDeepStrictEqual } from "node:util";
 import { Array, Schema } from "effect";
 import {
   fullTextId,
@@ -9,9 +10,17 @@ import {
 } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import { splitIntoBlocks } from "./blocks.ts";
-import { type Entry, type ModelContext, note, type Result, textOf, textPart } from "./context.ts";
+import {
+  type Call,
+  type Entry,
+  type ModelContext,
+  note,
+  type Result,
+  textOf,
+  textPart,
+} from "./context.ts";
 import { documentsIn, DocumentSizes, shortenDocuments } from "./documents.ts";
-import { isImageNote, keepNewestImages } from "./images.ts";
+import { imageUrls, isImageNote, keepNewestImages } from "./images.ts";
 import { Summary, summaryMessage } from "./summary.ts";
 import { fitsTokens } from "./text_tokens.ts";
 
@@ -33,13 +42,50 @@ export const Cut = Schema.TaggedStruct("Cut", {
 });
 export type Cut = typeof Cut.Type;
 
-export const applyCut = (context: ModelContext, cut: Cut, save: SaveFullText): ModelContext => {
+export const applyCut = (context: ModelContext, cut: Cut, save: SaveFullText): ModelContext =>
+  cutInSteps(context, cut, save).whole;
+
+const cutInSteps = (context: ModelContext, cut: Cut, save: SaveFullText) => {
   const { summary, results, resultSize, withheld, images } = cut;
   const shorter = shortenDocuments(context, cut.documents);
   const summarised = summary ? withSummary(shorter, summary, summary.keep) : shorter;
   const cleared = results === undefined ? summarised : clearResults(summarised, results, save);
   const shortened = resultSize ? shortenResults(cleared, resultSize, save) : cleared;
-  return keepNewestImages(withheld ? withholdResults(shortened, withheld) : shortened, images);
+  const without = withheld ? withholdResults(shortened, withheld) : shortened;
+  return {
+    shorter,
+    summarised,
+    cleared,
+    shortened,
+    without,
+    whole: keepNewestImages(without, images),
+  };
+};
+
+/** How many things a cut changed. The cut itself gives only limits, which nothing may have reached. */
+export const CutEffect = Schema.Struct({
+  /** The messages and results whose documents were shortened. */
+  documents: Schema.Number,
+  cleared: Schema.Number,
+  shortened: Schema.Number,
+  images: Schema.Number,
+});
+export type CutEffect = typeof CutEffect.Type;
+
+export const effectOfCut = (context: ModelContext, cut: Cut, save: SaveFullText): CutEffect => {
+  const { shorter, summarised, cleared, shortened, without, whole } = cutInSteps(
+    context,
+    cut,
+    save,
+  );
+  const changed = (before: ModelContext, after: ModelContext) =>
+    after.filter((entry, at) => !isDeepStrictEqual(entry, before[at])).length;
+  return {
+    documents: changed(context, shorter),
+    cleared: changed(summarised, cleared),
+    shortened: changed(cleared, shortened),
+    images: imageUrls(without).length - imageUrls(whole).length,
+  };
 };
 
 const WITHHELD = note(
@@ -53,12 +99,29 @@ const withholdResults = (context: ModelContext, count: number): ModelContext => 
 
 /** The results of gateway tools after which the model has written nothing. */
 export const unreadResults = (context: ModelContext): ReadonlyArray<Result> => {
-  const last = context.findLastIndex((entry) =>
-    entry._tag === "Call" || (entry._tag === "Message" && entry.role === "assistant")
-  );
-  const later = new Set(context.slice(last + 1));
+  const later = new Set(unreadEntries(context));
   return gatewayResults(context).filter((result) => later.has(result));
 };
+
+/** The calls to any tool that have such a result. */
+export const unreadCalls = (context: ModelContext): ReadonlyArray<Call> => {
+  const ids = new Set(
+    unreadEntries(context).flatMap((one) => one._tag === "Result" ? one.callId : []),
+  );
+  const calls: Array<Call> = [];
+  for (let at = context.length - 1; at >= 0 && ids.size > 0; at--) {
+    const entry = context[at];
+    if (entry?._tag === "Call" && ids.delete(entry.callId)) calls.push(entry);
+  }
+  return calls.reverse();
+};
+
+const unreadEntries = (context: ModelContext): ModelContext =>
+  context.slice(
+    1 + context.findLastIndex((entry) =>
+      entry._tag === "Call" || (entry._tag === "Message" && entry.role === "assistant")
+    ),
+  );
 
 const withSummary = (context: ModelContext, summary: Summary, keep: number): ModelContext => {
   const { head, blocks, latest } = splitIntoBlocks(context);

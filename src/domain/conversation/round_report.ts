@@ -1,10 +1,10 @@
-// What the console shows of each round: timings, usage, cuts, and the tools' original results.
+// What the console shows of each round: timings, usage, cuts, what was sent, and what tools returned.
 import { Schema } from "effect";
 import { Usage } from "../responses/usage.ts";
 import { resultText, returnedMedia, type SpooledResult } from "../tools/spooled_result.ts";
 import { Workaround } from "../workarounds.ts";
 import type { Part } from "./context.ts";
-import { Cut } from "./cut.ts";
+import { Cut, CutEffect } from "./cut.ts";
 import type { Compaction } from "./sealed.ts";
 import { isSummary, summaryText } from "./summary.ts";
 
@@ -36,9 +36,57 @@ export type OriginalResult = typeof OriginalResult.Type;
 /** How room was made for a round, and what its summary cost. */
 export const ShrinkReport = Schema.Struct({
   how: Schema.Union(Cut, Schema.TaggedStruct("Compaction", { summary: Schema.String })),
+  /** Absent for a compaction, and in format 1. */
+  effect: Schema.optional(CutEffect),
   usage: Usage,
 });
 export type ShrinkReport = typeof ShrinkReport.Type;
+
+/** One request to a model server. The last of a round is the one whose answer counts. */
+export const UpstreamRequest = Schema.Struct({
+  upstream: Schema.String,
+  model: Schema.String,
+  /** Its place in the upstream's `url`, if that lists several. */
+  replica: Schema.optional(Schema.Number),
+  error: Schema.optional(Schema.String),
+});
+export type UpstreamRequest = typeof UpstreamRequest.Type;
+
+/** A part of a result as it was sent. It refers to the result in the call's `Exchange`. */
+export const SentPart = Schema.Union(
+  Schema.TaggedStruct("AsStored", { part: Schema.Number }),
+  /** `text`, between the first `head` and the last `tail` characters of the stored text. */
+  Schema.TaggedStruct("Text", {
+    head: Schema.optional(Schema.Number),
+    text: Schema.String,
+    tail: Schema.optional(Schema.Number),
+  }),
+  /** It has no `id` if its bytes came with the request, and so are not among the media. */
+  Schema.Struct({ _tag: Schema.Literal("Image", "File"), id: Schema.optional(Schema.String) }),
+);
+export type SentPart = typeof SentPart.Type;
+
+/** A tool's result in a round's prompt. It holds for later rounds too, until one has another. */
+export const SentResult = Schema.Struct({
+  /** The id of its `Exchange`, or its place among the `earlier` results. */
+  id: Schema.String,
+  /** The tool's name, if the result is from before the response. It then has no `Exchange`. */
+  earlier: Schema.optional(Schema.String),
+  /** None, if the call was left out of the prompt with its turn. */
+  parts: Schema.Array(SentPart),
+});
+export type SentResult = typeof SentResult.Type;
+
+/** A round's prompt, as it differs from that of the round before. */
+export const PromptReport = Schema.Struct({
+  results: Schema.Array(SentResult),
+  addedTools: Schema.Array(Schema.String),
+  removedTools: Schema.Array(Schema.String),
+  /** How many more tools the model could find with a search. */
+  deferredTools: Schema.optional(Schema.Number),
+  images: Schema.Number,
+});
+export type PromptReport = typeof PromptReport.Type;
 
 export const CallReport = Schema.Struct({
   id: Schema.String,
@@ -64,6 +112,10 @@ export const RoundReport = Schema.Struct({
   ),
   shrinks: Schema.optional(Schema.Array(ShrinkReport)),
   workarounds: Schema.optional(Schema.Array(Workaround)),
+  /** Absent in format 1. */
+  requests: Schema.optional(Schema.Array(UpstreamRequest)),
+  /** What the last of the `requests` held. */
+  prompt: Schema.optional(PromptReport),
   calls: Schema.Array(CallReport),
 });
 export type RoundReport = typeof RoundReport.Type;

@@ -1,4 +1,4 @@
-import type { ModelContext } from "../conversation/context.ts";
+import type { ModelContext, Part } from "../conversation/context.ts";
 import type { UpstreamError } from "../errors.ts";
 import type { JsonObject } from "../json.ts";
 import type { ResponseRequest } from "../responses/request.ts";
@@ -7,6 +7,7 @@ import type { Usage } from "../responses/usage.ts";
 import type { ItemWriter } from "./decode.ts";
 import type { Outcome } from "./events.ts";
 import type { Adapter } from "./profile.ts";
+import type { Transcript } from "./transcript.ts";
 
 /** An API that model servers speak. It knows nothing of a server's address or its key. */
 export interface Protocol {
@@ -76,6 +77,16 @@ export interface Target extends Adapter {
   readonly upstream: string;
   /** The server's own name for the model. */
   readonly model: string;
+  readonly onEncoded?: (prompt: Prompt) => void;
+}
+
+/** What an encoder has put before the model, after every adaptation. */
+export interface Prompt {
+  readonly transcript: Transcript;
+  /** The definitions of functions and of hosted tools. */
+  readonly tools: ReadonlyArray<JsonObject>;
+  /** A result of the transcript with any notes that the protocol adds to it. */
+  readonly resultParts: (parts: ReadonlyArray<Part>) => ReadonlyArray<Part>;
 }
 
 export interface DecoderOptions {

@@ -88,6 +88,11 @@ export const callableTools = ({ offered, deferred }: Toolset): ReadonlyArray<Off
     ? offered
     : [...offered.filter(({ definition }) => !deferred.has(definition.name)), ...deferred.values()];
 
+/** @internal How many of the deferred tools are not loaded, if any are deferred. */
+export const countUnloaded = ({ offered, deferred }: Toolset): number | undefined =>
+  deferred &&
+  deferred.size - offered.filter(({ definition }) => deferred.has(definition.name)).length;
+
 /** @internal A tool's name without its server or namespace. */
 export const ownName = ({ gateway, client, definition }: OfferedTool): string =>
   (gateway ?? client ?? definition).name;

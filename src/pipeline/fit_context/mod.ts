@@ -7,7 +7,7 @@ import {
   type ModelContext,
   type Part,
 } from "../../domain/conversation/context.ts";
-import { applyCut } from "../../domain/conversation/cut.ts";
+import { applyCut, effectOfCut } from "../../domain/conversation/cut.ts";
 import { shortenDocuments } from "../../domain/conversation/documents.ts";
 import {
   IMAGE_EXPIRED,
@@ -123,10 +123,11 @@ export const applyPlan = Effect.fnUntraced(function* (
   const { summary, usage, contextWindow } = yield* summaryFor(attempt, plan);
   const cut = { ...plan.cut, summary };
   const context = applyCut(round.state.context, cut, job.truncatedTexts.saveFullText);
+  const effect = effectOfCut(round.state.context, cut, job.truncatedTexts.saveFullText);
   const kept = plan.drop && wantsCompaction(job)
     ? yield* toCompaction(round, context)
     // A replayed history may show more images at this point, if fewer come before them.
-    : { contents: { ...cut, images: removableImages(context).length }, media: [] };
+    : { contents: { ...cut, images: removableImages(context).length }, media: [], effect };
   const cuts = [...attempt.cuts, { _tag: "Shrunk", ...kept, usage } as const];
   return { ...attempt, round: withContext(round, context), contextWindow, cuts };
 });

@@ -1,8 +1,10 @@
-import { Effect, ExecutionStrategy, Exit, Scope, Stream } from "effect";
+import { Effect, ExecutionStrategy, Exit, identity, Scope, Stream } from "effect";
 import { forUpstream, type ModelContext } from "../../domain/conversation/context.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { routingKeyOf } from "../../domain/ids.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import type { ModelRequest, Prompt } from "../../domain/protocols/protocol.ts";
+import { toTranscript } from "../../domain/protocols/transcript.ts";
+import type { UpstreamLog } from "../../domain/protocols/upstream_log.ts";
 import { withServerNotes } from "../../domain/tools/server_notes.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { CallOptions } from "../../services/upstream/call_model.ts";
@@ -15,12 +17,14 @@ export type UpstreamBody = Stream.Stream<Uint8Array, GatewayError>;
 
 /**
  * Starts a model call. Its scope closes once the body is read, so it is not held while tools run.
- * With `patient`, a busy upstream is retried, unless it has a fallback.
+ * With `patient`, a busy upstream is retried, unless it has a fallback. A round's own call
+ * has a `log`, which a summary's has not.
  */
 export const callModel = Effect.fnUntraced(function* (
   job: Job,
   { serverNotes, ...request }: ModelRequest,
   patient: boolean,
+  log?: UpstreamLog,
 ): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const upstream = yield* Upstream;
   const images = yield* ImageBudget;
@@ -42,7 +46,10 @@ export const callModel = Effect.fnUntraced(function* (
   };
   const send = (context: ModelContext): ReturnType<typeof upstream.call> =>
     Effect.catchTag(
-      upstream.call(job.route, { ...request, context }, options),
+      upstream.call(job.route, { ...request, context }, {
+        ...options,
+        observer: log?.startCall(job.route, () => asGiven({ ...request, context })),
+      }),
       "StoreError",
       // A response goes on when the history that it has read is deleted.
       (error) => hasLostMedia(media, context) ? send(withoutLostMedia(media, context)) : error,
@@ -55,4 +62,10 @@ export const callModel = Effect.fnUntraced(function* (
     Effect.onError((cause) => Scope.close(scope, Exit.failCause(cause))),
   );
   return Stream.ensuringWith(body, (exit) => Scope.close(scope, exit));
+});
+
+const asGiven = ({ context, functions, hostedTools }: ModelRequest): Prompt => ({
+  transcript: toTranscript(context),
+  tools: [...functions.map(({ name }) => ({ name })), ...hostedTools],
+  resultParts: identity,
 });

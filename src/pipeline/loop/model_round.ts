@@ -5,6 +5,7 @@ import { type GatewayError, isOverflow, type UpstreamError } from "../../domain/
 import type { Outcome } from "../../domain/protocols/events.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import { textBudget } from "../../domain/tools/long_text.ts";
+import { countUnloaded } from "../../domain/tools/toolset.ts";
 import { adaptation, type Workaround } from "../../domain/workarounds.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -104,6 +105,7 @@ export const modelRound = <R>(
       if (refusal && !isSentUnchanged(fitted)) job.workarounds.add(refittedAfter(refusal));
 
       const retry = (error: UpstreamError) => {
+        job.upstreamLog.fail(error);
         const again = { ...fitted, overflows: [...overflows, error] };
         if (isSentUnchanged(again)) return attempt(again);
         const retryWithin = (smaller: ContextWindow) =>
@@ -127,7 +129,12 @@ export const modelRound = <R>(
           : Effect.as(learnFrom(result, fitted, prompt), refusal ? contextWindow : learnedWindow);
         return Channel.fromEffect(Effect.map(learnt, (learnedWindow) => ({ next, learnedWindow })));
       };
-      return write<LoopEvent>([{ _tag: "Calling", context, route: job.route, tools: job.tools }])
+      const serving = {
+        route: job.route,
+        tools: job.tools,
+        deferredTools: countUnloaded(sent.tools),
+      };
+      return write<LoopEvent>([{ _tag: "Calling", context, ...serving }])
         .pipe(
           Channel.zipRight(callAndRun(sent, prompt, run, fitted)),
           Channel.flatMap((result) =>
@@ -213,7 +220,7 @@ const callAndRun = <R>(
     Effect.tap(findTruncation(round, prompt, usage), (truncation) => {
       if (truncation) job.workarounds.add(TRUNCATED);
     });
-  const answer = callModel(job, modelRequestOf(round), roundsDone > 0).pipe(
+  const answer = callModel(job, modelRequestOf(round), roundsDone > 0, job.upstreamLog).pipe(
     Effect.flatMap((body) => unlessTruncated(round, prompt, body)),
     Effect.map((body) => {
       if (hasWithheld(attempt)) job.workarounds.add(WITHHELD);
@@ -222,6 +229,7 @@ const callAndRun = <R>(
       return Channel.zipRight(write(UNDERWAY), events);
     }),
     Effect.catchTag("UpstreamError", (error) => {
+      job.upstreamLog.fail(error);
       const cause = isOverflow(error) ? { overflow: error } : { refusal: error };
       return Effect.succeed(Channel.succeed<RoundResult>({ accepted: false, ...cause }));
     }),

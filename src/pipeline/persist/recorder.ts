@@ -70,7 +70,7 @@ export const makeRecorder = Effect.fnUntraced(function* (
     store: (yield* Store).forTenant(job.tenant),
     spool: yield* MediaSpool,
     holdLease: yield* leasesInUse,
-    reporter: new RoundReporter(() => clock.unsafeCurrentTimeMillis()),
+    reporter: new RoundReporter(job, () => clock.unsafeCurrentTimeMillis()),
     records: [],
     mediaByItem: new Map(),
     approved: new Map(),
@@ -94,7 +94,8 @@ export const makeRecorder = Effect.fnUntraced(function* (
       recording.unwritten.calls ||= logsCalls && ["CallReady", "Settled"].includes(event._tag);
     },
     onRoundEnd: (record) => {
-      recording.reporter.endRound(job.workarounds.endRound());
+      // An image that was fitted again for this round is otherwise dropped with the response.
+      recording.unwritten.media.push(...recording.reporter.endRound(record));
       recording.records.push(record);
     },
     flush: (pending) => {

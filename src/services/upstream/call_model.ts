@@ -21,6 +21,7 @@ import {
   isModelOutputError,
   UNREADABLE_OUTPUT_RETRY,
 } from "../../domain/protocols/refusals/model_output.ts";
+import type { CallObserver } from "../../domain/protocols/upstream_log.ts";
 import type { OnWorkaround } from "../../domain/workarounds.ts";
 import { type FitImages, withAcceptedImages } from "./accepted_images.ts";
 import { catchEarlyError, type EarlyHandlers } from "./early_error.ts";
@@ -79,6 +80,8 @@ export interface CallOptions {
   readonly base64Of?: StreamBase64;
   /** @internal Calls with the same key go to the same replica. */
   readonly routingKey?: string;
+  /** @internal */
+  readonly observer?: CallObserver;
 }
 
 interface Server {
@@ -93,7 +96,7 @@ export const callModel = Effect.fnUntraced(function* (
   { endpoint, profiles, maxHold }: Server,
   route: Route,
   original: ModelRequest,
-  { halt, patient, fitImages, onAdapted, tenant = DEFAULT_TENANT }: CallOptions,
+  { halt, patient, fitImages, onAdapted, observer, tenant = DEFAULT_TENANT }: CallOptions,
 ): Effect.fn.Return<Stream.Stream<Uint8Array, GatewayError>, GatewayError, Scope.Scope> {
   const { upstream, model } = route;
   const { path, encode, errors } = PROTOCOLS[route.api];
@@ -109,7 +112,8 @@ export const callModel = Effect.fnUntraced(function* (
 
   /** Sends one request. An HTTP error fails it, and an error before any output goes to `onError`. */
   const send = (request: ModelRequest, adapter: Adapter, early: EarlyHandlers<UpstreamError>) => {
-    const sent = endpoint.send(path, encode(request, { upstream, model, ...adapter }), halt);
+    const target = { upstream, model, ...adapter, onEncoded: observer?.onRequest };
+    const sent = endpoint.send(path, encode(request, target), halt, observer);
     return Effect.map(sent, (body) =>
       catchEarlyError(body, errors, {
         ...early,
@@ -125,8 +129,10 @@ export const callModel = Effect.fnUntraced(function* (
   ) => {
     const adaptations = new Set<Adaptation>();
     const adapter = { profile, onAdapted: (name: Adaptation) => void adaptations.add(name) };
-    const refused = (error: UpstreamError, request: ModelRequest, isInStream: boolean) =>
-      Effect.flatMap(readRefusal({ error, request, profile, isInStream }), onRefusal);
+    const refused = (error: UpstreamError, request: ModelRequest, isInStream: boolean) => {
+      observer?.onError(error);
+      return Effect.flatMap(readRefusal({ error, request, profile, isInStream }), onRefusal);
+    };
     return Effect.flatMap(
       withAcceptedImages(original, route, adapter, fitImages),
       (request) =>

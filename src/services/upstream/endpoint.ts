@@ -6,6 +6,7 @@ import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
 import { type JsonObject, parseJson } from "../../domain/json.ts";
 import { withoutSecrets } from "../../domain/protocols/errors.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
+import type { CallObserver } from "../../domain/protocols/upstream_log.ts";
 import { quote, redact } from "../../domain/text.ts";
 import { withDecompression } from "./decompress.ts";
 import { requestBody, type StreamBase64 } from "./request_body.ts";
@@ -28,6 +29,7 @@ export interface Endpoint {
     path: string,
     body?: JsonObject,
     halt?: Halt,
+    observer?: CallObserver,
   ) => Effect.Effect<Read, GatewayError, Scope.Scope>;
 }
 

@@ -111,9 +111,10 @@ export const makeOllamaCheck = (catalog: Catalog): OllamaCheck => {
     },
   );
 
-  const sendFor = (endpoint: Endpoint, call: TenantCall): Endpoint["send"] => (path, body, halt) =>
+  const sendFor = (endpoint: Endpoint, call: TenantCall): Endpoint["send"] => (...request) =>
     Effect.flatMap(catalog.vendor, (vendor) => {
-      const sent = Effect.suspend(() => endpoint.send(path, body, halt));
+      const [, body, halt] = request;
+      const sent = Effect.suspend(() => endpoint.send(...request));
       return vendor === "ollama" && body
         ? Effect.zipRight(check(endpoint, call, body, halt), sent)
         : sent;

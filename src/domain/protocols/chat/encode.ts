@@ -22,8 +22,10 @@ export const encode: Protocol["encode"] = (call, target) => {
   const { functions, choice } = offeredTools({ ...call, hostedTools: [] }, target);
   const format = sentFormat(call, target);
   const isRenamed = maxOutputTokens !== undefined && adapts(target, "max_completion_tokens");
+  const transcript = sentTranscript(call.context, format.description, target);
+  target.onEncoded?.({ transcript, tools: functions, resultParts });
   return assembleBody(call, target, {
-    messages: chatMessages(sentTranscript(call.context, format.description, target), target),
+    messages: chatMessages(transcript, target),
     // Servers refuse the tool settings when there is no tool.
     ...(functions.length > 0 && {
       tools: functions.map((definition) => ({ type: "function", function: definition })),
@@ -94,7 +96,12 @@ const chatMessages = ({ system, turns }: Transcript, target: Target) => {
     } else if (message.content !== undefined) messages.push(message);
     for (const { call: { name }, id, parts } of calls) {
       const named = adapts(target, "tool_result_names") && { name };
-      messages.push({ role: "tool", tool_call_id: id, ...named, content: toolText(parts) });
+      messages.push({
+        role: "tool",
+        tool_call_id: id,
+        ...named,
+        content: textOf(resultParts(parts)),
+      });
     }
     userParts = calls.flatMap(attachments);
   }
@@ -142,11 +149,10 @@ const sentReasoning = ({ items }: AssistantTurn, target: Target) => {
   };
 };
 
-const toolText = (parts: ReadonlyArray<Part>): string =>
-  textOf(
-    parts.map((part) =>
-      isText(part) ? part : note(`${part._tag} attached to the next user message.`)
-    ),
+/** A tool message holds only text, so it says where each image or file is. */
+const resultParts = (parts: ReadonlyArray<Part>): ReadonlyArray<Part> =>
+  parts.flatMap((part) =>
+    isText(part) ? [part] : [note(`${part._tag} attached to the next user message.`), part]
   );
 
 const attachments = ({ call, parts, id }: CallWithResult & { id: string }): ReadonlyArray<Part> => {

@@ -28,11 +28,13 @@ import { type AssistantTurn, isText } from "../transcript.ts";
 export const encode: Protocol["encode"] = (call, target) => {
   const { request } = call;
   const { enforced, description } = sentFormat(call, target);
-  const { system, turns } = sentTranscript(call.context, description, target);
+  const transcript = sentTranscript(call.context, description, target);
+  const { system, turns } = transcript;
   const { functions, hostedTools, choice } = offeredTools(call, target);
   const tools = [...functions.map((tool) => ({ type: "function", ...tool })), ...hostedTools];
   const idOf = callIdMapper(target);
   const format = jsonFormatOf(request) === undefined ? request.text?.format : enforced;
+  target.onEncoded?.({ transcript, tools, resultParts: (parts) => parts });
 
   return assembleBody(call, target, {
     instructions: system || undefined,

@@ -10,11 +10,14 @@ import { wordingOf } from "../../../domain/protocols/refusals/wording.ts";
 import { quote } from "../../../domain/text.ts";
 import { readPreamble } from "../early_error.ts";
 import type { Endpoint } from "../endpoint.ts";
-import { END_OF_BODY, type Read, startingWith } from "../transport.ts";
+import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith } from "../transport.ts";
 import { rank } from "./choice.ts";
 import type { Replica } from "./replica.ts";
 
 type Send = Endpoint["send"];
+
+/** What the console says in place of a connection's own error, which holds the server's address. */
+const UNREACHABLE = brokenUpstream("The connection to the server failed.");
 
 /** A replica's error, in place of an answer. */
 interface Failure {
@@ -65,7 +68,7 @@ const sendInTurn = Effect.fnUntraced(function* (
   { replicas, key, maxHold, refusedByAll }: Call,
   request: Parameters<Send>,
 ): Effect.fn.Return<Read, GatewayError, Scope.Scope> {
-  const [, body] = request;
+  const [, body, , observer] = request;
   const failures: Array<Failure & { readonly fault: Fault }> = [];
   const failedBy = (...faults: ReadonlyArray<Fault>) =>
     faults.flatMap((fault) => failures.filter((failure) => failure.fault === fault));
@@ -73,6 +76,7 @@ const sendInTurn = Effect.fnUntraced(function* (
   for (const replica of rank(replicas, key)) {
     // One that is set aside may be slow to fail, so it is tried only if no other is running.
     if (replica.isSetAside && failedBy("load", "unclear").length > 0) break;
+    if (replicas.length > 1) observer?.onReplica(replicas.indexOf(replica));
     const scope = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential);
     const outcome = yield* Scope.extend(sendTo(replica, request, maxHold), scope);
     if (Either.isRight(outcome)) {
@@ -84,6 +88,7 @@ const sendInTurn = Effect.fnUntraced(function* (
       return outcome.right;
     }
     const { error } = outcome.left;
+    observer?.onError(error.code === CONNECTION_FAILED ? UNREACHABLE : error);
     yield* Scope.close(scope, Exit.fail(error));
     const fault = faultOf(outcome.left, asString(body?.model));
     failures.push({ ...outcome.left, fault });

@@ -6,7 +6,8 @@ import { formatSize } from "../../../../domain/text.ts";
 import type { Inspection } from "../../contract/responses.ts";
 import { Badge, Collapsible, TextBlock } from "../components.tsx";
 import { formatCount, formatDuration, percent, plural } from "../format.ts";
-import { nameOfCall } from "../output/tool_call.tsx";
+import { nameOfCall, ToolName } from "../output/tool_call.tsx";
+import { hasFailedIn } from "./model_calls.tsx";
 
 function Chart({ title, legend, children }: RenderableProps<{ title: string; legend: VNode }>) {
   return (
@@ -46,7 +47,9 @@ export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
       round;
     return (
       <tr>
-        <th scope="row">Round {i + 1}</th>
+        <th scope="row">
+          Round {i + 1} {hasFailedIn(inspection, i) && <Badge tone="bad">Failed</Badge>}
+        </th>
         <td class="track">
           {startedAt > preparingAt && bar("preparing", preparingAt, startedAt)}
           {round.context && bar("waiting", startedAt, firstOutputAt)}
@@ -61,10 +64,10 @@ export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
     const item = response.output.find((one) => one.id === id);
     const failed = asObject(item).status !== "completed";
     return (
-      <tr key={id}>
+      <tr key={id} class="tool-call">
         <th scope="row">
-          <button type="button" class="link clip" onClick={() => onPick(id)}>
-            {item ? nameOfCall(item) : id}
+          <button type="button" class="link" onClick={() => onPick(id)}>
+            <ToolName name={item ? nameOfCall(item) : id} />
           </button>
         </th>
         <td class="track">{bar(failed ? "bad" : "tool", startedAt, endedAt)}</td>
@@ -88,8 +91,9 @@ export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
   );
 }
 
-const describeTokens = ({ context, usage }: RoundReport): string => {
+const describeTokens = ({ context, usage, requests }: RoundReport): string => {
   if (context === undefined) return "No model call";
+  if (requests?.at(-1)?.error !== undefined) return "No answer";
   if (usage === undefined) return "Tokens not reported";
   const within = (count: number, kind: string) =>
     count > 0 ? ` (${formatCount(count)} ${kind})` : "";
@@ -136,34 +140,43 @@ export function ContextChart({ rounds }: { rounds: ReadonlyArray<RoundReport> })
   );
 }
 
-function Shrink({ how, usage }: ShrinkReport): VNode {
+function Shrink({ how, effect, usage }: ShrinkReport): VNode {
   const summary = how._tag === "Cut" ? how.summary?.text : how.summary;
   const cost = usage.input + usage.output;
   const title = `The summary${cost > 0 ? `, which cost ${plural(cost, "token")}` : ""}`;
   return (
     <tr class="shrink">
       <th scope="row">
-        <Badge tone="warn">Compaction</Badge>
+        <Badge tone="warn">{isCompaction(how) ? "Compaction" : "Cut"}</Badge>
       </th>
       <td colSpan={3}>
-        {describeShrink(how).join(" ")}
+        {describeShrink(how, effect).join(" ")}
         {summary && <Collapsible title={title}>{() => <TextBlock text={summary} />}</Collapsible>}
       </td>
     </tr>
   );
 }
 
-const allBut = (kept: number) => kept === 0 ? "" : ` but the newest ${kept}`;
+const isCompaction = (how: ShrinkReport["how"]) =>
+  how._tag === "Compaction" || how.summary !== undefined;
 
-const describeShrink = (how: ShrinkReport["how"]): ReadonlyArray<string> => {
+/** Without its `effect`, only a cut's limits are known, and not whether anything reached them. */
+const describeShrink = (
+  how: ShrinkReport["how"],
+  effect: ShrinkReport["effect"],
+): ReadonlyArray<string> => {
   if (how._tag === "Compaction") return ["The conversation was replaced by a compaction item."];
-  const { summary, results, resultSize, withheld, images } = how;
+  const { summary, resultSize = 0, withheld } = how;
+  const were = (count = 0, noun: string, change: string) =>
+    count > 0 ? [`${plural(count, noun)} ${count === 1 ? "was" : "were"} ${change}.`] : [];
   const steps = [
+    ...effect?.documents ? ["Documents were shortened."] : [],
     ...summary?.text ? ["Earlier turns were summarised."] : [],
     ...summary?.lossy ? ["Some earlier turns were dropped."] : [],
-    ...results === undefined ? [] : [`Any long tool results${allBut(results)} were cleared.`],
-    ...resultSize ? [`Tool results were shortened to ${formatSize(resultSize)}.`] : [],
-    ...withheld ? ["The last tool results were left out, because the server refused them."] : [],
+    ...were(effect?.cleared, "tool result", "cleared"),
+    ...were(effect?.shortened, "tool result", `shortened to ${formatSize(resultSize)}`),
+    ...were(withheld, "tool result", "left out, because the server refused the request"),
+    ...were(effect?.images, "image", "removed"),
   ];
-  return steps.length > 0 ? steps : [`Earlier images${allBut(images)} were removed.`];
+  return steps.length > 0 ? steps : ["The conversation was cut to fit."];
 };

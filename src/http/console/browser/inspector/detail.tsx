@@ -22,7 +22,7 @@ import { Picture } from "../media.tsx";
 import { Output } from "../output/output.tsx";
 import { describeTotals, followResponse, isRunning, useInspection } from "../output/response.ts";
 import { ContextChart, Timeline } from "./charts.tsx";
-import { Workarounds } from "./workarounds.tsx";
+import { ModelCalls } from "./model_calls.tsx";
 
 /** `onChange` is called when the response has been cancelled or deleted. */
 export function Detail({ id, onChange }: { id: string; onChange: () => void }): VNode {
@@ -54,7 +54,7 @@ export function Detail({ id, onChange }: { id: string; onChange: () => void }): 
           )}
           <Timeline inspection={inspection} onPick={showItem} />
           <ContextChart rounds={inspection.rounds} />
-          <Workarounds rounds={inspection.rounds} />
+          <ModelCalls inspection={inspection} />
           <section class="stack" aria-label="Output">
             <h2>Output</h2>
             <Output response={(running && live) || inspection.response} inspection={inspection} />

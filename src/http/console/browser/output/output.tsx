@@ -1,13 +1,12 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { textOf } from "../../../../domain/conversation/context.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract/responses.ts";
-import { Badge, CollapsedJson, Collapsible, Notice, TextBlock } from "../components.tsx";
+import { CollapsedJson, Collapsible, Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
 import { Markdown } from "./markdown.tsx";
-import { Arguments, nameOfCall, ToolCall } from "./tool_call.tsx";
+import { Arguments, nameOfCall, RefusedCall, ToolCall } from "./tool_call.tsx";
 
 interface OutputProps {
   readonly response: ResponseObject;
@@ -45,12 +44,8 @@ export function Output({ response, inspection, renderApproval, hidesError }: Out
             />
           )
       )}
-      {refused?.map(({ id, call, result }) => (
-        <Notice key={id} tone="warn">
-          <code>{call.name}</code>
-          <Badge tone="warn">Refused</Badge>
-          <span>The model saw: {textOf(result)}</span>
-        </Notice>
+      {refused?.map((exchange) => (
+        <RefusedCall key={exchange.id} exchange={exchange} rounds={inspection?.rounds ?? []} />
       ))}
       {error && !hidesError && (
         <Notice tone="bad">

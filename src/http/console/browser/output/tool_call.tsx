@@ -1,9 +1,12 @@
 // Shows a tool call of any type: MCP, built-in or the client's own.
 import type { VNode } from "preact";
+import { textOf } from "../../../../domain/conversation/context.ts";
+import type { Exchange } from "../../../../domain/conversation/sealed.ts";
+import { sentViews } from "../../../../domain/conversation/sent_parts.ts";
 import { asArray, asObject, asString, stringifyJson } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { Inspection } from "../../contract/responses.ts";
-import { Badge, Collapsible, StatusBadge, TextBlock } from "../components.tsx";
+import { Badge, Collapsible, Notice, StatusBadge, TextBlock } from "../components.tsx";
 import { formatArguments, formatDuration } from "../format.ts";
 import { Picture } from "../media.tsx";
 import { Comparison } from "./comparison.tsx";
@@ -28,7 +31,9 @@ export function ToolCall(
   const output = outputOfCall(item);
   const title = (
     <>
-      <code>{nameOfCall(item)}</code>
+      <code>
+        <ToolName name={nameOfCall(item)} />
+      </code>
       {asObject(item).call_id != null
         ? <Badge>For the client to run</Badge>
         : <StatusBadge status={asString(asObject(item).status)} />}
@@ -36,9 +41,16 @@ export function ToolCall(
     </>
   );
   const result = () => {
-    if (exchange) {
+    if (inspection && exchange) {
       return (
-        <Comparison original={report?.original} seen={exchange.result} generated={generated} />
+        <Comparison
+          rounds={inspection.rounds}
+          id={item.id}
+          name={nameOfCall(item)}
+          stored={exchange.result}
+          original={report?.original}
+          generated={generated}
+        />
       );
     }
     if (generated !== undefined) return <Picture src={generated} alt="The generated image" />;
@@ -56,6 +68,29 @@ export function ToolCall(
       </Collapsible>
     </div>
   );
+}
+
+/** A call that Sluice did not run. It has no item, and its result is the reason. */
+export function RefusedCall(
+  { exchange: { id, call, result }, rounds }: { exchange: Exchange; rounds: Inspection["rounds"] },
+): VNode {
+  const [sent] = sentViews(rounds, id, result);
+  return (
+    <Notice tone="warn">
+      <code>{call.name}</code>
+      <Badge tone="warn">Refused</Badge>
+      <span>
+        {sent && !sent.isLeftOut && !sent.isUnanswered
+          ? `The model saw: ${sent.text}`
+          : textOf(result)}
+      </span>
+    </Notice>
+  );
+}
+
+/** A long name wraps between its words. */
+export function ToolName({ name }: { readonly name: string }): VNode {
+  return <>{name.split(/(?<=_)(?!_)/).map((word, i) => [i > 0 && <wbr />, word])}</>;
 }
 
 export const nameOfCall = (item: OutputItem): string => {

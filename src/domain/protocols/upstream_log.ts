@@ -1,0 +1,64 @@
+// What a round sends to its model servers, noted where it is sent, so that the console can show it.
+import type { UpstreamRequest } from "../conversation/round_report.ts";
+import type { UpstreamError } from "../errors.ts";
+import { abbreviate } from "../text.ts";
+import type { Route } from "./mod.ts";
+import type { Prompt } from "./protocol.ts";
+
+/** Is told of each request that one model call takes. */
+export interface CallObserver {
+  readonly onRequest: (prompt: Prompt) => void;
+  /** The latest request goes to this replica, also after another has failed it. */
+  readonly onReplica: (index: number) => void;
+  readonly onError: (error: UpstreamError) => void;
+}
+
+export interface RoundRequests {
+  readonly requests: ReadonlyArray<UpstreamRequest>;
+  /** The prompt of the last request, which is the one whose answer counts. */
+  readonly prompt?: Prompt;
+}
+
+type Draft = { -readonly [Key in keyof UpstreamRequest]: UpstreamRequest[Key] };
+
+const MAX_ERROR_LENGTH = 400;
+
+/** The requests of a response's current round. */
+export class UpstreamLog {
+  #requests: Array<Draft> = [];
+  #prompt: (() => Prompt) | undefined;
+
+  /** An application's own `Upstream` reports nothing, and is taken to send the prompt as `given`. */
+  startCall({ upstream, model }: Route, given: () => Prompt): CallObserver {
+    let latest: Draft;
+    let isReported = false;
+    const add = () => this.#requests.push(latest = { upstream, model });
+    add();
+    this.#prompt = given;
+    return {
+      onRequest: (prompt) => {
+        if (isReported) add();
+        isReported = true;
+        this.#prompt = () => prompt;
+      },
+      onReplica: (index) => {
+        if (latest.error !== undefined) add();
+        latest.replica = index;
+      },
+      onError: (error) => this.fail(error),
+    };
+  }
+
+  /** Notes why the latest request was of no use. The first reason is the nearest to the cause. */
+  fail({ message }: UpstreamError): void {
+    const latest = this.#requests.at(-1);
+    if (latest) latest.error ??= abbreviate(message, MAX_ERROR_LENGTH);
+  }
+
+  endRound(): RoundRequests {
+    const round = { requests: this.#requests, prompt: this.#prompt?.() };
+    this.#requests = [];
+    this.#prompt = undefined;
+    return round;
+  }
+}

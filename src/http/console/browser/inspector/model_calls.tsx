@@ -1,0 +1,134 @@
+// Where each round's requests went, what they held, and what Sluice did to get an answer.
+import type { VNode } from "preact";
+import type {
+  PromptReport,
+  RoundReport,
+  UpstreamRequest,
+} from "../../../../domain/conversation/round_report.ts";
+import type { Inspection } from "../../contract/responses.ts";
+import { Badge, Collapsible } from "../components.tsx";
+import { plural } from "../format.ts";
+import { SentResult } from "../output/sent_result.tsx";
+
+const WORKAROUNDS = { repair: "Repair", adaptation: "Adaptation" } as const;
+
+/** A response can fail only in its last round. */
+export const hasFailedIn = ({ response, rounds }: Inspection, at: number): boolean =>
+  response.status === "failed" && at === rounds.length - 1;
+
+export function ModelCalls({ inspection }: { readonly inspection: Inspection }): VNode | null {
+  const { rounds } = inspection;
+  const tools = new Set<string>();
+  const firstCall = rounds.findIndex(({ prompt }) => prompt);
+  const rows = rounds.flatMap((round, at) => {
+    const { prompt, requests = [], workarounds = [] } = round;
+    const changes = at > firstCall ? prompt : undefined;
+    for (const name of prompt?.removedTools ?? []) tools.delete(name);
+    for (const name of prompt?.addedTools ?? []) tools.add(name);
+    if (requests.length + workarounds.length === 0) return [];
+    const failed = hasFailedIn(inspection, at);
+    return [<Round key={at} {...{ rounds, round, at, changes, failed }} tools={[...tools]} />];
+  });
+  if (rows.length === 0) return null;
+  return (
+    <section class="stack tight" aria-label="Model calls">
+      <h2>Model calls</h2>
+      <div class="rounds">{rows}</div>
+    </section>
+  );
+}
+
+interface RoundProps {
+  readonly rounds: ReadonlyArray<RoundReport>;
+  readonly round: RoundReport;
+  readonly at: number;
+  /** All that the round offered. */
+  readonly tools: ReadonlyArray<string>;
+  /** Absent for the first prompt, to which every tool is new. */
+  readonly changes: Pick<PromptReport, "addedTools" | "removedTools"> | undefined;
+  readonly failed: boolean;
+}
+
+function Round({ rounds, round, at, tools, changes, failed }: RoundProps): VNode {
+  const { prompt, requests = [], workarounds = [] } = round;
+  const { addedTools: added = [], removedTools: removed = [] } = changes ?? {};
+  const last = requests.at(-1);
+  const retries = requests.length - 1;
+  const earlier = prompt?.results.filter(({ id, earlier }) =>
+    earlier !== undefined &&
+    rounds.find((one) => one.prompt?.results.some((result) => result.id === id)) === round
+  ) ?? [];
+  const title = (
+    <>
+      <strong>Round {at + 1}</strong>
+      {last && <span>{describeServer(last)}</span>}
+      {failed && <Badge tone="bad">Failed</Badge>}
+      {retries > 0 && <Badge tone="warn">{retries === 1 ? "1 retry" : `${retries} retries`}</Badge>}
+      {workarounds.map(({ name }) => <Badge key={name} tone="warn">{name}</Badge>)}
+      {added.length > 0 && <Badge>{plural(added.length, "tool")} loaded</Badge>}
+      {earlier.length > 0 && <Badge>{plural(earlier.length, "earlier result")}</Badge>}
+    </>
+  );
+  const body = () => (
+    <>
+      {(retries > 0 || last?.error) && <Requests requests={requests} />}
+      {workarounds.map(({ kind, name, description }) => (
+        <p key={name}>
+          {WORKAROUNDS[kind]} <code>{name}</code>: {description}
+        </p>
+      ))}
+      {prompt && <p>{describePrompt(prompt, tools.length)}</p>}
+      <ToolNames title="Loaded in this round" names={added} />
+      <ToolNames title="No longer offered" names={removed} />
+      <ToolNames title="Offered" names={tools} />
+      {earlier.map(({ id, earlier: name = "" }) => (
+        <div key={id} class="stack tight">
+          <p>
+            The result of <code>{name}</code>, from before this response:
+          </p>
+          <SentResult rounds={rounds} id={id} stored={[]} name={name} />
+        </div>
+      ))}
+    </>
+  );
+  return <Collapsible title={title} startsOpen={failed}>{body}</Collapsible>;
+}
+
+const describeServer = ({ upstream, model, replica }: UpstreamRequest): string =>
+  `${model} at ${upstream}${replica === undefined ? "" : `, replica ${replica}`}`;
+
+const describePrompt = ({ images, deferredTools }: PromptReport, tools: number): string =>
+  `The request held ${plural(tools, "tool")} and ${plural(images, "image")}.` +
+  (deferredTools ? ` The model could search for ${plural(deferredTools, "more tool")}.` : "");
+
+/** An answer that is not the last was dropped, to see whether the server needs an adaptation. */
+function Requests({ requests }: { readonly requests: ReadonlyArray<UpstreamRequest> }): VNode {
+  return (
+    <ol class="requests" aria-label="Requests">
+      {requests.map((request, i) => (
+        <li key={i}>
+          <span class="hint">{describeServer(request)}:</span> {request.error ??
+            (i === requests.length - 1
+              ? "Accepted."
+              : "Accepted, and dropped to try fewer changes.")}
+        </li>
+      ))}
+    </ol>
+  );
+}
+
+function ToolNames(
+  { title, names }: { title: string; names: ReadonlyArray<string> },
+): VNode | null {
+  if (names.length === 0) return null;
+  return (
+    <ul class="names" aria-label={title}>
+      <li class="hint" role="presentation">{title}:</li>
+      {names.map((name) => (
+        <li key={name}>
+          <code>{name}</code>
+        </li>
+      ))}
+    </ul>
+  );
+}
