@@ -3,12 +3,14 @@ import { describe, expect, test } from "vitest";
 import { lines, resultsById } from "../console/support.ts";
 import { startStrict } from "../context/strict_model.ts";
 import { fleetOf, startReplicas, upTo } from "../replicas/support.ts";
+import { FOLDER, loadDump, startDumpGateway } from "../store/formats.ts";
+import { sqliteUrl, travel } from "../store/support.ts";
 import { itemsOf, mcpTool, startGateway } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
 import { calling, DONE, imageBlock, READ_ONLY, startMcp, startWithTools } from "../support/mcp.ts";
 import { imagesIn, refusal } from "../support/model.ts";
 import { searching, startWithMany, using } from "../tool_search/support.ts";
-import { button, region, SCREENS, shows, useBrowser } from "./support/console.ts";
+import { button, region, SCREENS, shows, signIn, useBrowser } from "./support/console.ts";
 
 const open = useBrowser();
 
@@ -170,4 +172,17 @@ describe.each(SCREENS)("at %s width", (_, screen) => {
     expect(await Promise.all(names.map((one) => one.evaluate(isWhole)))).toEqual([true, true]);
     await region(page, "Timeline").scrollIntoViewIfNeeded();
   });
+});
+
+test("a response that the first release stored does not claim to know what was sent", async () => {
+  const { madeAt, rounds } = JSON.parse(readFileSync(`${FOLDER}v1.json`, "utf8"));
+  const store = sqliteUrl();
+  await loadDump(store, "v1");
+  travel(madeAt - Date.now());
+  const { gateway } = await startDumpGateway(store, () => DONE);
+  const id = Object.keys(rounds).find((id) => rounds[id].some(({ calls }) => calls.length > 0));
+  const page = await open(`${gateway.url}/#/responses/${id}`);
+  await signIn(page, "key-of-alice");
+  await shows(region(page, "Prepared for the model").first(), /did not record how much of it/);
+  expect(await region(page, "The model saw").count()).toBe(0);
 });
