@@ -46,8 +46,13 @@ export const wantsAttached = (headers: HeaderMap): boolean =>
 
 export const DEFAULT_TENANT = "default";
 
+/** The ways to ask for a response, other than the Responses API over HTTP. */
+export type ServedApi = "chat" | "messages" | "websocket";
+
 /** How one kind of client, such as Codex, needs its responses to differ from the standard. */
 export interface ClientProfile {
+  /** How it asks. This is only shown in the console. */
+  readonly api?: ServedApi;
   /** Whether `usage` sums all rounds. A client that reads it as a context size needs the last. */
   readonly usage: "sum" | "last";
   /** Whether a response also gives the usage of each call to the model, for `callUsageOf`. */

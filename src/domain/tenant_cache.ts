@@ -4,6 +4,14 @@ export interface TenantCache<A> {
   readonly set: (tenant: string, key: string, value: A) => void;
 }
 
+interface ListableCache<A> extends TenantCache<A> {
+  /** Like `get`, but it does not count as a use. */
+  readonly peek: (tenant: string, key: string) => A | undefined;
+  readonly values: (tenant: string) => ReadonlyArray<A>;
+  /** False if there was no such entry. */
+  readonly remove: (tenant: string, key: string) => boolean;
+}
+
 interface Share<A> {
   readonly entries: Map<string, { readonly value: A; readonly size: number }>;
   size: number;
@@ -11,12 +19,14 @@ interface Share<A> {
 
 /**
  * Holds entries whose sizes add up to `max`. Past that, the tenant that has the most loses its least
- * recently used one. In a plain LRU cache, one tenant could push out everyone else's.
+ * recently used one. In a plain LRU cache, one tenant could push out everyone else's. A tenant
+ * that has more than `maxEntries` loses one too.
  */
 export const makeTenantCache = <A>(
   max: number,
   sizeOf: (value: A) => number = () => 1,
-): TenantCache<A> => {
+  maxEntries = Infinity,
+): ListableCache<A> => {
   const tenants = new Map<string, Share<A>>();
   let total = 0;
 
@@ -27,8 +37,9 @@ export const makeTenantCache = <A>(
     total -= size;
   };
 
-  const evict = () => {
-    const [tenant, share] = [...tenants].reduce((a, b) => b[1].size > a[1].size ? b : a);
+  const largest = () => [...tenants].reduce((a, b) => b[1].size > a[1].size ? b : a);
+
+  const evict = (tenant: string, share: Share<A>) => {
     const [oldest = ""] = share.entries.keys();
     remove(share, oldest);
     if (share.entries.size === 0) tenants.delete(tenant);
@@ -43,7 +54,8 @@ export const makeTenantCache = <A>(
     share.entries.set(key, { value, size });
     share.size += size;
     total += size;
-    while (total > max) evict();
+    if (share.entries.size > maxEntries) evict(tenant, share);
+    while (total > max) evict(...largest());
   };
 
   return {
@@ -52,6 +64,16 @@ export const makeTenantCache = <A>(
       const entry = tenants.get(tenant)?.entries.get(key);
       if (entry) put(tenant, key, entry.value, entry.size);
       return entry?.value;
+    },
+    peek: (tenant, key) => tenants.get(tenant)?.entries.get(key)?.value,
+    values: (tenant) =>
+      Array.from(tenants.get(tenant)?.entries.values() ?? [], ({ value }) => value),
+    remove: (tenant, key) => {
+      const share = tenants.get(tenant);
+      if (!share?.entries.has(key)) return false;
+      remove(share, key);
+      if (share.entries.size === 0) tenants.delete(tenant);
+      return true;
     },
   };
 };

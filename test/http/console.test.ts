@@ -29,6 +29,8 @@ const ROUTES = [
   "setup",
   "responses",
   "responses/resp_1",
+  "responses/resp_1/input_items",
+  "response_models",
   "check/upstreams",
   "check/server?label=s",
 ];

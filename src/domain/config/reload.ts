@@ -39,6 +39,7 @@ export const TAKES_EFFECT: Readonly<Record<Key, "reload" | "restart">> = {
   port: "restart",
   store: "restart",
   retention: "restart",
+  console: "restart",
   sealKeys: "restart",
   proxy: "restart",
   "limits.messageSize": "restart",
@@ -76,6 +77,7 @@ const SECTIONS = [
   "apiKeys",
   "tenantLimits",
   "context",
+  "console",
   "limits",
   "proxy",
 ];

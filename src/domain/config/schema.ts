@@ -224,6 +224,15 @@ const ContextFitting = Schema.Struct({
   summarize: withDefault(Flag, true, "Whether old turns may be summarised."),
 });
 
+const Console = Schema.Struct({
+  recentResponses: withDefault(
+    wholeNumber(0, 10_000),
+    0,
+    "How many of each tenant's responses that are not stored are kept in memory.",
+  ),
+  memory: withDefault(Size, 128 * MiB, "What those responses may take, for all tenants together."),
+});
+
 export const GatewayConfig = Schema.Struct({
   $schema: optional(Schema.String, "Where an editor finds this JSON Schema."),
   upstreams: named(
@@ -244,6 +253,7 @@ export const GatewayConfig = Schema.Struct({
   context: section(ContextFitting, "How a long conversation is fitted to the model's window."),
   store: withDefault(StoreUrl, { _tag: "Memory" }, "sqlite:PATH, a postgres:// URL, or memory."),
   retention: optional(Age, "How long responses and conversations are kept. By default for ever."),
+  console: section(Console, "What the web console keeps beside the store."),
   sealKeys: withDefault(
     Schema.Array(SealKey),
     [],

@@ -1,8 +1,8 @@
 // The records that the store reads and writes.
 import { Schema } from "effect";
-import { asArray, asObject, asString, type JsonObject } from "../json.ts";
+import type { ServedApi } from "../caller.ts";
+import type { JsonObject } from "../json.ts";
 import type { ResponseObject } from "../responses/response.ts";
-import { abbreviate } from "../text.ts";
 import type { ToolResult } from "../tools/result.ts";
 import { Exchange, type RoundRecord, StoredCall } from "./sealed.ts";
 
@@ -91,18 +91,9 @@ export interface ListedResponse
   extends ListCursor, Pick<ResponseObject, "created_at" | "model" | "status" | "background"> {
   /** The start of the user's latest message. */
   readonly title: string;
+  /** @internal */
+  readonly api?: ServedApi;
 }
-
-const MAX_TITLE_LENGTH = 80;
-
-/** The start of the user's latest message, if the items hold one. */
-export const titleOf = (items: ReadonlyArray<HistoryItem>): string | undefined => {
-  const latest = items.findLast(({ item }) => item.role === "user");
-  if (latest === undefined) return undefined;
-  const { content } = latest.item;
-  const texts = [content, ...asArray(content).map((part) => asObject(part).text)].map(asString);
-  return abbreviate(texts.find(Boolean)?.trim() ?? "", MAX_TITLE_LENGTH);
-};
 
 /**
  * A call that waits for the client's yes or no.

@@ -15,6 +15,7 @@ import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import { Sealer } from "../../services/sealer.ts";
 import { CredentialStore } from "../../services/store/credential_store.ts";
 import { RecentAnswers } from "../../services/store/recent_answers.ts";
+import { RecentResponses } from "../../services/store/recent_responses.ts";
 import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
@@ -144,6 +145,7 @@ const defaultServices = Layer.mergeAll(
   Store.layer,
   RecentCuts.layer,
   RecentAnswers.layer,
+  RecentResponses.layer,
   DocumentReader.layer,
   Layer.unwrapEffect(Effect.map(
     Config,

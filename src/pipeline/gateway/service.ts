@@ -30,6 +30,7 @@ import { Sealer } from "../../services/sealer.ts";
 import { RequestSnapshot } from "../../services/snapshots.ts";
 import { CredentialStore } from "../../services/store/credential_store.ts";
 import { RecentAnswers } from "../../services/store/recent_answers.ts";
+import { RecentResponses } from "../../services/store/recent_responses.ts";
 import { Store } from "../../services/store/store.ts";
 import { makeWorkaroundReporter } from "../../services/telemetry/workarounds.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
@@ -139,6 +140,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const atStartUp = Context.omit(Tracer.ParentSpan)(yield* Effect.context<never>());
   const services = pickServices(yield* Effect.context<PipelineServices>()).pipe(
     Context.add(RecentAnswers, yield* RecentAnswers),
+    Context.add(RecentResponses, yield* RecentResponses),
     Context.add(CredentialStore, yield* CredentialStore),
     Context.add(UsageCounter, yield* UsageCounter),
   );

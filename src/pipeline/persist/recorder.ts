@@ -3,7 +3,7 @@ import { Effect, Scope } from "effect";
 import type { ApprovalRequest } from "../../domain/conversation/history.ts";
 import { withMediaMarkers } from "../../domain/conversation/images.ts";
 import type { Exchange, RoundRecord } from "../../domain/conversation/sealed.ts";
-import { CANCELLED, StoreError } from "../../domain/errors.ts";
+import { CANCELLED, type GatewayError, StoreError } from "../../domain/errors.ts";
 import { roundOfId } from "../../domain/ids.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { OutputItem } from "../../domain/responses/items.ts";
@@ -15,10 +15,12 @@ import { linksToRecord, mediaIdsOf } from "../../domain/tools/spooled_result.ts"
 import { readSpooled } from "../../services/media/read.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { TenantStore, TurnInConversation } from "../../services/store/contract.ts";
+import { RecentResponses, type TenantResponses } from "../../services/store/recent_responses.ts";
 import { Store } from "../../services/store/store.ts";
 import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";
 import type { Recorder } from "../stages/emit/mod.ts";
+import { storeEarlyFailure } from "./early_failure.ts";
 import { describesItem, hasRun, partToKeep } from "./failed_turn.ts";
 import { type HoldLease, type Lease, leasesInUse } from "./leases.ts";
 import { RoundReporter } from "./round_reporter.ts";
@@ -35,6 +37,8 @@ interface Recording {
   readonly job: Job;
   readonly starting: ResponseObject;
   readonly store: TenantStore;
+  /** Where the console looks for what the store does not have, if that is turned on. */
+  readonly recent: TenantResponses | undefined;
   readonly spool: MediaSpool["Type"];
   readonly holdLease: HoldLease;
   readonly reporter: RoundReporter;
@@ -68,6 +72,7 @@ export const makeRecorder = Effect.fnUntraced(function* (
     job,
     starting,
     store: (yield* Store).forTenant(job.tenant),
+    recent: (yield* RecentResponses).forTenant(job.tenant),
     spool: yield* MediaSpool,
     holdLease: yield* leasesInUse,
     reporter: new RoundReporter(job, () => clock.unsafeCurrentTimeMillis()),
@@ -105,9 +110,42 @@ export const makeRecorder = Effect.fnUntraced(function* (
         : undefined;
     },
     commit: (response, pending) => commit(recording, response, pending),
-    hasStarted: () => job.stored && !recording.unwritten.start,
+    hasStarted: () => isInStore(recording),
+    commitUnsent: (response, error) => commitUnsent(recording, response, error),
+    onEnd: recording.recent && keepInMemory(recording, recording.recent),
   };
 });
+
+const isInStore = ({ job, unwritten }: Recording): boolean => job.stored && !unwritten.start;
+
+/** A response that is to be stored is copied only if it ends without having reached the store. */
+const keepInMemory = (recording: Recording, recent: TenantResponses) => {
+  const { job, starting, reporter, records } = recording;
+  const begin = () => {
+    const input = [...job.history.inherited.items, ...job.history.input];
+    recent.begin({ response: starting, input, storedAt: job.createdAt, api: job.client.api });
+  };
+  if (!job.stored) begin();
+  return (response: ResponseObject): void => {
+    if (isInStore(recording)) return;
+    if (job.stored) begin();
+    const exchanges = records.flatMap((record) => record.exchanges);
+    recent.finish({ response, rounds: reporter.reports, exchanges });
+  };
+};
+
+const commitUnsent = (recording: Recording, response: ResponseObject, error: GatewayError) => {
+  const { job, starting, store, recent, reporter, unwritten } = recording;
+  // A store that has just failed is not tried again.
+  if (!unwritten.start || error._tag === "StoreError") return Effect.void;
+  const onBegun = Effect.suspend(() => {
+    unwritten.start = false;
+    recent?.remove(job.id);
+    // The round's report may refer to media.
+    return Effect.ignore(writeParts(recording));
+  });
+  return storeEarlyFailure(store, job, { starting, response, rounds: reporter.reports, onBegun });
+};
 
 const turnOf = ({ request, stored, history }: Job): TurnInConversation | undefined => {
   const conversation = stored ? conversationOf(request) : undefined;
@@ -151,7 +189,8 @@ const hasUnwritten = (recording: Recording, pending: Events): boolean => {
 const flush = Effect.fnUntraced(function* (recording: Recording, pending: Events, parts: Write) {
   const { job, starting, store, turn, unwritten } = recording;
   if (unwritten.start) {
-    yield* store.responses.begin({ response: starting, ...job.history, appendTo: turn });
+    const { api } = job.client;
+    yield* store.responses.begin({ response: starting, ...job.history, appendTo: turn, api });
     unwritten.start = false;
     yield* Scope.extend(recording.holdLease(leaseOf(recording)), job.scope);
   }

@@ -1,5 +1,6 @@
 // What a store must do, whatever it is built on.
 import { Clock, Duration, Effect, type Redacted } from "effect";
+import type { ServedApi } from "../../domain/caller.ts";
 import type {
   ApprovalClaim,
   ApprovalRequest,
@@ -264,6 +265,8 @@ export interface ResponseStart {
   readonly inherited: History;
   readonly input: Items;
   readonly appendTo?: TurnInConversation;
+  /** @internal */
+  readonly api?: ServedApi;
 }
 
 /** The conversation to add a turn to. */
@@ -310,6 +313,8 @@ export interface StoredResponse {
   readonly rounds: ReadonlyArray<RoundReport>;
   /** Its calls, with each result as the model saw it. */
   readonly exchanges: ReadonlyArray<Exchange>;
+  /** @internal */
+  readonly api?: ServedApi;
   /** Whether its lease ran out before it was finished. */
   readonly abandoned: boolean;
   /** What it was begun with, until it is finished. */

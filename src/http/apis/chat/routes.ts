@@ -46,7 +46,7 @@ const createCompletion = Effect.gen(function* () {
   const apiCaller: ApiCaller = {
     ...caller,
     stop: Array.ensure(request.stop ?? []),
-    client: { cannotApprove: true, missesAttachedCalls: true, readsSummaries: false },
+    client: { api: "chat", cannotApprove: true, missesAttachedCalls: true, readsSummaries: false },
   };
   // What is remembered may change between two attempts, so it has no part in telling a retry.
   const asSent = toResponsesRequest(request, request.messages.map(toItems), memory.isStored);

@@ -162,7 +162,13 @@ export const translateRequest = (
         stop: request.stop_sequences ?? undefined,
         disabledTools: tools.disabled,
         deferByTool: tools.deferByTool,
-        client: { cannotApprove: true, missesAttachedCalls: true, usage: "sum", listsUsage: true },
+        client: {
+          api: "messages",
+          cannotApprove: true,
+          missesAttachedCalls: true,
+          usage: "sum",
+          listsUsage: true,
+        },
       },
       view: {
         model,

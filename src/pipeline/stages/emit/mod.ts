@@ -32,6 +32,10 @@ export interface Recorder extends OutputListener {
   ) => Effect.Effect<void, StoreError>;
   /** Whether the response's start has been stored, in which case its end must be too. */
   readonly hasStarted: () => boolean;
+  /** Stores a response whose client is sent only an HTTP error, and so knows nothing of it. */
+  readonly commitUnsent: (response: ResponseObject, error: GatewayError) => Effect.Effect<void>;
+  /** Is told how the response has ended, whether or not it was stored. */
+  readonly onEnd?: (response: ResponseObject) => void;
 }
 
 type MakeRecorder<R> = (job: Job, starting: ResponseObject) => Effect.Effect<Recorder, never, R>;
@@ -82,11 +86,12 @@ const makeStage = Effect.fnUntraced(function* <R>(
         return end(output, cause, isHeld);
       })),
     // A client that leaves interrupts the stream, and its response ends as cancelled.
-    finalizer: Effect.suspend(() =>
-      state !== "ended" && recorder.hasStarted()
-        ? Effect.ignore(commit(output, emitter.conclude({ _tag: "Failed", error: CANCELLED })))
-        : Effect.void
-    ),
+    finalizer: Effect.suspend(() => {
+      if (state === "ended" || !(recorder.hasStarted() || recorder.onEnd)) return Effect.void;
+      const response = emitter.conclude({ _tag: "Failed", error: CANCELLED });
+      recorder.onEnd?.(response);
+      return recorder.hasStarted() ? Effect.ignore(commit(output, response)) : Effect.void;
+    }),
   };
 });
 
@@ -108,7 +113,7 @@ const end = Effect.fnUntraced(function* (
   cause: Cause.Cause<GatewayError> | undefined,
   isHeld: boolean,
 ): Effect.fn.Return<ReadonlyArray<ResponseEvent>, GatewayError> {
-  const { job, emitter } = output;
+  const { job, emitter, recorder } = output;
   const outcome = cause
     ? yield* toFailure(cause)
     : emitter.outcome ?? (yield* toFailure(NO_DECISION));
@@ -116,13 +121,19 @@ const end = Effect.fnUntraced(function* (
     const { error } = outcome;
     yield* reportFailure(output, error);
     // OpenAI reports a failed listing inside the stream.
-    if (isHeld && error._tag !== "ListingError") return yield* Effect.fail(error);
+    if (isHeld && error._tag !== "ListingError") {
+      const failed = emitter.conclude(outcome);
+      yield* recorder.commitUnsent(failed, error);
+      recorder.onEnd?.(failed);
+      return yield* Effect.fail(error);
+    }
   }
   const response = emitter.conclude(outcome);
   const committed = yield* Effect.matchCauseEffect(commit(output, response), {
     onSuccess: () => Effect.succeed(response),
     onFailure: (cause) => afterFailedCommit(output, response, cause, outcome),
   });
+  recorder.onEnd?.(committed);
   emitter.sendTerminalEvent(committed);
   yield* Deferred.succeed(job.finalResponse, committed);
   return emitter.take();

@@ -85,6 +85,9 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     `CREATE INDEX sluice_responses_by_conversation ON sluice_responses (conversation, tenant)
       WHERE conversation IS NOT NULL`,
     "ALTER TABLE sluice_conversations ADD COLUMN failed_input TEXT",
+    // The console's list.
+    "ALTER TABLE sluice_responses ADD COLUMN api TEXT",
+    "ALTER TABLE sluice_responses ADD COLUMN summary TEXT",
     // Retries. See requests.ts.
     `CREATE TABLE sluice_requests (
       tenant TEXT NOT NULL, id TEXT NOT NULL,

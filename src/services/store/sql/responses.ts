@@ -1,8 +1,10 @@
 // A response's row is written when it starts and again when it ends. It points at one chain of
 // items: the history that it inherited, then its own input, and then its output.
 import { Clock, Effect, Schema } from "effect";
-import { type ListCursor, titleOf } from "../../../domain/conversation/history.ts";
+import type { ServedApi } from "../../../domain/caller.ts";
+import type { ListCursor } from "../../../domain/conversation/history.ts";
 import { RoundReport } from "../../../domain/conversation/round_report.ts";
+import { titleOf } from "../../../domain/conversation/title.ts";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
@@ -41,6 +43,9 @@ interface ResponseRow {
   readonly rounds: string;
   /** The response object as JSON, without its output. */
   readonly body: string;
+  /** The few fields of `body` that a list shows, so that a search need not parse all of it. */
+  readonly summary: string | null;
+  readonly api: ServedApi | null;
   /** While it runs: the conversation that it is a turn of, and how many items it inherited. */
   readonly conversation: string | null;
   readonly inherited: number | null;
@@ -53,11 +58,14 @@ const findResponse = (db: TenantDatabase, id: string) =>
 
 const bodyOf = (response: ResponseObject) => stringifyJson({ ...response, output: [] });
 
+const summaryOf = ({ created_at, model, status, background }: ResponseObject) =>
+  JSON.stringify({ created_at, model, status, background });
+
 const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: number): boolean =>
   alive_until !== null && alive_until < now;
 
 export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
-  const { response, inherited, input, appendTo } = start;
+  const { response, inherited, input, appendTo, api = null } = start;
   // The inherited history may have been deleted since it was read. If so, store it again.
   const before = (yield* chains.find(db, inherited.key ?? null)) ??
     (yield* chains.append(db, chains.EMPTY, inherited.items, "input"));
@@ -69,9 +77,11 @@ export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
     cancelling: 0,
     tail,
     inputs: length,
-    title: JSON.stringify(titleOf(input) ?? titleOf(inherited.items) ?? ""),
+    title: JSON.stringify(titleOf([...inherited.items, ...input])),
     rounds: "[]",
     body: bodyOf(response),
+    summary: summaryOf(response),
+    api,
     conversation: appendTo?.conversation ?? null,
     inherited: appendTo?.inherited ?? null,
   }]);
@@ -99,7 +109,7 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
   const body = bodyOf(response);
   const [row] = yield* sql<Pick<ResponseRow, "tail" | "inputs" | "inherited">>`
     UPDATE sluice_responses
-    SET alive_until = NULL, conversation = NULL, body = ${body},
+    SET alive_until = NULL, conversation = NULL, body = ${body}, summary = ${summaryOf(response)},
       rounds = ${Schema.encodeSync(RoundsJson)(rounds)}
     WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL
     RETURNING tail, inputs, inherited`;
@@ -128,6 +138,7 @@ export const get: Queries["get"] = Effect.fnUntraced(function* (db, id, without)
     title: JSON.parse(row.title) as string,
     rounds: Schema.decodeSync(RoundsJson)(row.rounds),
     exchanges: items.flatMap(({ memo }) => memo?.exchanges ?? []),
+    ...(row.api !== null && { api: row.api }),
     abandoned: isAbandoned(row, yield* Clock.currentTimeMillis),
     ...(row.conversation !== null &&
       { appendTo: { conversation: row.conversation, inherited: row.inherited ?? 0 } }),
@@ -152,9 +163,10 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
   yield* db.disableSort;
   // `created_at >= 0` lets the query use the partial index `sluice_responses_listed`.
   const rows = yield* db.sql<
-    Pick<ResponseRow, "id" | "created_at" | "alive_until" | "title" | "body">
+    Pick<ResponseRow, "id" | "created_at" | "alive_until" | "title" | "body" | "api">
   >`
-    SELECT id, created_at, alive_until, title, body FROM sluice_responses
+    SELECT id, created_at, alive_until, title, api, COALESCE(summary, body) AS body
+    FROM sluice_responses
     WHERE tenant = ${db.tenant} AND created_at >= 0
       AND (created_at, id) < (${after.storedAt}, ${after.id})
     ORDER BY created_at DESC, id DESC LIMIT ${limit}`;
@@ -169,6 +181,7 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
       model,
       status: isAbandoned(row, now) ? "failed" : status,
       background,
+      ...(row.api !== null && { api: row.api }),
     };
   });
 }, withReadLock);

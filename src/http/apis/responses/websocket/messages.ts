@@ -1,6 +1,6 @@
 // The messages of WebSocket mode: `response.create` from the client, events and errors to it.
 import { Either, Schema, Struct } from "effect";
-import type { Caller } from "../../../../domain/caller.ts";
+import type { ApiCaller, Caller } from "../../../../domain/caller.ts";
 import { type GatewayError, RequestError, toHttpError } from "../../../../domain/errors.ts";
 import type { HeaderMap } from "../../../../domain/headers.ts";
 import { asObject, type JsonObject, stringifyJson } from "../../../../domain/json.ts";
@@ -17,7 +17,7 @@ export interface CreateMessage {
   readonly generate: boolean;
   /** The body that `POST /v1/responses` would take. */
   readonly body: JsonObject;
-  readonly caller: Caller;
+  readonly caller: ApiCaller;
 }
 
 const Envelope = Schema.Struct({
@@ -38,7 +38,8 @@ export const decodeCreateMessage = (
     const body = { ...fields, stream: true };
     // These two describe the handshake alone, and would make each message a repeat of the first.
     const shared = Struct.omit(socketCaller.headers, KEY_HEADER, RETRY_COUNT_HEADER);
-    const caller = { ...socketCaller, headers: headersFor(body, shared) };
+    const headers = headersFor(body, shared);
+    const caller: ApiCaller = { ...socketCaller, headers, client: { api: "websocket" } };
     return Either.right({ lane, generate: generate !== false, body, caller });
   });
 
