@@ -15,7 +15,7 @@ const inspect = ({ url }, { id }, options) => open(`${url}/#/responses/${id}`, o
 
 const detail = (page) => page.getByRole("article", { name: "Response" });
 
-const list = (page) => page.getByRole("navigation", { name: "Stored responses" });
+const list = (page) => page.getByRole("navigation", { name: "Responses" });
 
 test("the timeline has each round and call, with times, tokens and the context's size", async () => {
   const { gateway } = await startWithTools(
@@ -141,7 +141,7 @@ test("markup from a user, a model or a tool stays text", async () => {
   // The list, heading, reasoning, arguments, both views of the result, answer and input.
   await expect.poll(() => page.getByText(markup).count()).toBe(8);
   expect(await page.locator("#made, img").count()).toBe(0);
-  expect(await page.title()).toBe("Responses · Sluice");
+  expect(await page.title()).toBe(`${markup} · Sluice`);
 });
 
 test("a background response is followed live, cancelled and deleted", async () => {
@@ -171,7 +171,7 @@ test("a running response fills in when it ends", async () => {
   release();
   await gateway.read(http);
   await shows(detail(page), /Completed[^]*So far/);
-  await expect.poll(() => list(page).innerText()).not.toContain("Running");
+  await expect.poll(() => list(page).getByRole("list").innerText()).not.toContain("Running");
 });
 
 test("the list is paged, and moved through by keyboard", async () => {
@@ -183,7 +183,7 @@ test("the list is paged, and moved through by keyboard", async () => {
   const page = await open(`${gateway.url}/#/responses`);
   await shows(list(page), /Ask 32\.[^]*Ask 3\.\n.*\s+Newer\s+Page 1/);
   await button(page, "Older").click();
-  await shows(list(page), /Refresh\s+Ask 2\.[^]*Ask 0\.[^]*Page 2/);
+  await shows(list(page), /Any model\s+m\s+Ask 2\.[^]*Ask 0\.[^]*Page 2/);
   expect(await button(page, "Older").isDisabled()).toBe(true);
 
   await list(page).getByRole("link").first().focus();
@@ -193,5 +193,5 @@ test("the list is paged, and moved through by keyboard", async () => {
   await link(page, "Previous turn").click();
   await shows(detail(page).locator("h1"), "Ask 0.");
   await button(page, "Newer").click();
-  await shows(list(page), /Refresh\s+Ask 32\./);
+  await shows(list(page), /Any model\s+m\s+Ask 32\./);
 });

@@ -113,14 +113,16 @@ interface HashLocation {
   readonly view: "playground" | "responses" | "status";
   /** The response that is being inspected, or continued in the playground. */
   readonly id?: string;
+  /** What follows a `?`. */
+  readonly query?: string;
 }
 
 export const responseHref = (id: string): string => `#/responses/${id}`;
 
 const parseHash = (hash: string): HashLocation => {
-  const [, view, id] = /^#\/(\w+)(?:\/(\w+))?/.exec(hash) ?? [];
+  const [, view, id, query] = /^#\/(\w+)(?:\/(\w+))?(?:\?(.*))?/.exec(hash) ?? [];
   return view === "responses" || view === "status" || view === "playground"
-    ? { view, id }
+    ? { view, id, query }
     : { view: "playground" };
 };
 

@@ -1,0 +1,90 @@
+// The top of a response: its title and totals, what can be done with it, and why it failed.
+import type { VNode } from "preact";
+import { useContext, useEffect, useRef } from "preact/hooks";
+import type { Inspection } from "../../contract/responses.ts";
+import { ClientContext } from "../client.ts";
+import { ErrorNotice, Notice, StatusBadge } from "../components.tsx";
+import { formatTimestamp } from "../format.ts";
+import { useAction } from "../hooks.ts";
+import { describeTotals, isRunning } from "../output/response.ts";
+import { restoreFocus } from "./focus.ts";
+import { Marks } from "./marks.tsx";
+import { hrefOf, type Place } from "./place.ts";
+
+interface HeadingProps {
+  readonly inspection: Inspection;
+  readonly place: Place;
+  /** Called when the response has been cancelled or deleted. */
+  readonly onChange: () => void;
+}
+
+export function Heading({ inspection, place, onChange }: HeadingProps): VNode {
+  const { response, title, api, unstored } = inspection;
+  const { id, model, status, background, created_at, previous_response_id } = response;
+  const client = useContext(ClientContext);
+  const { run, busy, error } = useAction();
+  const heading = useRef<HTMLHeadingElement>(null);
+  useEffect(() => restoreFocus(heading.current), [error]);
+
+  const cancel = () => {
+    heading.current?.focus();
+    run(() => client.send(`v1/responses/${id}/cancel`, { method: "POST" }).then(onChange));
+  };
+  const remove = () => {
+    if (!confirm("Delete this response? That cannot be undone.")) return;
+    run(async () => {
+      await client.send(`console/responses/${id}`, { method: "DELETE" });
+      onChange();
+      location.replace(hrefOf({ ...place, id: undefined }));
+    });
+  };
+
+  return (
+    <header class="stack tight">
+      <div class="row">
+        <h1 ref={heading} tabIndex={-1}>{title || "Response"}</h1>
+        <StatusBadge status={status} />
+        <Marks api={api} background={background} unstored={unstored} />
+      </div>
+      <Failure inspection={inspection} />
+      <p>
+        {[model, formatTimestamp(created_at * 1000), ...describeTotals(inspection)].join(" · ")}
+      </p>
+      <code class="hint">{id}</code>
+      <div class="row">
+        {!unstored && !isRunning(response) && (
+          <a class="button" href={`#/playground/${id}`}>Continue in the playground</a>
+        )}
+        {previous_response_id !== null && (
+          <a class="button quiet" href={hrefOf({ ...place, id: previous_response_id })}>
+            Previous turn
+          </a>
+        )}
+        <span class="row push">
+          {background && isRunning(response) && (
+            <button type="button" disabled={busy} onClick={cancel}>Cancel</button>
+          )}
+          <button type="button" class="quiet" disabled={busy} onClick={remove}>Delete</button>
+        </span>
+      </div>
+      <ErrorNotice error={error} />
+    </header>
+  );
+}
+
+/** Once a tool has run, an error begins with a warning for clients that would retry. */
+const RETRY_WARNING = /^Response \w+ failed after a tool had run\b.*? Cause: /;
+
+/** A response ends in the round that fails. One whose process has died has no report of any. */
+function Failure({ inspection: { response, rounds } }: { inspection: Inspection }): VNode | null {
+  if (response.error === null) return null;
+  return (
+    <div class="failure">
+      <Notice tone="bad">
+        <strong>{rounds.length === 0 ? "The response" : `Round ${rounds.length}`} failed</strong>
+        <code>{response.error.code}</code>
+        <p>{response.error.message.replace(RETRY_WARNING, "")}</p>
+      </Notice>
+    </div>
+  );
+}
