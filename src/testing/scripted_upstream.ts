@@ -47,7 +47,8 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
         );
 
       const upstream = yield* Effect.updateService(makeUpstream(transport), Config, withAnUpstream);
-      return Context.make(Upstream, upstream).pipe(
+      // A check's empty request would use up a turn of the script.
+      return Context.make(Upstream, { ...upstream, transport: undefined }).pipe(
         Context.add(ScriptedUpstream, { requests: Effect.sync(() => [...requests]) }),
       );
     }));

@@ -33,6 +33,7 @@ const ROUTES = [
   "response_models",
   "check/upstreams",
   "check/server?label=s",
+  "check/gateway",
 ];
 
 test("the page needs no key, and its policy admits only its own script and styles", async () => {
@@ -193,8 +194,12 @@ test("each upstream's status is reported separately", async () => {
     },
   });
   const [up, down] = await read(gateway, "check/upstreams");
-  expect([up.models, up.error]).toEqual([[{ id: "m", window: 8192 }], undefined]);
-  expect(down).toMatchObject({ api: "responses", error: expect.stringContaining("ECONNREFUSED") });
+  expect([up.models, up.problems]).toEqual([[{ id: "m", window: 8192 }], []]);
+  expect(down).toMatchObject({
+    api: "responses",
+    isUp: false,
+    problems: [{ status: "fail", message: expect.stringContaining("ECONNREFUSED") }],
+  });
 });
 
 test("a check finds that a server has gone, though its listing is cached", async () => {
@@ -213,6 +218,10 @@ test("a check finds that a server has gone, though its listing is cached", async
     { name: "pay", readOnly: false, needsApproval: true },
   ]);
   await mcp.stop();
-  expect((await read(gateway, "check/server?label=s")).error).toContain("ECONNREFUSED");
-  expect((await read(gateway, "check/server?label=missing")).error).toContain("no-such-program");
+  expect((await read(gateway, "check/server?label=s")).problems[0].message).toContain(
+    "ECONNREFUSED",
+  );
+  expect((await read(gateway, "check/server?label=missing")).problems[0].message).toContain(
+    "no-such-program",
+  );
 });

@@ -2,13 +2,12 @@ import { createServer } from "node:http";
 import { HttpRouter, HttpServer, HttpServerResponse } from "@effect/platform";
 import { NodeHttpServer } from "@effect/platform-node";
 import { Context, Layer, Logger } from "effect";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { router } from "../../src/http/mod.ts";
 import { Gateway } from "../../src/mod.ts";
 import { untilTestEnds } from "../store/support.ts";
 import { ANN, apiKeys, BOB, startGateway, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import { freePort } from "../support/loopback.ts";
 import { calling, DONE, imageBlock, startMcp, startWithTools } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import {
@@ -17,10 +16,12 @@ import {
   link,
   region,
   say,
+  SCREENS,
   shows,
   signIn,
   useBrowser,
 } from "./support/console.ts";
+import { startRestartable } from "./support/restart.ts";
 
 const open = useBrowser();
 
@@ -52,84 +53,73 @@ test("it asks for a key, and shows only that tenant's data", async () => {
   await page.getByLabel("API key").waitFor();
 });
 
-test("the status page tells what is up, and what fails and why", async () => {
-  const mcp = await startMcp({ look: { description: "Looks around." } });
-  const down = `http://127.0.0.1:${await freePort()}`;
-  const { url } = await startModel([], { models: [{ id: "m", max_model_len: 32768 }] });
-  const gateway = await startGateway({
-    upstreams: { near: { url }, far: { url: down } },
-    mcpServers: {
-      eyes: { url: mcp.url },
-      gone: { url: down },
-      spare: { url: down, optional: true },
-    },
+describe.each(SCREENS)("on a %s", (_, screen) => {
+  const hasFocus = (target) =>
+    expect.poll(() => target.evaluate((one) => one === document.activeElement)).toBe(true);
+  const titled = (page, title) => expect.poll(() => page.title()).toBe(title);
+
+  test("a refused key can be sent again once the operator has added it", async () => {
+    const gateway = await startRestartable({ apiKeys: { ann: apiKeys.ann } });
+    const page = await open(`${gateway.url}/#/status`, screen);
+    const field = page.getByLabel("API key");
+    await field.fill(apiKeys.bob);
+    await button(page, "Open the console").click();
+    await shows(page.getByRole("alert"), /not one of this gateway's/);
+    await hasFocus(field);
+    expect(await page.evaluate(() => sessionStorage.getItem("sluice.key"))).toBeNull();
+    await gateway.restart({ apiKeys });
+    await page.keyboard.press("Enter");
+    await shows(page.getByTitle("Tenant"), /^bob$/);
+
+    await gateway.restart({ apiKeys: { ann: apiKeys.ann } });
+    await page.evaluate(() => dispatchEvent(new Event("focus")));
+    await shows(page.locator(".gate"), /no longer one of this gateway's/);
+    await gateway.restart({ apiKeys });
+    await signIn(page, apiKeys.bob);
+    await shows(page.getByTitle("Tenant"), /^bob$/);
   });
-  const page = await open(`${gateway.url}/#/status`);
-  const card = (name) => page.getByRole("article", { name });
-  await shows(card("near"), /Up[^]*32,768 tokens/);
-  await shows(card("far"), /Failing[^]*ECONNREFUSED/);
-  await shows(card("eyes"), /Up[^]*Looks around\./);
-  await shows(card("gone"), /Failing[^]*ECONNREFUSED/);
-  await shows(card("spare"), /Left out[^]*optional[^]*ECONNREFUSED/);
-  await mcp.stop();
-  await button(page, "Check again").click();
-  await shows(card("eyes"), /Failing/);
-});
 
-/** An upstream with one replica up and one down, whose fallback only Ann or the operator may use. */
-async function startFleet(config, tenants) {
-  const models = [{ id: "m", max_model_len: 32768 }];
-  const [up, spare] = [await startModel([], { models }), await startModel([])];
-  const downPort = await freePort();
-  const gateway = await startGateway({
-    upstreams: {
-      fleet: {
-        url: [`${up.url}?key=hunter2`, `http://127.0.0.1:${downPort}/v1`],
-        fallback: { upstream: "hosted", model: "small" },
-      },
-      hosted: { url: spare.url, models: [], tenants },
-    },
-    ...config,
+  test("the focus and the tab's name follow each step", async () => {
+    const { gateway } = await startWithModel(() => DONE, { apiKeys });
+    const page = await open(`${gateway.url}/#/status`, screen);
+    await hasFocus(page.getByLabel("API key"));
+    await titled(page, "Sign in · Sluice");
+    await signIn(page, apiKeys.ann);
+    await hasFocus(page.locator("main"));
+    await titled(page, "Status · Sluice");
+    await page.keyboard.press("Tab");
+    await page.keyboard.press("Enter");
+    await shows(region(page, "Upstreams"), /Up\b/);
+    await hasFocus(button(page, "Check again"));
+
+    await link(page, "Playground").press("Enter");
+    await titled(page, "Playground · Sluice");
+    await page.getByPlaceholder("Send a message").focus();
+    await page.goBack();
+    await titled(page, "Status · Sluice");
+    await hasFocus(page.locator("main"));
+    await button(page, "Sign out").press("Enter");
+    await hasFocus(page.getByLabel("API key"));
+    await titled(page, "Sign in · Sluice");
   });
-  return { gateway, up, downPort };
-}
 
-const replicasOf = (page) => page.getByRole("list", { name: "Replicas" }).getByRole("listitem");
+  test("a picture's tab has a name, and downloading it keeps the focus", async () => {
+    const { gateway } = await startWithTools([calling("look"), DONE], { look });
+    const { id } = await gateway.create();
+    const page = await open(`${gateway.url}/#/responses/${id}`, screen);
+    const original = region(page, "The tool returned");
+    await original.scrollIntoViewIfNeeded();
+    const [file] = await Promise.all([
+      page.waitForEvent("download"),
+      button(original.locator("figure"), "Download").press("Enter"),
+    ]);
+    expect(file.suggestedFilename()).toMatch(/^[\w-]+\.png$/);
+    await hasFocus(button(original.locator("figure"), "Download"));
 
-test.each([1280, 375])("at %i pixels, the status page shows each replica", async (width) => {
-  const { gateway, up, downPort } = await startFleet();
-  const page = await open(`${gateway.url}/#/status`, { viewport: { width, height: 800 } });
-  const card = (name) => page.getByRole("article", { name });
-  await shows(card("fleet"), /Up[^]*1 of 2 replicas up · falls back to small on hosted[^]*32,768/);
-  await shows(replicasOf(page).first(), new RegExp(`^127.0.0.1:${up.port}\\sUp`));
-  await shows(replicasOf(page).last(), new RegExp(`:${downPort}\\sFailing[^]*ECONNREFUSED`));
-  await shows(card("hosted"), /Up[^]*the fallback of fleet/);
-  expect(await card("fleet").evaluate((one) => one.scrollWidth - one.clientWidth)).toBe(0);
-  expect(await page.content()).not.toContain("hunter2");
-});
-
-test("the status page shows replicas that are set aside, also when none is left", async () => {
-  const { gateway, up } = await startFleet();
-  await up.stop();
-  await gateway.refused();
-  const page = await open(`${gateway.url}/#/status`);
-  await shows(page.getByRole("article", { name: "fleet" }), /^fleet\sFailing[^]*0 of 2 replicas/);
-  expect(await replicasOf(page).allInnerTexts())
-    .toEqual(Array(2).fill(expect.stringMatching(/Failing\sSet aside/)));
-});
-
-test("a tenant's status page has no address, and no upstream of another's", async () => {
-  const { gateway } = await startFleet({ apiKeys }, ["ann"]);
-  const statusFor = async (headers) =>
-    (await fetch(`${gateway.url}/console/check/upstreams`, { method: "POST", headers })).text();
-  expect(await statusFor(ANN)).toContain('"fallback":{"upstream":"hosted","model":"small"}');
-  expect(await statusFor(ANN)).not.toMatch(/127\.0\.0\.1|hunter2/);
-  expect(await statusFor(BOB)).not.toMatch(/127\.0\.0\.1|hunter2|hosted|small/);
-
-  const page = await open(`${gateway.url}/#/status`);
-  await signIn(page, apiKeys.bob);
-  await shows(region(page, "Upstreams"), /Replica 1\sUp[^]*Replica 2\sFailing/);
-  expect(await region(page, "Upstreams").getByRole("article").count()).toBe(1);
+    const [tab] = await Promise.all([page.waitForEvent("popup"), original.locator("img").click()]);
+    await expect.poll(() => tab.title()).toMatch(/(tool|look).* · Sluice$/);
+    await expect.poll(() => tab.locator("img").evaluate(({ width }) => width)).toBe(3000);
+  });
 });
 
 test.each(["/ai", "/ai/"])("it works at %s in an application's router", async (path) => {

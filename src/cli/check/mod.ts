@@ -1,9 +1,22 @@
 import { Effect, Number, Stream } from "effect";
-import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
+import type { Settings } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
+import {
+  type Checked,
+  findWindows,
+  listedBy,
+  type NamedModels,
+  workingUpstreams,
+} from "../../pipeline/check/models.ts";
+import { checkUpstream } from "../../pipeline/check/replicas.ts";
+import { type CheckResult, fail, ok } from "../../pipeline/check/result.ts";
+import { checkRoutes } from "../../pipeline/check/routes.ts";
+import { storeFailure } from "../../pipeline/check/store.ts";
+import { checkToolSizes } from "../../pipeline/check/tool_sizes.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
+import { httpTransport } from "../../services/upstream/transport.ts";
 import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
 import type { CheckFlags } from "../flags.ts";
@@ -17,18 +30,8 @@ import {
 } from "../startup.ts";
 import { describeStore, storeLayer } from "../store.ts";
 import { checkMcpServer } from "./mcp_server.ts";
-import {
-  checkModels,
-  configuredWindow,
-  findWindows,
-  type NamedModels,
-  routeModelFlag,
-  type Show,
-} from "./models.ts";
-import { checkUpstream } from "./replicas.ts";
-import { type CheckResult, countFailures, fail, formatResult, ok } from "./result.ts";
-import { checkRoutes, type Listed, modelsAsFallback } from "./routes.ts";
-import { checkToolSizes } from "./tool_sizes.ts";
+import { checkModels, routeModelFlag, type Show } from "./models.ts";
+import { countFailures, formatResult } from "./print.ts";
 
 const CONCURRENCY = 8;
 
@@ -53,10 +56,11 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
   const named = flags.model === undefined ? undefined : yield* routeModelFlag(flags.model, startup);
 
   const parts = yield* reportParts(checksOf(startup), screen);
-  const listed: Listed = (name) => parts.get(`upstreams.${name}`)?.server?.models ?? [];
+  const checked: Checked = (name) => parts.get(`upstreams.${name}`);
+  const listed = listedBy(checked);
   for (const line of checkRoutes(startup.settings, listed)) screen.print(formatResult(...line));
 
-  const working = workingUpstreams(startup.settings, parts, listed);
+  const working = workingUpstreams(startup.settings, checked);
   // The models come last, since they can be slow. The demo's follows a script, whatever it is asked.
   const upstreams = flags.noModels || startup.isDemo ? [] : [...working];
   const show = showOn(screen);
@@ -68,7 +72,7 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
     models.push(yield* show("--model", Effect.succeed(NO_MATCH)));
   }
   // After the models, since a server that loads them on demand gives only a loaded one's window.
-  yield* reportToolSizes(startup.settings, parts, working, named, screen);
+  yield* reportToolSizes(startup.settings, parts, checked, named, screen);
 
   const failures = Number.sumAll([...parts.values(), ...models].map(countFailures));
   const summary = failures === 0 ? "Nothing failed." : `${counted(failures, "part")} to mend.`;
@@ -76,31 +80,11 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
   return failures === 0 ? ExitCode.ok : ExitCode.failed;
 });
 
-/**
- * The upstreams whose models can be tried. Each is narrowed to one server that works, and also
- * serves the models that it has as a fallback.
- */
-const workingUpstreams = (
-  settings: Settings,
-  parts: ReadonlyMap<string, CheckResult>,
-  listed: Listed,
-): ReadonlyMap<string, UpstreamConfig> =>
-  new Map(
-    Object.entries(settings.upstreams).flatMap(([name, config]) => {
-      const server = parts.get(`upstreams.${name}`)?.server;
-      if (server === undefined) return [];
-      const asFallback = modelsAsFallback(settings, [name, config], listed)
-        .filter((model) => server.models.length === 0 || server.models.includes(model));
-      const models = [...config.models, ...asFallback];
-      return [[name, { ...config, url: server.url, replicas: undefined, models }] as const];
-    }),
-  );
-
 /** These lines can warn, but never fail. */
 const reportToolSizes = Effect.fnUntraced(function* (
   settings: Settings,
   parts: ReadonlyMap<string, CheckResult>,
-  working: ReadonlyMap<string, UpstreamConfig>,
+  checked: Checked,
   named: NamedModels | undefined,
   screen: Screen,
 ) {
@@ -111,25 +95,22 @@ const reportToolSizes = Effect.fnUntraced(function* (
     }),
   );
   if (listed.size === 0) return;
-  const windows = yield* Effect.forEach(
-    Object.entries(settings.upstreams),
-    ([name, config]) => {
-      const narrowed = working.get(name);
-      return narrowed
-        ? findWindows([name, narrowed], named?.get(name))
-        : Effect.succeed([configuredWindow([name, config])]);
-    },
-  );
-  for (const [key, result] of checkToolSizes(settings, listed, windows.flat())) {
+  const windows = yield* findWindows(settings, checked, yield* httpTransport, named);
+  for (const [key, result] of checkToolSizes(settings, listed, windows)) {
     screen.print(formatResult(key, result));
   }
-});
+}, Effect.scoped);
 
 const NO_MATCH = fail("It matches no model.", "Name a model that an upstream lists.");
 
 const checksOf = ({ path, settings }: LoadedConfig): ReadonlyArray<Check> => {
   const upstreams = Object.entries(settings.upstreams)
-    .map(([name, config]): Check => [`upstreams.${name}`, checkUpstream(name, config)]);
+    .map((
+      [name, config],
+    ): Check => [
+      `upstreams.${name}`,
+      Effect.scoped(Effect.flatMap(httpTransport, (over) => checkUpstream(name, config, over))),
+    ]);
   const servers = Object.entries(settings.mcpServers)
     .map(([label, config]): Check => [`mcpServers.${label}`, checkMcpServer(label, config)]);
   const noUpstream = Effect.succeed(fail("No upstream is configured.", UPSTREAM_ADVICE));
@@ -174,11 +155,6 @@ const checkStore = ({ store }: Settings): Effect.Effect<CheckResult, never, Conf
     Effect.provide(storeLayer),
     Effect.match({
       onSuccess: () => ok(describeStore(store)),
-      onFailure: ({ message }) => fail(message.replace(/^store: /, ""), storeAdvice(store)),
+      onFailure: ({ message }) => storeFailure(store, message),
     }),
   );
-
-const storeAdvice = (store: Settings["store"]) =>
-  store._tag === "Postgres"
-    ? "Start PostgreSQL, or correct the URL's host, database, user or password."
-    : "Name a file that this user can write, as in --store sqlite:sluice.db.";

@@ -1,26 +1,24 @@
 // Chooses the models to ask for a tool call, and asks them. Asking one may cost money, or make its
 // server load gigabytes, so a long list is not gone through unless the user says so.
 import { Array, Duration, Effect, Option, type Scope } from "effect";
-import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
+import type { Settings } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { abbreviate, counted, quote } from "../../domain/text.ts";
-import type { Config } from "../../services/config.ts";
-import { type Catalog, fetchModels, makeCatalog } from "../../services/upstream/catalog.ts";
-import { makeEndpoint } from "../../services/upstream/endpoint.ts";
-import { httpTransport } from "../../services/upstream/transport.ts";
-import { makeWindowEstimator } from "../../services/upstream/window_estimator.ts";
-import type { LoadedConfig } from "../config/load.ts";
-import { type CheckResult, skip, warn } from "./result.ts";
+import { findModels, type NamedModels, pickNamed } from "../../pipeline/check/models.ts";
+import { type CheckResult, skip, warn } from "../../pipeline/check/result.ts";
 import {
   chosenFor,
   isPattern,
-  matchesAny,
   modelsAsFallback,
   type NamedUpstream,
   NOT_FOR_CHAT,
   ownName,
   serves,
-} from "./routes.ts";
+} from "../../pipeline/check/routes.ts";
+import type { Config } from "../../services/config.ts";
+import type { Catalog } from "../../services/upstream/catalog.ts";
+import { httpTransport } from "../../services/upstream/transport.ts";
+import type { LoadedConfig } from "../config/load.ts";
 import { checkToolCall } from "./tool_call.ts";
 
 /** An upstream with more models than this has only its configured and its loaded ones asked. */
@@ -30,9 +28,6 @@ const TIMEOUT = Duration.seconds(60);
 
 /** Runs a check while the screen says so, and prints its result. */
 export type Show = (key: string, run: Effect.Effect<CheckResult>) => Effect.Effect<CheckResult>;
-
-/** The names and patterns of `--model` that concern each upstream, by the upstream's name. */
-export type NamedModels = ReadonlyMap<string, ReadonlyArray<string>>;
 
 /** A name goes to the upstreams that requests for it would reach. A pattern goes to each. */
 export const routeModelFlag = Effect.fnUntraced(function* (
@@ -62,49 +57,6 @@ const upstreamsFor = (settings: Settings, name: string): ReadonlyArray<NamedUpst
     );
 };
 
-/** The models that an upstream lists, those that its config names, and all that it serves. */
-const findModels = Effect.fnUntraced(function* (upstream: string, settings: UpstreamConfig) {
-  const endpoint = makeEndpoint(upstream, settings, yield* httpTransport);
-  const listed = yield* Effect.orElseSucceed(fetchModels(endpoint), () => []);
-  const configured = [
-    ...settings.models.filter((name) => !isPattern(name)),
-    ...Object.values(settings.aliases),
-  ];
-  const served = Array.union(configured, listed.map(({ id }) => id).filter(endpoint.serves));
-  return { endpoint, catalog: yield* makeCatalog(endpoint), listed, configured, served };
-});
-
-/** A model, or an upstream that names none, and its context window if that is known. */
-export interface ModelWindow {
-  readonly name: string;
-  readonly window: number | undefined;
-}
-
-/** Stands for all the models of an upstream that gives no list. */
-export const configuredWindow = (
-  [upstream, settings]: NamedUpstream,
-): ModelWindow => ({
-  name: `upstreams.${upstream}`,
-  window: settings.contextWindow,
-});
-
-/** The windows of an upstream's chat models, or of those that are `named`. It runs no model. */
-export const findWindows = Effect.fnUntraced(function* (
-  upstream: NamedUpstream,
-  named: ReadonlyArray<string> | undefined,
-): Effect.fn.Return<ReadonlyArray<ModelWindow>, never, Config | Scope.Scope> {
-  const { endpoint, catalog, served } = yield* findModels(...upstream);
-  if (named === undefined && served.length === 0) return [configuredWindow(upstream)];
-  const models = named === undefined
-    ? served.filter((model) => !NOT_FOR_CHAT.test(model))
-    : chooseNamed(served, named).asked;
-  const { sharedWindow } = makeWindowEstimator(endpoint, catalog, () => false);
-  return yield* Effect.forEach(
-    models,
-    (name) => Effect.map(sharedWindow(name), (window) => ({ name, window })),
-  );
-}, Effect.scoped);
-
 /**
  * Asks an upstream's models one at a time, since a server may have room for only one. A model
  * that the user did not name can only warn: a gateway is of use without it, and without tools.
@@ -115,7 +67,10 @@ export const checkModels = Effect.fnUntraced(function* (
   { config }: LoadedConfig,
   show: Show,
 ): Effect.fn.Return<ReadonlyArray<CheckResult>, never, Config | Scope.Scope> {
-  const { listed, catalog, configured, served } = yield* findModels(upstream, settings);
+  const { listed, catalog, configured, served } = yield* findModels(
+    [upstream, settings],
+    yield* httpTransport,
+  );
   const vendor = (yield* catalog.vendor) ?? listed[0]?.owned_by ?? "";
   const { asked, skipped } = named === undefined
     ? yield* chooseByDefault(served, configured, catalog)
@@ -161,8 +116,7 @@ interface Choice {
 }
 
 const chooseNamed = (served: ReadonlyArray<string>, named: ReadonlyArray<string>): Choice => {
-  const [names, patterns] = Array.partition(named, isPattern);
-  const asked = Array.union(names, served.filter((model) => matchesAny(patterns, model)));
+  const asked = pickNamed(served, named);
   const models = Array.difference(served, asked);
   return { asked, skipped: [{ models, reason: "since --model leaves them out" }] };
 };

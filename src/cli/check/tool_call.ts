@@ -7,11 +7,11 @@ import type { ResponseRequest } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
 import { quote } from "../../domain/text.ts";
 import type { Workaround } from "../../domain/workarounds.ts";
+import { type CheckResult, fail, ok, skip, warn } from "../../pipeline/check/result.ts";
 import { Gateway } from "../../pipeline/gateway/mod.ts";
 import type { AfterExecute } from "../../pipeline/respond.ts";
 import { redirectLogs } from "../logging.ts";
 import { adviceFor, adviceForRefusal, adviceForRepair, saysNotForChat } from "./advice.ts";
-import { type CheckResult, fail, ok, skip, warn } from "./result.ts";
 
 /** Leaves a reasoning model room to think first. */
 const MAX_OUTPUT_TOKENS = 2048;

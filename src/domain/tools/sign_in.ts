@@ -10,3 +10,7 @@ const quoteForShell = (word: string): string =>
 
 /** Whether an error's message ends by asking for a sign-in. */
 export const asksForLogin = (message: string): boolean => message.includes(". Run: sluice login ");
+
+/** The end of such a message, which gives the command and quotes nothing of the server's. */
+export const loginRequestIn = (message: string): string =>
+  message.slice(message.lastIndexOf("Run: sluice login "));

@@ -10,7 +10,7 @@ import {
   listResponses,
   listUnstoredInput,
 } from "./responses.ts";
-import { checkServer, checkUpstreams, getSetup } from "./status.ts";
+import { checkGateway, checkServer, checkUpstreams, getSetup } from "./status.ts";
 
 /** Answers with JSON that no cache may keep. */
 const asJson = Effect.map((body: unknown) =>
@@ -28,4 +28,5 @@ export const consoleRoutes = HttpRouter.empty.pipe(
   // These are POSTs because a check can start a process, and another site's GET has no `Origin`.
   HttpRouter.post("/console/check/upstreams", asJson(checkUpstreams)),
   HttpRouter.post("/console/check/server", asJson(checkServer)),
+  HttpRouter.post("/console/check/gateway", asJson(checkGateway)),
 );

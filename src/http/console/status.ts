@@ -1,23 +1,47 @@
-// What the console shows of the configuration, and its checks of the servers.
+// What the console shows of the configuration, and its checks of the servers. They are those of
+// `sluice check` that run no model.
 import { basename } from "node:path";
 import { Duration, Effect, Either, Record, Schema } from "effect";
+import type { Settings } from "../../domain/config/schema.ts";
 import { isOpenTo, settingsFor } from "../../domain/config/tenants.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
+import { judgeListings } from "../../pipeline/check/mcp_server.ts";
+import { type Checked, findWindows, listedBy } from "../../pipeline/check/models.ts";
+import { checkUpstream } from "../../pipeline/check/replicas.ts";
+import type { CheckResult, Line } from "../../pipeline/check/result.ts";
+import { checkRoutes } from "../../pipeline/check/routes.ts";
+import { storeFailure } from "../../pipeline/check/store.ts";
+import { checkToolSizes } from "../../pipeline/check/tool_sizes.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
+import { Store } from "../../services/store/store.ts";
 import { McpClients } from "../../services/tools/mcp/mcp_clients.ts";
+import type { UpstreamHealth } from "../../services/upstream/model_server.ts";
 import { asTenant, Upstream } from "../../services/upstream/upstream.ts";
 import { VERSION } from "../../services/version.ts";
 import { authenticate } from "../transport/auth.ts";
 import { readQuery } from "../transport/request.ts";
-import type { ServerStatus, Setup, UpstreamStatus } from "./contract/status.ts";
+import type {
+  Finding,
+  GatewayProblem,
+  Health,
+  ServerStatus,
+  Setup,
+  UpstreamStatus,
+} from "./contract/status.ts";
+
+const CONCURRENCY = 8;
 
 /** Who is looking at the console. */
 const viewer = Effect.zipWith(authenticate, Config, (caller, settings) => ({
   ...caller,
-  /** The settings, without the servers that are reserved for other tenants. */
-  settings: settingsFor(caller.tenant)(settings),
+  /** The settings, without other tenants and the servers that are reserved for them. */
+  settings: {
+    ...settingsFor(caller.tenant)(settings),
+    upstreams: Record.filter(settings.upstreams, (upstream) => isOpenTo(caller.tenant, upstream)),
+    apiKeys: Record.filter(settings.apiKeys, (_, tenant) => tenant === caller.tenant),
+  },
   /** With no keys there is one user, who may know where the servers are. */
   isOperator: Record.isEmptyReadonlyRecord(settings.apiKeys),
 }));
@@ -28,6 +52,7 @@ const hostOf = (url: string | undefined): string | undefined => URL.parse(url ??
 export const getSetup = Effect.map(viewer, ({ tenant, settings, isOperator }): Setup => ({
   version: VERSION,
   tenant: isOperator ? undefined : tenant,
+  upstreams: Object.keys(settings.upstreams),
   servers: Record.collect(
     settings.mcpServers,
     (label, { command, url, attach, optional, isolation }) => ({
@@ -43,52 +68,146 @@ export const getSetup = Effect.map(viewer, ({ tenant, settings, isOperator }): S
     .flatMap(([name, route]) => route ? [{ name, server: route.server }] : []),
 }));
 
+/** Nothing if all is well. A tenant is never told what a server said, or where it is. */
+const problemsIn = (result: CheckResult, isOperator: boolean): ReadonlyArray<Finding> => {
+  const { status, message, advice } = result;
+  if (status === "ok" || status === "skip") return [];
+  const instead = isOperator ? undefined : result.forTenant;
+  return [{ status, message: instead?.message ?? message, advice: instead?.advice ?? advice }];
+};
+
+/** An application's own `Upstream` has no transport, and so gets no results. */
+const checkEachUpstream = Effect.fnUntraced(function* ({ upstreams }: Settings) {
+  const { transport } = yield* Upstream;
+  const results = transport === undefined ? {} : yield* Effect.all(
+    Record.map(upstreams, (config, name) => checkUpstream(name, config, transport)),
+    { concurrency: CONCURRENCY },
+  );
+  const byName = new Map<string, CheckResult>(Object.entries(results));
+  return ((name) => byName.get(name)) satisfies Checked;
+});
+
+/** Stands in for the check of a server that only its `Upstream` can reach. */
+const fromSurvey = ({ error }: Pick<UpstreamHealth, "error">): CheckResult => ({
+  status: error === undefined ? "ok" : "fail",
+  message: error ?? "",
+  forTenant: { message: "It does not answer." },
+});
+
 export const checkUpstreams = Effect.gen(function* () {
-  const { tenant, settings: { upstreams }, isOperator } = yield* viewer;
+  const { tenant, settings, isOperator } = yield* viewer;
+  const whole = yield* Config;
+  const [surveyed, checked] = yield* Effect.all(
+    [asTenant(tenant)((yield* Upstream).survey), checkEachUpstream(settings)],
+    { concurrency: "unbounded" },
+  );
   // An application's own `Upstream` knows of no tenants, and may have servers outside the config.
-  const healths = (yield* asTenant(tenant)((yield* Upstream).survey))
-    .filter(({ name }) => isOpenTo(tenant, upstreams[name] ?? {}));
-  const forOperator = (text: string | undefined) => isOperator ? text : undefined;
-  return healths.map(({ replicas, ...health }): UpstreamStatus => {
-    const { api, url, fallback } = upstreams[health.name] ?? {};
+  const healths = surveyed.filter(({ name }) => isOpenTo(tenant, whole.upstreams[name] ?? {}));
+  const routes = routeWarnings(settings, whole, checked);
+  const placeOf = (url: string | undefined) => isOperator ? hostOf(url) : undefined;
+  const healthOf = (
+    health: Pick<UpstreamHealth, "millis" | "error">,
+    result?: CheckResult,
+  ): Health => ({
+    isUp: result ? result.server !== undefined : health.error === undefined,
+    millis: health.millis,
+    problems: problemsIn(result ?? fromSurvey(health), isOperator),
+  });
+
+  return healths.map((surveyed): UpstreamStatus => {
+    const { name, models, replicas } = surveyed;
+    const { api, url, fallback } = settings.upstreams[name] ?? {};
+    const result = checked(name);
+    const health = healthOf(surveyed, result);
+    const routing = routes.get(`upstreams.${name}, routing`) ??
+      routes.get(`upstreams.${name}.fallback`);
     return {
       ...health,
+      problems: [...health.problems, ...result && routing ? problemsIn(routing, isOperator) : []],
+      name,
+      models,
       api,
-      place: replicas ? undefined : forOperator(hostOf(url)),
-      replicas: replicas?.map(({ url, millis, error, isSetAside }) => ({
-        place: forOperator(hostOf(url)),
-        millis,
-        isUp: error === undefined,
-        error: forOperator(error),
-        isSetAside,
+      place: replicas ? undefined : placeOf(url),
+      replicas: replicas?.map((replica, i) => ({
+        ...healthOf(replica, result?.details?.[i]?.[1]),
+        place: placeOf(replica.url),
+        isSetAside: replica.isSetAside,
       })),
       fallback: healths.some(({ name }) => name === fallback?.upstream) ? fallback : undefined,
     };
   });
 });
 
+/** They are worded from the viewer's settings, but an upstream that serves others needs no mending. */
+const routeWarnings = (own: Settings, whole: Settings, checked: Checked) => {
+  const warnings = (settings: Settings) =>
+    checkRoutes(settings, listedBy(checked)).filter(([, { status }]) => status !== "ok");
+  const real = new Map(warnings(whole));
+  return new Map(warnings(own).filter(([key]) => real.has(key)));
+};
+
 const MAX_DESCRIPTION_LENGTH = 400;
 
 /** A server with `isolation: conversation` gets one connection for all of a tenant's checks. */
 const THREAD = "console";
 
-const ServerQuery = Schema.Struct({ label: Schema.String });
-
 /** Connects to a configured server exactly as the viewer's requests would. */
-export const checkServer = Effect.gen(function* () {
-  const options = { ...yield* viewer, thread: THREAD };
-  const binding = yield* bindConfiguredServer((yield* readQuery(ServerQuery)).label, options);
+const listServer = Effect.fnUntraced(function* (label: string) {
+  const caller = yield* authenticate;
+  const settings = settingsFor(caller.tenant)(yield* Config);
+  const binding = yield* bindConfiguredServer(label, { ...caller, settings, thread: THREAD });
   const { ping, listTools } = yield* McpClients;
   // The ping is needed because the list of tools may come from the cache.
   const check = Effect.zipRight(ping(binding), listTools(binding));
-  const [duration, listed] = yield* Effect.timed(Effect.either(check));
+  const [duration, listing] = yield* Effect.timed(Effect.either(check));
+  return { binding, listing, millis: Duration.toMillis(duration) };
+});
+
+const ServerQuery = Schema.Struct({ label: Schema.String });
+
+export const checkServer = Effect.gen(function* () {
+  const { settings, isOperator } = yield* viewer;
+  const { label } = yield* readQuery(ServerQuery);
+  const { binding, listing, millis } = yield* listServer(label);
+  const config = yield* Effect.orDie(Record.get(settings.mcpServers, label));
   const needsApproval = needsApprovalIn(binding);
-  const tools = offeredTools(binding, Either.getOrElse(listed, () => [])).map((tool) => ({
+  const tools = offeredTools(binding, Either.getOrElse(listing, () => [])).map((tool) => ({
     name: tool.name,
     description: abbreviate(tool.description, MAX_DESCRIPTION_LENGTH),
     readOnly: tool.readOnly,
     needsApproval: needsApproval(tool),
   }));
-  const error = Either.isLeft(listed) ? listed.left.message : undefined;
-  return { millis: Duration.toMillis(duration), tools, error } satisfies ServerStatus;
+  const problems = problemsIn(judgeListings([label, config], settings, [listing]), isOperator);
+  return { isUp: Either.isRight(listing), millis, problems, tools } satisfies ServerStatus;
+});
+
+/** Checks the store, and whether the tools fit the models' windows. */
+export const checkGateway = Effect.gen(function* () {
+  const { settings, isOperator } = yield* viewer;
+  const store = Effect.match((yield* Store).ping, {
+    onSuccess: (): ReadonlyArray<Line> => [],
+    onFailure: (
+      { message },
+    ): ReadonlyArray<Line> => [["store", storeFailure(settings.store, message)]],
+  });
+  const lines = yield* Effect.all([store, weighTools(settings)], { concurrency: "unbounded" });
+  return lines.flat().flatMap(([title, result]): ReadonlyArray<GatewayProblem> =>
+    problemsIn(result, isOperator).map((problem) => ({ ...problem, title }))
+  );
+});
+
+const weighTools = Effect.fnUntraced(function* (settings: Settings) {
+  const { transport } = yield* Upstream;
+  if (transport === undefined) return [];
+  const listings = yield* Effect.all(
+    Record.map(
+      settings.mcpServers,
+      (_, label) => Effect.map(listServer(label), ({ listing }) => listing),
+    ),
+    { concurrency: CONCURRENCY },
+  );
+  const listed = new Map(Object.entries(Record.getRights(listings)));
+  if (listed.size === 0) return [];
+  const windows = yield* findWindows(settings, yield* checkEachUpstream(settings), transport);
+  return checkToolSizes(settings, listed, windows);
 });

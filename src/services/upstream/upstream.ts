@@ -76,6 +76,8 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
     tenant: string,
     halt: Halt,
   ) => Effect.Effect<JsonObject, GatewayError, Scope.Scope>;
+  /** @internal What reaches the configured servers. Without it, only `survey` can check them. */
+  readonly transport?: Transport;
   /** Every model that a request can name. */
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
   /** Checks the health of each server, by asking for its models. */
@@ -117,7 +119,7 @@ export const upstreamsOver = Effect.fnUntraced(function* (
         Object.entries(upstreams),
         ([name, config]) => RcMap.get(servers, new ServerSettings(name, config, limits)),
       ),
-      (all) => serviceOver(all, limits),
+      (all) => ({ ...serviceOver(all, limits), transport }),
     );
 });
 

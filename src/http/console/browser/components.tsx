@@ -26,6 +26,18 @@ export function StatusBadge({ status }: { readonly status: string }): VNode {
   return <Badge tone={tone}>{label}</Badge>;
 }
 
+/** A tool's or a model's name, which on a narrow screen breaks between its words. */
+export function Name({ text }: { readonly text: string }): VNode {
+  const words = text.split(/(?<=[_./:])(?![_./:])|(?<=[a-z])(?=[A-Z])/);
+  return <code>{words.flatMap((word, i) => i === 0 ? word : [<wbr key={i} />, word])}</code>;
+}
+
+/** For a button that may go when it is clicked: the focus moves to `element`, and is not lost. */
+export const moveFocusTo = (element: HTMLElement | null | undefined): void => {
+  if (element?.hasAttribute("tabindex") === false) element.tabIndex = -1;
+  element?.focus({ preventScroll: true });
+};
+
 export function Notice({ tone = "plain", children }: ToneProps): VNode {
   return <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : undefined}>{children}</div>;
 }
@@ -37,10 +49,14 @@ interface ErrorNoticeProps {
 
 export function ErrorNotice({ error, onRetry }: ErrorNoticeProps): VNode | null {
   if (error === undefined) return null;
+  const retry = ({ currentTarget }: { currentTarget: HTMLElement }) => {
+    moveFocusTo(currentTarget.closest(".notice")?.parentElement);
+    onRetry?.();
+  };
   return (
     <Notice tone="bad">
       <span>{error.message}</span>
-      {onRetry && <button type="button" onClick={onRetry}>Try again</button>}
+      {onRetry && <button type="button" onClick={retry}>Try again</button>}
     </Notice>
   );
 }
@@ -121,14 +137,19 @@ const INITIAL_LENGTH = 65_536;
 /** Shows untrusted text as it is. A long text is shown a part at a time. */
 export function TextBlock({ text }: { readonly text: string }): VNode {
   const [shown, setShown] = useState(INITIAL_LENGTH);
+  const block = useRef<HTMLPreElement>(null);
+  const showMore = () => {
+    if (shown * 2 >= text.length) moveFocusTo(block.current);
+    setShown(shown * 2);
+  };
   return (
     <>
-      <pre tabIndex={text.length > 300 ? 0 : undefined}>{abbreviate(text, shown)}</pre>
+      <pre ref={block} tabIndex={text.length > 300 ? 0 : undefined}>{abbreviate(text, shown)}</pre>
       {text.length > shown && (
         <button
           type="button"
           class="quiet"
-          onClick={() => setShown(shown * 2)}
+          onClick={showMore}
         >
           Show more ({plural(text.length - shown, "character")} left)
         </button>

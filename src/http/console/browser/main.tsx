@@ -3,24 +3,33 @@ import { render, type VNode } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Setup } from "../contract/status.ts";
 import { ClientContext, isUnauthorized, makeClient } from "./client.ts";
-import { Brand, Icon, Loading, Notice } from "./components.tsx";
-import { useHashLocation, useLoad, useStorage } from "./hooks.ts";
+import { Brand, Icon, Loading } from "./components.tsx";
+import { type Loaded, useHashLocation, useLoad, useStorage } from "./hooks.ts";
 import { Inspector } from "./inspector/inspector.tsx";
+import { KeyForm } from "./key_form.tsx";
 import { Playground } from "./playground/playground.tsx";
-import { Status } from "./status.tsx";
+import { Status, type StatusProps } from "./status/status.tsx";
 import { useViewTitle } from "./title.ts";
 
 /** Asks for a key if one is needed, and then shows the console. */
 function App(): VNode {
   const theme = useTheme();
   const [key, setKey] = useStorage("sessionStorage", "sluice.key");
-  const loadSetup = (signal: AbortSignal) =>
-    makeClient(key).json<Setup>("console/setup", { signal });
-  const setup = useLoad(loadSetup, [key]);
+  const setup = useSetup(key);
+  const [hasSignedIn, setHasSignedIn] = useState(false);
   // A 401 may be a model server's, so only the gateway's own route can say that the key is bad.
   const client = useMemo(() => makeClient(key, setup.reload), [key]);
 
-  if (isUnauthorized(setup.error)) return <KeyForm refused={key !== ""} onKey={setKey} />;
+  const signIn = (accepted: string) => {
+    setKey(accepted);
+    setHasSignedIn(true);
+    // It may be the very key that was refused before.
+    setup.reload();
+  };
+
+  if (isUnauthorized(setup.error)) {
+    return <KeyForm wasRevoked={key !== "" && !setup.loading} onKey={signIn} />;
+  }
   if (setup.value === undefined) {
     return (
       <main class="gate">
@@ -30,56 +39,47 @@ function App(): VNode {
   }
   return (
     <ClientContext value={client}>
-      <Shell key={key} setup={setup.value} theme={theme} onSignOut={() => setKey("")} />
+      <Shell
+        key={key}
+        setup={setup.value}
+        setupError={setup.error}
+        reloadSetup={setup.reload}
+        takesFocus={hasSignedIn}
+        theme={theme}
+        onSignOut={() => setKey("")}
+      />
     </ClientContext>
   );
 }
 
-/** `refused` says that the last key was wrong. */
-function KeyForm({ refused, onKey }: { refused: boolean; onKey: (key: string) => void }): VNode {
-  useViewTitle("Sign in");
-  const input = useRef<HTMLInputElement>(null);
-  useEffect(() => input.current?.focus(), []);
-  const submit = (event: Event) => {
-    event.preventDefault();
-    onKey(input.current?.value.trim() ?? "");
-  };
-  return (
-    <main class="gate">
-      <form class="card stack" onSubmit={submit}>
-        <h1>
-          <Brand />
-        </h1>
-        <label class="field">
-          API key
-          <input
-            ref={input}
-            type="password"
-            autocomplete="off"
-            required
-            pattern="\s*[!-~]+\s*"
-            title="A key is printable ASCII with no spaces."
-          />
-        </label>
-        {refused && <Notice tone="bad">That key is not one of this gateway's.</Notice>}
-        <button type="submit" class="primary">Open the console</button>
-        <p class="hint">The key is kept in this tab only. You will see its tenant's data.</p>
-      </form>
-    </main>
-  );
-}
+/** Loads it again when the user comes back, since Sluice may by then have other servers. */
+const useSetup = (key: string): Loaded<Setup> => {
+  const loaded = useLoad((signal) => makeClient(key).json<Setup>("console/setup", { signal }), [
+    key,
+  ]);
+  useEffect(() => {
+    addEventListener("focus", loaded.reload);
+    return () => removeEventListener("focus", loaded.reload);
+  }, []);
+  // It stays the same object until something in it changes.
+  return { ...loaded, value: useMemo(() => loaded.value, [JSON.stringify(loaded.value)]) };
+};
 
 const VIEWS = { playground: "Playground", responses: "Responses", status: "Status" } as const;
 
-interface ShellProps {
-  readonly setup: Setup;
+interface ShellProps extends StatusProps {
+  /** Whether it replaces a form that had the focus. */
+  readonly takesFocus: boolean;
   readonly theme: ReturnType<typeof useTheme>;
   readonly onSignOut: () => void;
 }
 
-function Shell({ setup, theme, onSignOut }: ShellProps): VNode {
+function Shell(
+  { setup, setupError, reloadSetup, takesFocus, theme, onSignOut }: ShellProps,
+): VNode {
   const { view, id } = useHashLocation();
   useViewTitle(VIEWS[view]);
+  const main = useFocusInView(view, takesFocus);
   const themeLabel = `Use the ${theme.other} theme`;
 
   return (
@@ -111,15 +111,30 @@ function Shell({ setup, theme, onSignOut }: ShellProps): VNode {
           </button>
         </div>
       </header>
-      <main>
+      <main ref={main} tabIndex={-1}>
         {/* It stays mounted, so that a conversation goes on behind the other views. */}
         <Playground setup={setup} hidden={view !== "playground"} />
         {view === "responses" && <Inspector id={id} />}
-        {view === "status" && <Status setup={setup} />}
+        {view === "status" && (
+          <Status setup={setup} setupError={setupError} reloadSetup={reloadSetup} />
+        )}
       </main>
     </div>
   );
 }
+
+/** Focuses a new view, if what had the focus has gone with the old one and nothing else took it. */
+const useFocusInView = (view: string, atFirst: boolean) => {
+  const main = useRef<HTMLElement>(null);
+  const isWanted = useRef(atFirst);
+  useEffect(() => {
+    const focused = document.activeElement;
+    const isLost = focused === document.body || focused?.checkVisibility() !== true;
+    if (isWanted.current && isLost) main.current?.focus();
+    isWanted.current = true;
+  }, [view]);
+  return main;
+};
 
 /** The system's theme, unless the user has chosen the other. */
 const useTheme = () => {

@@ -3,8 +3,9 @@ import type { VNode } from "preact";
 import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatSize } from "../../../domain/text.ts";
 import { ClientContext } from "./client.ts";
-import { ErrorNotice, Icon, Loading, Notice } from "./components.tsx";
+import { ErrorNotice, Icon, Loading, moveFocusTo, Notice } from "./components.tsx";
 import { useAction, useLoad } from "./hooks.ts";
+import { tabTitle } from "./title.ts";
 
 interface PictureProps {
   /** A blob or data URL. The page's policy allows no other. */
@@ -13,10 +14,21 @@ interface PictureProps {
   /** Shown after the dimensions. */
   readonly caption?: string;
   readonly action?: VNode;
+  /** The title of its own tab. By default that is `alt`. */
+  readonly name?: string;
 }
 
+/** A browser would call the tab by the blob's random id, so the tab is given a page with a title. */
+const openInTab = (src: string, name: string): void => {
+  const page = open()?.document;
+  if (page === undefined) return;
+  page.title = tabTitle(name);
+  page.body.style.margin = "0";
+  page.body.append(Object.assign(page.createElement("img"), { src, alt: name }));
+};
+
 /** An image, with the dimensions that the browser found in it. */
-export function Picture({ src, alt, caption, action }: PictureProps): VNode {
+export function Picture({ src, alt, caption, action, name = alt }: PictureProps): VNode {
   const [size, setSize] = useState<string>();
   const [broken, setBroken] = useState<string>();
   const image = (
@@ -29,8 +41,12 @@ export function Picture({ src, alt, caption, action }: PictureProps): VNode {
       onError={() => setBroken(src)}
     />
   );
+  const openFullSize = (event: Event) => {
+    event.preventDefault();
+    openInTab(src, name);
+  };
   const framed = src.startsWith("blob:")
-    ? <a href={src} target="_blank" rel="noreferrer" title="Open at full size">{image}</a>
+    ? <a href={src} title="Open at full size" onClick={openFullSize}>{image}</a>
     : image;
   return (
     <figure class="picture">
@@ -94,6 +110,7 @@ function BlobImage({ id, name, alt, blob }: StoredImageProps & { readonly blob: 
   return (
     <Picture
       src={url}
+      name={name}
       alt={alt}
       caption={caption}
       action={<Download id={id} name={name} />}
@@ -127,7 +144,11 @@ export function StoredText({ id, name, size }: MediaProps & { readonly size: num
   const read = (response: Response) => readStart(response, wanted.current);
   const { element, value, error, loading, reload } = useMedia(id, read);
   const showMore = () => {
+    if (loading) return;
     wanted.current *= 4;
+    if (wanted.current >= Math.min(size, MAX_BYTES)) {
+      moveFocusTo(element.current?.querySelector("pre"));
+    }
     reload();
   };
   return (
@@ -137,7 +158,7 @@ export function StoredText({ id, name, size }: MediaProps & { readonly size: num
         <div class="row">
           <span class="hint">The first {formatSize(value.size)} of {formatSize(size)}</span>
           {value.size < MAX_BYTES && (
-            <button type="button" class="quiet" disabled={loading} onClick={showMore}>
+            <button type="button" class="quiet" aria-disabled={loading} onClick={showMore}>
               Show more
             </button>
           )}
@@ -179,10 +200,12 @@ const save = async (response: Response, name: string | undefined) => {
 export function Download({ id, name }: MediaProps): VNode {
   const client = useContext(ClientContext);
   const { run, busy, error } = useAction();
-  const download = () => run(async () => save(await client.send(mediaPath(id)), name));
+  const download = () => {
+    if (!busy) run(async () => save(await client.send(mediaPath(id)), name));
+  };
   return (
     <>
-      <button type="button" class="quiet push" disabled={busy} onClick={download}>
+      <button type="button" class="quiet push" aria-disabled={busy} onClick={download}>
         <Icon name="download" />
         <span>Download</span>
       </button>

@@ -1,6 +1,7 @@
 // What the console's routes say of the servers. The page ships with them, so it is not public API.
 import type { Api } from "../../../domain/protocols/mod.ts";
 import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
+import type { CheckResult } from "../../../pipeline/check/result.ts";
 import type { UpstreamHealth } from "../../../services/upstream/model_server.ts";
 
 export interface ServerSetup {
@@ -18,23 +19,32 @@ export interface Setup {
   readonly version: string;
   /** Absent when there are no keys. */
   readonly tenant?: string;
+  /** The names of the upstreams. */
+  readonly upstreams: ReadonlyArray<string>;
   readonly servers: ReadonlyArray<ServerSetup>;
   /** The built-in tools that have a route, and the server of each. */
   readonly builtins: ReadonlyArray<{ readonly name: string; readonly server: string }>;
 }
 
-export interface ReplicaStatus {
+/** What `sluice check` says of one part, as far as the caller may know it. */
+export type Finding = Pick<CheckResult, "status" | "message" | "advice">;
+
+export interface Health {
+  /** Whether it works at all. It may still have a problem. */
+  readonly isUp: boolean;
+  readonly millis: number;
+  /** Empty if all is well. */
+  readonly problems: ReadonlyArray<Finding>;
+}
+
+export interface ReplicaStatus extends Health {
   /** Its host. Not shown to a tenant. */
   readonly place?: string;
-  readonly millis: number;
-  readonly isUp: boolean;
-  /** Why it is down. Not shown to a tenant, since it names the address. */
-  readonly error?: string;
   /** Whether calls avoid it until it answers a probe. */
   readonly isSetAside: boolean;
 }
 
-export interface UpstreamStatus extends Omit<UpstreamHealth, "replicas"> {
+export interface UpstreamStatus extends Health, Pick<UpstreamHealth, "name" | "models"> {
   readonly api?: Api;
   /** Its host, unless it has replicas. Not shown to a tenant. */
   readonly place?: string;
@@ -43,10 +53,13 @@ export interface UpstreamStatus extends Omit<UpstreamHealth, "replicas"> {
   readonly fallback?: { readonly upstream: string; readonly model?: string };
 }
 
-export interface ServerStatus {
-  readonly millis: number;
+export interface ServerStatus extends Health {
   readonly tools: ReadonlyArray<
     Pick<ListedTool, "name" | "description" | "readOnly"> & { readonly needsApproval: boolean }
   >;
-  readonly error?: string;
+}
+
+/** A problem that is no one server's, under the heading that `sluice check` gives it. */
+export interface GatewayProblem extends Finding {
+  readonly title: string;
 }

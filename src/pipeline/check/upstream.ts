@@ -3,8 +3,7 @@ import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { APIS, PROTOCOLS } from "../../domain/protocols/mod.ts";
-import { quote } from "../../domain/text.ts";
-import type { Config } from "../../services/config.ts";
+import { counted, quote } from "../../domain/text.ts";
 import { fetchModels } from "../../services/upstream/catalog.ts";
 import {
   apiUrl,
@@ -12,12 +11,18 @@ import {
   isVersioned,
   makeEndpoint,
 } from "../../services/upstream/endpoint.ts";
-import { CONNECTION_FAILED, httpTransport } from "../../services/upstream/transport.ts";
+import { CONNECTION_FAILED, readText, type Transport } from "../../services/upstream/transport.ts";
 import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
 
 const TIMEOUT = "10 seconds";
 
 type Problem = "unreachable" | "unready" | "key" | "route";
+
+interface Failure {
+  /** Absent if the server only refused the request as invalid. */
+  readonly problem: Problem | undefined;
+  readonly message: string;
+}
 
 export interface ServerResult extends CheckResult {
   /** Whether it gave no answer at all, as opposed to a refusal. */
@@ -28,9 +33,9 @@ export interface ServerResult extends CheckResult {
 export const checkServer = (
   name: string,
   config: UpstreamConfig,
-): Effect.Effect<ServerResult, never, Config> =>
-  Effect.scoped(Effect.gen(function* () {
-    const transport = yield* httpTransport;
+  transport: Transport,
+): Effect.Effect<ServerResult> =>
+  Effect.gen(function* () {
     const endpointWith = (changes: Partial<UpstreamConfig>) =>
       makeEndpoint(name, { ...config, ...changes }, transport);
     const endpoint = endpointWith({});
@@ -38,12 +43,21 @@ export const checkServer = (
     if (failure?.problem === undefined) return yield* checkList(endpoint);
     if (failure.problem !== "route") return failWith(failure.problem, failure.message);
 
-    for (const { changes, advice } of alternativesTo(config)) {
+    for (const { changes, advice, tenantAdvice } of alternativesTo(config)) {
       const problem = (yield* probe(endpointWith(changes)))?.problem;
-      if (problem === undefined || problem === "key") return fail(failure.message, advice);
+      if (problem !== undefined && problem !== "key") continue;
+      const forTenant = { message: SUMMARIES.route, advice: tenantAdvice };
+      return { ...fail(failure.message, advice), forTenant };
     }
-    return fail(failure.message, ADVICE.route);
-  }));
+    return failWith("route", failure.message);
+  });
+
+const SUMMARIES: Readonly<Record<Problem, string>> = {
+  unreachable: "It does not answer.",
+  unready: "It is not ready.",
+  key: "It refuses Sluice's key.",
+  route: "It has no such API at its url.",
+};
 
 const ADVICE: Readonly<Record<Problem, string>> = {
   unreachable: "Start the model server and see its log, or correct its url.",
@@ -54,19 +68,26 @@ const ADVICE: Readonly<Record<Problem, string>> = {
 
 const failWith = (problem: Problem, message: string): ServerResult => ({
   ...fail(message, ADVICE[problem]),
+  forTenant: { message: SUMMARIES[problem] },
   isDown: problem === "unreachable" || problem === "unready",
 });
 
 /** Sends an empty request. If the server refuses it as invalid, the route and the key are right. */
 const probe = ({ name, config, send }: Endpoint) =>
-  Effect.scoped(send(PROTOCOLS[config.api].path, {})).pipe(
+  send(PROTOCOLS[config.api].path, {}).pipe(
+    Effect.flatMap((body) => readText(body, 1)),
+    Effect.scoped,
     Effect.timeoutFail({
       duration: TIMEOUT,
       onTimeout: () =>
         brokenUpstream(`Upstream ${quote(name)} did not answer in ${TIMEOUT}.`, CONNECTION_FAILED),
     }),
     Effect.match({
-      onSuccess: () => undefined,
+      // A site may answer every path with its page.
+      onSuccess: (start): Failure | undefined =>
+        start.trimStart().startsWith("<")
+          ? { problem: "route", message: `Upstream ${quote(name)} answered with a web page.` }
+          : undefined,
       onFailure: (error) => ({ problem: problemOf(error), message: error.message }),
     }),
   );
@@ -88,10 +109,12 @@ const alternativesTo = ({ url, api }: UpstreamConfig) => {
     ...APIS.filter((other) => other !== api).map((other) => ({
       changes: { api: other },
       advice: `It answers at /${PROTOCOLS[other].path}. Set api to ${other}.`,
+      tenantAdvice: undefined,
     })),
     ...isVersioned(apiUrl(url, "")) ? [] : [{
       changes: { url: versioned.href },
       advice: `It answers under ${versioned.pathname}. Add /v1 to its url.`,
+      tenantAdvice: "Add /v1 to its url.",
     }],
   ];
 };
@@ -100,12 +123,19 @@ const checkList = (endpoint: Endpoint): Effect.Effect<ServerResult> =>
   Effect.match(fetchModels(endpoint), {
     onSuccess: (listed) => {
       const models = listed.map(({ id }) => id);
-      return { ...describeModels(endpoint, models), server: { url: endpoint.config.url, models } };
+      const server = { url: endpoint.config.url, models };
+      // The list may hold models that no request can name.
+      const forTenant = { message: `It lists ${counted(models.length, "model")}.` };
+      return { ...describeModels(endpoint, models), server, forTenant };
     },
     onFailure: (error) => {
       const problem = problemOf(error) ?? "unreachable";
       if (problem !== "route") return failWith(problem, error.message);
-      return { ...warn(error.message, NO_LIST), server: { url: endpoint.config.url, models: [] } };
+      return {
+        ...warn(error.message, NO_LIST),
+        server: { url: endpoint.config.url, models: [] },
+        forTenant: { message: "It answers, but has no list of models." },
+      };
     },
   });
 

@@ -2,10 +2,9 @@
 import { Array, Effect, type Scope } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { abbreviate, counted, quote } from "../../domain/text.ts";
-import type { Config } from "../../services/config.ts";
 import { makeCatalog } from "../../services/upstream/catalog.ts";
 import { makeEndpoint } from "../../services/upstream/endpoint.ts";
-import { httpTransport } from "../../services/upstream/transport.ts";
+import type { Transport } from "../../services/upstream/transport.ts";
 import { type CheckResult, fail, type Line, ok, warn } from "./result.ts";
 import { matchesAny } from "./routes.ts";
 import { checkServer, type ServerResult } from "./upstream.ts";
@@ -26,11 +25,13 @@ interface Replica {
 export const checkUpstream = Effect.fnUntraced(function* (
   name: string,
   config: UpstreamConfig,
-): Effect.fn.Return<CheckResult, never, Config> {
-  if (config.replicas === undefined) return yield* checkServer(name, config);
+  transport: Transport,
+): Effect.fn.Return<CheckResult> {
+  if (config.replicas === undefined) return yield* checkServer(name, config, transport);
   const checked = yield* Effect.forEach(
     config.replicas,
-    (url, index) => checkReplica(name, { ...config, url, replicas: undefined }, `url[${index}]`),
+    (url, index) =>
+      checkReplica(name, { ...config, url, replicas: undefined }, `url[${index}]`, transport),
     { concurrency: CONCURRENCY },
   );
   const working = checked.flatMap(({ replica }) => replica ?? []);
@@ -47,16 +48,17 @@ const checkReplica = Effect.fnUntraced(function* (
   name: string,
   config: UpstreamConfig,
   label: string,
+  transport: Transport,
 ): Effect.fn.Return<
   { key: string; result: ServerResult; replica?: Replica },
   never,
-  Config | Scope.Scope
+  Scope.Scope
 > {
   // Only the host is shown, since the rest of a URL can hold a secret.
   const key = `${label} (${new URL(config.url).host})`;
-  const result = yield* checkServer(name, config);
+  const result = yield* checkServer(name, config, transport);
   if (result.server === undefined) return { key, result };
-  const catalog = yield* makeCatalog(makeEndpoint(name, config, yield* httpTransport));
+  const catalog = yield* makeCatalog(makeEndpoint(name, config, transport));
   const windows = yield* Effect.forEach(
     result.server.models.filter(isUsedBy(config)),
     (model) => Effect.map(catalog.published(model), ({ window }) => [model, window] as const),

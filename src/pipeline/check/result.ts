@@ -1,7 +1,6 @@
+// What a check finds. `sluice check` prints it, and the console shows it.
 import { abbreviate, counted } from "../../domain/text.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import { sanitize, sanitizeOneLine } from "../sanitize.ts";
-import { colorize } from "../screen.ts";
 
 /** The result of checking one upstream, model, MCP server or store. */
 export interface CheckResult {
@@ -10,6 +9,8 @@ export interface CheckResult {
   readonly message: string;
   /** What to change. */
   readonly advice?: string;
+  /** What a tenant is told instead, wherever those quote a server, an address or a command. */
+  readonly forTenant?: { readonly message: string; readonly advice?: string };
   /** What an MCP server listed. */
   readonly tools?: ReadonlyArray<ListedTool>;
   /** An upstream's first server that works, and the models that it listed. */
@@ -37,18 +38,3 @@ export const skip = (message: string, advice?: string): CheckResult => ({
 /** Such as "2 tools: read, write". */
 export const describeList = (names: ReadonlyArray<string>, noun: string): string =>
   counted(names.length, noun) + (names.length > 0 ? `: ${abbreviate(names.join(", "), 100)}` : "");
-
-const COLORS = { ok: "green", warn: "yellow", fail: "red", skip: "gray" } as const;
-
-export const formatResult = (key: string, result: CheckResult): string => {
-  const { status, message, advice, details = [] } = result;
-  const [first = "", ...rest] = sanitize(message.replaceAll("\r", "")).split("\n");
-  const adviceLines = advice?.split("\n").map((line) => `→ ${sanitize(line)}`) ?? [];
-  const mark = colorize(process.stdout, COLORS[status], status.padEnd(4));
-  const lines = [`${mark}  ${sanitizeOneLine(key)}: ${first}`, ...rest, ...adviceLines];
-  return `${lines.join("\n      ")}\n${details.map((line) => formatResult(...line)).join("")}`;
-};
-
-/** A part whose details failed is mended by mending them, so it is not counted as well. */
-export const countFailures = ({ status, details = [] }: CheckResult): number =>
-  details.filter(([, detail]) => detail.status === "fail").length || Number(status === "fail");
