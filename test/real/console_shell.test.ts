@@ -113,11 +113,11 @@ describe.each(SCREENS)("on a %s", (_, screen) => {
       page.waitForEvent("download"),
       button(original.locator("figure"), "Download").press("Enter"),
     ]);
-    expect(file.suggestedFilename()).toMatch(/^[\w-]+\.png$/);
+    expect(file.suggestedFilename()).toBe("s-look-result.png");
     await hasFocus(button(original.locator("figure"), "Download"));
 
     const [tab] = await Promise.all([page.waitForEvent("popup"), original.locator("img").click()]);
-    await expect.poll(() => tab.title()).toMatch(/(tool|look).* · Sluice$/);
+    await expect.poll(() => tab.title()).toBe("s / look result · Sluice");
     await expect.poll(() => tab.locator("img").evaluate(({ width }) => width)).toBe(3000);
   });
 });
