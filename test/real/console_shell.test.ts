@@ -6,21 +6,9 @@ import { describe, expect, test } from "vitest";
 import { router } from "../../src/http/mod.ts";
 import { Gateway } from "../../src/mod.ts";
 import { untilTestEnds } from "../store/support.ts";
-import {
-  ANN,
-  apiKeys,
-  BOB,
-  startGateway,
-  startWithModel,
-} from "../support/gateway.ts";
+import { ANN, apiKeys, BOB, startGateway, startWithModel } from "../support/gateway.ts";
 import { solid } from "../support/images.ts";
-import {
-  calling,
-  DONE,
-  imageBlock,
-  startMcp,
-  startWithTools,
-} from "../support/mcp.ts";
+import { calling, DONE, imageBlock, startMcp, startWithTools } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
 import {
   button,
@@ -38,9 +26,7 @@ import { startRestartable } from "./support/restart.ts";
 const open = useBrowser();
 
 const PICTURE = await solid(3000, 1500).png().toBuffer();
-const look = () => ({
-  content: [{ type: "text", text: "x".repeat(200) }, imageBlock(PICTURE)],
-});
+const look = () => ({ content: [{ type: "text", text: "x".repeat(200) }, imageBlock(PICTURE)] });
 
 test("it asks for a key, and shows only that tenant's data", async () => {
   const { gateway } = await startWithModel(() => DONE, { apiKeys });
@@ -58,9 +44,7 @@ test("it asks for a key, and shows only that tenant's data", async () => {
 
   await button(page, "Sign out").click();
   await page.getByLabel("API key").waitFor();
-  expect(
-    await page.evaluate(() => JSON.stringify([sessionStorage, localStorage])),
-  ).toBe("[{},{}]");
+  expect(await page.evaluate(() => JSON.stringify([sessionStorage, localStorage]))).toBe("[{},{}]");
   await signIn(page, apiKeys.bob);
   await page.goto(`${gateway.url}/#/responses/${id}`);
   await shows(page.locator("main"), /Bob's own[^]*not found/);
@@ -71,8 +55,7 @@ test("it asks for a key, and shows only that tenant's data", async () => {
 
 describe.each(SCREENS)("on a %s", (_, screen) => {
   const hasFocus = (target) =>
-    expect.poll(() => target.evaluate((one) => one === document.activeElement))
-      .toBe(true);
+    expect.poll(() => target.evaluate((one) => one === document.activeElement)).toBe(true);
   const titled = (page, title) => expect.poll(() => page.title()).toBe(title);
 
   test("a refused key can be sent again once the operator has added it", async () => {
@@ -83,8 +66,7 @@ describe.each(SCREENS)("on a %s", (_, screen) => {
     await button(page, "Open the console").click();
     await shows(page.getByRole("alert"), /not one of this gateway's/);
     await hasFocus(field);
-    expect(await page.evaluate(() => sessionStorage.getItem("sluice.key")))
-      .toBeNull();
+    expect(await page.evaluate(() => sessionStorage.getItem("sluice.key"))).toBeNull();
     await gateway.restart({ apiKeys });
     await page.keyboard.press("Enter");
     await shows(page.getByTitle("Tenant"), /^bob$/);
@@ -134,56 +116,36 @@ describe.each(SCREENS)("on a %s", (_, screen) => {
     expect(file.suggestedFilename()).toBe("s-look-result.png");
     await hasFocus(button(original.locator("figure"), "Download"));
 
-    const [tab] = await Promise.all([
-      page.waitForEvent("popup"),
-      original.locator("img").click(),
-    ]);
+    const [tab] = await Promise.all([page.waitForEvent("popup"), original.locator("img").click()]);
     await expect.poll(() => tab.title()).toBe("s / look result · Sluice");
-    await expect.poll(() => tab.locator("img").evaluate(({ width }) => width))
-      .toBe(3000);
+    await expect.poll(() => tab.locator("img").evaluate(({ width }) => width)).toBe(3000);
   });
 });
 
-test.each(["/ai", "/ai/"])(
-  "it works at %s in an application's router",
-  async (path) => {
-    const { url } = await startModel([calling("look"), DONE]);
-    const mcpServers = {
-      s: { url: (await startMcp({ look })).url, attach: true },
-    };
-    const services = await HttpRouter.empty.pipe(
-      HttpRouter.get("/", HttpServerResponse.text("The application's own.")),
-      HttpRouter.mount("/ai", router),
-      HttpServer.serve(),
-      Layer.provideMerge(
-        NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 }),
-      ),
-      Layer.provide(
-        Gateway.layer({ upstreams: { local: { url } }, mcpServers, apiKeys }),
-      ),
-      Layer.provide(Logger.remove(Logger.defaultLogger)),
-      Layer.build,
-      untilTestEnds,
-    );
-    const { port } = Context.get(services, HttpServer.HttpServer).address;
-    const page = await open(`http://127.0.0.1:${port}${path}`);
-    await signIn(page, apiKeys.ann);
-    await say(page, "Look");
-    await shows(
-      region(page, "The model saw").locator("figcaption"),
-      /^2000×1000/,
-    );
-  },
-);
+test.each(["/ai", "/ai/"])("it works at %s in an application's router", async (path) => {
+  const { url } = await startModel([calling("look"), DONE]);
+  const mcpServers = { s: { url: (await startMcp({ look })).url, attach: true } };
+  const services = await HttpRouter.empty.pipe(
+    HttpRouter.get("/", HttpServerResponse.text("The application's own.")),
+    HttpRouter.mount("/ai", router),
+    HttpServer.serve(),
+    Layer.provideMerge(NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 })),
+    Layer.provide(Gateway.layer({ upstreams: { local: { url } }, mcpServers, apiKeys })),
+    Layer.provide(Logger.remove(Logger.defaultLogger)),
+    Layer.build,
+    untilTestEnds,
+  );
+  const { port } = Context.get(services, HttpServer.HttpServer).address;
+  const page = await open(`http://127.0.0.1:${port}${path}`);
+  await signIn(page, apiKeys.ann);
+  await say(page, "Look");
+  await shows(region(page, "The model saw").locator("figcaption"), /^2000×1000/);
+});
 
 test("the theme follows the system until the user chooses", async () => {
-  const page = await open((await startGateway({})).url, {
-    colorScheme: "dark",
-  });
+  const page = await open((await startGateway({})).url, { colorScheme: "dark" });
   const isDark = () =>
-    page.evaluate(() =>
-      Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)) < 128
-    );
+    page.evaluate(() => Number(/\d+/.exec(getComputedStyle(document.body).backgroundColor)) < 128);
   expect(await isDark()).toBe(true);
   await button(page, "Use the light theme").click();
   await expect.poll(isDark).toBe(false);
@@ -193,18 +155,14 @@ test("the theme follows the system until the user chooses", async () => {
 });
 
 test("a call can be asked for, approved and inspected by keyboard alone", async () => {
-  const { gateway, mcp } = await startWithTools([calling("look"), DONE], {
-    look,
-  }, {
+  const { gateway, mcp } = await startWithTools([calling("look"), DONE], { look }, {
     server: { requireApproval: "always" },
   });
   const page = await open(gateway.url);
   const reach = async (target) => {
     await target.waitFor();
     for (let presses = 0; presses < 20; presses++) {
-      if (
-        await target.evaluate((element) => element === document.activeElement)
-      ) return;
+      if (await target.evaluate((element) => element === document.activeElement)) return;
       await page.keyboard.press("Shift+Tab");
     }
     throw new Error("Tab does not reach it.");
@@ -232,9 +190,7 @@ test.each([
     { look },
     { apiKeys, upstream: { contextWindow: 32768 } },
   );
-  const page = await open(gateway.url, {
-    viewport: { width: 340, height: 760 },
-  });
+  const page = await open(gateway.url, { viewport: { width: 340, height: 760 } });
   await signIn(page, apiKeys.ann);
   await say(page, `Look ${"w".repeat(90)}`);
   await shows(lastTurn(page), /2 rounds/);
