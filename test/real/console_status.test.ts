@@ -85,7 +85,7 @@ test("a tenant's status page has no address, and no upstream of another's", asyn
 
   const page = await open(`${gateway.url}/#/status`);
   await signIn(page, apiKeys.bob);
-  await shows(region(page, "Upstreams"), /Replica 1\sUp[^]*Replica 2\sUnavailable/);
+  await shows(region(page, "Upstreams"), /Replica 0\sUp[^]*Replica 1\sUnavailable/);
   expect(await region(page, "Upstreams").getByRole("article").count()).toBe(1);
 });
 
@@ -193,7 +193,7 @@ describe.each(SCREENS)("on a %s", (_, screen) => {
     const card = (name) => page.getByRole("article", { name, exact: true });
     await shows(
       card("fleet"),
-      /Replica 2\sFailing\s+It does not answer\.\s+Start the model server/,
+      /Replica 1\sFailing\s+It does not answer\.\s+Start the model server/,
     );
     await shows(card("locked"), /refuses Sluice's key\.\s+Set its apiKey/);
     await shows(card("nested"), /Add \/v1 to its url/);

@@ -4,9 +4,9 @@ import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/
 import { asObject } from "../../../../domain/json.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import type { Inspection } from "../../contract/responses.ts";
-import { Badge, Collapsible, TextBlock } from "../components.tsx";
+import { Badge, Collapsible, Name, TextBlock } from "../components.tsx";
 import { formatCount, formatDuration, percent, plural } from "../format.ts";
-import { nameOfCall, ToolName } from "../output/tool_call.tsx";
+import { nameOfCall } from "../output/tool_call.tsx";
 import { hasFailedIn } from "./model_calls.tsx";
 
 function Chart({ title, legend, children }: RenderableProps<{ title: string; legend: VNode }>) {
@@ -67,7 +67,7 @@ export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
       <tr key={id} class="tool-call">
         <th scope="row">
           <button type="button" class="link" onClick={() => onPick(id)}>
-            <ToolName name={item ? nameOfCall(item) : id} />
+            <Name text={item ? nameOfCall(item) : id} />
           </button>
         </th>
         <td class="track">{bar(failed ? "bad" : "tool", startedAt, endedAt)}</td>

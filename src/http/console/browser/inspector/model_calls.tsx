@@ -6,7 +6,7 @@ import type {
   UpstreamRequest,
 } from "../../../../domain/conversation/round_report.ts";
 import type { Inspection } from "../../contract/responses.ts";
-import { Badge, Collapsible } from "../components.tsx";
+import { Badge, Collapsible, Name } from "../components.tsx";
 import { plural } from "../format.ts";
 import { SentResult } from "../output/sent_result.tsx";
 
@@ -84,7 +84,7 @@ function Round({ rounds, round, at, tools, changes, failed }: RoundProps): VNode
       {earlier.map(({ id, earlier: name = "" }) => (
         <div key={id} class="stack tight">
           <p>
-            The result of <code>{name}</code>, from before this response:
+            The result of <Name text={name} />, from before this response:
           </p>
           <SentResult rounds={rounds} id={id} stored={[]} name={name} />
         </div>
@@ -126,7 +126,7 @@ function ToolNames(
       <li class="hint" role="presentation">{title}:</li>
       {names.map((name) => (
         <li key={name}>
-          <code>{name}</code>
+          <Name text={name} />
         </li>
       ))}
     </ul>

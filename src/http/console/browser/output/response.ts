@@ -95,6 +95,6 @@ export const describeTotals = (
     ...usage?.total_tokens
       ? [`${formatCount(usage.input_tokens)} tokens in, ${formatCount(usage.output_tokens)} out`]
       : [],
-    ...cuts > 0 ? [plural(cuts, "compaction")] : [],
+    ...cuts > 0 ? [plural(cuts, "cut")] : [],
   ];
 };

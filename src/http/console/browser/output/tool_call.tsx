@@ -6,7 +6,7 @@ import { sentViews } from "../../../../domain/conversation/sent_parts.ts";
 import { asArray, asObject, asString, stringifyJson } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { Inspection } from "../../contract/responses.ts";
-import { Badge, Collapsible, Notice, StatusBadge, TextBlock } from "../components.tsx";
+import { Badge, Collapsible, Name, Notice, StatusBadge, TextBlock } from "../components.tsx";
 import { formatArguments, formatDuration } from "../format.ts";
 import { Picture } from "../media.tsx";
 import { Comparison } from "./comparison.tsx";
@@ -31,9 +31,7 @@ export function ToolCall(
   const output = outputOfCall(item);
   const title = (
     <>
-      <code>
-        <ToolName name={nameOfCall(item)} />
-      </code>
+      <Name text={nameOfCall(item)} />
       {asObject(item).call_id != null
         ? <Badge>For the client to run</Badge>
         : <StatusBadge status={asString(asObject(item).status)} />}
@@ -77,7 +75,7 @@ export function RefusedCall(
   const [sent] = sentViews(rounds, id, result);
   return (
     <Notice tone="warn">
-      <code>{call.name}</code>
+      <Name text={call.name} />
       <Badge tone="warn">Refused</Badge>
       <span>
         {sent && !sent.isLeftOut && !sent.isUnanswered
@@ -86,11 +84,6 @@ export function RefusedCall(
       </span>
     </Notice>
   );
-}
-
-/** A long name wraps between its words. */
-export function ToolName({ name }: { readonly name: string }): VNode {
-  return <>{name.split(/(?<=_)(?!_)/).map((word, i) => [i > 0 && <wbr />, word])}</>;
 }
 
 export const nameOfCall = (item: OutputItem): string => {

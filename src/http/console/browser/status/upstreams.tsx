@@ -66,7 +66,8 @@ function ReplicaRow({ replica, index }: { replica: ReplicaStatus; index: number 
   return (
     <li class="stack tight">
       <div class="row">
-        <code>{place ?? `Replica ${index + 1}`}</code>
+        <span>Replica {index}</span>
+        {place && <code>{place}</code>}
         <HealthBadge health={replica} />
         {isSetAside && <Badge tone="warn">Set aside</Badge>}
         {isUp && <span class="hint push">{formatDuration(millis)}</span>}
