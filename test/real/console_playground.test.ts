@@ -27,11 +27,9 @@ import {
   signIn,
   useBrowser,
 } from "./support/console.ts";
+import { attach } from "./support/playground.ts";
 
 const open = useBrowser();
-
-const attach = (page, buffer, name = "photo.png", mimeType = "image/png") =>
-  page.locator("input[type=file]").setInputFiles({ name, mimeType, buffer });
 
 test("the demo shows the original beside what the model saw", async () => {
   const { url } = await listening(sluice(["serve", "--demo", "--port", "0"]));
@@ -66,7 +64,7 @@ test("reasoning, text and calls show as they come, and the next turn continues",
   tool.open();
   await shows(lastTurn(page), /18 degrees\s+It is\s+Running/);
 
-  await link(page, "Status").click();
+  await link(page, "Responses").click();
   answer.release();
   await link(page, "Playground").click();
   await shows(lastTurn(page), /It is sunny\.\s+Completed/);
@@ -145,9 +143,7 @@ test("the copied command sends the same request, whatever its text, and holds no
   const text = 'It\'s $(touch made) `touch made` $HOME !! \\ "é"\nJSON\ntouch made\u009b';
   // Longer than Linux lets one argument be.
   const png = await noise(300, 300).png().toBuffer();
-  await attach(page, Buffer.from("text"), "notes.txt", "text/plain");
-  await shows(page.getByRole("alert"), "notes.txt is not an image.");
-  await attach(page, png);
+  await attach(page, { "photo.png": png });
   await page.getByAltText("photo.png").waitFor();
   await say(page, text);
   await shows(lastTurn(page), /Completed/);

@@ -98,7 +98,10 @@ export const morePictures = ({ id, name }: DocumentName): TextPart => ({
 const PAGE_TOKENS = 765;
 
 /** Whether a server that takes files is to be sent this one. */
-export const isSentWhole = ({ document, size }: NamedDocument, limits?: FileLimits): boolean => {
+export const isSentWhole = (
+  { document, size }: Pick<NamedDocument, "document" | "size">,
+  limits?: FileLimits,
+): boolean => {
   if (limits === undefined || size === 0 || base64Length(size) > limits.maxTotalSize) return false;
   return document._tag === "Pdf"
     ? document.pages.length <= limits.maxPages

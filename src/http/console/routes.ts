@@ -2,6 +2,7 @@
 import { HttpRouter } from "@effect/platform";
 import { Effect } from "effect";
 import { jsonResponse } from "../transport/json.ts";
+import { checkAttachment, getAttachmentLimits } from "./attachments.ts";
 import { consolePage } from "./page.ts";
 import {
   deleteResponse,
@@ -19,6 +20,8 @@ const asJson = Effect.map((body: unknown) =>
 
 export const consoleRoutes = HttpRouter.empty.pipe(
   HttpRouter.get("/", consolePage),
+  HttpRouter.get("/console/attachments/limits", asJson(getAttachmentLimits)),
+  HttpRouter.post("/console/attachments/check", asJson(checkAttachment)),
   HttpRouter.get("/console/setup", asJson(getSetup)),
   HttpRouter.get("/console/responses", asJson(listResponses)),
   HttpRouter.get("/console/responses/:id", asJson(inspectResponse)),

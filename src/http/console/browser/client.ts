@@ -1,16 +1,27 @@
 // Calls the gateway from the page.
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { createContext } from "preact";
-import { asObject, asString, parseJson, parseJsonOrThrow } from "../../../domain/json.ts";
+import {
+  asObject,
+  asString,
+  type JsonObject,
+  parseJson,
+  parseJsonOrThrow,
+} from "../../../domain/json.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
 
 /** An error response from the gateway. */
-class ApiError extends Error {
+export class ApiError extends Error {
   readonly status: number;
+  readonly code: string;
+  /** The field of the request that is at fault, or an empty string. */
+  readonly param: string;
 
-  constructor(status: number, message: string) {
-    super(message);
+  constructor(status: number, { message, code, param }: JsonObject) {
+    super(asString(message) || `HTTP ${status}`);
     this.status = status;
+    this.code = asString(code);
+    this.param = asString(param);
   }
 }
 
@@ -26,7 +37,7 @@ export const toError = (cause: unknown): Error =>
 type Init = Pick<RequestInit, "method" | "body" | "signal">;
 
 /** Calls the gateway with the user's key. Paths have no leading slash. */
-interface Client {
+export interface Client {
   readonly send: (path: string, init?: Init) => Promise<Response>;
   readonly json: <A>(path: string, init?: Init) => Promise<A>;
   readonly events: (path: string, init?: Init) => AsyncIterable<ResponseEvent>;
@@ -40,7 +51,7 @@ export const makeClient = (key: string, onUnauthorized?: () => void): Client => 
   const send: Client["send"] = async (path, init) => {
     const headers = {
       ...(key !== "" && { authorization: `Bearer ${key}` }),
-      ...(init?.body !== undefined && { "content-type": "application/json" }),
+      ...(typeof init?.body === "string" && { "content-type": "application/json" }),
     };
     // Nothing is cached, so that the next tenant to sign in cannot see this one's media.
     const response = await fetch(urlOf(path), { ...init, headers, cache: "no-store" })
@@ -49,8 +60,7 @@ export const makeClient = (key: string, onUnauthorized?: () => void): Client => 
       });
     if (response.ok) return response;
     if (response.status === 401) onUnauthorized?.();
-    const { message } = asObject(asObject(parseJson(await response.text())).error);
-    throw new ApiError(response.status, asString(message) || `HTTP ${response.status}`);
+    throw new ApiError(response.status, asObject(asObject(parseJson(await response.text())).error));
   };
 
   return {

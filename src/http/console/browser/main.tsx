@@ -8,6 +8,7 @@ import { type Loaded, useHashLocation, useLoad, useStorage } from "./hooks.ts";
 import { Inspector } from "./inspector/inspector.tsx";
 import { KeyForm } from "./key_form.tsx";
 import { Playground } from "./playground/playground.tsx";
+import { forgetPlayground } from "./playground/storage.ts";
 import { Status, type StatusProps } from "./status/status.tsx";
 import { useViewTitle } from "./title.ts";
 
@@ -19,6 +20,10 @@ function App(): VNode {
   const [hasSignedIn, setHasSignedIn] = useState(false);
   // A 401 may be a model server's, so only the gateway's own route can say that the key is bad.
   const client = useMemo(() => makeClient(key, setup.reload), [key]);
+  const signOut = () => {
+    forgetPlayground();
+    setKey("");
+  };
 
   const signIn = (accepted: string) => {
     setKey(accepted);
@@ -46,7 +51,7 @@ function App(): VNode {
         reloadSetup={setup.reload}
         takesFocus={hasSignedIn}
         theme={theme}
-        onSignOut={() => setKey("")}
+        onSignOut={signOut}
       />
     </ClientContext>
   );

@@ -9,7 +9,7 @@ import { Markdown } from "./markdown.tsx";
 import { Arguments, nameOfCall, RefusedCall, ToolCall } from "./tool_call.tsx";
 
 interface OutputProps {
-  readonly response: ResponseObject;
+  readonly response: Pick<ResponseObject, "status" | "output" | "error" | "incomplete_details">;
   readonly inspection?: Inspection;
   /** What to show under an approval request. */
   readonly renderApproval?: (id: string) => ComponentChildren;

@@ -1,131 +1,154 @@
-import type { VNode } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
-import { CopyButton, ErrorNotice, Icon } from "../components.tsx";
-import { useAction } from "../hooks.ts";
-import { type Attachment, EMPTY_MESSAGE, isBlank, type Message } from "./request.ts";
+// The text box, with its files and its buttons.
+import type { RefObject, VNode } from "preact";
+import { useRef } from "preact/hooks";
+import { CopyButton, Icon, Notice } from "../components.tsx";
+import { type Attaching, Attachments } from "./attachments.tsx";
+import { type Chat, nextInput, withoutTurns } from "./chat.ts";
+import type { Actions } from "./conversation.ts";
+import {
+  type Attachment,
+  curlFor,
+  EMPTY_MESSAGE,
+  isBlank,
+  lostFiles,
+  optionsOf,
+  requestFor,
+} from "./request.ts";
+import {
+  changeChat,
+  changeMessage,
+  messageInBox,
+  type Session,
+  type SessionRef,
+  startOver,
+} from "./session.ts";
+import { namesOfCalls } from "./turn.tsx";
 
 interface ComposerProps {
+  readonly session: Session;
+  readonly update: SessionRef["update"];
+  readonly actions: Actions;
+  readonly attaching: Attaching;
   readonly running: boolean;
-  readonly hasModel: boolean;
-  readonly curl: (message: Message) => string;
-  readonly onSend: (message: Message) => void;
-  readonly onStop: () => void;
-  /** Absent while there is nothing to clear. */
-  readonly onClear?: () => void;
+  readonly needsKey: boolean;
+  readonly box: RefObject<HTMLTextAreaElement | null>;
+  readonly refocus: () => void;
 }
 
 export function Composer(props: ComposerProps): VNode {
-  const { running, hasModel, curl, onSend, onStop, onClear } = props;
-  const [draft, setDraft] = useState(EMPTY_MESSAGE);
-  const box = useRef<HTMLTextAreaElement>(null);
+  const { session, update, actions, attaching, running, box } = props;
+  const [{ chat }, { edit }, message] = [session, session.chat, messageInBox(session)];
   const picker = useRef<HTMLInputElement>(null);
-  const reading = useAction();
-  const ready = hasModel && !isBlank(draft) && !reading.busy;
-  // The focus is lost when the button that had it disappears, so move it to the text box.
-  useEffect(() => {
-    if (document.activeElement === document.body) box.current?.focus();
-  }, [running, onClear === undefined]);
+  const hasModel = chat.settings.model !== "";
+  const isWhole = attaching.waiting.length + lostFiles(message).length === 0;
+  const ready = hasModel && isWhole && !isBlank(message);
 
+  const andRefocus = (action: () => void) => () => {
+    action();
+    props.refocus();
+  };
+  const cancelEdit = () => update(changeChat(({ edit, ...chat }) => chat));
   const submit = (event: Event) => {
     event.preventDefault();
-    if (!ready || running) return;
-    onSend(draft);
-    setDraft(EMPTY_MESSAGE);
+    if (!ready || !actions.send(message, edit?.replaces)) return;
+    if (!edit) update((session) => ({ ...session, draft: EMPTY_MESSAGE }));
+    attaching.dismiss();
     box.current?.focus();
   };
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.isComposing) return;
     if (event.key === "Enter" && !event.shiftKey) submit(event);
-    if (event.key === "Escape") onStop();
+    if (event.key === "Escape") actions.stop();
   };
-  const attach = (event: Event, files: FileList | null | undefined) => {
-    if (!files?.length) return;
+  // The frame counts as the text box. So does a disabled button, which a double click ends on.
+  const onMouseDown = (event: MouseEvent) => {
+    if (!(event.target instanceof Element) || !event.target.matches("form, .buttons")) return;
     event.preventDefault();
-    reading.run(async () => {
-      const added = await Promise.all([...files].map(readAttachment));
-      setDraft(({ text, images }) => ({ text, images: [...images, ...added] }));
-    });
+    box.current?.focus();
   };
-  const detach = (image: Attachment) =>
-    setDraft({ ...draft, images: draft.images.filter((one) => one !== image) });
+  const detach = (file: Attachment) => {
+    update(changeMessage(({ text, files }) => ({ text, files: files.filter((f) => f !== file) })));
+    props.refocus();
+  };
+  const clear = () => {
+    actions.stop();
+    update(startOver);
+  };
+  const curl = () => {
+    const input = nextInput(withoutTurns(chat, edit?.replaces), message);
+    return curlFor(requestFor(optionsOf(chat.settings), input), props.needsKey);
+  };
 
   return (
-    <form
-      class="composer column"
-      onSubmit={submit}
-      onDragOver={(event) => event.preventDefault()}
-      onDrop={(event) => attach(event, event.dataTransfer?.files)}
-    >
-      <ErrorNotice error={reading.error} />
-      <Attachments images={draft.images} onRemove={detach} />
+    <form class="composer column" onSubmit={submit} onMouseDown={onMouseDown}>
+      <div class="enclosures stack tight">
+        {edit && <EditNotice chat={chat} onCancel={andRefocus(cancelEdit)} />}
+        {attaching.refusals.length > 0 && (
+          <Notice tone="bad">
+            <ul>{attaching.refusals.map((line, i) => <li key={i}>{line}</li>)}</ul>
+            <button type="button" onClick={andRefocus(attaching.dismiss)}>Dismiss</button>
+          </Notice>
+        )}
+        {lostFiles(message).map(({ name }, i) => (
+          <Notice key={i} tone="warn">
+            The browser had no room to keep {name}. Attach it again, or remove it.
+          </Notice>
+        ))}
+        <Attachments files={message.files} onRemove={detach} />
+        {attaching.waiting[0] && (
+          <p class="hint" role="status">Checking {attaching.waiting[0].name}…</p>
+        )}
+      </div>
       <textarea
         ref={box}
         aria-label="Message"
         placeholder={hasModel ? "Send a message" : "Choose a model first"}
-        value={draft.text}
-        onInput={({ currentTarget }) => setDraft({ ...draft, text: currentTarget.value })}
+        value={message.text}
+        onInput={({ currentTarget: { value } }) =>
+          update(changeMessage(({ files }) => ({ text: value, files })))}
         onKeyDown={onKeyDown}
-        onPaste={(event) => attach(event, event.clipboardData?.files)}
+        // The browser itself pastes any text that comes with the files.
+        onPaste={({ clipboardData }) => attaching.attach(clipboardData?.files)}
       />
       <input
         ref={picker}
         type="file"
-        accept="image/*"
         multiple
         hidden
-        onChange={(event) => {
-          attach(event, event.currentTarget.files);
-          event.currentTarget.value = "";
+        onChange={({ currentTarget }) => {
+          attaching.attach(currentTarget.files);
+          currentTarget.value = "";
+          props.refocus();
         }}
       />
-      <div class="row">
+      <div class="row buttons">
         <button type="button" class="quiet" onClick={() => picker.current?.click()}>
-          <Icon name="image" />
-          <span>Attach an image</span>
+          <Icon name="attach" />
+          <span>Attach files</span>
         </button>
-        <CopyButton label="Copy as curl" text={() => curl(draft)} disabled={!ready} />
+        <CopyButton label="Copy as curl" text={curl} disabled={!ready} />
+        {chat.turns.length > 0 && (
+          <button type="button" class="quiet" onClick={andRefocus(clear)}>Start over</button>
+        )}
         <span class="push" />
-        {onClear && <button type="button" class="quiet" onClick={onClear}>Start over</button>}
-        {running
-          ? <button key="stop" type="button" onClick={onStop}>Stop</button>
-          : <button key="send" type="submit" class="primary" disabled={!ready}>Send</button>}
+        {/* Stop has a place of its own, so that a double click on Send cannot reach it. */}
+        {running && <button type="button" onClick={andRefocus(actions.stop)}>Stop</button>}
+        <button key="send" type="submit" class="primary" disabled={!ready || running}>Send</button>
       </div>
     </form>
   );
 }
 
-const readAttachment = (file: File): Promise<Attachment> =>
-  new Promise((resolve, reject) => {
-    if (!file.type.startsWith("image/")) throw new Error(`${file.name} is not an image.`);
-    const reader = new FileReader();
-    reader.onload = () => resolve({ name: file.name, url: reader.result as string });
-    reader.onerror = () => reject(new Error(`${file.name} cannot be read.`));
-    reader.readAsDataURL(file);
-  });
-
-interface AttachmentsProps {
-  readonly images: ReadonlyArray<Attachment>;
-  readonly onRemove?: (image: Attachment) => void;
-}
-
-export function Attachments({ images, onRemove }: AttachmentsProps): VNode | null {
-  if (images.length === 0) return null;
+function EditNotice({ chat, onCancel }: { chat: Chat; onCancel: () => void }): VNode {
+  const turns = chat.turns.filter(({ key }) => chat.edit?.replaces.includes(key));
+  const calls = namesOfCalls(turns);
   return (
-    <ul class="attachments">
-      {images.map((image, i) => (
-        <li key={i}>
-          <img src={image.url} alt={image.name} title={image.name} />
-          {onRemove && (
-            <button
-              type="button"
-              aria-label={`Remove ${image.name}`}
-              onClick={() => onRemove(image)}
-            >
-              <Icon name="close" />
-            </button>
-          )}
-        </li>
-      ))}
-    </ul>
+    <Notice tone={calls === "" ? "plain" : "warn"}>
+      <span>
+        You are editing a message. Sending it replaces its answer.
+        {calls !== "" && ` That answer has already called ${calls}, which may then run again.`}
+      </span>
+      <button type="button" onClick={onCancel}>Cancel</button>
+    </Notice>
   );
 }

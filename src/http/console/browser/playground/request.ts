@@ -2,82 +2,91 @@
 import type { JsonObject } from "../../../../domain/json.ts";
 import { urlOf } from "../client.ts";
 import { formatJson } from "../format.ts";
-
-export interface ServerChoice {
-  readonly label: string;
-  /** Set for a server that is not in the config. */
-  readonly url?: string;
-  /** Set for a server that the config adds to every request. */
-  readonly attached?: boolean;
-  readonly on: boolean;
-  readonly needsApproval: boolean;
-}
-
-export interface ChatSettings {
-  readonly model: string;
-  readonly instructions: string;
-  readonly servers: ReadonlyArray<ServerChoice>;
-  readonly builtins: ReadonlyArray<string>;
-}
+import type { ChatSettings } from "./chat_settings.ts";
 
 export interface Attachment {
   readonly name: string;
-  /** A data URL. */
-  readonly url: string;
+  readonly kind: "image" | "document";
+  /** A data URL. It is absent after a reload if the browser had no room for it. */
+  readonly url?: string;
 }
 
 export interface Message {
   readonly text: string;
-  readonly images: ReadonlyArray<Attachment>;
+  readonly files: ReadonlyArray<Attachment>;
 }
 
 /** The user's yes or no to each approval request, by its id. */
 export type Approvals = Readonly<Record<string, boolean>>;
 
-export const EMPTY_MESSAGE: Message = { text: "", images: [] };
+export const EMPTY_MESSAGE: Message = { text: "", files: [] };
 
-export const isBlank = ({ text, images }: Message): boolean =>
-  text.trim() === "" && images.length === 0;
+export const isBlank = ({ text, files }: Message): boolean =>
+  text.trim() === "" && files.length === 0;
 
-export const requestFor = (
+export const lostFiles = ({ files }: Message): ReadonlyArray<Attachment> =>
+  files.filter(({ url }) => url === undefined);
+
+/** What a turn adds to the conversation, and the response that it continues. */
+export interface TurnInput {
+  readonly message: Message;
+  /** Answers to the previous response's approval requests. */
+  readonly answers: Approvals;
+  readonly previous?: string;
+}
+
+interface RequestOptions {
+  readonly model: string;
+  readonly instructions: string | null;
+  readonly tools: ReadonlyArray<JsonObject>;
+}
+
+export const optionsOf = (
   { model, instructions, servers, builtins }: ChatSettings,
-  previous: string | undefined,
-  message: Message,
-  approvals: Approvals,
-): JsonObject => {
-  const tools = [
-    ...servers.filter(({ on }) => on).map(({ label, url, needsApproval }) => ({
+): RequestOptions => ({
+  model,
+  instructions,
+  tools: [
+    ...servers.filter(({ on }) => on).map((server) => ({
       type: "mcp",
-      server_label: label,
-      server_url: url,
-      require_approval: needsApproval ? "always" : "never",
+      server_label: server.label,
+      server_url: server.url,
+      allowed_tools: server.allowsAll ? undefined : server.allowedTools,
+      require_approval: server.needsApproval ? "always" : "never",
     })),
     ...builtins.map((type) => ({ type })),
-  ];
-  return {
-    model,
-    instructions: instructions === "" ? undefined : instructions,
-    previous_response_id: previous,
-    input: inputFor(message, approvals),
-    tools: tools.length === 0 ? undefined : tools,
-    stream: true,
-  };
-};
+  ],
+});
 
-const inputFor = (message: Message, approvals: Approvals) => {
-  const { text, images } = message;
-  const approvalItems = Object.entries(approvals).map(([approval_request_id, approve]) => ({
+export const requestFor = (
+  { model, instructions, tools }: RequestOptions,
+  turn: TurnInput,
+): JsonObject => ({
+  model,
+  instructions: instructions || undefined,
+  previous_response_id: turn.previous,
+  input: inputFor(turn),
+  tools: tools.length === 0 ? undefined : tools,
+  stream: true,
+});
+
+const inputFor = ({ message, answers }: TurnInput) => {
+  const { text, files } = message;
+  const answerItems = Object.entries(answers).map(([approval_request_id, approve]) => ({
     type: "mcp_approval_response",
     approval_request_id,
     approve,
   }));
-  if (approvalItems.length === 0 && images.length === 0) return text;
-  const content = [
-    ...text === "" ? [] : [{ type: "input_text", text }],
-    ...images.map(({ url }) => ({ type: "input_image", image_url: url })),
-  ];
-  return isBlank(message) ? approvalItems : [...approvalItems, { role: "user", content }];
+  if (isBlank(message)) return answerItems;
+  if (answerItems.length === 0 && files.length === 0) return text;
+  const content = [...text === "" ? [] : [{ type: "input_text", text }], ...files.map(partFor)];
+  return [...answerItems, { role: "user", content }];
 };
+
+const partFor = ({ name, kind, url }: Attachment) =>
+  kind === "image"
+    ? { type: "input_image", image_url: url }
+    : { type: "input_file", filename: name, file_data: url };
 
 const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
 

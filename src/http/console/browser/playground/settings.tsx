@@ -1,10 +1,13 @@
-import type { TargetedSubmitEvent, VNode } from "preact";
-import { useState } from "preact/hooks";
-import { asString } from "../../../../domain/json.ts";
+// The panel of settings, which also lists the tab's earlier conversations.
+import type { VNode } from "preact";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { abbreviate } from "../../../../domain/text.ts";
 import type { Setup } from "../../contract/status.ts";
-import { Collapsible, ErrorNotice, Icon } from "../components.tsx";
+import { Icon } from "../components.tsx";
 import type { Loaded } from "../hooks.ts";
-import type { ChatSettings, ServerChoice } from "./request.ts";
+import { type Chat, titleOf } from "./chat.ts";
+import type { ChatSettings } from "./chat_settings.ts";
+import { Checkbox, Servers } from "./servers.tsx";
 
 export interface ModelList {
   readonly data: ReadonlyArray<{ readonly id: string }>;
@@ -15,11 +18,17 @@ interface SettingsPanelProps {
   readonly models: Loaded<ModelList>;
   readonly settings: ChatSettings;
   readonly onChange: (settings: ChatSettings) => void;
+  /** The key of the last turn. A new one must not be hidden by the panel. */
+  readonly lastTurn: number | undefined;
+  readonly earlier: ReadonlyArray<Chat>;
+  readonly onReturn: (chat: Chat) => void;
 }
 
-export function SettingsPanel({ setup, models, settings, onChange }: SettingsPanelProps): VNode {
+export function SettingsPanel(props: SettingsPanelProps): VNode {
+  const { setup, models, settings, onChange, lastTurn, earlier, onReturn } = props;
   // The panel collapses only on a narrow screen.
   const [open, setOpen] = useState(false);
+  useLayoutEffect(() => setOpen(false), [lastTurn]);
   const change = (fields: Partial<ChatSettings>) => onChange({ ...settings, ...fields });
   const setModel = (model: string) => change({ model });
   const setBuiltin = (name: string, on: boolean) =>
@@ -33,7 +42,7 @@ export function SettingsPanel({ setup, models, settings, onChange }: SettingsPan
       </button>
       <div class="stack">
         <ModelField models={models} model={settings.model} onChange={setModel} />
-        <Servers servers={settings.servers} onChange={(servers) => change({ servers })} />
+        <Servers settings={settings} onChange={onChange} />
         {setup.builtins.length > 0 && (
           <fieldset class="stack tight">
             <legend>Built-in tools</legend>
@@ -56,6 +65,21 @@ export function SettingsPanel({ setup, models, settings, onChange }: SettingsPan
             onInput={({ currentTarget }) => change({ instructions: currentTarget.value })}
           />
         </label>
+        {earlier.length > 0 && (
+          <fieldset class="chats">
+            <legend>Earlier conversations</legend>
+            {earlier.map((chat, i) => (
+              <button
+                key={i}
+                type="button"
+                class="quiet"
+                onClick={() => onReturn(chat)}
+              >
+                <span class="clip">{abbreviate(titleOf(chat))}</span>
+              </button>
+            ))}
+          </fieldset>
+        )}
       </div>
     </aside>
   );
@@ -71,100 +95,21 @@ function ModelField({ models, model, onChange }: ModelProps): VNode {
   const listed = models.value?.data.map(({ id }) => id) ?? [];
   const names = new Set(model === "" ? listed : [...listed, model]);
   return (
-    <>
-      <label class="field">
-        Model
-        {listed.length > 0
-          ? (
-            <select value={model} onChange={({ currentTarget }) => onChange(currentTarget.value)}>
-              {[...names].map((name) => <option key={name} value={name}>{name}</option>)}
-            </select>
-          )
-          : (
-            <input
-              value={model}
-              placeholder={models.loading ? "Loading…" : "The model's name"}
-              onInput={({ currentTarget }) => onChange(currentTarget.value)}
-            />
-          )}
-      </label>
-      <ErrorNotice error={models.error} onRetry={models.reload} />
-    </>
-  );
-}
-
-interface CheckboxProps {
-  readonly label: string;
-  readonly checked: boolean;
-  readonly disabled?: boolean;
-  readonly onChange: (checked: boolean) => void;
-}
-
-function Checkbox({ label, onChange, ...state }: CheckboxProps): VNode {
-  return (
-    <label class="check">
-      <input
-        type="checkbox"
-        {...state}
-        onChange={({ currentTarget }) => onChange(currentTarget.checked)}
-      />
-      <span class="clip">{label}</span>
-    </label>
-  );
-}
-
-interface ServersProps {
-  readonly servers: ReadonlyArray<ServerChoice>;
-  readonly onChange: (servers: ReadonlyArray<ServerChoice>) => void;
-}
-
-function Servers({ servers, onChange }: ServersProps): VNode {
-  const change = (server: ServerChoice, fields: Partial<ServerChoice>) =>
-    onChange(servers.map((one) => one === server ? { ...one, ...fields } : one));
-
-  const add = (event: TargetedSubmitEvent<HTMLFormElement>) => {
-    event.preventDefault();
-    const fields = new FormData(event.currentTarget);
-    const [label, url] = [asString(fields.get("label")), asString(fields.get("url"))];
-    const others = servers.filter((one) => one.label !== label);
-    onChange([...others, { label, url, on: true, needsApproval: true }]);
-    event.currentTarget.reset();
-  };
-
-  return (
-    <fieldset class="stack tight">
-      <legend>MCP servers</legend>
-      {servers.length === 0 && <p class="hint">None is configured.</p>}
-      {servers.map((server) => (
-        <div key={server.label} class="server" role="group" aria-label={server.label}>
-          <div class="row">
-            <Checkbox
-              label={server.label}
-              checked={server.on}
-              disabled={server.attached}
-              onChange={(on) =>
-                change(server, { on })}
-            />
-            {server.attached && <span class="hint push">always on</span>}
-          </div>
-          {server.on && (
-            <Checkbox
-              label="Ask before each call"
-              checked={server.needsApproval}
-              onChange={(needsApproval) => change(server, { needsApproval })}
-            />
-          )}
-        </div>
-      ))}
-      <Collapsible title="Add one by URL">
-        {() => (
-          <form class="stack tight" onSubmit={add}>
-            <input name="label" aria-label="Label" placeholder="Label" required />
-            <input name="url" type="url" aria-label="URL" placeholder="https://…/mcp" required />
-            <button type="submit">Add</button>
-          </form>
+    <label class="field">
+      Model
+      {listed.length > 0
+        ? (
+          <select value={model} onChange={({ currentTarget }) => onChange(currentTarget.value)}>
+            {[...names].map((name) => <option key={name} value={name}>{name}</option>)}
+          </select>
+        )
+        : (
+          <input
+            value={model}
+            placeholder={models.loading ? "Loading…" : "The model's name"}
+            onInput={({ currentTarget }) => onChange(currentTarget.value)}
+          />
         )}
-      </Collapsible>
-    </fieldset>
+    </label>
   );
 }

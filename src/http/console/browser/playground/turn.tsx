@@ -1,74 +1,160 @@
+// One turn of the conversation: the message, its answer, and what can be done about a failure.
 import type { VNode } from "preact";
-import { Badge, CopyButton, ErrorNotice, StatusBadge } from "../components.tsx";
-import { responseHref } from "../hooks.ts";
+import { useEffect } from "preact/hooks";
+import type { Inspection } from "../../contract/responses.ts";
+import { isNotFound } from "../client.ts";
+import { Badge, CopyButton, ErrorNotice, Notice, StatusBadge } from "../components.tsx";
+import { type Loaded, responseHref } from "../hooks.ts";
 import { Output } from "../output/output.tsx";
 import { describeTotals, isRunning, useInspection } from "../output/response.ts";
-import { Attachments } from "./composer.tsx";
-import { type Conversation, pendingApprovals, type Turn } from "./conversation.ts";
-import { curlFor, isBlank } from "./request.ts";
+import { nameOfCall } from "../output/tool_call.tsx";
+import { Approval } from "./approval.tsx";
+import { Attachments } from "./attachments.tsx";
+import { callsRun, isClientCall, type Turn, turnsOfMessage, unanswered } from "./chat.ts";
+import { retryContinues } from "./conversation.ts";
+import { FailureNotice, refusesAnswers } from "./failure.tsx";
+import { curlFor, isBlank, lostFiles, type Message, requestFor } from "./request.ts";
+import type { TurnProps } from "./transcript.ts";
 
-interface TurnProps {
-  readonly turn: Turn;
-  readonly conversation: Conversation;
-  readonly needsKey: boolean;
+export function Said({ message }: { readonly message: Message }): VNode | null {
+  if (isBlank(message)) return null;
+  return (
+    <div class="said stack tight">
+      <Attachments files={message.files} />
+      {message.text !== "" && <p class="prose">{message.text}</p>}
+    </div>
+  );
 }
 
-export function TurnView({ turn, conversation, needsKey }: TurnProps): VNode {
-  const { message, running, error } = turn;
-  const stored = useInspection(running ? undefined : turn.response?.id);
+/** Reads a turn's response from the store once its stream has ended, and updates the turn. */
+const useStored = ({ turn, transcript }: TurnProps): Loaded<Inspection> => {
+  const { key, id, gone } = turn;
+  const { running, current, isShown, actions } = transcript;
+  const stored = useInspection(running === key || gone ? undefined : id);
+  const { value, error, loading, reload } = stored;
+  useEffect(() => {
+    // While a response runs, the store has less of it than its stream had.
+    const isNews = value && (!isRunning(value.response) || turn.response === undefined);
+    if (isNotFound(error)) actions.change(key, { gone: true });
+    else if (isNews) actions.change(key, { response: value.response });
+  }, [value, error]);
+  // It may have been deleted in another view.
+  const mustExist = isShown && turn === current;
+  useEffect(() => {
+    if (mustExist && !loading) reload();
+  }, [mustExist]);
+  return stored;
+};
+
+/** The status is unknown while a saved turn's response is being read. */
+const statusOf = ({ turn, transcript }: TurnProps): string | undefined => {
+  const { key, id, response, failure, opened, gone } = turn;
+  if (transcript.running === key) return "in_progress";
+  if (response && (!isRunning(response) || (opened && !gone))) return response.status;
+  if (failure) return "failed";
+  return id === undefined || response ? "cancelled" : undefined;
+};
+
+const UNFINISHED = ["failed", "cancelled", "incomplete"];
+
+export function TurnView(props: TurnProps): VNode {
+  const { turn, transcript } = props;
+  const { id, response, gone } = turn;
+  const { chat, current, running, inContext } = transcript;
+  const stored = useStored(props);
   const inspection = stored.value && !isRunning(stored.value.response) ? stored.value : undefined;
-  const response = inspection?.response ?? turn.response;
-  const statusIfStopped = error ? "failed" : "cancelled";
-  const statusIfUnfinished = running ? "in_progress" : statusIfStopped;
-  const status = response && !isRunning(response) ? response.status : statusIfUnfinished;
-  const awaitsUser = !running && turn === conversation.current && pendingApprovals(turn).length > 0;
-  const buttons = (id: string) => <Approval id={id} turn={turn} conversation={conversation} />;
-  const retry = () => conversation.send(message);
+  const status = statusOf(props);
+  const isUnfinished = UNFINISHED.includes(status ?? "");
+  const failure = isUnfinished ? response?.error ?? turn.failure : undefined;
+  const isLast = turn === chat.turns.at(-1);
+  const isOpen = turn === current && running === undefined;
+  const clientCalls = isOpen ? response?.output.filter(isClientCall) ?? [] : [];
+  const readAgain = () => {
+    stored.reload();
+    transcript.refocus();
+  };
 
   return (
-    <article class="turn stack" aria-busy={running}>
-      {!isBlank(message) && (
-        <div class="said stack tight">
-          <Attachments images={message.images} />
-          {message.text !== "" && <p class="prose">{message.text}</p>}
-        </div>
+    <article class="turn stack" aria-busy={running === turn.key}>
+      <Said message={turn.message} />
+      {response && !gone && (
+        <Output
+          response={response}
+          inspection={inspection}
+          renderApproval={(id) => <Approval id={id} {...props} />}
+          hidesError
+        />
       )}
-      {response && <Output response={response} inspection={inspection} renderApproval={buttons} />}
-      <ErrorNotice error={error} onRetry={response ? undefined : retry} />
-      {!error && <ErrorNotice error={stored.error} onRetry={stored.reload} />}
+      {failure && <FailureNotice failure={failure} advises={isLast} />}
+      {!failure && !gone && <ErrorNotice error={stored.error} onRetry={readAgain} />}
+      {gone && (
+        <Notice tone="warn">
+          Sluice no longer stores this response.
+          {!inContext.has(turn) && " The conversation goes on without this turn."}
+        </Notice>
+      )}
+      {id === undefined && !isLast && <p class="hint">The conversation went on without this.</p>}
+      {clientCalls.length > 0 && (
+        <Notice>
+          The playground cannot run{" "}
+          {clientCalls.map(nameOfCall).join(", ")}. Send a message to go on, and the model will be
+          told that there is no result.
+        </Notice>
+      )}
       <footer class="row">
         <span role="status">
-          {awaitsUser
+          {isOpen && unanswered(turn).length > 0
             ? <Badge tone="warn">Waiting for you</Badge>
-            : <StatusBadge status={status} />}
+            : status && <StatusBadge status={status} />}
         </span>
         <span class="hint">{inspection && describeTotals(inspection).join(" · ")}</span>
         <span class="row push">
-          <CopyButton label="Copy as curl" text={() => curlFor(turn.request, needsKey)} />
-          {response && <a class="button quiet" href={responseHref(response.id)}>Inspect</a>}
+          <CopyRequest {...props} />
+          {id && !gone && <a class="button quiet" href={responseHref(id)}>Inspect</a>}
         </span>
       </footer>
+      {isUnfinished && (isLast || id === undefined) && <Recovery {...props} />}
     </article>
   );
 }
 
-function Approval({ id, turn, conversation }: Omit<TurnProps, "needsKey"> & { id: string }): VNode {
-  const { current, running, answer } = conversation;
-  const approved = turn.approvals[id];
-  if (approved !== undefined || turn !== current) {
-    const word = approved === undefined ? "Not answered" : approved ? "Approved" : "Denied";
-    return (
-      <div>
-        <Badge tone={approved ? "good" : "plain"}>{word}</Badge>
-      </div>
-    );
-  }
+/** After a reload, the request is put together again from what its response shows of it. */
+function CopyRequest({ turn, transcript }: TurnProps): VNode | null {
+  const { response, opened, message } = turn;
+  const canRebuild = response && !opened && lostFiles(message).length === 0;
+  const request = turn.request ?? (canRebuild ? requestFor(response, turn) : undefined);
+  if (request === undefined) return null;
+  return <CopyButton label="Copy as curl" text={() => curlFor(request, transcript.needsKey)} />;
+}
+
+/** Names the tools that these turns have run, or gives an empty string. */
+export const namesOfCalls = (turns: ReadonlyArray<Turn>): string =>
+  [...new Set(turns.flatMap(callsRun).map(nameOfCall))].join(", ");
+
+function Recovery({ turn, transcript }: TurnProps): VNode | null {
+  const { chat, running, actions, onEdit, refocus } = transcript;
+  if (running !== undefined || chat.edit) return null;
+  const first = turnsOfMessage(chat, turn)[0] ?? turn;
+  const canEdit = !isBlank(first.message) && first.opened?.isWhole !== false;
+  const canResend = isBlank(turn.message)
+    ? turn === chat.turns.at(-1) && !(turn.failure && refusesAnswers(turn.failure))
+    : lostFiles(turn.message).length === 0;
+  const calls = namesOfCalls([turn]);
+  const retry = () => {
+    actions.retry(turn);
+    refocus();
+  };
   return (
     <div class="row">
-      <button type="button" class="primary" disabled={running} onClick={() => answer(id, true)}>
-        Approve
-      </button>
-      <button type="button" disabled={running} onClick={() => answer(id, false)}>Deny</button>
+      {(canResend || retryContinues(turn)) && (
+        <button type="button" onClick={retry}>Try again</button>
+      )}
+      {canEdit && <button type="button" onClick={() => onEdit(turn)}>Edit</button>}
+      <span class="hint">
+        {turn.gone
+          ? "If a tool has already run for this message, it may run again."
+          : calls && `Already called: ${calls}. Trying again goes on from there.`}
+      </span>
     </div>
   );
 }
