@@ -174,6 +174,20 @@ describe.each(SCREENS)("at %s width", (_, screen) => {
   });
 });
 
+test("a response that is not stored shows what was sent, unless it is too large to keep", async () => {
+  const script = (body) =>
+    resultsById(body).size > 0 ? DONE : calling(...upTo(8).map((n) => ["read", { n }]));
+  let length = 30;
+  const { gateway, model } = await startWithTools(script, { read: ({ n }) => lines(length, n) }, {
+    console: { recentResponses: 10, memory: "1MiB" },
+  });
+  const inspect = async (input) =>
+    open(`${gateway.url}/#/responses/${(await gateway.create({ input, store: false })).id}`);
+  expect(await firstViews(await inspect("Small"))).toEqual(sentIn(model.requests[1]));
+  length = 600;
+  await shows(region(await inspect("Large"), "The model saw").first(), /not known[^]*too large/);
+});
+
 test("a response that the first release stored does not claim to know what was sent", async () => {
   const { madeAt, rounds } = JSON.parse(readFileSync(`${FOLDER}v1.json`, "utf8"));
   const store = sqliteUrl();

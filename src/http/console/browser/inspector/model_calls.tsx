@@ -27,7 +27,7 @@ export function ModelCalls({ inspection }: { readonly inspection: Inspection }):
     for (const name of prompt?.addedTools ?? []) tools.add(name);
     if (requests.length + workarounds.length === 0) return [];
     const failed = hasFailedIn(inspection, at);
-    return [<Round key={at} {...{ rounds, round, at, changes, failed }} tools={[...tools]} />];
+    return [<Round key={at} {...{ inspection, round, at, changes, failed }} tools={[...tools]} />];
   });
   if (rows.length === 0) return null;
   return (
@@ -39,7 +39,7 @@ export function ModelCalls({ inspection }: { readonly inspection: Inspection }):
 }
 
 interface RoundProps {
-  readonly rounds: ReadonlyArray<RoundReport>;
+  readonly inspection: Inspection;
   readonly round: RoundReport;
   readonly at: number;
   /** All that the round offered. */
@@ -49,14 +49,15 @@ interface RoundProps {
   readonly failed: boolean;
 }
 
-function Round({ rounds, round, at, tools, changes, failed }: RoundProps): VNode {
+function Round({ inspection, round, at, tools, changes, failed }: RoundProps): VNode {
   const { prompt, requests = [], workarounds = [] } = round;
   const { addedTools: added = [], removedTools: removed = [] } = changes ?? {};
   const last = requests.at(-1);
   const retries = requests.length - 1;
   const earlier = prompt?.results.filter(({ id, earlier }) =>
     earlier !== undefined &&
-    rounds.find((one) => one.prompt?.results.some((result) => result.id === id)) === round
+    inspection.rounds.find((one) => one.prompt?.results.some((result) => result.id === id)) ===
+      round
   ) ?? [];
   const title = (
     <>
@@ -86,7 +87,7 @@ function Round({ rounds, round, at, tools, changes, failed }: RoundProps): VNode
           <p>
             The result of <Name text={name} />, from before this response:
           </p>
-          <SentResult rounds={rounds} id={id} stored={[]} name={name} />
+          <SentResult inspection={inspection} id={id} stored={[]} name={name} />
         </div>
       ))}
     </>

@@ -1,7 +1,6 @@
 // Shows a tool's result as the model's server received it, and how later rounds changed it.
 import type { VNode } from "preact";
 import type { Part } from "../../../../domain/conversation/context.ts";
-import type { RoundReport } from "../../../../domain/conversation/round_report.ts";
 import {
   asStored,
   resolveParts,
@@ -9,6 +8,7 @@ import {
   sentViews,
 } from "../../../../domain/conversation/sent_parts.ts";
 import { formatSize } from "../../../../domain/text.ts";
+import type { Inspection } from "../../contract/responses.ts";
 import { Collapsible, Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
 import { Download, StoredImage } from "../media.tsx";
@@ -22,7 +22,7 @@ const CLEARED_NOTE = "[Cleared to make room.";
 const TITLE = "The model saw";
 
 export interface SentResultProps {
-  readonly rounds: ReadonlyArray<RoundReport>;
+  readonly inspection: Inspection;
   readonly id: string;
   /** The result that the rounds refer to. */
   readonly stored: ReadonlyArray<Part>;
@@ -30,7 +30,16 @@ export interface SentResultProps {
   readonly name: string;
 }
 
-export function SentResult({ rounds, id, stored, name }: SentResultProps): VNode {
+export function SentResult({ inspection, id, stored, name }: SentResultProps): VNode {
+  const { rounds, isShortened } = inspection;
+  if (isShortened) {
+    return (
+      <Pane title={TITLE} textSize={0}>
+        <p class="hint">That is not known, because the response was too large to keep whole.</p>
+      </Pane>
+    );
+  }
+
   const fileName = `${name} as sent`;
   if (!rounds.some(({ requests }) => requests)) {
     const view = resolveParts(asStored(stored), stored);

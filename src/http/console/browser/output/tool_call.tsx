@@ -42,7 +42,7 @@ export function ToolCall(
     if (inspection && exchange) {
       return (
         <Comparison
-          rounds={inspection.rounds}
+          inspection={inspection}
           id={item.id}
           name={nameOfCall(item)}
           stored={exchange.result}
