@@ -58,7 +58,7 @@ test.each(SCREENS)("on a %s, the status page shows each replica", async (_, scre
   const page = await open(`${gateway.url}/#/status`, screen);
   const card = (name) => page.getByRole("article", { name });
   await shows(card("fleet"), /Up[^]*1 of 2 replicas up · falls back to small on hosted[^]*32,768/);
-  await shows(replicasOf(page).first(), new RegExp(`^127.0.0.1:${up.port}\\sUp`));
+  await shows(replicasOf(page).first(), new RegExp(`^Replica 0\\s127.0.0.1:${up.port}\\sUp`));
   await shows(replicasOf(page).last(), new RegExp(`:${downPort}\\sUnavailable[^]*ECONNREFUSED`));
   await shows(card("hosted"), /Up[^]*the fallback of fleet/);
   expect(await card("fleet").evaluate((one) => one.scrollWidth - one.clientWidth)).toBe(0);
