@@ -44,6 +44,8 @@ export interface GatewayCall extends WithApproval {
   readonly call: Call;
   /** @internal Why `beforeCall` will not let it run. */
   readonly refusal?: string;
+  /** @internal Set with its result, if that is from an earlier request and nothing ran. */
+  readonly isReplayed?: boolean;
 }
 
 type CallEvent =

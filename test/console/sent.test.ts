@@ -216,7 +216,7 @@ test("each replica that was tried is recorded by its number, and never by its ad
   const tried = (replica, error) => ({ upstream: "fleet", model: "m", replica, error });
   expect(requests).toContainEqual(tried(0, expect.stringContaining("Loading the model.")));
   expect(requests).toContainEqual(tried(1, "The connection to the server failed."));
-  expect(requests.at(-1)).toEqual({ upstream: "spare", model: "small" });
+  expect(requests.at(-1)).toEqual({ upstream: "spare", model: "small", isFallback: true });
   expect(JSON.stringify(rounds)).not.toContain("127.0.0.1");
 });
 

@@ -196,6 +196,7 @@ test.each([
   ["in a part of its own", [[{ text: REMINDER }, { text: "Fix it." }]], "Fix it."],
   ["before the text", [`${REMINDER}\n${REMINDER}\nFix it.`], "Fix it."],
   ["in a later message", ["Fix it.", "<environment_context>x</environment_context>"], "Fix it."],
+  ["on an image", ["Fix it.", "[Image: original 3000x2000, displayed at 2000x1333.]"], "Fix it."],
   ["of a project", ["Fix it.", "# AGENTS.md instructions for /app\n\nBe brief."], "Fix it."],
   ["unless there is nothing else", [REMINDER], REMINDER],
   ["but not HTML", ["<b>Fix</b> it."], "<b>Fix</b> it."],

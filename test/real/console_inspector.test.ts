@@ -5,7 +5,7 @@ import { range } from "../store/support.ts";
 import { functionTool, startWithModel } from "../support/gateway.ts";
 import { hollowPng, solid } from "../support/images.ts";
 import { calling, DONE, imageBlock, READ_ONLY, startWithTools } from "../support/mcp.ts";
-import { heldTurn } from "../support/model.ts";
+import { chunk, heldTurn, raw } from "../support/model.ts";
 import { searching } from "../tool_search/support.ts";
 import { button, link, region, shows, useBrowser } from "./support/console.ts";
 
@@ -194,4 +194,20 @@ test("the list is paged, and moved through by keyboard", async () => {
   await shows(detail(page).locator("h1"), "Ask 0.");
   await button(page, "Newer").click();
   await shows(list(page), /Any model\s+m\s+Ask 32\./);
+});
+
+test("one Tab leads from the selected response to its details", async () => {
+  const { gateway } = await startWithModel(() => DONE);
+  for (const input of ["One", "Two", "Three"]) await gateway.create({ input });
+  const page = await open(`${gateway.url}/#/responses`);
+  await page.getByRole("link", { name: /^Three/ }).press("Enter");
+  await shows(page.locator("article h1"), "Three");
+  await page.keyboard.press("Tab");
+  await shows(page.locator(":focus"), "Continue in the playground");
+});
+
+test("the reason for an unfinished answer is at the top", async () => {
+  const { gateway } = await startWithModel([raw(chunk({ content: "So" }, "length"), "[DONE]")]);
+  const page = await inspect(gateway, await gateway.create());
+  await shows(page.locator("article > header"), /Incomplete\s+It was cut short: max_output_tokens/);
 });

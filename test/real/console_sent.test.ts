@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { lines, resultsById } from "../console/support.ts";
-import { startStrict } from "../context/strict_model.ts";
+import { chatOf, startStrict } from "../context/strict_model.ts";
 import { fleetOf, startReplicas, upTo } from "../replicas/support.ts";
 import { FOLDER, loadDump, startDumpGateway } from "../store/formats.ts";
 import { sqliteUrl, travel } from "../store/support.ts";
@@ -130,6 +130,50 @@ describe.each(SCREENS)("at %s width", (_, screen) => {
     await region(page, "Model calls").getByText("1 earlier result").click();
     await shows(region(page, "Model calls"), /The result of s \/ look/);
     expect(await firstViews(page)).toEqual(sentIn(model.requests[1]));
+  });
+
+  test("a later turn shows the summary that it starts from, and what the input lost", async () => {
+    const { gateway } = await startStrict(() => DONE, {
+      summarize: () => ({ text: "In short." }),
+      upstream: { vision: false },
+    });
+    const first = await gateway.create({
+      input: [...chatOf(30), { role: "user", content: "So?" }],
+    });
+    const content = [
+      {
+        type: "input_image",
+        image_url: `data:image/png;base64,${(await picture(8, 8)).content[0].data}`,
+      },
+      {
+        type: "input_file",
+        filename: "log.txt",
+        file_data: `data:text/plain;base64,${btoa(lines(900))}`,
+      },
+    ];
+    const input = [{ role: "user", content }];
+    const page = await inspect(
+      gateway,
+      await gateway.create({ previous_response_id: first.id, input }),
+    );
+    await page.getByText("A summary from an earlier turn").click();
+    await shows(
+      region(page, "Context"),
+      /Input changed[^]*In short\.\s+An image is not shown: this model cannot see images\.\s+log\.txt: Characters \d+ to \d+ of \d+ are left out\.\s+Round 1/,
+    );
+    await page.getByText("Input", { exact: true }).click();
+    await shows(page.locator(".file"), /^log\.txt, 37\.7 KiB$/);
+    await region(page, "Context").scrollIntoViewIfNeeded();
+  });
+
+  test("a retried request says that its call did not run again", async () => {
+    const script = [calling("pay"), refusal(401, "No."), DONE];
+    const { gateway, mcp } = await startWithTools(script, { pay: () => "Paid" });
+    await gateway.refused();
+    const page = await inspect(gateway, await gateway.create());
+    await shows(region(page, "Timeline"), /s \/ pay[^]*Not run again/);
+    await shows(region(page, "Output"), /Not run again[^]*An earlier request had already made/);
+    expect(mcp.calls).toHaveLength(1);
   });
 
   test("a round shows the tools that a search has loaded", async () => {

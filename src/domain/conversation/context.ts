@@ -26,6 +26,8 @@ export interface TextPart {
   readonly document?: DocumentName & { readonly shown: "all" | "some" | "none" };
   /** @internal Set on the notes that go with the picture of a page. */
   readonly page?: PagePicture;
+  /** @internal Set on a note that tells of something which Sluice left out or changed. */
+  readonly marksChange?: true;
 }
 
 /** @internal A file, by the id that `read_tool_output` takes. */
@@ -131,6 +133,9 @@ export const textPart = (text: string): TextPart => ({ _tag: "Text", text });
 
 /** Text from the gateway. Brackets set it apart from what a user or a tool wrote. */
 export const note = (text: string): TextPart => textPart(`[${text}]`);
+
+/** A note on something that the model is not sent as it was. The console lists these. */
+export const changeNote = (text: string): TextPart => ({ ...note(text), marksChange: true });
 
 /** A message from the gateway. It has the user's role, which every template allows anywhere. */
 export const noteMessage = (first: Part, rest: ReadonlyArray<Part> = []): Message => ({

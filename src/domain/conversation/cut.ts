@@ -12,9 +12,9 @@ import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import { splitIntoBlocks } from "./blocks.ts";
 import {
   type Call,
+  changeNote,
   type Entry,
   type ModelContext,
-  note,
   type Result,
   textOf,
   textPart,
@@ -88,7 +88,7 @@ export const effectOfCut = (context: ModelContext, cut: Cut, save: SaveFullText)
   };
 };
 
-const WITHHELD = note(
+const WITHHELD = changeNote(
   "The tool ran, but the model server refused its result, so that is left out.",
 );
 
@@ -141,7 +141,7 @@ const clearResults = (context: ModelContext, keep: number, save: SaveFullText): 
     if (fitsTokens(text, NOT_WORTH_CLEARING)) return entry;
     const id = fullTextId(text) ?? save(text);
     const where = id === undefined ? "" : ` ${READ_TOOL_OUTPUT.name} has it under the id ${id}.`;
-    return { ...entry, parts: [note(`Cleared to make room.${where}`)] };
+    return { ...entry, parts: [changeNote(`Cleared to make room.${where}`)] };
   });
 };
 

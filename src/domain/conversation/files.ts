@@ -2,9 +2,16 @@
 // parts and in the items that it passes on unread, and they are sent exactly as they came.
 import { isObject, type JsonObject, mapValues } from "../json.ts";
 import { FILE_FIELDS } from "../media/inline_files.ts";
-import { type Entry, type ModelContext, note, noteMessage, type Part, partsOf } from "./context.ts";
+import {
+  changeNote,
+  type Entry,
+  type ModelContext,
+  noteMessage,
+  type Part,
+  partsOf,
+} from "./context.ts";
 
-const FILE_EXPIRED = note("A file was here, and is no longer kept.");
+const FILE_EXPIRED = changeNote("A file was here, and is no longer kept.");
 
 /** Gives the text to put in a field that may hold a file, or `undefined` if its file is gone. */
 type Replacement = (text: string, field: string) => string | undefined;

@@ -4,20 +4,20 @@ import { mediaMarker, type RequestImageLimits } from "../media/media.ts";
 import { sentLength } from "../media/placeholder.ts";
 import { pinnedEntries, splitIntoBlocks } from "./blocks.ts";
 import {
+  changeNote,
   type Entry,
   type ImagePart,
   type ModelContext,
-  note,
   type Part,
   partsOf,
   replaceParts,
 } from "./context.ts";
 
-const IMAGE_REMOVED = note(
+const IMAGE_REMOVED = changeNote(
   "An image was removed here, to stay within what this model takes at once.",
 );
-export const IMAGE_EXPIRED = note("An image was shown here, and is no longer kept.");
-const NO_VISION = note("An image is not shown: this model cannot see images.");
+export const IMAGE_EXPIRED = changeNote("An image was shown here, and is no longer kept.");
+const NO_VISION = changeNote("An image is not shown: this model cannot see images.");
 
 export const isImageNote = (part: Part): boolean =>
   part._tag === "Text" && (part.text === IMAGE_REMOVED.text || part.text === NO_VISION.text);

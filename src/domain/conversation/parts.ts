@@ -2,7 +2,7 @@
 import { isOwnFileId } from "../documents/uploads.ts";
 import { asObjects, asString, type JsonObject, withoutEmpty } from "../json.ts";
 import { mediaIdOfMarker, mediaMarker } from "../media/media.ts";
-import { note, type Part, textPart } from "./context.ts";
+import { changeNote, type Part, textPart } from "./context.ts";
 
 export const toParts = (content: unknown): ReadonlyArray<Part> =>
   typeof content === "string" ? [textPart(content)] : asObjects(content).map(toPart);
@@ -25,7 +25,8 @@ const isImage = (text: string) =>
   !text.includes(" ");
 
 /** A client keeps a part in its history, so one that cannot be shown must not fail the request. */
-export const leftOut = (what: string): Part => note(`${what} was here, which you cannot read.`);
+export const leftOut = (what: string): Part =>
+  changeNote(`${what} was here, which you cannot read.`);
 
 const toPart = (part: JsonObject): Part => {
   switch (part.type) {

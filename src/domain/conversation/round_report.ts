@@ -48,6 +48,7 @@ export const UpstreamRequest = Schema.Struct({
   model: Schema.String,
   /** Its place in the upstream's `url`, if that lists several. */
   replica: Schema.optional(Schema.Number),
+  isFallback: Schema.optional(Schema.Boolean),
   error: Schema.optional(Schema.String),
 });
 export type UpstreamRequest = typeof UpstreamRequest.Type;
@@ -77,9 +78,26 @@ export const SentResult = Schema.Struct({
 });
 export type SentResult = typeof SentResult.Type;
 
+/** Where a prompt differs from the input and the earlier turns. */
+export const PromptChanges = Schema.Struct({
+  /** Empty if there is none, or if this response has reported it already. */
+  summary: Schema.String,
+  /** Sluice's notes to the model, each with the tool or the file that it is about. */
+  notes: Schema.Array(Schema.Struct({
+    text: Schema.String,
+    tool: Schema.optional(Schema.String),
+    file: Schema.optional(Schema.String),
+    count: Schema.Number,
+  })),
+  unlisted: Schema.Number,
+});
+export type PromptChanges = typeof PromptChanges.Type;
+
 /** A round's prompt, as it differs from that of the round before. */
 export const PromptReport = Schema.Struct({
   results: Schema.Array(SentResult),
+  /** Absent if they are as in the round before. */
+  changes: Schema.optional(PromptChanges),
   addedTools: Schema.Array(Schema.String),
   removedTools: Schema.Array(Schema.String),
   /** How many more tools the model could find with a search. */
@@ -92,6 +110,8 @@ export const CallReport = Schema.Struct({
   id: Schema.String,
   startedAt: Millis,
   endedAt: Millis,
+  /** Set if the call did not run, since an earlier request had made it. */
+  isReplayed: Schema.optional(Schema.Boolean),
   /** Absent if the call was cut off. */
   original: Schema.optional(OriginalResult),
 });
@@ -114,6 +134,8 @@ export const RoundReport = Schema.Struct({
   workarounds: Schema.optional(Schema.Array(Workaround)),
   /** Absent in format 1. */
   requests: Schema.optional(Schema.Array(UpstreamRequest)),
+  /** The requests for a summary, which come before those. */
+  summaryRequests: Schema.optional(Schema.Array(UpstreamRequest)),
   /** What the last of the `requests` held. */
   prompt: Schema.optional(PromptReport),
   calls: Schema.Array(CallReport),

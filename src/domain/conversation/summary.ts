@@ -3,6 +3,7 @@ import { Schema } from "effect";
 import { quote } from "../text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";
 import {
+  changeNote,
   type DocumentName,
   type Entry,
   type Message,
@@ -22,7 +23,7 @@ export const Summary = Schema.Struct({
 export type Summary = typeof Summary.Type;
 
 const HEADING = note("This summary stands for the earlier part of the conversation:");
-const DROPPED = note("Some earlier turns were dropped here to make room.");
+const DROPPED = changeNote("Some earlier turns were dropped here to make room.");
 
 export const summaryMessage = ({ text, lossy, files = [] }: Summary): Message =>
   gatewayMessage("summary", [
@@ -39,8 +40,13 @@ const fileNote = ({ id, name }: DocumentName): Part => ({
 export const isSummary = (entry: Entry): entry is Message & { readonly aside: "summary" } =>
   entry._tag === "Message" && entry.aside === "summary";
 
-export const summaryText = ({ parts }: Message): string =>
-  textOf(parts.slice(0, 1)) === HEADING.text ? textOf(parts.slice(1, 2)) : "";
+export const summaryText = ({ parts }: Message): string => summaryIn(parts);
+
+/** The summary among the parts of a user's turn, or an empty text. */
+export const summaryIn = (parts: ReadonlyArray<Part>): string => {
+  const at = parts.findIndex((part) => part._tag === "Text" && part.text === HEADING.text);
+  return at === -1 ? "" : textOf(parts.slice(at + 1, at + 2));
+};
 
 const WORDS_PER_TOKEN = 0.6;
 

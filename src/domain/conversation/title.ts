@@ -11,8 +11,8 @@ const MAX_TITLE_LENGTH = 80;
  */
 const CONTEXT_TAG = /^<([a-z]{1,32}(?:[-_][a-z]{1,32}){1,4})>/;
 
-/** How Codex begins the message that holds a project's instructions. */
-const PROJECT_INSTRUCTIONS = "# AGENTS.md instructions";
+/** Codex's message with a project's instructions, and Claude Code's on an image that it has read. */
+const ONLY_CONTEXT = /^(# AGENTS\.md instructions|\[Image: original \d+x\d+)/;
 
 /** A text without the context that an agent has put before it. */
 const withoutContext = (text: string): string => {
@@ -23,7 +23,7 @@ const withoutContext = (text: string): string => {
     if (end === -1) break;
     rest = rest.slice(end + closing.length).trimStart();
   }
-  return rest.startsWith(PROJECT_INSTRUCTIONS) ? "" : rest;
+  return ONLY_CONTEXT.test(rest) ? "" : rest;
 };
 
 const textsOf = ({ content }: JsonObject): ReadonlyArray<string> =>

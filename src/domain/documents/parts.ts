@@ -1,5 +1,6 @@
 // What the model is shown of a file: its text and pictures of its pages, or the file itself.
 import {
+  changeNote,
   type DocumentName,
   type FilePart,
   note,
@@ -43,7 +44,7 @@ export interface DocumentRoom {
 export const NOT_TEXT_OR_PDF = "it is neither text, a PDF nor an image";
 
 export const fileNotShown = (name: string, reason: string): TextPart =>
-  note(`The file ${quote(name)} is not shown: ${reason}.`);
+  changeNote(`The file ${quote(name)} is not shown: ${reason}.`);
 
 /** A document as text and pictures. The pictures have no `url` until they are drawn. */
 export const documentParts = (file: NamedDocument, room: DocumentRoom): ReadonlyArray<Part> => {
@@ -82,12 +83,12 @@ const pictureParts = (file: DocumentName, pdf: Pdf, room: DocumentRoom): Readonl
 export const pageCaption = (name: string, number: number): TextPart =>
   note(`Page ${number} of ${quote(name)}:`);
 
-export const NO_PICTURES: TextPart = note(
+export const NO_PICTURES: TextPart = changeNote(
   "The pages that are pictures are not shown: this model cannot see images.",
 );
 
 export const morePictures = ({ id, name }: DocumentName): TextPart => ({
-  ...note(
+  ...changeNote(
     `Pictures of some pages are left out. To see one, call ${READ_TOOL_OUTPUT.name} with the id ` +
       `${id}, the page's number and picture set to true.`,
   ),

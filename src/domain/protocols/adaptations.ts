@@ -59,7 +59,7 @@ const DESCRIPTIONS = {
   omit_top_p: "top_p is left out.",
   omit_temperature: "temperature is left out.",
 
-  limit_images: "Images are held to tighter limits than the configured ones.",
+  limit_images: "The server refuses some or all images, so they are made smaller or left out.",
   omit_refused_images: "An image that the server refused is replaced with a note.",
 };
 

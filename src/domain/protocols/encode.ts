@@ -1,9 +1,9 @@
 // What encoders share: the common fields, the prompt, the tools on offer and the ids of calls.
 import {
   type Call,
+  changeNote,
   type Entry,
   type ModelContext,
-  note,
   type Part,
   replaceParts,
   textPart,
@@ -108,7 +108,7 @@ export const sentTranscript = (
   return { system: "", turns: [{ _tag: "User", parts: [textPart(system), ...parts] }, ...rest] };
 };
 
-const FILE_NOT_SHOWN = note("A file is not shown: the model's server refused it.");
+const FILE_NOT_SHOWN = changeNote("A file is not shown: the model's server refused it.");
 
 /** A context without the items and files that the server would refuse on every later turn. */
 const acceptedContext = (context: ModelContext, adapter: Adapter): ModelContext => {

@@ -1,5 +1,5 @@
 // What a round sends to its model servers, noted where it is sent, so that the console can show it.
-import type { UpstreamRequest } from "../conversation/round_report.ts";
+import type { RoundReport, UpstreamRequest } from "../conversation/round_report.ts";
 import type { UpstreamError } from "../errors.ts";
 import { abbreviate } from "../text.ts";
 import type { Route } from "./mod.ts";
@@ -13,8 +13,7 @@ export interface CallObserver {
   readonly onError: (error: UpstreamError) => void;
 }
 
-export interface RoundRequests {
-  readonly requests: ReadonlyArray<UpstreamRequest>;
+export interface RoundRequests extends Pick<RoundReport, "requests" | "summaryRequests"> {
   /** The prompt of the last request, which is the one whose answer counts. */
   readonly prompt?: Prompt;
 }
@@ -23,23 +22,24 @@ type Draft = { -readonly [Key in keyof UpstreamRequest]: UpstreamRequest[Key] };
 
 const MAX_ERROR_LENGTH = 400;
 
-/** The requests of a response's current round. */
-export class UpstreamLog {
-  #requests: Array<Draft> = [];
-  #prompt: (() => Prompt) | undefined;
+/** The requests that a round makes for one purpose. */
+export class RequestLog {
+  readonly requests: Array<Draft> = [];
+  prompt: (() => Prompt) | undefined;
 
   /** An application's own `Upstream` reports nothing, and is taken to send the prompt as `given`. */
-  startCall({ upstream, model }: Route, given: () => Prompt): CallObserver {
+  startCall({ upstream, model, standIn }: Route, given: () => Prompt): CallObserver {
     let latest: Draft;
     let isReported = false;
-    const add = () => this.#requests.push(latest = { upstream, model });
+    const isFallback = standIn !== undefined || undefined;
+    const add = () => this.requests.push(latest = { upstream, model, isFallback });
     add();
-    this.#prompt = given;
+    this.prompt = given;
     return {
       onRequest: (prompt) => {
         if (isReported) add();
         isReported = true;
-        this.#prompt = () => prompt;
+        this.prompt = () => prompt;
       },
       onReplica: (index) => {
         if (latest.error !== undefined) add();
@@ -51,14 +51,23 @@ export class UpstreamLog {
 
   /** Notes why the latest request was of no use. The first reason is the nearest to the cause. */
   fail({ message }: UpstreamError): void {
-    const latest = this.#requests.at(-1);
+    const latest = this.requests.at(-1);
     if (latest) latest.error ??= abbreviate(message, MAX_ERROR_LENGTH);
   }
+}
+
+/** The requests of a response's current round. */
+export class UpstreamLog {
+  answer = new RequestLog();
+  summary = new RequestLog();
 
   endRound(): RoundRequests {
-    const round = { requests: this.#requests, prompt: this.#prompt?.() };
-    this.#requests = [];
-    this.#prompt = undefined;
-    return round;
+    const { answer, summary } = this;
+    [this.answer, this.summary] = [new RequestLog(), new RequestLog()];
+    return {
+      requests: answer.requests,
+      ...summary.requests.length > 0 && { summaryRequests: summary.requests },
+      prompt: answer.prompt?.(),
+    };
   }
 }

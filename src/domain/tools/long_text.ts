@@ -52,6 +52,10 @@ export const truncateText = (text: string, budget: number, id: string | undefine
 /** The id of the full text, from the note that `truncateText` left. */
 export const fullTextId = (text: string): string | undefined => GAP_NOTE.exec(text)?.[4];
 
+/** The note that `truncateText` left in a text, if it did. */
+export const gapIn = (text: string): string | undefined =>
+  /\n(\[Characters \d+ to \d+ of \d+ are left out\.[^\n]{0,200}\])\n/.exec(text)?.[1];
+
 /** Shortens a truncated text. Its note still refers to the full text, which a search must cover. */
 export const truncateFurther = (text: string, budget: number): string | undefined => {
   const found = GAP_NOTE.exec(text);

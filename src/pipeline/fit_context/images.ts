@@ -2,10 +2,10 @@
 import { Effect } from "effect";
 import { inBatches } from "../../domain/batches.ts";
 import {
+  changeNote,
   type Entry,
   type ImagePart,
   type ModelContext,
-  note,
   type Part,
 } from "../../domain/conversation/context.ts";
 import {
@@ -97,11 +97,12 @@ const fitBatch = Effect.fnUntraced(
           fit.images,
           (one) => Effect.map(referTo(media, one, source, bytes), (base64) => ({ ...one, base64 })),
         );
-        const shown = fittedImageParts(name, images, fit.change, image.detail);
+        const shown = fittedImageParts(name, images, fit.change, image.detail)
+          .map((part): Part => part._tag === "Text" ? { ...part, marksChange: true } : part);
         parts.set(image, image.page ? shown.map((part) => ({ ...part, page: image.page })) : shown);
       } else {
         const reason = bytes.length > 0 ? fit?.reason ?? "" : "it is not valid base64";
-        parts.set(image, [note(`An image is not shown: ${reason}.`)]);
+        parts.set(image, [changeNote(`An image is not shown: ${reason}.`)]);
       }
     }
     return parts;

@@ -1,9 +1,9 @@
 // Draws the pages that a context shows as pictures.
 import { Array, Effect, Either } from "effect";
 import {
+  changeNote,
   type ImagePart,
   type ModelContext,
-  note,
   type Part,
 } from "../../domain/conversation/context.ts";
 import { imagesOf, limitImages, replaceImages } from "../../domain/conversation/images.ts";
@@ -31,7 +31,7 @@ export const drawPages = Effect.fnUntraced(function* (
       const picture = pictures?.[at] ?? Either.left("its file is no longer kept");
       const part = Either.isRight(picture)
         ? { ...image, url: yield* keepPicture(media, picture.right) }
-        : { ...note(`This page is not shown: ${picture.left}.`), page: image.page };
+        : { ...changeNote(`This page is not shown: ${picture.left}.`), page: image.page };
       drawn.set(image, [part]);
     }
   }

@@ -160,6 +160,7 @@ const makeSummaryWriter = (round: Round, cost: SummaryCost) => ({
     if (Either.isRight(text)) return Either.right(headTokens(text.right, size));
 
     const error = text.left;
+    job.upstreamLog.summary.fail(error);
     // Until a tool has run, the client can send its request again and lose nothing.
     const mayFail = job.onlyCompacts || state.roundsDone === 0;
     const mustStop: boolean = (mayFail && isUnavailable(error)) || needsFallback(job, error);
@@ -182,19 +183,20 @@ const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "emp
 const askForText = Effect.fnUntraced(
   function* (round: Round, request: ModelRequest, promptTokens: number) {
     const job = { ...round.job, stop: [] };
-    const events = yield* Stream.unwrap(callModel(job, request, true)).pipe(
-      // With no tools, a summary that quotes the markup of a call stays text.
-      parse({
-        ...round,
-        job,
-        tools: { offered: [], hosted: [] },
-        outputLimit: request.maxOutputTokens,
-      }),
-      Stream.filter((event) => event._tag !== "Delta"),
-      Stream.runCollect,
-      Effect.map(Chunk.toReadonlyArray),
-      metered(job, promptTokens),
-    );
+    const events = yield* Stream.unwrap(callModel(job, request, true, job.upstreamLog.summary))
+      .pipe(
+        // With no tools, a summary that quotes the markup of a call stays text.
+        parse({
+          ...round,
+          job,
+          tools: { offered: [], hosted: [] },
+          outputLimit: request.maxOutputTokens,
+        }),
+        Stream.filter((event) => event._tag !== "Delta"),
+        Stream.runCollect,
+        Effect.map(Chunk.toReadonlyArray),
+        metered(job, promptTokens),
+      );
     const end = events.find((event) => event._tag === "End");
     const usage = end?.usage ?? NO_USAGE;
     if (end?.outcome._tag === "Failed") {

@@ -4,7 +4,7 @@ import type { GatewayError } from "../../domain/errors.ts";
 import { routingKeyOf } from "../../domain/ids.ts";
 import type { ModelRequest, Prompt } from "../../domain/protocols/protocol.ts";
 import { toTranscript } from "../../domain/protocols/transcript.ts";
-import type { UpstreamLog } from "../../domain/protocols/upstream_log.ts";
+import type { RequestLog } from "../../domain/protocols/upstream_log.ts";
 import { withServerNotes } from "../../domain/tools/server_notes.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { CallOptions } from "../../services/upstream/call_model.ts";
@@ -17,14 +17,13 @@ export type UpstreamBody = Stream.Stream<Uint8Array, GatewayError>;
 
 /**
  * Starts a model call. Its scope closes once the body is read, so it is not held while tools run.
- * With `patient`, a busy upstream is retried, unless it has a fallback. A round's own call
- * has a `log`, which a summary's has not.
+ * With `patient`, a busy upstream is retried, unless it has a fallback.
  */
 export const callModel = Effect.fnUntraced(function* (
   job: Job,
   { serverNotes, ...request }: ModelRequest,
   patient: boolean,
-  log?: UpstreamLog,
+  log?: RequestLog,
 ): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const upstream = yield* Upstream;
   const images = yield* ImageBudget;

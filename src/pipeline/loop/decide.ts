@@ -42,6 +42,10 @@ const FORCED_CALL_RETRY = adaptation(
   "forced_call_retry",
   "Its server ignored a tool_choice that forces a call, so the model is asked again.",
 );
+const EMPTY_ANSWER_RETRY = adaptation(
+  "empty_answer_retry",
+  "The model ended its turn with no answer and no tool call, so it is asked for one or the other.",
+);
 const FORMAT_RETRY = adaptation(
   "format_retry",
   "While it could call tools, its answer did not follow text.format. It is asked again with the " +
@@ -88,9 +92,14 @@ const decisionAfter = (round: Round, totals: RoundTotals, unmet?: Unmet): RoundD
   }
   if (items.some(isAnswer) || outcome.stop) return finish(outcome);
   // An agent that got an empty but completed response would repeat its request for ever.
-  return state.wasEmpty
-    ? fail("The model twice ended its turn with no answer and no tool call.", "empty_response")
-    : goOn(round, totals, [...items, noteMessage(NO_ANSWER)], { wasEmpty: true });
+  if (state.wasEmpty) {
+    return fail(
+      "The model twice ended its turn with no answer and no tool call.",
+      "empty_response",
+    );
+  }
+  job.workarounds.add(EMPTY_ANSWER_RETRY);
+  return goOn(round, totals, [...items, noteMessage(NO_ANSWER)], { wasEmpty: true });
 };
 
 /** The usual next round, in which the model reads the results of its calls. */

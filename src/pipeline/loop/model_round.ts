@@ -105,7 +105,7 @@ export const modelRound = <R>(
       if (refusal && !isSentUnchanged(fitted)) job.workarounds.add(refittedAfter(refusal));
 
       const retry = (error: UpstreamError) => {
-        job.upstreamLog.fail(error);
+        job.upstreamLog.answer.fail(error);
         const again = { ...fitted, overflows: [...overflows, error] };
         if (isSentUnchanged(again)) return attempt(again);
         const retryWithin = (smaller: ContextWindow) =>
@@ -220,7 +220,7 @@ const callAndRun = <R>(
     Effect.tap(findTruncation(round, prompt, usage), (truncation) => {
       if (truncation) job.workarounds.add(TRUNCATED);
     });
-  const answer = callModel(job, modelRequestOf(round), roundsDone > 0, job.upstreamLog).pipe(
+  const answer = callModel(job, modelRequestOf(round), roundsDone > 0, job.upstreamLog.answer).pipe(
     Effect.flatMap((body) => unlessTruncated(round, prompt, body)),
     Effect.map((body) => {
       if (hasWithheld(attempt)) job.workarounds.add(WITHHELD);
@@ -229,7 +229,7 @@ const callAndRun = <R>(
       return Channel.zipRight(write(UNDERWAY), events);
     }),
     Effect.catchTag("UpstreamError", (error) => {
-      job.upstreamLog.fail(error);
+      job.upstreamLog.answer.fail(error);
       const cause = isOverflow(error) ? { overflow: error } : { refusal: error };
       return Effect.succeed(Channel.succeed<RoundResult>({ accepted: false, ...cause }));
     }),

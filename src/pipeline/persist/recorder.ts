@@ -68,14 +68,16 @@ export const makeRecorder = Effect.fnUntraced(function* (
   starting: ResponseObject,
 ): Effect.fn.Return<Recorder, never, Store | MediaSpool> {
   const clock = yield* Effect.clock;
+  const recent = (yield* RecentResponses).forTenant(job.tenant);
+  const isKept = job.stored || recent !== undefined;
   const recording: Recording = {
     job,
     starting,
     store: (yield* Store).forTenant(job.tenant),
-    recent: (yield* RecentResponses).forTenant(job.tenant),
+    recent,
     spool: yield* MediaSpool,
     holdLease: yield* leasesInUse,
-    reporter: new RoundReporter(job, () => clock.unsafeCurrentTimeMillis()),
+    reporter: new RoundReporter(job, () => clock.unsafeCurrentTimeMillis(), isKept),
     records: [],
     mediaByItem: new Map(),
     approved: new Map(),
@@ -100,7 +102,10 @@ export const makeRecorder = Effect.fnUntraced(function* (
     },
     onRoundEnd: (record) => {
       // An image that was fitted again for this round is otherwise dropped with the response.
-      recording.unwritten.media.push(...recording.reporter.endRound(record));
+      for (const id of recording.reporter.endRound(record)) {
+        if (job.stored) recording.unwritten.media.push(id);
+        else job.media.leaveInSpool(id);
+      }
       recording.records.push(record);
     },
     flush: (pending) => {

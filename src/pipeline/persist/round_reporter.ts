@@ -2,17 +2,13 @@ import {
   type CallReport,
   describeShrink,
   locateOriginal,
-  type PromptReport,
   type RoundReport,
 } from "../../domain/conversation/round_report.ts";
 import type { RoundRecord } from "../../domain/conversation/sealed.ts";
-import { asString } from "../../domain/json.ts";
-import type { Prompt } from "../../domain/protocols/protocol.ts";
-import type { Turn } from "../../domain/protocols/transcript.ts";
 import { viewToRecord } from "../../domain/tools/model_view.ts";
 import type { LoopEvent } from "../events.ts";
 import type { Job } from "../job.ts";
-import { SentResults } from "./sent_results.ts";
+import { PromptReporter } from "./prompt_reporter.ts";
 
 type Draft = { -readonly [Key in keyof RoundReport]?: RoundReport[Key] };
 
@@ -25,15 +21,15 @@ export class RoundReporter {
   readonly #job: Job;
   readonly #now: () => number;
   readonly #calls = new Map<number, CallDraft>();
-  readonly #results: SentResults;
-  #tools: ReadonlySet<string> = new Set();
+  /** Absent if nobody will see the reports, so that no time goes into reading the prompts. */
+  readonly #prompts: PromptReporter | undefined;
   #deferredTools: number | undefined;
   #round: Draft;
 
-  constructor(job: Job, now: () => number) {
+  constructor(job: Job, now: () => number, isKept: boolean) {
     this.#job = job;
     this.#now = now;
-    this.#results = new SentResults(job);
+    this.#prompts = isKept ? new PromptReporter(job) : undefined;
     this.#round = { preparingAt: now() };
   }
 
@@ -65,7 +61,13 @@ export class RoundReporter {
         const endedAt = this.#now();
         const startedAt = this.#calls.get(event.index)?.startedAt ?? endedAt;
         const original = locateOriginal(event.result, viewToRecord(event.modelView, event.result));
-        this.#calls.set(event.index, { id, startedAt, endedAt, original });
+        this.#calls.set(event.index, {
+          id,
+          startedAt,
+          endedAt,
+          original,
+          isReplayed: event.isReplayed,
+        });
         break;
       }
       case "Next":
@@ -83,39 +85,22 @@ export class RoundReporter {
     // A response is concluded again if the store fails, and no round has begun in between.
     if (preparingAt === undefined) return [];
     const workarounds = this.#job.workarounds.endRound();
-    const { requests, prompt } = this.#job.upstreamLog.endRound();
+    const { prompt, ...requests } = this.#job.upstreamLog.endRound();
     const report: RoundReport = {
       ...this.#round,
       preparingAt,
       startedAt,
       endedAt,
       ...workarounds.length > 0 && { workarounds },
-      requests,
-      prompt: prompt && this.#describe(prompt),
+      ...requests,
+      prompt: prompt && this.#prompts?.describe(prompt, this.#deferredTools, this.#round.shrinks),
       calls: [...this.#calls].sort(([a], [b]) => a - b).map(([, call]) => ({ endedAt, ...call })),
     };
     this.reports.push(report);
-    this.#results.add(exchanges);
+    this.#prompts?.add(exchanges);
     this.#calls.clear();
     this.#round = {};
     return (report.prompt?.results ?? []).flatMap(({ parts }) => parts)
       .flatMap((part) => "id" in part ? part.id ?? [] : []);
   }
-
-  #describe(prompt: Prompt): PromptReport {
-    const before = this.#tools;
-    const tools = new Set(prompt.tools.map(({ name, type }) => asString(name) || asString(type)));
-    this.#tools = tools;
-    return {
-      results: this.#results.changesIn(prompt),
-      addedTools: [...tools].filter((name) => !before.has(name)),
-      removedTools: [...before].filter((name) => !tools.has(name)),
-      deferredTools: this.#deferredTools,
-      images: prompt.transcript.turns.reduce((count, turn) => count + countImages(turn), 0),
-    };
-  }
 }
-
-const countImages = (turn: Turn): number =>
-  (turn._tag === "User" ? turn.parts : turn.calls.flatMap(({ parts }) => parts))
-    .filter(({ _tag }) => _tag === "Image").length;

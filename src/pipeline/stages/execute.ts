@@ -115,13 +115,16 @@ const runCall = Effect.fnUntraced(function* (
   const call = refusal !== undefined
     ? Effect.succeed(refusedResult(refusal))
     : Effect.zipRight(audit.sending(pending), handler.call(args, options));
+  const seen = { hasRun: false };
+  const run = Effect.tap(call, () => void (seen.hasRun = true));
   const result = recorded ??
-    (yield* approvalId === undefined ? call : runOnce(round.job, approvalId, call));
+    (yield* approvalId === undefined ? run : runOnce(round.job, approvalId, run));
   yield* audit.ended(pending, result, refusal !== undefined && !result.final);
   // Here and not later, so that an `afterExecute` stage sees all the text that will be shown.
   report({
     _tag: "Returned",
     ...pending,
+    ...!seen.hasRun && { isReplayed: true },
     result: result.final ? result : withStructuredText(result),
     ...yield* countInFlight(result),
   });

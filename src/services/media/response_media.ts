@@ -43,6 +43,8 @@ export interface ResponseMedia {
   readonly refer: (bytes: Uint8Array, source: MediaSource) => string;
   /** The same for bytes that are kept nowhere else. They are spooled until the response ends. */
   readonly keep: (media: Media) => Effect.Effect<string>;
+  /** Lets what `keep` has spooled outlast the response, as a tool's media does. */
+  readonly leaveInSpool: (id: string) => void;
   /** Refers to the images of new tool results, which `budget` has put in the spool. */
   readonly referToSpooled: (context: ModelContext) => ModelContext;
   /** The source of the placeholder that a text ends with. */
@@ -69,6 +71,7 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
   const inMemory = Context.get(context, UsesPlaceholders) ? undefined : yield* scopedReservation;
   const sources = new Map<string, MediaSource>();
   const inlined = new Map<string, string>();
+  const left = new Set<string>();
   let held = 0;
 
   const inline = (bytes: Uint8Array) => {
@@ -117,11 +120,14 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
         const placeholder = placeholderFor(bytes);
         if (sources.has(placeholder)) return Effect.succeed(placeholder);
         return spool.put(tenant, bytes, mimeType).pipe(
-          Effect.tap(({ id }) => Scope.addFinalizer(scope, spool.drop(tenant, id))),
+          Effect.tap(({ id }) =>
+            Scope.addFinalizer(scope, Effect.unless(spool.drop(tenant, id), () => left.has(id)))
+          ),
           Effect.map((ref) => register(placeholder, ref)),
           Scope.extend(scope),
         );
       }),
+    leaveInSpool: (id) => void left.add(id),
     referToSpooled: (context) => {
       if (inMemory === undefined) return replaceImages(context, referToSpooled);
       const spooled = context.flatMap(imagesOf).filter(({ mediaId }) => mediaId !== undefined);

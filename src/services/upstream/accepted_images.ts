@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
-import { type ModelContext, note } from "../../domain/conversation/context.ts";
+import { changeNote, type ModelContext } from "../../domain/conversation/context.ts";
 import { imageUrls, replaceImages } from "../../domain/conversation/images.ts";
 import { digest } from "../../domain/ids.ts";
 import type { RequestImageLimits } from "../../domain/media/media.ts";
@@ -13,7 +13,7 @@ export type FitImages = (
   limits: RequestImageLimits,
 ) => Effect.Effect<ModelContext>;
 
-const REFUSED_IMAGE = [note("An image is not shown: the model's server refused it.")];
+const REFUSED_IMAGE = [changeNote("An image is not shown: the model's server refused it.")];
 
 /** Applies what has been learnt of the server's images since the request was routed. */
 export const withAcceptedImages = Effect.fnUntraced(function* (

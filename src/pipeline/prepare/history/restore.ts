@@ -2,7 +2,12 @@
 // that is found in both is restored once.
 import { Array, Number, pipe } from "effect";
 import { isInstruction } from "../../../domain/conversation/blocks.ts";
-import { type Call, type Entry, note, withIssuer } from "../../../domain/conversation/context.ts";
+import {
+  type Call,
+  changeNote,
+  type Entry,
+  withIssuer,
+} from "../../../domain/conversation/context.ts";
 import type { Cut } from "../../../domain/conversation/cut.ts";
 import type { InputItem, StoredContent } from "../../../domain/conversation/history.ts";
 import {
@@ -96,7 +101,9 @@ const UNREADABLE: HistoryPiece = {
     role: "system",
     aside: "note",
     parts: [
-      note("A part of the conversation, such as a tool's result, could not be restored here."),
+      changeNote(
+        "A part of the conversation, such as a tool's result, could not be restored here.",
+      ),
     ],
   }],
 };

@@ -1,6 +1,10 @@
 // The charts of a response's rounds: time, and use of the context window.
 import { Fragment, type RenderableProps, type VNode } from "preact";
-import type { RoundReport, ShrinkReport } from "../../../../domain/conversation/round_report.ts";
+import type {
+  PromptChanges,
+  RoundReport,
+  ShrinkReport,
+} from "../../../../domain/conversation/round_report.ts";
 import { asObject } from "../../../../domain/json.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import type { Inspection } from "../../contract/responses.ts";
@@ -60,7 +64,7 @@ export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
       </tr>
     );
   };
-  const callRow = ({ id, startedAt, endedAt }: RoundReport["calls"][number]) => {
+  const callRow = ({ id, startedAt, endedAt, isReplayed }: RoundReport["calls"][number]) => {
     const item = response.output.find((one) => one.id === id);
     const failed = asObject(item).status !== "completed";
     return (
@@ -72,7 +76,7 @@ export function Timeline({ inspection, onPick }: TimelineProps): VNode | null {
         </th>
         <td class="track">{bar(failed ? "bad" : "tool", startedAt, endedAt)}</td>
         <td>{formatDuration(endedAt - startedAt)}</td>
-        <td class="hint">{failed && "Did not succeed"}</td>
+        <td class="hint">{isReplayed ? "Not run again" : failed && "Did not succeed"}</td>
       </tr>
     );
   };
@@ -118,6 +122,7 @@ export function ContextChart({ rounds }: { rounds: ReadonlyArray<RoundReport> })
         return (
           <Fragment key={i}>
             {round.shrinks?.map((shrink, j) => <Shrink key={j} {...shrink} />)}
+            {round.prompt?.changes && <Changes {...round.prompt.changes} />}
             {round.context && (
               <tr>
                 <th scope="row">Round {i + 1}</th>
@@ -152,6 +157,39 @@ function Shrink({ how, effect, usage }: ShrinkReport): VNode {
       <td colSpan={3}>
         {describeShrink(how, effect).join(" ")}
         {summary && <Collapsible title={title}>{() => <TextBlock text={summary} />}</Collapsible>}
+      </td>
+    </tr>
+  );
+}
+
+/** What the next round's prompt lacks of the input, whenever and for whatever reason it was lost. */
+function Changes({ summary, notes, unlisted }: PromptChanges): VNode | null {
+  if (summary === "" && notes.length === 0) return null;
+  return (
+    <tr class="shrink">
+      <th scope="row">
+        <Badge tone="warn">Input changed</Badge>
+      </th>
+      <td colSpan={3}>
+        {summary !== "" && (
+          <Collapsible title="A summary from an earlier turn stands for the first turns">
+            {() => <TextBlock text={summary} />}
+          </Collapsible>
+        )}
+        <ul>
+          {unlisted > 0 && <li class="hint">{plural(unlisted, "older change")}, and:</li>}
+          {notes.map(({ text, tool, file, count }, i) => (
+            <li key={i}>
+              {(file ?? tool) !== undefined && (
+                <>
+                  <Name text={file ?? tool ?? ""} />:{" "}
+                </>
+              )}
+              {text}
+              {count > 1 && ` (${count} times)`}
+            </li>
+          ))}
+        </ul>
       </td>
     </tr>
   );

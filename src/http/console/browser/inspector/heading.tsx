@@ -47,6 +47,7 @@ export function Heading({ inspection, place, onChange }: HeadingProps): VNode {
         <Marks api={api} background={background} unstored={unstored} />
       </div>
       <Failure inspection={inspection} />
+      <Ending response={response} />
       <p>
         {[model, formatTimestamp(created_at * 1000), ...describeTotals(inspection)].join(" · ")}
       </p>
@@ -70,6 +71,24 @@ export function Heading({ inspection, place, onChange }: HeadingProps): VNode {
       <ErrorNotice error={error} />
     </header>
   );
+}
+
+/** Why a response that did not fail has no whole answer. */
+function Ending({ response }: Pick<Inspection, "response">): VNode | null {
+  const { status, background, incomplete_details, output } = response;
+  if (status === "cancelled") {
+    return (
+      <Notice>
+        {background ? "A client cancelled it." : "Its client stopped it, or lost its connection."}
+      </Notice>
+    );
+  }
+  if (incomplete_details) {
+    return <Notice tone="warn">It was cut short: {incomplete_details.reason}</Notice>;
+  }
+  return output.some(({ type }) => type === "mcp_approval_request")
+    ? <Notice>It ended by asking its client to approve a call.</Notice>
+    : null;
 }
 
 /** Once a tool has run, an error begins with a warning for clients that would retry. */

@@ -1,9 +1,10 @@
 // A response's instructions, and its input with all that it inherited.
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { asArray, asObject, asString, type JsonObject } from "../../../../domain/json.ts";
+import { asArray, asObjects, asString, type JsonObject } from "../../../../domain/json.ts";
+import { formatSize } from "../../../../domain/text.ts";
 import type { InputPage, Inspection } from "../../contract/responses.ts";
-import { CollapsedJson, Loading, Notice, TextBlock } from "../components.tsx";
+import { CollapsedJson, Collapsible, Loading, Notice, TextBlock } from "../components.tsx";
 import { formatJson, plural } from "../format.ts";
 import { useJson } from "../hooks.ts";
 import { Picture } from "../media.tsx";
@@ -13,6 +14,9 @@ export function Input({ inspection }: { readonly inspection: Inspection }): VNod
   const { response: { id, instructions }, unstored } = inspection;
   return (
     <>
+      <p class="hint">
+        This is what clients sent. Context says where the model was sent less.
+      </p>
       {instructions && (
         <section class="stack tight">
           <h3>Instructions</h3>
@@ -51,20 +55,37 @@ function Page({ path, after }: { readonly path: string; readonly after?: string 
 }
 
 function InputItem({ item }: { readonly item: JsonObject }): VNode {
-  if (item.type !== "message") {
-    return <CollapsedJson title={`${asString(item.type)} ${asString(item.name)}`} value={item} />;
+  const title = `${asString(item.type)} ${asString(item.name)}`;
+  if (item.type === "reasoning" && isOnlySeal(item)) {
+    return <p class="hint">A sealed record, from which Sluice restored earlier calls or cuts.</p>;
   }
+  if (Array.isArray(item.output) && item.call_id != null) {
+    return <Collapsible title={title}>{() => <InputParts parts={item.output} />}</Collapsible>;
+  }
+  if (item.type !== "message") return <CollapsedJson title={title} value={item} />;
   return (
     <section class="stack tight">
       <h3>{asString(item.role)}</h3>
-      {asArray(item.content).map((part, i) => <InputPart key={i} part={asObject(part)} />)}
+      <InputParts parts={item.content} />
     </section>
   );
 }
 
+const isOnlySeal = ({ content, summary, encrypted_content }: JsonObject): boolean =>
+  asString(encrypted_content).startsWith("sluice") &&
+  asArray(content).length + asArray(summary).length === 0;
+
+function InputParts({ parts }: { readonly parts: unknown }): VNode {
+  return <>{asObjects(parts).map((part, i) => <InputPart key={i} part={part} />)}</>;
+}
+
 /** Only an image in a data URL is shown. One at any other URL is never fetched. */
 function InputPart({ part }: { readonly part: JsonObject }): VNode {
-  const url = asString(part.image_url);
+  const [url, file] = [asString(part.image_url), asString(part.file_data)];
+  if (file.startsWith("data:")) {
+    const size = Math.floor(file.replace(/^[^,]*,|==?$/g, "").length * 3 / 4);
+    return <div class="row file">{asString(part.filename) || "A file"}, {formatSize(size)}</div>;
+  }
   return url.startsWith("data:")
     ? <Picture src={url} alt="An image in the input" />
     : <TextBlock text={asString(part.text) || formatJson(part)} />;

@@ -34,6 +34,8 @@ export function ResponseSidebar({ place, changes }: ListProps): VNode {
     page.reload();
     models.reload();
   };
+  // Tab leads from the selected response to its details. The arrow keys reach the others.
+  const tabStop = responses?.find(({ id }) => id === place.id);
   const { cursors } = place;
   const turnTo = (to: Place["cursors"]) => location.assign(hrefOf({ ...place, cursors: to }));
 
@@ -52,7 +54,14 @@ export function ResponseSidebar({ place, changes }: ListProps): VNode {
         {!responses && !page.error && <Loading />}
         {page.value?.responses.length === 0 && <NoResponses place={place} list={page.value} />}
         <ol>
-          {responses?.map((entry) => <Entry key={entry.id} entry={entry} place={place} />)}
+          {responses?.map((entry) => (
+            <Entry
+              key={entry.id}
+              entry={entry}
+              place={place}
+              isTabStop={(tabStop ?? entry) === entry}
+            />
+          ))}
         </ol>
         {searchedTo !== undefined && (
           <p class="hint">
@@ -110,11 +119,21 @@ const moveFocus = (event: TargetedKeyboardEvent<HTMLLIElement>) => {
   next.querySelector("a")?.focus();
 };
 
-function Entry({ entry, place }: { readonly entry: ListEntry; readonly place: Place }): VNode {
+interface EntryProps {
+  readonly entry: ListEntry;
+  readonly place: Place;
+  readonly isTabStop: boolean;
+}
+
+function Entry({ entry, place, isTabStop }: EntryProps): VNode {
   const { id, title, model, status, created_at } = entry;
   return (
     <li onKeyDown={moveFocus}>
-      <a href={hrefOf({ ...place, id })} aria-current={id === place.id ? "page" : undefined}>
+      <a
+        href={hrefOf({ ...place, id })}
+        tabIndex={isTabStop ? 0 : -1}
+        aria-current={id === place.id ? "page" : undefined}
+      >
         <span class="clip">{title || "No text"}</span>
         {status !== "completed" && <StatusBadge status={status} />}
         <span class="hint clip">{formatTimestamp(created_at * 1000)} · {model}</span>

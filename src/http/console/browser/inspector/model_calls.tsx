@@ -21,11 +21,11 @@ export function ModelCalls({ inspection }: { readonly inspection: Inspection }):
   const tools = new Set<string>();
   const firstCall = rounds.findIndex(({ prompt }) => prompt);
   const rows = rounds.flatMap((round, at) => {
-    const { prompt, requests = [], workarounds = [] } = round;
+    const { prompt, requests = [], summaryRequests = [], workarounds = [] } = round;
     const changes = at > firstCall ? prompt : undefined;
     for (const name of prompt?.removedTools ?? []) tools.delete(name);
     for (const name of prompt?.addedTools ?? []) tools.add(name);
-    if (requests.length + workarounds.length === 0) return [];
+    if (requests.length + summaryRequests.length + workarounds.length === 0) return [];
     const failed = hasFailedIn(inspection, at);
     return [<Round key={at} {...{ inspection, round, at, changes, failed }} tools={[...tools]} />];
   });
@@ -50,7 +50,7 @@ interface RoundProps {
 }
 
 function Round({ inspection, round, at, tools, changes, failed }: RoundProps): VNode {
-  const { prompt, requests = [], workarounds = [] } = round;
+  const { prompt, requests = [], summaryRequests = [], workarounds = [] } = round;
   const { addedTools: added = [], removedTools: removed = [] } = changes ?? {};
   const last = requests.at(-1);
   const retries = requests.length - 1;
@@ -64,6 +64,12 @@ function Round({ inspection, round, at, tools, changes, failed }: RoundProps): V
       <strong>Round {at + 1}</strong>
       {last && <span>{describeServer(last)}</span>}
       {failed && <Badge tone="bad">Failed</Badge>}
+      {last?.isFallback && <Badge tone="warn">Fallback</Badge>}
+      {summaryRequests.length > 0 && (
+        <Badge tone={summaryRequests.at(-1)?.error ? "bad" : "plain"}>
+          {plural(summaryRequests.length, "summary request")}
+        </Badge>
+      )}
       {retries > 0 && <Badge tone="warn">{retries === 1 ? "1 retry" : `${retries} retries`}</Badge>}
       {workarounds.map(({ name }) => <Badge key={name} tone="warn">{name}</Badge>)}
       {added.length > 0 && <Badge>{plural(added.length, "tool")} loaded</Badge>}
@@ -72,7 +78,9 @@ function Round({ inspection, round, at, tools, changes, failed }: RoundProps): V
   );
   const body = () => (
     <>
-      {(retries > 0 || last?.error) && <Requests requests={requests} />}
+      {(retries > 0 || last?.error !== undefined || summaryRequests.length > 0) && (
+        <Requests requests={requests} summaryRequests={summaryRequests} />
+      )}
       {workarounds.map(({ kind, name, description }) => (
         <p key={name}>
           {WORKAROUNDS[kind]} <code>{name}</code>: {description}
@@ -102,18 +110,23 @@ const describePrompt = ({ images, deferredTools }: PromptReport, tools: number):
   `The request held ${plural(tools, "tool")} and ${plural(images, "image")}.` +
   (deferredTools ? ` The model could search for ${plural(deferredTools, "more tool")}.` : "");
 
-/** An answer that is not the last was dropped, to see whether the server needs an adaptation. */
-function Requests({ requests }: { readonly requests: ReadonlyArray<UpstreamRequest> }): VNode {
+type RequestsProps = Required<Pick<RoundReport, "requests" | "summaryRequests">>;
+
+function Requests({ requests = [], summaryRequests = [] }: RequestsProps): VNode {
+  const row = (server: string, outcome: string) => (
+    <li>
+      <span class="hint">{server}:</span> {outcome}
+    </li>
+  );
+  // An answer that is not the last was dropped, to see whether the server needs an adaptation.
+  const accepted = (at: number) =>
+    at === requests.length - 1 ? "Accepted." : "Accepted, and dropped to try fewer changes.";
   return (
     <ol class="requests" aria-label="Requests">
-      {requests.map((request, i) => (
-        <li key={i}>
-          <span class="hint">{describeServer(request)}:</span> {request.error ??
-            (i === requests.length - 1
-              ? "Accepted."
-              : "Accepted, and dropped to try fewer changes.")}
-        </li>
-      ))}
+      {summaryRequests.map((one) =>
+        row(`Summary, ${describeServer(one)}`, one.error ?? "Accepted.")
+      )}
+      {requests.map((one, at) => row(describeServer(one), one.error ?? accepted(at)))}
     </ol>
   );
 }

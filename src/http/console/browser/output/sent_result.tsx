@@ -116,7 +116,7 @@ function SentFile({ _tag, id, name }: SentView["media"][number] & { name: string
     <div class="row file">
       <span>
         {_tag === "Image" ? "An image" : "A whole file"}
-        {!id && ", of which no copy is kept"}
+        {!id && " from the input"}
       </span>
       {id && <Download id={id} name={name} />}
     </div>

@@ -35,6 +35,7 @@ export function ToolCall(
       {asObject(item).call_id != null
         ? <Badge>For the client to run</Badge>
         : <StatusBadge status={asString(asObject(item).status)} />}
+      {report?.isReplayed && <Badge tone="warn">Not run again</Badge>}
       {report && <span class="hint push">{formatDuration(report.endedAt - report.startedAt)}</span>}
     </>
   );
@@ -59,6 +60,11 @@ export function ToolCall(
       <Collapsible class="call" title={title} startsOpen>
         {() => (
           <>
+            {report?.isReplayed && (
+              <p class="hint">
+                An earlier request had already made this call, so Sluice used its outcome.
+              </p>
+            )}
             <Arguments text={exchange?.call.arguments ?? argumentsOfCall(item)} />
             {result()}
           </>

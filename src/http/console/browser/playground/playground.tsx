@@ -28,6 +28,10 @@ import { TurnView } from "./turn.tsx";
 export function Playground({ setup, hidden }: { setup: Setup; hidden: boolean }): VNode {
   const { id } = useHashLocation();
   const models = useJson<ModelList>("v1/models");
+  const firstSetup = useRef(setup);
+  useEffect(() => {
+    if (setup !== firstSetup.current) models.reload();
+  }, [setup]);
   const { session, ref, isSaved } = useSavedSession(setup);
   const { chat, earlier, notice } = session;
   const [running, actions] = useConversation(ref);
