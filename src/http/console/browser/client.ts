@@ -34,7 +34,10 @@ export const isNotFound = (error: Error | undefined): boolean =>
 export const toError = (cause: unknown): Error =>
   cause instanceof Error ? cause : new Error(String(cause));
 
-type Init = Pick<RequestInit, "method" | "body" | "signal">;
+interface Init extends Pick<RequestInit, "method" | "body" | "signal"> {
+  /** Tells the gateway that it may have had this request, so that it runs none of its tools again. */
+  readonly isRetry?: boolean;
+}
 
 /** Calls the gateway with the user's key. Paths have no leading slash. */
 export interface Client {
@@ -48,10 +51,11 @@ export const urlOf = (path: string): string =>
   `${location.origin}${location.pathname.replace(/\/+$/, "")}/${path}`;
 
 export const makeClient = (key: string, onUnauthorized?: () => void): Client => {
-  const send: Client["send"] = async (path, init) => {
+  const send: Client["send"] = async (path, { isRetry, ...init } = {}) => {
     const headers = {
       ...(key !== "" && { authorization: `Bearer ${key}` }),
-      ...(typeof init?.body === "string" && { "content-type": "application/json" }),
+      ...(typeof init.body === "string" && { "content-type": "application/json" }),
+      ...(isRetry && { "x-stainless-retry-count": "1" }),
     };
     // Nothing is cached, so that the next tenant to sign in cannot see this one's media.
     const response = await fetch(urlOf(path), { ...init, headers, cache: "no-store" })

@@ -22,9 +22,13 @@ export function Output({ response, inspection, renderApproval, hidesError }: Out
   const { output, error, incomplete_details } = response;
   const streaming = response.status === "in_progress" ? output.at(-1) : undefined;
   const refused = inspection?.exchanges.filter(({ id }) => !output.some((item) => item.id === id));
+  // A listing that failed or was cut off is closed with no tools, which is not what its server has.
+  const isUnlisted = (item: OutputItem) =>
+    item.type === "mcp_list_tools" && item.tools.length === 0 && !item.error &&
+    response.status !== "completed";
   return (
     <div class="stack">
-      {output.map((item) =>
+      {output.filter((item) => !isUnlisted(item)).map((item) =>
         item.type === "mcp_approval_request"
           ? (
             <div key={item.id} class="approval stack" role="group" aria-label="Approval request">

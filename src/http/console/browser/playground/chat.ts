@@ -17,6 +17,8 @@ export interface Turn extends TurnInput {
   readonly approvals: Approvals;
   /** Set for a stored response that was opened. Its message may be only part of its input. */
   readonly opened?: { readonly isWhole: boolean };
+  /** Set while it waits for a response that the store still shows as running. */
+  readonly isWaiting?: boolean;
   /** Not saved in the browser. */
   readonly request?: JsonObject;
   /** Not saved in the browser, but read from the gateway again. */
@@ -95,6 +97,10 @@ export const unanswered = (turn: Turn): ReadonlyArray<ApprovalRequest> =>
 /** The calls that the gateway has run or started. A call with a `call_id` is the client's. */
 export const callsRun = ({ response }: Turn): ReadonlyArray<OutputItem> =>
   response?.output.filter((item) => item.type.endsWith("_call") && !isClientCall(item)) ?? [];
+
+/** Whether tools may have run that the turn does not show, since its events were lost. */
+export const mayHideCalls = ({ id, failure, response }: Turn): boolean =>
+  id === undefined ? failure?.code === undefined : response?.error?.code === "response_abandoned";
 
 export const isClientCall = (item: OutputItem): boolean => asObject(item).call_id != null;
 

@@ -58,7 +58,7 @@ export const changeServer = (
 
 /** Only the user may untick "Ask before each call", so it outlasts a change of conversation. */
 export const keepAsking = (next: ChatSettings, before: ChatSettings): ChatSettings =>
-  before.servers.filter(({ on, needsApproval }) => on && needsApproval).reduce(
+  before.servers.filter(({ needsApproval }) => needsApproval).reduce(
     (settings, { label }) => changeServer(settings, label, { needsApproval: true }),
     next,
   );

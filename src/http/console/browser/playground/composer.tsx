@@ -1,9 +1,9 @@
 // The text box, with its files and its buttons.
 import type { RefObject, VNode } from "preact";
-import { useRef } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { CopyButton, Icon, Notice } from "../components.tsx";
 import { type Attaching, Attachments } from "./attachments.tsx";
-import { type Chat, nextInput, withoutTurns } from "./chat.ts";
+import { type Chat, mayHideCalls, nextInput, withoutTurns } from "./chat.ts";
 import type { Actions } from "./conversation.ts";
 import {
   type Attachment,
@@ -48,12 +48,24 @@ export function Composer(props: ComposerProps): VNode {
     props.refocus();
   };
   const cancelEdit = () => update(changeChat(({ edit, ...chat }) => chat));
-  const submit = (event: Event) => {
-    event.preventDefault();
+  const send = () => {
     if (!ready || !actions.send(message, edit?.replaces)) return;
     if (!edit) update((session) => ({ ...session, draft: EMPTY_MESSAGE }));
     attaching.dismiss();
     box.current?.focus();
+  };
+  // A message that is sent while its files are checked goes afterwards, unless one was refused.
+  const isChecking = attaching.waiting.length > 0;
+  const [isQueued, setIsQueued] = useState(false);
+  useEffect(() => {
+    if (!isQueued || isChecking) return;
+    setIsQueued(false);
+    if (attaching.refusals.length === 0) send();
+  }, [isQueued, isChecking]);
+  const submit = (event: Event) => {
+    event.preventDefault();
+    if (isChecking) setIsQueued(true);
+    else send();
   };
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.isComposing) return;
@@ -85,7 +97,7 @@ export function Composer(props: ComposerProps): VNode {
         {edit && <EditNotice chat={chat} onCancel={andRefocus(cancelEdit)} />}
         {attaching.refusals.length > 0 && (
           <Notice tone="bad">
-            <ul>{attaching.refusals.map((line, i) => <li key={i}>{line}</li>)}</ul>
+            <ul class="refusals">{attaching.refusals.map((line, i) => <li key={i}>{line}</li>)}</ul>
             <button type="button" onClick={andRefocus(attaching.dismiss)}>Dismiss</button>
           </Notice>
         )}
@@ -142,11 +154,13 @@ export function Composer(props: ComposerProps): VNode {
 function EditNotice({ chat, onCancel }: { chat: Chat; onCancel: () => void }): VNode {
   const turns = chat.turns.filter(({ key }) => chat.edit?.replaces.includes(key));
   const calls = namesOfCalls(turns);
+  const mayRepeat = turns.some(mayHideCalls) && optionsOf(chat.settings).tools.length > 0;
   return (
-    <Notice tone={calls === "" ? "plain" : "warn"}>
+    <Notice tone={calls !== "" || mayRepeat ? "warn" : "plain"}>
       <span>
         You are editing a message. Sending it replaces its answer.
         {calls !== "" && ` That answer has already called ${calls}, which may then run again.`}
+        {calls === "" && mayRepeat && " If that answer has called a tool, it may then run again."}
       </span>
       <button type="button" onClick={onCancel}>Cancel</button>
     </Notice>

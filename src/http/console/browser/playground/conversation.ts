@@ -9,6 +9,7 @@ import {
   changeTurn,
   type Chat,
   currentTurn,
+  mayHideCalls,
   nextInput,
   type Turn,
   unanswered,
@@ -43,15 +44,13 @@ export const retryContinues = (turn: Turn): boolean =>
   !turn.gone && (callsRun(turn).length > 0 || turn.opened?.isWhole === false);
 
 const POLL_MILLIS = 250;
+/** A shorter wait needs no explanation. */
+const SILENT_POLLS = 4;
 
-/** A response that was just stopped takes a moment to end, and cannot be continued until then. */
-const awaitEnd = async (client: Client, id: string, signal: AbortSignal) => {
-  for (;;) {
-    const response = await client.json<ResponseObject>(`v1/responses/${id}`, { signal });
-    if (!isRunning(response)) return response;
-    await new Promise((resolve) => setTimeout(resolve, POLL_MILLIS));
-  }
-};
+interface SendOptions {
+  readonly signal: AbortSignal;
+  readonly isRetry: boolean;
+}
 
 class Conversation implements Actions {
   readonly #client: Client;
@@ -78,7 +77,7 @@ class Conversation implements Actions {
     this.#onRunning(undefined);
   };
 
-  readonly send = (message: Message, replaces: ReadonlyArray<number> = []) => {
+  readonly send = (message: Message, replaces: ReadonlyArray<number> = [], isRetry = false) => {
     if (this.#abort) return false;
     const key = this.#session.get().nextKey;
     this.#session.update(({ chat: { edit, ...chat }, notice, ...session }) => {
@@ -86,7 +85,7 @@ class Conversation implements Actions {
       const turns = [...withoutTurns(chat, replaces).turns, turn];
       return { ...session, chat: { ...chat, turns }, nextKey: key + 1 };
     });
-    void this.#run(key, (signal) => this.#request(key, message, signal));
+    void this.#run(key, (signal) => this.#request(key, message, { signal, isRetry }));
     return true;
   };
 
@@ -106,10 +105,10 @@ class Conversation implements Actions {
   readonly retry = (turn: Turn) => {
     if (this.#abort) return;
     const { key, id, message, gone } = turn;
-    if (id === undefined || gone) return void this.send(message, [key]);
+    if (id === undefined || gone) return void this.send(message, [key], mayHideCalls(turn));
     // The stream may have broken off before a call, so only the store knows what has run.
     void this.#run(key, async (signal) => {
-      const response = await awaitEnd(this.#client, id, signal).catch((cause: unknown) => {
+      const response = await this.#awaitEnd(key, id, signal).catch((cause: unknown) => {
         if (!isNotFound(toError(cause))) throw cause;
       });
       signal.throwIfAborted();
@@ -117,7 +116,7 @@ class Conversation implements Actions {
       this.change(key, response ? { response } : { gone: true });
       if (response === undefined || response.status === "completed") return;
       if (retryContinues({ ...turn, response })) this.send(EMPTY_MESSAGE);
-      else this.send(message, [key]);
+      else this.send(message, [key], mayHideCalls({ ...turn, response }));
     });
   };
 
@@ -134,13 +133,13 @@ class Conversation implements Actions {
   }
 
   /** Sends a turn. If the response before it is gone, it continues the one before that. */
-  async #request(key: number, message: Message, signal: AbortSignal): Promise<void> {
+  async #request(key: number, message: Message, options: SendOptions): Promise<void> {
     const [current, input] = [currentTurn(this.#chat), nextInput(this.#chat, message)];
     const request = requestFor(optionsOf(this.#chat.settings), input);
     if (current) this.change(current.key, { approvals: input.answers });
     this.change(key, { ...input, request });
     try {
-      const init = { method: "POST", body: JSON.stringify(request), signal };
+      const init = { method: "POST", body: JSON.stringify(request), ...options };
       await followResponse(this.#client.events("v1/responses", init), (response) => {
         this.change(key, { id: response.id, response });
       });
@@ -149,7 +148,7 @@ class Conversation implements Actions {
       if (current && refusesAnswers(failure)) this.change(current.key, { approvals: {} });
       if (input.previous === undefined || failure.param !== "previous_response_id") throw cause;
       if (failure.code === "previous_response_in_progress") {
-        await awaitEnd(this.#client, input.previous, signal);
+        await this.#awaitEnd(key, input.previous, options.signal);
       } else if (failure.code === "previous_response_not_found") {
         this.#skipGone(current);
         // With no message, the turn only answered the response that is gone.
@@ -158,7 +157,21 @@ class Conversation implements Actions {
           return;
         }
       } else throw cause;
-      return this.#request(key, message, signal);
+      return this.#request(key, message, options);
+    }
+  }
+
+  /** A response that was just stopped takes a moment to end, and cannot be continued until then. */
+  async #awaitEnd(key: number, id: string, signal: AbortSignal): Promise<ResponseObject> {
+    try {
+      for (let polls = 0;; polls++) {
+        const response = await this.#client.json<ResponseObject>(`v1/responses/${id}`, { signal });
+        if (!isRunning(response)) return response;
+        if (polls === SILENT_POLLS) this.change(key, { isWaiting: true });
+        await new Promise((resolve) => setTimeout(resolve, POLL_MILLIS));
+      }
+    } finally {
+      this.change(key, { isWaiting: false });
     }
   }
 

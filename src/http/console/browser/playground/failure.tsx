@@ -24,7 +24,7 @@ const SHORTEN = "Edit the message to shorten it or to remove a file, or start ov
 const WAIT = "Wait a moment, and try again.";
 const CHECK_MODEL_SERVER = "Check the model server under Status, and try again.";
 const CHECK_MCP_SERVER =
-  "Check that server under Status, or untick it under Settings, and try again.";
+  "Check that server under Status, or correct its URL or untick it under Settings, and try again.";
 const CHOOSE_MODEL = "Choose another model under Settings, and try again.";
 
 const ADVICE_BY_CODE = new Map([
@@ -62,6 +62,12 @@ const adviceFor = (failure: Failure): string => {
 /** The gateway puts this warning before the cause. The turn names the tools itself. */
 const AFTER_TOOL = /^Response \w+ failed after a tool had run.*? Cause: /;
 
+/** The gateway begins with OpenAI's words, whose status is not the MCP server's. */
+const LISTING = /^Error retrieving tool list from MCP server: ('.*?')\. Http status .*? Cause: /;
+
+const inPlainWords = (message: string): string =>
+  message.replace(AFTER_TOOL, "").replace(LISTING, "The tools of $1 could not be listed. ");
+
 interface FailureProps {
   readonly failure: Failure;
   /** Advice is of no use once the conversation has gone on. */
@@ -72,7 +78,7 @@ export function FailureNotice({ failure, advises }: FailureProps): VNode {
   return (
     <Notice tone="bad">
       {failure.code && <code>{failure.code}</code>}
-      <span>{failure.message.replace(AFTER_TOOL, "")}</span>
+      <span>{inPlainWords(failure.message)}</span>
       {advises && <strong class="advice">{adviceFor(failure)}</strong>}
     </Notice>
   );

@@ -45,7 +45,8 @@ export const changeMessage =
 /** Shows another conversation, and keeps the present one among the earlier ones. */
 export const switchTo = (next: Chat, ...lines: Array<string>) => (session: Session): Session => {
   const { chat, earlier, draft, nextKey } = session;
-  const canUndo = chat.turns.length > 0;
+  const losesText = !["", next.settings.instructions].includes(chat.settings.instructions);
+  const canUndo = chat.turns.length > 0 || losesText;
   return {
     chat: { ...next, settings: keepAsking(next.settings, chat.settings) },
     earlier: [...canUndo ? [chat] : [], ...earlier.filter((one) => one !== next)]

@@ -41,6 +41,7 @@ export function SettingsPanel(props: SettingsPanelProps): VNode {
         <Icon name={open ? "close" : "down"} />
       </button>
       <div class="stack">
+        <h2>Settings</h2>
         <ModelField models={models} model={settings.model} onChange={setModel} />
         <Servers settings={settings} onChange={onChange} />
         {setup.builtins.length > 0 && (

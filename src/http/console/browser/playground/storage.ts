@@ -35,9 +35,18 @@ const attempt = <A>(work: () => A): A | undefined => {
   }
 };
 
-export const forgetPlayground = (): void => attempt(() => sessionStorage.removeItem(NAME));
+const remove = () => attempt(() => sessionStorage.removeItem(NAME));
+
+/** The playground saves as it leaves the page, which it must not do after a sign-out. */
+let isForgotten = false;
+
+export const forgetPlayground = (): void => {
+  isForgotten = true;
+  remove();
+};
 
 const load = (setup: Setup): Session => {
+  isForgotten = false;
   const saved = asObject(parseJson(attempt(() => sessionStorage.getItem(NAME)) ?? ""));
   const isOwn = saved.format === FORMAT && saved.tenant === setup.tenant;
   return isOwn ? saved.session as Session : EMPTY;
@@ -56,8 +65,10 @@ const toSave = (session: Session, room: number): Session => {
   const fitChat = (chat: Chat): Chat => ({
     ...chat,
     edit: chat.edit && { ...chat.edit, message: fitFiles(chat.edit.message) },
-    turns: chat.turns.toReversed().map(({ request, response, ...turn }) => ({
+    turns: chat.turns.toReversed().map(({ request, response, isWaiting, ...turn }) => ({
       ...turn,
+      // A reload itself cuts the connection. The store says how that response has ended.
+      failure: turn.id !== undefined && turn.failure?.code === undefined ? undefined : turn.failure,
       message: fitFiles(turn.message),
     })).reverse(),
   });
@@ -81,7 +92,7 @@ const save = (session: Session, { tenant }: Setup): boolean => {
     write(toSave({ ...session, earlier: [] }, 0));
   if (isSaved) return true;
   // What was saved before may have settings that the user has since made stricter.
-  forgetPlayground();
+  remove();
   write({ ...EMPTY, chat: { turns: [], settings: session.chat.settings } });
   return false;
 };
@@ -102,6 +113,8 @@ export const useSavedSession = (setup: Setup): SavedSession => {
   }, []);
   useLayoutEffect(() => ref.update((session) => fitSession(session, setup)), [setup]);
 
+  // A key that is revoked takes the playground off the page, perhaps just after a message.
+  useLayoutEffect(() => () => void (isForgotten || save(ref.get(), setup)), []);
   // A layout effect ends as soon as the user signs out, so nothing is saved after that.
   useLayoutEffect(() => {
     const saveNow = () => setIsSaved(save(ref.get(), setup));

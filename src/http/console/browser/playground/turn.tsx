@@ -10,10 +10,18 @@ import { describeTotals, isRunning, useInspection } from "../output/response.ts"
 import { nameOfCall } from "../output/tool_call.tsx";
 import { Approval } from "./approval.tsx";
 import { Attachments } from "./attachments.tsx";
-import { callsRun, isClientCall, type Turn, turnsOfMessage, unanswered } from "./chat.ts";
+import {
+  callsRun,
+  isClientCall,
+  mayHideCalls,
+  type Turn,
+  turnsOfMessage,
+  unanswered,
+} from "./chat.ts";
+import type { ChatSettings } from "./chat_settings.ts";
 import { retryContinues } from "./conversation.ts";
 import { FailureNotice, refusesAnswers } from "./failure.tsx";
-import { curlFor, isBlank, lostFiles, type Message, requestFor } from "./request.ts";
+import { curlFor, isBlank, lostFiles, type Message, optionsOf, requestFor } from "./request.ts";
 import type { TurnProps } from "./transcript.ts";
 
 export function Said({ message }: { readonly message: Message }): VNode | null {
@@ -87,6 +95,12 @@ export function TurnView(props: TurnProps): VNode {
       )}
       {failure && <FailureNotice failure={failure} advises={isLast} />}
       {!failure && !gone && <ErrorNotice error={stored.error} onRetry={readAgain} />}
+      {turn.isWaiting && running === turn.key && (
+        <Notice>
+          Waiting for the last response to end. If Sluice was restarted, that takes up to 30
+          seconds.
+        </Notice>
+      )}
       {gone && (
         <Notice tone="warn">
           Sluice no longer stores this response.
@@ -139,7 +153,6 @@ function Recovery({ turn, transcript }: TurnProps): VNode | null {
   const canResend = isBlank(turn.message)
     ? turn === chat.turns.at(-1) && !(turn.failure && refusesAnswers(turn.failure))
     : lostFiles(turn.message).length === 0;
-  const calls = namesOfCalls([turn]);
   const retry = () => {
     actions.retry(turn);
     refocus();
@@ -150,11 +163,20 @@ function Recovery({ turn, transcript }: TurnProps): VNode | null {
         <button type="button" onClick={retry}>Try again</button>
       )}
       {canEdit && <button type="button" onClick={() => onEdit(turn)}>Edit</button>}
-      <span class="hint">
-        {turn.gone
-          ? "If a tool has already run for this message, it may run again."
-          : calls && `Already called: ${calls}. Trying again goes on from there.`}
-      </span>
+      <span class="hint">{recoveryHint(turn, chat.settings)}</span>
     </div>
   );
 }
+
+const recoveryHint = (turn: Turn, settings: ChatSettings): string => {
+  const [calls, [lost]] = [namesOfCalls([turn]), lostFiles(turn.message)];
+  if (turn.gone) return "If a tool has already run for this message, it may run again.";
+  if (calls !== "") return `Already called: ${calls}. Trying again goes on from there.`;
+  if (lost && !turn.opened) {
+    return `The browser had no room to keep ${lost.name}. Click Edit to attach it again.`;
+  }
+  return mayHideCalls(turn) && optionsOf(settings).tools.length > 0
+    ? "A tool may have run. If you try again within 10 minutes and change no setting, only " +
+      "read-only tools run again."
+    : "";
+};
