@@ -112,7 +112,7 @@ const describePrompt = ({ images, deferredTools }: PromptReport, tools: number):
 
 type RequestsProps = Required<Pick<RoundReport, "requests" | "summaryRequests">>;
 
-function Requests({ requests = [], summaryRequests = [] }: RequestsProps): VNode {
+function Requests({ requests, summaryRequests }: RequestsProps): VNode {
   const row = (server: string, outcome: string) => (
     <li>
       <span class="hint">{server}:</span> {outcome}

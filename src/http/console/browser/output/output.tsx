@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import type { Inspection } from "../../contract/responses.ts";
-import { CollapsedJson, Collapsible, Notice, TextBlock } from "../components.tsx";
+import { CollapsedJson, Collapsible, Name, Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
 import { Markdown } from "./markdown.tsx";
 import { Arguments, nameOfCall, RefusedCall, ToolCall } from "./tool_call.tsx";
@@ -33,7 +33,7 @@ export function Output({ response, inspection, renderApproval, hidesError }: Out
           ? (
             <div key={item.id} class="approval stack" role="group" aria-label="Approval request">
               <p>
-                The model asks to run <code>{nameOfCall(item)}</code>
+                The model asks to run <Name text={nameOfCall(item)} />
               </p>
               <Arguments text={item.arguments} />
               {renderApproval?.(item.id)}

@@ -114,7 +114,9 @@ export const useSavedSession = (setup: Setup): SavedSession => {
   useLayoutEffect(() => ref.update((session) => fitSession(session, setup)), [setup]);
 
   // A key that is revoked takes the playground off the page, perhaps just after a message.
-  useLayoutEffect(() => () => void (isForgotten || save(ref.get(), setup)), []);
+  useLayoutEffect(() => () => {
+    if (!isForgotten) save(ref.get(), setup);
+  }, []);
   // A layout effect ends as soon as the user signs out, so nothing is saved after that.
   useLayoutEffect(() => {
     const saveNow = () => setIsSaved(save(ref.get(), setup));
