@@ -28,7 +28,8 @@ export class RequestLog {
   prompt: (() => Prompt) | undefined;
 
   /** An application's own `Upstream` reports nothing, and is taken to send the prompt as `given`. */
-  startCall({ upstream, model, standIn }: Route, given: () => Prompt): CallObserver {
+  startCall(route: Route, given: () => Prompt): CallObserver {
+    const { upstream, model, standIn } = route;
     let latest: Draft;
     let isReported = false;
     const isFallback = standIn !== undefined || undefined;
