@@ -204,6 +204,12 @@ test("one Tab leads from the selected response to its details", async () => {
   await shows(page.locator("article h1"), "Three");
   await page.keyboard.press("Tab");
   await shows(page.locator(":focus"), "Continue in the playground");
+
+  await page.keyboard.press("Shift+Tab");
+  await page.keyboard.press("ArrowDown");
+  await shows(page.locator(":focus"), /^Two/);
+  expect(await page.locator(":focus").evaluate((one) => getComputedStyle(one).outlineStyle))
+    .toBe("solid");
 });
 
 test("the reason for an unfinished answer is at the top", async () => {
