@@ -5,8 +5,8 @@ import { makeTenantCache } from "../../../domain/tenant_cache.ts";
 import type { StdioEndpoint } from "../../../domain/tools/mcp_server.ts";
 import { InFlight } from "../../admission/in_flight.ts";
 import { Config } from "../../config.ts";
-import { type Connect, McpError } from "./connection.ts";
-import { messageLimiters } from "./message_limiter.ts";
+import { type Connect, type Connection, McpError } from "./connection.ts";
+import { type MessageLimiters, messageLimiters } from "./message_limiter.ts";
 import { makeNegotiation } from "./negotiation.ts";
 import { makeAccess } from "./network.ts";
 import type { SdkConnection } from "./sdk_connection.ts";
@@ -28,20 +28,32 @@ export const makeConnect: Effect.Effect<Connect, never, Config | Scope.Scope> = 
     return Effect.fnUntraced(function* (binding) {
       const { label, endpoint, tenant = "" } = binding;
       const limiters = yield* messageLimiters(limits.messageSize, inFlight, tenant);
-      const { makeLimiter, sincePause } = limiters;
       const negotiate = negotiationFor(binding);
       if (endpoint._tag === "Stdio") {
         const { connectStdio } = yield* Effect.promise(() => import("./stdio/connect.ts"));
         yield* acquireProcessPermit;
         const start = connectStdio(label, endpoint, limiters, negotiate);
-        return { ...yield* withBackoff(tenant, endpoint, start), sincePause };
+        return withLimiters(yield* withBackoff(tenant, endpoint, start), limiters);
       }
       const { connectHttp } = yield* Effect.promise(() => import("./http.ts"));
       const access = yield* accessFor(binding, endpoint);
-      return { ...yield* connectHttp(endpoint, access, makeLimiter, negotiate), sincePause };
+      const connection = yield* connectHttp(endpoint, access, limiters.makeLimiter, negotiate);
+      return withLimiters(connection, limiters);
     });
   },
 );
+
+const withLimiters = (
+  connection: Connection,
+  { sincePause, duringCall }: MessageLimiters,
+): Connection => ({
+  ...connection,
+  sincePause,
+  request: (method, ...rest) => {
+    const answer = connection.request(method, ...rest);
+    return method === "tools/call" ? duringCall(answer) : answer;
+  },
+});
 
 type Start = Effect.Effect<SdkConnection, McpError, Scope.Scope>;
 

@@ -8,7 +8,10 @@ import {
 } from "../../admission/in_flight.ts";
 import { McpError } from "./connection.ts";
 
-/** Of 10 seconds each. On a busy machine, storing the large results ahead can take longer than one. */
+/**
+ * Of 10 seconds each, while a tool's answer is awaited. On a busy machine, storing the large results
+ * ahead can take longer than one. Listings get only one, since they may be waiting for each other.
+ */
 const MAX_STALLS = 3;
 
 /** Applies `limits.messageSize` and `limits.inFlight` to a stream's messages as they arrive. */
@@ -27,6 +30,8 @@ export interface MessageLimiters {
   readonly makeLimiter: () => MessageLimiter;
   /** The milliseconds since any of them last waited for room, which is 0 while one waits. */
   readonly sincePause: () => number;
+  /** Runs a tool call, during which messages wait longer for room. */
+  readonly duringCall: <A, E>(call: Effect.Effect<A, E>) => Effect.Effect<A, E>;
 }
 
 /** Makes limiters for a tenant's connection. Closing the scope releases any half-read message. */
@@ -37,6 +42,7 @@ export const messageLimiters = Effect.fnUntraced(function* (
 ): Effect.fn.Return<MessageLimiters, never, Scope.Scope> {
   const halfRead = new Set<() => void>();
   let isClosed = false;
+  let calls = 0;
   let pauses = 0;
   let resumedAt = -Infinity;
   yield* Effect.addFinalizer(() =>
@@ -56,7 +62,8 @@ export const messageLimiters = Effect.fnUntraced(function* (
     reservation.waited = 0;
     return Effect.catchAll(growTo(reservation, size), (error) => {
       const inARow = budget.grants(tenant) > before ? 0 : stalls + 1;
-      return inARow < MAX_STALLS ? growInTurn(reservation, size, inARow) : Effect.fail(error);
+      const maxStalls = calls > 0 ? MAX_STALLS : 1;
+      return inARow < maxStalls ? growInTurn(reservation, size, inARow) : Effect.fail(error);
     });
   };
 
@@ -99,7 +106,16 @@ export const messageLimiters = Effect.fnUntraced(function* (
     };
     return { add, end };
   };
-  return { makeLimiter, sincePause: () => pauses > 0 ? 0 : performance.now() - resumedAt };
+  return {
+    makeLimiter,
+    sincePause: () => pauses > 0 ? 0 : performance.now() - resumedAt,
+    duringCall: (call) =>
+      Effect.acquireUseRelease(
+        Effect.sync(() => calls++),
+        () => call,
+        () => Effect.sync(() => calls--),
+      ),
+  };
 });
 
 const tooLarge = (limit: number) =>
