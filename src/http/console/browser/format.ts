@@ -30,3 +30,7 @@ export const formatArguments = (text: string): string => {
 
 export const percent = (part: number, whole: number): string =>
   `${Math.min(Math.max(part / (whole || 1), 0), 1) * 100}%`;
+
+/** Once a tool has run, an error begins with a warning for clients that would retry. */
+export const withoutRetryWarning = (message: string): string =>
+  message.replace(/^Response \w+ failed after a tool had run\b.*? Cause: /, "");

@@ -4,7 +4,7 @@ import { useContext, useEffect, useRef } from "preact/hooks";
 import type { Inspection } from "../../contract/responses.ts";
 import { ClientContext } from "../client.ts";
 import { ErrorNotice, Notice, StatusBadge } from "../components.tsx";
-import { formatTimestamp } from "../format.ts";
+import { formatTimestamp, withoutRetryWarning } from "../format.ts";
 import { useAction } from "../hooks.ts";
 import { describeTotals, isRunning } from "../output/response.ts";
 import { restoreFocus } from "./focus.ts";
@@ -91,9 +91,6 @@ function Ending({ response }: Pick<Inspection, "response">): VNode | null {
     : null;
 }
 
-/** Once a tool has run, an error begins with a warning for clients that would retry. */
-const RETRY_WARNING = /^Response \w+ failed after a tool had run\b.*? Cause: /;
-
 /** A response ends in the round that fails. One whose process has died has no report of any. */
 function Failure({ inspection: { response, rounds } }: { inspection: Inspection }): VNode | null {
   if (response.error === null) return null;
@@ -102,7 +99,7 @@ function Failure({ inspection: { response, rounds } }: { inspection: Inspection 
       <Notice tone="bad">
         <strong>{rounds.length === 0 ? "The response" : `Round ${rounds.length}`} failed</strong>
         <code>{response.error.code}</code>
-        <p>{response.error.message.replace(RETRY_WARNING, "")}</p>
+        <p>{withoutRetryWarning(response.error.message)}</p>
       </Notice>
     </div>
   );

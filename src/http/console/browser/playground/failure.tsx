@@ -2,6 +2,7 @@
 import type { VNode } from "preact";
 import { ApiError, toError } from "../client.ts";
 import { Notice } from "../components.tsx";
+import { withoutRetryWarning } from "../format.ts";
 
 /** An error as plain data, so that it can be saved. */
 export interface Failure {
@@ -59,14 +60,11 @@ const adviceFor = (failure: Failure): string => {
     : CHECK_MODEL_SERVER;
 };
 
-/** The gateway puts this warning before the cause. The turn names the tools itself. */
-const AFTER_TOOL = /^Response \w+ failed after a tool had run.*? Cause: /;
-
 /** The gateway begins with OpenAI's words, whose status is not the MCP server's. */
 const LISTING = /^Error retrieving tool list from MCP server: ('.*?')\. Http status .*? Cause: /;
 
 const inPlainWords = (message: string): string =>
-  message.replace(AFTER_TOOL, "").replace(LISTING, "The tools of $1 could not be listed. ");
+  withoutRetryWarning(message).replace(LISTING, "The tools of $1 could not be listed. ");
 
 interface FailureProps {
   readonly failure: Failure;

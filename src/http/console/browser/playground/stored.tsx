@@ -4,6 +4,7 @@ import { useContext, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { asObjects, asString, type JsonObject } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
+import type { InputPage } from "../../contract/responses.ts";
 import type { Setup } from "../../contract/status.ts";
 import { ClientContext, isNotFound } from "../client.ts";
 import { CollapsedJson, Collapsible, Loading, Notice, TextBlock } from "../components.tsx";
@@ -14,13 +15,6 @@ import { copySettings } from "./chat_settings.ts";
 import { type Attachment, EMPTY_MESSAGE, lostFiles, type Message } from "./request.ts";
 import { type Session, switchTo } from "./session.ts";
 import { Said } from "./turn.tsx";
-
-/** Items, the newest first. */
-interface ItemPage {
-  readonly data: ReadonlyArray<JsonObject>;
-  readonly last_id: string | null;
-  readonly has_more: boolean;
-}
 
 const textOf = ({ content }: JsonObject): string =>
   asObjects(content).map(({ text }) => asString(text)).filter(Boolean).join("\n");
@@ -78,7 +72,7 @@ export function Opening({ id, setup, onOpen }: OpeningProps): VNode {
   const { value, error, reload } = useLoad((signal) =>
     Promise.all([
       client.json<ResponseObject>(`v1/responses/${id}`, { signal }),
-      client.json<ItemPage>(`v1/responses/${id}/input_items?limit=2`, { signal }),
+      client.json<InputPage>(`v1/responses/${id}/input_items?limit=2`, { signal }),
     ]), [id]);
   useLayoutEffect(() => {
     if (value === undefined) return;
@@ -110,7 +104,7 @@ function EarlierPage({ id, after }: { id: string; after: string | undefined }): 
   const [showsMore, setShowsMore] = useState(false);
   const query = after === undefined ? "" : `&after=${encodeURIComponent(after)}`;
   const path = `v1/responses/${id}/input_items?limit=100${query}`;
-  const { value, error, reload } = useJson<ItemPage>(path);
+  const { value, error, reload } = useJson<InputPage>(path);
   if (isNotFound(error)) return null;
   if (value === undefined) return <Loading error={error} onRetry={reload} />;
   const showMore = ({ currentTarget }: { currentTarget: HTMLElement }) => {
