@@ -4,7 +4,8 @@ import { once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
 import { connect } from "node:net";
 import { Effect, Schedule } from "effect";
-import { listen, type Script } from "./servers.ts";
+import type { Script } from "./model.ts";
+import { listen } from "./servers.ts";
 
 /** How to start a gateway. */
 export interface GatewaySpec {
@@ -22,13 +23,15 @@ export interface Usage {
   /** The most that `rss` has been since the process started. */
   readonly peakRss: number;
   readonly imageJobs: number;
+  /** In milliseconds, the longest that the main thread was held since it was last asked. */
+  readonly longestPause: number;
 }
 
 export interface SendOptions {
   readonly fields?: object;
   readonly signal?: AbortSignal;
-  /** Called for each read that holds a delta. */
-  readonly onDelta?: () => void;
+  /** Called with each read that holds a delta. */
+  readonly onDelta?: (text: string) => void;
 }
 
 export interface RunningGateway {
@@ -36,7 +39,9 @@ export interface RunningGateway {
   readonly port: number;
   /** Milliseconds from the process's start until its port was open. */
   readonly startUp: number;
-  readonly usage: (message?: "watchImages") => Promise<Usage>;
+  readonly usage: (message?: "watchImages" | "watchPauses") => Promise<Usage>;
+  /** Posts JSON, and gives the answer's text. */
+  readonly post: (path: string, body: object, options?: SendOptions) => Promise<string>;
   /** Streams one response and gives its text. It throws unless every delta and the end arrive. */
   readonly send: (script: Script, asking?: SendOptions) => Promise<string>;
   readonly stop: () => Promise<void>;
@@ -48,31 +53,29 @@ const PROBE = new URL("probe.js", import.meta.url).href;
 export function makeSender(
   port: number,
   { name, headers, fields }: Omit<GatewaySpec, "command">,
-): RunningGateway["send"] {
+): Pick<RunningGateway, "post" | "send"> {
   const agent = new Agent({ keepAlive: true });
-  return async (script, { fields: own, signal, onDelta } = {}) => {
-    const call = request(`http://127.0.0.1:${port}/v1/responses`, {
+  const post: RunningGateway["post"] = async (path, json, { signal, onDelta } = {}) => {
+    const call = request(`http://127.0.0.1:${port}${path}`, {
       method: "POST",
       agent,
       signal,
       headers: { "content-type": "application/json", authorization: "Bearer k", ...headers },
     });
-    call.end(
-      JSON.stringify({
-        model: JSON.stringify(script),
-        input: "hi",
-        stream: true,
-        ...fields,
-        ...own,
-      }),
-    );
+    call.end(JSON.stringify(json));
     const [response] = await once(call, "response") as [IncomingMessage];
     let body = "";
     response.setEncoding("utf8").on("data", (text: string) => {
       body += text;
-      if (onDelta && text.includes(DELTA)) onDelta();
+      if (onDelta && text.includes(DELTA)) onDelta(text);
     });
     await once(response, "end");
+    return body;
+  };
+  const send: RunningGateway["send"] = async (script, options) => {
+    const defaults = { model: JSON.stringify(script), input: "hi", stream: true };
+    const json = { ...defaults, ...fields, ...options?.fields };
+    const body = await post("/v1/responses", json, options);
     if (
       body.split(DELTA).length - 1 === script.deltas && body.includes("event: response.completed")
     ) {
@@ -80,6 +83,7 @@ export function makeSender(
     }
     throw new Error(`${name} gave a wrong answer, which ends: ${body.slice(-500)}`);
   };
+  return { post, send };
 }
 
 const isOpen = (port: number) =>
@@ -123,7 +127,7 @@ async function start(spec: GatewaySpec): Promise<RunningGateway> {
       child.send(message ?? "usage");
       return (await once(child, "message"))[0] as Usage;
     },
-    send: makeSender(freePort.port, spec),
+    ...makeSender(freePort.port, spec),
     stop: async () => {
       child.kill();
       await exited;

@@ -1,7 +1,7 @@
 // Ten times the input must cost about ten times the CPU, and no more.
 import { type GatewaySpec, type SendOptions, withGateways } from "./gateway.ts";
 import { formatNumber, measureCpu, median, ratio, report, sequentially } from "./measure.ts";
-import type { Script } from "./servers.ts";
+import type { Script } from "./model.ts";
 import { type Testbed, WITH_TOOLS } from "./testbed.ts";
 
 const TARGET = 12;

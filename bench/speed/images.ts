@@ -1,8 +1,8 @@
 // The workloads that measure the cost of resizing and sending tools' images.
-import { randomBytes } from "node:crypto";
-import { rmSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import sharp from "sharp";
+import { screenshot } from "./agents.ts";
 import { type RunningGateway, withGateways } from "./gateway.ts";
 import { formatNumber, gapsDuring, median, report } from "./measure.ts";
 import { type Testbed, WITH_TOOLS } from "./testbed.ts";
@@ -51,8 +51,6 @@ export const replay = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
 
 const CHAINS = 50;
 const SCREENSHOTS = 20;
-/** Noise does not compress, so a PNG of this size takes 500 KB. */
-const SCREENSHOT = { width: 408, height: 408, channels: 3 } as const;
 
 /** 50 chains grow to 21 screenshots each, all different, and take every turn at the same time. */
 export const screenshots = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =>
@@ -62,8 +60,7 @@ export const screenshots = ({ sluiceOnStdio, folder }: Testbed): Promise<void> =
       if (!gateway) return;
       const takeScreenshot = async (previous_response_id: string | undefined, chain: number) => {
         const file = join(folder, `screenshot-${chain}.png`);
-        const pixels = randomBytes(SCREENSHOT.width * SCREENSHOT.height * SCREENSHOT.channels);
-        await sharp(pixels, { raw: SCREENSHOT }).png().toFile(file);
+        writeFileSync(file, await screenshot());
         const body = await gateway.send(scriptForImage(file), {
           fields: { ...WITH_TOOLS, store: true, previous_response_id },
         });

@@ -5,23 +5,28 @@ import { documents } from "./documents.ts";
 import { memory, soak, startUp } from "./footprint.ts";
 import { growth } from "./growth.ts";
 import { gaps, replay, screenshots } from "./images.ts";
-import { relaying } from "./relaying.ts";
+import { pauses } from "./pauses.ts";
+import { delay, relaying } from "./relaying.ts";
 import { installPeer, makeTestbed, type Testbed } from "./testbed.ts";
+import { turns } from "./turns.ts";
 
 const DEFAULT_WORKLOADS = {
+  turns,
   relaying,
+  delay,
   memory,
   growth,
   replay,
   screenshots,
   gaps,
+  pauses,
   documents,
   startUp,
 };
 const WORKLOADS = new Map<string, (testbed: Testbed) => Promise<void>>(
   Object.entries({ ...DEFAULT_WORKLOADS, soak }),
 );
-const MAX_MINUTES = 30;
+const MAX_MINUTES = 45;
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(DEFAULT_WORKLOADS);
 const unknown = names.find((name) => !WORKLOADS.has(name));

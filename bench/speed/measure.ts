@@ -17,8 +17,19 @@ export const sequentially = async (count: number, work: () => Promise<unknown>):
 export const concurrently = (count: number, work: () => Promise<unknown>): Promise<unknown> =>
   Promise.all(Array.from({ length: count }, work));
 
-/** One thing to time: a process, and what it is made to do. */
-export type Trial = readonly [RunningGateway, () => Promise<unknown>];
+const WARM_UP_REQUESTS = 4000;
+
+/** A new process spends much of its CPU time in the JIT compiler. */
+export async function warmUp(gateways: ReadonlyArray<RunningGateway>): Promise<void> {
+  for (const { send } of gateways) {
+    await concurrently(4, () => sequentially(WARM_UP_REQUESTS / 4, () => send({ deltas: 5 })));
+  }
+}
+
+type Work = () => Promise<unknown>;
+
+/** One thing to time: a process, what it is made to do, and what it does untimed before that. */
+export type Trial = readonly [gateway: RunningGateway, work: Work, setUp?: Work];
 
 /**
  * The CPU microseconds of each trial, round by round. The trials take turns, so that noise on
@@ -30,7 +41,8 @@ export async function measureCpu(
 ): Promise<ReadonlyArray<ReadonlyArray<number>>> {
   const samples = trials.map((): Array<number> => []);
   for (let round = -warmUps; round < ROUNDS; round++) {
-    for (const [i, [gateway, work]] of trials.entries()) {
+    for (const [i, [gateway, work, setUp]] of trials.entries()) {
+      await setUp?.();
       const before = await gateway.usage();
       await work();
       const after = await gateway.usage();
@@ -80,4 +92,26 @@ export function report(
 ): void {
   const outcome = target ? ` | target ${target[0]}: ${target[1] ? "met" : "MISSED"}` : "";
   console.log(`${workload} | ${figures.join(" | ")}${outcome}`);
+}
+
+export interface Comparison {
+  readonly name: string;
+  /** How many deltas, requests or turns one sample holds. */
+  readonly units: number;
+  /** The most that the second gateway may cost, as a multiple of the first. */
+  readonly target?: number;
+}
+
+/** Reports the CPU time of each gateway, and its ratio to that of the first. */
+export function compareWithFloor(
+  { name, units, target }: Comparison,
+  gateways: ReadonlyArray<RunningGateway>,
+  samples: ReadonlyArray<ReadonlyArray<number>>,
+): void {
+  const figures = gateways.map((one, i) =>
+    `${one.name} ${formatNumber(median(samples[i] ?? []) / units)} µs` +
+    (i === 0 ? "" : ` (${formatNumber(ratio(samples[i], samples[0]))} ×)`)
+  );
+  if (target === undefined) report(name, figures);
+  else report(name, figures, [`${target} ×`, ratio(samples[1], samples[0]) <= target]);
 }

@@ -1,6 +1,9 @@
 // What it costs to relay a response, compared with the floor and the peer.
+import { setTimeout as sleep } from "node:timers/promises";
 import { makeSender, type RunningGateway, withGateways } from "./gateway.ts";
 import {
+  compareWithFloor,
+  type Comparison,
   concurrently,
   formatNumber,
   measureCpu,
@@ -9,11 +12,11 @@ import {
   ratio,
   report,
   sequentially,
+  warmUp,
 } from "./measure.ts";
 import { type Testbed, WITH_TOOLS } from "./testbed.ts";
 
 const SHORT = { deltas: 5 };
-const WARM_UP_REQUESTS = 4000;
 
 type Gateways = readonly [
   floor: RunningGateway,
@@ -21,11 +24,7 @@ type Gateways = readonly [
   ...others: Array<RunningGateway>,
 ];
 
-interface Workload {
-  readonly name: string;
-  /** How many deltas or requests one `run` holds. */
-  readonly units: number;
-  readonly target: number;
+interface Workload extends Comparison {
   readonly run: (gateway: RunningGateway) => Promise<unknown>;
 }
 
@@ -50,23 +49,14 @@ export const relaying = (testbed: Testbed): Promise<void> =>
   withGateways(testbed.all, async ([floor, sluice, ...others]) => {
     if (!floor || !sluice) return;
     const gateways = [floor, sluice, ...others] as const;
-    // Warm up first, since a new process spends much of its CPU time in the JIT compiler.
-    for (const { send } of gateways) {
-      await concurrently(4, () => sequentially(WARM_UP_REQUESTS / 4, () => send(SHORT)));
+    await warmUp(gateways);
+    for (const workload of WORKLOADS) {
+      const samples = await measureCpu(gateways.map((one) => [one, () => workload.run(one)]), 1);
+      compareWithFloor(workload, gateways, samples);
     }
-    for (const workload of WORKLOADS) await compare(gateways, workload);
     await firstToken(gateways, testbed);
     await mcpRound(gateways, testbed);
   });
-
-async function compare(gateways: Gateways, { name, units, target, run }: Workload) {
-  const samples = await measureCpu(gateways.map((one) => [one, () => run(one)]), 1);
-  const figures = gateways.map((one, i) =>
-    `${one.name} ${formatNumber(median(samples[i] ?? []) / units)} µs` +
-    (i === 0 ? "" : ` (${formatNumber(ratio(samples[i], samples[0]))} ×)`)
-  );
-  report(name, figures, [`${target} ×`, ratio(samples[1], samples[0]) <= target]);
-}
 
 async function mcpRound([floor, sluice]: Gateways, { mcp }: Testbed) {
   const withCall = () => sluice.send({ ...SHORT, call: { size: 20 } }, { fields: WITH_TOOLS });
@@ -84,9 +74,41 @@ async function mcpRound([floor, sluice]: Gateways, { mcp }: Testbed) {
   ], ["20, and none", times <= 20 && setUps === 0]);
 }
 
+/** How long a delta takes from the model to the client, with 500 streams of 50 tokens a second. */
+export async function delay({ all }: Testbed): Promise<void> {
+  const figures: Array<string> = [];
+  for (const spec of all) {
+    await withGateways([spec], async ([gateway]) => {
+      if (!gateway) return;
+      await warmUp([gateway]);
+      const delays = await delaysOf(gateway);
+      const [p50, p99] = [0.5, 0.99].map((share) => formatNumber(quantile(delays, share)));
+      figures.push(`${spec.name} ${p50} and ${p99} ms`);
+    });
+  }
+  report("A delta's delay with 500 streams, p50 and p99", figures);
+}
+
+/** The streams open over 5 seconds. Deltas count in the 10 seconds after that, when all are open. */
+async function delaysOf({ send }: RunningGateway): Promise<ReadonlyArray<number>> {
+  const delays: Array<number> = [];
+  const from = performance.now() + 6000;
+  const onDelta = (text: string) => {
+    const now = performance.now();
+    for (const [, time] of text.matchAll(/"delta":" @([\d.]+)"/g)) {
+      if (Number(time) > from && Number(time) < from + 10_000) delays.push(now - Number(time));
+    }
+  };
+  await Promise.all(Array.from({ length: 500 }, async (_, i) => {
+    await sleep(i * 10);
+    await send({ deltas: 800, every: 20, timed: true }, { onDelta });
+  }));
+  return delays;
+}
+
 async function firstToken(gateways: Gateways, { modelPort }: Testbed) {
   const senders = [
-    makeSender(modelPort, { name: "the model" }),
+    makeSender(modelPort, { name: "the model" }).send,
     ...gateways.map(({ send }) => send),
   ];
   const waits = senders.map((): Array<number> => []);

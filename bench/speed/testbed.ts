@@ -5,7 +5,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { GatewaySpec } from "./gateway.ts";
-import { listen, mcpOverHttp, model } from "./servers.ts";
+import { model } from "./model.ts";
+import { listen, mcpOverHttp } from "./servers.ts";
 
 const here = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
@@ -32,7 +33,11 @@ export interface Testbed {
   /** With `store: false`, and its MCP server over HTTP. */
   readonly sluice: GatewaySpec;
   readonly sluiceOnStdio: GatewaySpec;
-  /** The floor, Sluice, Sluice with SQLite, and the peer if it can be run. */
+  /** In front of the model's Chat Completions, with a context window that prompts are fitted to. */
+  readonly sluiceOnChat: GatewaySpec;
+  /** Missing if it cannot be run. */
+  readonly peer: GatewaySpec | undefined;
+  /** The floor, Sluice, Sluice with SQLite, Sluice on Chat, and the peer. */
   readonly all: ReadonlyArray<GatewaySpec>;
   readonly modelPort: number;
   readonly mcp: { readonly setUps: number };
@@ -46,12 +51,17 @@ export async function makeTestbed(withPeer: boolean): Promise<Testbed> {
   const servers = [await listen(model), await listen(mcpOverHttp(mcp))] as const;
   const [url = "", mcpUrl = ""] = servers.map(({ port }) => `http://127.0.0.1:${port}/v1`);
 
-  const sluiceWith = (name: string, store: boolean, tools: object): GatewaySpec => ({
+  const sluiceWith = (
+    name: string,
+    store: boolean,
+    tools: object,
+    upstream: object = { api: "responses" },
+  ): GatewaySpec => ({
     name,
     fields: { store },
     command: (port) => {
       const path = join(folder, `${port}.json`);
-      const upstreams = { scripted: { url, api: "responses" } };
+      const upstreams = { scripted: { url, ...upstream } };
       const config = { port, upstreams, mcpServers: { tools }, store: `sqlite:${path}.db` };
       writeFileSync(path, JSON.stringify(config));
       return [here("../../dist/cli/main.js"), "serve", "--config", path];
@@ -62,6 +72,8 @@ export async function makeTestbed(withPeer: boolean): Promise<Testbed> {
     command: (port) => [here("floor.js"), `${port}`, url],
   };
   const sluice = sluiceWith("Sluice", false, { url: mcpUrl });
+  const onChat = { api: "chat", contextWindow: 400_000 };
+  const sluiceOnChat = sluiceWith("on Chat", false, { url: mcpUrl }, onChat);
   const peer: GatewaySpec = {
     name: "Portkey",
     command: (port) => [PEER, `--port=${port}`, "--headless"],
@@ -74,10 +86,13 @@ export async function makeTestbed(withPeer: boolean): Promise<Testbed> {
       command: process.execPath,
       args: [here("tools.js")],
     }),
+    sluiceOnChat,
+    peer: withPeer ? peer : undefined,
     all: [
       floor,
       sluice,
       sluiceWith("with SQLite", true, { url: mcpUrl }),
+      sluiceOnChat,
       ...withPeer ? [peer] : [],
     ],
     modelPort: servers[0].port,
