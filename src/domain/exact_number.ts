@@ -38,39 +38,41 @@ type KeepNumber = (text: string) => boolean;
 /** The numbers that JavaScript writes in another way, as it writes `1.10` as `1.1`. */
 const isRespelled: KeepNumber = (text) => String(Number(text)) !== text;
 
-/** The numbers whose value would change. */
-const isRounded: KeepNumber = (text) => isRespelled(text) && !isSafeNumber(text);
+/** The numbers whose value would change. They have over 15 digits, or an exponent of three. */
+const isRounded: KeepNumber = (text) =>
+  (text.length > 15 || /e[+-]?\d{3}/i.test(text)) && isRespelled(text) && !isSafeNumber(text);
 
-/** Only a number of over 15 digits, or with an exponent of three, can be rounded. */
-const LONG_NUMBER = /(?:^|[:,[])\s*(-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][+-]?\d{3})[-+.\deE]*)/g;
-
-/** Much faster than `markNumbers`, because it does not ask whether a number is inside a string. */
-const mayHoldRounded = (json: string): boolean => {
-  LONG_NUMBER.lastIndex = 0;
-  for (let match = LONG_NUMBER.exec(json); match !== null; match = LONG_NUMBER.exec(json)) {
-    if (isRounded(match[1] ?? "")) return true;
-  }
-  return false;
-};
+const [QUOTE, MINUS, ZERO, NINE] = [0x22, 0x2d, 0x30, 0x39];
+const NUMBER = /[-+.\deE]+/y;
 
 /** Replaces the chosen numbers in valid JSON with marked strings. */
 const markNumbers = (json: string, keep: KeepNumber): string => {
-  const token = /"|-?\d[-+.\deE]*/g;
   let marked = "";
   let copied = 0;
-  for (let match = token.exec(json); match !== null; match = token.exec(json)) {
-    if (match[0] === '"') token.lastIndex = closingQuote(json, match.index) + 1;
-    else if (keep(match[0])) {
-      marked += `${json.slice(copied, match.index)}"${MARK}${match[0]}"`;
-      copied = token.lastIndex;
+  for (let at = 0; at < json.length; at++) {
+    const char = json.charCodeAt(at);
+    if (char === QUOTE) at = closingQuote(json, at);
+    else if (char === MINUS || (char >= ZERO && char <= NINE)) {
+      NUMBER.lastIndex = at;
+      NUMBER.test(json);
+      const number = json.slice(at, NUMBER.lastIndex);
+      if (keep(number)) {
+        marked += `${json.slice(copied, at)}"${MARK}${number}"`;
+        copied = at + number.length;
+      }
+      at += number.length - 1;
     }
   }
   return copied === 0 ? json : marked + json.slice(copied);
 };
 
+/** Finds what may be such a number. Only in long JSON is it faster to skip over the strings. */
+const LONG_NUMBER = /(?:^|[:,[])\s*-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][+-]?\d{3})/;
+const LONG_JSON = 4096;
+
 /** Replaces the numbers in valid JSON that `JSON.parse` would round with marked strings. */
 export const markRoundedNumbers = (json: string): string =>
-  mayHoldRounded(json) ? markNumbers(json, isRounded) : json;
+  json.length < LONG_JSON && !LONG_NUMBER.test(json) ? json : markNumbers(json, isRounded);
 
 /** The same for every number that `JSON.stringify` would not write back as it came. */
 export const markRespelledNumbers = (json: string): string => markNumbers(json, isRespelled);

@@ -54,7 +54,10 @@ const OPEN_ARRAY = 0x5b;
 const BACKSLASH = 0x5c;
 const OPEN_OBJECT = 0x7b;
 
-const SPECIAL_IN_STRING = ['"', "\\", "\n"];
+const indexOrEnd = (text: string, char: string, from: number): number => {
+  const at = text.indexOf(char, from);
+  return at === -1 ? text.length : at;
+};
 
 /**
  * Counts the values in each piece of a JSON text, without parsing it. It counts commas and opening
@@ -63,11 +66,19 @@ const SPECIAL_IN_STRING = ['"', "\\", "\n"];
 export const valueCounter = (): (piece: string) => number => {
   let state: "between" | "string" | "escape" = "between";
   return (piece) => {
-    // Most of a large message is the inside of one string, which `includes` skips much faster.
-    if (state === "string" && !SPECIAL_IN_STRING.some((char) => piece.includes(char))) return 0;
     let count = 0;
     let current = state;
+    let lineEnd = -1;
+    let stop = -1;
     for (let at = 0; at < piece.length; at++) {
+      // Most of a message is inside strings, so skip to where one may end, and to its escapes there.
+      if (current === "string" && at > stop) {
+        if (lineEnd < at) lineEnd = indexOrEnd(piece, "\n", at);
+        const from = at;
+        at = stop = Math.min(indexOrEnd(piece, '"', at), lineEnd);
+        while (at > from && piece.charCodeAt(at - 1) === BACKSLASH) at--;
+        if (at === piece.length) break;
+      }
       const char = piece.charCodeAt(at);
       // No string holds a line break, so a stray quote in a log line or a comment ends there.
       if (char === LINE_FEED) current = "between";
@@ -85,7 +96,10 @@ export const countValues = (text: string): number => valueCounter()(text);
 
 /** One character beyond Latin-1, even an escaped one, makes a string take two bytes a character. */
 export const sizeInMemory = (text: string): number =>
-  /[\u0100-\uffff]|\\u(?!00)/.test(text) ? text.length * 2 : text.length;
+  // Joined into one pattern, these would take twenty times as long over base64.
+  /[\u0100-\uffff]/.test(text) || (text.includes("\\u") && /\\u(?!00)/.test(text))
+    ? text.length * 2
+    : text.length;
 
 /** An estimate of the memory that a JSON text takes once it is parsed. */
 export const sizeOnceParsed = (text: string): number =>

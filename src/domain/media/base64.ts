@@ -12,10 +12,11 @@ const NOT_A_DIGIT = /[^A-Za-z0-9+/_-]/;
  * Anything else gives `undefined`, where `Buffer.from` would skip junk or stop at inner padding.
  */
 export function decodeBase64(text: string): Uint8Array | undefined {
-  const bytes = Buffer.from(text, "base64");
-  if (bytes.toString("base64") === text) return bytes;
+  const base64 = text.replace(DATA_URL_PREFIX, "");
+  const bytes = Buffer.from(base64, "base64");
+  if (bytes.toString("base64") === base64) return bytes;
 
-  const digits = text.replace(DATA_URL_PREFIX, "").replace(/\s+/g, "").replace(/==?$/, "");
+  const digits = base64.replace(/\s+/g, "").replace(/==?$/, "");
   // A last digit on its own holds six bits, so some of the text has been lost.
   if (digits.length % 4 === 1 || NOT_A_DIGIT.test(digits)) return undefined;
   return Buffer.from(digits, "base64");
