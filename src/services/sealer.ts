@@ -3,8 +3,11 @@ import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { Array, Context, Effect, Layer, Option, Redacted, Schema } from "effect";
 import { SEAL_PREFIX, Sealed } from "../domain/conversation/sealed.ts";
 import { fromJson } from "../domain/decode.ts";
+import { digest } from "../domain/ids.ts";
+import type { TenantCache } from "../domain/tenant_cache.ts";
 import { escapeName } from "../domain/text.ts";
 import { Config } from "./config.ts";
+import { HistoryCache } from "./history_cache.ts";
 import { Store } from "./store/store.ts";
 
 const CIPHER = "aes-256-gcm";
@@ -31,10 +34,10 @@ export class Sealer extends Context.Tag("sluice/Sealer")<Sealer, {
   /** Seals with the first configured key, or with the store's if there is none. Any key opens. */
   static readonly layer: Layer.Layer<Sealer, never, Config | Store> = Layer.effect(
     Sealer,
-    Effect.zipWith(
-      Config,
-      Store,
-      ({ sealKeys }, { sealKey }) => makeSealer(makeTextSealer(sealKeys, sealKey)),
+    Effect.map(
+      Effect.all([Config, Store, HistoryCache]),
+      ([{ sealKeys }, { sealKey }, { seals }]) =>
+        makeSealer(makeTextSealer(sealKeys, sealKey), seals),
     ),
   );
 }
@@ -82,7 +85,17 @@ export const makeTextSealer = (
   };
 };
 
-const makeSealer = ({ seal, open }: TextSealer): Context.Tag.Service<Sealer> => ({
+const makeSealer = (
+  { seal, open }: TextSealer,
+  cache: TenantCache<Sealed>,
+): Context.Tag.Service<Sealer> => ({
   seal: (tenant, contents) => seal(tenant, encode(contents)),
-  open: (tenant, blob) => Option.flatMap(open(tenant, blob), decode),
+  open: (tenant, blob) => {
+    const key = digest(blob);
+    const cached = cache.get(tenant, key);
+    if (cached) return Option.some(cached);
+    const opened = Option.flatMap(open(tenant, blob), decode);
+    if (Option.isSome(opened)) cache.set(tenant, key, opened.value);
+    return opened;
+  },
 });

@@ -38,7 +38,9 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
       };
       const transport: Transport = ({ url, body: sent = "" }) =>
         Effect.map(
-          typeof sent === "string" ? Effect.succeed(sent) : Stream.mkString(sent.pieces),
+          typeof sent === "string"
+            ? Effect.succeed(sent)
+            : Stream.mkString(Stream.map(sent.pieces, (piece) => Buffer.from(piece).toString())),
           (json) => {
             const { status, body } = replyTo(url, json);
             const unread = [Buffer.from(body)];

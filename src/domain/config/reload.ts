@@ -53,6 +53,7 @@ export const TAKES_EFFECT: Readonly<Record<Key, "reload" | "restart">> = {
   "limits.spoolAge": "restart",
   "limits.memoryStore": "restart",
   "limits.chatMemory": "restart",
+  "limits.historyCache": "restart",
 };
 
 const RESTART_KEYS = Record.keys(Record.filter(TAKES_EFFECT, (when) => when === "restart"));

@@ -155,6 +155,7 @@ export const Limits = Schema.Struct({
   spoolAge: withDefault(Timeout, hours(1), "How long media is kept for links."),
   memoryStore: withDefault(Size, 256 * MiB, "What the memory store holds."),
   chatMemory: withDefault(Size, 64 * MiB, "The tool rounds that are remembered for Chat clients."),
+  historyCache: withDefault(Size, 128 * MiB, "The work on a history that later turns reuse."),
   drain: withDefault(Timeout, seconds(25), "How long responses may go on after SIGTERM."),
 });
 export type Limits = typeof Limits.Type;

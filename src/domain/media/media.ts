@@ -84,6 +84,18 @@ export const mediaIdOfMarker = (url: string): string | undefined =>
 
 export const toBase64 = (bytes: Uint8Array): string => asBuffer(bytes).toString("base64");
 
+/** A multiple of 3, so that slices join without padding, and small enough to be cheap garbage. */
+const BASE64_SLICE = 48 * 1024;
+
+/** Base64 that is ready for a socket. */
+export const toBase64Bytes = (bytes: Uint8Array): Uint8Array => {
+  const base64 = Buffer.allocUnsafeSlow(base64Length(bytes.length));
+  for (let at = 0; at < bytes.length; at += BASE64_SLICE) {
+    base64.write(toBase64(bytes.subarray(at, at + BASE64_SLICE)), base64Length(at), "latin1");
+  }
+  return base64;
+};
+
 /** The length of the base64 of `size` bytes. */
 export const base64Length = (size: number): number => Math.ceil(size / 3) * 4;
 

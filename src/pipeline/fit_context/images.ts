@@ -16,13 +16,13 @@ import {
   replaceImages,
 } from "../../domain/conversation/images.ts";
 import {
-  type FittedImage,
+  type ImageFit,
   mediaIdOfMarker,
   type RequestImageLimits,
-  toBase64,
 } from "../../domain/media/media.ts";
 import { fittedImageParts } from "../../domain/tools/model_view.ts";
-import { ImageBudget } from "../../services/media/images/image_budget.ts";
+import { fitSources } from "../../services/media/images/fit_sources.ts";
+import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import {
   type MediaError,
   type MediaSource,
@@ -72,7 +72,8 @@ export const loadAndFitImages = Effect.fnUntraced(function* (
     )
   );
   for (const batch of batches) {
-    for (const [image, parts] of yield* fitBatch(media, batch, limits)) fitted.set(image, parts);
+    const fits = yield* fitSources(media, batch.map(({ source }) => source), limits);
+    for (const [i, one] of batch.entries()) fitted.set(one.image, partsFor(one, fits[i]));
   }
   if (fitted.size === 0) return newest;
   return limitImages(replaceImages(newest, (image) => fitted.get(image)), limits);
@@ -81,48 +82,14 @@ export const loadAndFitImages = Effect.fnUntraced(function* (
 /** Clients also send bare base64, which no upstream takes. */
 const isInline = (url: string) => /^data:/i.test(url) || !url.slice(0, 32).includes(":");
 
-/** The images of one batch share a decode allowance. */
-const fitBatch = Effect.fnUntraced(
-  function* (media: ResponseMedia, batch: ReadonlyArray<SourcedImage>, limits: RequestImageLimits) {
-    const read = yield* media.read(batch.map(({ source }) => source));
-    const found = batch.flatMap((one, i) => read[i] ? [{ ...one, bytes: read[i].bytes }] : []);
-    const fits = yield* (yield* ImageBudget).fit(found.map(({ bytes }) => bytes), limits);
-
-    const parts = new Map<ImagePart, ReadonlyArray<Part>>();
-    for (const { image } of batch) parts.set(image, [IMAGE_EXPIRED]);
-    for (const [i, { image, source, name, bytes }] of found.entries()) {
-      const fit = fits[i];
-      if (fit?._tag === "Fitted") {
-        const images = yield* Effect.forEach(
-          fit.images,
-          (one) => Effect.map(referTo(media, one, source, bytes), (base64) => ({ ...one, base64 })),
-        );
-        const shown = fittedImageParts(name, images, fit.change, image.detail)
-          .map((part): Part => part._tag === "Text" ? { ...part, marksChange: true } : part);
-        parts.set(image, image.page ? shown.map((part) => ({ ...part, page: image.page })) : shown);
-      } else {
-        const reason = bytes.length > 0 ? fit?.reason ?? "" : "it is not valid base64";
-        parts.set(image, [changeNote(`An image is not shown: ${reason}.`)]);
-      }
-    }
-    return parts;
-  },
-  Effect.scoped,
-);
-
-/** An image that fitting left unchanged is sent from its source, and needs no copy. */
-const referTo = (
-  media: ResponseMedia,
-  { mimeType, base64 }: FittedImage,
-  source: MediaSource,
-  original: Uint8Array,
-): Effect.Effect<string> => {
-  const bytes = Buffer.from(base64, "base64");
-  if (!bytes.equals(original)) return media.keep({ mimeType, bytes });
-  if ("id" in source) return Effect.succeed(media.refer(bytes, source));
-  // A client's base64 may be wrapped or unpadded, which a server could refuse.
-  const plain = toBase64(bytes);
-  return source.text.endsWith(plain)
-    ? Effect.succeed(media.refer(bytes, { text: source.text.slice(-plain.length) }))
-    : media.keep({ mimeType, bytes });
+/** What the model is given in an image's place. An image that is gone has no fit. */
+const partsFor = (
+  { image, name }: SourcedImage,
+  fit: ImageFit | undefined,
+): ReadonlyArray<Part> => {
+  if (fit === undefined) return [IMAGE_EXPIRED];
+  if (fit._tag === "Omitted") return [changeNote(`An image is not shown: ${fit.reason}.`)];
+  const shown = fittedImageParts(name, fit.images, fit.change, image.detail)
+    .map((part): Part => part._tag === "Text" ? { ...part, marksChange: true } : part);
+  return image.page ? shown.map((part) => ({ ...part, page: image.page })) : shown;
 };

@@ -9,6 +9,7 @@ import type { Tool } from "../../domain/tools/app/tool.ts";
 import type { BeforeCall } from "../../domain/tools/call_policy.ts";
 import { InFlight } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
+import { HistoryCache } from "../../services/history_cache.ts";
 import { DocumentReader } from "../../services/media/documents/document_reader.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../services/media/spool/media_spool.ts";
@@ -143,6 +144,7 @@ const defaultServices = Layer.mergeAll(
   McpClients.layer,
   ImageBudget.layer,
   Store.layer,
+  HistoryCache.layer,
   RecentCuts.layer,
   RecentAnswers.layer,
   RecentResponses.layer,

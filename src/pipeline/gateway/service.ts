@@ -22,6 +22,7 @@ import { versionsOf } from "../../domain/tools/server_version.ts";
 import { chargeTo, InFlight } from "../../services/admission/in_flight.ts";
 import { makeOpenResponses } from "../../services/admission/open_responses.ts";
 import { Config, latestConfig } from "../../services/config.ts";
+import { HistoryCache } from "../../services/history_cache.ts";
 import { DocumentReader } from "../../services/media/documents/document_reader.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { UsesPlaceholders } from "../../services/media/response_media.ts";
@@ -147,6 +148,7 @@ export const makeGateway = Effect.fnUntraced(function* <Needs>(
   const own = services.pipe(
     Context.add(Config, yield* Config),
     Context.add(InFlight, yield* InFlight),
+    Context.add(HistoryCache, yield* HistoryCache),
     Context.add(RecentCuts, yield* RecentCuts),
     Context.add(DocumentReader, yield* DocumentReader),
     Context.add(UsesPlaceholders, afterExecute === identity && takesPlaceholders(yield* Upstream)),

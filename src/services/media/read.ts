@@ -49,6 +49,9 @@ const withoutExpiredFiles = ({ files }: TenantStore, ids: ReadonlyArray<string>)
 /** Media in the spool or the store. Its size is 0 if the store does not tell. */
 export type KeptMedia = Pick<MediaRef, "id" | "size">;
 
+/** Whether `locateMedia` has shown that media is there. An expired upload still has a size. */
+export const isSurelyKept = ({ id, size }: KeptMedia): boolean => size > 0 && !isOwnFileId(id);
+
 /** Finds the size of each id's media. What is in the spool stays there until the scope closes. */
 export const locateMedia = Effect.fnUntraced(function* (
   tenant: string,

@@ -6,12 +6,13 @@ import type { Media } from "../../domain/conversation/history.ts";
 import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import { StoreError, type UnavailableError } from "../../domain/errors.ts";
 import { decodeBase64 } from "../../domain/media/base64.ts";
-import { toBase64 } from "../../domain/media/media.ts";
+import { toBase64, toBase64Bytes } from "../../domain/media/media.ts";
 import { placeholderFor, placeholderIn } from "../../domain/media/placeholder.ts";
 import { scopedReservation } from "../admission/in_flight.ts";
+import { HistoryCache } from "../history_cache.ts";
 import { Store } from "../store/store.ts";
 import type { StreamBase64 } from "../upstream/request_body.ts";
-import { type KeptMedia, locateMedia, readCounted } from "./read.ts";
+import { isSurelyKept, type KeptMedia, locateMedia, readCounted } from "./read.ts";
 import { MediaSpool } from "./spool/media_spool.ts";
 
 /**
@@ -30,6 +31,7 @@ export type MediaError = StoreError | UnavailableError;
 
 /** The images and files of one response's context. */
 export interface ResponseMedia {
+  readonly tenant: string;
   /** Finds media by id. What is in the spool stays there until the response ends. */
   readonly locate: (ids: ReadonlyArray<string>) => Effect.Effect<
     ReadonlyMap<string, KeptMedia>,
@@ -43,6 +45,8 @@ export interface ResponseMedia {
   readonly refer: (bytes: Uint8Array, source: MediaSource) => string;
   /** The same for bytes that are kept nowhere else. They are spooled until the response ends. */
   readonly keep: (media: Media) => Effect.Effect<string>;
+  /** Makes a placeholder that an earlier response got from `refer` stand for this one's source. */
+  readonly register: (placeholder: string, source: MediaSource) => string;
   /** Lets what `keep` has spooled outlast the response, as a tool's media does. */
   readonly leaveInSpool: (id: string) => void;
   /** Refers to the images of new tool results, which `budget` has put in the spool. */
@@ -54,8 +58,8 @@ export interface ResponseMedia {
   readonly base64Of: StreamBase64;
 }
 
-/** A multiple of 3, so that pieces join without padding, and small enough to be cheap garbage. */
-const PIECE_SIZE = 48 * 1024;
+/** A multiple of 3, so that pieces join without padding. Most images are one piece. */
+const PIECE_SIZE = 1536 * 1024;
 const PIECE_LENGTH = PIECE_SIZE / 3 * 4;
 
 const DELETED = new StoreError({ reason: "a file was deleted while the model was being sent it" });
@@ -69,6 +73,7 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
   const services = Context.pick(MediaSpool, Store)(context);
   const scope = Context.get(context, Scope.Scope);
   const inMemory = Context.get(context, UsesPlaceholders) ? undefined : yield* scopedReservation;
+  const { base64: cache } = Context.get(context, HistoryCache);
   const sources = new Map<string, MediaSource>();
   const inlined = new Map<string, string>();
   const left = new Set<string>();
@@ -102,12 +107,27 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
 
   const streamKept = (placeholder: string, source: KeptMedia) =>
     Stream.unwrapScoped(Effect.flatMap(read([source]), ([media]) => {
-      if (media) return Effect.succeed(inPieces(media.bytes));
-      sources.delete(placeholder);
-      return DELETED;
+      if (media === undefined) {
+        sources.delete(placeholder);
+        return DELETED;
+      }
+      if (media.bytes.length > PIECE_SIZE) return Effect.succeed(inPieces(media.bytes));
+      const base64 = toBase64Bytes(media.bytes);
+      cache.set(tenant, placeholder, base64);
+      return Effect.succeed(Stream.succeed(base64));
     }));
 
+  /** Media that has been deleted since it was cached must not be sent. */
+  const locateCached = Effect.suspend(() => {
+    const ids = [...sources].flatMap(([placeholder, source]) =>
+      "id" in source && cache.get(tenant, placeholder) ? [source.id] : []
+    );
+    return Effect.provide(Effect.scoped(locateMedia(tenant, ids)), services);
+  });
+
   return {
+    tenant,
+    register,
     locate: (ids) => Scope.extend(Effect.provide(locateMedia(tenant, ids), services), scope),
     read,
     refer: (bytes, source) => {
@@ -139,12 +159,15 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
       const placeholder = placeholderIn(text);
       return placeholder !== undefined && !sources.has(placeholder);
     },
-    base64Of: (placeholder) =>
+    base64Of: Effect.map(locateCached, (located) => (placeholder) =>
       Stream.suspend(() => {
         const source = sources.get(placeholder);
         if (source === undefined) return Stream.fail(DELETED);
-        return "text" in source ? inPieces(source.text) : streamKept(placeholder, source);
-      }),
+        if ("text" in source) return inPieces(source.text);
+        const kept = located.get(source.id);
+        const cached = kept && isSurelyKept(kept) && cache.get(tenant, placeholder);
+        return cached ? Stream.succeed(cached) : streamKept(placeholder, source);
+      })),
   };
 });
 
@@ -177,13 +200,13 @@ export const readSources = Effect.fnUntraced(
 );
 
 /** Base64 in pieces, from bytes or from its whole text. Each piece is made when it is asked for. */
-const inPieces = (whole: Uint8Array | string): Stream.Stream<string> => {
+const inPieces = (whole: Uint8Array | string): Stream.Stream<string | Uint8Array> => {
   const step = typeof whole === "string" ? PIECE_LENGTH : PIECE_SIZE;
   return Stream.map(
     Stream.range(0, Math.ceil(whole.length / step) - 1, 1),
     (index) =>
       typeof whole === "string"
         ? whole.slice(index * step, (index + 1) * step)
-        : toBase64(whole.subarray(index * step, (index + 1) * step)),
+        : toBase64Bytes(whole.subarray(index * step, (index + 1) * step)),
   );
 };

@@ -2,8 +2,7 @@
 import { Effect, Option, type Scope } from "effect";
 import type { Sealed } from "../../../domain/conversation/sealed.ts";
 import type { UnavailableError } from "../../../domain/errors.ts";
-import { asString, type JsonObject, stringifyJson } from "../../../domain/json.ts";
-import { sizeInMemory } from "../../../domain/json_text.ts";
+import { asString, type JsonObject, sizeOfValue } from "../../../domain/json.ts";
 import { growTo, InFlight, scopedReservation } from "../../../services/admission/in_flight.ts";
 import { Sealer } from "../../../services/sealer.ts";
 
@@ -34,7 +33,7 @@ export const openSeals = Effect.fnUntraced(function* (
     if (!opened.has(blob)) {
       const sealed = Option.getOrUndefined(sealer.open(tenant, blob));
       opened.set(blob, sealed);
-      size += sealed ? sizeInMemory(stringifyJson(sealed)) : 0;
+      size += sizeOfValue(sealed);
     }
     if (size - reserved > RESERVE_EVERY) {
       yield* growTo(reservation, Math.min(reserved = size, maxSize));

@@ -25,7 +25,7 @@ import {
 import * as events from "./events.ts";
 import { removeExpired, trimToSize } from "./expiry.ts";
 import * as files from "./files.ts";
-import { type ItemLoader, makeItemLoader } from "./item_loader.ts";
+import { loadItems } from "./item_loader.ts";
 import { findItems } from "./items.ts";
 import { findMedia, findMediaSizes } from "./media.ts";
 import { isUpToDate, type MetaRow, migrate, type NewerFormat } from "./migrations.ts";
@@ -113,10 +113,9 @@ export const makeStore = Effect.fnUntraced(function* (
     );
   }
   const trim = maxSize === undefined ? Effect.void : trimToSize(db, maxSize);
-  const loadItems = makeItemLoader();
   return {
     forTenant: (tenant) =>
-      makeTenantStore({ ...db, tenant: escapeName(tenant) }, { runQuery, trim, loadItems }),
+      makeTenantStore({ ...db, tenant: escapeName(tenant) }, { runQuery, trim }),
     sealKey,
     renewAll: (kind, ids) => runQuery(renewAll(db, kind, ids), db),
     progress: (ids) => runQuery(progress(db, ids), db),
@@ -162,10 +161,9 @@ type Operation<Args extends Array<unknown>, A> = (db: TenantDatabase, ...args: A
 interface Shared {
   readonly runQuery: RunQuery;
   readonly trim: Query<void>;
-  readonly loadItems: ItemLoader;
 }
 
-function makeTenantStore(db: TenantDatabase, { runQuery, trim, loadItems }: Shared): TenantStore {
+function makeTenantStore(db: TenantDatabase, { runQuery, trim }: Shared): TenantStore {
   const method = <Args extends Array<unknown>, A>(f: Operation<Args, A>) => (...args: Args) =>
     runQuery(Effect.suspend(() => f(db, ...args)), db);
 
