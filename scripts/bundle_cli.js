@@ -3,6 +3,7 @@
 // only the command uses is a development dependency, so users never install it.
 import { readFileSync, writeFileSync } from "node:fs";
 import { build, transform } from "esbuild";
+import ts from "typescript";
 import { licencesOf } from "./licences.js";
 
 const { dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
@@ -40,6 +41,21 @@ const pastBarrels = {
     }),
 };
 
+/**
+ * In Node 20, `{ ...a, b }` gets a new hidden class each time, which slows all code that reads it.
+ * A first spread of `null` changes no result, and makes V8 build the object in the ordinary way.
+ */
+function withPlainSpreads(code) {
+  const starts = [0];
+  const visit = (node) => {
+    const [first, second] = ts.isObjectLiteralExpression(node) ? node.properties : [];
+    if (second && ts.isSpreadAssignment(first)) starts.push(first.pos);
+    ts.forEachChild(node, visit);
+  };
+  visit(ts.createSourceFile("chunk.js", code, ts.ScriptTarget.Latest));
+  return starts.map((start, i) => code.slice(start, starts[i + 1])).join(" ...null,");
+}
+
 const { metafile } = await build({
   // The chunks are all in one folder, from which the code looks for the painter and the worker.
   entryPoints: {
@@ -63,6 +79,10 @@ const { metafile } = await build({
   metafile: true,
   logLevel: "warning",
 });
+
+for (const file of Object.keys(metafile.outputs)) {
+  writeFileSync(file, withPlainSpreads(readFileSync(file, "utf8")));
+}
 
 const notices = licencesOf(metafile);
 writeFileSync("dist/cli/THIRD_PARTY_LICENSES.txt", notices.join(`\n${"-".repeat(80)}\n`));

@@ -54,6 +54,13 @@ export const awaitWithin = <A, E>(
 /** Lets pending I/O run. `Effect.yieldNow` does not, because it resumes in a microtask. */
 export const yieldToEventLoop: Effect.Effect<void> = Effect.promise(() => setImmediate());
 
+/**
+ * Lets other streams run between two passes over many bytes. It yields twice, because from a
+ * socket's callback the first yield ends before Node looks at the other sockets.
+ */
+export const yieldIfLarge = (size: number): Effect.Effect<void> =>
+  size > 2 ** 20 ? Effect.zipRight(yieldToEventLoop, yieldToEventLoop) : Effect.void;
+
 /** Runs synchronous work one slice at a time, and yields to the event loop between slices. */
 export const runCooperatively = Effect.fnUntraced(
   function* <A>(start: () => Sliced<A>): Effect.fn.Return<A> {

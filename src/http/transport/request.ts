@@ -20,7 +20,7 @@ import {
 } from "../../services/admission/in_flight.ts";
 import { type Decompress, decompressorsFor } from "../../services/compression/mod.ts";
 import { Config } from "../../services/config.ts";
-import { awaitWithin } from "../../services/fibers.ts";
+import { awaitWithin, yieldIfLarge } from "../../services/fibers.ts";
 import { CHECK_UPLOAD_EVERY, watchUpload } from "./deadlines.ts";
 
 /**
@@ -104,6 +104,7 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
       tooLarge: () => bodyTooLarge(requestSize),
       cutOff: () => invalidJson("it is empty or was cut off"),
     }, reservation);
+    yield* yieldIfLarge(bytes.length);
     const text = yield* Effect.try({
       try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
       catch: () => invalidJson("it is not UTF-8 text"),
@@ -135,11 +136,14 @@ export const parseJsonBody = Effect.fnUntraced(
     const size = sizeOnceParsed(text);
     if (size > inFlight.limit) return yield* tooLargeOnceParsed(size, inFlight.limit);
     yield* reserve(size);
-    return yield* Effect.try({
+    yield* yieldIfLarge(size);
+    const body = yield* Effect.try({
       try: () => parseJsonOrThrow(text),
       // The parser quotes the body after its first comma, and the body may hold a secret.
       catch: (cause) => invalidJson(describeCause(cause).replace(/, (\.\.\.)?".*/s, "")),
     });
+    yield* yieldIfLarge(size);
+    return body;
   },
 );
 
@@ -196,17 +200,22 @@ const readBytes = Effect.fnUntraced(
       waitForRoom(declared),
       Effect.fork(Effect.delay(giveBackRest, HOLD_DECLARED_FOR)),
     ));
-    const readAll = Effect.gen(function* () {
-      for (let chunk = yield* next; Option.isSome(chunk); chunk = yield* next) {
-        for (const piece of chunk.value) {
-          pieces.push(piece);
-          size += piece.length;
-        }
-        if (size > rules.maxSize) return yield* rules.tooLarge();
-        if (size > SMALL_MESSAGE) yield* holdDeclared;
-        if (!reservation.tryReserve(size)) yield* waitForRoom(size);
+    const keep = (chunk: Iterable<Uint8Array>): Effect.Effect<void, BodyError, Scope.Scope> => {
+      for (const piece of chunk) {
+        pieces.push(piece);
+        size += piece.length;
       }
-    }).pipe(Effect.tapError(() => {
+      if (size > rules.maxSize) return rules.tooLarge();
+      return Effect.flatMap(
+        size > SMALL_MESSAGE ? holdDeclared : Effect.void,
+        () => reservation.tryReserve(size) ? Effect.void : waitForRoom(size),
+      );
+    };
+    const readRest: Effect.Effect<void, BodyError, Scope.Scope> = Effect.flatMap(
+      next,
+      (chunk) => Option.isSome(chunk) ? Effect.zipRight(keep(chunk.value), readRest) : Effect.void,
+    );
+    const readAll = readRest.pipe(Effect.tapError(() => {
       // Free the memory now, so that other bodies that are still arriving can finish.
       reservation.release();
       pieces.length = 0;

@@ -7,7 +7,7 @@ import { awaitWithin, makeIdleTimer } from "../../services/fibers.ts";
 import { streamOf, type Write } from "./response_body.ts";
 
 /** Writes frames, and waits for a slow client. No keepalive follows those that are `last`. */
-type WriteFrames = (frames: string, last?: boolean) => Effect.Effect<void>;
+export type WriteFrames = (frames: string, last?: boolean) => Effect.Effect<void>;
 
 /** The frames that an API sends beside its events. */
 export interface SseFormat {

@@ -2,6 +2,7 @@
 import { Effect, Either, Schema, Struct } from "effect";
 import type { Limits } from "../../domain/config/schema.ts";
 import type { InputItem } from "../../domain/conversation/history.ts";
+import { eitherFn, type EitherGen } from "../../domain/either.ts";
 import { RequestError } from "../../domain/errors.ts";
 import { asArray, asObject, nestsDeeperThan } from "../../domain/json.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
@@ -40,23 +41,22 @@ const checkSupported = (request: ResponseRequest): Either.Either<ResponseRequest
 const ConfigurationUpdate = Schema.Struct(Struct.pick(ResponseRequest.fields, "reasoning", "text"));
 
 /** Each `configuration_update` item overrides the request's settings, until a later one does. */
-export const withConfigurationUpdates = (
+export const withConfigurationUpdates = eitherFn(function* (
   request: ResponseRequest,
   items: ReadonlyArray<InputItem>,
-): Either.Either<ResponseRequest, RequestError> =>
-  Either.gen(function* () {
-    let { reasoning, text } = request;
-    for (const { item, position } of items) {
-      if (item.type !== "configuration_update") continue;
-      const decoded = decodeField(ConfigurationUpdate, item, ["input", position ?? 0]);
-      // The client cannot correct an item that it has inherited.
-      if (position === undefined && Either.isLeft(decoded)) continue;
-      const update = yield* decoded;
-      if (update.reasoning?.effort) reasoning = { ...reasoning, effort: update.reasoning.effort };
-      if (update.text?.format) text = { ...text, format: update.text.format };
-    }
-    return { ...request, ...(reasoning && { reasoning }), ...(text && { text }) };
-  });
+): EitherGen<ResponseRequest, RequestError> {
+  let { reasoning, text } = request;
+  for (const { item, position } of items) {
+    if (item.type !== "configuration_update") continue;
+    const decoded = decodeField(ConfigurationUpdate, item, ["input", position ?? 0]);
+    // The client cannot correct an item that it has inherited.
+    if (position === undefined && Either.isLeft(decoded)) continue;
+    const update = yield* decoded;
+    if (update.reasoning?.effort) reasoning = { ...reasoning, effort: update.reasoning.effort };
+    if (update.text?.format) text = { ...text, format: update.text.format };
+  }
+  return { ...request, ...(reasoning && { reasoning }), ...(text && { text }) };
+});
 
 export const invalidParam = (param: string, why: string, code = "invalid_value"): RequestError =>
   new RequestError({ code, param, message: `Invalid '${param}': ${why}` });

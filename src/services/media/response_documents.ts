@@ -32,29 +32,31 @@ interface Options {
   readonly maxEdge: number;
 }
 
+const withFile = Effect.fnUntraced(
+  function* <A>(
+    { media, findFile }: Options,
+    id: string,
+    use: (file: Media, reader: DocumentReader["Type"]) => Effect.Effect<A>,
+  ) {
+    const source = id.startsWith(DOCUMENT_ID_PREFIX)
+      ? yield* findFile(id)
+      : (yield* media.locate([id])).get(id);
+    const [file] = yield* media.read(source ? [source] : []);
+    return file && (yield* use(file, yield* DocumentReader));
+  },
+  Effect.scoped,
+);
+
 export const responseDocuments = (options: Options): ResponseDocuments => {
-  const { media, findFile, limits, maxEdge } = options;
-  const withFile = Effect.fnUntraced(
-    function* <A>(
-      id: string,
-      use: (file: Media, reader: DocumentReader["Type"]) => Effect.Effect<A>,
-    ) {
-      const source = id.startsWith(DOCUMENT_ID_PREFIX)
-        ? yield* findFile(id)
-        : (yield* media.locate([id])).get(id);
-      const [file] = yield* media.read(source ? [source] : []);
-      return file && (yield* use(file, yield* DocumentReader));
-    },
-    Effect.scoped,
-  );
+  const { limits, maxEdge } = options;
   return {
     read: (id) =>
-      withFile(id, ({ bytes, mimeType }, reader) =>
+      withFile(options, id, ({ bytes, mimeType }, reader) =>
         // The saved text of a result must stay as it is, since a note gives offsets into it.
         mimeType === "text/plain" && !id.startsWith(DOCUMENT_ID_PREFIX)
           ? Effect.succeed<Document>({ _tag: "Text", text: Buffer.from(bytes).toString() })
           : reader.read(bytes, limits)),
     draw: (id, pages) =>
-      withFile(id, ({ bytes }, reader) => reader.draw(bytes, pages, maxEdge, limits)),
+      withFile(options, id, ({ bytes }, reader) => reader.draw(bytes, pages, maxEdge, limits)),
   };
 };

@@ -18,11 +18,11 @@ import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { digestOfJson, forwardedHeaders } from "../../../pipeline/persist/retries/identity.ts";
 import { Config } from "../../../services/config.ts";
-import type { Answer } from "../../../services/store/contract.ts";
+import type { Answer, AnswerStore } from "../../../services/store/contract.ts";
 import { RecentAnswers } from "../../../services/store/recent_answers.ts";
 import { Store } from "../../../services/store/store.ts";
 import { messageOf, toToolCall } from "./completion.ts";
-import { digestOfCall, firstKeys, keysAfter, unfinishedKey } from "./keys.ts";
+import { digestOfCall, firstKeys, type Keys, keysAfter, unfinishedKey } from "./keys.ts";
 import type { ChatRequest, Message } from "./request.ts";
 import { type ItemsByMessage, toCallItem, toItems } from "./translate.ts";
 
@@ -60,25 +60,6 @@ export const memoryOf = Effect.fnUntraced(function* (
       ([inProcess, inStore]) => new Map([...inProcess, ...inStore]),
     );
 
-  const recall = Effect.gen(function* () {
-    const found = yield* find(
-      keys.flatMap(({ own, unfinished }) =>
-        own ? [own.exact, own.loose, unfinished] : [unfinished]
-      ),
-    );
-    const exactKeys = keys.map(({ own }) =>
-      own && (found.has(own.exact) ? own.exact : found.get(own.loose)?.fingerprint)
-    );
-    const others = yield* find(exactKeys.flatMap((key) => key && !found.has(key) ? [key] : []));
-    return messages.map((message, at) => {
-      const key = exactKeys[at] ?? "";
-      const answer = found.get(key) ?? others.get(key);
-      if (answer?.items.length) return withEditedCalls(answer.items, message);
-      const unfinished = answer ? undefined : found.get(keys[at]?.unfinished ?? "");
-      return [...unfinished?.items ?? [], ...toItems(message)];
-    });
-  });
-
   const put = ({ id }: ResponseObject, ...answers: ReadonlyArray<readonly [string, Answer]>) =>
     Effect.catchAll(
       (stored ?? recent).put(new Map(answers), id),
@@ -110,7 +91,35 @@ export const memoryOf = Effect.fnUntraced(function* (
     );
   };
 
+  const recall = recallItems(messages, keys, find);
   return { isStored: stored !== undefined, recall, remember, rememberUnfinished };
+});
+
+/** The keys of a message that is an answer, and that of an unfinished answer just before it. */
+interface MessageKeys {
+  readonly own: Keys | undefined;
+  readonly unfinished: string;
+}
+
+const recallItems = Effect.fnUntraced(function* (
+  messages: ReadonlyArray<Message>,
+  keys: ReadonlyArray<MessageKeys>,
+  find: AnswerStore["find"],
+): Effect.fn.Return<ItemsByMessage, StoreError> {
+  const found = yield* find(
+    keys.flatMap(({ own, unfinished }) => own ? [own.exact, own.loose, unfinished] : [unfinished]),
+  );
+  const exactKeys = keys.map(({ own }) =>
+    own && (found.has(own.exact) ? own.exact : found.get(own.loose)?.fingerprint)
+  );
+  const others = yield* find(exactKeys.flatMap((key) => key && !found.has(key) ? [key] : []));
+  return messages.map((message, at) => {
+    const key = exactKeys[at] ?? "";
+    const answer = found.get(key) ?? others.get(key);
+    if (answer?.items.length) return withEditedCalls(answer.items, message);
+    const unfinished = answer ? undefined : found.get(keys[at]?.unfinished ?? "");
+    return [...unfinished?.items ?? [], ...toItems(message)];
+  });
 });
 
 const isGatewayCall = (item: OutputItem): boolean => item.type.endsWith("_call") && !isShown(item);

@@ -19,7 +19,7 @@ import { Upstream } from "../../../services/upstream/upstream.ts";
 import { authenticate } from "../../transport/auth.ts";
 import { slowJsonResponse } from "../../transport/json.ts";
 import { readJsonBody } from "../../transport/request.ts";
-import { COMMENT, sseResponse } from "../../transport/sse.ts";
+import { COMMENT, sseResponse, type WriteFrames } from "../../transport/sse.ts";
 import { ChunkWriter } from "./chunks.ts";
 import { toCompletion } from "./completion.ts";
 import { type Memory, memoryOf } from "./memory.ts";
@@ -92,24 +92,28 @@ const isRequestError = (error: GatewayError, code: string) =>
 
 const streamCompletion = (respond: Respond, { stream_options }: ChatRequest) => {
   const chunks = new ChunkWriter(stream_options?.include_usage === true);
-  return sseResponse((write) => {
-    const read = Effect.fnUntraced(function* ({ forEachBatch, failure }: OpenResponse) {
-      let ending: ResponseObject | undefined;
-      yield* forEachBatch((batch) => {
-        ending = endingIn(batch);
-        // A response that fails as it begins can still be an HTTP status.
-        const frames = ending?.status === "failed" && !chunks.hasBegun ? "" : chunks.read(batch);
-        return frames === "" ? Effect.void : write(frames);
-      });
-      if (ending === undefined) return yield* Effect.dieMessage("A response had no last event.");
-      return ending.status === "failed" ? yield* failure : ending;
-    });
-    return Effect.flatMap(
-      respond(read, Effect.suspend(() => write(COMMENT))),
+  return sseResponse((write) =>
+    Effect.flatMap(
+      respond((opened) => writeChunks(opened, chunks, write), Effect.suspend(() => write(COMMENT))),
       (response) => write(chunks.end(response), true),
-    );
-  }, chunks);
+    ), chunks);
 };
+
+const writeChunks = Effect.fnUntraced(function* (
+  { forEachBatch, failure }: OpenResponse,
+  chunks: ChunkWriter,
+  write: WriteFrames,
+) {
+  let ending: ResponseObject | undefined;
+  yield* forEachBatch((batch) => {
+    ending = endingIn(batch);
+    // A response that fails as it begins can still be an HTTP status.
+    const frames = ending?.status === "failed" && !chunks.hasBegun ? "" : chunks.read(batch);
+    return frames === "" ? Effect.void : write(frames);
+  });
+  if (ending === undefined) return yield* Effect.dieMessage("A response had no last event.");
+  return ending.status === "failed" ? yield* failure : ending;
+});
 
 /** A Chat client would not learn that the search had been left out. */
 const requireWebSearch = Effect.fnUntraced(function* ({ model }: ChatRequest, tenant: string) {

@@ -2,6 +2,8 @@
 import { Either, Schema } from "effect";
 import { SEAL_PREFIX } from "../../../domain/conversation/sealed.ts";
 import type { Path } from "../../../domain/decode.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
+import type { RequestError } from "../../../domain/errors.ts";
 import { asObject, asString, type JsonObject, stringifyJson } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { maybe, Name, type Typed } from "../../../domain/responses/fields.ts";
@@ -96,8 +98,8 @@ const ToolResult = Schema.Struct({
 });
 
 /** Results come first wherever they stand, since nothing may part them from their calls. */
-const readUser = (blocks: Blocks, path: Path, known: KnownTools): Checked<Items> =>
-  Either.gen(function* () {
+const readUser = eitherFn(
+  function* (blocks: Blocks, path: Path, known: KnownTools): EitherGen<Items, RequestError> {
     const items: Array<Translated> = [];
     const parts: Array<ReadonlyArray<JsonObject>> = [];
     for (const [at, block] of blocks.entries()) {
@@ -115,7 +117,8 @@ const readUser = (blocks: Blocks, path: Path, known: KnownTools): Checked<Items>
     }
     if (parts.length > 0) items.push({ value: { role: "user", content: parts.flat() }, path });
     return items;
-  });
+  },
+);
 
 const withAlias = (block: Typed, known: KnownTools): Typed =>
   block.type === "tool_reference" && typeof block.tool_name === "string"
@@ -127,32 +130,31 @@ const RedactedThinking = Schema.Struct({ data: Schema.String });
 const ToolUse = Schema.Struct({ id: Name, name: Name, input: Schema.Unknown });
 const McpToolUse = Schema.Struct({ ...ToolUse.fields, server_name: Name });
 
-const readAssistant = (
+const readAssistant = eitherFn(function* (
   blocks: Blocks,
   path: Path,
   results: Results,
   known: KnownTools,
-): Checked<Items> =>
-  Either.gen(function* () {
-    const leading: Array<Translated> = [];
-    const items: Array<Translated> = [];
-    for (const [at, block] of blocks.entries()) {
-      const here = [...path, at];
-      if (block.type === "thinking" || block.type === "redacted_thinking") {
-        const carried = yield* readThinking(block, here);
-        for (const item of carried.items) {
-          (carried.leading ? leading : items).push({ value: reasoningItem(item), path: here });
-        }
-      } else if (block.type === "server_tool_use" && isSearchName(block.name)) {
-        const use = yield* decodeField(ToolUse, block, here);
-        items.push({ value: searchCall(use, results.get(use.id), known), path: here });
-      } else {
-        const value = yield* readOutput(block, here, results.get(block.id));
-        if (value) items.push({ value, path: here });
+): EitherGen<Items, RequestError> {
+  const leading: Array<Translated> = [];
+  const items: Array<Translated> = [];
+  for (const [at, block] of blocks.entries()) {
+    const here = [...path, at];
+    if (block.type === "thinking" || block.type === "redacted_thinking") {
+      const carried = yield* readThinking(block, here);
+      for (const item of carried.items) {
+        (carried.leading ? leading : items).push({ value: reasoningItem(item), path: here });
       }
+    } else if (block.type === "server_tool_use" && isSearchName(block.name)) {
+      const use = yield* decodeField(ToolUse, block, here);
+      items.push({ value: searchCall(use, results.get(use.id), known), path: here });
+    } else {
+      const value = yield* readOutput(block, here, results.get(block.id));
+      if (value) items.push({ value, path: here });
     }
-    return leading.concat(items);
-  });
+  }
+  return leading.concat(items);
+});
 
 /** A seal that cannot be opened, for which the model is told that something is missing. */
 const DAMAGED: CarriedItem = { content: [], summary: [], seal: SEAL_PREFIX };

@@ -1,6 +1,8 @@
 // Turns a Messages request into a Responses request.
 import { Either, Record, Schema } from "effect";
 import type { ApiCaller, Caller } from "../../../domain/caller.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
+import type { RequestError } from "../../../domain/errors.ts";
 import { asObject, type JsonObject, mapValues, rounded } from "../../../domain/json.ts";
 import { MAX_STOP_LENGTH, MAX_STOP_SEQUENCES } from "../../../domain/protocols/stop_sequences.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -106,83 +108,82 @@ interface TranslateOptions {
   readonly onlyCounts: boolean;
 }
 
-export const translateRequest = (
+export const translateRequest = eitherFn(function* (
   json: unknown,
   { caller, canSearch, onlyCounts }: TranslateOptions,
-): Checked<Translation> =>
-  Either.gen(function* () {
-    const given = withRoundedFields(json);
-    const request: MessagesRequest = yield* onlyCounts
-      ? decodeField(CountRequest, given, [])
-      : decodeField(CreateRequest, given, []);
-    const forwarded = yield* forwardedFields(asObject(given));
-    yield* checkEdits(request);
-    const instructions = yield* readSystem(blocksOf(request.system), ["system"]);
-    const tools = yield* readTools(request, canSearch);
-    const input = yield* readMessages(request.messages, tools.known);
-    const { model, thinking, tool_choice: choice } = request;
-    const format = request.output_config?.format ?? request.output_format;
-    const forClaudeCode = isClaudeCode(caller.headers);
+): EitherGen<Translation, RequestError> {
+  const given = withRoundedFields(json);
+  const request: MessagesRequest = yield* onlyCounts
+    ? decodeField(CountRequest, given, [])
+    : decodeField(CreateRequest, given, []);
+  const forwarded = yield* forwardedFields(asObject(given));
+  yield* checkEdits(request);
+  const instructions = yield* readSystem(blocksOf(request.system), ["system"]);
+  const tools = yield* readTools(request, canSearch);
+  const input = yield* readMessages(request.messages, tools.known);
+  const { model, thinking, tool_choice: choice } = request;
+  const format = request.output_config?.format ?? request.output_format;
+  const forClaudeCode = isClaudeCode(caller.headers);
 
-    const body = {
-      ...forwarded,
+  const body = {
+    ...forwarded,
+    model,
+    instructions: instructions || undefined,
+    input: input.map(({ value }) => value),
+    stream: request.stream,
+    store: false,
+    max_output_tokens: request.max_tokens,
+    temperature: request.temperature,
+    top_p: request.top_p,
+    presence_penalty: request.presence_penalty,
+    frequency_penalty: request.frequency_penalty,
+    tools: tools.offered.map(({ value }) => value),
+    tool_choice: choice && toToolChoice(choice, tools),
+    parallel_tool_calls: choice?.disable_parallel_tool_use ? false : undefined,
+    max_tool_calls: tools.webSearch?.max_uses,
+    include: tools.webSearch && ["web_search_call.action.sources"],
+    text: format && { format: { ...format, name: "output", strict: true } },
+    reasoning: toReasoning(request),
+    // No server gets this. Requests that differ in it are not repeats of each other.
+    client_metadata: {
+      user: request.metadata?.user_id,
+      agent: caller.headers["x-claude-code-agent-id"],
+      disabled: [...tools.disabled],
+      deferred: [...tools.deferByTool].map(([label, byName]) => [label, ...byName]),
+      search: tools.toolSearch,
+    },
+  };
+  const thinks = thinking != null && thinking.type !== "disabled";
+  const shownThinking = thinking?.display === "omitted" ? "signed" : "shown";
+  return {
+    body,
+    caller: {
+      ...caller,
+      ...forClaudeCode && claudeCodeCaller(caller.headers, body.input, body.tools),
+      stop: request.stop_sequences ?? undefined,
+      disabledTools: tools.disabled,
+      deferByTool: tools.deferByTool,
+      client: {
+        api: "messages",
+        cannotApprove: true,
+        missesAttachedCalls: true,
+        usage: "sum",
+        listsUsage: true,
+      },
+    },
+    view: {
       model,
-      instructions: instructions || undefined,
-      input: input.map(({ value }) => value),
-      stream: request.stream,
-      store: false,
-      max_output_tokens: request.max_tokens,
-      temperature: request.temperature,
-      top_p: request.top_p,
-      presence_penalty: request.presence_penalty,
-      frequency_penalty: request.frequency_penalty,
-      tools: tools.offered.map(({ value }) => value),
-      tool_choice: choice && toToolChoice(choice, tools),
-      parallel_tool_calls: choice?.disable_parallel_tool_use ? false : undefined,
-      max_tool_calls: tools.webSearch?.max_uses,
-      include: tools.webSearch && ["web_search_call.action.sources"],
-      text: format && { format: { ...format, name: "output", strict: true } },
-      reasoning: toReasoning(request),
-      // No server gets this. Requests that differ in it are not repeats of each other.
-      client_metadata: {
-        user: request.metadata?.user_id,
-        agent: caller.headers["x-claude-code-agent-id"],
-        disabled: [...tools.disabled],
-        deferred: [...tools.deferByTool].map(([label, byName]) => [label, ...byName]),
-        search: tools.toolSearch,
-      },
-    };
-    const thinks = thinking != null && thinking.type !== "disabled";
-    const shownThinking = thinking?.display === "omitted" ? "signed" : "shown";
-    return {
-      body,
-      caller: {
-        ...caller,
-        ...forClaudeCode && claudeCodeCaller(caller.headers, body.input, body.tools),
-        stop: request.stop_sequences ?? undefined,
-        disabledTools: tools.disabled,
-        deferByTool: tools.deferByTool,
-        client: {
-          api: "messages",
-          cannotApprove: true,
-          missesAttachedCalls: true,
-          usage: "sum",
-          listsUsage: true,
-        },
-      },
-      view: {
-        model,
-        thinking: thinks ? shownThinking : "hidden",
-        forClaudeCode,
-        showsServer: (label) => forClaudeCode || tools.known.servers.has(label),
-        toolSearch: tools.toolSearch && { name: tools.toolSearch, known: tools.known },
-      },
-      origins: {
-        input: input.map(({ path }) => path),
-        tools: tools.offered.map(({ path }) => path),
-      },
-    } satisfies Translation;
-  });
+      thinking: thinks ? shownThinking : "hidden",
+      forClaudeCode,
+      showsServer: (label) => forClaudeCode || tools.known.servers.has(label),
+      toolSearch: tools.toolSearch && { name: tools.toolSearch, known: tools.known },
+    },
+    origins: {
+      input: input.map(({ path }) => path),
+      tools: tools.offered.map(({ path }) => path),
+    },
+  } satisfies Translation;
+});
 
 /** A forwarded field keeps its digits. */
 const withRoundedFields = (json: unknown): unknown =>

@@ -37,18 +37,21 @@ type Run = (
 ) => Effect.Effect<void, GatewayError, Scope.Scope>;
 
 const makeRun = ({ body, caller, origins }: Translation, writer: MessageWriter) =>
-  Effect.map(Gateway, (gateway): Run =>
-    Effect.fnUntraced(function* (send, whileWaiting) {
-      const opened = yield* gateway.open(body, caller, { whileWaiting });
-      yield* opened.forEachBatch((batch) => send(writer.read(batch)));
-      if (writer.hasFailed) return yield* opened.failure;
-    }, Effect.mapError(inOwnFields(origins))));
+  Effect.map(
+    Gateway,
+    (gateway): Run => (send, whileWaiting) =>
+      gateway.open(body, caller, { whileWaiting }).pipe(
+        Effect.tap(({ forEachBatch }) => forEachBatch((batch) => send(writer.read(batch)))),
+        Effect.flatMap(({ failure }) => writer.hasFailed ? failure : Effect.void),
+        Effect.mapError(inOwnFields(origins)),
+      ),
+  );
 
 const framesOf = (events: ReadonlyArray<MessageEvent>) => events.map(sseFrame).join("");
 
 const streamingMessage = (run: Run, writer: MessageWriter, view: View, requestId: string) =>
   sseResponse(
-    Effect.fnUntraced(function* (write) {
+    (write) => {
       let hasWritten = false;
       // A write of nothing would put off the keepalive, while the model reasons unseen.
       const send: Send = (events) => {
@@ -57,9 +60,8 @@ const streamingMessage = (run: Run, writer: MessageWriter, view: View, requestId
         return write(framesOf(events), events.at(-1)?.type === "message_stop");
       };
       const begin = Effect.suspend(() => hasWritten ? Effect.void : send(writer.keepalive()));
-      yield* Effect.fork(Effect.delay(begin, HEADERS_DEADLINE));
-      yield* run(send, begin);
-    }),
+      return Effect.zipRight(Effect.fork(Effect.delay(begin, HEADERS_DEADLINE)), run(send, begin));
+    },
     {
       keepalive: () => framesOf(writer.keepalive()),
       error: (error) =>

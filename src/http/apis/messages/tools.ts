@@ -1,11 +1,13 @@
 // Reads a request's `tools` and `mcp_servers` as Responses tools.
-import { Either, Schema } from "effect";
+import { Schema } from "effect";
 import type { Path } from "../../../domain/decode.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
+import type { RequestError } from "../../../domain/errors.ts";
 import { asObject, asString, stringifyJson, withoutEmpty } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { AnyObject, integerFrom, maybe, Name } from "../../../domain/responses/fields.ts";
 import { quote } from "../../../domain/text.ts";
-import { blocksOf, type Checked, unsupported } from "./content.ts";
+import { blocksOf, unsupported } from "./content.ts";
 import type { Message, Translated } from "./history.ts";
 import {
   type Change,
@@ -81,8 +83,8 @@ interface ToolState {
   readonly servers: Map<string, NamedServer & { readonly path: Path }>;
 }
 
-export const readTools = (request: ToolFields, canSearch: boolean): Checked<Tools> =>
-  Either.gen(function* () {
+export const readTools = eitherFn(
+  function* (request: ToolFields, canSearch: boolean): EitherGen<Tools, RequestError> {
     const state: ToolState = {
       defined: new Map(),
       shown: new Set(),
@@ -161,7 +163,8 @@ export const readTools = (request: ToolFields, canSearch: boolean): Checked<Tool
       webSearch,
       toolSearch,
     };
-  });
+  },
+);
 
 const NO_SEARCH = "web search is not set up on this gateway. Its operator can route it to an MCP " +
   "tool with builtinTools.web_search.";
@@ -175,8 +178,8 @@ const isRemoved = (name: string, messages: ReadonlyArray<Message>): boolean =>
   )?.type === "tool_removal";
 
 /** Loads the deferred tools that the conversation has named, and applies its changes of tools. */
-const applyHistory = (state: ToolState, messages: ReadonlyArray<Message>, hasSearch: boolean) =>
-  Either.gen(function* () {
+const applyHistory = eitherFn(
+  function* (state: ToolState, messages: ReadonlyArray<Message>, hasSearch: boolean) {
     const { defined, shown, removed, servers } = state;
     const known = { functions: new Set(defined.keys()), servers: new Set(servers.keys()) };
     const changeOwn = (change: Change, name: string) => {
@@ -211,7 +214,8 @@ const applyHistory = (state: ToolState, messages: ReadonlyArray<Message>, hasSea
         }
       }
     }
-  });
+  },
+);
 
 const toFunction = (tool: typeof ClientTool.Type, path: Path): Translated => {
   const { name, input_schema: parameters, strict, input_examples: examples } = tool;

@@ -5,6 +5,7 @@ import { Array, Context, Effect, Either, Number, type Scope } from "effect";
 import { inBatches } from "../../../domain/batches.ts";
 import type { Entry } from "../../../domain/conversation/context.ts";
 import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
 import type { RequestError } from "../../../domain/errors.ts";
 import { sizeOfValue } from "../../../domain/json.ts";
 import {
@@ -98,24 +99,23 @@ const partialOf = (piece: HistoryPiece): StoredContent | undefined =>
   piece._tag === "Item" || piece._tag === "Exchange" ? piece.partial : undefined;
 
 /** The pieces that no summary has replaced. That does not depend on how long their texts are. */
-const neededPieces = (
+const neededPieces = eitherFn(function* (
   source: Source,
-): Either.Either<ReadonlySet<HistoryPiece>, RequestError> =>
-  Either.gen(function* () {
-    const { instructions, pieces } = source;
-    const options = { ...source, saveFullText: () => undefined };
-    const writer = makeContextWriter(instructions, pieces, options);
-    const origins = new Map<Entry, HistoryPiece>();
-    for (const [index, piece] of pieces.entries()) {
-      if (piece._tag === "Cut" && piece.summary === undefined) continue;
-      // The rest of a cut would copy the entries that it changes.
-      const step: HistoryPiece = piece._tag === "Cut"
-        ? { _tag: "Cut", summary: piece.summary, images: Infinity }
-        : piece;
-      for (const entry of yield* writer.add(step, index)) origins.set(entry, piece);
-    }
-    return new Set(writer.finish().context.flatMap((entry) => origins.get(entry) ?? []));
-  });
+): EitherGen<ReadonlySet<HistoryPiece>, RequestError> {
+  const { instructions, pieces } = source;
+  const options = { ...source, saveFullText: () => undefined };
+  const writer = makeContextWriter(instructions, pieces, options);
+  const origins = new Map<Entry, HistoryPiece>();
+  for (const [index, piece] of pieces.entries()) {
+    if (piece._tag === "Cut" && piece.summary === undefined) continue;
+    // The rest of a cut would copy the entries that it changes.
+    const step: HistoryPiece = piece._tag === "Cut"
+      ? { _tag: "Cut", summary: piece.summary, images: Infinity }
+      : piece;
+    for (const entry of yield* writer.add(step, index)) origins.set(entry, piece);
+  }
+  return new Set(writer.finish().context.flatMap((entry) => origins.get(entry) ?? []));
+});
 
 const replay = Effect.fnUntraced(function* (
   source: Source,

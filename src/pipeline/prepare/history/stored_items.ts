@@ -7,13 +7,14 @@ import { SEAL_PREFIX } from "../../../domain/conversation/sealed.ts";
 import { RequestError, type StoreError, type UnavailableError } from "../../../domain/errors.ts";
 import { asString, sizeOfValue } from "../../../domain/json.ts";
 import { formatSize } from "../../../domain/text.ts";
-import { growTo, InFlight, scopedReservation } from "../../../services/admission/in_flight.ts";
+import { InFlight, reserve, scopedReservation } from "../../../services/admission/in_flight.ts";
 import type { ItemPart, TenantStore } from "../../../services/store/contract.ts";
 import { isCompaction } from "./restore.ts";
 
 export type LoadError = RequestError | StoreError | UnavailableError;
 
 type Items = ReadonlyArray<HistoryItem>;
+type ItemsByKey = ReadonlyMap<string, HistoryItem>;
 type Loaded<A> = Effect.fn.Return<A, LoadError, Scope.Scope>;
 
 /** The bytes that are read at once. A history that is no larger is simply kept whole. */
@@ -31,14 +32,13 @@ export const withRoom = <A, E, R>(
   held: number,
   load: Effect.Effect<A, E, R>,
 ): Effect.Effect<A, E | LoadError, R> =>
-  Effect.scopedWith((scope) =>
-    Effect.gen(function* () {
-      const { limit } = yield* InFlight;
-      if (held + size > limit) return yield* tooLarge(limit);
-      yield* growTo(yield* Scope.extend(scopedReservation, scope), size);
-      return yield* load;
-    })
-  );
+  Effect.scopedWith((scope) => Effect.zipRight(Scope.extend(makeRoom(size, held), scope), load));
+
+const makeRoom = Effect.fnUntraced(function* (size: number, held: number): Loaded<void> {
+  const { limit } = yield* InFlight;
+  if (held + size > limit) return yield* tooLarge(limit);
+  yield* reserve(size);
+});
 
 const tooLarge = (limit: number) =>
   new RequestError({
@@ -54,7 +54,7 @@ export const loadPart = (
   store: TenantStore,
   contents: ReadonlyArray<StoredContent>,
   part: ItemPart,
-): Effect.Effect<ReadonlyMap<string, HistoryItem>, StoreError> =>
+): Effect.Effect<ItemsByKey, StoreError> =>
   contents.length > 0 && store.loadItems
     ? store.loadItems(contents.map(({ key }) => key), part)
     : Effect.succeed(new Map());
@@ -69,12 +69,9 @@ const fill = Effect.fnUntraced(function* (
   const kept = yield* scopedReservation;
   const filled: Array<HistoryItem> = [];
   let held = 0;
-  const loadBatch = Effect.fnUntraced(function* (batch: Items) {
-    const load = (items: Items, part: ItemPart) =>
-      loadPart(store, items.flatMap(({ partial }) => partial ?? []), part);
-    const [needWhole, needOutline] = Array.partition(batch, isOutlineEnough);
-    const whole = yield* load(needWhole, "whole");
-    const outlines = yield* load(needOutline, "outline");
+  const load = (items: Items, part: ItemPart) =>
+    loadPart(store, items.flatMap(({ partial }) => partial ?? []), part);
+  const keep = (batch: Items, whole: ItemsByKey, outlines: ItemsByKey) => {
     for (const given of batch) {
       const { item: { id }, partial } = given;
       const isOutline = isOutlineEnough(given);
@@ -84,9 +81,15 @@ const fill = Effect.fnUntraced(function* (
       if (partial) held += sizeOfValue(found);
     }
     kept.forceReserve(held);
-  });
+  };
   for (const batch of inBatches(items, BATCH_SIZE, ({ partial }) => sizeOf(partial))) {
-    yield* withRoom(totalSize(batch), held, loadBatch(batch));
+    const [needWhole, needOutline] = Array.partition(batch, isOutlineEnough);
+    const loaded = Effect.zipWith(
+      load(needWhole, "whole"),
+      load(needOutline, "outline"),
+      (whole, outlines) => keep(batch, whole, outlines),
+    );
+    yield* withRoom(totalSize(batch), held, loaded);
   }
   return filled;
 });

@@ -2,6 +2,7 @@
 import { Effect, Either, Record, Redacted } from "effect";
 import type { ApiCaller } from "../../../domain/caller.ts";
 import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
 import { notFound, type RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
 import { parseHostRule, ruleAllows } from "../../../domain/hosts.ts";
@@ -52,55 +53,54 @@ interface Bindings {
  * Makes one binding for each server that the request names or the config attaches. A server never
  * has two, so no way of reaching it can skip its headers.
  */
-export const bindServers = (
+export const bindServers = eitherFn(function* (
   named: ReadonlyArray<NamedServer>,
   options: BindOptions,
-): Either.Either<Bindings, RequestError> =>
-  Either.gen(function* () {
-    const configs = Object.entries(options.settings.mcpServers);
-    const all: Array<AnyBinding> = [];
-    const labels = new Set<string>();
-    const byConfig = new Map<string, Binding>();
-    const add = (binding: AnyBinding) => {
-      all.push(binding);
-      labels.add(binding.label);
-    };
-    const addServer = (binding: Binding) => {
-      add(binding);
-      if (binding.configKey !== undefined) byConfig.set(binding.configKey, binding);
-      return binding;
-    };
+): EitherGen<Bindings, RequestError> {
+  const configs = Object.entries(options.settings.mcpServers);
+  const all: Array<AnyBinding> = [];
+  const labels = new Set<string>();
+  const byConfig = new Map<string, Binding>();
+  const add = (binding: AnyBinding) => {
+    all.push(binding);
+    labels.add(binding.label);
+  };
+  const addServer = (binding: Binding) => {
+    add(binding);
+    if (binding.configKey !== undefined) byConfig.set(binding.configKey, binding);
+    return binding;
+  };
 
-    for (const server of named) {
-      const label = server.tool.server_label;
-      if (label === OWN_LABEL) {
-        yield* invalid(server, "server_label", "that label is Sluice's own.");
-      }
-      const appTools = server.tool.server_url == null ? options.appTools?.get(label) : undefined;
-      const configured = appTools ? undefined : yield* findConfigured(server, configs);
-      if (labels.has(label) || (configured && byConfig.has(configured[0]))) {
-        yield* invalid(server, "server_label", `the server ${quote(label)} is named twice.`);
-      }
-      if (appTools) add(bindApp(options, label, appTools, server));
-      else addServer(bind(options, label, configured, server));
+  for (const server of named) {
+    const label = server.tool.server_label;
+    if (label === OWN_LABEL) {
+      yield* invalid(server, "server_label", "that label is Sluice's own.");
     }
-    for (const configured of configs) {
-      const [name, { attach }] = configured;
-      // If the request uses this label for a server of its own, the configured one is not attached.
-      if (attach && options.attach && !byConfig.has(name) && !labels.has(name)) {
-        addServer(bind(options, name, configured, undefined));
-      }
+    const appTools = server.tool.server_url == null ? options.appTools?.get(label) : undefined;
+    const configured = appTools ? undefined : yield* findConfigured(server, configs);
+    if (labels.has(label) || (configured && byConfig.has(configured[0]))) {
+      yield* invalid(server, "server_label", `the server ${quote(label)} is named twice.`);
     }
-    for (const [label, tools] of options.appTools ?? []) {
-      if (options.attach && !labels.has(label)) add(bindApp(options, label, tools, undefined));
+    if (appTools) add(bindApp(options, label, appTools, server));
+    else addServer(bind(options, label, configured, server));
+  }
+  for (const configured of configs) {
+    const [name, { attach }] = configured;
+    // If the request uses this label for a server of its own, the configured one is not attached.
+    if (attach && options.attach && !byConfig.has(name) && !labels.has(name)) {
+      addServer(bind(options, name, configured, undefined));
     }
-    const forBuiltin = (name: string) => {
-      const configured = configs.find(([key]) => key === name);
-      return byConfig.get(name) ??
-        addServer({ ...bind(options, name, configured, undefined), builtinsOnly: true });
-    };
-    return { all, forBuiltin };
-  });
+  }
+  for (const [label, tools] of options.appTools ?? []) {
+    if (options.attach && !labels.has(label)) add(bindApp(options, label, tools, undefined));
+  }
+  const forBuiltin = (name: string) => {
+    const configured = configs.find(([key]) => key === name);
+    return byConfig.get(name) ??
+      addServer({ ...bind(options, name, configured, undefined), builtinsOnly: true });
+  };
+  return { all, forBuiltin };
+});
 
 /** Binds a configured server by its label, as a request that names it would. */
 export const bindConfiguredServer = (

@@ -1,6 +1,7 @@
 // Finds the client's own tools in a request and its input items, and offers them as functions.
 import { Array, Either } from "effect";
 import { formatPath, type Path } from "../../../domain/decode.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
 import type { RequestError } from "../../../domain/errors.ts";
 import { asArray, type JsonObject } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -43,47 +44,45 @@ export const runsOnClient = ({ execution, call_id }: JsonObject): boolean =>
   execution == null ? call_id != null : execution === "client";
 
 /** The tools that input items declare. A server's search only finds what is declared elsewhere. */
-export const declarationsInItems = (
+export const declarationsInItems = eitherFn(function* (
   items: ReadonlyArray<JsonObject>,
   limit: number,
-): Checked<Declaration> =>
-  Either.gen(function* () {
-    const declarations: Array<Declaration> = [];
-    for (const [position, item] of items.entries()) {
-      const found = item.type === "tool_search_output" && runsOnClient(item);
-      if (!found && item.type !== "additional_tools") continue;
-      yield* withinLimit(asArray(item.tools).length, limit);
-      const { tools } = yield* decodeField(InputTools, item, ["input", position]);
-      for (const [at, tool] of tools.entries()) {
-        const path = ["input", position, "tools", at];
-        declarations.push({ tool, source: found ? "search" : "item", path });
-      }
+): EitherGen<ReadonlyArray<Declaration>, RequestError> {
+  const declarations: Array<Declaration> = [];
+  for (const [position, item] of items.entries()) {
+    const found = item.type === "tool_search_output" && runsOnClient(item);
+    if (!found && item.type !== "additional_tools") continue;
+    yield* withinLimit(asArray(item.tools).length, limit);
+    const { tools } = yield* decodeField(InputTools, item, ["input", position]);
+    for (const [at, tool] of tools.entries()) {
+      const path = ["input", position, "tools", at];
+      declarations.push({ tool, source: found ? "search" : "item", path });
     }
-    return declarations;
-  });
+  }
+  return declarations;
+});
 
 /** Flattens namespaces and checks each tool. Only an input item may declare a tool again. */
-export const readClientTools = (
+export const readClientTools = eitherFn(function* (
   declarations: ReadonlyArray<Declaration>,
   limit: number,
-): Checked<Declaration<ClientTool>> =>
-  Either.gen(function* () {
-    const read: Array<Declaration<ClientTool>> = [];
-    const identities = new Set<string>();
-    for (const { tool: declared, source, path } of declarations) {
-      if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);
-      for (const [at, tool] of (yield* clientToolsIn(declared, path)).entries()) {
-        const toolPath = tool.namespace === undefined ? path : [...path, "tools", at];
-        const identity = identityOf(tool);
-        if (source === "request" && identities.has(identity)) {
-          yield* Either.left(repeated(tool, toolPath));
-        }
-        yield* withinLimit(identities.add(identity).size, limit);
-        read.push({ tool, source, path: toolPath });
+): EitherGen<ReadonlyArray<Declaration<ClientTool>>, RequestError> {
+  const read: Array<Declaration<ClientTool>> = [];
+  const identities = new Set<string>();
+  for (const { tool: declared, source, path } of declarations) {
+    if (declared.type === "namespace") yield* withinLimit(asArray(declared.tools).length, limit);
+    for (const [at, tool] of (yield* clientToolsIn(declared, path)).entries()) {
+      const toolPath = tool.namespace === undefined ? path : [...path, "tools", at];
+      const identity = identityOf(tool);
+      if (source === "request" && identities.has(identity)) {
+        yield* Either.left(repeated(tool, toolPath));
       }
+      yield* withinLimit(identities.add(identity).size, limit);
+      read.push({ tool, source, path: toolPath });
     }
-    return read;
-  });
+  }
+  return read;
+});
 
 /** The client's tools in one declaration: none, itself, or those of a namespace. */
 export const clientToolsIn = (tool: Typed, path: Path): Checked<ClientTool> => {

@@ -1,6 +1,7 @@
 import { Array, Either, Record } from "effect";
 import type { BuiltinToolConfig, Settings } from "../../../domain/config/schema.ts";
 import { formatPath } from "../../../domain/decode.ts";
+import { eitherFn, type EitherGen } from "../../../domain/either.ts";
 import type { RequestError } from "../../../domain/errors.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
@@ -41,81 +42,80 @@ export interface UpstreamSupport {
 }
 
 /** Sorts the tools of a request, and those that its conversation adds, by who runs them. */
-export const declareTools = (
+export const declareTools = eitherFn(function* (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
   { hasHostedTools, nativeTools }: UpstreamSupport,
   options: BindOptions & { readonly isCompaction: boolean },
-): Either.Either<{ readonly tools: DeclaredTools; readonly nameFor: NameFor }, RequestError> =>
-  Either.gen(function* () {
-    const limit = options.settings.limits.tools;
-    const declarations: ReadonlyArray<Declaration> = [
-      ...(request.tools ?? []).map((tool, at): Declaration => ({
-        tool,
-        source: "request",
-        path: ["tools", at],
-      })),
-      // A request for a summary gets no tools beyond those that it names.
-      ...(options.isCompaction ? [] : yield* declarationsInItems(items, limit)),
-    ];
-    const becomesFunction = ({ tool }: Declaration) =>
-      isClientTool(tool) && !(nativeTools && actionToolOf(tool));
-    const client = yield* readClientTools(declarations.filter(becomesFunction), limit);
-    const servers: Array<NamedServer> = [];
-    const routes = routedBuiltins(options.settings);
-    const builtins = new Map<RoutedBuiltin, Typed>();
-    const others: Array<Typed> = [];
-    const hostedTypes = new Set<string>();
-    const echo: Array<Typed> = [];
+): EitherGen<{ readonly tools: DeclaredTools; readonly nameFor: NameFor }, RequestError> {
+  const limit = options.settings.limits.tools;
+  const declarations: ReadonlyArray<Declaration> = [
+    ...(request.tools ?? []).map((tool, at): Declaration => ({
+      tool,
+      source: "request",
+      path: ["tools", at],
+    })),
+    // A request for a summary gets no tools beyond those that it names.
+    ...(options.isCompaction ? [] : yield* declarationsInItems(items, limit)),
+  ];
+  const becomesFunction = ({ tool }: Declaration) =>
+    isClientTool(tool) && !(nativeTools && actionToolOf(tool));
+  const client = yield* readClientTools(declarations.filter(becomesFunction), limit);
+  const servers: Array<NamedServer> = [];
+  const routes = routedBuiltins(options.settings);
+  const builtins = new Map<RoutedBuiltin, Typed>();
+  const others: Array<Typed> = [];
+  const hostedTypes = new Set<string>();
+  const echo: Array<Typed> = [];
 
-    for (const declaration of declarations) {
-      const { tool, source, path } = declaration;
-      const inRequest = source === "request";
-      if (tool.type === "mcp") {
-        const server = yield* decodeField(McpTool, tool, path);
-        if (inRequest) {
-          servers.push({ tool: server, param: formatPath(path) });
-          echo.push(echoOf(server));
-        } else if (!servers.some((named) => named.tool.server_label === server.server_label)) {
-          // Input items are stored and listed unchanged, which would expose a server's credentials.
-          const why = "an input item cannot add an MCP server. Put it in 'tools'.";
-          yield* Either.left(invalidParam(formatPath(path), why, "unsupported_value"));
-        }
-        continue;
+  for (const declaration of declarations) {
+    const { tool, source, path } = declaration;
+    const inRequest = source === "request";
+    if (tool.type === "mcp") {
+      const server = yield* decodeField(McpTool, tool, path);
+      if (inRequest) {
+        servers.push({ tool: server, param: formatPath(path) });
+        echo.push(echoOf(server));
+      } else if (!servers.some((named) => named.tool.server_label === server.server_label)) {
+        // Input items are stored and listed unchanged, which would expose a server's credentials.
+        const why = "an input item cannot add an MCP server. Put it in 'tools'.";
+        yield* Either.left(invalidParam(formatPath(path), why, "unsupported_value"));
       }
-      if (inRequest) echo.push(tool.type === "function" ? { ...FUNCTION_DEFAULTS, ...tool } : tool);
-      if (becomesFunction(declaration)) continue;
-      const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
-      if (routed) builtins.set(routed, tool);
-      else if (inRequest || !hostedTypes.has(tool.type)) others.push(tool);
-      hostedTypes.add(tool.type);
+      continue;
     }
+    if (inRequest) echo.push(tool.type === "function" ? { ...FUNCTION_DEFAULTS, ...tool } : tool);
+    if (becomesFunction(declaration)) continue;
+    const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
+    if (routed) builtins.set(routed, tool);
+    else if (inRequest || !hostedTypes.has(tool.type)) others.push(tool);
+    hostedTypes.add(tool.type);
+  }
 
-    const bindings = yield* bindServers(servers, options);
-    const uses = [...builtins].map(([{ builtin, route }, tool]): BuiltinUse => ({
-      builtin,
-      route,
-      binding: bindings.forBuiltin(route.server),
-      type: tool.type,
-      overrides: definedFields(tool, builtin.parameters),
-      fallbacks: definedFields(request, builtin.fromRequest ?? []),
-    }));
-    const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
-    const hasServerSearch = declarations.some(({ tool }) =>
-      tool.type === TOOL_SEARCH.type && !runsOnClient(tool)
-    );
-    const { nameFor, ...ofClient } = offerClientTools(client, hasServerSearch);
-    const tools = {
-      ...ofClient,
-      hasServerSearch,
-      bindings: bindings.all,
-      builtins: uses,
-      hosted: hasHostedTools ? others : [],
-      ignored: hasHostedTools ? [] : Array.take(types, MAX_IGNORED_TYPES),
-      echo,
-    };
-    return { tools, nameFor };
-  });
+  const bindings = yield* bindServers(servers, options);
+  const uses = [...builtins].map(([{ builtin, route }, tool]): BuiltinUse => ({
+    builtin,
+    route,
+    binding: bindings.forBuiltin(route.server),
+    type: tool.type,
+    overrides: definedFields(tool, builtin.parameters),
+    fallbacks: definedFields(request, builtin.fromRequest ?? []),
+  }));
+  const types = new Set(others.map(({ type }) => type.slice(0, 64).replace(/[^\w.-]/g, "_")));
+  const hasServerSearch = declarations.some(({ tool }) =>
+    tool.type === TOOL_SEARCH.type && !runsOnClient(tool)
+  );
+  const { nameFor, ...ofClient } = offerClientTools(client, hasServerSearch);
+  const tools = {
+    ...ofClient,
+    hasServerSearch,
+    bindings: bindings.all,
+    builtins: uses,
+    hosted: hasHostedTools ? others : [],
+    ignored: hasHostedTools ? [] : Array.take(types, MAX_IGNORED_TYPES),
+    echo,
+  };
+  return { tools, nameFor };
+});
 
 /** As OpenAI shows an MCP tool: absent values null, filters filled out, secrets hidden. */
 const echoOf = (tool: McpTool): Typed => {
