@@ -54,7 +54,8 @@ export function makeSender(
   port: number,
   { name, headers, fields }: Omit<GatewaySpec, "command">,
 ): Pick<RunningGateway, "post" | "send"> {
-  const agent = new Agent({ keepAlive: true });
+  // Only with a timeout of its own does Node drop an idle socket before the server does.
+  const agent = new Agent({ keepAlive: true, timeout: 600_000 });
   const post: RunningGateway["post"] = async (path, json, { signal, onDelta } = {}) => {
     const call = request(`http://127.0.0.1:${port}${path}`, {
       method: "POST",
