@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { decodeBase64, findBase64Runs } from "../../src/domain/media/base64.ts";
+import { isBase64Of, toBase64Bytes } from "../../src/domain/media/media.ts";
 import { blankPng, noiseBytes } from "../support/images.ts";
 
 describe("decodeBase64", () => {
@@ -70,3 +71,14 @@ describe("findBase64Runs", () => {
     expect(found(text)).toEqual([]);
   });
 });
+
+it.each([1, 49_151, 49_152, 49_153, 100_000])(
+  "%i bytes are encoded and compared in slices",
+  (size) => {
+    const bytes = noiseBytes(size);
+    const text = bytes.toString("base64");
+    expect(Buffer.from(toBase64Bytes(bytes)).toString()).toBe(text);
+    const others = [`*${text.slice(1)}`, `${text.slice(0, -1)}*`, `${text}AAAA`, text.slice(0, -4)];
+    expect([text, ...others].filter((one) => isBase64Of(bytes, one))).toEqual([text]);
+  },
+);

@@ -1,6 +1,7 @@
 // Decodes base64, and finds it inside the text of a tool's result.
 import { Buffer } from "node:buffer";
 import { sniffImageType } from "./image_format.ts";
+import { isBase64Of } from "./media.ts";
 
 const DATA_URL_PREFIX = /^\s*data:[^,]{0,1024};base64,/i;
 
@@ -14,7 +15,7 @@ const NOT_A_DIGIT = /[^A-Za-z0-9+/_-]/;
 export function decodeBase64(text: string): Uint8Array | undefined {
   const base64 = text.replace(DATA_URL_PREFIX, "");
   const bytes = Buffer.from(base64, "base64");
-  if (bytes.toString("base64") === base64) return bytes;
+  if (isBase64Of(bytes, base64)) return bytes;
 
   const digits = base64.replace(/\s+/g, "").replace(/==?$/, "");
   // A last digit on its own holds six bits, so some of the text has been lost.

@@ -2,7 +2,7 @@
 import type { Media } from "../conversation/history.ts";
 import { digest } from "../ids.ts";
 import { stringifyJson } from "../json.ts";
-import { mediaMarker, toBase64 } from "./media.ts";
+import { isBase64Of, mediaMarker, toBase64 } from "./media.ts";
 
 /**
  * The fields that hold an image, a file, a generated image, a block of a tool's result, and the
@@ -22,8 +22,9 @@ export const decodeFile = (field: string, text: string): Media | undefined => {
   // Any other output is text, which the model reads.
   if (field === "output" && !text.startsWith("data:image/")) return undefined;
   const [prefix = "", mimeType = RAW_BASE64] = DATA_URL_PREFIX.exec(text) ?? [];
-  const file = { mimeType, bytes: Buffer.from(text.slice(prefix.length), "base64") };
-  return encodeFile(file) === text ? file : undefined;
+  const base64 = text.slice(prefix.length);
+  const file = { mimeType, bytes: Buffer.from(base64, "base64") };
+  return prefixOf(file) === prefix && isBase64Of(file.bytes, base64) ? file : undefined;
 };
 
 export const encodeFile = (file: Media): string => prefixOf(file) + toBase64(file.bytes);

@@ -96,6 +96,16 @@ export const toBase64Bytes = (bytes: Uint8Array): Uint8Array => {
   return base64;
 };
 
+/** Whether `text` is exactly the base64 of `bytes`. It makes no second copy of a large text. */
+export const isBase64Of = (bytes: Uint8Array, text: string): boolean => {
+  if (text.length !== base64Length(bytes.length)) return false;
+  for (let at = 0; at < bytes.length; at += BASE64_SLICE) {
+    const expected = text.slice(base64Length(at), base64Length(at + BASE64_SLICE));
+    if (toBase64(bytes.subarray(at, at + BASE64_SLICE)) !== expected) return false;
+  }
+  return true;
+};
+
 /** The length of the base64 of `size` bytes. */
 export const base64Length = (size: number): number => Math.ceil(size / 3) * 4;
 

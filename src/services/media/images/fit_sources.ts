@@ -7,7 +7,7 @@ import {
   type FittedImage,
   type ImageFit,
   type ImageLimits,
-  toBase64,
+  isBase64Of,
 } from "../../../domain/media/media.ts";
 import { hasPlaceholder, sentLength } from "../../../domain/media/placeholder.ts";
 import { HistoryCache } from "../../history_cache.ts";
@@ -89,10 +89,10 @@ const referTo = Effect.fnUntraced(function* (
   for (const image of fit.images) {
     const bytes = Buffer.from(image.base64, "base64");
     // A client's base64 may be wrapped or unpadded, which a server could refuse.
-    const isSame = bytes.equals(original) &&
-      ("id" in source || source.text.endsWith(toBase64(bytes)));
+    const own = base64In(source, base64Length(bytes.length));
+    const isSame = bytes.equals(original) && ("id" in own || isBase64Of(bytes, own.text));
     const base64 = isSame
-      ? media.refer(bytes, base64In(source, base64Length(bytes.length)))
+      ? media.refer(bytes, own)
       : yield* media.keep({ mimeType: image.mimeType, bytes });
     images.push({ ...image, base64 });
     if (isSame && hasPlaceholder(base64)) unchanged = { ...image, base64 };
