@@ -4,8 +4,8 @@ import * as NodeRuntime from "@effect/platform-node/NodeRuntime";
 import { teardown } from "./exit_code.ts";
 import { program } from "./program.ts";
 
-// V8 would learn from the long-lived objects of start-up to put Effect's straight into the old
-// generation, where each keeps its whole request in memory until a full collection.
+// V8 would allocate some of a request's objects straight in the old generation, where they keep
+// the rest of the request in memory until a full collection.
 setFlagsFromString("--no-allocation-site-pretenuring");
 
 // `runMain` stops listening after the first signal, so a second one would skip the clean-up.
