@@ -37,8 +37,7 @@ const essenceOf = (message: Message): ReadonlyArray<unknown> => {
   const text = role === "assistant" ? textIn(message).replace(THOUGHTS, "") : textIn(message);
   return [
     role,
-    // Results are most of a history, and the loose key allows for any change to them.
-    role === "tool" ? text.trim() : text.replace(/\s+/g, ""),
+    text.replace(/\s+/g, ""),
     typeof content === "string" ? [] : content?.flatMap(mediaIn) ?? [],
     role === "user" ? message.name : undefined,
     role === "assistant" ? message.tool_calls?.map(({ id }) => id) ?? [] : undefined,
