@@ -15,7 +15,8 @@ import {
   type Resources,
 } from "../domain/tools/resource_links.ts";
 import type { ServerNotes } from "../domain/tools/server_notes.ts";
-import { applyChoice, hasGatewayTools, namesOf, type Toolset } from "../domain/tools/toolset.ts";
+import { applyChoice } from "../domain/tools/tool_choice.ts";
+import { hasGatewayTools, namesOf, type Toolset } from "../domain/tools/toolset.ts";
 import { makeToolset } from "../services/tools/mod.ts";
 import { resourceServers } from "../services/tools/read_resource.ts";
 import { offerReadToolOutput } from "../services/tools/read_tool_output.ts";

@@ -6,7 +6,8 @@ import type { ToolChoice } from "../domain/responses/tools.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
 import { tokensOf } from "../domain/tools/search/deferral.ts";
 import { type ServerNotes, writeServerNotes } from "../domain/tools/server_notes.ts";
-import { applyChoice, type Toolset } from "../domain/tools/toolset.ts";
+import { applyChoice } from "../domain/tools/tool_choice.ts";
+import type { Toolset } from "../domain/tools/toolset.ts";
 import type { RoundState } from "./events.ts";
 
 /** Nothing is said of a server whose tools the request's `tool_choice` rules out. */

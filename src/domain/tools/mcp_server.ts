@@ -137,14 +137,15 @@ export interface Listing {
   readonly failure?: string;
 }
 
-/** Stands for a `serverDigest` where a tool is the application's own. */
-export const IN_APP = "app";
-
 /** Identifies a server by its address or command. It is a hash, because a URL can hold a secret. */
 export const serverDigest = ({ endpoint }: Binding): string =>
   digest(JSON.stringify(
     endpoint._tag === "Http" ? endpoint.url : [endpoint.command, endpoint.args, endpoint.cwd],
   ));
+
+/** Where a tool runs, as an approval records it. Without a server, it is the application's own. */
+export const placeOf = (binding: AnyBinding | undefined): string =>
+  binding === undefined || isAppBinding(binding) ? "app" : serverDigest(binding);
 
 /** The tools of a server that a binding lets the model see. */
 export const offeredTools = <Listed extends ListedTool>(

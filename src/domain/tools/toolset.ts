@@ -1,15 +1,12 @@
-// The tools of a request and of each round, and how `tool_choice` narrows them.
-import { Either } from "effect";
+// The tools of a request and of each round.
 import type { ToolName } from "../conversation/context.ts";
 import { RequestError } from "../errors.ts";
 import type { ModelChoice } from "../protocols/protocol.ts";
 import type { Typed } from "../responses/fields.ts";
-import type { FunctionTool, ToolChoice, ToolReference } from "../responses/tools.ts";
-import { quote } from "../text.ts";
+import type { FunctionTool } from "../responses/tools.ts";
 import type { BuiltinUse } from "./builtins/use.ts";
 import type { ClientTool } from "./client_tools.ts";
 import type { AnyBinding, AppTool, Binding, ListedTool } from "./mcp_server.ts";
-import { OWN_LABEL } from "./names.ts";
 
 /** The request's tools, by who runs them. */
 export interface DeclaredTools {
@@ -93,6 +90,10 @@ export const countUnloaded = ({ offered, deferred }: Toolset): number | undefine
   deferred &&
   deferred.size - offered.filter(({ definition }) => deferred.has(definition.name)).length;
 
+/** @internal The tool as its server or the application lists it. Sluice's own have no listing. */
+export const listedToolOf = ({ app, server }: GatewayTool): ListedTool | undefined =>
+  app ?? server?.listed;
+
 /** @internal A tool's name without its server or namespace. */
 export const ownName = ({ gateway, client, definition }: OfferedTool): string =>
   (gateway ?? client ?? definition).name;
@@ -147,90 +148,3 @@ export const tooManyTools = (count: number, limit: number): RequestError =>
     param: "tools",
     message: `The request has ${count} tools, over the limit of ${limit} (limits.tools).`,
   });
-
-const READ_TOOL_OUTPUT_REFERENCE = { type: "mcp", server_label: OWN_LABEL };
-
-/**
- * Narrows a toolset to the request's `tool_choice`. Once the model has called a gateway tool, no
- * further call is forced, or the model could never answer.
- */
-export const applyChoice = (
-  all: Toolset,
-  choice: ToolChoice | null | undefined,
-  hasCalled: boolean,
-): Either.Either<Toolset, RequestError> => {
-  if (choice == null) return Either.right(all);
-  if (choice === "auto" || choice === "none") return Either.right({ ...all, choice });
-  const requiredMode = hasCalled ? "auto" : "required";
-  if (choice === "required") return Either.right({ ...all, choice: requiredMode });
-  if (choice.type === "allowed_tools") {
-    const mode = choice.mode === "required" ? requiredMode : "auto";
-    const references = choice.tools ?? [];
-    // A model that may call a gateway tool may also read the rest of a result, and open its links.
-    const mayReadOutput = mode === "auto" &&
-      select(all, references).offered.some(({ gateway }) => gateway);
-    return Either.right({
-      ...select(all, mayReadOutput ? [...references, READ_TOOL_OUTPUT_REFERENCE] : references),
-      choice: mode,
-    });
-  }
-  if (hasCalled) return Either.right({ ...all, choice: "auto" });
-
-  const chosen = select(all, [choice]);
-  const [first] = chosen.offered;
-  if (chosen.hosted.length > 0) return Either.right({ ...all, choice: { _tag: "Hosted", choice } });
-  if (first === undefined) return Either.left(notOffered(choice));
-  return Either.right(
-    choice.type === "namespace" || (choice.type === "mcp" && choice.name == null)
-      ? { ...chosen, choice: "required" }
-      : { ...all, choice: { _tag: "Function", name: first.definition.name } },
-  );
-};
-
-const key = (...parts: ReadonlyArray<string | null | undefined>) =>
-  JSON.stringify(parts.map((part) => part ?? null));
-
-const keyOfReference = ({ type, server_label, namespace, name }: ToolReference) =>
-  key(type, server_label ?? namespace, name);
-
-const select = (all: Toolset, references: ReadonlyArray<ToolReference>): Toolset => {
-  const keys = new Set(references.map(keyOfReference));
-  const types = new Set(references.map(({ type }) => type));
-  const exact = new Set(all.offered.flatMap(keysOf));
-  const isChosen = (tool: OfferedTool) =>
-    keysOf(tool).some((name) => keys.has(name)) ||
-    looseKeysOf(tool).some((name) => keys.has(name) && !exact.has(name));
-  return {
-    offered: all.offered.filter(isChosen),
-    hosted: all.hosted.filter(({ type }) => types.has(type)),
-  };
-};
-
-/** The references that pick out a tool. */
-const keysOf = ({ client, gateway }: OfferedTool): ReadonlyArray<string> => {
-  if (client) {
-    const { type, namespace, name } = client;
-    if (client.action) return [key(client.action.type, null, null)];
-    if (type === "tool_search") return [key(type, null, null)];
-    return [key(type, namespace, name), ...(namespace ? [key("namespace", null, namespace)] : [])];
-  }
-  if (gateway === undefined) return [];
-  const { use, label, name } = gateway;
-  return use
-    ? [key(use.type, null, null), key(use.builtin.name, null, null)]
-    : [key("mcp", label, name), key("mcp", label, null)];
-};
-
-/** OpenAI's `tool_choice` has no field for a namespace, so clients omit it or prefix the name. */
-const looseKeysOf = ({ client }: OfferedTool): ReadonlyArray<string> => {
-  if (client?.namespace === undefined) return [];
-  const { type, namespace, name } = client;
-  return [key(type, null, name), key(type, null, `${namespace}.${name}`)];
-};
-
-const notOffered = ({ type, server_label, namespace, name }: ToolReference) => {
-  const tool = quote([type, server_label, namespace, name].filter(Boolean).join(" "));
-  const message =
-    `Invalid 'tool_choice': ${tool} is not among the tools that the model is offered.`;
-  return new RequestError({ code: "invalid_value", param: "tool_choice", message });
-};

@@ -1,7 +1,7 @@
 import { Channel, Effect, Either, Scope } from "effect";
 import { type GatewayError, ListingError } from "../../domain/errors.ts";
 import type { AnyBinding, Listing } from "../../domain/tools/mcp_server.ts";
-import { applyChoice } from "../../domain/tools/toolset.ts";
+import { applyChoice } from "../../domain/tools/tool_choice.ts";
 import { reserve } from "../../services/admission/in_flight.ts";
 import { warnOfMissingTools } from "../../services/tools/builtins.ts";
 import { sizeOfTools } from "../../services/tools/mcp/listing.ts";

@@ -9,7 +9,7 @@ import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { OutputItem } from "../../domain/responses/items.ts";
 import { conversationOf } from "../../domain/responses/request.ts";
 import type { ResponseObject } from "../../domain/responses/response.ts";
-import { IN_APP, serverDigest } from "../../domain/tools/mcp_server.ts";
+import { placeOf } from "../../domain/tools/mcp_server.ts";
 import { isUnsent } from "../../domain/tools/result.ts";
 import { linksToRecord, mediaIdsOf } from "../../domain/tools/spooled_result.ts";
 import { readSpooled } from "../../services/media/read.ts";
@@ -176,7 +176,7 @@ const read = (recording: Recording, event: LoopEvent, id: string): void => {
     }
   } else if (event._tag === "ApprovalNeeded") {
     const { tool: { label, name, server }, call: { issuer = job.route.upstream, ...call } } = event;
-    const place = server ? serverDigest(server.binding) : IN_APP;
+    const place = placeOf(server?.binding);
     unwritten.approvals.push({ id, label, name, place, issuer, call });
   }
 };

@@ -9,6 +9,7 @@ import { sniffImageType } from "../../../domain/media/image_format.ts";
 import { asBuffer } from "../../../domain/media/media.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { formatSize, headBytes, tailBytes } from "../../../domain/text.ts";
+import { PDF_TYPE, UNKNOWN_TYPE } from "../../../domain/tools/decode_blocks.ts";
 import { InFlight } from "../../../services/admission/in_flight.ts";
 import { Config } from "../../../services/config.ts";
 import {
@@ -116,7 +117,7 @@ const PLAIN_TYPE = /^[\w.+-]{1,64}\/(?!x-sluice)[\w.+-]{1,128}$/;
 
 /** The declared type comes last, since the SDKs declare most files to be `application/octet-stream`. */
 const typeOf = ({ name, declaredType, bytes }: FormFile): string => {
-  if (asBuffer(bytes).toString("latin1", 0, 5) === "%PDF-") return "application/pdf";
+  if (asBuffer(bytes).toString("latin1", 0, 5) === "%PDF-") return PDF_TYPE;
   return sniffImageType(bytes) ?? (name.includes(".") ? mime.getType(name) : null) ??
-    (PLAIN_TYPE.test(declaredType) ? declaredType : "application/octet-stream");
+    (PLAIN_TYPE.test(declaredType) ? declaredType : UNKNOWN_TYPE);
 };

@@ -5,7 +5,7 @@ import { argumentsOf } from "../../../domain/conversation/context.ts";
 import type { StoreError } from "../../../domain/errors.ts";
 import { stringifyJson } from "../../../domain/json.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../../domain/tools/result.ts";
-import type { GatewayTool } from "../../../domain/tools/toolset.ts";
+import { type GatewayTool, listedToolOf } from "../../../domain/tools/toolset.ts";
 import type { GatewayCall, InterceptedEvent, Returned } from "../../events.ts";
 import { lift } from "../../fusion.ts";
 import { type Attempt, warnOfFailedWrite } from "./attempt.ts";
@@ -53,8 +53,8 @@ const REPEATS_CUT_OFF = unknownOutcome(
  */
 const MAX_HELD_SIZE = 2 ** 20;
 
-const changesNothing = ({ tool: { server, app }, refusal }: GatewayCall): boolean =>
-  refusal !== undefined || ((server?.listed ?? app)?.readOnly ?? true);
+const changesNothing = ({ tool, refusal }: GatewayCall): boolean =>
+  refusal !== undefined || (listedToolOf(tool)?.readOnly ?? true);
 
 /**
  * A retry runs `removeEarlierTurn` once it has caught up with the earlier attempts. If it fails

@@ -8,12 +8,7 @@ import { asString, type JsonObject } from "../../../domain/json.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import { InputApprovalResponse } from "../../../domain/responses/input.ts";
 import { quote } from "../../../domain/text.ts";
-import {
-  type AnyBinding,
-  IN_APP,
-  isAppBinding,
-  serverDigest,
-} from "../../../domain/tools/mcp_server.ts";
+import { type AnyBinding, isAppBinding, placeOf } from "../../../domain/tools/mcp_server.ts";
 import { aliasOf } from "../../../domain/tools/names.ts";
 import type { TenantStore } from "../../../services/store/contract.ts";
 import type { ToolCallEntry } from "../../../services/telemetry/tool_log.ts";
@@ -167,9 +162,7 @@ const checkServer = (
   bindings: ReadonlyArray<AnyBinding>,
 ) => {
   const binding = bindings.find((one) => one.label === label && !one.builtinsOnly);
-  if (binding && (isAppBinding(binding) ? IN_APP : serverDigest(binding)) === place) {
-    return undefined;
-  }
+  if (binding && placeOf(binding) === place) return undefined;
   const why = binding
     ? "which is now at another address than the one that it was issued for"
     : "which is not in 'tools'. Send the tools again with the answer, or deny the call if the server is gone";

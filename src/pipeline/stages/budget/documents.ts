@@ -19,7 +19,11 @@ import {
 } from "../../../domain/documents/parts.ts";
 import { sniffImageType } from "../../../domain/media/image_format.ts";
 import type { MediaRef } from "../../../domain/media/media.ts";
-import { type BytesBlock, type DecodedBlock, PDF_TYPE } from "../../../domain/tools/result.ts";
+import {
+  type BytesBlock,
+  type DecodedBlock,
+  PDF_TYPE,
+} from "../../../domain/tools/decode_blocks.ts";
 import type { FileView } from "../../../domain/tools/spooled_result.ts";
 import { DocumentReader } from "../../../services/media/documents/document_reader.ts";
 import type { Job, PreparedRequest } from "../../job.ts";

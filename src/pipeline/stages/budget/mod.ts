@@ -9,10 +9,10 @@ import { SHORT_TEXT, sizeInRequest } from "../../../domain/tools/replay_budget.t
 import { sizeOfLink } from "../../../domain/tools/resource_links.ts";
 import {
   type BytesBlock,
-  type ContentBlock,
   decodeBlocks,
   type DecodedBlock,
-} from "../../../domain/tools/result.ts";
+} from "../../../domain/tools/decode_blocks.ts";
+import type { ContentBlock } from "../../../domain/tools/result.ts";
 import { CLIENT_TEXT_LIMIT } from "../../../domain/tools/client_view.ts";
 import { mayCutText, modelText } from "../../../domain/tools/model_view.ts";
 import {

@@ -9,6 +9,7 @@ import {
 } from "../../../domain/tools/search/items.ts";
 import {
   type DeclaredTools,
+  listedToolOf,
   type OfferedTool,
   offerFunction,
 } from "../../../domain/tools/toolset.ts";
@@ -21,7 +22,8 @@ const deferredToolOf = (event: LoopEvent, tools: DeclaredTools): OfferedTool | u
     return offerFunction(tools, { name: event.item.name });
   }
   if (event._tag !== "CallOpened" && event._tag !== "ApprovalNeeded") return undefined;
-  const { label, use, server, app: listed = server?.listed } = event.tool;
+  const { label, use } = event.tool;
+  const listed = listedToolOf(event.tool);
   const binding = tools.bindings.find((one) => one.label === label);
   if (use || !listed || !binding?.defer) return undefined;
   const { name, description, inputSchema: parameters } = listed;

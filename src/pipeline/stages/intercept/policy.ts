@@ -14,7 +14,7 @@ import {
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { isReadResource, READ_RESOURCE } from "../../../domain/tools/names.ts";
 import type { LinkedResource } from "../../../domain/tools/resource_links.ts";
-import type { GatewayTool } from "../../../domain/tools/toolset.ts";
+import { type GatewayTool, listedToolOf } from "../../../domain/tools/toolset.ts";
 import { runAppCode } from "../../../services/tools/app_code.ts";
 import type { GatewayCall, InterceptedEvent } from "../../events.ts";
 import { liftWithEnd } from "../../fusion.ts";
@@ -168,10 +168,9 @@ const isDecision = (value: unknown): boolean =>
   Predicate.isTagged(value, "Run") || Predicate.isTagged(value, "Ask") ||
   (Predicate.isTagged(value, "Refuse") && "reason" in value && Predicate.isString(value.reason));
 
-const describeTool = (
-  { label, name, app, server, use }: GatewayTool,
-): ProposedCall["tool"] | undefined => {
-  const listed = app ?? server?.listed;
+const describeTool = (gatewayTool: GatewayTool): ProposedCall["tool"] | undefined => {
+  const { label, name, server, use } = gatewayTool;
+  const listed = listedToolOf(gatewayTool);
   if (listed === undefined) return undefined;
   const tool = { label, name, description: listed.description, readOnly: listed.readOnly };
   if (server === undefined) return { source: "app", ...tool };
