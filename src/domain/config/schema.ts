@@ -273,7 +273,7 @@ export interface Settings extends Omit<typeof GatewayConfig.Type, "upstreams" | 
   readonly upstreams: ByName<UpstreamConfig>;
   /** Each tenant's first key. */
   readonly apiKeys: ByName<Redacted.Redacted>;
-  /** The keys after each tenant's first, if any tenant has several. */
+  /** @internal The keys after each tenant's first, if any tenant has several. */
   readonly moreApiKeys?: ByName<ReadonlyArray<Redacted.Redacted>>;
 }
 

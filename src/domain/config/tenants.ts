@@ -1,4 +1,4 @@
-import { Record, type Redacted } from "effect";
+import { Option, Record, type Redacted } from "effect";
 import type { Settings, TenantLimits } from "./schema.ts";
 
 /** The key in `tenantLimits` whose limits apply to each tenant that does not set its own. */
@@ -10,12 +10,11 @@ export const hasManyTenants = ({ apiKeys }: Settings): boolean => Record.size(ap
 /** Every API key, with its tenant. */
 export const keysOf = (
   { apiKeys, moreApiKeys = {} }: Settings,
-): ReadonlyArray<readonly [tenant: string, key: Redacted.Redacted]> => [
-  ...Object.entries(apiKeys),
-  ...Object.entries(moreApiKeys).flatMap(([tenant, keys]) =>
-    keys.map((key) => [tenant, key] as const)
-  ),
-];
+): ReadonlyArray<readonly [tenant: string, key: Redacted.Redacted]> =>
+  Object.entries(apiKeys).flatMap(([tenant, first]) =>
+    [first, ...Option.getOrElse(Record.get(moreApiKeys, tenant), () => [])]
+      .map((key) => [tenant, key] as const)
+  );
 
 /** Whether an upstream or an MCP server exists for a tenant. */
 export const isOpenTo = (

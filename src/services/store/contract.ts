@@ -52,9 +52,9 @@ export interface StoreService {
   readonly sealKey: Redacted.Redacted;
   /** Succeeds if the store answers. */
   readonly ping: StoreEffect;
-  /** Renews many leases in one query, and gives the ids that go on. `renew` is asked of the rest. */
+  /** @internal Renews many leases at once, and gives those that go on. `renew` gets the rest. */
   readonly renewAll?: (kind: LeaseKind, ids: Ids) => StoreEffect<Ids>;
-  /** How far many responses have got, in one query. `events.read` is asked of those left out. */
+  /** @internal How far many responses have got. `events.read` is asked of those left out. */
   readonly progress?: (ids: Ids) => StoreEffect<ReadonlyMap<string, Progress>>;
   /** @internal Without it, there are no sign-ins, and client credentials' tokens stay in memory. */
   readonly credentials?: {
@@ -142,13 +142,13 @@ export interface TenantStore {
     readonly addItems: (id: string, items: Items) => Lookup<Page | { readonly repeated: string }>;
     readonly removeItem: (id: string, itemId: string) => Lookup<Conversation>;
     /**
-     * The unfinished turns that have stored events, oldest first. A store that has this is also
-     * given the events of a turn's calls when the turn is not in the background.
+     * @internal The unfinished turns that have stored events, oldest first. A store that has this is
+     * also given the events of a turn's calls when the turn is not in the background.
      */
     readonly runningTurns?: (id: string) => StoreEffect<ReadonlyArray<RunningTurn>>;
     /**
-     * Whether the conversation is still `history`, and ends in a failed turn with this input. Only a
-     * store that has this is asked to add a failed turn.
+     * @internal Whether the conversation is still `history`, and ends in a failed turn with this
+     * input. Only a store that has this is asked to add a failed turn.
      */
     readonly endsInFailedTurn?: (
       id: string,
@@ -166,7 +166,7 @@ export interface TenantStore {
     /** Only one caller gets `Yours`. It must renew the claim while the call runs. */
     readonly claim: (id: string) => StoreEffect<ApprovalClaim>;
     readonly renew: (id: string) => StoreEffect;
-    /** Gives up the claim on a call that was never sent, so that the next claim gets `Yours`. */
+    /** @internal Gives up the claim on a call that was never sent, so the next one gets `Yours`. */
     readonly release?: (id: string) => StoreEffect;
     /** Stores the call's result, for later claims to read. Only the first result is kept. */
     readonly recordResult: (id: string, result: ToolResult) => StoreEffect;
@@ -184,7 +184,7 @@ export interface TenantStore {
   /** @internal Finds items by their keys. Without it, a history is read whole and all at once. */
   readonly loadItems?: (keys: Ids, part: ItemPart) => StoreEffect<ReadonlyMap<string, HistoryItem>>;
   readonly findMedia: (ids: Ids) => StoreEffect<ReadonlyMap<string, Media>>;
-  /** Sizes in bytes, with which Sluice makes room in memory before it calls `findMedia`. */
+  /** @internal In bytes, so that Sluice can make room in memory before it calls `findMedia`. */
   readonly findMediaSizes?: (ids: Ids) => StoreEffect<ReadonlyMap<string, number>>;
 }
 
@@ -264,6 +264,7 @@ export interface ResponseStart {
   /** The history that it continues, as the store returned it. */
   readonly inherited: History;
   readonly input: Items;
+  /** @internal */
   readonly appendTo?: TurnInConversation;
   /** @internal */
   readonly api?: ServedApi;
@@ -274,7 +275,7 @@ export interface TurnInConversation {
   readonly conversation: string;
   /** How many items the response inherited from it. */
   readonly inherited: number;
-  /** For a turn that failed: whether to add its input, and the ids of the output items to add. */
+  /** @internal For a failed turn: whether to add its input, and which output items to add. */
   readonly only?: { readonly input: boolean; readonly output: Ids };
 }
 
@@ -317,7 +318,7 @@ export interface StoredResponse {
   readonly api?: ServedApi;
   /** Whether its lease ran out before it was finished. */
   readonly abandoned: boolean;
-  /** What it was begun with, until it is finished. */
+  /** @internal What it was begun with, until it is finished. */
   readonly appendTo?: TurnInConversation;
 }
 

@@ -74,7 +74,7 @@ export interface CallOptions {
   readonly fitImages: FitImages;
   /** Whose call it is. What is learnt from a refusal is kept for that tenant. */
   readonly tenant?: string;
-  /** Told of each way in which the request was adapted to its server. */
+  /** @internal Told of each way in which the request was adapted to its server. */
   readonly onAdapted?: OnWorkaround;
   /** @internal Reads the media that the request holds placeholders for. */
   readonly base64Of?: StreamBase64;

@@ -29,15 +29,8 @@ import {
 import { httpTransport, type Transport } from "./transport.ts";
 import type { ModelUse, WindowEstimator } from "./window_estimator.ts";
 
-/**
- * Chooses the server for a model, calls it, and keeps track of its context window.
- *
- * @example
- * ```ts
- * const route = Effect.flatMap(Upstream, (upstream) => upstream.route("qwen3"));
- * ```
- */
-export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
+// A named interface, since the compiler strips no member from the inferred base of a class.
+export interface UpstreamService {
   /** Chooses the upstream for a requested model, with the image limits that `tenant` has met. */
   readonly route: (model: string, tenant?: string) => Effect.Effect<Route, RequestError>;
   /** @internal The route to take when the upstream of this one does not answer, if there is one. */
@@ -82,7 +75,17 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   readonly models: Effect.Effect<ReadonlyArray<Model>, GatewayError>;
   /** Checks the health of each server, by asking for its models. */
   readonly survey: Effect.Effect<ReadonlyArray<UpstreamHealth>>;
-}>() {
+}
+
+/**
+ * Chooses the server for a model, calls it, and keeps track of its context window.
+ *
+ * @example
+ * ```ts
+ * const route = Effect.flatMap(Upstream, (upstream) => upstream.route("qwen3"));
+ * ```
+ */
+export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, UpstreamService>() {
   /** The configured upstreams, over HTTP. */
   static readonly layer: Layer.Layer<Upstream, never, Config> = Layer.scoped(
     Upstream,
@@ -90,12 +93,10 @@ export class Upstream extends Context.Tag("sluice/Upstream")<Upstream, {
   );
 }
 
-type Service = Context.Tag.Service<Upstream>;
-
 /** The `Upstream` service for the configured servers, reached through `transport`. */
 export const makeUpstream = (
   transport: Transport,
-): Effect.Effect<Service, never, Config | Scope.Scope> =>
+): Effect.Effect<UpstreamService, never, Config | Scope.Scope> =>
   Effect.flatMap(upstreamsOver(transport), (serviceFor) => Effect.flatMap(Config, serviceFor));
 
 /**
@@ -105,7 +106,7 @@ export const makeUpstream = (
 export const upstreamsOver = Effect.fnUntraced(function* (
   transport: Transport,
 ): Effect.fn.Return<
-  (settings: Settings) => Effect.Effect<Service, never, Scope.Scope>,
+  (settings: Settings) => Effect.Effect<UpstreamService, never, Scope.Scope>,
   never,
   Scope.Scope
 > {
@@ -156,7 +157,7 @@ export const asTenant =
   (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
     Effect.provideService(effect, Asker, tenant);
 
-const serviceOver = (servers: ReadonlyArray<ModelServer>, limits: Limits): Service => {
+const serviceOver = (servers: ReadonlyArray<ModelServer>, limits: Limits): UpstreamService => {
   const visible = Effect.map(
     Asker,
     (tenant) => tenant === undefined ? servers : openTo(tenant, servers),
@@ -224,7 +225,7 @@ const serviceOver = (servers: ReadonlyArray<ModelServer>, limits: Limits): Servi
   };
 };
 
-type Call = Service["call"];
+type Call = UpstreamService["call"];
 
 /** The function is marked and not the service, since an embedder's wrapper copies its members. */
 const streamingCalls = new WeakSet<Call>();
@@ -235,4 +236,4 @@ const streamingMedia = (call: Call): Call => {
 };
 
 /** @internal Whether a service's requests may hold placeholders for media. */
-export const takesPlaceholders = ({ call }: Service): boolean => streamingCalls.has(call);
+export const takesPlaceholders = ({ call }: UpstreamService): boolean => streamingCalls.has(call);
