@@ -38,9 +38,13 @@ export interface Catalog {
   readonly published: (model: string, maxAge?: number) => Effect.Effect<PublishedWindow>;
 }
 
+/** A caller that has the server's list of models already can pass it as `models`. */
 export const makeCatalog = Effect.fnUntraced(
-  function* (endpoint: Endpoint): Effect.fn.Return<Catalog, never, Scope.Scope> {
-    const list = yield* makeCachedProbe(Effect.map(fetchModels(endpoint), summarize));
+  function* (
+    endpoint: Endpoint,
+    models: Effect.Effect<ModelList, GatewayError> = fetchModels(endpoint),
+  ): Effect.fn.Return<Catalog, never, Scope.Scope> {
+    const list = yield* makeCachedProbe(Effect.map(models, summarize));
     const vendorProbes = new Map<Vendor | undefined, CachedProbe<LoadedWindows>>();
     for (const vendor of VENDORS) {
       vendorProbes.set(vendor, yield* makeCachedProbe(vendor.fetchWindows(endpoint)));

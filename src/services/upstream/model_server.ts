@@ -67,7 +67,7 @@ export const makeModelServer = Effect.fnUntraced(function* (
   const urls = config.replicas ?? Array.of(config.url);
   const endpoints = Array.map(urls, (url) => makeEndpoint(name, { ...config, url }, transport));
   const replicas = yield* Effect.forEach(endpoints, makeReplica);
-  const catalogs = yield* Effect.forEach(endpoints, makeCatalog);
+  const catalogs = yield* Effect.forEach(endpoints, (endpoint) => makeCatalog(endpoint));
   const catalog: Catalog = catalogs.length === 1 ? catalogs[0] : mergeCatalogs(() => {
     // A replica that is set aside would only keep requests waiting.
     const running = catalogs.filter((_, at) => !replicas[at]?.isSetAside);
