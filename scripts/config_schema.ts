@@ -3,11 +3,11 @@ import { writeFileSync } from "node:fs";
 import { JSONSchema, Schema } from "effect";
 import { FileServerKeys } from "../src/cli/config/editors.ts";
 import { named } from "../src/domain/config/fields.ts";
-import { GatewayConfig, McpServerKeys } from "../src/domain/config/schema.ts";
+import { ConfigKeys, McpServerKeys } from "../src/domain/config/schema.ts";
 import { asArray, asNumber, asObject, isObject, type JsonObject } from "../src/domain/json.ts";
 
 const ConfigFile = Schema.Struct({
-  ...GatewayConfig.fields,
+  ...ConfigKeys.fields,
   mcpServers: named(
     Schema.Struct({ ...McpServerKeys.fields, ...FileServerKeys.fields }),
     "MCP servers by label.",

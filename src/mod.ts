@@ -16,7 +16,7 @@ export type * from "./service_types.ts";
 
 export type { Caller } from "./domain/caller.ts";
 export type { Halt } from "./domain/halt.ts";
-export type { GatewayConfig, GatewayConfigInput } from "./domain/config/schema.ts";
+export type { GatewayConfig, GatewayConfigInput } from "./domain/config/input.ts";
 export {
   AfterToolError,
   ConfigError,

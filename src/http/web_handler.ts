@@ -1,6 +1,6 @@
 import { HttpApp } from "@effect/platform";
 import { type Layer, ManagedRuntime, Scope } from "effect";
-import type { GatewayConfigInput } from "../domain/config/schema.ts";
+import type { GatewayConfigInput } from "../domain/config/input.ts";
 import type { Tool } from "../domain/tools/app/tool.ts";
 import { Gateway, type GatewayOptions, type GatewayServices } from "../pipeline/gateway/mod.ts";
 import type { PipelineServices } from "../pipeline/respond.ts";

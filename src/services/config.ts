@@ -1,6 +1,7 @@
 import { Context, Effect, Layer } from "effect";
 import { decodeConfig } from "../domain/config/decode.ts";
-import type { GatewayConfigInput, Settings } from "../domain/config/schema.ts";
+import type { GatewayConfigInput } from "../domain/config/input.ts";
+import type { Settings } from "../domain/config/schema.ts";
 import type { ConfigError } from "../domain/errors.ts";
 
 /**

@@ -2,11 +2,11 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { TAKES_EFFECT } from "../../src/domain/config/reload.ts";
-import { GatewayConfig, Limits } from "../../src/domain/config/schema.ts";
+import { ConfigKeys, Limits } from "../../src/domain/config/schema.ts";
 import { ROOT } from "../support/process.ts";
 
 test("every key is either reloaded or needs a restart, as the manual says", () => {
-  const { limits: _, ...top } = GatewayConfig.fields;
+  const { limits: _, ...top } = ConfigKeys.fields;
   const keys = [...Object.keys(top), ...Object.keys(Limits.fields).map((key) => `limits.${key}`)];
   expect(Object.keys(TAKES_EFFECT).sort()).toEqual(keys.sort());
 

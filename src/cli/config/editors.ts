@@ -8,7 +8,7 @@ import { Effect, Either, Option, Record, Schema } from "effect";
 import { distance } from "fastest-levenshtein";
 import { describeIssue } from "../../domain/config/decode.ts";
 import { Flag, optional, withDefault } from "../../domain/config/fields.ts";
-import { GatewayConfig } from "../../domain/config/schema.ts";
+import { ConfigKeys } from "../../domain/config/schema.ts";
 import { decode } from "../../domain/decode.ts";
 import {
   asArray,
@@ -37,7 +37,7 @@ interface EditorFile {
   readonly hasOnlyServers: boolean;
 }
 
-const OWN_KEYS = Object.keys(GatewayConfig.fields);
+const OWN_KEYS = Object.keys(ConfigKeys.fields);
 
 /** Claude Desktop's other settings, which are often pasted along with `mcpServers`. */
 const PASTED_KEYS = ["globalShortcut", "preferences"];

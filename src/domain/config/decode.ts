@@ -4,9 +4,9 @@ import { ConfigError } from "../errors.ts";
 import { isLoopback } from "../hosts.ts";
 import { configAsksApproval } from "../tools/mcp_server.ts";
 import { OWN_LABEL } from "../tools/names.ts";
+import { toPlainValues } from "./input.ts";
 import { checkOAuthKeys } from "./oauth.ts";
-import { toPlainValues } from "./plain_values.ts";
-import { GatewayConfig, type Settings, type UpstreamConfig, type UpstreamKeys } from "./schema.ts";
+import { ConfigKeys, type Settings, type UpstreamConfig, type UpstreamKeys } from "./schema.ts";
 import { didYouMean } from "./suggest.ts";
 import { EVERY_TENANT, keysOf } from "./tenants.ts";
 
@@ -14,7 +14,7 @@ import { EVERY_TENANT, keysOf } from "./tenants.ts";
 export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigError> =>
   toPlainValues(config).pipe(
     Either.flatMap((plain) =>
-      Either.mapLeft(decode(GatewayConfig, plain, { onExcessProperty: "error" }), describeIssue)
+      Either.mapLeft(decode(ConfigKeys, plain, { onExcessProperty: "error" }), describeIssue)
     ),
     Either.map(toSettings),
     Either.flatMap((settings) => {
@@ -30,7 +30,7 @@ export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigErr
 export const toUpstreamConfig = ({ url, ...keys }: typeof UpstreamKeys.Type): UpstreamConfig =>
   typeof url === "string" ? { ...keys, url } : { ...keys, url: url[0], replicas: url };
 
-const toSettings = ({ upstreams, apiKeys, ...keys }: typeof GatewayConfig.Type): Settings => {
+const toSettings = ({ upstreams, apiKeys, ...keys }: typeof ConfigKeys.Type): Settings => {
   const lists = Record.map(
     apiKeys,
     (given) => Redacted.isRedacted(given) ? Array.of(given) : given,

@@ -21,11 +21,13 @@ export const optional = <A, I>(schema: Schema.Schema<A, I>, description: string)
 export const section = <A, I>(schema: Schema.Schema<A, I>, description: string): Defaulted<A, I> =>
   withDefault(schema, Schema.decodeUnknownSync(schema)({}), description);
 
+export type ByName<Value> = Readonly<Record<string, Value>>;
+
 /** A block whose keys are names of the user's choosing. */
 export const named = <A, I>(
   value: Schema.Schema<A, I>,
   description: string,
-): Defaulted<Readonly<Record<string, A>>, Readonly<Record<string, I>>> =>
+): Defaulted<ByName<A>, ByName<I>> =>
   withDefault(Schema.Record({ key: Schema.String, value }), {}, description);
 
 /** One value, or a list of at least one. */

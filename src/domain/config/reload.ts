@@ -2,10 +2,10 @@
 import { Array, Record } from "effect";
 import { asObject, type JsonObject } from "../json.ts";
 import { fingerprintOf } from "./fingerprint.ts";
-import type { GatewayConfig, Limits, Settings } from "./schema.ts";
+import type { ConfigKeys, Limits, Settings } from "./schema.ts";
 import { keysOf } from "./tenants.ts";
 
-type Key = Exclude<keyof typeof GatewayConfig.Type, "limits"> | `limits.${keyof Limits}`;
+type Key = Exclude<keyof typeof ConfigKeys.Type, "limits"> | `limits.${keyof Limits}`;
 
 /** When a change of each key takes effect. Services that last as long as the process read some once. */
 export const TAKES_EFFECT: Readonly<Record<Key, "reload" | "restart">> = {

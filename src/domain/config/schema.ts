@@ -1,4 +1,4 @@
-// The schema of the configuration. `GatewayConfig`, at the end, puts its sections together.
+// The schema of the configuration. `ConfigKeys`, at the end, puts its sections together.
 import { type Array, Duration, Record, type Redacted, Schema } from "effect";
 import { HeaderName, HeaderRecord, HeaderValue, HttpUrl } from "../headers.ts";
 import { parseHostRule } from "../hosts.ts";
@@ -9,6 +9,7 @@ import { AllowedTools, RequireApproval } from "../responses/tools.ts";
 import { BUILTINS } from "../tools/builtins/table.ts";
 import {
   Age,
+  type ByName,
   Count,
   Flag,
   MiB,
@@ -160,7 +161,7 @@ export const Limits = Schema.Struct({
 });
 export type Limits = typeof Limits.Type;
 
-export const TenantLimits = Schema.Struct({
+const TenantLimits = Schema.Struct({
   openResponses: optional(Count, "The tenant's responses that are running at once."),
   responsesPerMinute: optional(Count, "The responses that it may start in a minute."),
   tokensPerDay: optional(Tokens, "The input and output tokens that it may use in a UTC day."),
@@ -234,7 +235,7 @@ const Console = Schema.Struct({
   memory: withDefault(Size, 128 * MiB, "What those responses may take, for all tenants together."),
 });
 
-export const GatewayConfig = Schema.Struct({
+export const ConfigKeys = Schema.Struct({
   $schema: optional(Schema.String, "Where an editor finds this JSON Schema."),
   upstreams: named(
     UpstreamKeys,
@@ -269,7 +270,7 @@ export const GatewayConfig = Schema.Struct({
 });
 
 /** The configuration once it is checked and its defaults are filled in. */
-export interface Settings extends Omit<typeof GatewayConfig.Type, "upstreams" | "apiKeys"> {
+export interface Settings extends Omit<typeof ConfigKeys.Type, "upstreams" | "apiKeys"> {
   readonly upstreams: ByName<UpstreamConfig>;
   /** Each tenant's first key. */
   readonly apiKeys: ByName<Redacted.Redacted>;
@@ -278,71 +279,4 @@ export interface Settings extends Omit<typeof GatewayConfig.Type, "upstreams" | 
 }
 
 /** All that a config file can say. */
-export type WrittenConfig = typeof GatewayConfig.Encoded;
-
-/**
- * The configuration as it is written: the config file's keys, as an object of plain values. To give
- * a `Redacted`, a `Duration`, or a list of replicas or of a tenant's keys, use `GatewayConfigInput`.
- * @example
- * ```ts
- * const config: GatewayConfig = { upstreams: { local: { url: "http://127.0.0.1:8000/v1" } } };
- * const GatewayLive = Gateway.layer(config);
- * ```
- */
-export type GatewayConfig = Omit<WrittenConfig, "upstreams" | "apiKeys"> & {
-  readonly upstreams?:
-    | ByName<Omit<typeof UpstreamKeys.Encoded, "url"> & { readonly url: string }>
-    | null
-    | undefined;
-  readonly apiKeys?: ByName<string> | null | undefined;
-};
-
-/** Lets the keys that `Extra` names hold its values too. */
-type Widen<Plain, Extra> = {
-  readonly [Key in keyof Plain]: Plain[Key] | (Key extends keyof Extra ? Extra[Key] : never);
-};
-type ByName<Value> = Readonly<Record<string, Value>>;
-type OrRedacted<Value> = Value | Redacted.Redacted<Value>;
-type Secrets<Value = string> = OrRedacted<ByName<OrRedacted<Value>>>;
-type SecretList = ReadonlyArray<OrRedacted<string>>;
-
-/**
- * What `Gateway.layer` takes: all that a config file can say. A secret may also be a `Redacted`, and
- * a time may also be a `Duration`.
- * @example
- * ```ts
- * const withKey = (apiKey: Redacted.Redacted): GatewayConfigInput => ({
- *   upstreams: { hosted: { url: "https://models.example/v1", apiKey } },
- * });
- * ```
- */
-export type GatewayConfigInput = Widen<WrittenConfig, {
-  upstreams: ByName<
-    Widen<
-      typeof UpstreamKeys.Encoded,
-      { url: Redacted.Redacted | SecretList; headers: Secrets; apiKey: Redacted.Redacted }
-    >
-  >;
-  mcpServers: ByName<
-    Widen<
-      typeof McpServerConfig.Encoded,
-      {
-        url: Redacted.Redacted;
-        headers: Secrets;
-        args: ReadonlyArray<OrRedacted<typeof Scalar.Encoded>>;
-        env: Secrets<typeof Scalar.Encoded>;
-        oauth: Widen<typeof OAuthKeys.Encoded, { clientSecret: Redacted.Redacted }>;
-        timeout: Duration.Duration;
-      }
-    >
-  >;
-  apiKeys: Secrets<string | SecretList>;
-  sealKeys: OrRedacted<SecretList>;
-  proxy: Widen<typeof Proxies.Encoded, Record<"http" | "https", Redacted.Redacted>>;
-  store: Redacted.Redacted;
-  retention: Duration.Duration;
-  limits: Widen<
-    typeof Limits.Encoded,
-    { [Key in keyof Limits]: Extract<Limits[Key], Duration.Duration> }
-  >;
-}>;
+export type WrittenConfig = typeof ConfigKeys.Encoded;

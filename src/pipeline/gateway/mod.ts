@@ -1,6 +1,6 @@
 import { Context, Effect, Layer, Option, Scope, Stream } from "effect";
 import type { Caller } from "../../domain/caller.ts";
-import type { GatewayConfigInput } from "../../domain/config/schema.ts";
+import type { GatewayConfigInput } from "../../domain/config/input.ts";
 import type { ConfigError, GatewayError } from "../../domain/errors.ts";
 import type { ResponseEvent } from "../../domain/responses/events.ts";
 import type { ResponseRequest } from "../../domain/responses/request.ts";

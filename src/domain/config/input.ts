@@ -1,10 +1,80 @@
-// Turns a program's `Redacted` and `Duration` values into what a file would hold. One schema then
-// checks both, with the same messages. `GatewayConfigInput` allows them at the same keys as here.
+// The config as a program gives it. Its `Redacted` and `Duration` values are turned into what a file
+// would hold, so that one schema checks both, with the same messages.
 import { Duration, Either, Predicate, Redacted } from "effect";
 import { formatPath, type Path } from "../decode.ts";
 import { isObject } from "../json.ts";
+import type { ByName } from "./fields.ts";
+import type { OAuthKeys } from "./oauth.ts";
+import type { Limits, McpServerConfig, UpstreamKeys, WrittenConfig } from "./schema.ts";
 
-/** The keys whose values no message shows. A `*` stands for any name or index. */
+/**
+ * The configuration as it is written: the config file's keys, as an object of plain values. To give
+ * a `Redacted`, a `Duration`, or a list of replicas or of a tenant's keys, use `GatewayConfigInput`.
+ * @example
+ * ```ts
+ * const config: GatewayConfig = { upstreams: { local: { url: "http://127.0.0.1:8000/v1" } } };
+ * const GatewayLive = Gateway.layer(config);
+ * ```
+ */
+export type GatewayConfig = Omit<WrittenConfig, "upstreams" | "apiKeys"> & {
+  readonly upstreams?:
+    | ByName<Omit<typeof UpstreamKeys.Encoded, "url"> & { readonly url: string }>
+    | null
+    | undefined;
+  readonly apiKeys?: ByName<string> | null | undefined;
+};
+
+/** Lets the keys that `Extra` names hold its values too. */
+type Widen<Plain, Extra> = {
+  readonly [Key in keyof Plain]: Plain[Key] | (Key extends keyof Extra ? Extra[Key] : never);
+};
+type OrRedacted<Value> = Value | Redacted.Redacted<Value>;
+type Secrets<Value = string> = OrRedacted<ByName<OrRedacted<Value>>>;
+type Scalar = string | number | boolean;
+type SecretList = ReadonlyArray<OrRedacted<string>>;
+
+/**
+ * What `Gateway.layer` takes: all that a config file can say. A secret may also be a `Redacted`, and
+ * a time may also be a `Duration`.
+ * @example
+ * ```ts
+ * const withKey = (apiKey: Redacted.Redacted): GatewayConfigInput => ({
+ *   upstreams: { hosted: { url: "https://models.example/v1", apiKey } },
+ * });
+ * ```
+ */
+export type GatewayConfigInput = Widen<WrittenConfig, {
+  upstreams: ByName<
+    Widen<
+      typeof UpstreamKeys.Encoded,
+      { url: Redacted.Redacted | SecretList; headers: Secrets; apiKey: Redacted.Redacted }
+    >
+  >;
+  mcpServers: ByName<
+    Widen<
+      typeof McpServerConfig.Encoded,
+      {
+        url: Redacted.Redacted;
+        headers: Secrets;
+        args: ReadonlyArray<OrRedacted<Scalar>>;
+        env: Secrets<Scalar>;
+        oauth: Widen<typeof OAuthKeys.Encoded, { clientSecret: Redacted.Redacted }>;
+        timeout: Duration.Duration;
+      }
+    >
+  >;
+  apiKeys: Secrets<string | SecretList>;
+  sealKeys: OrRedacted<SecretList>;
+  proxy: Widen<NonNullable<WrittenConfig["proxy"]>, Record<"http" | "https", Redacted.Redacted>>;
+  store: Redacted.Redacted;
+  retention: Duration.Duration;
+  limits: Widen<
+    typeof Limits.Encoded,
+    { [Key in keyof Limits]: Extract<Limits[Key], Duration.Duration> }
+  >;
+}>;
+
+/** Where `GatewayConfigInput` allows a `Redacted`. A `*` stands for any name or index. */
 const SECRETS = [
   "upstreams.*.url",
   "upstreams.*.url.*",
