@@ -7,11 +7,8 @@ import { VERSION } from "../services/version.ts";
 import type { Environment } from "./config/variables.ts";
 import { withExitCode } from "./exit_code.ts";
 import {
-  checkFlags,
-  type CommandSpec,
   type Flag,
   gatewayFlags,
-  helpFor,
   listeningFlags,
   loginFlags,
   modelCheckFlags,
@@ -20,6 +17,7 @@ import {
   usageFlags,
   type ValuesOf,
 } from "./flags.ts";
+import { checkFlags, type CommandSpec, helpFor } from "./help.ts";
 import { logToStderr } from "./logging.ts";
 import { sanitize } from "./sanitize.ts";
 import { serve } from "./serve.ts";

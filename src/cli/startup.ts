@@ -3,7 +3,10 @@ import { homedir } from "node:os";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Either, identity, Record, type Scope } from "effect";
+import { DEFAULT_TENANT } from "../domain/caller.ts";
 import { checkHost, decodeConfig } from "../domain/config/decode.ts";
+import type { Settings } from "../domain/config/schema.ts";
+import { checkTenantName } from "../domain/config/tenants.ts";
 import { ConfigError } from "../domain/errors.ts";
 import { abbreviate, quote } from "../domain/text.ts";
 import { withLogLevel } from "../services/telemetry/logging.ts";
@@ -36,6 +39,12 @@ export const checkServable = (
   { settings, withSource }: LoadedConfig,
 ): Effect.Effect<void, ConfigError> =>
   Effect.zipRight(Effect.mapError(checkHost(settings), withSource), traceSettings(process.env));
+
+/** The default tenant is always valid, since `sluice run` uses it whatever keys there are. */
+export const checkTenantFlag = (tenant: string, settings: Settings): string | undefined => {
+  const problem = tenant === DEFAULT_TENANT ? undefined : checkTenantName(tenant, settings);
+  return problem && `--tenant: ${problem}`;
+};
 
 /** Runs a command with the loaded config, at its log level. */
 export const withStartup = <A, E, R>(

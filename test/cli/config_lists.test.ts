@@ -44,6 +44,15 @@ const URL = "http://hunter2.example/v1?key=hunter2";
 const upstream = (keys) => ({ upstreams: { a: { url: URL, ...keys }, hosted: { url: URL } } });
 
 test.each([
+  [{ apiKeys: { hunter2: null } }, "apiKeys has a name with no key."],
+  [
+    { apiKeys: { ann: ["other", "hunter2"] }, tenantLimits: { hunter2: {} } },
+    "tenantLimits: write the tenant's name, 'ann', and not its key.",
+  ],
+  [
+    { apiKeys: { ann: "hunter2" }, mcpServers: { s: { command: "x", tenants: ["hunter2"] } } },
+    "mcpServers.s.tenants: write the tenant's name, 'ann', and not its key.",
+  ],
   [{ apiKeys: { ann: [] } }, "apiKeys.ann: expected a list of at least one."],
   [{ apiKeys: { ann: ["hunter2", "hunter2 x"] } }, "apiKeys.ann[1]: expected a key"],
   [{ apiKeys: { ann: ["hunter2", null] } }, "apiKeys.ann[1] must be a string, not null."],

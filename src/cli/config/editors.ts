@@ -62,16 +62,16 @@ export const findServers = (file: JsonObject): Either.Either<EditorFile, string>
     : { ...rest, mcp };
 
   // Editors often add settings, so any file counts as theirs unless a key looks like Sluice's.
-  const isEditorFile = block !== undefined && !Object.keys(others).some(resemblesOwnKey);
+  const hasOnlyServers = block !== undefined && !Object.keys(others).some(resemblesOwnKey);
   const ignored = Object.keys(others).filter((key) =>
-    key !== "$schema" && (isEditorFile || PASTED_KEYS.includes(key))
+    key !== "$schema" && (hasOnlyServers || PASTED_KEYS.includes(key))
   );
   return Either.right({
     keys: { ...Record.filter(others, (_, key) => !ignored.includes(key)), mcpServers: block },
     serversKey,
     inputs: asArray(inputs ?? asObject(mcp).inputs).filter(isObject),
     ignored,
-    hasOnlyServers: isEditorFile,
+    hasOnlyServers,
   });
 };
 
@@ -95,15 +95,11 @@ const IGNORED_KEYS = [
   "alwaysAllow",
 ];
 
-const NO_SANDBOX = "Sluice has no sandbox. Remove this key to run the server without one";
-
-/** These are refused, since ignoring one would run the server less safely than its user meant. */
-const UNSUPPORTED_KEYS = { sandboxEnabled: NO_SANDBOX };
-
 const FILE_ONLY_KEYS = [
-  ...Object.keys({ ...FileServerKeys.fields, ...UNSUPPORTED_KEYS }),
+  ...Object.keys(FileServerKeys.fields),
   ...IGNORED_KEYS,
   "sandbox",
+  "sandboxEnabled",
 ];
 
 interface FileOrigin {
@@ -131,10 +127,12 @@ export const readServer = (
 
     // `disabled` is read first, since the variables of a disabled server need not be set.
     if ((yield* fileKeys({ disabled: raw.disabled })).disabled) return Option.none();
-    const unsupported = Object.entries(UNSUPPORTED_KEYS).find(([key]) => raw[key]);
-    if (unsupported) {
-      const [key, reason] = unsupported;
-      return yield* Effect.fail(`${[...path, key].join(".")}: ${reason}, or set 'disabled'.`);
+    // Ignoring it would run the server less safely than its user meant.
+    if (raw.sandboxEnabled) {
+      return yield* Effect.fail(
+        `${path.join(".")}.sandboxEnabled: Sluice has no sandbox. Remove this key to run the ` +
+          "server without one, or set 'disabled'.",
+      );
     }
     const { envFile } = yield* fileKeys({ envFile: raw.envFile });
     const fromFile = envFile === undefined ? {} : parseEnv(

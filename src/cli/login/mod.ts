@@ -18,7 +18,7 @@ import { ExitCode } from "../exit_code.ts";
 import type { LoginFlags } from "../flags.ts";
 import { sanitizeOneLine } from "../sanitize.ts";
 import { type Screen, withScreen } from "../screen.ts";
-import { type CommandEffect, withStartup } from "../startup.ts";
+import { checkTenantFlag, type CommandEffect, withStartup } from "../startup.ts";
 import { credentialsLayer, describeStore } from "../store.ts";
 import { listenForRedirects, type Redirect } from "./callback.ts";
 
@@ -117,19 +117,15 @@ const findServer = Effect.fnUntraced(function* (label: string, settings: Setting
 const checkTenant = (label: string, tenant: string | undefined, settings: Settings) => {
   if (tenant === undefined) return undefined;
   const { isolation, tenants } = settings.mcpServers[label] ?? {};
-  const known = Object.keys(settings.apiKeys);
   if (isolation === "shared") {
     return `--tenant: all tenants share one connection to ${quote(label)} (isolation: shared), ` +
       "so they share its sign-in too. Leave the flag out, or change the isolation.";
   }
-  // With no `apiKeys` any name is valid, because a program that embeds Sluice names its tenants.
-  // `sluice run` is the default tenant, whatever keys there are.
-  if (known.length > 0 && ![...known, DEFAULT_TENANT].includes(tenant)) {
-    return `--tenant: ${quote(tenant)} is not in apiKeys.${didYouMean(tenant, known)}`;
-  }
-  return tenants?.includes(tenant) === false
-    ? `--tenant: ${quote(tenant)} is not among the tenants of ${quote(label)}.`
-    : undefined;
+  const isExcluded = tenants?.includes(tenant) === false;
+  return checkTenantFlag(tenant, settings) ??
+    (isExcluded
+      ? `--tenant: ${quote(tenant)} is not among the tenants of ${quote(label)}.`
+      : undefined);
 };
 
 const checkStore = ({ store }: Settings) =>

@@ -1,7 +1,6 @@
 import { text } from "node:stream/consumers";
 import { Array, Effect } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import { didYouMean } from "../../domain/config/suggest.ts";
 import { isOpenTo, settingsFor } from "../../domain/config/tenants.ts";
 import { ConfigError, type GatewayError, toHttpError } from "../../domain/errors.ts";
 import { stringifyJson } from "../../domain/json.ts";
@@ -13,11 +12,18 @@ import { Gateway } from "../../pipeline/gateway/mod.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { asTenant, Upstream } from "../../services/upstream/upstream.ts";
 import { ExitCode } from "../exit_code.ts";
-import { flagNameOf, type RunFlags } from "../flags.ts";
+import type { RunFlags } from "../flags.ts";
+import { flagNameOf } from "../help.ts";
 import { redirectLogs } from "../logging.ts";
 import { escapeInvisible, sanitizeIndented } from "../sanitize.ts";
 import { type Screen, withScreen } from "../screen.ts";
-import { type CommandEffect, requireUpstream, type Startup, withStartup } from "../startup.ts";
+import {
+  checkTenantFlag,
+  type CommandEffect,
+  requireUpstream,
+  type Startup,
+  withStartup,
+} from "../startup.ts";
 import { approvalRequestsOf, approverFor, respondWithApprovals, toolNameOf } from "./approval.ts";
 import { printAnswer, showProgress, summaryOf } from "./output.ts";
 
@@ -51,11 +57,8 @@ const answerOn = (screen: Screen, prompt: string, flags: RunFlags) => (startup: 
 const tenantOf = ({ tenant = DEFAULT_TENANT }: RunFlags) => tenant;
 
 const checkTenant = (tenant: string, { settings }: Startup): Effect.Effect<void, ConfigError> => {
-  const known = Object.keys(settings.apiKeys);
-  // With no `apiKeys` any name is valid, because a program that embeds Sluice names its tenants.
-  if (known.length > 0 && ![...known, DEFAULT_TENANT].includes(tenant)) {
-    return usageError(`--tenant: ${quote(tenant)} is not in apiKeys.${didYouMean(tenant, known)}`);
-  }
+  const problem = checkTenantFlag(tenant, settings);
+  if (problem !== undefined) return usageError(problem);
   return Object.values(settings.upstreams).some((upstream) => isOpenTo(tenant, upstream))
     ? Effect.void
     : usageError(`No upstream is open to the tenant ${quote(tenant)}. Name another with --tenant.`);

@@ -8,7 +8,7 @@ import { toPlainValues } from "./input.ts";
 import { checkOAuthKeys } from "./oauth.ts";
 import { ConfigKeys, type Settings, type UpstreamConfig, type UpstreamKeys } from "./schema.ts";
 import { didYouMean } from "./suggest.ts";
-import { EVERY_TENANT, keysOf } from "./tenants.ts";
+import { checkTenantName, EVERY_TENANT, keysOf } from "./tenants.ts";
 
 /** Checks a configuration and fills in its defaults. */
 export const decodeConfig = (config: unknown): Either.Either<Settings, ConfigError> =>
@@ -58,6 +58,13 @@ export const checkHost = (settings: Settings): Either.Either<Settings, ConfigErr
 /** Names the key and the cause, and never the value, which may be a secret. */
 export const describeIssue = (issue: DecodeIssue): string => {
   const key = formatPath(issue.path) || "the configuration";
+  // YAML reads `apiKeys: { KEY }` as a name with no value, so the name may be the secret.
+  if (
+    issue._tag === "WrongType" && issue.actual === null && issue.path.length === 2 &&
+    issue.path[0] === "apiKeys"
+  ) {
+    return "apiKeys has a name with no key. Write each entry as TENANT: KEY.";
+  }
   switch (issue._tag) {
     case "Missing":
       return `${key} is missing.`;
@@ -142,9 +149,8 @@ const checkBuiltins: Check = ({ mcpServers, builtinTools }) => {
   return undefined;
 };
 
-/** With no `apiKeys` any name is valid, because a program that embeds Sluice names its tenants. */
-const checkTenantNames: Check = ({ apiKeys, tenantLimits, mcpServers, upstreams }) => {
-  const known = Object.keys(apiKeys);
+const checkTenantNames: Check = (settings) => {
+  const { tenantLimits, mcpServers, upstreams } = settings;
   const mentions = [
     ...Object.keys(tenantLimits).filter((tenant) => tenant !== EVERY_TENANT)
       .map((tenant) => ({ key: "tenantLimits", tenant })),
@@ -154,10 +160,11 @@ const checkTenantNames: Check = ({ apiKeys, tenantLimits, mcpServers, upstreams 
       )
     ),
   ];
-  const unknown = mentions.find(({ tenant }) => !known.includes(tenant));
-  if (unknown === undefined || known.length === 0) return undefined;
-  return `${unknown.key}: '${unknown.tenant}' is not in apiKeys.` +
-    didYouMean(unknown.tenant, known);
+  for (const { key, tenant } of mentions) {
+    const problem = checkTenantName(tenant, settings);
+    if (problem !== undefined) return `${key}: ${problem}`;
+  }
+  return undefined;
 };
 
 const checkOrigins: Check = ({ allowOrigins, apiKeys }) =>

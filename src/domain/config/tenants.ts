@@ -1,11 +1,19 @@
-import { Option, Record, type Redacted } from "effect";
+// Who the tenants are, and which keys, limits and servers each of them has.
+import { Option, Record, Redacted } from "effect";
+import { DEFAULT_TENANT } from "../caller.ts";
+import { quote } from "../text.ts";
 import type { Settings, TenantLimits } from "./schema.ts";
+import { didYouMean } from "./suggest.ts";
 
 /** The key in `tenantLimits` whose limits apply to each tenant that does not set its own. */
 export const EVERY_TENANT = "*";
 
 /** Whether there are other tenants, for whom each tenant must leave room. */
 export const hasManyTenants = ({ apiKeys }: Settings): boolean => Record.size(apiKeys) > 1;
+
+/** The tenants that `sluice serve` can be called by. */
+export const allTenants = ({ apiKeys }: Settings): ReadonlyArray<string> =>
+  Record.isEmptyReadonlyRecord(apiKeys) ? [DEFAULT_TENANT] : Object.keys(apiKeys);
 
 /** Every API key, with its tenant. */
 export const keysOf = (
@@ -15,6 +23,20 @@ export const keysOf = (
     [first, ...Option.getOrElse(Record.get(moreApiKeys, tenant), () => [])]
       .map((key) => [tenant, key] as const)
   );
+
+/**
+ * Says what is wrong with a name that is no tenant's. With no `apiKeys` any name is valid, because a
+ * program that embeds Sluice names its tenants.
+ */
+export const checkTenantName = (name: string, settings: Settings): string | undefined => {
+  const known = Object.keys(settings.apiKeys);
+  if (known.length === 0 || known.includes(name)) return undefined;
+  // A key is a secret, and is easily written where its tenant's name belongs.
+  const [owner] = keysOf(settings).find(([, key]) => Redacted.value(key) === name) ?? [];
+  return owner === undefined
+    ? `${quote(name)} is not in apiKeys.${didYouMean(name, known)}`
+    : `write the tenant's name, ${quote(owner)}, and not its key.`;
+};
 
 /** Whether an upstream or an MCP server exists for a tenant. */
 export const isOpenTo = (
