@@ -4,6 +4,7 @@ import Database from "libsql";
 import { describe, expect, test } from "vitest";
 import { checkModels } from "../../src/cli/check/models.ts";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
+import { workingUpstreams } from "../../src/pipeline/check/models.ts";
 import { Config } from "../../src/services/config.ts";
 import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { latch, serveOnLoopback } from "../support/loopback.ts";
@@ -194,8 +195,12 @@ describe("which models are asked", () => {
     const show = (key, run) => Effect.tap(run, (result) => void shown.push({ key, ...result }));
 
     await Effect.gen(function* () {
-      const upstream = ["local", settings.upstreams.local];
-      const fiber = yield* Effect.fork(checkModels(upstream, undefined, { config }, show));
+      const models = [{ id: "slow" }, { id: "next" }];
+      const [upstream] = workingUpstreams(
+        settings,
+        () => ({ server: { url: server.url, models } }),
+      );
+      const fiber = yield* Effect.fork(checkModels(upstream, undefined, config, show));
       yield* Effect.promise(() => opened);
       yield* TestClock.adjust("60 seconds");
       yield* Fiber.join(fiber);

@@ -168,3 +168,14 @@ test("shows the five smallest windows, or those of the models that are named", a
   expect(keysIn(await check(windows, config))).toEqual(["m1", "m2", "m3", "m4", "m5", "2 models"]);
   expect(keysIn(await check(windows, config, ["--model", "m7"]))).toEqual(["m7"]);
 });
+
+test("a check lists an upstream's models once, and its model's gateway once more", async () => {
+  const model = await startModel(
+    ({ model }) => model ? { calls: [{ name: "get_time" }] } : refusal(400, "It names no model."),
+    { models: [{ id: "m", max_model_len: 32_768 }] },
+  );
+  const mcpServers = { s: await serverOf(1) };
+  const config = { upstreams: { local: { url: model.url } }, mcpServers, store: "memory" };
+  expect((await finished(["check"], config)).stdout).toContain("The window is 32,768 tokens.");
+  expect(model.gets).toEqual(["/v1/models", "/v1/models"]);
+});

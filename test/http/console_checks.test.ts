@@ -4,7 +4,9 @@ import { StoreError } from "../../src/domain/errors.ts";
 import { Store } from "../../src/mod.ts";
 import { memoryStoreLayer, ScriptedUpstream } from "../../src/testing/mod.ts";
 import { ANN, answerOf, apiKeys, BOB, startGateway, startWithModel } from "../support/gateway.ts";
+import { startMcp } from "../support/mcp.ts";
 import { startModel } from "../support/model.ts";
+import { THINGS, toolsFor } from "../tool_search/support.ts";
 
 const check = async ({ url }, part, headers) =>
   (await fetch(`${url}/console/check/${part}`, { method: "POST", headers })).json();
@@ -37,4 +39,17 @@ test("a failing store is reported, and only the operator is told its error", asy
     .toEqual([{ ...problem, message: "The store failed: /var/sluice.db is read-only." }]);
   expect(await check(await startGateway({ apiKeys }, { services }), "gateway", ANN))
     .toEqual([{ ...problem, message: "It cannot be read or written." }]);
+});
+
+test("weighing the tools asks an upstream only for its models, and only once", async () => {
+  const model = await startModel([], { models: [{ id: "m", max_model_len: 2048 }] });
+  const { url } = await startMcp(toolsFor(THINGS.slice(0, 2)));
+  const gateway = await startGateway({
+    upstreams: { local: { url: model.url } },
+    mcpServers: { s: { url, defer: false } },
+  });
+  expect(await check(gateway, "gateway")).toMatchObject([
+    { title: "tools for m", message: expect.stringContaining("The window is 2,048 tokens.") },
+  ]);
+  expect([model.gets, model.requests]).toEqual([["/v1/models"], []]);
 });

@@ -12,8 +12,12 @@ export { APIS } from "../../src/domain/protocols/mod.ts";
 export async function startModel(script, { models = [{ id: "m" }] } = {}) {
   const requests = [];
   const calls = [];
+  const gets = [];
   const { url, ...rest } = await serveOnLoopback((request, response, body) => {
-    if (request.method === "GET") return response.end(JSON.stringify({ data: models }));
+    if (request.method === "GET") {
+      gets.push(request.url);
+      return response.end(JSON.stringify({ data: models }));
+    }
     const position = requests.push(body) - 1;
     const call = { path: request.url, headers: request.headers, closed: false };
     calls.push(call);
@@ -26,7 +30,7 @@ export async function startModel(script, { models = [{ id: "m" }] } = {}) {
     const api = request.url.endsWith("/responses") ? "responses" : "chat";
     response.writeHead(200, { "content-type": "text/event-stream" }).end(encodeAnswer(api, turn));
   });
-  return { ...rest, url: `${url}/v1`, requests, calls };
+  return { ...rest, url: `${url}/v1`, requests, calls, gets };
 }
 
 export const refusal = (status, message, fields = {}) => ({

@@ -1,8 +1,9 @@
-import { Context, Effect, Either, Layer, Record } from "effect";
+import { Context, Effect, Either, Layer } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { McpServerConfig, Settings } from "../../domain/config/schema.ts";
+import { allTenants } from "../../domain/config/tenants.ts";
 import type { Binding } from "../../domain/tools/mcp_server.ts";
-import { judgeListings } from "../../pipeline/check/mcp_server.ts";
+import { checkListings } from "../../pipeline/check/mcp_server.ts";
 import type { CheckResult } from "../../pipeline/check/result.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
@@ -27,15 +28,12 @@ export const checkMcpServer = (
       redirectLogs((message) => logged.add(message)),
     );
     const output = [...logged].flatMap((entry) => entry.split("\n").slice(1));
-    return judgeListings([label, config], settings, listings, output);
+    return checkListings([label, config], settings, listings, output);
   });
 
 /** The tenants that could have a sign-in of their own. */
-const tenantsOf = ({ isolation, tenants }: McpServerConfig, { apiKeys }: Settings) => {
-  if (isolation === "shared") return [];
-  return tenants ??
-    (Record.isEmptyReadonlyRecord(apiKeys) ? [DEFAULT_TENANT] : Object.keys(apiKeys));
-};
+const tenantsOf = ({ isolation, tenants }: McpServerConfig, settings: Settings) =>
+  isolation === "shared" ? [] : tenants ?? allTenants(settings);
 
 const TENANTS_AT_ONCE = 4;
 

@@ -1,26 +1,27 @@
 import { Effect, Number, Stream } from "effect";
-import type { Settings } from "../../domain/config/schema.ts";
+import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { counted } from "../../domain/text.ts";
 import {
   type Checked,
   findWindows,
   listedBy,
-  type NamedModels,
+  type WorkingUpstream,
   workingUpstreams,
 } from "../../pipeline/check/models.ts";
-import { checkUpstream } from "../../pipeline/check/replicas.ts";
 import { type CheckResult, fail, ok } from "../../pipeline/check/result.ts";
 import { checkRoutes } from "../../pipeline/check/routes.ts";
 import { storeFailure } from "../../pipeline/check/store.ts";
 import { checkToolSizes } from "../../pipeline/check/tool_sizes.ts";
+import { checkUpstream } from "../../pipeline/check/upstream.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
 import { httpTransport } from "../../services/upstream/transport.ts";
 import type { LoadedConfig } from "../config/load.ts";
 import { ExitCode } from "../exit_code.ts";
 import type { CheckFlags } from "../flags.ts";
-import { type Screen, withScreen } from "../screen.ts";
+import { sanitize, sanitizeOneLine } from "../sanitize.ts";
+import { colorize, type Screen, withScreen } from "../screen.ts";
 import {
   checkServable,
   type CommandEffect,
@@ -30,8 +31,7 @@ import {
 } from "../startup.ts";
 import { describeStore, storeLayer } from "../store.ts";
 import { checkMcpServer } from "./mcp_server.ts";
-import { checkModels, routeModelFlag, type Show } from "./models.ts";
-import { countFailures, formatResult } from "./print.ts";
+import { checkModels, chooseNamed, type NamedModels, routeModelFlag, type Show } from "./models.ts";
 
 const CONCURRENCY = 8;
 
@@ -49,30 +49,32 @@ export const check = (flags: CheckFlags): CommandEffect<ExitCode> =>
   );
 
 const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startup, screen: Screen) {
+  const { settings } = startup;
   yield* checkServable(startup);
   if (flags.noModels && flags.model !== undefined) {
     return yield* new ConfigError({ message: "--model and --no-models cannot be used together." });
   }
-  const named = flags.model === undefined ? undefined : yield* routeModelFlag(flags.model, startup);
+  const named = flags.model === undefined
+    ? undefined
+    : yield* routeModelFlag(flags.model, settings);
 
   const parts = yield* reportParts(checksOf(startup), screen);
   const checked: Checked = (name) => parts.get(`upstreams.${name}`);
-  const listed = listedBy(checked);
-  for (const line of checkRoutes(startup.settings, listed)) screen.print(formatResult(...line));
+  for (const line of checkRoutes(settings, listedBy(checked))) screen.print(formatResult(...line));
 
-  const working = workingUpstreams(startup.settings, checked);
+  const working = workingUpstreams(settings, checked);
   // The models come last, since they can be slow. The demo's follows a script, whatever it is asked.
-  const upstreams = flags.noModels || startup.isDemo ? [] : [...working];
+  const upstreams = flags.noModels || startup.isDemo ? [] : working;
   const show = showOn(screen);
   const models = (yield* Effect.forEach(
     upstreams,
-    (upstream) => checkModels(upstream, named?.get(upstream[0]), startup, show),
+    (upstream) => checkModels(upstream, named, startup.config, show),
   )).flat();
   if (named !== undefined && upstreams.length > 0 && models.length === 0) {
     models.push(yield* show("--model", Effect.succeed(NO_MATCH)));
   }
   // After the models, since a server that loads them on demand gives only a loaded one's window.
-  yield* reportToolSizes(startup.settings, parts, checked, named, screen);
+  yield* reportToolSizes(settings, parts, working, named, screen);
 
   const failures = Number.sumAll([...parts.values(), ...models].map(countFailures));
   const summary = failures === 0 ? "Nothing failed." : `${counted(failures, "part")} to mend.`;
@@ -84,7 +86,7 @@ const checkAll = Effect.fnUntraced(function* (flags: CheckFlags, startup: Startu
 const reportToolSizes = Effect.fnUntraced(function* (
   settings: Settings,
   parts: ReadonlyMap<string, CheckResult>,
-  checked: Checked,
+  working: ReadonlyArray<WorkingUpstream>,
   named: NamedModels | undefined,
   screen: Screen,
 ) {
@@ -95,7 +97,8 @@ const reportToolSizes = Effect.fnUntraced(function* (
     }),
   );
   if (listed.size === 0) return;
-  const windows = yield* findWindows(settings, checked, yield* httpTransport, named);
+  const choose = named && ((upstream: WorkingUpstream) => chooseNamed(upstream, named).asked);
+  const windows = yield* findWindows(settings, working, yield* httpTransport, choose);
   for (const [key, result] of checkToolSizes(settings, listed, windows)) {
     screen.print(formatResult(key, result));
   }
@@ -104,13 +107,10 @@ const reportToolSizes = Effect.fnUntraced(function* (
 const NO_MATCH = fail("It matches no model.", "Name a model that an upstream lists.");
 
 const checksOf = ({ path, settings }: LoadedConfig): ReadonlyArray<Check> => {
+  const checkOverHttp = (name: string, config: UpstreamConfig) =>
+    Effect.scoped(Effect.flatMap(httpTransport, (http) => checkUpstream(name, config, http)));
   const upstreams = Object.entries(settings.upstreams)
-    .map((
-      [name, config],
-    ): Check => [
-      `upstreams.${name}`,
-      Effect.scoped(Effect.flatMap(httpTransport, (over) => checkUpstream(name, config, over))),
-    ]);
+    .map(([name, config]): Check => [`upstreams.${name}`, checkOverHttp(name, config)]);
   const servers = Object.entries(settings.mcpServers)
     .map(([label, config]): Check => [`mcpServers.${label}`, checkMcpServer(label, config)]);
   const noUpstream = Effect.succeed(fail("No upstream is configured.", UPSTREAM_ADVICE));
@@ -158,3 +158,18 @@ const checkStore = ({ store }: Settings): Effect.Effect<CheckResult, never, Conf
       onFailure: ({ message }) => storeFailure(store, message),
     }),
   );
+
+const COLORS = { ok: "green", warn: "yellow", fail: "red", skip: "gray" } as const;
+
+const formatResult = (key: string, result: CheckResult): string => {
+  const { status, message, advice, details = [] } = result;
+  const [first = "", ...rest] = sanitize(message.replaceAll("\r", "")).split("\n");
+  const adviceLines = advice?.split("\n").map((line) => `→ ${sanitize(line)}`) ?? [];
+  const mark = colorize(process.stdout, COLORS[status], status.padEnd(4));
+  const lines = [`${mark}  ${sanitizeOneLine(key)}: ${first}`, ...rest, ...adviceLines];
+  return `${lines.join("\n      ")}\n${details.map((line) => formatResult(...line)).join("")}`;
+};
+
+/** A part whose details failed is mended by mending them, so it is not counted as well. */
+const countFailures = ({ status, details = [] }: CheckResult): number =>
+  details.filter(([, detail]) => detail.status === "fail").length || (status === "fail" ? 1 : 0);

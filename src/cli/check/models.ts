@@ -1,14 +1,15 @@
 // Chooses the models to ask for a tool call, and asks them. Asking one may cost money, or make its
 // server load gigabytes, so a long list is not gone through unless the user says so.
 import { Array, Duration, Effect, Option, type Scope } from "effect";
-import type { Settings } from "../../domain/config/schema.ts";
+import type { Settings, WrittenConfig } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
 import { abbreviate, counted, quote } from "../../domain/text.ts";
-import { findModels, type NamedModels, pickNamed } from "../../pipeline/check/models.ts";
+import type { WorkingUpstream } from "../../pipeline/check/models.ts";
 import { type CheckResult, skip, warn } from "../../pipeline/check/result.ts";
 import {
   chosenFor,
   isPattern,
+  matchesAny,
   modelsAsFallback,
   type NamedUpstream,
   NOT_FOR_CHAT,
@@ -16,9 +17,9 @@ import {
   serves,
 } from "../../pipeline/check/routes.ts";
 import type { Config } from "../../services/config.ts";
-import type { Catalog } from "../../services/upstream/catalog.ts";
+import { type Catalog, makeCatalog } from "../../services/upstream/catalog.ts";
+import { makeEndpoint } from "../../services/upstream/endpoint.ts";
 import { httpTransport } from "../../services/upstream/transport.ts";
-import type { LoadedConfig } from "../config/load.ts";
 import { checkToolCall } from "./tool_call.ts";
 
 /** An upstream with more models than this has only its configured and its loaded ones asked. */
@@ -29,10 +30,13 @@ const TIMEOUT = Duration.seconds(60);
 /** Runs a check while the screen says so, and prints its result. */
 export type Show = (key: string, run: Effect.Effect<CheckResult>) => Effect.Effect<CheckResult>;
 
+/** The names and patterns in `--model`, by the name of the upstream that they concern. */
+export type NamedModels = ReadonlyMap<string, ReadonlyArray<string>>;
+
 /** A name goes to the upstreams that requests for it would reach. A pattern goes to each. */
 export const routeModelFlag = Effect.fnUntraced(function* (
   flag: string,
-  { settings }: LoadedConfig,
+  settings: Settings,
 ): Effect.fn.Return<NamedModels, ConfigError> {
   const [names, patterns] = Array.partition(flag.split(",").map((name) => name.trim()), isPattern);
   const named = new Map(Object.keys(settings.upstreams).map((name) => [name, [...patterns]]));
@@ -62,23 +66,22 @@ const upstreamsFor = (settings: Settings, name: string): ReadonlyArray<NamedUpst
  * that the user did not name can only warn: a gateway is of use without it, and without tools.
  */
 export const checkModels = Effect.fnUntraced(function* (
-  [upstream, settings]: NamedUpstream,
-  named: ReadonlyArray<string> | undefined,
-  { config }: LoadedConfig,
+  working: WorkingUpstream,
+  named: NamedModels | undefined,
+  written: WrittenConfig,
   show: Show,
 ): Effect.fn.Return<ReadonlyArray<CheckResult>, never, Config | Scope.Scope> {
-  const { listed, catalog, configured, served } = yield* findModels(
-    [upstream, settings],
-    yield* httpTransport,
-  );
+  const { name: upstream, config, listed } = working;
+  const endpoint = makeEndpoint(upstream, config, yield* httpTransport);
+  const catalog = yield* makeCatalog(endpoint, Effect.succeed(listed));
   const vendor = (yield* catalog.vendor) ?? listed[0]?.owned_by ?? "";
   const { asked, skipped } = named === undefined
-    ? yield* chooseByDefault(served, configured, catalog)
-    : chooseNamed(served, named);
+    ? yield* chooseByDefault(working, catalog)
+    : chooseNamed(working, named);
 
   const results: Array<CheckResult> = [];
   for (const [i, model] of asked.entries()) {
-    const check = checkToolCall({ model, upstream, url: settings.url, vendor }, config);
+    const check = checkToolCall({ model, upstream, url: config.url, vendor }, written);
     const result = yield* show(
       `upstreams.${upstream}, model ${abbreviate(model)}`,
       named === undefined ? withoutFailing(check) : check,
@@ -115,15 +118,16 @@ interface Choice {
   readonly skipped: Array<{ readonly models: ReadonlyArray<string>; readonly reason: string }>;
 }
 
-const chooseNamed = (served: ReadonlyArray<string>, named: ReadonlyArray<string>): Choice => {
-  const asked = pickNamed(served, named);
+/** Each name in `--model`, and the served models that match one of its patterns. */
+export const chooseNamed = ({ name, served }: WorkingUpstream, named: NamedModels): Choice => {
+  const [names, patterns] = Array.partition(named.get(name) ?? [], isPattern);
+  const asked = Array.union(names, served.filter((model) => matchesAny(patterns, model)));
   const models = Array.difference(served, asked);
   return { asked, skipped: [{ models, reason: "since --model leaves them out" }] };
 };
 
 const chooseByDefault = Effect.fnUntraced(function* (
-  served: ReadonlyArray<string>,
-  configured: ReadonlyArray<string>,
+  { served, configured }: WorkingUpstream,
   catalog: Catalog,
 ): Effect.fn.Return<Choice> {
   const [forChat, others] = Array.partition(served, (model) => NOT_FOR_CHAT.test(model));

@@ -6,13 +6,18 @@ import type { Settings } from "../../domain/config/schema.ts";
 import { isOpenTo, settingsFor } from "../../domain/config/tenants.ts";
 import { abbreviate } from "../../domain/text.ts";
 import { needsApprovalIn, offeredTools } from "../../domain/tools/mcp_server.ts";
-import { judgeListings } from "../../pipeline/check/mcp_server.ts";
-import { type Checked, findWindows, listedBy } from "../../pipeline/check/models.ts";
-import { checkUpstream } from "../../pipeline/check/replicas.ts";
+import { checkListings } from "../../pipeline/check/mcp_server.ts";
+import {
+  type Checked,
+  findWindows,
+  listedBy,
+  workingUpstreams,
+} from "../../pipeline/check/models.ts";
 import type { CheckResult, Line } from "../../pipeline/check/result.ts";
 import { checkRoutes } from "../../pipeline/check/routes.ts";
 import { storeFailure } from "../../pipeline/check/store.ts";
 import { checkToolSizes } from "../../pipeline/check/tool_sizes.ts";
+import { checkUpstream, listUpstream } from "../../pipeline/check/upstream.ts";
 import { bindConfiguredServer } from "../../pipeline/prepare/tools/bindings.ts";
 import { Config } from "../../services/config.ts";
 import { Store } from "../../services/store/store.ts";
@@ -77,15 +82,17 @@ const problemsIn = (result: CheckResult, isOperator: boolean): ReadonlyArray<Fin
 };
 
 /** An application's own `Upstream` has no transport, and so gets no results. */
-const checkEachUpstream = Effect.fnUntraced(function* ({ upstreams }: Settings) {
-  const { transport } = yield* Upstream;
-  const results = transport === undefined ? {} : yield* Effect.all(
-    Record.map(upstreams, (config, name) => checkUpstream(name, config, transport)),
-    { concurrency: CONCURRENCY },
-  );
-  const byName = new Map<string, CheckResult>(Object.entries(results));
-  return ((name) => byName.get(name)) satisfies Checked;
-});
+const checkEachUpstream = Effect.fnUntraced(
+  function* ({ upstreams }: Settings, check: typeof listUpstream) {
+    const { transport } = yield* Upstream;
+    const results = transport === undefined ? {} : yield* Effect.all(
+      Record.map(upstreams, (config, name) => check(name, config, transport)),
+      { concurrency: CONCURRENCY },
+    );
+    const byName = new Map<string, CheckResult | undefined>(Object.entries(results));
+    return ((name) => byName.get(name)) satisfies Checked;
+  },
+);
 
 /** Stands in for the check of a server that only its `Upstream` can reach. */
 const fromSurvey = ({ error }: Pick<UpstreamHealth, "error">): CheckResult => ({
@@ -98,7 +105,7 @@ export const checkUpstreams = Effect.gen(function* () {
   const { tenant, settings, isOperator } = yield* viewer;
   const whole = yield* Config;
   const [surveyed, checked] = yield* Effect.all(
-    [asTenant(tenant)((yield* Upstream).survey), checkEachUpstream(settings)],
+    [asTenant(tenant)((yield* Upstream).survey), checkEachUpstream(settings, checkUpstream)],
     { concurrency: "unbounded" },
   );
   // An application's own `Upstream` knows of no tenants, and may have servers outside the config.
@@ -151,16 +158,11 @@ const MAX_DESCRIPTION_LENGTH = 400;
 /** A server with `isolation: conversation` gets one connection for all of a tenant's checks. */
 const THREAD = "console";
 
-/** Connects to a configured server exactly as the viewer's requests would. */
-const listServer = Effect.fnUntraced(function* (label: string) {
+/** Binds a configured server exactly as the viewer's requests would. */
+const bindServer = Effect.fnUntraced(function* (label: string) {
   const caller = yield* authenticate;
   const settings = settingsFor(caller.tenant)(yield* Config);
-  const binding = yield* bindConfiguredServer(label, { ...caller, settings, thread: THREAD });
-  const { ping, listTools } = yield* McpClients;
-  // The ping is needed because the list of tools may come from the cache.
-  const check = Effect.zipRight(ping(binding), listTools(binding));
-  const [duration, listing] = yield* Effect.timed(Effect.either(check));
-  return { binding, listing, millis: Duration.toMillis(duration) };
+  return yield* bindConfiguredServer(label, { ...caller, settings, thread: THREAD });
 });
 
 const ServerQuery = Schema.Struct({ label: Schema.String });
@@ -168,7 +170,11 @@ const ServerQuery = Schema.Struct({ label: Schema.String });
 export const checkServer = Effect.gen(function* () {
   const { settings, isOperator } = yield* viewer;
   const { label } = yield* readQuery(ServerQuery);
-  const { binding, listing, millis } = yield* listServer(label);
+  const binding = yield* bindServer(label);
+  const { ping, listTools } = yield* McpClients;
+  // The ping is needed because the list of tools may come from the cache.
+  const check = Effect.zipRight(ping(binding), listTools(binding));
+  const [duration, listing] = yield* Effect.timed(Effect.either(check));
   const config = yield* Effect.orDie(Record.get(settings.mcpServers, label));
   const needsApproval = needsApprovalIn(binding);
   const tools = offeredTools(binding, Either.getOrElse(listing, () => [])).map((tool) => ({
@@ -177,7 +183,8 @@ export const checkServer = Effect.gen(function* () {
     readOnly: tool.readOnly,
     needsApproval: needsApproval(tool),
   }));
-  const problems = problemsIn(judgeListings([label, config], settings, [listing]), isOperator);
+  const problems = problemsIn(checkListings([label, config], settings, [listing]), isOperator);
+  const millis = Duration.toMillis(duration);
   return { isUp: Either.isRight(listing), millis, problems, tools } satisfies ServerStatus;
 });
 
@@ -196,18 +203,21 @@ export const checkGateway = Effect.gen(function* () {
   );
 });
 
+/** The servers have checks of their own, so this only lists their tools and their models. */
 const weighTools = Effect.fnUntraced(function* (settings: Settings) {
   const { transport } = yield* Upstream;
   if (transport === undefined) return [];
+  const { listTools } = yield* McpClients;
   const listings = yield* Effect.all(
     Record.map(
       settings.mcpServers,
-      (_, label) => Effect.map(listServer(label), ({ listing }) => listing),
+      (_, label) =>
+        Effect.flatMap(bindServer(label), (binding) => Effect.either(listTools(binding))),
     ),
     { concurrency: CONCURRENCY },
   );
   const listed = new Map(Object.entries(Record.getRights(listings)));
   if (listed.size === 0) return [];
-  const windows = yield* findWindows(settings, yield* checkEachUpstream(settings), transport);
-  return checkToolSizes(settings, listed, windows);
+  const working = workingUpstreams(settings, yield* checkEachUpstream(settings, listUpstream));
+  return checkToolSizes(settings, listed, yield* findWindows(settings, working, transport));
 });

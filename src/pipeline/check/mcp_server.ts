@@ -9,7 +9,7 @@ import type { McpError } from "../../services/tools/mcp/connection.ts";
 import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
 
 /** There is a listing for each sign-in that was tried. `output` is what a crashed server wrote. */
-export const judgeListings = (
+export const checkListings = (
   [label, config]: readonly [label: string, config: McpServerConfig],
   settings: Settings,
   listings: ReadonlyArray<Either.Either<ReadonlyArray<ListedTool>, McpError>>,

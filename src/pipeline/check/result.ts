@@ -1,6 +1,7 @@
 // What a check finds. `sluice check` prints it, and the console shows it.
 import { abbreviate, counted } from "../../domain/text.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
+import type { ModelList } from "../../services/upstream/catalog.ts";
 
 /** The result of checking one upstream, model, MCP server or store. */
 export interface CheckResult {
@@ -14,7 +15,7 @@ export interface CheckResult {
   /** What an MCP server listed. */
   readonly tools?: ReadonlyArray<ListedTool>;
   /** An upstream's first server that works, and the models that it listed. */
-  readonly server?: { readonly url: string; readonly models: ReadonlyArray<string> };
+  readonly server?: { readonly url: string; readonly models: ModelList };
   /** The results of its parts, such as an upstream's replicas. */
   readonly details?: ReadonlyArray<Line>;
 }

@@ -3,7 +3,7 @@
 import { Array, Option, Record } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
-import { isOpenTo } from "../../domain/config/tenants.ts";
+import { allTenants, isOpenTo } from "../../domain/config/tenants.ts";
 import { abbreviate, quote } from "../../domain/text.ts";
 import { matchesGlob } from "../../services/upstream/endpoint.ts";
 import { type CheckResult, type Line, ok, warn } from "./result.ts";
@@ -20,10 +20,6 @@ export const matchesAny = (patterns: ReadonlyArray<string>, model: string): bool
 
 /** The lists of OpenAI's format do not say what a model is for, so its name must. */
 export const NOT_FOR_CHAT = /embed|rerank|whisper|transcribe|moderation|dall-e|\b(tts|bge)\b/i;
-
-/** The tenants that `sluice serve` can be called by. */
-export const allTenants = ({ apiKeys }: Settings): ReadonlyArray<string> =>
-  Record.isEmptyReadonlyRecord(apiKeys) ? [DEFAULT_TENANT] : Object.keys(apiKeys);
 
 const tenantsOf = (settings: Settings, config: UpstreamConfig) =>
   allTenants(settings).filter((tenant) => isOpenTo(tenant, config));

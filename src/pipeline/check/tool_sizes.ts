@@ -2,7 +2,7 @@
 // prepares the tools of requests with the gateway's own code, so the two cannot disagree.
 import { Array, Either, Order } from "effect";
 import type { Settings } from "../../domain/config/schema.ts";
-import { settingsFor } from "../../domain/config/tenants.ts";
+import { allTenants, settingsFor } from "../../domain/config/tenants.ts";
 import type { RequestError } from "../../domain/errors.ts";
 import { abbreviate, counted } from "../../domain/text.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
@@ -12,7 +12,6 @@ import { makeToolset } from "../../services/tools/mod.ts";
 import { declareTools } from "../prepare/tools/declare.ts";
 import type { ModelWindow } from "./models.ts";
 import { type CheckResult, type Line, ok, skip, warn } from "./result.ts";
-import { allTenants } from "./routes.ts";
 
 /** A hosted service may list models with dozens of different windows. */
 const MAX_WINDOWS = 5;
@@ -21,12 +20,12 @@ const MAX_WINDOWS = 5;
 const SMALL_WINDOW = 8192;
 
 /** The tools of each server that could be listed, by its label. */
-type Listed = ReadonlyMap<string, ReadonlyArray<ListedTool>>;
+type ToolsByServer = ReadonlyMap<string, ReadonlyArray<ListedTool>>;
 
 /** A line for each size of window, and for each set of servers that a tenant has. */
 export const checkToolSizes = (
   settings: Settings,
-  listed: Listed,
+  listed: ToolsByServer,
   models: ReadonlyArray<ModelWindow>,
 ): ReadonlyArray<Line> => {
   const groups = groupByWindow(models);
@@ -72,16 +71,16 @@ interface Requests {
   readonly naming: ReadonlyArray<{ readonly label: string; readonly prepared: Prepared }>;
 }
 
-const tenantViews = (settings: Settings, listed: Listed) => {
-  const labelsOf = (tenant: string) =>
+const tenantViews = (settings: Settings, listed: ToolsByServer) => {
+  const serversOf = (tenant: string) =>
     Object.keys(settingsFor(tenant)(settings).mcpServers).filter((label) => listed.has(label));
   const all = allTenants(settings);
-  return Object.values(Array.groupBy(all, (tenant) => JSON.stringify(labelsOf(tenant))))
+  return Object.values(Array.groupBy(all, (tenant) => JSON.stringify(serversOf(tenant))))
     .map((tenants) => {
       const [tenant] = tenants;
       const prepare = (labels: ReadonlyArray<string>) =>
         prepareTools(settingsFor(tenant)(settings), tenant, listed, labels);
-      const naming = labelsOf(tenant).map((label) => ({ label, prepared: prepare([label]) }));
+      const naming = serversOf(tenant).map((label) => ({ label, prepared: prepare([label]) }));
       return { tenants, requests: { plain: prepare([]), naming } };
     });
 };
@@ -89,7 +88,7 @@ const tenantViews = (settings: Settings, listed: Listed) => {
 const prepareTools = (
   settings: Settings,
   tenant: string,
-  listed: Listed,
+  listed: ToolsByServer,
   labels: ReadonlyArray<string>,
 ): Prepared =>
   declareTools(

@@ -1,157 +1,128 @@
-import { Effect } from "effect";
+// Checks an upstream: its one server, or each of its replicas and whether they are alike.
+import { Array, Effect, type Scope } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
-import { type GatewayError, toHttpError } from "../../domain/errors.ts";
-import { brokenUpstream } from "../../domain/protocols/errors.ts";
-import { APIS, PROTOCOLS } from "../../domain/protocols/mod.ts";
-import { counted, quote } from "../../domain/text.ts";
-import { fetchModels } from "../../services/upstream/catalog.ts";
-import {
-  apiUrl,
-  type Endpoint,
-  isVersioned,
-  makeEndpoint,
-} from "../../services/upstream/endpoint.ts";
-import { CONNECTION_FAILED, readText, type Transport } from "../../services/upstream/transport.ts";
-import { type CheckResult, describeList, fail, ok, warn } from "./result.ts";
+import { abbreviate, counted, quote } from "../../domain/text.ts";
+import { makeCatalog } from "../../services/upstream/catalog.ts";
+import { makeEndpoint } from "../../services/upstream/endpoint.ts";
+import type { Transport } from "../../services/upstream/transport.ts";
+import { checkList, checkModelServer, type ServerResult } from "./model_server.ts";
+import { type CheckResult, fail, type Line, ok, warn } from "./result.ts";
+import { matchesAny } from "./routes.ts";
 
-const TIMEOUT = "10 seconds";
+const CONCURRENCY = 8;
 
-type Problem = "unreachable" | "unready" | "key" | "route";
+/** Two servers with different catalogs could differ in hundreds. */
+const MAX_DIFFERENCES = 3;
 
-interface Failure {
-  /** Absent if the server only refused the request as invalid. */
-  readonly problem: Problem | undefined;
-  readonly message: string;
+/** A replica that answers. */
+interface Replica {
+  readonly label: string;
+  /** The models that it lists and that requests can name, each with its window if that is known. */
+  readonly windows: ReadonlyMap<string, number | undefined>;
 }
 
-export interface ServerResult extends CheckResult {
-  /** Whether it gave no answer at all, as opposed to a refusal. */
-  readonly isDown?: boolean;
-}
-
-/** Tries a model server's route and its list of models, without running a model. */
-export const checkServer = (
+export const checkUpstream = Effect.fnUntraced(function* (
   name: string,
   config: UpstreamConfig,
   transport: Transport,
-): Effect.Effect<ServerResult> =>
-  Effect.gen(function* () {
-    const endpointWith = (changes: Partial<UpstreamConfig>) =>
-      makeEndpoint(name, { ...config, ...changes }, transport);
-    const endpoint = endpointWith({});
-    const failure = yield* probe(endpoint);
-    if (failure?.problem === undefined) return yield* checkList(endpoint);
-    if (failure.problem !== "route") return failWith(failure.problem, failure.message);
-
-    for (const { changes, advice, tenantAdvice } of alternativesTo(config)) {
-      const problem = (yield* probe(endpointWith(changes)))?.problem;
-      if (problem !== undefined && problem !== "key") continue;
-      const forTenant = { message: SUMMARIES.route, advice: tenantAdvice };
-      return { ...fail(failure.message, advice), forTenant };
-    }
-    return failWith("route", failure.message);
-  });
-
-const SUMMARIES: Readonly<Record<Problem, string>> = {
-  unreachable: "It does not answer.",
-  unready: "It is not ready.",
-  key: "It refuses Sluice's key.",
-  route: "It has no such API at its url.",
-};
-
-const ADVICE: Readonly<Record<Problem, string>> = {
-  unreachable: "Start the model server and see its log, or correct its url.",
-  unready: "If it is loading its model, wait and check again. Otherwise see its log.",
-  key: "Set its apiKey, or SLUICE_UPSTREAM_API_KEY, to a key that the server accepts.",
-  route: "Set its url to the base of an OpenAI-compatible API, which often ends in /v1.",
-};
-
-const failWith = (problem: Problem, message: string): ServerResult => ({
-  ...fail(message, ADVICE[problem]),
-  forTenant: { message: SUMMARIES[problem] },
-  isDown: problem === "unreachable" || problem === "unready",
+): Effect.fn.Return<CheckResult> {
+  if (config.replicas === undefined) return yield* checkModelServer(name, config, transport);
+  const checked = yield* Effect.forEach(
+    config.replicas,
+    (url, index) =>
+      checkReplica(name, { ...config, url, replicas: undefined }, `url[${index}]`, transport),
+    { concurrency: CONCURRENCY },
+  );
+  const working = checked.flatMap(({ replica }) => replica ?? []);
+  const details = checked.map(({ key, result }): Line => [
+    `upstreams.${name}.${key}`,
+    // A fleet is meant to outlast an outage, but a refused key or a wrong url will not pass.
+    result.isDown && working.length > 0 ? { ...result, status: "warn" } : result,
+  ]);
+  const server = checked.find(({ result }) => result.server)?.result.server;
+  return { ...summarize(working, checked.length, config), server, details };
 });
 
-/** Sends an empty request. If the server refuses it as invalid, the route and the key are right. */
-const probe = ({ name, config, send }: Endpoint) =>
-  send(PROTOCOLS[config.api].path, {}).pipe(
-    Effect.flatMap((body) => readText(body, 1)),
-    Effect.scoped,
-    Effect.timeoutFail({
-      duration: TIMEOUT,
-      onTimeout: () =>
-        brokenUpstream(`Upstream ${quote(name)} did not answer in ${TIMEOUT}.`, CONNECTION_FAILED),
-    }),
-    Effect.match({
-      // A site may answer every path with its page.
-      onSuccess: (start): Failure | undefined =>
-        start.trimStart().startsWith("<")
-          ? { problem: "route", message: `Upstream ${quote(name)} answered with a web page.` }
-          : undefined,
-      onFailure: (error) => ({ problem: problemOf(error), message: error.message }),
-    }),
+/** Only lists the models. The result is that of the first server that answers, if any does. */
+export const listUpstream = (
+  name: string,
+  config: UpstreamConfig,
+  transport: Transport,
+): Effect.Effect<CheckResult | undefined> =>
+  Effect.forEach(
+    config.replicas ?? [config.url],
+    (url) => checkList(makeEndpoint(name, { ...config, url }, transport)),
+    { concurrency: CONCURRENCY },
+  ).pipe(Effect.map((results) => results.find(({ server }) => server)));
+
+const checkReplica = Effect.fnUntraced(function* (
+  name: string,
+  config: UpstreamConfig,
+  label: string,
+  transport: Transport,
+): Effect.fn.Return<
+  { key: string; result: ServerResult; replica?: Replica },
+  never,
+  Scope.Scope
+> {
+  // Only the host is shown, since the rest of a URL can hold a secret.
+  const key = `${label} (${new URL(config.url).host})`;
+  const result = yield* checkModelServer(name, config, transport);
+  if (result.server === undefined) return { key, result };
+  const { models } = result.server;
+  const catalog = yield* makeCatalog(makeEndpoint(name, config, transport), Effect.succeed(models));
+  const windows = yield* Effect.forEach(
+    models.map(({ id }) => id).filter(isUsedBy(config)),
+    (model) => Effect.map(catalog.published(model), ({ window }) => [model, window] as const),
   );
+  return { key, result, replica: { label, windows: new Map(windows) } };
+}, Effect.scoped);
 
-const problemOf = (error: GatewayError): Problem | undefined => {
-  const { status, error: { code, message } } = toHttpError(error);
-  if (status === 401 || status === 403) return "key";
-  // Some servers say with a 404 that the request names no model of theirs.
-  if (status === 404) return /: .*\bmodel\b/i.test(message) ? undefined : "route";
-  if (status === 405 || status === 501) return "route";
-  if (status === 503) return "unready";
-  // Others answer an invalid request with 500, so only 502 and above mean that it is down.
-  return code === CONNECTION_FAILED || status >= 502 ? "unreachable" : undefined;
-};
+/** An upstream with no `models` is a fallback, which can be asked for any. */
+const isUsedBy = ({ models, aliases }: UpstreamConfig) => (model: string) =>
+  models.length === 0 || matchesAny(models, model) || Object.values(aliases).includes(model);
 
-const alternativesTo = ({ url, api }: UpstreamConfig) => {
-  const versioned = apiUrl(url, "v1");
-  return [
-    ...APIS.filter((other) => other !== api).map((other) => ({
-      changes: { api: other },
-      advice: `It answers at /${PROTOCOLS[other].path}. Set api to ${other}.`,
-      tenantAdvice: undefined,
-    })),
-    ...isVersioned(apiUrl(url, "")) ? [] : [{
-      changes: { url: versioned.href },
-      advice: `It answers under ${versioned.pathname}. Add /v1 to its url.`,
-      tenantAdvice: "Add /v1 to its url.",
-    }],
-  ];
-};
-
-const checkList = (endpoint: Endpoint): Effect.Effect<ServerResult> =>
-  Effect.match(fetchModels(endpoint), {
-    onSuccess: (listed) => {
-      const models = listed.map(({ id }) => id);
-      const server = { url: endpoint.config.url, models };
-      // The list may hold models that no request can name.
-      const forTenant = { message: `It lists ${counted(models.length, "model")}.` };
-      return { ...describeModels(endpoint, models), server, forTenant };
-    },
-    onFailure: (error) => {
-      const problem = problemOf(error) ?? "unreachable";
-      if (problem !== "route") return failWith(problem, error.message);
-      return {
-        ...warn(error.message, NO_LIST),
-        server: { url: endpoint.config.url, models: [] },
-        forTenant: { message: "It answers, but has no list of models." },
-      };
-    },
-  });
-
-const NO_LIST = "Load a model, or correct its url. A server that keeps no list needs no change.";
-
-const describeModels = ({ config, serves }: Endpoint, ids: ReadonlyArray<string>): CheckResult => {
-  const { api, models, aliases } = config;
-  if (ids.length === 0) return warn("It answers, but lists no models.", NO_LIST);
-  const summary = `${api} API, ${describeList(ids, "model")}`;
-  const unlisted = [...models.filter((id) => !id.includes("*")), ...Object.values(aliases)]
-    .find((id) => !ids.includes(id));
-  if (unlisted !== undefined) {
-    return warn(summary, `It does not list ${quote(unlisted)}. Correct its models or aliases.`);
+const summarize = (
+  working: ReadonlyArray<Replica>,
+  total: number,
+  config: UpstreamConfig,
+): CheckResult => {
+  const summary = `${working.length} of ${counted(total, "replica")} working`;
+  if (working.length === 0) return fail(summary, "Mend at least one of the replicas below.");
+  const differences = differencesAmong(working, config);
+  if (differences.length === 0) {
+    return working.length === total ? ok(summary) : { status: "warn", message: summary };
   }
-  // An upstream with no `models` is meant to be only a fallback.
-  return models.length === 0 || ids.some(serves) || Object.keys(aliases).length > 0
-    ? ok(summary)
-    : warn(summary, "None of these matches its models, so no request can name one.");
+  const [shown, rest] = Array.splitAt(differences, MAX_DIFFERENCES);
+  const lines = [
+    `${summary}, but they differ`,
+    ...shown.map(({ message }) => message),
+    ...rest.length > 0 ? [`And ${counted(rest.length, "more difference")}.`] : [],
+  ];
+  return warn(lines.join("\n"), Array.dedupe(shown.map(({ advice }) => advice)).join("\n"));
+};
+
+const differencesAmong = (replicas: ReadonlyArray<Replica>, { contextWindow }: UpstreamConfig) => {
+  const models = [...new Set(replicas.flatMap(({ windows }) => [...windows.keys()]))];
+  return models.flatMap((model) => {
+    const lacking = replicas.filter(({ windows }) => !windows.has(model)).map(({ label }) => label);
+    if (lacking.length > 0) {
+      return {
+        message: `${quote(model)} is not listed by ${abbreviate(lacking.join(", "))}.`,
+        advice: "Any replica may get any request, so load the same models on each.",
+      };
+    }
+    const known = replicas.flatMap(({ label, windows }) => {
+      const window = windows.get(model);
+      return window === undefined ? [] : { label, window };
+    });
+    const smallest = Math.min(...known.map(({ window }) => window));
+    const fitsAll = contextWindow !== undefined && contextWindow <= smallest;
+    if (fitsAll || known.every(({ window }) => window === smallest)) return [];
+    const sizes = known.map(({ label, window }) => `${window.toLocaleString("en")} on ${label}`);
+    return {
+      message: `The window of ${quote(model)} is ${abbreviate(sizes.join(", "))}.`,
+      advice: `Start each with the same window, or set contextWindow to ${smallest}.`,
+    };
+  });
 };
