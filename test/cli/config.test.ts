@@ -125,6 +125,7 @@ test.each([
   ["", { env: { SLUICE_API_KEYS: "one,two" } }, /^SLUICE_API_KEYS: each key needs a tenant/],
   ["upstreams: { a: {}, b: {} }", { env: { SLUICE_UPSTREAM_API_KEY: "k" } }, /which upstream/],
   ["hosts: [a]", { env: { SLUICE_HOST: "::1" } }, /sluice.yaml: hosts is not a known key/],
+  ["host-name: a", { env: { SLUICE_HOST: "::1" } }, /sluice.yaml: host-name is not a known key/],
   ["upstreams: [a]", { flags: { api: "chat" } }, /sluice.yaml: upstreams must be an object/],
   ["upstreams: { a: b }", { flags: { api: "chat" } }, /sluice.yaml: upstreams.a must be an object/],
   ["apiKeys: { a: '' }", {}, /apiKeys.a: expected a key/],

@@ -125,10 +125,22 @@ test("flags and variables still override the file", async () => {
     args: ["--upstream", upstreams.local.url],
     env: { SLUICE_API_KEYS: "ann=variable" },
   });
-  expect(await gateway.reload({ ...await saying("File."), apiKeys: { ann: "file" } }))
+  const inFile = await saying("File.");
+  expect(await gateway.reload({ ...inFile, apiKeys: { ann: "file" } }))
     .toMatch(/no change/);
   expect(await statusOf(gateway, bearer("file"))).toBe(401);
   expect(answerOf(await gateway.create({}, bearer("variable")))).toBe("Flag.");
+
+  const warnings = () =>
+    gateway.logs().flatMap(({ message }) => message.includes("overrides it") ? [message] : []);
+  const ofKeys =
+    "sluice.yaml: the change to apiKeys is not applied, since SLUICE_API_KEYS overrides it.";
+  expect(warnings()).toEqual([
+    "sluice.yaml: the change to upstreams is not applied, since --upstream overrides it.",
+    ofKeys,
+  ]);
+  await gateway.reload({ ...inFile, apiKeys: { ann: "rotated" } });
+  expect(warnings().slice(2)).toEqual([ofKeys]);
 });
 
 test("the guard against DNS rebinding follows the keys and publicUrl", async () => {

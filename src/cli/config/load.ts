@@ -3,7 +3,6 @@ import { homedir } from "node:os";
 import { basename, isAbsolute, join } from "node:path";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Either, Record, Struct } from "effect";
-import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { decodeConfig } from "../../domain/config/decode.ts";
 import type { Settings, WrittenConfig } from "../../domain/config/schema.ts";
 import { ConfigError } from "../../domain/errors.ts";
@@ -11,7 +10,13 @@ import { asObject, isObject, type JsonObject } from "../../domain/json.ts";
 import type { ConfigFlags } from "../flags.ts";
 import { editorVariables, findServers, readServer, workspaceOf } from "./editors.ts";
 import { type ConfigFile, readConfigFile } from "./file.ts";
+import { isAbout, type Override, overridesFrom, proxyFrom, valuesAt } from "./overrides.ts";
 import { type Environment, expandVariables } from "./variables.ts";
+
+interface Overridden extends Pick<Override, "source" | "key"> {
+  /** The file's values for the key. */
+  readonly values: ReadonlyArray<unknown>;
+}
 
 export interface LoadedConfig {
   readonly config: WrittenConfig;
@@ -20,6 +25,8 @@ export interface LoadedConfig {
   readonly path: string | undefined;
   /** The file's keys that were ignored as an editor's own settings. */
   readonly ignored: ReadonlyArray<string>;
+  /** What the file says in vain, since a flag or a variable overrides it. */
+  readonly overridden: ReadonlyArray<Overridden>;
   /** Prefixes an error about a config key with the file, flag or variable that set the key. */
   readonly withSource: (error: ConfigError) => ConfigError;
 }
@@ -48,11 +55,13 @@ export const loadConfig = (
     }
     config = { ...config, store: expandHome(config.store) };
     const withSource = ({ message }: ConfigError) => {
-      const source = overrides.findLast(({ keys }) => keys.test(message))?.source;
+      const source = overrides.findLast(({ key }) => isAbout(key, message))?.source;
       return source ? new ConfigError({ message: `${source}: ${message}` }) : toError(message);
     };
     const settings = yield* Either.mapLeft(decodeConfig(config), withSource);
-    return { config, settings, path: file?.path, ignored, withSource };
+    const overridden = overrides
+      .map(({ source, key }) => ({ source, key, values: valuesAt(fromFile, key) }));
+    return { config, settings, path: file?.path, ignored, overridden, withSource };
   });
 
 const NO_FILE = {
@@ -105,91 +114,3 @@ const stateFolder = ({ XDG_STATE_HOME = "", LOCALAPPDATA }: Environment): string
     ? join(homedir(), "Library", "Application Support")
     : join(homedir(), ".local", "state");
 };
-
-/** The name of the upstream that `--upstream` makes. */
-const UPSTREAM = "default";
-
-/** A setting that a flag or a variable made. */
-interface Override {
-  /** The flag or the variable. */
-  readonly source: string;
-  /** Matches an error message about one of the config keys that it sets. */
-  readonly keys: RegExp;
-  /** Returns the top-level keys to replace, or why the value is wrong. */
-  readonly apply: (config: JsonObject) => JsonObject | string;
-}
-
-type Setter = (value: string, config: JsonObject) => JsonObject | string;
-
-const list = (text: string) => text.split(",").map((item) => item.trim()).filter(Boolean);
-
-/** Sets `key` on every upstream. A value of the wrong shape is left for the schema to report. */
-const onEachUpstream = (key: string): Setter => (value, { upstreams }) => ({
-  upstreams: isObject(upstreams)
-    ? Record.map(upstreams, (one) => isObject(one) ? { ...one, [key]: value } : one)
-    : upstreams,
-});
-
-const setApiKeys: Setter = (text) => {
-  const entries = list(text).map((entry) => {
-    // A bare key may end in "=", and must not be split there into a tenant and a password of "=".
-    const [, named, key = entry] = /^([^=]+)=([^=].*)$/.exec(entry) ?? [];
-    return { tenant: named ?? DEFAULT_TENANT, key, isBare: named === undefined };
-  });
-  // Two bare keys may be meant for two people, who would then see each other's responses.
-  if (entries.filter(({ isBare }) => isBare).length > 1) {
-    return "each key needs a tenant, as in ann=KEY,bob=KEY. A tenant may be named more than once.";
-  }
-  const keysOf = (tenant: string) => {
-    const keys = entries.filter((entry) => entry.tenant === tenant).map(({ key }) => key);
-    return keys.length === 1 ? keys[0] : keys;
-  };
-  return { apiKeys: Object.fromEntries(entries.map(({ tenant }) => [tenant, keysOf(tenant)])) };
-};
-
-const setUpstreamKey: Setter = (apiKey, config) =>
-  Object.keys(asObject(config.upstreams)).length > 1
-    ? "it is not clear which upstream the key is for. Set apiKey on each in the config file."
-    : onEachUpstream("apiKey")(apiKey, config);
-
-/** In the order that they apply. The flag and the variable are both spelt from `name`. */
-const SETTINGS: ReadonlyArray<
-  readonly [name: string, flag: keyof ConfigFlags | undefined, keys: RegExp, set: Setter]
-> = [
-  ["upstream", "upstream", /^upstreams\./, (url) => ({ upstreams: { [UPSTREAM]: { url } } })],
-  ["api", "api", /^upstreams\..*\.api[ :]/, onEachUpstream("api")],
-  ["upstream-api-key", undefined, /^upstreams\..*\.apiKey:/, setUpstreamKey],
-  ["host", "host", /^host\b/, (host) => ({ host })],
-  ["port", "port", /^port\b/, (port) => ({ port })],
-  ["store", "store", /^store\b/, (store) => ({ store })],
-  ["allow-net", "allowNet", /^allowNet\b/, (hosts) => ({ allowNet: list(hosts) })],
-  ["no-auth", "noAuth", /^noAuth\b/, (noAuth) => ({ noAuth })],
-  ["seal-keys", undefined, /^sealKeys\b/, (keys) => ({ sealKeys: list(keys) })],
-  ["log-level", undefined, /^logLevel\b/, (logLevel) => ({ logLevel })],
-  ["api-keys", undefined, /^apiKeys\b/, setApiKeys],
-];
-
-/** What the flags and the `SLUICE_*` variables set. A flag overrides its variable. */
-const overridesFrom = (flags: ConfigFlags, env: Environment): ReadonlyArray<Override> =>
-  SETTINGS.flatMap(([name, flag, keys, set]) => {
-    const variable = `SLUICE_${name.toUpperCase().replaceAll("-", "_")}`;
-    const given = flag === undefined ? undefined : flags[flag];
-    const [source, value] = given ? [`--${name}`, String(given)] : [variable, env[variable]];
-    return value ? [{ source, keys, apply: (config) => set(value, config) }] : [];
-  });
-
-const PROXY_VARIABLES = { https: "https_proxy", http: "http_proxy", bypass: "no_proxy" };
-
-/** These variables apply to every program on a machine, so the file's `proxy` overrides them. */
-const proxyFrom = (env: Environment, proxy: unknown): ReadonlyArray<Override> =>
-  Object.entries(PROXY_VARIABLES).flatMap(([key, name]) => {
-    const source = env[name] ? name : name.toUpperCase();
-    const value = env[source]?.trim();
-    if (!value || !isObject(proxy) || key in proxy) return [];
-    const given = key === "bypass" || value.includes("://") ? value : `http://${value}`;
-    return [{
-      source,
-      keys: new RegExp(`^proxy\\.${key}\\b`),
-      apply: (config) => ({ proxy: { ...asObject(config.proxy), [key]: given } }),
-    }];
-  });

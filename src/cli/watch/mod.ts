@@ -1,4 +1,5 @@
 // `sluice serve --watch`, which applies the config file whenever it changes.
+import { isDeepStrictEqual } from "node:util";
 import type { FileSystem } from "@effect/platform";
 import { Effect, Either, Record, type Scope, Stream } from "effect";
 import { checkHost, decodeConfig } from "../../domain/config/decode.ts";
@@ -28,6 +29,7 @@ export const watching = Effect.fnUntraced(function* <A, E, R>(
   const { path } = startup;
   if (path === undefined) return yield* NO_FILE;
   let running = startup.settings;
+  let lastLoaded: LoadedConfig = startup;
   yield* followLogLevel(() => running.logLevel ?? "info");
   const { services, apply } = yield* Effect.provideService(makeReloadable, Config, running);
   const served = yield* Effect.provide(serve, services);
@@ -36,6 +38,12 @@ export const watching = Effect.fnUntraced(function* <A, E, R>(
     const settings = yield* settingsToApply(loaded, startup, running);
     const changed = changedKeys(running, settings);
     const waiting = changedKeys(settings, loaded.settings).filter(needsRestart);
+    for (const { key, source } of hiddenEdits(lastLoaded, loaded)) {
+      yield* Effect.logWarning(
+        `${path}: the change to ${key} is not applied, since ${source} overrides it.`,
+      );
+    }
+    lastLoaded = loaded;
     // The first load only makes sure that the file did not change while Sluice was starting.
     if (isFirst && changed.length + waiting.length === 0) return;
     if (changed.length > 0) yield* apply(running = settings);
@@ -67,6 +75,12 @@ export const watching = Effect.fnUntraced(function* <A, E, R>(
   );
   return served;
 });
+
+/** The keys that were edited in the file, but that a flag or a variable sets. */
+const hiddenEdits = (before: LoadedConfig, after: LoadedConfig) =>
+  after.overridden.filter(({ key, values }) =>
+    before.overridden.some((old) => old.key === key && !isDeepStrictEqual(old.values, values))
+  );
 
 /** Makes every check of start-up, on the settings as they would really be. */
 const settingsToApply = Effect.fnUntraced(function* (
