@@ -96,6 +96,18 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
     await expect.poll(() => cancelled).toBe(true);
   });
 
+  test("a result of several megabytes arrives whole and once, and so does the next", async () => {
+    const text = "é😀 words\n".repeat(300_000);
+    const { gateway, mcp } = await start([calling("big"), calling("small"), DONE], {
+      big: () => text,
+      small: () => "ok",
+    });
+    const [big, small] = itemsOf((await gateway.stream()).response, "mcp_call");
+    const [link] = /\/v1\/media\/\w+/.exec(big.output);
+    expect(await (await fetch(gateway.url + link)).text() === text).toBe(true);
+    expect([small.output, mcp.calls.length, mcp.handshakes]).toEqual(["ok", 2, 1]);
+  });
+
   test("an answer past the size limit fails that call and names the limit, and the next one works", async () => {
     const tools = { big: () => "word ".repeat(100_000), small: () => "ok" };
     const { gateway } = await start([calling("big"), calling("small"), DONE], tools, {
@@ -106,6 +118,25 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
       { output: "ok" },
     ]);
   });
+});
+
+test("a large event keeps its exact numbers, and its stream is not resumed", async () => {
+  const resumed = [];
+  const intercept = (request, response, body) => {
+    if (request.headers["last-event-id"]) resumed.push(request.headers["last-event-id"]);
+    if (body?.method !== "tools/call") return false;
+    const result = `{"structuredContent":{"id":7301234567890123457},"x":"${"x".repeat(2e6)}"}`;
+    const answer = `data: {"jsonrpc":"2.0","id":${body.id},\r\ndata: "result":${result}}`;
+    return response.writeHead(200, { "content-type": "text/event-stream" })
+      .end(`\uFEFF${answer}\r\nretry: 0\r\nid: 1\r\n\r\n`);
+  };
+  const { gateway } = await startWithTools(thenAnswer(calling("row")), { row: () => "" }, {
+    mcp: { intercept },
+  });
+  for (const call of [await firstCall(gateway), await firstCall(gateway)]) {
+    expect(call.output).toBe('{"id":7301234567890123457}');
+  }
+  expect(resumed).toEqual([]);
 });
 
 test("a tool that adds another is noticed between rounds, though the server did not declare listChanged", async () => {

@@ -1,6 +1,6 @@
 // The SDK's HTTP transports call `JSON.parse` and `JSON.stringify` themselves, which would round
 // long numbers. So those cross the SDK as marked strings, between its `fetch` and its client.
-import type { FetchLike } from "@modelcontextprotocol/client";
+import { type FetchLike, isSpecType, type JSONRPCMessage } from "@modelcontextprotocol/client";
 import { Effect } from "effect";
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import {
@@ -12,6 +12,7 @@ import {
 import { asObject, type JsonObject, parseJson, parseJsonOrThrow } from "../../../domain/json.ts";
 import type { Connection } from "./connection.ts";
 import { isEventStream } from "./fetch.ts";
+import { isLarge, makeDecoder, pauseFor } from "./large_messages.ts";
 
 /** The client's side. The connection's transport must use `exactFetch`. */
 export const exactConnection = (connection: Connection): Connection => ({
@@ -31,30 +32,62 @@ const withMarks = (params: JsonObject): JsonObject => {
   return isMarked ? asObject(JSON.parse(json)) : params;
 };
 
-/** The network's side. */
-export const exactFetch = (fetch: FetchLike): FetchLike => async (url, init) => {
+type Deliver = (message: JSONRPCMessage) => void;
+
+/** The network's side. A large result in an event stream goes past the SDK, to `deliver`. */
+export const exactFetch = (fetch: FetchLike, deliver: Deliver): FetchLike => async (url, init) => {
   const body = typeof init?.body === "string" ? unmarkText(init.body) : undefined;
   const response = await fetch(url, { ...init, body });
-  if (!response.ok || response.body === null) return response;
+  const stream: ReadableStream<Uint8Array> | null = response.body;
+  if (!response.ok || stream === null) return response;
   return isEventStream(response)
-    ? new Response(response.body.pipeThrough(markEvents()), response)
-    : Object.assign(response, { json: () => response.text().then(parseJsonOrThrow) });
+    ? new Response(stream.pipeThrough(markEvents(deliver)), response)
+    : Object.assign(response, { json: () => readJson(stream) });
+};
+
+const readJson = async (stream: ReadableStream<Uint8Array>): Promise<unknown> => {
+  const decode = makeDecoder();
+  const pieces: Array<string> = [];
+  for await (const bytes of stream) pieces.push(decode(bytes));
+  const json = pieces.splice(0).join("");
+  if (isLarge(json)) await pauseFor(json);
+  return parseJsonOrThrow(json);
 };
 
 /** Rewrites an event stream, with marked strings for the long numbers in its messages. */
-const markEvents = (): TransformStream<Uint8Array, Uint8Array> => {
-  const decoder = new TextDecoder();
-  const frames: Array<string> = [];
+const markEvents = (deliver: Deliver): TransformStream<Uint8Array, Uint8Array> => {
+  const decode = makeDecoder();
+  const parsed: Array<EventSourceMessage | { readonly retry: number }> = [];
   const parser = createParser({
-    onEvent: (event) => frames.push(frameOf(event)),
-    onRetry: (millis) => frames.push(`retry: ${millis}\n`),
+    onEvent: (event) => parsed.push(event),
+    onRetry: (retry) => parsed.push({ retry }),
   });
   return new TransformStream({
-    transform: (bytes, controller) => {
-      parser.feed(decoder.decode(bytes, { stream: true }));
-      for (const frame of frames.splice(0)) controller.enqueue(Buffer.from(frame));
+    transform: async (bytes, controller) => {
+      parser.feed(decode(bytes));
+      for (const event of parsed.splice(0)) {
+        const frame = "retry" in event
+          ? `retry: ${event.retry}\n`
+          : frameOf(isLarge(event.data) ? await deliverIfResult(event, deliver) : event);
+        controller.enqueue(Buffer.from(frame));
+      }
     },
   });
+};
+
+/**
+ * The SDK would decode, split and parse a large result again, with no pause. It is given an empty
+ * one in its place, or it would try to resume the stream. The client ignores that second answer.
+ */
+const deliverIfResult = async (
+  event: EventSourceMessage,
+  deliver: Deliver,
+): Promise<EventSourceMessage> => {
+  await pauseFor(event.data);
+  const message = (event.event ?? "message") === "message" ? parseJson(event.data) : undefined;
+  if (!isSpecType.JSONRPCResultResponse(message)) return event;
+  deliver(message);
+  return { ...event, data: JSON.stringify({ jsonrpc: "2.0", id: message.id, result: {} }) };
 };
 
 const frameOf = ({ id, event = "message", data }: EventSourceMessage): string => {

@@ -34,10 +34,11 @@ export const sseTransport = (
   onOverLimit: (error: McpError) => void,
 ): Transport => {
   // eslint-disable-next-line @typescript-eslint/no-deprecated -- older servers have no other
-  const transport = new SSEClientTransport(url, {
+  const transport: Transport = new SSEClientTransport(url, {
     requestInit: { headers },
-    fetch: exactFetch(async (url, init) =>
-      limitBody(await fetch(url, init), makeLimiter(), onOverLimit)
+    fetch: exactFetch(
+      async (url, init) => limitBody(await fetch(url, init), makeLimiter(), onOverLimit),
+      (message) => transport.onmessage?.(message),
     ),
   });
   // The event source would reconnect into a session that was never initialised. It sets its timer
@@ -75,7 +76,7 @@ export class StreamableTransport implements Transport {
   constructor(target: HttpTarget) {
     this.#inner = new StreamableHTTPClientTransport(target.url, {
       requestInit: { headers: target.headers },
-      fetch: exactFetch(this.#wrapFetch(target)),
+      fetch: exactFetch(this.#wrapFetch(target), (message) => this.#inner.onmessage?.(message)),
     });
     this.#inner.onclose = () => this.onclose?.();
     this.#inner.onmessage = (message) => {

@@ -137,9 +137,14 @@ class StdioTransport implements Transport {
       // Only that call fails, so the server keeps its state.
       onOverLimit: (head, tail, { message }) => deliver(errorForUnreadable(head, tail, message)),
     });
+    let isParsing = false;
     const reading = (async () => {
-      for await (const chunk of child.stdout ?? []) await onData(chunk as Buffer);
-    })().catch(ignore);
+      for await (const chunk of child.stdout ?? []) {
+        isParsing = true;
+        await onData(chunk as Buffer);
+        isParsing = false;
+      }
+    })().catch(() => isParsing = false);
     child.stderr?.setEncoding("utf8").on("data", (text: string) => {
       this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
     });
@@ -148,7 +153,7 @@ class StdioTransport implements Transport {
       this.crash = `The server process ended with ${signal ?? `exit code ${code ?? 0}`}.`;
       // "close" never comes while a child of the process still holds the pipes.
       const grace = setTimeout(() => {
-        if (this.#limiters.sincePause() < OUTPUT_GRACE_MILLIS) grace.refresh();
+        if (isParsing || this.#limiters.sincePause() < OUTPUT_GRACE_MILLIS) grace.refresh();
         else this.#reportClosed();
       }, OUTPUT_GRACE_MILLIS).unref();
     });

@@ -3,6 +3,7 @@ import { isSpecType, type JSONRPCMessage } from "@modelcontextprotocol/client";
 import { asNumber, asObject, asString, parseJson, withoutEmpty } from "../../../../domain/json.ts";
 import { RpcCode } from "../../../../domain/tools/result.ts";
 import type { McpError } from "../connection.ts";
+import { isLarge, makeDecoder, pauseFor } from "../large_messages.ts";
 import type { MessageLimiter } from "../message_limiter.ts";
 
 const NEWLINE = 0x0a;
@@ -24,21 +25,20 @@ interface LineHandlers {
 
 /** Splits bytes into lines in linear time: each chunk is searched once and copied once. */
 export function lineSplitter(limiter: MessageLimiter, handlers: LineHandlers): OnData {
-  let chunks: Array<Buffer> = [];
+  const decode = makeDecoder();
+  let pieces: Array<string> = [];
   let overLimit: { readonly head: string; readonly error: McpError } | undefined;
 
   const append = async (chunk: Buffer) => {
-    chunks.push(chunk);
+    pieces.push(decode(chunk));
     const error = await limiter.add(chunk);
     if (error === undefined) return;
-    overLimit ??= { head: Buffer.concat(chunks, END_LENGTH).toString(), error };
-    chunks = [Buffer.concat(chunks.slice(-2)).subarray(-END_LENGTH)];
+    overLimit ??= { head: pieces.slice(0, END_LENGTH).join("").slice(0, END_LENGTH), error };
+    pieces = [pieces.slice(-2).join("").slice(-END_LENGTH)];
   };
 
-  const endLine = () => {
-    const text = Buffer.concat(chunks).subarray(0, -1).toString();
+  const endLine = (text: string) => {
     const dropped = overLimit;
-    chunks = [];
     overLimit = undefined;
     limiter.end();
     if (dropped === undefined) handlers.onLine(text);
@@ -49,7 +49,9 @@ export function lineSplitter(limiter: MessageLimiter, handlers: LineHandlers): O
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end !== -1; end = chunk.indexOf(NEWLINE, start)) {
       await append(chunk.subarray(start, end + 1));
-      endLine();
+      const line = pieces.splice(0).join("").slice(0, -1);
+      if (isLarge(line)) await pauseFor(line);
+      endLine(line);
       start = end + 1;
     }
     if (start < chunk.length) await append(chunk.subarray(start));
