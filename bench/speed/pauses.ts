@@ -16,7 +16,7 @@ const largeImage = () => {
     .png({ compressionLevel: 0 }).toBuffer();
 };
 
-type Send = (gateway: RunningGateway, image: Buffer) => Promise<unknown>;
+type Send = (gateway: RunningGateway, image: Buffer) => Promise<string>;
 
 const measurePauses = (name: string, spec: GatewaySpec, send: Send) =>
   withGateways([spec], async ([gateway]) => {
@@ -47,9 +47,20 @@ export async function pauses({ sluice, sluiceOnStdio, folder }: Testbed): Promis
     writeFileSync(file, image);
     const body = await send({ deltas: 5, call: { file } }, { fields: WITH_TOOLS });
     if (!body.includes("[image/png")) throw new Error("The tool's image did not arrive.");
+    return body;
   };
+  const inLaterTurn: Send = async (gateway, image) => {
+    const previous_response_id = /resp_\w+/.exec(await inRequest(true)(gateway, image))?.[0];
+    await gateway.usage();
+    return gateway.send({ deltas: 5 }, { fields: { previous_response_id } });
+  };
+  const ofCall = (call: object): Send => ({ send }) =>
+    send({ deltas: 5, call }, { fields: WITH_TOOLS });
   await measurePauses("a 40 MB image in a request", sluice, inRequest(false));
   await measurePauses("a 40 MB image in a stored request", sluice, inRequest(true));
+  await measurePauses("a 40 MB image in an earlier turn", sluice, inLaterTurn);
   await measurePauses("a 40 MB image from a tool over stdio", sluiceOnStdio, fromTool);
   await measurePauses("a 40 MB image from a tool over HTTP", sluice, fromTool);
+  await measurePauses("40 MB of text from a tool", sluice, ofCall({ size: 40e6 }));
+  await measurePauses("40 MB of structuredContent", sluice, ofCall({ rows: 100_000 }));
 }

@@ -7,20 +7,25 @@ import { CallToolRequestSchema, ListToolsRequestSchema } from "@modelcontextprot
 
 const LINE = "A line of a long log, with the number 12345 and a few more words in it.\n";
 
-/** Its one tool, `get`, gives the image in `file`, or `size` bytes of text. */
+function resultOf({ file, size, rows }) {
+  if (rows) {
+    const log = Array.from({ length: rows }, (_, id) => ({ id, text: LINE.repeat(5) }));
+    return { content: [{ type: "text", text: `${rows} rows` }], structuredContent: { log } };
+  }
+  const block = file
+    ? { type: "image", mimeType: "image/png", data: readFileSync(file, "base64") }
+    : { type: "text", text: "".padEnd(size, LINE) };
+  return { content: [block] };
+}
+
+/** Its one tool, `get`, gives the image in `file`, `size` bytes of text, or `rows` of 400 bytes. */
 export function toolServer(onList = () => {}) {
   const server = new Server({ name: "bench", version: "1" }, { capabilities: { tools: {} } });
   server.setRequestHandler(ListToolsRequestSchema, () => {
     onList();
     return { tools: [{ name: "get", inputSchema: { type: "object" } }] };
   });
-  server.setRequestHandler(CallToolRequestSchema, ({ params: { arguments: { file, size } } }) => ({
-    content: [
-      file
-        ? { type: "image", mimeType: "image/png", data: readFileSync(file, "base64") }
-        : { type: "text", text: "".padEnd(size, LINE) },
-    ],
-  }));
+  server.setRequestHandler(CallToolRequestSchema, ({ params }) => resultOf(params.arguments));
   return server;
 }
 

@@ -1,4 +1,8 @@
 import { storeContract } from "../store/contract.ts";
+import { testCrashes } from "../store/crashes.ts";
 import { usePostgres } from "./support/postgres.ts";
 
-storeContract(usePostgres().newDatabase);
+const { newDatabase } = usePostgres();
+
+storeContract(newDatabase);
+testCrashes(newDatabase);

@@ -54,6 +54,15 @@ export function keylessRetries(newUrl) {
     expectPrefix(model.requests[1], model.requests[2]);
   });
 
+  test("a retry on another process gets the whole of a very large result", async () => {
+    const script = (body) => resultsIn(body).length > 0 ? DONE : calling(["pay", { size: 5e6 }]);
+    const { a, b, runs, model } = await start(failingOnce(script));
+    expect((await a.stream()).response.status).toBe("failed");
+    expect((await b.stream({}, RETRY)).response.status).toBe("completed");
+    expect([resultsIn(model.requests.at(-1)), runs("pay")])
+      .toEqual([[expect.stringContaining("...payment 1")], 1]);
+  });
+
   test("the SDK loses the start of a background response, and is given that response", async () => {
     const { a, b, runs, finishPaying, model } = await start(paying, { held: true });
     const responses = await sdkWithFault(a, { how: "drops" });

@@ -40,7 +40,10 @@ export async function startReplicas(store, script, { held, server, options, ...c
   if (!held) finished.open();
   const runs = (name) => mcp.calls.filter((call) => call.name === name).length;
   const mcp = await startMcp({
-    pay: () => (started.open(), finished.opened.then(() => `payment ${runs("pay")}`)),
+    pay: ({ size = 0 }) => {
+      started.open();
+      return finished.opened.then(() => `${".".repeat(size)}payment ${runs("pay")}`);
+    },
     mail: () => `mail ${runs("mail")}`,
     look: { run: ({ size = 0 }) => `sight ${runs("look")}${".".repeat(size)}`, ...READ_ONLY },
   });
@@ -56,7 +59,7 @@ export async function startReplicas(store, script, { held, server, options, ...c
   const { query } = await openDatabase(store);
   const kept = async () =>
     (await Promise.all(
-      ["requests", "request_entries", "request_events"].map((table) =>
+      ["requests", "request_entries", "request_events", "chunks"].map((table) =>
         query(`SELECT * FROM sluice_${table}`)
       ),
     )).flat();

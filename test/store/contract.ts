@@ -5,6 +5,7 @@ import { conversationContract } from "./contract/conversations.ts";
 import { credentialContract } from "./contract/credentials.ts";
 import { fileContract } from "./contract/files.ts";
 import { gatewayContract } from "./contract/gateway.ts";
+import { largeValueContract } from "./contract/large_values.ts";
 import { responseContract } from "./contract/responses.ts";
 import { retentionContract } from "./contract/retention.ts";
 import { usageContract } from "./contract/usage.ts";
@@ -22,6 +23,7 @@ export function storeContract(newUrl) {
   describe("conversations", () => conversationContract(open));
   describe("approvals", () => approvalContract(open));
   describe("files", () => fileContract(open));
+  describe("large values", () => largeValueContract(open));
   describe("answers", () => answerContract(open));
   describe("credentials", () => credentialContract(open));
   describe("usage", () => usageContract(open));

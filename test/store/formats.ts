@@ -56,7 +56,7 @@ export const modelViewOf = (body) => ({
 
 /** A dump has one statement on each line, in SQLite's dialect. Only bytes differ in PostgreSQL. */
 const forPostgres = (line) =>
-  /^(CREATE TABLE|INSERT INTO) sluice_blobs/.test(line)
+  /^(CREATE TABLE|INSERT INTO) sluice_(blobs|chunks)/.test(line)
     ? line.replace(" BLOB ", " BYTEA ").replace("X'", "'\\x")
     : line;
 

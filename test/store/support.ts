@@ -19,6 +19,7 @@ const TABLES = [
   "items",
   "media",
   "blobs",
+  "chunks",
   "events",
   "requests",
   "request_entries",

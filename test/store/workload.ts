@@ -1,3 +1,4 @@
+import { CHUNK_SIZE } from "../../src/services/store/sql/chunks.ts";
 import {
   approvalRequest,
   assistantItem,
@@ -12,6 +13,7 @@ import {
 
 const PAGE = { limit: 5, order: "desc" };
 const SOUND = { mimeType: "audio/wav", bytes: Buffer.from("sound") };
+const LARGE = "x".repeat(CHUNK_SIZE + 1);
 
 /** Uses every operation of a store, on a few dozen rows of its own, and removes them. */
 export async function runEveryOperation(
@@ -87,7 +89,7 @@ async function useRequests(requests, historyKey) {
   };
   const change = {
     progress: "RanTool",
-    entries: new Map([["round 1", []]]),
+    entries: new Map([["round 1", []], ["call 1.0", LARGE]]),
     events: [{ sequence_number: 0 }],
     storedResponse: "w4",
     release: true,
@@ -100,6 +102,7 @@ async function useRequests(requests, historyKey) {
   await requests.readEvents(record, -1);
   await requests.takeOver(await requests.find("l", ["Started", "RanTool"]), "second");
   await requests.readEntry("q", "round 1");
+  await requests.readEntry("q", "call 1.0");
   await requests.history(historyKey);
   await requests.removeTurn("conv_w", "w4", 2);
   await requests.create({ ...record, id: "r" });

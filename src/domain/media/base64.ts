@@ -1,7 +1,6 @@
 // Decodes base64, and finds it inside the text of a tool's result.
 import { Buffer } from "node:buffer";
-import { sniffImageType } from "./image_format.ts";
-import { isBase64Of } from "./media.ts";
+import { runSliced, SLICE, type Sliced, sniffImageType } from "./image_format.ts";
 
 const DATA_URL_PREFIX = /^\s*data:[^,]{0,1024};base64,/i;
 
@@ -12,15 +11,35 @@ const NOT_A_DIGIT = /[^A-Za-z0-9+/_-]/;
  * Decodes base64 as tools really send it: perhaps as a data URL, wrapped, URL-safe or unpadded.
  * Anything else gives `undefined`, where `Buffer.from` would skip junk or stop at inner padding.
  */
-export function decodeBase64(text: string): Uint8Array | undefined {
+export const decodeBase64 = (text: string): Uint8Array | undefined =>
+  runSliced(decodeBase64InSlices(text));
+
+export function* decodeBase64InSlices(text: string): Sliced<Uint8Array | undefined> {
   const base64 = text.replace(DATA_URL_PREFIX, "");
-  const bytes = Buffer.from(base64, "base64");
-  if (isBase64Of(bytes, base64)) return bytes;
+  const bytes = yield* decodeExactBase64(base64);
+  if (bytes) return bytes;
 
   const digits = base64.replace(/\s+/g, "").replace(/==?$/, "");
   // A last digit on its own holds six bits, so some of the text has been lost.
   if (digits.length % 4 === 1 || NOT_A_DIGIT.test(digits)) return undefined;
   return Buffer.from(digits, "base64");
+}
+
+/** A multiple of 4 that divides `SLICE`, and small enough to be cheap garbage. */
+const PIECE_LENGTH = 64 * 1024;
+
+/** The bytes whose base64 is exactly this text, if there are any. */
+export function* decodeExactBase64(text: string): Sliced<Uint8Array | undefined> {
+  if (text.length % 4 !== 0) return undefined;
+  const bytes = Buffer.allocUnsafe(Buffer.byteLength(text, "base64"));
+  for (let at = 0; at < text.length; at += PIECE_LENGTH) {
+    if (at > 0 && at % SLICE === 0) yield;
+    const piece = text.slice(at, at + PIECE_LENGTH);
+    const part = bytes.subarray(at / 4 * 3, (at + PIECE_LENGTH) / 4 * 3);
+    const isFilled = part.write(piece, "base64") === part.length;
+    if (!isFilled || part.toString("base64") !== piece) return undefined;
+  }
+  return bytes;
 }
 
 /** A stretch of base64 inside text. */

@@ -5,8 +5,8 @@ import { SLICE, type Sliced } from "./image_format.ts";
 export function* digestInSlices(bytes: Uint8Array): Sliced<string> {
   const hash = createHash("sha256");
   for (let at = 0; at < bytes.length; at += SLICE) {
+    if (at > 0) yield;
     hash.update(bytes.subarray(at, at + SLICE));
-    yield;
   }
   return hash.digest("hex");
 }

@@ -1,9 +1,10 @@
-import { Chunk, Effect, Number, Option, type Scope, Stream } from "effect";
+import { Effect, Number, Option, type Scope, Stream } from "effect";
 import type { Media } from "../../domain/conversation/history.ts";
 import { isOwnFileId } from "../../domain/documents/uploads.ts";
 import type { StoreError, UnavailableError } from "../../domain/errors.ts";
-import type { MediaRef } from "../../domain/media/media.ts";
+import { concatInSlices, type MediaRef } from "../../domain/media/media.ts";
 import { growTo, InFlight, scopedReservation } from "../admission/in_flight.ts";
+import { runCooperatively } from "../fibers.ts";
 import type { TenantStore } from "../store/contract.ts";
 import { Store } from "../store/store.ts";
 import { MediaSpool } from "./spool/media_spool.ts";
@@ -16,7 +17,8 @@ export const readSpooled = (
   Effect.gen(function* () {
     const found = yield* Effect.flatMap(MediaSpool, (spool) => spool.get(tenant, id));
     if (Option.isNone(found)) return undefined;
-    const bytes = Buffer.concat(Chunk.toReadonlyArray(yield* Stream.runCollect(found.value.bytes)));
+    const chunks = Array.from(yield* Stream.runCollect(found.value.bytes));
+    const bytes = yield* runCooperatively(() => concatInSlices(chunks));
     return { mimeType: found.value.ref.mimeType, bytes };
   }).pipe(
     Effect.scoped,

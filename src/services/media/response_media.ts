@@ -5,10 +5,11 @@ import type { ImagePart, ModelContext } from "../../domain/conversation/context.
 import type { Media } from "../../domain/conversation/history.ts";
 import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
 import { StoreError, type UnavailableError } from "../../domain/errors.ts";
-import { decodeBase64 } from "../../domain/media/base64.ts";
+import { decodeBase64InSlices } from "../../domain/media/base64.ts";
 import { toBase64, toBase64Bytes } from "../../domain/media/media.ts";
 import { placeholderFor, placeholderIn } from "../../domain/media/placeholder.ts";
 import { scopedReservation } from "../admission/in_flight.ts";
+import { runCooperatively } from "../fibers.ts";
 import { HistoryCache } from "../history_cache.ts";
 import { Store } from "../store/store.ts";
 import type { StreamBase64 } from "../upstream/request_body.ts";
@@ -191,13 +192,19 @@ export const readSources = Effect.fnUntraced(
     // The request was admitted with its text, so it must not be refused for the decoded copy.
     const decoded = sources.reduce((sum, one) => sum + ("text" in one ? sizeOf(one) : 0), 0);
     if (decoded > 0) (yield* scopedReservation).forceReserve(decoded);
-    return sources.map((source) =>
-      "id" in source
-        ? found.get(source.id)
-        : { mimeType: "", bytes: decodeBase64(source.text) ?? new Uint8Array() }
-    );
+    const media: Array<Media | undefined> = [];
+    for (const source of sources) {
+      media.push("id" in source ? found.get(source.id) : yield* decodeSource(source.text));
+    }
+    return media;
   },
 );
+
+const decodeSource = (text: string): Effect.Effect<Media> =>
+  Effect.map(
+    runCooperatively(() => decodeBase64InSlices(text)),
+    (bytes = new Uint8Array()) => ({ mimeType: "", bytes }),
+  );
 
 /** Base64 in pieces, from bytes or from its whole text. Each piece is made when it is asked for. */
 const inPieces = (whole: Uint8Array | string): Stream.Stream<string | Uint8Array> => {

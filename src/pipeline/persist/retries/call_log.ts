@@ -3,7 +3,7 @@
 import { Effect, identity, type Stream } from "effect";
 import { argumentsOf } from "../../../domain/conversation/context.ts";
 import type { StoreError } from "../../../domain/errors.ts";
-import { stringifyJson } from "../../../domain/json.ts";
+import { jsonLengthUpTo } from "../../../domain/json_pieces.ts";
 import { failedResult, RpcCode, type ToolResult } from "../../../domain/tools/result.ts";
 import { type GatewayTool, listedToolOf } from "../../../domain/tools/toolset.ts";
 import type { GatewayCall, InterceptedEvent, Returned } from "../../events.ts";
@@ -136,7 +136,10 @@ export const makeCallLog = (
       const earlier = replayed.get(index);
       // The stage has seen a recorded result before, and must not change it twice.
       if (earlier) return earlier;
-      if (!attempt.ranTool && (heldSize += sizeOf(result)) > MAX_HELD_SIZE) return result;
+      if (!attempt.ranTool) {
+        heldSize += jsonLengthUpTo(result, MAX_HELD_SIZE);
+        if (heldSize > MAX_HELD_SIZE) return result;
+      }
       attempt.add(nameOf(event), { result: { ...result, final: true } } satisfies CallEntry);
       if (attempt.ranTool) yield* Effect.catchAll(attempt.flush, warnOfFailedWrite);
       return result;
@@ -164,9 +167,3 @@ export const readOnlyCallLog = (error: StoreError): CallLog => ({
 
 const digestOf = ({ tool, call }: GatewayCall): string =>
   digestOfJson([tool.label, tool.name, argumentsOf(call)]);
-
-const sizeOf = ({ blocks, structured }: ToolResult): number =>
-  blocks.reduce(
-    (size, block) => size + (block._tag === "Blob" ? block.base64 : stringifyJson(block)).length,
-    stringifyJson(structured ?? null).length,
-  );

@@ -1,7 +1,8 @@
 import { Effect, Number, Scope, Stream } from "effect";
 import type { GatewayError } from "../../../domain/errors.ts";
+import { jsonLengthUpTo } from "../../../domain/json_pieces.ts";
 import { sizeInMemory } from "../../../domain/json_text.ts";
-import type { ImageFit } from "../../../domain/media/media.ts";
+import { type ImageFit, toUtf8InSlices } from "../../../domain/media/media.ts";
 import { headBytes, quote } from "../../../domain/text.ts";
 import { isForUser, withoutUserBlocks } from "../../../domain/tools/audience.ts";
 import type { Interpreted } from "../../../domain/tools/builtins/builtin.ts";
@@ -21,6 +22,7 @@ import {
   type SpooledResult,
 } from "../../../domain/tools/spooled_result.ts";
 import { scopedReservation, SMALL_MESSAGE } from "../../../services/admission/in_flight.ts";
+import { runCooperatively, yieldIfLarge } from "../../../services/fibers.ts";
 import { ImageBudget } from "../../../services/media/images/image_budget.ts";
 import { MediaSpool } from "../../../services/media/spool/media_spool.ts";
 import { interpretResult } from "../../../services/tools/mod.ts";
@@ -33,6 +35,9 @@ import { isImage, type ReadBlock, readDocuments } from "./documents.ts";
 import { openableLinks } from "./links.ts";
 
 const BASE64_GROWTH = 4 / 3;
+
+/** A result is measured only far enough to tell that it is large. */
+const MAX_MEASURED = 2 * 2 ** 20;
 
 const NO_VISION: ImageFit = { _tag: "Omitted", reason: "this model cannot see images" };
 
@@ -74,7 +79,9 @@ const spoolResult = Effect.fnUntraced(function* (
   const { job } = round;
   const { label } = call.tool;
   const result = withoutUserBlocks(whole);
-  const decoded = yield* readDocuments(job, decodeBlocks(result));
+  const pause = yieldIfLarge(jsonLengthUpTo(result, MAX_MEASURED));
+  const plain = yield* Effect.map(pause, () => decodeBlocks(result));
+  const decoded = yield* Effect.zipRight(pause, readDocuments(job, plain));
   const fits = yield* fitImages(job, decoded.filter(isImage));
   yield* warnOfOmitted(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
@@ -136,7 +143,7 @@ const spoolForUser = Effect.fnUntraced(function* (
   const { shortOutput, countOutput } = placeOutput(job, text);
   // The console reads a long text from the spool, so that the round's report stays small.
   const isLong = Buffer.byteLength(text) > SHORT_TEXT;
-  const wholeText = isLong ? yield* put(job, Buffer.from(text), "text/plain") : undefined;
+  const wholeText = isLong ? yield* putText(job, text) : undefined;
   yield* countOutput;
   return { blocks, wholeText, shortOutput };
 });
@@ -156,6 +163,7 @@ const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResu
   const { job } = round;
   const text = resultText(result);
   const readable = modelText(result);
+  yield* yieldIfLarge(text.length);
   const size = Buffer.byteLength(text);
   const readableSize = Buffer.byteLength(readable);
   const budget = textBudgetOf(round);
@@ -171,10 +179,8 @@ const spoolText = Effect.fnUntraced(function* (round: Round, result: SpooledResu
   if (!isCut) return yield* Effect.as(countOutput, {});
   // The model's view is then a copy. It is small, but one round may have thousands.
   yield* countUntilEnd(job, sizeInMemory(headBytes(readable, budget.bytes)), SHORT_TEXT);
-  const wholeText = text === "" ? undefined : yield* put(job, Buffer.from(text), "text/plain");
-  const readableText = readable === text
-    ? wholeText
-    : yield* put(job, Buffer.from(readable), "text/plain");
+  const wholeText = text === "" ? undefined : yield* putText(job, text);
+  const readableText = readable === text ? wholeText : yield* putText(job, readable);
   yield* countOutput;
   return { wholeText, readableText, shortOutput, shortSeal };
 });
@@ -190,6 +196,12 @@ const spoolItemImage = Effect.fnUntraced(function* (job: Job, image: Interpreted
 
 const put = ({ tenant, scope }: Job, bytes: Uint8Array, mimeType: string) =>
   Effect.flatMap(MediaSpool, (spool) => Scope.extend(spool.put(tenant, bytes, mimeType), scope));
+
+const putText = (job: Job, text: string) =>
+  Effect.flatMap(
+    runCooperatively(() => toUtf8InSlices(text)),
+    (bytes) => put(job, bytes, "text/plain"),
+  );
 
 /** Counts in `limits.inFlight` what the response keeps of a result. */
 const countUntilEnd = ({ scope }: Job, size: number, freeUpTo = SMALL_MESSAGE) =>

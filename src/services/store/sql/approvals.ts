@@ -3,8 +3,10 @@ import { Clock, Duration, Effect, Schema } from "effect";
 import { ApprovalRequest } from "../../../domain/conversation/history.ts";
 import { fromJson } from "../../../domain/decode.ts";
 import { isPlainId } from "../../../domain/ids.ts";
+import { extractFilesInSlices } from "../../../domain/media/inline_files.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
+import { runInTransaction } from "./chunks.ts";
 import {
   insertOrIgnore,
   type QueriesFor,
@@ -14,7 +16,7 @@ import {
   withReadLock,
   withSharedLock,
 } from "./database.ts";
-import { extractFiles, putFiles, releaseMedia, restoreFiles } from "./media.ts";
+import { putFiles, releaseMedia, restoreFiles } from "./media.ts";
 
 type Queries = QueriesFor<Required<TenantStore["approvals"]>>;
 
@@ -82,7 +84,7 @@ export const release: Queries["release"] = ({ sql, tenant }, id) =>
     WHERE tenant = ${tenant} AND id = ${id} AND result IS NULL`);
 
 export const recordResult: Queries["recordResult"] = Effect.fnUntraced(function* (db, id, result) {
-  const extracted = extractFiles(result);
+  const extracted = yield* runInTransaction(() => extractFilesInSlices(result));
   const recorded = yield* db.sql`
       UPDATE sluice_approvals SET result = ${extracted.json}
       WHERE tenant = ${db.tenant} AND id = ${id} AND result IS NULL RETURNING id`;

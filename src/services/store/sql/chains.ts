@@ -9,7 +9,7 @@ import { assignedId } from "../../../domain/responses/input.ts";
 import type { Query, QueryGen, TenantDatabase } from "./database.ts";
 import {
   type Audience,
-  encodeItem,
+  encodeItems,
   hashKey,
   putItems,
   releaseItems,
@@ -68,8 +68,9 @@ export const append = Effect.fnUntraced(function* (
   let longer = chain;
   // An outline stands for the whole item, for as long as that is stored.
   const whole = yield* storedKeys(db, items);
-  const added = items.map((entry) => {
-    const encoded = entry.partial && whole.has(entry.partial.key) ? undefined : encodeItem(entry);
+  const encodedItems = yield* encodeItems(items, ({ key }) => whole.has(key));
+  const added = items.map((entry, at) => {
+    const encoded = encodedItems[at];
     const key = encoded?.key ?? entry.partial?.key ?? "";
     const id = isPlainId(entry.item.id)
       ? entry.item.id

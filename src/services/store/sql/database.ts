@@ -30,7 +30,7 @@ export interface Database {
   /** Like `sql.withTransaction`, for work that writes nothing. */
   readonly withReadTransaction: Transaction;
   readonly bytesType: string;
-  /** A larger blob is read in slices of this many bytes. */
+  /** A larger blob of format 1, which has no chunks, is read in slices of this many bytes. */
   readonly blobSlice?: number;
   /** `IN (values)`, as one parameter however many values there are. */
   readonly inList: (values: ReadonlyArray<string>) => Fragment;
@@ -38,6 +38,8 @@ export interface Database {
   readonly lock: (name: string, mode: LockMode) => Query<unknown>;
   /** Makes the planner use an index for ORDER BY, for the rest of the transaction. */
   readonly disableSort: Query<unknown>;
+  /** Says that the transaction writes or deletes megabytes, so that its commit will take long. */
+  readonly expectLargeCommit: Effect.Effect<void>;
   /** Whether a query that failed with this error is worth retrying. */
   readonly isTransient: (error: SqlError) => boolean;
 }

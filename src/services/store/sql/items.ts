@@ -2,22 +2,17 @@
 // that refer to it, so that items which differ only in id share a row.
 import type { Fragment } from "@effect/sql/Statement";
 import { Effect, Schema } from "effect";
-import type { HistoryItem } from "../../../domain/conversation/history.ts";
+import type { HistoryItem, StoredContent } from "../../../domain/conversation/history.ts";
 import { RoundRecord } from "../../../domain/conversation/sealed.ts";
 import { fromJson } from "../../../domain/decode.ts";
 import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
+import type { Sliced } from "../../../domain/media/image_format.ts";
+import { type ExtractedJson, extractFilesInSlices } from "../../../domain/media/inline_files.ts";
 import { withoutSecrets } from "../../../domain/responses/input.ts";
+import { runInTransaction } from "./chunks.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
-import {
-  type ExtractedJson,
-  extractFiles,
-  lazyFields,
-  putFiles,
-  releaseMedia,
-  restoreFiles,
-  shareMedia,
-} from "./media.ts";
+import { blobSize, lazyFields, putFiles, releaseMedia, restoreFiles, shareMedia } from "./media.ts";
 
 const RoundRecordJson = fromJson(RoundRecord);
 const encodeRecord = Schema.encodeSync(RoundRecordJson);
@@ -34,12 +29,30 @@ interface EncodedItem {
   readonly media: ReadonlyArray<string>;
 }
 
-export const encodeItem = ({ item, memo, media = [] }: HistoryItem): EncodedItem => {
+function* encodeItem({ item, memo, media = [] }: HistoryItem): Sliced<EncodedItem> {
   const { id, ...fields } = withoutSecrets(item);
-  const body = extractFiles(fields);
+  const body = yield* extractFilesInSlices(fields);
   const record = memo ? encodeRecord(memo) : null;
   return { key: hashKey(body.json, record ?? ""), body, memo: record, media };
-};
+}
+
+/** Each item as it is to be stored, or nothing for one that `isStored` says needs no encoding. */
+export const encodeItems = (
+  items: ReadonlyArray<HistoryItem>,
+  isStored: (partial: StoredContent) => boolean,
+): Effect.Effect<ReadonlyArray<EncodedItem | undefined>> =>
+  runInTransaction(() => encodeEach(items, isStored));
+
+function* encodeEach(
+  items: ReadonlyArray<HistoryItem>,
+  isStored: (partial: StoredContent) => boolean,
+): Sliced<ReadonlyArray<EncodedItem | undefined>> {
+  const encoded: Array<EncodedItem | undefined> = [];
+  for (const item of items) {
+    encoded.push(item.partial && isStored(item.partial) ? undefined : yield* encodeItem(item));
+  }
+  return encoded;
+}
 
 /** `issued` marks Sluice's own output, which `findItems` prefers to a client's copy of it. */
 export const putItems = Effect.fnUntraced(function* (
@@ -113,11 +126,12 @@ export const selectItems = (
 };
 
 /** The bytes of the body of `sluice_items i` and of its media. PostgreSQL's driver gives text. */
-export const sizeWithMedia = ({ sql, tenant }: TenantDatabase): Fragment =>
-  sql`
+export const sizeWithMedia = (db: TenantDatabase): Fragment =>
+  db.sql`
     octet_length(i.body) + COALESCE((
-      SELECT SUM(octet_length(b.bytes)) FROM sluice_media m CROSS JOIN sluice_blobs b
-      WHERE m.tenant = ${tenant} AND m.owner = i.key AND b.tenant = ${tenant} AND b.hash = m.hash
+      SELECT SUM(${blobSize(db)}) FROM sluice_media m CROSS JOIN sluice_blobs b
+      WHERE m.tenant = ${db.tenant} AND m.owner = i.key
+        AND b.tenant = ${db.tenant} AND b.hash = m.hash
     ), 0)`;
 
 export const findItems = Effect.fnUntraced(function* (

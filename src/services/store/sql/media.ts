@@ -1,5 +1,6 @@
 // Bytes are stored once, as a blob under their hash. A media id has one row for each of its owners
 // (an item, an approval, a response or an upload), and a blob is deleted with its last owner.
+import type { Fragment } from "@effect/sql/Statement";
 import { Effect } from "effect";
 import type { Media } from "../../../domain/conversation/history.ts";
 import { isPlainId } from "../../../domain/ids.ts";
@@ -12,9 +13,8 @@ import {
 } from "../../../domain/media/inline_files.ts";
 import { asBuffer, mediaIdOfMarker } from "../../../domain/media/media.ts";
 import { typeOfItem } from "../../../domain/responses/input.ts";
+import { asBytes, CHUNK_SIZE, putLargeBytes, readLargeBytes, removeChunks } from "./chunks.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
-
-export { type ExtractedJson, extractFiles, withHash } from "../../../domain/media/inline_files.ts";
 
 type Ids = ReadonlyArray<string>;
 
@@ -26,11 +26,23 @@ export const putMedia = Effect.fnUntraced(function* (
 ): QueryGen<void> {
   const { sql, tenant } = db;
   const found = yield* sql`SELECT 1 FROM sluice_blobs WHERE tenant = ${tenant} AND hash = ${hash}`;
-  if (found.length === 0) {
-    yield* insertOrIgnore(db, "sluice_blobs", [{ hash, bytes: asBuffer(bytes) }]);
-  }
+  if (found.length === 0) yield* putBlob(db, hash, bytes);
   yield* insertOrIgnore(db, "sluice_media", [{ id, owner, mime_type: mimeType, hash }]);
 });
+
+const putBlob = (db: TenantDatabase, hash: string, bytes: Uint8Array): Query<unknown> => {
+  const insert = (fields: { readonly bytes: Buffer; readonly chunked_size?: number }) =>
+    insertOrIgnore(db, "sluice_blobs", [{ hash, ...fields }]);
+  if (bytes.length <= CHUNK_SIZE) return insert({ bytes: asBuffer(bytes) });
+  return Effect.zipRight(
+    insert({ bytes: Buffer.alloc(0), chunked_size: bytes.length }),
+    putLargeBytes(db, { owner: hash, name: "" }, bytes),
+  );
+};
+
+/** The size of `sluice_blobs b`. Both databases know a value's length without reading it. */
+export const blobSize = ({ sql }: TenantDatabase): Fragment =>
+  sql.literal("COALESCE(b.chunked_size, length(b.bytes))");
 
 /** Adds an owner to media that is already stored. */
 export const shareMedia = (db: TenantDatabase, owner: string, ids: Ids): Query<unknown> =>
@@ -45,7 +57,7 @@ interface MediaRow {
   readonly mime_type: string;
   readonly hash: string;
   readonly size: number;
-  /** The blob, or its first slice. */
+  /** The blob, or its first slice. It is empty if the blob is in chunks. */
   readonly bytes: ArrayBuffer;
 }
 
@@ -56,7 +68,7 @@ export const findMedia = Effect.fnUntraced(function* (
   const media = new Map<string, Media>();
   if (ids.length === 0) return media;
   const rows = yield* db.sql<MediaRow>`
-    SELECT found.*, length(b.bytes) AS size, ${sliceFrom(db, 0)} AS bytes FROM (
+    SELECT found.*, ${blobSize(db)} AS size, ${sliceFrom(db, 0)} AS bytes FROM (
       SELECT DISTINCT id, mime_type, hash FROM sluice_media
       WHERE tenant = ${db.tenant} AND id ${db.inList(ids.filter(isPlainId))}
     ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${db.tenant} AND b.hash = found.hash`;
@@ -76,6 +88,7 @@ const readRest = Effect.fnUntraced(function* (
   { hash, size, bytes }: MediaRow,
 ): QueryGen<Uint8Array | undefined> {
   if (bytes.byteLength === size) return asBytes(bytes);
+  if (bytes.byteLength === 0) return yield* readLargeBytes(db, { owner: hash, name: "" }, size);
   const whole = Buffer.alloc(size);
   whole.set(asBytes(bytes));
   for (let at = bytes.byteLength; at < size;) {
@@ -89,20 +102,15 @@ const readRest = Effect.fnUntraced(function* (
   return whole;
 });
 
-/** Both databases know a blob's length without reading it. */
 export const findMediaSizes = (db: TenantDatabase, ids: Ids): Query<ReadonlyMap<string, number>> =>
   Effect.map(
     db.sql<{ id: string; size: number }>`
-      SELECT found.id, length(b.bytes) AS size FROM (
+      SELECT found.id, ${blobSize(db)} AS size FROM (
         SELECT DISTINCT id, hash FROM sluice_media
         WHERE tenant = ${db.tenant} AND id ${db.inList(ids.filter(isPlainId))}
       ) found CROSS JOIN sluice_blobs b WHERE b.tenant = ${db.tenant} AND b.hash = found.hash`,
     (rows) => new Map(rows.map(({ id, size }) => [id, size])),
   );
-
-/** One driver returns a Buffer and the other an ArrayBuffer. */
-const asBytes = (bytes: ArrayBuffer | Uint8Array): Uint8Array =>
-  bytes instanceof Uint8Array ? bytes : new Uint8Array(bytes);
 
 /** Removes these owners, and deletes the blobs that then have none. */
 export const releaseMedia = Effect.fnUntraced(
@@ -112,10 +120,13 @@ export const releaseMedia = Effect.fnUntraced(
       DELETE FROM sluice_media WHERE tenant = ${tenant} AND owner ${inList(owners)} RETURNING hash`;
     if (released.length === 0) return;
     const hashes = released.map(({ hash }) => hash);
-    yield* sql`
+    const deleted = yield* sql<{ hash: string; chunked_size: number | null }>`
       DELETE FROM sluice_blobs
       WHERE tenant = ${tenant} AND hash ${inList(hashes)} AND NOT EXISTS (
-        SELECT 1 FROM sluice_media m WHERE m.tenant = ${tenant} AND m.hash = sluice_blobs.hash)`;
+        SELECT 1 FROM sluice_media m WHERE m.tenant = ${tenant} AND m.hash = sluice_blobs.hash)
+      RETURNING hash, chunked_size`;
+    const chunked = deleted.flatMap((blob) => blob.chunked_size === null ? [] : blob.hash);
+    if (chunked.length > 0) yield* removeChunks(db, chunked);
   },
 );
 

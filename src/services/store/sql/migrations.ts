@@ -65,7 +65,7 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     "CREATE INDEX sluice_approvals_by_response ON sluice_approvals (response_id, tenant)",
     "CREATE INDEX sluice_approvals_by_expiry ON sluice_approvals (expires_at)",
   ],
-  () => [
+  ({ bytesType }) => [
     // Paging. See skips.ts for what a node skips to.
     "ALTER TABLE sluice_links ADD COLUMN skip TEXT",
     `UPDATE sluice_links AS node SET skip = (
@@ -88,6 +88,12 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     // The console's list.
     "ALTER TABLE sluice_responses ADD COLUMN api TEXT",
     "ALTER TABLE sluice_responses ADD COLUMN summary TEXT",
+    // Large values. See chunks.ts. A row with a `chunked_size` has its value there.
+    `CREATE TABLE sluice_chunks (
+      tenant TEXT NOT NULL, owner TEXT NOT NULL, name TEXT NOT NULL, start INTEGER NOT NULL,
+      bytes ${bytesType} NOT NULL,
+      PRIMARY KEY (owner, tenant, name, start))`,
+    "ALTER TABLE sluice_blobs ADD COLUMN chunked_size INTEGER",
     // Retries. See requests.ts.
     `CREATE TABLE sluice_requests (
       tenant TEXT NOT NULL, id TEXT NOT NULL,
@@ -101,7 +107,7 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     "CREATE INDEX sluice_requests_by_expiry ON sluice_requests (expires_at) WHERE keep_for > 0",
     `CREATE TABLE sluice_request_entries (
       tenant TEXT NOT NULL, request_id TEXT NOT NULL, name TEXT NOT NULL,
-      response_id TEXT, body TEXT NOT NULL,
+      response_id TEXT, body TEXT NOT NULL, chunked_size INTEGER,
       PRIMARY KEY (request_id, tenant, name))`,
     `CREATE INDEX sluice_request_entries_by_response
       ON sluice_request_entries (response_id, tenant) WHERE response_id IS NOT NULL`,

@@ -72,6 +72,7 @@ export const openPostgres = (
       lock: (name, mode) =>
         sql.unsafe(`${SETTINGS}; SELECT ${LOCK_FUNCTIONS[mode]}(${lockId(name)})`),
       disableSort: sql.unsafe(disable("enable_sort", "enable_incremental_sort")),
+      expectLargeCommit: Effect.void,
       isTransient,
     })),
   );

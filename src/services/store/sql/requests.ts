@@ -2,9 +2,11 @@
 // that was taken for dead cannot go on beside the attempt that replaced it.
 import { Clock, Effect } from "effect";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
+import { jsonLengthUpTo } from "../../../domain/json_pieces.ts";
 import type { RequestProgress, RequestRecord } from "../../../domain/request_record.ts";
 import { leaseExpiry, type RequestRecords } from "../contract.ts";
 import * as chains from "./chains.ts";
+import { CHUNK_SIZE, putLargeJson, readLargeJson, removeChunks } from "./chunks.ts";
 import {
   insertOrIgnore,
   type QueriesFor,
@@ -151,23 +153,33 @@ export const write: Queries["write"] = Effect.fnUntraced(function* (db, { id, at
       INSERT INTO sluice_request_entries ${sql.insert(tie)}
       ON CONFLICT (request_id, tenant, name) DO UPDATE SET response_id = excluded.response_id`;
   }
-  for (const [name, value] of entries) {
-    const row = { tenant, request_id: id, name, body: stringifyJson(value) };
-    yield* sql`
-      INSERT INTO sluice_request_entries ${sql.insert(row)}
-      ON CONFLICT (request_id, tenant, name) DO UPDATE SET body = excluded.body`;
-  }
+  for (const [name, value] of entries) yield* putEntry(db, id, name, value);
   for (const batch of toBatches(events)) {
     yield* insertOrIgnore(db, "sluice_request_events", [{ request_id: id, attempt, ...batch }]);
   }
   return true;
 }, withSharedLock);
 
-export const readEntry: Queries["readEntry"] = ({ sql, tenant }, id, name) =>
-  sql<{ body: string }>`
-    SELECT body FROM sluice_request_entries
-    WHERE tenant = ${tenant} AND request_id = ${id} AND name = ${name}`
-    .pipe(Effect.map(([row]) => row && parseJsonOrThrow(row.body)));
+const putEntry = Effect.fnUntraced(
+  function* (db: TenantDatabase, id: string, name: string, value: unknown): QueryGen<void> {
+    const content = jsonLengthUpTo(value, CHUNK_SIZE) > CHUNK_SIZE
+      ? { body: "", chunked_size: yield* putLargeJson(db, { owner: id, name }, value) }
+      : { body: stringifyJson(value), chunked_size: null };
+    const row = { tenant: db.tenant, request_id: id, name, ...content };
+    yield* db.sql`
+      INSERT INTO sluice_request_entries ${db.sql.insert(row)}
+      ON CONFLICT (request_id, tenant, name)
+      DO UPDATE SET body = excluded.body, chunked_size = excluded.chunked_size`;
+  },
+);
+
+export const readEntry: Queries["readEntry"] = Effect.fnUntraced(function* (db, id, name) {
+  const [row] = yield* db.sql<{ body: string; chunked_size: number | null }>`
+    SELECT body, chunked_size FROM sluice_request_entries
+    WHERE tenant = ${db.tenant} AND request_id = ${id} AND name = ${name}`;
+  if (row?.chunked_size == null) return row && parseJsonOrThrow(row.body);
+  return yield* readLargeJson(db, { owner: id, name }, row.chunked_size);
+});
 
 export const readEvents: Queries["readEvents"] = (db, { id, attempt }, after, maxSize) => {
   const source = db.sql`
@@ -210,10 +222,12 @@ export const removeForResponse = Effect.fnUntraced(
 );
 
 const removeAll = Effect.fnUntraced(
-  function* ({ sql, tenant, inList }: TenantDatabase, ids: ReadonlyArray<string>): QueryGen<void> {
+  function* (db: TenantDatabase, ids: ReadonlyArray<string>): QueryGen<void> {
+    const { sql, tenant, inList } = db;
     yield* sql`DELETE FROM sluice_requests WHERE tenant = ${tenant} AND id ${inList(ids)}`;
     for (const table of ["sluice_request_entries", "sluice_request_events"]) {
       yield* sql`DELETE FROM ${sql(table)} WHERE tenant = ${tenant} AND request_id ${inList(ids)}`;
     }
+    yield* removeChunks(db, ids);
   },
 );

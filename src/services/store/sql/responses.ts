@@ -6,6 +6,7 @@ import type { ListCursor } from "../../../domain/conversation/history.ts";
 import { RoundReport } from "../../../domain/conversation/round_report.ts";
 import { titleOf } from "../../../domain/conversation/title.ts";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
+import { digestInSlices } from "../../../domain/media/digest.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
@@ -13,6 +14,7 @@ import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
 import * as chains from "./chains.ts";
 import type { ChainKey } from "./chains.ts";
+import { runInTransaction } from "./chunks.ts";
 import { appendTurn } from "./conversations.ts";
 import {
   findRow,
@@ -24,7 +26,7 @@ import {
   withSharedLock,
 } from "./database.ts";
 import { removeEvents } from "./events.ts";
-import { putMedia, releaseMedia, withHash } from "./media.ts";
+import { putMedia, releaseMedia } from "./media.ts";
 import { readPage } from "./paging.ts";
 import * as requests from "./requests.ts";
 
@@ -97,7 +99,9 @@ export const renew: Queries["renew"] = Effect.fnUntraced(function* ({ sql, tenan
 
 export const attachMedia: Queries["attachMedia"] = Effect.fnUntraced(
   function* (db, id, mediaId, media) {
-    if (yield* findResponse(db, id)) yield* putMedia(db, id, mediaId, withHash(media));
+    if ((yield* findResponse(db, id)) === undefined) return;
+    const hash = yield* runInTransaction(() => digestInSlices(media.bytes));
+    yield* putMedia(db, id, mediaId, { ...media, hash });
   },
   withSharedLock,
 );

@@ -17,6 +17,7 @@ import { SqlError } from "@effect/sql/SqlError";
 import { makeCompilerSqlite } from "@effect/sql/Statement";
 import { Effect, type Scope, Stream } from "effect";
 import Libsql from "libsql";
+import AsyncLibsql from "libsql/promise";
 import type { Database, Query } from "./database.ts";
 import { makeLockRetry, makeTransactions } from "./sqlite_transactions.ts";
 
@@ -38,8 +39,22 @@ const pragma = (db: Libsql.Database, text: string) => trySql(() => db.exec(`PRAG
 
 /** libsql aborts the whole process if it is used once it has been closed. */
 const ifOpen = <A>(db: Libsql.Database, work: () => A) =>
+  Effect.suspend(() => db.open ? trySql(work) : closedError());
+
+const closedError = () => new SqlError({ cause: new Error("The database has been closed") });
+
+/**
+ * Runs SQL on one of libsql's threads. Its two classes wrap the same kind of connection, and only
+ * this one method is wanted of the asynchronous class, whose every query costs a change of thread.
+ */
+const execInThread = (db: Libsql.Database, text: string): Query<unknown> =>
   Effect.suspend(() =>
-    db.open ? trySql(work) : new SqlError({ cause: new Error("The database has been closed") })
+    db.open
+      ? Effect.tryPromise({
+        try: () => AsyncLibsql.prototype.exec.call(db, text) as Promise<unknown>,
+        catch: (cause) => new SqlError({ cause }),
+      })
+      : closedError()
   );
 
 /** Opens or creates the file at `path`. With no path, it opens a database in memory. */
@@ -59,9 +74,10 @@ export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Sco
       yield* retryWhileLocked(pragma(db, setting));
     }
     const execute = makeExecute(db);
-    const { read, write, alone } = yield* makeTransactions({
+    const { read, write, alone, expectLargeCommit } = yield* makeTransactions({
       connection: toConnection(execute),
       exec: (text) => ifOpen(db, () => db.exec(text)),
+      execInThread: (text) => execInThread(db, text),
       // SQLite rolls back by itself after some failures, and a second ROLLBACK would then fail.
       rollBack: ifOpen(db, () => db.inTransaction && db.exec("ROLLBACK")),
     });
@@ -83,6 +99,7 @@ export const openSqlite = (path?: string): Effect.Effect<Database, SqlError, Sco
       // A transaction already locks the whole database, or reads a snapshot of it.
       lock: () => Effect.void,
       disableSort: Effect.void,
+      expectLargeCommit,
       isTransient: () => false,
     };
   });

@@ -34,6 +34,8 @@ interface Driver {
   readonly connection: Connection;
   /** Runs SQL, and leaves no statement open even if it fails. */
   readonly exec: (text: string) => Query<unknown>;
+  /** The same, off the main thread. Nothing else may use the connection until it has ended. */
+  readonly execInThread: (text: string) => Query<unknown>;
   /** Ends the transaction, if one is open. */
   readonly rollBack: Query<unknown>;
 }
@@ -44,6 +46,8 @@ interface Transactions {
   readonly write: Transaction;
   /** Has the connection to itself, outside any transaction. */
   readonly alone: Transaction;
+  /** Has the open transaction commit off the main thread, where it may wait for the disk. */
+  readonly expectLargeCommit: Effect.Effect<void>;
 }
 
 /**
@@ -52,14 +56,21 @@ interface Transactions {
  * fail until it was garbage collected.
  */
 export const makeTransactions = Effect.fnUntraced(function* (
-  { connection, exec, rollBack }: Driver,
+  { connection, exec, execInThread, rollBack }: Driver,
 ): Effect.fn.Return<Transactions> {
   const alone = (yield* Effect.makeSemaphore(1)).withPermits(1);
+  let isLarge = false;
+  const commit = Effect.suspend(() =>
+    isLarge ? Effect.uninterruptible(execInThread("COMMIT")) : exec("COMMIT")
+  );
   const beginningWith = (begin: string) =>
     Effect.map(makeLockRetry, (retryWhileLocked): Transaction => (work) => {
-      const attempt = exec(begin).pipe(
+      const attempt = Effect.suspend(() => {
+        isLarge = false;
+        return exec(begin);
+      }).pipe(
         Effect.zipRight(Effect.provideService(work, TransactionConnection, [connection, 0])),
-        Effect.zipLeft(exec("COMMIT")),
+        Effect.zipLeft(commit),
         Effect.onError(() => Effect.ignore(rollBack)),
         alone,
       );
@@ -73,5 +84,6 @@ export const makeTransactions = Effect.fnUntraced(function* (
     read: yield* beginningWith("BEGIN; PRAGMA schema_version"),
     write: yield* beginningWith("BEGIN IMMEDIATE"),
     alone,
+    expectLargeCommit: Effect.sync(() => void (isLarge = true)),
   };
 });

@@ -2,7 +2,7 @@
 import { Effect } from "effect";
 import type { TenantStore } from "../contract.ts";
 import type { QueriesFor } from "./database.ts";
-import { encodeItem, hashKey } from "./items.ts";
+import { encodeItems, hashKey } from "./items.ts";
 
 type Queries = QueriesFor<Required<TenantStore["conversations"]>>;
 
@@ -25,8 +25,9 @@ export const endsInFailedTurn: Queries["endsInFailedTurn"] = Effect.fnUntraced(
     const [row] = yield* sql<{ failed_input: string | null }>`
       SELECT failed_input FROM sluice_conversations
       WHERE tenant = ${tenant} AND id = ${id} AND tail = ${history.key ?? ""}`;
-    return row?.failed_input != null &&
-      row.failed_input ===
-        inputKey(input.map((entry) => entry.partial?.key ?? encodeItem(entry).key));
+    if (row?.failed_input == null) return false;
+    const encoded = yield* encodeItems(input, () => true);
+    const keys = input.map(({ partial }, at) => partial?.key ?? encoded[at]?.key ?? "");
+    return row.failed_input === inputKey(keys);
   },
 );
