@@ -29,13 +29,19 @@ const milliseconds = (tools: ReadonlyArray<SearchableTool>, query: string): numb
   return performance.now() - start;
 };
 
+/** The same tools, as a search finds them in a new listing, of which nothing is cached. */
+const relisted = (tools: ReadonlyArray<SearchableTool>) =>
+  tools.map((tool) => ({ ...tool, parameters: { ...tool.parameters } }));
+
 const queries = tasks.flatMap(({ searches }) => searches.map(({ query }) => query));
 const described = toolsOf(servers, { describeServers: true });
 const times = queries.map((query) => milliseconds(described, query));
+const uncached = queries.map((query) => milliseconds(relisted(described), query));
 report(`${queries.length} searches of ${described.length} tools`, [
   `the first ${formatNumber(times[0] ?? NaN)} ms`,
   `median ${formatNumber(median(times))} ms`,
   `p95 ${formatNumber(quantile(times, 0.95))} ms`,
+  `median for a new listing ${formatNumber(median(uncached))} ms`,
 ]);
 
 for (const describeServers of [true, false]) {
@@ -63,6 +69,6 @@ for (const count of [200, 2000]) {
     return { name: `t${i}`, alias: `t${i}`, description, parameters: { properties } };
   });
   const query = words(0, 100_000);
-  const time = median([1, 2, 3].map(() => milliseconds(tools, query)));
+  const time = median([1, 2, 3].map(() => milliseconds(relisted(tools), query)));
   report(`${count} huge tools and a huge query`, [`${formatNumber(time)} ms`]);
 }

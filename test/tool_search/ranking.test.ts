@@ -142,6 +142,23 @@ describe("a query that gives names", () => {
   });
 });
 
+describe("a later search", () => {
+  it("reads a tool again if its text has changed and its schema has not", () => {
+    const schema = {};
+    expect(found("invoice", [tool("a__send", "Sends an invoice.", schema)])).toEqual(["a__send"]);
+    const changed = [tool("b__post", "Posts a letter.", schema)];
+    expect(found("send invoice", changed)).toEqual([]);
+    expect(found("letter", changed)).toEqual(["b__post"]);
+  });
+
+  it("reads all of a description that an earlier search had to cut", () => {
+    const long = tool("long", `${"filler ".repeat(1000)} ending`);
+    const others = Array.from({ length: 100 }, (_, i) => tool(`t${i}`, "filler ".repeat(1000)));
+    expect(found("ending", [long, ...others])).toEqual([]);
+    expect(found("ending", [long])).toEqual(["long"]);
+  });
+});
+
 describe("the bounds of a search", () => {
   it("reads only the start of a huge query", () => {
     expect(found(`temperature ${"x ".repeat(1e6)} issue`)).toEqual(["sky__get_weather"]);

@@ -1,8 +1,9 @@
-// Ranks tools against a query with BM25F, which is BM25 over fields of different weight. The tools
-// differ from one request to the next, so there is no index: each search reads them once.
+// Ranks tools against a query with BM25F, which is BM25 over fields of different weight. Each request
+// has its own set of tools, so there is no index. What is cached is the terms of each tool.
+import { Array } from "effect";
 import { fairShare } from "../../fair_share.ts";
 import { asArray, asObject, isObject, type JsonObject } from "../../json.ts";
-import { termsOf, withoutPatternSyntax, wordsOf } from "./terms.ts";
+import { makeTokenizer, withoutPatternSyntax } from "./terms.ts";
 
 export interface SearchableTool {
   /** The tool's own name, without its server's label. */
@@ -59,7 +60,7 @@ const argumentText = (parameters: JsonObject): string => {
     }
     for (const key of Object.keys(schema)) {
       const value = schema[key];
-      if (SUBSCHEMAS.has(key)) (Array.isArray(value) ? value : [value]).forEach(visit);
+      if (SUBSCHEMAS.has(key)) Array.ensure(value).forEach(visit);
       if (DEFINITIONS.has(key)) Object.values(asObject(value)).forEach(visit);
     }
     if (text.length >= MAX_TEXT_LENGTH) break;
@@ -67,21 +68,44 @@ const argumentText = (parameters: JsonObject): string => {
   return text;
 };
 
-type Fields<Document> = ReadonlyArray<{ weight: number; read: (document: Document) => string }>;
+type Terms = ReadonlyArray<string>;
 type Group = NonNullable<SearchableTool["group"]>;
 
-/** A name says the most about what a tool does, and its arguments the least. */
-const TOOL_FIELDS: Fields<SearchableTool> = [
-  { weight: 2, read: (tool) => tool.name },
-  { weight: 1, read: (tool) => tool.description },
-  { weight: 0.5, read: (tool) => argumentText(tool.parameters) },
-  { weight: 1, read: (tool) => tool.group?.name ?? "" },
-];
+interface Field<Document> {
+  readonly weight: number;
+  readonly read: (document: Document) => string;
+  /** The text that each document had when it was last searched, and the terms of that. */
+  readonly cache: WeakMap<object, { readonly text: string; readonly terms: Terms }>;
+}
 
-const GROUP_FIELDS: Fields<Group> = [
-  { weight: 2, read: (group) => group.name },
-  { weight: 1, read: (group) => group.description ?? "" },
-];
+const field = <Document>(weight: number, read: Field<Document>["read"]): Field<Document> => ({
+  weight,
+  read,
+  cache: new WeakMap(),
+});
+
+interface DocumentType<Document> {
+  readonly fields: ReadonlyArray<Field<Document>>;
+  /** The document's terms are cached for as long as this object lives. */
+  readonly cacheKey: (document: Document) => object;
+}
+
+const TOOLS: DocumentType<SearchableTool> = {
+  // A name says the most about what a tool does, and its arguments the least.
+  fields: [
+    field(2, (tool) => tool.name),
+    field(1, (tool) => tool.description),
+    field(0.5, (tool) => argumentText(tool.parameters)),
+    field(1, (tool) => tool.group?.name ?? ""),
+  ],
+  // The schema belongs to the server's listing, which requests share.
+  cacheKey: (tool) => tool.parameters,
+};
+
+const GROUPS: DocumentType<Group> = {
+  fields: [field(2, (group) => group.name), field(1, (group) => group.description ?? "")],
+  cacheKey: (group) => group,
+};
 
 /** How much of its server's score a tool gets. */
 const GROUP_WEIGHT = 0.5;
@@ -89,48 +113,35 @@ const GROUP_WEIGHT = 0.5;
 /** Cuts the longest texts, and only those, until all of them fit in `MAX_FIELD_LENGTH`. */
 const shortened = (texts: ReadonlyArray<string>): ReadonlyArray<string> => {
   const share = fairShare(texts.map((text) => text.length), MAX_FIELD_LENGTH);
-  return texts.map((text) => text.slice(0, Math.min(share, MAX_TEXT_LENGTH)));
-};
-
-/** Gives a function that counts a text's terms, and lists each time that it has a wanted one. */
-const makeMatcher = (wanted: ReadonlySet<string>) => {
-  // Most words come up many times, and stemming is the costly part.
-  const known = new Map<string, { length: number; matches: ReadonlyArray<string> }>();
-  return (text: string) => {
-    const found = { length: 0, matches: new Array<string>() };
-    for (const word of wordsOf(text)) {
-      let entry = known.get(word);
-      if (entry === undefined) {
-        const terms = termsOf(word);
-        entry = { length: terms.length, matches: terms.filter((term) => wanted.has(term)) };
-        known.set(word, entry);
-      }
-      found.length += entry.length;
-      for (const term of entry.matches) found.matches.push(term);
-    }
-    return found;
-  };
+  const limit = Math.min(share, MAX_TEXT_LENGTH);
+  // A slice would keep the whole text in the cache.
+  return texts.map((text) => text.length > limit ? structuredClone(text.slice(0, limit)) : text);
 };
 
 /** Each document's BM25F score, which is zero if it has none of the query's terms. */
 const bm25f = <Document>(
   documents: ReadonlyArray<Document>,
-  fields: Fields<Document>,
+  { fields, cacheKey }: DocumentType<Document>,
   query: string,
 ): ReadonlyArray<number> => {
+  const tokenize = makeTokenizer();
   // For each term, its weighted frequency in each document that has it.
-  const frequencies = new Map(
-    wordsOf(query).flatMap(termsOf).map((term) => [term, new Map<number, number>()]),
-  );
-  const match = makeMatcher(new Set(frequencies.keys()));
-  for (const { weight, read } of fields) {
-    const texts = shortened(documents.map(read)).map(match);
-    const filled = texts.filter(({ length }) => length > 0);
+  const frequencies = new Map(tokenize(query).map((term) => [term, new Map<number, number>()]));
+  for (const { weight, read, cache } of fields) {
+    const texts = shortened(documents.map(read));
+    const termLists = Array.zipWith(documents.map(cacheKey), texts, (key, text) => {
+      const cached = cache.get(key);
+      if (cached?.text === text) return cached.terms;
+      const terms = tokenize(text);
+      cache.set(key, { text, terms });
+      return terms;
+    });
+    const filled = termLists.filter(({ length }) => length > 0);
     const average = filled.reduce((sum, { length }) => sum + length, 0) / filled.length;
-    texts.forEach(({ length, matches }, at) => {
-      for (const term of matches) {
+    termLists.forEach((terms, at) => {
+      for (const term of terms) {
         const counts = frequencies.get(term);
-        counts?.set(at, (counts.get(at) ?? 0) + weight / (1 - B + B * length / average));
+        counts?.set(at, (counts.get(at) ?? 0) + weight / (1 - B + B * terms.length / average));
       }
     });
   }
@@ -149,9 +160,9 @@ const scoresOf = (tools: ReadonlyArray<SearchableTool>, query: string): Readonly
   const groups = [...new Map(tools.map(({ group }) => [group?.name, group])).values()]
     .filter((group) => group !== undefined);
   const ofGroup = new Map(
-    bm25f(groups, GROUP_FIELDS, query).map((score, at) => [groups[at]?.name, score]),
+    bm25f(groups, GROUPS, query).map((score, at) => [groups[at]?.name, score]),
   );
-  return bm25f(tools, TOOL_FIELDS, query)
+  return bm25f(tools, TOOLS, query)
     .map((score, at) => score + GROUP_WEIGHT * (ofGroup.get(tools[at]?.group?.name) ?? 0));
 };
 

@@ -19,7 +19,7 @@ const CAMEL_CASE = /(?<=[\p{Ll}\p{N}])(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}(?!s(?!\p{L
 const ACCENTS = /[\u0300-\u036f\u05b0-\u05bc\u064b-\u0652]/g;
 
 /** The words of a text, as they are written. */
-export const wordsOf = (text: string): ReadonlyArray<string> => text.match(WORD) ?? [];
+const wordsOf = (text: string): ReadonlyArray<string> => text.match(WORD) ?? [];
 
 /** Each character and each pair of neighbours, which stand in for words that have no bounds. */
 const characterTerms = (run: string): ReadonlyArray<string> => {
@@ -37,7 +37,7 @@ const stemmedTerms = (word: string): ReadonlyArray<string> =>
     .map((part) => stem(part));
 
 /** The terms of one word, whatever its case, accents and English ending. */
-export const termsOf = (word: string): ReadonlyArray<string> => {
+const termsOf = (word: string): ReadonlyArray<string> => {
   if (/^\w+$/.test(word)) return stemmedTerms(word);
   // One character can stand for a whole phrase, which need not be read in full.
   const plain = word.normalize("NFKD").slice(0, 3 * word.length).replace(ACCENTS, "");
@@ -47,6 +47,20 @@ export const termsOf = (word: string): ReadonlyArray<string> => {
         i % 2 === 1 ? characterTerms(run) : stemmedTerms(run)
       )
     );
+};
+
+/** Gives a function that lists a text's terms. It stems each word once, since that is slow. */
+export const makeTokenizer = (): (text: string) => ReadonlyArray<string> => {
+  const known = new Map<string, ReadonlyArray<string>>();
+  return (text) => {
+    const all: Array<string> = [];
+    for (const word of wordsOf(text)) {
+      let terms = known.get(word);
+      if (terms === undefined) known.set(word, terms = termsOf(word));
+      for (const term of terms) all.push(term);
+    }
+    return all;
+  };
 };
 
 /** Takes out the syntax of a regular expression that would otherwise read as words, or split one. */
