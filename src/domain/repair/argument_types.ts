@@ -36,7 +36,8 @@ export const coerceArguments = (text: string, schema: JsonObject): string => {
 const parseWithinDepth = (text: string): unknown =>
   textNestsDeeperThan(text, MAX_DEPTH) ? undefined : parseJsonVerbatim(text);
 
-interface Position {
+/** How deep a value is in the arguments, and the schema's branches, which count the work done. */
+interface Traversal {
   readonly branches: SchemaBranches;
   readonly depth: number;
 }
@@ -48,7 +49,7 @@ interface Reading {
 }
 
 /** Reads a value that has to meet all of `schemas`. */
-const read = (value: unknown, schemas: ReadonlyArray<unknown>, at: Position): Reading => {
+const read = (value: unknown, schemas: ReadonlyArray<unknown>, at: Traversal): Reading => {
   if (schemas.length === 0 || at.depth > MAX_DEPTH || !at.branches.spend(1)) {
     return { value, fits: true };
   }
@@ -70,7 +71,7 @@ const read = (value: unknown, schemas: ReadonlyArray<unknown>, at: Position): Re
     : { value, fits: fitting.length > 0 };
 };
 
-const readChildren = (value: unknown, branch: Branch, at: Position): Reading => {
+const readChildren = (value: unknown, branch: Branch, at: Traversal): Reading => {
   if (isObject(value)) return readObject(value, branch, at);
   if (!Array.isArray(value)) return { value, fits: true };
   const items = value.map((item, index) => read(item, itemSchemas(branch, index, at), at));
@@ -81,7 +82,7 @@ const readChildren = (value: unknown, branch: Branch, at: Position): Reading => 
   };
 };
 
-const readObject = (object: JsonObject, branch: Branch, at: Position): Reading => {
+const readObject = (object: JsonObject, branch: Branch, at: Traversal): Reading => {
   const required = new Set(branch.flatMap((schema) => asArray(schema.required).map(asString)));
   at.branches.spend(required.size);
   let fits = [...required].every((name) => Object.hasOwn(object, name));
@@ -100,7 +101,7 @@ const readObject = (object: JsonObject, branch: Branch, at: Position): Reading =
 };
 
 /** As a last resort, one value where a list is wanted is a list of one. */
-const readProperty = (value: unknown, schemas: ReadonlyArray<unknown>, at: Position): Reading => {
+const readProperty = (value: unknown, schemas: ReadonlyArray<unknown>, at: Traversal): Reading => {
   const reading = read(value, schemas, at);
   if (reading.fits || !isSingleValue(value)) return reading;
   const asList = read([value], schemas, at);
@@ -113,7 +114,7 @@ const isSingleValue = (value: unknown): boolean =>
     ? value !== "" && !/[\s,;|[\]{}()"']/.test(value) && !meansNull(value)
     : isNumber(value);
 
-const propertySchemas = (branch: Branch, name: string, at: Position): ReadonlyArray<unknown> => {
+const propertySchemas = (branch: Branch, name: string, at: Traversal): ReadonlyArray<unknown> => {
   at.branches.spend(branch.length);
   return branch.flatMap(({ properties, patternProperties, additionalProperties }) => {
     if (isObject(properties) && Object.hasOwn(properties, name)) return [properties[name]];
@@ -122,7 +123,7 @@ const propertySchemas = (branch: Branch, name: string, at: Position): ReadonlyAr
   });
 };
 
-const itemSchemas = (branch: Branch, index: number, at: Position): ReadonlyArray<unknown> => {
+const itemSchemas = (branch: Branch, index: number, at: Traversal): ReadonlyArray<unknown> => {
   at.branches.spend(branch.length);
   return branch.map(({ prefixItems, items, additionalItems }) =>
     // Before 2020, a tuple was a list under `items`.
@@ -155,7 +156,7 @@ const TYPES = new Map<unknown, (value: unknown) => boolean>([
 ]);
 
 /** Whether a value meets a branch, apart from what is inside the value. */
-const admits = (branch: Branch, value: unknown, at: Position): boolean =>
+const admits = (branch: Branch, value: unknown, at: Traversal): boolean =>
   branch.every((schema) => {
     // This is how OpenAPI allows `null`, and many tools are made from OpenAPI documents.
     if (value === null && schema.nullable === true) return true;
@@ -176,7 +177,7 @@ const meansNull = (value: unknown): boolean =>
   value === null || value === "null" || value === "None";
 
 /** The value in another type, if it says the same there and the branch admits it. */
-const conversions = (value: unknown, branch: Branch, at: Position): ReadonlyArray<unknown> => {
+const conversions = (value: unknown, branch: Branch, at: Traversal): ReadonlyArray<unknown> => {
   const candidates: Array<unknown> = [];
   if (typeof value === "string" && at.branches.spend(value.length)) {
     // Some chat templates show a model its earlier calls as Python prints them, and it copies that.

@@ -4,11 +4,11 @@ import { continuesSentence, endsInMarkers, type Markup, readMarkups } from "./fi
 import { HeldText } from "./held_text.ts";
 import { Markers } from "./markers.ts";
 import { Quoting } from "./quoting.ts";
-import type { OfferedTools } from "./syntax/calls.ts";
+import type { ToolLookup } from "./syntax/calls.ts";
 import { Reader } from "./syntax/reader.ts";
 
 interface ScanOptions {
-  readonly tools: OfferedTools;
+  readonly tools: ToolLookup;
   /** In reasoning a call may be only a draft, so it counts only if nothing follows it. */
   readonly isReasoning: boolean;
   /** Whether the text could be the JSON answer that the client asked for. */

@@ -4,8 +4,8 @@ import { isEmptyObject } from "../argument_framing.ts";
 import type { ItemEvent } from "../../protocols/events.ts";
 import { type OnWorkaround, repair } from "../../workarounds.ts";
 import { readMarkups } from "./find_calls.ts";
-import type { Emit } from "./item_output.ts";
-import type { OfferedTools, WrittenCall } from "./syntax/calls.ts";
+import { type Emit, wholeCallEvents } from "./item_output.ts";
+import type { ToolLookup, WrittenCall } from "./syntax/calls.ts";
 import { Reader } from "./syntax/reader.ts";
 
 const CALL_IN_NAME = repair(
@@ -14,7 +14,7 @@ const CALL_IN_NAME = repair(
 );
 
 /** Such a call waits for its end, which shows whether it has arguments of its own too. */
-export const callsInNames = (tools: OfferedTools, onRepair: OnWorkaround, emit: Emit): Emit => {
+export const callsInNames = (tools: ToolLookup, onRepair: OnWorkaround, emit: Emit): Emit => {
   const held = new Map<number, { written: WrittenCall; events: Array<ItemEvent> }>();
 
   const step = (event: ItemEvent): ReadonlyArray<ItemEvent> => {
@@ -33,11 +33,7 @@ export const callsInNames = (tools: OfferedTools, onRepair: OnWorkaround, emit: 
     }
     onRepair(CALL_IN_NAME);
     const item = { ...event.item, name: call.written.name, arguments: call.written.arguments };
-    return [
-      { _tag: "Open", index, item: { ...item, arguments: "" } },
-      { _tag: "Delta", index, channel: "arguments", part: 0, text: item.arguments },
-      { ...event, item },
-    ];
+    return wholeCallEvents({ ...event, item });
   };
 
   return (event) => {
@@ -47,7 +43,7 @@ export const callsInNames = (tools: OfferedTools, onRepair: OnWorkaround, emit: 
 };
 
 /** The one call to an offered tool that is the whole of `name`. */
-const readCall = (name: string, tools: OfferedTools): WrittenCall | undefined => {
+const readCall = (name: string, tools: ToolLookup): WrittenCall | undefined => {
   if (!/[<{(]/.test(name)) return undefined;
   const reader = new Reader(name, 0, true);
   const [call, another] = readMarkups(reader, { tools, allowsBare: true, isFinished: true })

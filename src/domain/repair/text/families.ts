@@ -4,7 +4,7 @@ import type { Syntax } from "./syntax/calls.ts";
 import { tagged, type Tags } from "./syntax/tagged_calls.ts";
 
 /** A part of a model's text that is set off by markers. */
-export interface Block {
+export interface MarkedBlock {
   readonly family: string;
   readonly holds: "reasoning" | "answer";
   readonly open: ReadonlyArray<string>;
@@ -17,7 +17,7 @@ export interface Block {
   readonly mayBeAskedFor?: boolean;
 }
 
-const reasoning = (family: string, open: string, close: string): Block => ({
+const reasoning = (family: string, open: string, close: string): MarkedBlock => ({
   family,
   holds: "reasoning",
   open: [open],
@@ -25,7 +25,7 @@ const reasoning = (family: string, open: string, close: string): Block => ({
 });
 
 /** The reasoning tags that a chat template may open itself. */
-export const REASONING_TAGS: ReadonlyArray<Block> = [
+export const REASONING_TAGS: ReadonlyArray<MarkedBlock> = [
   reasoning("DeepSeek, Qwen and GLM", "<think>", "</think>"),
   reasoning("Mistral", "[THINK]", "[/THINK]"),
   reasoning("Kimi", "◁think▷", "◁/think▷"),
@@ -40,7 +40,7 @@ export const REASONING_TAGS: ReadonlyArray<Block> = [
 const channel = (header: string) =>
   ["", "<|start|>assistant"].map((start) => `${start}<|channel|>${header}<|message|>`);
 
-export const BLOCKS: ReadonlyArray<Block> = [
+export const BLOCKS: ReadonlyArray<MarkedBlock> = [
   ...REASONING_TAGS,
   { ...reasoning("Gemini", "<thought>", "</thought>"), mayBeAskedFor: true },
   { ...reasoning("Nova", "<thinking>", "</thinking>"), mayBeAskedFor: true },

@@ -1,7 +1,7 @@
 // Reads the calls that stand at one place in a model's text, in whichever format they have.
 import { CALL_FORMATS, type CallFormat, STRAY_MARKERS } from "./families.ts";
 import type { Position } from "./quoting.ts";
-import type { OfferedTools, WrittenCall } from "./syntax/calls.ts";
+import type { ToolLookup, WrittenCall } from "./syntax/calls.ts";
 import type { Reader } from "./syntax/reader.ts";
 
 /** The markup of a call, or of a list of calls, up to `end`. */
@@ -13,8 +13,8 @@ export interface Markup {
   readonly isBare: boolean;
 }
 
-interface Search {
-  readonly tools: OfferedTools;
+interface ReadOptions {
+  readonly tools: ToolLookup;
   readonly allowsBare: boolean;
   readonly isFinished: boolean;
 }
@@ -23,14 +23,14 @@ interface Search {
  * Reads calls for as long as one follows another. If there is none, it leaves the reader past the
  * text that began like one, so that no text is read twice.
  */
-export const readMarkups = (reader: Reader, search: Search): ReadonlyArray<Markup> => {
+export const readMarkups = (reader: Reader, options: ReadOptions): ReadonlyArray<Markup> => {
   const markups: Array<Markup> = [];
   while (!reader.needsMore) {
     const start = reader.at;
     let furthest = start;
     const attempt = (format: CallFormat, isOpen: boolean) => {
       reader.at = start;
-      const markup = readMarkup(reader, format, search, isOpen);
+      const markup = readMarkup(reader, format, options, isOpen);
       furthest = Math.max(furthest, reader.at);
       return markup;
     };
@@ -51,7 +51,7 @@ export const readMarkups = (reader: Reader, search: Search): ReadonlyArray<Marku
 const readMarkup = (
   reader: Reader,
   format: CallFormat,
-  { tools, allowsBare, isFinished }: Search,
+  { tools, allowsBare, isFinished }: ReadOptions,
   isOpen: boolean,
 ): Markup | undefined => {
   const { syntax, open, close, starts = [], needsClose, bare } = format;

@@ -1,6 +1,6 @@
-import { type ModelItem, textPart } from "../../conversation/context.ts";
+import { type Call, type ModelItem, textPart } from "../../conversation/context.ts";
 import { asNumber, asObject } from "../../json.ts";
-import type { Close, Delta, DeltaKind, ModelEvent } from "../../protocols/events.ts";
+import type { Close, Delta, DeltaKind, ItemEvent, ModelEvent } from "../../protocols/events.ts";
 import { TextBuffer } from "../../text_buffer.ts";
 
 export type Emit = (event: ModelEvent) => void;
@@ -59,6 +59,18 @@ export class ItemOutput {
     return index;
   }
 }
+
+/** The events of a call whose arguments are known at once. */
+export const wholeCallEvents = (
+  close: Close & { readonly item: Call },
+): ReadonlyArray<ItemEvent> => {
+  const { index, item } = close;
+  return [
+    { _tag: "Open", index, item: { ...item, arguments: "" } },
+    { _tag: "Delta", index, channel: "arguments", part: 0, text: item.arguments },
+    close,
+  ];
+};
 
 /** Moves annotations back by the length of the text that was taken from before them. */
 export const shiftAnnotations = (

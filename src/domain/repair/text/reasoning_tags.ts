@@ -1,7 +1,7 @@
 import type { Message, Reasoning } from "../../conversation/context.ts";
 import type { Close, Delta, ModelEvent } from "../../protocols/events.ts";
 import { type OnWorkaround, repair } from "../../workarounds.ts";
-import { type Block, BLOCKS, REASONING_TAGS } from "./families.ts";
+import { BLOCKS, type MarkedBlock, REASONING_TAGS } from "./families.ts";
 import { HeldText } from "./held_text.ts";
 import { type Emit, ItemOutput, shiftAnnotations } from "./item_output.ts";
 import { Markers } from "./markers.ts";
@@ -90,7 +90,7 @@ export class ReasoningTags {
 }
 
 /** The reasoning of a template that opens the tag itself. */
-const OPENED: Block = {
+const OPENED: MarkedBlock = {
   family: "a template that opens the tag",
   holds: "reasoning",
   open: [],
@@ -113,7 +113,7 @@ class MessageSplitter {
   readonly #answer: ItemOutput;
   readonly #head: Reasoning;
   #reasoning: ItemOutput | undefined;
-  #state: Block | "between" | "answer" = "between";
+  #state: MarkedBlock | "between" | "answer" = "between";
   /** A tag that a prompt could have asked for, once it has been found to mark reasoning. */
   #plainTag = "";
   #atBlockStart = false;
@@ -201,7 +201,7 @@ class MessageSplitter {
     return true;
   }
 
-  #isMarkup({ proof, mayBeAskedFor }: Block, tag: string, reader: Reader): boolean {
+  #isMarkup({ proof, mayBeAskedFor }: MarkedBlock, tag: string, reader: Reader): boolean {
     if (proof) return RUNS_ON.test(reader.peek()) && reader.seesAhead(proof);
     if (!mayBeAskedFor || tag === this.#plainTag) return true;
     if (this.#round.hasReasoned || this.#round.options.asksFor(tag)) return false;
@@ -209,7 +209,7 @@ class MessageSplitter {
     return true;
   }
 
-  #enter(block: Block, markerLength: number): void {
+  #enter(block: MarkedBlock, markerLength: number): void {
     if (block.holds === "answer") this.#closeReasoning(true);
     this.#drop(markerLength);
     this.#state = block;
@@ -218,7 +218,7 @@ class MessageSplitter {
     this.#round.options.onRepair(reasoningTags(block.family));
   }
 
-  #readBlock(block: Block, isWhole: boolean): boolean {
+  #readBlock(block: MarkedBlock, isWhole: boolean): boolean {
     const held = this.#held;
     if (this.#atBlockStart) {
       // Some models repeat the tag that their template has opened.

@@ -5,11 +5,11 @@ import { outcomeWithCalls } from "../../protocols/finish_reasons.ts";
 import { type OnWorkaround, repair } from "../../workarounds.ts";
 import { CallScanner } from "./call_scanner.ts";
 import type { Markup } from "./find_calls.ts";
-import { type Emit, ItemOutput } from "./item_output.ts";
-import type { OfferedTools } from "./syntax/calls.ts";
+import { type Emit, ItemOutput, wholeCallEvents } from "./item_output.ts";
+import type { ToolLookup } from "./syntax/calls.ts";
 
 interface TextCallOptions {
-  readonly tools: OfferedTools;
+  readonly tools: ToolLookup;
   readonly isJsonAnswer: (text: string) => boolean;
   readonly onRepair: OnWorkaround;
   readonly onUnopenedTag: () => void;
@@ -117,7 +117,7 @@ export class TextCalls {
   #startAnswer(): void {
     this.#hasAnswered = true;
     this.#beforeTag = [];
-    this.#settle("text");
+    this.#settleReasoning("text");
   }
 
   #close(item: ScannedItem, close: Close): void {
@@ -131,12 +131,12 @@ export class TextCalls {
       closeItem(item, close);
       return;
     }
-    this.#settle("text");
+    this.#settleReasoning("text");
     this.#undecided = { item, close };
-    if (this.#hasAnswered) this.#settle("text");
+    if (this.#hasAnswered) this.#settleReasoning("text");
   }
 
-  #settle(as: "calls" | "text"): void {
+  #settleReasoning(as: "calls" | "text"): void {
     if (this.#undecided === undefined) return;
     const { item, close } = this.#undecided;
     this.#undecided = undefined;
@@ -166,7 +166,7 @@ export class TextCalls {
       const wereMade = drafts.every(({ calls }) =>
         calls.every((call) => made.has(this.#identityOf(call)))
       );
-      this.#settle(wereMade ? "calls" : "text");
+      this.#settleReasoning(wereMade ? "calls" : "text");
       for (const { id = "", ...call } of calls) {
         if (sent.has(this.#identityOf(call))) continue;
         this.#emitCall({ _tag: "Call", callId: id, ...call }, complete);
@@ -179,10 +179,8 @@ export class TextCalls {
   }
 
   #emitCall(item: Call, complete: boolean): void {
-    const index = this.#nextIndex++;
-    this.#emit({ _tag: "Open", index, item: { ...item, arguments: "" } });
-    this.#emit({ _tag: "Delta", index, channel: "arguments", part: 0, text: item.arguments });
-    this.#emit({ _tag: "Close", index, item, complete });
+    const close = { _tag: "Close", index: this.#nextIndex++, item, complete } as const;
+    for (const event of wholeCallEvents(close)) this.#emit(event);
   }
 
   /** Equal for two readings of one call, which may differ in the types that they give values. */

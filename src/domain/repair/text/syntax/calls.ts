@@ -13,13 +13,14 @@ export interface WrittenCall {
   readonly id?: string;
 }
 
-export interface OfferedTools {
+/** The tools that text may call. `find` takes a name as a model writes it. */
+export interface ToolLookup {
   readonly names: ReadonlyArray<string>;
   readonly find: (name: string) => FunctionTool | undefined;
 }
 
 export interface CallSite {
-  readonly tools: OfferedTools;
+  readonly tools: ToolLookup;
   /** Whether a marker came first. If not, text is let go as soon as it is not an offered call. */
   readonly isMarked: boolean;
   /** The markers that may follow the call. */
