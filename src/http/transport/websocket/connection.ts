@@ -19,22 +19,21 @@ export type FormatError = (error: GatewayError) => string;
 export const GOING_AWAY = 1001;
 
 /** Wraps any platform's socket. That platform then decides on buffering and pings. */
-export const platformConnection = (
+export const platformConnection = Effect.fnUntraced(function* (
   socket: Socket.Socket,
-): Effect.Effect<WebSocketConnection, never, Scope.Scope> =>
-  Effect.gen(function* () {
-    const inbox = yield* Mailbox.make<string | null>();
-    const write = yield* socket.writer;
-    const reading = yield* Effect.forkScoped(Effect.ignore(
-      socket.runRaw((data) => void inbox.unsafeOffer(typeof data === "string" ? data : null)),
-    ));
-    const disconnected = Effect.asVoid(Fiber.await(reading));
-    // A write to a socket that has closed would wait for it to open again.
-    const close = Effect.ignore(write(new Socket.CloseEvent(GOING_AWAY)));
-    yield* Effect.addFinalizer(() => Effect.interruptible(Effect.race(close, disconnected)));
-    return {
-      receive: Effect.orDie(inbox.take),
-      send: (texts) => Effect.ignore(Effect.forEach(texts, write, { discard: true })),
-      disconnected,
-    };
-  });
+): Effect.fn.Return<WebSocketConnection, never, Scope.Scope> {
+  const inbox = yield* Mailbox.make<string | null>();
+  const write = yield* socket.writer;
+  const reading = yield* Effect.forkScoped(Effect.ignore(
+    socket.runRaw((data) => void inbox.unsafeOffer(typeof data === "string" ? data : null)),
+  ));
+  const disconnected = Effect.asVoid(Fiber.await(reading));
+  // A write to a socket that has closed would wait for it to open again.
+  const close = Effect.ignore(write(new Socket.CloseEvent(GOING_AWAY)));
+  yield* Effect.addFinalizer(() => Effect.interruptible(Effect.race(close, disconnected)));
+  return {
+    receive: Effect.orDie(inbox.take),
+    send: (texts) => Effect.ignore(Effect.forEach(texts, write, { discard: true })),
+    disconnected,
+  };
+});

@@ -41,85 +41,84 @@ const TOO_BIG = 1009;
 const TRY_LATER = 1013;
 
 /** Completes the handshake. A message counts against `limits.inFlight` while it is arriving. */
-export const nodeConnection = (
+export const nodeConnection = Effect.fnUntraced(function* (
   request: IncomingMessage,
   formatError: FormatError,
-): Effect.Effect<WebSocketConnection, RequestError, Config | Scope.Scope> =>
-  Effect.gen(function* () {
-    const { socket } = request;
-    const inFlight = yield* InFlight;
-    const inbox = yield* Mailbox.make<string | null>();
-    const disconnected = yield* Deferred.make<void>();
-    const closed = yield* Deferred.make<void>();
-    const idle = yield* makeIdleTimer(IDLE_TIMEOUT);
-    const reservation = yield* scopedReservation;
-    const ws = yield* handshake(request, (yield* Config).limits.requestSize, formatError);
-    const disconnect = () => Deferred.unsafeDone(disconnected, Effect.void);
+): Effect.fn.Return<WebSocketConnection, RequestError, Config | Scope.Scope> {
+  const { socket } = request;
+  const inFlight = yield* InFlight;
+  const inbox = yield* Mailbox.make<string | null>();
+  const disconnected = yield* Deferred.make<void>();
+  const closed = yield* Deferred.make<void>();
+  const idle = yield* makeIdleTimer(IDLE_TIMEOUT);
+  const reservation = yield* scopedReservation;
+  const ws = yield* handshake(request, (yield* Config).limits.requestSize, formatError);
+  const disconnect = () => Deferred.unsafeDone(disconnected, Effect.void);
 
-    const sender = yield* makeSender(ws, socket);
-    // Half a message cannot be skipped, so refusing one ends the connection.
-    const refuse = (error: GatewayError, closeCode: number) => {
-      if (!sender.isMidMessage()) ws.send(formatError(error));
-      ws.close(closeCode);
-      ws.pause();
-      disconnect();
-    };
+  const sender = yield* makeSender(ws, socket);
+  // Half a message cannot be skipped, so refusing one ends the connection.
+  const refuse = (error: GatewayError, closeCode: number) => {
+    if (!sender.isMidMessage()) ws.send(formatError(error));
+    ws.close(closeCode);
+    ws.pause();
+    disconnect();
+  };
 
-    let unread = 0;
-    const fork = yield* FiberSet.makeRuntime<Config>();
-    const refuseIfStalled = Effect.flip(watchUpload(() => unread)).pipe(
-      Effect.map((error) => refuse(error, POLICY_VIOLATION)),
-      Effect.interruptible,
-    );
-    let watching: Fiber.RuntimeFiber<void> | undefined;
-    const addUnread = (bytes: number) => {
-      unread = Math.max(unread + bytes, 0);
-      reservation.release();
-      const fits = reservation.tryReserve(unread);
-      if (unread <= SMALL_MESSAGE) return;
-      if (fits) watching ??= fork(refuseIfStalled);
-      else refuse(overBudget(inFlight), TRY_LATER);
-    };
-    const onControlFrame = (payload: Buffer) => addUnread(-payload.length - CONTROL_HEADER_SIZE);
-    socket.prependListener("data", (bytes: Buffer) => addUnread(bytes.length));
-    // A ping queues behind all that a slow peer has yet to read, so a drain counts as activity.
-    socket.on("data", idle.touch).on("drain", idle.touch);
-    ws.on("ping", onControlFrame).on("pong", onControlFrame).on("error", disconnect);
-    ws.on("message", (data: Buffer, isBinary) => {
-      addUnread(-unread);
-      watching?.unsafeInterruptAsFork(FiberId.none);
-      watching = undefined;
-      if (ws.readyState !== WebSocket.OPEN) return;
-      ws.pause();
-      inbox.unsafeOffer(isBinary ? null : data.toString());
-    });
-    ws.on("close", () => {
-      disconnect();
-      Deferred.unsafeDone(closed, Effect.void);
-    });
+  let unread = 0;
+  const fork = yield* FiberSet.makeRuntime<Config>();
+  const refuseIfStalled = Effect.flip(watchUpload(() => unread)).pipe(
+    Effect.map((error) => refuse(error, POLICY_VIOLATION)),
+    Effect.interruptible,
+  );
+  let watching: Fiber.RuntimeFiber<void> | undefined;
+  const addUnread = (bytes: number) => {
+    unread = Math.max(unread + bytes, 0);
+    reservation.release();
+    const fits = reservation.tryReserve(unread);
+    if (unread <= SMALL_MESSAGE) return;
+    if (fits) watching ??= fork(refuseIfStalled);
+    else refuse(overBudget(inFlight), TRY_LATER);
+  };
+  const onControlFrame = (payload: Buffer) => addUnread(-payload.length - CONTROL_HEADER_SIZE);
+  socket.prependListener("data", (bytes: Buffer) => addUnread(bytes.length));
+  // A ping queues behind all that a slow peer has yet to read, so a drain counts as activity.
+  socket.on("data", idle.touch).on("drain", idle.touch);
+  ws.on("ping", onControlFrame).on("pong", onControlFrame).on("error", disconnect);
+  ws.on("message", (data: Buffer, isBinary) => {
+    addUnread(-unread);
+    watching?.unsafeInterruptAsFork(FiberId.none);
+    watching = undefined;
+    if (ws.readyState !== WebSocket.OPEN) return;
+    ws.pause();
+    inbox.unsafeOffer(isBinary ? null : data.toString());
+  });
+  ws.on("close", () => {
+    disconnect();
+    Deferred.unsafeDone(closed, Effect.void);
+  });
 
-    yield* Effect.addFinalizer(Effect.fnUntraced(function* () {
-      if (ws.readyState === WebSocket.OPEN) ws.resume();
-      ws.close(GOING_AWAY);
-      yield* runDetached(Effect.interruptible(Effect.timeoutOption(closed, CLOSE_TIMEOUT)));
-      ws.terminate();
-    }));
-    yield* Effect.sync(() => ws.ping()).pipe(
-      Effect.schedule(Schedule.spaced(PING_INTERVAL)),
-      Effect.interruptible,
-      Effect.forkScoped,
-    );
+  yield* Effect.addFinalizer(Effect.fnUntraced(function* () {
+    if (ws.readyState === WebSocket.OPEN) ws.resume();
+    ws.close(GOING_AWAY);
+    yield* runDetached(Effect.interruptible(Effect.timeoutOption(closed, CLOSE_TIMEOUT)));
+    ws.terminate();
+  }));
+  yield* Effect.sync(() => ws.ping()).pipe(
+    Effect.schedule(Schedule.spaced(PING_INTERVAL)),
+    Effect.interruptible,
+    Effect.forkScoped,
+  );
 
-    return {
-      receive: Effect.gen(function* () {
-        const waiting = yield* inbox.size;
-        if (Option.contains(waiting, 0)) ws.resume();
-        return yield* Effect.orDie(inbox.take);
-      }),
-      send: sender.send,
-      disconnected: Effect.raceAll([disconnected, idle.elapsed, sender.stalled]),
-    } satisfies WebSocketConnection;
-  }).pipe(Effect.uninterruptible);
+  return {
+    receive: Effect.gen(function* () {
+      const waiting = yield* inbox.size;
+      if (Option.contains(waiting, 0)) ws.resume();
+      return yield* Effect.orDie(inbox.take);
+    }),
+    send: sender.send,
+    disconnected: Effect.raceAll([disconnected, idle.elapsed, sender.stalled]),
+  };
+}, Effect.uninterruptible);
 
 const handshake = (request: IncomingMessage, maxPayload: number, formatError: FormatError) =>
   Effect.suspend(() => {

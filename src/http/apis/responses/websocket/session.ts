@@ -142,12 +142,8 @@ const runSession = Effect.fnUntraced(
 );
 
 /** Runs one response and sends its events. It fails only if it has sent none. */
-const runResponse = (
-  message: CreateMessage,
-  connection: WebSocketConnection,
-  unstored: UnstoredResponses,
-) =>
-  Effect.gen(function* () {
+const runResponse = Effect.fnUntraced(
+  function* (message: CreateMessage, connection: WebSocketConnection, unstored: UnstoredResponses) {
     const { lane, body, caller } = message;
     const { request, history, forEachBatch } = yield* message.generate
       ? (yield* Gateway).open(body, caller, { findUnstored: unstored.find, lane })
@@ -179,10 +175,11 @@ const runResponse = (
         ? Effect.zipRight(Fiber.interrupt(keepalives), send(batch))
         : send(batch);
     });
-  }).pipe(
-    Effect.scoped,
-    Effect.onError(() => Effect.sync(() => unstored.evict(message.body.previous_response_id))),
-  );
+  },
+  Effect.scoped,
+  (run, { body }, _, unstored) =>
+    Effect.onError(run, () => Effect.sync(() => unstored.evict(body.previous_response_id))),
+);
 
 /** Answers `generate: false`: the request is checked, and completes unstored with no output. */
 const warmUp = Effect.fnUntraced(function* (
