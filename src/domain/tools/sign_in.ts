@@ -8,6 +8,10 @@ export const loginCommand = (label: string, tenant?: string): string =>
 const quoteForShell = (word: string): string =>
   /^[\w@%+:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 
+/** The sentence that ends an error which a sign-in would mend. */
+export const loginRequest = (label: string, tenant?: string): string =>
+  `Run: ${loginCommand(label, tenant)}`;
+
 /** Whether an error's message ends by asking for a sign-in. */
 export const asksForLogin = (message: string): boolean => message.includes(". Run: sluice login ");
 

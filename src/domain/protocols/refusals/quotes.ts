@@ -80,7 +80,7 @@ const mapTexts = (
 };
 
 /** An error's wording and its request, each with the words that they share misspelt. */
-export interface Misspelt<A> {
+interface Misspelt<A> {
   readonly wording: string;
   /** It is as long as the original, and so just as likely to be too long. */
   readonly request: A;

@@ -14,7 +14,7 @@ import { metrics } from "../../telemetry/metrics.ts";
 import { startSpan } from "../../telemetry/spans.ts";
 import { drawPdf, isPdf, type Picture, readPdf } from "./pdf.ts";
 import { makeSharedJobs } from "./shared_jobs.ts";
-import { detectEncoding, isUtf8Text, readText } from "./text_file.ts";
+import { detectEncoding, isUtf8Text, readTextFile } from "./text_file.ts";
 import type { FileRefused } from "./thread.ts";
 
 const MAX_THREADS = 3;
@@ -64,8 +64,8 @@ function makeRead(withThread: WithPermit): Reader["read"] {
   const read = (bytes: Buffer, limits: DocumentLimits): Effect.Effect<Document, FileRefused> => {
     if (isPdf(bytes)) return withThread(readPdf(bytes, limits));
     // The detector would take a coloured log for binary, and a text that starts "MZ" for a program.
-    if (isUtf8Text(bytes)) return readText(bytes, "utf-8");
-    return Effect.flatMap(withThread(detectEncoding(bytes)), (found) => readText(bytes, found));
+    if (isUtf8Text(bytes)) return readTextFile(bytes, "utf-8");
+    return Effect.flatMap(withThread(detectEncoding(bytes)), (found) => readTextFile(bytes, found));
   };
 
   const readAndCache = (key: string, bytes: Buffer, limits: DocumentLimits) =>
@@ -143,12 +143,11 @@ const oversize = ({ length }: Uint8Array, { fileSize }: DocumentLimits) =>
     : undefined;
 
 /** A character may take two bytes. */
-const sizeOf = (document: Document): number =>
-  document._tag === "Pdf"
-    ? document.pages.reduce((size, { text }) => size + 2 * text.length + PAGE_OVERHEAD, 0)
-    : document._tag === "Text"
-    ? 2 * document.text.length
-    : 0;
+const sizeOf = (document: Document): number => {
+  if (document._tag === "Text") return 2 * document.text.length;
+  if (document._tag !== "Pdf") return 0;
+  return document.pages.reduce((size, { text }) => size + 2 * text.length + PAGE_OVERHEAD, 0);
+};
 
 function* cacheKey(bytes: Uint8Array, { pdfPages, pdfTime }: DocumentLimits): Sliced<string> {
   return [yield* digestInSlices(bytes), pdfPages, Duration.toMillis(pdfTime)].join();

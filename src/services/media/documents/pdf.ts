@@ -17,7 +17,7 @@ import {
 } from "./thread.ts";
 import type { Bitmap } from "./worker/messages.ts";
 
-export type PdfLimits = Pick<Limits, "pdfPages" | "pdfTime">;
+type PdfLimits = Pick<Limits, "pdfPages" | "pdfTime">;
 
 /** A page as a JPEG, or the reason why it cannot be drawn. */
 export type Picture = Either.Either<Uint8Array, string>;

@@ -23,7 +23,7 @@ export const detectEncoding = Effect.fnUntraced(function* (
 }, Effect.scoped);
 
 /** The text, with \n for its line ends, or `Other` if there is no encoding to read it in. */
-export const readText = Effect.fnUntraced(function* (
+export const readTextFile = Effect.fnUntraced(function* (
   bytes: Buffer,
   encoding: string | undefined,
 ): Effect.fn.Return<Document> {

@@ -4,7 +4,7 @@ import { runInNewContext } from "node:vm";
 import { parentPort } from "node:worker_threads";
 import { hasLostText } from "./damage.js";
 import { drawPage } from "./draw_page.js";
-import { openPdf, Refusal, startPdfium, withPage } from "./pdfium.js";
+import { openPdf, PdfError, startPdfium, withPage } from "./pdfium.js";
 import { readPage } from "./read_page.js";
 
 /** @import { Answers, Request } from "./messages.ts" */
@@ -18,7 +18,7 @@ parentPort?.on("message", async (/** @type {Request} */ request) => {
     const answer = await answerTo(request);
     parentPort?.postMessage({ answer }, "pixels" in answer ? [answer.pixels.buffer] : []);
   } catch (error) {
-    if (error instanceof Refusal) return parentPort?.postMessage({ problem: error.problem });
+    if (error instanceof PdfError) return parentPort?.postMessage({ problem: error.problem });
     // The main thread has a deadline of its own, which is earlier.
     if (Object(error).code === "ERR_SCRIPT_EXECUTION_TIMEOUT") return;
     if (!isCrash(error)) throw error;
@@ -81,12 +81,12 @@ async function detectEncoding(bytes) {
 /** @param {number} maxLength */
 function readPages(maxLength) {
   const isEncrypted = pdf.api.FPDF_GetSecurityHandlerRevision(pdf.document) !== -1;
-  if (hasLostText(pdf.file, isEncrypted)) throw new Refusal({ _tag: "Corrupt" });
+  if (hasLostText(pdf.file, isEncrypted)) throw new PdfError({ _tag: "Corrupt" });
   let length = 0;
   return Array.from({ length: pdf.api.FPDF_GetPageCount(pdf.document) }, (_, index) => {
     const read = withPage(pdf, index + 1, (page) => readPage(pdf, page));
     length += read.text.length;
-    if (length > maxLength) throw new Refusal({ _tag: "TooMuchText" });
+    if (length > maxLength) throw new PdfError({ _tag: "TooMuchText" });
     return read;
   });
 }

@@ -3,7 +3,7 @@
 import type { PdfPage } from "../../../../domain/documents/document.ts";
 
 /** Comes before `Read` and `Draw`. A worker holds one PDF in its life. */
-export interface Open {
+interface Open {
   readonly _tag: "Open";
   /** The compiled WebAssembly module. */
   readonly pdfium: object;

@@ -22,7 +22,7 @@ import { isCut } from "./damage.js";
 /** @typedef {Omit<Pdf, "file" | "document" | "form">} Library */
 
 /** Carries a problem with the PDF out of the worker's job, through PDFium's own stack if need be. */
-export class Refusal extends Error {
+export class PdfError extends Error {
   /** @param {Problem} problem */
   constructor(problem) {
     super(problem._tag);
@@ -41,14 +41,14 @@ const ERROR_SECURITY = 5;
  */
 export function openPdf(library, bytes) {
   const file = Buffer.from(bytes.buffer);
-  if (isCut(file)) throw new Refusal({ _tag: "Cut" });
+  if (isCut(file)) throw new PdfError({ _tag: "Cut" });
   const { api, view } = library;
   const address = api.pdfium.wasmExports.malloc(bytes.length);
   view(address, bytes.length).set(bytes);
   const document = api.FPDF_LoadMemDocument(address, bytes.length, "");
   if (document === 0) {
     const isLocked = [ERROR_PASSWORD, ERROR_SECURITY].includes(api.FPDF_GetLastError());
-    throw new Refusal({ _tag: isLocked ? "Encrypted" : "Corrupt" });
+    throw new PdfError({ _tag: isLocked ? "Encrypted" : "Corrupt" });
   }
   const form = api.FPDF_GetFormType(document) === 0
     ? 0
@@ -72,7 +72,7 @@ export async function startPdfium(compiled, maxHeap) {
       // might go on without the part of the page that needed it.
       const resize = imports.env.emscripten_resize_heap;
       imports.env.emscripten_resize_heap = (/** @type {number} */ size) => {
-        if (size >>> 0 > maxHeap) throw new Refusal({ _tag: "OutOfMemory" });
+        if (size >>> 0 > maxHeap) throw new PdfError({ _tag: "OutOfMemory" });
         return resize(size);
       };
       const instance = new (Reflect.get(globalThis, "WebAssembly").Instance)(compiled, imports);
@@ -104,7 +104,7 @@ export async function startPdfium(compiled, maxHeap) {
  */
 export function withPage({ api, document, form }, number, use) {
   const page = api.FPDF_LoadPage(document, number - 1);
-  if (page === 0) throw new Refusal({ _tag: "Corrupt", page: number });
+  if (page === 0) throw new PdfError({ _tag: "Corrupt", page: number });
   if (form !== 0) api.FORM_OnAfterLoadPage(page, form);
   const result = use(page);
   if (form !== 0) api.FORM_OnBeforeClosePage(page, form);

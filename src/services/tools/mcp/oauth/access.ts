@@ -5,7 +5,7 @@ import { usesClientCredentials } from "../../../../domain/config/oauth.ts";
 import type { StoreError } from "../../../../domain/errors.ts";
 import { asObject, parseJson } from "../../../../domain/json.ts";
 import { quote } from "../../../../domain/text.ts";
-import { loginCommand } from "../../../../domain/tools/sign_in.ts";
+import { loginRequest } from "../../../../domain/tools/sign_in.ts";
 import type { Credential } from "../../../store/credential_store.ts";
 import { McpError } from "../connection.ts";
 import type { ServerAccess } from "../fetch.ts";
@@ -15,7 +15,7 @@ import { renewalOf } from "./renew.ts";
 import type { OAuthFailure, OAuthServer } from "./server.ts";
 
 /** Whose connection it is. */
-export interface Caller {
+interface Tenancy {
   /** Absent if tenants share the connection, which then never uses the sign-in of one. */
   readonly tenant?: string;
   /** Whether there are no others, so that a sign-in for all is as good as its own. */
@@ -23,7 +23,7 @@ export interface Caller {
 }
 
 /** What one connection knows of its tokens. */
-interface State extends Caller {
+interface State extends Tenancy {
   readonly server: OAuthServer;
   /** What the store gave last. */
   credential?: Credential;
@@ -32,9 +32,9 @@ interface State extends Caller {
   sentTokens: ReadonlyArray<string>;
 }
 
-export const withOAuth = (server: OAuthServer, caller: Caller): Effect.Effect<ServerAccess> =>
+export const withOAuth = (server: OAuthServer, tenancy: Tenancy): Effect.Effect<ServerAccess> =>
   Effect.map(Effect.runtime(), (runtime) => {
-    const state: State = { ...caller, server, sentTokens: [] };
+    const state: State = { ...tenancy, server, sentTokens: [] };
     return {
       tokens: () => state.sentTokens,
       fetch: async (url, init = {}) => {
@@ -54,13 +54,13 @@ export const withOAuth = (server: OAuthServer, caller: Caller): Effect.Effect<Se
     };
   });
 
-interface Request {
+interface FetchArguments {
   readonly url: string | URL;
   readonly init: RequestInit;
 }
 
 /** A server checks the token before it runs anything, so a request that got 401 may be sent again. */
-const authorize = Effect.fnUntraced(function* (state: State, request: Request) {
+const authorize = Effect.fnUntraced(function* (state: State, request: FetchArguments) {
   const { server } = state;
   const found = yield* lookUp(state);
   yield* keepToOneSignIn(state, found, request);
@@ -91,7 +91,8 @@ const authorize = Effect.fnUntraced(function* (state: State, request: Request) {
 /** A request does not wait longer for a store that is down. It goes with the token that it has. */
 const LOOK_UP_TIMEOUT = "1 second";
 
-const NOTHING: Credential = { id: "", version: "" };
+/** Stands for a credential that could not be read. Like a missing one, it has no version. */
+const STORE_WAS_DOWN: Credential = { id: "", version: "" };
 
 /**
  * Asks the store each time, since a login or another process may have changed it. A server that has
@@ -102,7 +103,7 @@ const lookUp = (state: State): Effect.Effect<Credential> =>
     ? Effect.succeed(state.credential)
     : Effect.orElseSucceed(
       Effect.timeout(read(state), LOOK_UP_TIMEOUT),
-      () => state.credential ??= NOTHING,
+      () => state.credential ??= STORE_WAS_DOWN,
     );
 
 const read = (state: State): Effect.Effect<Credential, StoreError> => {
@@ -117,7 +118,11 @@ const read = (state: State): Effect.Effect<Credential, StoreError> => {
  * A session and its list of tools belong to the person who was signed in. After another login, this
  * error makes the pool open a new connection and send the request there.
  */
-const keepToOneSignIn = (state: State, credential: Credential, { init: { body } }: Request) => {
+const keepToOneSignIn = (
+  state: State,
+  credential: Credential,
+  { init: { body } }: FetchArguments,
+) => {
   const id = grantIn(state.server, credential).signIn?.id ?? "";
   if ((state.signInId ??= id) === id) return Effect.void;
   const { method } = asObject(typeof body === "string" ? parseJson(body) : undefined);
@@ -131,8 +136,7 @@ const renew = (state: State, stale: Credential): Effect.Effect<Credential, McpEr
   const { server } = state;
   const renewal = renewalOf(server, grantIn(server, stale));
   if (renewal === undefined) return Effect.succeed(stale);
-  // The store was down when it was last asked.
-  const known = stale === NOTHING ? read(state) : Effect.succeed(stale);
+  const known = stale === STORE_WAS_DOWN ? read(state) : Effect.succeed(stale);
   const logged = Effect.tapError(
     Effect.map(renewal, encodeGrant),
     ({ message }) => Effect.logWarning(`MCP server ${quote(server.oauth.label)}: ${message}`),
@@ -147,7 +151,7 @@ const renew = (state: State, stale: Credential): Effect.Effect<Credential, McpEr
 
 const MAX_SENT_TOKENS = 16;
 
-const send = (state: State, credential: Credential, { url, init }: Request) => {
+const send = (state: State, credential: Credential, { url, init }: FetchArguments) => {
   const token = grantIn(state.server, credential).accessToken;
   const headers = new Headers(init.headers);
   if (token !== undefined) {
@@ -185,13 +189,13 @@ const refusalOf = Effect.fnUntraced(
       const why = credential.text
         ? "The sign-in is no longer valid."
         : "The sign-in was sealed with a key that is not in sealKeys. Add that key, or sign in.";
-      return httpError(401, `${why} ${runLogin(state, credential)}`);
+      return httpError(401, `${why} ${askForLogin(state, credential)}`);
     }
     if (!server.oauth.isDeclared && !(yield* offersOAuth(server, challenge))) return undefined;
     const why = server.credentials.isShared
       ? "The server needs a sign-in."
       : "The server needs a sign-in, which Sluice can keep only in SQLite or PostgreSQL. Set 'store'.";
-    return httpError(401, `${why} ${runLogin(state, credential)}`);
+    return httpError(401, `${why} ${askForLogin(state, credential)}`);
   },
 );
 
@@ -202,7 +206,7 @@ const needsScope = Effect.fnUntraced(
     if (usesClientCredentials(server.oauth)) return httpError(403, `${why} Add it to oauth.scope.`);
     const id = missingScopeId(server, ownerOf(state, credential));
     yield* Effect.ignore(server.credentials.write(id, scope));
-    return httpError(403, `${why} ${runLogin(state, credential)}`);
+    return httpError(403, `${why} ${askForLogin(state, credential)}`);
   },
 );
 
@@ -210,7 +214,7 @@ const cannotRenew = (state: State, error: OAuthFailure | StoreError, stale?: Cre
   if (error._tag === "StoreError") return httpError(503, "The store of sign-ins did not answer.");
   if (error.isTransient) return httpError(502, error.message);
   return stale && grantIn(state.server, stale).signIn
-    ? httpError(401, `The token could not be refreshed. ${runLogin(state, stale)}`)
+    ? httpError(401, `The token could not be refreshed. ${askForLogin(state, stale)}`)
     : httpError(401, error.message);
 };
 
@@ -220,8 +224,8 @@ const ownerOf = ({ server, tenant, isOnlyTenant }: State, { id, version }: Crede
   return id === signInId(server) ? undefined : tenant;
 };
 
-const runLogin = (state: State, credential: Credential) =>
-  `Run: ${loginCommand(state.server.oauth.label, ownerOf(state, credential))}`;
+const askForLogin = (state: State, credential: Credential) =>
+  loginRequest(state.server.oauth.label, ownerOf(state, credential));
 
 /** A request that fails for want of a token has run nothing on the server. */
 const httpError = (code: number, message: string) =>

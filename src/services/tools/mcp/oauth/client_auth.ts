@@ -11,7 +11,7 @@ import {
 import { Effect } from "effect";
 import { type OAuthFailure, type OAuthServer, oauthStep } from "./server.ts";
 
-export interface TokenRequest {
+interface TokenRequest {
   /** Completes "Could not". */
   readonly action: string;
   readonly metadata: AuthorizationServerMetadata;
@@ -48,10 +48,8 @@ export const requestTokens = (
     metadata.token_endpoint_auth_methods_supported ?? [],
   );
   if (secret === undefined || method === "none") return attempt();
-  return waysToSend(id, secret, method === "client_secret_post").map(attempt).reduce((
-    earlier,
-    next,
-  ) =>
+  const attempts = waysToSend(id, secret, method === "client_secret_post").map(attempt);
+  return attempts.reduce((earlier, next) =>
     Effect.catchIf(
       earlier,
       refusesClient,

@@ -15,7 +15,7 @@ import { quote } from "../../../../domain/text.ts";
 import { OAuthFailure, type OAuthServer, oauthStep, unreachable } from "./server.ts";
 
 /** What a server's `WWW-Authenticate` header says. */
-export type Challenge = ReturnType<typeof extractWWWAuthenticateParams>;
+type Challenge = ReturnType<typeof extractWWWAuthenticateParams>;
 
 export const challengeOf = ({ headers }: UndiciResponse): Challenge =>
   extractWWWAuthenticateParams(new Response(null, { headers: [...headers] }));
