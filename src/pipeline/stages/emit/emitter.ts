@@ -26,6 +26,7 @@ import {
   openListing,
 } from "./tool_items.ts";
 
+/** The events that can come before the model server has accepted a call. */
 const BEFORE_MODEL_ACCEPTS: ReadonlyArray<LoopEvent["_tag"]> = [
   "ListingStarted",
   "Listed",
@@ -163,7 +164,7 @@ export class Emitter {
         break;
       case "Calling":
         this.#promptTokens = event.context?.size ?? 0;
-        if (event.route?.standIn) this.#fellBack(event.route, event.tools);
+        if (event.route?.standIn) this.#useFallback(event.route, event.tools);
         break;
       case "Underway":
         break;
@@ -172,15 +173,15 @@ export class Emitter {
   }
 
   /** The response names the model that serves it, also in any events that are still held. */
-  #fellBack(route: Route, tools = this.#prepared.tools): void {
+  #useFallback(route: Route, tools = this.#prepared.tools): void {
     this.#prepared = { ...this.#prepared, route, tools };
     const { events } = this.#writer;
     events.forEach((event, at) => {
-      if ("response" in event) events[at] = { ...event, response: this.#named(event.response) };
+      if ("response" in event) events[at] = { ...event, response: this.#withModel(event.response) };
     });
   }
 
-  #named(response: ResponseObject): ResponseObject {
+  #withModel(response: ResponseObject): ResponseObject {
     return { ...response, model: this.#prepared.route.standIn ?? response.model };
   }
 
@@ -199,7 +200,7 @@ export class Emitter {
   conclude(outcome: Outcome): ResponseObject {
     this.#endRound();
     return {
-      ...this.#named(this.#options.starting),
+      ...this.#withModel(this.#options.starting),
       output: this.#writer.output,
       usage: toWireUsage(this.#usage),
       ...this.#prepared.client.listsUsage && { call_usage: this.#callUsage },

@@ -5,7 +5,7 @@ import {
   type GatewayError,
   InternalError,
   isCancellation,
-  StoreError,
+  type StoreError,
 } from "../../../domain/errors.ts";
 import type { Outcome } from "../../../domain/protocols/events.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";

@@ -10,7 +10,7 @@ const CUT_OFF = [note("This call was cut off, so its outcome is unknown. It may 
 
 const UNSENT = { unsent: true } as const;
 
-type CallEntry = Omit<Exchange, "result"> & { result?: ReadonlyArray<Part> };
+type CallEntry = Omit<Exchange, "result"> & { readonly result?: ReadonlyArray<Part> };
 
 /** Collects a round's calls and results as the model saw them, which its items do not show. */
 export class RoundLog {
@@ -40,15 +40,15 @@ export class RoundLog {
         break;
       }
       case "CallStarted":
+        this.#update(event.index, { result: CUT_OFF });
+        break;
       case "Settled": {
-        const entry = this.#calls.get(event.index);
-        if (entry === undefined) break;
-        entry.result = event._tag === "Settled"
-          ? viewToRecord(event.modelView, event.result)
-          : CUT_OFF;
-        if (event._tag !== "Settled") break;
-        if (isUnsent(event.result)) Object.assign(entry, UNSENT);
-        if (event.result.openable) Object.assign(entry, { links: linksToRecord(event.result) });
+        const { index, modelView, result } = event;
+        this.#update(index, {
+          result: viewToRecord(modelView, result),
+          ...isUnsent(result) && UNSENT,
+          ...result.openable && { links: linksToRecord(result) },
+        });
         break;
       }
       default:
@@ -56,10 +56,16 @@ export class RoundLog {
     }
   }
 
+  #update(index: number, fields: Partial<CallEntry>): void {
+    const entry = this.#calls.get(index);
+    if (entry) this.#calls.set(index, { ...entry, ...fields });
+  }
+
   endRound(): RoundRecord {
-    const exchanges = [...this.#calls].sort(([a], [b]) => a - b).flatMap((
-      [, { result, ...call }],
-    ) => result ? [{ ...call, result: withMediaMarkers(result) }] : []);
+    const entries = [...this.#calls].sort(([a], [b]) => a - b).map(([, entry]) => entry);
+    const exchanges = entries.flatMap(({ result, ...call }) =>
+      result ? [{ ...call, result: withMediaMarkers(result) }] : []
+    );
     this.#calls.clear();
     const clientCalls = this.#clientCalls.splice(0);
     return { _tag: "Memo", issuer: this.#issuer, exchanges, clientCalls };

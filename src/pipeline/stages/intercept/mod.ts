@@ -1,6 +1,6 @@
 import type { Stream } from "effect";
 import { argumentsOf, type Call } from "../../../domain/conversation/context.ts";
-import type { Close } from "../../../domain/protocols/events.ts";
+import type { Close, Open } from "../../../domain/protocols/events.ts";
 import type { GatewayCall, InterceptedEvent, OrderedEvent } from "../../events.ts";
 import { lift, type Step } from "../../fusion.ts";
 import type { Round } from "../../round.ts";
@@ -40,71 +40,85 @@ const interceptStep = (round: Round): Step<OrderedEvent, InterceptedEvent> => {
     event: Close,
     handling: CallHandling,
     call: Call,
-  ): InterceptedEvent | Array<InterceptedEvent> | undefined => {
+  ): ReadonlyArray<InterceptedEvent | AtEnd> => {
     const { index } = event;
     switch (handling._tag) {
       case "Action":
         return closeAction(round, event, call, handling.tool);
       case "Client": {
         const spec = handling.tool?.spec;
-        if (spec?.type !== "custom") return { ...event, item: call };
-        if (event.complete) return closeCustom(event, call, spec, true);
-        held.push((completed) => closeCustom(event, call, spec, completed));
-        return undefined;
+        if (spec?.type !== "custom") return [{ ...event, item: call }];
+        if (event.complete) return [closeCustom(event, call, spec, true)];
+        return [(completed) => closeCustom(event, call, spec, completed)];
       }
       case "Refused":
-        return { _tag: "CallRefused", index, call, reason: handling.reason };
+        return [{ _tag: "CallRefused", index, call, reason: handling.reason }];
       case "Run": {
         const ready = toGatewayCall(round, index, call, handling);
         toRun.push(ready);
-        return { _tag: "CallReady", ...ready };
+        return [{ _tag: "CallReady", ...ready }];
       }
       case "Ask": {
         const asked = toGatewayCall(round, index, call, handling);
         // A correction may have made JSON of arguments that were whole, but written in another way.
         const becameJson = !argumentsOf(call) && argumentsOf(asked.call) !== undefined;
-        if (!event.complete && !becameJson) return refuseIncomplete(index, call);
+        if (!event.complete && !becameJson) return [refuseIncomplete(index, call)];
         approvals.set(index, { _tag: "ApprovalNeeded", ...asked });
-        return undefined;
+        return [];
       }
     }
   };
 
-  const open = (index: number, call: Call): InterceptedEvent | undefined => {
+  const open = (index: number, call: Call): ReadonlyArray<InterceptedEvent | AtEnd> => {
     const handling = classify(call);
     handlings.set(index, handling);
-    if (handling._tag === "Client") return { _tag: "Open", index, item: handling.call };
-    if (handling._tag === "Run") return { _tag: "CallOpened", index, tool: handling.tool };
-    if (handling._tag === "Ask") {
-      held.push((completed) => completed ? approvals.get(index) : undefined);
+    switch (handling._tag) {
+      case "Client":
+        return [{ _tag: "Open", index, item: handling.call }];
+      case "Run":
+        return [{ _tag: "CallOpened", index, tool: handling.tool }];
+      case "Ask":
+        return [(completed) => completed ? approvals.get(index) : undefined];
+      case "Action":
+      case "Refused":
+        return [];
     }
-    return undefined;
+  };
+
+  const readItem = (event: Open | Close): ReadonlyArray<InterceptedEvent | AtEnd> => {
+    if (event.item._tag !== "Call") return [event];
+    const handling = handlings.get(event.index);
+    if (event._tag === "Open" || handling === undefined) return open(event.index, event.item);
+    const { arguments: args, opaque } = event.item;
+    const signed = { opaque, ...opaque && { issuer: round.job.route.upstream } };
+    return close(event, handling, { ...handling.call, arguments: args, ...signed });
   };
 
   return (event, out) => {
-    if (event._tag === "End") {
-      const { outcome, usage } = event;
-      const completed = outcome._tag === "Completed";
-      for (const entry of held) {
-        const released = typeof entry === "function" ? entry(completed) : entry;
-        if (released) out.push(released);
+    switch (event._tag) {
+      case "Delta": {
+        // The arguments of a call that is not the client's are sent whole, once they are corrected.
+        const handling = handlings.get(event.index);
+        if (handling !== undefined && handling._tag !== "Client") return;
+        (held.length > 0 ? held : out).push(event);
+        return;
       }
-      out.push({ _tag: "Sorted", outcome, usage, calls: completed ? toRun : [] });
-      return;
+      case "Open":
+      case "Close":
+        for (const next of readItem(event)) {
+          if (typeof next === "function" || held.length > 0) held.push(next);
+          else out.push(next);
+        }
+        return;
+      case "End": {
+        const { outcome, usage } = event;
+        const completed = outcome._tag === "Completed";
+        for (const entry of held) {
+          const released = typeof entry === "function" ? entry(completed) : entry;
+          if (released) out.push(released);
+        }
+        out.push({ _tag: "Sorted", outcome, usage, calls: completed ? toRun : [] });
+      }
     }
-    const handling = handlings.get(event.index);
-    let next: InterceptedEvent | Array<InterceptedEvent> | undefined = event;
-    if (event._tag === "Delta") {
-      if (handling !== undefined && handling._tag !== "Client") return;
-    } else if (event.item._tag === "Call") {
-      const { arguments: args, opaque } = event.item;
-      const signed = { opaque, ...opaque && { issuer: round.job.route.upstream } };
-      next = event._tag === "Close" && handling
-        ? close(event, handling, { ...handling.call, arguments: args, ...signed })
-        : open(event.index, event.item);
-    }
-    const queue = held.length > 0 ? held : out;
-    if (Array.isArray(next)) next.forEach((one) => queue.push(one));
-    else if (next) queue.push(next);
   };
 };

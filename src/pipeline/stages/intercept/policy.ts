@@ -151,17 +151,19 @@ const decide = Effect.fnUntraced(function* (
   const exit = yield* runAppCode(() => policy(proposed), { scope, timeout: limits.toolTotal });
   if (exit && Exit.isSuccess(exit) && isDecision(exit.value)) return exit.value;
 
-  const how = exit === undefined
-    ? "timed out (limits.toolTotal)"
-    : Exit.isSuccess(exit)
-    ? "gave no CallDecision"
-    : "failed";
   yield* Effect.logError(
-    `beforeCall ${how}, so a call to ${quote(tool.name)} of ${quote(tool.label)} did not run.`,
+    `beforeCall ${whatWentWrong(exit)}, so a call to ${quote(tool.name)} of ${
+      quote(tool.label)
+    } did not run.`,
     exit && Exit.isFailure(exit) ? exit.cause : Cause.empty,
   );
   return UNCHECKED;
 });
+
+const whatWentWrong = (exit: Exit.Exit<unknown, unknown> | undefined): string => {
+  if (exit === undefined) return "timed out (limits.toolTotal)";
+  return Exit.isSuccess(exit) ? "gave no CallDecision" : "failed";
+};
 
 /** A policy in JavaScript may answer anything. */
 const isDecision = (value: unknown): boolean =>
