@@ -7,7 +7,7 @@ import type { Listing } from "../domain/tools/mcp_server.ts";
 import { tokensOf } from "../domain/tools/search/deferral.ts";
 import { type ServerNotes, writeServerNotes } from "../domain/tools/server_notes.ts";
 import { applyChoice } from "../domain/tools/tool_choice.ts";
-import type { Toolset } from "../domain/tools/toolset.ts";
+import { searchToolIn, type Toolset } from "../domain/tools/toolset.ts";
 import type { RoundState } from "./events.ts";
 
 /** Nothing is said of a server whose tools the request's `tool_choice` rules out. */
@@ -16,10 +16,10 @@ export const serverNotesOf = (
   all: Toolset,
   choice: ToolChoice | null | undefined,
 ): ServerNotes | undefined => {
-  const told = listings.filter(({ binding, server, failure }) =>
+  const noteworthy = listings.filter(({ binding, server, failure }) =>
     !binding.builtinsOnly && (failure !== undefined || server?.instructions.trim())
   );
-  if (told.length === 0 || choice === "none") return undefined;
+  if (noteworthy.length === 0 || choice === "none") return undefined;
   // As after a forced call, so that the first round has the same notes as the later ones.
   const allowed = applyChoice(all, choice, true);
   const offered = Either.isRight(allowed) ? allowed.right.offered : [];
@@ -28,10 +28,10 @@ export const serverNotesOf = (
     ? new Set(choice.tools?.map(({ server_label }) => server_label))
     : undefined;
   return {
-    instructions: told.flatMap(({ binding: { label }, server }) =>
+    instructions: noteworthy.flatMap(({ binding: { label }, server }) =>
       server && labels.has(label) ? [{ label, text: server.instructions.trim() }] : []
     ),
-    unavailable: told.flatMap(({ binding: { label }, failure }) =>
+    unavailable: noteworthy.flatMap(({ binding: { label }, failure }) =>
       failure !== undefined && (only?.has(label) ?? true) ? [label] : []
     ),
   };
@@ -40,14 +40,14 @@ export const serverNotesOf = (
 /** The notes as text, within what the window has left beside the tools that are shown. */
 export const fitServerNotes = (
   notes: ServerNotes,
-  { offered }: Toolset,
+  tools: Toolset,
   { context }: RoundState,
   contextWindow: ContextWindow,
 ): string => {
   const { window = Infinity, scale } = contextWindow;
   return writeServerNotes(notes, {
     contextWindow,
-    room: window / scale - fixedTokens(context) - tokensOf(offered),
-    search: offered.find(({ gateway }) => gateway?.search)?.definition.name,
+    room: window / scale - fixedTokens(context) - tokensOf(tools.offered),
+    search: searchToolIn(tools)?.definition.name,
   });
 };

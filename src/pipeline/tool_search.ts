@@ -3,7 +3,7 @@ import { fixedTokens } from "../domain/conversation/plan_cut.ts";
 import type { ContextWindow } from "../domain/conversation/tokens.ts";
 import { asObject } from "../domain/json.ts";
 import { mayDefer, withDeferral } from "../domain/tools/search/deferral.ts";
-import { namesOf, type Toolset } from "../domain/tools/toolset.ts";
+import { namesOf, searchToolIn, type Toolset } from "../domain/tools/toolset.ts";
 import type { RoundState } from "./events.ts";
 import type { PreparedRequest } from "./job.ts";
 
@@ -27,6 +27,6 @@ export const withToolSearch = (
   });
   // It is forced in the first round, and in the retries of that.
   const isForced = choosesSearch(prepared) && state.roundsDone === (state.retries ?? 0);
-  const search = isForced ? tools.offered.find(({ gateway }) => gateway?.search) : undefined;
+  const search = isForced ? searchToolIn(tools) : undefined;
   return search ? { ...tools, choice: { _tag: "Function", name: search.definition.name } } : tools;
 };

@@ -64,10 +64,7 @@ const textWithin = (file: DocumentName, document: TextFile | Pdf, budget: TextBu
   const whole = documentText(document);
   if (whole.trim() === "") return note("It is empty.");
   const text = truncateText(whole, bytesWithin(whole, budget), file.id);
-  return text === whole
-    ? { ...textPart(text), document: { ...file, shown: "all" } }
-    // In V8, a slice of a string keeps all of that string in memory.
-    : { ...textPart(structuredClone(text)), document: { ...file, shown: "some" } };
+  return { ...textPart(text), document: { ...file, shown: text === whole ? "all" : "some" } };
 };
 
 const pictureParts = (file: DocumentName, pdf: Pdf, room: DocumentRoom): ReadonlyArray<Part> => {

@@ -22,7 +22,7 @@ export const withoutUserBlocks = (result: ToolResult): ToolResult =>
     }
     : result;
 
-/** The same for an item's text, which the model reads if its seal or stored record is missing. */
+/** An item's text without the user's part. The model reads it if the item's record is missing. */
 export const withoutUserText = (text: string): string => {
   const at = `\n${text}`.indexOf(`\n${USER_HEADING}`);
   if (at === -1) return text;

@@ -8,7 +8,6 @@ import { READ_TOOL_OUTPUT } from "./names.ts";
 import { SHORT_TEXT } from "./replay_budget.ts";
 import {
   blockText,
-  copyIfCut,
   filesIn,
   markdownLink,
   type SpooledBlock,
@@ -67,7 +66,8 @@ export const limitedText = (
   const head = headBytes(text, shortOutput ? SHORT_TEXT : CLIENT_TEXT_LIMIT).toWellFormed();
   if (head.length === text.length) return head;
   return [
-    copyIfCut(head, text),
+    // A slice would keep the whole text in memory.
+    structuredClone(head),
     ...links.filter((link) => !head.includes(link)),
     wholeText ? mediaLink("The whole text", baseUrl, wholeText) : "…",
   ].join("\n");

@@ -15,7 +15,7 @@ const MIN_BUDGET = { bytes: 1024, tokens: 384 };
 /** How much of one result's text the model may see. Dense text reaches the tokens first. */
 export interface TextBudget {
   readonly bytes: number;
-  /** Estimated ones. */
+  /** As estimated, with no tokenizer. */
   readonly tokens: number;
 }
 
@@ -91,7 +91,8 @@ const formatExcerpt = (excerpt: Excerpt, budget: number): string => {
   const tail = tailBytes(excerpt.tail, Math.floor(room / 3));
   const from = Math.max(excerpt.from - (excerpt.head.length - head.length), 0);
   const to = Math.min(excerpt.to + excerpt.tail.length - tail.length, length);
-  return head + gapNote({ from, to, length, id }) + tail;
+  // It is copied, since in V8 a slice of a string keeps all of that string in memory.
+  return structuredClone(head + gapNote({ from, to, length, id }) + tail);
 };
 
 /** Saves a text for the model to read back. Gives its id, if the model has `read_tool_output`. */

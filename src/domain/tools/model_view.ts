@@ -10,7 +10,6 @@ import { SHORT_TEXT } from "./replay_budget.ts";
 import type { PlainBlock } from "./result.ts";
 import {
   blockText,
-  copyIfCut,
   markdownLink,
   type MediaBlock,
   reasonOf,
@@ -18,11 +17,11 @@ import {
   type SpooledResult,
 } from "./spooled_result.ts";
 
-/** The same for the model, with the text of the result's files and without base64. */
+/** All of a result's text as the model reads it: with the text of its files, and without base64. */
 export const modelText = (result: SpooledResult): string => {
-  const { blocks, failure, openable } = result;
+  const { blocks, failure } = result;
   // The note on how to open links is for all of them, so each exception is marked.
-  const uris = linksNote(result).length > 0 && new Set(openable?.links.map(({ uri }) => uri));
+  const uris = linksNote(result).length > 0 && openableUris(result);
   const lines = blocks.flatMap((block) =>
     uris && isLinkOnly(block) && !uris.has(block.uri)
       ? [`${markdownLink(block.name, block.uri)} (cannot be opened)`]
@@ -35,8 +34,12 @@ export const modelText = (result: SpooledResult): string => {
 const isLinkOnly = (block: SpooledBlock): block is Extract<PlainBlock, { _tag: "Link" }> =>
   block._tag === "Link" && !block.embedded;
 
-const linksNote = ({ blocks, openable }: SpooledResult): ReadonlyArray<Part> => {
-  const uris = new Set(openable?.links.map(({ uri }) => uri));
+const openableUris = ({ openable }: SpooledResult): ReadonlySet<string> =>
+  new Set(openable?.links.map(({ uri }) => uri));
+
+const linksNote = (result: SpooledResult): ReadonlyArray<Part> => {
+  const { blocks, openable } = result;
+  const uris = openableUris(result);
   return openable && blocks.some((block) => isLinkOnly(block) && uris.has(block.uri))
     ? [note(`To open a linked resource, call ${openable.toolName} with its URI.`)]
     : [];
@@ -79,7 +82,7 @@ export const modelView = (result: SpooledResult, limits: ViewLimits): ReadonlyAr
   const notesSize = [...before, ...after].reduce((size, part) => size + sizeOf(part) + 1, 0);
   const whole = modelText(result);
   const room = Math.max(bytesWithin(whole, limits.text) - notesSize, MIN_TEXT_SIZE);
-  const text = copyIfCut(truncateText(whole, room, result.readableText?.id), whole);
+  const text = truncateText(whole, room, result.readableText?.id);
   const content = [...(text === "" ? [] : [textPart(text)]), ...after];
   const parts = [...before, ...content.length === 0 && result.forUser ? [ONLY_FOR_USER] : content];
   return parts.length > 0 ? parts : [EMPTY_RESULT];

@@ -1,3 +1,4 @@
+// The names of Sluice's own tools, and the function names under which the model sees any tool.
 import type { ToolName } from "../conversation/context.ts";
 import { digest } from "../ids.ts";
 import type { ClientToolName } from "./client_tools.ts";
@@ -13,10 +14,12 @@ export const READ_TOOL_OUTPUT: ToolName = { label: OWN_LABEL, name: "read_tool_o
 
 export const READ_RESOURCE: ToolName = { label: OWN_LABEL, name: "read_resource" };
 
-export const isReadResource = ({ label, name }: ToolName): boolean =>
-  label === READ_RESOURCE.label && name === READ_RESOURCE.name;
-
 export const SEARCH_TOOLS: ToolName = { label: OWN_LABEL, name: "search_tools" };
+
+export const isSameTool = (a: ToolName | undefined, b: ToolName): boolean =>
+  a?.label === b.label && a.name === b.name;
+
+export const isReadResource = (tool: ToolName): boolean => isSameTool(tool, READ_RESOURCE);
 
 /**
  * The function name under which the model sees an MCP tool. Upstreams refuse names that MCP allows

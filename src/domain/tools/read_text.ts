@@ -14,7 +14,7 @@ const MATCH_CONTEXT = 120;
 export const wholeNumberIn = (value: unknown): number =>
   Math.max(Math.trunc(Number(value ?? 0)) || 0, 0);
 
-/** The stretch of `text`, or the matches in it, that the arguments ask for, within the budget. */
+/** The range of `text`, or the matches in it, that the arguments ask for, within the budget. */
 export const readLongText = (
   text: string,
   args: JsonObject,
@@ -30,13 +30,15 @@ export const readLongText = (
   const offset = toCharacterStart(text, start);
   const search = asString(args.search);
   const room = { bytes: budget.bytes - FOOTER.bytes, tokens: budget.tokens - FOOTER.tokens };
-  return search === "" ? stretch(text, offset, end, room) : matches(text, search, offset, room);
+  return search === ""
+    ? readRange(text, offset, end, room)
+    : readMatches(text, search, offset, room);
 };
 
 const headWithin = (text: string, { bytes, tokens }: TextBudget) =>
   headTokens(headBytes(text, bytes), tokens);
 
-const stretch = (text: string, offset: number, limit: number, room: TextBudget): string => {
+const readRange = (text: string, offset: number, limit: number, room: TextBudget): string => {
   const most = toCharacterStart(text, Math.min(offset + room.bytes, limit));
   const shown = headWithin(text.slice(offset, most), room);
   const end = offset + shown.length;
@@ -44,7 +46,7 @@ const stretch = (text: string, offset: number, limit: number, room: TextBudget):
   return `${shown}\n[Characters ${offset} to ${end} of ${text.length}. ${next}]`;
 };
 
-const matches = (text: string, search: string, offset: number, room: TextBudget): string => {
+const readMatches = (text: string, search: string, offset: number, room: TextBudget): string => {
   const pages = pagesIn(text);
   const find = pages.length > 0 ? finderAcrossLines(text, search) : finder(text, search);
   let found = "";

@@ -97,6 +97,10 @@ export const REPORTED: ToolFailure = { _tag: "Reported" };
 
 export const failedResult = (failure: ToolFailure): ToolResult => ({ blocks: [], failure });
 
+/** The result of a call that the gateway itself has refused or given up on. */
+export const protocolFailure = (code: number, message: string): ToolResult =>
+  failedResult({ _tag: "Protocol", code, message });
+
 export const textResult = (text: string): ToolResult => ({ blocks: [{ _tag: "Text", text }] });
 
 export const reportedFailure = (text: string): ToolResult => ({

@@ -81,10 +81,6 @@ export const mediaIdsOf = (result: SpooledResult): ReadonlyArray<string> => {
   return [...new Set([...refs.flatMap((ref) => ref?.id ?? []), ...forUser])];
 };
 
-/** In V8, a slice of a string keeps all of that string in memory. */
-export const copyIfCut = (part: string, whole: string): string =>
-  part === whole ? whole : structuredClone(part);
-
 /** A tool chooses both strings, so both are escaped to keep them inside the link. */
 export const markdownLink = (label: string, url: string): string => {
   const escapedLabel = label.replace(/[\\[\]]/g, "\\$&").replace(/\s+/g, " ");

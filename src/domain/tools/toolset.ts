@@ -5,7 +5,7 @@ import type { ModelChoice } from "../protocols/protocol.ts";
 import type { Typed } from "../responses/fields.ts";
 import type { FunctionTool } from "../responses/tools.ts";
 import type { BuiltinUse } from "./builtins/use.ts";
-import type { ClientTool } from "./client_tools.ts";
+import { type ClientTool, NOT_STRICT } from "./client_tools.ts";
 import type { AnyBinding, AppTool, Binding, ListedTool } from "./mcp_server.ts";
 
 /** The request's tools, by who runs them. */
@@ -75,7 +75,10 @@ export interface Toolset {
   readonly offered: ReadonlyArray<OfferedTool>;
   readonly hosted: ReadonlyArray<Typed>;
   readonly choice?: ModelChoice;
-  /** @internal By name, the tools behind `search_tools`. Those that are loaded are offered too. */
+  /**
+   * @internal By name, the tools behind `search_tools`. Those that are loaded are offered too. It is
+   * kept when a forced call takes the search out of `offered`.
+   */
   readonly deferred?: ReadonlyMap<string, OfferedTool>;
 }
 
@@ -93,6 +96,16 @@ export const countUnloaded = ({ offered, deferred }: Toolset): number | undefine
 /** @internal The tool as its server or the application lists it. Sluice's own have no listing. */
 export const listedToolOf = ({ app, server }: GatewayTool): ListedTool | undefined =>
   app ?? server?.listed;
+
+/** @internal The function that stands for a listed tool. */
+export const asDefinition = (
+  { description, inputSchema }: ListedTool,
+  name: string,
+): FunctionTool => ({ name, description, parameters: inputSchema, ...NOT_STRICT });
+
+/** @internal `search_tools`, if it is offered. */
+export const searchToolIn = ({ offered }: Toolset): OfferedTool | undefined =>
+  offered.find(({ gateway }) => gateway?.search);
 
 /** @internal A tool's name without its server or namespace. */
 export const ownName = ({ gateway, client, definition }: OfferedTool): string =>
@@ -128,9 +141,8 @@ export const toolFinder = (
   for (const tool of offered) {
     const name = ownName(tool);
     const group = tool.gateway?.label ?? tool.client?.namespace;
-    for (
-      const loose of group === undefined ? [name] : [name, `${group}.${name}`, `${group}__${name}`]
-    ) {
+    const prefixed = group === undefined ? [] : [`${group}.${name}`, `${group}__${name}`];
+    for (const loose of [name, ...prefixed]) {
       byName.set(loose, byName.has(loose) ? undefined : tool);
     }
   }

@@ -3,7 +3,7 @@ import { Duration, Effect, Exit } from "effect";
 import { type JsonObject, withPlainNumbers } from "../../domain/json.ts";
 import { formatSize } from "../../domain/text.ts";
 import { type AppTool, isAppBinding, offeredTools } from "../../domain/tools/mcp_server.ts";
-import { failedResult, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
+import { protocolFailure, RpcCode, type ToolResult } from "../../domain/tools/result.ts";
 import { runAppCode } from "./app_code.ts";
 import { offerUnderLabel } from "./offer.ts";
 import type { ToolCallOptions, ToolSource } from "./source.ts";
@@ -29,9 +29,6 @@ export const appSource: ToolSource = {
 
 const MAY_HAVE_RUN = "It may have done a part of its work.";
 
-const failure = (code: number, message: string) =>
-  failedResult({ _tag: "Protocol", code, message });
-
 const callTool = Effect.fnUntraced(function* (
   tool: AppTool,
   args: JsonObject,
@@ -45,18 +42,18 @@ const callTool = Effect.fnUntraced(function* (
     const message = "The call timed out and was cancelled after " +
       `${Duration.format(limits.toolTotal)} (limits.toolTotal).`;
     yield* Effect.logWarning(message);
-    return failure(RpcCode.timeout, `${message} ${MAY_HAVE_RUN}`);
+    return protocolFailure(RpcCode.timeout, `${message} ${MAY_HAVE_RUN}`);
   }
   if (Exit.isFailure(exit)) {
     // A defect's text was not written for the model or the client, so only the log has it.
     yield* Effect.logError("A tool died or interrupted itself.", exit.cause);
-    return failure(RpcCode.internal, `The tool failed unexpectedly. ${MAY_HAVE_RUN}`);
+    return protocolFailure(RpcCode.internal, `The tool failed unexpectedly. ${MAY_HAVE_RUN}`);
   }
   if (sizeOf(exit.value) <= limits.messageSize) return exit.value;
   const message = "The tool ran, but its result is larger than " +
     `${formatSize(limits.messageSize)} (limits.messageSize).`;
   yield* Effect.logWarning(message);
-  return failure(RpcCode.internal, message);
+  return protocolFailure(RpcCode.internal, message);
 });
 
 /** About what the result would take as an MCP message. */

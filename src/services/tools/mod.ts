@@ -1,3 +1,4 @@
+// Lists the tools of all the sources, and finds the one that runs a call.
 import { Effect, Either } from "effect";
 import type { ListingError, RequestError } from "../../domain/errors.ts";
 import type { Interpreted } from "../../domain/tools/builtins/builtin.ts";

@@ -1,22 +1,21 @@
 // `read_resource`, with which a model opens a resource that a tool's result has linked to.
 import { Effect, Either } from "effect";
 import type { JsonObject } from "../../domain/json.ts";
-import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { quote } from "../../domain/text.ts";
 import { type Binding, isAppBinding, type Listing } from "../../domain/tools/mcp_server.ts";
-import { aliasOf, isReadResource, OWN_LABEL, READ_RESOURCE } from "../../domain/tools/names.ts";
+import { isReadResource, OWN_LABEL, READ_RESOURCE } from "../../domain/tools/names.ts";
 import { findResource } from "../../domain/tools/resource_links.ts";
 import { reportedFailure, type ToolResult } from "../../domain/tools/result.ts";
 import type { DeclaredTools } from "../../domain/tools/toolset.ts";
 import { McpClients } from "./mcp/mcp_clients.ts";
 import { mcpToolsOf } from "./mcp/source.ts";
+import { offerOwnTool } from "./offer.ts";
 import type { ToolCallOptions, ToolHandler, ToolSource } from "./source.ts";
 
 /** Short, since many servers declare resources and never link to one. */
-const DEFINITION: Omit<FunctionTool, "name"> = {
+const DEFINITION = {
   description: "Opens a resource that a tool result links to.",
   parameters: { type: "object", properties: { uri: { type: "string" } }, required: ["uri"] },
-  strict: false,
 };
 
 /** The servers whose links can be opened. One whose tools are all kept from the model is not. */
@@ -61,9 +60,8 @@ const HANDLER: ToolHandler = {
 export const resourceSource: ToolSource = {
   // It is offered before there is a link, so that the first link does not change the prompt's start.
   list: ({ declared, listings, clientNames }) =>
-    resourceServers(declared, listings).length === 0 ? [] : [{
-      definition: { name: aliasOf(READ_RESOURCE, clientNames), ...DEFINITION },
-      gateway: { ...READ_RESOURCE, needsApproval: false },
-    }],
+    resourceServers(declared, listings).length === 0
+      ? []
+      : [offerOwnTool(READ_RESOURCE, DEFINITION, clientNames)],
   handlerFor: (tool) => isReadResource(tool) ? HANDLER : undefined,
 };

@@ -4,16 +4,16 @@ import { documentText, pagesIn, pdfIdAt } from "../../domain/documents/pages.ts"
 import type { GatewayError } from "../../domain/errors.ts";
 import { asString, type JsonObject } from "../../domain/json.ts";
 import { toBase64 } from "../../domain/media/media.ts";
-import type { FunctionTool } from "../../domain/responses/tools.ts";
 import { counted, quote } from "../../domain/text.ts";
 import { TEXT_ID_PREFIX } from "../../domain/tools/long_text.ts";
-import { aliasOf, OWN_LABEL, READ_TOOL_OUTPUT } from "../../domain/tools/names.ts";
+import { isSameTool, OWN_LABEL, READ_TOOL_OUTPUT } from "../../domain/tools/names.ts";
 import { readLongText, wholeNumberIn } from "../../domain/tools/read_text.ts";
 import { reportedFailure, textResult, type ToolResult } from "../../domain/tools/result.ts";
 import type { OfferedTool } from "../../domain/tools/toolset.ts";
+import { offerOwnTool } from "./offer.ts";
 import type { ToolCallOptions, ToolSource } from "./source.ts";
 
-const DEFINITION: Omit<FunctionTool, "name"> = {
+const DEFINITION = {
   description: "Reads more of a tool result or a file that was too long to show whole. Give the " +
     "id from its note, and an offset, a text to search for or a page of a PDF.",
   parameters: {
@@ -27,19 +27,16 @@ const DEFINITION: Omit<FunctionTool, "name"> = {
     },
     required: ["id"],
   },
-  strict: false,
 };
 
-export const offerReadToolOutput = (clientNames: ReadonlySet<string>): OfferedTool => ({
-  definition: { name: aliasOf(READ_TOOL_OUTPUT, clientNames), ...DEFINITION },
-  gateway: { ...READ_TOOL_OUTPUT, needsApproval: false },
-});
+export const offerReadToolOutput = (clientNames: ReadonlySet<string>): OfferedTool =>
+  offerOwnTool(READ_TOOL_OUTPUT, DEFINITION, clientNames);
 
 export const longOutputSource: ToolSource = {
   list: ({ earlier, clientNames }) =>
     earlier.length === 0 ? [] : [offerReadToolOutput(clientNames)],
-  handlerFor: ({ label, name }) =>
-    label === OWN_LABEL && name === READ_TOOL_OUTPUT.name
+  handlerFor: (tool) =>
+    isSameTool(tool, READ_TOOL_OUTPUT)
       // One call at a time, since each holds a whole text in memory.
       ? { queue: OWN_LABEL, exclusive: true, call: readToolOutput }
       : undefined,

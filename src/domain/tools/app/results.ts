@@ -5,14 +5,14 @@ import { asObject, asString } from "../../json.ts";
 import { toBase64 } from "../../media/media.ts";
 import {
   type ContentBlock,
-  failedResult,
+  protocolFailure,
   reportedFailure,
   RpcCode,
   textResult,
   type ToolResult,
 } from "../result.ts";
 
-export interface FilePart {
+export interface ResultFile {
   readonly bytes: Uint8Array;
   readonly mimeType: string;
   readonly name?: string;
@@ -20,18 +20,17 @@ export interface FilePart {
 
 /** A class, so that no data which a tool returns can pass for it. */
 export class ContentParts {
-  readonly parts: ReadonlyArray<string | FilePart>;
+  readonly parts: ReadonlyArray<string | ResultFile>;
 
-  constructor(parts: ReadonlyArray<string | FilePart>) {
+  constructor(parts: ReadonlyArray<string | ResultFile>) {
     this.parts = parts;
   }
 }
 
-const UNWRITABLE = failedResult({
-  _tag: "Protocol",
-  code: RpcCode.internal,
-  message: "The tool ran, but its result could not be written as JSON.",
-});
+const UNWRITABLE = protocolFailure(
+  RpcCode.internal,
+  "The tool ran, but its result could not be written as JSON.",
+);
 
 export const fromSuccess = (value: unknown): Effect.Effect<ToolResult> =>
   Effect.catchAll(
@@ -48,7 +47,7 @@ const resultOf = (value: unknown): ToolResult => {
   return textResult(typeof value === "string" ? value : toJson(value));
 };
 
-const toBlock = (part: string | FilePart): ContentBlock => {
+const toBlock = (part: string | ResultFile): ContentBlock => {
   if (typeof part === "string") return { _tag: "Text", text: part };
   const { bytes, mimeType, name } = part;
   const base64 = toBase64(bytes);
@@ -116,5 +115,5 @@ export const fromInvalidArguments = (error: ParseResult.ParseError): Effect.Effe
       path.length === 0 ? message : `${formatPath(path)}: ${message}`
     );
     const message = ["The arguments are not valid, so the tool did not run.", ...lines].join("\n");
-    return failedResult({ _tag: "Protocol", code: RpcCode.invalidArguments, message });
+    return protocolFailure(RpcCode.invalidArguments, message);
   });

@@ -4,10 +4,10 @@ import type { JsonObject } from "../../json.ts";
 import type { ToolResult } from "../result.ts";
 import {
   ContentParts,
-  type FilePart,
   fromCause,
   fromInvalidArguments,
   fromSuccess,
+  type ResultFile,
 } from "./results.ts";
 
 const TypeId: unique symbol = Symbol.for("sluice/Tool");
@@ -80,7 +80,7 @@ export declare namespace Tool {
   }
 
   /** An image, a document or any other file. */
-  type File = FilePart;
+  type File = ResultFile;
 
   /** The services that a tool needs, or that any of a union of tools does. */
   type Requirements<T> = T extends Tool<infer R> ? R : never;

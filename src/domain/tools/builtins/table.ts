@@ -1,3 +1,4 @@
+// The built-in tools that an MCP tool can serve.
 import type { Builtin } from "./builtin.ts";
 import { codeInterpreter } from "./code_interpreter.ts";
 import { imageGeneration } from "./image_generation.ts";

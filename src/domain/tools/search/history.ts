@@ -1,8 +1,8 @@
 // How a conversation records its tools. A search's result names what it found, so whatever carries
 // that result to a later turn (the store, a seal or a plain item) carries the loaded tools too.
-import { type Call, type Entry, type Result, textOf } from "../../conversation/context.ts";
+import { type Entry, type Result, textOf } from "../../conversation/context.ts";
 import { asArray, asObject, asString, parseJson } from "../../json.ts";
-import { SEARCH_TOOLS } from "../names.ts";
+import { isSameTool, SEARCH_TOOLS } from "../names.ts";
 
 /** For each round, the model's names for the tools that it found or called. Oldest first. */
 export type ToolHistory = ReadonlyArray<ReadonlyArray<string>>;
@@ -24,9 +24,6 @@ export const searchResult = (loaded: ReadonlyArray<string>, shown?: string): str
 export const namesInResult = (text: string): ReadonlyArray<string> =>
   asArray(asObject(parseJson(text)).loaded).map(asString);
 
-const isSearch = ({ target }: Call): boolean =>
-  target?.label === SEARCH_TOOLS.label && target.name === SEARCH_TOOLS.name;
-
 /** The tools that these entries found or called. A search must come with its result. */
 export const toolsUsedIn = (entries: ReadonlyArray<Entry>): ReadonlyArray<string> => {
   const searches = new Set<string>();
@@ -35,7 +32,7 @@ export const toolsUsedIn = (entries: ReadonlyArray<Entry>): ReadonlyArray<string
   for (const entry of entries) {
     if (entry._tag === "Result" && searches.has(entry.callId)) results.push(entry);
     if (entry._tag !== "Call") continue;
-    if (isSearch(entry)) searches.add(entry.callId);
+    if (isSameTool(entry.target, SEARCH_TOOLS)) searches.add(entry.callId);
     else called.push(entry.name);
   }
   // The gateway may have added a note to a result.

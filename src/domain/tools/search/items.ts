@@ -75,11 +75,9 @@ export const namesInDeclarations = (
       ? own
       : aliasOf({ label, name }, clientNames);
   };
-  return asObjects(declarations).flatMap((declared) =>
-    declared.type === "namespace"
-      ? asObjects(declared.tools).map((tool) => nameOf(tool, asString(declared.name)))
-      : asString(declared.name) === ""
-      ? []
-      : [nameOf(declared)]
-  );
+  return asObjects(declarations).flatMap((declared) => {
+    const name = asString(declared.name);
+    if (declared.type !== "namespace") return name === "" ? [] : [nameOf(declared)];
+    return asObjects(declared.tools).map((tool) => nameOf(tool, name));
+  });
 };

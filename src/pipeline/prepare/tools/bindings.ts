@@ -57,7 +57,6 @@ export const bindServers = eitherFn(function* (
   named: ReadonlyArray<NamedServer>,
   options: BindOptions,
 ): EitherGen<Bindings, RequestError> {
-  const configs = Object.entries(options.settings.mcpServers);
   const all: Array<AnyBinding> = [];
   const labels = new Set<string>();
   const byConfig = new Map<string, Binding>();
@@ -77,14 +76,14 @@ export const bindServers = eitherFn(function* (
       yield* invalid(server, "server_label", "that label is Sluice's own.");
     }
     const appTools = server.tool.server_url == null ? options.appTools?.get(label) : undefined;
-    const configured = appTools ? undefined : yield* findConfigured(server, configs);
+    const configured = appTools ? undefined : yield* findConfigured(server, options.settings);
     if (labels.has(label) || (configured && byConfig.has(configured[0]))) {
       yield* invalid(server, "server_label", `the server ${quote(label)} is named twice.`);
     }
     if (appTools) add(bindApp(options, label, appTools, server));
     else addServer(bind(options, label, configured, server));
   }
-  for (const configured of configs) {
+  for (const configured of Object.entries(options.settings.mcpServers)) {
     const [name, { attach }] = configured;
     // If the request uses this label for a server of its own, the configured one is not attached.
     if (attach && options.attach && !byConfig.has(name) && !labels.has(name)) {
@@ -95,7 +94,7 @@ export const bindServers = eitherFn(function* (
     if (options.attach && !labels.has(label)) add(bindApp(options, label, tools, undefined));
   }
   const forBuiltin = (name: string) => {
-    const configured = configs.find(([key]) => key === name);
+    const configured = configuredAs(name, options.settings);
     return byConfig.get(name) ??
       addServer({ ...bind(options, name, configured, undefined), builtinsOnly: true });
   };
@@ -108,7 +107,7 @@ export const bindConfiguredServer = (
   options: Omit<BindOptions, "attach" | "appTools">,
 ): Effect.Effect<Binding, RequestError> => {
   const tool = { type: "mcp", server_label: label, require_approval: "never" } as const;
-  const configured = Object.entries(options.settings.mcpServers).find(([key]) => key === label);
+  const configured = configuredAs(label, options.settings);
   return configured
     ? Effect.succeed(
       bind({ ...options, attach: false }, label, configured, { tool, param: "label" }),
@@ -116,19 +115,24 @@ export const bindConfiguredServer = (
     : Effect.fail(notFound(`No MCP server ${quote(label)} is configured.`));
 };
 
+const configuredAs = (label: string, { mcpServers }: Settings): Configured | undefined =>
+  Object.entries(mcpServers).find(([name]) => name === label);
+
 const invalid = ({ param }: NamedServer, field: string, why: string) =>
   Either.left(invalidParam(`${param}.${field}`, why));
 
 /** A configured server is the same server when it is named by URL, so its rules still apply. */
 const findConfigured = (
   server: NamedServer,
-  configs: ReadonlyArray<Configured>,
+  settings: Settings,
 ): Either.Either<Configured | undefined, RequestError> => {
   const { server_label: label, server_url: url, connector_id } = server.tool;
-  const byLabel = configs.find(([name]) => name === label);
+  const byLabel = configuredAs(label, settings);
   if (url != null) {
     const atUrl = ([, config]: Configured) => config.url !== undefined && sameUrl(config.url, url);
-    return Either.right(byLabel && atUrl(byLabel) ? byLabel : configs.find(atUrl));
+    return Either.right(
+      byLabel && atUrl(byLabel) ? byLabel : Object.entries(settings.mcpServers).find(atUrl),
+    );
   }
   if (byLabel) return Either.right(byLabel);
   if (connector_id != null) {
@@ -153,12 +157,7 @@ const bind = (
   const [name, config] = configured ?? [];
   const endpoint = endpointOf(options, configured, named?.tool);
   const isolation = config?.isolation ?? "tenant";
-  const rule = !configured && endpoint._tag === "Http" && ruleFor(endpoint.url, options.settings);
-  const version = configured
-    ? serverVersion(...configured)
-    : rule
-    ? allowedServerVersion(rule)
-    : undefined;
+  const version = versionOf(configured, endpoint, options.settings);
   return {
     ...rulesOf(options, label, config, named),
     configKey: name,
@@ -177,6 +176,16 @@ const bind = (
     parallel: config?.parallel ?? false,
     silence: config?.timeout ?? options.settings.limits.toolSilence,
   };
+};
+
+const versionOf = (
+  configured: Configured | undefined,
+  endpoint: Binding["endpoint"],
+  settings: Settings,
+): string | undefined => {
+  if (configured) return serverVersion(...configured);
+  const rule = endpoint._tag === "Http" ? ruleFor(endpoint.url, settings) : undefined;
+  return rule && allowedServerVersion(rule);
 };
 
 const bindApp = (

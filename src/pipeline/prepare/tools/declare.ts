@@ -1,3 +1,4 @@
+// Sorts a request's tools by who runs them: the client, an MCP server, Sluice or the upstream.
 import { Array, Either, Record } from "effect";
 import type { BuiltinToolConfig, Settings } from "../../../domain/config/schema.ts";
 import { formatPath } from "../../../domain/decode.ts";
@@ -8,6 +9,7 @@ import { decodeField } from "../../../domain/responses/decode_field.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
 import type { ResponseRequest } from "../../../domain/responses/request.ts";
 import { McpTool, type ToolFilter } from "../../../domain/responses/tools.ts";
+import { REDACTED } from "../../../domain/text.ts";
 import { actionToolOf } from "../../../domain/tools/action_tools.ts";
 import type { Builtin } from "../../../domain/tools/builtins/builtin.ts";
 import { BUILTINS } from "../../../domain/tools/builtins/table.ts";
@@ -27,8 +29,6 @@ import {
   runsOnClient,
 } from "./client_tools.ts";
 
-const REDACTED = "<redacted>";
-
 const FUNCTION_DEFAULTS = { description: null, parameters: null, strict: null };
 
 /** The types of ignored tools go in a header, which must stay short and on one line. */
@@ -41,7 +41,7 @@ export interface UpstreamSupport {
   readonly nativeTools: boolean;
 }
 
-/** Sorts the tools of a request, and those that its conversation adds, by who runs them. */
+/** Reads the tools of a request, and those that the items of its conversation add. */
 export const declareTools = eitherFn(function* (
   request: ResponseRequest,
   items: ReadonlyArray<JsonObject>,
@@ -65,7 +65,7 @@ export const declareTools = eitherFn(function* (
   const routes = routedBuiltins(options.settings);
   const builtins = new Map<RoutedBuiltin, Typed>();
   const others: Array<Typed> = [];
-  const hostedTypes = new Set<string>();
+  const seenTypes = new Set<string>();
   const echo: Array<Typed> = [];
 
   for (const declaration of declarations) {
@@ -87,8 +87,8 @@ export const declareTools = eitherFn(function* (
     if (becomesFunction(declaration)) continue;
     const routed = routes.find(({ builtin }) => builtin.toolTypes.test(tool.type));
     if (routed) builtins.set(routed, tool);
-    else if (inRequest || !hostedTypes.has(tool.type)) others.push(tool);
-    hostedTypes.add(tool.type);
+    else if (inRequest || !seenTypes.has(tool.type)) others.push(tool);
+    seenTypes.add(tool.type);
   }
 
   const bindings = yield* bindServers(servers, options);

@@ -1,13 +1,13 @@
 // A model may call a deferred tool without searching for it, which OpenAI's models never do. For a
 // client that refuses such a call, the response first shows a search that the model did not make.
 import { asObjects, type JsonObject } from "../../../domain/json.ts";
-import { NOT_STRICT } from "../../../domain/tools/client_tools.ts";
 import {
   searchCallItem,
   searchOutputItem,
   toDeclarations,
 } from "../../../domain/tools/search/items.ts";
 import {
+  asDefinition,
   type DeclaredTools,
   listedToolOf,
   type OfferedTool,
@@ -26,9 +26,8 @@ const deferredToolOf = (event: LoopEvent, tools: DeclaredTools): OfferedTool | u
   const listed = listedToolOf(event.tool);
   const binding = tools.bindings.find((one) => one.label === label);
   if (use || !listed || !binding?.defer) return undefined;
-  const { name, description, inputSchema: parameters } = listed;
   return {
-    definition: { name, description, parameters, ...NOT_STRICT },
+    definition: asDefinition(listed, listed.name),
     gateway: event.tool,
     group: { name: label, description: binding.description },
   };
