@@ -2,6 +2,7 @@
 // has the same effect when a client sends the history back without some of its early items.
 import { isDeepStrictEqual } from "node:util";
 import { Array, Schema } from "effect";
+import { CLEARED } from "../omission_notes.ts";
 import {
   fullTextId,
   type SaveFullText,
@@ -141,7 +142,7 @@ const clearResults = (context: ModelContext, keep: number, save: SaveFullText): 
     if (fitsTokens(text, NOT_WORTH_CLEARING)) return entry;
     const id = fullTextId(text) ?? save(text);
     const where = id === undefined ? "" : ` ${READ_TOOL_OUTPUT.name} has it under the id ${id}.`;
-    return { ...entry, parts: [changeNote(`Cleared to make room.${where}`)] };
+    return { ...entry, parts: [changeNote(CLEARED + where)] };
   });
 };
 

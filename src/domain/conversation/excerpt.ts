@@ -1,20 +1,19 @@
 // Shortens what is kept of a response only for the console. The work follows the size of what is
 // kept, and not of the whole, since an agent sends all of its history on every turn.
 import { asArray, asString, isObject, type JsonObject, mapValues, sizeOfValue } from "../json.ts";
+import { notKeptNote } from "../omission_notes.ts";
 import { withoutSecrets } from "../responses/input.ts";
 import type { ResponseObject } from "../responses/response.ts";
 import { abbreviate } from "../text.ts";
 import type { HistoryItem, StoredContent } from "./history.ts";
-
-const leftOut = (length: number) => `[${length.toLocaleString("en")} characters were not kept.]`;
 
 /** A part of a file is of no use, so only its type is kept. */
 const shortenText = (text: string, length: number): string => {
   if (text.length <= length) return text;
   const type = /^data:([\w.+-]{1,64}\/[\w.+-]{1,128});base64,/.exec(text)?.[1];
   return type === undefined
-    ? `${abbreviate(text, length)}\n${leftOut(text.length - length)}`
-    : `${type} ${leftOut(text.length)}`;
+    ? `${abbreviate(text, length)}\n${notKeptNote(text.length - length)}`
+    : `${type} ${notKeptNote(text.length)}`;
 };
 
 /** Cuts each text in a value to `length`. The result may still share memory with the value. */

@@ -1,8 +1,8 @@
 // Finds where a prompt differs from the conversation that its client knows. Sluice leaves a note in
 // every such place, so this also finds what an earlier turn cut, and what an adaptation removed.
+import { findGap } from "../omission_notes.ts";
 import type { Turn } from "../protocols/transcript.ts";
 import { abbreviate } from "../text.ts";
-import { gapIn } from "../tools/long_text.ts";
 import type { Part } from "./context.ts";
 import type { PromptChanges } from "./round_report.ts";
 import { summaryIn } from "./summary.ts";
@@ -41,7 +41,7 @@ export const changesIn = (turns: ReadonlyArray<Turn>, ownCalls: number): PromptC
 const changeMarkedBy = (part: Part, isInResult: boolean): string | undefined => {
   if (part._tag !== "Text") return undefined;
   const mayBeCut = isInResult || part.document?.shown === "some";
-  const note = part.marksChange ? part.text : mayBeCut ? gapIn(part.text) : undefined;
+  const note = part.marksChange ? part.text : mayBeCut ? findGap(part.text)?.note : undefined;
   return note &&
     abbreviate(note.slice(1, -1).replace(/(?<=\.) (To |read_).*/s, ""), MAX_NOTE_LENGTH);
 };

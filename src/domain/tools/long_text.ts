@@ -3,6 +3,7 @@ import { Effect } from "effect";
 import { textTokens } from "../conversation/text_tokens.ts";
 import type { GatewayError } from "../errors.ts";
 import { digest } from "../ids.ts";
+import { findGap, type Gap, gapNote } from "../omission_notes.ts";
 import { headBytes, tailBytes } from "../text.ts";
 import { READ_TOOL_OUTPUT } from "./names.ts";
 
@@ -50,49 +51,31 @@ export const truncateText = (text: string, budget: number, id: string | undefine
   );
 
 /** The id of the full text, from the note that `truncateText` left. */
-export const fullTextId = (text: string): string | undefined => GAP_NOTE.exec(text)?.[4];
-
-/** The note that `truncateText` left in a text, if it did. */
-export const gapIn = (text: string): string | undefined =>
-  /\n(\[Characters \d+ to \d+ of \d+ are left out\.[^\n]{0,200}\])\n/.exec(text)?.[1];
+export const fullTextId = (text: string): string | undefined => findGap(text, { needsId: true })?.id;
 
 /** Shortens a truncated text. Its note still refers to the full text, which a search must cover. */
 export const truncateFurther = (text: string, budget: number): string | undefined => {
-  const found = GAP_NOTE.exec(text);
-  if (found === null) return undefined;
-  const [note, from, to, length, id] = found;
-  const [head, tail] = [text.slice(0, found.index), text.slice(found.index + note.length)];
-  const excerpt = { head, tail, from: Number(from), to: Number(to), length: Number(length), id };
-  return formatExcerpt(excerpt, budget);
+  const excerpt = findGap(text, { needsId: true });
+  return excerpt && formatExcerpt(excerpt, budget);
 };
 
-/** The two ends of a text of `length` characters. Those between `from` and `to` are left out. */
-interface Excerpt {
+/** The two ends of a text, around the gap between them. */
+interface Excerpt extends Gap {
   readonly head: string;
   readonly tail: string;
-  readonly from: number;
-  readonly to: number;
-  readonly length: number;
   readonly id: string | undefined;
 }
 
-const GAP_NOTE =
-  /\n\[Characters (\d+) to (\d+) of (\d+) are left out\. To read [^\n]{1,60} id (\w{1,80})\.\]\n/;
-
-const gapNote = ({ from, to, length, id }: Omit<Excerpt, "head" | "tail">) =>
-  `\n[Characters ${from} to ${to} of ${length} are left out.${
-    id === undefined ? "" : ` To read them, call ${READ_TOOL_OUTPUT.name} with the id ${id}.`
-  }]\n`;
-
 const formatExcerpt = (excerpt: Excerpt, budget: number): string => {
   const { length, id } = excerpt;
-  const room = Math.max(budget - gapNote({ from: length, to: length, length, id }).length, 0);
+  const howToRead = id && ` To read them, call ${READ_TOOL_OUTPUT.name} with the id ${id}.`;
+  const room = Math.max(budget - gapNote({ from: length, to: length, length }, howToRead).length, 0);
   const head = headBytes(excerpt.head, Math.ceil(room * 2 / 3));
   const tail = tailBytes(excerpt.tail, Math.floor(room / 3));
   const from = Math.max(excerpt.from - (excerpt.head.length - head.length), 0);
   const to = Math.min(excerpt.to + excerpt.tail.length - tail.length, length);
   // It is copied, since in V8 a slice of a string keeps all of that string in memory.
-  return structuredClone(head + gapNote({ from, to, length, id }) + tail);
+  return structuredClone(head + gapNote({ from, to, length }, howToRead) + tail);
 };
 
 /** Saves a text for the model to read back. Gives its id, if the model has `read_tool_output`. */

@@ -7,17 +7,13 @@ import {
   type SentView,
   sentViews,
 } from "../../../../domain/conversation/sent_parts.ts";
+import { CLEARED, findGap } from "../../../../domain/omission_notes.ts";
 import { formatSize } from "../../../../domain/text.ts";
 import type { Inspection } from "../../contract/responses.ts";
 import { Collapsible, Notice, TextBlock } from "../components.tsx";
 import { plural } from "../format.ts";
 import { Download, StoredImage } from "../media.tsx";
 import { Pane } from "./pane.tsx";
-
-/** The line that replaces the middle of a truncated text. */
-const TRUNCATION_NOTE = /\n(\[Characters \d+ to \d+ of \d+ are left out\.[^\n]*\])\n/;
-
-const CLEARED_NOTE = "[Cleared to make room.";
 
 const TITLE = "The model saw";
 
@@ -124,25 +120,25 @@ function SentFile({ _tag, id, name }: SentView["media"][number] & { name: string
 }
 
 function SentText({ text }: { readonly text: string }): VNode {
-  const note = TRUNCATION_NOTE.exec(text);
-  if (note === null) return <TextBlock text={text} />;
+  const gap = findGap(text);
+  if (gap === undefined) return <TextBlock text={text} />;
   return (
     <div class="stack tight halves">
-      <TextBlock text={text.slice(0, note.index)} />
-      <Notice tone="warn">{note[1]}</Notice>
-      <TextBlock text={text.slice(note.index + note[0].length)} />
+      <TextBlock text={gap.head} />
+      <Notice tone="warn">{gap.note}</Notice>
+      <TextBlock text={gap.tail} />
     </div>
   );
 }
 
 const describeChange = (before: Content, after: Content): string => {
   if (after.isLeftOut) return "left out with its turn";
-  if (after.text.startsWith(CLEARED_NOTE)) return "cleared";
+  if (after.text.startsWith(`[${CLEARED}`)) return "cleared";
   const removed = before.media.length - after.media.length;
-  const isCut = (view: Content) => TRUNCATION_NOTE.exec(view.text)?.[1];
+  const note = findGap(after.text)?.note;
   const kind = before.media.some(({ _tag }) => _tag === "File") ? "file" : "image";
   const changes = [
-    ...isCut(after) && isCut(after) !== isCut(before) && sizeOf(after) < sizeOf(before)
+    ...note && note !== findGap(before.text)?.note && sizeOf(after) < sizeOf(before)
       ? [`shortened to ${formatSize(sizeOf(after))}`]
       : [],
     ...removed > 0 ? [`${plural(removed, kind)} removed`] : [],

@@ -1,5 +1,6 @@
 // The model and tools of a conversation, and how they are carried over from elsewhere.
 import { asString, type JsonObject } from "../../../../domain/json.ts";
+import { endsInNotKeptNote } from "../../../../domain/omission_notes.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
 import { REDACTED } from "../../../../domain/text.ts";
 import type { ServerSetup, Setup } from "../../contract/status.ts";
@@ -88,7 +89,7 @@ export const copySettings = (response: ResponseObject, own: ChatSettings, setup:
     }, setup),
     notes: [
       // Sluice stores only the start of long instructions if the first model call failed.
-      ...response.instructions?.endsWith(" characters were not kept.]")
+      ...endsInNotKeptNote(response.instructions ?? "")
         ? ["Only the start of its instructions was stored. Complete them under Settings."]
         : [],
       ...copies.flatMap(({ note }) => note ?? []),
