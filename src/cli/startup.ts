@@ -26,7 +26,7 @@ export interface Startup extends LoadedConfig {
 export const UPSTREAM_ADVICE = "Pass --upstream URL (such as http://127.0.0.1:8000/v1), " +
   "list upstreams in sluice.yaml, or try --demo.";
 
-export const lacksUpstream = ({ settings }: LoadedConfig): boolean =>
+const lacksUpstream = ({ settings }: LoadedConfig): boolean =>
   Record.isEmptyReadonlyRecord(settings.upstreams);
 
 export const requireUpstream = (loaded: LoadedConfig): Effect.Effect<void, ConfigError> =>

@@ -51,7 +51,8 @@ export const truncateText = (text: string, budget: number, id: string | undefine
   );
 
 /** The id of the full text, from the note that `truncateText` left. */
-export const fullTextId = (text: string): string | undefined => findGap(text, { needsId: true })?.id;
+export const fullTextId = (text: string): string | undefined =>
+  findGap(text, { needsId: true })?.id;
 
 /** Shortens a truncated text. Its note still refers to the full text, which a search must cover. */
 export const truncateFurther = (text: string, budget: number): string | undefined => {
@@ -69,7 +70,10 @@ interface Excerpt extends Gap {
 const formatExcerpt = (excerpt: Excerpt, budget: number): string => {
   const { length, id } = excerpt;
   const howToRead = id && ` To read them, call ${READ_TOOL_OUTPUT.name} with the id ${id}.`;
-  const room = Math.max(budget - gapNote({ from: length, to: length, length }, howToRead).length, 0);
+  const room = Math.max(
+    budget - gapNote({ from: length, to: length, length }, howToRead).length,
+    0,
+  );
   const head = headBytes(excerpt.head, Math.ceil(room * 2 / 3));
   const tail = tailBytes(excerpt.tail, Math.floor(room / 3));
   const from = Math.max(excerpt.from - (excerpt.head.length - head.length), 0);

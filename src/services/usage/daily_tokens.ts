@@ -8,7 +8,7 @@ import type { UsageBatches } from "./batches.ts";
 const FRESH_FOR = 2000;
 const MAX_WAIT = 2000;
 
-export interface DailyTokens {
+interface DailyTokens {
   readonly add: (tenant: string, now: number, tokens: number) => void;
   /** If the store fails or is slow, this goes by what it said last. */
   readonly used: (tenant: string) => Effect.Effect<number>;

@@ -2,6 +2,7 @@
 import type { ComponentChildren, RenderableProps, VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { abbreviate } from "../../../domain/text.ts";
+import { moveFocusTo } from "./focus.ts";
 import { formatJson, plural } from "./format.ts";
 
 type Tone = "good" | "bad" | "warn" | "busy" | "plain";
@@ -31,12 +32,6 @@ export function Name({ text }: { readonly text: string }): VNode {
   const words = text.split(/(?<=[_./:])(?![_./:])|(?<=[a-z])(?=[A-Z])/);
   return <code>{words.flatMap((word, i) => i === 0 ? word : [<wbr key={i} />, word])}</code>;
 }
-
-/** For a button that may go when it is clicked: the focus moves to `element`, and is not lost. */
-export const moveFocusTo = (element: HTMLElement | null | undefined): void => {
-  if (element?.hasAttribute("tabindex") === false) element.tabIndex = -1;
-  element?.focus({ preventScroll: true });
-};
 
 export function Notice({ tone = "plain", children }: ToneProps): VNode {
   return <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : undefined}>{children}</div>;

@@ -85,8 +85,8 @@ export const useAction = (): Action => {
   return { ...state, run };
 };
 
-/** A browser may be set to refuse storage. The value then lasts as long as the page. */
-const tryStorage = <A>(work: () => A): A | undefined => {
+/** A browser throws if its storage is full, or if it is set to refuse storage. */
+export const tryStorage = <A>(work: () => A): A | undefined => {
   try {
     return work();
   } catch {

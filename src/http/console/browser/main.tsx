@@ -4,6 +4,7 @@ import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/ho
 import type { Setup } from "../contract/status.ts";
 import { ClientContext, isUnauthorized, makeClient } from "./client.ts";
 import { Brand, Icon, Loading } from "./components.tsx";
+import { restoreFocus } from "./focus.ts";
 import { type Loaded, useHashLocation, useLoad, useStorage } from "./hooks.ts";
 import { Inspector } from "./inspector/inspector.tsx";
 import { KeyForm } from "./key_form.tsx";
@@ -133,9 +134,7 @@ const useFocusInView = (view: string, atFirst: boolean) => {
   const main = useRef<HTMLElement>(null);
   const isWanted = useRef(atFirst);
   useEffect(() => {
-    const focused = document.activeElement;
-    const isLost = focused === document.body || focused?.checkVisibility() !== true;
-    if (isWanted.current && isLost) main.current?.focus();
+    if (isWanted.current) restoreFocus(main.current);
     isWanted.current = true;
   }, [view]);
   return main;

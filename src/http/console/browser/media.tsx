@@ -3,7 +3,8 @@ import type { VNode } from "preact";
 import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { formatSize } from "../../../domain/text.ts";
 import { ClientContext } from "./client.ts";
-import { ErrorNotice, Icon, Loading, moveFocusTo, Notice } from "./components.tsx";
+import { ErrorNotice, Icon, Loading, Notice } from "./components.tsx";
+import { moveFocusTo } from "./focus.ts";
 import { useAction, useLoad } from "./hooks.ts";
 import { tabTitle } from "./title.ts";
 

@@ -4,10 +4,10 @@ import { useContext, useEffect, useRef } from "preact/hooks";
 import type { Inspection } from "../../contract/responses.ts";
 import { ClientContext } from "../client.ts";
 import { ErrorNotice, Notice, StatusBadge } from "../components.tsx";
+import { restoreFocus } from "../focus.ts";
 import { formatTimestamp, withoutRetryWarning } from "../format.ts";
 import { useAction } from "../hooks.ts";
 import { describeTotals, isRunning } from "../output/response.ts";
-import { restoreFocus } from "./focus.ts";
 import { Marks } from "./marks.tsx";
 import { hrefOf, type Place } from "./place.ts";
 

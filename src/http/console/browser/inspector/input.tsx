@@ -5,10 +5,10 @@ import { asArray, asObjects, asString, type JsonObject } from "../../../../domai
 import { formatSize } from "../../../../domain/text.ts";
 import type { InputPage, Inspection } from "../../contract/responses.ts";
 import { CollapsedJson, Collapsible, Loading, Notice, TextBlock } from "../components.tsx";
+import { restoreFocus } from "../focus.ts";
 import { formatJson, plural } from "../format.ts";
 import { useJson } from "../hooks.ts";
 import { Picture } from "../media.tsx";
-import { restoreFocus } from "./focus.ts";
 
 export function Input({ inspection }: { readonly inspection: Inspection }): VNode {
   const { response: { id, instructions }, unstored } = inspection;

@@ -3,11 +3,11 @@ import type { TargetedKeyboardEvent, VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { ListEntry, ResponseList } from "../../contract/responses.ts";
 import { EmptyState, ErrorNotice, Loading, StatusBadge } from "../components.tsx";
+import { restoreFocus } from "../focus.ts";
 import { formatTimestamp } from "../format.ts";
 import { useJson, usePolling } from "../hooks.ts";
 import { isRunning } from "../output/response.ts";
 import { Filters } from "./filters.tsx";
-import { restoreFocus } from "./focus.ts";
 import { Marks } from "./marks.tsx";
 import { hrefOf, isFiltered, listPath, type Place } from "./place.ts";
 

@@ -13,6 +13,9 @@ type ItemEvent = Extract<ResponseEvent, { readonly item_id: string }>;
 export const isRunning = ({ status }: Pick<ResponseObject, "status">): boolean =>
   status === "queued" || status === "in_progress";
 
+/** Only a call that the client must run has a `call_id`. */
+export const isClientCall = (item: OutputItem): boolean => asObject(item).call_id != null;
+
 /** Reports the response so far, once per animation frame. Rejects if the stream ends early. */
 export const followResponse = async (
   events: AsyncIterable<ResponseEvent>,

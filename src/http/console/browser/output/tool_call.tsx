@@ -10,6 +10,7 @@ import { Badge, Collapsible, Name, Notice, StatusBadge, TextBlock } from "../com
 import { formatArguments, formatDuration } from "../format.ts";
 import { Picture } from "../media.tsx";
 import { Comparison } from "./comparison.tsx";
+import { isClientCall } from "./response.ts";
 
 export function Arguments({ text }: { readonly text: string }): VNode | null {
   if (text === "" || text === "{}") return null;
@@ -32,7 +33,7 @@ export function ToolCall(
   const title = (
     <>
       <Name text={nameOfCall(item)} />
-      {asObject(item).call_id != null
+      {isClientCall(item)
         ? <Badge>For the client to run</Badge>
         : <StatusBadge status={asString(asObject(item).status)} />}
       {report?.isReplayed && <Badge tone="warn">Not run again</Badge>}

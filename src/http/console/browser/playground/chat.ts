@@ -1,7 +1,8 @@
 // What a conversation in the playground consists of.
-import { asObject, type JsonObject } from "../../../../domain/json.ts";
+import type { JsonObject } from "../../../../domain/json.ts";
 import type { OutputItem } from "../../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../../domain/responses/response.ts";
+import { isClientCall } from "../output/response.ts";
 import { type ChatSettings, serverNamed } from "./chat_settings.ts";
 import type { Failure } from "./failure.tsx";
 import { type Approvals, isBlank, type Message, type TurnInput } from "./request.ts";
@@ -26,7 +27,7 @@ export interface Turn extends TurnInput {
 }
 
 /** What came before a stored response that was opened. */
-export interface Origin {
+export interface ChatOrigin {
   readonly id: string;
   /** The id of the input item that the first turn shows as its message. */
   readonly messageId?: string;
@@ -38,7 +39,7 @@ export interface Origin {
 export interface Chat {
   readonly turns: ReadonlyArray<Turn>;
   readonly settings: ChatSettings;
-  readonly origin?: Origin;
+  readonly origin?: ChatOrigin;
   /** A sent message that is being edited, and the keys of the turns that it will replace. */
   readonly edit?: { readonly message: Message; readonly replaces: ReadonlyArray<number> };
 }
@@ -94,15 +95,13 @@ export const approvalRequests = ({ response }: Turn): ReadonlyArray<ApprovalRequ
 export const unanswered = (turn: Turn): ReadonlyArray<ApprovalRequest> =>
   approvalRequests(turn).filter(({ id }) => !(id in turn.approvals));
 
-/** The calls that the gateway has run or started. A call with a `call_id` is the client's. */
+/** The calls that the gateway has run or started. */
 export const callsRun = ({ response }: Turn): ReadonlyArray<OutputItem> =>
   response?.output.filter((item) => item.type.endsWith("_call") && !isClientCall(item)) ?? [];
 
 /** Whether tools may have run that the turn does not show, since its events were lost. */
 export const mayHideCalls = ({ id, failure, response }: Turn): boolean =>
   id === undefined ? failure?.code === undefined : response?.error?.code === "response_abandoned";
-
-export const isClientCall = (item: OutputItem): boolean => asObject(item).call_id != null;
 
 /** Whether a server that the response used has since been unticked or removed. */
 export const serverState = (

@@ -3,6 +3,7 @@
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { asObject, parseJson } from "../../../../domain/json.ts";
 import type { Setup } from "../../contract/status.ts";
+import { tryStorage } from "../hooks.ts";
 import type { Chat } from "./chat.ts";
 import { fitToSetup, NO_SETTINGS } from "./chat_settings.ts";
 import { EMPTY_MESSAGE, type Message } from "./request.ts";
@@ -26,16 +27,7 @@ const EMPTY: Session = {
   nextKey: 0,
 };
 
-/** A browser throws if its storage is full, or if it is set to refuse storage. */
-const attempt = <A>(work: () => A): A | undefined => {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
-};
-
-const remove = () => attempt(() => sessionStorage.removeItem(NAME));
+const remove = () => tryStorage(() => sessionStorage.removeItem(NAME));
 
 /** The playground saves as it leaves the page, which it must not do after a sign-out. */
 let isForgotten = false;
@@ -47,7 +39,7 @@ export const forgetPlayground = (): void => {
 
 const load = (setup: Setup): Session => {
   isForgotten = false;
-  const saved = asObject(parseJson(attempt(() => sessionStorage.getItem(NAME)) ?? ""));
+  const saved = asObject(parseJson(tryStorage(() => sessionStorage.getItem(NAME)) ?? ""));
   const isOwn = saved.format === FORMAT && saved.tenant === setup.tenant;
   return isOwn ? saved.session as Session : EMPTY;
 };
@@ -84,7 +76,7 @@ const toSave = (session: Session, room: number): Session => {
 /** Saves as much as fits, and tells whether that included the conversation. */
 const save = (session: Session, { tenant }: Setup): boolean => {
   const write = (session: Session) =>
-    attempt(() => {
+    tryStorage(() => {
       sessionStorage.setItem(NAME, JSON.stringify({ format: FORMAT, tenant, session }));
       return true;
     });

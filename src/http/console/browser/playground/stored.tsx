@@ -10,7 +10,7 @@ import { ClientContext, isNotFound } from "../client.ts";
 import { CollapsedJson, Collapsible, Loading, Notice, TextBlock } from "../components.tsx";
 import { useJson, useLoad } from "../hooks.ts";
 import { Output } from "../output/output.tsx";
-import type { Chat, Origin } from "./chat.ts";
+import type { Chat, ChatOrigin } from "./chat.ts";
 import { copySettings } from "./chat_settings.ts";
 import { type Attachment, EMPTY_MESSAGE, lostFiles, type Message } from "./request.ts";
 import { type Session, switchTo } from "./session.ts";
@@ -92,7 +92,9 @@ export function Opening({ id, setup, onOpen }: OpeningProps): VNode {
 }
 
 /** The input of the response that was opened, without the message that its own turn shows. */
-export function EarlierTurns({ origin: { id, messageId } }: { readonly origin: Origin }): VNode {
+export function EarlierTurns(
+  { origin: { id, messageId } }: { readonly origin: ChatOrigin },
+): VNode {
   return (
     <section class="earlier stack" aria-label="Earlier turns">
       <EarlierPage key={id} id={id} after={messageId} />

@@ -6,18 +6,11 @@ import { isNotFound } from "../client.ts";
 import { Badge, CopyButton, ErrorNotice, Notice, StatusBadge } from "../components.tsx";
 import { type Loaded, responseHref } from "../hooks.ts";
 import { Output } from "../output/output.tsx";
-import { describeTotals, isRunning, useInspection } from "../output/response.ts";
+import { describeTotals, isClientCall, isRunning, useInspection } from "../output/response.ts";
 import { nameOfCall } from "../output/tool_call.tsx";
 import { Approval } from "./approval.tsx";
 import { Attachments } from "./attachments.tsx";
-import {
-  callsRun,
-  isClientCall,
-  mayHideCalls,
-  type Turn,
-  turnsOfMessage,
-  unanswered,
-} from "./chat.ts";
+import { callsRun, mayHideCalls, type Turn, turnsOfMessage, unanswered } from "./chat.ts";
 import type { ChatSettings } from "./chat_settings.ts";
 import { retryContinues } from "./conversation.ts";
 import { FailureNotice, refusesAnswers } from "./failure.tsx";
