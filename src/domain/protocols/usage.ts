@@ -34,6 +34,8 @@ const PATHS = {
   cacheWrite12h: ["in.cache_write_tokens_details.ttl_12h_tokens"],
 };
 
+const KEYS = Record.map(PATHS, (paths) => paths.map((path) => path.split(".")));
+
 type Counts = Record<keyof typeof PATHS, number>;
 
 /** Gives nothing for a `usage` that counts nothing, which some servers put in every chunk. */
@@ -64,11 +66,10 @@ const readCounts = (raw: JsonObject): Counts => {
     in: raw.input_tokens_details ?? raw.prompt_tokens_details,
     out: raw.output_tokens_details ?? raw.completion_tokens_details,
   };
-  const at = (path: string) =>
-    asNumber(path.split(".").reduce<unknown>((value, key) => asObject(value)[key], fields)) ?? 0;
+  const at = (keys: ReadonlyArray<string>) =>
+    asNumber(keys.reduce<unknown>((value, key) => asObject(value)[key], fields)) ?? 0;
   // A proxy may fill in one name and leave zero under another.
-  const count = (paths: ReadonlyArray<string>) => Math.round(paths.map(at).find((n) => n > 0) ?? 0);
-  return Record.map(PATHS, count);
+  return Record.map(KEYS, (paths) => Math.round(paths.map(at).find((n) => n > 0) ?? 0));
 };
 
 /** Anthropic counts cached tokens beside the input, and not all proxies add them in. */

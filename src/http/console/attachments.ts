@@ -9,7 +9,8 @@ import { importSharp } from "../../services/media/images/codec.ts";
 import { identify, mimeTypeOf, readHeader } from "../../services/media/images/source.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import { authenticate } from "../transport/auth.ts";
-import { readBody, readQuery } from "../transport/request.ts";
+import { readQuery } from "../transport/request.ts";
+import { readBody } from "../transport/request_body.ts";
 import type { AttachmentLimits, FileCheck } from "./contract/attachments.ts";
 
 export const getAttachmentLimits = Effect.zipWith(

@@ -11,7 +11,7 @@ import { quote } from "../../domain/text.ts";
 import { withNewAccount } from "../../services/admission/in_flight.ts";
 import { Config } from "../../services/config.ts";
 import { addToRequestLog } from "../../services/telemetry/logging.ts";
-import type { RequestServices } from "./request.ts";
+import type { RequestServices } from "./request_body.ts";
 
 /** Identifies the caller by API key. If no keys are configured, it checks the `Origin` instead. */
 export const authenticate: Effect.Effect<Required<Caller>, RequestError, RequestServices> = Effect

@@ -74,7 +74,9 @@ export const withWriteDeadline = Effect.fnUntraced(function* <E, R>(
   const stream = streamOf((write) =>
     Effect.sync(timer.stop).pipe(
       Effect.zipRight(Effect.forkIn(writer(timed(write, timer)), scope)),
-      Effect.flatMap(Fiber.join),
+      // `Fiber.join` would also merge the fiber's services into this one's, at some cost.
+      Effect.flatMap(Fiber.await),
+      Effect.flatten,
       Effect.map(timer.start),
     )
   );

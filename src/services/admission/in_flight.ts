@@ -1,5 +1,5 @@
 import { isAscii } from "node:buffer";
-import { Clock, Context, Deferred, Effect, Layer, type Scope } from "effect";
+import { Clock, Context, Deferred, Effect, Layer, Scope } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
 import { hasManyTenants } from "../../domain/config/tenants.ts";
 import { UnavailableError } from "../../domain/errors.ts";
@@ -37,12 +37,17 @@ class CurrentAccount extends Context.Reference<CurrentAccount>()("sluice/Current
 }) {}
 
 /** The account of the request that is being served. A stage that runs alone gets a new one. */
-export const currentAccount: Effect.Effect<Account> = Effect.zipWith(
-  InFlight,
-  CurrentAccount,
-  (budget, current) =>
-    current?.budget === budget ? current.account : budget.account(DEFAULT_TENANT),
+export const currentAccount: Effect.Effect<Account> = Effect.contextWith(
+  (context: Context.Context<never>) => accountIn(context),
 );
+
+const openAccountIn = (context: Context.Context<never>): Account | undefined => {
+  const current = Context.get(context, CurrentAccount);
+  return current?.budget === Context.get(context, InFlight) ? current.account : undefined;
+};
+
+const accountIn = (context: Context.Context<never>): Account =>
+  openAccountIn(context) ?? Context.get(context, InFlight).account(DEFAULT_TENANT);
 
 /** Counts all that an effect reserves as a new request of `tenant`. */
 export const withNewAccount =
@@ -56,20 +61,18 @@ export const withNewAccount =
 /** Like `withNewAccount`, but an effect that is part of a request of `tenant` stays part of it. */
 export const chargeTo =
   (tenant: string) => <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-    Effect.flatMap(
-      Effect.all([InFlight, CurrentAccount]),
-      ([budget, current]) =>
-        current?.budget === budget && current.account.tenant === tenant
-          ? effect
-          : withNewAccount(tenant)(effect),
+    Effect.contextWithEffect((context: Context.Context<never>) =>
+      openAccountIn(context)?.tenant === tenant ? effect : withNewAccount(tenant)(effect)
     );
 
 /** An empty reservation of the current request, which is released when the scope closes. */
 export const scopedReservation: Effect.Effect<Reservation, never, Scope.Scope> = Effect
-  .acquireRelease(
-    Effect.map(currentAccount, ({ reservation }) => reservation()),
-    ({ release }) => Effect.sync(release),
-  );
+  .contextWithEffect((context: Context.Context<Scope.Scope>) => {
+    const reservation = accountIn(context).reservation();
+    // Cheaper than `acquireRelease`, and as safe, since an empty reservation holds nothing.
+    const release = Effect.sync(reservation.release);
+    return Effect.as(Scope.addFinalizer(Context.get(context, Scope.Scope), release), reservation);
+  });
 
 /** How long a reservation waits for room, in however many steps it grows. */
 const MAX_WAIT_MILLIS = 10_000;

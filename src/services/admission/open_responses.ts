@@ -1,4 +1,4 @@
-import { Clock, type Duration, Effect, Metric, type Scope } from "effect";
+import { type Clock, type Duration, Effect, Scope } from "effect";
 import { LRUCache } from "lru-cache";
 import type { Settings } from "../../domain/config/schema.ts";
 import { hasManyTenants, limitsOf } from "../../domain/config/tenants.ts";
@@ -30,7 +30,8 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
   const open = new Set<Halt>();
   const openByTenant = new Map<string, number>();
   const noneOpen = yield* Effect.makeLatch(true);
-  const takeToken = makeRateLimiter(yield* Effect.clock);
+  const clock = yield* Effect.clock;
+  const takeToken = makeRateLimiter(clock);
   let state: "serving" | "draining" | "stopped" = "serving";
 
   /** The rate is checked last, so that a request refused for another reason uses no token. */
@@ -62,26 +63,26 @@ export const makeOpenResponses = Effect.fnUntraced(function* (
     else openByTenant.set(tenant, count);
     if (open.size === 0) noneOpen.unsafeOpen();
     else noneOpen.unsafeClose();
-    return Metric.incrementBy(metrics.openResponses, change);
+    metrics.openResponses.unsafeModify(change, []);
   };
-  const acquire = (tenant: string) =>
-    Effect.flatMap(Clock.currentTimeMillis, (now) => {
-      const error = checkLimits(tenant, now);
+  const admit: OpenResponses["admit"] = (tenant) =>
+    Effect.uninterruptible(Effect.scopeWith((scope) => {
+      const error = checkLimits(tenant, clock.unsafeCurrentTimeMillis());
       if (error) return Effect.fail(error);
       const halt = new Halt();
       open.add(halt);
-      return Effect.as(updateCounts(tenant, 1), halt);
-    });
-  const release = (tenant: string, halt: Halt) =>
-    Effect.suspend(() => {
-      open.delete(halt);
-      return updateCounts(tenant, -1);
-    });
+      updateCounts(tenant, 1);
+      const release = Effect.sync(() => {
+        open.delete(halt);
+        updateCounts(tenant, -1);
+      });
+      return Effect.as(Scope.addFinalizer(scope, release), halt);
+    }));
   const awaitNoneOpen = (timeout: Duration.DurationInput) =>
     Effect.asVoid(Effect.timeoutOption(Effect.interruptible(noneOpen.await), timeout));
 
   return {
-    admit: (tenant) => Effect.acquireRelease(acquire(tenant), (halt) => release(tenant, halt)),
+    admit,
     accepting: Effect.suspend(() => state === "serving" ? Effect.void : STOPPING),
     drain: Effect.gen(function* () {
       if (state === "serving") state = "draining";

@@ -20,7 +20,8 @@ import {
   invalidForm,
   parseForm,
 } from "../../transport/multipart.ts";
-import { integerText, readBody, type RequestServices } from "../../transport/request.ts";
+import { integerText } from "../../transport/request.ts";
+import { readBody, type RequestServices } from "../../transport/request_body.ts";
 
 /** What a form may hold beside its file: the other fields, and each part's headers. */
 const FORM_OVERHEAD = 16 * 1024;

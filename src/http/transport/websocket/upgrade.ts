@@ -6,7 +6,7 @@ import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer";
 import { Effect, Fiber, FiberSet, Option, type Scope } from "effect";
 import { RequestError } from "../../../domain/errors.ts";
 import type { Handler } from "../observe.ts";
-import type { RequestServices } from "../request.ts";
+import type { RequestServices } from "../request_body.ts";
 import { type FormatError, platformConnection, type WebSocketConnection } from "./connection.ts";
 
 /** Completes the handshake. Gives `None` if the server that Sluice runs in cannot upgrade. */
