@@ -1,7 +1,7 @@
 // An id is a prefix and 48 hex digits: 16 for its thread (the conversation that it belongs to), 12
 // for its response, 4 for its round and 16 of its own. So the items that a stateless client sends
 // back tell where each of them came from.
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 
 const ID = /^([a-z]+)_([0-9a-f]{16})([0-9a-f]{12})([0-9a-f]{4})[0-9a-f]{16}$/;
 
@@ -50,8 +50,7 @@ export const roundOfId = (id: string): { response: string; round: number } | und
 export const isPlainId = (id: unknown): id is string =>
   typeof id === "string" && /^[\w.:-]{1,128}$/.test(id);
 
-export const digest = (data: string | Uint8Array): string =>
-  createHash("sha256").update(data).digest("hex");
+export const digest = (data: string | Uint8Array): string => hash("sha256", data);
 
 /** Takes the digits from a UUID, skipping its version and variant, which are not random. */
 const randomHex = (length: number): string => {

@@ -75,8 +75,8 @@ export const stringifyJson = (value: unknown, options?: WriteOptions): string =>
 };
 
 /** JSON in which half of a surrogate pair becomes U+FFFD. llama.cpp refuses a request with one. */
-export const toWellFormedJson = (value: unknown): string => {
-  const json = stringifyJson(value);
+export const toWellFormedJson = (value: unknown, replace?: WriteOptions["replace"]): string => {
+  const json = stringifyJson(value, { replace });
   // `JSON.stringify` escapes a surrogate only when it is unpaired.
   return json.includes("\\ud")
     ? json.replace(/\\(?:ud[89a-f]..|[^u])/g, (escape) => escape.length > 2 ? "\uFFFD" : escape)

@@ -17,15 +17,27 @@ interface Share<A> {
   size: number;
 }
 
+interface EntryLimits {
+  /** A tenant that has more loses one. */
+  readonly maxEntries?: number;
+  /** A larger entry is not kept. */
+  readonly maxEntrySize?: number;
+}
+
+/** A map keeps the order of insertion, so what is used goes in again. */
+const moveToEnd = <A>(map: Map<string, A>, key: string, value: A) => {
+  map.delete(key);
+  map.set(key, value);
+};
+
 /**
  * Holds entries whose sizes add up to `max`. Past that, the tenant that has the most loses its least
- * recently used one. In a plain LRU cache, one tenant could push out everyone else's. A tenant
- * that has more than `maxEntries` loses one too.
+ * recently used one. In a plain LRU cache, one tenant could push out everyone else's.
  */
 export const makeTenantCache = <A>(
   max: number,
   sizeOf: (value: A) => number = () => 1,
-  maxEntries = Infinity,
+  { maxEntries = Infinity, maxEntrySize = Infinity }: EntryLimits = {},
 ): ListableCache<A> => {
   const tenants = new Map<string, Share<A>>();
   let total = 0;
@@ -45,11 +57,11 @@ export const makeTenantCache = <A>(
     if (share.entries.size === 0) tenants.delete(tenant);
   };
 
-  const put = (tenant: string, key: string, value: A, size: number) => {
+  const put = (tenant: string, key: string, value: A) => {
+    const size = sizeOf(value);
+    if (size > maxEntrySize) return;
     const share: Share<A> = tenants.get(tenant) ?? { entries: new Map(), size: 0 };
-    // A map keeps the order of insertion, so what is used goes in again.
-    tenants.delete(tenant);
-    tenants.set(tenant, share);
+    moveToEnd(tenants, tenant, share);
     remove(share, key);
     share.entries.set(key, { value, size });
     share.size += size;
@@ -59,11 +71,14 @@ export const makeTenantCache = <A>(
   };
 
   return {
-    set: (tenant, key, value) => put(tenant, key, value, sizeOf(value)),
+    set: put,
     get: (tenant, key) => {
-      const entry = tenants.get(tenant)?.entries.get(key);
-      if (entry) put(tenant, key, entry.value, entry.size);
-      return entry?.value;
+      const share = tenants.get(tenant);
+      const entry = share?.entries.get(key);
+      if (share === undefined || entry === undefined) return undefined;
+      if (tenants.size > 1) moveToEnd(tenants, tenant, share);
+      moveToEnd(share.entries, key, entry);
+      return entry.value;
     },
     peek: (tenant, key) => tenants.get(tenant)?.entries.get(key)?.value,
     values: (tenant) =>

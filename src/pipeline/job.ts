@@ -15,6 +15,8 @@ import type { Limits } from "../domain/config/schema.ts";
 import type { ModelContext } from "../domain/conversation/context.ts";
 import { limitFiles } from "../domain/conversation/documents.ts";
 import type { ApprovalRequest, InputHistory } from "../domain/conversation/history.ts";
+import type { TextCache } from "../domain/conversation/text_cache.ts";
+import { measureWith } from "../domain/conversation/tokens.ts";
 import { pageEdge } from "../domain/documents/parts.ts";
 import type { GatewayError, RequestError } from "../domain/errors.ts";
 import type { Halt } from "../domain/halt.ts";
@@ -35,6 +37,7 @@ import {
   eventMeters,
   scopedReservation,
 } from "../services/admission/in_flight.ts";
+import { textCacheOf } from "../services/history_cache.ts";
 import type { ImageBudget } from "../services/media/images/image_budget.ts";
 import {
   type FindFile,
@@ -125,6 +128,8 @@ export interface ResponseResources {
   /** @internal The images and files that its contexts refer to. */
   readonly media: ResponseMedia;
   /** @internal */
+  readonly texts: TextCache;
+  /** @internal */
   readonly documents: ResponseDocuments;
   /** @internal By approval id, what is to be done with a result once `afterExecute` has seen it. */
   readonly approvedResults: Map<string, (result: ToolResult) => Effect.Effect<ToolResult>>;
@@ -168,10 +173,15 @@ export const startJob = Effect.fnUntraced(function* (
   const clock = yield* Effect.clock;
   const { tryReserve } = yield* scopedReservation;
   const media = yield* makeResponseMedia(prepared.tenant);
+  const { documents, context } = yield* loadMedia(prepared, media);
+  const texts = yield* textCacheOf(prepared.tenant);
+  measureWith(texts.tokens, context);
   return {
     ...prepared,
-    ...yield* loadMedia(prepared, media),
+    context,
+    documents,
     media,
+    texts,
     halt,
     truncatedTexts: new TruncatedTexts(hasGatewayTools(prepared.tools), prepared.findFullText),
     workarounds: new WorkaroundLog(),

@@ -3,6 +3,12 @@
 import { Context, Effect, Layer } from "effect";
 import type { HistoryItem } from "../domain/conversation/history.ts";
 import type { Sealed } from "../domain/conversation/sealed.ts";
+import {
+  type CachedText,
+  makeTextCache,
+  sizeOfCachedText,
+  type TextCache,
+} from "../domain/conversation/text_cache.ts";
 import { sizeOfValue } from "../domain/json.ts";
 import type { FittedImage } from "../domain/media/media.ts";
 import { makeTenantCache, type TenantCache } from "../domain/tenant_cache.ts";
@@ -12,6 +18,8 @@ import { Config } from "./config.ts";
 interface Caches {
   /** A part of a stored item, by the item's hash. */
   readonly items: TenantCache<HistoryItem>;
+  /** Long texts, with their tokens, digests and JSON. */
+  readonly texts: TenantCache<CachedText>;
   /** What a seal holds, by the seal's hash. */
   readonly seals: TenantCache<Sealed>;
   /** Images that fit an upstream's limits as they are, with placeholders for their base64. */
@@ -26,23 +34,18 @@ const ENTRY_SIZE = 256;
 /** A larger entry would push out too many others. */
 const MAX_ENTRY_SHARE = 1 / 4;
 
-const makeCache = <A>(maxSize: number, sizeOf: (value: A) => number): TenantCache<A> => {
-  const { get, set } = makeTenantCache<{ value: A; size: number }>(maxSize, ({ size }) => size);
-  return {
-    get: (tenant, key) => get(tenant, key)?.value,
-    set: (tenant, key, value) => {
-      const size = ENTRY_SIZE + sizeOf(value);
-      if (size <= maxSize * MAX_ENTRY_SHARE) set(tenant, key, { value, size });
-    },
-  };
-};
+const makeCache = <A>(maxSize: number, sizeOf: (value: A) => number): TenantCache<A> =>
+  makeTenantCache<A>(maxSize, (value) => ENTRY_SIZE + sizeOf(value), {
+    maxEntrySize: maxSize * MAX_ENTRY_SHARE,
+  });
 
 /** Each kind has its own share, or a few conversations' screenshots would push out all else. */
 const makeCaches = (maxSize: number): Caches => ({
-  items: makeCache<HistoryItem>(maxSize * 5 / 16, sizeOfValue),
+  items: makeCache<HistoryItem>(maxSize * 3 / 16, sizeOfValue),
+  texts: makeCache(maxSize * 5 / 16, sizeOfCachedText),
   seals: makeCache<Sealed>(maxSize * 2 / 16, sizeOfValue),
   fits: makeCache<ReadonlyArray<FittedImage>>(maxSize * 1 / 16, sizeOfValue),
-  base64: makeCache(maxSize * 8 / 16, ({ length }) => length),
+  base64: makeCache(maxSize * 5 / 16, ({ length }) => length),
 });
 
 /** Holds up to `limits.historyCache`, shared fairly among tenants. The default keeps nothing. */
@@ -54,3 +57,6 @@ export class HistoryCache extends Context.Reference<HistoryCache>()("sluice/Hist
     Effect.map(Config, ({ limits }) => makeCaches(limits.historyCache)),
   );
 }
+
+export const textCacheOf = (tenant: string): Effect.Effect<TextCache> =>
+  Effect.map(HistoryCache, ({ texts }) => makeTextCache(texts, tenant));

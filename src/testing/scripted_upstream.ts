@@ -36,11 +36,12 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
         const turn = nextTurn(asObject(parseJson(body))) ?? SCRIPT_OVER;
         return "status" in turn ? turn : { status: 200, body: encodeAnswer(api, turn) };
       };
-      const transport: Transport = ({ url, body: sent = "" }) =>
+      const transport: Transport = ({ url, body: sent = new Uint8Array() }) =>
         Effect.map(
-          typeof sent === "string"
-            ? Effect.succeed(sent)
-            : Stream.mkString(Stream.map(sent.pieces, (piece) => Buffer.from(piece).toString())),
+          Stream.mkString(Stream.map(
+            "pieces" in sent ? sent.pieces : Stream.succeed(sent),
+            (piece) => Buffer.from(piece).toString(),
+          )),
           (json) => {
             const { status, body } = replyTo(url, json);
             const unread = [Buffer.from(body)];

@@ -153,7 +153,7 @@ test("the cache keeps the newest entries within its limit, and no entry that is 
     expect([...keys, "large"].filter((key) => base64.get("ann", key))).toEqual([..."ghij"]);
   }).pipe(
     Effect.provide(
-      Layer.provide(HistoryCache.layer, Config.layer({ limits: { historyCache: 100_000 } })),
+      Layer.provide(HistoryCache.layer, Config.layer({ limits: { historyCache: 160_000 } })),
     ),
     Effect.runPromise,
   ));

@@ -1,6 +1,7 @@
 // Records of what the model saw that the public items do not show. They are kept in the store, and
 // sealed (encrypted) for clients to keep, so all that these schemas ever wrote must stay readable.
 import { Schema } from "effect";
+import { asArray, type JsonObject } from "../json.ts";
 import { AnyObject, Typed } from "../responses/fields.ts";
 import { ResourceLink } from "../tools/resource_links.ts";
 import { Cut } from "./cut.ts";
@@ -107,6 +108,10 @@ export type Compaction = typeof Compaction.Type;
 
 /** How every seal begins. The number is the version of the envelope. */
 export const SEAL_PREFIX = "sluice1.";
+
+/** @internal Whether an item is there only to carry its `encrypted_content`. */
+export const isReasoningWithoutText = ({ type, content, summary }: JsonObject): boolean =>
+  type === "reasoning" && asArray(content).length + asArray(summary).length === 0;
 
 /**
  * What an `encrypted_content` can hold.

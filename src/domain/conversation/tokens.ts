@@ -51,7 +51,7 @@ export const contextTokens = (context: ModelContext): number => sum(context, ent
 
 /** The part of `contextTokens` that is for images and files, which is the least certain. */
 export const mediaTokens = (context: ModelContext): number =>
-  sum(context.flatMap(partsOf), (part) => part._tag === "Text" ? 0 : partTokens(part));
+  sum(context, (entry) => sum(partsOf(entry), (part) => partTokens(part, () => 0)));
 
 /** @internal The tools, and what the prompt says of their servers. */
 export const toolTokens = (
@@ -62,39 +62,46 @@ export const toolTokens = (
 ): number => sum([...functions, ...hostedTools], definitionTokens) + textTokens(serverNotes);
 
 /** Planning a cut measures the same entries many times, and each round measures them again. */
-const memoized = <A extends object>(measure: (value: A) => number) => {
-  const sizes = new WeakMap<A, number>();
-  return (value: A): number => {
-    let size = sizes.get(value);
-    if (size === undefined) sizes.set(value, size = measure(value));
-    return size;
-  };
+const sizes = new WeakMap<object, number>();
+
+const remember = (measured: object, size: number): number => {
+  sizes.set(measured, size);
+  return size;
 };
 
-export const definitionTokens: (tool: object) => number = memoized((tool) =>
-  TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool))
-);
+export const definitionTokens = (tool: object): number =>
+  sizes.get(tool) ?? remember(tool, TEMPLATE_OVERHEAD + textTokens(JSON.stringify(tool)));
 
-export const entryTokens: (entry: Entry) => number = memoized((entry) => {
+export const entryTokens = (entry: Entry): number =>
+  sizes.get(entry) ?? remember(entry, measure(entry, textTokens));
+
+type CountText = typeof textTokens;
+
+/** @internal Measures a context before it is asked for, with a faster way to get `textTokens`. */
+export const measureWith = (count: CountText, context: ModelContext): void => {
+  for (const entry of context) remember(entry, measure(entry, count));
+};
+
+const measure = (entry: Entry, count: CountText): number => {
   switch (entry._tag) {
     case "Message":
     case "Result":
-      return TEMPLATE_OVERHEAD + sum(entry.parts, partTokens);
+      return TEMPLATE_OVERHEAD + sum(entry.parts, (part) => partTokens(part, count));
     case "Reasoning":
-      return textTokens(entry.text);
+      return count(entry.text);
     case "Call":
-      return TEMPLATE_OVERHEAD * 2 + textTokens(entry.name) + textTokens(entry.arguments);
+      return TEMPLATE_OVERHEAD * 2 + count(entry.name) + count(entry.arguments);
     case "Opaque": {
       // Most of its JSON may be an image, which costs far less than as much text.
       const json = JSON.stringify(entry.item);
-      return Math.min(hasPlaceholder(json) ? Infinity : textTokens(json), UNKNOWN_MEDIA_TOKENS) +
-        sum(partsOf(entry), partTokens);
+      return Math.min(hasPlaceholder(json) ? Infinity : count(json), UNKNOWN_MEDIA_TOKENS) +
+        sum(partsOf(entry), (part) => partTokens(part, count));
     }
   }
-});
+};
 
-const partTokens = (part: Part): number => {
-  if (part._tag === "Text") return textTokens(part.text);
+const partTokens = (part: Part, count: CountText): number => {
+  if (part._tag === "Text") return count(part.text);
   if (part._tag === "File") return part.read?.tokens ?? UNKNOWN_MEDIA_TOKENS;
   const { pixels } = part;
   return pixels === undefined

@@ -1,9 +1,10 @@
 // Some clients send back only roles and content, and lose the sealed item that records a cut. Their
 // cuts are cached by a hash of the history, so that they do not pay for a summary on every turn.
-import { createHash } from "node:crypto";
 import { Context, Effect, Layer } from "effect";
+import { canonicalText } from "../../domain/canonical_json.ts";
 import type { Entry, ModelContext } from "../../domain/conversation/context.ts";
 import { applyCut, type Cut } from "../../domain/conversation/cut.ts";
+import { digest } from "../../domain/ids.ts";
 import { makeTenantCache, type TenantCache } from "../../domain/tenant_cache.ts";
 import type { Shrunk } from "../events.ts";
 import type { Job, PreparedRequest } from "../job.ts";
@@ -52,8 +53,7 @@ const inheritsHistory = ({ history }: PreparedRequest) => history.inherited.item
  * A key for each prefix of the context. It hashes all that a summary made there could have read, so
  * that only a client which has sent the same history gets the summary.
  */
-const keysOf = ({ route, whenFull, context }: PreparedRequest): ReadonlyArray<string> => {
-  const hash = createHash("sha256")
-    .update(JSON.stringify([route.upstream, route.model, whenFull]));
-  return context.map((entry) => hash.update(JSON.stringify(entry)).copy().digest("base64"));
+const keysOf = ({ route, whenFull, context, texts }: Job): ReadonlyArray<string> => {
+  let key = canonicalText([route.upstream, route.model, whenFull]);
+  return context.map((entry) => key = digest(key + canonicalText(entry, texts)));
 };

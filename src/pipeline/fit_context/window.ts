@@ -79,6 +79,8 @@ const tokensAsProse = (
   Buffer.byteLength(asPlainText(context) + serverNotes + JSON.stringify([functions, hostedTools])) /
   4;
 
+export const HOW_TO_FIT = "Set 'truncation' to 'auto', or compact it.";
+
 /** The error for a context that is too large to send. Unless `strict`, it must be well over. */
 export const overflowError = (
   request: ModelRequest,
@@ -105,7 +107,7 @@ export const overflowError = (
     : overflows(pinned)
     ? `The instructions, tools and latest user message take ${size(pinned)}, and ${limit}.`
     : `The conversation takes ${size(context)} after all that may be cut, and ${limit}. ` +
-      "Set 'truncation' to 'auto', or compact it.";
+      HOW_TO_FIT;
   return new RequestError({
     code: CONTEXT_OVERFLOW,
     param: "input",

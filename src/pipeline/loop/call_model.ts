@@ -36,6 +36,7 @@ export const callModel = Effect.fnUntraced(function* (
     onAdapted: job.workarounds.add,
     routingKey: routingKeyOf(job.idStem),
     base64Of: media.base64Of,
+    texts: job.texts,
     fitImages: (context, limits) =>
       loadAndFitImages(media, context, limits).pipe(
         Effect.provideService(ImageBudget, images),

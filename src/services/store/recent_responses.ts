@@ -67,7 +67,7 @@ const MAX_INPUT_SIZE = 2 ** 20;
 const SHORT_TEXT = 1024;
 
 const makeRecentResponses = ({ recentResponses, memory }: Settings["console"]) => {
-  const cache = makeTenantCache(memory, sizeOf, recentResponses);
+  const cache = makeTenantCache(memory, sizeOf, { maxEntries: recentResponses });
   // A larger response would push out most of its tenant's others, and then perhaps itself.
   const maxSize = memory / 8;
   const share = Math.max(memory / recentResponses, MIN_INPUT_SIZE);

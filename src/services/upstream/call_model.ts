@@ -11,6 +11,7 @@ import {
   type Stream,
 } from "effect";
 import { DEFAULT_TENANT } from "../../domain/caller.ts";
+import type { TextCache } from "../../domain/conversation/text_cache.ts";
 import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { type Adaptation, asWorkaround } from "../../domain/protocols/adaptations.ts";
@@ -78,6 +79,8 @@ export interface CallOptions {
   readonly onAdapted?: OnWorkaround;
   /** @internal Reads the media that the request holds placeholders for. */
   readonly base64Of?: StreamBase64;
+  /** @internal */
+  readonly texts?: TextCache;
   /** @internal Calls with the same key go to the same replica. */
   readonly routingKey?: string;
   /** @internal */
@@ -113,7 +116,7 @@ export const callModel = Effect.fnUntraced(function* (
   /** Sends one request. An HTTP error fails it, and an error before any output goes to `onError`. */
   const send = (request: ModelRequest, adapter: Adapter, early: EarlyHandlers<UpstreamError>) => {
     const target = { upstream, model, ...adapter, onEncoded: observer?.onRequest };
-    const sent = endpoint.send(path, encode(request, target), halt, observer);
+    const sent = endpoint.send(path, encode(request, target), { halt, observer });
     return Effect.map(sent, (body) =>
       catchEarlyError(body, errors, {
         ...early,

@@ -23,7 +23,7 @@ export const relayEmbeddings = Effect.fnUntraced(function* (
   const reservation = yield* scopedReservation;
   let size = 0;
   const read = Effect.tap(
-    yield* send("embeddings", body, halt),
+    yield* send("embeddings", body, { halt }),
     (pieces): Effect.Effect<void, GatewayError> => {
       for (const { length } of pieces) size += length;
       return size > messageSize

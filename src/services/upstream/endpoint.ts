@@ -1,4 +1,4 @@
-import { Context, Effect, Redacted, type Scope } from "effect";
+import { Effect, Redacted, type Scope } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
@@ -9,7 +9,7 @@ import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import type { CallObserver } from "../../domain/protocols/upstream_log.ts";
 import { quote, redact } from "../../domain/text.ts";
 import { withDecompression } from "./decompress.ts";
-import { requestBody, type StreamBase64 } from "./request_body.ts";
+import { type BodySources, requestBody } from "./request_body.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
 
 const MAX_ERROR_BYTES = 64 * 1024;
@@ -28,9 +28,13 @@ export interface Endpoint {
   readonly send: (
     path: string,
     body?: JsonObject,
-    halt?: Halt,
-    observer?: CallObserver,
+    options?: SendOptions,
   ) => Effect.Effect<Read, GatewayError, Scope.Scope>;
+}
+
+interface SendOptions extends BodySources {
+  readonly halt?: Halt;
+  readonly observer?: CallObserver;
 }
 
 export function makeEndpoint(name: string, config: UpstreamConfig, transport: Transport): Endpoint {
@@ -44,6 +48,7 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
   const secrets = (config.replicas ?? [config.url])
     .flatMap((url) => secretsOf({ ...custom, key }, new URL(url)));
   const { errors } = PROTOCOLS[config.api];
+  const carry = withDecompression(transport);
 
   const failWithBody = Effect.fnUntraced(function* (url: URL, incoming: Incoming) {
     const text = yield* Effect.orElseSucceed(readText(incoming.read, MAX_ERROR_BYTES), () => "");
@@ -66,28 +71,23 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
     secrets: Redacted.make(secrets),
     readError: (payload) => withoutSecrets(errors.read(payload), secrets),
     serves: (model) => config.models.some((pattern) => matchesGlob(pattern, model)),
-    send: (path, json, halt) => {
-      const url = apiUrl(config.url, path);
-      return Effect.map(CallMedia, (base64Of) => json && requestBody(json, base64Of)).pipe(
-        Effect.flatMap((body) =>
-          withDecompression(transport)({ upstream: name, url, headers, body, halt })
-        ),
-        Effect.flatMap((incoming) =>
-          incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming)
-        ),
-      );
-    },
+    send: (path, json, options = {}) =>
+      Effect.suspend(() => {
+        const url = apiUrl(config.url, path);
+        const body = json && requestBody(json, options);
+        return Effect.flatMap(
+          carry({ upstream: name, url, headers, body, halt: options.halt }),
+          (incoming) =>
+            incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming),
+        );
+      }),
   };
 }
 
-class CallMedia extends Context.Reference<CallMedia>()("sluice/CallMedia", {
-  defaultValue: (): StreamBase64 | undefined => undefined,
-}) {}
-
 /** An endpoint for one call. Whatever it sends has media in place of the call's placeholders. */
-export const withMedia = (endpoint: Endpoint, base64Of: StreamBase64 | undefined): Endpoint => ({
+export const withSources = (endpoint: Endpoint, { base64Of, texts }: BodySources): Endpoint => ({
   ...endpoint,
-  send: (...args) => Effect.provideService(endpoint.send(...args), CallMedia, base64Of),
+  send: (path, body, options) => endpoint.send(path, body, { ...options, base64Of, texts }),
 });
 
 /** `*` stands for any text. A regular expression could backtrack on a client's long name. */

@@ -65,7 +65,7 @@ export const makeOllamaCheck = (catalog: Catalog): OllamaCheck => {
       _debug_render_only: true,
       // A release that does not know the field above would write a whole answer.
       options: { num_predict: 1 },
-    }, halt).pipe(
+    }, { halt }).pipe(
       Effect.flatMap((body) => readText(body, MAX_RENDERED_BYTES)),
       Effect.map((text) => asObject(asObject(parseJson(text))._debug_info).rendered_template),
       Effect.map(asString),
@@ -99,13 +99,9 @@ export const makeOllamaCheck = (catalog: Catalog): OllamaCheck => {
         "UpstreamError",
         (error) => fitAfter(error, request),
       );
-      if (fit === "refused") {
-        return;
-      }
+      if (fit === "refused") return;
       renders.set(tenant, model, expiring(fit !== "unsupported", UNSUPPORTED_TTL, now));
-      if (fit !== "truncated") {
-        return;
-      }
+      if (fit !== "truncated") return;
       // Rendering has loaded the model, so its window is known now.
       return yield* truncationError(endpoint.name, yield* catalog.published(model, 0));
     },
@@ -113,7 +109,7 @@ export const makeOllamaCheck = (catalog: Catalog): OllamaCheck => {
 
   const sendFor = (endpoint: Endpoint, call: TenantCall): Endpoint["send"] => (...request) =>
     Effect.flatMap(catalog.vendor, (vendor) => {
-      const [, body, halt] = request;
+      const [, body, { halt } = {}] = request;
       const sent = Effect.suspend(() => endpoint.send(...request));
       return vendor === "ollama" && body
         ? Effect.zipRight(check(endpoint, call, body, halt), sent)

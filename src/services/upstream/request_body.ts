@@ -1,12 +1,21 @@
-import { Effect, Stream } from "effect";
+// Writes a request's JSON. Long texts come from the cache, and media is read as it is sent.
+import { randomUUID } from "node:crypto";
+import { Effect, Number, Stream } from "effect";
+import type { TextCache } from "../../domain/conversation/text_cache.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { type JsonObject, toWellFormedJson } from "../../domain/json.ts";
-import { hasPlaceholder, sentSize, splitAtPlaceholders } from "../../domain/media/placeholder.ts";
+import { hasPlaceholder, sentLength, splitAtPlaceholders } from "../../domain/media/placeholder.ts";
 
 type Pieces = Stream.Stream<string | Uint8Array, GatewayError>;
 
 /** Run each time a request is sent. The result gives the base64 that a placeholder stands for. */
 export type StreamBase64 = Effect.Effect<(placeholder: string) => Pieces, GatewayError>;
+
+/** Where the large parts of a model call come from. */
+export interface BodySources {
+  readonly base64Of?: StreamBase64;
+  readonly texts?: TextCache;
+}
 
 /** JSON that is made as it is sent, and so is never in memory as a whole. */
 export interface StreamedBody {
@@ -15,12 +24,35 @@ export interface StreamedBody {
   readonly pieces: Pieces;
 }
 
+export type RequestBody = Uint8Array | StreamedBody;
+
+/** Stands in the JSON for a cached text, and is followed by its number. No other text can have it. */
+const MARK = `${randomUUID()}:`;
+const MARKED_TEXT = new RegExp(`"${MARK}(\\d+)"`);
+
 /** A request's JSON. One with media reads each of them when the server is ready for it. */
-export const requestBody = (value: JsonObject, base64Of?: StreamBase64): string | StreamedBody => {
-  const json = toWellFormedJson(value);
-  if (base64Of === undefined || !hasPlaceholder(json)) return json;
-  const pieces = Effect.map(base64Of, (expand) =>
-    splitAtPlaceholders(json)
-      .map((piece, at) => at % 2 === 1 ? expand(piece) : Stream.succeed(piece)));
-  return { size: sentSize(json), pieces: Stream.flatten(Stream.fromIterableEffect(pieces)) };
+export const requestBody = (value: JsonObject, { base64Of, texts }: BodySources): RequestBody => {
+  const cached: Array<Uint8Array> = [];
+  const json = toWellFormedJson(value, (_, child) => {
+    const bytes = typeof child === "string" ? texts?.json(child) : undefined;
+    return bytes ? `${MARK}${cached.push(bytes) - 1}` : child;
+  });
+  const toBytes = (marked: string): Uint8Array => {
+    const parts = marked.split(MARKED_TEXT)
+      .map((part, at) => (at % 2 === 1 && cached[+part]) || Buffer.from(part));
+    return parts.length === 1 && parts[0] ? parts[0] : Buffer.concat(parts);
+  };
+  if (base64Of === undefined || !hasPlaceholder(json)) return toBytes(json);
+
+  const parts = splitAtPlaceholders(json).map((part, at) => at % 2 === 1 ? part : toBytes(part));
+  const pieces = Effect.map(
+    base64Of,
+    (expand) => parts.map((part) => typeof part === "string" ? expand(part) : Stream.succeed(part)),
+  );
+  return {
+    size: Number.sumAll(
+      parts.map((part) => typeof part === "string" ? sentLength(part) : part.length),
+    ),
+    pieces: Stream.flatten(Stream.fromIterableEffect(pieces)),
+  };
 };

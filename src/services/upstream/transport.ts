@@ -8,7 +8,7 @@ import type { HeaderMap } from "../../domain/headers.ts";
 import { describeCause, quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { makeOutbound } from "../outbound.ts";
-import type { StreamedBody } from "./request_body.ts";
+import type { RequestBody, StreamedBody } from "./request_body.ts";
 
 export interface Outgoing {
   /** The upstream's name, for messages. */
@@ -16,7 +16,7 @@ export interface Outgoing {
   readonly url: URL;
   readonly headers: HeaderMap;
   /** JSON to POST. Without it the request is a GET. */
-  readonly body?: string | StreamedBody;
+  readonly body?: RequestBody;
   readonly halt?: Halt;
 }
 
@@ -121,7 +121,7 @@ const dispatch = Effect.fnUntraced(function* (
   const method = body === undefined ? "GET" : "POST";
   const path = url.pathname + url.search;
   // A proxy agent writes into the headers that it is given.
-  const sent = typeof body === "object"
+  const sent = body !== undefined && "pieces" in body
     ? {
       headers: { ...headers, "content-length": String(body.size) },
       body: yield* toReadable(body, fail),

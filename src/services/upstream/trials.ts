@@ -28,7 +28,7 @@ export const makeTrial = (
 ): Trial =>
 (request) => {
   const { path, encode, errors } = PROTOCOLS[api];
-  return endpoint.send(path, encode(request, { upstream, model, profile }), halt).pipe(
+  return endpoint.send(path, encode(request, { upstream, model, profile }), { halt }).pipe(
     Effect.map((body) =>
       catchEarlyError(body, errors, { onError: endpoint.readError, onOutput: Effect.void }, maxHold)
     ),

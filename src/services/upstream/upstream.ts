@@ -16,7 +16,7 @@ import { countEmbeddings } from "../usage/embeddings.ts";
 import { callModel, type CallOptions } from "./call_model.ts";
 import type { Model } from "./catalog.ts";
 import { relayEmbeddings } from "./embeddings.ts";
-import { withMedia } from "./endpoint.ts";
+import { withSources } from "./endpoint.ts";
 import { makeModelServer, type ModelServer, type UpstreamHealth } from "./model_server.ts";
 import {
   chooseRoute,
@@ -189,9 +189,9 @@ const serviceOver = (servers: ReadonlyArray<ModelServer>, limits: Limits): Upstr
       serverNamed(route.upstream).pipe(
         Effect.mapError(() => modelNotFound(route.model, servers)),
         Effect.flatMap(({ endpointFor, checkPrompts, profiles }) => {
-          const { tenant = DEFAULT_TENANT, routingKey = randomUUID(), base64Of } = options;
-          const checked = checkPrompts(endpointFor(routingKey), { tenant, request });
-          const endpoint = withMedia(checked, base64Of);
+          const { tenant = DEFAULT_TENANT, routingKey = randomUUID() } = options;
+          const unchecked = withSources(endpointFor(routingKey), options);
+          const endpoint = checkPrompts(unchecked, { tenant, request });
           const maxHold = limits.upstreamSilence;
           return callModel({ endpoint, profiles, maxHold }, route, request, options);
         }),

@@ -1,9 +1,10 @@
 // Names a point in a conversation by what a client sends of it, in a way that survives what clients
 // do to their histories.
 import { Either } from "effect";
+import { canonicalText, digestOfJson } from "../../../domain/canonical_json.ts";
+import type { TextCache } from "../../../domain/conversation/text_cache.ts";
 import { digest } from "../../../domain/ids.ts";
 import { textNestsDeeperThan } from "../../../domain/json_text.ts";
-import { digestOfJson } from "../../../pipeline/persist/retries/identity.ts";
 import type { Message, Part, ToolCall } from "./request.ts";
 import { textIn } from "./translate.ts";
 
@@ -20,24 +21,24 @@ export const firstKeys = (owner: unknown): Keys => ({
   loose: digestOfJson(["loose", owner]),
 });
 
-export const keysAfter = ({ exact, loose }: Keys, message: Message): Keys => {
-  const essence = digestOfJson(essenceOf(message));
+export const keysAfter = ({ exact, loose }: Keys, message: Message, texts: TextCache): Keys => {
+  const essence = canonicalText(essenceOf(message, texts), texts);
   const isFixed = message.role === "user" || message.role === "assistant";
   return { exact: digest(exact + essence), loose: isFixed ? digest(loose + essence) : loose };
 };
 
 /** The key of an answer to this conversation that the client has only in part, or not at all. */
-export const unfinishedKey = ({ exact }: Keys): string => digest(`unfinished${exact}`);
+export const unfinishedKey = ({ exact }: Keys): string => `${exact}:unfinished`;
 
 /** Chat front ends put the reasoning back at the start of the text. */
 const THOUGHTS = /^\s*<think>.*?<\/think>/s;
 
-const essenceOf = (message: Message): ReadonlyArray<unknown> => {
+const essenceOf = (message: Message, texts: TextCache): ReadonlyArray<unknown> => {
   const { role, content } = message;
   const text = role === "assistant" ? textIn(message).replace(THOUGHTS, "") : textIn(message);
   return [
     role,
-    text.replace(/\s+/g, ""),
+    texts.looseDigest(text),
     typeof content === "string" ? [] : content?.flatMap(mediaIn) ?? [],
     role === "user" ? message.name : undefined,
     role === "assistant" ? message.tool_calls?.map(({ id }) => id) ?? [] : undefined,

@@ -9,15 +9,18 @@
 // the key of its question, for a client that goes on from there.
 import { Array, Effect } from "effect";
 import type { Caller } from "../../../domain/caller.ts";
+import { digestOfJson } from "../../../domain/canonical_json.ts";
 import type { Settings } from "../../../domain/config/schema.ts";
 import { settingsFor } from "../../../domain/config/tenants.ts";
+import { isReasoningWithoutText } from "../../../domain/conversation/sealed.ts";
 import type { StoreError } from "../../../domain/errors.ts";
 import { threadOfId } from "../../../domain/ids.ts";
 import { asString, type JsonObject } from "../../../domain/json.ts";
 import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
-import { digestOfJson, forwardedHeaders } from "../../../pipeline/persist/retries/identity.ts";
+import { forwardedHeaders } from "../../../pipeline/persist/retries/identity.ts";
 import { Config } from "../../../services/config.ts";
+import { textCacheOf } from "../../../services/history_cache.ts";
 import type { Answer, AnswerStore } from "../../../services/store/contract.ts";
 import { RecentAnswers } from "../../../services/store/recent_answers.ts";
 import { Store } from "../../../services/store/store.ts";
@@ -46,10 +49,11 @@ export const memoryOf = Effect.fnUntraced(function* (
   const settings = settingsFor(tenant)(yield* Config);
   const recent = (yield* RecentAnswers).forTenant(tenant);
   const stored = request.store ? (yield* Store).forTenant(tenant).answers : undefined;
+  const texts = yield* textCacheOf(tenant);
 
   const owner = [forwardedHeaders(headers, settings), user, safety_identifier, prompt_cache_key];
   const [last, keys] = Array.mapAccum(messages, firstKeys([tenant, owner]), (before, message) => {
-    const after = keysAfter(before, message);
+    const after = keysAfter(before, message, texts);
     const own = message.role === "assistant" ? after : undefined;
     return [after, { own, unfinished: unfinishedKey(before) }];
   });
@@ -68,7 +72,9 @@ export const memoryOf = Effect.fnUntraced(function* (
 
   const rememberUnfinished = (response: ResponseObject) => {
     // Whole items and not references, since the store may not have them yet.
-    const items = response.output.filter((item) => isGatewayCall(item) || isSeal(item));
+    const items = response.output.filter((item) =>
+      isGatewayCall(item) || isReasoningWithoutText(item)
+    );
     return items.some(isGatewayCall)
       ? put(response, [unfinishedKey(last), {
         fingerprint: fingerprintOf(response, settings),
@@ -79,7 +85,7 @@ export const memoryOf = Effect.fnUntraced(function* (
 
   const remember = (response: ResponseObject) => {
     const message = messageOf(response);
-    const { exact, loose } = keysAfter(last, message);
+    const { exact, loose } = keysAfter(last, message, texts);
     return Effect.zipRight(
       put(
         response,
@@ -123,9 +129,6 @@ const recallItems = Effect.fnUntraced(function* (
 });
 
 const isGatewayCall = (item: OutputItem): boolean => item.type.endsWith("_call") && !isShown(item);
-
-const isSeal = (item: OutputItem): boolean =>
-  item.type === "reasoning" && item.content.length + item.summary.length === 0;
 
 /** Whether the client's message says all that an item does. */
 const isShown = (item: OutputItem): boolean =>

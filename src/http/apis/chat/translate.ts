@@ -1,8 +1,8 @@
 // Turns a Chat request into a Responses request, and an error about that one into one about this.
 import { Struct } from "effect";
-import { type GatewayError, RequestError } from "../../../domain/errors.ts";
+import type { GatewayError } from "../../../domain/errors.ts";
 import { asString, type JsonObject, withoutEmpty } from "../../../domain/json.ts";
-import { HOW_TO_SHORTEN } from "../../transport/request.ts";
+import { reworded, withPlainAdvice } from "../errors.ts";
 import {
   type AssistantMessage,
   type ChatRequest,
@@ -129,23 +129,14 @@ export const inChatTerms =
         /^tools\[(\d+)\](?=\.)/,
         (path, at) => `${path}.${request.tools?.[Number(at)]?.type ?? "function"}`,
       );
-    const message = error.message.replace(`'${error.param}'`, `'${param}'`);
+    const message = error.message.replace(`'${error.param}'`, () => `'${param}'`);
     return withChatAdvice(reworded(error, { param, message }));
   };
 
-/** Advice that only a client of the Responses API could follow. */
-const OTHER_ADVICE = [HOW_TO_SHORTEN, "Set 'truncation' to 'auto', or compact it."];
-
-export const withChatAdvice = (error: GatewayError): GatewayError => {
-  const advice = OTHER_ADVICE.find((text) => error.message.endsWith(text));
-  if (error._tag !== "RequestError" || advice === undefined) return error;
-  return reworded(error, { message: error.message.replace(advice, "Send fewer messages.") });
-};
-
-const reworded = (
-  { code, status, retryAfter, param }: RequestError,
-  words: Pick<RequestError, "message" | "param">,
-) => new RequestError({ code, status, retryAfter, param, ...words });
+export const withChatAdvice = (error: GatewayError): GatewayError =>
+  error._tag === "RequestError"
+    ? reworded(error, { message: withPlainAdvice(error.message) })
+    : error;
 
 const messageAt = (items: ItemsByMessage, position: number): number => {
   let count = 0;

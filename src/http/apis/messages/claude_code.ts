@@ -1,7 +1,8 @@
 // How Claude Code's requests differ from those of other clients.
 import { type ApiCaller, ATTACH_HEADER } from "../../../domain/caller.ts";
+import { isReasoningWithoutText } from "../../../domain/conversation/sealed.ts";
 import type { HeaderMap } from "../../../domain/headers.ts";
-import { asArray, asObjects, asString, type JsonObject } from "../../../domain/json.ts";
+import { asObjects, asString, type JsonObject } from "../../../domain/json.ts";
 import { RETRY_COUNT_HEADER } from "../../../pipeline/persist/retries/identity.ts";
 
 type Items = ReadonlyArray<JsonObject>;
@@ -53,8 +54,6 @@ const ownParts = (parts: unknown): Items =>
 /** The tool rounds that have arrived whole. Each ends in a seal, which has no text. */
 const countRounds = (output: Items): number => {
   const isCall = ({ type }: JsonObject) => type === "mcp_call" || type === "web_search_call";
-  const isSeal = ({ type, content, summary }: JsonObject) =>
-    type === "reasoning" && asArray(content).length + asArray(summary).length === 0;
-  return output.filter((item) => isCall(item) || isSeal(item))
-    .filter((item, at, all) => isSeal(item) && isCall(all[at - 1] ?? {})).length;
+  return output.filter((item) => isCall(item) || isReasoningWithoutText(item))
+    .filter((item, at, all) => !isCall(item) && isCall(all[at - 1] ?? {})).length;
 };

@@ -1,15 +1,10 @@
 // Errors in Anthropic's shape, and in the terms of a Messages request.
 import { formatPath, type Path } from "../../../domain/decode.ts";
-import {
-  CONTEXT_OVERFLOW,
-  type GatewayError,
-  RequestError,
-  toHttpError,
-} from "../../../domain/errors.ts";
+import { CONTEXT_OVERFLOW, type GatewayError, toHttpError } from "../../../domain/errors.ts";
 import type { HeaderMap } from "../../../domain/headers.ts";
 import type { Typed } from "../../../domain/responses/fields.ts";
-import { HOW_TO_SHORTEN } from "../../transport/request.ts";
-import type { ErrorFormat } from "../responses/errors.ts";
+import type { ErrorFormat } from "../../transport/errors.ts";
+import { reworded, withPlainAdvice } from "../errors.ts";
 
 /** Whether a request comes from a client of Anthropic's API. */
 export const isAnthropicRequest = (
@@ -56,11 +51,7 @@ export const anthropicErrors = (requestId: string): ErrorFormat => (error) => {
 const messageOf = (error: GatewayError): string => {
   const isOverflow = (error._tag === "RequestError" || error._tag === "UpstreamError") &&
     error.code === CONTEXT_OVERFLOW;
-  // Only the Responses API has the fields that this advice names.
-  const message = error.message.replace(/ Set 'truncation' to 'auto'.*/, "").replace(
-    HOW_TO_SHORTEN,
-    "Send fewer messages.",
-  );
+  const message = withPlainAdvice(error.message);
   if (!isOverflow) return message;
   const own = /about (?<prompt>\d+) tokens.*window is (?<window>\d+)/.exec(error.message)?.groups;
   const { prompt, window } = (error._tag === "UpstreamError" ? error.overflow : own) ?? {};
@@ -80,7 +71,7 @@ const FIELDS: Readonly<Record<string, string>> = {
 /** Makes an error about the Responses request name the field that the client sent. */
 export const inOwnFields = (origins: Origins) => (error: GatewayError): GatewayError => {
   if (error._tag !== "RequestError" || error.param === undefined) return error;
-  const { code, status, retryAfter, param: translated } = error;
+  const translated = error.param;
   const [, list, index] = /^(input|tools)\[(\d+)\]/.exec(translated) ?? [];
   const path = list === "input" || list === "tools" ? origins[list][Number(index)] : undefined;
   const param = path ? formatPath(path) : FIELDS[translated] ?? translated;
@@ -88,5 +79,5 @@ export const inOwnFields = (origins: Origins) => (error: GatewayError): GatewayE
     .replace("function call output with call_id", "the tool_result with tool_use_id")
     .replace("there is no 'server_url'", "'mcp_servers' has none of that name");
   const message = path && !renamed.includes(`'${param}'`) ? `${param}: ${renamed}` : renamed;
-  return new RequestError({ code, status, retryAfter, param, message });
+  return reworded(error, { param, message });
 };

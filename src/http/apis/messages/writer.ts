@@ -1,4 +1,5 @@
 // Turns the events of a response into those of a message.
+import { isReasoningWithoutText } from "../../../domain/conversation/sealed.ts";
 import { newId, newIdStem, newThread } from "../../../domain/ids.ts";
 import type { JsonObject } from "../../../domain/json.ts";
 import type { ResponseEvent } from "../../../domain/responses/events.ts";
@@ -166,7 +167,7 @@ export class MessageWriter {
     if (item.type === "reasoning") {
       const carried = toCarried(item, this.#shown.get(index)?.kind === "content");
       if (block) block.deltas.push(signatureDelta([carried]));
-      else if (carried.seal || !isEmpty(item)) this.#queue.add({ hidden: carried });
+      else if (carried.seal || !isReasoningWithoutText(item)) this.#queue.add({ hidden: carried });
     } else if (item.type === "mcp_call" && this.#view.showsServer(item.server_label)) {
       this.#queue.add({ blocks: mcpBlocks(item) });
     } else if (item.type === "web_search_call") {
@@ -188,7 +189,7 @@ export class MessageWriter {
   #end(response: ResponseObject): void {
     // A plain answer is only its text. Models need back the reasoning that led to a call.
     const isPlain = response.output.every((item) =>
-      item.type === "reasoning" ? !isEmpty(item) : item.type !== "function_call"
+      item.type === "reasoning" ? !isReasoningWithoutText(item) : item.type !== "function_call"
     );
     for (const call of this.#heldCalls ?? []) this.#queue.add(call);
     this.#queue.end(!isPlain);
@@ -197,9 +198,6 @@ export class MessageWriter {
 }
 
 const TEXT: Block = { type: "text", text: "" };
-
-/** Such an item is there only for its seal. */
-const isEmpty = ({ content, summary }: Reasoning) => content.length + summary.length === 0;
 
 const toCarried = (item: Reasoning, showsContent: boolean): CarriedItem => ({
   content: showsContent ? undefined : item.content.map(({ text }) => text),

@@ -1,6 +1,7 @@
 // Records a request's rounds of calls with their results, and replays them for a retry. The model
 // is not asked again for a recorded round, since it might word the same call in another way.
 import { Effect, identity, type Stream } from "effect";
+import { digestOfJson } from "../../../domain/canonical_json.ts";
 import { argumentsOf } from "../../../domain/conversation/context.ts";
 import type { StoreError } from "../../../domain/errors.ts";
 import { jsonLengthUpTo } from "../../../domain/json_pieces.ts";
@@ -9,7 +10,6 @@ import { type GatewayTool, listedToolOf } from "../../../domain/tools/toolset.ts
 import type { GatewayCall, InterceptedEvent, Returned } from "../../events.ts";
 import { lift } from "../../fusion.ts";
 import { type Attempt, warnOfFailedWrite } from "./attempt.ts";
-import { digestOfJson } from "./identity.ts";
 import { type RecordedEvent, replayRound, toRecordedEvent } from "./recorded_round.ts";
 
 /** What the loop and the stages tell of a response's calls. */

@@ -1,13 +1,14 @@
 // What tells that two requests are the same one, sent twice.
-import { createHash, type Hash } from "node:crypto";
-import { Duration, Either } from "effect";
+import { Duration, Effect, Either } from "effect";
 import { LRUCache } from "lru-cache";
+import { digestOfJson } from "../../../domain/canonical_json.ts";
 import type { Settings } from "../../../domain/config/schema.ts";
 import { RequestError } from "../../../domain/errors.ts";
 import type { HeaderMap } from "../../../domain/headers.ts";
 import { digest } from "../../../domain/ids.ts";
-import { asArray, asObject, isObject, stringifyJson } from "../../../domain/json.ts";
+import { asObject } from "../../../domain/json.ts";
 import type { RequestProgress } from "../../../domain/request_record.ts";
+import { textCacheOf } from "../../../services/history_cache.ts";
 
 export const KEY_HEADER = "idempotency-key";
 
@@ -38,7 +39,7 @@ type Identify = (
   headers: HeaderMap,
   settings: Settings,
   tenant: string,
-) => Either.Either<RequestIdentity, RequestError>;
+) => Effect.Effect<RequestIdentity, RequestError>;
 
 const MAX_TENANTS = 1000;
 const MAX_NAME_LISTS = 8;
@@ -50,12 +51,16 @@ export const makeIdentify = (): Identify => {
     const names = forwardedNames(settings);
     const others = recent.get(tenant)?.filter((other) => other.join() !== names.join()) ?? [];
     recent.set(tenant, [names, ...others].slice(0, MAX_NAME_LISTS));
-    return identify(body, headers, names, others);
+    const content = { ...asObject(body), stream: undefined };
+    return Effect.flatMap(
+      textCacheOf(tenant),
+      (texts) => identify(digestOfJson(content, texts), headers, names, others),
+    );
   };
 };
 
 const identify = (
-  body: unknown,
+  bodyDigest: string,
   headers: HeaderMap,
   names: Names,
   otherNames: ReadonlyArray<Names>,
@@ -64,7 +69,6 @@ const identify = (
   if (key.length > MAX_KEY_LENGTH) return Either.left(KEY_TOO_LONG);
   const hasKey = key !== "";
   const mayBeRepeat = hasKey || Number(headers[RETRY_COUNT_HEADER]) > 0;
-  const bodyDigest = digestOfJson({ ...asObject(body), stream: undefined });
   const lookupBy = (names: Names) =>
     digest(JSON.stringify(hasKey ? { key } : [bodyDigest, headersNamed(names, headers)]));
   const lookup = lookupBy(names);
@@ -92,28 +96,6 @@ const forwardedNames = ({ mcpServers }: Settings): Names =>
 
 const headersNamed = (names: Names, headers: HeaderMap) =>
   names.flatMap((name) => headers[name] === undefined ? [] : `${name}: ${headers[name]}`);
-
-/** It ignores the order of keys, and makes no copy of a body, which may be very large. */
-export const digestOfJson = (value: unknown): string => {
-  const hash = createHash("sha256");
-  addJson(hash, value);
-  return hash.digest("hex");
-};
-
-const addJson = (hash: Hash, value: unknown): void => {
-  if (typeof value === "string") {
-    hash.update(`"${value.length}:`).update(value);
-  } else if (Array.isArray(value)) {
-    hash.update(`[${value.length}:`);
-    for (const element of asArray(value)) addJson(hash, element);
-  } else if (isObject(value)) {
-    const names = Object.keys(value).filter((name) => value[name] !== undefined).sort();
-    hash.update(`{${JSON.stringify(names)}`);
-    for (const name of names) addJson(hash, value[name]);
-  } else {
-    hash.update(`${stringifyJson(value ?? null)},`);
-  }
-};
 
 const KEY_TOO_LONG = new RequestError({
   code: "invalid_idempotency_key",

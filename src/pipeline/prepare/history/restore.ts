@@ -12,6 +12,7 @@ import type { Cut } from "../../../domain/conversation/cut.ts";
 import type { InputItem, StoredContent } from "../../../domain/conversation/history.ts";
 import {
   type Exchange,
+  isReasoningWithoutText,
   type RoundRecord,
   SEAL_PREFIX,
   type Sealed,
@@ -175,8 +176,7 @@ const encryptedContentOf = (item: JsonObject): string =>
  * not counted, since little of it is lost.
  */
 const isLostSeal = (item: JsonObject): boolean =>
-  encryptedContentOf(item) !== "" &&
-  asArray(item.content).length + asArray(item.summary).length === 0 &&
+  encryptedContentOf(item) !== "" && isReasoningWithoutText(item) &&
   (encryptedContentOf(item).startsWith(SEAL_PREFIX) || roundOfId(asString(item.id)) !== undefined);
 
 /** The first run of instructions. Codex sends it after the user's earlier messages. */

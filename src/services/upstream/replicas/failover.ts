@@ -68,7 +68,7 @@ const sendInTurn = Effect.fnUntraced(function* (
   { replicas, key, maxHold, refusedByAll }: Call,
   request: Parameters<Send>,
 ): Effect.fn.Return<Read, GatewayError, Scope.Scope> {
-  const [, body, , observer] = request;
+  const [, body, { observer } = {}] = request;
   const failures: Array<Failure & { readonly fault: Fault }> = [];
   const failedBy = (...faults: ReadonlyArray<Fault>) =>
     faults.flatMap((fault) => failures.filter((failure) => failure.fault === fault));

@@ -1,19 +1,14 @@
+// Turns the failures of a route into HTTP responses.
 import { type HttpApp, HttpServerResponse } from "@effect/platform";
 import { Cause, Effect } from "effect";
-import { codeOf, type GatewayError, InternalError, toHttpError } from "../../../domain/errors.ts";
-import type { HeaderMap } from "../../../domain/headers.ts";
-import { addToRequestLog } from "../../../services/telemetry/logging.ts";
+import { codeOf, type GatewayError, InternalError, toHttpError } from "../../domain/errors.ts";
+import type { HeaderMap } from "../../domain/headers.ts";
+import { addToRequestLog } from "../../services/telemetry/logging.ts";
 
 /** How an API words an HTTP error. The status is the same in all of them. */
 export type ErrorFormat = (
   error: GatewayError,
 ) => { readonly body: unknown; readonly headers?: HeaderMap };
-
-export const openAiErrors: ErrorFormat = (cause) => {
-  const { error } = toHttpError(cause);
-  // OpenAI gives no code for an id that it does not know.
-  return { body: { error: { ...error, code: error.code === "not_found" ? null : error.code } } };
-};
 
 const MAX_RETRY_WAIT_SECONDS = 60;
 
