@@ -37,4 +37,4 @@ export type { ToolCall as McpToolCall } from "./services/tools/mcp/call.ts";
 export type { CallOptions as ModelCallOptions } from "./services/upstream/call_model.ts";
 export type { Model as ListedModel } from "./services/upstream/catalog.ts";
 export type { UpstreamHealth } from "./services/upstream/model_server.ts";
-export type { ModelUse } from "./services/upstream/window_estimator.ts";
+export type { ModelUse } from "./services/upstream/window/estimator.ts";

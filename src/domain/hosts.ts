@@ -35,7 +35,14 @@ export const parseHostRule = (text: string): HostRule | undefined => {
   return { hostname: url.hostname, port: port === undefined ? undefined : Number(port) };
 };
 
-export const ruleAllows = (rule: HostRule, url: URL): boolean =>
+/** The entry of `allowNet` that allows a URL. */
+export const findAllowed = (allowNet: ReadonlyArray<string>, url: URL): string | undefined =>
+  allowNet.find((entry) => {
+    const rule = parseHostRule(entry);
+    return rule && ruleAllows(rule, url);
+  });
+
+const ruleAllows = (rule: HostRule, url: URL): boolean =>
   rule.hostname === url.hostname && (rule.port === undefined || rule.port === portOf(url));
 
 const portOf = (url: URL): number =>

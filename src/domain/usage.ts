@@ -44,7 +44,8 @@ export const totalOf = (rows: ReadonlyArray<UsageCounts>): UsageCounts =>
   rows.reduce(addCounts, NO_COUNTS);
 
 /** The tokens that count towards `tokensPerDay`. */
-export const tokensOf = (counts: UsageCounts): number => counts.input_tokens + counts.output_tokens;
+export const quotaTokens = (counts: UsageCounts): number =>
+  counts.input_tokens + counts.output_tokens;
 
 export const DAY_MILLIS = 86_400_000;
 

@@ -1,7 +1,5 @@
 // Counts one model call, however it ends.
-import { Cause, Effect, Exit, Option } from "effect";
 import { type GatewayError, isCancellation } from "../domain/errors.ts";
-import type { ModelEvent } from "../domain/protocols/events.ts";
 import type { Route } from "../domain/protocols/mod.ts";
 import type { Usage } from "../domain/responses/usage.ts";
 import type { Job } from "./job.ts";
@@ -9,7 +7,7 @@ import type { Job } from "./job.ts";
 const BYTES_PER_TOKEN = 4;
 
 /** A call that its client has left has neither. */
-interface CallEnd {
+export interface CallEnd {
   readonly usage?: Usage;
   readonly error?: GatewayError;
 }
@@ -46,22 +44,3 @@ export const startMeter = (
 /** Counts the call that a response leaves running, so that its log line has all of its tokens. */
 export const stopMeter = ({ usage }: Pick<Job, "usage">, error: GatewayError | undefined): void =>
   void running.get(usage)?.({ error });
-
-/** Counts a call that is no round of the response, and so is not seen by its observer. */
-export const metered =
-  (job: Job, input: number) =>
-  <R>(call: Effect.Effect<Events, GatewayError, R>): Effect.Effect<Events, GatewayError, R> =>
-    Effect.suspend(() => {
-      const meter = startMeter(job, job.route, input);
-      return Effect.onExit(call, (exit) => Effect.sync(() => meter(endOf(exit, job))));
-    });
-
-type Events = ReadonlyArray<ModelEvent>;
-
-const endOf = (exit: Exit.Exit<Events, GatewayError>, { halt }: Job): CallEnd => {
-  if (Exit.isFailure(exit)) {
-    return { error: Option.getOrUndefined(Cause.failureOption(exit.cause)) ?? halt.error };
-  }
-  const { usage, outcome } = exit.value.find((event) => event._tag === "End") ?? {};
-  return { usage, error: outcome?._tag === "Failed" ? outcome.error : undefined };
-};

@@ -32,11 +32,8 @@ import type { ToolResult } from "../domain/tools/result.ts";
 import type { ToolHistory } from "../domain/tools/search/history.ts";
 import { type DeclaredTools, hasGatewayTools } from "../domain/tools/toolset.ts";
 import { WorkaroundLog } from "../domain/workarounds.ts";
-import {
-  type EventMeter,
-  eventMeters,
-  scopedReservation,
-} from "../services/admission/in_flight.ts";
+import { scopedReservation } from "../services/admission/in_flight.ts";
+import { type EventMeter, eventMeters } from "../services/admission/meters.ts";
 import { textCacheOf } from "../services/history_cache.ts";
 import type { ImageBudget } from "../services/media/images/image_budget.ts";
 import {

@@ -4,7 +4,7 @@ import { fixedTokens } from "../domain/conversation/plan_cut.ts";
 import type { ContextWindow } from "../domain/conversation/tokens.ts";
 import type { ToolChoice } from "../domain/responses/tools.ts";
 import type { Listing } from "../domain/tools/mcp_server.ts";
-import { tokensOf } from "../domain/tools/search/deferral.ts";
+import { offeredTokens } from "../domain/tools/search/deferral.ts";
 import { type ServerNotes, writeServerNotes } from "../domain/tools/server_notes.ts";
 import { applyChoice } from "../domain/tools/tool_choice.ts";
 import { searchToolIn, type Toolset } from "../domain/tools/toolset.ts";
@@ -47,7 +47,7 @@ export const fitServerNotes = (
   const { window = Infinity, scale } = contextWindow;
   return writeServerNotes(notes, {
     contextWindow,
-    room: window / scale - fixedTokens(context) - tokensOf(tools.offered),
+    room: window / scale - fixedTokens(context) - offeredTokens(tools.offered),
     search: searchToolIn(tools)?.definition.name,
   });
 };

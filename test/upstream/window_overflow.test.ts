@@ -1,7 +1,7 @@
 import { FastCheck as fc } from "effect";
 import { expect, test } from "vitest";
 import { readUpstreamError } from "../../src/domain/protocols/errors.ts";
-import { windowAfterOverflow } from "../../src/services/upstream/window_estimator.ts";
+import { windowAfterOverflow } from "../../src/services/upstream/window/scale.ts";
 import { listing, startUpstream, textOf } from "./support.ts";
 
 const MAXIMUM = "This model's maximum context length is 8192 tokens. However,";

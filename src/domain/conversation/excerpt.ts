@@ -2,7 +2,7 @@
 // kept, and not of the whole, since an agent sends all of its history on every turn.
 import { asArray, asString, isObject, type JsonObject, mapValues, sizeOfValue } from "../json.ts";
 import { notKeptNote } from "../omission_notes.ts";
-import { withoutSecrets } from "../responses/input.ts";
+import { withoutCredentials } from "../responses/input.ts";
 import type { ResponseObject } from "../responses/response.ts";
 import { abbreviate } from "../text.ts";
 import type { HistoryItem, StoredContent } from "./history.ts";
@@ -53,7 +53,7 @@ export const excerptOf = (all: ReadonlyArray<HistoryItem>, size: number): InputE
   const items: Array<ExcerptItem> = [];
   let left = size;
   for (const entry of all.toReversed()) {
-    const item = fitted(withoutSecrets(entry.item), left);
+    const item = fitted(withoutCredentials(entry.item), left);
     if (item === undefined) break;
     items.push({ item, stored: entry.partial });
     left -= lengthOf(item);

@@ -144,13 +144,13 @@ const acceptedFiles = (context: ModelContext, adapter: Adapter): ModelContext =>
     : context;
 
 /** The tools that a server is sent, and the choice among them. */
-interface Offer {
+interface SentTools {
   readonly functions: ReadonlyArray<JsonObject>;
   readonly hostedTools: ReadonlyArray<JsonObject>;
   readonly choice?: ModelChoice;
 }
 
-export const offeredTools = (call: ModelRequest, adapter: Adapter): Offer => {
+export const sentTools = (call: ModelRequest, adapter: Adapter): SentTools => {
   const { functions, hostedTools, choice } = usableTools(withRunnableTools(call, adapter), adapter);
   if (functions.length + hostedTools.length === 0) return { functions, hostedTools };
   const sent = sentChoice(choice, adapter);

@@ -124,14 +124,18 @@ const classifyEnding = (outcome: Outcome): EarlyEvent =>
     : "output";
 
 /** Chat Completions and Responses share one reader, since servers mix their error forms. */
-export const openAiErrors: ErrorReader = { read: readUpstreamError, classify };
+export const openAiErrorReader: ErrorReader = { read: readUpstreamError, classify };
 
 /** The model server's answer cannot be used, for a reason that Sluice found. */
 export const brokenUpstream = (message: string, code = "upstream_error"): UpstreamError =>
   new UpstreamError({ status: 502, code, message });
 
-export const withoutSecrets = (
+export const withFields = (
   { status, code, message, retryAfter, overflow }: UpstreamError,
+  fields: Partial<Pick<UpstreamError, "code" | "message" | "overflow">>,
+): UpstreamError => new UpstreamError({ status, code, message, retryAfter, overflow, ...fields });
+
+export const withoutSecrets = (
+  error: UpstreamError,
   secrets: ReadonlyArray<string>,
-): UpstreamError =>
-  new UpstreamError({ status, code, retryAfter, overflow, message: redact(message, secrets) });
+): UpstreamError => withFields(error, { message: redact(error.message, secrets) });

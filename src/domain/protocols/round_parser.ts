@@ -1,17 +1,16 @@
-import { StringDecoder } from "node:string_decoder";
 import { Redacted } from "effect";
-import { createParser } from "eventsource-parser";
 import type { Limits } from "../config/schema.ts";
 import type { GatewayError } from "../errors.ts";
-import { asObject, isObject, nestsDeeperThan, parseJson } from "../json.ts";
+import { isObject, nestsDeeperThan, parseJson } from "../json.ts";
 import { MessageJoiner } from "../repair/split_messages.ts";
 import { formatSize, quote } from "../text.ts";
 import type { OfferedTool } from "../tools/toolset.ts";
 import type { OnWorkaround, Workaround } from "../workarounds.ts";
 import { ItemWriter } from "./decode.ts";
-import { brokenUpstream, isErrorPayload, withoutSecrets } from "./errors.ts";
+import { brokenUpstream, withoutSecrets } from "./errors.ts";
 import type { ModelEvent, Outcome } from "./events.ts";
 import { OUT_OF_TOKENS, outcomeWithCalls } from "./finish_reasons.ts";
+import { type Framer, makeFramer } from "./framing.ts";
 import { PROTOCOLS, type Route } from "./mod.ts";
 import { NO_OUTPUT, type OutputLimiter } from "./output_limiter.ts";
 import type { Decoder, ErrorReader } from "./protocol.ts";
@@ -151,68 +150,3 @@ export class RoundParser {
     this.#writer.events.push({ _tag: "End", outcome, usage: this.#decoder.usage() });
   }
 }
-
-const MAX_START_LENGTH = 200;
-
-interface FrameHandlers {
-  readonly onEvent: (data: string, name: string | undefined) => void;
-  /** For a server that answers with one JSON body where a stream was asked for. */
-  readonly onWhole: (text: string) => void;
-  readonly onTooLarge: () => void;
-}
-
-interface Framer {
-  readonly feed: (bytes: Uint8Array) => void;
-  readonly end: () => void;
-  /** How the body began, if it held no event: a proxy's HTML page, say. */
-  readonly unframedStart: () => string;
-}
-
-/** Splits a body into events. It goes by the bytes, since servers mislabel `content-type`. */
-const makeFramer = (limit: number, handlers: FrameHandlers): Framer => {
-  const decoder = new StringDecoder("utf8");
-  let format: "unknown" | "events" | "json" | "tooLarge" = "unknown";
-  let json = "";
-  let start = "";
-  let framed = false;
-
-  const tooLarge = () => {
-    format = "tooLarge";
-    handlers.onTooLarge();
-  };
-  const events = createParser({
-    maxBufferSize: limit,
-    onError: ({ type, field, value = "", line = "" }) => {
-      if (type === "max-buffer-size-exceeded") tooLarge();
-      // Older llama.cpp has a field of its own for errors, and a proxy may write one bare.
-      else if (field === "error") handlers.onEvent(value, "error");
-      else if (isErrorPayload(asObject(parseJson(line)))) handlers.onEvent(line, "error");
-    },
-    onEvent: ({ data, event }) => {
-      framed = true;
-      if (data.length > limit) tooLarge();
-      else handlers.onEvent(data, event);
-    },
-  });
-
-  const feedText = (piece: string) => {
-    // This also drops a byte-order mark.
-    const text = format === "unknown" ? piece.trimStart() : piece;
-    if (text === "") return;
-    if (format === "unknown") format = text.startsWith("{") ? "json" : "events";
-    if (start.length < MAX_START_LENGTH) start += text.slice(0, MAX_START_LENGTH - start.length);
-    if (format === "events") events.feed(text);
-    else if (format === "json" && (json += text).length > limit) tooLarge();
-  };
-
-  return {
-    feed: (bytes) =>
-      feedText(decoder.write(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length))),
-    end: () => {
-      // Some servers leave out the blank line after their last event.
-      if (format === "events") events.feed("\n\n");
-      else if (format === "json") handlers.onWhole(json);
-    },
-    unframedStart: () => framed ? "" : start,
-  };
-};

@@ -23,7 +23,7 @@ type Draft = { -readonly [Key in keyof UpstreamRequest]: UpstreamRequest[Key] };
 const MAX_ERROR_LENGTH = 400;
 
 /** The requests that a round makes for one purpose. */
-export class RequestLog {
+export class SentRequests {
   readonly requests: Array<Draft> = [];
   prompt: (() => Prompt) | undefined;
 
@@ -59,12 +59,12 @@ export class RequestLog {
 
 /** The requests of a response's current round. */
 export class UpstreamLog {
-  answer = new RequestLog();
-  summary = new RequestLog();
+  answer = new SentRequests();
+  summary = new SentRequests();
 
   endRound(): RoundRequests {
     const { answer, summary } = this;
-    [this.answer, this.summary] = [new RequestLog(), new RequestLog()];
+    [this.answer, this.summary] = [new SentRequests(), new SentRequests()];
     return {
       requests: answer.requests,
       ...summary.requests.length > 0 && { summaryRequests: summary.requests },

@@ -6,6 +6,9 @@ export const maybe = <A, I>(
   schema: Schema.Schema<A, I>,
 ): Schema.optional<Schema.NullOr<Schema.Schema<A, I>>> => Schema.optional(Schema.NullOr(schema));
 
+/** The API gives a time in whole seconds. */
+export const toSeconds = (millis: number): number => Math.floor(millis / 1000);
+
 export const AnyObject = Schema.Record({ key: Schema.String, value: Schema.Unknown });
 
 /** An object that is told apart by its `type`, and whose other fields are not examined. */

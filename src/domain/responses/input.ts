@@ -161,7 +161,7 @@ export const isAssignedId = (id: unknown): boolean =>
   typeof id === "string" && /^[a-z]+_[0-9a-f]{32}$/.test(id);
 
 /** Some input items list tools, and an MCP tool may come with its credentials. */
-export const withoutSecrets = (item: JsonObject): JsonObject => {
+export const withoutCredentials = (item: JsonObject): JsonObject => {
   const tools = asObjects(item.tools);
   if (!tools.some(({ type }) => type === "mcp")) return item;
   return { ...item, tools: tools.map(({ headers, authorization, server_url, ...tool }) => tool) };

@@ -76,9 +76,9 @@ export const forwardedFields = (request: ResponseRequest): typeof AnyObject.Type
   Object.fromEntries(Object.entries(request).filter(([name]) => !Object.hasOwn(fields, name)));
 
 /** Makes ordinary numbers of the fields that Sluice reads. A forwarded one keeps its digits. */
-export const withRoundedSettings = (body: unknown): unknown =>
+export const withRoundedSettings = (body: unknown, known: object = fields): unknown =>
   isObject(body)
-    ? mapValues(body, (value, name) => Object.hasOwn(fields, name) ? rounded(value) : value)
+    ? mapValues(body, (value, name) => Object.hasOwn(known, name) ? rounded(value) : value)
     : rounded(body);
 
 export const wantsLogprobs = (request: ResponseRequest): boolean =>

@@ -4,7 +4,7 @@ import type { Settings, UpstreamConfig } from "../../domain/config/schema.ts";
 import { makeCatalog, type ModelList } from "../../services/upstream/catalog.ts";
 import { makeEndpoint } from "../../services/upstream/endpoint.ts";
 import type { Transport } from "../../services/upstream/transport.ts";
-import { makeWindowEstimator } from "../../services/upstream/window_estimator.ts";
+import { makeWindowEstimator } from "../../services/upstream/window/estimator.ts";
 import type { CheckResult } from "./result.ts";
 import { isPattern, type Listed, matchesAny, modelsAsFallback, NOT_FOR_CHAT } from "./routes.ts";
 

@@ -6,7 +6,7 @@ import { allTenants, settingsFor } from "../../domain/config/tenants.ts";
 import type { RequestError } from "../../domain/errors.ts";
 import { abbreviate, counted } from "../../domain/text.ts";
 import type { ListedTool } from "../../domain/tools/mcp_server.ts";
-import { tokensOf, toolBudget, withDeferral } from "../../domain/tools/search/deferral.ts";
+import { offeredTokens, toolBudget, withDeferral } from "../../domain/tools/search/deferral.ts";
 import type { OfferedTool, Toolset } from "../../domain/tools/toolset.ts";
 import { makeToolset } from "../../services/tools/mod.ts";
 import { declareTools } from "../prepare/tools/declare.ts";
@@ -125,10 +125,10 @@ const planFor = (prepared: Prepared, window: number | undefined) => {
   const pinned = all.offered.filter(({ defer }) => defer === false);
   return {
     all: all.offered,
-    tokens: tokensOf(offered),
+    tokens: offeredTokens(offered),
     deferred: labelsOf([...deferred?.values() ?? []]),
     /** The servers with `defer: false`, if they take more than all the tools should. */
-    crowding: tokensOf(pinned) > toolBudget(contextWindow) ? labelsOf(pinned) : [],
+    crowding: offeredTokens(pinned) > toolBudget(contextWindow) ? labelsOf(pinned) : [],
   };
 };
 
@@ -141,7 +141,9 @@ const describeWindow = (requests: Requests, window: number | undefined): CheckRe
     `${formatCount(tokens)} tokens` +
     (window === undefined ? "" : ` (${Math.ceil(100 * tokens / window)}%)`);
   const stateIn = ({ all, deferred }: Plan, label: string) =>
-    `${size(tokensOf(ofServer(all, label)))}, ${deferred.includes(label) ? "deferred" : "shown"}`;
+    `${size(offeredTokens(ofServer(all, label)))}, ${
+      deferred.includes(label) ? "deferred" : "shown"
+    }`;
 
   const plain = planFor(requests.plain, window);
   const naming = requests.naming.map(({ label, prepared }) => ({

@@ -1,5 +1,5 @@
 // Has the model summarise the turns that a cut drops.
-import { Chunk, Effect, Either, Stream } from "effect";
+import { Effect, Either } from "effect";
 import { splitIntoBlocks } from "../../domain/conversation/blocks.ts";
 import { type ModelContext, textOf } from "../../domain/conversation/context.ts";
 import type { SummaryPlan } from "../../domain/conversation/plan_cut.ts";
@@ -20,13 +20,12 @@ import { forOwnCall } from "../../domain/responses/own_call.ts";
 import { addUsage, NO_USAGE, type Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { CONNECTION_FAILED } from "../../services/upstream/transport.ts";
-import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
+import { unlessQuoted } from "../../services/upstream/adaptation/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { metered } from "../call_meter.ts";
 import { callModel } from "../loop/call_model.ts";
 import { needsFallback } from "../loop/fall_back.ts";
 import { modelRequestOf, type Round } from "../round.ts";
-import { parse } from "../stages/parse.ts";
+import { runOwnCall } from "./own_call.ts";
 import { outputWithin, promptSize, realTokens } from "./window.ts";
 
 /** Older text than fits in this many pieces is dropped, which bounds the wait. */
@@ -179,24 +178,15 @@ const isUnavailable = ({ code, status }: UpstreamError) =>
 
 const NO_TEXT = brokenUpstream("The model called a tool or wrote nothing.", "empty_response");
 
-/** Makes a model call that the client does not see. An upstream error is returned as a value. */
+/** Asks the model for a text. An upstream error is returned as a value. */
 const askForText = Effect.fnUntraced(
   function* (round: Round, request: ModelRequest, promptTokens: number) {
-    const job = { ...round.job, stop: [] };
-    const events = yield* Stream.unwrap(callModel(job, request, true, job.upstreamLog.summary))
-      .pipe(
-        // With no tools, a summary that quotes the markup of a call stays text.
-        parse({
-          ...round,
-          job,
-          tools: { offered: [], hosted: [] },
-          outputLimit: request.maxOutputTokens,
-        }),
-        Stream.filter((event) => event._tag !== "Delta"),
-        Stream.runCollect,
-        Effect.map(Chunk.toReadonlyArray),
-        metered(job, promptTokens),
-      );
+    const { job } = round;
+    const events = yield* runOwnCall(
+      { ...round, outputLimit: request.maxOutputTokens },
+      callModel(job, request, true, job.upstreamLog.summary),
+      promptTokens,
+    );
     const end = events.find((event) => event._tag === "End");
     const usage = end?.usage ?? NO_USAGE;
     if (end?.outcome._tag === "Failed") {

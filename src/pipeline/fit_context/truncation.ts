@@ -9,10 +9,10 @@ import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Usage } from "../../domain/responses/usage.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
-import { metered } from "../call_meter.ts";
 import { callModel, type UpstreamBody } from "../loop/call_model.ts";
 import { modelRequestOf, type Round } from "../round.ts";
 import { parse } from "../stages/parse.ts";
+import { runOwnCall } from "./own_call.ts";
 import { MIN_OUTPUT, promptSize } from "./window.ts";
 
 /** About 16,000 tokens as events. A longer answer is let through, to bound the memory. */
@@ -48,11 +48,7 @@ const recount = (round: Round) => {
   );
   const context = request.context.toSpliced(oldest, 0, PADDING);
   const call = callModel(round.job, { ...request, context, maxOutputTokens: MIN_OUTPUT }, false);
-  return Stream.unwrap(call).pipe(
-    parse({ ...round, job: { ...round.job, stop: [] }, tools: { offered: [], hosted: [] } }),
-    Stream.runCollect,
-    Effect.map(Chunk.toReadonlyArray),
-    metered(round.job, promptSize(request).estimate),
+  return runOwnCall(round, call, promptSize(request).estimate).pipe(
     Effect.map((events) => events.find((event) => event._tag === "End")?.usage?.input),
     Effect.orElseSucceed(() => undefined),
   );

@@ -4,7 +4,7 @@ import type { GatewayError } from "../../domain/errors.ts";
 import { routingKeyOf } from "../../domain/ids.ts";
 import type { ModelRequest, Prompt } from "../../domain/protocols/protocol.ts";
 import { toTranscript } from "../../domain/protocols/transcript.ts";
-import type { RequestLog } from "../../domain/protocols/upstream_log.ts";
+import type { SentRequests } from "../../domain/protocols/upstream_log.ts";
 import { withServerNotes } from "../../domain/tools/server_notes.ts";
 import { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { CallOptions } from "../../services/upstream/call_model.ts";
@@ -23,7 +23,7 @@ export const callModel = Effect.fnUntraced(function* (
   job: Job,
   { serverNotes, ...request }: ModelRequest,
   patient: boolean,
-  log?: RequestLog,
+  log?: SentRequests,
 ): Effect.fn.Return<UpstreamBody, GatewayError, Upstream | ImageBudget> {
   const upstream = yield* Upstream;
   const images = yield* ImageBudget;

@@ -3,6 +3,7 @@ import type { ContextWindow } from "../../domain/conversation/tokens.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { NO_USAGE } from "../../domain/responses/usage.ts";
 import type { Listing } from "../../domain/tools/mcp_server.ts";
+import { searchToolIn } from "../../domain/tools/toolset.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
 import type { Store } from "../../services/store/store.ts";
@@ -75,7 +76,7 @@ export const loop = <R>(
     }
     const { replay } = job.callLog;
     return replay === undefined ? withModel() : Channel.unwrap(Effect.map(
-      replay(() => [...offeredTools(job, listings), ...searchOf(round)]),
+      replay(() => runnableTools(job, listings).concat(searchToolIn(round.tools)?.gateway ?? [])),
       (events): Phase<RoundEnd, R | Services> => {
         if (events === undefined) return withModel();
         replayedRounds = roundsDone + 1;
@@ -128,17 +129,14 @@ const planNext = Effect.fnUntraced(function* (
   return { round, windows: { estimate, learnedWindow } };
 });
 
-const offeredTools = ({ tools }: PreparedRequest, listings: Listings) =>
+const runnableTools = ({ tools }: PreparedRequest, listings: Listings) =>
   gatewayTools(tools, listings).flatMap(({ gateway }) => gateway ?? []);
-
-const searchOf = ({ tools }: Round) =>
-  tools.offered.flatMap(({ gateway }) => gateway?.search ? [gateway] : []);
 
 const WITHDRAWN = "The user approved this call, but the tool is no longer offered. It did not run.";
 
 /** The calls that a request approves, as if the model had just made them. */
 const approvedCalls = (prepared: PreparedRequest, listings: Listings): Intercepted => {
-  const offered = offeredTools(prepared, listings);
+  const offered = runnableTools(prepared, listings);
   const calls: Array<GatewayCall> = [];
   const events = prepared.approved.flatMap((request, index): ReadonlyArray<InterceptedEvent> => {
     const { id: approvalId, label, name, call } = request;

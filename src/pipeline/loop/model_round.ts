@@ -9,7 +9,7 @@ import { countUnloaded } from "../../domain/tools/toolset.ts";
 import { adaptation, type Workaround } from "../../domain/workarounds.ts";
 import type { ImageBudget } from "../../services/media/images/image_budget.ts";
 import type { MediaSpool } from "../../services/media/spool/media_spool.ts";
-import { unlessQuoted } from "../../services/upstream/quoted_text.ts";
+import { unlessQuoted } from "../../services/upstream/adaptation/quoted_text.ts";
 import { Upstream } from "../../services/upstream/upstream.ts";
 import type { LoopEvent, RoundState } from "../events.ts";
 import { applyPlan, type Attempt, planFit, resetScaleIfNothingFits } from "../fit_context/mod.ts";

@@ -24,15 +24,15 @@ import {
 } from "../../domain/protocols/refusals/model_output.ts";
 import type { CallObserver } from "../../domain/protocols/upstream_log.ts";
 import type { OnWorkaround } from "../../domain/workarounds.ts";
-import { type FitImages, withAcceptedImages } from "./accepted_images.ts";
+import { type FitImages, withAcceptedImages } from "./adaptation/accepted_images.ts";
 import { catchEarlyError, type EarlyHandlers } from "./early_error.ts";
 import type { Endpoint } from "./endpoint.ts";
-import type { Profiles } from "./profiles.ts";
-import { makeRefusalReader } from "./quoted_text.ts";
-import { type AdaptableCall, type Answer, recover, type Refusal } from "./recovery.ts";
+import type { Profiles } from "./adaptation/profiles.ts";
+import { makeRefusalReader } from "./adaptation/quoted_text.ts";
+import { type AdaptableCall, type Answer, recover, type Refusal } from "./adaptation/recovery.ts";
 import type { StreamBase64 } from "./request_body.ts";
 import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith, toStream } from "./transport.ts";
-import { makeTrial } from "./trials.ts";
+import { makeTrial } from "./adaptation/trials.ts";
 
 const BUSY_STATUSES = [429, 502, 503];
 const MAX_RETRY_AFTER_SECONDS = 20;

@@ -12,7 +12,7 @@ import {
 import { brokenUpstream } from "../../domain/protocols/errors.ts";
 import { asWindow } from "../../domain/protocols/refusals/overflow.ts";
 import { quote } from "../../domain/text.ts";
-import { type CachedProbe, makeCachedProbe } from "./cache.ts";
+import { type CachedProbe, makeCachedProbe } from "./cached_probe.ts";
 import type { Endpoint } from "./endpoint.ts";
 import { readText } from "./transport.ts";
 

@@ -1,10 +1,10 @@
 import { Effect, Redacted, type Scope } from "effect";
 import type { UpstreamConfig } from "../../domain/config/schema.ts";
-import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
+import type { GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
 import { lowerCaseNames, secretsOf } from "../../domain/headers.ts";
 import { type JsonObject, parseJson } from "../../domain/json.ts";
-import { withoutSecrets } from "../../domain/protocols/errors.ts";
+import { withFields, withoutSecrets } from "../../domain/protocols/errors.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import type { CallObserver } from "../../domain/protocols/upstream_log.ts";
 import { quote, redact } from "../../domain/text.ts";
@@ -60,9 +60,7 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
       ? ` (upstreams.${name}.url may lack /v1)`
       : "";
     const summary = `Upstream ${quote(name)} answered HTTP ${incoming.status}${where}${hint}`;
-    const message = `${summary}: ${error.message}`;
-    const { status, code, retryAfter, overflow } = error;
-    return yield* new UpstreamError({ status, code, retryAfter, overflow, message });
+    return yield* withFields(error, { message: `${summary}: ${error.message}` });
   });
 
   return {

@@ -10,13 +10,13 @@ import {
   type ModelList,
 } from "./catalog.ts";
 import { type Endpoint, makeEndpoint } from "./endpoint.ts";
-import { makeOllamaCheck, type OllamaCheck } from "./ollama_check.ts";
-import { makeProfiles, type Profiles } from "./profiles.ts";
+import { makeOllamaCheck, type OllamaCheck } from "./window/ollama_check.ts";
+import { makeProfiles, type Profiles } from "./adaptation/profiles.ts";
 import { withFailover } from "./replicas/failover.ts";
 import { makeReplica, type Replica } from "./replicas/replica.ts";
-import { makeSharedLimits } from "./shared_limits.ts";
+import { makeSharedLimits } from "./adaptation/shared_limits.ts";
 import type { Transport } from "./transport.ts";
-import { makeWindowEstimator, type WindowEstimator } from "./window_estimator.ts";
+import { makeWindowEstimator, type WindowEstimator } from "./window/estimator.ts";
 
 /**
  * How a model server answered just now, when it was asked for its models.

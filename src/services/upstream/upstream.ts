@@ -27,7 +27,7 @@ import {
   openTo,
 } from "./routing.ts";
 import { httpTransport, type Transport } from "./transport.ts";
-import type { ModelUse, WindowEstimator } from "./window_estimator.ts";
+import type { ModelUse, WindowEstimator } from "./window/estimator.ts";
 
 // A named interface, since the compiler strips no member from the inferred base of a class.
 export interface UpstreamService {

@@ -4,7 +4,7 @@ import { RequestError } from "../../domain/errors.ts";
 import {
   DAY_MILLIS,
   dayOf,
-  tokensOf,
+  quotaTokens,
   type UsageCounts,
   type UsageKey,
 } from "../../domain/usage.ts";
@@ -47,7 +47,7 @@ export const makeCounter = Effect.fnUntraced(function* (
     add: (key, counts) => {
       const now = clock.unsafeCurrentTimeMillis();
       batches.add({ ...key, day: dayOf(now) }, counts);
-      tokens.add(key.tenant, now, tokensOf(counts));
+      tokens.add(key.tenant, now, quotaTokens(counts));
     },
     read: batches.read,
     checkQuota: Effect.fnUntraced(function* (tenant, limit) {

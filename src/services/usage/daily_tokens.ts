@@ -1,6 +1,6 @@
 // Knows how many tokens each tenant has used today, and seldom asks the store.
 import { Clock, Effect, type Fiber, type Scope } from "effect";
-import { dayOf, tokensOf, totalOf } from "../../domain/usage.ts";
+import { dayOf, quotaTokens, totalOf } from "../../domain/usage.ts";
 import { awaitWithin } from "../fibers.ts";
 import type { UsageBatches } from "./batches.ts";
 
@@ -39,7 +39,7 @@ export const makeDailyTokens = Effect.fnUntraced(function* (
   const refresh = Effect.fnUntraced(
     function* (tally: Tally, tenant: string, day: string) {
       const { own } = tally;
-      tally.others = tokensOf(totalOf(yield* read({ tenant, from: day, to: day }))) - own;
+      tally.others = quotaTokens(totalOf(yield* read({ tenant, from: day, to: day }))) - own;
     },
     Effect.catchAll(({ message }) =>
       Effect.logWarning(`A quota is checked against the last known usage. ${message}`)

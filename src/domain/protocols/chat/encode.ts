@@ -5,10 +5,10 @@ import type { JsonFormat } from "../../responses/text_format.ts";
 import {
   assembleBody,
   callIdMapper,
-  offeredTools,
   placeholderReasoning,
   sentEffort,
   sentOutputLimit,
+  sentTools,
   sentTranscript,
 } from "../encode.ts";
 import { sentFormat } from "../format.ts";
@@ -19,7 +19,7 @@ import { type AssistantTurn, type CallWithResult, isText, type Transcript } from
 /** The body of a Chat Completions request. */
 export const encode: Protocol["encode"] = (call, target) => {
   const { request, maxOutputTokens } = call;
-  const { functions, choice } = offeredTools({ ...call, hostedTools: [] }, target);
+  const { functions, choice } = sentTools({ ...call, hostedTools: [] }, target);
   const format = sentFormat(call, target);
   const isRenamed = maxOutputTokens !== undefined && adapts(target, "max_completion_tokens");
   const transcript = sentTranscript(call.context, format.description, target);

@@ -1,4 +1,4 @@
-import { openAiErrors } from "../errors.ts";
+import { openAiErrorReader } from "../errors.ts";
 import type { Protocol } from "../protocol.ts";
 import { makeDecoder } from "./decode.ts";
 import { encode } from "./encode.ts";
@@ -8,7 +8,7 @@ export const chat: Protocol = {
   path: "chat/completions",
   encode,
   makeDecoder,
-  errors: openAiErrors,
+  errors: openAiErrorReader,
   hasItems: false,
   hasHostedTools: false,
   takesOnlyPdf: true,

@@ -12,10 +12,10 @@ import { jsonFormatOf } from "../../responses/text_format.ts";
 import {
   assembleBody,
   callIdMapper,
-  offeredTools,
   placeholderReasoning,
   sentEffort,
   sentOutputLimit,
+  sentTools,
   sentTranscript,
   withoutRefused,
 } from "../encode.ts";
@@ -30,7 +30,7 @@ export const encode: Protocol["encode"] = (call, target) => {
   const { enforced, description } = sentFormat(call, target);
   const transcript = sentTranscript(call.context, description, target);
   const { system, turns } = transcript;
-  const { functions, hostedTools, choice } = offeredTools(call, target);
+  const { functions, hostedTools, choice } = sentTools(call, target);
   const tools = [...functions.map((tool) => ({ type: "function", ...tool })), ...hostedTools];
   const idOf = callIdMapper(target);
   const format = jsonFormatOf(request) === undefined ? request.text?.format : enforced;

@@ -1,4 +1,4 @@
-import { openAiErrors } from "../errors.ts";
+import { openAiErrorReader } from "../errors.ts";
 import type { Protocol } from "../protocol.ts";
 import { makeDecoder } from "./decode.ts";
 import { encode } from "./encode.ts";
@@ -8,7 +8,7 @@ export const responses: Protocol = {
   path: "responses",
   encode,
   makeDecoder,
-  errors: openAiErrors,
+  errors: openAiErrorReader,
   hasItems: true,
   hasHostedTools: true,
   takesOnlyPdf: false,

@@ -74,7 +74,7 @@ export const serverArguments = (
 };
 
 /** The prompt, query or code of a call, even if the server has another name for it. */
-export const subjectOf = ({ builtin, route }: BuiltinUse, fromModel: JsonObject): string => {
+export const mainArgument = ({ builtin, route }: BuiltinUse, fromModel: JsonObject): string => {
   const args = withOpenAiNames(route, fromModel);
   return [args[builtin.subject], ...Object.values(args)].map(asString).find(Boolean) ?? "";
 };

@@ -12,7 +12,7 @@ const FEW_TOKENS = 512;
 
 const MIN_BUDGET = 256;
 
-export const tokensOf = (tools: ReadonlyArray<OfferedTool>): number =>
+export const offeredTokens = (tools: ReadonlyArray<OfferedTool>): number =>
   tools.reduce((total, { definition }) => total + definitionTokens(definition), 0);
 
 /** The estimated tokens that the gateway's definitions may take, and loaded ones may take again. */
@@ -31,17 +31,17 @@ const deferredTools = (
   budget: number,
 ): ReadonlyArray<OfferedTool> => {
   const automatic = tools.filter(isAutomatic);
-  let shown = tokensOf(tools.filter(({ gateway, defer }) => gateway && !defer));
-  if (shown <= budget || tokensOf(automatic) <= FEW_TOKENS) {
+  let shown = offeredTokens(tools.filter(({ gateway, defer }) => gateway && !defer));
+  if (shown <= budget || offeredTokens(automatic) <= FEW_TOKENS) {
     return tools.filter(({ defer }) => defer);
   }
 
   // The prefix keeps a label such as "1" in its place among the keys.
   const servers = Object.values(Array.groupBy(automatic, ({ group }) => `_${group?.name}`));
   const chosen = new Set<OfferedTool>();
-  for (const server of Array.sortWith(servers, tokensOf, Order.reverse(Order.number))) {
+  for (const server of Array.sortWith(servers, offeredTokens, Order.reverse(Order.number))) {
     if (shown + searchTokens(budget) <= budget) break;
-    shown -= tokensOf(server);
+    shown -= offeredTokens(server);
     for (const tool of server) chosen.add(tool);
   }
   return tools.filter((tool) => tool.defer === true || chosen.has(tool));
@@ -58,13 +58,13 @@ interface DeferralOptions extends Pick<ToolSearch, "hasServerSearch"> {
 /** The tools to show the model. Their budget is halved for as long as they leave it too little room. */
 export const withDeferral = (all: Toolset, options: DeferralOptions): Toolset => {
   const { contextWindow, contextWindow: { window = Infinity, scale }, contextTokens } = options;
-  const alwaysShown = tokensOf(all.offered.filter((tool) => !mayDefer(tool)));
+  const alwaysShown = offeredTokens(all.offered.filter((tool) => !mayDefer(tool)));
   const fixed = contextTokens + alwaysShown;
   // Results and answers keep a third of the window, or half of what is left if that is less.
   const room = Math.max(window / scale * 2 / 3 - fixed, (window / scale - fixed) / 2);
   for (let budget = toolBudget(contextWindow);; budget /= 2) {
     const tools = deferWithin(budget, all, options);
-    if (tokensOf(tools.offered) - alwaysShown <= room || budget / 2 < MIN_BUDGET) return tools;
+    if (offeredTokens(tools.offered) - alwaysShown <= room || budget / 2 < MIN_BUDGET) return tools;
   }
 };
 

@@ -3,6 +3,7 @@ import { HttpRouter } from "@effect/platform";
 import { Effect, Schema } from "effect";
 import { isOwnFileId, timeOfFileId, type Upload } from "../../../domain/documents/uploads.ts";
 import { RequestError } from "../../../domain/errors.ts";
+import { toSeconds } from "../../../domain/responses/fields.ts";
 import { abbreviate } from "../../../domain/text.ts";
 import { readCounted } from "../../../services/media/read.ts";
 import { Store } from "../../../services/store/store.ts";
@@ -39,8 +40,6 @@ const fileInPath = Effect.gen(function* () {
   const id = yield* idInPath;
   return { tenant, upload: (yield* files.find([id])).get(id) ?? (yield* noSuchFile(id)) };
 });
-
-const toSeconds = (millis: number) => Math.floor(millis / 1000);
 
 const fileObject = ({ id, purpose, filename, size, createdAt, expiresAt }: Upload) => ({
   object: "file",

@@ -3,7 +3,7 @@ import { Either, Record, Schema } from "effect";
 import type { ApiCaller, Caller } from "../../../domain/caller.ts";
 import { eitherFn, type EitherGen } from "../../../domain/either.ts";
 import type { RequestError } from "../../../domain/errors.ts";
-import { asObject, type JsonObject, mapValues, rounded } from "../../../domain/json.ts";
+import { asObject, type JsonObject } from "../../../domain/json.ts";
 import { MAX_STOP_LENGTH, MAX_STOP_SEQUENCES } from "../../../domain/protocols/stop_sequences.ts";
 import { decodeField } from "../../../domain/responses/decode_field.ts";
 import {
@@ -14,7 +14,7 @@ import {
   Name,
   Typed,
 } from "../../../domain/responses/fields.ts";
-import { ResponseRequest } from "../../../domain/responses/request.ts";
+import { ResponseRequest, withRoundedSettings } from "../../../domain/responses/request.ts";
 import { claudeCodeCaller, isClaudeCode } from "./claude_code.ts";
 import { blocksOf, type Checked, Content, unsupported } from "./content.ts";
 import type { Origins } from "./errors.ts";
@@ -112,7 +112,7 @@ export const translateRequest = eitherFn(function* (
   json: unknown,
   { caller, canSearch, onlyCounts }: TranslateOptions,
 ): EitherGen<Translation, RequestError> {
-  const given = withRoundedFields(json);
+  const given = withRoundedSettings(json, fields);
   const request: MessagesRequest = yield* onlyCounts
     ? decodeField(CountRequest, given, [])
     : decodeField(CreateRequest, given, []);
@@ -184,15 +184,6 @@ export const translateRequest = eitherFn(function* (
     },
   } satisfies Translation;
 });
-
-/** A forwarded field keeps its digits. */
-const withRoundedFields = (json: unknown): unknown =>
-  asObject(json) === json
-    ? mapValues(
-      asObject(json),
-      (value, name) => Object.hasOwn(fields, name) ? rounded(value) : value,
-    )
-    : rounded(json);
 
 /** The fields that go to the model server as they are, such as `top_k`. */
 const forwardedFields = (given: JsonObject): Checked<JsonObject> => {

@@ -5,7 +5,7 @@ import type { McpServerConfig, Settings } from "../../../domain/config/schema.ts
 import { eitherFn, type EitherGen } from "../../../domain/either.ts";
 import { notFound, type RequestError } from "../../../domain/errors.ts";
 import { type HeaderMap, lowerCaseNames } from "../../../domain/headers.ts";
-import { parseHostRule, ruleAllows } from "../../../domain/hosts.ts";
+import { findAllowed } from "../../../domain/hosts.ts";
 import { digest } from "../../../domain/ids.ts";
 import type { McpTool } from "../../../domain/responses/tools.ts";
 import { quote } from "../../../domain/text.ts";
@@ -184,7 +184,7 @@ const versionOf = (
   settings: Settings,
 ): string | undefined => {
   if (configured) return serverVersion(...configured);
-  const rule = endpoint._tag === "Http" ? ruleFor(endpoint.url, settings) : undefined;
+  const rule = endpoint._tag === "Http" ? findAllowed(settings.allowNet, endpoint.url) : undefined;
   return rule && allowedServerVersion(rule);
 };
 
@@ -240,17 +240,10 @@ const endpointOf = (
     ...lowerCaseNames(config?.headers ? Redacted.value(config.headers) : {}),
     ...Record.filter(options.headers, (_, name) => forwarded.includes(name)),
   };
-  const trusted = config !== undefined || ruleFor(url, options.settings) !== undefined;
+  const trusted = config !== undefined || findAllowed(options.settings.allowNet, url) !== undefined;
   const oauth = configured && !("authorization" in headers) && oauthOf(configured, forwarded);
   return { _tag: "Http", url, headers: Redacted.make(headers), trusted, ...oauth && { oauth } };
 };
-
-/** The entry of `allowNet` that allows a URL. */
-const ruleFor = (url: URL, { allowNet }: Settings): string | undefined =>
-  allowNet.find((text) => {
-    const rule = parseHostRule(text);
-    return rule && ruleAllows(rule, url);
-  });
 
 /** If callers are meant to bring their own tokens, one who brings none gets no stored one instead. */
 const oauthOf = (

@@ -9,6 +9,7 @@ import {
 import type { Delta, Outcome } from "../../../domain/protocols/events.ts";
 import type { Route } from "../../../domain/protocols/mod.ts";
 import { type ResponseEvent, terminalEvents } from "../../../domain/responses/events.ts";
+import { toSeconds } from "../../../domain/responses/fields.ts";
 import type { CallUsage, ResponseObject } from "../../../domain/responses/response.ts";
 import { addUsage, NO_USAGE, toWireUsage, type Usage } from "../../../domain/responses/usage.ts";
 import type { LoopEvent } from "../../events.ts";
@@ -16,7 +17,6 @@ import type { PreparedRequest } from "../../job.ts";
 import { EventWriter } from "./event_writer.ts";
 import { addImpliedSearch } from "./implied_search.ts";
 import { type OpenItem, openModelItem, type Seal } from "./model_items.ts";
-import { toSeconds } from "./response.ts";
 import { RoundLog } from "./round_log.ts";
 import {
   addApprovalRequest,

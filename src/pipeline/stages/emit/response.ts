@@ -1,8 +1,7 @@
+import { toSeconds } from "../../../domain/responses/fields.ts";
 import { conversationOf } from "../../../domain/responses/request.ts";
 import type { ResponseObject } from "../../../domain/responses/response.ts";
 import type { PreparedRequest } from "../../job.ts";
-
-export const toSeconds = (millis: number): number => Math.floor(millis / 1000);
 
 /** A response as it starts: no output, and the request's settings with OpenAI's defaults. */
 export const startingResponse = (

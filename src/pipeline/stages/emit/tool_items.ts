@@ -6,8 +6,8 @@ import type { OutputItem } from "../../../domain/responses/items.ts";
 import type { BuiltinCall, FinishedCall, Preview } from "../../../domain/tools/builtins/builtin.ts";
 import {
   type BuiltinUse,
+  mainArgument,
   resolvedArguments,
-  subjectOf,
 } from "../../../domain/tools/builtins/use.ts";
 import type { ListedTool } from "../../../domain/tools/mcp_server.ts";
 import { namesInResult } from "../../../domain/tools/search/history.ts";
@@ -171,7 +171,7 @@ const openBuiltinCall = (
 
   const callAs = (itemId: string): BuiltinCall => ({
     itemId,
-    subject: subjectOf(use, modelArgs),
+    subject: mainArgument(use, modelArgs),
     args: resolvedArguments(use, modelArgs),
     include: prepared.request.include ?? [],
     baseUrl: prepared.baseUrl,
@@ -187,7 +187,7 @@ const openBuiltinCall = (
     ready: (call) => {
       modelArgs = argumentsOf(call) ?? {};
       if (!builtin.streamsCode) return;
-      const code = subjectOf(use, modelArgs);
+      const code = mainArgument(use, modelArgs);
       writer.send({ type: "response.code_interpreter_call_code.delta", ...position, delta: code });
       writer.send({ type: "response.code_interpreter_call_code.done", ...position, code });
     },

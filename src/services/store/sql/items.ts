@@ -9,7 +9,7 @@ import { digest, isPlainId } from "../../../domain/ids.ts";
 import { asObject } from "../../../domain/json.ts";
 import type { Sliced } from "../../../domain/media/image_format.ts";
 import { type ExtractedJson, extractFilesInSlices } from "../../../domain/media/inline_files.ts";
-import { withoutSecrets } from "../../../domain/responses/input.ts";
+import { withoutCredentials } from "../../../domain/responses/input.ts";
 import { runInTransaction } from "./chunks.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 import { blobSize, lazyFields, putFiles, releaseMedia, restoreFiles, shareMedia } from "./media.ts";
@@ -30,7 +30,7 @@ interface EncodedItem {
 }
 
 function* encodeItem({ item, memo, media = [] }: HistoryItem): Sliced<EncodedItem> {
-  const { id, ...fields } = withoutSecrets(item);
+  const { id, ...fields } = withoutCredentials(item);
   const body = yield* extractFilesInSlices(fields);
   const record = memo ? encodeRecord(memo) : null;
   return { key: hashKey(body.json, record ?? ""), body, memo: record, media };

@@ -13,7 +13,7 @@ import {
 import type { Response as UndiciResponse } from "undici";
 import type { HeaderMap } from "../../../domain/headers.ts";
 import { asObject, parseJson } from "../../../domain/json.ts";
-import { endOfLastEvent } from "../../admission/in_flight.ts";
+import { endOfLastEvent } from "../../admission/meters.ts";
 import { unzstd } from "../../compression/zstd.ts";
 import { McpError } from "./connection.ts";
 import { exactFetch } from "./exact_numbers.ts";

@@ -1,11 +1,7 @@
 import { Effect, Exit, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
-import {
-  growTo,
-  type MemoryBudget,
-  messageMeter,
-  type Reservation,
-} from "../../admission/in_flight.ts";
+import { growTo, type MemoryBudget, type Reservation } from "../../admission/in_flight.ts";
+import { messageMeter } from "../../admission/meters.ts";
 import { McpError } from "./connection.ts";
 
 /**

@@ -2,7 +2,7 @@
 import { type FetchLike, OAuthError } from "@modelcontextprotocol/client";
 import { Data, Effect } from "effect";
 import type { Response as UndiciResponse } from "undici";
-import { parseHostRule, ruleAllows } from "../../../../domain/hosts.ts";
+import { findAllowed } from "../../../../domain/hosts.ts";
 import { describeCause, formatSize, quote, redact } from "../../../../domain/text.ts";
 import type { HttpEndpoint, OAuthSettings } from "../../../../domain/tools/mcp_server.ts";
 import type { Credentials } from "../../../store/credential_store.ts";
@@ -55,7 +55,7 @@ const transient = (message: string) => new OAuthFailure({ message, isTransient: 
 const isTrusted = ({ endpoint, oauth, allowNet }: OAuthServer, url: URL): boolean =>
   [endpoint.url, oauth.issuer, oauth.authServerMetadataUrl, oauth.tokenUrl]
     .some((named) => named !== undefined && new URL(named).origin === url.origin) ||
-  allowNet().map(parseHostRule).some((rule) => rule && ruleAllows(rule, url));
+  findAllowed(allowNet(), url) !== undefined;
 
 const guardedFetch = (server: OAuthServer, signal: AbortSignal): FetchLike => async (to, init) => {
   const url = new URL(to);

@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
-import { changeNote, type ModelContext } from "../../domain/conversation/context.ts";
-import { imageUrls, replaceImages } from "../../domain/conversation/images.ts";
-import { digest } from "../../domain/ids.ts";
-import type { RequestImageLimits } from "../../domain/media/media.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
-import type { Adapter } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
+import { changeNote, type ModelContext } from "../../../domain/conversation/context.ts";
+import { imageUrls, replaceImages } from "../../../domain/conversation/images.ts";
+import { digest } from "../../../domain/ids.ts";
+import type { RequestImageLimits } from "../../../domain/media/media.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
+import type { Adapter } from "../../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../../domain/protocols/protocol.ts";
 
 export type FitImages = (
   context: ModelContext,

@@ -2,21 +2,21 @@
 // can forbid that. Its own route can render a prompt without running the model. So a long prompt is
 // rendered first, behind a marker that is the first thing to be dropped.
 import { Clock, Effect } from "effect";
-import { contextTokens, toolTokens } from "../../domain/conversation/tokens.ts";
-import { isOverflow, type UpstreamError } from "../../domain/errors.ts";
-import type { Halt } from "../../domain/halt.ts";
-import { asObject, asString, type JsonObject, parseJson } from "../../domain/json.ts";
-import { sentSize } from "../../domain/media/placeholder.ts";
-import { type OllamaChat, toOllamaChat } from "../../domain/protocols/ollama.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { type Expiring, expiring, makeTenantMap, unexpired } from "./cache.ts";
-import type { Catalog } from "./catalog.ts";
-import type { Endpoint } from "./endpoint.ts";
-import type { TenantCall } from "./profiles.ts";
-import { unlessQuoted } from "./quoted_text.ts";
-import { readText } from "./transport.ts";
+import { contextTokens, toolTokens } from "../../../domain/conversation/tokens.ts";
+import { isOverflow, type UpstreamError } from "../../../domain/errors.ts";
+import type { Halt } from "../../../domain/halt.ts";
+import { asObject, asString, type JsonObject, parseJson } from "../../../domain/json.ts";
+import { sentSize } from "../../../domain/media/placeholder.ts";
+import { type OllamaChat, toOllamaChat } from "../../../domain/protocols/ollama.ts";
+import type { ModelRequest } from "../../../domain/protocols/protocol.ts";
+import { type Expiring, expiring, makeTenantMap, unexpired } from "../cache.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Endpoint } from "../endpoint.ts";
+import type { TenantCall } from "../adaptation/profiles.ts";
+import { unlessQuoted } from "../adaptation/quoted_text.ts";
+import { readText } from "../transport.ts";
 import { SMALLEST_WINDOW, truncationError } from "./truncation.ts";
-import type { ModelUse } from "./window_estimator.ts";
+import type { ModelUse } from "./estimator.ts";
 
 const MARKER = "sluice-start-of-prompt";
 

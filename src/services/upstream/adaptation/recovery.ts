@@ -3,21 +3,21 @@
 // Steps are tried one at a time, so the first request that is taken has lost the least. If no step
 // is enough alone, all are tried together, and then taken back one by one to find those needed.
 import { Clock, Duration, Effect, Either } from "effect";
-import { imageUrls } from "../../domain/conversation/images.ts";
-import { type GatewayError, isOverflow, UpstreamError } from "../../domain/errors.ts";
-import { digest } from "../../domain/ids.ts";
-import type { Adaptation } from "../../domain/protocols/adaptations.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
-import { extendProfile, type Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { isFinal } from "../../domain/protocols/refusals/final.ts";
-import { mentionsSize } from "../../domain/protocols/refusals/guess_overflow.ts";
+import { imageUrls } from "../../../domain/conversation/images.ts";
+import { type GatewayError, isOverflow, UpstreamError } from "../../../domain/errors.ts";
+import { digest } from "../../../domain/ids.ts";
+import type { Adaptation } from "../../../domain/protocols/adaptations.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
+import { extendProfile, type Profile } from "../../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../../domain/protocols/protocol.ts";
+import { isFinal } from "../../../domain/protocols/refusals/final.ts";
+import { mentionsSize } from "../../../domain/protocols/refusals/guess_overflow.ts";
 import {
   guessImageLimits,
   isImageRefusal,
   statedImageLimits,
-} from "../../domain/protocols/refusals/images.ts";
-import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
+} from "../../../domain/protocols/refusals/images.ts";
+import { isModelOutputError } from "../../../domain/protocols/refusals/model_output.ts";
 import {
   type AdaptationStep,
   addsToRequest,
@@ -26,8 +26,8 @@ import {
   isRefusedItself,
   soundsDeliberate,
   statedSteps,
-} from "../../domain/protocols/refusals/steps.ts";
-import { CONNECTION_FAILED, type Read } from "./transport.ts";
+} from "../../../domain/protocols/refusals/steps.ts";
+import { CONNECTION_FAILED, type Read } from "../transport.ts";
 import { findRejectedImages, isTakenWhenShort, nameRejectedTool, type Trial } from "./trials.ts";
 
 /** The most requests, counting the first, but not those that take needless steps back. */

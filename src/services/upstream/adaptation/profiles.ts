@@ -1,17 +1,17 @@
 // What has been learnt of a server's models from its refusals, and for whom and how long it holds.
 import { isDeepStrictEqual } from "node:util";
 import { Array, Clock, Effect } from "effect";
-import { DEFAULT_TENANT } from "../../domain/caller.ts";
-import { digest } from "../../domain/ids.ts";
-import { stringifyJson } from "../../domain/json.ts";
-import { jsonFormatOf } from "../../domain/responses/text_format.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
-import { extendProfile, type Profile, startingProfile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { type AdaptationStep, subjectOf } from "../../domain/protocols/refusals/steps.ts";
-import { type Expiring, expiring, makeTenantMap, unexpired } from "./cache.ts";
-import type { Catalog } from "./catalog.ts";
-import type { Endpoint } from "./endpoint.ts";
+import { DEFAULT_TENANT } from "../../../domain/caller.ts";
+import { digest } from "../../../domain/ids.ts";
+import { stringifyJson } from "../../../domain/json.ts";
+import { jsonFormatOf } from "../../../domain/responses/text_format.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
+import { extendProfile, type Profile, startingProfile } from "../../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../../domain/protocols/protocol.ts";
+import { type AdaptationStep, subjectOf } from "../../../domain/protocols/refusals/steps.ts";
+import { type Expiring, expiring, makeTenantMap, unexpired } from "../cache.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Endpoint } from "../endpoint.ts";
 import type { SharedLimits } from "./shared_limits.ts";
 
 /** Finding an adaptation again costs a few refused requests. */

@@ -1,21 +1,15 @@
-// Learns a model's context window and token scale from what its server counts and refuses. The
-// scale is the ratio of the tokens that the server counts to those that Sluice estimates.
+// Learns a model's context window and token scale from what its server counts and refuses.
 import { Clock, Effect } from "effect";
-import type { ContextWindow, PromptSize } from "../../domain/conversation/tokens.ts";
-import type { UpstreamError } from "../../domain/errors.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
-import type { Overflow } from "../../domain/protocols/refusals/overflow.ts";
-import { quote } from "../../domain/text.ts";
-import {
-  type Expiring,
-  expiring,
-  makeBoundedMap,
-  makeTenantMap,
-  RETRY_MILLIS,
-  unexpired,
-} from "./cache.ts";
-import type { Catalog } from "./catalog.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ContextWindow, PromptSize } from "../../../domain/conversation/tokens.ts";
+import type { UpstreamError } from "../../../domain/errors.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
+import type { Overflow } from "../../../domain/protocols/refusals/overflow.ts";
+import { quote } from "../../../domain/text.ts";
+import { type Expiring, expiring, makeBoundedMap, makeTenantMap, unexpired } from "../cache.ts";
+import { RETRY_MILLIS } from "../cached_probe.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Endpoint } from "../endpoint.ts";
+import { moveScale, scaleAfterUsage, windowAfterOverflow } from "./scale.ts";
 import {
   fillsWindow,
   hasStalled,
@@ -321,53 +315,3 @@ const warnOfTruncation = ({ upstream, model }: Route, count: TokenCount, window:
       "Ollama, set OLLAMA_CONTEXT_LENGTH), and keep the upstream's contextWindow, if it has one, " +
       "no larger.",
   );
-
-/** English text is near 1, and a byte a token is 4. A ratio outside these says nothing of the tokenizer. */
-const MIN_SCALE = 0.5;
-const MAX_SCALE = 8;
-
-/** Below this, a count is mostly the chat template's own text. */
-const MIN_PROMPT_TOKENS = 128;
-
-/** The size of prompt that moves the scale halfway. */
-const HALF_WEIGHT_TOKENS = 400;
-
-/** Too low a scale costs a refusal or a truncated prompt, and too high a one only some room. */
-const MAX_WEIGHT = { up: 0.75, down: 0.3 };
-
-const moveScale = (scale: number, prompt: PromptSize, tokens: number, weight: number) => {
-  const { estimate, text } = prompt;
-  const ratio = tokens / estimate;
-  const isUsable = text >= MIN_PROMPT_TOKENS && ratio >= MIN_SCALE && ratio <= MAX_SCALE;
-  // What images cost says little about the next prompt's text.
-  return isUsable ? scale + (ratio - scale) * weight * Math.min(1, text / estimate) : scale;
-};
-
-/** The scale after a server has answered a prompt that it counted as `tokens`. */
-const scaleAfterUsage = (scale: number, prompt: PromptSize, tokens: number): number => {
-  const max = tokens > prompt.estimate * scale ? MAX_WEIGHT.up : MAX_WEIGHT.down;
-  const weight = Math.min(max, prompt.text / (prompt.text + HALF_WEIGHT_TOKENS));
-  return moveScale(scale, prompt, tokens, weight);
-};
-
-/** The share of a refused request to try next, when the server gives no usable size. */
-const RETRY_SHARE = 0.75;
-
-/** A window and scale under which a refused prompt and its output no longer fit. */
-export const windowAfterOverflow = (
-  known: ContextWindow,
-  { estimate }: PromptSize,
-  output: number,
-  { window: stated, prompt, promptAtLeast = 0, excess }: Overflow,
-): Required<ContextWindow> => {
-  // vLLM's lower bound is one token over, so a retry that trusted it would be refused again.
-  const counted = prompt ?? promptAtLeast / RETRY_SHARE;
-  const scale = Math.max(known.scale, counted / Math.max(estimate, 1));
-  const tokens = estimate * scale;
-  const sent = Math.floor(tokens + output);
-  const window = Math.min(known.window ?? Infinity, stated ?? Infinity);
-  if (sent > window && stated !== undefined) return { window, scale };
-
-  const guess = excess === undefined ? sent * RETRY_SHARE : Math.max(tokens - excess, tokens / 4);
-  return { window: Math.min(window, Math.floor(guess)), scale };
-};

@@ -1,9 +1,9 @@
 // Some servers answer a prompt that is too long by dropping its start, and count only what they
 // kept. These functions read such a count.
-import type { PromptSize } from "../../domain/conversation/tokens.ts";
-import { CONTEXT_OVERFLOW, UpstreamError } from "../../domain/errors.ts";
-import type { Overflow } from "../../domain/protocols/refusals/overflow.ts";
-import { quote } from "../../domain/text.ts";
+import type { PromptSize } from "../../../domain/conversation/tokens.ts";
+import { CONTEXT_OVERFLOW, UpstreamError } from "../../../domain/errors.ts";
+import type { Overflow } from "../../../domain/protocols/refusals/overflow.ts";
+import { quote } from "../../../domain/text.ts";
 
 /** The smallest window that a server loads a model with by default. */
 export const SMALLEST_WINDOW = 2048;

@@ -5,24 +5,24 @@
 // request is sent again with them misspelt. The server's own words stay as they were.
 import { isDeepStrictEqual } from "node:util";
 import { Effect } from "effect";
-import { imageUrls } from "../../domain/conversation/images.ts";
-import { CONTEXT_OVERFLOW, type GatewayError, UpstreamError } from "../../domain/errors.ts";
-import { readUpstreamError } from "../../domain/protocols/errors.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
-import type { Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { isFinal } from "../../domain/protocols/refusals/final.ts";
-import { mentionsSize } from "../../domain/protocols/refusals/guess_overflow.ts";
+import { imageUrls } from "../../../domain/conversation/images.ts";
+import { CONTEXT_OVERFLOW, type GatewayError, type UpstreamError } from "../../../domain/errors.ts";
+import { readUpstreamError, withFields } from "../../../domain/protocols/errors.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
+import type { Profile } from "../../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../../domain/protocols/protocol.ts";
+import { isFinal } from "../../../domain/protocols/refusals/final.ts";
+import { mentionsSize } from "../../../domain/protocols/refusals/guess_overflow.ts";
 import {
   guessImageLimits,
   isImageRefusal,
   statedImageLimits,
-} from "../../domain/protocols/refusals/images.ts";
-import { isModelOutputError } from "../../domain/protocols/refusals/model_output.ts";
-import { misspellQuotes } from "../../domain/protocols/refusals/quotes.ts";
-import { hintedSteps, statedSteps } from "../../domain/protocols/refusals/steps.ts";
-import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
-import { runCooperatively } from "../fibers.ts";
+} from "../../../domain/protocols/refusals/images.ts";
+import { isModelOutputError } from "../../../domain/protocols/refusals/model_output.ts";
+import { misspellQuotes } from "../../../domain/protocols/refusals/quotes.ts";
+import { hintedSteps, statedSteps } from "../../../domain/protocols/refusals/steps.ts";
+import { wordingOf } from "../../../domain/protocols/refusals/wording.ts";
+import { runCooperatively } from "../../fibers.ts";
 import { isRefusal, isSameError, type Refusal } from "./recovery.ts";
 import type { Trial } from "./trials.ts";
 
@@ -96,11 +96,6 @@ const withoutOverflow = (error: UpstreamError, wording: string): Reading => {
 /** An answer to a probe is thrown away, so it must not set one of the server's own tools going. */
 const withoutHostedTools = (request: ModelRequest): ModelRequest =>
   request.hostedTools.length === 0 ? request : { ...request, hostedTools: [], choice: undefined };
-
-const withFields = (
-  { status, code, message, retryAfter, overflow }: UpstreamError,
-  fields: Partial<Pick<UpstreamError, "code" | "message" | "overflow">>,
-) => new UpstreamError({ status, code, message, retryAfter, overflow, ...fields });
 
 /** The client's `input` is left out, since the context has what is sent of it. */
 const misspellIn = (wording: string, call: ModelRequest) =>

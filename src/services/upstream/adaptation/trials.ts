@@ -1,21 +1,21 @@
 // A server that refuses one tool or image rarely says which. Tiny requests find out.
 import { type Duration, Effect, Stream } from "effect";
-import { type ImagePart, textPart } from "../../domain/conversation/context.ts";
-import { imagesOf } from "../../domain/conversation/images.ts";
-import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
-import type { Halt } from "../../domain/halt.ts";
-import { PROTOCOLS, type Route } from "../../domain/protocols/mod.ts";
-import type { Profile } from "../../domain/protocols/profile.ts";
-import type { ModelRequest } from "../../domain/protocols/protocol.ts";
-import { isImageRefusal } from "../../domain/protocols/refusals/images.ts";
-import { isSchemaRefusal } from "../../domain/protocols/refusals/steps.ts";
-import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
-import { forOwnCall } from "../../domain/responses/own_call.ts";
-import type { FunctionTool } from "../../domain/responses/tools.ts";
-import { quote } from "../../domain/text.ts";
-import { catchEarlyError } from "./early_error.ts";
-import type { Endpoint } from "./endpoint.ts";
-import { toStream } from "./transport.ts";
+import { type ImagePart, textPart } from "../../../domain/conversation/context.ts";
+import { imagesOf } from "../../../domain/conversation/images.ts";
+import { type GatewayError, UpstreamError } from "../../../domain/errors.ts";
+import type { Halt } from "../../../domain/halt.ts";
+import { PROTOCOLS, type Route } from "../../../domain/protocols/mod.ts";
+import type { Profile } from "../../../domain/protocols/profile.ts";
+import type { ModelRequest } from "../../../domain/protocols/protocol.ts";
+import { isImageRefusal } from "../../../domain/protocols/refusals/images.ts";
+import { isSchemaRefusal } from "../../../domain/protocols/refusals/steps.ts";
+import { wordingOf } from "../../../domain/protocols/refusals/wording.ts";
+import { forOwnCall } from "../../../domain/responses/own_call.ts";
+import type { FunctionTool } from "../../../domain/responses/tools.ts";
+import { quote } from "../../../domain/text.ts";
+import { catchEarlyError } from "../early_error.ts";
+import type { Endpoint } from "../endpoint.ts";
+import { toStream } from "../transport.ts";
 
 /** Sends a request to see whether the server takes it. The answer is dropped once it has begun. */
 export type Trial = (request: ModelRequest) => Effect.Effect<unknown, GatewayError>;

@@ -2,13 +2,13 @@
 // A tenant can provoke a refusal, so the limit is shared only if the server states it to a probe
 // that holds nothing of any tenant's.
 import { Clock, Effect, Either, Queue, type Scope } from "effect";
-import type { ImagePart } from "../../domain/conversation/context.ts";
-import type { Route } from "../../domain/protocols/mod.ts";
-import { startingProfile } from "../../domain/protocols/profile.ts";
-import { statedImageLimits } from "../../domain/protocols/refusals/images.ts";
-import { wordingOf } from "../../domain/protocols/refusals/wording.ts";
-import { type Expiring, expiring, makeBoundedMap, unexpired } from "./cache.ts";
-import type { Endpoint } from "./endpoint.ts";
+import type { ImagePart } from "../../../domain/conversation/context.ts";
+import type { Route } from "../../../domain/protocols/mod.ts";
+import { startingProfile } from "../../../domain/protocols/profile.ts";
+import { statedImageLimits } from "../../../domain/protocols/refusals/images.ts";
+import { wordingOf } from "../../../domain/protocols/refusals/wording.ts";
+import { type Expiring, expiring, makeBoundedMap, unexpired } from "../cache.ts";
+import type { Endpoint } from "../endpoint.ts";
 import { makeTrial, tinyRequest } from "./trials.ts";
 
 const LIMIT_TTL = "1 hour";
