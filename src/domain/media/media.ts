@@ -1,5 +1,3 @@
-import { SLICE, type Sliced } from "./image_format.ts";
-
 /**
  * Refers to bytes in the spool, so that the bytes need not travel through the pipeline.
  *
@@ -110,34 +108,6 @@ export const isBase64Of = (bytes: Uint8Array, text: string): boolean => {
 
 /** The length of the base64 of `size` bytes. */
 export const base64Length = (size: number): number => Math.ceil(size / 3) * 4;
-
-/** Like `Buffer.concat`, for media so large that other streams would notice the pause. */
-export function* concatInSlices(chunks: ReadonlyArray<Uint8Array>): Sliced<Uint8Array> {
-  const whole = Buffer.allocUnsafe(chunks.reduce((size, { length }) => size + length, 0));
-  let [at, pauseAt] = [0, SLICE];
-  for (const chunk of chunks) {
-    if (at >= pauseAt) {
-      pauseAt = at + SLICE;
-      yield;
-    }
-    whole.set(chunk, at);
-    at += chunk.length;
-  }
-  return whole;
-}
-
-/** Like `Buffer.from`, for text so long that other streams would notice the pause. */
-export function* toUtf8InSlices(text: string): Sliced<Uint8Array> {
-  const whole = Buffer.allocUnsafe(Buffer.byteLength(text));
-  for (let from = 0, at = 0; from < text.length;) {
-    if (from > 0) yield;
-    // A slice must not end inside a surrogate pair.
-    const to = from + SLICE + ((text.codePointAt(from + SLICE - 1) ?? 0) > 0xffff ? 1 : 0);
-    at += whole.write(text.slice(from, to), at);
-    from = to;
-  }
-  return whole;
-}
 
 /** The same bytes with a Buffer's methods. `Buffer.from(bytes)` would copy them. */
 export const asBuffer = ({ buffer, byteOffset, length }: Uint8Array): Buffer =>
