@@ -70,6 +70,8 @@ export const makeCredentials = Effect.fnUntraced(function* (
   // Each is sealed for its own id, so that one tenant's cannot be copied into another's row.
   const { seal, open } = makeTextSealer(sealKeys, storeKey);
   const renewals = yield* FiberMap.make<string, Either.Either<Credential, unknown>, never>();
+  // If two fibers both found no renewal, the second to start one would interrupt the first.
+  const starting = yield* Effect.makeSemaphore(1);
   yield* Effect.addFinalizer(() =>
     FiberMap.awaitEmpty(renewals).pipe(
       Effect.timeoutOption(STOP_TIMEOUT),
@@ -94,10 +96,11 @@ export const makeCredentials = Effect.fnUntraced(function* (
       const key = `${stale.id} ${stale.version}`;
       const sealed = Effect.map(make, (text) => seal(stale.id, text));
       const renewal = Effect.zipRight(replaceUnderLock(table, stale, sealed), find([stale.id]));
-      return FiberMap.unsafeGet(renewals, key).pipe(
+      return FiberMap.get(renewals, key).pipe(
         Effect.orElse(() =>
           FiberMap.run(renewals, key, Effect.interruptible(Effect.either(renewal)))
         ),
+        starting.withPermits(1),
         Effect.flatMap(Fiber.join),
         // Those who renew the same credential do so in the same way.
         Effect.flatMap((result) => result as Either.Either<Credential, E | StoreError>),
@@ -124,9 +127,9 @@ const replaceUnderLock = Effect.fnUntraced(function* <E>(
 ) {
   const holder = randomUUID();
   const lock = table.lock(id, version, holder);
-  const isStale = Effect.map(table.find([id]), (found) => (found.get(id) ?? "") === version);
+  const isUnchanged = Effect.map(table.find([id]), (found) => (found.get(id) ?? "") === version);
   while (!(yield* lock)) {
-    if (!(yield* isStale)) return;
+    if (!(yield* isUnchanged)) return;
     yield* Effect.sleep(LOCK_POLL);
   }
 

@@ -24,6 +24,22 @@ export function credentialContract(open) {
     expect(textOf(await replicas[0].renew(stale, make))).toBe("new 1");
   });
 
+  test("two callers share one renewal, wherever their fibers yield", async () => {
+    const { service } = await open();
+    const credentials = await untilTestEnds(
+      Effect.provide(makeCredentials(service), Config.layer({})),
+    );
+    for (const steps of range(64)) {
+      const stale = await Effect.runPromise(credentials.find([`id ${steps}`]));
+      let made = 0;
+      const renew = credentials.renew(stale, Effect.sync(() => `new ${++made}`));
+      const late = range(steps).reduce((rest) => Effect.suspend(() => rest), renew);
+      const both = Effect.all([late, late], { concurrency: 2 });
+      const renewed = await Effect.runPromise(Effect.withMaxOpsBeforeYield(both, 64));
+      expect(renewed.map(textOf)).toEqual(["new 1", "new 1"]);
+    }
+  });
+
   test("a lock has one holder, until it is freed or its lease runs out", async () => {
     const table = promisify((await open()).service.credentials.table);
     await table.write("a", "old");
