@@ -4,7 +4,7 @@ import OpenAI7 from "openai-7";
 import { expect, test } from "vitest";
 import { terminalEvents } from "../../src/domain/responses/events.ts";
 import { Gateway } from "../../src/mod.ts";
-import { closeAbandonedItems } from "../../src/pipeline/persist/stored_response.ts";
+import { closeAbandonedItems } from "../../src/pipeline/persist/abandoned_items.ts";
 import { checkStream } from "../../src/testing/mod.ts";
 import { sqliteUrl, travel } from "../store/support.ts";
 import {

@@ -1,6 +1,6 @@
 // A background response takes the same path as any other, with nobody reading it. Its events go to
 // the store, and every client follows them from there, whichever process it has reached.
-import { Chunk, Deferred, Effect, FiberSet, Option, Schedule, type Scope, Stream } from "effect";
+import { Chunk, Deferred, Effect, FiberSet, Option, type Scope, Stream } from "effect";
 import {
   CANCELLED,
   type GatewayError,
@@ -15,15 +15,16 @@ import { Store } from "../../services/store/store.ts";
 import { batchesOf } from "../fusion.ts";
 import type { OpenResponse } from "../gateway/open_response.ts";
 import type { Job } from "../job.ts";
+import { closeAbandonedItems } from "./abandoned_items.ts";
 import { makeFollowers } from "./followers.ts";
 import { countedStream, type MakeRoom, scopedRoom, SMALL_READ } from "./read_room.ts";
 import {
   allEvents,
-  closeAbandonedItems,
   isRunning,
   noSuchResponse,
   peekResponse,
   retrieveResponse,
+  retryWhileStoreIsDown,
   wasAbandoned,
 } from "./stored_response.ts";
 
@@ -121,12 +122,6 @@ export const makeBackground = Effect.gen(function* () {
 
 export type Background = Effect.Effect.Success<typeof makeBackground>;
 
-/** Lets a reader wait for a database that is restarting. */
-export const WHILE_STORE_IS_DOWN: Schedule.Schedule<unknown> = Schedule.upTo(
-  Schedule.spaced("500 millis"),
-  "30 seconds",
-);
-
 /** Where a follower has got to. It `waits` if the response was running when it last read. */
 interface Cursor {
   readonly after: number;
@@ -163,18 +158,14 @@ const followEvents = (
     return [Chunk.unsafeFromArray(events), Option.some(next)] as const;
   });
   // A retry does not wait for events, or a quiet response would use up the time that it has.
-  const readAgain = ({ after }: Cursor) =>
-    Effect.retry(read({ after, waits: false }), {
-      schedule: WHILE_STORE_IS_DOWN,
-      while: ({ _tag }) => _tag === "StoreError",
-    });
+  const readAgain = ({ after }: Cursor) => retryWhileStoreIsDown(read({ after, waits: false }));
   return Stream.paginateChunkEffect(
     { after: startingAfter, waits: false },
     (cursor: Cursor) => Effect.catchTag(read(cursor), "StoreError", () => readAgain(cursor)),
   );
 };
 
-/** The events that follow the logged ones, and are made from the response, unless more may come. */
+/** The events that follow the stored ones, and are made from the response, unless more may come. */
 const lastEvents = Effect.fnUntraced(
   function* (store: TenantStore, id: string, after: number, makeRoom: MakeRoom) {
     const { running, abandoned } = yield* Effect.map(

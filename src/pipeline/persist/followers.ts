@@ -2,9 +2,9 @@
 // this process says when it has stored some. One query asks about all the others together.
 import { Deferred, Effect, FiberId, type Scope } from "effect";
 import type { StoreError } from "../../domain/errors.ts";
+import { makePoller } from "../../services/poller.ts";
 import type { EventPage, Progress } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
-import { makePoller } from "../../services/poller.ts";
 import { SMALL_READ } from "./read_room.ts";
 
 const POLL_EVERY = "125 millis";
@@ -19,7 +19,7 @@ interface Waiting {
   count: number;
 }
 
-export interface Followers {
+interface Followers {
   /** Waits until a response may have events after a number, or has ended, and then reads a few. */
   readonly nextPage: (tenant: string, id: string, after: number) => ReadPage;
   /** Marks a response as running here. It must report the number of each event that it stores. */

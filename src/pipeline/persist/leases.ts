@@ -1,9 +1,9 @@
 // A running response or approved call holds a lease in the store, to show that its process is
 // alive. One timer renews all of a gateway's leases together, however many there are.
 import { Clock, Context, Duration, Effect, Option, type Scope } from "effect";
+import { makePoller } from "../../services/poller.ts";
 import { type LeaseKind, RENEW_EVERY, type StoreService } from "../../services/store/contract.ts";
 import { Store } from "../../services/store/store.ts";
-import { makePoller } from "../../services/poller.ts";
 
 const CHECK_EVERY = "1 second";
 

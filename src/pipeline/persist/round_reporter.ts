@@ -61,13 +61,8 @@ export class RoundReporter {
         const endedAt = this.#now();
         const startedAt = this.#calls.get(event.index)?.startedAt ?? endedAt;
         const original = locateOriginal(event.result, viewToRecord(event.modelView, event.result));
-        this.#calls.set(event.index, {
-          id,
-          startedAt,
-          endedAt,
-          original,
-          isReplayed: event.isReplayed,
-        });
+        const { index, isReplayed } = event;
+        this.#calls.set(index, { id, startedAt, endedAt, original, isReplayed });
         break;
       }
       case "Next":

@@ -18,9 +18,10 @@ const BACK_OFF = Schedule.union(
   Schedule.spaced("1 second"),
 );
 
-const SIGN_OF_LIFE = Schedule.spaced("2 seconds");
+/** How often a request that is waiting runs `whileWaiting`. */
+const KEEPALIVE = Schedule.spaced("2 seconds");
 
-export interface ClaimOptions<Joined> {
+interface ClaimOptions<Joined> {
   readonly tenant: string;
   readonly records: RequestRecords;
   readonly identity: RequestIdentity;
@@ -88,8 +89,8 @@ export const claim = Effect.fnUntraced(function* <Joined = never>(
 
   const claimed = yield* poll;
   if (claimed) return claimed;
-  const signs = yield* Effect.fork(Effect.schedule(whileWaiting ?? Effect.void, SIGN_OF_LIFE));
-  return yield* Effect.ensuring(pollUntil(poll), Fiber.interrupt(signs));
+  const keepalive = yield* Effect.fork(Effect.schedule(whileWaiting ?? Effect.void, KEEPALIVE));
+  return yield* Effect.ensuring(pollUntil(poll), Fiber.interrupt(keepalive));
 });
 
 /** Polls until there is something to give. */

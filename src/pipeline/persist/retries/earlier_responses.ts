@@ -20,7 +20,7 @@ const NO_ROOM = new StoreError({
 });
 
 /** The responses of a request's attempts. */
-export interface Responses {
+export interface EarlierResponses {
   readonly ids: ReadonlyArray<string>;
   /** Set if they add their turn to a conversation. */
   readonly conversation?: {
@@ -33,12 +33,13 @@ export interface Responses {
   };
 }
 
-export const readResponses = (attempt: Attempt): Effect.Effect<Responses | undefined, StoreError> =>
-  attempt.read(ENTRY);
+export const readResponses = (
+  attempt: Attempt,
+): Effect.Effect<EarlierResponses | undefined, StoreError> => attempt.read(ENTRY);
 
 export const addResponse = (
   attempt: Attempt,
-  earlier: Responses | undefined,
+  earlier: EarlierResponses | undefined,
   { id, request, stored, history: { inherited, input } }: PreparedRequest,
 ): void => {
   const conversationId = stored ? conversationOf(request) : undefined;
@@ -48,7 +49,7 @@ export const addResponse = (
     inherited: inherited.items.length,
     addsInput: input.length > 0,
   };
-  attempt.add(ENTRY, { ids: [...earlier?.ids ?? [], id], conversation } satisfies Responses);
+  attempt.add(ENTRY, { ids: [...earlier?.ids ?? [], id], conversation } satisfies EarlierResponses);
 };
 
 /** Whether a stopped request's conversation has lost any of its history, or gained anything else. */
@@ -58,7 +59,7 @@ export const hasMovedOn = Effect.fnUntraced(function* (
   { id, aliveUntil }: RequestRecord,
 ): Effect.fn.Return<boolean, StoreError> {
   if (aliveUntil !== undefined) return false;
-  const earlier = (yield* records.readEntry(id, ENTRY)) as Responses | undefined;
+  const earlier = (yield* records.readEntry(id, ENTRY)) as EarlierResponses | undefined;
   if (earlier?.conversation === undefined) return false;
   const { id: conversation, key, inherited } = earlier.conversation;
   const history = yield* store.conversations.history(conversation, "keys");
@@ -73,7 +74,7 @@ export const hasMovedOn = Effect.fnUntraced(function* (
 /** What `prepare` needs to know of the earlier attempts. */
 export const toEarlierAttempt = (
   { options: { records } }: Attempt,
-  { ids: [first = ""], conversation }: Responses,
+  { ids: [first = ""], conversation }: EarlierResponses,
   store: TenantStore,
 ): EarlierAttempt => {
   const thread = threadOfId(first);
@@ -94,7 +95,7 @@ export const toEarlierAttempt = (
 /** Takes the earlier attempts' turn out of their conversation. */
 export const removeEarlierTurn = Effect.fnUntraced(function* (
   { options: { records } }: Attempt,
-  { ids, conversation }: Responses,
+  { ids, conversation }: EarlierResponses,
   store: TenantStore,
 ): Effect.fn.Return<void, StoreError> {
   if (conversation === undefined) return;

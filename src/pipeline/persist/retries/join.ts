@@ -9,9 +9,13 @@ import type { ResponseObject } from "../../../domain/responses/response.ts";
 import type { RequestRecords, TenantStore } from "../../../services/store/contract.ts";
 import { batchesOf } from "../../fusion.ts";
 import type { OpenResponse } from "../../gateway/open_response.ts";
-import { WHILE_STORE_IS_DOWN } from "../background.ts";
 import { countedStream, type MakeRoom, SMALL_READ } from "../read_room.ts";
-import { isRunning, peekResponse, type ReadError } from "../stored_response.ts";
+import {
+  isRunning,
+  peekResponse,
+  type ReadError,
+  retryWhileStoreIsDown,
+} from "../stored_response.ts";
 import { pollUntil } from "./claim.ts";
 
 type Events = Stream.Stream<ResponseEvent, GatewayError>;
@@ -72,11 +76,7 @@ const readAfter = Effect.fnUntraced(
     if (page.events.length > 0 || page.nextSize) return page;
     return record?.attempt === holder.attempt && record.aliveUntil ? undefined : yield* BROKE_OFF;
   },
-  (read) =>
-    Effect.retry(read, {
-      schedule: WHILE_STORE_IS_DOWN,
-      while: ({ _tag }) => _tag === "StoreError",
-    }),
+  retryWhileStoreIsDown,
 );
 
 const followEvents = (records: RequestRecords, holder: RecordHolder, makeRoom: MakeRoom): Events =>

@@ -19,14 +19,14 @@ import { scopedRoom } from "../read_room.ts";
 import { isRunning, retrieveResponse } from "../stored_response.ts";
 import { Attempt } from "./attempt.ts";
 import { makeCallLog, readOnlyCallLog } from "./call_log.ts";
-import { claim, POLL_EVERY } from "./claim.ts";
+import { claim } from "./claim.ts";
 import { detach } from "./detach.ts";
 import {
   addResponse,
+  type EarlierResponses,
   hasMovedOn,
   readResponses,
   removeEarlierTurn,
-  type Responses,
   toEarlierAttempt,
 } from "./earlier_responses.ts";
 import { KEY_HEADER, makeIdentify } from "./identity.ts";
@@ -53,6 +53,8 @@ export interface Incoming<R> {
  * But each retry asks the model, so not all of them can be let through.
  */
 const MAX_RETRIES_OVER_QUOTA = 10;
+
+const WRITE_EVENTS_EVERY = "100 millis";
 
 type Opens<R> = Effect.fn.Return<OpenResponse, GatewayError, R | Scope.Scope>;
 
@@ -127,7 +129,7 @@ export const makeRetries = Effect.fnUntraced(function* (
 
     const attempt = yield* claim({ ...options, join, isKnown });
     if (!(attempt instanceof Attempt)) return attempt;
-    let earlier: Responses | undefined;
+    let earlier: EarlierResponses | undefined;
     const prepare = Effect.gen(function* () {
       yield* running.adopt(attempt);
       earlier = yield* readResponses(attempt);
@@ -163,7 +165,7 @@ const isFinal = ({ status, background }: ResponseObject, hasKey: boolean): boole
 const runAttempt = Effect.fnUntraced(function* <R>(
   incoming: Incoming<R>,
   attempt: Attempt,
-  earlier: Responses | undefined,
+  earlier: EarlierResponses | undefined,
   store: TenantStore,
   job: Job,
 ): Opens<R> {
@@ -182,7 +184,7 @@ const runAttempt = Effect.fnUntraced(function* <R>(
   if (hasKey || background) {
     yield* Effect.zipRight(hasEvents.await, hasEvents.close).pipe(
       Effect.zipRight(attempt.flushEvents),
-      Effect.zipRight(Effect.sleep(POLL_EVERY)),
+      Effect.zipRight(Effect.sleep(WRITE_EVENTS_EVERY)),
       Effect.forever,
       Effect.forkScoped,
     );

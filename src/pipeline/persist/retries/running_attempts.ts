@@ -34,6 +34,7 @@ export const makeRunningAttempts: Effect.Effect<RunningAttempts, never, Scope.Sc
       );
     const renewAll = Effect.suspend(() => {
       const attempts = [...running.values()].map(({ attempt }) => attempt);
+      // Quoted, because a tenant may be named `__proto__`.
       const byTenant = Array.groupBy(attempts, ({ options }) => JSON.stringify(options.tenant));
       return Effect.forEach(Object.values(byTenant), renew, { concurrency: "unbounded" });
     });
