@@ -3,6 +3,7 @@
 // written in its place only while the request is being sent.
 import { digest } from "../ids.ts";
 import { base64Note } from "./base64.ts";
+import { base64Length } from "./media.ts";
 
 /** Random, so that no text from outside can pass for a placeholder. */
 const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
@@ -10,7 +11,7 @@ const PLACEHOLDER = new RegExp(`(${MARK}[0-9a-f]{64}:\\d+#)`);
 
 /** The same bytes always get the same placeholder, so it identifies them as their base64 would. */
 export const placeholderFor = (bytes: Uint8Array): string =>
-  `${MARK}${digest(bytes)}:${Math.ceil(bytes.length / 3) * 4}#`;
+  `${MARK}${digest(bytes)}:${base64Length(bytes.length)}#`;
 
 /** The placeholder that a data URL or a file's text ends with, if it has one. */
 export const placeholderIn = (text: string): string | undefined =>
@@ -21,23 +22,24 @@ export const hasPlaceholder = (text: string): boolean => text.includes(MARK);
 /** The pieces of a text. Those at odd indexes are placeholders. */
 export const splitAtPlaceholders = (text: string): ReadonlyArray<string> => text.split(PLACEHOLDER);
 
-const base64Length = (placeholder: string): number =>
+/** The length of the base64 that a placeholder stands for. */
+const lengthIn = (placeholder: string): number =>
   Number(placeholder.slice(placeholder.lastIndexOf(":") + 1, -1));
 
 /** For text that the model is to read, in which base64 would be of no use. */
 export const withoutPlaceholders = (text: string): string =>
   splitAtPlaceholders(text)
-    .map((piece, at) => at % 2 === 1 ? base64Note(base64Length(piece)) : piece).join("");
+    .map((piece, at) => at % 2 === 1 ? base64Note(lengthIn(piece)) : piece).join("");
 
 /** The length of a URL as it is sent. */
 export const sentLength = (url: string): number => {
   const placeholder = placeholderIn(url);
-  return placeholder ? url.length - placeholder.length + base64Length(placeholder) : url.length;
+  return placeholder ? url.length - placeholder.length + lengthIn(placeholder) : url.length;
 };
 
 /** The size of any text as it is sent, in bytes. */
 export const sentSize = (text: string): number =>
   splitAtPlaceholders(text).reduce(
-    (size, piece, at) => size + (at % 2 === 1 ? base64Length(piece) : Buffer.byteLength(piece)),
+    (size, piece, at) => size + (at % 2 === 1 ? lengthIn(piece) : Buffer.byteLength(piece)),
     0,
   );

@@ -1,4 +1,4 @@
-// Remembers in the process what the store does for answers that are stored.
+// Keeps in memory what lies behind the answers of chat completions that are not stored.
 import { Context, Effect, Layer } from "effect";
 import { parseJsonOrThrow, sizeOfValue, stringifyJson } from "../../domain/json.ts";
 import { makeTenantCache } from "../../domain/tenant_cache.ts";

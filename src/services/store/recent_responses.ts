@@ -17,15 +17,15 @@ import { Config } from "../config.ts";
 import type { StoredResponse } from "./contract.ts";
 
 /** What is known of a response, apart from its input. */
-export type ResponseDetails = Pick<StoredResponse, "response" | "rounds" | "exchanges">;
+type ResponseDetails = Pick<StoredResponse, "response" | "rounds" | "exchanges">;
 
-export interface RecentStart extends Pick<ListedResponse, "storedAt" | "api"> {
+interface RecentStart extends Pick<ListedResponse, "storedAt" | "api"> {
   readonly response: ResponseObject;
   /** All the items before its output. */
   readonly input: ReadonlyArray<HistoryItem>;
 }
 
-export interface RecentResponse {
+interface RecentResponse {
   readonly listed: ListedResponse;
   /** The bytes that it takes. Reading either part parses it, which takes about as many again. */
   readonly size: number;

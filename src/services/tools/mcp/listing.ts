@@ -172,13 +172,11 @@ const isForModel = ({ _meta }: JsonObject): boolean => {
 
 const readTool = (
   { name, description, inputSchema, annotations, execution }: JsonObject,
-): ListedTool => {
-  return {
-    name: asString(name),
-    description: asString(description),
-    inputSchema: isObject(inputSchema) ? inputSchema : { type: "object" },
-    readOnly: asObject(annotations).readOnlyHint === true,
-    idempotent: asObject(annotations).idempotentHint === true,
-    ...(asObject(execution).taskSupport === "required" && { requiresTask: true }),
-  };
-};
+): ListedTool => ({
+  name: asString(name),
+  description: asString(description),
+  inputSchema: isObject(inputSchema) ? inputSchema : { type: "object" },
+  readOnly: asObject(annotations).readOnlyHint === true,
+  idempotent: asObject(annotations).idempotentHint === true,
+  ...(asObject(execution).taskSupport === "required" && { requiresTask: true }),
+});

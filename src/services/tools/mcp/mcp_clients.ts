@@ -82,18 +82,8 @@ export const makeMcpClients = Effect.fnUntraced(function* (
           hasResources: server?.().hasResources ?? false,
         })),
     readResource: (binding, uri) =>
-      retryOnce(
-        withSession(binding, ({ connection, secrets }) =>
-          connection.request("resources/read", { uri }).pipe(
-            timeoutUnlessPaused(connection, binding.silence, "The server did not answer in time."),
-            Effect.map(({ contents }) => {
-              const content = asArray(contents).map((resource) => ({ type: "resource", resource }));
-              return redactResult(readToolResult({ content }, limits.jsonDepth), secrets());
-            }),
-          )),
-      ).pipe(Effect.catchAll((error) =>
-        Effect.succeed(toFailedResult(error, false))
-      )),
+      retryOnce(withSession(binding, (session) => readInSession(session, binding, uri, limits)))
+        .pipe(Effect.catchAll((error) => Effect.succeed(toFailedResult(error, false)))),
     callTool: (binding, call) =>
       Effect.flatMap(requestLimits, (limits) => {
         const delivery: Delivery = { sent: false };
@@ -145,6 +135,20 @@ const openSession = Effect.fnUntraced(
     return { connection, listTools, secrets, hasBeenCalled: false, lastCallTimedOut: false };
   },
 );
+
+const readInSession = (
+  { connection, secrets }: Session,
+  { silence }: Binding,
+  uri: string,
+  { jsonDepth }: Limits,
+): Effect.Effect<ToolResult, McpError> =>
+  connection.request("resources/read", { uri }).pipe(
+    timeoutUnlessPaused(connection, silence, "The server did not answer in time."),
+    Effect.map(({ contents }) => {
+      const content = asArray(contents).map((resource) => ({ type: "resource", resource }));
+      return redactResult(readToolResult({ content }, jsonDepth), secrets());
+    }),
+  );
 
 const STATE_LOST = "The connection to this server was closed after your earlier calls, so any " +
   "state that they left there (open pages, variables) is gone.";

@@ -1,3 +1,4 @@
+// Holds what a server sends to the limits on size and memory, while it is still arriving.
 import { Effect, Exit, type Scope } from "effect";
 import { formatSize } from "../../../domain/text.ts";
 import { growTo, type MemoryBudget, type Reservation } from "../../admission/in_flight.ts";
@@ -5,8 +6,9 @@ import { messageMeter } from "../../admission/meters.ts";
 import { McpError } from "./connection.ts";
 
 /**
- * Of 10 seconds each, while a tool's answer is awaited. On a busy machine, storing the large results
- * ahead can take longer than one. Listings get only one, since they may be waiting for each other.
+ * How many times in a row a tool's answer may wait 10 seconds in a queue that does not move. On a
+ * busy machine, the large results ahead of it can take that long to store. A listing waits only
+ * once, since listings may be waiting for each other.
  */
 const MAX_STALLS = 3;
 

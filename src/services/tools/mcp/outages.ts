@@ -7,7 +7,7 @@ import { digest } from "../../../domain/ids.ts";
 import { abbreviate, quote } from "../../../domain/text.ts";
 import type { Binding } from "../../../domain/tools/mcp_server.ts";
 import { withNewAccount } from "../../admission/in_flight.ts";
-import { McpError } from "./connection.ts";
+import { type McpError, timedOut } from "./connection.ts";
 import { ServerVersions } from "./server_versions.ts";
 
 /** How long a request waits for a server that is not known to be down, or that it has to use. */
@@ -114,11 +114,7 @@ type List = Effect.Effect<unknown, McpError>;
 const within = <A>(duration: Duration.Duration, list: Effect.Effect<A, McpError>) =>
   Effect.timeoutFail(list, {
     duration,
-    onTimeout: () =>
-      new McpError({
-        reason: "Timeout",
-        message: `The server did not list its tools in ${Duration.format(duration)}.`,
-      }),
+    onTimeout: () => timedOut(`The server did not list its tools in ${Duration.format(duration)}.`),
   });
 
 /** As the connections are kept apart, except that a new conversation need not find out for itself. */

@@ -4,6 +4,7 @@ import { Effect, Record, Redacted } from "effect";
 import { queryValuesOf, splitPair } from "../../../domain/headers.ts";
 import { asObject, isObject } from "../../../domain/json.ts";
 import { decodeBase64 } from "../../../domain/media/base64.ts";
+import { asBuffer } from "../../../domain/media/media.ts";
 import { redact } from "../../../domain/text.ts";
 import type {
   Binding,
@@ -137,8 +138,7 @@ const redactJson = (value: unknown, secrets: ReadonlyArray<string>): unknown => 
 
 /** A file may be text, which the model will read. Latin-1 keeps all its other bytes as they are. */
 const redactFile = (base64: string, secrets: ReadonlyArray<string>): string => {
-  const { buffer, byteOffset, length } = decodeBase64(base64) ?? new Uint8Array();
-  const bytes = Buffer.from(buffer, byteOffset, length);
+  const bytes = asBuffer(decodeBase64(base64) ?? new Uint8Array());
   const found = secrets.filter((secret) => bytes.includes(secret));
   if (found.length === 0) return base64;
   const asBytes = found.map((secret) => Buffer.from(secret).toString("latin1"));
