@@ -10,17 +10,26 @@ export const closingQuote = (text: string, opening: number): number => {
   return text.length;
 };
 
-/** Whether the text nests more than `limit` levels, so that such a value need never be built. */
-export const textNestsDeeperThan = (text: string, limit: number): boolean => {
+/** Counts the values in a text as `valueCounter` does. It gives nothing past `maxDepth` levels. */
+const countWithin = (text: string, maxDepth: number): number | undefined => {
   let depth = 0;
+  let count = 0;
   for (let at = 0; at < text.length; at++) {
     const char = text[at];
     if (char === '"') at = closingQuote(text, at);
+    else if (char === ",") count++;
     else if (char === "}" || char === "]") depth--;
-    else if ((char === "{" || char === "[") && ++depth > limit) return true;
+    else if (char === "{" || char === "[") {
+      if (++depth > maxDepth) return undefined;
+      count++;
+    }
   }
-  return false;
+  return count;
 };
+
+/** Whether the text nests more than `limit` levels, so that such a value need never be built. */
+export const textNestsDeeperThan = (text: string, limit: number): boolean =>
+  countWithin(text, limit) === undefined;
 
 /** Follows JSON text piece by piece, to find where its first value ends without parsing it. */
 export class ValueScanner {
@@ -102,5 +111,10 @@ export const sizeInMemory = (text: string): number =>
     : text.length;
 
 /** An estimate of the memory that a JSON text takes once it is parsed. */
-export const sizeOnceParsed = (text: string): number =>
-  Math.max(sizeInMemory(text), countValues(text) * VALUE_SIZE);
+export const sizeOnceParsed = (text: string): number => sizeWithin(text, Infinity) ?? Infinity;
+
+/** The same, or nothing for a text that nests more than `maxDepth` levels. */
+export const sizeWithin = (text: string, maxDepth: number): number | undefined => {
+  const count = countWithin(text, maxDepth);
+  return count === undefined ? undefined : Math.max(sizeInMemory(text), count * VALUE_SIZE);
+};

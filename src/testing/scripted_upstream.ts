@@ -1,9 +1,10 @@
-import { Context, Effect, Layer, Record, Schema, Stream } from "effect";
+import { Context, Effect, Layer, Record, Schema } from "effect";
 import { toUpstreamConfig } from "../domain/config/decode.ts";
 import { UpstreamKeys } from "../domain/config/schema.ts";
 import { asObject, type JsonObject, parseJson, stringifyJson } from "../domain/json.ts";
 import { type Api, APIS, PROTOCOLS } from "../domain/protocols/mod.ts";
 import { Config } from "../services/config.ts";
+import type { RequestBody } from "../services/upstream/request_body.ts";
 import type { Transport } from "../services/upstream/transport.ts";
 import { makeUpstream, Upstream } from "../services/upstream/upstream.ts";
 
@@ -38,10 +39,7 @@ export class ScriptedUpstream extends Context.Tag("sluice/ScriptedUpstream")<Scr
       };
       const transport: Transport = ({ url, body: sent = new Uint8Array() }) =>
         Effect.map(
-          Stream.mkString(Stream.map(
-            "pieces" in sent ? sent.pieces : Stream.succeed(sent),
-            (piece) => Buffer.from(piece).toString(),
-          )),
+          textOfBody(sent),
           (json) => {
             const { status, body } = replyTo(url, json);
             const unread = [Buffer.from(body)];
@@ -176,6 +174,14 @@ const EVENTS: Readonly<Record<Api, (answer: ScriptedAnswer) => ReadonlyArray<Jso
   chat: chatChunks,
   responses: responsesEvents,
 };
+
+const textOfBody = Effect.fnUntraced(function* (body: RequestBody) {
+  const pieces: Array<Uint8Array> = [];
+  if ("writeWith" in body) {
+    yield* body.writeWith((piece) => Effect.sync(() => pieces.push(Buffer.from(piece))));
+  } else pieces.push(body);
+  return Buffer.concat(pieces).toString();
+});
 
 /** An answer as the body of a streamed reply. */
 export const encodeAnswer = (api: Api, answer: ScriptedAnswer): string =>

@@ -64,8 +64,11 @@ export const toolTokens = (
 /** Planning a cut measures the same entries many times, and each round measures them again. */
 const sizes = new WeakMap<object, number>();
 
+/** A smaller thing is measured again in less time than it takes to add it to a `WeakMap`. */
+const MIN_REMEMBERED = 64;
+
 const remember = (measured: object, size: number): number => {
-  sizes.set(measured, size);
+  if (size >= MIN_REMEMBERED) sizes.set(measured, size);
   return size;
 };
 

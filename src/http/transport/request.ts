@@ -3,7 +3,7 @@ import { HttpServerRequest } from "@effect/platform";
 import { Effect, Schema } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
 import { parseJsonOrThrow } from "../../domain/json.ts";
-import { sizeOnceParsed, textNestsDeeperThan, VALUE_SIZE } from "../../domain/json_text.ts";
+import { sizeWithin, VALUE_SIZE } from "../../domain/json_text.ts";
 import { decodeField } from "../../domain/responses/decode_field.ts";
 import { integerFrom } from "../../domain/responses/fields.ts";
 import { describeCause, formatSize } from "../../domain/text.ts";
@@ -61,8 +61,8 @@ export const parseJsonBody = Effect.fnUntraced(
   ): Effect.fn.Return<unknown, BodyError, Config> {
     const { jsonDepth } = (yield* Config).limits;
     const inFlight = yield* InFlight;
-    if (textNestsDeeperThan(text, jsonDepth)) return yield* nestedTooDeep(jsonDepth);
-    const size = sizeOnceParsed(text);
+    const size = sizeWithin(text, jsonDepth);
+    if (size === undefined) return yield* nestedTooDeep(jsonDepth);
     if (size > inFlight.limit) return yield* tooLargeOnceParsed(size, inFlight.limit);
     yield* reserve(size);
     yield* yieldIfLarge(size);

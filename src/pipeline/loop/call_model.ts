@@ -35,7 +35,7 @@ export const callModel = Effect.fnUntraced(function* (
     tenant: job.tenant,
     onAdapted: job.workarounds.add,
     routingKey: routingKeyOf(job.idStem),
-    base64Of: media.base64Of,
+    media: media.base64Writer,
     texts: job.texts,
     fitImages: (context, limits) =>
       loadAndFitImages(media, context, limits).pipe(

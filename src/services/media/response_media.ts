@@ -1,6 +1,6 @@
 // A response's context holds placeholders for its images and files, whose bytes stay in the spool,
 // the store or the request. So a response holds one of them at a time, however many it sends.
-import { Context, Effect, Scope, Stream } from "effect";
+import { Context, Effect, Scope } from "effect";
 import type { ImagePart, ModelContext } from "../../domain/conversation/context.ts";
 import type { Media } from "../../domain/conversation/history.ts";
 import { imagesOf, replaceImages } from "../../domain/conversation/images.ts";
@@ -12,7 +12,7 @@ import { scopedReservation } from "../admission/in_flight.ts";
 import { runCooperatively } from "../fibers.ts";
 import { HistoryCache } from "../history_cache.ts";
 import { Store } from "../store/store.ts";
-import type { StreamBase64 } from "../upstream/request_body.ts";
+import type { Base64Writer, WritePiece } from "../upstream/request_body.ts";
 import { isSurelyKept, type KeptMedia, locateMedia, readCounted } from "./read.ts";
 import { MediaSpool } from "./spool/media_spool.ts";
 
@@ -56,7 +56,7 @@ export interface ResponseMedia {
   readonly sourceOf: (text: string) => MediaSource | undefined;
   /** Whether a text ends with a placeholder whose bytes have been found to be gone. */
   readonly isLost: (text: string) => boolean;
-  readonly base64Of: StreamBase64;
+  readonly base64Writer: Base64Writer;
 }
 
 /** A multiple of 3, so that pieces join without padding. Most images are one piece. */
@@ -106,16 +106,16 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
   const read: ResponseMedia["read"] = (sources) =>
     Effect.provide(readSources(tenant, sources), services);
 
-  const streamKept = (placeholder: string, source: KeptMedia) =>
-    Stream.unwrapScoped(Effect.flatMap(read([source]), ([media]) => {
+  const writeKept = (placeholder: string, source: KeptMedia, write: WritePiece) =>
+    Effect.scoped(Effect.flatMap(read([source]), ([media]) => {
       if (media === undefined) {
         sources.delete(placeholder);
         return DELETED;
       }
-      if (media.bytes.length > PIECE_SIZE) return Effect.succeed(inPieces(media.bytes));
+      if (media.bytes.length > PIECE_SIZE) return writeInPieces(media.bytes, write);
       const base64 = toBase64Bytes(media.bytes);
       cache.set(tenant, placeholder, base64);
-      return Effect.succeed(Stream.succeed(base64));
+      return write(base64);
     }));
 
   /** Media that has been deleted since it was cached must not be sent. */
@@ -160,15 +160,18 @@ export const makeResponseMedia = Effect.fnUntraced(function* (
       const placeholder = placeholderIn(text);
       return placeholder !== undefined && !sources.has(placeholder);
     },
-    base64Of: Effect.map(locateCached, (located) => (placeholder) =>
-      Stream.suspend(() => {
-        const source = sources.get(placeholder);
-        if (source === undefined) return Stream.fail(DELETED);
-        if ("text" in source) return inPieces(source.text);
-        const kept = located.get(source.id);
-        const cached = kept && isSurelyKept(kept) && cache.get(tenant, placeholder);
-        return cached ? Stream.succeed(cached) : streamKept(placeholder, source);
-      })),
+    base64Writer: Effect.map(
+      locateCached,
+      (located) => (placeholder, write) =>
+        Effect.suspend(() => {
+          const source = sources.get(placeholder);
+          if (source === undefined) return DELETED;
+          if ("text" in source) return writeInPieces(source.text, write);
+          const kept = located.get(source.id);
+          const cached = kept && isSurelyKept(kept) && cache.get(tenant, placeholder);
+          return cached ? write(cached) : writeKept(placeholder, source, write);
+        }),
+    ),
   };
 });
 
@@ -206,14 +209,14 @@ const decodeSource = (text: string): Effect.Effect<Media> =>
     (bytes = new Uint8Array()) => ({ mimeType: "", bytes }),
   );
 
-/** Base64 in pieces, from bytes or from its whole text. Each piece is made when it is asked for. */
-const inPieces = (whole: Uint8Array | string): Stream.Stream<string | Uint8Array> => {
+/** Writes base64 from bytes or from its whole text. Each piece is made when it is asked for. */
+const writeInPieces = Effect.fnUntraced(function* (whole: Uint8Array | string, write: WritePiece) {
   const step = typeof whole === "string" ? PIECE_LENGTH : PIECE_SIZE;
-  return Stream.map(
-    Stream.range(0, Math.ceil(whole.length / step) - 1, 1),
-    (index) =>
+  for (let at = 0; at < whole.length; at += step) {
+    yield* write(
       typeof whole === "string"
-        ? whole.slice(index * step, (index + 1) * step)
-        : toBase64Bytes(whole.subarray(index * step, (index + 1) * step)),
-  );
-};
+        ? whole.slice(at, at + step)
+        : toBase64Bytes(whole.subarray(at, at + step)),
+    );
+  }
+});

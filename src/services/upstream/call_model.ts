@@ -30,7 +30,7 @@ import type { Endpoint } from "./endpoint.ts";
 import type { Profiles } from "./adaptation/profiles.ts";
 import { makeRefusalReader } from "./adaptation/quoted_text.ts";
 import { type AdaptableCall, type Answer, recover, type Refusal } from "./adaptation/recovery.ts";
-import type { StreamBase64 } from "./request_body.ts";
+import type { Base64Writer } from "./request_body.ts";
 import { CONNECTION_FAILED, END_OF_BODY, type Read, startingWith, toStream } from "./transport.ts";
 import { makeTrial } from "./adaptation/trials.ts";
 
@@ -78,7 +78,7 @@ export interface CallOptions {
   /** @internal Told of each way in which the request was adapted to its server. */
   readonly onAdapted?: OnWorkaround;
   /** @internal Reads the media that the request holds placeholders for. */
-  readonly base64Of?: StreamBase64;
+  readonly media?: Base64Writer;
   /** @internal */
   readonly texts?: TextCache;
   /** @internal Calls with the same key go to the same replica. */

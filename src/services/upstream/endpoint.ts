@@ -83,9 +83,9 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
 }
 
 /** An endpoint for one call. Whatever it sends has media in place of the call's placeholders. */
-export const withSources = (endpoint: Endpoint, { base64Of, texts }: BodySources): Endpoint => ({
+export const withSources = (endpoint: Endpoint, { media, texts }: BodySources): Endpoint => ({
   ...endpoint,
-  send: (path, body, options) => endpoint.send(path, body, { ...options, base64Of, texts }),
+  send: (path, body, options) => endpoint.send(path, body, { ...options, media, texts }),
 });
 
 /** `*` stands for any text. A regular expression could backtrack on a client's long name. */

@@ -1,19 +1,23 @@
 // Writes a request's JSON. Long texts come from the cache, and media is read as it is sent.
 import { randomUUID } from "node:crypto";
-import { Effect, Number, Stream } from "effect";
+import { Effect, Number } from "effect";
 import type { TextCache } from "../../domain/conversation/text_cache.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { type JsonObject, toWellFormedJson } from "../../domain/json.ts";
 import { hasPlaceholder, sentLength, splitAtPlaceholders } from "../../domain/media/placeholder.ts";
 
-type Pieces = Stream.Stream<string | Uint8Array, GatewayError>;
+/** Sends one piece of a body, and completes when the server is ready for the next. */
+export type WritePiece = (piece: string | Uint8Array) => Effect.Effect<void>;
 
-/** Run each time a request is sent. The result gives the base64 that a placeholder stands for. */
-export type StreamBase64 = Effect.Effect<(placeholder: string) => Pieces, GatewayError>;
+/** Run each time a request is sent. The result writes the base64 that a placeholder stands for. */
+export type Base64Writer = Effect.Effect<
+  (placeholder: string, write: WritePiece) => Effect.Effect<void, GatewayError>,
+  GatewayError
+>;
 
 /** Where the large parts of a model call come from. */
 export interface BodySources {
-  readonly base64Of?: StreamBase64;
+  readonly media?: Base64Writer;
   readonly texts?: TextCache;
 }
 
@@ -21,7 +25,7 @@ export interface BodySources {
 export interface StreamedBody {
   /** In bytes. Some servers refuse a body that comes without its length. */
   readonly size: number;
-  readonly pieces: Pieces;
+  readonly writeWith: (write: WritePiece) => Effect.Effect<void, GatewayError>;
 }
 
 export type RequestBody = Uint8Array | StreamedBody;
@@ -31,7 +35,7 @@ const MARK = `${randomUUID()}:`;
 const MARKED_TEXT = new RegExp(`"${MARK}(\\d+)"`);
 
 /** A request's JSON. One with media reads each of them when the server is ready for it. */
-export const requestBody = (value: JsonObject, { base64Of, texts }: BodySources): RequestBody => {
+export const requestBody = (value: JsonObject, { media, texts }: BodySources): RequestBody => {
   const cached: Array<Uint8Array> = [];
   const json = toWellFormedJson(value, (_, child) => {
     const bytes = typeof child === "string" ? texts?.json(child) : undefined;
@@ -42,17 +46,19 @@ export const requestBody = (value: JsonObject, { base64Of, texts }: BodySources)
       .map((part, at) => (at % 2 === 1 && cached[+part]) || Buffer.from(part));
     return parts.length === 1 && parts[0] ? parts[0] : Buffer.concat(parts);
   };
-  if (base64Of === undefined || !hasPlaceholder(json)) return toBytes(json);
+  if (media === undefined || !hasPlaceholder(json)) return toBytes(json);
 
   const parts = splitAtPlaceholders(json).map((part, at) => at % 2 === 1 ? part : toBytes(part));
-  const pieces = Effect.map(
-    base64Of,
-    (expand) => parts.map((part) => typeof part === "string" ? expand(part) : Stream.succeed(part)),
-  );
   return {
     size: Number.sumAll(
       parts.map((part) => typeof part === "string" ? sentLength(part) : part.length),
     ),
-    pieces: Stream.flatten(Stream.fromIterableEffect(pieces)),
+    writeWith: (write) =>
+      Effect.flatMap(media, (writeBase64) =>
+        Effect.forEach(
+          parts,
+          (part) => typeof part === "string" ? writeBase64(part, write) : write(part),
+          { discard: true },
+        )),
   };
 };

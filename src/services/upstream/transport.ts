@@ -1,6 +1,6 @@
 // Carries requests to model servers, and hands back their bodies as they arrive.
 import { Readable } from "node:stream";
-import { Chunk, Deferred, Duration, Effect, Exit, Option, Scope, Stream } from "effect";
+import { Cause, Chunk, Deferred, Duration, Effect, Exit, Option, Scope, Stream } from "effect";
 import { type Dispatcher, errors } from "undici";
 import { type GatewayError, UpstreamError } from "../../domain/errors.ts";
 import type { Halt } from "../../domain/halt.ts";
@@ -8,7 +8,7 @@ import type { HeaderMap } from "../../domain/headers.ts";
 import { describeCause, quote } from "../../domain/text.ts";
 import { Config } from "../config.ts";
 import { makeOutbound } from "../outbound.ts";
-import type { RequestBody, StreamedBody } from "./request_body.ts";
+import type { RequestBody, StreamedBody, WritePiece } from "./request_body.ts";
 
 export interface Outgoing {
   /** The upstream's name, for messages. */
@@ -121,7 +121,7 @@ const dispatch = Effect.fnUntraced(function* (
   const method = body === undefined ? "GET" : "POST";
   const path = url.pathname + url.search;
   // A proxy agent writes into the headers that it is given.
-  const sent = body !== undefined && "pieces" in body
+  const sent = body !== undefined && "writeWith" in body
     ? {
       headers: { ...headers, "content-length": String(body.size) },
       body: yield* toReadable(body, fail),
@@ -163,16 +163,33 @@ const dispatch = Effect.fnUntraced(function* (
   return yield* Deferred.await(head);
 });
 
-/** Stops reading when the scope closes. `onError` gets the error before undici can disguise it. */
+/** Stops writing when the scope closes. `onError` gets the error before undici can disguise it. */
 const toReadable = Effect.fnUntraced(
-  function* ({ pieces }: StreamedBody, onError: (error: GatewayError) => void) {
-    const reported = Stream.tapError(pieces, (error) => Effect.sync(() => onError(error)));
-    // Not inside `acquireRelease`, where the fiber that reads it would be uninterruptible.
-    const iterable = yield* Stream.toAsyncIterableEffect(reported);
-    return yield* Effect.acquireRelease(
-      Effect.sync(() => Readable.from(iterable, { highWaterMark: 1 })),
-      (readable) => Effect.sync(() => readable.destroy()),
+  function* ({ writeWith }: StreamedBody, onError: (error: GatewayError) => void) {
+    const wanted = yield* Effect.makeLatch();
+    const readable = new Readable({
+      objectMode: true,
+      highWaterMark: 1,
+      read: () => wanted.unsafeOpen(),
+    });
+    const write: WritePiece = (piece) =>
+      Effect.suspend(() => {
+        wanted.unsafeClose();
+        readable.push(piece);
+        return wanted.await;
+      });
+    yield* Scope.addFinalizer(yield* Effect.scope, Effect.sync(() => readable.destroy()));
+    yield* wanted.whenOpen(writeWith(write)).pipe(
+      Effect.tapError((error) => Effect.sync(() => onError(error))),
+      Effect.matchCause({
+        onSuccess: () => readable.push(null),
+        onFailure: (cause) =>
+          readable.destroy(new Error("The body broke off.", { cause: Cause.squash(cause) })),
+      }),
+      Effect.interruptible,
+      Effect.forkScoped,
     );
+    return readable;
   },
 );
 

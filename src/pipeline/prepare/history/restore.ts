@@ -153,12 +153,16 @@ const restoreRounds = (items: Items, open: OpenSeal): Pieces => {
     const signed = signedByCallId.get(asString(item.call_id));
     return isRepeat ? before : [...before, { _tag: "Item", item, position, signed, partial }];
   };
-  const sealedAfter = (index: number) =>
-    sealsAfter.get(index)?.flatMap((record) => piecesOf(record)) ?? [];
-  return Array.flatMap(
-    items,
-    (item, index) => [...sealedAfter(index - 1), ...piecesOfItem(item, index)],
-  ).concat(sealedAfter(items.length - 1));
+  const pieces: Array<HistoryPiece> = [];
+  const addSealsAfter = (index: number) => {
+    for (const record of sealsAfter.get(index) ?? []) pieces.push(...piecesOf(record));
+  };
+  addSealsAfter(-1);
+  items.forEach((item, index) => {
+    pieces.push(...piecesOfItem(item, index));
+    addSealsAfter(index);
+  });
+  return pieces;
 };
 
 /** A cut starts its round, so only the refused calls of earlier rounds go before it. */
@@ -204,6 +208,7 @@ const placeSeals = (
   items: ReadonlyArray<JsonObject>,
   seals: ReadonlyArray<RoundRecord | undefined>,
 ): ReadonlyMap<number, ReadonlyArray<RoundRecord>> => {
+  if (!seals.some(Boolean)) return new Map();
   const positionOf = (id: unknown, index: number): ReadonlyArray<RoundPosition> => {
     const round = roundOfId(asString(id));
     return round ? [{ ...round, index }] : [];

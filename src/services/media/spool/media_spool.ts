@@ -181,9 +181,13 @@ const makeSpool = Effect.fnUntraced(function* (storage: SpoolStorage, limits: Sp
   return MediaSpool.of({
     put: (tenant, bytes, mimeType) =>
       Effect.map(Effect.acquireRelease(add(tenant, bytes, mimeType), release), ({ ref }) => ref),
+    // A stored turn asks for each of its images, and a finalizer for each miss would add up.
     get: (tenant, id) =>
-      Effect.acquireRelease(acquire(tenant, id), Effect.transposeMapOption(release)).pipe(
-        Effect.map(Option.map(({ ref, bytes }) => ({ ref, bytes }))),
+      Effect.suspend(() =>
+        !entries.has(id) ? Effect.succeedNone : Effect.map(
+          Effect.acquireRelease(acquire(tenant, id), Effect.transposeMapOption(release)),
+          Option.map(({ ref, bytes }) => ({ ref, bytes })),
+        )
       ),
     drop: (tenant, id) =>
       Effect.acquireUseRelease(
