@@ -54,6 +54,8 @@ export async function pauses({ sluice, sluiceOnStdio, folder }: Testbed): Promis
     await gateway.usage();
     return gateway.send({ deltas: 5 }, { fields: { previous_response_id } });
   };
+  const asText: Send = ({ send }) =>
+    send({ deltas: 5 }, { fields: { input: "".padEnd(40e6, 'A line of "text".\n') } });
   const ofCall = (call: object): Send => ({ send }) =>
     send({ deltas: 5, call }, { fields: WITH_TOOLS });
   await measurePauses("a 40 MB image in a request", sluice, inRequest(false));
@@ -61,6 +63,7 @@ export async function pauses({ sluice, sluiceOnStdio, folder }: Testbed): Promis
   await measurePauses("a 40 MB image in an earlier turn", sluice, inLaterTurn);
   await measurePauses("a 40 MB image from a tool over stdio", sluiceOnStdio, fromTool);
   await measurePauses("a 40 MB image from a tool over HTTP", sluice, fromTool);
+  await measurePauses("40 MB of text in a request", sluice, asText);
   await measurePauses("40 MB of text from a tool", sluice, ofCall({ size: 40e6 }));
   await measurePauses("40 MB of structuredContent", sluice, ofCall({ rows: 100_000 }));
 }

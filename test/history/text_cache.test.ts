@@ -6,6 +6,7 @@ import { digestOfJson } from "../../src/domain/canonical_json.ts";
 import { ExactNumber } from "../../src/domain/exact_number.ts";
 import { digest } from "../../src/domain/ids.ts";
 import { toWellFormedJson } from "../../src/domain/json.ts";
+import { runSliced, SLICE } from "../../src/domain/media/image_format.ts";
 import { makeTenantCache } from "../../src/domain/tenant_cache.ts";
 import { requestBody } from "../../src/services/upstream/request_body.ts";
 import { startWithModel } from "../support/gateway.ts";
@@ -25,7 +26,9 @@ const TEXTS = [
   "語 é 😀 \u0000\u2028".repeat(100),
   `half of a pair \ud83d ${LONG}`,
   `${LONG}\udc00`,
-  "x".repeat(2 ** 20 + 1),
+  // Each slice of this would end inside a pair, or after half of one.
+  `"${"😀".repeat(SLICE)}`,
+  `${"\\".repeat(SLICE - 1)}\ud83d${"\n".repeat(SLICE)}`,
 ];
 
 test("a body has the same bytes with the cache as without it, each time", () => {
@@ -34,7 +37,7 @@ test("a body has the same bytes with the cache as without it, each time", () => 
   for (const body of [{ TEXTS }, { seed, nested: [{ TEXTS }, TEXTS], [LONG]: LONG }]) {
     const expected = Buffer.from(toWellFormedJson(body));
     for (let turn = 0; turn < 2; turn++) {
-      expect(expected.equals(requestBody(body, { texts }))).toBe(true);
+      expect(expected.equals(runSliced(requestBody(body, { texts })))).toBe(true);
     }
   }
   expect(TEXTS.map(texts.tokens)).toEqual(TEXTS.map(textTokens));
@@ -48,6 +51,12 @@ test("a digest is the same with the cache as without it, and tells long texts ap
     expect(values.map((value) => digestOfJson(value, texts))).toEqual(digests);
   }
   expect(new Set(digests).size).toBe(values.length);
+});
+
+test("a text that is too long to read whole is estimated within a percent", () => {
+  const parts = [LONG, "1234 5678\n", "語"].map((text) => "".padEnd(3 * 2 ** 20, text));
+  const exact = parts.reduce((sum, part) => sum + textTokens(part), 0);
+  expect(textTokens(parts.join("")) / exact).toBeCloseTo(1, 2);
 });
 
 test("a text is never taken for one that differs from it in one character", () => {
@@ -78,7 +87,7 @@ test("a text counts against the limit together with its JSON", () => {
 
 describe.each(APIS)("over a %s upstream", (api) => {
   test("an agent's turns give the same requests and counts with and without the cache", async () => {
-    const results = [...TEXTS.slice(0, -1), edited(100, "!"), LONG];
+    const results = [...TEXTS.slice(0, -2), edited(100, "!"), LONG];
     const runWith = async (limits) => {
       const { gateway, model } = await startWithModel(() => DONE, { api, limits });
       const input = [{ role: "user", content: LONG }];

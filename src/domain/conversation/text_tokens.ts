@@ -44,7 +44,19 @@ const scan = (text: string, limit: number) => {
   return { length, tokens: Math.ceil(total / 100) };
 };
 
-export const textTokens = (text: string): number => scan(text, Infinity).tokens;
+/** A longer text would hold up other streams, so this much of it is read, in even samples. */
+const MAX_READ = 4 * 2 ** 20;
+const SAMPLES = 256;
+
+export const textTokens = (text: string): number => {
+  if (text.length <= MAX_READ) return scan(text, Infinity).tokens;
+  let tokens = 0;
+  for (let sample = 0; sample < SAMPLES; sample++) {
+    const start = Math.floor(text.length * sample / SAMPLES);
+    tokens += scan(text.slice(start, start + MAX_READ / SAMPLES), Infinity).tokens;
+  }
+  return Math.ceil(tokens * text.length / MAX_READ);
+};
 
 /** The start of a text, within a number of tokens. */
 export const headTokens = (text: string, tokens: number): string =>

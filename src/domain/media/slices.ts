@@ -19,12 +19,19 @@ export function* concatInSlices(chunks: ReadonlyArray<Uint8Array>): Sliced<Uint8
 /** Like `Buffer.from`. */
 export function* toUtf8InSlices(text: string): Sliced<Uint8Array> {
   const whole = Buffer.allocUnsafe(Buffer.byteLength(text));
-  for (let from = 0, at = 0; from < text.length;) {
-    if (from > 0) yield;
-    // A slice must not end inside a surrogate pair.
-    const to = from + SLICE + ((text.codePointAt(from + SLICE - 1) ?? 0) > 0xffff ? 1 : 0);
-    at += whole.write(text.slice(from, to), at);
-    from = to;
+  let at = 0;
+  for (const slice of slicesOf(text)) {
+    if (at > 0) yield;
+    at += whole.write(slice, at);
   }
   return whole;
+}
+
+/** Divides a text, but never inside a surrogate pair. */
+export function* slicesOf(text: string): Generator<string> {
+  for (let from = 0; from < text.length;) {
+    const to = from + SLICE + ((text.codePointAt(from + SLICE - 1) ?? 0) > 0xffff ? 1 : 0);
+    yield text.slice(from, to);
+    from = to;
+  }
 }

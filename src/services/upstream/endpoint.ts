@@ -8,6 +8,7 @@ import { withFields, withoutSecrets } from "../../domain/protocols/errors.ts";
 import { PROTOCOLS } from "../../domain/protocols/mod.ts";
 import type { CallObserver } from "../../domain/protocols/upstream_log.ts";
 import { quote, redact } from "../../domain/text.ts";
+import { runCooperatively } from "../fibers.ts";
 import { withDecompression } from "./decompress.ts";
 import { type BodySources, requestBody } from "./request_body.ts";
 import { type Incoming, type Read, readText, type Transport } from "./transport.ts";
@@ -69,16 +70,12 @@ export function makeEndpoint(name: string, config: UpstreamConfig, transport: Tr
     secrets: Redacted.make(secrets),
     readError: (payload) => withoutSecrets(errors.read(payload), secrets),
     serves: (model) => config.models.some((pattern) => matchesGlob(pattern, model)),
-    send: (path, json, options = {}) =>
-      Effect.suspend(() => {
-        const url = apiUrl(config.url, path);
-        const body = json && requestBody(json, options);
-        return Effect.flatMap(
-          carry({ upstream: name, url, headers, body, halt: options.halt }),
-          (incoming) =>
-            incoming.status < 300 ? Effect.succeed(incoming.read) : failWithBody(url, incoming),
-        );
-      }),
+    send: Effect.fnUntraced(function* (path, json, options = {}) {
+      const url = apiUrl(config.url, path);
+      const body = json && (yield* runCooperatively(() => requestBody(json, options)));
+      const incoming = yield* carry({ upstream: name, url, headers, body, halt: options.halt });
+      return incoming.status < 300 ? incoming.read : yield* failWithBody(url, incoming);
+    }),
   };
 }
 

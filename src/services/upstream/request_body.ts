@@ -4,7 +4,9 @@ import { Effect, Number } from "effect";
 import type { TextCache } from "../../domain/conversation/text_cache.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { type JsonObject, toWellFormedJson } from "../../domain/json.ts";
+import { SLICE, type Sliced } from "../../domain/media/image_format.ts";
 import { hasPlaceholder, sentLength, splitAtPlaceholders } from "../../domain/media/placeholder.ts";
+import { concatInSlices, slicesOf } from "../../domain/media/slices.ts";
 
 /** Sends one piece of a body, and completes when the server is ready for the next. */
 export type WritePiece = (piece: string | Uint8Array) => Effect.Effect<void>;
@@ -30,29 +32,30 @@ export interface StreamedBody {
 
 export type RequestBody = Uint8Array | StreamedBody;
 
-/** Stands in the JSON for a cached text, and is followed by its number. No other text can have it. */
+/** Stands in the JSON for a long text, and is followed by its number. No other text can have it. */
 const MARK = `${randomUUID()}:`;
 const MARKED_TEXT = new RegExp(`"${MARK}(\\d+)"`);
 
 /** A request's JSON. One with media reads each of them when the server is ready for it. */
-export const requestBody = (value: JsonObject, { media, texts }: BodySources): RequestBody => {
-  const cached: Array<Uint8Array> = [];
+export function* requestBody(
+  value: JsonObject,
+  { media, texts }: BodySources,
+): Sliced<RequestBody> {
+  const long: Array<Uint8Array | string> = [];
   const json = toWellFormedJson(value, (_, child) => {
-    const bytes = typeof child === "string" ? texts?.json(child) : undefined;
-    return bytes ? `${MARK}${cached.push(bytes) - 1}` : child;
+    if (typeof child !== "string") return child;
+    const text = child.length > SLICE && !hasPlaceholder(child) ? child : texts?.json(child);
+    return text ? `${MARK}${long.push(text) - 1}` : child;
   });
-  const toBytes = (marked: string): Uint8Array => {
-    const parts = marked.split(MARKED_TEXT)
-      .map((part, at) => (at % 2 === 1 && cached[+part]) || Buffer.from(part));
-    return parts.length === 1 && parts[0] ? parts[0] : Buffer.concat(parts);
-  };
-  if (media === undefined || !hasPlaceholder(json)) return toBytes(json);
+  if (media === undefined || !hasPlaceholder(json)) return yield* toBytes(json, long);
 
-  const parts = splitAtPlaceholders(json).map((part, at) => at % 2 === 1 ? part : toBytes(part));
+  const parts: Array<Uint8Array | string> = [];
+  for (const [at, part] of splitAtPlaceholders(json).entries()) {
+    parts.push(at % 2 === 1 ? part : yield* toBytes(part, long));
+  }
+  const sizes = parts.map((part) => typeof part === "string" ? sentLength(part) : part.length);
   return {
-    size: Number.sumAll(
-      parts.map((part) => typeof part === "string" ? sentLength(part) : part.length),
-    ),
+    size: Number.sumAll(sizes),
     writeWith: (write) =>
       Effect.flatMap(media, (writeBase64) =>
         Effect.forEach(
@@ -61,4 +64,26 @@ export const requestBody = (value: JsonObject, { media, texts }: BodySources): R
           { discard: true },
         )),
   };
-};
+}
+
+/** Puts each long text in the place of its mark. Those from the cache are JSON already. */
+function* toBytes(json: string, long: ReadonlyArray<Uint8Array | string>): Sliced<Uint8Array> {
+  const chunks: Array<Uint8Array> = [];
+  for (const [at, part] of json.split(MARKED_TEXT).entries()) {
+    const text = (at % 2 === 1 && long[+part]) || Buffer.from(part);
+    if (typeof text === "string") chunks.push(...yield* encodeInSlices(text));
+    else chunks.push(text);
+  }
+  return chunks.length === 1 && chunks[0] ? chunks[0] : yield* concatInSlices(chunks);
+}
+
+function* encodeInSlices(text: string): Sliced<ReadonlyArray<Uint8Array>> {
+  const chunks = [];
+  for (const slice of slicesOf(text)) {
+    chunks.push(Buffer.from(toWellFormedJson(slice)).subarray(1, -1));
+    yield;
+  }
+  return [QUOTE, ...chunks, QUOTE];
+}
+
+const QUOTE = Buffer.from('"');
