@@ -36,6 +36,26 @@ const RELEASES = {
       ),
     },
   },
+  "0.2.0": {
+    digest: "91d4618f35d39c6e482bed2d4f771550fe41b3736a001d3ce27c2778e66de3c1",
+    checks: {
+      ...EXAMPLE_CHECKS,
+      "effect_config.ts": prints(`${"k".repeat(32)} 1m 30s`),
+      "typed_services.ts": async (path) => {
+        const printed = await outputOf(program(path));
+        expect(JSON.parse(printed.trim().split("\n").at(-1))).toMatchObject({
+          seen: [
+            "begin with 1",
+            "finish after 2",
+            "image within 1024",
+            "spool image/gif",
+            "window of ann",
+          ],
+          answer: { content: [{ text: "PHOTO OF SHOP" }] },
+        });
+      },
+    },
+  },
 };
 
 test("the programs type-check against the built package", async () => {

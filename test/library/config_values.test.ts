@@ -2,7 +2,6 @@ import { inspect } from "node:util";
 import { Duration, Redacted } from "effect";
 import { describe, expect, test } from "vitest";
 import { decodeConfig } from "../../src/domain/config/decode.ts";
-import { outputOf, program } from "../support/programs.ts";
 
 const SECRET = "hunter2-".repeat(4);
 const ADDRESS = `http://127.0.0.1:8000/v1?key=${SECRET}`;
@@ -16,11 +15,6 @@ const revealed = (value) => {
 };
 
 const problemWith = (config) => decodeConfig(config).left.message;
-
-test("a program passes values from Effect's Config to a gateway", async () => {
-  expect(await outputOf(program("test/library/programs/effect_config.ts")))
-    .toBe(`${"k".repeat(32)} 1m 30s\n`);
-});
 
 const upstream = (keys) => ({ upstreams: { a: { url: ADDRESS, ...keys } } });
 const remote = (keys) => ({ mcpServers: { a: { url: ADDRESS, ...keys } } });
