@@ -3,6 +3,7 @@ import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { checkStructure, SLICE, type Sliced } from "../../src/domain/media/image_format.ts";
+import { withNewAccount } from "../../src/services/admission/in_flight.ts";
 import { runCooperatively } from "../../src/services/fibers.ts";
 import {
   cacheKey,
@@ -29,6 +30,14 @@ describe("the cache", () => {
     const first = await run(sources);
     expect(await run(sources.map((source) => new Uint8Array(source)))).toEqual(first);
     expect(decodes.started).toBe(3);
+  });
+
+  it("gives no tenant what another's image has left in it", async () => {
+    const { fit, decodes } = spiedFitter();
+    for (const tenant of ["ann", "bob", "ann", "bob"]) {
+      await Effect.runPromise(withNewAccount(tenant)(fit([blankPng(64, 48)], LIMITS)));
+    }
+    expect(decodes.started).toBe(2);
   });
 
   it("passes a re-encoded image with no decode, and gives what a cold cache gives", async () => {
@@ -64,15 +73,15 @@ describe("the cache", () => {
       return { outcome: { _tag: "Fitted", images: [image] }, costs: [] } as const;
     };
     const cache = makeFitCache(250_000);
-    cache.set("a", entry(100_000));
-    cache.set("b", entry(100_000));
-    cache.get("a");
-    cache.set("c", entry(100_000));
-    cache.set("too large", entry(250_000));
-    expect(["a", "b", "c", "too large"].filter((key) => cache.get(key))).toEqual(["a", "c"]);
+    cache.set("ann", "a", entry(100_000));
+    cache.set("ann", "b", entry(100_000));
+    cache.get("ann", "a");
+    cache.set("ann", "c", entry(100_000));
+    cache.set("ann", "too large", entry(250_000));
+    expect(["a", "b", "c", "too large"].filter((key) => cache.get("ann", key))).toEqual(["a", "c"]);
 
-    for (let key = 0; key < 100; key++) cache.set(String(key), entry(0));
-    expect(cache.get("0")).toBeUndefined();
+    for (let key = 0; key < 100; key++) cache.set("ann", String(key), entry(0));
+    expect(cache.get("ann", "0")).toBeUndefined();
   });
 });
 

@@ -1,9 +1,10 @@
 // Bounds the cost of fitting images, with a cache, a concurrency limit and a budget of pixels.
 import { Context, Effect, Exit, Layer } from "effect";
-import { LRUCache } from "lru-cache";
 import { digestInSlices } from "../../../domain/media/digest.ts";
 import type { Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
+import { makeTenantCache, type TenantCache } from "../../../domain/tenant_cache.ts";
+import { currentAccount } from "../../admission/in_flight.ts";
 import { makeTenantPermits } from "../../admission/tenant_permits.ts";
 import { runCooperatively } from "../../fibers.ts";
 import { metrics } from "../../telemetry/metrics.ts";
@@ -59,7 +60,7 @@ export class ImageBudget extends Context.Tag("sluice/ImageBudget")<ImageBudget, 
   );
 }
 
-/** All callers share one import of sharp, the limits on jobs and a cache. */
+/** All callers share one import of sharp and the limits on jobs. Each tenant has its own cache. */
 export const makeImageBudget = Effect.fnUntraced(function* (
   loadSharp: typeof importSharp,
 ): Effect.fn.Return<Context.Tag.Service<ImageBudget>> {
@@ -79,12 +80,13 @@ export const makeImageBudget = Effect.fnUntraced(function* (
         Effect.tap(spend(pixels), () => costs.push(pixels));
       const fitted = fitImage(yield* getSharp, source, limits, spendAndRecord);
       const outcome = yield* Effect.catchTag(fitted, "ImageRefused", omit);
-      cache.set(key, { outcome, costs });
+      const { tenant } = yield* currentAccount;
+      cache.set(tenant, key, { outcome, costs });
       // A re-encoded image comes back on every later turn. Caching it now saves that decode.
       for (const { base64, width, height } of imagesOf(outcome)) {
         const next = yield* runCooperatively(() => cacheKey(Buffer.from(base64, "base64"), limits));
         const size = { width, height };
-        cache.set(next, { outcome: { _tag: "Unchanged", size }, costs: [width * height] });
+        cache.set(tenant, next, { outcome: { _tag: "Unchanged", size }, costs: [width * height] });
       }
       return outcome;
     },
@@ -93,12 +95,13 @@ export const makeImageBudget = Effect.fnUntraced(function* (
   const fitOne = Effect.fnUntraced(
     function* (bytes: Uint8Array, limits: ImageLimits, spend: SpendPixels) {
       const source = yield* identify(bytes);
+      const { tenant } = yield* currentAccount;
       const key = yield* runCooperatively(() => cacheKey(bytes, limits));
 
       // A hit spends as many pixels as the miss did, so that the cache never changes a result.
       const cachedOr = (onMiss: Effect.Effect<FitOutcome, ImageSkipped>) =>
         Effect.suspend(() => {
-          const hit = cache.get(key);
+          const hit = cache.get(tenant, key);
           return hit ? Effect.as(Effect.forEach(hit.costs, spend), hit.outcome) : onMiss;
         });
 
@@ -160,13 +163,18 @@ interface CachedFit {
   readonly costs: ReadonlyArray<number>;
 }
 
-/** A cache of at most `maxSize` bytes. Effect's `Cache` can only limit the number of entries. */
-export const makeFitCache = (maxSize: number): LRUCache<string, CachedFit> =>
-  new LRUCache({
-    maxSize,
-    sizeCalculation: ({ outcome }) =>
-      imagesOf(outcome).reduce((size, image) => size + image.base64.length, ENTRY_OVERHEAD),
-  });
+/** A cache of at most `maxSize` bytes. If tenants shared entries, a fast answer would reveal one. */
+export const makeFitCache = (maxSize: number): TenantCache<CachedFit> => {
+  const sizeOf = ({ outcome }: CachedFit) =>
+    imagesOf(outcome).reduce((size, image) => size + image.base64.length, ENTRY_OVERHEAD);
+  const { get, set } = makeTenantCache(maxSize, sizeOf);
+  return {
+    get,
+    set: (tenant, key, fit) => {
+      if (sizeOf(fit) <= maxSize) set(tenant, key, fit);
+    },
+  };
+};
 
 const imagesOf = (outcome: FitOutcome): ReadonlyArray<FittedImage> =>
   outcome._tag === "Fitted" ? outcome.images : [];
