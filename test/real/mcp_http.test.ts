@@ -120,6 +120,18 @@ describe.each(["http", "json", "sse"])("over %s", (transport) => {
   });
 });
 
+test("the call after one that timed out waits for a single ping", async () => {
+  const methods = [];
+  const tools = { hang: (_, { signal }) => once(signal, "abort").then(() => ""), ok: () => "ok" };
+  const { gateway } = await startWithTools([calling("hang"), calling("ok"), DONE], tools, {
+    mcp: { intercept: (_request, _response, body) => void methods.push(body?.method) },
+    server: { timeout: "1500ms" },
+  });
+  expect(itemsOf((await gateway.stream()).response, "mcp_call")[1].output).toBe("ok");
+  expect(methods.filter((method) => method === "ping" || method === "tools/call"))
+    .toEqual(["tools/call", "ping", "tools/call"]);
+});
+
 test("a large event keeps its exact numbers, and its stream is not resumed", async () => {
   const resumed = [];
   const intercept = (request, response, body) => {

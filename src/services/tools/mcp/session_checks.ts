@@ -56,6 +56,10 @@ export const checkingAfterTrouble = (send: Send, abandon: Abandon): Send => {
         Effect.sync(() => {
           isSuspect ||= !Cause.isFailType(cause) || cause.error.reason === "Lost";
         }));
-      return isSuspect && method !== "ping" ? Effect.zipRight(check, sent) : sent;
+      if (!isSuspect) return sent;
+      // A caller's own ping does as well as the check.
+      return method === "ping"
+        ? Effect.tap(sent, () => void (isSuspect = false))
+        : Effect.zipRight(check, sent);
     });
 };
