@@ -1,6 +1,7 @@
 import { describe } from "vitest";
 import { answerContract } from "./contract/answers.ts";
 import { approvalContract } from "./contract/approvals.ts";
+import { cachedKeyContract } from "./contract/cached_keys.ts";
 import { conversationContract } from "./contract/conversations.ts";
 import { credentialContract } from "./contract/credentials.ts";
 import { fileContract } from "./contract/files.ts";
@@ -21,6 +22,7 @@ export function storeContract(newUrl) {
   }
   describe("responses", () => responseContract(open));
   describe("conversations", () => conversationContract(open));
+  describe("cached keys", () => cachedKeyContract(open));
   describe("approvals", () => approvalContract(open));
   describe("files", () => fileContract(open));
   describe("large values", () => largeValueContract(open));

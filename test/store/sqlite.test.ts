@@ -14,6 +14,7 @@ import { listening, scratchFolder, sluice } from "../support/process.ts";
 import { testLayer } from "../support/stages.ts";
 import {
   begin,
+  NO_ROWS,
   openDatabase,
   promisify,
   range,
@@ -63,6 +64,32 @@ test("a long chain is loaded in as many queries as a short one", async () => {
     return [(await store.responses.history(id)).items.length, statements.length];
   };
   expect([await queriesFor("r1"), await queriesFor("r59")]).toEqual([[4, 2], [120, 2]]);
+});
+
+test("a turn does not read the keys that the turn before it has listed or written", async () => {
+  const { store, statements } = await spiedStore();
+  const list = (id) => store.responses.history(id, "keys");
+  await storeTurn(store, "r0");
+  for (const i of range(3)) await storeTurn(store, `r${i + 1}`, { inherited: await list(`r${i}`) });
+  statements.length = 0;
+  expect([(await list("r3")).items.length, statements.length]).toEqual([8, 1]);
+});
+
+test("a large commit that fails gives its cause, and is rolled back", async () => {
+  const { openStore, query, rows } = await openDatabase(sqliteUrl());
+  const store = (await openStore()).forTenant("alice");
+  // Only a commit checks a deferred constraint.
+  await query("PRAGMA foreign_keys = ON");
+  await query("CREATE TABLE t (a PRIMARY KEY, b REFERENCES t DEFERRABLE INITIALLY DEFERRED)");
+  await query(
+    "CREATE TRIGGER g AFTER INSERT ON sluice_files BEGIN INSERT INTO t VALUES (1, 2); END",
+  );
+  const bytes = Buffer.alloc(5_000_000);
+  await expect(storeFile(store, bytes)).rejects.toThrow(/FOREIGN KEY/);
+  expect(await rows()).toEqual(NO_ROWS);
+  await query("DROP TRIGGER g");
+  await storeFile(store, bytes);
+  expect(await rows()).toMatchObject({ files: 1, chunks: 3 });
 });
 
 test("a store in memory evicts its oldest responses, but never a running one", async () => {

@@ -9,6 +9,7 @@ import { assignedId } from "../../../domain/responses/input.ts";
 import type { Query, QueryGen, TenantDatabase } from "./database.ts";
 import {
   type Audience,
+  contentOf,
   encodeItems,
   hashKey,
   putItems,
@@ -77,7 +78,7 @@ export const append = Effect.fnUntraced(function* (
       : assignedId(entry.item, hashKey(longer.tail ?? "", key));
     const node = nextNode(longer, id, key);
     longer = { tail: node.key, length: node.place + 1 };
-    return { encoded, node };
+    return { entry, encoded, node };
   });
   // Input is often history that is sent again, so skip the part that is already stored.
   const [stored] = source === "output" ? [] : yield* sql<{ place: number | null }>`
@@ -86,6 +87,15 @@ export const append = Effect.fnUntraced(function* (
   const missing = added.filter(({ node }) => node.place > (stored?.place ?? -1));
   yield* putItems(db, missing.flatMap(({ encoded }) => encoded ?? []), source === "output" ? 1 : 0);
   yield* insertNodes(db, missing.map(({ node }) => node));
+  db.chainCache?.extend(
+    chain.tail ?? "",
+    longer.tail ?? "",
+    () =>
+      added.map(({ entry, encoded, node }) => ({
+        item: { id: node.item_id },
+        partial: encoded ? contentOf(encoded) : entry.partial,
+      })),
+  );
   return longer;
 });
 
@@ -124,6 +134,15 @@ export const read = (
       WHERE i.tenant = ${db.tenant} AND i.key = chain.item_key ORDER BY chain.place`).pipe(
       Effect.map((items) => ({ key: tail ?? undefined, items })),
     );
+
+/** The history of a response or conversation, whose row must have been read in this transaction. */
+export const readHistory = (db: TenantDatabase, tail: ChainKey, only?: "keys"): Query<History> => {
+  if (only === undefined || tail === null) return read(db, tail, "model");
+  const items = db.chainCache?.get(tail);
+  return items
+    ? Effect.succeed({ key: tail, items })
+    : Effect.tap(read(db, tail, only), ({ items }) => db.chainCache?.set(tail, items));
+};
 
 /** The bytes that `read` loads for a client, at most. */
 export const measure = (db: TenantDatabase, tail: ChainKey, from: number): Query<number> =>

@@ -70,7 +70,7 @@ export const remove: Queries["remove"] = Effect.fnUntraced(function* (db, id) {
 
 export const history: Queries["history"] = Effect.fnUntraced(function* (db, id, only) {
   const row = yield* findConversation(db, id);
-  return row && (yield* chains.read(db, row.tail, only ?? "model"));
+  return row && (yield* chains.readHistory(db, row.tail, only));
 }, withReadLock);
 
 export const items: Queries["items"] = Effect.fnUntraced(function* (db, id, query) {

@@ -3,6 +3,7 @@ import { type SqlClient, TransactionConnection } from "@effect/sql/SqlClient";
 import type { SqlError } from "@effect/sql/SqlError";
 import type { Fragment } from "@effect/sql/Statement";
 import { Array, Context, Duration, Effect, Predicate, Schedule } from "effect";
+import type { ChainCache } from "./chain_cache.ts";
 
 export type Query<A> = Effect.Effect<A, SqlError>;
 
@@ -47,6 +48,7 @@ export interface Database {
 /** A database as one tenant uses it. Every query must filter on `tenant`. */
 export interface TenantDatabase extends Database {
   readonly tenant: string;
+  readonly chainCache?: ChainCache;
 }
 
 /** The query behind each method of the store. It takes the database before the method's arguments. */

@@ -54,6 +54,13 @@ function* encodeEach(
   return encoded;
 }
 
+/** What `selectItems` gives of the item once it is stored, when only keys are asked for. */
+export const contentOf = ({ key, body, memo }: EncodedItem): StoredContent => ({
+  key,
+  itemSize: Buffer.byteLength(body.json),
+  memoSize: Buffer.byteLength(memo ?? ""),
+});
+
 /** `issued` marks Sluice's own output, which `findItems` prefers to a client's copy of it. */
 export const putItems = Effect.fnUntraced(function* (
   db: TenantDatabase,

@@ -191,9 +191,10 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
 }, withReadLock);
 
 export const history: Queries["history"] = Effect.fnUntraced(function* (db, id, only) {
-  const row = yield* findResponse(db, id);
+  const [row] = yield* db.sql<Pick<ResponseRow, "alive_until" | "tail">>`
+    SELECT alive_until, tail FROM sluice_responses WHERE tenant = ${db.tenant} AND id = ${id}`;
   if (row === undefined) return undefined;
-  return row.alive_until === null ? yield* chains.read(db, row.tail, only ?? "model") : "Running";
+  return row.alive_until === null ? yield* chains.readHistory(db, row.tail, only) : "Running";
 }, withReadLock);
 
 export const inputItems: Queries["inputItems"] = Effect.fnUntraced(function* (db, id, query) {

@@ -2,6 +2,7 @@
 import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
 import { type Cause, Duration, Effect, Redacted, Schedule, type Scope } from "effect";
+import { LRUCache } from "lru-cache";
 import type { StoreLocation } from "../../../domain/config/fields.ts";
 import { ConfigError, StoreError } from "../../../domain/errors.ts";
 import { isPlainId } from "../../../domain/ids.ts";
@@ -10,6 +11,7 @@ import type { UsageQuery, UsageRow } from "../../../domain/usage.ts";
 import type { StoreOptions, StoreService, TenantStore } from "../contract.ts";
 import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
+import { makeChainCaches } from "./chain_cache.ts";
 import * as conversations from "./conversations.ts";
 import * as credentials from "./credentials.ts";
 import {
@@ -37,6 +39,9 @@ import { endsInFailedTurn, runningTurns } from "./turns.ts";
 import * as usage from "./usage.ts";
 
 const SWEEP_EVERY = "1 minute";
+
+/** A request asks for its tenant's store several times, and each has some fifty methods to build. */
+const MAX_TENANT_STORES = 100;
 
 /** Another process may be migrating a large store. */
 const MIGRATION_LOCK_TIMEOUT = Duration.minutes(1);
@@ -113,9 +118,17 @@ export const makeStore = Effect.fnUntraced(function* (
     );
   }
   const trim = maxSize === undefined ? Effect.void : trimToSize(db, maxSize);
+  const chainCacheOf = makeChainCaches();
+  const tenantStores = new LRUCache<string, TenantStore>({
+    max: MAX_TENANT_STORES,
+    memoMethod: (tenant) =>
+      makeTenantStore(
+        { ...db, tenant: escapeName(tenant), chainCache: chainCacheOf(tenant) },
+        { runQuery, trim },
+      ),
+  });
   return {
-    forTenant: (tenant) =>
-      makeTenantStore({ ...db, tenant: escapeName(tenant) }, { runQuery, trim }),
+    forTenant: (tenant) => tenantStores.memo(tenant),
     sealKey,
     renewAll: (kind, ids) => runQuery(renewAll(db, kind, ids), db),
     progress: (ids) => runQuery(progress(db, ids), db),
