@@ -29,6 +29,9 @@ export interface Repeats {
 
 export const NO_REPEATS: Repeats = { seen: HashSet.empty(), rounds: 0 };
 
+/** Hashing all of a huge text would hold up other streams, and the model sees only its ends. */
+const END_LENGTH = 2 ** 20;
+
 /** It leaves out the ids of the result's media, which are new each time. */
 export const digestOfCall = (call: Call, result: SpooledResult): string => {
   const media = result.blocks.flatMap((block) =>
@@ -36,9 +39,11 @@ export const digestOfCall = (call: Call, result: SpooledResult): string => {
       ? [block.ref.size, block.fit?._tag === "Fitted" && block.fit.images.map((it) => it.base64)]
       : []
   );
-  return digest(
-    JSON.stringify([call.name, call.arguments, result.failure, resultText(result), media]),
-  );
+  const text = resultText(result);
+  const read = text.length > 2 * END_LENGTH
+    ? [text.length, text.slice(0, END_LENGTH), text.slice(-END_LENGTH)]
+    : text;
+  return digest(JSON.stringify([call.name, call.arguments, result.failure, read, media]));
 };
 
 /** Counts by what is new, which catches a cycle of calls and spares polling that moves on. */

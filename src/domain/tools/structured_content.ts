@@ -8,6 +8,7 @@ import {
   parseJsonWithin,
   stringifyJson,
 } from "../json.ts";
+import { jsonLengthUpTo } from "../json_pieces.ts";
 import { countValues } from "../json_text.ts";
 import { isForUser } from "./audience.ts";
 import { type ContentBlock, excludesModel, readBlock, type ToolResult } from "./result.ts";
@@ -122,7 +123,7 @@ const isShown = (value: unknown, shown: Shown, depth: number): boolean => {
   // A lone field is a wrapper, such as `result`. Among several, a short value needs its name.
   const fields = Object.entries(value);
   return fields.every((field) =>
-    shown.fields.has(canonical(field)) ||
+    (shown.fields.size > 0 && shown.fields.has(canonical(field))) ||
     ((fields.length === 1 || typeof field[1] === "string" || hasChildren(field[1])) &&
       isChildShown(field[1]))
   );
@@ -155,10 +156,17 @@ const isCopyOfBlock = (value: JsonObject, { texts, blobs }: Shown): boolean => {
     texts.has(block._tag === "Link" ? block.uri : block.text.trim());
 };
 
+/** `jsonLengthUpTo` gives up to four times the real length, and spares writing out a large value. */
+const SURELY_LONG = 5 * MIN_REFERRED_LENGTH;
+
+const isShort = (value: unknown): boolean =>
+  jsonLengthUpTo(value, SURELY_LONG) <= SURELY_LONG &&
+  stringifyJson(value).length < MIN_REFERRED_LENGTH;
+
 /** Replaces each long part that is already shown with a reference to it. */
 const withoutShown = (value: unknown, shown: Shown, depth: number): unknown => {
   if (value === undefined || shown.blobs.has(value)) return value;
-  if (stringifyJson(value).length < MIN_REFERRED_LENGTH) return value;
+  if (isShort(value)) return value;
   if (isShownWhole(value, shown)) return "[shown above]";
   if (depth === 0) return value;
   const shorten = (child: unknown) => withoutShown(child, shown, depth - 1);

@@ -56,7 +56,7 @@ const mediaIn = (part: Part): ReadonlyArray<unknown> => {
 const MAX_DEPTH = 64;
 
 /** A digest of a call that stays the same when a client parses its arguments and writes them again. */
-export const digestOfCall = (call: ToolCall): string => {
+export const digestOfToolCall = (call: ToolCall): string => {
   if (call.type === "custom") return digestOfJson([call.custom.name, call.custom.input]);
   const text = call.function.arguments?.trim() || "{}";
   // This rounds long numbers, as the client's own parser may have.

@@ -25,7 +25,7 @@ import type { Answer, AnswerStore } from "../../../services/store/contract.ts";
 import { RecentAnswers } from "../../../services/store/recent_answers.ts";
 import { Store } from "../../../services/store/store.ts";
 import { messageOf, toToolCall } from "./completion.ts";
-import { digestOfCall, firstKeys, type Keys, keysAfter, unfinishedKey } from "./keys.ts";
+import { digestOfToolCall, firstKeys, type Keys, keysAfter, unfinishedKey } from "./keys.ts";
 import type { ChatRequest, Message } from "./request.ts";
 import { type ItemsByMessage, toCallItem, toItems } from "./translate.ts";
 
@@ -145,7 +145,7 @@ const itemsToKeep = ({ output, store }: ResponseObject): ReadonlyArray<JsonObjec
     const whole = item.type === "message" ? { ...item, content: item.content.map(plain) } : item;
     const kept = store ? { type: "item_reference", id: item.id } : whole;
     const call = toToolCall(item);
-    return [call ? { ...kept, call_digest: digestOfCall(call), call_id: call.id } : kept];
+    return [call ? { ...kept, call_digest: digestOfToolCall(call), call_id: call.id } : kept];
   });
 };
 
@@ -157,7 +157,9 @@ const withEditedCalls = (items: ReadonlyArray<JsonObject>, message: Message) => 
   const calls = new Map(given.map((call) => [call.id, call]));
   return items.map(({ call_digest, ...item }) => {
     const call = call_digest === undefined ? undefined : calls.get(asString(item.call_id));
-    return call && digestOfCall(call) !== call_digest ? { ...toCallItem(call), id: item.id } : item;
+    return call && digestOfToolCall(call) !== call_digest
+      ? { ...toCallItem(call), id: item.id }
+      : item;
   });
 };
 

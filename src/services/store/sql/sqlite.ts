@@ -46,6 +46,7 @@ const closedError = () => new SqlError({ cause: new Error("The database has been
 /**
  * Runs SQL on one of libsql's threads. Its two classes wrap the same kind of connection, and only
  * this one method is wanted of the asynchronous class, whose every query costs a change of thread.
+ * libsql does not promise that this works, so package.json pins its version.
  */
 const execInThread = (db: Libsql.Database, text: string): Query<unknown> =>
   Effect.suspend(() =>
