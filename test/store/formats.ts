@@ -2,7 +2,7 @@
 // was made. Every later release must open all of them, so a released dump never changes.
 import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { Effect } from "effect";
+import { Effect, Redacted } from "effect";
 import { expect, test } from "vitest";
 import { digest } from "../../src/domain/ids.ts";
 import { memoryMcpLayer } from "../../src/testing/mod.ts";
@@ -11,7 +11,7 @@ import { apiKeys, BOB, itemsOf, startWithModel } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { DONE, imageBlock } from "../support/mcp.ts";
 import { imagesIn, resultsIn } from "../support/model.ts";
-import { HOUR, NO_ROWS, openDatabase, travel } from "./support.ts";
+import { credentialsOf, HOUR, NO_ROWS, openDatabase, travel } from "./support.ts";
 
 /** The tenant whose rows the dumps hold. */
 export const ALICE = { authorization: "Bearer key-of-alice" };
@@ -89,7 +89,14 @@ export function testEveryFormat(newUrl) {
         events,
       );
     }
-    const store = (await openStore()).forTenant("alice");
+    for (const { headers, events } of given.repeats ?? []) {
+      expect((await gateway.stream({}, headers)).events).toEqual(events);
+    }
+    const { service, forTenant } = await openStore();
+    for (const [id, token] of Object.entries(given.credentials ?? {})) {
+      expect(Redacted.value((await (await credentialsOf(service)).find([id])).text)).toBe(token);
+    }
+    const store = forTenant("alice");
     for (const [id, rounds] of Object.entries(given.rounds)) {
       expect((await store.responses.get(id)).rounds).toMatchObject(rounds);
     }

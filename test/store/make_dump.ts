@@ -9,9 +9,9 @@ import { filesOf, upload } from "../support/files.ts";
 import { functionTool, itemsOf, mcpTool } from "../support/gateway.ts";
 import { noise } from "../support/images.ts";
 import { calling, DONE } from "../support/mcp.ts";
-import { chunk, raw } from "../support/model.ts";
+import { chunk, raw, refusal } from "../support/model.ts";
 import { ALICE, modelViewOf, startDumpGateway } from "./formats.ts";
-import { openDatabase } from "./support.ts";
+import { credentialsOf, openDatabase } from "./support.ts";
 
 const SIGNED_CALL = raw(
   chunk({
@@ -119,6 +119,19 @@ export async function fillStore(url) {
   const { events, response } = await gateway.stream({ background: true }, ALICE);
   given.streams[response.id] = events;
   stored.push(response.id);
+
+  // A retry goes on from the payment that its first attempt made, and a repeat gets its answer.
+  const paying = { tools: [mcpTool("s", { require_approval: "never" })], store: false };
+  turns.push(calling(["pay", { sum: 4 }]), refusal(401, "Invalid API key."));
+  expect((await gateway.stream(paying, ALICE)).response.status).toBe("failed");
+  given.answers.push({ request: paying, output: "paid 4" });
+  const headers = { ...ALICE, "idempotency-key": "key-1" };
+  const keyed = await gateway.stream({}, headers);
+  given.repeats = [{ headers, events: keyed.events }];
+  stored.push(keyed.response.id);
+
+  given.credentials = { "sign-in-1": "token-1" };
+  await (await credentialsOf(service)).write("sign-in-1", "token-1");
 
   const files = filesOf(gateway, { apiKey: "key-of-alice" });
   const file = await upload(files, "a,b\n1,2\n", "é.csv", { purpose: "batch" });

@@ -71,7 +71,7 @@ export function testSearch(newUrl) {
 
   test("a search of a large store stops, and goes on from there", async () => {
     const { query, page, titles } = await start();
-    // They have no summary, as in a store of the first format.
+    // They have no `list_fields`, as in a store of the first format.
     await query(`
       WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 21000)
       INSERT INTO sluice_responses (tenant, id, created_at, cancelling, inputs, title, rounds, body)

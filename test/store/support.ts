@@ -4,6 +4,8 @@ import { onTestFinished, vi } from "vitest";
 import { StoreUrl } from "../../src/domain/config/fields.ts";
 import { NO_HISTORY } from "../../src/domain/conversation/history.ts";
 import { newFileId } from "../../src/domain/documents/uploads.ts";
+import { Config } from "../../src/services/config.ts";
+import { makeCredentials } from "../../src/services/store/credential_store.ts";
 import { connect, makeStore } from "../../src/services/store/sql/sql_store.ts";
 import { Store } from "../../src/services/store/store.ts";
 import { noiseBytes } from "../support/images.ts";
@@ -51,6 +53,10 @@ export const promisify = (service, around = (effect) => effect) =>
         : promisify(member, around),
     ]),
   );
+
+/** The credentials in a store, as one process sees them. */
+export const credentialsOf = async (store, config = {}) =>
+  promisify(await untilTestEnds(Effect.provide(makeCredentials(store), Config.layer(config))));
 
 /** The database at `url`, for a test to query and to open stores on. */
 export async function openDatabase(url) {

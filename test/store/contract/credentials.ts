@@ -3,18 +3,14 @@ import { expect, test } from "vitest";
 import { StoreError } from "../../../src/domain/errors.ts";
 import { Config } from "../../../src/services/config.ts";
 import { makeCredentials } from "../../../src/services/store/credential_store.ts";
-import { promisify, range, travel, untilTestEnds } from "../support.ts";
-
-/** What one process makes of a store. */
-const replicaOf = async (store, config = {}) =>
-  promisify(await untilTestEnds(Effect.provide(makeCredentials(store), Config.layer(config))));
+import { credentialsOf, promisify, range, travel, untilTestEnds } from "../support.ts";
 
 const textOf = ({ text }) => text && Redacted.value(text);
 
 export function credentialContract(open) {
   test.each(["a stored one", "a new one"])("many callers renew %s once", async (kind) => {
     const { service } = await open();
-    const replicas = [await replicaOf(service), await replicaOf(service)];
+    const replicas = [await credentialsOf(service), await credentialsOf(service)];
     if (kind === "a stored one") await replicas[0].write("a", "old");
     const stale = await replicas[1].find(["a"]);
     let made = 0;
@@ -58,7 +54,7 @@ export function credentialContract(open) {
   });
 
   test("a renewal does not undo a login that was made meanwhile", async () => {
-    const replica = await replicaOf((await open()).service);
+    const replica = await credentialsOf((await open()).service);
     await replica.write("a", "old");
     const make = Effect.as(Effect.promise(() => replica.write("a", "login")), "refreshed");
     expect(textOf(await replica.renew(await replica.find(["a"]), make))).toBe("login");
@@ -70,22 +66,25 @@ export function credentialContract(open) {
     let writes = 0;
     const write = (...args) =>
       Effect.suspend(() => writes++ ? table.write(...args) : new StoreError({ reason: "down" }));
-    const replica = await replicaOf({ ...service, credentials: { table: { ...table, write } } });
+    const replica = await credentialsOf({
+      ...service,
+      credentials: { table: { ...table, write } },
+    });
     await replica.renew(await replica.find(["a"]), Effect.succeed("rotated"));
-    expect(textOf(await (await replicaOf(service)).find(["a"]))).toBe("rotated");
+    expect(textOf(await (await credentialsOf(service)).find(["a"]))).toBe("rotated");
   });
 
   test("a credential opens only under its own id, and with a key that is still there", async () => {
     const { service, query } = await open();
     const [old, fresh] = ["o", "f"].map((letter) => letter.repeat(32));
-    await (await replicaOf(service, { sealKeys: [old] })).write("ann", "token");
+    await (await credentialsOf(service, { sealKeys: [old] })).write("ann", "token");
     await query(
       "INSERT INTO sluice_credentials SELECT 'bob', value, '', 0 FROM sluice_credentials",
     );
-    const rotated = await replicaOf(service, { sealKeys: [fresh, old] });
+    const rotated = await credentialsOf(service, { sealKeys: [fresh, old] });
     expect(textOf(await rotated.find(["eve", "ann", "bob"]))).toBe("token");
     expect(textOf(await rotated.find(["bob"]))).toBeUndefined();
-    const lacking = await replicaOf(service, { sealKeys: [fresh] });
+    const lacking = await credentialsOf(service, { sealKeys: [fresh] });
     expect(textOf(await lacking.find(["ann"]))).toBeUndefined();
   });
 }

@@ -2,7 +2,7 @@ import type { SqlError } from "@effect/sql/SqlError";
 import { Data, Effect } from "effect";
 import type { Database } from "./database.ts";
 
-/** Milliseconds since the epoch. Not BIGINT, which the PostgreSQL driver returns as text. */
+/** A time or a duration in milliseconds. Not BIGINT, which the PostgreSQL driver returns as text. */
 const TIME = "DOUBLE PRECISION";
 /** A whole number that may pass 2^31. It is exact up to 2^53. */
 const SUM = "DOUBLE PRECISION NOT NULL";
@@ -79,7 +79,7 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
       WHERE place > 0 AND place % 2 = 0`,
     "DROP INDEX sluice_links_by_item_id",
     "CREATE INDEX sluice_links_by_item_id ON sluice_links (item_id, tenant, place)",
-    // A response has these two while it runs as a turn of a conversation.
+    // For a turn of a conversation. See responses.ts.
     "ALTER TABLE sluice_responses ADD COLUMN conversation TEXT",
     "ALTER TABLE sluice_responses ADD COLUMN inherited INTEGER",
     `CREATE INDEX sluice_responses_by_conversation ON sluice_responses (conversation, tenant)
@@ -87,7 +87,7 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
     "ALTER TABLE sluice_conversations ADD COLUMN failed_input TEXT",
     // The console's list.
     "ALTER TABLE sluice_responses ADD COLUMN api TEXT",
-    "ALTER TABLE sluice_responses ADD COLUMN summary TEXT",
+    "ALTER TABLE sluice_responses ADD COLUMN list_fields TEXT",
     // Large values. See chunks.ts. A row with a `chunked_size` has its value there.
     `CREATE TABLE sluice_chunks (
       tenant TEXT NOT NULL, owner TEXT NOT NULL, name TEXT NOT NULL, start INTEGER NOT NULL,
@@ -99,18 +99,18 @@ const MIGRATIONS: ReadonlyArray<(db: Database) => ReadonlyArray<string>> = [
       tenant TEXT NOT NULL, id TEXT NOT NULL,
       lookup TEXT NOT NULL, body_digest TEXT NOT NULL, progress TEXT NOT NULL,
       attempt TEXT NOT NULL, alive_until ${TIME} NOT NULL, watched_until ${TIME} NOT NULL,
-      keep_for ${TIME} NOT NULL, expires_at ${TIME} NOT NULL,
+      keep_for ${TIME} NOT NULL, expires_at ${TIME} NOT NULL, response_id TEXT,
       PRIMARY KEY (id, tenant))`,
+    `CREATE INDEX sluice_requests_by_response ON sluice_requests (response_id, tenant)
+      WHERE response_id IS NOT NULL`,
     `CREATE INDEX sluice_requests_by_lookup
       ON sluice_requests (lookup, tenant, progress, expires_at)`,
     // Its always-true condition hides it from all queries but the sweep.
     "CREATE INDEX sluice_requests_by_expiry ON sluice_requests (expires_at) WHERE keep_for > 0",
     `CREATE TABLE sluice_request_entries (
       tenant TEXT NOT NULL, request_id TEXT NOT NULL, name TEXT NOT NULL,
-      response_id TEXT, body TEXT NOT NULL, chunked_size INTEGER,
+      body TEXT NOT NULL, chunked_size INTEGER,
       PRIMARY KEY (request_id, tenant, name))`,
-    `CREATE INDEX sluice_request_entries_by_response
-      ON sluice_request_entries (response_id, tenant) WHERE response_id IS NOT NULL`,
     `CREATE TABLE sluice_request_events (
       tenant TEXT NOT NULL, request_id TEXT NOT NULL, attempt TEXT NOT NULL,
       last_number INTEGER NOT NULL, batch TEXT NOT NULL,

@@ -1,5 +1,6 @@
 // A request's row says which attempt holds it. Only that attempt can add entries and events, so one
 // that was taken for dead cannot go on beside the attempt that replaced it.
+import type { Fragment } from "@effect/sql/Statement";
 import { Clock, Effect } from "effect";
 import { parseJsonOrThrow, stringifyJson } from "../../../domain/json.ts";
 import { jsonLengthUpTo } from "../../../domain/json_pieces.ts";
@@ -34,9 +35,6 @@ interface RequestRow {
 
 /** A repeat that waits extends this when half of it is left, so most of its polls only read. */
 const WATCH_MILLIS = 10_000;
-
-/** The entry that names the response of the last attempt. */
-const OWNER = "owner";
 
 const toRecord = (row: RequestRow, now: number): RequestRecord => ({
   id: row.id,
@@ -139,7 +137,8 @@ export const write: Queries["write"] = Effect.fnUntraced(function* (db, { id, at
   const held = yield* sql`
     UPDATE sluice_requests
     SET progress = ${progress}, alive_until = ${change.release ? 0 : yield* leaseExpiry},
-      expires_at = keep_for + ${yield* Clock.currentTimeMillis}
+      expires_at = keep_for + ${yield* Clock.currentTimeMillis},
+      response_id = COALESCE(${storedResponse ?? null}, response_id)
     WHERE tenant = ${tenant} AND id = ${id} AND attempt = ${attempt} RETURNING id`;
   if (held.length === 0) return (yield* holderOf(db, id)) === undefined;
 
@@ -147,11 +146,7 @@ export const write: Queries["write"] = Effect.fnUntraced(function* (db, { id, at
     const owners = yield* sql`
       SELECT 1 FROM sluice_responses WHERE tenant = ${tenant} AND id = ${storedResponse}`;
     // The response was deleted before the record had been tied to it.
-    if (owners.length === 0) return yield* Effect.as(removeAll(db, [id]), true);
-    const tie = { tenant, request_id: id, name: OWNER, response_id: storedResponse, body: "null" };
-    yield* sql`
-      INSERT INTO sluice_request_entries ${sql.insert(tie)}
-      ON CONFLICT (request_id, tenant, name) DO UPDATE SET response_id = excluded.response_id`;
+    if (owners.length === 0) return yield* Effect.as(removeWhere(db, sql`id = ${id}`), true);
   }
   for (const [name, value] of entries) yield* putEntry(db, id, name, value);
   for (const batch of toBatches(events)) {
@@ -191,43 +186,32 @@ export const history: Queries["history"] = (db, key, only) =>
   withReadLock(chains.read(db, key ?? null, only ?? "model"), db);
 
 export const discard: Queries["discard"] = (db, { id, attempt }, { isEmpty }) => {
-  const removeRow = db.sql`
-    DELETE FROM sluice_requests
-    WHERE tenant = ${db.tenant} AND id = ${id} AND attempt = ${attempt} RETURNING id`;
-  if (isEmpty) return Effect.asVoid(removeRow);
-  return withSharedLock(
-    Effect.flatMap(removeRow, (removed) => removed.length > 0 ? removeAll(db, [id]) : Effect.void),
-    db,
-  );
+  const isHeld = db.sql`id = ${id} AND attempt = ${attempt}`;
+  return isEmpty ? removeRows(db, isHeld) : withSharedLock(removeWhere(db, isHeld), db);
 };
 
 /** Removes a record if it expires by `time`. A key's record may have been made anew meanwhile. */
 export const removeExpired = (db: TenantDatabase, id: string, time: number): Query<boolean> =>
-  db.sql`
-    DELETE FROM sluice_requests
-    WHERE tenant = ${db.tenant} AND id = ${id} AND expires_at <= ${time} RETURNING id`.pipe(
-    Effect.map((removed) => removed.length > 0),
-    Effect.tap((removed) => removed ? removeAll(db, [id]) : Effect.void),
-    (work) => withExclusiveLock(work, db),
-  );
+  withExclusiveLock(removeWhere(db, db.sql`id = ${id} AND expires_at <= ${time}`), db);
 
 /** The caller must hold the exclusive lock. */
-export const removeForResponse = Effect.fnUntraced(
-  function* (db: TenantDatabase, responseId: string): QueryGen<void> {
-    const rows = yield* db.sql<{ request_id: string }>`
-      SELECT request_id FROM sluice_request_entries
-      WHERE tenant = ${db.tenant} AND response_id = ${responseId}`;
-    if (rows.length > 0) yield* removeAll(db, rows.map(({ request_id }) => request_id));
-  },
-);
+export const removeForResponse = (db: TenantDatabase, responseId: string): Query<unknown> =>
+  removeWhere(db, db.sql`response_id = ${responseId}`);
 
-const removeAll = Effect.fnUntraced(
-  function* (db: TenantDatabase, ids: ReadonlyArray<string>): QueryGen<void> {
+const removeRows = ({ sql, tenant }: TenantDatabase, condition: Fragment) =>
+  sql<Pick<RequestRow, "id">>`
+    DELETE FROM sluice_requests WHERE tenant = ${tenant} AND ${condition} RETURNING id`;
+
+/** Removes records with all that they hold. False if there were none. Call it in a transaction. */
+const removeWhere = Effect.fnUntraced(
+  function* (db: TenantDatabase, condition: Fragment): QueryGen<boolean> {
     const { sql, tenant, inList } = db;
-    yield* sql`DELETE FROM sluice_requests WHERE tenant = ${tenant} AND id ${inList(ids)}`;
+    const ids = (yield* removeRows(db, condition)).map(({ id }) => id);
+    if (ids.length === 0) return false;
     for (const table of ["sluice_request_entries", "sluice_request_events"]) {
       yield* sql`DELETE FROM ${sql(table)} WHERE tenant = ${tenant} AND request_id ${inList(ids)}`;
     }
     yield* removeChunks(db, ids);
+    return true;
   },
 );

@@ -45,11 +45,12 @@ interface ResponseRow {
   readonly rounds: string;
   /** The response object as JSON, without its output. */
   readonly body: string;
-  /** The few fields of `body` that a list shows, so that a search need not parse all of it. */
-  readonly summary: string | null;
+  /** The fields of `body` that a list shows, so that a search need not parse it. Not in format 1. */
+  readonly list_fields: string | null;
   readonly api: ServedApi | null;
-  /** While it runs: the conversation that it is a turn of, and how many items it inherited. */
+  /** The conversation that it is a turn of, until it has finished. */
   readonly conversation: string | null;
+  /** How many items it inherited from its conversation, if it has or had one. */
   readonly inherited: number | null;
 }
 
@@ -60,7 +61,7 @@ const findResponse = (db: TenantDatabase, id: string) =>
 
 const bodyOf = (response: ResponseObject) => stringifyJson({ ...response, output: [] });
 
-const summaryOf = ({ created_at, model, status, background }: ResponseObject) =>
+const listFieldsOf = ({ created_at, model, status, background }: ResponseObject) =>
   JSON.stringify({ created_at, model, status, background });
 
 const isAbandoned = ({ alive_until }: Pick<ResponseRow, "alive_until">, now: number): boolean =>
@@ -82,7 +83,7 @@ export const begin: Queries["begin"] = Effect.fnUntraced(function* (db, start) {
     title: JSON.stringify(titleOf([...inherited.items, ...input])),
     rounds: "[]",
     body: bodyOf(response),
-    summary: summaryOf(response),
+    list_fields: listFieldsOf(response),
     api,
     conversation: appendTo?.conversation ?? null,
     inherited: appendTo?.inherited ?? null,
@@ -113,8 +114,8 @@ export const finish: Queries["finish"] = Effect.fnUntraced(function* (db, end) {
   const body = bodyOf(response);
   const [row] = yield* sql<Pick<ResponseRow, "tail" | "inputs" | "inherited">>`
     UPDATE sluice_responses
-    SET alive_until = NULL, conversation = NULL, body = ${body}, summary = ${summaryOf(response)},
-      rounds = ${Schema.encodeSync(RoundsJson)(rounds)}
+    SET alive_until = NULL, conversation = NULL, body = ${body},
+      list_fields = ${listFieldsOf(response)}, rounds = ${Schema.encodeSync(RoundsJson)(rounds)}
     WHERE tenant = ${tenant} AND id = ${id} AND alive_until IS NOT NULL
     RETURNING tail, inputs, inherited`;
   if (row === undefined) {
@@ -169,7 +170,7 @@ export const list: Queries["list"] = Effect.fnUntraced(function* (db, limit, aft
   const rows = yield* db.sql<
     Pick<ResponseRow, "id" | "created_at" | "alive_until" | "title" | "body" | "api">
   >`
-    SELECT id, created_at, alive_until, title, api, COALESCE(summary, body) AS body
+    SELECT id, created_at, alive_until, title, api, COALESCE(list_fields, body) AS body
     FROM sluice_responses
     WHERE tenant = ${db.tenant} AND created_at >= 0
       AND (created_at, id) < (${after.storedAt}, ${after.id})
