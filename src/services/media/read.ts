@@ -28,7 +28,7 @@ export const readSpooled = (
   );
 
 /** Reads media by id, from the spool if it is there and otherwise from the store. */
-export const readMedia = Effect.fnUntraced(function* (
+const readMedia = Effect.fnUntraced(function* (
   tenant: string,
   ids: ReadonlyArray<string>,
 ): Effect.fn.Return<ReadonlyMap<string, Media>, StoreError, MediaSpool | Store> {

@@ -6,7 +6,7 @@ import { isPlainId } from "../../../domain/ids.ts";
 import { extractFilesInSlices } from "../../../domain/media/inline_files.ts";
 import type { ToolResult } from "../../../domain/tools/result.ts";
 import { leaseExpiry, type TenantStore } from "../contract.ts";
-import { runInTransaction } from "./chunks.ts";
+import { runWithFewerPauses } from "./chunks.ts";
 import {
   insertOrIgnore,
   type QueriesFor,
@@ -84,7 +84,7 @@ export const release: Queries["release"] = ({ sql, tenant }, id) =>
     WHERE tenant = ${tenant} AND id = ${id} AND result IS NULL`);
 
 export const recordResult: Queries["recordResult"] = Effect.fnUntraced(function* (db, id, result) {
-  const extracted = yield* runInTransaction(() => extractFilesInSlices(result));
+  const extracted = yield* runWithFewerPauses(() => extractFilesInSlices(result));
   const recorded = yield* db.sql`
       UPDATE sluice_approvals SET result = ${extracted.json}
       WHERE tenant = ${db.tenant} AND id = ${id} AND result IS NULL RETURNING id`;

@@ -120,7 +120,7 @@ export const readLargeJson = Effect.fnUntraced(
 const SLICES_PER_TURN = 16;
 
 /** Like `runCooperatively`, with fewer pauses, since each one keeps a transaction's locks longer. */
-export const runInTransaction = <A>(start: () => Sliced<A>): Effect.Effect<A> =>
+export const runWithFewerPauses = <A>(start: () => Sliced<A>): Effect.Effect<A> =>
   runCooperatively(() => inLongerSlices(start()));
 
 function* inLongerSlices<A>(work: Sliced<A>): Sliced<A> {

@@ -16,12 +16,11 @@ import {
   withReadLock,
   withSharedLock,
 } from "./database.ts";
-import { hashKey } from "./items.ts";
+import { encodeItems, hashKey } from "./items.ts";
 import { readItem, readPage } from "./paging.ts";
 import { findById } from "./skips.ts";
-import { inputKey } from "./turns.ts";
 
-type Queries = QueriesFor<TenantStore["conversations"]>;
+type Queries = QueriesFor<Required<TenantStore["conversations"]>>;
 
 interface ConversationRow {
   readonly id: string;
@@ -164,6 +163,32 @@ export const appendTurn = Effect.fnUntraced(function* (
   const tail = yield* chains.copyNodes(db, chainOf(nodes), turn);
   yield* setTail(db, id, tail, only?.input ? failedInput : null);
 });
+
+/** Only a turn that has stored events can have made a call. */
+export const runningTurns: Queries["runningTurns"] = ({ sql, tenant }, id) =>
+  Effect.map(
+    sql<{ id: string; alive_until: number }>`
+      SELECT id, alive_until FROM sluice_responses r
+      WHERE conversation = ${id} AND tenant = ${tenant} AND alive_until IS NOT NULL AND EXISTS (
+        SELECT 1 FROM sluice_events e WHERE e.tenant = r.tenant AND e.response_id = r.id)
+      ORDER BY created_at`,
+    (rows) => rows.map(({ id, alive_until }) => ({ id, aliveUntil: alive_until })),
+  );
+
+/** Identifies an input by its items' content, whatever ids they were given. */
+const inputKey = (itemKeys: ReadonlyArray<string>): string => hashKey(itemKeys.join());
+
+export const endsInFailedTurn: Queries["endsInFailedTurn"] = Effect.fnUntraced(
+  function* ({ sql, tenant }, id, history, input) {
+    const [row] = yield* sql<{ failed_input: string | null }>`
+      SELECT failed_input FROM sluice_conversations
+      WHERE tenant = ${tenant} AND id = ${id} AND tail = ${history.key ?? ""}`;
+    if (row?.failed_input == null) return false;
+    const encoded = yield* encodeItems(input, () => true);
+    const keys = input.map(({ partial }, at) => partial?.key ?? encoded[at]?.key ?? "");
+    return row.failed_input === inputKey(keys);
+  },
+);
 
 /** Concurrent turns with the same input are assigned the same ids. The later one gets new ids. */
 const withUniqueIds = (turn: Nodes, existing: Nodes) => {

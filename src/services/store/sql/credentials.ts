@@ -1,14 +1,9 @@
 // OAuth credentials. A row's lock is a lease, so that no connection is held during a refresh.
 import { Clock, Effect } from "effect";
 import { type CredentialTable, leaseExpiry } from "../contract.ts";
-import type { Database, Query } from "./database.ts";
+import type { Database, QueriesFor } from "./database.ts";
 
-type Queries = {
-  [Name in keyof CredentialTable]: (
-    db: Database,
-    ...args: Parameters<CredentialTable[Name]>
-  ) => Query<Effect.Effect.Success<ReturnType<CredentialTable[Name]>>>;
-};
+type Queries = QueriesFor<CredentialTable, Database>;
 
 export const find: Queries["find"] = ({ sql, inList }, ids) =>
   sql<{ id: string; value: string }>`

@@ -52,10 +52,9 @@ export interface TenantDatabase extends Database {
 }
 
 /** The query behind each method of the store. It takes the database before the method's arguments. */
-export type QueriesFor<Methods> = {
+export type QueriesFor<Methods, Db = TenantDatabase> = {
   [Name in keyof Methods]: Methods[Name] extends
-    (...args: infer Args) => Effect.Effect<infer A, unknown>
-    ? (db: TenantDatabase, ...args: Args) => Query<A>
+    (...args: infer Args) => Effect.Effect<infer A, unknown> ? (db: Db, ...args: Args) => Query<A>
     : never;
 };
 
@@ -113,7 +112,9 @@ export const isSqlError = (cause: unknown): cause is SqlError =>
   Predicate.isTagged(cause, "SqlError");
 
 /** Runs queries apart from whatever transaction or trace the caller is in. */
-export const runOnce = <A, E>(queries: Effect.Effect<A, E>): Effect.Effect<A, E | SqlError> =>
+export const withoutRetries = <A, E>(
+  queries: Effect.Effect<A, E>,
+): Effect.Effect<A, E | SqlError> =>
   queries.pipe(
     // @effect/sql reports a failed COMMIT or ROLLBACK as a defect.
     Effect.catchAllDefect((defect) =>
@@ -132,7 +133,7 @@ export const withRetries = <A, E>(
   queries: Effect.Effect<A, E>,
   db: Database,
 ): Effect.Effect<A, E | SqlError> =>
-  Effect.retry(runOnce(queries), {
+  Effect.retry(withoutRetries(queries), {
     schedule: RETRY_SCHEDULE,
     while: (error) => isSqlError(error) && db.isTransient(error),
   });

@@ -10,7 +10,7 @@ import { asObject } from "../../../domain/json.ts";
 import type { Sliced } from "../../../domain/media/image_format.ts";
 import { type ExtractedJson, extractFilesInSlices } from "../../../domain/media/inline_files.ts";
 import { withoutCredentials } from "../../../domain/responses/input.ts";
-import { runInTransaction } from "./chunks.ts";
+import { runWithFewerPauses } from "./chunks.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 import { blobSize, lazyFields, putFiles, releaseMedia, restoreFiles, shareMedia } from "./media.ts";
 
@@ -41,7 +41,7 @@ export const encodeItems = (
   items: ReadonlyArray<HistoryItem>,
   isStored: (partial: StoredContent) => boolean,
 ): Effect.Effect<ReadonlyArray<EncodedItem | undefined>> =>
-  runInTransaction(() => encodeEach(items, isStored));
+  runWithFewerPauses(() => encodeEach(items, isStored));
 
 function* encodeEach(
   items: ReadonlyArray<HistoryItem>,

@@ -5,7 +5,7 @@ import type { SqlError } from "@effect/sql/SqlError";
 import { Duration, Effect, Fiber } from "effect";
 import { StoreError } from "../../../domain/errors.ts";
 import { describeCause } from "../../../domain/text.ts";
-import { codeOf, type Database, LockTimeout, runOnce } from "./database.ts";
+import { codeOf, type Database, LockTimeout, withoutRetries } from "./database.ts";
 
 /** However often it is pinged, the database is written once in this time. */
 const CACHE_FOR = Duration.seconds(1);
@@ -55,7 +55,7 @@ export const makePing = Effect.fnUntraced(function* (db: Database): Effect.fn.Re
   });
 
   // It runs in a fiber of its own, so that a caller who leaves does not cut it short for the rest.
-  const latest = yield* runOnce(write).pipe(
+  const latest = yield* withoutRetries(write).pipe(
     Effect.provideService(LockTimeout, LOCK_TIMEOUT),
     Effect.tapError(noteFailure),
     Effect.mapError((error) => {

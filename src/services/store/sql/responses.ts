@@ -14,7 +14,7 @@ import * as answers from "./answers.ts";
 import * as approvals from "./approvals.ts";
 import * as chains from "./chains.ts";
 import type { ChainKey } from "./chains.ts";
-import { runInTransaction } from "./chunks.ts";
+import { runWithFewerPauses } from "./chunks.ts";
 import { appendTurn } from "./conversations.ts";
 import {
   findRow,
@@ -101,7 +101,7 @@ export const renew: Queries["renew"] = Effect.fnUntraced(function* ({ sql, tenan
 export const attachMedia: Queries["attachMedia"] = Effect.fnUntraced(
   function* (db, id, mediaId, media) {
     if ((yield* findResponse(db, id)) === undefined) return;
-    const hash = yield* runInTransaction(() => digestInSlices(media.bytes));
+    const hash = yield* runWithFewerPauses(() => digestInSlices(media.bytes));
     yield* putMedia(db, id, mediaId, { ...media, hash });
   },
   withSharedLock,

@@ -35,7 +35,6 @@ import { makePing } from "./ping.ts";
 import * as requests from "./requests.ts";
 import * as responses from "./responses.ts";
 import { progress, renewAll } from "./running.ts";
-import { endsInFailedTurn, runningTurns } from "./turns.ts";
 import * as usage from "./usage.ts";
 
 const SWEEP_EVERY = "1 minute";
@@ -227,8 +226,8 @@ function makeTenantStore(db: TenantDatabase, { runQuery, trim }: Shared): Tenant
       item: byId(conversations.item, undefined),
       addItems: byId(afterTrim(conversations.addItems), undefined),
       removeItem: byId(conversations.removeItem, undefined),
-      runningTurns: byId(runningTurns, []),
-      endsInFailedTurn: byId(endsInFailedTurn, false),
+      runningTurns: byId(conversations.runningTurns, []),
+      endsInFailedTurn: byId(conversations.endsInFailedTurn, false),
     },
     approvals: {
       issue: method(afterTrim(approvals.issue)),
