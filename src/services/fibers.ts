@@ -1,7 +1,7 @@
 // Timers and fiber operations that Effect lacks, or whose Effect versions cost too much here.
 import { setImmediate } from "node:timers/promises";
 import { Duration, Effect, type Exit, Fiber, FiberId } from "effect";
-import type { Sliced } from "../domain/media/image_format.ts";
+import type { Sliced } from "../domain/slices.ts";
 
 /** Detects a pause in activity. `touch` only writes a timestamp, so it is cheap to call often. */
 export interface IdleTimer {

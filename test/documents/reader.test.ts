@@ -4,7 +4,7 @@ import { Duration, Effect, Either, Fiber, TestClock, TestContext, Tracer } from 
 import iconv from "iconv-lite";
 import sharp from "sharp";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { SLICE } from "../../src/domain/media/image_format.ts";
+import { SLICE } from "../../src/domain/slices.ts";
 import { withNewAccount } from "../../src/services/admission/in_flight.ts";
 import { DocumentReader } from "../../src/services/media/documents/document_reader.ts";
 import { pdfOf, textOperators } from "../support/pdfs.ts";

@@ -6,7 +6,7 @@ import { digestOfJson } from "../../src/domain/canonical_json.ts";
 import { ExactNumber } from "../../src/domain/exact_number.ts";
 import { digest } from "../../src/domain/ids.ts";
 import { toWellFormedJson } from "../../src/domain/json.ts";
-import { runSliced, SLICE } from "../../src/domain/media/image_format.ts";
+import { runSliced, SLICE } from "../../src/domain/slices.ts";
 import { makeTenantCache } from "../../src/domain/tenant_cache.ts";
 import { requestBody } from "../../src/services/upstream/request_body.ts";
 import { startWithModel } from "../support/gateway.ts";

@@ -2,7 +2,8 @@ import { setImmediate } from "node:timers/promises";
 import { Effect, Exit, Fiber, Logger, LogLevel } from "effect";
 import sharp from "sharp";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { checkStructure, SLICE, type Sliced } from "../../src/domain/media/image_format.ts";
+import { checkStructure } from "../../src/domain/media/image_format.ts";
+import { SLICE, type Sliced } from "../../src/domain/slices.ts";
 import { withNewAccount } from "../../src/services/admission/in_flight.ts";
 import { runCooperatively } from "../../src/services/fibers.ts";
 import {

@@ -1,9 +1,8 @@
 import { expect, test } from "vitest";
 import { parseJson } from "../../src/domain/json.ts";
 import { decodeExactBase64 } from "../../src/domain/media/base64.ts";
-import { runSliced, SLICE } from "../../src/domain/media/image_format.ts";
 import { encodeFile, extractFiles } from "../../src/domain/media/inline_files.ts";
-import { concatInSlices, toUtf8InSlices } from "../../src/domain/media/slices.ts";
+import { concatInSlices, runSliced, SLICE, toUtf8InSlices } from "../../src/domain/slices.ts";
 import { noiseBytes } from "../support/images.ts";
 
 test.each([0, 1, 2, 3, SLICE / 4 * 3, SLICE * 3 + 1])("base64 of %i bytes is decoded", (size) => {

@@ -1,8 +1,8 @@
 // Errors that quote the request, where the quoted text has the wording of another error.
 import { FastCheck as fc } from "effect";
 import { describe, expect, test } from "vitest";
-import { runSliced } from "../../src/domain/media/image_format.ts";
 import { misspellQuotes } from "../../src/domain/protocols/refusals/quotes.ts";
+import { runSliced } from "../../src/domain/slices.ts";
 import { encodeAnswer } from "../../src/testing/scripted_upstream.ts";
 import { chatOf, isSummaryRequest, prose, startStrict, turnsIn } from "../context/strict_model.ts";
 import { user } from "../support/codex.ts";

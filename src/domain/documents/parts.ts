@@ -11,9 +11,8 @@ import {
 import { textTokens } from "../conversation/text_tokens.ts";
 import { PIXELS_PER_TOKEN, UNKNOWN_MEDIA_TOKENS } from "../conversation/tokens.ts";
 import type { JsonObject } from "../json.ts";
-import { digestInSlices } from "../media/digest.ts";
-import type { Sliced } from "../media/image_format.ts";
 import { base64Length, type FileLimits } from "../media/media.ts";
+import { digestInSlices, type Sliced } from "../slices.ts";
 import { quote } from "../text.ts";
 import { bytesWithin, type TextBudget, truncateText } from "../tools/long_text.ts";
 import { READ_TOOL_OUTPUT } from "../tools/names.ts";

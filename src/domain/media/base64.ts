@@ -1,6 +1,7 @@
 // Decodes base64, and finds it inside the text of a tool's result.
 import { Buffer } from "node:buffer";
-import { runSliced, SLICE, type Sliced, sniffImageType } from "./image_format.ts";
+import { runSliced, SLICE, type Sliced } from "../slices.ts";
+import { sniffImageType } from "./image_format.ts";
 
 const DATA_URL_PREFIX = /^\s*data:[^,]{0,1024};base64,/i;
 

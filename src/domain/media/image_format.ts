@@ -1,6 +1,7 @@
 // What an image file's bytes show without decoding it: its format, and whether it is intact.
 import type { Buffer } from "node:buffer";
 import { crc32 } from "node:zlib";
+import { SLICE, type Sliced } from "../slices.ts";
 
 const HEAD_LENGTH = 64;
 
@@ -96,17 +97,3 @@ function walkWebp(bytes: Buffer): FileStructure {
   const flags = bytes.toString("latin1", 12, 16) === "VP8X" ? bytes[20] ?? 0 : 0;
   return flags & WEBP_ANIMATION_FLAG ? "animated" : "plain";
 }
-
-/** Synchronous work that yields after about every `SLICE` bytes, so that its caller can pause. */
-export type Sliced<A> = Generator<void, A, void>;
-
-/** How many bytes to work through between turns of the event loop. */
-export const SLICE = 256 * 1024;
-
-/** Does sliced work without a pause. */
-export const runSliced = <A>(work: Sliced<A>): A => {
-  for (;;) {
-    const next = work.next();
-    if (next.done) return next.value;
-  }
-};

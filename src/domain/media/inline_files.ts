@@ -2,9 +2,8 @@
 import type { Media } from "../conversation/history.ts";
 import { digest } from "../ids.ts";
 import { stringifyJson } from "../json.ts";
+import { digestInSlices, runSliced, type Sliced } from "../slices.ts";
 import { decodeExactBase64 } from "./base64.ts";
-import { digestInSlices } from "./digest.ts";
-import { runSliced, type Sliced } from "./image_format.ts";
 import { mediaMarker, toBase64 } from "./media.ts";
 
 /**

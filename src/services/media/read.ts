@@ -3,7 +3,7 @@ import type { Media } from "../../domain/conversation/history.ts";
 import { isOwnFileId } from "../../domain/documents/uploads.ts";
 import type { StoreError, UnavailableError } from "../../domain/errors.ts";
 import type { MediaRef } from "../../domain/media/media.ts";
-import { concatInSlices } from "../../domain/media/slices.ts";
+import { concatInSlices } from "../../domain/slices.ts";
 import { growTo, InFlight, scopedReservation } from "../admission/in_flight.ts";
 import { runCooperatively } from "../fibers.ts";
 import type { TenantStore } from "../store/contract.ts";

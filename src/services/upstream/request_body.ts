@@ -4,9 +4,8 @@ import { Effect, Number } from "effect";
 import type { TextCache } from "../../domain/conversation/text_cache.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { type JsonObject, toWellFormedJson } from "../../domain/json.ts";
-import { SLICE, type Sliced } from "../../domain/media/image_format.ts";
 import { hasPlaceholder, sentLength, splitAtPlaceholders } from "../../domain/media/placeholder.ts";
-import { concatInSlices, slicesOf } from "../../domain/media/slices.ts";
+import { concatInSlices, SLICE, type Sliced, slicesOf } from "../../domain/slices.ts";
 
 /** Sends one piece of a body, and completes when the server is ready for the next. */
 export type WritePiece = (piece: string | Uint8Array) => Effect.Effect<void>;

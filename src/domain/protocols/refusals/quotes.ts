@@ -2,7 +2,7 @@
 // errors, and a user or a tool may have written anything there, including another error's wording.
 import { Record } from "effect";
 import { isObject } from "../../json.ts";
-import { SLICE, type Sliced } from "../../media/image_format.ts";
+import { SLICE, type Sliced } from "../../slices.ts";
 
 /**
  * A word is the first group. Escapes are passed over like spaces, so that text compares equal to

@@ -2,9 +2,10 @@
 import { createParser } from "eventsource-parser";
 import { imageMeta } from "image-meta";
 import { base64Of, decodeBase64, findBase64Runs } from "../../media/base64.ts";
-import { checkStructure, runSliced, sniffImageType } from "../../media/image_format.ts";
+import { checkStructure, sniffImageType } from "../../media/image_format.ts";
 import { asBuffer } from "../../media/media.ts";
 import { asArray, asObject, asString, isObject, parseJson, parseJsonWithin } from "../../json.ts";
+import { runSliced } from "../../slices.ts";
 import { abbreviate } from "../../text.ts";
 import type { ToolResult } from "../result.ts";
 

@@ -3,7 +3,7 @@ import type { GatewayError } from "../../../domain/errors.ts";
 import { jsonLengthUpTo } from "../../../domain/json_pieces.ts";
 import { sizeInMemory } from "../../../domain/json_text.ts";
 import type { ImageFit } from "../../../domain/media/media.ts";
-import { toUtf8InSlices } from "../../../domain/media/slices.ts";
+import { toUtf8InSlices } from "../../../domain/slices.ts";
 import { headBytes, quote } from "../../../domain/text.ts";
 import { isForUser, withoutUserBlocks } from "../../../domain/tools/audience.ts";
 import type { Interpreted } from "../../../domain/tools/builtins/builtin.ts";

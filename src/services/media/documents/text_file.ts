@@ -2,7 +2,7 @@
 import { isUtf8 } from "node:buffer";
 import { Effect, type Scope } from "effect";
 import type { Document } from "../../../domain/documents/document.ts";
-import { SLICE, type Sliced } from "../../../domain/media/image_format.ts";
+import { SLICE, type Sliced } from "../../../domain/slices.ts";
 import { runCooperatively } from "../../fibers.ts";
 import { copyForThread, type FileRefused, startThread } from "./thread.ts";
 

@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { Worker } from "node:worker_threads";
 import { Data, Effect, Queue, type Scope } from "effect";
-import { SLICE } from "../../../domain/media/image_format.ts";
+import { SLICE } from "../../../domain/slices.ts";
 import { formatSize } from "../../../domain/text.ts";
 import { runCooperatively } from "../../fibers.ts";
 import type { Answers, Problem, Reply, Request } from "./worker/messages.ts";

@@ -1,7 +1,7 @@
 // Reads BMP files, which sharp does not support.
 import { Effect } from "effect";
 import type { Sharp, SharpConstructor } from "sharp";
-import { SLICE } from "../../../domain/media/image_format.ts";
+import { SLICE } from "../../../domain/slices.ts";
 import { yieldToEventLoop } from "../../fibers.ts";
 import { ImageRefused, type ImageSkipped, importCodec, refuse } from "./codec.ts";
 import type { Size } from "./geometry.ts";

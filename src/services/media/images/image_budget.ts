@@ -1,8 +1,7 @@
 // Bounds the cost of fitting images, with a cache, a concurrency limit and a budget of pixels.
 import { Context, Effect, Exit, Layer } from "effect";
-import { digestInSlices } from "../../../domain/media/digest.ts";
-import type { Sliced } from "../../../domain/media/image_format.ts";
 import type { FittedImage, ImageFit, ImageLimits } from "../../../domain/media/media.ts";
+import { digestInSlices, type Sliced } from "../../../domain/slices.ts";
 import { makeTenantCache, type TenantCache } from "../../../domain/tenant_cache.ts";
 import { currentAccount } from "../../admission/in_flight.ts";
 import { makeTenantPermits } from "../../admission/tenant_permits.ts";

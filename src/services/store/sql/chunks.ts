@@ -4,8 +4,8 @@
 import { Effect } from "effect";
 import { parseJsonOrThrow } from "../../../domain/json.ts";
 import { jsonPieces } from "../../../domain/json_pieces.ts";
-import type { Sliced } from "../../../domain/media/image_format.ts";
 import { asBuffer } from "../../../domain/media/media.ts";
+import type { Sliced } from "../../../domain/slices.ts";
 import { runCooperatively, yieldIfLarge, yieldToEventLoop } from "../../fibers.ts";
 import { insertOrIgnore, type Query, type QueryGen, type TenantDatabase } from "./database.ts";
 

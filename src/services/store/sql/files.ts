@@ -2,7 +2,7 @@
 import { Clock, Effect } from "effect";
 import type { Upload } from "../../../domain/documents/uploads.ts";
 import { isPlainId } from "../../../domain/ids.ts";
-import { digestInSlices } from "../../../domain/media/digest.ts";
+import { digestInSlices } from "../../../domain/slices.ts";
 import { runCooperatively } from "../../fibers.ts";
 import type { UploadStore } from "../contract.ts";
 import {

@@ -1,5 +1,29 @@
-// Copies large bytes and texts a slice at a time, so that other streams can run in between.
-import { SLICE, type Sliced } from "./image_format.ts";
+// Works through large bytes and texts a slice at a time, so that other streams can run in between.
+import { createHash } from "node:crypto";
+
+/** Synchronous work that yields after about every `SLICE` bytes, so that its caller can pause. */
+export type Sliced<A> = Generator<void, A, void>;
+
+/** How many bytes to work through between turns of the event loop. */
+export const SLICE = 256 * 1024;
+
+/** Does sliced work without a pause. */
+export const runSliced = <A>(work: Sliced<A>): A => {
+  for (;;) {
+    const next = work.next();
+    if (next.done) return next.value;
+  }
+};
+
+/** Like `digest`. */
+export function* digestInSlices(bytes: Uint8Array): Sliced<string> {
+  const hash = createHash("sha256");
+  for (let at = 0; at < bytes.length; at += SLICE) {
+    if (at > 0) yield;
+    hash.update(bytes.subarray(at, at + SLICE));
+  }
+  return hash.digest("hex");
+}
 
 /** Like `Buffer.concat`. */
 export function* concatInSlices(chunks: ReadonlyArray<Uint8Array>): Sliced<Uint8Array> {
