@@ -166,13 +166,7 @@ interface CachedFit {
 export const makeFitCache = (maxSize: number): TenantCache<CachedFit> => {
   const sizeOf = ({ outcome }: CachedFit) =>
     imagesOf(outcome).reduce((size, image) => size + image.base64.length, ENTRY_OVERHEAD);
-  const { get, set } = makeTenantCache(maxSize, sizeOf);
-  return {
-    get,
-    set: (tenant, key, fit) => {
-      if (sizeOf(fit) <= maxSize) set(tenant, key, fit);
-    },
-  };
+  return makeTenantCache(maxSize, sizeOf, { maxEntrySize: maxSize });
 };
 
 const imagesOf = (outcome: FitOutcome): ReadonlyArray<FittedImage> =>

@@ -20,21 +20,18 @@ export interface ChainCache {
 const MAX_CACHED_ITEMS = 40_000;
 
 export const makeChainCaches = (): (tenant: string) => ChainCache => {
-  const cache = makeTenantCache<Items>(MAX_CACHED_ITEMS, ({ length }) => length + 1);
-  return (tenant) => {
-    const set: ChainCache["set"] = (tail, items) => {
-      // A longer list would push out too many others.
-      if (items.length <= MAX_CACHED_ITEMS / 4) cache.set(tenant, tail, items);
-    };
-    return {
-      get: (tail) => cache.get(tenant, tail),
-      set,
-      extend: (tail, newTail, added) => {
-        const items = cache.peek(tenant, tail);
-        if (items === undefined) return;
-        cache.remove(tenant, tail);
-        set(newTail, items.concat(added()));
-      },
-    };
-  };
+  const cache = makeTenantCache<Items>(MAX_CACHED_ITEMS, ({ length }) => length + 1, {
+    // A longer list would push out too many others.
+    maxEntrySize: MAX_CACHED_ITEMS / 4,
+  });
+  return (tenant) => ({
+    get: (tail) => cache.get(tenant, tail),
+    set: (tail, items) => cache.set(tenant, tail, items),
+    extend: (tail, newTail, added) => {
+      const items = cache.peek(tenant, tail);
+      if (items === undefined) return;
+      cache.remove(tenant, tail);
+      cache.set(tenant, newTail, items.concat(added()));
+    },
+  });
 };
