@@ -195,6 +195,18 @@ test("a client's result that is too long is shortened, and names no tool that th
   expect(resultsIn(answered[0])[0]).toMatch(/^Start\.[^]* are left out\.\]\n[^]* End\.$/);
 });
 
+test.each([
+  ["the user's message", [user("And be brief.")]],
+  ["a reminder", [{ role: "developer", content: "And be brief." }]],
+])("a long result is shortened and not summarised, even if %s follows it", async (_, after) => {
+  const { gateway, answered, summaries } = await startStrict(() => DONE);
+  const input = [user("hi"), ...clientCall("c", `Start. ${prose(200_000)} End.`), ...after];
+  await gateway.create({ input, tools: [functionTool("f")] });
+  expect(resultsIn(answered[0])[0]).toMatch(/^Start\.[^]* are left out\.\]\n[^]* End\.$/);
+  expect(wordsIn(answered[0])).toContain("And be brief.");
+  expect(summaries).toEqual([]);
+});
+
 test("Codex's project rules and environment outlast a summary", async () => {
   const { gateway, answered } = await startStrict(() => DONE);
   const instructions = ["# AGENTS.md instructions for /a\n\nUse tabs.", "<environment_context>/a"];

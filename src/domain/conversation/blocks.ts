@@ -38,6 +38,15 @@ export const splitIntoBlocks = (context: ModelContext): ContextBlocks => {
 export const pinnedEntries = ({ head, latest }: ContextBlocks): ModelContext =>
   head.concat(latest ?? []);
 
+/**
+ * The blocks that the model has yet to read. That is the last one, or all from the last round on if
+ * only messages to the model follow its results.
+ */
+export const unreadBlocks = ({ blocks }: ContextBlocks): ReadonlyArray<ModelContext> => {
+  const lastRound = blocks.findLastIndex((block) => !block.every(isToModel));
+  return blocks.slice(blocks[lastRound]?.at(-1)?._tag === "Result" ? lastRound : -1);
+};
+
 export const hasUnansweredCall = (block: ModelContext): boolean => {
   const results = resultPositions(block);
   return block.some((entry) => entry._tag === "Call" && !results.has(entry));

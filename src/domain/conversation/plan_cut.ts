@@ -1,7 +1,7 @@
 // Decides what to cut from a context that is too long. A cut invalidates the server's prompt cache,
 // so each one frees much more than is needed, and the next is many requests away.
 import { Array } from "effect";
-import { hasUnansweredCall, pinnedEntries, splitIntoBlocks } from "./blocks.ts";
+import { hasUnansweredCall, pinnedEntries, splitIntoBlocks, unreadBlocks } from "./blocks.ts";
 import type { ModelContext } from "./context.ts";
 import { applyCut, type Cut, gatewayResults, textWithoutImageNotes } from "./cut.ts";
 import {
@@ -53,9 +53,11 @@ export const planCut = (context: ModelContext, limit: number, mayDrop: boolean):
   const split = splitIntoBlocks(context);
   const fixed = pinnedTokens(shortenDocuments(context, first.cut.documents));
   const spare = Math.max(limit - fixed, 0);
+  const unread = unreadBlocks(split);
   const input: CutInput = {
     context,
-    newest: split.blocks.slice(-1).filter((block) => block !== split.latest).flat(),
+    newest: unread.filter((block) => block !== split.latest).flat(),
+    unread: unread.length,
     spare,
     mayDrop,
     fits: (plan, share) => plannedSize(context, plan) <= fixed + spare * share,
@@ -152,6 +154,8 @@ interface CutInput {
   readonly context: ModelContext;
   /** The last round, which the model has yet to read. */
   readonly newest: ModelContext;
+  /** How many blocks there are from that round on. */
+  readonly unread: number;
   /** The tokens that the instructions and the user's latest message leave. */
   readonly spare: number;
   /** Whether content that the client sent may be dropped or shortened. */
@@ -171,11 +175,11 @@ const clearOldResults: Strategy = (plan, { context, newest, fits }) =>
     (cleared) => fits(cleared, SHARE_AFTER_CLEARING),
   );
 
-const dropOldTurns: Strategy = (plan, { context, spare, mayDrop, fits }) => {
+const dropOldTurns: Strategy = (plan, { context, unread, spare, mayDrop, fits }) => {
   if (!mayDrop) return plan;
   const size = summarySize(spare);
   const dropping = largestThatFits(
-    [1, splitIntoBlocks(context).blocks.length],
+    [Math.max(unread, 1), splitIntoBlocks(context).blocks.length],
     (keep) => ({ ...plan, drop: { keep, size } }),
     (shorter) => fits(shorter, NEWEST_TURNS_SHARE + size / Math.max(spare, 1)),
   );
