@@ -4,15 +4,15 @@ import type { Settings } from "../domain/config/schema.ts";
 import type { ConfigError } from "../domain/errors.ts";
 import { Config } from "../services/config.ts";
 import { CredentialStore } from "../services/store/credential_store.ts";
-import { openStore } from "../services/store/sql/sql_store.ts";
+import { openWithoutUpgrade } from "../services/store/sql/sql_store.ts";
 import { Store } from "../services/store/store.ts";
 
-/** Opens the store as `serve` would, but without `retention`, so that it deletes no response. */
+/** Opens the store as `serve` would, but deletes no response and migrates no older format. */
 export const storeLayer: Layer.Layer<Store, ConfigError, Config> = Layer.scoped(
   Store,
   Effect.flatMap(
     Config,
-    ({ store, limits }) => openStore(store, { memorySize: limits.memoryStore }),
+    ({ store, limits }) => openWithoutUpgrade(store, limits.memoryStore),
   ),
 );
 

@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { loadDump } from "../store/formats.ts";
+import { sqliteUrl } from "../store/support.ts";
 import { freePort, serveOnLoopback } from "../support/loopback.ts";
 import { startMcp, stdioServer } from "../support/mcp.ts";
 import { startCli } from "./in_process.ts";
@@ -45,6 +47,17 @@ test("says what it found, and with --no-models runs no model and no tool", async
     "ok    store: SQLite, in data/s.db",
   ]);
   expect([code, stderr, bodies, mcp.calls]).toEqual([0, "", [{}], []]);
+});
+
+test("warns of a store from an earlier release, and leaves it for that release", async () => {
+  const store = sqliteUrl();
+  const database = await loadDump(store, "v1");
+  const upstreams = { local: (await modelServer()).upstream };
+  const { code, stdout } = await finished(["check", "--no-models"], { upstreams, store });
+  expect(partsIn(stdout).store).toMatch(/^warn .*an earlier release\n.*back up the store/);
+  expect(code).toBe(0);
+  expect(await database.query("SELECT value FROM sluice_meta WHERE name = 'format'"))
+    .toEqual([{ value: "1" }]);
 });
 
 test("only warns of an optional server that is down", async () => {

@@ -9,12 +9,13 @@ import {
   type WorkingUpstream,
   workingUpstreams,
 } from "../../pipeline/check/models.ts";
-import { type CheckResult, fail, ok } from "../../pipeline/check/result.ts";
+import { type CheckResult, fail, ok, warn } from "../../pipeline/check/result.ts";
 import { checkRoutes } from "../../pipeline/check/routes.ts";
 import { storeFailure } from "../../pipeline/check/store.ts";
 import { checkToolSizes } from "../../pipeline/check/tool_sizes.ts";
 import { checkUpstream } from "../../pipeline/check/upstream.ts";
 import { Config } from "../../services/config.ts";
+import { OLDER_FORMAT } from "../../services/store/sql/sql_store.ts";
 import { Store } from "../../services/store/store.ts";
 import { httpTransport } from "../../services/upstream/transport.ts";
 import type { LoadedConfig } from "../config/load.ts";
@@ -155,7 +156,13 @@ const checkStore = ({ store }: Settings): Effect.Effect<CheckResult, never, Conf
     Effect.provide(storeLayer),
     Effect.match({
       onSuccess: () => ok(describeStore(store)),
-      onFailure: ({ message }) => storeFailure(store, message),
+      onFailure: (error) =>
+        error === OLDER_FORMAT
+          ? warn(
+            `${describeStore(store)}, in the format of an earlier release`,
+            "Stop that release and back up the store. sluice serve will then upgrade it.",
+          )
+          : storeFailure(store, error.message),
     }),
   );
 

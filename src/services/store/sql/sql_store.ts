@@ -1,7 +1,7 @@
 // Opens a database, and builds the store from the queries in this folder.
 import { randomBytes } from "node:crypto";
 import type { SqlError } from "@effect/sql/SqlError";
-import { type Cause, Duration, Effect, Redacted, Schedule, type Scope } from "effect";
+import { type Cause, Duration, Effect, identity, Redacted, Schedule, type Scope } from "effect";
 import { LRUCache } from "lru-cache";
 import type { StoreLocation } from "../../../domain/config/fields.ts";
 import { ConfigError, StoreError } from "../../../domain/errors.ts";
@@ -48,23 +48,40 @@ const MIGRATION_LOCK_TIMEOUT = Duration.minutes(1);
 export const openStore = (
   location: StoreLocation,
   { retention, memorySize }: StoreOptions,
-): Effect.Effect<StoreService, ConfigError, Scope.Scope> => {
-  const maxSize = location._tag === "Memory" ? memorySize : undefined;
-  return connect(location).pipe(
-    Effect.flatMap((db) => makeStore(db, { retention, maxSize })),
+): Effect.Effect<StoreService, ConfigError, Scope.Scope> =>
+  connect(location).pipe(
+    Effect.flatMap((db) => makeStore(db, { retention, maxSize: maxSizeOf(location, memorySize) })),
     Effect.mapError(unusable(location)),
   );
-};
 
-const OLDER_FORMAT = "its format is from before usage was counted. sluice serve will upgrade it";
+const maxSizeOf = ({ _tag }: StoreLocation, memorySize: number | undefined) =>
+  _tag === "Memory" ? memorySize : undefined;
 
-/** Reads usage from a store as it is. Migrating it would break an older Sluice that is using it. */
+export const OLDER_FORMAT: ConfigError = new ConfigError({
+  message: "store: It has the format of an earlier release, and sluice serve will upgrade it.",
+});
+
+/** For a command beside a running service. That may be an older one, which a migration would break. */
+export const openWithoutUpgrade = (
+  location: StoreLocation,
+  memorySize: number,
+): Effect.Effect<StoreService, ConfigError, Scope.Scope> =>
+  connect(location).pipe(
+    Effect.tap((db) => Effect.catchIf(refuseOlder(db), isMissingTable, () => Effect.void)),
+    Effect.flatMap((db) => makeStore(db, { maxSize: maxSizeOf(location, memorySize) })),
+    Effect.mapError(unusable(location)),
+  );
+
+const refuseOlder = (db: Database) =>
+  Effect.filterOrFail(isUpToDate(db), identity, () => OLDER_FORMAT);
+
+/** Reads usage from a store as it is. */
 export const readStoredUsage = (
   location: StoreLocation,
   query: UsageQuery,
 ): Effect.Effect<ReadonlyArray<UsageRow>, ConfigError> =>
   connect(location).pipe(
-    Effect.filterEffectOrFail({ predicate: isUpToDate, orFailWith: () => OLDER_FORMAT }),
+    Effect.tap(refuseOlder),
     Effect.mapError((error) => isMissingTable(error) ? "no Sluice has used it yet" : error),
     Effect.flatMap((db) => withRetries(usage.read(db, query), db)),
     Effect.mapBoth({ onSuccess: ({ rows }) => rows, onFailure: unusable(location) }),
@@ -76,7 +93,7 @@ const isMissingTable = (error: unknown): boolean =>
   isSqlError(error) && (codeOf(error) === "42P01" || /^no such table/.test(describeCause(error)));
 
 const unusable = (location: StoreLocation) => (cause: unknown) =>
-  new ConfigError({
+  cause === OLDER_FORMAT ? OLDER_FORMAT : new ConfigError({
     message: `store: ${nameOf(location)} cannot be used: ${describeCause(cause)}.`,
   });
 
