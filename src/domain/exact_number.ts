@@ -3,6 +3,7 @@
 // The parsers that libraries offer take many times its time and memory over a long string.
 import { isSafeNumber } from "lossless-json";
 import { closingQuote } from "./json_text.ts";
+import { newMark } from "./text.ts";
 
 let timesRounded = 0;
 
@@ -28,8 +29,7 @@ export class ExactNumber extends Number {
   }
 }
 
-/** Random, so that no text from outside can pass for a marked number. */
-const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
+const MARK = newMark();
 const MARKED_NUMBER = new RegExp(`"${MARK}([-+.\\deE]+)"`, "g");
 
 /** Chooses the numbers that are read as an `ExactNumber`, by their text. */

@@ -22,6 +22,9 @@ export const describeCause = (cause: unknown): string => {
   return inner instanceof Error ? describeCause(inner) : cause.message;
 };
 
+/** A text to stand for something inside other text. It is random, so nothing from outside has it. */
+export const newMark = (): string => `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
+
 export const REDACTED = "<redacted>";
 
 /** Removes secrets from text that a server may have echoed them in. */

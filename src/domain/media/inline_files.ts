@@ -3,6 +3,7 @@ import type { Media } from "../conversation/history.ts";
 import { digest } from "../ids.ts";
 import { stringifyJson } from "../json.ts";
 import { digestInSlices, runSliced, type Sliced } from "../slices.ts";
+import { newMark } from "../text.ts";
 import { decodeExactBase64 } from "./base64.ts";
 import { mediaMarker, toBase64 } from "./media.ts";
 
@@ -50,8 +51,7 @@ export interface ExtractedJson {
   readonly files: ReadonlyMap<string, HashedMedia>;
 }
 
-/** Random, so that no text from outside can pass for one that has been set aside. */
-const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
+const MARK = newMark();
 const SET_ASIDE = new RegExp(`"${MARK}(\\d+)"`);
 
 export const extractFiles = (value: unknown): ExtractedJson =>

@@ -2,11 +2,11 @@
 // as in `data:image/png;base64,PLACEHOLDER`. Encoders pass it on like any text, and the base64 is
 // written in its place only while the request is being sent.
 import { digest } from "../ids.ts";
+import { newMark } from "../text.ts";
 import { base64Note } from "./base64.ts";
 import { base64Length } from "./media.ts";
 
-/** Random, so that no text from outside can pass for a placeholder. */
-const MARK = `#${crypto.getRandomValues(new BigUint64Array(1)).join("")}#`;
+const MARK = newMark();
 const PLACEHOLDER = new RegExp(`(${MARK}[0-9a-f]{64}:\\d+#)`);
 
 /** The same bytes always get the same placeholder, so it identifies them as their base64 would. */

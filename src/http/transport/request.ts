@@ -49,6 +49,7 @@ export const readJsonBody: Effect.Effect<unknown, BodyError, RequestServices> = 
       try: () => new TextDecoder("utf-8", { fatal: true }).decode(bytes),
       catch: () => invalidJson("it is not UTF-8 text"),
     });
+    yield* yieldIfLarge(bytes.length);
     return yield* parseJsonBody(text, (size) => reserveOrWait(reservation, size));
   },
 );

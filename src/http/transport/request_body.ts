@@ -4,6 +4,7 @@ import { Readable } from "node:stream";
 import { HttpServerRequest } from "@effect/platform";
 import { Effect, Fiber, Option, type Scope, Stream } from "effect";
 import { RequestError, type UnavailableError } from "../../domain/errors.ts";
+import { concatInSlices } from "../../domain/slices.ts";
 import { describeCause, quote } from "../../domain/text.ts";
 import {
   growTo,
@@ -14,7 +15,7 @@ import {
 } from "../../services/admission/in_flight.ts";
 import { type Decompress, decompressorsFor } from "../../services/compression/mod.ts";
 import type { Config } from "../../services/config.ts";
-import { awaitWithin } from "../../services/fibers.ts";
+import { awaitWithin, runCooperatively } from "../../services/fibers.ts";
 import { CHECK_UPLOAD_EVERY, watchUpload } from "./deadlines.ts";
 
 /**
@@ -154,7 +155,7 @@ const readBytes = Effect.fnUntraced(
     }));
     // The pieces are not the fiber's result, which would keep the body until the response ends.
     yield* untilStalled(readAll, () => isWaiting ? undefined : size);
-    return Buffer.concat(pieces.splice(0));
+    return yield* join(pieces);
   },
 );
 
@@ -178,9 +179,13 @@ const decompressBody = Effect.fnUntraced(
     const output = decompress(Readable.from([body]), { live: false });
     const corrupt = (cause: unknown) => corruptEncoding(encoding, cause);
     yield* Stream.runForEach(Stream.fromAsyncIterable(output, corrupt), keep);
-    return Buffer.concat(pieces.splice(0));
+    return yield* join(pieces);
   },
 );
+
+/** Empties the list, so that no closure keeps the pieces. */
+const join = (pieces: Array<Uint8Array>) =>
+  runCooperatively(() => concatInSlices(pieces.splice(0)));
 
 const unsupportedEncoding = (encoding: string) =>
   new RequestError({

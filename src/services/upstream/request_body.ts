@@ -1,11 +1,11 @@
 // Writes a request's JSON. Long texts come from the cache, and media is read as it is sent.
-import { randomUUID } from "node:crypto";
 import { Effect, Number } from "effect";
 import type { TextCache } from "../../domain/conversation/text_cache.ts";
 import type { GatewayError } from "../../domain/errors.ts";
 import { type JsonObject, toWellFormedJson } from "../../domain/json.ts";
 import { hasPlaceholder, sentLength, splitAtPlaceholders } from "../../domain/media/placeholder.ts";
 import { concatInSlices, SLICE, type Sliced, slicesOf } from "../../domain/slices.ts";
+import { newMark } from "../../domain/text.ts";
 
 /** Sends one piece of a body, and completes when the server is ready for the next. */
 export type WritePiece = (piece: string | Uint8Array) => Effect.Effect<void>;
@@ -31,8 +31,8 @@ export interface StreamedBody {
 
 export type RequestBody = Uint8Array | StreamedBody;
 
-/** Stands in the JSON for a long text, and is followed by its number. No other text can have it. */
-const MARK = `${randomUUID()}:`;
+/** Stands in the JSON for a long text, and is followed by its number. */
+const MARK = newMark();
 const MARKED_TEXT = new RegExp(`"${MARK}(\\d+)"`);
 
 /** A request's JSON. One with media reads each of them when the server is ready for it. */

@@ -222,7 +222,7 @@ const fitImages = Effect.fnUntraced(
 const warnOfOmitted = (label: string, blocks: Array<DecodedBlock | ImageFit | undefined>) => {
   const omitted = blocks.filter((block) => block?._tag === "Omitted");
   return omitted[0] === undefined ? Effect.void : Effect.logWarning(
-    `MCP server ${quote(label)} returned ${omitted.length} block(s) that the model cannot be ` +
+    `A tool of ${quote(label)} returned ${omitted.length} block(s) that the model cannot be ` +
       `shown. The first: ${omitted[0].reason}.`,
   );
 };
