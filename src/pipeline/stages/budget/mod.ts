@@ -78,13 +78,15 @@ const spoolResult = Effect.fnUntraced(function* (
   { result: whole, image }: Interpreted,
 ): Effect.fn.Return<SpooledResult, never, ImageBudget | MediaSpool> {
   const { job } = round;
-  const { label } = call.tool;
   const result = withoutUserBlocks(whole);
   const pause = yieldIfLarge(jsonLengthUpTo(result, MAX_MEASURED));
   const plain = yield* Effect.map(pause, () => decodeBlocks(result));
   const decoded = yield* Effect.zipRight(pause, readDocuments(job, plain));
   const fits = yield* fitImages(job, decoded.filter(isImage));
-  yield* warnOfOmitted(label, [...decoded, ...job.route.images.maxCount > 0 ? fits.values() : []]);
+  yield* warnOfOmitted(call.tool, [
+    ...decoded,
+    ...job.route.images.maxCount > 0 ? fits.values() : [],
+  ]);
   // A later turn must show the model the same bytes, so the fitted copies are kept as well.
   let imagesLeft = job.route.images.maxCount;
   const spoolMedia = Effect.fnUntraced(function* (block: ReadBlock & BytesBlock) {
@@ -219,10 +221,14 @@ const fitImages = Effect.fnUntraced(
   },
 );
 
-const warnOfOmitted = (label: string, blocks: Array<DecodedBlock | ImageFit | undefined>) => {
+const warnOfOmitted = (
+  { label, app }: Returned["tool"],
+  blocks: Array<DecodedBlock | ImageFit | undefined>,
+) => {
+  const source = `${app ? "A tool of" : "MCP server"} ${quote(label)}`;
   const omitted = blocks.filter((block) => block?._tag === "Omitted");
   return omitted[0] === undefined ? Effect.void : Effect.logWarning(
-    `A tool of ${quote(label)} returned ${omitted.length} block(s) that the model cannot be ` +
+    `${source} returned ${omitted.length} block(s) that the model cannot be ` +
       `shown. The first: ${omitted[0].reason}.`,
   );
 };
